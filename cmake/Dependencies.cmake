@@ -1,0 +1,15 @@
+# The libraries that every build needs. Nothing is downloaded.
+find_package(MPI REQUIRED COMPONENTS C)
+find_package(OpenMP REQUIRED COMPONENTS C)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.0)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(popt REQUIRED IMPORTED_TARGET popt)
+
+if(OARLOCK_TESTS)
+  pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+  if(NOT cmocka_FOUND)
+    message(STATUS "Left out: the tests, since cmocka was not found")
+  endif()
+endif()

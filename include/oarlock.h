@@ -1,0 +1,22 @@
+/* Oarlock: a distributed training runtime. This header brings in the whole public API.
+ *
+ * Four rules hold throughout:
+ *  - A tensor belongs to the innermost open scope; any other object, to whoever created it.
+ *  - Arguments are borrowed for the call unless a comment says otherwise.
+ *  - "Collective" means that every rank makes the same call, in the same order. Others are "local".
+ *  - One thread at a time uses a job and what belongs to it. */
+#ifndef OARLOCK_H
+#define OARLOCK_H
+
+#include "oarlock/base.h"
+#include "oarlock/collectives.h"
+#include "oarlock/dataset.h"
+#include "oarlock/error.h"
+#include "oarlock/job.h"
+#include "oarlock/language_model.h"
+#include "oarlock/model.h"
+#include "oarlock/ops.h"
+#include "oarlock/optimizer.h"
+#include "oarlock/tensor.h"
+
+#endif

@@ -1,0 +1,46 @@
+/* The version, element types, and the macros that the other headers use. */
+#ifndef OARLOCK_BASE_H
+#define OARLOCK_BASE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define OLK_VERSION_MAJOR 0
+#define OLK_VERSION_MINOR 1
+#define OLK_VERSION_PATCH 0
+
+#ifdef __cplusplus
+#define OLK_API extern "C" __attribute__((visibility("default")))
+#else
+#define OLK_API extern __attribute__((visibility("default")))
+#endif
+
+/* A function named `olk_x_at` takes its caller's place in the source, which errors report. Call it through
+ * the macro `olk_x`. `file` must outlive the job, as a string literal does. */
+#define OLK_SITE const char *file, int line
+#define OLK_HERE __FILE__, __LINE__
+
+#define OLK_MAX_DIMS 6
+
+typedef enum olk_dtype {
+    OLK_F32 = 0,
+    OLK_BF16 = 1,
+    OLK_F16 = 2,
+    OLK_F64 = 3,
+    OLK_I8 = 4,
+    OLK_U8 = 5,
+    OLK_I32 = 6,
+    OLK_I64 = 7
+} olk_dtype;
+
+/* These three are local, and the strings are static. */
+
+/* The library's version, as "0.1.0". */
+OLK_API const char *olk_version(void);
+/* "f32", "bf16" and so on; "invalid" for a value that is no dtype. */
+OLK_API const char *olk_dtype_name(olk_dtype dtype);
+/* Bytes in an element; 0 for a value that is no dtype. */
+OLK_API size_t olk_dtype_size(olk_dtype dtype);
+
+#endif

@@ -1,0 +1,106 @@
+/* A job: the ranks that work together, each with one device, and the error that they share. */
+#ifndef OARLOCK_JOB_H
+#define OARLOCK_JOB_H
+
+#include "oarlock/error.h"
+
+typedef struct olk_job olk_job;
+
+typedef enum olk_device_kind {
+    OLK_DEVICE_AUTO = 0, /* cuda where a GPU is visible, else cpu; a GPU that is unusable is an error */
+    OLK_DEVICE_CPU = 1,
+    OLK_DEVICE_CUDA = 2,
+    OLK_DEVICE_META = 3 /* shapes and memory use as on cpu, with no data: values read as zero */
+} olk_device_kind;
+
+/* The ranks form a mesh of pipeline x data x tensor, the last varying fastest. */
+typedef enum olk_axis {
+    OLK_AXIS_DATA = 0,
+    OLK_AXIS_TENSOR = 1,
+    OLK_AXIS_PIPELINE = 2,
+    OLK_AXIS_WORLD = 3 /* all ranks */
+} olk_axis;
+
+typedef struct olk_job_options {
+    size_t size;
+    olk_device_kind device;
+    int threads;                /* for cpu kernels; 0: OMP_NUM_THREADS, or this rank's share of its cores */
+    uint64_t seed;              /* of random weights and dropout */
+    int64_t memory_limit;       /* bytes of tensor memory on this rank; 0: what is free, less a margin */
+    int64_t logits_chunk_bytes; /* the most logits that exist at once; 0: what suits the device */
+    int tensor_ranks;           /* sizes of the mesh's axes, 0 meaning 1; the data axis takes the rest */
+    int pipeline_ranks;
+    int meta_rank; /* on meta, act as this rank of `meta_ranks` (0 meaning 1), with no MPI */
+    int meta_ranks;
+    bool deterministic; /* on cuda, give up speed for the same bits on every run; cpu always gives them */
+    bool alone;         /* a job of this process only, whatever the launcher started */
+} olk_job_options;
+#define OLK_JOB_OPTIONS_INIT                                                                                 \
+    { .size = sizeof(olk_job_options) }
+
+typedef struct olk_job_info {
+    size_t size;
+    olk_device_kind device; /* never OLK_DEVICE_AUTO */
+    int threads;
+    int hosts;
+    bool fast_bf16;        /* every rank's hardware multiplies bf16 faster than f32 */
+    char device_name[128]; /* the processor or GPU */
+    char warning[256];     /* what slows the job and how to mend it, the same on all ranks; or "" */
+} olk_job_info;
+#define OLK_JOB_INFO_INIT                                                                                    \
+    { .size = sizeof(olk_job_info) }
+
+/* Bytes of tensor memory on this rank. */
+typedef struct olk_memory_info {
+    size_t size;
+    int64_t in_use;
+    int64_t peak;     /* the most in use so far */
+    int64_t reserved; /* in use, or cached for reuse */
+    int64_t limit;
+    int64_t device_allocations; /* a count of those that the cache could not serve */
+} olk_memory_info;
+#define OLK_MEMORY_INFO_INIT                                                                                 \
+    { .size = sizeof(olk_memory_info) }
+
+/* Starts MPI unless it is running, and tells this process's place among those launched; either pointer may
+ * be NULL. olk_job_create does this too: call it to know who prints before there is a job. MPI that was
+ * started here is finalized at exit. Fails with OLK_ERROR_ARGUMENT if a launcher started several tasks but
+ * MPI sees one; `rank` is then the launcher's number for the task. Collective. */
+OLK_API olk_status olk_world_start(int *rank, int *ranks, olk_error *error);
+
+/* Returns a job that the caller destroys, or NULL on every rank with the same error. NULL options mean the
+ * defaults. Collective. */
+OLK_API olk_job *olk_job_create(const olk_job_options *options, olk_error *error);
+
+/* Frees the job and its tensors; destroy its optimizers and models first. Returns the job's error, one
+ * that another rank met last of all included, and copies it to `error`. NULL is allowed. Collective. */
+OLK_API olk_status olk_job_destroy(olk_job *job, olk_error *error);
+
+/* This rank's index along an axis, and the axis's size; -1 for a bad argument. Local. */
+OLK_API int olk_job_rank(const olk_job *job, olk_axis axis);
+OLK_API int olk_job_ranks(const olk_job *job, olk_axis axis);
+
+/* Fill a struct that was set with its initialiser. Local. */
+OLK_API olk_status olk_job_describe(const olk_job *job, olk_job_info *info);
+OLK_API olk_status olk_job_memory(const olk_job *job, olk_memory_info *info);
+
+/* This rank's share of `rows` rows along the data axis: consecutive, in rank order, perhaps none. Local. */
+OLK_API void olk_job_share(const olk_job *job, int64_t rows, int64_t *first, int64_t *count);
+
+/* Sets the global number of this rank's first row, on which dropout depends. Only loops that call
+ * olk_backward themselves need it. Local. */
+OLK_API void olk_job_set_first_row(olk_job *job, int64_t row);
+
+/* The first error on any rank becomes the job's. While it stands ops launch nothing and waits return.
+ *
+ * olk_job_status returns its kind, or OLK_OK if this rank knows of none. It is local, but once there is an
+ * error it waits until the ranks agree on one record, as does any function that returns the job's status.
+ * olk_job_error returns that record, which the job owns, or NULL. */
+OLK_API olk_status olk_job_status(olk_job *job);
+OLK_API const olk_error *olk_job_error(olk_job *job);
+
+/* Makes `error` the job's, unless it has one, and returns the job's status. Any one rank may call it. */
+#define olk_raise(...) olk_raise_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_raise_at(OLK_SITE, olk_job *job, const olk_error *error);
+
+#endif

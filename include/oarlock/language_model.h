@@ -1,0 +1,59 @@
+/* GPT-2 and Llama, from and to Hugging Face folders. */
+#ifndef OARLOCK_LANGUAGE_MODEL_H
+#define OARLOCK_LANGUAGE_MODEL_H
+
+#include "oarlock/model.h"
+
+typedef struct olk_lm_source olk_lm_source;
+typedef struct olk_lm olk_lm;
+
+/* Its strings belong to the source. */
+typedef struct olk_lm_info {
+    size_t size;
+    const char *family; /* the config's model_type */
+    int64_t parameters;
+    int64_t vocabulary;
+    int64_t context;
+    int64_t layers;
+    int64_t width;
+    int64_t heads;
+    int64_t kv_heads;
+    bool context_is_limit; /* positions are learned, so a row cannot be longer than the context */
+    bool tied;             /* the output layer is the embedding */
+    bool random_weights;
+    bool reads_bytes;    /* text may be read as bytes, one token each */
+    bool has_tokenizer;  /* the folder has a tokenizer.json */
+    bool config_dropout; /* the config has dropout rates, which are not used */
+} olk_lm_info;
+#define OLK_LM_INFO_INIT                                                                                     \
+    { .size = sizeof(olk_lm_info) }
+
+/* Reads a folder's config.json and checks its weights' names and shapes, without loading them. A NULL folder
+ * means the built-in Llama over bytes. Weights are random with `from_scratch`, or if the folder has only a
+ * config. Returns a source that the caller closes, or NULL. These three are local. */
+OLK_API olk_lm_source *olk_lm_source_open(const char *folder, bool from_scratch, olk_error *error);
+OLK_API void olk_lm_source_close(olk_lm_source *source);
+OLK_API olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_info *info);
+
+typedef struct olk_lm_options {
+    size_t size;
+    olk_dtype dtype;
+    double dropout;        /* on embeddings and residual branches */
+    bool trained_on_bytes; /* recorded in the export, so that it reads text as bytes again */
+} olk_lm_options;
+#define OLK_LM_OPTIONS_INIT                                                                                  \
+    { .size = sizeof(olk_lm_options) }
+
+/* Builds the model and loads or draws its weights; NULL with the job's error. The caller destroys it, before
+ * the source and the job. Creating is collective, destroying local. */
+OLK_API olk_lm *olk_lm_create(olk_job *job, const olk_lm_source *source, const olk_lm_options *options);
+OLK_API void olk_lm_destroy(olk_lm *lm);
+
+/* The model to train, which `lm` owns. Its batches have OLK_FIELD_TOKENS and OLK_FIELD_LABELS. Local. */
+OLK_API olk_model *olk_lm_model(const olk_lm *lm);
+
+/* Writes a Hugging Face folder with weights in f32, bf16 or f16. The folder appears whole or not at all, and
+ * one that was there goes only once the new one is on disk. Returns the job's status. Collective. */
+OLK_API olk_status olk_lm_save(olk_lm *lm, const char *folder, olk_dtype dtype);
+
+#endif

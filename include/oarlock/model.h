@@ -1,0 +1,132 @@
+/* Models: named parameters, and an ordered list of blocks that use them.
+ *
+ * Every rank describes the same model, then builds it. Errors are the job's: a function that fails returns
+ * NULL or the job's status, and the others accept that NULL, so one check after olk_model_build will do. */
+#ifndef OARLOCK_MODEL_H
+#define OARLOCK_MODEL_H
+
+#include "oarlock/tensor.h"
+
+typedef struct olk_model olk_model;
+typedef struct olk_parameter olk_parameter;
+typedef struct olk_block olk_block;
+
+/* An empty model that computes in `dtype`, f32 or bf16; master weights and gradients are f32. The caller
+ * destroys it, before the job, and that frees its parameters and blocks. NULL may be destroyed. Local. */
+#define olk_model_create(...) olk_model_create_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_model *olk_model_create_at(OLK_SITE, olk_job *job, olk_dtype dtype);
+OLK_API void olk_model_destroy(olk_model *model);
+
+typedef struct olk_parameter_options {
+    size_t size;
+    double mean; /* random weights are normal, and depend only on the seed, the name and the index */
+    double deviation;
+    bool frozen; /* no gradient, master copy or optimizer state */
+} olk_parameter_options;
+#define OLK_PARAMETER_OPTIONS_INIT                                                                           \
+    { .size = sizeof(olk_parameter_options) }
+
+/* Adds a parameter, which the model owns, under a name that no other has. NULL options mean zeros. Local. */
+#define olk_model_add_parameter(...) olk_model_add_parameter_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char *name,
+                                                  olk_shape shape, const olk_parameter_options *options);
+
+/* A block's forward pass, run in a scope of its own. It gives its results to olk_block_return; the last block
+ * gives a loss. It must have no side effects. Ranks may take different branches inside it. */
+typedef void olk_block_function(olk_block *block, void *context);
+
+/* Appends a block that may use these parameters; NULL entries are skipped, and a parameter may be in several
+ * blocks. `context` stays the caller's and must last as long as the model is run. Local. */
+#define olk_model_add_block(...) olk_model_add_block_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_model_add_block_at(OLK_SITE, olk_model *model, olk_block_function *function, void *context,
+                                    olk_parameter *const *parameters, int count);
+
+typedef enum olk_weights {
+    OLK_WEIGHTS_RANDOM = 0, /* as each parameter's options say */
+    OLK_WEIGHTS_ZERO = 1    /* for olk_parameter_write to fill */
+} olk_weights;
+
+/* Allocates and fills the weights. Nothing can be added afterwards. Collective. */
+#define olk_model_build(...) olk_model_build_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_model_build_at(OLK_SITE, olk_model *model, olk_weights weights);
+
+/* Parameters in the order added, or by name; NULL if there is no such one. The model owns all. Local. */
+OLK_API int olk_model_parameter_count(const olk_model *model);
+OLK_API olk_parameter *olk_model_parameter(const olk_model *model, int index);
+OLK_API olk_parameter *olk_model_find_parameter(const olk_model *model, const char *name);
+OLK_API const char *olk_parameter_name(const olk_parameter *parameter);
+OLK_API olk_shape olk_parameter_shape(const olk_parameter *parameter);
+
+/* Set or get `count` master weights from row-major index `first`, so that a large parameter can travel in
+ * pieces. Collective: every rank writes the same values, and gets the same. */
+#define olk_parameter_write(...) olk_parameter_write_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_parameter_write_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
+                                          const float *values);
+#define olk_parameter_read(...) olk_parameter_read_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_parameter_read_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
+                                         float *values);
+
+/* Gets the gradient of the step's loss sum so far, not yet divided by the count: this rank's own after
+ * olk_backward, and the sum over ranks after olk_forward_backward. Collective. */
+#define olk_parameter_read_gradient(...) olk_parameter_read_gradient_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_parameter_read_gradient_at(OLK_SITE, olk_parameter *parameter, int64_t first,
+                                                  int64_t count, float *values);
+
+/* The parameter as a tensor of the innermost open scope, for loops that use no blocks. Local. */
+#define olk_parameter_tensor(...) olk_parameter_tensor_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_parameter_tensor_at(OLK_SITE, olk_parameter *parameter);
+
+/* A batch has up to OLK_MAX_FIELDS arrays, each with one entry a row. Language models use these four, each
+ * [tokens] a row; other models give the numbers any meaning. */
+#define OLK_MAX_FIELDS 8
+enum {
+    OLK_FIELD_TOKENS = 0,
+    OLK_FIELD_LABELS = 1,
+    OLK_FIELD_POSITIONS = 2, /* optional */
+    OLK_FIELD_DOCUMENTS = 3  /* optional */
+};
+
+typedef struct olk_field {
+    const void *data; /* this rank's rows, those of olk_job_share, in host memory; NULL if it has none */
+    olk_dtype dtype;
+    olk_shape row_shape;
+    bool present;
+} olk_field;
+
+typedef struct olk_batch {
+    size_t size;
+    int64_t rows;       /* over all ranks; they need not divide evenly */
+    int64_t micro_rows; /* the most that a rank computes at once; 0 means all of its share */
+    olk_field fields[OLK_MAX_FIELDS];
+} olk_batch;
+#define OLK_BATCH_INIT                                                                                       \
+    { .size = sizeof(olk_batch) }
+
+/* For use inside a block's function. All are local, and their tensors are valid during the call. */
+
+/* One of the block's parameters; NULL for NULL, so that an optional bias needs no branch. */
+#define olk_block_parameter(...) olk_block_parameter_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_block_parameter_at(OLK_SITE, olk_block *block, olk_parameter *parameter);
+/* The micro-batch's part of a field, [rows, ...row_shape], perhaps with no rows; NULL if it is not present.
+ */
+OLK_API olk_tensor *olk_block_field(olk_block *block, int field);
+/* What the block before gave to its `index`-th olk_block_return. */
+#define olk_block_input(...) olk_block_input_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_block_input_at(OLK_SITE, olk_block *block, int index);
+/* Adds a result, up to OLK_MAX_BLOCK_OUTPUTS. */
+#define OLK_MAX_BLOCK_OUTPUTS 8
+#define olk_block_return(...) olk_block_return_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output);
+
+/* Runs one step's batch forward and backward, a micro-batch at a time. Each block's gradients are summed over
+ * the ranks while earlier blocks are still in backward. olk_optimizer_step comes next. Collective. */
+#define olk_forward_backward(...) olk_forward_backward_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *batch);
+
+/* Runs a batch forward only, without dropout, and gives the loss's sum and count over all ranks. Collective.
+ */
+#define olk_evaluate(...) olk_evaluate_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_evaluate_at(OLK_SITE, olk_model *model, const olk_batch *batch, double *sum,
+                                   double *count);
+
+#endif

@@ -1,0 +1,128 @@
+/* Differentiable operations. Each is local, leaves its inputs as they are, and returns a tensor that belongs
+ * to the innermost open scope.
+ *
+ * Arithmetic takes f32 or bf16, the same for all operands, and accumulates in f32. Ids, targets, positions
+ * and documents may have any integer dtype. Any dimension may be empty. A result is OLK_LOCAL if an input is.
+ */
+#ifndef OARLOCK_OPS_H
+#define OARLOCK_OPS_H
+
+#include "oarlock/tensor.h"
+
+/* Views share their input's memory where they can, and take any dtype. A negative axis counts from the end.
+ */
+
+/* The same elements in another shape. One size may be -1, for whatever remains. */
+#define olk_reshape(...) olk_reshape_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_reshape_at(OLK_SITE, olk_tensor *input, olk_shape shape);
+
+/* Indexes `first` to `first + count - 1` along an axis. */
+#define olk_slice(...) olk_slice_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_slice_at(OLK_SITE, olk_tensor *input, int axis, int64_t first, int64_t count);
+
+/* Swaps two axes. */
+#define olk_transpose(...) olk_transpose_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_transpose_at(OLK_SITE, olk_tensor *input, int axis, int other_axis);
+
+/* Converts between any two dtypes. Floats round to the nearest float, and toward zero to an integer, which
+ * saturates. A gradient flows only between f32 and bf16. */
+#define olk_cast(...) olk_cast_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype);
+
+/* a + b. `b` has the shape of `a`, or of its last dimensions. */
+#define olk_add(...) olk_add_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_add_at(OLK_SITE, olk_tensor *a, olk_tensor *b);
+
+/* a [..., k] times b [k, n]. */
+#define olk_matmul(...) olk_matmul_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_matmul_at(OLK_SITE, olk_tensor *a, olk_tensor *b);
+
+/* input [..., in] times the transpose of weight [out, in], plus bias [out] unless that is NULL. */
+#define olk_linear(...) olk_linear_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_linear_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias);
+
+/* `count` linear layers on one input, as for Q, K and V. `biases`, or any of them, may be NULL. */
+#define olk_linear_many(...) olk_linear_many_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_linear_many_at(OLK_SITE, olk_tensor *input, int count, olk_tensor *const *weights,
+                                olk_tensor *const *biases, olk_tensor **outputs);
+
+/* The rows of table [entries, width] that ids [...] name, as [..., width]. */
+#define olk_embedding(...) olk_embedding_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_embedding_at(OLK_SITE, olk_tensor *table, olk_tensor *ids);
+
+/* The same, but row `padding_id` gets no gradient from this lookup. -1 names no row. */
+#define olk_embedding_padded(...) olk_embedding_padded_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_embedding_padded_at(OLK_SITE, olk_tensor *table, olk_tensor *ids, int64_t padding_id);
+
+/* Norms over the last dimension, which is the shape of `weight` and `bias`. `bias` may be NULL. */
+#define olk_rms_norm(...) olk_rms_norm_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_rms_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, double epsilon);
+#define olk_layer_norm(...) olk_layer_norm_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_layer_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias,
+                                      double epsilon);
+
+/* Rotary position embedding of input [rows, tokens, heads, width]: elements i and i + width / 2 turn by the
+ * f32 product of the position and frequencies[i]. `frequencies` is f32 [width / 2] and gets no gradient.
+ * `positions` is [rows, tokens], or NULL for 0, 1, 2... in each row. */
+#define olk_rope(...) olk_rope_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_rope_at(OLK_SITE, olk_tensor *input, olk_tensor *frequencies, olk_tensor *positions);
+
+typedef struct olk_attention_options {
+    size_t size;
+    double scale;          /* of the scores; 0 means 1 / sqrt(width) */
+    int64_t window;        /* a query sees this many keys, its own included; 0 means all */
+    olk_tensor *documents; /* [rows, keys], or NULL; a query sees only keys with its own key's id */
+} olk_attention_options;
+#define OLK_ATTENTION_OPTIONS_INIT                                                                           \
+    { .size = sizeof(olk_attention_options) }
+
+/* Causal attention, in memory linear in the sequence. `query` and the result are [rows, queries, heads,
+ * width]; `key` and `value` are [rows, keys, kv_heads, width]. kv_heads divides heads, and width is at most
+ * 256. The queries are the sequence's last tokens, so keys >= queries. `options` may be NULL. */
+#define olk_attention(...) olk_attention_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_attention_at(OLK_SITE, olk_tensor *query, olk_tensor *key, olk_tensor *value,
+                                     const olk_attention_options *options);
+
+/* GELU, by the error function and by the tanh approximation that GPT-2 uses. */
+#define olk_gelu(...) olk_gelu_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_gelu_at(OLK_SITE, olk_tensor *input);
+#define olk_gelu_tanh(...) olk_gelu_tanh_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_gelu_tanh_at(OLK_SITE, olk_tensor *input);
+
+/* gate * sigmoid(gate) * up, for two tensors of one shape. */
+#define olk_swiglu(...) olk_swiglu_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_swiglu_at(OLK_SITE, olk_tensor *gate, olk_tensor *up);
+
+/* Zeroes elements with a probability in [0, 1) and scales the rest to keep the mean; inside olk_evaluate it
+ * does nothing. The first dimension is the batch's rows. The mask depends only on the seed, the step, the
+ * block, `label`, the global row and the index in it, so give each dropout in a block its own label. */
+#define olk_dropout(...) olk_dropout_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, const char *label);
+
+/* A loss is an f32 tensor of two values: a sum, and the count of its terms. Over local rows it is
+ * OLK_PARTIAL. The optimizer divides by the count over all micro-batches and ranks. */
+
+/* A target that adds to neither the sum nor the count, as any negative one. */
+#define OLK_IGNORE (-100)
+
+/* The loss of logits [..., classes] against targets [...]. */
+#define olk_cross_entropy(...) olk_cross_entropy_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_cross_entropy_at(OLK_SITE, olk_tensor *logits, olk_tensor *targets);
+
+/* The loss of olk_linear(input, weight, NULL), a chunk of rows at a time so that all the logits never exist
+ * at once. Reading it before olk_backward costs a second pass over the logits. */
+#define olk_linear_cross_entropy(...) olk_linear_cross_entropy_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_linear_cross_entropy_at(OLK_SITE, olk_tensor *input, olk_tensor *weight,
+                                                olk_tensor *targets);
+
+/* Adds the gradient of a loss's sum to the parameters that it came from, adds the loss to the step's, and
+ * empties the tape: a second backward needs a new forward. Errors are the job's. */
+#define olk_backward(...) olk_backward_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_backward_at(OLK_SITE, olk_tensor *loss);
+
+/* The same from any tensor, given its `gradient` of the same shape and dtype. The step's loss is unchanged.
+ */
+#define olk_backward_from(...) olk_backward_from_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_backward_from_at(OLK_SITE, olk_tensor *output, olk_tensor *gradient);
+
+#endif

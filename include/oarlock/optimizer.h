@@ -1,0 +1,87 @@
+/* Optimizers, the step that they end, and learning-rate schedules. */
+#ifndef OARLOCK_OPTIMIZER_H
+#define OARLOCK_OPTIMIZER_H
+
+#include "oarlock/model.h"
+
+typedef struct olk_optimizer olk_optimizer;
+
+typedef enum olk_optimizer_kind {
+    OLK_ADAMW = 0,
+    OLK_SGD = 1
+} olk_optimizer_kind;
+
+typedef struct olk_optimizer_options {
+    size_t size;
+    olk_optimizer_kind kind;
+    double learning_rate;
+    double weight_decay; /* on parameters of two or more dimensions */
+    double clip;         /* the largest gradient norm, as in PyTorch's clip_grad_norm_; 0 means no limit */
+    double beta1;
+    double beta2;
+    double epsilon;
+} olk_optimizer_options;
+#define OLK_OPTIMIZER_OPTIONS_INIT                                                                           \
+    { sizeof(olk_optimizer_options), OLK_ADAMW, 1e-3, 0.1, 1.0, 0.9, 0.95, 1e-8 }
+
+typedef enum olk_step_outcome {
+    OLK_STEP_UPDATED = 0,
+    OLK_STEP_NO_TARGETS = 1, /* the loss's count was zero on every rank, so nothing changed */
+    OLK_STEP_NON_FINITE = 2  /* the loss or a gradient was not finite, so nothing changed */
+} olk_step_outcome;
+
+/* The same on every rank. */
+typedef struct olk_step_info {
+    size_t size;
+    olk_step_outcome outcome;
+    int64_t step;       /* from 1; skipped steps count */
+    double loss;        /* the mean over all micro-batches and ranks */
+    double count;       /* the terms in that mean */
+    double grad_norm;   /* of the mean loss, before clipping */
+    int64_t peak_bytes; /* the most tensor memory that any rank has used */
+} olk_step_info;
+#define OLK_STEP_INFO_INIT                                                                                   \
+    { .size = sizeof(olk_step_info) }
+
+/* An optimizer for a built model, or NULL with the job's error. NULL options mean the defaults. The caller
+ * destroys it, before the model; NULL may be destroyed. Local. */
+#define olk_optimizer_create(...) olk_optimizer_create_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model,
+                                               const olk_optimizer_options *options);
+OLK_API void olk_optimizer_destroy(olk_optimizer *optimizer);
+
+/* Sets the rate of the steps to come; every rank must set the same. Local. */
+#define olk_optimizer_set_rate(...) olk_optimizer_set_rate_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_optimizer_set_rate_at(OLK_SITE, olk_optimizer *optimizer, double learning_rate);
+
+/* Ends the step: sums gradients and losses over the ranks, divides by the count, clips, updates the weights
+ * and clears the gradients. A parameter that no rank used is left alone. Returns the job's status, which is
+ * OLK_OK for a skipped step too. Collective. */
+#define olk_optimizer_step(...) olk_optimizer_step_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer);
+
+/* Describes the last step, in a struct that was set with its initialiser. Local. */
+OLK_API olk_status olk_optimizer_last_step(const olk_optimizer *optimizer, olk_step_info *info);
+
+typedef enum olk_schedule_kind {
+    OLK_SCHEDULE_COSINE = 0,
+    OLK_SCHEDULE_LINEAR = 1,
+    OLK_SCHEDULE_CONSTANT = 2
+} olk_schedule_kind;
+
+typedef struct olk_schedule {
+    size_t size;
+    olk_schedule_kind kind;
+    double peak_rate;
+    double final_rate;
+    int64_t warmup_steps;
+    int64_t steps;
+} olk_schedule;
+#define OLK_SCHEDULE_INIT                                                                                    \
+    { .size = sizeof(olk_schedule) }
+
+/* The rate of a step, from 1. Warm-up step s has peak_rate * s / warmup_steps. The next has the peak rate,
+ * which then decays so as to reach final_rate as the last step ends. NaN for a bad schedule. Local. */
+OLK_API double olk_schedule_rate(const olk_schedule *schedule, int64_t step);
+
+#endif

@@ -1,0 +1,253 @@
+/* The third of a back end's three tables: kernels, which run on the compute stream.
+ *
+ * The core has checked the arguments. Every size is above zero. Arrays are dense and row-major unless
+ * strides, in elements, are given. A pointer is aligned only to its element, since it may be a view. `dtype`
+ * is f32 or bf16, and is that of every `void *` unless a comment says otherwise; arithmetic is f32. Outputs
+ * never overlap inputs unless a comment allows it, and hold garbage beforehand unless the kernel adds to
+ * them.
+ *
+ * The same arguments give the same bits: always on cpu, and on cuda if the device is `deterministic`. */
+#ifndef OLK_OPS_KERNELS_H
+#define OLK_OPS_KERNELS_H
+
+#include "runtime/device.h"
+
+/* to = from, or to += from, between any dtypes (adding: floats only), as runtime/scalar.h converts. */
+typedef struct olk_copy_args {
+    void *to;
+    const void *from;
+    olk_dtype to_dtype, from_dtype;
+    int dims; /* at least 1; dimensions that can be merged have been */
+    int64_t size[OLK_MAX_DIMS], to_stride[OLK_MAX_DIMS], from_stride[OLK_MAX_DIMS];
+    bool accumulate;
+} olk_copy_args;
+
+/* out[i] = a[i] + b[i % period]; period divides count. `out` may be `a`. */
+typedef struct olk_add_args {
+    olk_dtype dtype;
+    void *out;
+    const void *a, *b;
+    int64_t count, period;
+} olk_add_args;
+
+/* sums[c] += the sum over r of input[r, c]. */
+typedef struct olk_column_sum_args {
+    olk_dtype dtype;
+    float *sums;
+    const void *input;
+    int64_t rows, columns;
+} olk_column_sum_args;
+
+/* c[m, n] = a[m, k] b[k, n] + bias[n], or c += a b. With `transpose_a`, a is stored as [k, m], and likewise b
+ * as [n, k]. c is of `c_dtype`: `dtype` or f32. There is a bias only without `accumulate`, and with c in
+ * `dtype`. */
+typedef struct olk_matmul_args {
+    olk_dtype dtype, c_dtype;
+    void *c;
+    const void *a, *b, *bias;
+    int64_t m, n, k;
+    int64_t a_stride, b_stride, c_stride; /* between stored rows */
+    bool transpose_a, transpose_b, accumulate;
+} olk_matmul_args;
+
+/* out[i, :] = table[ids[i], :]. */
+typedef struct olk_embedding_args {
+    olk_dtype dtype;
+    void *out;
+    const void *table;
+    const int32_t *ids;
+    int64_t count, width;
+} olk_embedding_args;
+
+/* d_table[ids[i], :] += d_out[i, :], except where ids[i] is padding_id. */
+typedef struct olk_embedding_backward_args {
+    olk_dtype dtype;
+    float *d_table;
+    const void *d_out;
+    const int32_t *ids;
+    int64_t count, width, entries, padding_id;
+} olk_embedding_backward_args;
+
+/* out = (input - mean) * scale * weight + bias, with scale = 1 / sqrt(mean((input - mean)^2) + epsilon) for
+ * each row. RMSNorm has NULL `means`, and takes the mean as zero. `bias` may be NULL. */
+typedef struct olk_norm_args {
+    olk_dtype dtype;
+    void *out;
+    float *means, *scales; /* outputs, [rows] */
+    const void *input, *weight, *bias;
+    int64_t rows, width;
+    float epsilon;
+} olk_norm_args;
+
+/* Sets d_input, or adds to it with `accumulate`; adds to d_weight and d_bias. Each of them may be NULL. */
+typedef struct olk_norm_backward_args {
+    olk_dtype dtype;
+    void *d_input;
+    float *d_weight, *d_bias;
+    const void *d_out, *input, *weight;
+    const float *means, *scales;
+    int64_t rows, width;
+    bool accumulate;
+} olk_norm_backward_args;
+
+/* For [rows, tokens, heads, width], with h = width / 2 and angle = (float)position * frequencies[i], negated
+ * by `inverse`: out[i] = x[i] cos - x[i + h] sin, and out[i + h] = x[i + h] cos + x[i] sin. Angles reach 1e6.
+ */
+typedef struct olk_rope_args {
+    olk_dtype dtype;
+    void *out;
+    const void *input;
+    const float *frequencies;
+    const int32_t *positions; /* [rows, tokens], or NULL for the token's index */
+    int64_t rows, tokens, heads, width;
+    bool inverse;
+} olk_rope_args;
+
+/* [rows, tokens, heads, width], dense in the last two. */
+typedef struct olk_heads {
+    const void *data;
+    int64_t row_stride, token_stride;
+} olk_heads;
+
+#define OLK_MAX_HEAD_WIDTH 256
+
+/* Query i stands at key p = keys - queries + i. It sees key j if j <= p, and p - j < window unless that is 0,
+ * and documents[row, j] == documents[row, p] unless that is NULL. Head h uses KV head h / (heads / kv_heads).
+ * Scratch memory is at most linear in the sequence. */
+typedef struct olk_attention_args {
+    olk_dtype dtype;
+    void *out;       /* dense, shaped as the query */
+    float *log_sums; /* output, [rows, heads, queries]: the log of the sum of exp(scale * q.k) */
+    olk_heads query, key, value;
+    const int32_t *documents;
+    int64_t rows, queries, keys, heads, kv_heads, width, window;
+    float scale;
+} olk_attention_args;
+
+/* Sets all three gradients, which are dense. `forward` is as that pass left it. */
+typedef struct olk_attention_backward_args {
+    olk_attention_args forward;
+    void *d_query, *d_key, *d_value;
+    const void *d_out;
+} olk_attention_backward_args;
+
+/* out = gelu(input); with `d_out`, out = d_out * gelu'(input) instead, and may be `d_out`. */
+typedef struct olk_gelu_args {
+    olk_dtype dtype;
+    void *out;
+    const void *input, *d_out;
+    int64_t count;
+    bool tanh_form;
+} olk_gelu_args;
+
+typedef struct olk_swiglu_args {
+    olk_dtype dtype;
+    void *out;
+    const void *gate, *up;
+    int64_t count;
+} olk_swiglu_args;
+
+/* Sets both gradients. */
+typedef struct olk_swiglu_backward_args {
+    olk_dtype dtype;
+    void *d_gate, *d_up;
+    const void *d_out, *gate, *up;
+    int64_t count;
+} olk_swiglu_backward_args;
+
+/* out[r, i] = input[r, i] * scale if word i % 4 of olk_philox(key, first_row + r, i / 4) is at least
+ * `threshold`, and 0 otherwise. */
+typedef struct olk_dropout_args {
+    olk_dtype dtype;
+    void *out;
+    const void *input;
+    int64_t rows, width, first_row;
+    uint64_t key;
+    uint32_t threshold;
+    float scale;
+} olk_dropout_args;
+
+/* Over the rows whose target is not negative, adds logsumexp(row) - row[target] to loss[0], and 1 to loss[1].
+ * Sets d_logits to (softmax - one-hot) * d_loss[0] there, and to 0 in other rows. `loss` or `d_logits` may be
+ * NULL, and `d_logits` may be `logits`. A logit may be -inf; a NaN makes the loss NaN. */
+typedef struct olk_cross_entropy_args {
+    olk_dtype dtype;
+    float *loss;
+    void *d_logits;
+    const void *logits;
+    const int32_t *targets;
+    const float *d_loss;
+    int64_t rows, classes, stride; /* stride: between rows, of both arrays */
+} olk_cross_entropy_args;
+
+/* out[i] = mean + deviation * olk_normal(key, first + i). */
+typedef struct olk_fill_normal_args {
+    float *out;
+    int64_t count, first;
+    uint64_t key;
+    float mean, deviation;
+} olk_fill_normal_args;
+
+/* *total += the sum of the squares, with a relative error under 1e-6 at any count. */
+typedef struct olk_sum_squares_args {
+    double *total;
+    const float *values;
+    int64_t count;
+} olk_sum_squares_args;
+
+/* One optimizer step's constants, for update_rules.h. */
+typedef struct olk_update_rule {
+    float gradient_scale; /* clipping, and one over the loss's count */
+    float decay;          /* rate * weight decay */
+    float rate;           /* for AdamW, divided by 1 - beta1^t */
+    float one_minus_beta1, one_minus_beta2, epsilon;
+    float variance_scale; /* 1 / sqrt(1 - beta2^t) */
+} olk_update_rule;
+
+/* AdamW, or SGD if the moments are NULL, in one pass. Also rounds the new weights into `rounded` unless that
+ * is NULL. The bits must not depend on the instruction set, or replicas on unlike hosts would drift apart. */
+typedef struct olk_update_args {
+    float *weights, *means, *variances;
+    uint16_t *rounded; /* bf16 */
+    const float *gradients;
+    int64_t count;
+    olk_update_rule rule;
+} olk_update_args;
+
+#define OLK_KERNELS(X)                                                                                       \
+    X(copy)                                                                                                  \
+    X(add)                                                                                                   \
+    X(column_sum)                                                                                            \
+    X(matmul)                                                                                                \
+    X(embedding)                                                                                             \
+    X(embedding_backward)                                                                                    \
+    X(norm)                                                                                                  \
+    X(norm_backward)                                                                                         \
+    X(rope)                                                                                                  \
+    X(attention)                                                                                             \
+    X(attention_backward)                                                                                    \
+    X(gelu)                                                                                                  \
+    X(swiglu)                                                                                                \
+    X(swiglu_backward)                                                                                       \
+    X(dropout)                                                                                               \
+    X(cross_entropy)                                                                                         \
+    X(fill_normal)                                                                                           \
+    X(sum_squares)                                                                                           \
+    X(update)
+
+/* `name_scratch` gives the bytes of scratch that a kernel needs, and is NULL if it never needs any. It
+ * depends only on the sizes, flags, which pointers are NULL, and the device's `threads` and `deterministic`,
+ * because meta calls cpu's without `open`. Scratch is aligned to OLK_ALIGNMENT and holds garbage. */
+#define OLK_DECLARE_KERNEL(name)                                                                             \
+    olk_result (*name)(olk_device * device, const olk_##name##_args *args, void *scratch);                   \
+    size_t (*name##_scratch)(const olk_device *device, const olk_##name##_args *args);
+
+typedef struct olk_kernel_table {
+    /* Set up and free `kernel_state`, inside the device's own open and close. `close` also follows a failure.
+     */
+    olk_result (*open)(olk_device *device);
+    void (*close)(olk_device *device);
+    OLK_KERNELS(OLK_DECLARE_KERNEL)
+} olk_kernel_table;
+
+#endif

@@ -1,0 +1,82 @@
+/* The first of a back end's three tables: memory, streams and events.
+ *
+ * No call in any table waits for the device or for another rank, and none allocates tensor memory. The core
+ * does both. A call that fails returns OLK_FAILED and describes the failure in the device's `error`. */
+#ifndef OLK_RUNTIME_DEVICE_H
+#define OLK_RUNTIME_DEVICE_H
+
+#include "oarlock/job.h"
+
+typedef enum olk_result {
+    OLK_DONE,
+    OLK_PENDING,
+    OLK_FAILED
+} olk_result;
+
+typedef enum olk_stream {
+    OLK_STREAM_COMPUTE,
+    OLK_STREAM_COMM
+} olk_stream;
+
+typedef struct olk_device_error {
+    olk_status kind; /* OLK_ERROR_BACKEND, OLK_ERROR_OUT_OF_MEMORY or OLK_ERROR_UNSUPPORTED */
+    olk_stage stage;
+    int code;
+    bool sticky;    /* only a new process can use the device again */
+    char text[256]; /* the vendor's function and the vendor's words */
+} olk_device_error;
+
+typedef struct olk_device_info {
+    char name[128];
+    char pci[32];  /* "0000:3b:00.0", or "" */
+    char uuid[16]; /* tells GPUs, and MIG instances of one, apart; zeros if there is none */
+    bool fast_bf16;
+    bool host_memory;           /* the host can read and write its memory, and copies finish at once */
+    int64_t logits_chunk_bytes; /* how many logits to compute at a time */
+} olk_device_info;
+
+/* The core owns this, and sets the first three members before `open`. */
+typedef struct olk_device {
+    int index;
+    int threads;
+    bool deterministic;
+    olk_device_error error;
+    void *state;        /* the device table's */
+    void *kernel_state; /* the kernel table's */
+} olk_device;
+
+typedef struct olk_event olk_event;
+
+#define OLK_ALIGNMENT 256
+
+typedef struct olk_device_table {
+    /* These two come before `open`. With no driver or no visible device, the count is 0 and `error.text` says
+     * why; a driver that is there but unusable is a failure. */
+    olk_result (*count)(olk_device *device, int *count);
+    olk_result (*describe)(olk_device *device, int index, olk_device_info *info);
+
+    /* `close` also follows a failed `open`. */
+    olk_result (*open)(olk_device *device);
+    void (*close)(olk_device *device);
+    olk_result (*free_memory)(olk_device *device, int64_t *bytes);
+
+    /* Sizes are above zero, and memory is aligned to OLK_ALIGNMENT. `release` alone may wait for the device,
+     * as queued work can still be using the memory. */
+    olk_result (*allocate)(olk_device *device, size_t bytes, void **memory);
+    void (*release)(olk_device *device, void *memory, size_t bytes);
+    olk_result (*allocate_pinned)(olk_device *device, size_t bytes, void **memory);
+    void (*release_pinned)(olk_device *device, void *memory);
+
+    /* On the compute stream. The host's side is pinned unless the device has `host_memory`. */
+    olk_result (*copy_in)(olk_device *device, void *to, const void *from, size_t bytes);
+    olk_result (*copy_out)(olk_device *device, void *to, const void *from, size_t bytes);
+    olk_result (*zero)(olk_device *device, void *memory, size_t bytes);
+
+    olk_result (*event_create)(olk_device *device, olk_event **event);
+    void (*event_destroy)(olk_device *device, olk_event *event);
+    olk_result (*event_record)(olk_device *device, olk_event *event, olk_stream stream);
+    olk_result (*event_query)(olk_device *device, olk_event *event); /* OLK_PENDING until it has happened */
+    olk_result (*stream_wait)(olk_device *device, olk_stream stream, olk_event *event);
+} olk_device_table;
+
+#endif

@@ -1,0 +1,230 @@
+/* Scalar maths that the back ends share. It compiles as C, C++ and CUDA. */
+#ifndef OLK_RUNTIME_SCALAR_H
+#define OLK_RUNTIME_SCALAR_H
+
+#include <math.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "oarlock/base.h"
+
+#ifdef __CUDACC__
+#define OLK_SCALAR static inline __host__ __device__
+#else
+#define OLK_SCALAR static inline __attribute__((always_inline))
+#endif
+
+OLK_SCALAR uint32_t olk_float_bits(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+OLK_SCALAR float olk_bits_float(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+OLK_SCALAR float olk_from_bf16(uint16_t value) {
+    return olk_bits_float((uint32_t)value << 16);
+}
+
+/* Rounds to nearest, ties to even. */
+OLK_SCALAR uint16_t olk_to_bf16(float value) {
+    uint32_t bits = olk_float_bits(value);
+    uint32_t rounded = bits + 0x7fffu + (bits >> 16 & 1u);
+    return (uint16_t)((value != value ? bits | 0x400000u : rounded) >> 16);
+}
+
+OLK_SCALAR float olk_from_f16(uint16_t value) {
+    uint32_t sign = (uint32_t)(value & 0x8000u) << 16, rest = value & 0x7fffu;
+    uint32_t bits = rest >= 0x7c00u  ? rest << 13 | 0x7f800000u
+                    : rest >= 0x400u ? (rest << 13) + (112u << 23)
+                                     : olk_float_bits((float)rest * 0x1p-24f);
+    return olk_bits_float(sign | bits);
+}
+
+/* Rounds to nearest, ties to even. */
+OLK_SCALAR uint16_t olk_to_f16(float value) {
+    uint32_t sign = olk_float_bits(value) >> 16 & 0x8000u, rest = olk_float_bits(value) & 0x7fffffffu;
+    if (rest >= 143u << 23)
+        return (uint16_t)(sign | (rest > 0x7f800000u ? 0x7e00u : 0x7c00u));
+    /* Floats near 0.5 are 2^-24 apart, as f16's subnormals are, so the addition does the rounding. */
+    if (rest < 113u << 23)
+        return (uint16_t)(sign | (olk_float_bits(olk_bits_float(rest) + 0.5f) - olk_float_bits(0.5f)));
+    return (uint16_t)(sign | (rest - (112u << 23) + 0xfffu + (rest >> 13 & 1u)) >> 13);
+}
+
+OLK_SCALAR bool olk_is_integer(olk_dtype dtype) {
+    return dtype == OLK_I8 || dtype == OLK_U8 || dtype == OLK_I32 || dtype == OLK_I64;
+}
+
+OLK_SCALAR int64_t olk_load_integer(const void *array, olk_dtype dtype, int64_t i) {
+    switch (dtype) {
+    case OLK_I8:
+        return ((const int8_t *)array)[i];
+    case OLK_U8:
+        return ((const uint8_t *)array)[i];
+    case OLK_I32:
+        return ((const int32_t *)array)[i];
+    default:
+        return ((const int64_t *)array)[i];
+    }
+}
+
+OLK_SCALAR int64_t olk_clamp(int64_t value, int64_t low, int64_t high) {
+    return value < low ? low : value > high ? high : value;
+}
+
+/* Saturates. */
+OLK_SCALAR void olk_store_integer(void *array, olk_dtype dtype, int64_t i, int64_t value) {
+    switch (dtype) {
+    case OLK_I8:
+        ((int8_t *)array)[i] = (int8_t)olk_clamp(value, INT8_MIN, INT8_MAX);
+        break;
+    case OLK_U8:
+        ((uint8_t *)array)[i] = (uint8_t)olk_clamp(value, 0, UINT8_MAX);
+        break;
+    case OLK_I32:
+        ((int32_t *)array)[i] = (int32_t)olk_clamp(value, INT32_MIN, INT32_MAX);
+        break;
+    default:
+        ((int64_t *)array)[i] = value;
+    }
+}
+
+OLK_SCALAR double olk_load_real(const void *array, olk_dtype dtype, int64_t i) {
+    switch (dtype) {
+    case OLK_F32:
+        return ((const float *)array)[i];
+    case OLK_BF16:
+        return olk_from_bf16(((const uint16_t *)array)[i]);
+    case OLK_F16:
+        return olk_from_f16(((const uint16_t *)array)[i]);
+    case OLK_F64:
+        return ((const double *)array)[i];
+    default:
+        return (double)olk_load_integer(array, dtype, i);
+    }
+}
+
+/* To an integer dtype it rounds toward zero and saturates, and NaN gives 0. */
+OLK_SCALAR void olk_store_real(void *array, olk_dtype dtype, int64_t i, double value) {
+    switch (dtype) {
+    case OLK_F32:
+        ((float *)array)[i] = (float)value;
+        break;
+    case OLK_BF16:
+        ((uint16_t *)array)[i] = olk_to_bf16((float)value);
+        break;
+    case OLK_F16:
+        ((uint16_t *)array)[i] = olk_to_f16((float)value);
+        break;
+    case OLK_F64:
+        ((double *)array)[i] = value;
+        break;
+    default:
+        olk_store_integer(array, dtype, i,
+                          value != value     ? 0
+                          : value >= 0x1p63  ? INT64_MAX
+                          : value <= -0x1p63 ? INT64_MIN
+                                             : (int64_t)value);
+    }
+}
+
+/* to[i] = from[j], between any two dtypes. */
+OLK_SCALAR void olk_convert(void *to, olk_dtype to_dtype, int64_t i, const void *from, olk_dtype from_dtype,
+                            int64_t j) {
+    if (olk_is_integer(to_dtype) && olk_is_integer(from_dtype))
+        olk_store_integer(to, to_dtype, i, olk_load_integer(from, from_dtype, j));
+    else
+        olk_store_real(to, to_dtype, i, olk_load_real(from, from_dtype, j));
+}
+
+/* exp for arguments up to 88, within 2e-7 of the true value, and exactly 0 below -87. On the host it has no
+ * branch or call, so that loops over it vectorise. */
+OLK_SCALAR float olk_exp(float x) {
+#ifdef __CUDA_ARCH__
+    return x < -87.0f ? 0.0f : expf(x > 88.0f ? 88.0f : x);
+#else
+    float bounded = x < -87.0f ? -87.0f : x;
+    bounded = bounded > 88.0f ? 88.0f : bounded;
+    /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits. */
+    float shifted = bounded * 1.44269504f + 12582912.0f, power = shifted - 12582912.0f;
+    float r = bounded - power * 0.693359375f + power * 2.12194440e-4f;
+    float tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
+    float series = 1.0f + r * (1.0f + r * (0.5f + r * (1.0f / 6 + r * tail)));
+    float result = series * olk_bits_float((olk_float_bits(shifted) + 127u) << 23);
+    return x < -87.0f ? 0.0f : result;
+#endif
+}
+
+OLK_SCALAR float olk_sigmoid(float x) {
+    return 1.0f / (1.0f + olk_exp(-x));
+}
+
+/* (1 + tanh(u)) / 2 is sigmoid(2u); 1.5957691 is 2 sqrt(2 / pi). */
+OLK_SCALAR float olk_gelu_tanh_gate(float x) {
+    return olk_sigmoid(1.5957691216f * (x + 0.044715f * x * x * x));
+}
+
+OLK_SCALAR float olk_gelu_tanh_value(float x) {
+    return x * olk_gelu_tanh_gate(x);
+}
+
+OLK_SCALAR float olk_gelu_tanh_slope(float x) {
+    float gate = olk_gelu_tanh_gate(x);
+    return gate + x * gate * (1.0f - gate) * 1.5957691216f * (1.0f + 3 * 0.044715f * x * x);
+}
+
+OLK_SCALAR float olk_normal_cdf(float x) {
+    return 0.5f * erfcf(-0.70710678f * x);
+}
+
+OLK_SCALAR float olk_gelu_value(float x) {
+    return x * olk_normal_cdf(x);
+}
+
+OLK_SCALAR float olk_gelu_slope(float x) {
+    return olk_normal_cdf(x) + x * 0.39894228f * olk_exp(-0.5f * x * x);
+}
+
+OLK_SCALAR float olk_silu_value(float x) {
+    return x * olk_sigmoid(x);
+}
+
+OLK_SCALAR float olk_silu_slope(float x) {
+    float gate = olk_sigmoid(x);
+    return gate + x * gate * (1.0f - gate);
+}
+
+typedef struct olk_random_words {
+    uint32_t word[4];
+} olk_random_words;
+
+/* Philox 4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), on the 128-bit counter (high, low). */
+OLK_SCALAR olk_random_words olk_philox(uint64_t key, uint64_t high, uint64_t low) {
+    uint32_t a = (uint32_t)low, b = (uint32_t)(low >> 32), c = (uint32_t)high, d = (uint32_t)(high >> 32);
+    uint32_t key_low = (uint32_t)key, key_high = (uint32_t)(key >> 32);
+    for (int round = 0; round < 10; round++) {
+        uint64_t first = (uint64_t)0xd2511f53u * a, second = (uint64_t)0xcd9e8d57u * c;
+        a = (uint32_t)(second >> 32) ^ b ^ key_low;
+        b = (uint32_t)second;
+        c = (uint32_t)(first >> 32) ^ d ^ key_high;
+        d = (uint32_t)first;
+        key_low += 0x9e3779b9u;
+        key_high += 0xbb67ae85u;
+    }
+    olk_random_words words = {{a, b, c, d}};
+    return words;
+}
+
+/* The index-th of a key's standard normal values, by the Box-Muller transform. */
+OLK_SCALAR float olk_normal(uint64_t key, uint64_t index) {
+    olk_random_words words = olk_philox(key, 0, index);
+    float radius = sqrtf(-2.0f * logf((float)((words.word[0] >> 8) + 1u) * 0x1p-24f));
+    return radius * cosf((float)(words.word[1] >> 8) * (6.2831853f * 0x1p-24f));
+}
+
+#endif
