@@ -1,0 +1,46 @@
+# Finds what the cuda plug-in needs. If all of it is there, enables CUDA and sets:
+#   OARLOCK_CUDA_FOUND
+#   OARLOCK_NCCL_INCLUDE_DIR, OARLOCK_NCCL_LIBRARY   (NCCL_ROOT or NCCL_HOME says where to look first)
+#   OARLOCK_CUDA_SOURCES                             the plug-in's .c and .cu files, which the simulator builds too
+set(OARLOCK_CUDA_FOUND FALSE)
+
+macro(leave_out_cuda reason)
+  message(STATUS "Left out: the cuda plug-in and its simulator, since ${reason}")
+endmacro()
+
+if(NOT OARLOCK_CUDA)
+  leave_out_cuda("OARLOCK_CUDA is off")
+  return()
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublasLt)
+  leave_out_cuda("no CUDA toolkit 12 or later with nvcc and cuBLASLt was found (set CUDAToolkit_ROOT)")
+  return()
+endif()
+
+set(nccl_hints ${NCCL_ROOT} $ENV{NCCL_ROOT} $ENV{NCCL_HOME})
+find_path(OARLOCK_NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+# Python's NCCL package has only the versioned name.
+find_library(OARLOCK_NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
+             HINTS ${nccl_hints} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+if(NOT OARLOCK_NCCL_INCLUDE_DIR OR NOT OARLOCK_NCCL_LIBRARY)
+  leave_out_cuda("NCCL was not found (set NCCL_ROOT)")
+  return()
+endif()
+
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+# Machine code for Ampere and Hopper, and Hopper's PTX, which the driver compiles for later chips.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPU architectures to compile for")
+endif()
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+
+file(GLOB OARLOCK_CUDA_SOURCES CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/cuda/*.c
+     ${PROJECT_SOURCE_DIR}/comm/nccl/*.c ${PROJECT_SOURCE_DIR}/ops/cuda/*.c ${PROJECT_SOURCE_DIR}/ops/cuda/*.cu)
+set(OARLOCK_CUDA_FOUND TRUE)
+message(STATUS "The cuda plug-in uses CUDA ${CUDAToolkit_VERSION} and ${OARLOCK_NCCL_LIBRARY}")
