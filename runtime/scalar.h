@@ -142,6 +142,11 @@ OLK_SCALAR void olk_convert(void *to, olk_dtype to_dtype, int64_t i, const void 
         olk_store_real(to, to_dtype, i, olk_load_real(from, from_dtype, j));
 }
 
+/* `best`, unless `value` is higher. Unlike fmaxf, it is one instruction. */
+OLK_SCALAR float olk_higher(float value, float best) {
+    return value > best ? value : best;
+}
+
 /* exp for arguments up to 88, within 2e-7 of the true value, and exactly 0 below -87. On the host it has no
  * branch or call, so that loops over it vectorise. */
 OLK_SCALAR float olk_exp(float x) {
@@ -199,6 +204,36 @@ OLK_SCALAR float olk_silu_slope(float x) {
     return gate + x * gate * (1.0f - gate);
 }
 
+typedef struct olk_turn {
+    float cosine, sine;
+} olk_turn;
+
+/* Of an angle up to 1e8, within 2e-7 of the true values, with no branch or call. */
+OLK_SCALAR olk_turn olk_turn_by(float angle) {
+    /* Adding 1.5 * 2^52 leaves the nearest number of quarter turns in the low bits. */
+    double quarters = angle * 0.63661977236758134, shifted = quarters + 0x1.8p52;
+    uint64_t bits;
+    memcpy(&bits, &shifted, sizeof bits);
+    uint32_t quadrant = (uint32_t)bits;
+    float r = (float)((quarters - (shifted - 0x1.8p52)) * 1.5707963267948966), s = r * r;
+    float sine = r + r * s * (-1.0f / 6 + s * (1.0f / 120 + s * (-1.0f / 5040 + s * (1.0f / 362880))));
+    float cosine = 1.0f + s * (-0.5f + s * (1.0f / 24 + s * (-1.0f / 720 + s * (1.0f / 40320))));
+    float x = quadrant & 1u ? -sine : cosine, y = quadrant & 1u ? cosine : sine;
+    olk_turn turn = {quadrant & 2u ? -x : x, quadrant & 2u ? -y : y};
+    return turn;
+}
+
+/* log of a positive, normal float, with a relative error under 3e-7, and with no branch or call. */
+OLK_SCALAR float olk_log(float x) {
+    /* x = m * 2^power with m within a factor sqrt(2) of 1, and log(m) = 2 atanh((m - 1) / (m + 1)). */
+    const uint32_t root_half = 0x3f3504f3u;
+    uint32_t moved = olk_float_bits(x) + (0x3f800000u - root_half);
+    float power = (float)((int32_t)(moved >> 23) - 127), m = olk_bits_float((moved & 0x7fffffu) + root_half);
+    float r = (m - 1.0f) / (m + 1.0f), s = r * r;
+    return power * 0.69314718f +
+           r * (2.0f + s * (2.0f / 3 + s * (2.0f / 5 + s * (2.0f / 7 + s * (2.0f / 9)))));
+}
+
 typedef struct olk_random_words {
     uint32_t word[4];
 } olk_random_words;
@@ -220,11 +255,12 @@ OLK_SCALAR olk_random_words olk_philox(uint64_t key, uint64_t high, uint64_t low
     return words;
 }
 
-/* The index-th of a key's standard normal values, by the Box-Muller transform. */
+/* The index-th of a key's standard normal values, by the Box-Muller transform. It avoids libm, whose last
+ * bits differ from host to host. */
 OLK_SCALAR float olk_normal(uint64_t key, uint64_t index) {
     olk_random_words words = olk_philox(key, 0, index);
-    float radius = sqrtf(-2.0f * logf((float)((words.word[0] >> 8) + 1u) * 0x1p-24f));
-    return radius * cosf((float)(words.word[1] >> 8) * (6.2831853f * 0x1p-24f));
+    float radius = sqrtf(-2.0f * olk_log((float)((words.word[0] >> 8) + 1u) * 0x1p-24f));
+    return radius * olk_turn_by((float)(words.word[1] >> 8) * (6.2831853f * 0x1p-24f)).cosine;
 }
 
 #endif

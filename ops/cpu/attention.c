@@ -1,0 +1,110 @@
+/* Attention's forward pass, with a running softmax over blocks of keys. */
+#include <float.h>
+
+#include "ops/cpu/attention_blocks.h"
+
+typedef struct forward_job {
+    const olk_attention_args *args;
+    int64_t parts;
+} forward_job;
+
+/* A worker's arrays, and the softmax so far. */
+typedef struct forward_state {
+    float *scores;        /* [KEY_BLOCK, QUERY_BLOCK] */
+    float *queries, *out; /* [width, QUERY_BLOCK] */
+    float *keys, *values; /* [keys, width] */
+    float tops[QUERY_BLOCK], sums[QUERY_BLOCK];
+} forward_state;
+
+static int64_t forward_floats(const olk_attention_args *args) {
+    return (KEY_BLOCK + 2 * args->width) * QUERY_BLOCK + 2 * args->keys * args->width;
+}
+
+/* Turns the scores into weights against the highest score so far, and rescales what earlier keys gave. */
+static void advance_softmax(forward_state *state, int64_t width, const key_block *keys) {
+    int64_t lane = keys->lane, end = keys->end_lane;
+    float tops[QUERY_BLOCK], fades[QUERY_BLOCK], sums[QUERY_BLOCK] = {0};
+    float *scores = state->scores, *out = state->out;
+    memcpy(tops, state->tops, sizeof tops);
+    for (int64_t key = 0; key < keys->count; key++) {
+#pragma omp simd
+        for (int64_t i = lane; i < end; i++)
+            tops[i] = olk_higher(scores[key * QUERY_BLOCK + i], tops[i]);
+    }
+    for (int64_t key = 0; key < keys->count; key++) {
+#pragma omp simd
+        for (int64_t i = lane; i < end; i++) {
+            float weight = olk_exp(scores[key * QUERY_BLOCK + i] - tops[i]);
+            scores[key * QUERY_BLOCK + i] = weight;
+            sums[i] += weight;
+        }
+    }
+#pragma omp simd
+    for (int64_t i = lane; i < end; i++) {
+        fades[i] = olk_exp(state->tops[i] - tops[i]);
+        state->sums[i] = state->sums[i] * fades[i] + sums[i];
+        state->tops[i] = tops[i];
+    }
+    for (int64_t element = 0; element < width; element++) {
+#pragma omp simd
+        for (int64_t i = lane; i < end; i++)
+            out[element * QUERY_BLOCK + i] *= fades[i];
+    }
+}
+
+static void finish_softmax(const olk_attention_args *args, forward_state *state, const query_block *queries) {
+    float *log_sums = query_log_sums(args, queries), *out = state->out, inverses[QUERY_BLOCK] = {0};
+    for (int64_t i = 0; i < queries->count; i++) {
+        log_sums[i] = state->tops[i] + logf(state->sums[i]);
+        inverses[i] = 1.0f / state->sums[i];
+    }
+    for (int64_t element = 0; element < args->width; element++) {
+#pragma omp simd
+        for (int i = 0; i < QUERY_BLOCK; i++)
+            out[element * QUERY_BLOCK + i] *= inverses[i];
+    }
+    store_query_columns(args->out, out, args, queries);
+}
+
+static void attend_block(const olk_attention_args *args, forward_state *state, const query_block *queries) {
+    pack_scaled_queries(state->queries, args, queries);
+    memset(state->out, 0, args->width * QUERY_BLOCK * sizeof(float));
+    for (int i = 0; i < QUERY_BLOCK; i++) {
+        /* Not -inf, which would give NaN for a query that sees nothing of its first block. */
+        state->tops[i] = -FLT_MAX;
+        state->sums[i] = 0;
+    }
+    for (key_block keys = {0}; next_key_block(args, queries, &keys);) {
+        multiply_by_keys(state->scores, state->keys, state->queries, args->width, &keys);
+        mask_scores(state->scores, args, queries, &keys);
+        advance_softmax(state, args->width, &keys);
+        add_weighted_keys(state->out, state->values, state->scores, args->width, &keys);
+    }
+    finish_softmax(args, state, queries);
+}
+
+static void attend_tasks(const void *context, olk_share share) {
+    const forward_job *job = context;
+    const olk_attention_args *args = job->args;
+    forward_state state = {.scores = share.scratch};
+    state.queries = state.scores + KEY_BLOCK * QUERY_BLOCK;
+    state.out = state.queries + args->width * QUERY_BLOCK;
+    state.keys = state.out + args->width * QUERY_BLOCK;
+    state.values = state.keys + args->keys * args->width;
+    for (int64_t task = share.first; task < share.end; task++) {
+        pack_keys_and_values(state.keys, state.values, args, job->parts, task);
+        query_block queries;
+        for (int64_t index = 0; find_query_block(args, job->parts, task, index, &queries); index++)
+            attend_block(args, &state, &queries);
+    }
+}
+
+size_t ISA(attention_scratch)(const olk_device *device, const olk_attention_args *args) {
+    return olk_work_scratch(device, plan_attention(device, args, forward_floats(args)).work);
+}
+
+olk_result ISA(attention)(olk_device *device, const olk_attention_args *args, void *scratch) {
+    attention_plan plan = plan_attention(device, args, forward_floats(args));
+    olk_work_run(device, plan.work, attend_tasks, &(forward_job){args, plan.parts}, scratch);
+    return OLK_DONE;
+}

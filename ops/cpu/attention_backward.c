@@ -1,0 +1,176 @@
+/* Attention's backward pass, which computes each block's weights again from the saved log sums. A worker sums
+ * the gradients of its keys and values in its own scratch, so nothing depends on the threads' timing. */
+#include "ops/cpu/attention_blocks.h"
+#include "ops/cpu/floats.h"
+
+typedef struct backward_job {
+    const olk_attention_backward_args *args;
+    attention_plan plan;
+    void *scratch;
+} backward_job;
+
+/* A worker's arrays. A row that is read as vectors is `padded` floats long. */
+typedef struct backward_state {
+    int64_t padded;
+    float *d_keys, *d_values;           /* [keys, padded], one after the other */
+    float *weights, *d_scores;          /* [KEY_BLOCK, QUERY_BLOCK] */
+    float *queries, *d_out, *d_queries; /* [width, QUERY_BLOCK] */
+    float *query_rows, *d_out_rows;     /* [QUERY_BLOCK, padded] */
+    float *keys, *values;               /* [keys, width] */
+    float log_sums[QUERY_BLOCK];
+    float mean_d_weights[QUERY_BLOCK]; /* under the weights; it equals d_out . out */
+} backward_state;
+
+static int64_t padded_width(const olk_attention_args *args) {
+    return olk_whole_blocks(args->width, OLK_LANES);
+}
+
+static int64_t backward_floats(const olk_attention_args *args) {
+    int64_t width = args->width, padded = padded_width(args);
+    return 2 * args->keys * (padded + width) + (2 * (KEY_BLOCK + padded) + 3 * width) * QUERY_BLOCK;
+}
+
+static backward_state state_in(float *scratch, const olk_attention_args *args) {
+    int64_t width = args->width, padded = padded_width(args);
+    backward_state state = {.padded = padded, .d_keys = scratch};
+    state.d_values = state.d_keys + args->keys * padded;
+    state.weights = state.d_values + args->keys * padded;
+    state.d_scores = state.weights + KEY_BLOCK * QUERY_BLOCK;
+    state.queries = state.d_scores + KEY_BLOCK * QUERY_BLOCK;
+    state.d_out = state.queries + width * QUERY_BLOCK;
+    state.d_queries = state.d_out + width * QUERY_BLOCK;
+    state.query_rows = state.d_queries + width * QUERY_BLOCK;
+    state.d_out_rows = state.query_rows + QUERY_BLOCK * padded;
+    state.keys = state.d_out_rows + QUERY_BLOCK * padded;
+    state.values = state.keys + args->keys * width;
+    return state;
+}
+
+static void load_query_block(const olk_attention_backward_args *args, backward_state *state,
+                             const query_block *queries) {
+    const olk_attention_args *forward = &args->forward;
+    int64_t width = forward->width, padded = state->padded;
+    block d_out = dense_query_rows(forward, args->d_out, queries);
+    pack(state->query_rows, padded, padded, query_rows(forward, forward->query, queries));
+    pack(state->d_out_rows, padded, padded, d_out);
+    pack_scaled_queries(state->queries, forward, queries);
+    pack_transposed(state->d_out, QUERY_BLOCK, queries->lanes, d_out);
+    memset(state->d_queries, 0, width * QUERY_BLOCK * sizeof(float));
+    memcpy(state->log_sums, query_log_sums(forward, queries), queries->count * sizeof(float));
+    for (int64_t i = 0; i < queries->count; i++) {
+        float buffer[OLK_MAX_HEAD_WIDTH];
+        const float *out =
+            input_floats(buffer, forward->dtype, forward->out, d_out.first + i * d_out.stride, width);
+        state->mean_d_weights[i] = sum_of_products(out, state->d_out_rows + i * padded, width);
+    }
+}
+
+/* Turns scores into weights, and the weights' gradients into those of q.k. */
+static void differentiate_softmax(backward_state *state, float scale, const key_block *keys) {
+    int64_t lane = keys->lane, end = keys->end_lane;
+    for (int64_t key = 0; key < keys->count; key++) {
+        float *weights = state->weights + key * QUERY_BLOCK, *d_scores = state->d_scores + key * QUERY_BLOCK;
+#pragma omp simd
+        for (int64_t i = lane; i < end; i++) {
+            float weight = olk_exp(weights[i] - state->log_sums[i]);
+            weights[i] = weight;
+            d_scores[i] = weight * ((d_scores[i] - state->mean_d_weights[i]) * scale);
+        }
+    }
+}
+
+/* sums[keys->first + key, :] += the sum over the queries of weights[key, query] * rows[query, :]. */
+static void add_weighted_queries(float *sums, const float *rows, const float *weights, int64_t padded,
+                                 const query_block *queries, const key_block *keys) {
+    block_product product = {.c = sums + keys->first * padded,
+                             .a = weights + keys->lane,
+                             .b = rows + keys->lane * padded,
+                             .m = keys->count,
+                             .n = padded,
+                             .k = olk_least(keys->end_lane, queries->count) - keys->lane,
+                             .c_stride = padded,
+                             .b_stride = padded,
+                             .a_stride = QUERY_BLOCK,
+                             .a_step = 1,
+                             .accumulate = true};
+    multiply_blocks(&product);
+}
+
+static void differentiate_block(const olk_attention_backward_args *args, backward_state *state,
+                                const query_block *queries) {
+    const olk_attention_args *forward = &args->forward;
+    int64_t width = forward->width;
+    load_query_block(args, state, queries);
+    for (key_block keys = {0}; next_key_block(forward, queries, &keys);) {
+        multiply_by_keys(state->weights, state->keys, state->queries, width, &keys);
+        mask_scores(state->weights, forward, queries, &keys);
+        multiply_by_keys(state->d_scores, state->values, state->d_out, width, &keys);
+        differentiate_softmax(state, forward->scale, &keys);
+        add_weighted_queries(state->d_values, state->d_out_rows, state->weights, state->padded, queries,
+                             &keys);
+        add_weighted_queries(state->d_keys, state->query_rows, state->d_scores, state->padded, queries,
+                             &keys);
+        add_weighted_keys(state->d_queries, state->keys, state->d_scores, width, &keys);
+    }
+    store_query_columns(args->d_query, state->d_queries, forward, queries);
+}
+
+static void store_kv_gradients(const olk_attention_backward_args *args, const backward_state *state,
+                               int64_t kv_head) {
+    const olk_attention_args *forward = &args->forward;
+    int64_t width = forward->width, row = kv_head / forward->kv_heads;
+    for (int64_t key = 0; key < forward->keys; key++) {
+        int64_t at = ((row * forward->keys + key) * forward->kv_heads + kv_head % forward->kv_heads) * width;
+        store_floats(forward->dtype, args->d_key, at, state->d_keys + key * state->padded, width);
+        store_floats(forward->dtype, args->d_value, at, state->d_values + key * state->padded, width);
+    }
+}
+
+static void differentiate_tasks(const void *context, olk_share share) {
+    const backward_job *job = context;
+    const olk_attention_args *forward = &job->args->forward;
+    int64_t parts = job->plan.parts;
+    backward_state state = state_in(share.scratch, forward);
+    for (int64_t task = share.first; task < share.end; task++) {
+        pack_keys_and_values(state.keys, state.values, forward, parts, task);
+        memset(state.d_keys, 0, 2 * forward->keys * state.padded * sizeof(float));
+        query_block queries;
+        for (int64_t index = 0; find_query_block(forward, parts, task, index, &queries); index++)
+            differentiate_block(job->args, &state, &queries);
+        if (parts == 1)
+            store_kv_gradients(job->args, &state, task);
+    }
+}
+
+/* With several parts to a KV head each task had a worker to itself, whose scratch still holds its sums. */
+static void join_parts(const void *context, olk_share share) {
+    const backward_job *job = context;
+    const olk_attention_args *forward = &job->args->forward;
+    for (int64_t kv_head = share.first; kv_head < share.end; kv_head++) {
+        int64_t task = kv_head * job->plan.parts;
+        backward_state state = state_in(olk_worker_scratch(job->plan.work, job->scratch, task), forward);
+        for (int64_t part = 1; part < job->plan.parts; part++)
+            add_floats(state.d_keys, state.d_keys,
+                       olk_worker_scratch(job->plan.work, job->scratch, task + part),
+                       2 * forward->keys * state.padded);
+        store_kv_gradients(job->args, &state, kv_head);
+    }
+}
+
+size_t ISA(attention_backward_scratch)(const olk_device *device, const olk_attention_backward_args *args) {
+    return olk_work_scratch(device,
+                            plan_attention(device, &args->forward, backward_floats(&args->forward)).work);
+}
+
+olk_result ISA(attention_backward)(olk_device *device, const olk_attention_backward_args *args,
+                                   void *scratch) {
+    const olk_attention_args *forward = &args->forward;
+    backward_job job = {args, plan_attention(device, forward, backward_floats(forward)), scratch};
+    olk_work_run(device, job.plan.work, differentiate_tasks, &job, scratch);
+    if (job.plan.parts > 1) {
+        olk_work joining = {forward->rows * forward->kv_heads,
+                            job.plan.parts * forward->keys * forward->width, 0};
+        olk_work_run(device, joining, join_parts, &job, NULL);
+    }
+    return OLK_DONE;
+}

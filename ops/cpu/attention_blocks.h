@@ -1,0 +1,93 @@
+/* How both passes of attention cut up their work.
+ *
+ * Scores are held transposed, as [keys, queries], so each query has a vector lane to itself: the softmax
+ * needs no sums across lanes, and keys and values of any width are read an element at a time. */
+#ifndef OLK_OPS_CPU_ATTENTION_BLOCKS_H
+#define OLK_OPS_CPU_ATTENTION_BLOCKS_H
+
+#include "ops/cpu/tile.h"
+
+/* Each instruction set has its own. */
+#define plan_attention ISA(plan_attention)
+#define find_query_block ISA(find_query_block)
+#define next_key_block ISA(next_key_block)
+#define multiply_by_keys ISA(multiply_by_keys)
+#define add_weighted_keys ISA(add_weighted_keys)
+#define mask_scores ISA(mask_scores)
+#define pack_keys_and_values ISA(pack_keys_and_values)
+#define pack_scaled_queries ISA(pack_scaled_queries)
+#define store_query_columns ISA(store_query_columns)
+
+#define QUERY_BLOCK 64
+#define KEY_BLOCK 96
+
+/* A task is one row's KV head, or, where those are fewer than the threads, one of `parts` of its query
+ * blocks. In that case each task has a worker to itself. */
+typedef struct attention_plan {
+    olk_work work;
+    int64_t parts;
+} attention_plan;
+
+attention_plan plan_attention(const olk_device *device, const olk_attention_args *args,
+                              int64_t private_floats);
+
+typedef struct query_block {
+    int64_t row, head, first, count;
+    int64_t lanes;                  /* the count, in whole vectors */
+    int64_t position;               /* the key at which the first query stands */
+    int32_t documents[QUERY_BLOCK]; /* zeros if there are none */
+} query_block;
+
+/* Sets the index-th query block of a task, or returns false if it has no more. */
+bool find_query_block(const olk_attention_args *args, int64_t parts, int64_t task, int64_t index,
+                      query_block *queries);
+
+typedef struct key_block {
+    int64_t first, count;
+    int64_t lane, end_lane; /* whole vectors, outside which no query sees these keys */
+} key_block;
+
+/* Moves `keys`, zeroed at first, to the next block that a query may see, or returns false if there is none.
+ */
+bool next_key_block(const olk_attention_args *args, const query_block *queries, key_block *keys);
+
+/* out[key, lane] = the product of rows[keys->first + key, :] and columns[:, lane]. */
+void multiply_by_keys(float *out, const float *rows, const float *columns, int64_t width,
+                      const key_block *keys);
+
+/* sums[:, lane] += the sum over the keys of rows[keys->first + key, :] * weights[key, lane]. */
+void add_weighted_keys(float *sums, const float *rows, const float *weights, int64_t width,
+                       const key_block *keys);
+
+/* Sets the scores of the keys that a query does not see to -inf. */
+void mask_scores(float *scores, const olk_attention_args *args, const query_block *queries,
+                 const key_block *keys);
+
+/* Copies the keys and the values of a task, as f32 [keys, width]. */
+void pack_keys_and_values(float *keys, float *values, const olk_attention_args *args, int64_t parts,
+                          int64_t task);
+
+/* Copies a block's queries, times the scale, as f32 [width, QUERY_BLOCK]. */
+void pack_scaled_queries(float *columns, const olk_attention_args *args, const query_block *queries);
+
+/* Stores f32 [width, QUERY_BLOCK] in a dense array that is shaped as the query. */
+void store_query_columns(void *array, const float *columns, const olk_attention_args *args,
+                         const query_block *queries);
+
+/* A block's part of the query, of a dense array of that shape, and of `log_sums`. */
+INLINE block query_rows(const olk_attention_args *args, olk_heads heads, const query_block *queries) {
+    int64_t first =
+        queries->row * heads.row_stride + queries->first * heads.token_stride + queries->head * args->width;
+    return (block){args->dtype, heads.data, first, heads.token_stride, queries->count, args->width};
+}
+
+INLINE block dense_query_rows(const olk_attention_args *args, const void *array, const query_block *queries) {
+    int64_t token_stride = args->heads * args->width;
+    return query_rows(args, (olk_heads){array, args->queries * token_stride, token_stride}, queries);
+}
+
+INLINE float *query_log_sums(const olk_attention_args *args, const query_block *queries) {
+    return args->log_sums + (queries->row * args->heads + queries->head) * args->queries + queries->first;
+}
+
+#endif

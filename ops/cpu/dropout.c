@@ -1,0 +1,40 @@
+/* Dropout, whose mask is made again for the gradient. */
+#include "ops/cpu/floats.h"
+
+#define DROPOUT_COST 8
+
+/* The random words for `count` elements from `column`, a multiple of 4. */
+static void draw_words(uint32_t *restrict words, uint64_t key, int64_t row, int64_t column, int64_t count) {
+    for (int64_t i = 0; i < olk_blocks_in(count, 4); i++) {
+        olk_random_words drawn = olk_philox(key, row, column / 4 + i);
+        for (int word = 0; word < 4; word++)
+            words[4 * i + word] = drawn.word[word];
+    }
+}
+
+static void drop_spans(const void *context, olk_share share) {
+    const olk_dropout_args *args = context;
+    int64_t row_spans = olk_blocks_in(args->width, SPAN);
+    float buffer[SPAN], scale = args->scale;
+    uint32_t words[SPAN] = {0}, threshold = args->threshold;
+    for (int64_t item = share.first; item < share.end; item++) {
+        int64_t row = item / row_spans, column = item % row_spans * SPAN;
+        int64_t at = row * args->width + column, span = olk_least(SPAN, args->width - column);
+        draw_words(words, args->key, args->first_row + row, column, span);
+        const float *x = input_floats(buffer, args->dtype, args->input, at, span);
+        float *out = output_floats(buffer, args->dtype, args->out, at);
+#pragma omp simd
+        for (int64_t i = 0; i < span; i++) {
+            float kept = x[i] * scale;
+            out[i] = words[i] >= threshold ? kept : 0;
+        }
+        store_floats(args->dtype, args->out, at, out, span);
+    }
+}
+
+olk_result ISA(dropout)(olk_device *device, const olk_dropout_args *args, void *scratch) {
+    olk_work work = {args->rows * olk_blocks_in(args->width, SPAN),
+                     DROPOUT_COST * olk_least(SPAN, args->width), 0};
+    olk_work_run(device, work, drop_spans, args, scratch);
+    return OLK_DONE;
+}

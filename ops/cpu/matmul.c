@@ -1,0 +1,191 @@
+/* Matmul: oneDNN's where that is the faster, and otherwise a packed one in the manner of Goto and van de
+ * Geijn. Six rows of a stay in the first-level cache while a block of b streams past them from the second.
+ * Packing also converts, so bf16 costs no more than f32. */
+#include "ops/cpu/floats.h"
+#include "ops/cpu/onednn.h"
+#include "ops/cpu/tile.h"
+
+#define BLOCK_DEPTH 256    /* of k */
+#define BLOCK_COLUMNS 256  /* of b: with the depth, half of a small second-level cache */
+#define PATCH_ROWS 1536    /* of c, among which the cost of packing b is shared */
+#define PATCH_COLUMNS 1024 /* of a bf16 c, whose f32 sums wait in scratch */
+
+/* Workers share out c's longer side in units that hold whole tiles either way. */
+#define SHARE_UNIT (3 * TILE_COLUMNS)
+
+/* A part of c, and the f32 sums for it. */
+typedef struct patch {
+    int64_t top, left, rows, columns;
+    float *sums;
+    int64_t stride;
+} patch;
+
+/* A run of k, and packed copies of the operands over it. */
+typedef struct slice {
+    int64_t first, depth;
+    float *a, *b;
+} slice;
+
+/* The size of the fewest equal parts, in whole units, that are within `limit`. */
+static int64_t even_part(int64_t count, int64_t limit, int64_t unit) {
+    return olk_whole_blocks(olk_blocks_in(count, olk_blocks_in(count, limit)), unit);
+}
+
+/* Each strip of TILE_ROWS rows becomes contiguous, and keeps the orientation that it had. */
+static void pack_a(const olk_matmul_args *args, const patch *part, const slice *run) {
+    if (!args->transpose_a) {
+        block rows = {args->dtype,    args->a,    part->top * args->a_stride + run->first,
+                      args->a_stride, part->rows, run->depth};
+        pack(run->a, run->depth, run->depth, rows);
+        return;
+    }
+    float buffer[PATCH_ROWS];
+    for (int64_t step = 0; step < run->depth; step++) {
+        const float *values = input_floats(buffer, args->dtype, args->a,
+                                           (run->first + step) * args->a_stride + part->top, part->rows);
+        float *to = run->a + step * TILE_ROWS;
+        int64_t row = 0;
+        for (; row + TILE_ROWS <= part->rows; row += TILE_ROWS)
+            memcpy(to + row * run->depth, values + row, TILE_ROWS * sizeof(float));
+        if (row < part->rows)
+            memcpy(to + row * run->depth, values + row, (part->rows - row) * sizeof(float));
+    }
+}
+
+/* Into panels of [depth, TILE_COLUMNS]. */
+static void pack_b(const olk_matmul_args *args, int64_t left, int64_t columns, const slice *run) {
+    for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
+        float *panel = run->b + column * run->depth;
+        int64_t width = olk_least(TILE_COLUMNS, columns - column), stride = args->b_stride;
+        if (args->transpose_b)
+            pack_transposed(panel, TILE_COLUMNS, TILE_COLUMNS,
+                            (block){args->dtype, args->b, (left + column) * stride + run->first, stride,
+                                    width, run->depth});
+        else
+            pack(panel, TILE_COLUMNS, TILE_COLUMNS,
+                 (block){args->dtype, args->b, run->first * stride + left + column, stride, run->depth,
+                         width});
+    }
+}
+
+/* For one strip with any n: the columns past the last whole vector go through a copy. */
+static void multiply_ragged(block_product product) {
+    int64_t extra = product.n % OLK_LANES, whole = product.n - extra;
+    product.n = whole;
+    multiply_blocks(&product);
+    if (!extra)
+        return;
+    float edge[TILE_ROWS * OLK_LANES];
+    block_product last = product;
+    last.c = edge;
+    last.c_stride = last.n = OLK_LANES;
+    last.b += whole / TILE_COLUMNS * product.b_panel_stride + whole % TILE_COLUMNS;
+    if (product.accumulate)
+        pack(edge, OLK_LANES, OLK_LANES,
+             (block){OLK_F32, product.c, whole, product.c_stride, product.m, extra});
+    multiply_blocks(&last);
+    pack(product.c + whole, product.c_stride, extra, (block){OLK_F32, edge, 0, OLK_LANES, product.m, extra});
+}
+
+/* Multiplies the packed operands into `columns` of a patch's columns, from `column`. */
+static void multiply_packed(const olk_matmul_args *args, const patch *part, const slice *run, int64_t column,
+                            int64_t columns) {
+    bool narrow = args->c_dtype != OLK_F32, first = run->first == 0,
+         last = run->first + run->depth == args->k;
+    block_product product = {.b = run->b,
+                             .n = columns,
+                             .k = run->depth,
+                             .c_stride = part->stride,
+                             .b_stride = TILE_COLUMNS,
+                             .a_stride = args->transpose_a ? 1 : run->depth,
+                             .a_step = args->transpose_a ? TILE_ROWS : 1,
+                             .b_panel_stride = run->depth * TILE_COLUMNS,
+                             .accumulate = !first || args->accumulate || args->bias};
+    for (int64_t row = 0; row < part->rows; row += TILE_ROWS) {
+        int64_t left = part->left + column, at = (part->top + row) * args->c_stride + left;
+        product.c = part->sums + row * part->stride + column;
+        product.a = run->a + row * run->depth;
+        product.m = olk_least(TILE_ROWS, part->rows - row);
+        if (first && args->bias)
+            pack(product.c, part->stride, columns,
+                 (block){args->dtype, args->bias, left, 0, product.m, columns});
+        else if (first && narrow && args->accumulate)
+            pack(product.c, part->stride, columns,
+                 (block){args->c_dtype, args->c, at, args->c_stride, product.m, columns});
+        multiply_ragged(product);
+        if (last && narrow)
+            for (int64_t i = 0; i < product.m; i++)
+                store_floats(args->c_dtype, args->c, at + i * args->c_stride, product.c + i * part->stride,
+                             columns);
+    }
+}
+
+/* The floats of each part of a worker's scratch, in order. */
+static int64_t packed_b_floats(const olk_matmul_args *args) {
+    return olk_least(args->k, BLOCK_DEPTH) *
+           olk_whole_blocks(olk_least(args->n, BLOCK_COLUMNS), TILE_COLUMNS);
+}
+
+static int64_t sums_floats(const olk_matmul_args *args) {
+    return args->c_dtype == OLK_F32 ? 0 : olk_least(args->m, PATCH_ROWS) * olk_least(args->n, PATCH_COLUMNS);
+}
+
+static int64_t packed_a_floats(const olk_matmul_args *args) {
+    return olk_least(args->k, BLOCK_DEPTH) * olk_whole_blocks(olk_least(args->m, PATCH_ROWS), TILE_ROWS);
+}
+
+static void multiply_patch(const olk_matmul_args *args, patch part, float *scratch) {
+    float *sums = scratch + packed_b_floats(args);
+    bool narrow = args->c_dtype != OLK_F32;
+    part.sums = narrow ? sums : (float *)args->c + part.top * args->c_stride + part.left;
+    part.stride = narrow ? part.columns : args->c_stride;
+    int64_t depth = even_part(args->k, BLOCK_DEPTH, 1),
+            width = even_part(part.columns, BLOCK_COLUMNS, TILE_COLUMNS);
+    for (int64_t first = 0; first < args->k; first += depth) {
+        slice run = {first, olk_least(depth, args->k - first), sums + sums_floats(args), scratch};
+        pack_a(args, &part, &run);
+        for (int64_t column = 0; column < part.columns; column += width) {
+            int64_t columns = olk_least(width, part.columns - column);
+            pack_b(args, part.left + column, columns, &run);
+            multiply_packed(args, &part, &run, column, columns);
+        }
+    }
+}
+
+static void multiply_share(const void *context, olk_share share) {
+    const olk_matmul_args *args = context;
+    bool by_rows = args->m >= args->n;
+    int64_t first = share.first * SHARE_UNIT,
+            end = olk_least(share.end * SHARE_UNIT, by_rows ? args->m : args->n);
+    int64_t top = by_rows ? first : 0, bottom = by_rows ? end : args->m;
+    int64_t left = by_rows ? 0 : first, right = by_rows ? args->n : end;
+    int64_t height = even_part(bottom - top, PATCH_ROWS, TILE_ROWS);
+    int64_t width =
+        args->c_dtype == OLK_F32 ? right - left : even_part(right - left, PATCH_COLUMNS, TILE_COLUMNS);
+    for (int64_t row = top; row < bottom; row += height)
+        for (int64_t column = left; column < right; column += width)
+            multiply_patch(args,
+                           (patch){.top = row,
+                                   .left = column,
+                                   .rows = olk_least(height, bottom - row),
+                                   .columns = olk_least(width, right - column)},
+                           share.scratch);
+}
+
+static olk_work matmul_work(const olk_matmul_args *args) {
+    return (olk_work){olk_blocks_in(olk_greatest(args->m, args->n), SHARE_UNIT),
+                      SHARE_UNIT / OLK_LANES * olk_least(args->m, args->n) * args->k,
+                      packed_b_floats(args) + sums_floats(args) + packed_a_floats(args)};
+}
+
+size_t ISA(matmul_scratch)(const olk_device *device, const olk_matmul_args *args) {
+    return olk_work_scratch(device, matmul_work(args));
+}
+
+olk_result ISA(matmul)(olk_device *device, const olk_matmul_args *args, void *scratch) {
+    bool taken;
+    olk_result result = olk_onednn_matmul(device, args, &taken);
+    if (result == OLK_DONE && !taken)
+        olk_work_run(device, matmul_work(args), multiply_share, args, scratch);
+    return result;
+}

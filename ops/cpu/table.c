@@ -1,0 +1,18 @@
+/* One instruction set's kernels. */
+#include "ops/cpu/isa.h"
+#include "ops/cpu/onednn.h"
+
+#define KERNEL(name) .name = ISA(name),
+#define SCRATCH(name) .name##_scratch = ISA(name##_scratch)
+
+const olk_kernel_table ISA(kernels) = {.open = olk_onednn_open,
+                                       .close = olk_onednn_close,
+                                       SCRATCH(matmul),
+                                       SCRATCH(norm),
+                                       SCRATCH(norm_backward),
+                                       SCRATCH(rope),
+                                       SCRATCH(attention),
+                                       SCRATCH(attention_backward),
+                                       SCRATCH(cross_entropy),
+                                       SCRATCH(sum_squares),
+                                       OLK_KERNELS(KERNEL)};

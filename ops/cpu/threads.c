@@ -1,0 +1,40 @@
+#include "ops/cpu/threads.h"
+
+/* Some microseconds of work, which is what starting and joining a team costs. */
+#define LEAST_SHARE_COST 32768
+
+int olk_work_workers(const olk_device *device, olk_work work) {
+    int64_t least_items = olk_blocks_in(LEAST_SHARE_COST, work.item_cost);
+    return (int)olk_greatest(1, olk_least(device->threads, work.items / least_items));
+}
+
+static int64_t private_stride(olk_work work) {
+    return olk_whole_blocks(work.private_floats, OLK_ALIGNMENT / sizeof(float));
+}
+
+size_t olk_work_scratch(const olk_device *device, olk_work work) {
+    return olk_work_workers(device, work) * private_stride(work) * sizeof(float);
+}
+
+float *olk_worker_scratch(olk_work work, void *scratch, int64_t worker) {
+    return work.private_floats ? (float *)scratch + worker * private_stride(work) : NULL;
+}
+
+static olk_share share_of(olk_work work, void *scratch, int worker, int workers) {
+    int64_t each = work.items / workers, extra = work.items % workers;
+    int64_t first = worker * each + olk_least(worker, extra);
+    return (olk_share){first, first + each + (worker < extra), olk_worker_scratch(work, scratch, worker)};
+}
+
+void olk_work_run(const olk_device *device, olk_work work, olk_task *task, const void *context,
+                  void *scratch) {
+    int workers = olk_work_workers(device, work);
+    if (workers == 1) {
+        task(context, share_of(work, scratch, 0, 1));
+        return;
+    }
+    /* Always the whole team: libgomp ends the threads that a smaller one leaves out. */
+#pragma omp parallel for num_threads(device->threads) schedule(static, 1)
+    for (int worker = 0; worker < workers; worker++)
+        task(context, share_of(work, scratch, worker, workers));
+}

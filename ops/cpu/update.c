@@ -1,0 +1,77 @@
+/* The gradient's norm and the optimizer's update. Compiled without fused multiply-adds, so every instruction
+ * set gives the same bits. */
+#include "ops/cpu/floats.h"
+#include "ops/update_rules.h"
+
+/* The norm sets the clipping scale, so its order of summation is fixed too: by these, and by the count. */
+#define RUNNING_SUMS 16
+#define SUBTOTAL_COUNT 16384
+
+typedef struct squares_job {
+    const olk_sum_squares_args *args;
+    double *subtotals;
+} squares_job;
+
+static double subtotal_of(const float *values, int64_t count) {
+    double sums[RUNNING_SUMS] = {0}, sum = 0;
+    int64_t i = 0;
+    for (; i + RUNNING_SUMS <= count; i += RUNNING_SUMS) {
+#pragma omp simd
+        for (int way = 0; way < RUNNING_SUMS; way++)
+            sums[way] += (double)values[i + way] * values[i + way];
+    }
+    for (int way = 0; way < RUNNING_SUMS; way++)
+        sum += sums[way];
+    for (; i < count; i++)
+        sum += (double)values[i] * values[i];
+    return sum;
+}
+
+static void find_subtotals(const void *context, olk_share share) {
+    const squares_job *job = context;
+    for (int64_t block = share.first; block < share.end; block++) {
+        int64_t at = block * SUBTOTAL_COUNT;
+        job->subtotals[block] =
+            subtotal_of(job->args->values + at, olk_least(SUBTOTAL_COUNT, job->args->count - at));
+    }
+}
+
+size_t ISA(sum_squares_scratch)(const olk_device *device, const olk_sum_squares_args *args) {
+    (void)device;
+    return olk_blocks_in(args->count, SUBTOTAL_COUNT) * sizeof(double);
+}
+
+olk_result ISA(sum_squares)(olk_device *device, const olk_sum_squares_args *args, void *scratch) {
+    squares_job job = {args, scratch};
+    int64_t blocks = olk_blocks_in(args->count, SUBTOTAL_COUNT);
+    olk_work_run(device, (olk_work){blocks, SUBTOTAL_COUNT, 0}, find_subtotals, &job, NULL);
+    for (int64_t block = 0; block < blocks; block++)
+        *args->total += job.subtotals[block];
+    return OLK_DONE;
+}
+
+static void update_weights(const void *context, olk_share share) {
+    const olk_update_args *args = context;
+    const olk_update_rule rule = args->rule;
+    float *weights = args->weights, *means = args->means, *variances = args->variances;
+    const float *gradients = args->gradients;
+    for (int64_t at = share.first; at < share.end; at += SPAN) {
+        int64_t end = olk_least(at + SPAN, share.end);
+        if (means) {
+#pragma omp simd
+            for (int64_t i = at; i < end; i++)
+                weights[i] = olk_adamw_update(rule, weights[i], gradients[i], &means[i], &variances[i]);
+        } else {
+#pragma omp simd
+            for (int64_t i = at; i < end; i++)
+                weights[i] = olk_sgd_update(rule, weights[i], gradients[i]);
+        }
+        if (args->rounded)
+            store_floats(OLK_BF16, args->rounded, at, weights + at, end - at);
+    }
+}
+
+olk_result ISA(update)(olk_device *device, const olk_update_args *args, void *scratch) {
+    olk_work_run(device, (olk_work){args->count, 4, 0}, update_weights, args, scratch);
+    return OLK_DONE;
+}
