@@ -17,6 +17,7 @@
 #include "oarlock/model.h"
 #include "oarlock/ops.h"
 #include "oarlock/optimizer.h"
+#include "oarlock/safetensors.h"
 #include "oarlock/tensor.h"
 
 #endif

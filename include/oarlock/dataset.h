@@ -19,7 +19,8 @@ typedef struct olk_dataset_options {
 #define OLK_DATASET_OPTIONS_INIT                                                                             \
     { .size = sizeof(olk_dataset_options) }
 
-/* Maps `.npy` files of integer ids, and text files. Returns a dataset that the caller closes, or NULL. */
+/* Maps `.npy` files of integer ids, and text files. Returns a dataset that the caller closes, or NULL.
+ * The files must not shrink while it is open. */
 OLK_API olk_dataset *olk_dataset_open(const char *const *paths, int count, const olk_dataset_options *options,
                                       olk_error *error);
 OLK_API void olk_dataset_close(olk_dataset *dataset);
@@ -27,6 +28,8 @@ OLK_API void olk_dataset_close(olk_dataset *dataset);
 /* Totals over all files. There is at least one row. */
 OLK_API int64_t olk_dataset_tokens(const olk_dataset *dataset);
 OLK_API int64_t olk_dataset_rows(const olk_dataset *dataset);
+/* How many of the files are shorter than one row, and so are never read. */
+OLK_API int olk_dataset_short_files(const olk_dataset *dataset);
 
 /* Fills `tokens` and `labels`, each [count, seq_len], with rows `first` onward of the endless sequence of
  * passes over the data. */

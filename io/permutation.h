@@ -1,0 +1,10 @@
+/* Shuffling with no table. */
+#ifndef OLK_IO_PERMUTATION_H
+#define OLK_IO_PERMUTATION_H
+
+#include <stdint.h>
+
+/* Element `index` of the permutation of 0 to `count` - 1 that a seed and a pass choose. */
+int64_t olk_permute(int64_t index, int64_t count, uint64_t seed, uint64_t pass);
+
+#endif
