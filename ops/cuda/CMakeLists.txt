@@ -1,0 +1,23 @@
+# The cuda plug-in, which the library loads with dlopen. It links neither the library nor MPI.
+if(NOT OARLOCK_CUDA_FOUND)
+  return()
+endif()
+
+add_library(oarlock_cuda MODULE ${OARLOCK_CUDA_SOURCES})
+set_target_properties(oarlock_cuda PROPERTIES OUTPUT_NAME oarlock-cuda CUDA_VISIBILITY_PRESET hidden
+                                              LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_include_directories(oarlock_cuda PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(oarlock_cuda SYSTEM PRIVATE ${OARLOCK_NCCL_INCLUDE_DIR})
+target_link_libraries(oarlock_cuda PRIVATE CUDA::cudart CUDA::cublasLt ${OARLOCK_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_options(oarlock_cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# Clang leaves a sanitizer's symbols for the program to define.
+if(NOT OARLOCK_SANITIZE)
+  target_link_options(oarlock_cuda PRIVATE LINKER:--no-undefined)
+endif()
+
+set(nvcc_options -Xcompiler=-Wall,-Wextra -Xptxas=--warn-on-spills)
+if(OARLOCK_WERROR)
+  list(APPEND nvcc_options --Werror=all-warnings)
+endif()
+target_compile_options(oarlock_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
+set_source_files_properties(update.cu PROPERTIES COMPILE_OPTIONS --fmad=false)

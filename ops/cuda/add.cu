@@ -1,0 +1,19 @@
+#include "ops/cuda/packet.cuh"
+
+template <class Packet>
+static __global__ void add_kernel(olk_add_args args) {
+    for (int64_t i = Packet::grid_first(); i < args.count; i += Packet::grid_step()) {
+        auto sums = Packet::load(args.a, i);
+        auto terms = Packet::load(args.b, i < args.period ? i : i % args.period);
+        UNROLL
+        for (int k = 0; k < Packet::size; k++)
+            sums[k] += terms[k];
+        Packet::store(args.out, i, sums);
+    }
+}
+
+olk_result olk_cuda_add(olk_device *device, const olk_add_args *args, void *) {
+    return with_packet(args->dtype, {args->out, args->a, args->b}, {args->period}, [&](auto chosen) {
+        return run<add_kernel<decltype(chosen)>>(device, thread_each(args->count / chosen.size), *args);
+    });
+}

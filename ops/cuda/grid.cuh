@@ -1,0 +1,76 @@
+/* Launching kernels. Grids are one-dimensional and capped, and kernels stride over their work by the grid's
+ * size, so no problem is too large for one. */
+#ifndef OLK_OPS_CUDA_GRID_CUH
+#define OLK_OPS_CUDA_GRID_CUH
+
+#include "ops/cuda/gpu.cuh"
+#include "ops/cuda/launchers.h"
+#include "runtime/scalar.h"
+
+constexpr int WARP = 32;
+constexpr unsigned WHOLE_WARP = 0xffffffffu;
+constexpr int BLOCK = 256;
+constexpr int64_t MAX_BLOCKS = 1 << 16;
+
+static inline __host__ __device__ int64_t divide_up(int64_t count, int64_t size) {
+    return (count + size - 1) / size;
+}
+
+struct grid_shape {
+    int64_t blocks; /* wanted: no more than MAX_BLOCKS are launched */
+    int threads;    /* whole warps */
+};
+
+/* Whole warps for `count` threads, up to `limit` threads. */
+static inline int threads_for(int64_t count, int limit) {
+    return (int)olk_clamp(divide_up(count, WARP) * WARP, WARP, limit);
+}
+
+static inline grid_shape thread_each(int64_t count) {
+    return {divide_up(count, BLOCK), threads_for(count, BLOCK)};
+}
+
+static inline grid_shape warp_each(int64_t count) {
+    return thread_each(count * WARP);
+}
+
+static inline __device__ int64_t thread_index() {
+    return (int64_t)blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+static inline __device__ int64_t thread_count() {
+    return (int64_t)gridDim.x * blockDim.x;
+}
+
+static inline __device__ int64_t warp_index() {
+    return thread_index() / WARP;
+}
+
+static inline __device__ int64_t warp_count() {
+    return thread_count() / WARP;
+}
+
+static inline __device__ int lane_index() {
+    return (int)(threadIdx.x % WARP);
+}
+
+struct listed_function : olk_cuda_function {
+    listed_function(const void *kernel, size_t bytes) noexcept : olk_cuda_function{kernel, bytes, nullptr} {
+        olk_cuda_list_function(this);
+    }
+};
+
+/* Naming a kernel in `run` makes one of these, so the list that is loaded at start-up cannot miss any. */
+template <auto kernel, size_t shared_bytes>
+static listed_function listing{reinterpret_cast<const void *>(kernel), shared_bytes};
+
+/* Launches a kernel on the compute stream. */
+template <auto kernel, size_t shared_bytes = 0, class... Arguments>
+static olk_result run(olk_device *device, grid_shape shape, Arguments... arguments) {
+    dim3 grid((unsigned)olk_clamp(shape.blocks, 1, MAX_BLOCKS)), block((unsigned)shape.threads);
+    cudaError_t code = launch(kernel, grid, block, listing<kernel, shared_bytes>.shared_bytes,
+                              olk_cuda_stream(device, OLK_STREAM_COMPUTE), arguments...);
+    return olk_cuda_check(device, OLK_STAGE_LAUNCH, "cudaLaunchKernel", code);
+}
+
+#endif

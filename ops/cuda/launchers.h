@@ -1,0 +1,40 @@
+/* The host functions behind the kernel table. They expect the device to be the current one. */
+#ifndef OLK_OPS_CUDA_LAUNCHERS_H
+#define OLK_OPS_CUDA_LAUNCHERS_H
+
+#include "ops/kernels.h"
+#include "runtime/cuda/context.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define OLK_CUDA_KERNELS_WITH_SCRATCH(X)                                                                     \
+    X(column_sum) X(norm_backward) X(attention_backward) X(cross_entropy) X(sum_squares)
+
+#define OLK_CUDA_DECLARE(name)                                                                               \
+    olk_result olk_cuda_##name(olk_device *device, const olk_##name##_args *args, void *scratch);
+#define OLK_CUDA_DECLARE_SCRATCH(name)                                                                       \
+    size_t olk_cuda_##name##_scratch(const olk_device *device, const olk_##name##_args *args);
+OLK_KERNELS(OLK_CUDA_DECLARE)
+OLK_CUDA_KERNELS_WITH_SCRATCH(OLK_CUDA_DECLARE_SCRATCH)
+
+/* cuBLASLt's handle, workspace and plans, which are the device's `kernel_state`. */
+olk_result olk_cuda_matmul_open(olk_device *device);
+void olk_cuda_matmul_close(olk_device *device);
+
+/* A __global__ function, in the list of all that the plug-in can launch. */
+typedef struct olk_cuda_function {
+    const void *address;
+    size_t shared_bytes; /* of dynamic shared memory */
+    const struct olk_cuda_function *next;
+} olk_cuda_function;
+
+/* Called as the plug-in is loaded. `function` must last. */
+void olk_cuda_list_function(olk_cuda_function *function);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,102 @@
+/* Reading and writing f32 or bf16 arrays a packet at a time: 16 bytes where the pointers and sizes allow, and
+ * one element otherwise. A kernel is written once, as a template over its `Packet`. */
+#ifndef OLK_OPS_CUDA_PACKET_CUH
+#define OLK_OPS_CUDA_PACKET_CUH
+
+#include <initializer_list>
+
+#include "ops/cuda/grid.cuh"
+
+constexpr int PACKET_BYTES = 16;
+
+/* N elements, whose alignment lets the compiler move them with as few instructions as can be. */
+template <class T, int N>
+struct alignas(sizeof(T) * N < PACKET_BYTES ? sizeof(T) * N : PACKET_BYTES) vector_of {
+    T elements[N];
+
+    __device__ T &operator[](int k) {
+        return elements[k];
+    }
+    __device__ const T &operator[](int k) const {
+        return elements[k];
+    }
+};
+
+/* Element is float, or uint16_t for bf16. Indexes count elements, and are multiples of N. */
+template <class Element, int N>
+struct packet {
+    static constexpr int size = N;
+    using values = vector_of<float, N>;
+    using single = packet<Element, 1>;
+    using f32 = packet<float, N>;
+
+    static __device__ values load(const void *array, int64_t index) {
+        auto stored =
+            *reinterpret_cast<const vector_of<Element, N> *>(static_cast<const Element *>(array) + index);
+        values loaded;
+        UNROLL
+        for (int k = 0; k < N; k++) {
+            if constexpr (sizeof(Element) == sizeof(float))
+                loaded[k] = stored[k];
+            else
+                loaded[k] = olk_from_bf16(stored[k]);
+        }
+        return loaded;
+    }
+
+    static __device__ void store(void *array, int64_t index, const values &results) {
+        vector_of<Element, N> stored;
+        UNROLL
+        for (int k = 0; k < N; k++) {
+            if constexpr (sizeof(Element) == sizeof(float))
+                stored[k] = results[k];
+            else
+                stored[k] = olk_to_bf16(results[k]);
+        }
+        *reinterpret_cast<vector_of<Element, N> *>(static_cast<Element *>(array) + index) = stored;
+    }
+
+    static __device__ void add_to(void *array, int64_t index, const values &terms) {
+        values sums = load(array, index);
+        UNROLL
+        for (int k = 0; k < N; k++)
+            sums[k] += terms[k];
+        store(array, index, sums);
+    }
+
+    /* A thread's first index and its step, when the grid shares an array. */
+    static __device__ int64_t grid_first() {
+        return thread_index() * N;
+    }
+    static __device__ int64_t grid_step() {
+        return thread_count() * N;
+    }
+};
+
+using pointer_list = std::initializer_list<const void *>;
+using size_list = std::initializer_list<int64_t>;
+
+/* Whether all pointers are aligned for packets, as NULL is, and all sizes are multiples of `elements`. */
+static inline bool packets_fit(int elements, pointer_list pointers, size_list sizes) {
+    bool fit = true;
+    for (const void *pointer : pointers)
+        fit &= reinterpret_cast<uintptr_t>(pointer) % PACKET_BYTES == 0;
+    for (int64_t size : sizes)
+        fit &= size % elements == 0;
+    return fit;
+}
+
+/* Calls `body` with the widest packet of an Element that fits. */
+template <class Element, class Body>
+static olk_result with_packet_of(pointer_list pointers, size_list sizes, Body body) {
+    constexpr int wide = PACKET_BYTES / sizeof(Element);
+    return packets_fit(wide, pointers, sizes) ? body(packet<Element, wide>{}) : body(packet<Element, 1>{});
+}
+
+template <class Body>
+static olk_result with_packet(olk_dtype dtype, pointer_list pointers, size_list sizes, Body body) {
+    return dtype == OLK_BF16 ? with_packet_of<uint16_t>(pointers, sizes, body)
+                             : with_packet_of<float>(pointers, sizes, body);
+}
+
+#endif

@@ -1,0 +1,58 @@
+/* The kernel table, and the plug-in's entry. */
+#include "comm/nccl/channel.h"
+#include "ops/backend.h"
+#include "ops/cuda/launchers.h"
+
+static const olk_cuda_function *functions;
+
+void olk_cuda_list_function(olk_cuda_function *function) {
+    function->next = functions;
+    functions = function;
+}
+
+/* CUDA loads a function at its first launch, and loading can wait for the whole GPU, where a collective may
+ * be waiting for a rank that has failed. Asking for a function's attributes loads it now instead. */
+static olk_result load_function(olk_device *device, const olk_cuda_function *function) {
+    struct cudaFuncAttributes attributes;
+    OLK_CUDA_TRY(
+        OLK_CUDA_CALL(device, OLK_STAGE_LOAD, cudaFuncGetAttributes, &attributes, function->address));
+    if (function->shared_bytes == 0)
+        return OLK_DONE;
+    return OLK_CUDA_CALL(device, OLK_STAGE_LOAD, cudaFuncSetAttribute, function->address,
+                         cudaFuncAttributeMaxDynamicSharedMemorySize, (int)function->shared_bytes);
+}
+
+static olk_result open_kernels(olk_device *device) {
+    OLK_CUDA_ENTER(device);
+    for (const olk_cuda_function *function = functions; function; function = function->next)
+        OLK_CUDA_TRY(load_function(device, function));
+    return olk_cuda_matmul_open(device);
+}
+
+static void close_kernels(olk_device *device) {
+    if (!device->kernel_state)
+        return;
+    OLK_CUDA_ENTER(device);
+    olk_cuda_matmul_close(device);
+}
+
+#define DEFINE_ENTRY(name)                                                                                   \
+    static olk_result enter_##name(olk_device *device, const olk_##name##_args *args, void *scratch) {       \
+        OLK_CUDA_ENTER(device);                                                                              \
+        return olk_cuda_##name(device, args, scratch);                                                       \
+    }
+OLK_KERNELS(DEFINE_ENTRY)
+
+#define ENTRY(name) .name = enter_##name,
+#define SCRATCH_ENTRY(name) .name##_scratch = olk_cuda_##name##_scratch,
+static const olk_kernel_table kernel_table = {.open = open_kernels,
+                                              .close = close_kernels,
+                                              OLK_KERNELS(ENTRY)
+                                                  OLK_CUDA_KERNELS_WITH_SCRATCH(SCRATCH_ENTRY)};
+
+OLK_API olk_plugin_entry olk_cuda_backend;
+
+const olk_backend *olk_cuda_backend(int version) {
+    static const olk_backend backend = {&olk_cuda_device_table, &olk_nccl_channel_table, &kernel_table};
+    return version == OLK_PLUGIN_VERSION ? &backend : NULL;
+}

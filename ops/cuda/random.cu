@@ -1,0 +1,10 @@
+#include "ops/cuda/grid.cuh"
+
+static __global__ void fill_normal_kernel(olk_fill_normal_args args) {
+    for (int64_t i = thread_index(); i < args.count; i += thread_count())
+        args.out[i] = args.mean + args.deviation * olk_normal(args.key, (uint64_t)(args.first + i));
+}
+
+olk_result olk_cuda_fill_normal(olk_device *device, const olk_fill_normal_args *args, void *) {
+    return run<fill_normal_kernel>(device, thread_each(args->count), *args);
+}

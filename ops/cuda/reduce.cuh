@@ -1,0 +1,45 @@
+/* Sums and maxima across threads, in a fixed order. All threads of the warp or block call these together, and
+ * all get the result. */
+#ifndef OLK_OPS_CUDA_REDUCE_CUH
+#define OLK_OPS_CUDA_REDUCE_CUH
+
+#include "ops/cuda/grid.cuh"
+
+struct sum_of {
+    template <class T>
+    static __device__ T combine(T a, T b) {
+        return a + b;
+    }
+};
+
+/* Passes over NaN. */
+struct largest_of {
+    static __device__ float combine(float a, float b) {
+        return fmaxf(a, b);
+    }
+};
+
+/* Over each run of LANES lanes, a power of two. */
+template <class Reduction, int LANES = WARP, class T>
+static __device__ T across_lanes(T value) {
+    UNROLL
+    for (int distance = LANES / 2; distance > 0; distance /= 2)
+        value = Reduction::combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+    return value;
+}
+
+template <class Reduction, class T>
+static __device__ T across_block(T value) {
+    __shared__ T of_warp[WARP];
+    value = across_lanes<Reduction>(value);
+    if (lane_index() == 0)
+        of_warp[threadIdx.x / WARP] = value;
+    __syncthreads();
+    value = of_warp[0];
+    for (unsigned warp = 1; warp < blockDim.x / WARP; warp++)
+        value = Reduction::combine(value, of_warp[warp]);
+    __syncthreads(); /* the next call writes of_warp again */
+    return value;
+}
+
+#endif

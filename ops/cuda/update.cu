@@ -1,0 +1,79 @@
+/* The optimizer's kernels. This file is compiled without fused multiply-adds, so that a weight's update has
+ * the same bits on every GPU, in either size of packet, and on the cpu device. */
+#include "ops/cuda/packet.cuh"
+#include "ops/cuda/reduce.cuh"
+#include "ops/update_rules.h"
+
+template <class Packet>
+static __global__ void update_kernel(olk_update_args args) {
+    for (int64_t i = Packet::grid_first(); i < args.count; i += Packet::grid_step()) {
+        auto weights = Packet::load(args.weights, i), gradients = Packet::load(args.gradients, i);
+        if (args.means) {
+            auto means = Packet::load(args.means, i), variances = Packet::load(args.variances, i);
+            UNROLL
+            for (int k = 0; k < Packet::size; k++)
+                weights[k] = olk_adamw_update(args.rule, weights[k], gradients[k], &means[k], &variances[k]);
+            Packet::store(args.means, i, means);
+            Packet::store(args.variances, i, variances);
+        } else {
+            UNROLL
+            for (int k = 0; k < Packet::size; k++)
+                weights[k] = olk_sgd_update(args.rule, weights[k], gradients[k]);
+        }
+        Packet::store(args.weights, i, weights);
+        if (args.rounded)
+            packet<uint16_t, Packet::size>::store(args.rounded, i, weights);
+    }
+}
+
+olk_result olk_cuda_update(olk_device *device, const olk_update_args *args, void *) {
+    pointer_list arrays = {args->weights, args->means, args->variances, args->rounded, args->gradients};
+    return with_packet_of<float>(arrays, {args->count}, [&](auto chosen) {
+        return run<update_kernel<decltype(chosen)>>(device, thread_each(args->count / chosen.size), *args);
+    });
+}
+
+/* Sums in double precision, which also keeps the squares of large gradients finite. */
+template <class Packet>
+static __global__ void sum_squares_kernel(olk_sum_squares_args args, double *block_sums) {
+    double sum = 0;
+    for (int64_t i = Packet::grid_first(); i < args.count; i += Packet::grid_step()) {
+        auto x = Packet::load(args.values, i);
+        UNROLL
+        for (int k = 0; k < Packet::size; k++)
+            sum += (double)x[k] * x[k];
+    }
+    sum = across_block<sum_of>(sum);
+    if (threadIdx.x == 0)
+        block_sums[blockIdx.x] = sum;
+}
+
+static __global__ void add_block_sums_kernel(double *total, const double *block_sums, int64_t blocks) {
+    double sum = 0;
+    for (int64_t i = threadIdx.x; i < blocks; i += blockDim.x)
+        sum += block_sums[i];
+    sum = across_block<sum_of>(sum);
+    if (threadIdx.x == 0)
+        *total += sum;
+}
+
+/* Enough blocks to fill a large GPU, with enough values for each thread to pay for its part in the sum. */
+static grid_shape sum_squares_shape(int64_t count) {
+    constexpr int VALUES_A_THREAD = 32, MAX_SUMS = 1024;
+    grid_shape shape = thread_each(divide_up(count, VALUES_A_THREAD));
+    return {olk_clamp(olk_clamp(shape.blocks, 1, MAX_SUMS), 1, MAX_BLOCKS), shape.threads};
+}
+
+size_t olk_cuda_sum_squares_scratch(const olk_device *, const olk_sum_squares_args *args) {
+    return (size_t)sum_squares_shape(args->count).blocks * sizeof(double);
+}
+
+olk_result olk_cuda_sum_squares(olk_device *device, const olk_sum_squares_args *args, void *scratch) {
+    grid_shape shape = sum_squares_shape(args->count);
+    double *block_sums = static_cast<double *>(scratch);
+    OLK_CUDA_TRY(with_packet_of<float>({args->values}, {args->count}, [&](auto chosen) {
+        return run<sum_squares_kernel<decltype(chosen)>>(device, shape, *args, block_sums);
+    }));
+    return run<add_block_sums_kernel>(device, {1, threads_for(shape.blocks, BLOCK)}, args->total, block_sums,
+                                      shape.blocks);
+}

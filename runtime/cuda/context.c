@@ -1,0 +1,99 @@
+#include "runtime/cuda/context.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A thread that never chose a GPU reports number 0. Going back to that would start a context there, and every
+ * rank on the host would take hundreds of megabytes from one GPU. Only the driver can tell the two apart. */
+static bool first_gpu_is_unused(void) {
+    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!driver)
+        return false;
+    int (*get_device)(int *, int) = dlsym(driver, "cuDeviceGet");
+    int (*get_state)(int, unsigned *, int *) = dlsym(driver, "cuDevicePrimaryCtxGetState");
+    int handle, active;
+    unsigned flags;
+    bool unused = get_device(&handle, 0) == 0 && get_state(handle, &flags, &active) == 0 && !active;
+    dlclose(driver);
+    return unused;
+}
+
+int olk_cuda_enter(const olk_device *device) {
+    /* `open` has shown that these calls work. If they stop working, the call that follows reports why. */
+    int previous;
+    if (cudaGetDevice(&previous) != cudaSuccess || previous == device->index)
+        return -1;
+    cudaSetDevice(device->index);
+    return previous == 0 && first_gpu_is_unused() ? -1 : previous;
+}
+
+void olk_cuda_leave(const int *previous) {
+    if (*previous >= 0)
+        cudaSetDevice(*previous);
+}
+
+static bool is_sticky(cudaError_t code) {
+    switch ((int)code) {
+    case cudaErrorECCUncorrectable:
+    case 226: /* cudaErrorContained, which early CUDA 12 headers lack */
+    case cudaErrorIllegalAddress:
+    case cudaErrorLaunchTimeout:
+    case cudaErrorAssert:
+    case cudaErrorHardwareStackError:
+    case cudaErrorIllegalInstruction:
+    case cudaErrorMisalignedAddress:
+    case cudaErrorInvalidAddressSpace:
+    case cudaErrorInvalidPc:
+    case cudaErrorLaunchFailure:
+    case 721: /* cudaErrorTensorMemoryLeak, likewise */
+    case cudaErrorMpsClientTerminated:
+    case cudaErrorExternalDevice:
+        return true;
+    default:
+        return false;
+    }
+}
+
+olk_result olk_cuda_check(olk_device *device, olk_stage stage, const char *call, cudaError_t code) {
+    if (code == cudaSuccess)
+        return OLK_DONE;
+    cudaGetLastError();
+    bool no_code = code == cudaErrorNoKernelImageForDevice;
+    olk_status kind = code == cudaErrorMemoryAllocation ? OLK_ERROR_OUT_OF_MEMORY
+                      : no_code                         ? OLK_ERROR_UNSUPPORTED
+                                                        : OLK_ERROR_BACKEND;
+    olk_device_error *error = &device->error;
+    *error = (olk_device_error){.kind = kind, .stage = stage, .code = (int)code, .sticky = is_sticky(code)};
+    snprintf(error->text, sizeof error->text, "%.160s: %s%s", call, cudaGetErrorString(code),
+             no_code ? "; build with this GPU in CMAKE_CUDA_ARCHITECTURES" : "");
+    return OLK_FAILED;
+}
+
+olk_result olk_cuda_fail(olk_device *device, olk_status kind, olk_stage stage, int code, const char *format,
+                         ...) {
+    char text[sizeof device->error.text];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    if (device->state) {
+        cudaError_t health = cudaStreamQuery(olk_cuda_stream(device, OLK_STREAM_COMPUTE));
+        if (is_sticky(health))
+            return olk_cuda_check(device, stage, text, health);
+        cudaGetLastError();
+    }
+    device->error = (olk_device_error){.kind = kind, .stage = stage, .code = code};
+    snprintf(device->error.text, sizeof device->error.text, "%s", text);
+    return OLK_FAILED;
+}
+
+void *olk_cuda_host_memory(olk_device *device, size_t bytes) {
+    void *memory = calloc(1, bytes);
+    if (!memory)
+        olk_cuda_fail(device, OLK_ERROR_OUT_OF_MEMORY, OLK_STAGE_ALLOCATE, 0,
+                      "calloc: no host memory for %zu bytes", bytes);
+    return memory;
+}
