@@ -119,6 +119,13 @@ int olk_dataset_short_files(const olk_dataset *dataset) {
     return dataset ? dataset->short_files : 0;
 }
 
+bool olk_dataset_has_text(const olk_dataset *dataset) {
+    for (int i = 0; dataset && i < dataset->count; i++)
+        if (dataset->files[i].tokens.is_text)
+            return true;
+    return false;
+}
+
 /* The last file that starts at or before the row, which passes over files with no rows. */
 static const dataset_file *file_of_row(const olk_dataset *dataset, int64_t row) {
     int low = 0, high = dataset->count;

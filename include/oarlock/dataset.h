@@ -30,6 +30,8 @@ OLK_API int64_t olk_dataset_tokens(const olk_dataset *dataset);
 OLK_API int64_t olk_dataset_rows(const olk_dataset *dataset);
 /* How many of the files are shorter than one row, and so are never read. */
 OLK_API int olk_dataset_short_files(const olk_dataset *dataset);
+/* Whether any of the files is text, read as bytes. */
+OLK_API bool olk_dataset_has_text(const olk_dataset *dataset);
 
 /* Fills `tokens` and `labels`, each [count, seq_len], with rows `first` onward of the endless sequence of
  * passes over the data. */
