@@ -1,0 +1,33 @@
+# The cuda plug-in's own sources, built against a simulator of CUDA, cuBLASLt and NCCL. See docs/simulator.md.
+if(NOT OARLOCK_CUDA_FOUND)
+  return()
+endif()
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  message(STATUS "Left out: the CUDA simulator, which needs an x86-64 processor")
+  return()
+endif()
+enable_language(CXX)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+add_library(cuda_simulator OBJECT
+            block.cpp communicator.cpp copies.cpp cublaslt.cpp devices.cpp events.cpp fiber.cpp gate.cpp launch.cpp
+            mailbox.cpp matmul.cpp memory.cpp nccl.cpp recorder.cpp reduction.cpp settings.cpp streams.cpp
+            transfer.cpp)
+target_include_directories(cuda_simulator PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(cuda_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${OARLOCK_NCCL_INCLUDE_DIR})
+target_link_libraries(cuda_simulator PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+# Kernels cast pointers freely and use nvcc's pragmas. Fibers return on other stacks, which a shadow stack forbids.
+target_compile_options(cuda_simulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas -fcf-protection=none)
+
+if(OARLOCK_CUDA_SOURCES)
+  # A source's language is set for one folder, so nvcc still gets these files elsewhere.
+  set(kernel_sources ${OARLOCK_CUDA_SOURCES})
+  list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
+  set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
+
+  add_library(oarlock_cuda_sim MODULE ${OARLOCK_CUDA_SOURCES})
+  target_link_libraries(oarlock_cuda_sim PRIVATE cuda_simulator)
+  # Like a driver, the simulator keeps its state and its thread until the process ends.
+  target_link_options(oarlock_cuda_sim PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+endif()

@@ -1,0 +1,126 @@
+#include "tests/sim/communicator.h"
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <map>
+#include <thread>
+#include <utility>
+
+using namespace sim;
+
+namespace {
+
+std::vector<ncclComm_t> &communicators = *new std::vector<ncclComm_t>;
+
+// A GPU goes on working while its host sleeps or waits in MPI, and other ranks may be counting on that.
+void serve_peers_for_ever() {
+    sigset_t signals;
+    sigfillset(&signals);
+    sigdelset(&signals, SIGSEGV);
+    pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+    for (;;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+        Inside inside("the background");
+        if (!communicators.empty())
+            advance();
+    }
+}
+
+void start_background_thread() {
+    static bool started;
+    if (std::exchange(started, true))
+        return;
+    lock_at_exit();
+    std::thread(serve_peers_for_ever).detach();
+}
+
+// NCCL tells GPUs apart by host and bus, and reads the host's name once.
+std::string gpu_identity(int device) {
+    static const char *const variable = getenv("NCCL_HOSTID");
+    static const std::string host = variable ? variable : "this host";
+    return "device " + std::to_string(device) + " of " + host;
+}
+
+bool run_transfers(ncclComm &comm, std::vector<Transfer> &transfers) {
+    bool begun = std::exchange(comm.running, true), finished = true;
+    for (const Transfer &transfer : transfers)
+        if (comm.aborted)
+            transfer.spoil_output();
+        else if (!begun)
+            transfer.begin(comm.mailbox);
+    if (!comm.aborted) {
+        for (Transfer &transfer : transfers) {
+            if (!transfer.finished)
+                transfer.try_to_finish(comm.mailbox);
+            finished = finished && transfer.finished && comm.mailbox.all_sent();
+        }
+    }
+    comm.running = !finished;
+    return finished;
+}
+
+} // namespace
+
+ncclComm::ncclComm(const std::string &name, int own_rank, int rank_count)
+    : rank(own_rank), ranks(rank_count), device(host_thread().device), mailbox(name, own_rank, rank_count) {
+    communicators.push_back(this);
+    start_background_thread();
+}
+
+ncclComm::~ncclComm() {
+    communicators.erase(std::find(communicators.begin(), communicators.end(), this));
+}
+
+ncclResult_t ncclComm::greet() {
+    if (!mailbox.listen())
+        return SIM_REFUSE(ncclInvalidUsage, "rank %d of this id is taken", rank);
+    for (int to = 0; to < ranks; to++)
+        mailbox.post(to, Topic::greeting, {std::to_string(ranks), gpu_identity(device)});
+    return ncclSuccess;
+}
+
+ncclResult_t ncclComm::check_greetings() {
+    for (int from = 0; from < ranks; from++)
+        if (mailbox.inbox(from, Topic::greeting).empty() || !mailbox.all_sent())
+            return ncclInProgress;
+    std::map<std::string, int> owners;
+    for (int from = 0; from < ranks; from++) {
+        Message greeting = std::move(mailbox.inbox(from, Topic::greeting).front());
+        mailbox.inbox(from, Topic::greeting).pop_front();
+        if (greeting.label != std::to_string(ranks))
+            return SIM_REFUSE(ncclInvalidUsage, "rank %d counts %s ranks, and rank %d counts %d", from,
+                              greeting.label.c_str(), rank, ranks);
+        if (auto [owner, is_new] = owners.emplace(greeting.payload, from); !is_new)
+            return SIM_REFUSE(ncclInvalidUsage, "Duplicate GPU detected: ranks %d and %d are both on %s",
+                              owner->second, from, greeting.payload.c_str());
+    }
+    return ncclSuccess;
+}
+
+void ncclComm::enqueue(const StreamRef &stream, std::vector<Transfer> transfers) {
+    for (const Transfer &transfer : transfers)
+        log_work(transfer.kind, stream->number);
+    auto step = [this, queued = std::move(transfers)]() mutable { return run_transfers(*this, queued); };
+    unfinished.push_back(sim::enqueue(stream, std::move(step), end()));
+}
+
+Mark ncclComm::end() const {
+    return unfinished.empty() ? Mark{} : unfinished.back();
+}
+
+bool sim::check_communicator(ncclComm_t comm) {
+    return std::count(communicators.begin(), communicators.end(), comm) ||
+           SIM_REFUSE(false, "no such communicator");
+}
+
+// Mail means that another rank has begun something, and a communicator's work runs in order.
+void sim::add_goals_of_peers(std::vector<Mark> &goals) {
+    for (ncclComm_t comm : communicators) {
+        comm->mailbox.pump();
+        while (!comm->unfinished.empty() && comm->unfinished.front().passed())
+            comm->unfinished.pop_front();
+        if (!comm->unfinished.empty() && (comm->running || comm->mailbox.has_mail()))
+            goals.push_back(comm->unfinished.front());
+    }
+}

@@ -1,0 +1,123 @@
+// The runtime's calls that list, describe and choose devices, and that report errors.
+#include <cstdio>
+#include <cstring>
+#include <utility>
+
+#include "tests/sim/gate.h"
+#include "tests/sim/limits.h"
+#include "tests/sim/settings.h"
+
+using namespace sim;
+
+namespace {
+
+int bus_of(int device) {
+    return 0x1a + device;
+}
+
+template <class Body>
+cudaError_t device_call(const char *call, int device, Body body) {
+    return runtime_call(call, [&] {
+        if (device_count() == 0)
+            return cudaErrorNoDevice;
+        return device < 0 || device >= device_count() ? cudaErrorInvalidDevice : body();
+    });
+}
+
+} // namespace
+
+cudaError_t cudaDriverGetVersion(int *driverVersion) {
+    return gate(__func__, [&] {
+        *driverVersion = CUDART_VERSION;
+        return cudaSuccess;
+    });
+}
+
+// A failure leaves the count unwritten.
+cudaError_t cudaGetDeviceCount(int *count) {
+    return device_call(__func__, 0, [&] {
+        *count = device_count();
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaGetDevice(int *device) {
+    return device_call(__func__, 0, [&] {
+        *device = host_thread().device;
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaSetDevice(int device) {
+    return device_call(__func__, device, [&] {
+        host_thread().device = device;
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
+    return device_call(__func__, device, [&] {
+        *prop = {};
+        snprintf(prop->name, sizeof prop->name, "CUDA simulator (not a GPU)");
+        snprintf(prop->uuid.bytes, sizeof prop->uuid.bytes, "simulator-%d", uint8_t(device));
+        prop->major = compute_capability;
+        prop->multiProcessorCount = multiprocessors;
+        prop->warpSize = warp_lanes;
+        prop->maxThreadsPerBlock = max_block_threads;
+        prop->maxThreadsPerMultiProcessor = 2 * max_block_threads;
+        prop->sharedMemPerBlock = default_shared_bytes;
+        prop->sharedMemPerBlockOptin = max_shared_bytes;
+        prop->totalGlobalMem = device_bytes;
+        prop->pciBusID = bus_of(device);
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr attr, int device) {
+    return device_call(__func__, device, [&] {
+        if (attr != cudaDevAttrComputeCapabilityMajor)
+            return SIM_REFUSE(cudaErrorInvalidValue, "attribute %d is not simulated", attr);
+        *value = compute_capability;
+        return cudaSuccess;
+    });
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char *pciBusId, int len, int device) {
+    return device_call(__func__, device, [&] {
+        return snprintf(pciBusId, len, "0000:%02X:00.0", bus_of(device)) < len ? cudaSuccess
+                                                                               : cudaErrorInvalidValue;
+    });
+}
+
+cudaError_t cudaGetLastError() {
+    return gate(__func__, [] {
+        return sticky_error ? sticky_error : std::exchange(host_thread().last_error, cudaSuccess);
+    });
+}
+
+const char *cudaGetErrorString(cudaError_t error) {
+    switch (error) {
+    case cudaSuccess:
+        return "no error";
+    case cudaErrorInvalidValue:
+        return "invalid argument";
+    case cudaErrorMemoryAllocation:
+        return "out of memory";
+    case cudaErrorInvalidConfiguration:
+        return "invalid configuration argument";
+    case cudaErrorNoDevice:
+        return "no CUDA-capable device is detected";
+    case cudaErrorInvalidDevice:
+        return "invalid device ordinal";
+    case cudaErrorInvalidResourceHandle:
+        return "invalid resource handle";
+    case cudaErrorNotReady:
+        return "device not ready";
+    case cudaErrorIllegalAddress:
+        return "an illegal memory access was encountered";
+    case cudaErrorLaunchFailure:
+        return "unspecified launch failure";
+    default:
+        return "unrecognized error code";
+    }
+}

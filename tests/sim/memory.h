@@ -1,0 +1,30 @@
+// Device and pinned memory.
+#pragma once
+
+#include <cstddef>
+
+namespace sim {
+
+constexpr size_t page_bytes = 4096;
+
+// Sets every byte to 0xff, which is NaN in each float type and -1 in each integer.
+void fill_with_garbage(void *memory, size_t bytes);
+
+// Memory for the simulator's own use, between two guard pages. It is never freed.
+char *map_guarded(size_t bytes);
+
+// Whether the range is inside one allocation on this device. If not, complains and names `what`.
+bool check_device_range(const void *memory, size_t bytes, int device, const char *what);
+bool is_pinned(const void *memory, size_t bytes);
+
+// Whether a word could only be the address of host memory that a device cannot reach.
+bool is_pageable_address(const void *word);
+
+// Device memory can be touched only by a thread that holds one of these.
+struct DeviceAccess {
+    DeviceAccess();
+    DeviceAccess(const DeviceAccess &) = delete;
+    ~DeviceAccess();
+};
+
+} // namespace sim

@@ -1,0 +1,269 @@
+// NCCL's calls, for non-blocking communicators. What NCCL does on a thread of its own is done here by a later
+// ncclCommGetAsyncError, so a caller who does not poll finds that nothing was enqueued.
+#include <algorithm>
+#include <cstring>
+#include <random>
+#include <unistd.h>
+#include <utility>
+
+#include "tests/sim/communicator.h"
+#include "tests/sim/settings.h"
+
+using namespace sim;
+
+namespace {
+
+constexpr char id_prefix[] = "oarlock-sim-";
+
+struct Batch {
+    ncclComm_t comm;
+    StreamRef stream;
+    std::vector<Transfer> transfers{};
+};
+
+// The calls since the outermost ncclGroupStart.
+struct Group {
+    int depth = 0;
+    ncclResult_t error = ncclSuccess;
+    std::vector<Batch> batches{};
+    std::vector<ncclComm_t> aborted{};
+    bool has_jobs = false;
+} group;
+
+void start_job(ncclComm &comm, std::function<ncclResult_t()> job) {
+    comm.job = std::move(job);
+    comm.polls_before_job = order() == Order::eager ? 0 : order() == Order::random ? random_number() % 4 : 2;
+    comm.status = ncclInProgress;
+    group.has_jobs = true;
+}
+
+ncclResult_t end_group() {
+    if (--group.depth > 0)
+        return ncclSuccess;
+    if (!group.error)
+        for (Batch &batch : group.batches)
+            start_job(*batch.comm, [batch] {
+                batch.comm->enqueue(batch.stream, batch.transfers);
+                return ncclSuccess;
+            });
+    Group ended = std::exchange(group, {});
+    for (ncclComm_t comm : ended.aborted) {
+        wait_for(comm->end());
+        delete comm;
+    }
+    return ended.error ? ended.error : ended.has_jobs ? ncclInProgress : ncclSuccess;
+}
+
+// A call outside a group is a group of one. Inside one, its failure is also the group's.
+template <class Body>
+ncclResult_t grouped_call(const char *call, Body body) {
+    return gate(call, [&] {
+        group.depth++;
+        ncclResult_t result = body();
+        if (!group.error)
+            group.error = result;
+        ncclResult_t ending = end_group();
+        return result ? result : ending;
+    });
+}
+
+// Misuse spoils a communicator for good.
+ncclResult_t check_ready(ncclComm_t comm) {
+    if (!check_communicator(comm))
+        return ncclInvalidArgument;
+    if (comm->status == ncclInProgress)
+        comm->status = SIM_REFUSE(ncclInvalidArgument, "the communicator's last call is still in progress");
+    return comm->status;
+}
+
+ncclResult_t add_to_group(ncclComm_t comm, const StreamRef &stream, const Transfer &transfer) {
+    auto batch = std::find_if(group.batches.begin(), group.batches.end(),
+                              [&](const Batch &each) { return each.comm == comm; });
+    if (batch == group.batches.end())
+        batch = group.batches.insert(batch, {comm, stream});
+    if (batch->stream != stream)
+        return SIM_REFUSE(ncclInvalidUsage, "one communicator on two streams in a group is not simulated");
+    batch->transfers.push_back(transfer);
+    return ncclSuccess;
+}
+
+ncclResult_t submit(const char *call, Transfer transfer, ncclComm_t comm, cudaStream_t handle) {
+    return grouped_call(call, [&] {
+        if (ncclResult_t result = check_ready(comm))
+            return result;
+        if (comm->finalized)
+            return SIM_REFUSE(ncclInvalidUsage, "the communicator has been finalized");
+        StreamRef stream = find_stream(handle);
+        if (!stream || sticky_error)
+            return ncclUnhandledCudaError;
+        if (stream->device != comm->device)
+            return SIM_REFUSE(ncclUnhandledCudaError, "the stream is on device %d, the communicator on %d",
+                              stream->device, comm->device);
+        transfer.rank = comm->rank;
+        transfer.ranks = comm->ranks;
+        ncclResult_t result = transfer.check(comm->device);
+        return result ? result : add_to_group(comm, stream, transfer);
+    });
+}
+
+} // namespace
+
+ncclResult_t ncclGetVersion(int *version) {
+    return gate(__func__, [&] {
+        *version = NCCL_VERSION_CODE;
+        return ncclSuccess;
+    });
+}
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
+    return gate(__func__, [&] {
+        std::random_device entropy;
+        *uniqueId = {};
+        snprintf(uniqueId->internal, sizeof uniqueId->internal, "%s%d-%08x%08x", id_prefix, getpid(),
+                 entropy(), entropy());
+        return ncclSuccess;
+    });
+}
+
+ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
+                                    ncclConfig_t *config) {
+    return grouped_call(__func__, [&] {
+        const ncclConfig_t initial = NCCL_CONFIG_INITIALIZER;
+        if (!config || config->magic != initial.magic || config->blocking != 0)
+            return SIM_REFUSE(ncclInvalidArgument,
+                              "only NCCL_CONFIG_INITIALIZER with blocking = 0 is simulated");
+        std::string name(commId.internal, strnlen(commId.internal, sizeof commId.internal));
+        if (name.rfind(id_prefix, 0) != 0)
+            return SIM_REFUSE(ncclInvalidArgument, "the id is not from ncclGetUniqueId");
+        if (rank < 0 || rank >= nranks)
+            return SIM_REFUSE(ncclInvalidArgument, "there is no rank %d among %d", rank, nranks);
+        if (sticky_error)
+            return ncclUnhandledCudaError;
+        ncclComm_t created = *comm = new ncclComm(name, rank, nranks);
+        created->status = created->greet();
+        if (created->status)
+            return created->status;
+        start_job(*created, [created] { return created->check_greetings(); });
+        return ncclSuccess;
+    });
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError) {
+    return gate(__func__, [&] {
+        if (!check_communicator(comm))
+            return ncclInvalidArgument;
+        advance();
+        if (comm->status == ncclInProgress && comm->polls_before_job > 0)
+            comm->polls_before_job--;
+        else if (comm->status == ncclInProgress)
+            comm->status = comm->job();
+        *asyncError = comm->status;
+        return ncclSuccess;
+    });
+}
+
+ncclResult_t ncclCommFinalize(ncclComm_t comm) {
+    return grouped_call(__func__, [&] {
+        if (ncclResult_t result = check_ready(comm))
+            return result;
+        if (std::exchange(comm->finalized, true))
+            return SIM_REFUSE(ncclInvalidArgument, "the communicator has been finalized");
+        start_job(*comm, [comm] {
+            advance(comm->end());
+            return comm->end().passed() ? ncclSuccess : ncclInProgress;
+        });
+        return ncclSuccess;
+    });
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t comm) {
+    return grouped_call(__func__, [&] {
+        if (ncclResult_t result = check_ready(comm))
+            return result;
+        wait_for(comm->end());
+        delete comm;
+        return ncclSuccess;
+    });
+}
+
+// The flag rises now, and the group's end waits for the work. That hangs if the work is queued behind a
+// collective of a communicator which has not been aborted.
+ncclResult_t ncclCommAbort(ncclComm_t comm) {
+    return grouped_call(__func__, [&] {
+        if (!comm)
+            return ncclSuccess;
+        if (!check_communicator(comm) || std::exchange(comm->aborted, true))
+            return ncclInvalidArgument;
+        group.aborted.push_back(comm);
+        return ncclSuccess;
+    });
+}
+
+ncclResult_t ncclGroupStart() {
+    return gate(__func__, [] {
+        group.depth++;
+        return ncclSuccess;
+    });
+}
+
+ncclResult_t ncclGroupEnd() {
+    return gate(__func__, [] {
+        return group.depth > 0 ? end_group() : SIM_REFUSE(ncclInvalidUsage, "no group has been started");
+    });
+}
+
+ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                           ncclRedOp_t op, ncclComm_t comm, cudaStream_t stream) {
+    return submit(__func__, {OLK_SIM_ALL_REDUCE, sendbuff, recvbuff, count, datatype, op, 0}, comm, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void *sendbuff, void *recvbuff, size_t recvcount,
+                               ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
+                               cudaStream_t stream) {
+    return submit(__func__, {OLK_SIM_REDUCE_SCATTER, sendbuff, recvbuff, recvcount, datatype, op, 0}, comm,
+                  stream);
+}
+
+ncclResult_t ncclAllGather(const void *sendbuff, void *recvbuff, size_t sendcount, ncclDataType_t datatype,
+                           ncclComm_t comm, cudaStream_t stream) {
+    return submit(__func__, {OLK_SIM_ALL_GATHER, sendbuff, recvbuff, sendcount, datatype, ncclSum, 0}, comm,
+                  stream);
+}
+
+ncclResult_t ncclBroadcast(const void *sendbuff, void *recvbuff, size_t count, ncclDataType_t datatype,
+                           int root, ncclComm_t comm, cudaStream_t stream) {
+    return submit(__func__, {OLK_SIM_BROADCAST, sendbuff, recvbuff, count, datatype, ncclSum, root}, comm,
+                  stream);
+}
+
+ncclResult_t ncclSend(const void *sendbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+    return submit(__func__, {OLK_SIM_SEND, sendbuff, nullptr, count, datatype, ncclSum, peer}, comm, stream);
+}
+
+ncclResult_t ncclRecv(void *recvbuff, size_t count, ncclDataType_t datatype, int peer, ncclComm_t comm,
+                      cudaStream_t stream) {
+    return submit(__func__, {OLK_SIM_RECEIVE, nullptr, recvbuff, count, datatype, ncclSum, peer}, comm,
+                  stream);
+}
+
+const char *ncclGetErrorString(ncclResult_t result) {
+    switch (result) {
+    case ncclSuccess:
+        return "no error";
+    case ncclUnhandledCudaError:
+        return "unhandled cuda error";
+    case ncclInvalidArgument:
+        return "invalid argument";
+    case ncclInvalidUsage:
+        return "invalid usage";
+    case ncclInProgress:
+        return "NCCL operation in progress";
+    default:
+        return "unknown result code";
+    }
+}
+
+const char *ncclGetLastError(ncclComm_t /* comm */) {
+    return gate(__func__, latest_complaint);
+}

@@ -1,0 +1,55 @@
+/* What a test can ask the simulator: dlopen the plug-in that OARLOCK_CUDA_PLUGIN names, and dlsym
+ * OLK_SIM_PROBE. The real plug-in has no such symbol. */
+#ifndef OLK_TESTS_SIM_PROBE_H
+#define OLK_TESTS_SIM_PROBE_H
+
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum olk_sim_work {
+    OLK_SIM_KERNEL,
+    OLK_SIM_MATMUL,
+    OLK_SIM_COPY,
+    OLK_SIM_MEMSET,
+    OLK_SIM_EVENT_RECORD,
+    OLK_SIM_EVENT_WAIT,
+    OLK_SIM_ALL_REDUCE,
+    OLK_SIM_REDUCE_SCATTER,
+    OLK_SIM_ALL_GATHER,
+    OLK_SIM_BROADCAST,
+    OLK_SIM_SEND,
+    OLK_SIM_RECEIVE
+} olk_sim_work;
+
+typedef struct olk_sim_entry {
+    olk_sim_work work;
+    int stream;       /* numbered from 0, in the order of their creation in this process */
+    int other_stream; /* for an event wait, where the event was recorded; otherwise -1 */
+} olk_sim_entry;
+
+typedef struct olk_sim_record {
+    int64_t calls;            /* to any of the three libraries */
+    int64_t allocations;      /* of device or pinned memory */
+    int64_t launches;         /* kernels and matmuls */
+    int64_t host_waits;       /* times that the host asked about work which it had not yet seen finish */
+    const olk_sim_entry *log; /* what was enqueued, in order; valid until the next `start` */
+    int64_t log_length;
+} olk_sim_record;
+
+typedef struct olk_sim_probe {
+    void (*start)(void);
+    olk_sim_record (*stop)(void);    /* what has happened since `start` */
+    int64_t (*live_resources)(void); /* allocations, streams, events, descriptors and communicators */
+} olk_sim_probe;
+
+#define OLK_SIM_PROBE "olk_sim_probe_table"
+__attribute__((visibility("default"))) extern const olk_sim_probe olk_sim_probe_table;
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

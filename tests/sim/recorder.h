@@ -1,0 +1,20 @@
+// The counters and the log behind probe.h.
+#pragma once
+
+#include "tests/sim/probe.h"
+
+namespace sim {
+
+extern olk_sim_record counters;
+
+void log_work(olk_sim_work work, int stream, int other_stream = -1);
+
+// A member of everything that the caller must free.
+struct Resource {
+    Resource();
+    Resource(const Resource &);
+    Resource &operator=(const Resource &) = default;
+    ~Resource();
+};
+
+} // namespace sim

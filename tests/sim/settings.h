@@ -1,0 +1,19 @@
+// What the environment asks of the simulator.
+#pragma once
+
+#include <cstdint>
+
+namespace sim {
+
+enum class Order {
+    eager,  // work runs as soon as it is enqueued
+    late,   // only the work that the host or another rank is waiting for runs
+    newest, // once something is awaited, the stream with the newest work goes first
+    random
+};
+
+Order order();            // OARLOCK_SIM_ORDER
+uint64_t random_number(); // seeded by OARLOCK_SIM_SEED
+int device_count();       // OARLOCK_SIM_DEVICES
+
+} // namespace sim
