@@ -74,6 +74,14 @@ struct pair_mask {
     unsigned bits = 0;
 
     __device__ pair_mask(const olk_attention_args &args, tile_place queries, tile_place keys) {
+        /* Most tiles have no masked pair, and their two far corners show it. */
+        constexpr int LAST = Tiling::TOKENS - 1;
+        if (!args.documents && sees(args, queries.row, queries.first, keys.first + LAST) &&
+            sees(args, queries.row, queries.first + LAST, keys.first)) {
+            bits = ~0u;
+            return;
+        }
+        NO_UNROLL
         for (int pair = 0; pair < Tiling::SHARE * Tiling::SHARE; pair++) {
             int own = Tiling::own_token(pair / Tiling::SHARE),
                 other = Tiling::other_token(pair % Tiling::SHARE);
@@ -249,6 +257,7 @@ static __device__ void find_deltas(backward_tiles<Tiling> &tiles, const olk_atte
                                    tile_place queries, float *deltas) {
     Tiling::load(tiles.value, query_span(args, args.out, queries));
     __syncthreads();
+    NO_UNROLL
     for (int i = 0; i < Tiling::SHARE; i++) {
         float delta = Tiling::token_dot(tiles.d_out, tiles.value, i, (int)args.width);
         int token = Tiling::own_token(i);

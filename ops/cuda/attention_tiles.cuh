@@ -31,6 +31,38 @@ struct token_span {
     }
 };
 
+/* A tile of any tiling. */
+struct tile_view {
+    void *values;
+    int tokens, pitch;
+};
+
+template <class Packet, bool inward>
+static __device__ void move_packets(tile_view tile, const token_span &span) {
+    int packets = (span.width + 3) / 4 * 4 / Packet::size;
+    for (int i = (int)threadIdx.x; i < tile.tokens * packets; i += (int)blockDim.x) {
+        int token = i / packets, column = i % packets * Packet::size;
+        bool exists = token < span.count && column < span.width;
+        int64_t in_span = token * span.stride + column, in_tile = token * tile.pitch + column;
+        if constexpr (inward)
+            Packet::f32::store(tile.values, in_tile,
+                               exists ? Packet::load(span.data, in_span) : typename Packet::values{});
+        else if (exists)
+            Packet::store(const_cast<char *>(span.data), in_span, Packet::f32::load(tile.values, in_tile));
+    }
+}
+
+/* Between global and shared memory. Out of line, one copy serves every kernel, and no kernel has a dtype. */
+template <bool inward>
+static __device__ __attribute__((noinline)) void move_tile(tile_view tile, token_span span) {
+    if (span.dtype == OLK_BF16)
+        span.has_runs_of(8) ? move_packets<packet<uint16_t, 8>, inward>(tile, span)
+                            : move_packets<packet<uint16_t, 1>, inward>(tile, span);
+    else
+        span.has_runs_of(4) ? move_packets<packet<float, 4>, inward>(tile, span)
+                            : move_packets<packet<float, 1>, inward>(tile, span);
+}
+
 /* A block is SIDE by SIDE threads, and a tile is SIDE * SHARE tokens of up to MAX_WIDTH f32 values. Thread
  * (y, x) owns a tile's tokens y + i * SIDE, for i below SHARE. For each it holds, in registers, its scores
  * against the other tile's tokens x + j * SIDE, and every SIDE-th quad of its result from the x-th. The
@@ -58,36 +90,9 @@ struct tiling {
         return (int)threadIdx.x % SIDE + c * SIDE;
     }
 
-    template <class Packet>
-    static __device__ void load_packets(token_tile &tile, const token_span &span) {
-        int packets = (span.width + 3) / 4 * 4 / Packet::size;
-        for (int i = (int)threadIdx.x; i < TOKENS * packets; i += THREADS) {
-            int token = i / packets, column = i % packets * Packet::size;
-            typename Packet::values x = {};
-            if (token < span.count && column < span.width)
-                x = Packet::load(span.data, token * span.stride + column);
-            Packet::f32::store(tile[token], column, x);
-        }
-    }
-
     /* Fills up the last quad, and tokens past the sequence's end, with zeros. Later quads are not touched. */
     static __device__ void load(token_tile &tile, const token_span &span) {
-        if (span.dtype == OLK_BF16)
-            span.has_runs_of(8) ? load_packets<packet<uint16_t, 8>>(tile, span)
-                                : load_packets<packet<uint16_t, 1>>(tile, span);
-        else
-            span.has_runs_of(4) ? load_packets<packet<float, 4>>(tile, span)
-                                : load_packets<packet<float, 1>>(tile, span);
-    }
-
-    template <class Packet>
-    static __device__ void store_packets(const token_span &span, const token_tile &tile) {
-        int packets = span.width / Packet::size;
-        for (int i = (int)threadIdx.x; i < TOKENS * packets && i / packets < span.count; i += THREADS) {
-            int token = i / packets, column = i % packets * Packet::size;
-            Packet::store(const_cast<char *>(span.data), token * span.stride + column,
-                          Packet::f32::load(tile[token], column));
-        }
+        move_tile<true>({tile, TOKENS, sizeof tile[0] / sizeof(float)}, span);
     }
 
     /* Writes the block's results by way of `staging`, whose old contents other threads may still be reading.
@@ -101,12 +106,7 @@ struct tiling {
                 staging[own_token(i)][own_quad(c)] = sums[i][c];
         }
         __syncthreads();
-        if (span.dtype == OLK_BF16)
-            span.has_runs_of(8) ? store_packets<packet<uint16_t, 8>>(span, staging)
-                                : store_packets<packet<uint16_t, 1>>(span, staging);
-        else
-            span.has_runs_of(4) ? store_packets<packet<float, 4>>(span, staging)
-                                : store_packets<packet<float, 1>>(span, staging);
+        move_tile<false>({staging, TOKENS, sizeof staging[0] / sizeof(float)}, span);
         __syncthreads();
     }
 
@@ -125,6 +125,7 @@ struct tiling {
     /* dots[i][j] += own[own_token(i)] . other[other_token(j)] */
     static __device__ void add_dots(per_pair &dots, const token_tile &own, const token_tile &other,
                                     int width) {
+        NO_UNROLL
         for (int q = 0; q * 4 < width; q++) {
             quad others[SHARE];
             UNROLL
@@ -157,6 +158,7 @@ struct tiling {
                                         const token_tile &other, const token_span &span) {
         share_weights(exchange, weights);
         int tokens = (int)olk_clamp(span.count, 0, TOKENS);
+        NO_UNROLL
         for (int q = 0; q * 4 < tokens; q++) {
             quad factors[SHARE];
             UNROLL
@@ -189,6 +191,7 @@ struct tiling {
     /* The dot product of the same own token in two tiles. */
     static __device__ float token_dot(const token_tile &a, const token_tile &b, int i, int width) {
         float sum = 0;
+        NO_UNROLL
         for (int c = 0; own_quad(c) * 4 < width; c++)
             add_dot(sum, a[own_token(i)][own_quad(c)], b[own_token(i)][own_quad(c)]);
         return across_lanes<sum_of, SIDE>(sum);

@@ -26,12 +26,14 @@ __device__ T *dynamic_shared() {
 }
 
 #define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
 
 #else
 
 #include "tests/sim/device_language.h"
 
 #define UNROLL
+#define NO_UNROLL
 
 #endif
 

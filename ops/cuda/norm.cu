@@ -26,7 +26,8 @@ static __global__ void norm_kernel(olk_norm_args args) {
             if (args.means)
                 args.means[row] = mean;
         }
-        for (int64_t i = lane_index() * Packet::size; i < args.width; i += WARP * Packet::size) {
+        NO_UNROLL /* unrolled, nvcc splits the stores */
+            for (int64_t i = lane_index() * Packet::size; i < args.width; i += WARP * Packet::size) {
             auto x = Packet::load(args.input, start + i), weight = Packet::load(args.weight, i);
             auto bias = args.bias ? Packet::load(args.bias, i) : typename Packet::values{};
             UNROLL
