@@ -10,7 +10,7 @@
 constexpr int WARP = 32;
 constexpr unsigned WHOLE_WARP = 0xffffffffu;
 constexpr int BLOCK = 256;
-constexpr int64_t MAX_BLOCKS = 1 << 16;
+constexpr int64_t MAX_BLOCKS = 8192; /* fills the largest GPU several times over */
 
 static inline __host__ __device__ int64_t divide_up(int64_t count, int64_t size) {
     return (count + size - 1) / size;

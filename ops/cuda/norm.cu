@@ -26,8 +26,9 @@ static __global__ void norm_kernel(olk_norm_args args) {
             if (args.means)
                 args.means[row] = mean;
         }
-        NO_UNROLL /* unrolled, nvcc splits the stores */
-            for (int64_t i = lane_index() * Packet::size; i < args.width; i += WARP * Packet::size) {
+        /* If nvcc unrolls this, it also splits the 16-byte stores. */
+        NO_UNROLL
+        for (int64_t i = lane_index() * Packet::size; i < args.width; i += WARP * Packet::size) {
             auto x = Packet::load(args.input, start + i), weight = Packet::load(args.weight, i);
             auto bias = args.bias ? Packet::load(args.bias, i) : typename Packet::values{};
             UNROLL

@@ -61,7 +61,8 @@ static __global__ void add_block_sums_kernel(double *total, const double *block_
 static grid_shape sum_squares_shape(int64_t count) {
     constexpr int VALUES_A_THREAD = 32, MAX_SUMS = 1024;
     grid_shape shape = thread_each(divide_up(count, VALUES_A_THREAD));
-    return {olk_clamp(olk_clamp(shape.blocks, 1, MAX_SUMS), 1, MAX_BLOCKS), shape.threads};
+    static_assert(MAX_SUMS <= MAX_BLOCKS, "every block that is counted here must run");
+    return {olk_clamp(shape.blocks, 1, MAX_SUMS), shape.threads};
 }
 
 size_t olk_cuda_sum_squares_scratch(const olk_device *, const olk_sum_squares_args *args) {
