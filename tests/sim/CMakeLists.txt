@@ -31,3 +31,11 @@ if(OARLOCK_CUDA_SOURCES)
   # Like a driver, the simulator keeps its state and its thread until the process ends.
   target_link_options(oarlock_cuda_sim PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
 endif()
+
+add_executable(test_planted_bugs planted/kernels.cpp planted/main.cpp planted/matmul.cpp planted/nccl.cpp
+                                 planted/runtime.cpp)
+set_target_properties(test_planted_bugs PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+target_link_libraries(test_planted_bugs PRIVATE cuda_simulator PkgConfig::cmocka)
+# It tries every order itself.
+add_test(NAME sim.planted_bugs COMMAND test_planted_bugs)
+set_tests_properties(sim.planted_bugs PROPERTIES LABELS "sim;quick" TIMEOUT 120)
