@@ -153,20 +153,22 @@ OLK_SCALAR float olk_exp(float x) {
 #ifdef __CUDA_ARCH__
     return x < -87.0f ? 0.0f : expf(x > 88.0f ? 88.0f : x);
 #else
-    float bounded = x < -87.0f ? -87.0f : x;
-    bounded = bounded > 88.0f ? 88.0f : bounded;
-    /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits. */
-    float shifted = bounded * 1.44269504f + 12582912.0f, power = shifted - 12582912.0f;
-    float r = bounded - power * 0.693359375f + power * 2.12194440e-4f;
-    float tail = 1.0f / 24 + r * (1.0f / 120 + r * (1.0f / 720 + r * (1.0f / 5040)));
-    float series = 1.0f + r * (1.0f + r * (0.5f + r * (1.0f / 6 + r * tail)));
-    float result = series * olk_bits_float((olk_float_bits(shifted) + 127u) << 23);
+    float bounded = x > 88.0f ? 88.0f : x;
+    /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits, here with the exponent's bias. */
+    float shifted = bounded * 1.44269504f + 12583039.0f, power = shifted - 12583039.0f;
+    float r = bounded - power * 0.693359375f + power * 2.12194440e-4f, s = r * r;
+    /* A minimax fit for |r| <= log(2) / 2, grouped so that its steps overlap. */
+    float tail =
+        0.499999934f + r * 0.166665205f + s * (0.0416683899f + r * 0.00836873838f + s * 0.001381457f);
+    float series = 1.0f + (r + s * tail);
+    float result = series * olk_bits_float(olk_float_bits(shifted) << 23);
     return x < -87.0f ? 0.0f : result;
 #endif
 }
 
 OLK_SCALAR float olk_sigmoid(float x) {
-    return 1.0f / (1.0f + olk_exp(-x));
+    /* Exactly 0 far out, where olk_exp stops growing and the quotient would be subnormal. */
+    return (x < -87.0f ? 0.0f : 1.0f) / (1.0f + olk_exp(-x));
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u); 1.5957691 is 2 sqrt(2 / pi). */
@@ -180,11 +182,25 @@ OLK_SCALAR float olk_gelu_tanh_value(float x) {
 
 OLK_SCALAR float olk_gelu_tanh_slope(float x) {
     float gate = olk_gelu_tanh_gate(x);
-    return gate + x * gate * (1.0f - gate) * 1.5957691216f * (1.0f + 3 * 0.044715f * x * x);
+    /* In this order, a huge x meets the zero before it can overflow. */
+    float bend = x * gate * (1.0f - gate) * 1.5957691216f;
+    return gate + bend + bend * x * x * (3 * 0.044715f);
 }
 
+/* Within 3e-7 of the true value, and within 1e-5 of it in proportion down to -12. */
 OLK_SCALAR float olk_normal_cdf(float x) {
+#ifdef __CUDA_ARCH__
     return 0.5f * erfcf(-0.70710678f * x);
+#else
+    /* erfcf would not vectorise. This is a minimax fit of the tail's ratio to exp(-x^2 / 2). */
+    float t = 1.0f / (1.0f + 0.25f * fabsf(x));
+    float high =
+        0.209821761f + t * (-0.217129339f + t * (0.305802193f + t * (-0.157397531f + t * 0.026650338f)));
+    float ratio =
+        t * (0.0998060459f + t * (0.0983783444f + t * (0.104691125f + t * (0.0293770384f + t * high))));
+    float tail = ratio * olk_exp(-0.5f * x * x);
+    return x < 0 ? tail : 1.0f - tail;
+#endif
 }
 
 OLK_SCALAR float olk_gelu_value(float x) {
@@ -242,6 +258,9 @@ typedef struct olk_random_words {
 OLK_SCALAR olk_random_words olk_philox(uint64_t key, uint64_t high, uint64_t low) {
     uint32_t a = (uint32_t)low, b = (uint32_t)(low >> 32), c = (uint32_t)high, d = (uint32_t)(high >> 32);
     uint32_t key_low = (uint32_t)key, key_high = (uint32_t)(key >> 32);
+#if defined(__GNUC__) && !defined(__CUDACC__)
+#pragma GCC unroll 10 /* so that a loop over counters vectorises */
+#endif
     for (int round = 0; round < 10; round++) {
         uint64_t first = (uint64_t)0xd2511f53u * a, second = (uint64_t)0xcd9e8d57u * c;
         a = (uint32_t)(second >> 32) ^ b ^ key_low;

@@ -15,7 +15,7 @@ function(oarlock_cpu_kernels isa lanes)
   target_compile_options(oarlock_cpu_${isa} PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math ${ARGN})
 endfunction()
 
-target_sources(oarlock_objects PRIVATE dispatch.c threads.c onednn_absent.c)
+target_sources(oarlock_objects PRIVATE dispatch.c threads.c)
 
 set(isas baseline)
 oarlock_cpu_kernels(baseline 4)
@@ -30,3 +30,31 @@ endif()
 foreach(isa IN LISTS isas)
   target_sources(oarlock_objects INTERFACE $<TARGET_OBJECTS:oarlock_cpu_${isa}>)
 endforeach()
+
+# Not find_package: Debian's dnnl-config.cmake stops the configuration where OpenCL's headers are missing.
+set(OARLOCK_HAS_ONEDNN OFF CACHE INTERNAL "")
+if(OARLOCK_ONEDNN AND avx512 IN_LIST isas)
+  find_path(ONEDNN_INCLUDE_DIR oneapi/dnnl/dnnl.h)
+  find_library(ONEDNN_LIBRARY dnnl)
+  if(ONEDNN_INCLUDE_DIR AND ONEDNN_LIBRARY)
+    # With another runtime it would choose its own number of threads.
+    file(STRINGS ${ONEDNN_INCLUDE_DIR}/oneapi/dnnl/dnnl_config.h uses_openmp
+         REGEX "^#define DNNL_CPU_RUNTIME DNNL_RUNTIME_OMP")
+    if(uses_openmp)
+      set(OARLOCK_HAS_ONEDNN ON CACHE INTERNAL "")
+    endif()
+  endif()
+endif()
+
+if(OARLOCK_HAS_ONEDNN)
+  target_sources(oarlock_objects PRIVATE onednn.c onednn_plan.c)
+  target_include_directories(oarlock_objects SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
+  target_link_libraries(oarlock_objects PUBLIC ${ONEDNN_LIBRARY})
+else()
+  target_sources(oarlock_objects PRIVATE onednn_absent.c)
+  if(avx512 IN_LIST isas)
+    message(STATUS "Left out: oneDNN, which is turned off, or was not found in its OpenMP build. Matmuls will not "
+                   "use the bf16 instructions of AVX-512 or AMX, which are twice as fast as f32 or more. "
+                   "Processors without AVX-512 lose nothing.")
+  endif()
+endif()

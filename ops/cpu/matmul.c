@@ -23,7 +23,9 @@ typedef struct patch {
 /* A run of k, and packed copies of the operands over it. */
 typedef struct slice {
     int64_t first, depth;
-    float *a, *b;
+    const float *a;
+    int64_t a_stride; /* for each row of a strip */
+    float *b;
 } slice;
 
 /* The size of the fewest equal parts, in whole units, that are within `limit`. */
@@ -31,40 +33,75 @@ static int64_t even_part(int64_t count, int64_t limit, int64_t unit) {
     return olk_whole_blocks(olk_blocks_in(count, olk_blocks_in(count, limit)), unit);
 }
 
-/* Each strip of TILE_ROWS rows becomes contiguous, and keeps the orientation that it had. */
-static void pack_a(const olk_matmul_args *args, const patch *part, const slice *run) {
-    if (!args->transpose_a) {
-        block rows = {args->dtype,    args->a,    part->top * args->a_stride + run->first,
-                      args->a_stride, part->rows, run->depth};
-        pack(run->a, run->depth, run->depth, rows);
-        return;
+/* The part of an operand, as it is stored, that has `count` of c's rows or columns from `first`. */
+static block operand_block(olk_dtype dtype, const void *array, int64_t stride, bool k_is_outer, int64_t first,
+                           int64_t count, const slice *run) {
+    return k_is_outer ? (block){dtype, array, run->first * stride + first, stride, run->depth, count}
+                      : (block){dtype, array, first * stride + run->first, stride, count, run->depth};
+}
+
+/* Cuts `from` into panels of [from.rows, width], the last one padded with zeros. It takes several rows at a
+ * time so that it writes whole cache lines, and is inlined with a constant `width` so that each copy is a few
+ * moves. */
+INLINE void pack_panels(float *to, block from, int64_t width) {
+    enum {
+        ROWS_AT_ONCE = 8,
+        COLUMNS_AT_ONCE = 384
+    };
+    float buffers[ROWS_AT_ONCE][COLUMNS_AT_ONCE];
+    int64_t whole = from.columns / width * width;
+    for (int64_t top = 0; top < from.rows; top += ROWS_AT_ONCE) {
+        int64_t count = olk_least(ROWS_AT_ONCE, from.rows - top);
+        for (int64_t left = 0; left < whole; left += COLUMNS_AT_ONCE) {
+            int64_t span = olk_least(COLUMNS_AT_ONCE, whole - left);
+            const float *rows[ROWS_AT_ONCE];
+            for (int64_t i = 0; i < count; i++) {
+                if (whole <= COLUMNS_AT_ONCE)
+                    prefetch_ahead(from, top + i);
+                rows[i] = input_floats(buffers[i], from.dtype, from.array,
+                                       from.first + (top + i) * from.stride + left, span);
+            }
+            for (int64_t column = 0; column < span; column += width)
+                for (int64_t i = 0; i < count; i++)
+                    memcpy(to + (left + column) * from.rows + (top + i) * width, rows[i] + column,
+                           width * sizeof(float));
+        }
     }
-    float buffer[PATCH_ROWS];
-    for (int64_t step = 0; step < run->depth; step++) {
-        const float *values = input_floats(buffer, args->dtype, args->a,
-                                           (run->first + step) * args->a_stride + part->top, part->rows);
-        float *to = run->a + step * TILE_ROWS;
-        int64_t row = 0;
-        for (; row + TILE_ROWS <= part->rows; row += TILE_ROWS)
-            memcpy(to + row * run->depth, values + row, TILE_ROWS * sizeof(float));
-        if (row < part->rows)
-            memcpy(to + row * run->depth, values + row, (part->rows - row) * sizeof(float));
-    }
+    from.first += whole;
+    from.columns -= whole;
+    if (from.columns)
+        pack(to + whole * from.rows, width, width, from);
+}
+
+static bool packs_a(const olk_matmul_args *args) {
+    return args->transpose_a || args->dtype != OLK_F32;
+}
+
+/* Sets where the tiles find a: a strip of TILE_ROWS rows is contiguous, unless a can be read where it lies.
+ */
+static void pack_a(const olk_matmul_args *args, const patch *part, slice *run, float *scratch) {
+    block from =
+        operand_block(args->dtype, args->a, args->a_stride, args->transpose_a, part->top, part->rows, run);
+    run->a = packs_a(args) ? scratch : (const float *)args->a + from.first;
+    run->a_stride = packs_a(args) ? run->depth : from.stride;
+    if (args->transpose_a)
+        pack_panels(scratch, from, TILE_ROWS);
+    else if (packs_a(args))
+        pack(scratch, run->depth, run->depth, from);
 }
 
 /* Into panels of [depth, TILE_COLUMNS]. */
 static void pack_b(const olk_matmul_args *args, int64_t left, int64_t columns, const slice *run) {
+    if (!args->transpose_b) {
+        pack_panels(run->b, operand_block(args->dtype, args->b, args->b_stride, true, left, columns, run),
+                    TILE_COLUMNS);
+        return;
+    }
     for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
-        float *panel = run->b + column * run->depth;
-        int64_t width = olk_least(TILE_COLUMNS, columns - column), stride = args->b_stride;
-        if (args->transpose_b)
-            pack_transposed(panel, TILE_COLUMNS, TILE_COLUMNS,
-                            (block){args->dtype, args->b, (left + column) * stride + run->first, stride,
-                                    width, run->depth});
-        else
-            pack(panel, TILE_COLUMNS, TILE_COLUMNS,
-                 (block){args->dtype, args->b, run->first * stride + left + column, stride, run->depth,
-                         width});
+        int64_t width = olk_least(TILE_COLUMNS, columns - column);
+        pack_transposed(
+            run->b + column * run->depth, TILE_COLUMNS, TILE_COLUMNS,
+            operand_block(args->dtype, args->b, args->b_stride, false, left + column, width, run));
     }
 }
 
@@ -97,14 +134,14 @@ static void multiply_packed(const olk_matmul_args *args, const patch *part, cons
                              .k = run->depth,
                              .c_stride = part->stride,
                              .b_stride = TILE_COLUMNS,
-                             .a_stride = args->transpose_a ? 1 : run->depth,
+                             .a_stride = args->transpose_a ? 1 : run->a_stride,
                              .a_step = args->transpose_a ? TILE_ROWS : 1,
                              .b_panel_stride = run->depth * TILE_COLUMNS,
                              .accumulate = !first || args->accumulate || args->bias};
     for (int64_t row = 0; row < part->rows; row += TILE_ROWS) {
         int64_t left = part->left + column, at = (part->top + row) * args->c_stride + left;
         product.c = part->sums + row * part->stride + column;
-        product.a = run->a + row * run->depth;
+        product.a = run->a + row * run->a_stride;
         product.m = olk_least(TILE_ROWS, part->rows - row);
         if (first && args->bias)
             pack(product.c, part->stride, columns,
@@ -131,7 +168,8 @@ static int64_t sums_floats(const olk_matmul_args *args) {
 }
 
 static int64_t packed_a_floats(const olk_matmul_args *args) {
-    return olk_least(args->k, BLOCK_DEPTH) * olk_whole_blocks(olk_least(args->m, PATCH_ROWS), TILE_ROWS);
+    int64_t rows = packs_a(args) ? olk_whole_blocks(olk_least(args->m, PATCH_ROWS), TILE_ROWS) : 0;
+    return olk_least(args->k, BLOCK_DEPTH) * rows;
 }
 
 static void multiply_patch(const olk_matmul_args *args, patch part, float *scratch) {
@@ -142,8 +180,8 @@ static void multiply_patch(const olk_matmul_args *args, patch part, float *scrat
     int64_t depth = even_part(args->k, BLOCK_DEPTH, 1),
             width = even_part(part.columns, BLOCK_COLUMNS, TILE_COLUMNS);
     for (int64_t first = 0; first < args->k; first += depth) {
-        slice run = {first, olk_least(depth, args->k - first), sums + sums_floats(args), scratch};
-        pack_a(args, &part, &run);
+        slice run = {.first = first, .depth = olk_least(depth, args->k - first), .b = scratch};
+        pack_a(args, &part, &run, sums + sums_floats(args));
         for (int64_t column = 0; column < part.columns; column += width) {
             int64_t columns = olk_least(width, part.columns - column);
             pack_b(args, part.left + column, columns, &run);
@@ -182,9 +220,17 @@ size_t ISA(matmul_scratch)(const olk_device *device, const olk_matmul_args *args
     return olk_work_scratch(device, matmul_work(args));
 }
 
+/* Up to AVX2 the packed matmul keeps pace with oneDNN's, which also allocates in every call. Thin shapes, as
+ * in generation, change too often to be worth compiling for. */
+static bool suits_onednn(const olk_matmul_args *args) {
+    if (olk_least(args->k, olk_least(args->m, args->n)) < 16)
+        return false;
+    return OLK_LANES == 16 && (args->dtype == OLK_F32 || olk_onednn_fast_bf16());
+}
+
 olk_result ISA(matmul)(olk_device *device, const olk_matmul_args *args, void *scratch) {
-    bool taken;
-    olk_result result = olk_onednn_matmul(device, args, &taken);
+    bool taken = false;
+    olk_result result = suits_onednn(args) ? olk_onednn_matmul(device, args, &taken) : OLK_DONE;
     if (result == OLK_DONE && !taken)
         olk_work_run(device, matmul_work(args), multiply_share, args, scratch);
     return result;

@@ -5,28 +5,30 @@
 #define UNROLLED _Pragma("GCC unroll 8")
 
 /* Inlined with constant `rows` and `vectors`, so that the sums stay in registers. */
-INLINE void multiply_tile(const block_product *product, float *c, const float *a, const float *b, int rows,
-                          int vectors) {
-    int64_t a_stride = product->a_stride, a_step = product->a_step;
-    int64_t b_stride = product->b_stride, c_stride = product->c_stride;
+INLINE void multiply_tile(const block_product *product, float *c, const float *a, const float *b,
+                          int64_t rows, int64_t vectors) {
+    int64_t a_stride = product->a_stride, a_step = product->a_step, b_stride = product->b_stride;
     vector sums[TILE_ROWS][TILE_VECTORS];
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int j = 0; j < vectors; j++) {
+    UNROLLED for (int64_t i = 0; i < rows; i++) {
+        UNROLLED for (int64_t j = 0; j < vectors; j++) {
             sums[i][j] = (vector){0};
-            __builtin_prefetch(c + i * c_stride + j * OLK_LANES, 1);
+            __builtin_prefetch(c + i * product->c_stride + j * OLK_LANES, 1);
         }
     }
-#pragma GCC unroll 4
-    for (int64_t left = product->k; left > 0; left--, a += a_step, b += b_stride) {
-        UNROLLED for (int i = 0; i < rows; i++) {
-            UNROLLED for (int j = 0; j < vectors; j++) {
+    int64_t left = product->k;
+    do {
+        UNROLLED for (int64_t i = 0; i < rows; i++) {
+            UNROLLED for (int64_t j = 0; j < vectors; j++) {
                 sums[i][j] += a[i * a_stride] * *(const vector *)(b + j * OLK_LANES);
             }
         }
-    }
+        a += a_step;
+        b += b_stride;
+    } while (--left);
+    int64_t c_stride = product->c_stride;
     bool accumulate = product->accumulate;
-    UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int j = 0; j < vectors; j++) {
+    UNROLLED for (int64_t i = 0; i < rows; i++) {
+        UNROLLED for (int64_t j = 0; j < vectors; j++) {
             vector *out = (vector *)(c + i * c_stride + j * OLK_LANES);
             if (accumulate)
                 sums[i][j] += *out;
@@ -35,19 +37,38 @@ INLINE void multiply_tile(const block_product *product, float *c, const float *a
     }
 }
 
-/* `rows` rows of the product, from `top`. */
-INLINE void multiply_strip(const block_product *product, int64_t top, int rows) {
+/* A function for each shape of tile: inlined in the loops below, they would be short of registers. */
+typedef void tile_function(const block_product *product, float *c, const float *a, const float *b);
+#define DEFINE_TILE(name, rows, vectors)                                                                     \
+    static __attribute__((noinline)) void name(const block_product *product, float *c, const float *a,       \
+                                               const float *b) {                                             \
+        multiply_tile(product, c, a, b, rows, vectors);                                                      \
+    }
+
+/* A strip's tiles are TILE_VECTORS wide, then half that, and so on down to one vector. */
+#define DEFINE_STRIP(name, rows)                                                                             \
+    DEFINE_TILE(name##_whole, rows, TILE_VECTORS)                                                            \
+    DEFINE_TILE(name##_half, rows, TILE_VECTORS / 2)                                                         \
+    DEFINE_TILE(name##_single, rows, 1)                                                                      \
+    static tile_function *const name[] = {name##_whole, name##_half, name##_single};
+
+DEFINE_STRIP(full_strip, TILE_ROWS)
+DEFINE_STRIP(four_rows, 4)
+DEFINE_STRIP(one_row, 1)
+
+INLINE void multiply_strip(const block_product *product, int64_t top, tile_function *const *tiles) {
     float *c = product->c + top * product->c_stride;
     const float *a = product->a + top * product->a_stride;
     int64_t panel_stride = product->b_panel_stride ? product->b_panel_stride : TILE_COLUMNS;
     int64_t column = 0, b_at = 0;
     for (; column + TILE_COLUMNS <= product->n; column += TILE_COLUMNS, b_at += panel_stride)
-        multiply_tile(product, c + column, a, product->b + b_at, rows, TILE_VECTORS);
-    UNROLLED for (int vectors = TILE_VECTORS / 2; vectors > 0; vectors /= 2) {
-        if (column + vectors * OLK_LANES <= product->n) {
-            multiply_tile(product, c + column, a, product->b + b_at, rows, vectors);
-            column += vectors * OLK_LANES;
-            b_at += vectors * OLK_LANES;
+        tiles[0](product, c + column, a, product->b + b_at);
+    for (int64_t halvings = 1; column < product->n; halvings++) {
+        int64_t columns = TILE_COLUMNS >> halvings;
+        if (column + columns <= product->n) {
+            tiles[halvings](product, c + column, a, product->b + b_at);
+            column += columns;
+            b_at += columns;
         }
     }
 }
@@ -56,15 +77,16 @@ void multiply_blocks(const block_product *product) {
     int64_t top = 0, m = product->m;
     /* Two rows have too few sums to hide an addition's latency, so the last eight go as two fours. */
     for (; m - top >= TILE_ROWS && m - top != 8; top += TILE_ROWS)
-        multiply_strip(product, top, TILE_ROWS);
+        multiply_strip(product, top, full_strip);
     for (; m - top >= 4; top += 4)
-        multiply_strip(product, top, 4);
+        multiply_strip(product, top, four_rows);
     for (; top < m; top++)
-        multiply_strip(product, top, 1);
+        multiply_strip(product, top, one_row);
 }
 
 void pack(float *to, int64_t stride, int64_t padded_columns, block from) {
     for (int64_t row = 0; row < from.rows; row++, to += stride) {
+        prefetch_ahead(from, row);
         load_floats(to, from.dtype, from.array, from.first + row * from.stride, from.columns);
         if (padded_columns > from.columns)
             memset(to + from.columns, 0, (padded_columns - from.columns) * sizeof(float));
@@ -107,6 +129,8 @@ void pack_transposed(float *to, int64_t stride, int64_t padded_rows, block from)
             for (int i = 0; i < count; i++)
                 rows[i] = input_floats(buffers[i], from.dtype, from.array,
                                        from.first + (top + i) * from.stride + left, span);
+            for (int i = 0; i < count && left == 0; i++)
+                prefetch_ahead(from, top + i);
             if (count == 4)
                 transpose_four_rows(to + left * stride + top, stride, rows, span);
             else

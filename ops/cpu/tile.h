@@ -20,7 +20,7 @@
 #endif
 #define TILE_COLUMNS ((int64_t)TILE_VECTORS * OLK_LANES)
 
-/* c[m, n] = a[m, k] b[k, n], or c += a b. OLK_LANES divides n. */
+/* c[m, n] = a[m, k] b[k, n], or c += a b. OLK_LANES divides n, and k is above zero. */
 typedef struct block_product {
     float *c;
     const float *a, *b;
@@ -39,6 +39,21 @@ typedef struct block {
     const void *array;
     int64_t first, stride, rows, columns;
 } block;
+
+/* Asks for the row that a copy will soon reach. Rows are too short and far apart for the processor to guess.
+ */
+INLINE void prefetch_ahead(block from, int64_t row) {
+    enum {
+        ROWS_AHEAD = 8,
+        LINE_BYTES = 64
+    };
+    if (row + ROWS_AHEAD >= from.rows)
+        return;
+    int64_t size = from.dtype == OLK_F32 ? 4 : 2;
+    const char *start = (const char *)from.array + (from.first + (row + ROWS_AHEAD) * from.stride) * size;
+    for (int64_t at = 0; at < from.columns * size; at += LINE_BYTES)
+        __builtin_prefetch(start + at, 0, 2);
+}
 
 /* to[row * stride + column] = from[row, column], with zeros from there up to `padded_columns`. */
 void pack(float *to, int64_t stride, int64_t padded_columns, block from);
