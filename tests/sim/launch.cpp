@@ -15,8 +15,20 @@
 namespace sim {
 namespace {
 
-std::map<std::pair<int, const void *>, size_t> shared_limits; // by device and kernel
 char *dynamic_shared;
+
+struct Function {
+    size_t shared_limit = default_shared_bytes;
+};
+
+// A kernel is loaded on the current device when it is first named, and that waits for all queued work.
+Function &load(const void *kernel) {
+    static std::map<std::pair<int, const void *>, Function> loaded;
+    auto [entry, is_new] = loaded.try_emplace({host_thread().device, kernel});
+    if (is_new)
+        wait_for_device();
+    return entry->second;
+}
 
 // While it lives, a bad address in a kernel ends the block and not the process.
 class FaultCatcher {
@@ -116,8 +128,7 @@ cudaError_t check_launch(const Launch &launch, int device) {
         block.x * block.y * block.z > max_block_threads)
         return SIM_REFUSE(cudaErrorInvalidConfiguration, "cannot launch %u x %u x %u blocks of %u x %u x %u",
                           grid.x, grid.y, grid.z, block.x, block.y, block.z);
-    auto opt_in = shared_limits.find({device, launch.kernel});
-    size_t limit = opt_in == shared_limits.end() ? default_shared_bytes : opt_in->second;
+    size_t limit = load(launch.kernel).shared_limit;
     if (launch.shared_bytes > limit)
         return SIM_REFUSE(cudaErrorInvalidValue,
                           "%zu bytes of shared memory are over this kernel's limit, %zu", launch.shared_bytes,
@@ -151,6 +162,15 @@ void *dynamic_shared_memory() {
 
 using namespace sim;
 
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *attr, const void *func) {
+    return runtime_call(__func__, [&] {
+        *attr = {};
+        attr->maxThreadsPerBlock = max_block_threads;
+        attr->maxDynamicSharedSizeBytes = load(func).shared_limit;
+        return cudaSuccess;
+    });
+}
+
 cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int value) {
     return runtime_call(__func__, [&] {
         if (attr != cudaFuncAttributeMaxDynamicSharedMemorySize)
@@ -158,7 +178,7 @@ cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int v
         if (size_t(value) > max_shared_bytes)
             return SIM_REFUSE(cudaErrorInvalidValue, "%d bytes of shared memory are over the device's %zu",
                               value, max_shared_bytes);
-        shared_limits[{host_thread().device, func}] = value;
+        load(func).shared_limit = value;
         return cudaSuccess;
     });
 }
