@@ -1,0 +1,131 @@
+#include "comm/queue.h"
+
+#include <stdlib.h>
+
+#include "comm/comm.h"
+#include "runtime/wait.h"
+
+struct olk_request {
+    int64_t ticket;
+    olk_origin origin;
+    olk_channel *channel;
+    olk_transfer transfer;
+    olk_storage *held[2];
+    olk_event *inputs_ready, *finished;
+    bool started;
+    olk_request *next;
+};
+
+static olk_request *spare_request(const olk_call *call, olk_queue *queue) {
+    if (!queue->spare) {
+        queue->spare = olk_host_allocate(call, 1, sizeof(olk_request));
+        if (!queue->spare)
+            return NULL;
+    }
+    olk_request *request = queue->spare;
+    if ((!request->inputs_ready && !OLK_DEVICE(call, event_create, &request->inputs_ready)) ||
+        (!request->finished && !OLK_DEVICE(call, event_create, &request->finished)))
+        return NULL;
+    return request;
+}
+
+int64_t olk_post(const olk_call *call, olk_axis axis, const olk_transfer *transfer, olk_storage *sent,
+                 olk_storage *received) {
+    if (!olk_ok(call))
+        return 0;
+    olk_comm *comm = call->job->comm;
+    olk_queue *queue = &comm->queue;
+    if (!comm->tensors->of_group[axis]) /* meta has no peers to talk to */
+        return 0;
+    olk_request *request = spare_request(call, queue);
+    if (!request || !OLK_DEVICE(call, event_record, request->inputs_ready, OLK_STREAM_COMPUTE))
+        return 0;
+    queue->spare = request->next;
+    *request = (olk_request){.ticket = ++queue->posted,
+                             .origin = call->origin,
+                             .channel = comm->tensors->of_group[axis],
+                             .transfer = *transfer,
+                             .held = {sent, received},
+                             .inputs_ready = request->inputs_ready,
+                             .finished = request->finished};
+    olk_storage_retain(sent);
+    olk_storage_retain(received);
+    *(queue->first ? &queue->last->next : &queue->first) = request;
+    queue->last = request;
+    if (!queue->current)
+        queue->current = request;
+    olk_queue_advance(call->job);
+    return queue->posted;
+}
+
+static bool advance_request(olk_job *job, olk_request *request) {
+    const olk_channel_table *table = job->comm->tensors->table;
+    olk_call call = {.job = job, .origin = request->origin};
+    olk_result result;
+    if (request->started) {
+        result = table->poll(&job->device, request->channel);
+    } else {
+        if (!OLK_DEVICE(&call, stream_wait, OLK_STREAM_COMM, request->inputs_ready))
+            return false;
+        request->started = true;
+        result = table->start(&job->device, request->channel, &request->transfer);
+    }
+    return olk_check(&call, result) && result == OLK_DONE &&
+           OLK_DEVICE(&call, event_record, request->finished, OLK_STREAM_COMM);
+}
+
+void olk_queue_advance(olk_job *job) {
+    olk_comm *comm = job->comm;
+    olk_queue *queue = &comm->queue;
+    while (!job->failed && queue->current && advance_request(job, queue->current))
+        queue->current = queue->current->next;
+
+    /* A transfer that was enqueued can still fail, and only its channel would know. */
+    for (int i = 0; i < comm->tensors->count && !job->failed; i++) {
+        olk_channel *channel = comm->tensors->distinct[i];
+        if ((!queue->current || queue->current->channel != channel) &&
+            comm->tensors->table->poll(&job->device, channel) == OLK_FAILED)
+            olk_check(&(olk_call){.job = job, .origin = {.op = "an earlier collective"}}, OLK_FAILED);
+    }
+}
+
+static olk_result ticket_done(olk_job *job, void *ticket) {
+    const olk_request *current = job->comm->queue.current;
+    return !current || current->ticket > *(int64_t *)ticket ? OLK_DONE : OLK_PENDING;
+}
+
+static void retire_first(olk_job *job, olk_queue *queue) {
+    olk_request *request = queue->first;
+    queue->first = request->next;
+    olk_storage_release(job, request->held[0]);
+    olk_storage_release(job, request->held[1]);
+    request->next = queue->spare;
+    queue->spare = request;
+}
+
+bool olk_await(const olk_call *call, int64_t ticket) {
+    if (!olk_wait(call, ticket_done, &ticket))
+        return false;
+    olk_queue *queue = &call->job->comm->queue;
+    while (queue->first && queue->first->ticket <= ticket) {
+        if (!OLK_DEVICE(call, stream_wait, OLK_STREAM_COMPUTE, queue->first->finished))
+            return false;
+        retire_first(call->job, queue);
+    }
+    return true;
+}
+
+void olk_queue_close(olk_job *job) {
+    olk_queue *queue = &job->comm->queue;
+    queue->current = NULL;
+    while (queue->first)
+        retire_first(job, queue);
+    for (olk_request *request; (request = queue->spare);) {
+        queue->spare = request->next;
+        if (request->inputs_ready)
+            job->devices->event_destroy(&job->device, request->inputs_ready);
+        if (request->finished)
+            job->devices->event_destroy(&job->device, request->finished);
+        free(request);
+    }
+}

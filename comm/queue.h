@@ -1,0 +1,32 @@
+/* Transfers on the device, in the order in which they were posted. They advance between kernels and inside
+ * waits, on the communication stream, so that they overlap whatever is computed between posting and awaiting.
+ */
+#ifndef OLK_COMM_QUEUE_H
+#define OLK_COMM_QUEUE_H
+
+#include "comm/channel.h"
+#include "runtime/pool.h"
+
+typedef struct olk_request olk_request;
+
+typedef struct olk_queue {
+    olk_request *first, *last; /* posted, and not yet awaited */
+    olk_request *current;      /* the first that is not done */
+    olk_request *spare;
+    int64_t posted;
+} olk_queue;
+
+/* Posts a transfer, over an axis of several ranks, of what the compute stream has written so far. The
+ * storages, of which either may be NULL, hold its buffers. Returns a ticket for olk_await. */
+int64_t olk_post(const olk_call *call, olk_axis axis, const olk_transfer *transfer, olk_storage *sent,
+                 olk_storage *received);
+
+/* Orders the compute stream after that transfer and all those before it. */
+bool olk_await(const olk_call *call, int64_t ticket);
+
+void olk_queue_advance(olk_job *job);
+
+/* Once the channels are closed. */
+void olk_queue_close(olk_job *job);
+
+#endif

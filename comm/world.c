@@ -1,0 +1,105 @@
+/* The life of MPI in this process. */
+#include "comm/world.h"
+
+#include <mpi.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "comm/comm.h"
+
+static atomic_int open_jobs;
+
+void olk_world_count_job(int change) {
+    open_jobs += change;
+}
+
+/* With a job still open the other ranks may be anywhere, and MPI_Finalize would wait for them for ever.
+ * Leaving without it makes the launcher end them. */
+static void finalize_at_exit(void) {
+    int finalized;
+    MPI_Finalized(&finalized);
+    if (!finalized && open_jobs == 0)
+        MPI_Finalize();
+}
+
+static int number_in_environment(const char *name) {
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : 0;
+}
+
+/* Each launcher tells its tasks how many they are. MPI from another family ignores that, and every task then
+ * believes that it is the whole job. */
+static olk_status check_launcher(int *rank, olk_error *error) {
+    static const struct {
+        const char *size, *rank, *name;
+    } launchers[] = {
+        {"OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "Open MPI's mpirun"},
+        {"PMI_SIZE", "PMI_RANK", "MPICH's mpiexec, or srun with PMI,"},
+        {"SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "srun"},
+    };
+    for (size_t i = 0; i < sizeof launchers / sizeof *launchers; i++) {
+        int tasks = number_in_environment(launchers[i].size);
+        if (tasks == 1)
+            break;
+        if (tasks < 1)
+            continue;
+        char library[MPI_MAX_LIBRARY_VERSION_STRING];
+        int length;
+        MPI_Get_library_version(library, &length);
+        *rank = number_in_environment(launchers[i].rank);
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "%s started %d tasks, but MPI sees one rank. Use the mpirun that came with this "
+                             "build's MPI (%.*s), or srun --mpi=pmix",
+                             launchers[i].name, tasks, (int)strcspn(library, ",\n"), library);
+    }
+    return OLK_OK;
+}
+
+static olk_status start_mpi(olk_error *error) {
+    int initialized, finalized, level;
+    MPI_Finalized(&finalized);
+    if (finalized)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "MPI has been finalized, and cannot start again");
+    MPI_Initialized(&initialized);
+    if (!initialized) {
+        if (MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level) != MPI_SUCCESS)
+            return olk_error_set(error, OLK_ERROR_BACKEND, "MPI_Init_thread failed");
+        atexit(finalize_at_exit);
+    }
+    MPI_Query_thread(&level);
+    if (level < MPI_THREAD_MULTIPLE)
+        return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
+                             "MPI must allow calls from any thread: start it with "
+                             "MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided)");
+    return OLK_OK;
+}
+
+olk_status olk_world_start(int *rank, int *ranks, olk_error *error) {
+    int my_rank = 0, size = 1;
+    olk_status status = start_mpi(error);
+    if (status == OLK_OK) {
+        MPI_Comm_rank(MPI_COMM_WORLD, &my_rank);
+        MPI_Comm_size(MPI_COMM_WORLD, &size);
+        if (size == 1)
+            status = check_launcher(&my_rank, error);
+    }
+    if (rank)
+        *rank = my_rank;
+    if (ranks)
+        *ranks = size;
+    return status;
+}
+
+olk_result olk_mpi_result(olk_device *device, int code, const char *function) {
+    if (code == MPI_SUCCESS)
+        return OLK_DONE;
+    char text[MPI_MAX_ERROR_STRING] = "";
+    int length;
+    MPI_Error_string(code, text, &length);
+    device->error =
+        (olk_device_error){.kind = OLK_ERROR_BACKEND, .stage = OLK_STAGE_COLLECTIVE, .code = code};
+    snprintf(device->error.text, sizeof device->error.text, "%s: %.200s", function, text);
+    return OLK_FAILED;
+}

@@ -1,0 +1,82 @@
+#include "ops/backward.h"
+
+#include "ops/op.h"
+
+bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *name) {
+    if (olk_ok(call) && (loss->dtype != OLK_F32 || !olk_shape_equal(loss->shape, OLK_SHAPE(2))))
+        olk_fail(call, loss->dtype == OLK_F32 ? OLK_ERROR_SHAPE : OLK_ERROR_DTYPE,
+                 "%s is %s %s, but a loss is f32 [2]: a sum and a count", name, olk_dtype_name(loss->dtype),
+                 OLK_SHAPE_TEXT(loss->shape));
+    return olk_ok(call);
+}
+
+void olk_seed_loss(const olk_call *call, const olk_value *loss) {
+    static const float seed[] = {1, 0};
+    olk_call seeding = olk_call_nested(call);
+    olk_gradient_add(&seeding, loss->gradient, olk_value_from_host(&seeding, seed, OLK_F32, OLK_SHAPE(2)));
+    olk_call_end(&seeding);
+}
+
+void olk_backward_to(const olk_call *call, int64_t length) {
+    olk_job *job = call->job;
+    while (job && job->tape.length > length) {
+        olk_node *node = job->tape.last;
+        if (node->output->written && olk_ok(call)) {
+            olk_call op = {.job = job, .origin = node->origin};
+            olk_value d_out = olk_dense(&op, node->output->sum);
+            if (olk_ok(&op))
+                node->backward(&op, node, &d_out);
+            olk_call_end(&op);
+        }
+        olk_tape_drop(job, job->tape.length - 1);
+    }
+}
+
+bool olk_ensure_totals(const olk_call *call, olk_value *totals) {
+    if (!totals->storage)
+        *totals = olk_lasting_zeros(call, OLK_F64, OLK_SHAPE(OLK_TOTALS));
+    return olk_ok(call);
+}
+
+void olk_add_to_totals(const olk_call *call, olk_value *totals, const olk_value *loss) {
+    if (!olk_ensure_totals(call, totals))
+        return;
+    olk_value sum_and_count = olk_value_sliced(*totals, 0, OLK_TOTAL_LOSS, 2);
+    olk_accumulate(call, &sum_and_count, loss);
+}
+
+static bool check_differentiable(const olk_call *call, const olk_value *value, const char *name) {
+    if (olk_ok(call) && call->job->block)
+        olk_fail(call, OLK_ERROR_AUTOGRAD, "a block may not run backward: return the loss from the last one");
+    if (!value->gradient)
+        olk_fail(call, OLK_ERROR_AUTOGRAD, "%s depends on no trainable parameter in this step", name);
+    else if (value->gradient->closed && !value->gradient->of_parameter)
+        olk_fail(call, OLK_ERROR_AUTOGRAD,
+                 "%s is no longer on the tape: backward has already run, or the outermost scope has ended",
+                 name);
+    return olk_ok(call);
+}
+
+void olk_backward_at(OLK_SITE, olk_tensor *loss) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(loss), "olk_backward");
+    olk_value value = olk_input_lazy(&call, loss, "the loss");
+    if (!olk_check_loss(&call, &value, "the argument") || !check_differentiable(&call, &value, "the loss"))
+        return;
+    olk_seed_loss(&call, &value);
+    olk_backward_to(&call, 0);
+    olk_add_to_totals(&call, &call.job->totals, &value);
+}
+
+void olk_backward_from_at(OLK_SITE, olk_tensor *output, olk_tensor *gradient) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(output, gradient), "olk_backward_from");
+    olk_value value = olk_input_lazy(&call, output, "the output");
+    olk_value seed = olk_input(&call, gradient, "the gradient");
+    if (olk_check_arithmetic(&call, &value, "the output", NULL) &&
+        olk_check_arithmetic(&call, &seed, "the gradient", &value) &&
+        olk_check_same_shape(&call, &seed, "the gradient", value.shape, &value, "the output") &&
+        check_differentiable(&call, &value, "the output")) {
+        olk_gradient_add(&call, value.gradient, seed);
+        olk_backward_to(&call, 0);
+    }
+    olk_call_end(&call);
+}

@@ -1,0 +1,24 @@
+/* Moving values' elements: between layouts in memory, dtypes, and the host and the device. */
+#ifndef OLK_OPS_COPY_H
+#define OLK_OPS_COPY_H
+
+#include "runtime/value.h"
+
+/* to = from, and to += from, for two values of one shape and any strides and dtypes. */
+void olk_copy(const olk_call *call, const olk_value *to, const olk_value *from);
+void olk_accumulate(const olk_call *call, const olk_value *to, const olk_value *from);
+
+/* A dense copy, which keeps the value's layout and gradient. */
+olk_value olk_duplicate(olk_call *call, olk_value value, olk_dtype dtype);
+
+/* The value itself if it is absent, or dense and of that dtype; else a duplicate. */
+olk_value olk_dense_as(olk_call *call, olk_value value, olk_dtype dtype);
+olk_value olk_dense(olk_call *call, olk_value value);
+
+/* A new value with the elements at `data`. */
+olk_value olk_value_from_host(olk_call *call, const void *data, olk_dtype dtype, olk_shape shape);
+
+/* Waits for the elements and copies them to `data` as `dtype`. */
+bool olk_value_to_host(const olk_call *call, olk_value value, void *data, olk_dtype dtype);
+
+#endif

@@ -1,0 +1,54 @@
+/* The mask is drawn again in backward from the same counter, and so is never stored. */
+#include "ops/op.h"
+#include "runtime/random.h"
+
+enum {
+    KEY,
+    FIRST_ROW,
+    PROBABILITY
+};
+
+static olk_value apply_mask(olk_call *call, const olk_node *node, const olk_value *input) {
+    olk_value out = olk_result_value(call, input->dtype, input->shape, input->layout);
+    double probability = node->settings[PROBABILITY].real;
+    int64_t rows = input->shape.size[0];
+    if (olk_value_data(&out))
+        OLK_LAUNCH(call, dropout, .dtype = out.dtype, .out = olk_value_data(&out),
+                   .input = olk_value_data(input), .rows = rows, .width = olk_shape_count(out.shape) / rows,
+                   .first_row = node->settings[FIRST_ROW].integer,
+                   .key = (uint64_t)node->settings[KEY].integer,
+                   .threshold = (uint32_t)(probability * 0x1p32), .scale = (float)(1 / (1 - probability)));
+    return out;
+}
+
+static void dropout_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    olk_gradient_add(call, node->inputs[0], apply_mask(call, node, d_out));
+}
+
+static uint64_t mask_key(const olk_job *job, const char *label) {
+    uint64_t key = olk_key_with_text(job->options.seed, "dropout");
+    key = olk_key_with_number(key, (uint64_t)job->steps_done);
+    return olk_key_with_text(olk_key_with_number(key, (uint64_t)job->block), label);
+}
+
+olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, const char *label) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_dropout");
+    olk_value in = olk_operand(&call, input, "input", NULL);
+    olk_check_dims(&call, &in, "input", 1, OLK_MAX_DIMS, "[rows, ...]");
+    if (!(probability >= 0 && probability < 1))
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the probability is %g, but must be at least 0 and below 1",
+                 probability);
+    if (!olk_check_present(&call, label, "the label") || probability == 0 || call.job->evaluating)
+        return olk_call_return(&call, in);
+
+    /* A replicated tensor must get the same mask on every rank, or it would be replicated no longer. */
+    int64_t first_row = in.layout.along[OLK_AXIS_DATA] == OLK_LOCAL ? call.job->first_row : 0;
+    olk_node node = {dropout_backward, .inputs = {in.gradient},
+                     .settings = {[KEY] = {(int64_t)mask_key(call.job, label)},
+                                  [FIRST_ROW] = {first_row},
+                                  [PROBABILITY] = {.real = probability}}};
+    in = olk_dense(&call, in);
+    olk_value out = apply_mask(&call, &node, &in);
+    olk_tape_record(&call, &node, &out);
+    return olk_call_return(&call, out);
+}

@@ -1,0 +1,166 @@
+/* Creating and destroying a job. It is done here, the lowest layer that sees all three tables of a back end.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "comm/comm.h"
+#include "comm/placement.h"
+#include "ops/op.h"
+#include "ops/plugin.h"
+#include "runtime/error.h"
+#include "runtime/host_devices.h"
+#include "runtime/sized.h"
+
+/* Left free for what the libraries allocate as they run. */
+#define MARGIN_SHARE 32
+#define MARGIN_BYTES ((int64_t)256 << 20)
+
+static void check_options(const olk_call *call) {
+    const olk_job_options *options = &call->job->options;
+    if ((unsigned)options->device > OLK_DEVICE_META)
+        olk_fail(call, OLK_ERROR_ARGUMENT, "%d is not a kind of device", (int)options->device);
+    if (options->threads < 0 || options->memory_limit < 0 || options->logits_chunk_bytes < 0)
+        olk_fail(call, OLK_ERROR_ARGUMENT,
+                 "threads (%d), memory_limit (%" PRId64 ") and logits_chunk_bytes (%" PRId64
+                 ") cannot be negative",
+                 options->threads, options->memory_limit, options->logits_chunk_bytes);
+}
+
+/* Returns the cuda back end, or NULL for the host's. If one rank has a GPU then all must. */
+static const olk_backend *choose_backend(const olk_call *call, int *gpus) {
+    olk_job *job = call->job;
+    olk_device_kind asked = job->options.device;
+    olk_error absence;
+    olk_error_set(&absence, OLK_ERROR_DEVICE, "this rank asks for cpu, while another is on cuda");
+    const olk_backend *cuda = NULL;
+    if (olk_ok(call) && (asked == OLK_DEVICE_AUTO || asked == OLK_DEVICE_CUDA))
+        cuda = olk_find_gpus(call, gpus, &absence);
+    int32_t needs_gpu = cuda || asked == OLK_DEVICE_CUDA;
+    olk_host_reduce(call, OLK_AXIS_WORLD, &needs_gpu, OLK_I32, 1, OLK_MAX);
+    if (needs_gpu && !cuda)
+        olk_fail_with(call, &absence);
+    job->info.device = cuda ? OLK_DEVICE_CUDA : asked == OLK_DEVICE_META ? OLK_DEVICE_META : OLK_DEVICE_CPU;
+    return cuda;
+}
+
+/* Each of these two returns how many ranks share the device's memory. */
+static int open_host_device(const olk_call *call, const olk_topology *topology) {
+    olk_job *job = call->job;
+    bool meta = job->info.device == OLK_DEVICE_META;
+    const char *isa;
+    job->devices = meta ? &olk_meta_device : &olk_cpu_device;
+    OLK_DEVICE(call, describe, 0, &job->device_info);
+    job->kernels = olk_cpu_kernels(&isa, &job->device_info.fast_bf16);
+    snprintf(job->device_info.name, sizeof job->device_info.name, "%.100s (%s)",
+             meta ? "meta" : olk_topology_processor(topology), isa);
+    if (!meta && olk_check(call, job->devices->open(&job->device)))
+        olk_check(call, job->kernels->open(&job->device));
+    return job->ranks[OLK_GROUP_HOST];
+}
+
+static int open_gpu(const olk_call *call, const olk_backend *cuda, const olk_topology *topology, int gpus) {
+    olk_job *job = call->job;
+    job->devices = cuda->device;
+    int users = olk_place_gpu(call, topology, gpus);
+    if (olk_ok(call) && olk_check(call, job->devices->open(&job->device))) {
+        job->kernels = cuda->kernels;
+        olk_check(call, job->kernels->open(&job->device));
+    }
+    olk_comm_connect_device(call, cuda->channels);
+    return users;
+}
+
+/* NCCL connects, and allocates, on first use. That is best done before free memory is measured, and before
+ * any collective is waiting for a peer that is itself waiting for the device. */
+static void warm_channels(const olk_call *call) {
+    olk_call warming = olk_call_nested(call);
+    olk_value word = olk_value_zeros(&warming, OLK_F32, OLK_SHAPE(1));
+    olk_transfer transfer = {OLK_ALL_REDUCE,        OLK_F32,   OLK_SUM, olk_value_data(&word),
+                             olk_value_data(&word), .count = 1};
+    for (int axis = 0; axis <= OLK_AXIS_WORLD; axis++)
+        olk_await(call, olk_post(call, axis, &transfer, word.storage, NULL));
+    olk_synchronise(call);
+    olk_call_end(&warming);
+    call->job->pool.usage.peak = 0;
+}
+
+static void set_memory_limit(const olk_call *call, int users) {
+    olk_job *job = call->job;
+    int64_t free_bytes = 0;
+    /* Ranks that share memory must all have measured it before any takes its part. */
+    OLK_DEVICE(call, free_memory, &free_bytes);
+    olk_host_barrier(call, OLK_GROUP_HOST);
+    int64_t margin =
+        free_bytes / MARGIN_SHARE + (free_bytes > 4 * MARGIN_BYTES ? MARGIN_BYTES : free_bytes / 4);
+    job->pool.usage.limit =
+        job->options.memory_limit ? job->options.memory_limit : (free_bytes - margin) / users;
+}
+
+static void open_device(const olk_call *call) {
+    olk_job *job = call->job;
+    int gpus = 0;
+    const olk_backend *cuda = choose_backend(call, &gpus);
+    olk_error error;
+    olk_topology *topology = olk_ok(call) ? olk_topology_open(cuda != NULL, &error) : NULL;
+    if (!topology) {
+        olk_fail_with(call, &error);
+        return;
+    }
+    olk_place_threads(call, topology);
+    job->device.deterministic = job->options.deterministic;
+    int users = cuda ? open_gpu(call, cuda, topology, gpus) : open_host_device(call, topology);
+    olk_topology_close(topology);
+
+    if (olk_staging_open(call) && cuda)
+        warm_channels(call);
+    set_memory_limit(call, users);
+    snprintf(job->info.device_name, sizeof job->info.device_name, "%s", job->device_info.name);
+    uint8_t fast_bf16 = job->device_info.fast_bf16;
+    olk_host_reduce(call, OLK_AXIS_WORLD, &fast_bf16, OLK_U8, 1, OLK_MIN);
+    job->info.fast_bf16 = fast_bf16;
+}
+
+olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
+    olk_job *job = calloc(1, sizeof *job);
+    if (!job) {
+        olk_error_no_host_memory(error);
+        return NULL;
+    }
+    job->options = (olk_job_options)OLK_JOB_OPTIONS_INIT;
+    job->info = (olk_job_info)OLK_JOB_INFO_INIT;
+    job->pool.usage = (olk_memory_info){.size = sizeof(olk_memory_info), .limit = OLK_MAX_BYTES};
+    if (olk_sized_read(&job->options, options, error) != OLK_OK || olk_comm_open(job, error) != OLK_OK) {
+        free(job);
+        return NULL;
+    }
+    olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
+    check_options(&call);
+    olk_handles_open(&call);
+    open_device(&call);
+    if (olk_ok(&call))
+        return job;
+    olk_job_destroy(job, error);
+    return NULL;
+}
+
+olk_status olk_job_destroy(olk_job *job, olk_error *error) {
+    if (!job)
+        return OLK_OK;
+    olk_handles_close(job);
+    olk_tape_close(job);
+    olk_value_release(job, &job->totals);
+    /* Communication ends first: freeing a GPU's memory waits for collectives that may never finish. */
+    olk_comm_close(&(olk_call){.job = job, .origin = {.op = "olk_job_destroy"}});
+    if (job->devices) {
+        olk_pool_trim(job);
+        olk_staging_close(job);
+        if (job->kernels && job->info.device != OLK_DEVICE_META)
+            job->kernels->close(&job->device);
+        job->devices->close(&job->device);
+    }
+    olk_status status = job->error.kind;
+    if (status != OLK_OK && error)
+        *error = job->error;
+    free(job);
+    return status;
+}

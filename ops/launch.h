@@ -1,0 +1,14 @@
+/* Running a kernel from the table, with the scratch memory that it needs. */
+#ifndef OLK_OPS_LAUNCH_H
+#define OLK_OPS_LAUNCH_H
+
+#include "ops/kernels.h"
+#include "runtime/job.h"
+
+#define OLK_DECLARE_LAUNCH(name) void olk_launch_##name(const olk_call *call, const olk_##name##_args *args);
+OLK_KERNELS(OLK_DECLARE_LAUNCH)
+
+/* OLK_LAUNCH(call, add, .out = ..., .count = ...). Does nothing once the job has failed. */
+#define OLK_LAUNCH(call, name, ...) olk_launch_##name(call, &(olk_##name##_args){__VA_ARGS__})
+
+#endif

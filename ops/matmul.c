@@ -1,0 +1,135 @@
+/* Linear layers and matmul, which differ only in whether the right operand is stored transposed. */
+#include "ops/matmul.h"
+
+#include "ops/op.h"
+
+olk_matrix olk_matrix_of(const olk_value *value) {
+    int64_t columns = olk_shape_width(value->shape);
+    return (olk_matrix){
+        olk_value_data(value), value->dtype, olk_shape_rows(value->shape), columns, columns, false};
+}
+
+olk_matrix olk_matrix_rows(olk_matrix matrix, int64_t first, int64_t count) {
+    if (matrix.data)
+        matrix.data = (char *)matrix.data + first * matrix.stride * (int64_t)olk_dtype_size(matrix.dtype);
+    matrix.rows = count;
+    return matrix;
+}
+
+olk_matrix olk_matrix_transposed(olk_matrix matrix) {
+    matrix.transposed = !matrix.transposed;
+    return matrix;
+}
+
+void olk_multiply(const olk_call *call, olk_matrix c, olk_matrix a, olk_matrix b, const void *bias,
+                  bool accumulate) {
+    if (c.data)
+        OLK_LAUNCH(call, matmul, .dtype = a.dtype, .c_dtype = c.dtype, .c = c.data, .a = a.data, .b = b.data,
+                   .bias = bias, .m = c.rows, .n = c.columns, .k = a.transposed ? a.rows : a.columns,
+                   .a_stride = a.stride, .b_stride = b.stride, .c_stride = c.stride,
+                   .transpose_a = a.transposed, .transpose_b = b.transposed, .accumulate = accumulate);
+}
+
+static void add_product(olk_call *call, olk_gradient *gradient, olk_matrix a, olk_matrix b) {
+    olk_gradient_target target = olk_gradient_open(call, gradient, olk_gradient_dtype(gradient));
+    olk_multiply(call, olk_matrix_of(&target.value), a, b, NULL, target.accumulate);
+    olk_gradient_close(call, &target);
+}
+
+static void product_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    olk_matrix input = olk_matrix_of(&node->saved[0]), weight = olk_matrix_of(&node->saved[1]);
+    olk_matrix d_product = olk_matrix_of(d_out);
+    if (node->settings[0].integer) {
+        add_product(call, node->inputs[0], d_product, weight);
+        add_product(call, node->inputs[1], olk_matrix_transposed(d_product), input);
+    } else {
+        add_product(call, node->inputs[0], d_product, olk_matrix_transposed(weight));
+        add_product(call, node->inputs[1], olk_matrix_transposed(input), d_product);
+    }
+    olk_gradient_add_rows(call, node->inputs[2], d_out);
+}
+
+/* With no features, each row of the result is the bias. */
+static void fill_with_bias(const olk_call *call, const olk_value *out, olk_value bias) {
+    if (!bias.storage) {
+        olk_value_clear(call, out);
+        return;
+    }
+    bias = olk_value_reshaped(bias, out->shape);
+    for (int i = 0; i < out->shape.dims - 1; i++)
+        bias.stride[i] = 0;
+    olk_copy(call, out, &bias);
+}
+
+static olk_tensor *product(olk_call *call, olk_value input, olk_value weight, olk_value bias,
+                           bool transposed) {
+    if (!olk_ok(call))
+        return olk_call_return(call, OLK_NO_VALUE);
+    olk_shape shape = input.shape;
+    shape.size[shape.dims - 1] = weight.shape.size[transposed ? 0 : 1];
+    olk_value out = olk_result_value(call, input.dtype, shape, OLK_ROWWISE_LAYOUT(&input, &weight, &bias));
+    input = olk_dense(call, input);
+    weight = olk_dense(call, weight);
+    bias = olk_dense(call, bias);
+
+    olk_matrix right = olk_matrix_of(&weight);
+    right.transposed = transposed;
+    if (olk_shape_width(input.shape) == 0)
+        fill_with_bias(call, &out, bias);
+    else
+        olk_multiply(call, olk_matrix_of(&out), olk_matrix_of(&input), right, olk_value_data(&bias), false);
+
+    olk_node node = {
+        product_backward, .inputs = {input.gradient, weight.gradient, bias.gradient},
+        .saved = {weight.gradient ? input : OLK_NO_VALUE, input.gradient ? weight : OLK_NO_VALUE},
+        .settings = {{transposed}}};
+    olk_tape_record(call, &node, &out);
+    return olk_call_return(call, out);
+}
+
+bool olk_check_linear(const olk_call *call, const olk_value *input, const olk_value *weight) {
+    if (olk_check_dims(call, input, "input", 1, OLK_MAX_DIMS, "[..., in]") &&
+        olk_check_dims(call, weight, "weight", 2, 2, "[out, in]") &&
+        olk_shape_width(input->shape) != weight->shape.size[1])
+        olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " features, weight %s expects %" PRId64,
+                 OLK_SHAPE_TEXT(input->shape), olk_shape_width(input->shape), OLK_SHAPE_TEXT(weight->shape),
+                 weight->shape.size[1]);
+    return olk_ok(call);
+}
+
+static olk_tensor *linear(olk_call *call, olk_tensor *input, olk_tensor *weight, olk_tensor *bias) {
+    olk_value in = olk_operand(call, input, "input", NULL), matrix = olk_operand(call, weight, "weight", &in);
+    olk_value offset = olk_optional_operand(call, bias, "bias", &in);
+    olk_check_linear(call, &in, &matrix);
+    olk_check_same_shape(call, &offset, "bias", OLK_SHAPE(matrix.shape.size[0]), &matrix, "weight");
+    return product(call, in, matrix, offset, true);
+}
+
+olk_tensor *olk_linear_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias) {
+    return linear(&OLK_CALL(OLK_JOB_OF(input, weight, bias), "olk_linear"), input, weight, bias);
+}
+
+void olk_linear_many_at(OLK_SITE, olk_tensor *input, int count, olk_tensor *const *weights,
+                        olk_tensor *const *biases, olk_tensor **outputs) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(input, weights && count > 0 ? weights[0] : NULL), "olk_linear_many");
+    if (count < 1)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the count is %d, but must be at least 1", count);
+    olk_check_present(&call, weights, "weights");
+    olk_check_present(&call, outputs, "outputs");
+    for (int i = 0; outputs && i < count; i++)
+        outputs[i] = linear(&call, input, weights ? weights[i] : NULL, biases ? biases[i] : NULL);
+    for (int i = 0; outputs && i < count && !olk_ok(&call); i++)
+        outputs[i] = olk_call_return(&call, OLK_NO_VALUE);
+}
+
+olk_tensor *olk_matmul_at(OLK_SITE, olk_tensor *a, olk_tensor *b) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(a, b), "olk_matmul");
+    olk_value left = olk_operand(&call, a, "a", NULL), right = olk_operand(&call, b, "b", &left);
+    if (olk_check_dims(&call, &left, "a", 1, OLK_MAX_DIMS, "[..., k]") &&
+        olk_check_dims(&call, &right, "b", 2, 2, "[k, n]") &&
+        olk_shape_width(left.shape) != right.shape.size[0])
+        olk_fail(&call, OLK_ERROR_SHAPE, "a %s has %" PRId64 " columns, but b %s has %" PRId64 " rows",
+                 OLK_SHAPE_TEXT(left.shape), olk_shape_width(left.shape), OLK_SHAPE_TEXT(right.shape),
+                 right.shape.size[0]);
+    return product(&call, left, right, OLK_NO_VALUE, false);
+}

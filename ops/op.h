@@ -1,0 +1,18 @@
+/* All that the file of an op needs. An op checks its arguments, finds its result's layout, launches its
+ * kernels, and records its backward function on the tape. */
+#ifndef OLK_OPS_OP_H
+#define OLK_OPS_OP_H
+
+#include <inttypes.h>
+
+#include "oarlock/ops.h"
+#include "ops/checks.h"
+#include "ops/copy.h"
+#include "ops/gradient.h"
+#include "ops/launch.h"
+#include "runtime/shape.h"
+
+/* What an op returns once it has failed. */
+#define OLK_NO_VALUE ((olk_value){0})
+
+#endif

@@ -1,0 +1,107 @@
+/* Views and casts. They are linear and act on each rank's elements alone, so they keep any placement. */
+#include "ops/op.h"
+
+static void reshape_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    olk_gradient_add(call, node->inputs[0], olk_value_reshaped(*d_out, node->inputs[0]->sum.shape));
+}
+
+static int64_t product_of_positive(olk_shape shape) {
+    int64_t product = 1;
+    for (int i = 0; i < shape.dims; i++)
+        product *= shape.size[i] > 0 ? shape.size[i] : 1;
+    return product;
+}
+
+/* Where both shapes are empty, -1 gets the size that it would have with one row, so that a rank with no rows
+ * sees the same shapes as the others. */
+static bool resolve_shape(const olk_call *call, const olk_value *input, olk_shape *shape) {
+    const olk_shape asked = *shape;
+    int unknown = -1;
+    for (int i = 0; i < shape->dims && i < OLK_MAX_DIMS && unknown < 0; i++)
+        if (shape->size[i] == -1)
+            shape->size[unknown = i] = 1;
+    if (!olk_check_shape(call, input->dtype, *shape))
+        return false;
+    int64_t count = olk_shape_count(input->shape);
+    if (unknown >= 0) {
+        bool both_empty = count == 0 && olk_shape_count(*shape) == 0;
+        shape->size[unknown] =
+            (both_empty ? product_of_positive(input->shape) : count) / product_of_positive(*shape);
+    }
+    if (olk_shape_count(*shape) != count)
+        return olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " elements, which do not make %s",
+                        OLK_SHAPE_TEXT(input->shape), count, OLK_SHAPE_TEXT(asked));
+    return true;
+}
+
+olk_tensor *olk_reshape_at(OLK_SITE, olk_tensor *input, olk_shape shape) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_reshape");
+    olk_value in = olk_input(&call, input, "input");
+    if (!resolve_shape(&call, &in, &shape))
+        return olk_call_return(&call, OLK_NO_VALUE);
+    olk_value out = olk_value_reshaped(olk_dense(&call, in), shape);
+    olk_tape_record(&call, &(olk_node){reshape_backward, .inputs = {in.gradient}}, &out);
+    return olk_call_return(&call, out);
+}
+
+static void slice_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    int axis = (int)node->settings[0].integer;
+    olk_gradient_target d_in =
+        olk_gradient_open_sum(call, node->inputs[0], olk_gradient_dtype(node->inputs[0]));
+    olk_value part = olk_value_sliced(d_in.value, axis, node->settings[1].integer, d_out->shape.size[axis]);
+    olk_accumulate(call, &part, d_out);
+    olk_gradient_close(call, &d_in);
+}
+
+olk_tensor *olk_slice_at(OLK_SITE, olk_tensor *input, int axis, int64_t first, int64_t count) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_slice");
+    olk_value in = olk_input(&call, input, "input");
+    if (olk_check_axis(&call, &in, &axis) && (first < 0 || count < 0 || count > in.shape.size[axis] - first))
+        olk_fail(&call, OLK_ERROR_INDEX,
+                 "%" PRId64 " indexes from %" PRId64 " are not within axis %d of input %s", count, first,
+                 axis, OLK_SHAPE_TEXT(in.shape));
+    if (!olk_ok(&call))
+        return olk_call_return(&call, OLK_NO_VALUE);
+    olk_value out = olk_value_sliced(in, axis, first, count);
+    olk_tape_record(
+        &call, &(olk_node){slice_backward, .inputs = {in.gradient}, .settings = {{axis}, {first}}}, &out);
+    return olk_call_return(&call, out);
+}
+
+static olk_value transposed(olk_value value, int64_t axis, int64_t other_axis) {
+    olk_value swapped = value;
+    swapped.shape.size[axis] = value.shape.size[other_axis];
+    swapped.shape.size[other_axis] = value.shape.size[axis];
+    swapped.stride[axis] = value.stride[other_axis];
+    swapped.stride[other_axis] = value.stride[axis];
+    return swapped;
+}
+
+static void transpose_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    olk_gradient_add(call, node->inputs[0],
+                     transposed(*d_out, node->settings[0].integer, node->settings[1].integer));
+}
+
+olk_tensor *olk_transpose_at(OLK_SITE, olk_tensor *input, int axis, int other_axis) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_transpose");
+    olk_value in = olk_input(&call, input, "input");
+    if (!olk_check_axis(&call, &in, &axis) || !olk_check_axis(&call, &in, &other_axis))
+        return olk_call_return(&call, OLK_NO_VALUE);
+    olk_value out = transposed(in, axis, other_axis);
+    olk_node node = {transpose_backward, .inputs = {in.gradient}, .settings = {{axis}, {other_axis}}};
+    olk_tape_record(&call, &node, &out);
+    return olk_call_return(&call, out);
+}
+
+static void cast_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    olk_gradient_add(call, node->inputs[0], *d_out);
+}
+
+olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_cast");
+    olk_value in = olk_input(&call, input, "input");
+    olk_value out = in.dtype == dtype ? in : olk_duplicate(&call, in, dtype);
+    bool differentiable = dtype == OLK_F32 || dtype == OLK_BF16;
+    olk_tape_record(&call, &(olk_node){cast_backward, .inputs = {differentiable ? in.gradient : NULL}}, &out);
+    return olk_call_return(&call, out);
+}

@@ -1,0 +1,12 @@
+/* The devices that live in this library. Their work is done when the call returns, so events are trivial. */
+#ifndef OLK_RUNTIME_HOST_DEVICES_H
+#define OLK_RUNTIME_HOST_DEVICES_H
+
+#include "runtime/device.h"
+
+extern const olk_device_table olk_cpu_device;
+
+/* Hands out an address that is never dereferenced, and reads as zeros. */
+extern const olk_device_table olk_meta_device;
+
+#endif

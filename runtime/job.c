@@ -1,0 +1,59 @@
+/* What can be asked of a job without other ranks' help. */
+#include "runtime/job.h"
+
+#include "runtime/sized.h"
+
+static bool is_axis(olk_axis axis) {
+    return (unsigned)axis <= OLK_AXIS_WORLD;
+}
+
+int olk_job_rank(const olk_job *job, olk_axis axis) {
+    return job && is_axis(axis) ? job->rank[axis] : -1;
+}
+
+int olk_job_ranks(const olk_job *job, olk_axis axis) {
+    return job && is_axis(axis) ? job->ranks[axis] : -1;
+}
+
+olk_status olk_job_describe(const olk_job *job, olk_job_info *info) {
+    return job ? olk_sized_write(info, &job->info) : OLK_ERROR_ARGUMENT;
+}
+
+olk_status olk_job_memory(const olk_job *job, olk_memory_info *info) {
+    return job ? olk_sized_write(info, &job->pool.usage) : OLK_ERROR_ARGUMENT;
+}
+
+void olk_split(int64_t total, int parts, int index, int64_t *first, int64_t *count) {
+    int64_t each = total / parts, extra = total % parts;
+    *first = index * each + (index < extra ? index : extra);
+    *count = each + (index < extra);
+}
+
+void olk_job_share(const olk_job *job, int64_t rows, int64_t *first, int64_t *count) {
+    int64_t my_first = 0, my_count = 0;
+    if (job && rows > 0)
+        olk_split(rows, job->ranks[OLK_AXIS_DATA], job->rank[OLK_AXIS_DATA], &my_first, &my_count);
+    if (first)
+        *first = my_first;
+    if (count)
+        *count = my_count;
+}
+
+void olk_job_set_first_row(olk_job *job, int64_t row) {
+    if (job)
+        job->first_row = row;
+}
+
+olk_status olk_job_status(olk_job *job) {
+    if (!job)
+        return OLK_ERROR_ARGUMENT;
+    job->peers->progress(job);
+    if (!job->failed)
+        return OLK_OK;
+    job->peers->settle(job);
+    return job->error.kind;
+}
+
+const olk_error *olk_job_error(olk_job *job) {
+    return job && olk_job_status(job) != OLK_OK ? &job->error : NULL;
+}

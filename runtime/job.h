@@ -1,0 +1,63 @@
+/* One rank's state. The layers above the runtime hang theirs on it without the runtime knowing their types.
+ */
+#ifndef OLK_RUNTIME_JOB_H
+#define OLK_RUNTIME_JOB_H
+
+#include "runtime/handles.h"
+#include "runtime/pool.h"
+#include "runtime/staging.h"
+#include "runtime/tape.h"
+
+/* What the runtime needs from the layer that talks to other ranks. */
+typedef struct olk_peer_hooks {
+    void (*progress)(olk_job *job); /* advances collectives and hears of errors, without waiting */
+    void (*announce)(olk_job *job); /* tells the other ranks of `error` */
+    void (*settle)(olk_job *job);   /* waits until `error` is the record that all ranks hold */
+} olk_peer_hooks;
+
+#define OLK_GROUPS (OLK_AXIS_WORLD + 2)
+/* Besides the public axes, the ranks that share a host. */
+#define OLK_GROUP_HOST ((olk_axis)(OLK_AXIS_WORLD + 1))
+
+struct olk_job {
+    olk_job_options options;
+    olk_job_info info;
+    char host[64];
+    int rank[OLK_GROUPS], ranks[OLK_GROUPS];
+
+    bool failed;
+    olk_error error;
+
+    const olk_device_table *devices;
+    const struct olk_kernel_table *kernels;
+    olk_device device;
+    olk_device_info device_info;
+
+    const olk_peer_hooks *peers;
+    struct olk_comm *comm;
+
+    olk_pool pool;
+    olk_staging staging;
+    olk_handles handles;
+    olk_tape tape;
+
+    /* Where training stands. Random numbers depend on these, never on the order of calls. */
+    int64_t steps_done;
+    bool stepping; /* errors name a step once the first has begun */
+    int block;     /* from 1; 0 outside any block */
+    int64_t first_row;
+    bool evaluating;
+    olk_value totals; /* f64 [OLK_TOTALS], of this rank's part of the step; absent until needed */
+};
+
+enum {
+    OLK_TOTAL_LOSS,
+    OLK_TOTAL_COUNT,
+    OLK_TOTAL_SQUARES,
+    OLK_TOTALS
+};
+
+/* Part `index` of `parts` nearly equal parts of `total` things. */
+void olk_split(int64_t total, int parts, int index, int64_t *first, int64_t *count);
+
+#endif

@@ -1,0 +1,122 @@
+/* Blocks are never split or merged. A training step asks for the same sizes as the one before, so it is
+ * served wholly from the cache, and each tensor is an allocation of its own, whose bounds memory checkers can
+ * see. */
+#include "runtime/pool.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "runtime/job.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes) ((void)(memory), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes) ((void)(memory), (void)(bytes))
+#endif
+
+/* Where shapes keep changing, the cache is emptied once it is this much beyond twice the peak. */
+#define CACHE_SLACK ((int64_t)256 << 20)
+
+/* Rounds up to a multiple of the alignment with seven significant bits, which wastes under 1/64. */
+static int size_class(int64_t *bytes) {
+    int64_t last_unit = (*bytes - 1) / OLK_ALIGNMENT;
+    int shift = last_unit < 128 ? 0 : 57 - __builtin_clzll((uint64_t)last_unit);
+    *bytes = (((last_unit >> shift) + 1) << shift) * OLK_ALIGNMENT;
+    return 64 * shift + (int)(last_unit >> shift);
+}
+
+/* Lets AddressSanitizer see overruns and stale uses inside a block that the pool holds. */
+static void allow_access(const olk_job *job, const olk_storage *storage, int64_t bytes) {
+    if (job->info.device != OLK_DEVICE_CPU)
+        return;
+    ASAN_POISON_MEMORY_REGION(storage->memory, (size_t)storage->bytes);
+    ASAN_UNPOISON_MEMORY_REGION(storage->memory, (size_t)bytes);
+}
+
+void olk_pool_trim(olk_job *job) {
+    olk_pool *pool = &job->pool;
+    for (int i = 0; i < OLK_SIZE_CLASSES && pool->usage.reserved > pool->usage.in_use; i++) {
+        for (olk_storage *block; (block = pool->cached[i]);) {
+            pool->cached[i] = block->next_cached;
+            pool->usage.reserved -= block->bytes;
+            allow_access(job, block, block->bytes);
+            job->devices->release(&job->device, block->memory, (size_t)block->bytes);
+            free(block);
+        }
+    }
+}
+
+static void *fail_for_memory(const olk_call *call, int64_t bytes, const char *reason) {
+    const olk_memory_info *usage = &call->job->pool.usage;
+    olk_fail(call, OLK_ERROR_OUT_OF_MEMORY,
+             "asked for %" PRId64 " bytes with %" PRId64 " in use, under a limit of %" PRId64 "%s%s", bytes,
+             usage->in_use, usage->limit, reason[0] ? ": " : "", reason);
+    return NULL;
+}
+
+static void *allocate_from_device(const olk_call *call, int64_t bytes) {
+    olk_job *job = call->job;
+    olk_memory_info *usage = &job->pool.usage;
+    if (bytes > usage->limit - usage->in_use)
+        return fail_for_memory(call, bytes, "");
+    if (bytes > usage->limit - usage->reserved || usage->reserved - CACHE_SLACK > 2 * usage->peak)
+        olk_pool_trim(job);
+
+    void *memory = NULL;
+    olk_result result = job->devices->allocate(&job->device, (size_t)bytes, &memory);
+    if (result == OLK_FAILED && job->device.error.kind == OLK_ERROR_OUT_OF_MEMORY) {
+        olk_pool_trim(job);
+        result = job->devices->allocate(&job->device, (size_t)bytes, &memory);
+        if (result == OLK_FAILED && job->device.error.kind == OLK_ERROR_OUT_OF_MEMORY)
+            return fail_for_memory(call, bytes, job->device.error.text);
+    }
+    if (!olk_check(call, result))
+        return NULL;
+    usage->reserved += bytes;
+    usage->device_allocations++;
+    return memory;
+}
+
+olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
+    if (!olk_ok(call))
+        return NULL;
+    olk_pool *pool = &call->job->pool;
+    int64_t rounded = bytes;
+    olk_storage **cached = bytes ? &pool->cached[size_class(&rounded)] : NULL;
+    olk_storage *storage = cached ? *cached : NULL;
+    if (storage) {
+        *cached = storage->next_cached;
+    } else {
+        storage = olk_host_allocate(call, 1, sizeof *storage);
+        if (!storage || (bytes && !(storage->memory = allocate_from_device(call, rounded)))) {
+            free(storage);
+            return NULL;
+        }
+    }
+    *storage = (olk_storage){.references = 1, .memory = storage->memory, .bytes = rounded};
+    allow_access(call->job, storage, bytes);
+    pool->usage.in_use += rounded;
+    if (pool->usage.in_use > pool->usage.peak)
+        pool->usage.peak = pool->usage.in_use;
+    return storage;
+}
+
+void olk_storage_retain(olk_storage *storage) {
+    if (storage)
+        storage->references++;
+}
+
+void olk_storage_release(olk_job *job, olk_storage *storage) {
+    if (!storage || --storage->references > 0)
+        return;
+    if (storage->bytes == 0) {
+        free(storage);
+        return;
+    }
+    olk_storage **cached = &job->pool.cached[size_class(&storage->bytes)];
+    job->pool.usage.in_use -= storage->bytes;
+    allow_access(job, storage, 0);
+    storage->next_cached = *cached;
+    *cached = storage;
+}

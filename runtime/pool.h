@@ -1,0 +1,43 @@
+/* Device memory, counted by reference and cached by size.
+ *
+ * A freed block is reused at once, which is safe for work on the compute stream because that runs in order.
+ * Work on the communication stream holds a reference until the compute stream has waited for it. */
+#ifndef OLK_RUNTIME_POOL_H
+#define OLK_RUNTIME_POOL_H
+
+#include "runtime/call.h"
+
+typedef struct olk_storage {
+    int references;
+    void *memory;  /* NULL if there are no bytes */
+    int64_t bytes; /* as the device was asked for them */
+    struct olk_storage *next_cached;
+
+    /* Bounds on integers that came from the host, so that ids can be checked without waiting for the device.
+     */
+    bool has_bounds;
+    int64_t lowest, highest;
+
+    /* The tape's node that has yet to compute the contents, if any. */
+    struct olk_node *deferred;
+} olk_storage;
+
+#define OLK_SIZE_CLASSES (64 * 52)
+#define OLK_MAX_BYTES ((int64_t)1 << 56)
+
+typedef struct olk_pool {
+    olk_memory_info usage;
+    olk_storage *cached[OLK_SIZE_CLASSES];
+} olk_pool;
+
+/* Uninitialised memory with one reference, or NULL with the job's error. `bytes` is at most OLK_MAX_BYTES. */
+olk_storage *olk_storage_create(const olk_call *call, int64_t bytes);
+
+/* Both allow NULL. */
+void olk_storage_retain(olk_storage *storage);
+void olk_storage_release(olk_job *job, olk_storage *storage);
+
+/* Gives every cached block back to the device. */
+void olk_pool_trim(olk_job *job);
+
+#endif

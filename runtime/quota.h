@@ -1,0 +1,14 @@
+/* What Linux will let this process use, which hwloc does not show: control groups' quotas, and free memory.
+ */
+#ifndef OLK_RUNTIME_QUOTA_H
+#define OLK_RUNTIME_QUOTA_H
+
+#include <stdint.h>
+
+/* Bytes that can be taken without swapping, within the memory limit of the process's control group. */
+int64_t olk_host_memory_available(void);
+
+/* How many cores' worth of time the control group may use; infinity if it has no quota. */
+double olk_cpu_quota(void);
+
+#endif

@@ -1,0 +1,52 @@
+/* The tape: what forward ran, and what backward will need of it. */
+#ifndef OLK_RUNTIME_TAPE_H
+#define OLK_RUNTIME_TAPE_H
+
+#include "runtime/value.h"
+
+#define OLK_NODE_INPUTS 3
+#define OLK_NODE_SAVED 6
+
+typedef struct olk_node olk_node;
+
+/* Adds to the gradients of the node's inputs. `d_out` is dense, not empty, and not to be written. */
+typedef void olk_backward_function(olk_call *call, olk_node *node, const olk_value *d_out);
+
+/* An op fills in the first five members, and olk_tape_record the rest. */
+struct olk_node {
+    olk_backward_function *backward;
+    olk_gradient *inputs[OLK_NODE_INPUTS];
+    olk_value saved[OLK_NODE_SAVED];
+    union {
+        int64_t integer;
+        double real;
+    } settings[3];
+    /* Set by an op that leaves its output uncomputed, because backward will find it on the way. It runs if
+     * the output is wanted any sooner, or if backward never comes. */
+    void (*compute)(olk_call *call, olk_node *node);
+
+    olk_storage *deferred; /* the output's, until it is computed */
+    olk_gradient *output;
+    olk_origin origin;
+    olk_node *previous;
+};
+
+typedef struct olk_tape {
+    olk_node *last;
+    olk_node *spare;
+    int64_t length;
+} olk_tape;
+
+/* If any of the node's inputs wants a gradient, retains what it holds, gives `output` a gradient, and returns
+ * true. */
+bool olk_tape_record(const olk_call *call, const olk_node *node, olk_value *output);
+
+/* Computes a deferred output now; or notes that backward has. */
+void olk_node_compute(olk_job *job, olk_node *node);
+void olk_node_computed(olk_job *job, olk_node *node);
+
+/* Lets go of the nodes after the first `length`. */
+void olk_tape_drop(olk_job *job, int64_t length);
+void olk_tape_close(olk_job *job);
+
+#endif

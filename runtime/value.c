@@ -1,0 +1,100 @@
+#include "runtime/value.h"
+
+#include <stdlib.h>
+
+#include "runtime/job.h"
+#include "runtime/shape.h"
+
+olk_value olk_value_create(olk_call *call, olk_dtype dtype, olk_shape shape) {
+    if (call->temporary_count == OLK_MAX_TEMPORARIES)
+        olk_fail(call, OLK_ERROR_INTERNAL, "one call made over %d temporaries", OLK_MAX_TEMPORARIES);
+    if (!olk_check_shape(call, dtype, shape))
+        return (olk_value){0};
+    olk_storage *storage = olk_storage_create(call, olk_shape_count(shape) * (int64_t)olk_dtype_size(dtype));
+    if (!storage)
+        return (olk_value){0};
+    call->temporaries[call->temporary_count++] = storage;
+    return olk_value_reshaped((olk_value){.storage = storage, .dtype = dtype}, shape);
+}
+
+olk_value olk_value_zeros(olk_call *call, olk_dtype dtype, olk_shape shape) {
+    olk_value value = olk_value_create(call, dtype, shape);
+    olk_value_clear(call, &value);
+    return value;
+}
+
+olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape) {
+    olk_call making = olk_call_nested(call);
+    olk_value value = olk_value_retain(olk_value_zeros(&making, dtype, shape));
+    olk_call_end(&making);
+    return value;
+}
+
+bool olk_value_clear(const olk_call *call, const olk_value *value) {
+    size_t bytes = (size_t)olk_value_bytes(value);
+    return bytes ? OLK_DEVICE(call, zero, olk_value_data(value), bytes) : olk_ok(call);
+}
+
+olk_value olk_value_retain(olk_value value) {
+    olk_storage_retain(value.storage);
+    if (value.gradient)
+        value.gradient->references++;
+    return value;
+}
+
+void olk_gradient_release(olk_job *job, olk_gradient *gradient) {
+    if (!gradient || --gradient->references > 0)
+        return;
+    olk_storage_release(job, gradient->sum.storage);
+    free(gradient);
+}
+
+void olk_value_release(olk_job *job, olk_value *value) {
+    olk_storage_release(job, value->storage);
+    olk_gradient_release(job, value->gradient);
+    *value = (olk_value){0};
+}
+
+void *olk_value_data(const olk_value *value) {
+    if (!value->storage || olk_shape_count(value->shape) == 0)
+        return NULL;
+    return (char *)value->storage->memory + value->offset * (int64_t)olk_dtype_size(value->dtype);
+}
+
+int64_t olk_value_bytes(const olk_value *value) {
+    return olk_shape_count(value->shape) * (int64_t)olk_dtype_size(value->dtype);
+}
+
+bool olk_value_is_dense(const olk_value *value) {
+    bool dense = true;
+    int64_t count = 1;
+    for (int i = value->shape.dims - 1; i >= 0; i--) {
+        dense = dense && (value->shape.size[i] == 1 || value->stride[i] == count);
+        count *= value->shape.size[i];
+    }
+    return dense || count == 0;
+}
+
+olk_value olk_value_reshaped(olk_value value, olk_shape shape) {
+    value.shape = (olk_shape){.dims = shape.dims};
+    value.gradient = NULL;
+    int64_t stride = 1;
+    for (int i = shape.dims - 1; i >= 0; i--) {
+        value.shape.size[i] = shape.size[i];
+        value.stride[i] = stride;
+        stride *= shape.size[i];
+    }
+    return value;
+}
+
+olk_value olk_value_sliced(olk_value value, int axis, int64_t first, int64_t count) {
+    value.offset += first * value.stride[axis];
+    value.shape.size[axis] = count;
+    value.gradient = NULL;
+    return value;
+}
+
+const char *olk_placement_name(olk_placement placement) {
+    static const char *const names[] = {"replicated", "sharded", "partial", "local"};
+    return (unsigned)placement <= OLK_LOCAL ? names[placement] : "invalid";
+}

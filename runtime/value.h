@@ -1,0 +1,63 @@
+/* A tensor as the library sees it: a view of storage, how it lies on the mesh, and where its gradient goes.
+ *
+ * Values are copied freely and own nothing. What keeps one beyond the current call retains it. */
+#ifndef OLK_RUNTIME_VALUE_H
+#define OLK_RUNTIME_VALUE_H
+
+#include "oarlock/tensor.h"
+#include "runtime/pool.h"
+
+#define OLK_MESH_AXES OLK_AXIS_WORLD
+
+typedef struct olk_layout {
+    olk_placement along[OLK_MESH_AXES];
+} olk_layout;
+
+typedef struct olk_value {
+    olk_storage *storage; /* NULL if the value is absent: an optional input, or the result of a failure */
+    int64_t offset;       /* in elements, as the strides are */
+    olk_dtype dtype;
+    olk_shape shape;
+    int64_t stride[OLK_MAX_DIMS];
+    olk_layout layout;
+    struct olk_gradient *gradient; /* NULL if none is wanted */
+} olk_value;
+
+/* Where backward sums a value's gradient. */
+typedef struct olk_gradient {
+    int references;
+    olk_value sum; /* has its dtype and shape from the start, and storage once it is needed */
+    bool written;  /* until then, `sum` holds garbage and stands for zero */
+    bool open;     /* a kernel is about to write it */
+    bool closed;   /* nothing more may be added: backward has passed, or the ranks have summed it */
+    bool of_parameter;
+    int64_t step; /* in which the value was computed */
+} olk_gradient;
+
+/* Dense, uninitialised, replicated, and a temporary of the call. The shape is checked. */
+olk_value olk_value_create(olk_call *call, olk_dtype dtype, olk_shape shape);
+olk_value olk_value_zeros(olk_call *call, olk_dtype dtype, olk_shape shape);
+
+/* Zeros that outlast the call, and that the caller releases. */
+olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape);
+
+/* Sets a dense value to zero. */
+bool olk_value_clear(const olk_call *call, const olk_value *value);
+
+/* Returns the value, with a reference to its storage and gradient. Releasing leaves it absent. */
+olk_value olk_value_retain(olk_value value);
+void olk_value_release(olk_job *job, olk_value *value);
+void olk_gradient_release(olk_job *job, olk_gradient *gradient);
+
+/* NULL for an absent or empty value. */
+void *olk_value_data(const olk_value *value);
+int64_t olk_value_bytes(const olk_value *value);
+bool olk_value_is_dense(const olk_value *value);
+
+/* Views, with no gradient: a dense value in another shape, and part of any value along an axis. */
+olk_value olk_value_reshaped(olk_value value, olk_shape shape);
+olk_value olk_value_sliced(olk_value value, int axis, int64_t first, int64_t count);
+
+const char *olk_placement_name(olk_placement placement);
+
+#endif

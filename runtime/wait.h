@@ -1,0 +1,21 @@
+/* The one loop in which the library waits. It polls, so that an error on any rank can end it. */
+#ifndef OLK_RUNTIME_WAIT_H
+#define OLK_RUNTIME_WAIT_H
+
+#include "runtime/call.h"
+
+/* OLK_FAILED leaves its cause in the device's error. */
+typedef olk_result olk_condition(olk_job *job, void *context);
+
+/* Waits until the condition is OLK_DONE, or returns false as soon as the job has an error. */
+bool olk_wait(const olk_call *call, olk_condition *condition, void *context);
+
+/* For the waits that follow an error: goes on until the condition is no longer pending. */
+bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void *context);
+
+bool olk_wait_for_event(const olk_call *call, olk_event *event);
+
+/* Seconds on a clock that never goes back. */
+double olk_now(void);
+
+#endif

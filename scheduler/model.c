@@ -1,0 +1,138 @@
+/* Describing and building a model. */
+#include "scheduler/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "comm/comm.h"
+#include "ops/op.h"
+
+olk_model *olk_model_create_at(OLK_SITE, olk_job *job, olk_dtype dtype) {
+    olk_call call = OLK_CALL(job, "olk_model_create");
+    if (dtype != OLK_F32 && dtype != OLK_BF16)
+        olk_fail(&call, OLK_ERROR_DTYPE, "a model computes in f32 or bf16, not %s", olk_dtype_name(dtype));
+    if (olk_ok(&call) && job->ranks[OLK_AXIS_DATA] != job->ranks[OLK_AXIS_WORLD])
+        olk_fail(&call, OLK_ERROR_UNSUPPORTED, "a model needs all of the job's ranks on the data axis");
+    olk_model *model = olk_host_allocate(&call, 1, sizeof *model);
+    if (model)
+        *model = (olk_model){.job = job, .dtype = dtype};
+    return model;
+}
+
+void olk_model_destroy(olk_model *model) {
+    if (!model)
+        return;
+    olk_buckets_destroy(model);
+    for (int i = 0; i < model->parameter_count; i++) {
+        free(model->parameters[i]->name);
+        free(model->parameters[i]);
+    }
+    for (int i = 0; i < model->block_count; i++)
+        free(model->blocks[i].parameters);
+    free(model->parameters);
+    free(model->blocks);
+    free(model);
+}
+
+static bool check_not_built(olk_call *call, const olk_model *model) {
+    if (olk_check_present(call, model, "the model") && model->buckets)
+        olk_fail(call, OLK_ERROR_ARGUMENT, "the model has already been built");
+    return model && olk_ok(call);
+}
+
+bool olk_check_built(olk_call *call, const olk_model *model) {
+    if (olk_check_present(call, model, "the model") && !model->buckets)
+        olk_fail(call, OLK_ERROR_ARGUMENT, "the model has not been built; call olk_model_build first");
+    return model && olk_ok(call);
+}
+
+olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char *name, olk_shape shape,
+                                          const olk_parameter_options *options) {
+    olk_call call = OLK_MODEL_CALL(model, "olk_model_add_parameter");
+    olk_parameter_options settings = OLK_PARAMETER_OPTIONS_INIT;
+    if (!check_not_built(&call, model) || !olk_check_present(&call, name, "the name") ||
+        !olk_check_shape(&call, OLK_F32, shape) || !olk_read_options(&call, &settings, options))
+        return NULL;
+    if (olk_model_find_parameter(model, name))
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the model already has a parameter named %.200s", name);
+    if (!isfinite(settings.mean) || !isfinite(settings.deviation) || settings.deviation < 0)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "%.200s cannot be drawn with mean %g and deviation %g", name,
+                 settings.mean, settings.deviation);
+
+    olk_host_grow(&call, &model->parameters, &model->parameter_capacity, model->parameter_count,
+                  sizeof(olk_parameter *));
+    size_t name_bytes = strlen(name) + 1;
+    char *own_name = olk_host_allocate(&call, name_bytes, 1);
+    olk_parameter *parameter = olk_host_allocate(&call, 1, sizeof *parameter);
+    if (!parameter) {
+        free(own_name);
+        return NULL;
+    }
+    *parameter = (olk_parameter){.model = model,
+                                 .name = memcpy(own_name, name, name_bytes),
+                                 .shape = shape,
+                                 .options = settings,
+                                 .index = model->parameter_count,
+                                 .bucket = -1};
+    return model->parameters[model->parameter_count++] = parameter;
+}
+
+void olk_model_add_block_at(OLK_SITE, olk_model *model, olk_block_function *function, void *context,
+                            olk_parameter *const *parameters, int count) {
+    olk_call call = OLK_MODEL_CALL(model, "olk_model_add_block");
+    if (!check_not_built(&call, model))
+        return;
+    if (!function)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the function is NULL");
+    if (count < 0 || (count > 0 && !parameters)) {
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the count is %d, and the parameters are%s NULL", count,
+                 parameters ? " not" : "");
+        return;
+    }
+    for (int i = 0; i < count; i++)
+        if (parameters[i] && parameters[i]->model != model)
+            olk_fail(&call, OLK_ERROR_ARGUMENT, "%.200s is another model's parameter", parameters[i]->name);
+
+    olk_host_grow(&call, &model->blocks, &model->block_capacity, model->block_count, sizeof *model->blocks);
+    olk_block_definition block = {
+        function, context, olk_host_allocate(&call, (size_t)count, sizeof *parameters), 0, call.origin};
+    if (!block.parameters)
+        return;
+    for (int i = 0; i < count; i++) {
+        if (!parameters[i])
+            continue;
+        block.parameters[block.parameter_count++] = parameters[i];
+        if (parameters[i]->bucket < 0)
+            parameters[i]->bucket = model->block_count;
+    }
+    model->blocks[model->block_count++] = block;
+}
+
+olk_status olk_model_build_at(OLK_SITE, olk_model *model, olk_weights weights) {
+    olk_call call = OLK_MODEL_CALL(model, "olk_model_build");
+    if (weights != OLK_WEIGHTS_RANDOM && weights != OLK_WEIGHTS_ZERO)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "%d is not a way to fill weights", (int)weights);
+    if (check_not_built(&call, model)) {
+        olk_buckets_create(&call, model);
+        for (int i = 0; weights == OLK_WEIGHTS_RANDOM && i < model->parameter_count; i++)
+            olk_parameter_draw(&call, model->parameters[i]);
+        olk_host_barrier(&call, OLK_AXIS_WORLD);
+    }
+    return olk_call_status(&call);
+}
+
+int olk_model_parameter_count(const olk_model *model) {
+    return model ? model->parameter_count : 0;
+}
+
+olk_parameter *olk_model_parameter(const olk_model *model, int index) {
+    return index >= 0 && index < olk_model_parameter_count(model) ? model->parameters[index] : NULL;
+}
+
+olk_parameter *olk_model_find_parameter(const olk_model *model, const char *name) {
+    for (int i = 0; name && i < olk_model_parameter_count(model); i++)
+        if (strcmp(model->parameters[i]->name, name) == 0)
+            return model->parameters[i];
+    return NULL;
+}

@@ -1,0 +1,212 @@
+/* The end of a step: the ranks pool what they know, and each then makes the same update or none. */
+#include "oarlock/optimizer.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "comm/comm.h"
+#include "ops/backward.h"
+#include "ops/op.h"
+#include "runtime/sized.h"
+#include "scheduler/model.h"
+
+typedef struct moments {
+    olk_value means, variances;
+} moments;
+
+struct olk_optimizer {
+    olk_model *model;
+    olk_optimizer_options options;
+    moments *of_bucket; /* absent values for SGD */
+    int64_t *updates;   /* by parameter: how many it has had, for Adam's bias correction */
+    double *tally;      /* the job's totals, then for each parameter the number of ranks that used it */
+    olk_step_info last;
+};
+
+#define OPTIMIZER_CALL(optimizer, name) OLK_CALL((optimizer) ? (optimizer)->model->job : NULL, name)
+
+static void check_setting(const olk_call *call, const char *name, double value, double end) {
+    if (!(value >= 0 && value < end))
+        olk_fail(call, OLK_ERROR_ARGUMENT, "%s is %g, but must be at least 0 and below %g", name, value, end);
+}
+
+static bool check_options(const olk_call *call, const olk_optimizer_options *options) {
+    if (options->kind != OLK_ADAMW && options->kind != OLK_SGD)
+        olk_fail(call, OLK_ERROR_ARGUMENT, "%d is not a kind of optimizer", (int)options->kind);
+    check_setting(call, "the learning rate", options->learning_rate, INFINITY);
+    check_setting(call, "weight_decay", options->weight_decay, INFINITY);
+    check_setting(call, "clip", options->clip, INFINITY);
+    check_setting(call, "beta1", options->beta1, 1);
+    check_setting(call, "beta2", options->beta2, 1);
+    if (options->kind == OLK_ADAMW && !((float)options->epsilon > 0))
+        olk_fail(call, OLK_ERROR_ARGUMENT, "epsilon is %g, but must be above 0 in f32", options->epsilon);
+    return olk_ok(call);
+}
+
+olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_optimizer_options *options) {
+    olk_call call = OLK_MODEL_CALL(model, "olk_optimizer_create");
+    olk_optimizer_options settings = OLK_OPTIMIZER_OPTIONS_INIT;
+    if (!olk_check_built(&call, model) || !olk_read_options(&call, &settings, options) ||
+        !check_options(&call, &settings))
+        return NULL;
+    olk_optimizer *optimizer = olk_host_allocate(&call, 1, sizeof *optimizer);
+    if (!optimizer)
+        return NULL;
+    *optimizer = (olk_optimizer){.model = model, .options = settings, .last = OLK_STEP_INFO_INIT};
+    optimizer->of_bucket = olk_host_allocate(&call, (size_t)model->bucket_count, sizeof(moments));
+    optimizer->updates = olk_host_allocate(&call, (size_t)model->parameter_count, sizeof(int64_t));
+    optimizer->tally = olk_host_allocate(&call, OLK_TOTALS + (size_t)model->parameter_count, sizeof(double));
+    for (int i = 0; settings.kind == OLK_ADAMW && i < model->bucket_count && olk_ok(&call); i++) {
+        optimizer->of_bucket[i].means = olk_lasting_zeros(&call, OLK_F32, OLK_SHAPE(model->buckets[i].count));
+        optimizer->of_bucket[i].variances =
+            olk_lasting_zeros(&call, OLK_F32, OLK_SHAPE(model->buckets[i].count));
+    }
+    if (olk_ok(&call))
+        return optimizer;
+    olk_optimizer_destroy(optimizer);
+    return NULL;
+}
+
+void olk_optimizer_destroy(olk_optimizer *optimizer) {
+    if (!optimizer)
+        return;
+    for (int i = 0; optimizer->of_bucket && i < optimizer->model->bucket_count; i++) {
+        olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].means);
+        olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].variances);
+    }
+    free(optimizer->of_bucket);
+    free(optimizer->updates);
+    free(optimizer->tally);
+    free(optimizer);
+}
+
+void olk_optimizer_set_rate_at(OLK_SITE, olk_optimizer *optimizer, double learning_rate) {
+    olk_call call = OPTIMIZER_CALL(optimizer, "olk_optimizer_set_rate");
+    check_setting(&call, "the learning rate", learning_rate, INFINITY);
+    if (olk_check_present(&call, optimizer, "the optimizer"))
+        optimizer->options.learning_rate = learning_rate;
+}
+
+olk_status olk_optimizer_last_step(const olk_optimizer *optimizer, olk_step_info *info) {
+    return optimizer ? olk_sized_write(info, &optimizer->last) : OLK_ERROR_ARGUMENT;
+}
+
+static void *element(const olk_value *flat, int64_t index) {
+    olk_value one = olk_value_sliced(*flat, 0, index, 1);
+    return olk_value_data(&one);
+}
+
+/* Each rank takes a part of every bucket, so the norm is one sum that all share, to the last bit. */
+static void add_squares(const olk_call *call, const olk_model *model) {
+    const olk_job *job = call->job;
+    for (int i = 0; i < model->bucket_count; i++) {
+        const olk_bucket *bucket = &model->buckets[i];
+        int64_t first, count;
+        olk_split(bucket->count / OLK_PARAMETER_ALIGNMENT, job->ranks[OLK_AXIS_DATA],
+                  job->rank[OLK_AXIS_DATA], &first, &count);
+        if (count > 0)
+            OLK_LAUNCH(call, sum_squares, .total = element(&job->totals, OLK_TOTAL_SQUARES),
+                       .values = element(&bucket->gradients, first * OLK_PARAMETER_ALIGNMENT),
+                       .count = count * OLK_PARAMETER_ALIGNMENT);
+    }
+}
+
+/* The step's one wait for the device. */
+static bool tally_step(const olk_call *call, olk_optimizer *optimizer) {
+    olk_job *job = call->job;
+    const olk_model *model = optimizer->model;
+    if (!olk_ensure_totals(call, &job->totals))
+        return false;
+    add_squares(call, model);
+    olk_value_to_host(call, job->totals, optimizer->tally, OLK_F64);
+    olk_value_clear(call, &job->totals);
+    for (int i = 0; i < model->parameter_count; i++) {
+        const olk_gradient *gradient = model->parameters[i]->weight.gradient;
+        optimizer->tally[OLK_TOTALS + i] = gradient && gradient->written;
+    }
+    optimizer->last.peak_bytes = job->pool.usage.peak;
+    return olk_host_reduce(call, OLK_AXIS_WORLD, &optimizer->last.peak_bytes, OLK_I64, 1, OLK_MAX) &&
+           olk_host_reduce(call, OLK_AXIS_DATA, optimizer->tally, OLK_F64,
+                           OLK_TOTALS + model->parameter_count, OLK_SUM);
+}
+
+static void judge_step(const double *totals, olk_step_info *step) {
+    step->count = totals[OLK_TOTAL_COUNT];
+    double terms = step->count == 0 ? INFINITY : step->count;
+    step->loss = totals[OLK_TOTAL_LOSS] / terms;
+    step->grad_norm = sqrt(totals[OLK_TOTAL_SQUARES]) / terms;
+    step->outcome = !isfinite(step->loss) || !isfinite(step->grad_norm) ? OLK_STEP_NON_FINITE
+                    : step->count == 0                                  ? OLK_STEP_NO_TARGETS
+                                                                        : OLK_STEP_UPDATED;
+}
+
+static olk_update_rule rule_for(const olk_optimizer *optimizer, const olk_parameter *parameter) {
+    const olk_optimizer_options *options = &optimizer->options;
+    double clipping = options->clip > 0 ? fmin(1, options->clip / (optimizer->last.grad_norm + 1e-6)) : 1;
+    double updates = (double)optimizer->updates[parameter->index];
+    double mean_bias = options->kind == OLK_ADAMW ? 1 - pow(options->beta1, updates) : 1;
+    return (olk_update_rule){
+        .gradient_scale = (float)(clipping / optimizer->last.count),
+        .decay = parameter->shape.dims >= 2 ? (float)(options->learning_rate * options->weight_decay) : 0,
+        .rate = (float)(options->learning_rate / mean_bias),
+        .one_minus_beta1 = (float)(1 - options->beta1),
+        .one_minus_beta2 = (float)(1 - options->beta2),
+        .epsilon = (float)options->epsilon,
+        .variance_scale = (float)(1 / sqrt(1 - pow(options->beta2, updates))),
+    };
+}
+
+static bool was_used(const olk_optimizer *optimizer, const olk_parameter *parameter) {
+    return optimizer->tally[OLK_TOTALS + parameter->index] > 0;
+}
+
+static bool update_alike(const olk_optimizer *optimizer, const olk_parameter *a, const olk_parameter *b) {
+    return was_used(optimizer, b) && (a->shape.dims >= 2) == (b->shape.dims >= 2) &&
+           optimizer->updates[a->index] == optimizer->updates[b->index];
+}
+
+/* Neighbours with the same rule share a launch. */
+static void update_bucket(const olk_call *call, const olk_optimizer *optimizer, int index) {
+    const olk_bucket *bucket = &optimizer->model->buckets[index];
+    const moments *state = &optimizer->of_bucket[index];
+    for (int i = 0; i < bucket->parameter_count;) {
+        const olk_parameter *first = bucket->parameters[i++];
+        if (!was_used(optimizer, first))
+            continue;
+        while (i < bucket->parameter_count && update_alike(optimizer, first, bucket->parameters[i]))
+            i++;
+        int64_t start = first->offset,
+                end = i < bucket->parameter_count ? bucket->parameters[i]->offset : bucket->count;
+        OLK_LAUNCH(call, update, .weights = element(&bucket->masters, start),
+                   .means = element(&state->means, start), .variances = element(&state->variances, start),
+                   .rounded = element(&bucket->rounded, start),
+                   .gradients = element(&bucket->gradients, start), .count = end - start,
+                   .rule = rule_for(optimizer, first));
+    }
+}
+
+static void update_weights(const olk_call *call, olk_optimizer *optimizer) {
+    const olk_model *model = optimizer->model;
+    for (int i = 0; i < model->parameter_count; i++)
+        optimizer->updates[i] += was_used(optimizer, model->parameters[i]);
+    for (int i = 0; i < model->bucket_count; i++)
+        update_bucket(call, optimizer, i);
+}
+
+olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
+    olk_call call = OPTIMIZER_CALL(optimizer, "olk_optimizer_step");
+    if (!olk_check_present(&call, optimizer, "the optimizer") ||
+        (call.job->block && !olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot end the step")))
+        return olk_call_status(&call);
+    olk_job *job = call.job;
+    job->stepping = true;
+    olk_tape_drop(job, 0);
+    if (olk_buckets_finish(&call, optimizer->model) && tally_step(&call, optimizer)) {
+        judge_step(optimizer->tally, &optimizer->last);
+        if (optimizer->last.outcome == OLK_STEP_UPDATED)
+            update_weights(&call, optimizer);
+        olk_buckets_reset(optimizer->model);
+        optimizer->last.step = ++job->steps_done;
+    }
+    return olk_call_status(&call);
+}
