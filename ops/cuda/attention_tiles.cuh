@@ -74,6 +74,7 @@ struct tiling {
 
     /* The extra quad puts the same column of neighbouring tokens in different banks. */
     using token_tile = quad[TOKENS][MAX_WIDTH / 4 + 1];
+    static constexpr int TILE_ROW_FLOATS = sizeof(token_tile) / TOKENS / sizeof(float);
     using weight_tile = quad[TOKENS][TOKENS / 4 + 1];
 
     using per_token = float[SHARE];
@@ -92,7 +93,7 @@ struct tiling {
 
     /* Fills up the last quad, and tokens past the sequence's end, with zeros. Later quads are not touched. */
     static __device__ void load(token_tile &tile, const token_span &span) {
-        move_tile<true>({tile, TOKENS, sizeof tile[0] / sizeof(float)}, span);
+        move_tile<true>({tile, TOKENS, TILE_ROW_FLOATS}, span);
     }
 
     /* Writes the block's results by way of `staging`, whose old contents other threads may still be reading.
@@ -106,7 +107,7 @@ struct tiling {
                 staging[own_token(i)][own_quad(c)] = sums[i][c];
         }
         __syncthreads();
-        move_tile<false>({staging, TOKENS, sizeof staging[0] / sizeof(float)}, span);
+        move_tile<false>({staging, TOKENS, TILE_ROW_FLOATS}, span);
         __syncthreads();
     }
 

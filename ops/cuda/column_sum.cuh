@@ -60,8 +60,9 @@ static olk_result sum_columns(olk_device *device, float *sums, Terms terms, row_
     using Column = packet<float, 1>;
     bands.rows = bands.height = bands.count;
     bands.count = 1;
-    return run<sum_bands_kernel<Column, matrix_terms<Column>>>(device, thread_each(bands.columns), sums,
-                                                               matrix_terms<Column>{partial}, bands);
+    /* Named apart, since gcc 12 fails to instantiate it as a template argument here. */
+    constexpr auto sum_partials = &sum_bands_kernel<Column, matrix_terms<Column>>;
+    return run<sum_partials>(device, thread_each(bands.columns), sums, matrix_terms<Column>{partial}, bands);
 }
 
 #endif
