@@ -5,7 +5,7 @@ target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_S
 target_link_libraries(test_support PUBLIC PkgConfig::cmocka m)
 
 # The simulator comes first: the others ask whether it is there.
-foreach(folder sim runtime comm kernels ops io scheduler models train)
+foreach(folder sim runtime comm kernels cuda ops io scheduler models train)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,177 @@
+#include "tests/cuda/twins.h"
+
+/* Just more blocks, warps and threads than the largest grid has, so that each kernel's outer loop repeats. */
+enum {
+    BLOCKS = 8192 + 3,
+    WARPS = BLOCKS * 8,
+    THREADS = WARPS * 32 + 1
+};
+
+static void elementwise(twin *side) {
+    float *a = take_floats(side, THREADS), *b = take_floats(side, THREADS), *out = take_floats(side, THREADS);
+    RUN(side, gelu, (&(olk_gelu_args){.out = out, .input = a, .count = THREADS}));
+    RUN(side, add, (&(olk_add_args){.out = a, .a = a, .b = out, .count = THREADS, .period = THREADS}));
+    RUN(side, swiglu, (&(olk_swiglu_args){.out = out, .gate = a, .up = b, .count = THREADS}));
+    olk_dropout_args dropout = {
+        .out = b, .input = out, .rows = 1, .width = THREADS, .key = 5, .threshold = 1u << 30, .scale = 2};
+    RUN(side, dropout, &dropout);
+    olk_copy_args copy = {.to = a,
+                          .from = b,
+                          .dims = 1,
+                          .size = {THREADS},
+                          .to_stride = {1},
+                          .from_stride = {1},
+                          .accumulate = true};
+    RUN(side, copy, &copy);
+}
+
+static void norms(twin *side) {
+    int64_t rows = WARPS, width = 3;
+    olk_norm_args norm = {.rows = rows, .width = width, .epsilon = 0.1f};
+    norm.input = take_floats(side, rows * width);
+    norm.weight = take_floats(side, width);
+    norm.out = take_floats(side, rows * width);
+    norm.scales = take_floats(side, rows);
+    RUN(side, norm, &norm);
+    olk_norm_backward_args backward = {
+        .input = norm.input, .weight = norm.weight, .scales = norm.scales, .rows = rows, .width = width};
+    /* With this gradient a column's terms have one sign, and their sum does not cancel. */
+    backward.d_out = norm.out;
+    backward.d_input = take_floats(side, rows * width);
+    backward.d_weight = take_floats(side, width);
+    RUN(side, norm_backward, &backward);
+}
+
+static void cross_entropy(twin *side) {
+    olk_cross_entropy_args args = {.rows = BLOCKS, .classes = 7, .stride = 8};
+    args.logits = args.d_logits = take_floats(side, args.rows * args.stride);
+    args.targets = take_integers(side, args.rows, -1, 7);
+    args.loss = take_floats(side, 2);
+    args.d_loss = take_floats(side, 1);
+    RUN(side, cross_entropy, &args);
+}
+
+static olk_heads take_heads(twin *side, const olk_attention_args *args, int64_t tokens, int64_t heads) {
+    int64_t token_stride = heads * args->width;
+    return (olk_heads){take_floats(side, args->rows * tokens * token_stride), tokens * token_stride,
+                       token_stride};
+}
+
+static void attend(twin *side, olk_attention_args args) {
+    int64_t query_count = args.rows * args.queries * args.heads * args.width;
+    int64_t key_count = args.rows * args.keys * args.kv_heads * args.width;
+    args.query = take_heads(side, &args, args.queries, args.heads);
+    args.key = take_heads(side, &args, args.keys, args.kv_heads);
+    args.value = take_heads(side, &args, args.keys, args.kv_heads);
+    args.out = take_floats(side, query_count);
+    args.log_sums = take_floats(side, args.rows * args.heads * args.queries);
+    RUN(side, attention, &args);
+    olk_attention_backward_args backward = {.forward = args, .d_out = take_floats(side, query_count)};
+    backward.d_query = take_floats(side, query_count);
+    backward.d_key = take_floats(side, key_count);
+    backward.d_value = take_floats(side, key_count);
+    RUN(side, attention_backward, &backward);
+}
+
+static void short_attentions(twin *side) {
+    attend(side,
+           (olk_attention_args){
+               .rows = BLOCKS, .queries = 2, .keys = 3, .heads = 1, .kv_heads = 1, .width = 2, .scale = 1});
+}
+
+static void work_past_the_largest_grid_is_done(void **state) {
+    (void)state;
+    compare_twins(elementwise, 1e-5);
+    compare_twins(norms, 1e-5);
+    compare_twins(cross_entropy, 1e-5);
+    compare_twins(short_attentions, 1e-5);
+}
+
+static void attention_in_every_tiling(twin *side) {
+    static const int widths[] = {31, 32, 33, 64, 65, 128, 129, 255, 256};
+    static const int windows[] = {0, 2, 17, 64, 130};
+    for (int i = 0; i < COUNT_OF(widths) * COUNT_OF(windows); i++) {
+        int width = widths[i % COUNT_OF(widths)];
+        olk_attention_args args = {.rows = 1, .heads = 2, .kv_heads = 1, .width = width, .scale = 0.3f};
+        args.window = windows[i % COUNT_OF(windows)];
+        args.queries = (width <= 64 ? 129 : 47) + i % 4;
+        args.keys = args.queries + i % 7 * 11;
+        args.documents = i % 4 == 0 ? take_integers(side, args.keys, 0, 3) : NULL;
+        attend(side, args);
+    }
+}
+
+static void masks_hold_at_the_edges_of_tiles(void **state) {
+    (void)state;
+    compare_twins(attention_in_every_tiling, 2e-5);
+}
+
+/* More shapes and alignments than there are plans, twice over, each with a new bias. */
+static void many_products(twin *side) {
+    for (int i = 0; i < 2 * 300; i++) {
+        int shape = i % 300;
+        olk_matmul_args args = {.m = 1 + shape % 10, .n = 1 + shape / 10 % 10, .k = 4, .a_stride = 4};
+        args.b_stride = args.n;
+        args.c_stride = args.n + 1;
+        args.a = take_floats(side, args.m * args.k + 2) + shape / 100;
+        args.b = take_floats(side, args.k * args.n);
+        args.c = take_floats(side, args.m * args.c_stride);
+        for (int repeat = 0; repeat < 2; repeat++) {
+            args.bias = take_floats(side, args.n + 1) + i / 300;
+            RUN(side, matmul, &args);
+        }
+    }
+}
+
+static void plans_are_reused_and_replaced(void **state) {
+    (void)state;
+    compare_twins(many_products, 1e-5);
+}
+
+static void updates(twin *side) {
+    for (int i = 0; i < 4; i++) {
+        olk_update_args args = {.count = 1000 + i % 2,
+                                .rule = {0.7f, 1e-3f, 1e-2f, 0.1f, 0.05f, 1e-8f, 1.3f}};
+        args.weights = take_floats(side, args.count);
+        args.gradients = take_floats(side, args.count);
+        args.rounded = (uint16_t *)take_floats(side, args.count);
+        if (i >= 2) {
+            args.means = take_floats(side, args.count);
+            /* As floats, these are from 0.5 to 1. */
+            args.variances = (float *)take_integers(side, args.count, 0x3f000000, 0x3f800000);
+        }
+        RUN(side, update, &args);
+    }
+}
+
+static void updates_have_the_bits_of_cpu(void **state) {
+    (void)state;
+    compare_twins(updates, 0);
+}
+
+static void a_failed_allocation_leaves_the_device_usable(void **state) {
+    (void)state;
+    void *memory;
+    assert_int_equal(cuda.table->allocate(&cuda.device, (size_t)1 << 50, &memory), OLK_FAILED);
+    assert_int_equal(cuda.device.error.kind, OLK_ERROR_OUT_OF_MEMORY);
+    assert_int_equal(cuda.device.error.stage, OLK_STAGE_ALLOCATE);
+    assert_false(cuda.device.error.sticky);
+    compare_twins(updates, 0);
+}
+
+static void another_version_is_refused(void **state) {
+    (void)state;
+    assert_null(plugin_entry()(OLK_PLUGIN_VERSION + 1));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(work_past_the_largest_grid_is_done),
+        cmocka_unit_test(masks_hold_at_the_edges_of_tiles),
+        cmocka_unit_test(plans_are_reused_and_replaced),
+        cmocka_unit_test(updates_have_the_bits_of_cpu),
+        cmocka_unit_test(a_failed_allocation_leaves_the_device_usable),
+        cmocka_unit_test(another_version_is_refused),
+    };
+    return cmocka_run_group_tests(tests, open_twins, close_twins);
+}
