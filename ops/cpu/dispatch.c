@@ -1,9 +1,13 @@
 /* Chooses an instruction set. This file is compiled for the baseline, so it runs anywhere. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "ops/backend.h"
+#include "ops/cpu/dispatch.h"
 #include "ops/cpu/onednn.h"
+
+#define LIMIT_VARIABLE "OARLOCK_CPU_ISA"
 
 extern const olk_kernel_table olk_baseline_kernels, olk_avx2_kernels, olk_avx512_kernels;
 
@@ -23,7 +27,7 @@ const olk_kernel_table *olk_cpu_kernels(const char **isa, bool *fast_bf16) {
          olk_onednn_fast_bf16()},
 #endif
     };
-    const char *limit = getenv("OARLOCK_CPU_ISA");
+    const char *limit = getenv(LIMIT_VARIABLE);
     size_t best = 0;
     while (best + 1 < sizeof sets / sizeof *sets && sets[best + 1].supported &&
            !(limit && strcasecmp(limit, sets[best].name) == 0))
@@ -31,4 +35,17 @@ const olk_kernel_table *olk_cpu_kernels(const char **isa, bool *fast_bf16) {
     *isa = sets[best].name;
     *fast_bf16 = sets[best].fast_bf16;
     return sets[best].kernels;
+}
+
+olk_result olk_cpu_kernels_open(olk_device *device) {
+    const char *limit = getenv(LIMIT_VARIABLE);
+    if (!limit || !*limit || !strcasecmp(limit, "baseline") || !strcasecmp(limit, "avx2") ||
+        !strcasecmp(limit, "avx512"))
+        return olk_onednn_open(device);
+    device->error = (olk_device_error){.kind = OLK_ERROR_UNSUPPORTED, .stage = OLK_STAGE_INITIALISE};
+    snprintf(device->error.text, sizeof device->error.text,
+             LIMIT_VARIABLE
+             " is \"%.64s\": use baseline, avx2 or avx512, or unset it for the best that the processor has",
+             limit);
+    return OLK_FAILED;
 }

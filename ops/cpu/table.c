@@ -1,11 +1,12 @@
 /* One instruction set's kernels. */
+#include "ops/cpu/dispatch.h"
 #include "ops/cpu/isa.h"
 #include "ops/cpu/onednn.h"
 
 #define KERNEL(name) .name = ISA(name),
 #define SCRATCH(name) .name##_scratch = ISA(name##_scratch)
 
-const olk_kernel_table ISA(kernels) = {.open = olk_onednn_open,
+const olk_kernel_table ISA(kernels) = {.open = olk_cpu_kernels_open,
                                        .close = olk_onednn_close,
                                        SCRATCH(matmul),
                                        SCRATCH(norm),

@@ -1,0 +1,231 @@
+/* Blocked attention against the plain formula in double, over sequences of several blocks. */
+#include "tests/kernels/variants.h"
+
+enum {
+    OUT,
+    D_QUERY,
+    D_KEY,
+    D_VALUE,
+    LOG_SUMS,
+    RESULTS
+};
+
+static const char *const result_names[] = {"out", "d_query", "d_key", "d_value", "log_sums"};
+
+typedef struct shape {
+    int64_t rows, queries, keys, heads, kv_heads, width, window;
+    int64_t document_length, document_ids; /* ids repeat after `document_ids` documents */
+} shape;
+
+static int64_t count_of(const olk_attention_args *args, int result) {
+    if (result == D_KEY || result == D_VALUE)
+        return args->rows * args->keys * args->kv_heads * args->width;
+    return args->rows * args->queries * args->heads * (result == LOG_SUMS ? 1 : args->width);
+}
+
+static double value_at(const olk_attention_args *args, olk_heads heads, int64_t row, int64_t token,
+                       int64_t head, int64_t i) {
+    return olk_load_real(heads.data, args->dtype,
+                         row * heads.row_stride + token * heads.token_stride + head * args->width + i);
+}
+
+static bool sees(const olk_attention_args *args, int64_t row, int64_t query, int64_t key) {
+    int64_t position = args->keys - args->queries + query;
+    const int32_t *documents = args->documents;
+    return key <= position && (!args->window || position - key < args->window) &&
+           (!documents || documents[row * args->keys + key] == documents[row * args->keys + position]);
+}
+
+/* Sets a query's weights, and returns its log sum. */
+static double weigh_keys(const olk_attention_args *args, int64_t row, int64_t head, int64_t query,
+                         double *weights) {
+    int64_t kv_head = head / (args->heads / args->kv_heads);
+    double sum = 0;
+    for (int64_t key = 0; key < args->keys; key++) {
+        double score = sees(args, row, query, key) ? 0 : -INFINITY;
+        for (int64_t i = 0; i < args->width && isfinite(score); i++)
+            score += value_at(args, args->query, row, query, head, i) *
+                     value_at(args, args->key, row, key, kv_head, i);
+        sum += weights[key] = exp(args->scale * score);
+    }
+    for (int64_t key = 0; key < args->keys; key++)
+        weights[key] /= sum;
+    return log(sum);
+}
+
+/* Adds one query's part of every result. As in the kernel, the gradients start from the rounded `out`, which
+ * this stores in `pass`. */
+static void expect_query(const olk_attention_backward_args *pass, int64_t row, int64_t head, int64_t query,
+                         double *const expected[RESULTS]) {
+    const olk_attention_args *args = &pass->forward;
+    int64_t width = args->width, kv_head = head / (args->heads / args->kv_heads);
+    int64_t at = ((row * args->queries + query) * args->heads + head) * width;
+    double *weights = garbage(args->keys * sizeof(double)), mean_d_weight = 0;
+    expected[LOG_SUMS][(row * args->heads + head) * args->queries + query] =
+        weigh_keys(args, row, head, query, weights);
+    for (int64_t i = 0; i < width; i++) {
+        for (int64_t key = 0; key < args->keys; key++)
+            expected[OUT][at + i] += weights[key] * value_at(args, args->value, row, key, kv_head, i);
+        olk_store_real(args->out, args->dtype, at + i, expected[OUT][at + i]);
+        mean_d_weight +=
+            olk_load_real(args->out, args->dtype, at + i) * olk_load_real(pass->d_out, args->dtype, at + i);
+    }
+    for (int64_t key = 0; key < args->keys; key++) {
+        if (weights[key] == 0)
+            continue;
+        int64_t key_at = ((row * args->keys + key) * args->kv_heads + kv_head) * width;
+        double d_weight = 0;
+        for (int64_t i = 0; i < width; i++)
+            d_weight += olk_load_real(pass->d_out, args->dtype, at + i) *
+                        value_at(args, args->value, row, key, kv_head, i);
+        double d_score = weights[key] * (d_weight - mean_d_weight) * args->scale;
+        for (int64_t i = 0; i < width; i++) {
+            expected[D_QUERY][at + i] += d_score * value_at(args, args->key, row, key, kv_head, i);
+            expected[D_KEY][key_at + i] += d_score * value_at(args, args->query, row, query, head, i);
+            expected[D_VALUE][key_at + i] += weights[key] * olk_load_real(pass->d_out, args->dtype, at + i);
+        }
+    }
+    free(weights);
+}
+
+static olk_heads random_heads(uint64_t *seed, olk_dtype dtype, int64_t rows, int64_t tokens,
+                              int64_t token_width) {
+    int64_t token_stride = token_width + 5, row_stride = tokens * token_stride + 3;
+    return (olk_heads){random_array(seed, dtype, rows * row_stride - 8, 2), row_stride, token_stride};
+}
+
+static olk_attention_backward_args pose(shape size, olk_dtype dtype) {
+    uint64_t seed = size.keys;
+    olk_attention_args args = {.dtype = dtype,
+                               .rows = size.rows,
+                               .queries = size.queries,
+                               .keys = size.keys,
+                               .heads = size.heads,
+                               .kv_heads = size.kv_heads,
+                               .width = size.width,
+                               .window = size.window,
+                               .scale = 1.5f / sqrtf((float)size.width)};
+    args.query = random_heads(&seed, dtype, size.rows, size.queries, size.heads * size.width);
+    args.key = random_heads(&seed, dtype, size.rows, size.keys, size.kv_heads * size.width);
+    args.value = random_heads(&seed, dtype, size.rows, size.keys, size.kv_heads * size.width);
+    args.out = garbage(count_of(&args, OUT) * olk_dtype_size(dtype));
+    if (size.document_length) {
+        int32_t *documents = garbage(size.rows * size.keys * sizeof(int32_t));
+        for (int64_t i = 0; i < size.rows * size.keys; i++)
+            documents[i] = (int32_t)(i / size.document_length % size.document_ids) - 1;
+        args.documents = documents;
+    }
+    return (olk_attention_backward_args){.forward = args,
+                                         .d_out = random_array(&seed, dtype, count_of(&args, OUT), 1)};
+}
+
+static void discard(olk_attention_backward_args *pass) {
+    const olk_attention_args *args = &pass->forward;
+    const void *arrays[] = {args->query.data, args->key.data, args->value.data,
+                            args->documents,  args->out,      pass->d_out};
+    for (int i = 0; i < COUNT_OF(arrays); i++)
+        free((void *)arrays[i]);
+}
+
+static void check_variant(variant *form, olk_attention_backward_args pass, double *const expected[RESULTS]) {
+    olk_attention_args args = pass.forward;
+    void *results[RESULTS];
+    for (int i = 0; i < RESULTS; i++)
+        results[i] = garbage(count_of(&args, i) * olk_dtype_size(i == LOG_SUMS ? OLK_F32 : args.dtype));
+    args.out = results[OUT];
+    args.log_sums = pass.forward.log_sums = results[LOG_SUMS];
+    pass.d_query = results[D_QUERY];
+    pass.d_key = results[D_KEY];
+    pass.d_value = results[D_VALUE];
+    RUN_KERNEL(form, attention, &args);
+    RUN_KERNEL(form, attention_backward, &pass);
+    for (int i = 0; i < RESULTS; i++) {
+        for (int64_t at = 0; at < count_of(&args, i); at++)
+            check_element(form, result_names[i], i == LOG_SUMS ? OLK_F32 : args.dtype, results[i], at,
+                          expected[i][at], 1e-5 * (1 + fabs(expected[i][at])));
+        free(results[i]);
+    }
+}
+
+static void check_shape(shape size, olk_dtype dtype) {
+    olk_attention_backward_args pass = pose(size, dtype);
+    double *expected[RESULTS];
+    for (int i = 0; i < RESULTS; i++)
+        expected[i] = calloc(count_of(&pass.forward, i), sizeof(double));
+    for (int64_t row = 0; row < size.rows; row++)
+        for (int64_t head = 0; head < size.heads; head++)
+            for (int64_t query = 0; query < size.queries; query++)
+                expect_query(&pass, row, head, query, expected);
+    for (int i = 0; i < variant_count; i++)
+        check_variant(&variants[i], pass, expected);
+    for (int i = 0; i < RESULTS; i++)
+        free(expected[i]);
+    discard(&pass);
+}
+
+static void long_sequences_match_the_formula(void **state) {
+    (void)state;
+    static const shape shapes[] = {{2, 200, 200, 4, 2, 32, 0, 0, 0},   {1, 333, 333, 3, 1, 24, 0, 0, 0},
+                                   {1, 70, 300, 2, 2, 64, 0, 0, 0},    {1, 66, 66, 1, 1, 256, 0, 0, 0},
+                                   {2, 1, 257, 4, 1, 80, 0, 0, 0},     {1, 300, 300, 2, 1, 17, 130, 0, 0},
+                                   {1, 150, 290, 2, 2, 8, 1, 0, 0},    {2, 260, 260, 2, 1, 16, 0, 70, 99},
+                                   {1, 270, 400, 1, 1, 7, 200, 45, 3}, {1, 65, 65, 1, 1, 1, INT64_MAX, 0, 0}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        check_shape(shapes[i], OLK_F32);
+        check_shape(shapes[i], OLK_BF16);
+    }
+}
+
+static void every_alignment_of_the_masks(void **state) {
+    (void)state;
+    uint64_t seed = 1;
+    for (int round = 0; round < 60; round++) {
+        shape size = {.rows = 1, .heads = 1, .kv_heads = 1, .document_ids = 4};
+        size.queries = 1 + test_random_below(&seed, 140);
+        size.keys = size.queries + test_random_below(&seed, 110);
+        size.width = 1 + test_random_below(&seed, 20);
+        size.window = round % 2 ? test_random_below(&seed, size.keys + 2) : 0;
+        size.document_length = round % 3 ? 0 : 1 + test_random_below(&seed, 100);
+        check_shape(size, OLK_F32);
+    }
+}
+
+static void a_nan_in_a_key_reaches_just_the_queries_that_see_it(void **state) {
+    (void)state;
+    const int64_t tokens = 200, width = 8, spoilt = 77;
+    olk_attention_backward_args pass = pose((shape){1, tokens, tokens, 1, 1, width, 0, 0, 0}, OLK_F32);
+    olk_attention_args *args = &pass.forward;
+    args->log_sums = garbage(tokens * sizeof(float));
+    ((float *)args->key.data)[spoilt * args->key.token_stride] = NAN;
+    for (int i = 0; i < variant_count; i++) {
+        RUN_KERNEL(&variants[i], attention, args);
+        for (int64_t at = 0; at < tokens * width; at++)
+            assert_int_equal(isnan(((float *)args->out)[at]) != 0, at / width >= spoilt);
+    }
+    free(args->log_sums);
+    discard(&pass);
+}
+
+static void scratch_is_linear_in_the_sequence(void **state) {
+    (void)state;
+    olk_attention_backward_args brief = {
+        .forward = {.rows = 1, .queries = 4096, .keys = 4096, .heads = 8, .kv_heads = 4, .width = 64}};
+    olk_attention_backward_args tenfold = brief;
+    tenfold.forward.queries = tenfold.forward.keys = 40960;
+    for (const variant *form = variants; form < variants + variant_count; form++) {
+        assert_in_range(form->kernels->attention_scratch(&form->device, &tenfold.forward), 1,
+                        10 * form->kernels->attention_scratch(&form->device, &brief.forward));
+        assert_in_range(form->kernels->attention_backward_scratch(&form->device, &tenfold), 1,
+                        10 * form->kernels->attention_backward_scratch(&form->device, &brief));
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(long_sequences_match_the_formula),
+        cmocka_unit_test(every_alignment_of_the_masks),
+        cmocka_unit_test(a_nan_in_a_key_reaches_just_the_queries_that_see_it),
+        cmocka_unit_test(scratch_is_linear_in_the_sequence),
+    };
+    return cmocka_run_group_tests(tests, open_variants, close_variants);
+}
