@@ -109,6 +109,15 @@ OLK_SCALAR double olk_load_real(const void *array, olk_dtype dtype, int64_t i) {
     }
 }
 
+/* The neighbouring float whose last bit is set, unless `value` is a float. Rounding that to a narrower dtype
+ * gives the nearest to `value`, whereas the nearest float could be a tie that `value` is not. */
+OLK_SCALAR float olk_round_to_odd(double value) {
+    float nearest = (float)value;
+    if ((double)nearest == value)
+        return nearest;
+    return olk_bits_float((olk_float_bits(nearest) - (fabs((double)nearest) > fabs(value))) | 1u);
+}
+
 /* To an integer dtype it rounds toward zero and saturates, and NaN gives 0. */
 OLK_SCALAR void olk_store_real(void *array, olk_dtype dtype, int64_t i, double value) {
     switch (dtype) {
@@ -116,10 +125,10 @@ OLK_SCALAR void olk_store_real(void *array, olk_dtype dtype, int64_t i, double v
         ((float *)array)[i] = (float)value;
         break;
     case OLK_BF16:
-        ((uint16_t *)array)[i] = olk_to_bf16((float)value);
+        ((uint16_t *)array)[i] = olk_to_bf16(olk_round_to_odd(value));
         break;
     case OLK_F16:
-        ((uint16_t *)array)[i] = olk_to_f16((float)value);
+        ((uint16_t *)array)[i] = olk_to_f16(olk_round_to_odd(value));
         break;
     case OLK_F64:
         ((double *)array)[i] = value;
