@@ -1,0 +1,248 @@
+#include "tests/ops/arrival.h"
+
+#include <math.h>
+
+/* Padding is one element before the view and two after. */
+enum {
+    PADDING_BEFORE = 1,
+    PADDING = 3,
+    MAX_WATCHED = 2 * MAX_OPERANDS + 2
+};
+
+typedef struct array_layout {
+    storage_kind storage;
+    olk_shape shape, stored_shape;
+    int axis; /* that is padded, or swapped with the next */
+} array_layout;
+
+typedef struct op_run {
+    olk_job *job;
+    const op_problem *problem;
+    olk_dtype dtype;
+    const arrival *how;
+    olk_parameter *parameters[MAX_OPERANDS];
+    struct {
+        olk_tensor *tensor;
+        array values;
+    } watched[MAX_WATCHED];
+    int watched_count;
+} op_run;
+
+static bool is_swapped(storage_kind storage) {
+    return storage == LAST_AXES_SWAPPED || storage == FIRST_AXES_SWAPPED;
+}
+
+static array_layout layout_of(storage_kind storage, olk_shape shape) {
+    if (storage != DENSE && shape.dims < 2)
+        storage = MISALIGNED;
+    array_layout layout = {storage, shape, storage == MISALIGNED ? OLK_SHAPE(shape_count(shape)) : shape, 0};
+    if (storage == PADDED_COLUMNS)
+        layout.axis = shape.dims - 1;
+    else if (storage == PADDED_ROWS || storage == LAST_AXES_SWAPPED)
+        layout.axis = shape.dims - 2;
+    if (is_swapped(storage))
+        layout.stored_shape = swapped_shape(shape, layout.axis, layout.axis + 1);
+    else if (storage != DENSE)
+        layout.stored_shape.size[layout.axis] += PADDING;
+    return layout;
+}
+
+static int64_t stored_index(const array_layout *layout, int64_t index) {
+    if (layout->storage == DENSE)
+        return index;
+    if (is_swapped(layout->storage))
+        return swapped_index(layout->shape, layout->axis, layout->axis + 1, index);
+    int64_t inner = layout->storage == PADDED_ROWS ? layout->shape.size[layout->axis + 1] : 1;
+    int64_t span = (layout->stored_shape.size[layout->axis] - PADDING) * inner;
+    return index + (index / span * PADDING + PADDING_BEFORE) * inner;
+}
+
+static array stored_values(storage_kind storage, array values, double padding) {
+    array_layout layout = layout_of(storage, values.shape);
+    array stored = array_new(layout.stored_shape);
+    for (int64_t i = 0; i < stored.count; i++)
+        stored.at[i] = padding;
+    for (int64_t i = 0; i < values.count; i++)
+        stored.at[stored_index(&layout, i)] = values.at[i];
+    return stored;
+}
+
+static olk_tensor *view_of(storage_kind storage, olk_tensor *stored, olk_shape shape) {
+    array_layout layout = layout_of(storage, shape);
+    if (storage == DENSE)
+        return stored;
+    if (is_swapped(layout.storage))
+        return olk_transpose(stored, layout.axis, layout.axis + 1);
+    int64_t count = layout.stored_shape.size[layout.axis] - PADDING;
+    olk_tensor *slice = olk_slice(stored, layout.axis, PADDING_BEFORE, count);
+    return layout.storage == MISALIGNED ? olk_reshape(slice, shape) : slice;
+}
+
+static olk_tensor *watch(op_run *run, olk_tensor *tensor, array values) {
+    run->watched[run->watched_count].tensor = tensor;
+    run->watched[run->watched_count++].values = values;
+    return tensor;
+}
+
+static void check_inputs_unchanged(const op_run *run) {
+    for (int w = 0; w < run->watched_count; w++) {
+        array before = run->watched[w].values, after = array_download(run->job, run->watched[w].tensor);
+        for (int64_t i = 0; i < before.count; i++)
+            if (after.at[i] != before.at[i] && !(isnan(after.at[i]) && isnan(before.at[i])))
+                fail_msg("%s: element %lld of an input went from %g to %g", run->how->name, (long long)i,
+                         before.at[i], after.at[i]);
+    }
+}
+
+static olk_tensor *constant_view(op_run *run, array values, olk_dtype dtype, double padding, bool local) {
+    array stored = stored_values(run->how->storage, values, padding);
+    olk_tensor *tensor = array_upload(run->job, stored, dtype, local ? OLK_LOCAL : OLK_REPLICATED);
+    return view_of(run->how->storage, watch(run, tensor, stored), values.shape);
+}
+
+static olk_dtype smallest_dtype(array indexes) {
+    double least = 0, most = 0;
+    for (int64_t i = 0; i < indexes.count; i++) {
+        least = fmin(least, indexes.at[i]);
+        most = fmax(most, indexes.at[i]);
+    }
+    if (least < 0)
+        return most <= INT8_MAX ? OLK_I8 : OLK_I32;
+    return most <= UINT8_MAX ? OLK_U8 : OLK_I32;
+}
+
+static bool is_operand(const op_run *run, int index) {
+    return run->problem->row->operands[index].present;
+}
+
+/* Padding is NaN, so that a kernel that reads past its view spoils its result. */
+static array stored_operand(const op_run *run, int index) {
+    return stored_values(run->how->storage, run->problem->operands[index], NAN);
+}
+
+static void write_parameter(olk_parameter *parameter, array values) {
+    float *weights = arena_allocate(values.count, sizeof(float));
+    for (int64_t i = 0; i < values.count; i++)
+        weights[i] = (float)values.at[i];
+    olk_parameter_write(parameter, 0, values.count, weights);
+}
+
+static olk_model *make_parameters(op_run *run) {
+    olk_model *model = olk_model_create(run->job, run->dtype);
+    for (int i = 0; i < MAX_OPERANDS; i++) {
+        if (!is_operand(run, i) || run->how->constant >> i & 1)
+            continue;
+        olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
+        options.frozen = run->how->frozen >> i & 1;
+        olk_shape shape = layout_of(run->how->storage, run->problem->operands[i].shape).stored_shape;
+        run->parameters[i] = olk_model_add_parameter(model, (char[]){(char)('a' + i), 0}, shape, &options);
+    }
+    olk_model_build(model, OLK_WEIGHTS_ZERO);
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (run->parameters[i])
+            write_parameter(run->parameters[i], stored_operand(run, i));
+    assert_job_ok(run->job);
+    return model;
+}
+
+static olk_tensor *operand_tensor(op_run *run, int index) {
+    array values = run->problem->operands[index];
+    if (!run->parameters[index])
+        return constant_view(run, values, run->dtype, NAN, run->how->local && index == 0);
+    array stored = stored_operand(run, index);
+    olk_tensor *tensor = watch(run, olk_parameter_tensor(run->parameters[index]), stored);
+    if (run->how->intermediate)
+        tensor = watch(run, olk_add(tensor, olk_zeros(run->job, run->dtype, stored.shape)), stored);
+    return view_of(run->how->storage, tensor, values.shape);
+}
+
+static olk_tensor *forward(op_run *run) {
+    const op_case *row = run->problem->row;
+    array indexes = run->problem->indexes;
+    op_inputs in = {.job = run->job};
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (is_operand(run, i))
+            in.operands[i] = operand_tensor(run, i);
+    for (int i = 1; i < row->uses; i++)
+        in.operands[i] = in.operands[0];
+    if (indexes.at) {
+        olk_dtype dtype = run->how->wide_indexes ? OLK_I64 : smallest_dtype(indexes);
+        in.indexes = constant_view(run, indexes, dtype, 0, run->how->local);
+    }
+    olk_tensor *output = row->op->call(row, &in);
+    if (run->how->twice)
+        output = olk_add(output, row->op->call(row, &in));
+
+    assert_job_ok(run->job);
+    bool local = run->how->local && (in.indexes || !run->parameters[0]);
+    olk_placement placement = !local ? OLK_REPLICATED : row->op->is_loss ? OLK_PARTIAL : OLK_LOCAL;
+    assert_int_equal(olk_tensor_placement(output, OLK_AXIS_DATA), placement);
+    assert_int_equal(olk_tensor_dtype(output), row->op->is_loss ? OLK_F32 : run->dtype);
+    return output;
+}
+
+static bool is_trained(const op_run *run, int index) {
+    return run->parameters[index] && !(run->how->frozen >> index & 1);
+}
+
+static void backward(op_run *run, olk_tensor *output) {
+    bool any_trained = false;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        any_trained |= is_trained(run, i);
+    if (!any_trained)
+        return;
+    if (run->how->as_loss)
+        olk_backward(output);
+    else
+        olk_backward_from(
+            output, constant_view(run, run->problem->output_gradient, olk_tensor_dtype(output), NAN, false));
+}
+
+static array read_gradient(const op_run *run, int index) {
+    array gradient = array_new(run->problem->operands[index].shape);
+    array_layout layout = layout_of(run->how->storage, gradient.shape);
+    int64_t count = shape_count(layout.stored_shape);
+    float *stored = arena_allocate(count, sizeof(float));
+    olk_parameter_read_gradient(run->parameters[index], 0, count, stored);
+    assert_job_ok(run->job);
+    for (int64_t i = 0; i < gradient.count; i++) {
+        gradient.at[i] = stored[stored_index(&layout, i)];
+        stored[stored_index(&layout, i)] = 0;
+    }
+    for (int64_t i = 0; i < count; i++)
+        if (stored[i] != 0)
+            fail_msg("%s: operand %d has a gradient of %g outside its view", run->how->name, index,
+                     stored[i]);
+    return gradient;
+}
+
+static int64_t bytes_in_use(const olk_job *job) {
+    olk_memory_info memory = OLK_MEMORY_INFO_INIT;
+    assert_int_equal(olk_job_memory(job, &memory), OLK_OK);
+    return memory.in_use;
+}
+
+op_outcome run_op(olk_job *job, const op_problem *problem, olk_dtype dtype, const arrival *how) {
+    op_run run = {.job = job, .problem = problem, .dtype = dtype, .how = how};
+    op_outcome outcome = {0};
+    int64_t bytes_before = bytes_in_use(job);
+    olk_model *model = make_parameters(&run);
+    olk_scope_begin(job);
+    olk_tensor *output = forward(&run);
+    if (how->read_first)
+        outcome.output = array_download(job, output);
+    backward(&run, output);
+    if (!how->read_first)
+        outcome.output = array_download(job, output);
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (is_trained(&run, i))
+            outcome.gradients[i] = read_gradient(&run, i);
+    check_inputs_unchanged(&run);
+    olk_scope_end(job);
+    olk_model_destroy(model);
+    assert_job_ok(job);
+    /* After olk_backward the job still holds the step's loss. */
+    if (!how->as_loss)
+        assert_int_equal(bytes_in_use(job), bytes_before);
+    return outcome;
+}

@@ -1,0 +1,41 @@
+/* test_ops [PATTERN] runs the tests whose names match, with * and ? as wildcards: test_ops
+ * 'attention*window*'. */
+#include "tests/ops/suites.h"
+
+enum {
+    MAX_JOBS = 16
+};
+
+static olk_job *jobs[MAX_JOBS];
+static int job_count;
+
+olk_job_options lone_job_options(void) {
+    olk_job_options options = test_job_options();
+    options.alone = true;
+    return options;
+}
+
+olk_job *job_for_test(const olk_job_options *options) {
+    olk_job_options defaults = lone_job_options();
+    assert_true(job_count < MAX_JOBS);
+    olk_job *job = test_job_create(options ? options : &defaults);
+    return jobs[job_count++] = job;
+}
+
+int end_test(void **state) {
+    while (job_count)
+        olk_job_destroy(jobs[--job_count], NULL);
+    arena_free();
+    return 0;
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    int failed = test_op_table();
+    failed += test_casts();
+    failed += test_dropout();
+    failed += test_bad_calls();
+    failed += test_memory();
+    return failed != 0;
+}

@@ -1,0 +1,120 @@
+/* How the ops' memory grows. Real sizes run on meta, which counts as cpu does. */
+#include "tests/ops/suites.h"
+
+enum {
+    CLASSES = 50257,
+    MEBIBYTE = 1 << 20
+};
+
+typedef void workload(olk_job *job, olk_tensor *weight, int64_t tokens);
+
+static olk_job_options meta_options(void) {
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    options.device = OLK_DEVICE_META;
+    options.memory_limit = INT64_MAX;
+    return options;
+}
+
+static olk_memory_info memory_of(olk_job *job) {
+    olk_memory_info memory = OLK_MEMORY_INFO_INIT;
+    assert_job_ok(job);
+    assert_int_equal(olk_job_memory(job, &memory), OLK_OK);
+    return memory;
+}
+
+/* The most bytes in use beyond the model's, which has one bf16 weight. */
+static int64_t peak_of(const olk_job_options *options, workload *run, olk_shape weight_shape,
+                       int64_t tokens) {
+    olk_job *job = job_for_test(options);
+    olk_model *model = olk_model_create(job, OLK_BF16);
+    olk_parameter *weight = olk_model_add_parameter(model, "weight", weight_shape, NULL);
+    olk_model_build(model, OLK_WEIGHTS_ZERO);
+    int64_t resting = memory_of(job).in_use;
+    olk_scope_begin(job);
+    run(job, olk_parameter_tensor(weight), tokens);
+    olk_scope_end(job);
+    olk_model_destroy(model);
+    return memory_of(job).peak - resting;
+}
+
+static void attend(olk_job *job, olk_tensor *weight, int64_t tokens) {
+    olk_shape heads = olk_tensor_shape(weight);
+    olk_tensor *zeros = olk_zeros(job, OLK_BF16, OLK_SHAPE(1, tokens, heads.size[0], heads.size[1]));
+    olk_tensor *input = olk_add(zeros, weight);
+    olk_backward_from(olk_attention(input, input, input, NULL), zeros);
+}
+
+static void memory_of_attention_is_linear_on_meta(void **state) {
+    olk_job_options options = meta_options();
+    int64_t tokens = 1 << 14, input_bytes = tokens * 8 * 64 * 2;
+    int64_t peak = peak_of(&options, attend, OLK_SHAPE(8, 64), tokens);
+    assert_in_range(peak, 3 * input_bytes, 16 * input_bytes);
+    assert_in_range(peak_of(&options, attend, OLK_SHAPE(8, 64), 64 * tokens), peak, 64 * peak);
+}
+
+static void memory_of_attention_is_linear_on_the_device(void **state) {
+    olk_job_options options = lone_job_options();
+    for (int deterministic = 0; deterministic < 2; deterministic++) {
+        options.deterministic = deterministic;
+        int64_t peak = peak_of(&options, attend, OLK_SHAPE(1, 8), 64);
+        assert_in_range(peak_of(&options, attend, OLK_SHAPE(1, 8), 256), peak, 4 * peak);
+    }
+}
+
+static void predict(olk_job *job, olk_tensor *weight, int64_t tokens) {
+    olk_tensor *input = olk_zeros(job, OLK_BF16, OLK_SHAPE(tokens, olk_tensor_shape(weight).size[1]));
+    olk_tensor *loss =
+        olk_linear_cross_entropy(olk_gelu(input), weight, olk_zeros(job, OLK_I32, OLK_SHAPE(tokens)));
+    array_download(job, loss);
+    olk_backward(loss);
+}
+
+static void memory_of_the_chunked_loss_holds_one_chunk(void **state) {
+    olk_job_options options = meta_options();
+    options.threads = 1;
+    const int64_t tokens = 64 * 1024, width = 8, token_bytes = 64, scratch = 8 * MEBIBYTE;
+    for (int64_t chunk = 16 * MEBIBYTE; chunk <= 1024 * MEBIBYTE; chunk *= 8) {
+        options.logits_chunk_bytes = chunk;
+        int64_t peak = peak_of(&options, predict, OLK_SHAPE(CLASSES, width), tokens);
+        assert_in_range(peak, chunk / 2, chunk + tokens * token_bytes + scratch);
+        assert_in_range(peak_of(&options, predict, OLK_SHAPE(CLASSES, width), 16 * tokens), peak,
+                        chunk + 16 * tokens * token_bytes + scratch);
+    }
+    options.logits_chunk_bytes = 0;
+    assert_in_range(peak_of(&options, predict, OLK_SHAPE(CLASSES, width), tokens), 1,
+                    tokens * CLASSES * 2 / 8);
+}
+
+static void memory_of_logits_past_32_bits_is_exact(void **state) {
+    olk_job_options options = meta_options();
+    olk_job *job = job_for_test(&options);
+    olk_tensor *input = olk_zeros(job, OLK_F32, OLK_SHAPE(64, 1024, 768));
+    olk_tensor *weight = olk_zeros(job, OLK_F32, OLK_SHAPE(CLASSES, 768));
+    int64_t before = memory_of(job).in_use;
+    olk_tensor *logits = olk_linear(input, weight, NULL);
+    /* The pool rounds a size up a little. */
+    const int64_t bytes = 13174571008;
+    assert_in_range(memory_of(job).in_use - before, bytes, bytes + bytes / 64);
+    assert_true(shapes_equal(olk_tensor_shape(logits), OLK_SHAPE(64, 1024, CLASSES)));
+    assert_int_equal(olk_tensor_shape(olk_reshape(logits, OLK_SHAPE(-1))).size[0], 3293642752);
+}
+
+static void memory_is_shared_by_views(void **state) {
+    olk_job *job = job_for_test(NULL);
+    olk_tensor *tensor = olk_zeros(job, OLK_F32, OLK_SHAPE(8, 6, 10));
+    int64_t before = memory_of(job).in_use;
+    olk_transpose(olk_slice(olk_reshape(tensor, OLK_SHAPE(48, 10)), 1, 2, 5), 0, 1);
+    olk_release(tensor);
+    assert_int_equal(memory_of(job).in_use, before);
+}
+
+int test_memory(void) {
+    const struct CMUnitTest tests[] = {
+        OP_TEST(memory_of_attention_is_linear_on_meta),
+        OP_TEST(memory_of_attention_is_linear_on_the_device),
+        OP_TEST(memory_of_the_chunked_loss_holds_one_chunk),
+        OP_TEST(memory_of_logits_past_32_bits_is_exact),
+        OP_TEST(memory_is_shared_by_views),
+    };
+    return cmocka_run_group_tests_name("memory", tests, NULL, NULL);
+}

@@ -1,0 +1,430 @@
+/* Each op's call, beside what ops.h says of it written plainly in double precision. */
+#include "tests/ops/op_case.h"
+
+#include <math.h>
+
+static int from_start(int axis, olk_shape shape) {
+    return axis < 0 ? axis + shape.dims : axis;
+}
+
+static olk_shape with_width(olk_shape shape, int64_t width) {
+    shape.size[shape.dims - 1] = width;
+    return shape;
+}
+
+static double dot(const double *a, const double *b, int64_t count) {
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += a[i] * b[i];
+    return sum;
+}
+
+static double log_sum_exp(const double *values, int64_t count) {
+    double largest = -INFINITY, sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        largest = values[i] > largest ? values[i] : largest;
+    for (int64_t i = 0; i < count; i++)
+        sum += exp(values[i] - largest);
+    return largest + log(sum);
+}
+
+/* Indexes below `bound`, with both ends of that range among them. */
+static void draw_indexes(op_problem *problem, olk_shape shape, int64_t bound) {
+    array indexes = problem->indexes = array_new(shape);
+    for (int64_t i = 1; i < indexes.count; i++)
+        indexes.at[i] = (double)test_random_below(&problem->random, bound);
+    if (indexes.count)
+        indexes.at[indexes.count - 1] = (double)(bound - 1);
+}
+
+static olk_tensor *call_reshape(const op_case *row, const op_inputs *in) {
+    return olk_reshape(in->operands[0], row->shape);
+}
+
+static array reshape(const op_problem *problem, const array *operands) {
+    array out = array_copy(operands[0]);
+    out.shape = problem->row->shape;
+    for (int d = 0; d < out.shape.dims; d++)
+        if (out.shape.size[d] == -1)
+            out.shape.size[d] = out.count / -shape_count(out.shape);
+    return out;
+}
+
+static olk_tensor *call_slice(const op_case *row, const op_inputs *in) {
+    return olk_slice(in->operands[0], row->axis, row->first, row->count);
+}
+
+static array slice(const op_problem *problem, const array *operands) {
+    const op_case *row = problem->row;
+    olk_shape shape = operands[0].shape;
+    int axis = from_start(row->axis, shape);
+    int64_t whole = shape.size[axis], inner = 1;
+    for (int d = axis + 1; d < shape.dims; d++)
+        inner *= shape.size[d];
+    shape.size[axis] = row->count;
+    array out = array_new(shape);
+    int64_t run = row->count * inner;
+    for (int64_t i = 0; i < out.count; i++)
+        out.at[i] = operands[0].at[(i / run * whole + row->first) * inner + i % run];
+    return out;
+}
+
+static array transposed(array in, int axis, int other_axis) {
+    array out = array_new(swapped_shape(in.shape, axis, other_axis));
+    for (int64_t i = 0; i < in.count; i++)
+        out.at[swapped_index(in.shape, axis, other_axis, i)] = in.at[i];
+    return out;
+}
+
+static olk_tensor *call_transpose(const op_case *row, const op_inputs *in) {
+    return olk_transpose(in->operands[0], row->axis, row->other_axis);
+}
+
+static array transpose(const op_problem *problem, const array *operands) {
+    olk_shape shape = operands[0].shape;
+    return transposed(operands[0], from_start(problem->row->axis, shape),
+                      from_start(problem->row->other_axis, shape));
+}
+
+static olk_tensor *call_add(const op_case *row, const op_inputs *in) {
+    return olk_add(in->operands[0], in->operands[1]);
+}
+
+static array add(const op_problem *problem, const array *operands) {
+    array out = array_copy(operands[0]);
+    for (int64_t i = 0; i < out.count; i++)
+        out.at[i] += operands[1].at[i % operands[1].count];
+    return out;
+}
+
+static array project(array in, array weight, array bias) {
+    int64_t rows = array_rows(in), depth = array_width(in), width = weight.shape.size[0];
+    array out = array_new(with_width(in.shape, width));
+    for (int64_t r = 0; r < rows; r++)
+        for (int64_t c = 0; c < width; c++)
+            out.at[r * width + c] =
+                dot(in.at + r * depth, weight.at + c * depth, depth) + (bias.at ? bias.at[c] : 0);
+    return out;
+}
+
+static olk_tensor *call_matmul(const op_case *row, const op_inputs *in) {
+    return olk_matmul(in->operands[0], in->operands[1]);
+}
+
+static array matmul(const op_problem *problem, const array *operands) {
+    return project(operands[0], transposed(operands[1], 0, 1), (array){0});
+}
+
+static olk_tensor *call_linear(const op_case *row, const op_inputs *in) {
+    return olk_linear(in->operands[0], in->operands[1], in->operands[2]);
+}
+
+static array linear(const op_problem *problem, const array *operands) {
+    return project(operands[0], operands[1], operands[2]);
+}
+
+/* linear_many's operands are the input, three weights and three biases. The outputs are compared side by
+ * side, with zeros in place of `unused_output`, which counts from 1. */
+enum {
+    LAYERS = 3
+};
+
+static int64_t layer_width(const op_case *row, int layer) {
+    return row->operands[row->uses ? 0 : 1 + layer].shape.size[0];
+}
+
+static int64_t joined_width(const op_case *row, int layers) {
+    int64_t width = 0;
+    for (int layer = 0; layer < layers; layer++)
+        width += layer_width(row, layer);
+    return width;
+}
+
+static olk_tensor *call_linear_many(const op_case *row, const op_inputs *in) {
+    olk_tensor *const *biases = in->operands + 1 + LAYERS;
+    olk_tensor *outputs[LAYERS], *joined = NULL;
+    olk_linear_many(in->operands[0], LAYERS, in->operands + 1,
+                    biases[0] || biases[1] || biases[2] ? biases : NULL, outputs);
+    for (int layer = 0; layer < LAYERS; layer++) {
+        if (layer + 1 == row->unused_output)
+            continue;
+        /* A product with zeros and ones moves the columns, and rounds nothing. */
+        int64_t width = layer_width(row, layer), total = joined_width(row, LAYERS);
+        array mover = array_new(OLK_SHAPE(width, total));
+        for (int64_t c = 0; c < width; c++)
+            mover.at[c * total + joined_width(row, layer) + c] = 1;
+        olk_dtype dtype = olk_tensor_dtype(outputs[layer]);
+        olk_tensor *moved = olk_matmul(outputs[layer], array_upload(in->job, mover, dtype, OLK_REPLICATED));
+        joined = joined ? olk_add(joined, moved) : moved;
+    }
+    return joined;
+}
+
+static array linear_many(const op_problem *problem, const array *operands) {
+    int64_t total = joined_width(problem->row, LAYERS);
+    array out = array_new(with_width(operands[0].shape, total));
+    for (int layer = 0; layer < LAYERS; layer++) {
+        if (layer + 1 == problem->row->unused_output)
+            continue;
+        array part = project(operands[0], operands[1 + layer], operands[1 + LAYERS + layer]);
+        int64_t width = array_width(part), first = joined_width(problem->row, layer);
+        for (int64_t i = 0; i < part.count; i++)
+            out.at[i / width * total + first + i % width] = part.at[i];
+    }
+    return out;
+}
+
+static void prepare_ids(op_problem *problem, olk_job *job) {
+    draw_indexes(problem, problem->row->shape, problem->operands[0].shape.size[0]);
+    for (int64_t i = 0; problem->row->pattern == IDS_ALL_EQUAL && i < problem->indexes.count; i++)
+        problem->indexes.at[i] = 1;
+}
+
+static olk_tensor *call_embedding(const op_case *row, const op_inputs *in) {
+    return olk_embedding(in->operands[0], in->indexes);
+}
+
+static olk_tensor *call_embedding_padded(const op_case *row, const op_inputs *in) {
+    return olk_embedding_padded(in->operands[0], in->indexes, row->padding_id);
+}
+
+static array embedding(const op_problem *problem, const array *operands) {
+    int64_t width = array_width(operands[0]);
+    olk_shape shape = problem->indexes.shape;
+    shape.size[shape.dims++] = width;
+    array out = array_new(shape);
+    for (int64_t i = 0; i < out.count; i++) {
+        int64_t id = (int64_t)problem->indexes.at[i / width];
+        /* The problem's own table is the one that finite differences never move. */
+        bool is_padding = problem->row->op == &embedding_padded_op && id == problem->row->padding_id;
+        out.at[i] = (is_padding ? problem->operands : operands)[0].at[id * width + i % width];
+    }
+    return out;
+}
+
+static olk_tensor *call_rms_norm(const op_case *row, const op_inputs *in) {
+    return olk_rms_norm(in->operands[0], in->operands[1], row->epsilon);
+}
+
+static olk_tensor *call_layer_norm(const op_case *row, const op_inputs *in) {
+    return olk_layer_norm(in->operands[0], in->operands[1], in->operands[2], row->epsilon);
+}
+
+static array norm(const op_problem *problem, const array *operands) {
+    array out = array_copy(operands[0]), weight = operands[1], bias = operands[2];
+    int64_t width = weight.count;
+    for (double *row = out.at; row < out.at + out.count; row += width) {
+        double mean = 0;
+        for (int64_t i = 0; problem->row->op == &layer_norm_op && i < width; i++)
+            mean += row[i] / (double)width;
+        for (int64_t i = 0; i < width; i++)
+            row[i] -= mean;
+        double deviation = sqrt(dot(row, row, width) / (double)width + problem->row->epsilon);
+        for (int64_t i = 0; i < width; i++)
+            row[i] = row[i] / deviation * weight.at[i] + (bias.at ? bias.at[i] : 0);
+    }
+    return out;
+}
+
+static array rope_frequencies(int64_t width) {
+    array frequencies = array_new(OLK_SHAPE(width / 2));
+    for (int64_t i = 0; i < frequencies.count; i++)
+        frequencies.at[i] = (float)pow(10000, -2.0 * (double)i / (double)width);
+    return frequencies;
+}
+
+static void prepare_positions(op_problem *problem, olk_job *job) {
+    const int64_t *size = problem->operands[0].shape.size;
+    if (problem->row->pattern == POSITIONS_RANDOM)
+        draw_indexes(problem, OLK_SHAPE(size[0], size[1]), 100001);
+}
+
+static olk_tensor *call_rope(const op_case *row, const op_inputs *in) {
+    array frequencies = rope_frequencies(row->operands[0].shape.size[3]);
+    return olk_rope(in->operands[0], array_upload(in->job, frequencies, OLK_F32, OLK_REPLICATED),
+                    in->indexes);
+}
+
+static array rope(const op_problem *problem, const array *operands) {
+    array in = operands[0], out = array_new(in.shape), frequencies = rope_frequencies(array_width(in));
+    int64_t tokens = in.shape.size[1], heads = in.shape.size[2], half = frequencies.count;
+    for (int64_t head = 0; head < array_rows(in); head++) {
+        int64_t token = head / heads;
+        double position = problem->indexes.at ? problem->indexes.at[token] : (double)(token % tokens);
+        for (int64_t i = 0; i < half; i++) {
+            double angle = (float)(position * frequencies.at[i]);
+            int64_t low = head * 2 * half + i, high = low + half;
+            out.at[low] = in.at[low] * cos(angle) - in.at[high] * sin(angle);
+            out.at[high] = in.at[high] * cos(angle) + in.at[low] * sin(angle);
+        }
+    }
+    return out;
+}
+
+static void prepare_documents(op_problem *problem, olk_job *job) {
+    const int64_t *size = problem->operands[1].shape.size;
+    if (problem->row->pattern == DOCUMENTS_INTERLEAVED)
+        draw_indexes(problem, OLK_SHAPE(size[0], size[1]), 3);
+    if (problem->row->pattern != DOCUMENTS_IN_RUNS)
+        return;
+    array documents = problem->indexes = array_new(OLK_SHAPE(size[0], size[1]));
+    for (int64_t i = 1; i < documents.count; i++)
+        documents.at[i] = documents.at[i - 1] + (test_random_below(&problem->random, size[1]) < 3);
+}
+
+static olk_tensor *call_attention(const op_case *row, const op_inputs *in) {
+    olk_attention_options options = OLK_ATTENTION_OPTIONS_INIT;
+    options.scale = row->scale;
+    options.window = row->window;
+    options.documents = in->indexes;
+    bool all_default = row->scale == 0 && !row->window && !in->indexes;
+    return olk_attention(in->operands[0], in->operands[1], in->operands[2], all_default ? NULL : &options);
+}
+
+static bool sees(const op_problem *problem, int64_t row, int64_t own_key, int64_t key) {
+    int64_t window = problem->row->window, first = row * array_width(problem->indexes);
+    const double *documents = problem->indexes.at;
+    return (!window || own_key - key < window) &&
+           (!documents || documents[first + key] == documents[first + own_key]);
+}
+
+static array attention(const op_problem *problem, const array *operands) {
+    array query = operands[0], key = operands[1], value = operands[2], out = array_new(query.shape);
+    int64_t queries = query.shape.size[1], heads = query.shape.size[2], width = query.shape.size[3];
+    int64_t keys = key.shape.size[1], kv_heads = key.shape.size[2];
+    double scale = problem->row->scale != 0 ? problem->row->scale : 1 / sqrt((double)width);
+    double *scores = array_new(OLK_SHAPE(keys)).at;
+    for (int64_t i = 0; out.count && i < array_rows(query); i++) {
+        int64_t row = i / heads / queries, own_key = keys - queries + i / heads % queries;
+        int64_t first = (row * keys * kv_heads + i % heads / (heads / kv_heads)) * width,
+                step = kv_heads * width;
+        for (int64_t j = 0; j <= own_key; j++)
+            scores[j] = sees(problem, row, own_key, j)
+                            ? scale * dot(query.at + i * width, key.at + first + j * step, width)
+                            : -INFINITY;
+        double log_sum = log_sum_exp(scores, own_key + 1);
+        for (int64_t j = 0; j <= own_key; j++) {
+            double share = exp(scores[j] - log_sum);
+            for (int64_t c = 0; c < width; c++)
+                out.at[i * width + c] += share * value.at[first + j * step + c];
+        }
+    }
+    return out;
+}
+
+static olk_tensor *call_gelu(const op_case *row, const op_inputs *in) {
+    return row->op == &gelu_op ? olk_gelu(in->operands[0]) : olk_gelu_tanh(in->operands[0]);
+}
+
+static array gelu(const op_problem *problem, const array *operands) {
+    array out = array_copy(operands[0]);
+    for (int64_t i = 0; i < out.count; i++) {
+        double x = out.at[i];
+        double curve = problem->row->op == &gelu_op ? erf(x / sqrt(2))
+                                                    : tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x));
+        out.at[i] = x * (1 + curve) / 2;
+    }
+    return out;
+}
+
+static olk_tensor *call_swiglu(const op_case *row, const op_inputs *in) {
+    return olk_swiglu(in->operands[0], in->operands[1]);
+}
+
+static array swiglu(const op_problem *problem, const array *operands) {
+    array out = array_copy(operands[0]);
+    for (int64_t i = 0; i < out.count; i++)
+        out.at[i] *= operands[1].at[i] / (1 + exp(-out.at[i]));
+    return out;
+}
+
+static olk_tensor *call_dropout(const op_case *row, const op_inputs *in) {
+    return olk_dropout(in->operands[0], row->probability, "case");
+}
+
+/* The mask is the library's own, from dense f32 ones; dropout.c tests that. */
+static void prepare_mask(op_problem *problem, olk_job *job) {
+    array ones = array_new(problem->operands[0].shape);
+    for (int64_t i = 0; i < ones.count; i++)
+        ones.at[i] = 1;
+    op_inputs in = {.operands = {array_upload(job, ones, OLK_F32, OLK_REPLICATED)}};
+    problem->kept = array_download(job, call_dropout(problem->row, &in));
+}
+
+static array dropout(const op_problem *problem, const array *operands) {
+    array out = array_copy(operands[0]);
+    for (int64_t i = 0; i < out.count; i++)
+        out.at[i] *= (problem->kept.at[i] != 0) / (1 - problem->row->probability);
+    return out;
+}
+
+static void prepare_targets(op_problem *problem, olk_job *job) {
+    array in = problem->operands[0], weight = problem->operands[1];
+    int64_t classes = weight.at ? weight.shape.size[0] : array_width(in);
+    index_pattern pattern = problem->row->pattern;
+    in.shape.dims--;
+    draw_indexes(problem, in.shape, classes);
+    double *targets = problem->indexes.at;
+    for (int64_t r = 0; r < problem->indexes.count; r++) {
+        if (pattern == TARGETS_ALL_IGNORED || (pattern == TARGETS_SOME_IGNORED && r % 3 == 1))
+            targets[r] = r % 2 ? OLK_IGNORE : -1;
+        /* Odd rows start with a long run of them, which a running maximum must survive. */
+        for (int64_t c = 0; pattern == TARGETS_AMONG_MINUS_INFINITY && c < classes; c++)
+            if (c != (int64_t)targets[r] && (r % 2 ? c < classes - 3 : c % 2 == 0))
+                in.at[r * classes + c] = -INFINITY;
+    }
+}
+
+static olk_tensor *call_cross_entropy(const op_case *row, const op_inputs *in) {
+    return olk_cross_entropy(in->operands[0], in->indexes);
+}
+
+static array cross_entropy(const op_problem *problem, const array *operands) {
+    array loss = array_new(OLK_SHAPE(2));
+    int64_t classes = array_width(operands[0]);
+    for (int64_t r = 0; r < problem->indexes.count; r++) {
+        const double *logits = operands[0].at + r * classes;
+        int64_t target = (int64_t)problem->indexes.at[r];
+        if (target < 0)
+            continue;
+        loss.at[0] += log_sum_exp(logits, classes) - logits[target];
+        loss.at[1]++;
+    }
+    return loss;
+}
+
+static olk_tensor *call_linear_cross_entropy(const op_case *row, const op_inputs *in) {
+    return olk_linear_cross_entropy(in->operands[0], in->operands[1], in->indexes);
+}
+
+static array linear_cross_entropy(const op_problem *problem, const array *operands) {
+    array logits = linear(problem, operands);
+    return cross_entropy(problem, &logits);
+}
+
+const op_spec reshape_op = {"reshape", NULL, call_reshape, reshape};
+const op_spec slice_op = {"slice", NULL, call_slice, slice};
+const op_spec transpose_op = {"transpose", NULL, call_transpose, transpose};
+const op_spec add_op = {"add", NULL, call_add, add};
+const op_spec matmul_op = {"matmul", NULL, call_matmul, matmul};
+const op_spec linear_op = {"linear", NULL, call_linear, linear};
+/* The input's gradient is a sum over the layers. */
+const op_spec linear_many_op = {"linear_many", NULL, call_linear_many, linear_many, .backward_roundings = 2};
+const op_spec embedding_op = {"embedding", prepare_ids, call_embedding, embedding};
+const op_spec embedding_padded_op = {"embedding_padded", prepare_ids, call_embedding_padded, embedding};
+const op_spec rms_norm_op = {"rms_norm", NULL, call_rms_norm, norm};
+const op_spec layer_norm_op = {"layer_norm", NULL, call_layer_norm, norm};
+const op_spec rope_op = {"rope", prepare_positions, call_rope, rope};
+/* Tensor cores take the probabilities in bf16; backward also has the output and the scores' gradient so. */
+const op_spec attention_op = {"attention", prepare_documents,      call_attention,
+                              attention,   .forward_roundings = 1, .backward_roundings = 3};
+const op_spec gelu_op = {"gelu", NULL, call_gelu, gelu};
+const op_spec gelu_tanh_op = {"gelu_tanh", NULL, call_gelu, gelu};
+const op_spec swiglu_op = {"swiglu", NULL, call_swiglu, swiglu};
+const op_spec dropout_op = {"dropout", prepare_mask, call_dropout, dropout};
+const op_spec cross_entropy_op = {"cross_entropy", prepare_targets, call_cross_entropy, cross_entropy,
+                                  .is_loss = true};
+/* The logits and their gradient are bf16. */
+const op_spec linear_cross_entropy_op = {"linear_cross_entropy", prepare_targets, call_linear_cross_entropy,
+                                         linear_cross_entropy,   .is_loss = true, .forward_roundings = 1,
+                                         .backward_roundings = 2};
