@@ -1,0 +1,265 @@
+/* Neither the number of ranks nor the size of a micro-batch changes the answer. */
+#include "tests/scheduler/suites.h"
+
+#include <math.h>
+#include <string.h>
+
+typedef struct trainer_pair {
+    tiny_trainer *tested, *reference;
+} trainer_pair;
+
+static tiny_values before, weights, expected;
+
+static trainer_pair create_pair(tiny_options options) {
+    tiny_trainer *tested = tiny_create(options, NULL);
+    return (trainer_pair){tested, tiny_create_reference(options)};
+}
+
+/* The reference takes the batch in one piece, unless its rows take different branches. */
+static olk_step_info step_both(trainer_pair pair, tiny_batch batch) {
+    olk_step_info info = tiny_step(pair.tested, batch);
+    batch.micro_rows = batch.branches != NULL;
+    /* A last-place difference in f32 can turn a rounding to bf16, though few of them. */
+    double tolerance = pair.tested->options.dtype == OLK_BF16 ? 0x1p-8 : F32_MATCH;
+    assert_steps_match(pair.tested, info, tiny_step(pair.reference, batch), tolerance);
+    return info;
+}
+
+/* Also checks that the replicas have the same bits, and that they match the reference's weights. */
+static void destroy_pair(trainer_pair pair) {
+    tiny_read_weights(pair.tested, &weights);
+    tiny_read_weights(pair.reference, &expected);
+    assert_same_on_all_ranks(pair.tested->job, &weights, sizeof weights);
+    if (pair.tested->options.dtype == OLK_F32)
+        assert_near(relative_distance(weights.at, expected.at, weights.count), 0, F32_MATCH);
+    tiny_destroy(pair.reference);
+    tiny_destroy(pair.tested);
+}
+
+static bool has_changed(tiny_trainer *trainer, const char *name) {
+    olk_parameter *parameter = olk_model_find_parameter(trainer->model, name);
+    int64_t offset = tiny_offset(trainer, parameter);
+    tiny_read_weights(trainer, &weights);
+    return relative_distance(weights.at + offset, before.at + offset, parameter_size(parameter)) != 0;
+}
+
+static void assert_weights_unchanged(tiny_trainer *trainer) {
+    tiny_read_weights(trainer, &weights);
+    assert_near(relative_distance(weights.at, before.at, before.count), 0, 0);
+}
+
+static void parameters_used_on_only_some_ranks(void **state) {
+    for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
+        trainer_pair pair = create_pair((tiny_options){.plain_loop = plain_loop});
+        tiny_read_weights(pair.tested, &before);
+        const char *branches[] = {"aabb", "aaab", "bbbb"};
+        for (int step = 0; step < COUNT_OF(branches); step++)
+            step_both(pair, (tiny_batch){step, .rows = 4, .micro_rows = 1, .branches = branches[step]});
+        assert_true(has_changed(pair.tested, "branch.a") && has_changed(pair.tested, "branch.b"));
+        assert_false(has_changed(pair.tested, "branch.c"));
+        destroy_pair(pair);
+    }
+}
+
+static void evaluation_counts_each_row_once(void **state) {
+    trainer_pair pair = create_pair((tiny_options){.tied = true});
+    const int targets[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+    const struct { int rows, micro_rows; } splits[] = {{10, 0}, {10, 3}, {2, 0}, {1, 5}, {0, 0}};
+    for (int s = 0; s < COUNT_OF(splits); s++) {
+        int rows = splits[s].rows;
+        double expected_sum = 0, count;
+        for (int row = 0; row < rows; row++)
+            expected_sum += tiny_evaluate(
+                pair.reference, (tiny_batch){.rows = 1, .first_row = row, .targets = targets + row}, NULL);
+        tiny_batch batch = {.rows = rows, .micro_rows = splits[s].micro_rows, .targets = targets};
+        double sum = tiny_evaluate(pair.tested, batch, &count);
+        assert_near(sum, expected_sum, F32_MATCH * expected_sum);
+        assert_near(count, rows * (rows + 1) / 2.0, 0);
+        assert_same_on_all_ranks(pair.tested->job, &sum, sizeof sum);
+    }
+    /* It leaves nothing behind for the next step. */
+    assert_int_equal(step_both(pair, (tiny_batch){.rows = 2}).step, 1);
+    destroy_pair(pair);
+}
+
+static void rows_need_not_divide_by_ranks(void **state) {
+    trainer_pair pair = create_pair((tiny_options){.tied = true});
+    const tiny_batch batches[] = {{1, 5, 0}, {2, 7, 2}, {3, 5, 1}, {4, 2, 0}, {5, 1, 3}};
+    for (int step = 0; step < COUNT_OF(batches); step++)
+        assert_int_equal(step_both(pair, batches[step]).step, step + 1);
+    destroy_pair(pair);
+}
+
+static void accumulation_divides_by_the_total_count(void **state) {
+    trainer_pair pair = create_pair((tiny_options){0});
+    const int targets[] = {1, 3, 9, 15};
+    for (int micro_rows = 0; micro_rows < 4; micro_rows++) {
+        double sum = 0;
+        for (int row = 0; row < 4; row++)
+            sum += tiny_evaluate(
+                pair.reference,
+                (tiny_batch){micro_rows, .rows = 1, .first_row = row, .targets = targets + row}, NULL);
+        olk_step_info info = step_both(pair, (tiny_batch){micro_rows, 4, micro_rows, .targets = targets});
+        assert_near(info.count, 28, 0);
+        assert_near(info.loss, sum / 28, F32_MATCH * info.loss);
+    }
+    destroy_pair(pair);
+}
+
+static void ranks_and_steps_without_targets(void **state) {
+    trainer_pair pair = create_pair((tiny_options){.tied = true});
+    const int first_half[] = {5, 11, 0, 0}, none[] = {0, 0, 0, 0};
+    olk_step_info info = tiny_step(pair.tested, (tiny_batch){.rows = 4, .targets = first_half});
+    assert_steps_match(pair.tested, info,
+                       tiny_step(pair.reference, (tiny_batch){.rows = 2, .targets = first_half}), F32_MATCH);
+
+    tiny_read_weights(pair.tested, &before);
+    assert_int_equal(tiny_step(pair.tested, (tiny_batch){.rows = 0}).outcome, OLK_STEP_NO_TARGETS);
+    info = tiny_step(pair.tested, (tiny_batch){.rows = 4, .targets = none});
+    assert_int_equal(info.outcome, OLK_STEP_NO_TARGETS);
+    assert_near(info.count, 0, 0);
+    assert_weights_unchanged(pair.tested);
+    /* The reference never saw those steps, so the moments and their count were left alone too. */
+    assert_int_equal(step_both(pair, (tiny_batch){1, .rows = 4}).step, 4);
+    destroy_pair(pair);
+}
+
+/* Adds an infinity to one element of the last rank's gradient, and nothing to the loss. */
+static void poison_gradient(tiny_trainer *trainer) {
+    olk_job *job = trainer->job;
+    if (olk_job_rank(job, OLK_AXIS_DATA) != olk_job_ranks(job, OLK_AXIS_DATA) - 1)
+        return;
+    float gradient[TINY_WIDTH] = {[TINY_WIDTH - 1] = INFINITY};
+    olk_scope_begin(job);
+    olk_backward_from(olk_parameter_tensor(olk_model_find_parameter(trainer->model, "head.norm")),
+                      olk_tensor_from(job, gradient, OLK_F32, OLK_SHAPE(TINY_WIDTH), OLK_LOCAL));
+    olk_scope_end(job);
+}
+
+static void non_finite_on_one_rank_skips_the_step_on_all(void **state) {
+    for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
+        trainer_pair pair = create_pair((tiny_options){.plain_loop = plain_loop});
+        step_both(pair, (tiny_batch){1, .rows = 4});
+        tiny_read_weights(pair.tested, &before);
+        tiny_forward_backward(pair.tested, (tiny_batch){2, .rows = 4, .poisoned = !plain_loop});
+        if (plain_loop)
+            poison_gradient(pair.tested);
+        assert_int_equal(tiny_end_step(pair.tested).outcome, OLK_STEP_NON_FINITE);
+        assert_weights_unchanged(pair.tested);
+        assert_int_equal(step_both(pair, (tiny_batch){3, .rows = 4}).step, 3);
+        destroy_pair(pair);
+    }
+}
+
+static void dropout_ignores_the_layout(void **state) {
+    for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
+        trainer_pair pair = create_pair((tiny_options){.dropout = 0.3, .plain_loop = plain_loop});
+        for (int step = 0; step < 3; step++)
+            step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = step});
+        destroy_pair(pair);
+    }
+}
+
+static void dropout_differs_by_row_and_step_but_not_in_evaluation(void **state) {
+    olk_optimizer_options still = OLK_OPTIMIZER_OPTIONS_INIT;
+    still.learning_rate = 0;
+    tiny_batch batch = {.rows = 2, .equal_rows = true};
+    olk_step_info steps[2][2];
+    double evaluated[2];
+    /* Two equal rows: one model learns from the first, and another from the second. */
+    for (int row = 0; row < 2; row++) {
+        tiny_trainer *trainer = tiny_create((tiny_options){.dropout = 0.3, .optimizer = &still}, NULL);
+        batch.targets = (int[]){row ? 0 : 9, row ? 9 : 0};
+        steps[row][0] = tiny_step(trainer, batch);
+        steps[row][1] = tiny_step(trainer, batch);
+        evaluated[row] = tiny_evaluate(trainer, batch, NULL);
+        tiny_destroy(trainer);
+    }
+    assert_true(fabs(steps[0][0].loss - steps[1][0].loss) > 1e-3);
+    assert_true(fabs(steps[0][0].loss - steps[0][1].loss) > 1e-3);
+    tiny_trainer *without = tiny_create_reference((tiny_options){0});
+    double sum = tiny_evaluate(without, (tiny_batch){.rows = 1, .targets = (int[]){9}}, NULL);
+    assert_near(evaluated[0], sum, F32_MATCH * sum);
+    assert_near(evaluated[1], sum, F32_MATCH * sum);
+    tiny_destroy(without);
+}
+
+static void plain_loop_equals_blocks(void **state) {
+    trainer_pair pair = {tiny_create((tiny_options){.tied = true, .plain_loop = true}, NULL),
+                         tiny_create_reference((tiny_options){.tied = true})};
+    const tiny_batch batches[] = {{1, 5, 0}, {2, 5, 2}, {3, 1, 0}};
+    for (int step = 0; step < COUNT_OF(batches); step++)
+        step_both(pair, batches[step]);
+    destroy_pair(pair);
+}
+
+static void gradients_are_summed_over_ranks(void **state) {
+    trainer_pair pair = create_pair((tiny_options){.tied = true});
+    tiny_forward_backward(pair.tested, (tiny_batch){.rows = 5, .micro_rows = 1});
+    tiny_forward_backward(pair.reference, (tiny_batch){.rows = 5});
+    tiny_read_gradients(pair.tested, &weights);
+    tiny_read_gradients(pair.reference, &expected);
+    assert_same_on_all_ranks(pair.tested->job, &weights, sizeof weights);
+    for (int i = 0; i < olk_model_parameter_count(pair.tested->model); i++) {
+        olk_parameter *parameter = olk_model_parameter(pair.tested->model, i);
+        int64_t offset = tiny_offset(pair.tested, parameter);
+        assert_near(relative_distance(weights.at + offset, expected.at + offset, parameter_size(parameter)),
+                    0, F32_MATCH);
+    }
+    /* Reading them does not disturb the step. */
+    olk_step_info info = tiny_end_step(pair.tested);
+    assert_steps_match(pair.tested, info, tiny_end_step(pair.reference), F32_MATCH);
+    destroy_pair(pair);
+}
+
+static void frozen_parameters_stay(void **state) {
+    const char *frozen[] = {"embed.tokens", "llama.key", "gpt2.norm"};
+    for (int f = 0; f < COUNT_OF(frozen); f++) {
+        trainer_pair pair = create_pair((tiny_options){.tied = true, .frozen = frozen[f]});
+        tiny_read_weights(pair.tested, &before);
+        step_both(pair, (tiny_batch){.rows = 3, .micro_rows = 1});
+        assert_false(has_changed(pair.tested, frozen[f]));
+        assert_true(has_changed(pair.tested, "llama.norm"));
+        destroy_pair(pair);
+    }
+}
+
+static void bf16_matches_too(void **state) {
+    trainer_pair pair = create_pair((tiny_options){OLK_BF16, .dropout = 0.1, .tied = true});
+    for (int step = 0; step < 3; step++)
+        step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = step});
+    destroy_pair(pair);
+}
+
+static void repeated_run_gives_the_same_bits(void **state) {
+    olk_job_options options = test_job_options();
+    options.deterministic = true;
+    tiny_values *results[] = {&before, &weights};
+    for (int run = 0; run < 2; run++) {
+        tiny_trainer *trainer = tiny_create((tiny_options){.dropout = 0.1, .tied = true}, &options);
+        for (int step = 0; step < 2; step++)
+            tiny_step(trainer, (tiny_batch){step, .rows = 5, .micro_rows = 2});
+        tiny_read_weights(trainer, results[run]);
+        tiny_destroy(trainer);
+    }
+    assert_near(relative_distance(weights.at, before.at, before.count), 0, 0);
+}
+
+int test_data_parallel(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(parameters_used_on_only_some_ranks),
+        cmocka_unit_test(evaluation_counts_each_row_once),
+        cmocka_unit_test(rows_need_not_divide_by_ranks),
+        cmocka_unit_test(accumulation_divides_by_the_total_count),
+        cmocka_unit_test(ranks_and_steps_without_targets),
+        cmocka_unit_test(non_finite_on_one_rank_skips_the_step_on_all),
+        cmocka_unit_test(dropout_ignores_the_layout),
+        cmocka_unit_test(dropout_differs_by_row_and_step_but_not_in_evaluation),
+        cmocka_unit_test(plain_loop_equals_blocks),
+        cmocka_unit_test(gradients_are_summed_over_ranks),
+        cmocka_unit_test(frozen_parameters_stay),
+        cmocka_unit_test(bf16_matches_too),
+        cmocka_unit_test(repeated_run_gives_the_same_bits),
+    };
+    return cmocka_run_group_tests_name("data parallelism", tests, NULL, NULL);
+}

@@ -1,0 +1,67 @@
+/* A small transformer that uses every op, with its job, its optimizer and made-up data. */
+#ifndef OLK_TESTS_SCHEDULER_TINY_H
+#define OLK_TESTS_SCHEDULER_TINY_H
+
+#include "tests/support/support.h"
+
+enum {
+    TINY_WIDTH = 32,
+    TINY_VOCABULARY = 97,
+    TINY_TOKENS = 16
+};
+
+typedef struct tiny_options {
+    olk_dtype dtype;
+    double dropout;
+    bool tied;
+    bool plain_loop;    /* olk_backward, and no blocks */
+    const char *frozen; /* the start of the frozen parameters' names, or NULL */
+    const olk_optimizer_options *optimizer;
+} tiny_options;
+
+/* A global batch, which is the same on any number of ranks. */
+typedef struct tiny_batch {
+    int seed;
+    int64_t rows, micro_rows;
+    int64_t first_row;    /* of the seed's endless rows */
+    const int *targets;   /* for each row, how many labels are not ignored; NULL: a random number */
+    const char *branches; /* for each row, the extra layer that it takes, 'a' to 'c'; needs micro_rows 1 */
+    bool equal_rows;
+    bool poisoned; /* the last row has an infinity */
+} tiny_batch;
+
+typedef struct tiny_trainer {
+    tiny_options options;
+    olk_job *job;
+    olk_model *model;
+    olk_optimizer *optimizer;
+} tiny_trainer;
+
+/* All the parameters' values, end to end in the order added. */
+#define TINY_MAX_VALUES 32768
+typedef struct tiny_values {
+    int64_t count;
+    float at[TINY_MAX_VALUES];
+} tiny_values;
+
+/* NULL job options mean all ranks, on the device under test. */
+tiny_trainer *tiny_create(tiny_options options, const olk_job_options *job_options);
+/* The same model on this process alone, on cpu. */
+tiny_trainer *tiny_create_reference(tiny_options options);
+void tiny_destroy(tiny_trainer *trainer);
+
+void tiny_forward_backward(tiny_trainer *trainer, tiny_batch batch);
+olk_step_info tiny_end_step(tiny_trainer *trainer);
+olk_step_info tiny_step(tiny_trainer *trainer, tiny_batch batch);
+/* Returns the loss's sum. `count` may be NULL. */
+double tiny_evaluate(tiny_trainer *trainer, tiny_batch batch, double *count);
+
+bool tiny_is_frozen(const tiny_trainer *trainer, const char *name);
+int64_t parameter_size(const olk_parameter *parameter);
+/* Where a parameter starts in tiny_values. */
+int64_t tiny_offset(const tiny_trainer *trainer, const olk_parameter *parameter);
+void tiny_read_weights(tiny_trainer *trainer, tiny_values *weights);
+/* Frozen parameters give zeros. */
+void tiny_read_gradients(tiny_trainer *trainer, tiny_values *gradients);
+
+#endif
