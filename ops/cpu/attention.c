@@ -20,36 +20,33 @@ static int64_t forward_floats(const olk_attention_args *args) {
     return (KEY_BLOCK + 2 * args->width) * QUERY_BLOCK + 2 * args->keys * args->width;
 }
 
-/* Turns the scores into weights against the highest score so far, and rescales what earlier keys gave. */
-static void advance_softmax(forward_state *state, int64_t width, const key_block *keys) {
-    int64_t lane = keys->lane, end = keys->end_lane;
-    float tops[QUERY_BLOCK], fades[QUERY_BLOCK], sums[QUERY_BLOCK] = {0};
-    float *scores = state->scores, *out = state->out;
-    memcpy(tops, state->tops, sizeof tops);
-    for (int64_t key = 0; key < keys->count; key++) {
+/* For one vector of queries: turns the scores into weights against the highest score so far, and rescales
+ * what earlier keys gave. */
+static void advance_softmax(forward_state *state, int64_t width, int64_t keys, int64_t lane) {
+    float tops[OLK_LANES], fades[OLK_LANES], sums[OLK_LANES] = {0};
+    float *scores = state->scores + lane, *out = state->out + lane;
+    memcpy(tops, state->tops + lane, sizeof tops);
+    for (int64_t key = 0; key < keys; key++) {
 #pragma omp simd
-        for (int64_t i = lane; i < end; i++)
+        for (int i = 0; i < OLK_LANES; i++)
             tops[i] = olk_higher(scores[key * QUERY_BLOCK + i], tops[i]);
     }
-    for (int64_t key = 0; key < keys->count; key++) {
+    for (int64_t key = 0; key < keys; key++) {
 #pragma omp simd
-        for (int64_t i = lane; i < end; i++) {
+        for (int i = 0; i < OLK_LANES; i++) {
             float weight = olk_exp(scores[key * QUERY_BLOCK + i] - tops[i]);
             scores[key * QUERY_BLOCK + i] = weight;
             sums[i] += weight;
         }
     }
 #pragma omp simd
-    for (int64_t i = lane; i < end; i++) {
-        fades[i] = olk_exp(state->tops[i] - tops[i]);
-        state->sums[i] = state->sums[i] * fades[i] + sums[i];
-        state->tops[i] = tops[i];
+    for (int i = 0; i < OLK_LANES; i++) {
+        fades[i] = olk_exp(state->tops[lane + i] - tops[i]);
+        state->sums[lane + i] = state->sums[lane + i] * fades[i] + sums[i];
+        state->tops[lane + i] = tops[i];
     }
-    for (int64_t element = 0; element < width; element++) {
-#pragma omp simd
-        for (int64_t i = lane; i < end; i++)
-            out[element * QUERY_BLOCK + i] *= fades[i];
-    }
+    for (int64_t element = 0; element < width; element++)
+        *(vector *)(out + element * QUERY_BLOCK) *= *(const vector *)fades;
 }
 
 static void finish_softmax(const olk_attention_args *args, forward_state *state, const query_block *queries) {
@@ -77,7 +74,8 @@ static void attend_block(const olk_attention_args *args, forward_state *state, c
     for (key_block keys = {0}; next_key_block(args, queries, &keys);) {
         multiply_by_keys(state->scores, state->keys, state->queries, args->width, &keys);
         mask_scores(state->scores, args, queries, &keys);
-        advance_softmax(state, args->width, &keys);
+        for (int64_t lane = keys.lane; lane < keys.end_lane; lane += OLK_LANES)
+            advance_softmax(state, args->width, keys.count, lane);
         add_weighted_keys(state->out, state->values, state->scores, args->width, &keys);
     }
     finish_softmax(args, state, queries);

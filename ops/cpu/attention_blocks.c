@@ -117,8 +117,8 @@ void mask_scores(float *scores, const olk_attention_args *args, const query_bloc
 #pragma omp simd
         for (int lane = first_lane; lane < end_lane; lane++) {
             float score = scores[lane];
-            scores[lane] =
-                (lane >= low) & (lane < high) & (queries->documents[lane] == document) ? score : -INFINITY;
+            bool seen = (lane >= low) & (lane < high) & (queries->documents[lane] == document);
+            scores[lane] = seen ? score : -INFINITY;
         }
     }
 }

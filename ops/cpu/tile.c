@@ -2,7 +2,12 @@
 
 #include "ops/cpu/floats.h"
 
+/* Given a count, clang would unroll before inlining shows the bounds. */
+#ifdef __clang__
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 /* Inlined with constant `rows` and `vectors`, so that the sums stay in registers. */
 INLINE void multiply_tile(const block_product *product, float *c, const float *a, const float *b,
