@@ -1,0 +1,205 @@
+/* Every collective, along every axis of the mesh, against values that each rank can work out alone. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "tests/support/support.h"
+
+typedef struct group {
+    olk_job *job;
+    olk_axis axis;
+    int rank, ranks;
+    int first, stride; /* of its members' ranks in the world */
+    olk_dtype dtype;
+    int64_t count;
+} group;
+
+/* Small whole numbers, so that sums over eight ranks are exact in every dtype. */
+static double value_on(const group *g, int member, int64_t i) {
+    uint64_t seed = (uint64_t)(g->first + member * g->stride) << 40 | (uint64_t)i;
+    return (double)test_random_below(&seed, 16);
+}
+
+static olk_tensor *my_tensor(const group *g, int64_t count) {
+    double *values = malloc((size_t)(count + 1) * sizeof *values);
+    assert_non_null(values);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = value_on(g, g->rank, i);
+    olk_tensor *tensor =
+        olk_cast(olk_tensor_from(g->job, values, OLK_F64, OLK_SHAPE(count), OLK_LOCAL), g->dtype);
+    free(values);
+    return tensor;
+}
+
+typedef double expectation(const group *g, int64_t i);
+
+static void check(const group *g, const char *what, olk_tensor *result, int64_t count,
+                  expectation *expected) {
+    double *values = malloc((size_t)(count + 1) * sizeof *values);
+    assert_non_null(values);
+    olk_tensor_read(result, values, OLK_F64, count);
+    assert_job_ok(g->job);
+    assert_int_equal(olk_tensor_dtype(result), g->dtype);
+    for (int64_t i = 0; i < count; i++)
+        if (values[i] != expected(g, i))
+            fail_msg("%s of %ld %s on axis %d: element %ld is %g, not %g", what, (long)g->count,
+                     olk_dtype_name(g->dtype), g->axis, (long)i, values[i], expected(g, i));
+    free(values);
+}
+
+static double mine(const group *g, int64_t i) {
+    return value_on(g, g->rank, i);
+}
+
+static double summed(const group *g, int64_t i) {
+    double sum = 0;
+    for (int member = 0; member < g->ranks; member++)
+        sum += value_on(g, member, i);
+    return sum;
+}
+
+static double largest(const group *g, int64_t i) {
+    double most = 0;
+    for (int member = 0; member < g->ranks; member++)
+        most = fmax(most, value_on(g, member, i));
+    return most;
+}
+
+static double my_part_of_smallest(const group *g, int64_t i) {
+    double least = INFINITY;
+    for (int member = 0; member < g->ranks; member++)
+        least = fmin(least, value_on(g, member, g->rank * g->count + i));
+    return least;
+}
+
+static double gathered(const group *g, int64_t i) {
+    return value_on(g, (int)(i / g->count), i % g->count);
+}
+
+static double shuffled(const group *g, int64_t i) {
+    return value_on(g, (int)(i / g->count), g->rank * g->count + i % g->count);
+}
+
+static double from_last(const group *g, int64_t i) {
+    return value_on(g, g->ranks - 1, i);
+}
+
+static double from_before(const group *g, int64_t i) {
+    return value_on(g, (g->rank + g->ranks - 1) % g->ranks, i);
+}
+
+static void check_every_collective(const group *g) {
+    olk_scope_begin(g->job);
+    int64_t count = g->count, whole = count * g->ranks;
+    olk_tensor *part = my_tensor(g, count), *parts = my_tensor(g, whole);
+    int next = (g->rank + 1) % g->ranks, before = (g->rank + g->ranks - 1) % g->ranks;
+    check(g, "sum", olk_all_reduce(part, g->axis, OLK_SUM), count, summed);
+    check(g, "max", olk_all_reduce(part, g->axis, OLK_MAX), count, largest);
+    check(g, "reduce-scatter", olk_reduce_scatter(parts, g->axis, OLK_MIN), count, my_part_of_smallest);
+    check(g, "all-gather", olk_all_gather(part, g->axis), whole, gathered);
+    check(g, "all-to-all", olk_all_to_all(parts, g->axis), whole, shuffled);
+    check(g, "broadcast", olk_broadcast(part, g->axis, g->ranks - 1), count, from_last);
+    check(g, "ring", olk_send_receive(part, g->axis, next, before), count, from_before);
+    if (g->rank > 0)
+        check(g, "receive", olk_receive(g->job, g->dtype, OLK_SHAPE(count), g->axis, before), count,
+              from_before);
+    if (g->rank < g->ranks - 1)
+        assert_int_equal(olk_send(part, g->axis, next), OLK_OK);
+    check(g, "the input", part, count, mine);
+    assert_int_equal(olk_barrier(g->job, g->axis), OLK_OK);
+    olk_scope_end(g->job);
+}
+
+static group group_of(olk_job *job, olk_axis axis) {
+    int tensor = olk_job_ranks(job, OLK_AXIS_TENSOR), data = olk_job_ranks(job, OLK_AXIS_DATA);
+    group g = {job, axis, olk_job_rank(job, axis), olk_job_ranks(job, axis), .dtype = OLK_F32};
+    g.stride = axis == OLK_AXIS_DATA ? tensor : axis == OLK_AXIS_PIPELINE ? tensor * data : 1;
+    g.first = olk_job_rank(job, OLK_AXIS_WORLD) - g.rank * g.stride;
+    return g;
+}
+
+static void every_dtype_and_size(void **state) {
+    (void)state;
+    olk_job *job = test_job_create(NULL);
+    group g = group_of(job, OLK_AXIS_DATA);
+    for (g.dtype = OLK_F32, g.count = 37; g.dtype <= OLK_I64; g.dtype++)
+        check_every_collective(&g);
+    g.dtype = OLK_F32;
+    for (g.count = 0; g.count < 3; g.count++)
+        check_every_collective(&g);
+    test_job_destroy(job);
+}
+
+/* More chunks than the host's channels have in flight, or room to stage. */
+static void large_transfers(void **state) {
+    (void)state;
+    olk_job *job = test_job_create(NULL);
+    group g = group_of(job, OLK_AXIS_WORLD);
+    g.dtype = OLK_F64;
+    g.count = test_job_options().device == OLK_DEVICE_CPU ? 2400001 / g.ranks / g.ranks : 20001;
+    check_every_collective(&g);
+    test_job_destroy(job);
+}
+
+static void every_axis_of_a_mesh(void **state) {
+    (void)state;
+    int ranks;
+    assert_int_equal(olk_world_start(NULL, &ranks, NULL), OLK_OK);
+    olk_job_options options = test_job_options();
+    options.tensor_ranks = ranks % 2 == 0 ? 2 : 1;
+    options.pipeline_ranks = ranks % 8 == 0 ? 2 : ranks % 3 == 0 ? 3 : 1;
+    olk_job *job = test_job_create(&options);
+    assert_int_equal(olk_job_ranks(job, OLK_AXIS_DATA) * options.tensor_ranks * options.pipeline_ranks,
+                     ranks);
+    for (olk_axis axis = OLK_AXIS_DATA; axis <= OLK_AXIS_WORLD; axis++) {
+        group g = group_of(job, axis);
+        g.count = 11;
+        check_every_collective(&g);
+
+        int64_t figure = olk_job_rank(job, OLK_AXIS_WORLD);
+        assert_int_equal(olk_all_reduce_host(job, &figure, OLK_I64, 1, axis, OLK_MIN), OLK_OK);
+        assert_int_equal(figure, g.first);
+        figure = olk_job_rank(job, OLK_AXIS_WORLD);
+        assert_int_equal(olk_broadcast_host(job, &figure, sizeof figure, axis, g.ranks - 1), OLK_OK);
+        assert_int_equal(figure, g.first + (g.ranks - 1) * g.stride);
+    }
+    test_job_destroy(job);
+}
+
+/* Rank 0 gives 2^24 and the others 1, each of which f32 then loses. Any other order would keep some. */
+static void host_sums_are_in_rank_order_wherever_an_element_lies(void **state) {
+    (void)state;
+    olk_job *job = test_job_create(NULL);
+    float values[50];
+    for (int i = 0; i < COUNT_OF(values); i++)
+        values[i] = olk_job_rank(job, OLK_AXIS_WORLD) == 0 ? 0x1p24f : 1;
+    assert_int_equal(olk_all_reduce_host(job, values, OLK_F32, COUNT_OF(values), OLK_AXIS_WORLD, OLK_SUM),
+                     OLK_OK);
+    for (int i = 0; i < COUNT_OF(values); i++)
+        assert_near(values[i], 0x1p24, 0);
+    test_job_destroy(job);
+}
+
+static void results_have_the_placement_that_they_earn(void **state) {
+    (void)state;
+    olk_job *job = test_job_create(NULL);
+    const float zeros[24] = {0};
+    olk_tensor *partial = olk_tensor_from(job, zeros, OLK_F32, OLK_SHAPE(24), OLK_PARTIAL);
+    assert_int_equal(olk_tensor_placement(olk_all_reduce(partial, OLK_AXIS_DATA, OLK_SUM), OLK_AXIS_DATA),
+                     OLK_REPLICATED);
+    assert_int_equal(olk_tensor_placement(olk_reduce_scatter(partial, OLK_AXIS_DATA, OLK_SUM), OLK_AXIS_DATA),
+                     OLK_LOCAL);
+    assert_int_equal(olk_tensor_placement(olk_all_reduce(partial, OLK_AXIS_TENSOR, OLK_SUM), OLK_AXIS_DATA),
+                     OLK_PARTIAL);
+    test_job_destroy(job);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_dtype_and_size),
+        cmocka_unit_test(large_transfers),
+        cmocka_unit_test(every_axis_of_a_mesh),
+        cmocka_unit_test(host_sums_are_in_rank_order_wherever_an_element_lies),
+        cmocka_unit_test(results_have_the_placement_that_they_earn),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
