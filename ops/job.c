@@ -2,6 +2,7 @@
  */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "comm/comm.h"
 #include "comm/placement.h"
@@ -137,7 +138,8 @@ olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
     check_options(&call);
     olk_handles_open(&call);
     open_device(&call);
-    if (olk_ok(&call))
+    /* An error from any other call comes from a rank that has left this one, so all were ready. */
+    if (olk_job_status(job) == OLK_OK || strcmp(job->error.op, call.origin.op) != 0)
         return job;
     olk_job_destroy(job, error);
     return NULL;
