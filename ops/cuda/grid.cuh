@@ -54,21 +54,26 @@ static inline __device__ int lane_index() {
     return (int)(threadIdx.x % WARP);
 }
 
-struct listed_function : olk_cuda_function {
-    listed_function(const void *kernel, size_t bytes) noexcept : olk_cuda_function{kernel, bytes, nullptr} {
-        olk_cuda_list_function(this);
+/* Naming a kernel in `run` makes one of these, so the list that is loaded at start-up cannot miss any. A
+ * variable template would be shorter, but crashes nvcc 12.1. */
+template <auto kernel, size_t shared_bytes>
+struct listing {
+    static listing entry;
+    olk_cuda_function function;
+
+    listing() noexcept : function{reinterpret_cast<const void *>(kernel), shared_bytes, nullptr} {
+        olk_cuda_list_function(&function);
     }
 };
 
-/* Naming a kernel in `run` makes one of these, so the list that is loaded at start-up cannot miss any. */
 template <auto kernel, size_t shared_bytes>
-static listed_function listing{reinterpret_cast<const void *>(kernel), shared_bytes};
+listing<kernel, shared_bytes> listing<kernel, shared_bytes>::entry;
 
 /* Launches a kernel on the compute stream. */
 template <auto kernel, size_t shared_bytes = 0, class... Arguments>
 static olk_result run(olk_device *device, grid_shape shape, Arguments... arguments) {
     dim3 grid((unsigned)olk_clamp(shape.blocks, 1, MAX_BLOCKS)), block((unsigned)shape.threads);
-    cudaError_t code = launch(kernel, grid, block, listing<kernel, shared_bytes>.shared_bytes,
+    cudaError_t code = launch(kernel, grid, block, listing<kernel, shared_bytes>::entry.function.shared_bytes,
                               olk_cuda_stream(device, OLK_STREAM_COMPUTE), arguments...);
     return olk_cuda_check(device, OLK_STAGE_LAUNCH, "cudaLaunchKernel", code);
 }
