@@ -10,6 +10,8 @@ target_include_directories(oarlock_cuda PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_
 target_include_directories(oarlock_cuda SYSTEM PRIVATE ${OARLOCK_NCCL_INCLUDE_DIR})
 target_link_libraries(oarlock_cuda PRIVATE CUDA::cudart CUDA::cublasLt ${OARLOCK_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(oarlock_cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# CMake takes nvcc's own folder for a system one, but the loader may not know it.
+set_target_properties(oarlock_cuda PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
 # Clang leaves a sanitizer's symbols for the program to define.
 if(NOT OARLOCK_SANITIZE)
   target_link_options(oarlock_cuda PRIVATE LINKER:--no-undefined)
