@@ -1,0 +1,113 @@
+/* What the families share. */
+#include "models/family.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "oarlock/ops.h"
+#include "runtime/error.h"
+
+static const olk_lm_family *const families[] = {&olk_gpt2_family, &olk_llama_family};
+enum {
+    FAMILY_COUNT = sizeof families / sizeof *families
+};
+
+static const olk_lm_family *choose_family(const olk_config_reader *reader) {
+    const char *types[FAMILY_COUNT + 1] = {NULL};
+    for (int i = 0; i < FAMILY_COUNT; i++)
+        types[i] = families[i]->model_type;
+    if (!olk_config_has(reader, "model_type"))
+        olk_config_refuse_key(reader, OLK_ERROR_PARSE, "model_type", "it must name a family, such as llama");
+    return families[olk_config_choice(reader, "model_type", types)];
+}
+
+static void refuse_variants(const olk_config_reader *reader) {
+    static const struct {
+        const char *key, *reason;
+    } variants[] = {
+        {"quantization_config", "a quantised model cannot be trained: start from the original"},
+        {"quantization", "a quantised model cannot be trained: start from the original"},
+        {"num_local_experts", "mixtures of experts are not supported"},
+        {"num_experts", "mixtures of experts are not supported"},
+        {"n_routed_experts", "mixtures of experts are not supported"},
+        {"pruned_heads", "pruned heads are not supported"},
+    };
+    for (size_t i = 0; i < sizeof variants / sizeof *variants; i++) {
+        json_t *value = json_object_get(reader->object, variants[i].key);
+        if (json_object_size(value) > 0 || json_number_value(value) > 1)
+            olk_config_refuse_key(reader, OLK_ERROR_UNSUPPORTED, variants[i].key, variants[i].reason);
+    }
+    olk_config_require_flag(reader, "is_causal", true);
+    olk_config_require_flag(reader, "add_cross_attention", false);
+}
+
+static void check_heads(const olk_config_reader *reader, const olk_lm_config *config) {
+    if (config->width % config->heads != 0)
+        olk_config_refuse(reader, OLK_ERROR_SHAPE,
+                          "a width of %" PRId64 " does not divide into %" PRId64 " heads", config->width,
+                          config->heads);
+    if (config->heads % config->kv_heads != 0)
+        olk_config_refuse(reader, OLK_ERROR_SHAPE,
+                          "num_key_value_heads is %" PRId64 ", which does not divide the %" PRId64 " heads",
+                          config->kv_heads, config->heads);
+    if (config->head_width > OLK_LM_MAX_HEAD_WIDTH)
+        olk_config_refuse(reader, OLK_ERROR_UNSUPPORTED, "a head is %" PRId64 " wide; the limit is %d",
+                          config->head_width, OLK_LM_MAX_HEAD_WIDTH);
+    if (config->family->rotary && config->head_width % 2 != 0)
+        olk_config_refuse(reader, OLK_ERROR_SHAPE, "a head is %" PRId64 " wide, and RoPE needs an even width",
+                          config->head_width);
+}
+
+void olk_lm_config_read(const olk_config_reader *reader, olk_lm_config *config) {
+    *config = (olk_lm_config){.family = choose_family(reader), .padding_id = -1};
+    refuse_variants(reader);
+    config->deviation = olk_config_real(reader, "initializer_range", 0.02, 0, 1);
+    if (config->deviation == 0) /* which transformers takes for unset */
+        config->deviation = 0.02;
+    config->family->read_config(reader, config);
+    check_heads(reader, config);
+}
+
+olk_status olk_lm_layout_make(const olk_lm_config *config, olk_lm_layout *layout, olk_error *error) {
+    const olk_lm_family *family = config->family;
+    family->list_embedding(config, layout);
+    for (int layer = 0; layer < config->layers; layer++) {
+        layout->block++;
+        snprintf(layout->prefix, sizeof layout->prefix, "%s%d.", family->layer_prefix, layer);
+        family->list_layer(config, layout);
+    }
+    layout->block++;
+    layout->prefix[0] = '\0';
+    family->list_final_norm(config, layout);
+    if (!config->tied && !layout->out_of_memory)
+        olk_lm_layout_add(layout, OLK_LM_OUTPUT_MODULE, "weight", layout->tensors[0]);
+    return layout->out_of_memory ? olk_error_no_host_memory(error) : OLK_OK;
+}
+
+olk_tensor *olk_lm_self_attention(const olk_lm_call *call, olk_tensor *input) {
+    enum {
+        QUERY,
+        KEY,
+        VALUE,
+        COUNT
+    };
+    const olk_lm_config *config = call->config;
+    olk_tensor *const *weights = call->weights;
+    /* Every size is spelled out: with no rows, a size of -1 could be anything. */
+    olk_shape shape = olk_tensor_shape(input);
+    int64_t rows = shape.size[0], tokens = shape.size[1];
+
+    olk_tensor *split[COUNT];
+    olk_linear_many(input, COUNT, &weights[OLK_SLOT_QUERY], &weights[OLK_SLOT_QUERY_BIAS], split);
+    for (int i = QUERY; i < COUNT; i++) {
+        int64_t heads = i == QUERY ? config->heads : config->kv_heads;
+        split[i] = olk_reshape(split[i], OLK_SHAPE(rows, tokens, heads, config->head_width));
+        if (config->family->rotary && i != VALUE)
+            split[i] = olk_rope(split[i], call->frequencies, call->positions);
+    }
+    olk_attention_options options = OLK_ATTENTION_OPTIONS_INIT;
+    options.documents = call->documents;
+    olk_tensor *mixed = olk_attention(split[QUERY], split[KEY], split[VALUE], &options);
+    mixed = olk_reshape(mixed, OLK_SHAPE(rows, tokens, config->heads * config->head_width));
+    return olk_linear(mixed, weights[OLK_SLOT_OUTPUT], weights[OLK_SLOT_OUTPUT_BIAS]);
+}

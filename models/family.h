@@ -1,0 +1,105 @@
+/* A family of models: how its config reads, which tensors it has, and what its blocks compute.
+ *
+ * Block 0 embeds the tokens, each layer is a block, and the last block is the final norm with the loss. */
+#ifndef OLK_MODELS_FAMILY_H
+#define OLK_MODELS_FAMILY_H
+
+#include "models/layout.h"
+#include "models/rope.h"
+#include "oarlock/model.h"
+
+/* Far above any published model, and low enough that no product of them overflows. */
+enum {
+    OLK_LM_MAX_VOCABULARY = 1 << 24,
+    OLK_LM_MAX_CONTEXT = 1 << 30,
+    OLK_LM_MAX_LAYERS = 4096,
+    OLK_LM_MAX_WIDTH = OLK_LM_PIECE, /* a piece holds whole rows */
+    OLK_LM_MAX_HEADS = 4096,
+    OLK_LM_MAX_HEAD_WIDTH = 256 /* olk_attention's limit */
+};
+
+typedef struct olk_lm_family olk_lm_family;
+
+typedef struct olk_lm_config {
+    const olk_lm_family *family;
+    int64_t vocabulary, context, layers, width, mlp_width;
+    int64_t heads, kv_heads, head_width;
+    int64_t padding_id; /* an embedding that starts at zero and learns nothing as an input; or -1 */
+    double epsilon;
+    double deviation; /* of random weights */
+    olk_rope_settings rope;
+    bool tied;
+    bool qkv_bias, output_bias, mlp_bias;
+    bool exact_gelu;
+    bool has_dropout;
+} olk_lm_config;
+
+/* The place of each parameter in its block. Those that are used together are consecutive. */
+typedef enum olk_lm_slot {
+    OLK_SLOT_TOKENS, /* the embedding in the first block, the output layer in the last */
+    OLK_SLOT_POSITIONS,
+    OLK_SLOT_NORM, /* before attention, or before the output layer */
+    OLK_SLOT_NORM_BIAS,
+    OLK_SLOT_QUERY,
+    OLK_SLOT_KEY,
+    OLK_SLOT_VALUE,
+    OLK_SLOT_QUERY_BIAS,
+    OLK_SLOT_KEY_BIAS,
+    OLK_SLOT_VALUE_BIAS,
+    OLK_SLOT_OUTPUT,
+    OLK_SLOT_OUTPUT_BIAS,
+    OLK_SLOT_MLP_NORM,
+    OLK_SLOT_MLP_NORM_BIAS,
+    OLK_SLOT_GATE,
+    OLK_SLOT_UP,
+    OLK_SLOT_GATE_BIAS,
+    OLK_SLOT_UP_BIAS,
+    OLK_SLOT_DOWN,
+    OLK_SLOT_DOWN_BIAS,
+    OLK_SLOT_COUNT
+} olk_lm_slot;
+
+/* What a block computes with: its parameters are tensors here, NULL where it has none. */
+typedef struct olk_lm_call {
+    const olk_lm_config *config;
+    olk_tensor *weights[OLK_SLOT_COUNT];
+    olk_tensor *tokens, *positions, *documents; /* the last two may be NULL */
+    olk_tensor *frequencies;                    /* of RoPE */
+} olk_lm_call;
+
+struct olk_lm_family {
+    const char *model_type, *architecture;
+    const char *base_prefix;           /* absent from the names in a file saved without the output layer */
+    const char *const *unused_tensors; /* patterns for buffers that old files hold, ending in NULL */
+    bool rotary;                       /* otherwise positions are learned */
+
+    void (*read_config)(const olk_config_reader *reader, olk_lm_config *config);
+
+    /* The layout's first tensor is the token embedding, and the output layer is added for the family. */
+    const char *layer_prefix; /* the layer's number follows it */
+    void (*list_embedding)(const olk_lm_config *config, olk_lm_layout *layout);
+    void (*list_layer)(const olk_lm_config *config, olk_lm_layout *layout);
+    void (*list_final_norm)(const olk_lm_config *config, olk_lm_layout *layout);
+
+    /* Each gives [rows, tokens, width]. `attend` and `feed_forward` are a layer's two residual branches. */
+    olk_tensor *(*embed)(const olk_lm_call *call);
+    olk_tensor *(*attend)(const olk_lm_call *call, olk_tensor *hidden);
+    olk_tensor *(*feed_forward)(const olk_lm_call *call, olk_tensor *hidden);
+    olk_tensor *(*final_norm)(const olk_lm_call *call, olk_tensor *hidden);
+};
+
+extern const olk_lm_family olk_gpt2_family, olk_llama_family;
+
+#define OLK_LM_OUTPUT_MODULE "lm_head"
+
+/* Chooses the family, and reads and checks the config; the reader has the error. */
+void olk_lm_config_read(const olk_config_reader *reader, olk_lm_config *config);
+
+/* Fills a zeroed layout, whose tensors the caller frees. */
+olk_status olk_lm_layout_make(const olk_lm_config *config, olk_lm_layout *layout, olk_error *error);
+
+/* Self-attention on normalised input: the Q, K and V layers, RoPE if the family has it, and the output layer.
+ */
+olk_tensor *olk_lm_self_attention(const olk_lm_call *call, olk_tensor *input);
+
+#endif

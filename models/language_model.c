@@ -1,0 +1,193 @@
+/* Turns a source into a model: its parameters, its blocks, and their first values. */
+#include "models/language_model.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "oarlock/collectives.h"
+#include "oarlock/ops.h"
+#include "runtime/error.h"
+#include "runtime/sized.h"
+
+static olk_lm_call begin_call(olk_block *block, const olk_lm_block *context) {
+    olk_lm_call call = {
+        .config = &context->lm->source->config,
+        .tokens = olk_block_field(block, OLK_FIELD_TOKENS),
+        .positions = olk_block_field(block, OLK_FIELD_POSITIONS),
+        .documents = olk_block_field(block, OLK_FIELD_DOCUMENTS),
+        .frequencies = context->lm->frequencies,
+    };
+    for (int slot = 0; slot < OLK_SLOT_COUNT; slot++)
+        call.weights[slot] = olk_block_parameter(block, context->parameters[slot]);
+    return call;
+}
+
+static olk_status check_batch(olk_block *block, const olk_lm_call *call, olk_error *error) {
+    olk_shape shape = olk_tensor_shape(call->tokens);
+    if (shape.dims != 2 || !olk_block_field(block, OLK_FIELD_LABELS))
+        return olk_error_set(
+            error, OLK_ERROR_ARGUMENT,
+            "a language model's batch needs OLK_FIELD_TOKENS and OLK_FIELD_LABELS, each with "
+            "rows of one dimension");
+    if (!call->config->family->rotary && !call->positions && shape.size[1] > call->config->context)
+        return olk_error_set(error, OLK_ERROR_SHAPE,
+                             "a row has %" PRId64 " tokens, and the model has learned only %" PRId64
+                             " positions",
+                             shape.size[1], call->config->context);
+    return OLK_OK;
+}
+
+static void run_embedding(olk_block *block, void *context) {
+    const olk_lm *lm = ((const olk_lm_block *)context)->lm;
+    olk_lm_call call = begin_call(block, context);
+    olk_error error;
+    if (check_batch(block, &call, &error) != OLK_OK)
+        olk_raise(lm->job, &error);
+    olk_block_return(block, olk_dropout(call.config->family->embed(&call), lm->options.dropout, "embedding"));
+}
+
+static void run_layer(olk_block *block, void *context) {
+    double dropout = ((const olk_lm_block *)context)->lm->options.dropout;
+    olk_lm_call call = begin_call(block, context);
+    const olk_lm_family *family = call.config->family;
+    olk_tensor *hidden = olk_block_input(block, 0);
+    hidden = olk_add(hidden, olk_dropout(family->attend(&call, hidden), dropout, "attention"));
+    hidden = olk_add(hidden, olk_dropout(family->feed_forward(&call, hidden), dropout, "mlp"));
+    olk_block_return(block, hidden);
+}
+
+static void run_loss(olk_block *block, void *context) {
+    olk_lm_call call = begin_call(block, context);
+    olk_tensor *hidden = call.config->family->final_norm(&call, olk_block_input(block, 0));
+    olk_tensor *labels = olk_block_field(block, OLK_FIELD_LABELS);
+    olk_block_return(block, olk_linear_cross_entropy(hidden, call.weights[OLK_SLOT_TOKENS], labels));
+}
+
+static void add_parameters(olk_lm *lm, const olk_lm_tensor *tensor) {
+    olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
+    options.mean = tensor->mean;
+    options.deviation = tensor->deviation;
+    for (int part = 0; part < tensor->parts; part++) {
+        char name[OLK_LM_NAME_SIZE + 2];
+        snprintf(name, sizeof name, "%s.%c", tensor->name, "qkv"[part]);
+        lm->blocks[tensor->block].parameters[tensor->slot + part] = olk_model_add_parameter(
+            lm->model, tensor->parts > 1 ? name : tensor->name, olk_lm_parameter_shape(tensor), &options);
+    }
+}
+
+static void describe_model(olk_lm *lm) {
+    const olk_lm_source *source = lm->source;
+    int64_t last = source->config.layers + 1;
+    for (int i = 0; i < source->layout.count; i++)
+        add_parameters(lm, &source->layout.tensors[i]);
+    if (source->config.tied)
+        lm->blocks[last].parameters[OLK_SLOT_TOKENS] = lm->blocks[0].parameters[OLK_SLOT_TOKENS];
+    for (int64_t i = 0; i <= last; i++) {
+        olk_block_function *function = i == 0 ? run_embedding : i == last ? run_loss : run_layer;
+        lm->blocks[i].lm = lm;
+        olk_model_add_block(lm->model, function, &lm->blocks[i], lm->blocks[i].parameters, OLK_SLOT_COUNT);
+    }
+}
+
+static olk_status load_tensor(olk_lm *lm, int index, olk_lm_piece_buffer *buffer) {
+    const olk_lm_tensor *tensor = &lm->source->layout.tensors[index];
+    olk_status status = OLK_OK;
+    for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
+        olk_error error;
+        if (olk_lm_weights_read(&lm->source->weights, index, &piece, buffer, &error) != OLK_OK)
+            return olk_raise(lm->job, &error);
+        status = olk_parameter_write(olk_lm_parameter(lm, tensor, piece.part), piece.first, piece.count,
+                                     buffer->values);
+    }
+    return status;
+}
+
+static olk_status fill_weights(olk_lm *lm) {
+    const olk_lm_source *source = lm->source;
+    const olk_lm_config *config = &source->config;
+    olk_status status =
+        olk_model_build(lm->model, source->random_weights ? OLK_WEIGHTS_RANDOM : OLK_WEIGHTS_ZERO);
+    if (status != OLK_OK || olk_lm_is_on_meta(lm))
+        return status;
+    olk_lm_piece_buffer *buffer = calloc(1, sizeof *buffer);
+    if (!buffer) {
+        olk_error error;
+        olk_error_no_host_memory(&error);
+        return olk_raise(lm->job, &error);
+    }
+    if (source->random_weights && config->padding_id >= 0)
+        status = olk_parameter_write(lm->blocks[0].parameters[OLK_SLOT_TOKENS],
+                                     config->padding_id * config->width, config->width, buffer->values);
+    for (int i = 0; !source->random_weights && i < source->layout.count && status == OLK_OK; i++)
+        status = load_tensor(lm, i, buffer);
+    free(buffer);
+    return status;
+}
+
+static olk_tensor *make_frequencies(olk_job *job, const olk_lm_config *config) {
+    float frequencies[OLK_LM_MAX_HEAD_WIDTH / 2];
+    olk_rope_frequencies(&config->rope, config->head_width, frequencies);
+    return olk_keep(
+        olk_tensor_from(job, frequencies, OLK_F32, OLK_SHAPE(config->head_width / 2), OLK_REPLICATED));
+}
+
+static olk_lm *allocate(olk_job *job, const olk_lm_source *source, const olk_lm_options *options,
+                        olk_error *error) {
+    olk_lm_options ours = OLK_LM_OPTIONS_INIT;
+    if (olk_sized_read(&ours, options, error) != OLK_OK)
+        return NULL;
+    if (!source) {
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "source is NULL");
+        return NULL;
+    }
+    if (!(ours.dropout >= 0 && ours.dropout < 1)) {
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "dropout is %g; it must be at least 0 and below 1",
+                      ours.dropout);
+        return NULL;
+    }
+    olk_lm *lm = calloc(1, sizeof *lm + (source->config.layers + 2) * sizeof *lm->blocks);
+    if (lm)
+        *lm = (olk_lm){.job = job, .source = source, .options = ours};
+    else
+        olk_error_no_host_memory(error);
+    return lm;
+}
+
+olk_lm *olk_lm_create(olk_job *job, const olk_lm_source *source, const olk_lm_options *options) {
+    olk_error error;
+    olk_lm *lm = allocate(job, source, options, &error);
+    if (!lm) {
+        olk_raise(job, &error);
+        return NULL;
+    }
+    lm->model = olk_model_create(job, lm->options.dtype);
+    describe_model(lm);
+    if (source->config.family->rotary)
+        lm->frequencies = make_frequencies(job, &source->config);
+    /* The barrier gives every rank the outcome of the one that loads last. */
+    if (fill_weights(lm) == OLK_OK && olk_barrier(job, OLK_AXIS_WORLD) == OLK_OK)
+        return lm;
+    olk_lm_destroy(lm);
+    return NULL;
+}
+
+void olk_lm_destroy(olk_lm *lm) {
+    if (!lm)
+        return;
+    olk_release(lm->frequencies);
+    olk_model_destroy(lm->model);
+    free(lm);
+}
+
+olk_model *olk_lm_model(const olk_lm *lm) {
+    return lm ? lm->model : NULL;
+}
+
+olk_parameter *olk_lm_parameter(const olk_lm *lm, const olk_lm_tensor *tensor, int part) {
+    return lm->blocks[tensor->block].parameters[tensor->slot + part];
+}
+
+bool olk_lm_is_on_meta(const olk_lm *lm) {
+    olk_job_info info = OLK_JOB_INFO_INIT;
+    return olk_job_describe(lm->job, &info) == OLK_OK && info.device == OLK_DEVICE_META;
+}

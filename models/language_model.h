@@ -1,0 +1,27 @@
+/* A language model in a job. */
+#ifndef OLK_MODELS_LANGUAGE_MODEL_H
+#define OLK_MODELS_LANGUAGE_MODEL_H
+
+#include "models/source.h"
+
+/* A block's context. */
+typedef struct olk_lm_block {
+    const olk_lm *lm;
+    olk_parameter *parameters[OLK_SLOT_COUNT];
+} olk_lm_block;
+
+struct olk_lm {
+    olk_job *job;
+    const olk_lm_source *source;
+    olk_lm_options options;
+    olk_model *model;
+    olk_tensor *frequencies; /* NULL without RoPE */
+    olk_lm_block blocks[];
+};
+
+/* The parameter that one part of a stored tensor becomes. */
+olk_parameter *olk_lm_parameter(const olk_lm *lm, const olk_lm_tensor *tensor, int part);
+
+bool olk_lm_is_on_meta(const olk_lm *lm);
+
+#endif

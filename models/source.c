@@ -1,0 +1,121 @@
+#include "models/source.h"
+
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "runtime/error.h"
+#include "runtime/sized.h"
+
+/* No byte begins or ends a text, so the ids that Llama would give those roles are unset. */
+static const char built_in_config[] = "{\"model_type\": \"llama\","
+                                      " \"vocab_size\": 256,"
+                                      " \"hidden_size\": 128,"
+                                      " \"intermediate_size\": 384,"
+                                      " \"num_hidden_layers\": 4,"
+                                      " \"num_attention_heads\": 4,"
+                                      " \"max_position_embeddings\": 128,"
+                                      " \"tie_word_embeddings\": true,"
+                                      " \"bos_token_id\": null,"
+                                      " \"eos_token_id\": null}";
+
+static bool read_config(olk_lm_source *source, const char *path, olk_error *error) {
+    olk_config_reader reader = {source->json, path, error};
+    olk_lm_config_read(&reader, &source->config);
+    source->trained_on_bytes = olk_config_flag(&reader, OLK_TRAINED_ON_BYTES_KEY, false);
+    return error->kind == OLK_OK && olk_lm_layout_make(&source->config, &source->layout, error) == OLK_OK;
+}
+
+static void open_built_in(olk_lm_source *source, olk_error *error) {
+    source->random_weights = true;
+    source->json = json_loads(built_in_config, 0, NULL);
+    if (source->json)
+        read_config(source, "the built-in model", error);
+    else
+        olk_error_no_host_memory(error);
+}
+
+static bool check_is_folder(const char *folder, olk_error *error) {
+    struct stat about;
+    if (stat(folder, &about) != 0)
+        olk_error_from_errno(error, "open the model's folder", folder);
+    else if (!S_ISDIR(about.st_mode))
+        olk_error_set(error, OLK_ERROR_IO, "%s is a file: give the folder that holds " OLK_CONFIG_FILE,
+                      folder);
+    return error->kind == OLK_OK;
+}
+
+static void open_folder(olk_lm_source *source, const char *folder, bool from_scratch, olk_error *error) {
+    if (!check_is_folder(folder, error))
+        return;
+    char path[PATH_MAX];
+    source->json = olk_folder_read_json(path, folder, OLK_CONFIG_FILE, error);
+    if (!source->json || !read_config(source, path, error))
+        return;
+
+    bool has_weights = olk_folder_has(folder, OLK_WEIGHTS_FILE) || olk_folder_has(folder, OLK_INDEX_FILE);
+    source->random_weights = from_scratch || !has_weights;
+    if (!source->random_weights)
+        olk_lm_weights_open(&source->weights, folder, &source->config, &source->layout, error);
+    else if (!from_scratch)
+        olk_folder_require_only_config(folder, error);
+
+    for (int i = 0; i < OLK_COMPANION_COUNT && error->kind == OLK_OK; i++)
+        if (olk_folder_has(folder, olk_companion_files[i]))
+            source->companions[i] = olk_folder_open(path, folder, olk_companion_files[i], error);
+}
+
+olk_lm_source *olk_lm_source_open(const char *folder, bool from_scratch, olk_error *error) {
+    olk_error problem = {.kind = OLK_OK};
+    olk_lm_source *source = calloc(1, sizeof *source);
+    if (!source)
+        olk_error_no_host_memory(&problem);
+    else if (folder)
+        open_folder(source, folder, from_scratch, &problem);
+    else
+        open_built_in(source, &problem);
+    if (problem.kind == OLK_OK)
+        return source;
+    if (error)
+        *error = problem;
+    olk_lm_source_close(source);
+    return NULL;
+}
+
+void olk_lm_source_close(olk_lm_source *source) {
+    if (!source)
+        return;
+    for (int i = 0; i < OLK_COMPANION_COUNT; i++)
+        if (source->companions[i])
+            fclose(source->companions[i]);
+    olk_lm_weights_close(&source->weights);
+    free(source->layout.tensors);
+    json_decref(source->json);
+    free(source);
+}
+
+olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_info *info) {
+    if (!source)
+        return OLK_ERROR_ARGUMENT;
+    const olk_lm_config *config = &source->config;
+    olk_lm_info ours = {
+        .size = sizeof ours,
+        .family = config->family->model_type,
+        .vocabulary = config->vocabulary,
+        .context = config->context,
+        .layers = config->layers,
+        .width = config->width,
+        .heads = config->heads,
+        .kv_heads = config->kv_heads,
+        .context_is_limit = !config->family->rotary,
+        .tied = config->tied,
+        .random_weights = source->random_weights,
+        .has_tokenizer = source->companions[OLK_COMPANION_TOKENIZER] != NULL,
+        .config_dropout = config->has_dropout,
+    };
+    ours.reads_bytes = !ours.has_tokenizer &&
+                       (source->random_weights || config->vocabulary == 256 || source->trained_on_bytes);
+    for (int i = 0; i < source->layout.count; i++)
+        ours.parameters +=
+            source->layout.tensors[i].parts * olk_lm_parameter_elements(&source->layout.tensors[i]);
+    return olk_sized_write(info, &ours);
+}

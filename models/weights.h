@@ -1,0 +1,29 @@
+/* A folder's safetensors files, matched to a layout. */
+#ifndef OLK_MODELS_WEIGHTS_H
+#define OLK_MODELS_WEIGHTS_H
+
+#include "models/family.h"
+#include "oarlock/safetensors.h"
+
+typedef struct olk_lm_stored {
+    const olk_safetensors *file;
+    int index;
+} olk_lm_stored;
+
+typedef struct olk_lm_weights {
+    olk_safetensors **files;
+    int file_count;
+    olk_lm_stored *stored; /* one for each tensor of the layout */
+} olk_lm_weights;
+
+/* Opens the one file, or those that the index names, and checks that they hold the layout's tensors and no
+ * others. `weights` starts zeroed, and the caller closes it even after a failure. */
+olk_status olk_lm_weights_open(olk_lm_weights *weights, const char *folder, const olk_lm_config *config,
+                               const olk_lm_layout *layout, olk_error *error);
+void olk_lm_weights_close(olk_lm_weights *weights);
+
+/* Reads a piece of the layout's `index`-th tensor into the buffer's `values`. */
+olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_piece *piece,
+                               olk_lm_piece_buffer *buffer, olk_error *error);
+
+#endif
