@@ -8,6 +8,9 @@
 static olk_job *job;
 static olk_model *model;
 static int wrong_rows;
+/* Most checks come before any back end, and a job on cpu starts much sooner. Those of values need the device.
+ */
+static bool on_device;
 
 #define ZEROS(dtype, ...) olk_zeros(job, dtype, OLK_SHAPE(__VA_ARGS__))
 #define F32(...) ZEROS(OLK_F32, __VA_ARGS__)
@@ -19,11 +22,14 @@ static int wrong_rows;
 /* `text` is a part of the message: usually the value that was wrong. */
 #define REFUSED(kind, text, call)                                                                            \
     (begin_row(), end_row(olk_tensor_failed(call), OLK_ERROR_##kind, text, __LINE__))
-/* The same for a call that returns no tensor. */
+/* The same for a call that returns no tensor. A row must fit one line, which is the one that is expected. */
 #define STOPPED(kind, text, call) (begin_row(), call, end_row(true, OLK_ERROR_##kind, text, __LINE__))
 
 static void begin_row(void) {
-    job = job_for_test(NULL);
+    olk_job_options options = lone_job_options();
+    if (!on_device)
+        options.device = OLK_DEVICE_CPU;
+    job = job_for_test(&options);
     olk_scope_begin(job);
 }
 
@@ -47,6 +53,7 @@ static void end_row(bool failed, olk_status kind, const char *text, int line) {
 static void assert_rows_right(void) {
     int wrong = wrong_rows;
     wrong_rows = 0;
+    on_device = false;
     assert_int_equal(wrong, 0);
 }
 
@@ -180,25 +187,30 @@ static void bad_arithmetic(void **state) {
     assert_rows_right();
 }
 
-static void bad_indexes(void **state) {
+static void bad_index_values(void **state) {
+    on_device = true;
     REFUSED(INDEX, "7", olk_embedding(F32(7, 3), index_pair(7)));
     REFUSED(INDEX, "-1", olk_embedding(F32(7, 3), index_pair(-1)));
     REFUSED(INDEX, "4294967297", olk_embedding(F32(7, 3), index_pair((1LL << 32) + 1)));
     REFUSED(INDEX, "9", olk_embedding(F32(7, 3), olk_slice(index_pair(9), 0, 1, 1)));
     REFUSED(INDEX, "9", olk_embedding(F32(7, 3), olk_cast(olk_cast(index_pair(9), OLK_F32), OLK_I32)));
+    REFUSED(INDEX, "7", olk_cross_entropy(F32(2, 7), index_pair(7)));
+    REFUSED(INDEX, "2147483648", olk_cross_entropy(F32(2, 7), index_pair(1LL << 31)));
+    REFUSED(INDEX, "7", olk_linear_cross_entropy(F32(2, 3), F32(7, 3), index_pair(7)));
+    assert_rows_right();
+}
+
+static void bad_lookups_and_losses(void **state) {
     REFUSED(INDEX, "", olk_embedding(F32(0, 3), I32(2)));
     REFUSED(INDEX, "7", olk_embedding_padded(F32(7, 3), I32(2), 7));
     REFUSED(INDEX, "-2", olk_embedding_padded(F32(7, 3), I32(2), -2));
     REFUSED(DTYPE, "f32", olk_embedding(F32(7, 3), F32(2)));
     REFUSED(SHAPE, "[7]", olk_embedding(F32(7), I32(2)));
     REFUSED(SHAPE, "", olk_embedding(F32(7, 3), I32(1, 1, 1, 1, 1, 1)));
-    REFUSED(INDEX, "7", olk_cross_entropy(F32(2, 7), index_pair(7)));
-    REFUSED(INDEX, "2147483648", olk_cross_entropy(F32(2, 7), index_pair(1LL << 31)));
     REFUSED(INDEX, "", olk_cross_entropy(F32(2, 0), I32(2)));
     REFUSED(SHAPE, "[3]", olk_cross_entropy(F32(2, 7), I32(3)));
     REFUSED(SHAPE, "[3, 2]", olk_cross_entropy(F32(2, 3, 7), I32(3, 2)));
     REFUSED(DTYPE, "f32", olk_cross_entropy(F32(2, 7), F32(2)));
-    REFUSED(INDEX, "7", olk_linear_cross_entropy(F32(2, 3), F32(7, 3), index_pair(7)));
     REFUSED(SHAPE, "[3, 7]", olk_linear_cross_entropy(F32(2, 3), F32(3, 7), I32(2)));
     REFUSED(SHAPE, "[3]", olk_linear_cross_entropy(F32(2, 3), F32(7, 3), I32(3)));
     REFUSED(DTYPE, "bf16", olk_linear_cross_entropy(F32(2, 3), BF16(7, 3), I32(2)));
@@ -281,7 +293,8 @@ int test_bad_calls(void) {
         OP_TEST(bad_tensors_and_views),
         OP_TEST(bad_handles_and_placements),
         OP_TEST(bad_arithmetic),
-        OP_TEST(bad_indexes),
+        OP_TEST(bad_index_values),
+        OP_TEST(bad_lookups_and_losses),
         OP_TEST(bad_rope_and_attention),
         OP_TEST(bad_backward),
         OP_TEST(bad_call_fails_all_that_follows_and_stays_the_error),

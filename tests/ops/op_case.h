@@ -35,6 +35,7 @@ typedef struct op_spec {
     bool is_loss;
     /* How many values on the way to a result may be rounded to bf16, besides the result itself. */
     int forward_roundings, backward_roundings;
+    double backward_cancelled; /* as a case's `cancelled`, for the gradients of all its cases */
 } op_spec;
 
 /* An operand's values are uniform in offset +- amplitude; an amplitude of 0 means 1. */

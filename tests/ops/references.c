@@ -415,9 +415,16 @@ const op_spec embedding_padded_op = {"embedding_padded", prepare_ids, call_embed
 const op_spec rms_norm_op = {"rms_norm", NULL, call_rms_norm, norm};
 const op_spec layer_norm_op = {"layer_norm", NULL, call_layer_norm, norm};
 const op_spec rope_op = {"rope", prepare_positions, call_rope, rope};
-/* Tensor cores take the probabilities in bf16; backward also has the output and the scores' gradient so. */
-const op_spec attention_op = {"attention", prepare_documents,      call_attention,
-                              attention,   .forward_roundings = 1, .backward_roundings = 3};
+/* Tensor cores take the probabilities in bf16; backward also has the output and the scores' gradient so.
+ * The output's rounding enters dO.v - dO.O, whose terms stay this large, once multiplied by a key and the
+ * scale, however small their difference is. */
+const op_spec attention_op = {"attention",
+                              prepare_documents,
+                              call_attention,
+                              attention,
+                              .forward_roundings = 1,
+                              .backward_roundings = 3,
+                              .backward_cancelled = 0.25};
 const op_spec gelu_op = {"gelu", NULL, call_gelu, gelu};
 const op_spec gelu_tanh_op = {"gelu_tanh", NULL, call_gelu, gelu};
 const op_spec swiglu_op = {"swiglu", NULL, call_swiglu, swiglu};

@@ -170,6 +170,7 @@ static void check_outcome(const op_problem *problem, olk_dtype dtype, const arri
     /* A gradient is rounded again for each use that adds to it. */
     int inner_roundings = op->backward_roundings + problem->row->uses;
     error_bound tolerance = tolerance_for(problem, dtype, how->twice ? 2 : 1, inner_roundings);
+    tolerance.cancelled = fmax(tolerance.cancelled, op->backward_cancelled);
     for (int i = 0; i < MAX_OPERANDS; i++) {
         if (!actual->gradients[i].at)
             continue;

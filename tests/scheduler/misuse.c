@@ -17,9 +17,8 @@ static int wrong_rows;
 
 static void begin_row(void) {
     static const int32_t targets[] = {0, 2};
-    olk_job_options options = test_job_options();
-    options.alone = true;
-    job = test_job_create(&options);
+    /* No back end has a part in these checks. */
+    job = test_job_create(&(olk_job_options){sizeof(olk_job_options), OLK_DEVICE_CPU, .alone = true});
     model = olk_model_create(job, OLK_F32);
     logits = olk_model_add_parameter(model, "logits", OLK_SHAPE(3, 3), NULL);
     unlisted = olk_model_add_parameter(model, "unlisted", OLK_SHAPE(3, 3), NULL);
@@ -162,6 +161,7 @@ static void misused_batch(void **state) {
     STOPPED(ARGUMENT, "buil", add_block(good_block), olk_forward_backward(model, &batch));
     STOPPED(ARGUMENT, "block", BUILD, olk_forward_backward(model, &batch));
     STOPPED(ARGUMENT, "NULL", add_block(good_block), BUILD, olk_forward_backward(model, NULL));
+    STOPPED(ARGUMENT, "olk_optimizer_step", run_with(good_block), olk_forward_backward(model, &batch));
     STOPPED(ARGUMENT, "size", batch.size = 0, run_with(good_block));
     STOPPED(ARGUMENT, "-2", batch.rows = -2, run_with(good_block));
     STOPPED(ARGUMENT, "-1", batch.micro_rows = -1, run_with(good_block));
