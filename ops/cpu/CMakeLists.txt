@@ -13,6 +13,10 @@ function(oarlock_cpu_kernels isa lanes)
   target_include_directories(oarlock_cpu_${isa} PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
   target_compile_definitions(oarlock_cpu_${isa} PRIVATE OLK_ISA=${isa} OLK_LANES=${lanes})
   target_compile_options(oarlock_cpu_${isa} PRIVATE -fopenmp-simd -fno-math-errno -fno-trapping-math ${ARGN})
+  if(OARLOCK_SANITIZE)
+    # Instrumented loops cannot be vectorised, which clang would report.
+    target_compile_options(oarlock_cpu_${isa} PRIVATE $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
+  endif()
 endfunction()
 
 target_sources(oarlock_objects PRIVATE dispatch.c threads.c)
