@@ -61,11 +61,13 @@ static void store_input_gradient(const olk_norm_backward_args *args, int64_t row
     float along = sum_of_products(d_normal, normal, width) / (float)width;
     float shift = args->means ? sum_of_floats(d_normal, width) / (float)width : 0, scale = args->scales[row];
     float *d_input = output_floats(buffer, args->dtype, args->d_input, row * width);
-    const float *before =
-        args->accumulate ? input_floats(buffer, args->dtype, args->d_input, row * width, width) : NULL;
+    if (!args->accumulate)
+        memset(d_input, 0, width * sizeof(float));
+    else if (d_input == buffer)
+        load_floats(buffer, args->dtype, args->d_input, row * width, width);
 #pragma omp simd
     for (int64_t i = 0; i < width; i++)
-        d_input[i] = (before ? before[i] : 0) + scale * (d_normal[i] - shift - normal[i] * along);
+        d_input[i] += scale * (d_normal[i] - shift - normal[i] * along);
     store_floats(args->dtype, args->d_input, row * width, d_input, width);
 }
 

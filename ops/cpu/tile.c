@@ -68,7 +68,7 @@ INLINE void multiply_strip(const block_product *product, int64_t top, tile_funct
     int64_t column = 0, b_at = 0;
     for (; column + TILE_COLUMNS <= product->n; column += TILE_COLUMNS, b_at += panel_stride)
         tiles[0](product, c + column, a, product->b + b_at);
-    for (int64_t halvings = 1; column < product->n; halvings++) {
+    for (int64_t halvings = 1; TILE_VECTORS >> halvings; halvings++) {
         int64_t columns = TILE_COLUMNS >> halvings;
         if (column + columns <= product->n) {
             tiles[halvings](product, c + column, a, product->b + b_at);

@@ -49,7 +49,7 @@ static void exp_is_within_its_bound(void **state) {
     (void)state;
     for (int step = -870000; step <= 880000; step++) {
         float x = (float)step / 10000;
-        assert_near(olk_exp(x) / exp(x), 1, 2e-7);
+        assert_near(olk_exp(x) / exp((double)x), 1, 2e-7);
     }
     assert_true(olk_exp(0) == 1 && isnan(olk_exp(NAN)) && isfinite(olk_exp(INFINITY)));
     assert_true(olk_exp(-87.5f) == 0 && olk_exp(-1e30f) == 0 && olk_exp(-INFINITY) == 0);
@@ -59,7 +59,7 @@ static void log_is_within_its_bound(void **state) {
     (void)state;
     for (uint32_t bits = 0x00800000; bits < 0x7f800000; bits += 4099) {
         float x = olk_bits_float(bits);
-        assert_near(olk_log(x), log(x), 3e-7 * fabs(log(x)));
+        assert_near(olk_log(x), log((double)x), 3e-7 * fabs(log((double)x)));
     }
     assert_true(olk_log(1) == 0);
 }
@@ -69,8 +69,8 @@ static void turns_are_within_their_bound(void **state) {
     uint64_t seed = 1;
     for (int i = 0; i < 450000; i++) {
         float angle = (float)(test_random_real(&seed) * pow(10, i % 9));
-        assert_near(olk_turn_by(angle).cosine, cos(angle), 2e-7);
-        assert_near(olk_turn_by(angle).sine, sin(angle), 2e-7);
+        assert_near(olk_turn_by(angle).cosine, cos((double)angle), 2e-7);
+        assert_near(olk_turn_by(angle).sine, sin((double)angle), 2e-7);
     }
     assert_true(isnan(olk_turn_by(NAN).sine) && isnan(olk_turn_by(INFINITY).cosine));
 }
