@@ -1,0 +1,313 @@
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/permutation.h"
+#include "tests/io/scratch.h"
+
+#define NPY "ids.npy"
+#define HEADER(descr, shape) "{'descr': " descr ", 'fortran_order': False, 'shape': " shape ", }\n"
+
+static olk_dataset_options options_for(int64_t seq_len, int64_t vocabulary) {
+    olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
+    options.seq_len = seq_len;
+    options.vocabulary = vocabulary;
+    options.text_as_bytes = true;
+    return options;
+}
+
+static void write_npy(int version, const char *header, const void *data, size_t size) {
+    uint32_t length = strlen(header);
+    scratch_write(NPY, BYTES("\x93NUMPY"));
+    scratch_append(NPY, (char[]){(char)version, 0}, 2);
+    scratch_append(NPY, &length, version == 1 ? 2 : 4);
+    scratch_append(NPY, header, length);
+    scratch_append(NPY, data, size);
+}
+
+static olk_dataset *open_all(const char *const *paths, int count, olk_dataset_options options) {
+    olk_error error;
+    olk_dataset *dataset = olk_dataset_open(paths, count, &options, &error);
+    if (!dataset)
+        fail_msg("%s", error.message);
+    return dataset;
+}
+
+static void assert_refused(const char *path, olk_dataset_options options, olk_status kind, const char *text) {
+    olk_error error;
+    assert_null(olk_dataset_open(&path, 1, &options, &error));
+    assert_error(&error, kind, text);
+    assert_error(&error, kind, path);
+}
+
+/* The file is one row: these ids, and no others. */
+static void assert_ids(const char *path, int count, const int32_t *ids) {
+    olk_dataset *dataset = open_all(&path, 1, options_for(count - 1, INT32_MAX));
+    assert_int_equal(olk_dataset_tokens(dataset), count);
+    int32_t tokens[16], labels[16];
+    assert_int_equal(olk_dataset_read(dataset, 0, 1, tokens, labels, NULL), OLK_OK);
+    assert_memory_equal(tokens, ids, (count - 1) * sizeof *ids);
+    assert_memory_equal(labels, ids + 1, (count - 1) * sizeof *ids);
+    olk_dataset_close(dataset);
+}
+
+static void write_three_ids(const char *descr, const int32_t *ids) {
+    int width = descr[2] - '0';
+    unsigned char data[3 * 8];
+    for (int i = 0; i < 3; i++)
+        for (int byte = 0; byte < width; byte++)
+            data[i * width + (descr[0] == '>' ? width - 1 - byte : byte)] =
+                (uint64_t)(int64_t)ids[i] >> 8 * byte;
+    char header[80];
+    snprintf(header, sizeof header, HEADER("'%s'", "(3,)"), descr);
+    write_npy(1, header, data, 3 * (size_t)width);
+}
+
+static void every_integer_dtype_reads(void **state) {
+    (void)state;
+    static const struct {
+        const char *descr;
+        int32_t large;
+    } cases[] = {{"|u1", 255},    {"|i1", 127},    {"<u2", 50256},  {">u2", 50256},  {"<i2", 32000},
+                 {">i2", 32000},  {"<u4", 128000}, {">u4", 128000}, {"<i4", 128000}, {">i4", 128000},
+                 {"<u8", 128000}, {">u8", 128000}, {"<i8", 128000}, {">i8", 128000}};
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        const int32_t ids[] = {1, cases[i].large, 0};
+        write_three_ids(cases[i].descr, ids);
+        assert_ids(NPY, 3, ids);
+        char text[64];
+        snprintf(text, sizeof text, "token id %d at offset 1 ", ids[1]);
+        assert_refused(NPY, options_for(2, ids[1]), OLK_ERROR_INDEX, text);
+        if (cases[i].descr[1] == 'i') {
+            write_three_ids(cases[i].descr, (int32_t[]){1, 2, -100});
+            assert_refused(NPY, options_for(2, INT32_MAX), OLK_ERROR_INDEX, "token id -100 at offset 2 ");
+        }
+    }
+    write_npy(1, HEADER("'<i8'", "(2,)"), (int64_t[]){1, (INT64_C(1) << 32) + 1}, 16);
+    assert_refused(NPY, options_for(1, 10), OLK_ERROR_INDEX, "token id 4294967297");
+}
+
+static void every_header_of_one_sequence_reads(void **state) {
+    (void)state;
+    static const char *const headers[] = {
+        HEADER("'|u1'", "(3,)"),
+        HEADER("'|u1'", "(1, 3)"),
+        HEADER("'<u1'", "(3L,)"),
+        "{\"shape\":(3,1),\"fortran_order\":True,\"descr\":\"u1\"}   \n",
+    };
+    for (int version = 1; version <= 3; version++) {
+        for (int i = 0; i < COUNT_OF(headers); i++) {
+            write_npy(version, headers[i], BYTES("\5\6\7"));
+            assert_ids(NPY, 3, (int32_t[]){5, 6, 7});
+        }
+    }
+    assert_int_equal(rename(NPY, "no-extension"), 0);
+    assert_ids("no-extension", 3, (int32_t[]){5, 6, 7});
+}
+
+static void other_npy_files_are_refused(void **state) {
+    (void)state;
+    static const struct {
+        const char *header;
+        olk_status kind;
+        const char *text;
+    } cases[] = {
+        {HEADER("'<f4'", "(2,)"), OLK_ERROR_DTYPE, "floats of dtype '<f4'"},
+        {HEADER("'|O'", "(2,)"), OLK_ERROR_DTYPE, "pickled objects"},
+        {HEADER("'|b1'", "(8,)"), OLK_ERROR_DTYPE, "'|b1'"},
+        {HEADER("[('id', '<i4')]", "(2,)"), OLK_ERROR_PARSE, "records"},
+        {HEADER("'|u1'", "(2, 4)"), OLK_ERROR_SHAPE, "shape (2, 4)"},
+        {"{'descr': '|u1', 'fortran_order': True, 'shape': (2, 4)}", OLK_ERROR_SHAPE, "shape (2, 4)"},
+        {HEADER("'|u1'", "(-8,)"), OLK_ERROR_PARSE, "damaged"},
+        {HEADER("'|u1'", "(99999999999999999999,)"), OLK_ERROR_PARSE, "damaged"},
+        {"{'descr': '|u1', 'shape': (8,)}", OLK_ERROR_PARSE, "damaged"},
+        {"{'descr': '|u1", OLK_ERROR_PARSE, "damaged"},
+        {HEADER("'<u8'", "(2305843009213693953,)"), OLK_ERROR_PARSE, "cut short"},
+        {HEADER("'|u1'", "(4,)"), OLK_ERROR_PARSE, "more than its first array"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_npy(1, cases[i].header, BYTES("12345678"));
+        assert_refused(NPY, options_for(1, 256), cases[i].kind, cases[i].text);
+    }
+    write_npy(4, HEADER("'|u1'", "(2,)"), BYTES("12"));
+    assert_refused(NPY, options_for(1, 256), OLK_ERROR_UNSUPPORTED, "version 4");
+    write_npy(2, HEADER("'<u2'", "(2,)"), BYTES("1234"));
+    for (int64_t size = scratch_size(NPY) - 1; size >= 0; size--) {
+        assert_int_equal(truncate(NPY, size), 0);
+        assert_refused(NPY, options_for(1, 256), OLK_ERROR_PARSE,
+                       size >= 6 ? "cut short" : "not an npy file");
+    }
+}
+
+static void text_is_its_bytes_after_any_mark(void **state) {
+    (void)state;
+    const int32_t ids[] = {'a', '\r', '\n', 0, 0xff, 0xef, 0xbb, 0xbf};
+    scratch_write("plain.txt", BYTES("a\r\n\0\xff\xef\xbb\xbf"));
+    assert_ids("plain.txt", COUNT_OF(ids), ids);
+    scratch_write("marked.txt", BYTES("\xef\xbb\xbf\x61\r\n\0\xff\xef\xbb\xbf"));
+    assert_ids("marked.txt", COUNT_OF(ids), ids);
+
+    assert_refused("marked.txt", options_for(2, 128), OLK_ERROR_INDEX, "byte 255 at offset 7 ");
+    assert_refused("plain.txt", options_for(8, 256), OLK_ERROR_ARGUMENT, "has 8 tokens, and one row needs 9");
+    olk_dataset_options options = options_for(2, 50257);
+    options.text_as_bytes = false;
+    assert_refused("plain.txt", options, OLK_ERROR_UNSUPPORTED, "tokens are not bytes");
+}
+
+static void what_is_not_text_is_never_read_as_text(void **state) {
+    (void)state;
+    static const struct {
+        const char *path, *start, *text;
+    } cases[] = {
+        {"chat.jsonl", "{}", "JSON Lines"},     {"CHAT.JSONL", "{}", "JSON Lines"},
+        {"train.bin", "ab", "binary token"},    {"corpus.idx", "ab", "Megatron"},
+        {"ids.npz", "PK\3\4", "npz"},           {"a.txt", "\x1f\x8b", "gzip"},
+        {"b.txt", "PAR1\x15", "Parquet"},       {"c.txt", "\xff\xfe", "UTF-16"},
+        {"d.txt", "\x88\xd8\x34\x01", "llm.c"}, {"e.npy", "version https://git-lfs", "Git LFS"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        scratch_write(cases[i].path, cases[i].start, strlen(cases[i].start));
+        assert_refused(cases[i].path, options_for(1, 256), OLK_ERROR_UNSUPPORTED, cases[i].text);
+    }
+    assert_refused("absent.txt", options_for(1, 256), OLK_ERROR_IO, "No such file");
+    assert_refused(".", options_for(1, 256), OLK_ERROR_IO, "a folder");
+    assert_int_equal(mkfifo("pipe", 0600), 0);
+    assert_refused("pipe", options_for(1, 256), OLK_ERROR_IO, "a pipe");
+}
+
+static void rows_follow_the_files_and_wrap(void **state) {
+    (void)state;
+    const char *const paths[] = {"empty", "first", "short", "second", "empty"};
+    scratch_write("empty", BYTES(""));
+    scratch_write("first", BYTES("abcdef"));
+    scratch_write("short", BYTES("xy"));
+    scratch_write("second", BYTES("ABC"));
+    olk_dataset *dataset = open_all(paths, COUNT_OF(paths), options_for(2, 256));
+    assert_int_equal(olk_dataset_tokens(dataset), 11);
+    assert_int_equal(olk_dataset_rows(dataset), 3);
+    assert_int_equal(olk_dataset_short_files(dataset), 3);
+    int32_t tokens[8], labels[8];
+    assert_int_equal(olk_dataset_read(dataset, 1, 4, tokens, labels, NULL), OLK_OK);
+    for (int i = 0; i < 8; i++) {
+        assert_int_equal(tokens[i], "cdABabcd"[i]);
+        assert_int_equal(labels[i], "deBCbcde"[i]);
+    }
+    assert_int_equal(olk_dataset_read(dataset, 5, 0, NULL, NULL, NULL), OLK_OK);
+    assert_int_equal(olk_dataset_read(dataset, -1, 1, tokens, labels, NULL), OLK_ERROR_INDEX);
+    olk_dataset_close(dataset);
+}
+
+static void each_id_is_checked_by_exactly_one_part(void **state) {
+    (void)state;
+    const char *path = "text";
+    for (int bad = 0; bad < 7; bad++) {
+        char text[7] = {0};
+        text[bad] = 'x';
+        scratch_write(path, text, sizeof text);
+        olk_dataset_options options = options_for(6, 10);
+        options.check_parts = 5;
+        int refusals = 0;
+        for (; options.check_part < options.check_parts; options.check_part++) {
+            olk_dataset *dataset = olk_dataset_open(&path, 1, &options, NULL);
+            int32_t tokens[6], labels[6];
+            if (dataset)
+                assert_int_equal(olk_dataset_read(dataset, 0, 1, tokens, labels, NULL), OLK_ERROR_INDEX);
+            refusals += !dataset;
+            olk_dataset_close(dataset);
+        }
+        assert_int_equal(refusals, 1);
+    }
+}
+
+static void ids_beyond_4_gib_are_exact_and_checking_keeps_no_pages(void **state) {
+    (void)state;
+    const int64_t gap = INT64_C(5) << 28;
+    write_npy(1, HEADER("'<u4'", "(1342177282,)"), BYTES(""));
+    assert_int_equal(truncate(NPY, scratch_size(NPY) + gap * 4), 0);
+    scratch_append(NPY, (uint32_t[]){77, 128000}, 8);
+    olk_dataset_options options = options_for(1, 128000);
+    options.check_parts = 48;
+    options.check_part = 47;
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
+    assert_refused(NPY, options, OLK_ERROR_INDEX, "token id 128000 at offset 1342177281 ");
+    getrusage(RUSAGE_SELF, &after);
+    assert_in_range(after.ru_maxrss - before.ru_maxrss, 0, 48 << 10); /* KiB, of the 106 MiB checked */
+
+    options.vocabulary++;
+    options.check_parts = 1 << 20;
+    olk_dataset *dataset = open_all((const char *[]){NPY}, 1, options);
+    int32_t token, label;
+    assert_int_equal(olk_dataset_read(dataset, gap, 1, &token, &label, NULL), OLK_OK);
+    assert_true(token == 77 && label == 128000);
+    olk_dataset_close(dataset);
+}
+
+static void each_pass_is_a_new_order_of_all_rows(void **state) {
+    (void)state;
+    enum {
+        ROWS = 100
+    };
+    char text[ROWS + 1];
+    for (int i = 0; i <= ROWS; i++)
+        text[i] = (char)i;
+    scratch_write("text", text, sizeof text);
+    int32_t orders[2][2 * ROWS], labels[2 * ROWS];
+    for (int seed = 0; seed < 2; seed++) {
+        olk_dataset_options options = options_for(1, 256);
+        options.shuffle = true;
+        options.seed = seed;
+        olk_dataset *dataset = open_all((const char *[]){"text"}, 1, options);
+        assert_int_equal(olk_dataset_read(dataset, 0, 2 * ROWS, orders[seed], labels, NULL), OLK_OK);
+        int seen[ROWS] = {0};
+        for (int i = 0; i < 2 * ROWS; i++) {
+            int32_t token, label;
+            assert_int_equal(olk_dataset_read(dataset, i, 1, &token, &label, NULL), OLK_OK);
+            assert_true(token == orders[seed][i] && label == token + 1);
+            assert_int_equal(seen[token]++, i / ROWS);
+        }
+        assert_memory_not_equal(orders[seed], orders[seed] + ROWS, ROWS * sizeof(int32_t));
+        olk_dataset_close(dataset);
+    }
+    assert_memory_not_equal(orders[0], orders[1], ROWS * sizeof(int32_t));
+}
+
+static void permutations_are_whole_and_even(void **state) {
+    (void)state;
+    static const int counts[] = {1, 2, 3, 63, 64, 65, 1025};
+    for (int i = 0; i < COUNT_OF(counts); i++) {
+        bool seen[1025] = {false};
+        for (int index = 0; index < counts[i]; index++) {
+            int64_t value = olk_permute(index, counts[i], 5, 0);
+            assert_true(value >= 0 && value < counts[i] && !seen[value]);
+            seen[value] = true;
+        }
+    }
+    assert_true(olk_permute(0, INT64_MAX, 5, 0) > INT64_C(1) << 40);
+
+    /* Each of the 20 ways to start an order of 5 is expected 500 times, with a deviation of 22. */
+    int starts[5][5] = {{0}};
+    for (int pass = 0; pass < 10000; pass++)
+        starts[olk_permute(0, 5, 1, pass)][olk_permute(1, 5, 1, pass)]++;
+    for (int first = 0; first < 5; first++)
+        for (int second = 0; second < 5; second++)
+            assert_near(starts[first][second], first == second ? 0 : 500, 90);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        scratch_test(every_integer_dtype_reads),
+        scratch_test(every_header_of_one_sequence_reads),
+        scratch_test(other_npy_files_are_refused),
+        scratch_test(text_is_its_bytes_after_any_mark),
+        scratch_test(what_is_not_text_is_never_read_as_text),
+        scratch_test(rows_follow_the_files_and_wrap),
+        scratch_test(each_id_is_checked_by_exactly_one_part),
+        scratch_test(ids_beyond_4_gib_are_exact_and_checking_keeps_no_pages),
+        scratch_test(each_pass_is_a_new_order_of_all_rows),
+        cmocka_unit_test(permutations_are_whole_and_even),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

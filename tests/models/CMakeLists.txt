@@ -1,0 +1,23 @@
+add_library(test_fixtures STATIC fixtures.c)
+target_link_libraries(test_fixtures PUBLIC test_scratch PkgConfig::jansson)
+target_compile_definitions(test_fixtures PUBLIC FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
+foreach(name source language_model export parity)
+  oarlock_test_program(test_lm_${name} test_${name}.c)
+  target_link_libraries(test_lm_${name} PRIVATE test_fixtures)
+endforeach()
+
+oarlock_test(models.source COMMAND test_lm_source QUICK)
+oarlock_test(models.language_model COMMAND test_lm_language_model DEVICES cpu sim-late gpu QUICK)
+oarlock_test(models.export COMMAND test_lm_export RANKS 2 QUICK)
+
+# The program starts the launcher itself, and reads what the job leaves.
+function(parity_test dtype ranks micro_batch)
+  oarlock_test(models.parity.${dtype}.np${ranks} DEVICES ${ARGN}
+               COMMAND test_lm_parity ${dtype} ${micro_batch} ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks}
+                       ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oarlock)
+endfunction()
+parity_test(f32 1 7 cpu)
+parity_test(f32 2 4 cpu sim-late sim-newest gpu)
+parity_test(f32 3 1 cpu) # of 7 rows, two ranks get 2 and an empty micro-batch
+parity_test(bf16 2 4 cpu sim-late gpu)
