@@ -1,0 +1,18 @@
+add_executable(
+  oarlock_command
+  main.c batches.c console.c json_output.c option_parser.c progress.c startup.c terminal.c values.c
+  train/command.c train/loop.c train/options.c train/output.c train/plan.c train/summary.c)
+set_target_properties(oarlock_command PROPERTIES OUTPUT_NAME oarlock)
+target_include_directories(oarlock_command PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(oarlock_command PRIVATE oarlock PkgConfig::jansson PkgConfig::popt m)
+
+# All that training needs, without the tests and benchmarks.
+add_custom_target(oarlock_product)
+add_dependencies(oarlock_product oarlock_command)
+if(TARGET oarlock_cuda)
+  add_dependencies(oarlock_product oarlock_cuda)
+endif()
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/bench/CMakeLists.txt)
+  add_subdirectory(bench)
+endif()

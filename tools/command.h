@@ -1,0 +1,22 @@
+/* The subcommands of `oarlock`, and how they end. */
+#ifndef OLK_TOOLS_COMMAND_H
+#define OLK_TOOLS_COMMAND_H
+
+#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+typedef enum exit_status {
+    STATUS_DONE = 0,
+    STATUS_JOB_FAILED = 1,
+    STATUS_BAD_INPUT = 2
+} exit_status;
+
+/* Where this process stands among those that were launched. */
+typedef struct world {
+    int rank;
+    int ranks;
+} world;
+
+/* Every rank runs the subcommand, and gets the same status. words[0] is the subcommand's name. */
+exit_status train_command(world place, int count, const char **words);
+
+#endif

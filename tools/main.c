@@ -1,0 +1,57 @@
+/* The `oarlock` command: starts the ranks and hands over to a subcommand. */
+#include <string.h>
+#include <unistd.h>
+
+#include "oarlock.h"
+#include "tools/command.h"
+#include "tools/console.h"
+
+static const struct {
+    const char *name, *purpose;
+    exit_status (*run)(world place, int count, const char **words);
+} subcommands[] = {
+    {"train", "train or fine-tune a language model", train_command},
+};
+
+static void print_help(void) {
+    console_result("Usage: [mpirun -np RANKS] oarlock COMMAND [OPTION...]\n\nCommands:");
+    for (int i = 0; i < COUNT_OF(subcommands); i++)
+        console_result("  %-10s%s", subcommands[i].name, subcommands[i].purpose);
+    console_result("\n'oarlock COMMAND --help' lists a command's options, and 'oarlock --version' gives the "
+                   "version.");
+}
+
+static exit_status dispatch(world place, int count, const char **words) {
+    if (count < 1) {
+        console_note("oarlock: no command was given; 'oarlock --help' lists them");
+        return STATUS_BAD_INPUT;
+    }
+    for (int i = 0; i < COUNT_OF(subcommands); i++)
+        if (strcmp(words[0], subcommands[i].name) == 0)
+            return subcommands[i].run(place, count, words);
+
+    if (strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0) {
+        print_help();
+    } else if (strcmp(words[0], "--version") == 0) {
+        console_result("oarlock %s", olk_version());
+    } else {
+        console_note("oarlock: '%s' is not a command; 'oarlock --help' lists them", words[0]);
+        return STATUS_BAD_INPUT;
+    }
+    return STATUS_DONE;
+}
+
+int main(int argc, const char **argv) {
+    world place = {0};
+    olk_error error;
+    olk_status started = olk_world_start(&place.rank, &place.ranks, &error);
+    console_start(place.rank == 0);
+    if (started == OLK_OK)
+        return dispatch(place, argc - 1, argv + 1);
+
+    console_note("oarlock: %s", error.message);
+    /* These tasks cannot meet, and a launcher may kill them all when one exits: let the first one speak. */
+    if (place.rank != 0)
+        sleep(1);
+    return started == OLK_ERROR_ARGUMENT ? STATUS_BAD_INPUT : STATUS_JOB_FAILED;
+}

@@ -1,0 +1,41 @@
+/* Reads a subcommand's words into the places that a table of options names. */
+#ifndef OLK_TOOLS_OPTION_PARSER_H
+#define OLK_TOOLS_OPTION_PARSER_H
+
+#include "oarlock.h"
+
+typedef struct path_list {
+    char **paths;
+    int count;
+} path_list;
+
+void path_list_free(path_list *list);
+
+/* One row of the table. Exactly one destination is set, and it keeps its value if the option is not given.
+ * When an option is repeated the last value wins, except that files add up. */
+typedef struct option {
+    const char *name;       /* without the dashes */
+    const char *value_name; /* for the help; NULL for a flag */
+    const char *help;
+
+    bool *flag;
+    char **path;      /* the caller frees it */
+    path_list *files; /* one word or several; a pattern gives its matches, sorted */
+    int64_t *integer;
+    int64_t *bytes;
+    double *real;
+    int *choice; /* an index into `choices` */
+
+    const char *const *choices; /* ends in NULL */
+    double least;               /* bounds on a number; a `most` of 0 means none */
+    double most;
+    bool excludes_least; /* these two apply to reals */
+    bool excludes_most;
+} option;
+
+/* words[0] is the subcommand's name. On --help this prints `usage` and the table, sets `helped` and reads no
+ * further. The caller frees the destinations after a failure too. */
+olk_status options_parse(const option *table, int options, const char *usage, int count, const char **words,
+                         bool *helped, olk_error *error);
+
+#endif

@@ -1,0 +1,29 @@
+/* How training is going: a bar on a terminal, and a few plain lines in a log. */
+#ifndef OLK_TOOLS_PROGRESS_H
+#define OLK_TOOLS_PROGRESS_H
+
+#include <stdint.h>
+
+typedef enum progress_style {
+    PROGRESS_AUTO,
+    PROGRESS_BAR,
+    PROGRESS_LINES
+} progress_style;
+
+typedef struct progress {
+    int64_t steps;
+    int columns;        /* of the bar's line; 0 for no bar */
+    int64_t first_step; /* the first that was reported */
+    double first_step_ended;
+    double last_shown;
+} progress;
+
+/* Seconds on a clock that never goes back. */
+double clock_seconds(void);
+
+progress progress_start(progress_style style, int64_t steps);
+
+/* Call after every step that has a loss; not every one is shown. */
+void progress_step(progress *meter, int64_t step, double loss, double tokens_per_s);
+
+#endif

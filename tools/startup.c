@@ -1,0 +1,131 @@
+#include "tools/startup.h"
+
+#include <errno.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/console.h"
+#include "tools/json_output.h"
+
+static void raise_no_memory(olk_job *job) {
+    olk_error error;
+    olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY,
+                  "the host has no memory left to compare the ranks' options");
+    olk_raise(job, &error);
+}
+
+/* Rank 0's `text`, which the caller frees, or NULL with the job's error. */
+static char *first_ranks_text(olk_job *job, const char *text) {
+    int64_t size = (int64_t)strlen(text) + 1;
+    if (olk_broadcast_host(job, &size, sizeof size, OLK_AXIS_WORLD, 0) != OLK_OK)
+        return NULL;
+    char *copy = calloc(size, 1);
+    if (!copy) {
+        raise_no_memory(job);
+        return NULL;
+    }
+    snprintf(copy, size, "%s", text);
+    if (olk_broadcast_host(job, copy, size, OLK_AXIS_WORLD, 0) == OLK_OK)
+        return copy;
+    free(copy);
+    return NULL;
+}
+
+/* Ranks that differ here, through a stale copy of a file or a pattern that matches more on one host, would
+ * train on without a sign of it. */
+static void compare_settings(olk_job *job, json_t *settings) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(settings, name, value) {
+        char *ours = json_dumps(value, JSON_STYLE | JSON_ENCODE_ANY);
+        if (!ours) {
+            raise_no_memory(job);
+            return;
+        }
+        char *theirs = first_ranks_text(job, ours);
+        if (theirs && strcmp(ours, theirs) != 0) {
+            olk_error error;
+            olk_error_set(
+                &error, OLK_ERROR_ARGUMENT,
+                "%s is %.400s here, but %.400s on rank 0; all ranks need the same options and files", name,
+                ours, theirs);
+            olk_raise(job, &error);
+        }
+        free(theirs);
+        free(ours);
+    }
+}
+
+/* Makes an empty file in `out`, or in the nearest folder above it that exists, so that `out` is not created.
+ */
+static olk_status create_probe(const char *out, char probe[PATH_MAX], olk_error *error) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", out);
+    char *folder = path;
+    struct stat file;
+    while (lstat(folder, &file) != 0 && errno == ENOENT && strcmp(folder, ".") != 0)
+        folder = dirname(folder);
+
+    snprintf(probe, PATH_MAX, "%.*s/.oarlock-probe-XXXXXX", PATH_MAX - 32, folder);
+    int descriptor = mkstemp(probe);
+    if (descriptor < 0)
+        return olk_error_set(error, OLK_ERROR_IO, "--out %.500s: cannot write in %.500s: %s", out, folder,
+                             strerror(errno));
+    close(descriptor);
+    return OLK_OK;
+}
+
+static void check_out(olk_job *job, const char *out) {
+    olk_error error;
+    char probe[PATH_MAX] = "";
+    bool creates = olk_job_rank(job, OLK_AXIS_WORLD) == 0;
+    if (creates && create_probe(out, probe, &error) != OLK_OK) {
+        olk_raise(job, &error);
+        return;
+    }
+    if (olk_broadcast_host(job, probe, sizeof probe, OLK_AXIS_WORLD, 0) == OLK_OK &&
+        access(probe, F_OK) != 0) {
+        olk_error_set(
+            &error, OLK_ERROR_IO,
+            "--out %.900s is not the folder that rank 0 sees; put it on a file system that all ranks share",
+            out);
+        olk_raise(job, &error);
+    }
+    olk_barrier(job, OLK_AXIS_WORLD);
+    if (creates)
+        unlink(probe);
+}
+
+exit_status startup_agree(const startup_findings *findings) {
+    /* A job of its own, since the real one needs options that some rank may have failed to read. */
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    options.device = OLK_DEVICE_CPU;
+    options.threads = 1;
+    olk_error error;
+    olk_job *job = olk_job_create(&options, &error);
+    if (!job) {
+        console_error(&error);
+        return STATUS_JOB_FAILED;
+    }
+
+    if (findings->failure)
+        olk_raise(job, findings->failure);
+    else if (olk_barrier(job, OLK_AXIS_WORLD) == OLK_OK)
+        compare_settings(job, findings->settings);
+    if (olk_barrier(job, OLK_AXIS_WORLD) == OLK_OK)
+        check_out(job, findings->out);
+    if (olk_job_destroy(job, &error) == OLK_OK)
+        return STATUS_DONE;
+
+    /* A rank is named only if it met something that the printing rank did not. */
+    if (error.rank == 0 || (findings->failure && strcmp(findings->failure->message, error.message) == 0))
+        console_note("oarlock: %s", error.message);
+    else
+        console_note("oarlock: rank %d (%s): %s", error.rank, error.host, error.message);
+    return STATUS_BAD_INPUT;
+}

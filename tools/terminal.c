@@ -1,0 +1,87 @@
+/* A rank's own descriptors say nothing about the user. Open MPI and MPICH give it a pipe for standard error
+ * even at a terminal, and Open MPI a pseudo-terminal for standard output even when that goes to a file. Both
+ * copy the pipe to the launcher's standard error, so that is the one to look at, through /proc. */
+#include "tools/terminal.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tools/command.h"
+
+static int columns_of(int descriptor) {
+    struct winsize size;
+    if (!isatty(descriptor))
+        return 0;
+    return ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col
+                                                                        : USUAL_TERMINAL_COLUMNS;
+}
+
+typedef struct process {
+    char name[64];
+    pid_t parent;
+    char stderr_path[48];
+    struct stat stderr_file;
+} process;
+
+static bool inspect(pid_t id, process *found) {
+    char path[48], line[128];
+    snprintf(path, sizeof path, "/proc/%d/status", (int)id);
+    FILE *status = fopen(path, "re");
+    if (!status)
+        return false;
+    *found = (process){0};
+    while (fgets(line, sizeof line, status))
+        if (sscanf(line, "Name: %63s", found->name) != 1 && strncmp(line, "PPid:", 5) == 0)
+            found->parent = (pid_t)strtol(line + 5, NULL, 10);
+    fclose(status);
+    snprintf(found->stderr_path, sizeof found->stderr_path, "/proc/%d/fd/2", (int)id);
+    return stat(found->stderr_path, &found->stderr_file) == 0;
+}
+
+/* By prefix, for the likes of mpirun.openmpi and mpiexec.hydra. */
+static bool is_launcher(const process *candidate) {
+    static const char *const names[] = {"mpirun", "mpiexec", "orterun", "prterun"};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (strncmp(candidate->name, names[i], strlen(names[i])) == 0)
+            return true;
+    return false;
+}
+
+static int launcher_columns(const process *launcher) {
+    if (!S_ISCHR(launcher->stderr_file.st_mode))
+        return 0;
+    int descriptor = open(launcher->stderr_path, O_WRONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+    if (descriptor < 0)
+        return 0;
+    int columns = columns_of(descriptor);
+    close(descriptor);
+    return columns;
+}
+
+int terminal_columns(void) {
+    const char *kind = getenv("TERM");
+    if (kind && strcmp(kind, "dumb") == 0)
+        return 0;
+    struct stat ours;
+    if (fstat(STDERR_FILENO, &ours) != 0 || !S_ISFIFO(ours.st_mode))
+        return columns_of(STDERR_FILENO);
+
+    /* Between us and the launcher may stand MPICH's proxy, and wrappers that share our pipe. Anything else,
+     * such as a shell that made the pipe for `tee` or a daemon on another host, ends the search. */
+    process ancestor;
+    for (pid_t id = getppid(); inspect(id, &ancestor); id = ancestor.parent) {
+        if (is_launcher(&ancestor))
+            return launcher_columns(&ancestor);
+        bool shares_pipe =
+            ancestor.stderr_file.st_dev == ours.st_dev && ancestor.stderr_file.st_ino == ours.st_ino;
+        if (!shares_pipe && strcmp(ancestor.name, "hydra_pmi_proxy") != 0)
+            break;
+    }
+    return 0;
+}

@@ -1,0 +1,31 @@
+/* The figures behind the defaults that depend on the model, the data or the device. */
+#ifndef OLK_TOOLS_TRAIN_DEFAULTS_H
+#define OLK_TOOLS_TRAIN_DEFAULTS_H
+
+/* The built-in model. With little time to train, many small steps beat a few large ones. */
+#define BUILT_IN_BATCH_TOKENS 2048
+#define BUILT_IN_STEPS 400 /* about a minute on a laptop; fewer if --batch makes a step larger */
+#define BUILT_IN_LR 3e-3
+
+#define LONGEST_DEFAULT_ROW 2048
+
+/* A step has a token for every so many parameters, within these bounds... */
+#define PARAMETERS_PER_BATCH_TOKEN 1024
+#define FEWEST_BATCH_TOKENS 2048
+#define MOST_BATCH_TOKENS 65536
+/* ...unless a pass over the data would then take fewer steps than this. */
+#define FEWEST_STEPS_A_PASS 32
+
+#define CPU_MICRO_BATCH_TOKENS 2048
+#define CUDA_MICRO_BATCH_TOKENS 8192
+
+#define FINE_TUNING_LR 2e-5
+/* From random weights the rate falls with the cube root of the size: 6e-4 at 125 million parameters. */
+#define SMALL_MODEL_LR 3e-3
+#define SMALL_MODEL_PARAMETERS 1e6
+#define WARMUP_FRACTION 0.03
+
+#define VALIDATIONS_A_RUN 10
+#define VALIDATION_TOKENS 10000000
+
+#endif

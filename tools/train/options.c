@@ -1,0 +1,205 @@
+#include "tools/train/options.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/command.h"
+#include "tools/progress.h"
+
+const char *const optimizer_names[] = {[OLK_ADAMW] = "adamw", [OLK_SGD] = "sgd", NULL};
+const char *const schedule_names[] = {[OLK_SCHEDULE_COSINE] = "cosine",
+                                      [OLK_SCHEDULE_LINEAR] = "linear",
+                                      [OLK_SCHEDULE_CONSTANT] = "constant",
+                                      NULL};
+const char *const device_names[] = {
+    [OLK_DEVICE_AUTO] = "auto", [OLK_DEVICE_CPU] = "cpu", [OLK_DEVICE_CUDA] = "cuda", NULL};
+static const char *const dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", NULL};
+static const char *const export_dtype_names[] = {
+    [OLK_F32] = "f32", [OLK_BF16] = "bf16", [OLK_F16] = "f16", NULL};
+static const char *const progress_names[] = {
+    [PROGRESS_AUTO] = "auto", [PROGRESS_BAR] = "bar", [PROGRESS_LINES] = "lines", NULL};
+
+/* Far above any real run, and low enough that steps x rows and rows x tokens fit in 64 bits. */
+#define MOST_STEPS 1e10
+#define MOST_ROWS 1e8
+#define MOST_TOKENS_A_ROW 1e8
+#define MOST_EPOCHS 1e6
+#define MOST_THREADS 4096
+/* Leaves room for the names of the files inside. */
+#define LONGEST_OUT (PATH_MAX - 256)
+
+static const train_options defaults = {
+    .steps = UNSET,
+    .epochs = UNSET,
+    .seq_len = UNSET,
+    .batch = UNSET,
+    .micro_batch = UNSET,
+    .optimizer = OLK_ADAMW,
+    .weight_decay = 0.1,
+    .clip = 1.0,
+    .lr = UNSET,
+    .schedule = OLK_SCHEDULE_COSINE,
+    .warmup = UNSET,
+    .device = OLK_DEVICE_AUTO,
+    .dtype = UNSET,
+    .export_dtype = OLK_F32,
+    .eval_every = UNSET,
+    .eval_tokens = UNSET,
+    .progress = PROGRESS_AUTO,
+};
+
+static olk_status read_options(train_options *to, int count, const char **words, bool *helped,
+                               olk_error *error) {
+    const option table[] = {
+        {"model", "DIR", "a Hugging Face folder (default: a small built-in Llama over bytes)",
+         .path = &to->model},
+        {"from-scratch", NULL, "start from random weights, whatever the folder holds",
+         .flag = &to->from_scratch},
+        {"data", "FILE...", "text, or .npy token ids; quoted patterns are expanded", .files = &to->data},
+        {"val-data", "FILE...", "the same, held out for validation", .files = &to->val_data},
+        {"out", "DIR", "for the metrics and the model; all ranks must see it (default: out)",
+         .path = &to->out},
+        {"steps", "N", "steps to take (default: one pass; about a minute's for the built-in model)",
+         .integer = &to->steps, .least = 1, .most = MOST_STEPS},
+        {"epochs", "E", "passes over the data, instead of --steps", .real = &to->epochs,
+         .excludes_least = true, .most = MOST_EPOCHS},
+        {"seq-len", "T", "tokens in a row (default: the model's context, at most 2048)",
+         .integer = &to->seq_len, .least = 1, .most = MOST_TOKENS_A_ROW},
+        {"batch", "N",
+         "rows a step over all ranks (default: about 65536 tokens, fewer for small models or data)",
+         .integer = &to->batch, .least = 1, .most = MOST_ROWS},
+        {"micro-batch", "N", "rows that a rank computes at once; changes only speed and memory",
+         .integer = &to->micro_batch, .least = 1, .most = MOST_ROWS},
+        {"no-shuffle", NULL, "take the rows in order", .flag = &to->no_shuffle},
+        {"optimizer", "NAME", "adamw (default) or sgd", .choice = &to->optimizer, .choices = optimizer_names},
+        {"weight-decay", "X", "on tensors of two or more dimensions (default: 0.1)",
+         .real = &to->weight_decay},
+        {"clip", "X", "the largest gradient norm, or 0 for no limit (default: 1)", .real = &to->clip},
+        {"lr", "X",
+         "the peak learning rate (default: 2e-5 from loaded weights, by model size from random ones)",
+         .real = &to->lr},
+        {"schedule", "NAME", "cosine (default), linear or constant", .choice = &to->schedule,
+         .choices = schedule_names},
+        {"warmup", "N", "steps over which the rate rises (default: 3% of the steps)", .integer = &to->warmup,
+         .most = MOST_STEPS},
+        {"min-lr", "X", "the rate that the schedule decays to (default: 0)", .real = &to->min_lr},
+        {"dropout", "P", "on embeddings and residual branches (default: 0)", .real = &to->dropout, .most = 1,
+         .excludes_most = true},
+        {"seed", "N", "of random weights, the rows' order and dropout (default: 0)", .integer = &to->seed},
+        {"deterministic", NULL, "the same bits on every run on cuda, as cpu always gives",
+         .flag = &to->deterministic},
+        {"device", "NAME", "auto (default), cpu or cuda", .choice = &to->device, .choices = device_names},
+        {"dtype", "NAME", "f32 or bf16 (default: bf16 where the hardware has it)", .choice = &to->dtype,
+         .choices = dtype_names},
+        {"export-dtype", "NAME", "of the saved weights: f32 (default), bf16 or f16",
+         .choice = &to->export_dtype, .choices = export_dtype_names},
+        {"memory-limit", "SIZE",
+         "tensor memory of a rank, as in 512MiB or 80GB (default: what is free, less a margin)",
+         .bytes = &to->memory_limit},
+        {"threads", "N", "cpu threads of a rank (default: its share of the cores)", .integer = &to->threads,
+         .least = 1, .most = MOST_THREADS},
+        {"eval-every", "N", "steps between validations, or 0 for only the last (default: a tenth of the run)",
+         .integer = &to->eval_every, .most = MOST_STEPS},
+        {"eval-tokens", "N", "the most tokens in a validation (default: 10 million)",
+         .integer = &to->eval_tokens, .least = 1},
+        {"progress", "STYLE", "auto (default), bar or lines", .choice = &to->progress,
+         .choices = progress_names},
+    };
+    return options_parse(table, COUNT_OF(table),
+                         "[mpirun -np RANKS] oarlock train --data FILE... [OPTION...]", count, words, helped,
+                         error);
+}
+
+/* What is wrong with these options together, or NULL. An option that could have no effect is wrong too. */
+static const char *find_conflict(const train_options *options) {
+    if (options->data.count == 0)
+        return "--data is missing: name the text or .npy files to train on";
+    if (options->steps != UNSET && options->epochs != UNSET)
+        return "--steps and --epochs both set the run's length: give one of them";
+    if (options->val_data.count == 0 && (options->eval_every != UNSET || options->eval_tokens != UNSET))
+        return "--eval-every and --eval-tokens need --val-data";
+    if (options->schedule == OLK_SCHEDULE_CONSTANT && options->min_lr > 0)
+        return "--min-lr needs a schedule that decays: cosine or linear";
+    if (strlen(options->out) > LONGEST_OUT)
+        return "--out is too long a path for the system";
+    return NULL;
+}
+
+olk_status train_options_parse(train_options *options, int count, const char **words, bool *helped,
+                               olk_error *error) {
+    *options = defaults;
+    options->out = strdup("out");
+    if (!options->out)
+        return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
+    olk_status status = read_options(options, count, words, helped, error);
+    if (status != OLK_OK || *helped)
+        return status;
+    const char *conflict = find_conflict(options);
+    return conflict ? olk_error_set(error, OLK_ERROR_ARGUMENT, "%s", conflict) : OLK_OK;
+}
+
+void train_options_free(train_options *options) {
+    free(options->model);
+    free(options->out);
+    path_list_free(&options->data);
+    path_list_free(&options->val_data);
+}
+
+static json_t *json_from_paths(const path_list *list) {
+    json_t *array = json_array();
+    for (int i = 0; i < list->count; i++) {
+        if (json_array_append_new(array, json_from_bytes(list->paths[i])) != 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
+static json_t *json_from_integer(int64_t value) {
+    return value == UNSET ? json_null() : json_integer(value);
+}
+
+json_t *train_options_to_json(const train_options *options) {
+    const struct {
+        const char *name;
+        json_t *value;
+    } fields[] = {
+        {"model", json_from_bytes(options->model)},
+        {"from_scratch", json_boolean(options->from_scratch)},
+        {"data", json_from_paths(&options->data)},
+        {"val_data", json_from_paths(&options->val_data)},
+        {"out", json_from_bytes(options->out)},
+        {"seq_len", json_from_integer(options->seq_len)},
+        {"batch", json_from_integer(options->batch)},
+        {"micro_batch", json_from_integer(options->micro_batch)},
+        {"epochs", options->epochs == UNSET ? json_null() : json_real(options->epochs)},
+        {"steps", json_from_integer(options->steps)},
+        {"shuffle", json_boolean(!options->no_shuffle)},
+        {"optimizer", json_string(optimizer_names[options->optimizer])},
+        {"weight_decay", json_real(options->weight_decay)},
+        {"clip", json_real(options->clip)},
+        {"lr", json_real(options->lr)},
+        {"schedule", json_string(schedule_names[options->schedule])},
+        {"warmup", json_from_integer(options->warmup)},
+        {"min_lr", json_real(options->min_lr)},
+        {"dropout", json_real(options->dropout)},
+        {"seed", json_integer(options->seed)},
+        {"deterministic", json_boolean(options->deterministic)},
+        {"device", json_string(device_names[options->device])},
+        {"dtype", options->dtype == UNSET ? json_null() : json_string(dtype_names[options->dtype])},
+        {"export_dtype", json_string(export_dtype_names[options->export_dtype])},
+        {"eval_every", json_from_integer(options->eval_every)},
+        {"eval_tokens", json_from_integer(options->eval_tokens)},
+        {"progress", json_string(progress_names[options->progress])},
+    };
+    json_t *object = json_object();
+    bool complete = true;
+    for (int i = 0; i < COUNT_OF(fields); i++)
+        complete &= json_object_set_new(object, fields[i].name, fields[i].value) == 0;
+    if (complete)
+        return object;
+    json_decref(object);
+    return NULL;
+}

@@ -1,0 +1,58 @@
+/* The options of `oarlock train`. */
+#ifndef OLK_TOOLS_TRAIN_OPTIONS_H
+#define OLK_TOOLS_TRAIN_OPTIONS_H
+
+#include "tools/json_output.h"
+#include "tools/option_parser.h"
+
+/* An option that was not given, and whose default depends on the model, the data or the device (plan.h). */
+#define UNSET (-1)
+
+typedef struct train_options {
+    char *model; /* NULL for the built-in one */
+    bool from_scratch;
+    path_list data;
+    path_list val_data;
+    char *out;
+
+    int64_t steps;
+    double epochs; /* stays UNSET if the run is measured in steps */
+    int64_t seq_len;
+    int64_t batch;
+    int64_t micro_batch;
+    bool no_shuffle;
+
+    int optimizer; /* olk_optimizer_kind */
+    double weight_decay;
+    double clip;
+    double lr;
+    int schedule; /* olk_schedule_kind */
+    int64_t warmup;
+    double min_lr;
+    double dropout;
+    int64_t seed;
+    bool deterministic;
+
+    int device;           /* olk_device_kind */
+    int dtype;            /* olk_dtype */
+    int export_dtype;     /* olk_dtype */
+    int64_t memory_limit; /* these two are 0 until the job has chosen */
+    int64_t threads;
+
+    int64_t eval_every;
+    int64_t eval_tokens;
+    int progress; /* progress_style */
+} train_options;
+
+/* Each value's name on the command line. */
+extern const char *const optimizer_names[], *const schedule_names[], *const device_names[];
+
+/* Fills `options`, which the caller frees whatever the result. `helped` says that the help was printed. */
+olk_status train_options_parse(train_options *options, int count, const char **words, bool *helped,
+                               olk_error *error);
+void train_options_free(train_options *options);
+
+/* A new object of the options that all ranks must share, or NULL if memory has run out. */
+json_t *train_options_to_json(const train_options *options);
+
+#endif

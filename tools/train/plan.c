@@ -1,0 +1,177 @@
+#include "tools/train/plan.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "tools/train/defaults.h"
+
+static int64_t smaller(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* `value`, but at least 1 and at most `most`. */
+static int64_t from_one_to(int64_t most, int64_t value) {
+    int64_t bounded = smaller(value, most);
+    return bounded < 1 ? 1 : bounded;
+}
+
+static int64_t divide_up(int64_t total, int64_t part) {
+    return (total + part - 1) / part;
+}
+
+static olk_status open_model(train_plan *plan, olk_error *error) {
+    train_options *options = &plan->options;
+    plan->source = olk_lm_source_open(options->model, options->from_scratch, error);
+    if (!plan->source)
+        return error->kind;
+    plan->model = (olk_lm_info)OLK_LM_INFO_INIT;
+    olk_lm_source_describe(plan->source, &plan->model);
+
+    if (options->seq_len == UNSET)
+        options->seq_len = smaller(plan->model.context, LONGEST_DEFAULT_ROW);
+    if (plan->model.context_is_limit && options->seq_len > plan->model.context)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "--seq-len is %" PRId64 ", but this model has positions for at most %" PRId64
+                             " tokens",
+                             options->seq_len, plan->model.context);
+    return OLK_OK;
+}
+
+static olk_dataset *open_data(const train_plan *plan, const path_list *files, uint64_t seed, world place,
+                              olk_error *error) {
+    olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
+    options.seq_len = plan->options.seq_len;
+    options.vocabulary = plan->model.vocabulary;
+    options.seed = seed;
+    options.shuffle = !plan->options.no_shuffle;
+    options.text_as_bytes = plan->model.reads_bytes;
+    options.check_part = place.rank;
+    options.check_parts = place.ranks;
+    return olk_dataset_open((const char *const *)files->paths, files->count, &options, error);
+}
+
+static int64_t default_batch(const train_plan *plan) {
+    int64_t tokens = BUILT_IN_BATCH_TOKENS;
+    if (plan->options.model) {
+        tokens = FEWEST_BATCH_TOKENS;
+        while (tokens < smaller(MOST_BATCH_TOKENS, plan->model.parameters / PARAMETERS_PER_BATCH_TOKEN))
+            tokens *= 2;
+    }
+    return from_one_to(olk_dataset_rows(plan->data) / FEWEST_STEPS_A_PASS, tokens / plan->options.seq_len);
+}
+
+static olk_status resolve_length(train_plan *plan, olk_error *error) {
+    train_options *options = &plan->options;
+    if (options->batch == UNSET)
+        options->batch = default_batch(plan);
+    if (options->steps == UNSET && options->epochs == UNSET) {
+        if (options->model)
+            options->epochs = 1;
+        else
+            options->steps = from_one_to(BUILT_IN_STEPS, BUILT_IN_STEPS * BUILT_IN_BATCH_TOKENS /
+                                                             (options->batch * options->seq_len));
+    }
+
+    double rows = options->epochs == UNSET ? (double)options->steps * (double)options->batch
+                                           : options->epochs * (double)olk_dataset_rows(plan->data);
+    /* Below this, doubles count exactly. */
+    if (rows * (double)options->seq_len > 0x1p53)
+        return olk_error_set(
+            error, OLK_ERROR_ARGUMENT,
+            "the run would take %.3g tokens, and the most is %.3g: lower --steps or --epochs",
+            rows * (double)options->seq_len, 0x1p53);
+    plan->total_rows = llround(fmax(rows, 1));
+    options->steps = divide_up(plan->total_rows, options->batch);
+    return OLK_OK;
+}
+
+static double default_lr(const train_plan *plan) {
+    if (!plan->options.model)
+        return BUILT_IN_LR;
+    if (!plan->model.random_weights)
+        return FINE_TUNING_LR;
+    double rate = SMALL_MODEL_LR / cbrt(fmax(1, (double)plan->model.parameters / SMALL_MODEL_PARAMETERS));
+    /* A round figure, which can be typed again and is the same with any maths library. */
+    return round(rate * 1e6) / 1e6;
+}
+
+static olk_status resolve_schedule(train_plan *plan, olk_error *error) {
+    train_options *options = &plan->options;
+    if (options->lr == UNSET)
+        options->lr = default_lr(plan);
+    if (options->warmup == UNSET)
+        options->warmup = llround(WARMUP_FRACTION * (double)options->steps);
+    if (options->min_lr > options->lr)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "--min-lr %g is above the peak rate, --lr %g",
+                             options->min_lr, options->lr);
+
+    plan->schedule = (olk_schedule)OLK_SCHEDULE_INIT;
+    plan->schedule.kind = options->schedule;
+    plan->schedule.peak_rate = options->lr;
+    plan->schedule.final_rate = options->min_lr;
+    plan->schedule.warmup_steps = options->warmup;
+    plan->schedule.steps = options->steps;
+    return OLK_OK;
+}
+
+static olk_status open_validation(train_plan *plan, world place, olk_error *error) {
+    train_options *options = &plan->options;
+    /* If --eval-tokens leaves rows out, the rest are a sample of all files, and the same under any --seed. */
+    plan->val_data = open_data(plan, &options->val_data, 0, place, error);
+    if (!plan->val_data)
+        return error->kind;
+    if (options->eval_every == UNSET)
+        options->eval_every = divide_up(options->steps, VALIDATIONS_A_RUN);
+    if (options->eval_tokens == UNSET)
+        options->eval_tokens = VALIDATION_TOKENS;
+    plan->val_rows = from_one_to(olk_dataset_rows(plan->val_data), options->eval_tokens / options->seq_len);
+    return OLK_OK;
+}
+
+olk_status plan_open(train_plan *plan, world place, olk_error *error) {
+    if (open_model(plan, error) != OLK_OK)
+        return error->kind;
+    plan->data = open_data(plan, &plan->options.data, plan->options.seed, place, error);
+    if (!plan->data || resolve_length(plan, error) != OLK_OK || resolve_schedule(plan, error) != OLK_OK)
+        return error->kind;
+    return plan->options.val_data.count > 0 ? open_validation(plan, place, error) : OLK_OK;
+}
+
+void plan_fit_to_job(train_plan *plan, const olk_job *job) {
+    olk_job_info info = OLK_JOB_INFO_INIT;
+    olk_memory_info memory = OLK_MEMORY_INFO_INIT;
+    olk_job_describe(job, &info);
+    olk_job_memory(job, &memory);
+
+    train_options *options = &plan->options;
+    options->device = info.device;
+    options->threads = info.threads;
+    options->memory_limit = memory.limit;
+    if (options->dtype == UNSET)
+        options->dtype = info.fast_bf16 ? OLK_BF16 : OLK_F32;
+    if (options->micro_batch == UNSET) {
+        int64_t tokens = info.device == OLK_DEVICE_CUDA ? CUDA_MICRO_BATCH_TOKENS : CPU_MICRO_BATCH_TOKENS;
+        options->micro_batch = from_one_to(options->batch, tokens / options->seq_len);
+    }
+    options->micro_batch =
+        smaller(options->micro_batch, divide_up(options->batch, olk_job_ranks(job, OLK_AXIS_DATA)));
+}
+
+void plan_close(train_plan *plan) {
+    olk_dataset_close(plan->val_data);
+    olk_dataset_close(plan->data);
+    olk_lm_source_close(plan->source);
+    train_options_free(&plan->options);
+}
+
+json_t *plan_to_json(const train_plan *plan) {
+    json_t *object =
+        json_pack("{ss sI sb sI sI}", "family", plan->model.family, "parameters",
+                  (json_int_t)plan->model.parameters, "random_weights", plan->model.random_weights,
+                  "data_tokens", (json_int_t)olk_dataset_tokens(plan->data), "val_data_tokens",
+                  (json_int_t)(plan->val_data ? olk_dataset_tokens(plan->val_data) : 0));
+    if (json_object_update_new(object, train_options_to_json(&plan->options)) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}

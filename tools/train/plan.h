@@ -1,0 +1,32 @@
+/* A run's plan: its options with every default resolved, and the inputs that they name. */
+#ifndef OLK_TOOLS_TRAIN_PLAN_H
+#define OLK_TOOLS_TRAIN_PLAN_H
+
+#include "tools/command.h"
+#include "tools/train/options.h"
+
+typedef struct train_plan {
+    train_options options;
+    olk_lm_source *source;
+    olk_lm_info model;
+    olk_dataset *data;
+    olk_dataset *val_data; /* NULL without --val-data */
+    int64_t total_rows;    /* over all steps; the last step takes what remains */
+    int64_t val_rows;      /* in each validation */
+    olk_schedule schedule;
+} train_plan;
+
+/* Opens and checks the inputs that plan->options names, and resolves all that does not depend on the device.
+ * Each rank checks a part of the token ids, so one may fail alone. Local. */
+olk_status plan_open(train_plan *plan, world place, olk_error *error);
+
+/* Resolves the rest: device, dtype, micro-batch, threads and memory limit. Local. */
+void plan_fit_to_job(train_plan *plan, const olk_job *job);
+
+/* Frees the inputs and the options, of a plan that failed to open too. */
+void plan_close(train_plan *plan);
+
+/* A new object of what must be the same on all ranks, or NULL if memory has run out. */
+json_t *plan_to_json(const train_plan *plan);
+
+#endif

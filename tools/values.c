@@ -1,0 +1,94 @@
+#include "tools/values.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "tools/command.h"
+
+/* strtod and strtoll also take leading spaces, and strtod hexadecimal, "inf" and "nan". */
+static bool is_made_of(const char *text, const char *characters) {
+    return text[0] && text[strspn(text, characters)] == '\0';
+}
+
+bool parse_integer(const char *text, int64_t *value) {
+    char *end;
+    errno = 0;
+    *value = strtoll(text, &end, 10);
+    return is_made_of(text, "+-0123456789") && *end == '\0' && errno == 0;
+}
+
+bool parse_real(const char *text, double *value) {
+    char *end;
+    errno = 0;
+    *value = strtod(text, &end);
+    return is_made_of(text, "+-0123456789.eE") && *end == '\0' && errno == 0;
+}
+
+bool parse_size(const char *text, int64_t *bytes) {
+    static const struct {
+        const char *name;
+        double bytes;
+    } units[] = {{"B", 1},        {"kB", 1e3},     {"MB", 1e6},     {"GB", 1e9},    {"TB", 1e12},
+                 {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}};
+    if (parse_integer(text, bytes))
+        return true;
+
+    char *end;
+    double number = strtod(text, &end);
+    if (end == text || end != text + strspn(text, "0123456789."))
+        return false;
+    const char *unit = *end == ' ' ? end + 1 : end;
+    for (int i = 0; i < COUNT_OF(units); i++) {
+        if (strcasecmp(unit, units[i].name) == 0 && number * units[i].bytes < 0x1p63) {
+            *bytes = llround(number * units[i].bytes);
+            return true;
+        }
+    }
+    return false;
+}
+
+short_text format_count(int64_t count) {
+    char digits[24];
+    int length = snprintf(digits, sizeof digits, "%" PRId64, count);
+    short_text result = {0};
+    char *next = result.text;
+    for (int i = 0; i < length; i++) {
+        if (i > 0 && digits[i - 1] != '-' && (length - i) % 3 == 0)
+            *next++ = ',';
+        *next++ = digits[i];
+    }
+    return result;
+}
+
+short_text format_counted(int64_t count, const char *noun) {
+    short_text result = format_count(count);
+    size_t length = strlen(result.text);
+    snprintf(result.text + length, sizeof result.text - length, " %s%s", noun, count == 1 ? "" : "s");
+    return result;
+}
+
+short_text format_size(int64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double number = (double)bytes;
+    int unit = 0;
+    for (; number >= 1024 && unit < COUNT_OF(units) - 1; unit++)
+        number /= 1024;
+    short_text result;
+    snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, number, units[unit]);
+    return result;
+}
+
+short_text format_duration(double seconds) {
+    int whole = (int)lround(fmin(seconds, INT32_MAX));
+    short_text result;
+    if (whole >= 3600)
+        snprintf(result.text, sizeof result.text, "%d:%02d:%02d", whole / 3600, whole / 60 % 60, whole % 60);
+    else
+        snprintf(result.text, sizeof result.text, "%d:%02d", whole / 60, whole % 60);
+    return result;
+}

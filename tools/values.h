@@ -1,0 +1,24 @@
+/* Numbers as people type and read them. */
+#ifndef OLK_TOOLS_VALUES_H
+#define OLK_TOOLS_VALUES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Each returns false unless the whole of `text` is such a value, in decimal, and it fits. */
+bool parse_integer(const char *text, int64_t *value);
+bool parse_real(const char *text, double *value);
+/* Whole bytes, or a number with a unit such as MiB or GB, in any case. */
+bool parse_size(const char *text, int64_t *bytes);
+
+/* Returned by value, so that `format_size(n).text` can be an argument of printf. */
+typedef struct short_text {
+    char text[48];
+} short_text;
+
+short_text format_count(int64_t count);                     /* 1,234,567 */
+short_text format_counted(int64_t count, const char *noun); /* 1 row, 2,048 rows */
+short_text format_size(int64_t bytes);                      /* 1.5 GiB */
+short_text format_duration(double seconds);                 /* 1:02:03, or 2:03 */
+
+#endif
