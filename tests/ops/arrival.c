@@ -159,7 +159,7 @@ static olk_tensor *operand_tensor(op_run *run, int index) {
 static olk_tensor *forward(op_run *run) {
     const op_case *row = run->problem->row;
     array indexes = run->problem->indexes;
-    op_inputs in = {.job = run->job};
+    op_inputs in = {.row = row, .job = run->job};
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (is_operand(run, i))
             in.operands[i] = operand_tensor(run, i);
@@ -169,9 +169,9 @@ static olk_tensor *forward(op_run *run) {
         olk_dtype dtype = run->how->wide_indexes ? OLK_I64 : smallest_dtype(indexes);
         in.indexes = constant_view(run, indexes, dtype, 0, run->how->local);
     }
-    olk_tensor *output = row->op->call(row, &in);
+    olk_tensor *output = row->op->call(&in);
     if (run->how->twice)
-        output = olk_add(output, row->op->call(row, &in));
+        output = olk_add(output, row->op->call(&in));
 
     assert_job_ok(run->job);
     bool local = run->how->local && (in.indexes || !run->parameters[0]);

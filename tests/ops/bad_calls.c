@@ -98,6 +98,7 @@ static olk_tensor *spent_loss(void) {
 }
 
 static void bad_tensors_and_views(void **state) {
+    (void)state;
     const olk_shape seven_dims = {.dims = OLK_MAX_DIMS + 1};
     float values[4] = {0};
     REFUSED(SHAPE, "-3", F32(2, -3));
@@ -131,6 +132,7 @@ static void bad_tensors_and_views(void **state) {
 }
 
 static void bad_handles_and_placements(void **state) {
+    (void)state;
     REFUSED(ARGUMENT, "NULL", olk_gelu(NULL));
     REFUSED(ARGUMENT, "NULL", olk_add(F32(2), NULL));
     REFUSED(ARGUMENT, "NULL", olk_linear(F32(2), NULL, NULL));
@@ -152,6 +154,7 @@ static void bad_handles_and_placements(void **state) {
 }
 
 static void bad_arithmetic(void **state) {
+    (void)state;
     olk_tensor *outputs[2];
     REFUSED(SHAPE, "[2, 3]", olk_add(F32(2, 3), F32(2)));
     REFUSED(SHAPE, "[2, 3]", olk_add(F32(3), F32(2, 3)));
@@ -188,6 +191,7 @@ static void bad_arithmetic(void **state) {
 }
 
 static void bad_index_values(void **state) {
+    (void)state;
     on_device = true;
     REFUSED(INDEX, "7", olk_embedding(F32(7, 3), index_pair(7)));
     REFUSED(INDEX, "-1", olk_embedding(F32(7, 3), index_pair(-1)));
@@ -201,6 +205,7 @@ static void bad_index_values(void **state) {
 }
 
 static void bad_lookups_and_losses(void **state) {
+    (void)state;
     REFUSED(INDEX, "", olk_embedding(F32(0, 3), I32(2)));
     REFUSED(INDEX, "7", olk_embedding_padded(F32(7, 3), I32(2), 7));
     REFUSED(INDEX, "-2", olk_embedding_padded(F32(7, 3), I32(2), -2));
@@ -223,6 +228,7 @@ static void bad_lookups_and_losses(void **state) {
     }
 
 static void bad_rope_and_attention(void **state) {
+    (void)state;
     REFUSED(SHAPE, "[3, 2, 4]", olk_rope(F32(3, 2, 4), F32(2), NULL));
     REFUSED(SHAPE, "5", olk_rope(F32(1, 3, 2, 5), F32(2), NULL));
     REFUSED(SHAPE, "frequencies", olk_rope(HEADS, F32(4), NULL));
@@ -247,6 +253,7 @@ static void bad_rope_and_attention(void **state) {
 }
 
 static void bad_backward(void **state) {
+    (void)state;
     STOPPED(ARGUMENT, "NULL", olk_backward(NULL));
     STOPPED(SHAPE, "[3]", olk_backward(olk_gelu(trained(OLK_SHAPE(3)))));
     STOPPED(AUTOGRAD, "", olk_backward(spent_loss()));
@@ -258,6 +265,7 @@ static void bad_backward(void **state) {
 }
 
 static void bad_call_fails_all_that_follows_and_stays_the_error(void **state) {
+    (void)state;
     job = job_for_test(NULL);
     olk_tensor *good = F32(3, 3), *outputs[2] = {good, good};
     int line = __LINE__ + 1;
@@ -279,6 +287,7 @@ static void bad_call_fails_all_that_follows_and_stays_the_error(void **state) {
 }
 
 static void bad_index_outside_the_view_is_harmless(void **state) {
+    (void)state;
     job = job_for_test(NULL);
     array rows = array_download(job, olk_embedding(F32(7, 3), olk_slice(index_pair(9), 0, 0, 1)));
     assert_int_equal(rows.count, 3);

@@ -50,6 +50,7 @@ static int count_wrong(const char *how, olk_dtype from, olk_dtype to, array sour
 }
 
 static void cast_rounds_and_saturates(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     int wrong = 0;
     for (olk_dtype from = OLK_F32; from <= OLK_I64; from++) {
@@ -74,6 +75,7 @@ static void cast_rounds_and_saturates(void **state) {
 }
 
 static void cast_keeps_nan_and_empty_shapes(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     /* The second has only low bits set, so cutting them off would leave an infinity. */
     const uint32_t nans[] = {0x7fc00000, 0x7f800001, 0xffffffff};
@@ -87,6 +89,7 @@ static void cast_keeps_nan_and_empty_shapes(void **state) {
 }
 
 static void cast_keeps_integers_that_no_double_holds(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     const int64_t values[2][2] = {{INT64_MAX, INT64_MIN + 1}, {(1LL << 53) + 1, -3}};
     olk_tensor *tensor = olk_tensor_from(job, values, OLK_I64, OLK_SHAPE(2, 2), OLK_REPLICATED);
@@ -116,6 +119,7 @@ static float gradient_through(olk_job *job, olk_dtype dtype, olk_dtype through) 
 }
 
 static void cast_passes_gradients_only_between_f32_and_bf16(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     for (olk_dtype dtype = OLK_F32; dtype <= OLK_BF16; dtype++)
         for (olk_dtype through = OLK_F32; through <= OLK_I64; through++)

@@ -40,6 +40,7 @@ static double chance_spread(double probability, int64_t count) {
 #define assert_unrelated(a, b, count) assert_near(agreement(a, b, count), 0.5, chance_spread(0.5, count))
 
 static void dropout_has_its_rate(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     const double probabilities[] = {0, 1e-12, 0.01, 0.1, 0.5, 0.9, 1 - 1e-12};
     for (int p = 0; p < COUNT_OF(probabilities); p++) {
@@ -50,6 +51,7 @@ static void dropout_has_its_rate(void **state) {
 }
 
 static void dropout_differs_by_element_row_label_and_seed(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     array mask = usual_mask(job);
     const int shifts[] = {1, 2, 3, 4, 16, 256, WIDTH - 4, WIDTH, WIDTH + 4, 2 * WIDTH};
@@ -66,6 +68,7 @@ static void dropout_differs_by_element_row_label_and_seed(void **state) {
 }
 
 static void dropout_depends_on_nothing_else(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     array mask = usual_mask(job);
     mask_of(job, OLK_SHAPE(3, 5), 0.2, "between");

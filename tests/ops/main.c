@@ -23,6 +23,7 @@ olk_job *job_for_test(const olk_job_options *options) {
 }
 
 int end_test(void **state) {
+    (void)state;
     while (job_count)
         olk_job_destroy(jobs[--job_count], NULL);
     arena_free();

@@ -45,6 +45,7 @@ static void attend(olk_job *job, olk_tensor *weight, int64_t tokens) {
 }
 
 static void memory_of_attention_is_linear_on_meta(void **state) {
+    (void)state;
     olk_job_options options = meta_options();
     int64_t tokens = 1 << 14, input_bytes = tokens * 8 * 64 * 2;
     int64_t peak = peak_of(&options, attend, OLK_SHAPE(8, 64), tokens);
@@ -53,6 +54,7 @@ static void memory_of_attention_is_linear_on_meta(void **state) {
 }
 
 static void memory_of_attention_is_linear_on_the_device(void **state) {
+    (void)state;
     olk_job_options options = lone_job_options();
     for (int deterministic = 0; deterministic < 2; deterministic++) {
         options.deterministic = deterministic;
@@ -70,6 +72,7 @@ static void predict(olk_job *job, olk_tensor *weight, int64_t tokens) {
 }
 
 static void memory_of_the_chunked_loss_holds_one_chunk(void **state) {
+    (void)state;
     olk_job_options options = meta_options();
     options.threads = 1;
     const int64_t tokens = 64 * 1024, width = 8, token_bytes = 64, scratch = 8 * MEBIBYTE;
@@ -86,6 +89,7 @@ static void memory_of_the_chunked_loss_holds_one_chunk(void **state) {
 }
 
 static void memory_of_logits_past_32_bits_is_exact(void **state) {
+    (void)state;
     olk_job_options options = meta_options();
     olk_job *job = job_for_test(&options);
     olk_tensor *input = olk_zeros(job, OLK_F32, OLK_SHAPE(64, 1024, 768));
@@ -100,6 +104,7 @@ static void memory_of_logits_past_32_bits_is_exact(void **state) {
 }
 
 static void memory_is_shared_by_views(void **state) {
+    (void)state;
     olk_job *job = job_for_test(NULL);
     olk_tensor *tensor = olk_zeros(job, OLK_F32, OLK_SHAPE(8, 6, 10));
     int64_t before = memory_of(job).in_use;

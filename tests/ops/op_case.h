@@ -11,16 +11,19 @@ typedef struct op_case op_case;
 /* A case with its values. */
 typedef struct op_problem {
     const op_case *row;
+    olk_job *job;
     olk_dtype dtype; /* which holds every value exactly */
     array operands[MAX_OPERANDS];
     array indexes; /* ids, targets, positions or documents */
     array kept;    /* dropout's mask */
     array output_gradient;
     uint64_t random;
+    const struct op_problem *unmoved; /* the values before a finite difference, for what gets no gradient */
 } op_problem;
 
 /* What the library is given. Absent ones are NULL. */
 typedef struct op_inputs {
+    const op_case *row;
     olk_job *job;
     olk_tensor *operands[MAX_OPERANDS];
     olk_tensor *indexes;
@@ -29,9 +32,9 @@ typedef struct op_inputs {
 typedef struct op_spec {
     const char *name;
     /* Optional: makes the indexes, and whatever else is not plain random values. */
-    void (*prepare)(op_problem *problem, olk_job *job);
-    olk_tensor *(*call)(const op_case *row, const op_inputs *in);
-    array (*reference)(const op_problem *problem, const array *operands);
+    void (*prepare)(op_problem *problem);
+    olk_tensor *(*call)(const op_inputs *in);
+    array (*reference)(const op_problem *problem);
     bool is_loss;
     /* How many values on the way to a result may be rounded to bf16, besides the result itself. */
     int forward_roundings, backward_roundings;

@@ -37,12 +37,12 @@ static void draw_indexes(op_problem *problem, olk_shape shape, int64_t bound) {
         indexes.at[indexes.count - 1] = (double)(bound - 1);
 }
 
-static olk_tensor *call_reshape(const op_case *row, const op_inputs *in) {
-    return olk_reshape(in->operands[0], row->shape);
+static olk_tensor *call_reshape(const op_inputs *in) {
+    return olk_reshape(in->operands[0], in->row->shape);
 }
 
-static array reshape(const op_problem *problem, const array *operands) {
-    array out = array_copy(operands[0]);
+static array reshape(const op_problem *problem) {
+    array out = array_copy(problem->operands[0]);
     out.shape = problem->row->shape;
     for (int d = 0; d < out.shape.dims; d++)
         if (out.shape.size[d] == -1)
@@ -50,13 +50,13 @@ static array reshape(const op_problem *problem, const array *operands) {
     return out;
 }
 
-static olk_tensor *call_slice(const op_case *row, const op_inputs *in) {
-    return olk_slice(in->operands[0], row->axis, row->first, row->count);
+static olk_tensor *call_slice(const op_inputs *in) {
+    return olk_slice(in->operands[0], in->row->axis, in->row->first, in->row->count);
 }
 
-static array slice(const op_problem *problem, const array *operands) {
+static array slice(const op_problem *problem) {
     const op_case *row = problem->row;
-    olk_shape shape = operands[0].shape;
+    olk_shape shape = problem->operands[0].shape;
     int axis = from_start(row->axis, shape);
     int64_t whole = shape.size[axis], inner = 1;
     for (int d = axis + 1; d < shape.dims; d++)
@@ -65,7 +65,7 @@ static array slice(const op_problem *problem, const array *operands) {
     array out = array_new(shape);
     int64_t run = row->count * inner;
     for (int64_t i = 0; i < out.count; i++)
-        out.at[i] = operands[0].at[(i / run * whole + row->first) * inner + i % run];
+        out.at[i] = problem->operands[0].at[(i / run * whole + row->first) * inner + i % run];
     return out;
 }
 
@@ -76,24 +76,24 @@ static array transposed(array in, int axis, int other_axis) {
     return out;
 }
 
-static olk_tensor *call_transpose(const op_case *row, const op_inputs *in) {
-    return olk_transpose(in->operands[0], row->axis, row->other_axis);
+static olk_tensor *call_transpose(const op_inputs *in) {
+    return olk_transpose(in->operands[0], in->row->axis, in->row->other_axis);
 }
 
-static array transpose(const op_problem *problem, const array *operands) {
-    olk_shape shape = operands[0].shape;
-    return transposed(operands[0], from_start(problem->row->axis, shape),
+static array transpose(const op_problem *problem) {
+    olk_shape shape = problem->operands[0].shape;
+    return transposed(problem->operands[0], from_start(problem->row->axis, shape),
                       from_start(problem->row->other_axis, shape));
 }
 
-static olk_tensor *call_add(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_add(const op_inputs *in) {
     return olk_add(in->operands[0], in->operands[1]);
 }
 
-static array add(const op_problem *problem, const array *operands) {
-    array out = array_copy(operands[0]);
+static array add(const op_problem *problem) {
+    array out = array_copy(problem->operands[0]);
     for (int64_t i = 0; i < out.count; i++)
-        out.at[i] += operands[1].at[i % operands[1].count];
+        out.at[i] += problem->operands[1].at[i % problem->operands[1].count];
     return out;
 }
 
@@ -107,20 +107,20 @@ static array project(array in, array weight, array bias) {
     return out;
 }
 
-static olk_tensor *call_matmul(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_matmul(const op_inputs *in) {
     return olk_matmul(in->operands[0], in->operands[1]);
 }
 
-static array matmul(const op_problem *problem, const array *operands) {
-    return project(operands[0], transposed(operands[1], 0, 1), (array){0});
+static array matmul(const op_problem *problem) {
+    return project(problem->operands[0], transposed(problem->operands[1], 0, 1), (array){0});
 }
 
-static olk_tensor *call_linear(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_linear(const op_inputs *in) {
     return olk_linear(in->operands[0], in->operands[1], in->operands[2]);
 }
 
-static array linear(const op_problem *problem, const array *operands) {
-    return project(operands[0], operands[1], operands[2]);
+static array linear(const op_problem *problem) {
+    return project(problem->operands[0], problem->operands[1], problem->operands[2]);
 }
 
 /* linear_many's operands are the input, three weights and three biases. The outputs are compared side by
@@ -140,19 +140,19 @@ static int64_t joined_width(const op_case *row, int layers) {
     return width;
 }
 
-static olk_tensor *call_linear_many(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_linear_many(const op_inputs *in) {
     olk_tensor *const *biases = in->operands + 1 + LAYERS;
     olk_tensor *outputs[LAYERS], *joined = NULL;
     olk_linear_many(in->operands[0], LAYERS, in->operands + 1,
                     biases[0] || biases[1] || biases[2] ? biases : NULL, outputs);
     for (int layer = 0; layer < LAYERS; layer++) {
-        if (layer + 1 == row->unused_output)
+        if (layer + 1 == in->row->unused_output)
             continue;
         /* A product with zeros and ones moves the columns, and rounds nothing. */
-        int64_t width = layer_width(row, layer), total = joined_width(row, LAYERS);
+        int64_t width = layer_width(in->row, layer), total = joined_width(in->row, LAYERS);
         array mover = array_new(OLK_SHAPE(width, total));
         for (int64_t c = 0; c < width; c++)
-            mover.at[c * total + joined_width(row, layer) + c] = 1;
+            mover.at[c * total + joined_width(in->row, layer) + c] = 1;
         olk_dtype dtype = olk_tensor_dtype(outputs[layer]);
         olk_tensor *moved = olk_matmul(outputs[layer], array_upload(in->job, mover, dtype, OLK_REPLICATED));
         joined = joined ? olk_add(joined, moved) : moved;
@@ -160,13 +160,14 @@ static olk_tensor *call_linear_many(const op_case *row, const op_inputs *in) {
     return joined;
 }
 
-static array linear_many(const op_problem *problem, const array *operands) {
+static array linear_many(const op_problem *problem) {
     int64_t total = joined_width(problem->row, LAYERS);
-    array out = array_new(with_width(operands[0].shape, total));
+    array out = array_new(with_width(problem->operands[0].shape, total));
     for (int layer = 0; layer < LAYERS; layer++) {
         if (layer + 1 == problem->row->unused_output)
             continue;
-        array part = project(operands[0], operands[1 + layer], operands[1 + LAYERS + layer]);
+        array part = project(problem->operands[0], problem->operands[1 + layer],
+                             problem->operands[1 + LAYERS + layer]);
         int64_t width = array_width(part), first = joined_width(problem->row, layer);
         for (int64_t i = 0; i < part.count; i++)
             out.at[i / width * total + first + i % width] = part.at[i];
@@ -174,44 +175,43 @@ static array linear_many(const op_problem *problem, const array *operands) {
     return out;
 }
 
-static void prepare_ids(op_problem *problem, olk_job *job) {
+static void prepare_ids(op_problem *problem) {
     draw_indexes(problem, problem->row->shape, problem->operands[0].shape.size[0]);
     for (int64_t i = 0; problem->row->pattern == IDS_ALL_EQUAL && i < problem->indexes.count; i++)
         problem->indexes.at[i] = 1;
 }
 
-static olk_tensor *call_embedding(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_embedding(const op_inputs *in) {
     return olk_embedding(in->operands[0], in->indexes);
 }
 
-static olk_tensor *call_embedding_padded(const op_case *row, const op_inputs *in) {
-    return olk_embedding_padded(in->operands[0], in->indexes, row->padding_id);
+static olk_tensor *call_embedding_padded(const op_inputs *in) {
+    return olk_embedding_padded(in->operands[0], in->indexes, in->row->padding_id);
 }
 
-static array embedding(const op_problem *problem, const array *operands) {
-    int64_t width = array_width(operands[0]);
+static array embedding(const op_problem *problem) {
+    int64_t width = array_width(problem->operands[0]);
     olk_shape shape = problem->indexes.shape;
     shape.size[shape.dims++] = width;
     array out = array_new(shape);
     for (int64_t i = 0; i < out.count; i++) {
         int64_t id = (int64_t)problem->indexes.at[i / width];
-        /* The problem's own table is the one that finite differences never move. */
         bool is_padding = problem->row->op == &embedding_padded_op && id == problem->row->padding_id;
-        out.at[i] = (is_padding ? problem->operands : operands)[0].at[id * width + i % width];
+        out.at[i] = (is_padding ? problem->unmoved : problem)->operands[0].at[id * width + i % width];
     }
     return out;
 }
 
-static olk_tensor *call_rms_norm(const op_case *row, const op_inputs *in) {
-    return olk_rms_norm(in->operands[0], in->operands[1], row->epsilon);
+static olk_tensor *call_rms_norm(const op_inputs *in) {
+    return olk_rms_norm(in->operands[0], in->operands[1], in->row->epsilon);
 }
 
-static olk_tensor *call_layer_norm(const op_case *row, const op_inputs *in) {
-    return olk_layer_norm(in->operands[0], in->operands[1], in->operands[2], row->epsilon);
+static olk_tensor *call_layer_norm(const op_inputs *in) {
+    return olk_layer_norm(in->operands[0], in->operands[1], in->operands[2], in->row->epsilon);
 }
 
-static array norm(const op_problem *problem, const array *operands) {
-    array out = array_copy(operands[0]), weight = operands[1], bias = operands[2];
+static array norm(const op_problem *problem) {
+    array out = array_copy(problem->operands[0]), weight = problem->operands[1], bias = problem->operands[2];
     int64_t width = weight.count;
     for (double *row = out.at; row < out.at + out.count; row += width) {
         double mean = 0;
@@ -233,20 +233,21 @@ static array rope_frequencies(int64_t width) {
     return frequencies;
 }
 
-static void prepare_positions(op_problem *problem, olk_job *job) {
+static void prepare_positions(op_problem *problem) {
     const int64_t *size = problem->operands[0].shape.size;
     if (problem->row->pattern == POSITIONS_RANDOM)
         draw_indexes(problem, OLK_SHAPE(size[0], size[1]), 100001);
 }
 
-static olk_tensor *call_rope(const op_case *row, const op_inputs *in) {
-    array frequencies = rope_frequencies(row->operands[0].shape.size[3]);
+static olk_tensor *call_rope(const op_inputs *in) {
+    array frequencies = rope_frequencies(in->row->operands[0].shape.size[3]);
     return olk_rope(in->operands[0], array_upload(in->job, frequencies, OLK_F32, OLK_REPLICATED),
                     in->indexes);
 }
 
-static array rope(const op_problem *problem, const array *operands) {
-    array in = operands[0], out = array_new(in.shape), frequencies = rope_frequencies(array_width(in));
+static array rope(const op_problem *problem) {
+    array in = problem->operands[0], out = array_new(in.shape),
+          frequencies = rope_frequencies(array_width(in));
     int64_t tokens = in.shape.size[1], heads = in.shape.size[2], half = frequencies.count;
     for (int64_t head = 0; head < array_rows(in); head++) {
         int64_t token = head / heads;
@@ -261,7 +262,7 @@ static array rope(const op_problem *problem, const array *operands) {
     return out;
 }
 
-static void prepare_documents(op_problem *problem, olk_job *job) {
+static void prepare_documents(op_problem *problem) {
     const int64_t *size = problem->operands[1].shape.size;
     if (problem->row->pattern == DOCUMENTS_INTERLEAVED)
         draw_indexes(problem, OLK_SHAPE(size[0], size[1]), 3);
@@ -272,12 +273,12 @@ static void prepare_documents(op_problem *problem, olk_job *job) {
         documents.at[i] = documents.at[i - 1] + (test_random_below(&problem->random, size[1]) < 3);
 }
 
-static olk_tensor *call_attention(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_attention(const op_inputs *in) {
     olk_attention_options options = OLK_ATTENTION_OPTIONS_INIT;
-    options.scale = row->scale;
-    options.window = row->window;
+    options.scale = in->row->scale;
+    options.window = in->row->window;
     options.documents = in->indexes;
-    bool all_default = row->scale == 0 && !row->window && !in->indexes;
+    bool all_default = in->row->scale == 0 && !in->row->window && !in->indexes;
     return olk_attention(in->operands[0], in->operands[1], in->operands[2], all_default ? NULL : &options);
 }
 
@@ -288,8 +289,9 @@ static bool sees(const op_problem *problem, int64_t row, int64_t own_key, int64_
            (!documents || documents[first + key] == documents[first + own_key]);
 }
 
-static array attention(const op_problem *problem, const array *operands) {
-    array query = operands[0], key = operands[1], value = operands[2], out = array_new(query.shape);
+static array attention(const op_problem *problem) {
+    array query = problem->operands[0], key = problem->operands[1], value = problem->operands[2],
+          out = array_new(query.shape);
     int64_t queries = query.shape.size[1], heads = query.shape.size[2], width = query.shape.size[3];
     int64_t keys = key.shape.size[1], kv_heads = key.shape.size[2];
     double scale = problem->row->scale != 0 ? problem->row->scale : 1 / sqrt((double)width);
@@ -312,12 +314,12 @@ static array attention(const op_problem *problem, const array *operands) {
     return out;
 }
 
-static olk_tensor *call_gelu(const op_case *row, const op_inputs *in) {
-    return row->op == &gelu_op ? olk_gelu(in->operands[0]) : olk_gelu_tanh(in->operands[0]);
+static olk_tensor *call_gelu(const op_inputs *in) {
+    return in->row->op == &gelu_op ? olk_gelu(in->operands[0]) : olk_gelu_tanh(in->operands[0]);
 }
 
-static array gelu(const op_problem *problem, const array *operands) {
-    array out = array_copy(operands[0]);
+static array gelu(const op_problem *problem) {
+    array out = array_copy(problem->operands[0]);
     for (int64_t i = 0; i < out.count; i++) {
         double x = out.at[i];
         double curve = problem->row->op == &gelu_op ? erf(x / sqrt(2))
@@ -327,38 +329,39 @@ static array gelu(const op_problem *problem, const array *operands) {
     return out;
 }
 
-static olk_tensor *call_swiglu(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_swiglu(const op_inputs *in) {
     return olk_swiglu(in->operands[0], in->operands[1]);
 }
 
-static array swiglu(const op_problem *problem, const array *operands) {
-    array out = array_copy(operands[0]);
+static array swiglu(const op_problem *problem) {
+    array out = array_copy(problem->operands[0]);
     for (int64_t i = 0; i < out.count; i++)
-        out.at[i] *= operands[1].at[i] / (1 + exp(-out.at[i]));
+        out.at[i] *= problem->operands[1].at[i] / (1 + exp(-out.at[i]));
     return out;
 }
 
-static olk_tensor *call_dropout(const op_case *row, const op_inputs *in) {
-    return olk_dropout(in->operands[0], row->probability, "case");
+static olk_tensor *call_dropout(const op_inputs *in) {
+    return olk_dropout(in->operands[0], in->row->probability, "case");
 }
 
 /* The mask is the library's own, from dense f32 ones; dropout.c tests that. */
-static void prepare_mask(op_problem *problem, olk_job *job) {
+static void prepare_mask(op_problem *problem) {
     array ones = array_new(problem->operands[0].shape);
     for (int64_t i = 0; i < ones.count; i++)
         ones.at[i] = 1;
-    op_inputs in = {.operands = {array_upload(job, ones, OLK_F32, OLK_REPLICATED)}};
-    problem->kept = array_download(job, call_dropout(problem->row, &in));
+    op_inputs in = {.row = problem->row,
+                    .operands = {array_upload(problem->job, ones, OLK_F32, OLK_REPLICATED)}};
+    problem->kept = array_download(problem->job, call_dropout(&in));
 }
 
-static array dropout(const op_problem *problem, const array *operands) {
-    array out = array_copy(operands[0]);
+static array dropout(const op_problem *problem) {
+    array out = array_copy(problem->operands[0]);
     for (int64_t i = 0; i < out.count; i++)
         out.at[i] *= (problem->kept.at[i] != 0) / (1 - problem->row->probability);
     return out;
 }
 
-static void prepare_targets(op_problem *problem, olk_job *job) {
+static void prepare_targets(op_problem *problem) {
     array in = problem->operands[0], weight = problem->operands[1];
     int64_t classes = weight.at ? weight.shape.size[0] : array_width(in);
     index_pattern pattern = problem->row->pattern;
@@ -375,16 +378,16 @@ static void prepare_targets(op_problem *problem, olk_job *job) {
     }
 }
 
-static olk_tensor *call_cross_entropy(const op_case *row, const op_inputs *in) {
+static olk_tensor *call_cross_entropy(const op_inputs *in) {
     return olk_cross_entropy(in->operands[0], in->indexes);
 }
 
-static array cross_entropy(const op_problem *problem, const array *operands) {
+static array loss_of(array all_logits, array targets) {
     array loss = array_new(OLK_SHAPE(2));
-    int64_t classes = array_width(operands[0]);
-    for (int64_t r = 0; r < problem->indexes.count; r++) {
-        const double *logits = operands[0].at + r * classes;
-        int64_t target = (int64_t)problem->indexes.at[r];
+    int64_t classes = array_width(all_logits);
+    for (int64_t r = 0; r < targets.count; r++) {
+        const double *logits = all_logits.at + r * classes;
+        int64_t target = (int64_t)targets.at[r];
         if (target < 0)
             continue;
         loss.at[0] += log_sum_exp(logits, classes) - logits[target];
@@ -393,13 +396,16 @@ static array cross_entropy(const op_problem *problem, const array *operands) {
     return loss;
 }
 
-static olk_tensor *call_linear_cross_entropy(const op_case *row, const op_inputs *in) {
+static array cross_entropy(const op_problem *problem) {
+    return loss_of(problem->operands[0], problem->indexes);
+}
+
+static olk_tensor *call_linear_cross_entropy(const op_inputs *in) {
     return olk_linear_cross_entropy(in->operands[0], in->operands[1], in->indexes);
 }
 
-static array linear_cross_entropy(const op_problem *problem, const array *operands) {
-    array logits = linear(problem, operands);
-    return cross_entropy(problem, &logits);
+static array linear_cross_entropy(const op_problem *problem) {
+    return loss_of(linear(problem), problem->indexes);
 }
 
 const op_spec reshape_op = {"reshape", NULL, call_reshape, reshape};

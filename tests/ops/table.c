@@ -58,16 +58,16 @@ static double amplitude_of(const operand_spec *operand) {
 
 /* The reference, with `changed` in place of one operand. */
 static array reference_with(const op_problem *problem, int index, array changed) {
-    array operands[MAX_OPERANDS];
-    memcpy(operands, problem->operands, sizeof operands);
-    operands[index] = changed;
+    op_problem moved = *problem;
+    moved.unmoved = problem;
+    moved.operands[index] = changed;
     for (int i = 1; i < problem->row->uses; i++)
-        operands[i] = operands[0];
-    return problem->row->op->reference(problem, operands);
+        moved.operands[i] = moved.operands[0];
+    return problem->row->op->reference(&moved);
 }
 
 static op_problem make_problem(olk_job *job, const op_case *row, olk_dtype dtype, array *expected) {
-    op_problem problem = {.row = row, .dtype = dtype, .random = 1};
+    op_problem problem = {.row = row, .job = job, .dtype = dtype, .random = 1};
     for (int i = 0; i < MAX_OPERANDS; i++) {
         const operand_spec *operand = &row->operands[i];
         if (operand->present)
@@ -77,7 +77,7 @@ static op_problem make_problem(olk_job *job, const op_case *row, olk_dtype dtype
             problem.operands[i] = problem.operands[0];
     }
     if (row->op->prepare)
-        row->op->prepare(&problem, job);
+        row->op->prepare(&problem);
     *expected = reference_with(&problem, 0, problem.operands[0]);
     problem.output_gradient = random_array(&problem, expected->shape, 1, 0);
     if (row->op->is_loss)

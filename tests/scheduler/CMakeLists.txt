@@ -1,6 +1,6 @@
 oarlock_test_program(test_scheduler main.c data_parallel.c misuse.c models.c optimizers.c step_memory.c tiny.c)
-# Rows of the tables leave out what is zero, and functions of one signature leave out what they don't need.
-target_compile_options(test_scheduler PRIVATE -Wno-missing-field-initializers -Wno-unused-parameter)
+# Rows of the tables leave out what is zero.
+target_compile_options(test_scheduler PRIVATE -Wno-missing-field-initializers)
 
 oarlock_test(scheduler COMMAND test_scheduler RANKS 1 2 QUICK)
 oarlock_test(scheduler COMMAND test_scheduler RANKS 3 4)

@@ -49,6 +49,7 @@ static void assert_weights_unchanged(tiny_trainer *trainer) {
 }
 
 static void parameters_used_on_only_some_ranks(void **state) {
+    (void)state;
     for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
         trainer_pair pair = create_pair((tiny_options){.plain_loop = plain_loop});
         tiny_read_weights(pair.tested, &before);
@@ -62,6 +63,7 @@ static void parameters_used_on_only_some_ranks(void **state) {
 }
 
 static void evaluation_counts_each_row_once(void **state) {
+    (void)state;
     trainer_pair pair = create_pair((tiny_options){.tied = true});
     const int targets[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
     const struct { int rows, micro_rows; } splits[] = {{10, 0}, {10, 3}, {2, 0}, {1, 5}, {0, 0}};
@@ -83,6 +85,7 @@ static void evaluation_counts_each_row_once(void **state) {
 }
 
 static void rows_need_not_divide_by_ranks(void **state) {
+    (void)state;
     trainer_pair pair = create_pair((tiny_options){.tied = true});
     const tiny_batch batches[] = {{1, 5, 0}, {2, 7, 2}, {3, 5, 1}, {4, 2, 0}, {5, 1, 3}};
     for (int step = 0; step < COUNT_OF(batches); step++)
@@ -91,6 +94,7 @@ static void rows_need_not_divide_by_ranks(void **state) {
 }
 
 static void accumulation_divides_by_the_total_count(void **state) {
+    (void)state;
     trainer_pair pair = create_pair((tiny_options){0});
     const int targets[] = {1, 3, 9, 15};
     for (int micro_rows = 0; micro_rows < 4; micro_rows++) {
@@ -107,6 +111,7 @@ static void accumulation_divides_by_the_total_count(void **state) {
 }
 
 static void ranks_and_steps_without_targets(void **state) {
+    (void)state;
     trainer_pair pair = create_pair((tiny_options){.tied = true});
     const int first_half[] = {5, 11, 0, 0}, none[] = {0, 0, 0, 0};
     olk_step_info info = tiny_step(pair.tested, (tiny_batch){.rows = 4, .targets = first_half});
@@ -137,6 +142,7 @@ static void poison_gradient(tiny_trainer *trainer) {
 }
 
 static void non_finite_on_one_rank_skips_the_step_on_all(void **state) {
+    (void)state;
     for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
         trainer_pair pair = create_pair((tiny_options){.plain_loop = plain_loop});
         step_both(pair, (tiny_batch){1, .rows = 4});
@@ -152,6 +158,7 @@ static void non_finite_on_one_rank_skips_the_step_on_all(void **state) {
 }
 
 static void dropout_ignores_the_layout(void **state) {
+    (void)state;
     for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
         trainer_pair pair = create_pair((tiny_options){.dropout = 0.3, .plain_loop = plain_loop});
         for (int step = 0; step < 3; step++)
@@ -161,6 +168,7 @@ static void dropout_ignores_the_layout(void **state) {
 }
 
 static void dropout_differs_by_row_and_step_but_not_in_evaluation(void **state) {
+    (void)state;
     olk_optimizer_options still = OLK_OPTIMIZER_OPTIONS_INIT;
     still.learning_rate = 0;
     tiny_batch batch = {.rows = 2, .equal_rows = true};
@@ -185,6 +193,7 @@ static void dropout_differs_by_row_and_step_but_not_in_evaluation(void **state) 
 }
 
 static void plain_loop_equals_blocks(void **state) {
+    (void)state;
     trainer_pair pair = {tiny_create((tiny_options){.tied = true, .plain_loop = true}, NULL),
                          tiny_create_reference((tiny_options){.tied = true})};
     const tiny_batch batches[] = {{1, 5, 0}, {2, 5, 2}, {3, 1, 0}};
@@ -194,6 +203,7 @@ static void plain_loop_equals_blocks(void **state) {
 }
 
 static void gradients_are_summed_over_ranks(void **state) {
+    (void)state;
     trainer_pair pair = create_pair((tiny_options){.tied = true});
     tiny_forward_backward(pair.tested, (tiny_batch){.rows = 5, .micro_rows = 1});
     tiny_forward_backward(pair.reference, (tiny_batch){.rows = 5});
@@ -213,6 +223,7 @@ static void gradients_are_summed_over_ranks(void **state) {
 }
 
 static void frozen_parameters_stay(void **state) {
+    (void)state;
     const char *frozen[] = {"embed.tokens", "llama.key", "gpt2.norm"};
     for (int f = 0; f < COUNT_OF(frozen); f++) {
         trainer_pair pair = create_pair((tiny_options){.tied = true, .frozen = frozen[f]});
@@ -225,6 +236,7 @@ static void frozen_parameters_stay(void **state) {
 }
 
 static void bf16_matches_too(void **state) {
+    (void)state;
     trainer_pair pair = create_pair((tiny_options){OLK_BF16, .dropout = 0.1, .tied = true});
     for (int step = 0; step < 3; step++)
         step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = step});
@@ -232,6 +244,7 @@ static void bf16_matches_too(void **state) {
 }
 
 static void repeated_run_gives_the_same_bits(void **state) {
+    (void)state;
     olk_job_options options = test_job_options();
     options.deterministic = true;
     tiny_values *results[] = {&before, &weights};

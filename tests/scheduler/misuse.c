@@ -55,16 +55,22 @@ static olk_tensor *looked_up(olk_block *block, olk_parameter *table) {
 }
 
 static void good_block(olk_block *block, void *context) {
+    (void)context;
     olk_block_return(block, olk_cross_entropy(looked_up(block, logits), olk_block_field(block, 0)));
 }
 
-static void returns_nothing(olk_block *block, void *context) {}
+static void returns_nothing(olk_block *block, void *context) {
+    (void)block;
+    (void)context;
+}
 
 static void returns_logits(olk_block *block, void *context) {
+    (void)context;
     olk_block_return(block, looked_up(block, logits));
 }
 
 static void returns_null(olk_block *block, void *context) {
+    (void)context;
     olk_block_return(block, NULL);
 }
 
@@ -74,10 +80,12 @@ static void returns_too_much(olk_block *block, void *context) {
 }
 
 static void uses_unlisted(olk_block *block, void *context) {
+    (void)context;
     looked_up(block, unlisted);
 }
 
 static void asks_for_input(olk_block *block, void *context) {
+    (void)context;
     olk_block_input(block, 1);
 }
 
@@ -87,6 +95,8 @@ static void calls_backward(olk_block *block, void *context) {
 }
 
 static void calls_the_model(olk_block *block, void *context) {
+    (void)block;
+    (void)context;
     olk_forward_backward(model, &batch);
 }
 
@@ -112,6 +122,7 @@ static olk_parameter *foreign_parameter(void) {
 }
 
 static void misused_model(void **state) {
+    (void)state;
     const olk_parameter_options negative = {sizeof negative, .deviation = -1};
     float values[10] = {0};
     STOPPED(DTYPE, "f16", assert_null(olk_model_create(job, OLK_F16)));
@@ -144,6 +155,7 @@ static void misused_model(void **state) {
 }
 
 static void misused_blocks(void **state) {
+    (void)state;
     STOPPED(ARGUMENT, "loss", run_with(returns_nothing));
     STOPPED(SHAPE, "loss", run_with(returns_logits));
     STOPPED(ARGUMENT, "NULL", run_with(returns_null));
@@ -158,6 +170,7 @@ static void misused_blocks(void **state) {
 }
 
 static void misused_batch(void **state) {
+    (void)state;
     STOPPED(ARGUMENT, "buil", add_block(good_block), olk_forward_backward(model, &batch));
     STOPPED(ARGUMENT, "block", BUILD, olk_forward_backward(model, &batch));
     STOPPED(ARGUMENT, "NULL", add_block(good_block), BUILD, olk_forward_backward(model, NULL));
@@ -191,6 +204,7 @@ static void set_rate(double rate) {
 }
 
 static void misused_optimizer(void **state) {
+    (void)state;
     olk_optimizer_options rule;
     STOPPED(ARGUMENT, "buil", assert_null(olk_optimizer_create(model, NULL)));
     STOPPED(ARGUMENT, "size", create_refused(RULE(size, 0)));
@@ -209,6 +223,7 @@ static void misused_optimizer(void **state) {
 
 /* One check after the last call will do, so each call must accept the NULL of one that failed. */
 static void misuse_needs_only_one_check(void **state) {
+    (void)state;
     job = test_job_create(NULL);
     model = olk_model_create(job, OLK_I32);
     logits = olk_model_add_parameter(model, "logits", OLK_SHAPE(3, 3), NULL);

@@ -20,6 +20,7 @@ static double loss_after_moving(tiny_trainer *trainer, olk_parameter *parameter,
 }
 
 static void gradient_is_the_slope_of_the_loss(void **state) {
+    (void)state;
     const tiny_batch batch = {.rows = 3, .micro_rows = 1, .branches = "abc"};
     tiny_trainer *trainer = tiny_create((tiny_options){.tied = true}, NULL);
     tiny_trainer *probe = tiny_create_reference((tiny_options){.tied = true});
@@ -44,6 +45,7 @@ static void gradient_is_the_slope_of_the_loss(void **state) {
 }
 
 static void tied_gradient_is_the_sum_of_both_uses(void **state) {
+    (void)state;
     tiny_trainer *tied = tiny_create((tiny_options){.tied = true}, NULL);
     tiny_trainer *untied = tiny_create_reference((tiny_options){0});
     olk_parameter *classes = olk_model_find_parameter(untied->model, "head.classes");
@@ -61,6 +63,7 @@ static void tied_gradient_is_the_sum_of_both_uses(void **state) {
 }
 
 static void freezing_leaves_the_other_gradients(void **state) {
+    (void)state;
     tiny_trainer *whole = tiny_create_reference((tiny_options){0});
     tiny_forward_backward(whole, (tiny_batch){.rows = 2});
     const char *frozen[] = {"embed.", "llama.", "gpt2.", "head."};
@@ -111,6 +114,7 @@ static double mean_product(const float *a, const float *b, int count) {
 }
 
 static void random_weights_depend_on_seed_name_and_index(void **state) {
+    (void)state;
     static float values[DRAWS], others[DRAWS];
     draw_weights(1, "weight", OLK_SHAPE(DRAWS), false, values);
     double mean = 0, within_one_deviation = 0, spread = 5 / sqrt(DRAWS);
@@ -132,6 +136,7 @@ static void random_weights_depend_on_seed_name_and_index(void **state) {
 }
 
 static void weights_travel_in_pieces(void **state) {
+    (void)state;
     for (int frozen = 0; frozen < 2; frozen++) {
         olk_job *job = test_job_create(NULL);
         olk_model *model = olk_model_create(job, OLK_BF16);
@@ -174,6 +179,7 @@ static void finish_with_bias(olk_block *block, void *context) {
 }
 
 static void dropout_differs_by_block(void **state) {
+    (void)state;
     float ones[MASK_SIZE], masks[2][MASK_SIZE];
     for (int i = 0; i < MASK_SIZE; i++)
         ones[i] = 1;

@@ -89,6 +89,7 @@ static int check_optimizer(olk_optimizer_options rule, olk_dtype dtype) {
 }
 
 static void adamw_follows_its_rule(void **state) {
+    (void)state;
     olk_optimizer_options rule = OLK_OPTIMIZER_OPTIONS_INIT;
     rule.learning_rate = 0.01;
     rule.clip = 5;
@@ -98,6 +99,7 @@ static void adamw_follows_its_rule(void **state) {
 }
 
 static void sgd_follows_its_rule(void **state) {
+    (void)state;
     olk_optimizer_options rule = OLK_OPTIMIZER_OPTIONS_INIT;
     rule.kind = OLK_SGD;
     rule.learning_rate = 0.05;
@@ -136,6 +138,7 @@ static void nudge_logits(float *logits, int steps) {
 }
 
 static void bf16_keeps_small_updates(void **state) {
+    (void)state;
     float logits[] = {1, 1};
     nudge_logits(logits, 500);
     nudge_logits(logits, 500);
@@ -144,6 +147,7 @@ static void bf16_keeps_small_updates(void **state) {
 }
 
 static void bf16_accumulates_many_micro_batches(void **state) {
+    (void)state;
     int rows = is_simulated() ? 12 : 512;
     tiny_trainer *trainer = tiny_create((tiny_options){OLK_BF16, .tied = true}, NULL);
     tiny_forward_backward(trainer, (tiny_batch){.rows = rows, .micro_rows = 1, .equal_rows = true});
@@ -165,6 +169,7 @@ static void bf16_accumulates_many_micro_batches(void **state) {
 }
 
 static void schedules_have_their_values(void **state) {
+    (void)state;
     const struct {
         olk_schedule_kind kind;
         int64_t warmup_steps, steps, step;

@@ -35,6 +35,7 @@ static void check_meta_against_cpu(tiny_options options, int threads) {
 }
 
 static void meta_has_the_peak_of_cpu(void **state) {
+    (void)state;
     for (olk_dtype dtype = OLK_F32; dtype <= OLK_BF16; dtype++) {
         check_meta_against_cpu((tiny_options){dtype, .dropout = 0.1, .tied = true}, 1);
         check_meta_against_cpu((tiny_options){dtype, .plain_loop = true, .frozen = "llama.key"}, 2);
@@ -42,6 +43,7 @@ static void meta_has_the_peak_of_cpu(void **state) {
 }
 
 static void steady_step_allocates_nothing(void **state) {
+    (void)state;
     for (olk_dtype dtype = OLK_F32; dtype <= OLK_BF16; dtype++) {
         tiny_trainer *trainer = tiny_create((tiny_options){dtype, .dropout = 0.1, .tied = true}, NULL);
         olk_memory_info after[4];
@@ -58,6 +60,7 @@ static void steady_step_allocates_nothing(void **state) {
 }
 
 static void peak_follows_the_micro_batch_and_not_the_batch(void **state) {
+    (void)state;
     tiny_trainer *trainer = tiny_create((tiny_options){.tied = true}, NULL);
     int rows = 2 * olk_job_ranks(trainer->job, OLK_AXIS_DATA);
     int64_t peak = tiny_step(trainer, (tiny_batch){.rows = rows, .micro_rows = 1}).peak_bytes;
@@ -68,6 +71,7 @@ static void peak_follows_the_micro_batch_and_not_the_batch(void **state) {
 }
 
 static void frozen_parameter_has_no_state(void **state) {
+    (void)state;
     int64_t bytes[2];
     for (int frozen = 0; frozen < 2; frozen++) {
         tiny_trainer *trainer =

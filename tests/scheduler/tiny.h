@@ -21,7 +21,7 @@ typedef struct tiny_options {
 
 /* A global batch, which is the same on any number of ranks. */
 typedef struct tiny_batch {
-    int seed;
+    int64_t seed;
     int64_t rows, micro_rows;
     int64_t first_row;    /* of the seed's endless rows */
     const int *targets;   /* for each row, how many labels are not ignored; NULL: a random number */
