@@ -45,7 +45,8 @@ bool olk_fail_with(const olk_call *call, const olk_error *error) {
     TERMINATE(record->file);
     TERMINATE(record->message);
     record->rank = job->rank[OLK_AXIS_WORLD];
-    record->step = job->stepping ? job->steps_done + 1 : 0;
+    if (record->step == 0)
+        record->step = job->stepping ? job->steps_done + 1 : 0;
     snprintf(record->host, sizeof record->host, "%s", job->host);
     if (!record->op[0])
         snprintf(record->op, sizeof record->op, "%s", call->origin.op);

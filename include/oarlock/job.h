@@ -99,7 +99,8 @@ OLK_API void olk_job_set_first_row(olk_job *job, int64_t row);
 OLK_API olk_status olk_job_status(olk_job *job);
 OLK_API const olk_error *olk_job_error(olk_job *job);
 
-/* Makes `error` the job's, unless it has one, and returns the job's status. Any one rank may call it. */
+/* Makes `error` the job's, unless it has one, and returns the job's status. Any one rank may call it.
+ * If `error` names no step, it gets the one in progress. */
 #define olk_raise(...) olk_raise_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_raise_at(OLK_SITE, olk_job *job, const olk_error *error);
 
