@@ -164,9 +164,10 @@ static bool close_metrics(train_output *output) {
     return !file || fclose(file) == 0;
 }
 
-static olk_status raise_metrics_error(const train_output *output, olk_job *job) {
+static olk_status raise_metrics_error(const train_output *output, olk_job *job, int64_t step) {
     olk_error error;
     file_error(&error, "write", inside(output, METRICS_FILE).text);
+    error.step = step;
     return olk_raise(job, &error);
 }
 
@@ -175,10 +176,11 @@ olk_status output_add_metrics(train_output *output, olk_job *job, json_t *line) 
         json_decref(line);
         return olk_job_status(job);
     }
+    int64_t step = json_integer_value(json_object_get(line, "step"));
     off_t whole_lines = ftello(output->metrics);
     if (write_json(output->metrics, line, JSON_STYLE))
         return olk_job_status(job);
-    olk_status status = raise_metrics_error(output, job);
+    olk_status status = raise_metrics_error(output, job, step);
     /* A full disk may have taken half of the line, which no reader could parse. */
     close_metrics(output);
     if (truncate(inside(output, METRICS_FILE).text, whole_lines) != 0)
@@ -188,7 +190,7 @@ olk_status output_add_metrics(train_output *output, olk_job *job, json_t *line) 
 
 olk_status output_finish(train_output *output, olk_job *job, olk_lm *lm) {
     if (!close_metrics(output))
-        raise_metrics_error(output, job);
+        raise_metrics_error(output, job, output->plan->options.steps);
 
     bool staged = output->replaces_source;
     olk_broadcast_host(job, &staged, sizeof staged, OLK_AXIS_WORLD, 0);

@@ -1,0 +1,169 @@
+# shellcheck shell=bash disable=SC2154 # run.sh sets the variables
+# Bad input, which harms nothing and is status 2, and failures of the job, which are status 1.
+
+snapshot() {
+    find . ! -name stdout ! -name stderr ! -name statuses \( -type f -printf '%p %s %T@\n' -o -print \) | sort
+}
+
+# expect_refusal TEXT COMMAND...: status 2 on every rank, one line that has TEXT, and no file made or changed.
+expect_refusal() {
+    local before
+    before=$(snapshot)
+    "${@:2}"
+    expect_status 2
+    expect_once stderr "$1"
+    [[ $(grep -ac '^oarlock: ' stderr) == 1 && ! -s stdout ]] || fail "expected one message and no result"
+    [[ $(snapshot) == "$before" ]] || fail "files changed: $(diff <(echo "$before") <(snapshot))"
+}
+
+# refuses RANKS TEXT OPTION...
+refuses() {
+    expect_refusal "$2" oarlock "$1" "${quick[@]}" "${@:3}"
+}
+
+# with_odd_rank WORD...: two ranks, of which the second has these words after the usual options.
+with_odd_rank() {
+    local rank=(-n 1 "${noting_status[@]}" "$OARLOCK" "${quick[@]}" --data text.txt)
+    launch 2 "$MPIEXEC" "${rank[@]}" : "${rank[@]}" "$@"
+}
+
+# with_rank_in FOLDER: two ranks, of which the second sees the files of FOLDER, as if on another host.
+with_rank_in() {
+    local rank=("${noting_status[@]}" "$OARLOCK" "${quick[@]}" --data text.txt)
+    launch 2 "$MPIEXEC" -n 1 "${rank[@]}" : -n 1 env --chdir="$1" "${rank[@]}"
+}
+
+test_bad_options() {
+    expect_refusal "no command" oarlock 1
+    expect_refusal "'trian' is not a command" oarlock 2 trian
+    refuses 2 "--data is missing"
+    local text options
+    while IFS='|' read -r text options; do
+        read -ra options <<<"$options"
+        refuses 1 "$text" --data text.txt "${options[@]}"
+    done <<'END'
+--stpes: unknown option|--stpes 3
+--steps: missing argument|--steps
+--out needs a value (DIR), but '--steps' follows it|--out --steps 3
+'4' belongs to no option|--steps 3 4
+--steps takes a whole number from 1 to 10,000,000,000, not '10k'|--steps 10k
+--batch takes a whole number from 1|--batch 0
+--seed takes a whole number|--seed 99999999999999999999
+--lr takes a number that is at least 0, not 'nan'|--lr nan
+not '0,001'|--lr 0,001
+at least 0 and below 1, not '1'|--dropout 1
+--epochs takes a number that is above 0|--epochs 0
+512MiB or 80GB, not '80G'|--memory-limit 80G
+--schedule takes cosine, linear or constant, not 'cos'|--schedule cos
+--steps and --epochs|--steps 1 --epochs 1
+need --val-data|--eval-every 5
+--min-lr 0.1 is above the peak rate, --lr 0.01|--lr 0.01 --min-lr 0.1
+lower --steps|--steps 10000000000 --batch 100000000
+END
+}
+
+test_bad_data() {
+    write_text short.txt 16
+    train 1 --data text.txt short.txt --steps 1
+    expect_once stderr "--data has 1 file too short for one row"
+    write_ids whole.npy {1..40}
+    head -c 150 whole.npy >cut.npy
+    refuses 2 "absent.txt: No such file" --data text.txt absent.txt
+    refuses 1 "no file matches '*.bin'" --data '*.bin'
+    refuses 2 cut.npy --data cut.npy
+    refuses 2 "one row needs 17" --data short.txt
+    refuses 1 short.txt --data text.txt --val-data short.txt
+}
+
+test_bad_models() {
+    write_config unknown '.model_type = "mamba"'
+    write_config gpt2 '{model_type: "gpt2", vocab_size: 300, n_embd: 16, n_layer: 1, n_head: 2, n_positions: 8}'
+    write_ids ids.npy {1..40}
+    train 1 --model gpt2 --data ids.npy --steps 1
+    expect_once stderr "dropout rates are not used"
+    cp -r out/model cut
+    truncate --size=-100 cut/model.safetensors
+    refuses 1 absent --model absent --data text.txt
+    refuses 2 mamba --model unknown --data text.txt
+    refuses 2 cut/model.safetensors --model cut --data ids.npy
+    refuses 1 "at most 8 tokens" --model gpt2 --data ids.npy --seq-len 9
+    # These weights have never seen bytes, so text means nothing to them.
+    refuses 1 text.txt --model out/model --data text.txt
+    OARLOCK_CUDA_PLUGIN=$PWD/absent.so refuses 2 absent.so --data text.txt --device cuda
+}
+
+test_bad_out() {
+    refuses 2 "Not a directory" --data text.txt --out text.txt
+    refuses 1 "Not a directory" --data text.txt --out text.txt/deeper/out
+    mkdir other-host
+    cp -r tiny text.txt other-host
+    expect_refusal "not the folder that rank 0 sees" with_rank_in other-host
+}
+
+test_one_rank_sees_it() {
+    # The last of three ranks checks the end of the file.
+    write_ids ids.npy {1..200} 777 1
+    refuses 3 "token id 777 at offset 200" --data ids.npy
+    expect_refusal "--steps takes" with_odd_rank --steps x
+    expect_once stderr "rank 1"
+    expect_refusal "seed is 5 here, but 0 on rank 0" with_odd_rank --seed 5
+    mkdir other-host
+    cp -r tiny other-host
+    expect_refusal "text.txt: No such file" with_rank_in other-host
+    head -c 1000 text.txt >other-host/text.txt
+    expect_refusal "data_tokens is 1000 here, but 1601 on rank 0" with_rank_in other-host
+}
+
+# Two tasks as another MPI's launcher starts them: each knows its number, and MPI sees only itself.
+start_as_other_mpi() {
+    local prefix=PMI task
+    [[ $("$MPIEXEC" --version) =~ Open\ MPI|OpenRTE ]] || prefix=OMPI_COMM_WORLD
+    for task in 0 1; do
+        env "${prefix}_SIZE=2" "${prefix}_RANK=$task" "${noting_status[@]}" "$OARLOCK" "${quick[@]}" --data text.txt
+    done
+}
+
+test_wrong_launcher() {
+    expect_refusal "started 2 tasks, but MPI sees one" launch 2 start_as_other_mpi
+}
+
+expect_failure() {
+    expect_status 1
+    [[ $(grep -c '^oarlock: ' stderr) == 1 && ! -e out/model ]] || fail "expected one message and no model"
+    expect_json '.[0] | keys == ["file", "host", "kind", "line", "message", "op", "rank", "step"]' out/error.json
+    expect_once stderr "$(jq --raw-output '.message | split("\n")[0]' out/error.json)"
+}
+
+test_out_of_memory() {
+    with_odd_rank --memory-limit 1KiB
+    expect_failure
+    expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 0' out/error.json
+
+    # Room for the weights and the optimizer, but not for this batch's activations.
+    quick+=(--batch 200 --micro-batch 100)
+    with_odd_rank --memory-limit 2MiB
+    expect_failure
+    expect_once stderr "rank 1"
+    expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 1' out/error.json
+}
+
+test_divergence() {
+    oarlock 2 "${quick[@]}" --data text.txt --val-data held-out.txt --eval-every 1 --steps 50 --warmup 0 --lr 3e38 --weight-decay 100
+    expect_failure
+    expect_json '.[0].kind == "non_finite" and .[0].step == .[-1].step' out/error.json out/metrics.jsonl
+    expect_json 'map(select(.event != "eval")) | length < 10 and (.[0] | has("loss"))
+        and (.[-5:] | all(.event == "skipped" and .reason == "non_finite"))' out/metrics.jsonl
+    expect_json 'events("eval")[-1].val_loss == null' out/metrics.jsonl
+    ! grep -qiE 'nan|inf' out/metrics.jsonl || fail "metrics.jsonl has numbers that JSON lacks"
+}
+
+test_full_disk() {
+    # MPI's own files are large, so the limit is set once the run has begun.
+    # shellcheck disable=SC2016
+    local limited='trap "" XFSZ; "$@" & until [[ -s out/metrics.jsonl ]] || ! kill -0 $!; do sleep 0.05; done
+        prlimit --pid $! --fsize=50000; wait $!'
+    launch 1 "${noting_status[@]}" bash -c "$limited" - "$OARLOCK" "${quick[@]}" --data text.txt --steps 1000000 --batch 1
+    expect_failure
+    expect_once stderr "out/metrics.jsonl: File too large"
+    expect_json 'map(.step) == [range(1; length + 1)]' out/metrics.jsonl out/error.json
+}

@@ -1,0 +1,128 @@
+#!/usr/bin/env bash
+# Usage: run.sh FILE CASE
+# Runs the function test_CASE of FILE.sh in a fresh folder, and holds what the cases share. CTest names the
+# programs in OARLOCK, SPIRALS and MPIEXEC, and the device in OARLOCK_TEST_DEVICE.
+set -euo pipefail
+here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+: "${OARLOCK:?}" "${MPIEXEC:?}" "${OARLOCK_TEST_DEVICE:?}"
+
+fail() {
+    echo "FAILED: $*"
+    for ((i = 0; i < ${#BASH_LINENO[@]} - 1; i++)); do
+        echo "  from ${BASH_SOURCE[i + 1]##*/}:${BASH_LINENO[i]}"
+    done
+    tail -v -n 40 stdout stderr 2>/dev/null
+    exit 1
+}
+
+skip() {
+    echo "skipped: $*"
+    exit 77
+}
+
+# Put before a rank's command, this notes its exit status, and hides it so that the launcher kills no other rank.
+# shellcheck disable=SC2016
+noting_status=(bash -c '"$@"; echo $? >>"$0"' "")
+
+# launch RANKS WORD...: runs a launcher's line, or a bare command, whose ranks all use noting_status.
+launch() {
+    launched_ranks=$1
+    shift
+    : >statuses
+    "$@" >stdout 2>stderr </dev/null || fail "the launcher failed"
+}
+
+# oarlock RANKS ARGUMENT...: one rank runs with no launcher.
+oarlock() {
+    local ranks=$1 launcher=()
+    shift
+    ((ranks == 1)) || launcher=("$MPIEXEC" -n "$ranks")
+    launch "$ranks" "${launcher[@]}" "${noting_status[@]}" "$OARLOCK" "$@"
+}
+
+# The options of a quick run, which later ones override.
+quick=(train --device "$OARLOCK_TEST_DEVICE" --dtype f32 --threads 1 --model tiny)
+
+# train RANKS OPTION...: a run that must succeed.
+train() {
+    oarlock "$1" "${quick[@]}" "${@:2}"
+    expect_status 0
+}
+
+expect_status() {
+    [[ $(grep -cx "$1" statuses) == "$launched_ranks" ]] ||
+        fail "expected status $1 on $launched_ranks ranks, got: $(xargs <statuses)"
+}
+
+# expect_once FILE TEXT
+expect_once() {
+    [[ $(grep -acF -- "$2" "$1") == 1 ]] || fail "expected one line with '$2' in $1"
+}
+
+# expect_json FILTER FILE...: jq's filter must give true for the array of all values in the files.
+expect_json() {
+    # shellcheck disable=SC2016
+    local definitions='
+        def steps: map(select(has("event") | not));
+        def events(name): map(select(.event == name));
+        def near(other; tolerance): (. - other | fabs) <= tolerance * (other | fabs);
+        def all_near(other; tolerance):
+            length > 0 and length == (other | length)
+            and ([., other] | transpose | all(.[1] as $expected | .[0] | near($expected; tolerance)));'
+    [[ $(jq --slurp "$definitions $1" "${@:2}") == true ]] || fail "not true of ${*:2}: $1"$'\n'"$(tail -n 40 "${@:2}")"
+}
+
+figures_of() {
+    jq --slurp --compact-output '[.[] | .loss, .grad_norm, .val_loss | values]' "$1/metrics.jsonl"
+}
+
+# expect_same_figures OUT OTHER_OUT TOLERANCE
+expect_same_figures() {
+    figures_of "$1" >figures
+    expect_json ".[0] | all_near($(figures_of "$2"); $3)" figures
+}
+
+# write_text FILE BYTES [FIRST]: text that is easy to learn, and whose rows all differ.
+write_text() {
+    local i text=""
+    for ((i = ${3:-1}; ${#text} < $2; i++)); do
+        text+="stroke $i, row $((i * i % 97)). "
+    done
+    printf %s "${text:0:$2}" >"$1"
+}
+
+# write_ids FILE ID...: a .npy file of 16-bit ids.
+write_ids() {
+    local file=$1 id bytes
+    shift
+    {
+        printf '\x93NUMPY\x01\x00\x76\x00%-117s\n' "{'descr': '<u2', 'fortran_order': False, 'shape': ($#,), }"
+        for id in "$@"; do
+            printf -v bytes '\\x%02x\\x%02x' $((id % 256)) $((id / 256))
+            printf %b "$bytes"
+        done
+    } >"$file"
+}
+
+# write_config FOLDER [FILTER]: a tiny Llama with rows of 16 tokens, changed by jq's filter.
+write_config() {
+    mkdir -p "$1"
+    jq --null-input '{model_type: "llama", vocab_size: 256, hidden_size: 32, intermediate_size: 48,
+        num_hidden_layers: 2, num_attention_heads: 4, num_key_value_heads: 2, max_position_embeddings: 16}
+        | '"${2:-.}" >"$1/config.json"
+}
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+mkdir "$scratch"/{mpi,work}
+cd "$scratch/work"
+# Open MPI's processes that start alone share one session folder, and remove it from under each other.
+export OMPI_MCA_orte_tmpdir_base=$scratch/mpi
+noting_status[-1]=$PWD/statuses
+write_config tiny
+write_text text.txt $((100 * 16 + 1))
+write_text held-out.txt $((10 * 16 + 1)) 500
+
+# shellcheck source=/dev/null
+source "$here/$1.sh"
+"test_$2"
