@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Checks that includes point one way, as docs/architecture.md describes.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+failures=0
+
+# forbid WHY PATTERN PATH...: no include in those paths may match the Perl pattern.
+forbid() {
+    local why=$1 pattern=$2 found
+    shift 2
+    if found=$(git grep --untracked -nP "^\s*#\s*include\s*$pattern" -- "$@"); then
+        printf '%s:\n%s\n' "$why" "$found" >&2
+        failures=$((failures + 1))
+    fi
+}
+
+# only FOLDER ALLOWED: besides the public API and itself, a folder includes what the pattern allows.
+only() {
+    forbid "$1 may include only the public API, itself${2:+ and $2}" "\"(?!oarlock[./]|$1/${2:+|$2})" \
+        "$1" ':!ops/cuda/gpu.cuh'
+}
+
+only include ''
+only runtime ''
+only comm 'runtime/'
+only ops 'runtime/|comm/'
+only io 'runtime/'
+only scheduler 'runtime/|comm/|ops/|io/'
+only models 'runtime/(error|sized|scalar)\.h'
+only tools ''
+only examples ''
+
+plugin=(runtime/cuda comm/nccl ops/cuda)
+forbid "public headers include no other library's" '<(mpi|cuda|cublas|nccl|hwloc|jansson)' include
+forbid "MPI belongs to comm/" '<mpi\.h>' runtime ops io scheduler models tools comm/nccl
+forbid "NVIDIA's headers belong to the plug-in" '(<(cuda|cublas|nccl)|"(runtime/cuda|comm/nccl|ops/cuda)/)' \
+    runtime comm ops io scheduler models tools "${plugin[@]/#/:!}"
+forbid "includes are written from the root" '"[^"]*\.\./' .
+exit $((failures > 0))
