@@ -7,8 +7,12 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   return()
 endif()
 enable_language(CXX)
+set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# Optimising the rest would take longer than it saves in the tests.
+add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
+set_source_files_properties(block.cpp matmul.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(cuda_simulator OBJECT
             block.cpp communicator.cpp copies.cpp cublaslt.cpp devices.cpp events.cpp fiber.cpp gate.cpp launch.cpp
@@ -20,17 +24,15 @@ target_link_libraries(cuda_simulator PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 # Kernels cast pointers freely and use nvcc's pragmas. Fibers return on other stacks, which a shadow stack forbids.
 target_compile_options(cuda_simulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas -fcf-protection=none)
 
-if(OARLOCK_CUDA_SOURCES)
-  # A source's language is set for one folder, so nvcc still gets these files elsewhere.
-  set(kernel_sources ${OARLOCK_CUDA_SOURCES})
-  list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
-  set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
+# A source's language is set for one folder, so nvcc still gets these files elsewhere.
+set(kernel_sources ${OARLOCK_CUDA_SOURCES})
+list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
+set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)
 
-  add_library(oarlock_cuda_sim MODULE ${OARLOCK_CUDA_SOURCES})
-  target_link_libraries(oarlock_cuda_sim PRIVATE cuda_simulator)
-  # Like a driver, the simulator keeps its state and its thread until the process ends.
-  target_link_options(oarlock_cuda_sim PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
-endif()
+add_library(oarlock_cuda_sim MODULE ${OARLOCK_CUDA_SOURCES})
+target_link_libraries(oarlock_cuda_sim PRIVATE cuda_simulator)
+# Like a driver, the simulator keeps its state and its thread until the process ends.
+target_link_options(oarlock_cuda_sim PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
 
 add_executable(test_planted_bugs planted/kernels.cpp planted/main.cpp planted/matmul.cpp planted/nccl.cpp
                                  planted/runtime.cpp)
@@ -39,3 +41,7 @@ target_link_libraries(test_planted_bugs PRIVATE cuda_simulator PkgConfig::cmocka
 # It tries every order itself.
 add_test(NAME sim.planted_bugs COMMAND test_planted_bugs)
 set_tests_properties(sim.planted_bugs PROPERTIES LABELS "sim;quick" TIMEOUT 120)
+
+oarlock_test_program(test_step test_step.c)
+target_link_libraries(test_step PRIVATE ${CMAKE_DL_LIBS})
+oarlock_test(sim.step COMMAND test_step DEVICES sim-eager sim-late sim-newest sim-random RANKS 2 QUICK)

@@ -5,7 +5,7 @@
 #include "tests/sim/transfer.h"
 
 struct ncclComm {
-    ncclComm(const std::string &name, int rank, int ranks);
+    ncclComm(const std::string &name, int own_rank, int rank_count);
     ncclComm(const ncclComm &) = delete;
     ~ncclComm();
 

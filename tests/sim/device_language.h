@@ -125,10 +125,10 @@ inline float rsqrtf(float x) {
 // On floats these are fmin and fmax, which drop a NaN.
 template <class A, class B, class T = std::common_type_t<A, B>>
 T min(A a, B b) {
-    return b != b || T(a) < T(b) ? a : b;
+    return isnan(b) || T(a) < T(b) ? a : b;
 }
 
 template <class A, class B, class T = std::common_type_t<A, B>>
 T max(A a, B b) {
-    return b != b || T(a) > T(b) ? a : b;
+    return isnan(b) || T(a) > T(b) ? a : b;
 }

@@ -1,4 +1,4 @@
-// The simulated device: Hopper's limits, with few multiprocessors so that small inputs make grids stride.
+// The simulated device: a small one, with Hopper's limits.
 #pragma once
 
 #include <cstddef>

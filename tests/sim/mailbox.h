@@ -25,8 +25,8 @@ struct Message {
 
 class Mailbox {
   public:
-    // `name` is the same on all ranks, and unique on the machine.
-    Mailbox(std::string name, int rank, int ranks);
+    // The name is the same on all ranks, and unique on the machine.
+    Mailbox(std::string group_name, int own_rank, int ranks);
     Mailbox(const Mailbox &) = delete;
     ~Mailbox();
 

@@ -108,13 +108,6 @@ ncclResult_t submit(const char *call, Transfer transfer, ncclComm_t comm, cudaSt
 
 } // namespace
 
-ncclResult_t ncclGetVersion(int *version) {
-    return gate(__func__, [&] {
-        *version = NCCL_VERSION_CODE;
-        return ncclSuccess;
-    });
-}
-
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
     return gate(__func__, [&] {
         std::random_device entropy;

@@ -1,5 +1,6 @@
 #include "tests/sim/reduction.h"
 
+#include <cmath>
 #include <type_traits>
 
 #include "runtime/scalar.h"
@@ -19,7 +20,7 @@ struct BrainFloat {
 template <class T>
 T combine(T a, T b, ncclRedOp_t op) {
     if (op != ncclSum)
-        return b != b || (op == ncclMax ? a > b : a < b) ? a : b;
+        return std::isnan(b) || (op == ncclMax ? a > b : a < b) ? a : b;
     if constexpr (std::is_integral_v<T>)
         return T(uint64_t(a) + uint64_t(b));
     else
@@ -37,24 +38,30 @@ BrainFloat combine(BrainFloat a, BrainFloat b, ncclRedOp_t op) {
 // Calls `visit` with a value of the type.
 template <class Visit>
 void with_type(ncclDataType_t type, Visit visit) {
-#define CASE(name, T)                                                                                        \
-    case name:                                                                                               \
-        return visit(T{})
     switch (type) {
-        CASE(ncclInt8, int8_t);
-        CASE(ncclUint8, uint8_t);
-        CASE(ncclInt32, int32_t);
-        CASE(ncclUint32, uint32_t);
-        CASE(ncclInt64, int64_t);
-        CASE(ncclUint64, uint64_t);
-        CASE(ncclFloat16, Half);
-        CASE(ncclBfloat16, BrainFloat);
-        CASE(ncclFloat32, float);
-        CASE(ncclFloat64, double);
+    case ncclInt8:
+        return visit(int8_t{});
+    case ncclUint8:
+        return visit(uint8_t{});
+    case ncclInt32:
+        return visit(int32_t{});
+    case ncclUint32:
+        return visit(uint32_t{});
+    case ncclInt64:
+        return visit(int64_t{});
+    case ncclUint64:
+        return visit(uint64_t{});
+    case ncclFloat16:
+        return visit(Half{});
+    case ncclBfloat16:
+        return visit(BrainFloat{});
+    case ncclFloat32:
+        return visit(float{});
+    case ncclFloat64:
+        return visit(double{});
     default:
         return;
     }
-#undef CASE
 }
 
 } // namespace

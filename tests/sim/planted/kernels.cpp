@@ -59,6 +59,14 @@ __global__ void shuffle_from_exited_lane(float *out, bool bug) {
         out[thread_index()] = __shfl_xor_sync(~0u, 1.0f, 16);
 }
 
+// Only the first lane of each half-warp ends with the sum of 0 to 15.
+__global__ void sum_read_in_every_lane(float *out, bool bug) {
+    int sum = threadIdx.x % 16;
+    for (int distance = 8; distance > 0; distance /= 2)
+        sum += __shfl_down_sync(~0u, sum, distance, 16);
+    out[thread_index()] = bug ? sum : __shfl_sync(~0u, sum, 0, 16);
+}
+
 __global__ void shared_memory_assumed_zero(float *out, bool bug) {
     __shared__ float ones[threads];
     if (!bug)
@@ -141,6 +149,7 @@ std::vector<Program> kernel_programs() {
             {"divergent barrier", run_kernel<divergent_barrier, 1>, Outcome::faulted, "different barriers"},
             {"divergent ballot", run_kernel<divergent_ballot, 0b1010>, Outcome::faulted, "never come"},
             {"shuffle from an exited lane", run_kernel<shuffle_from_exited_lane, 1>, Outcome::wrong_values},
+            {"sum read in every lane", run_kernel<sum_read_in_every_lane, 120>, Outcome::wrong_values},
             {"shared memory assumed zero", run_kernel<shared_memory_assumed_zero, 1>, Outcome::wrong_values},
             {"overrun", run_kernel<overrun, 1>, Outcome::faulted, "block (15, 0, 0), thread (127, 0, 0)"},
             {"shared overrun", run_kernel<shared_overrun, 1, shared_bytes>, Outcome::faulted,
