@@ -37,11 +37,14 @@ record() {
     printf '%s\n' "$*" | tee -a "$results"
 }
 
-# Runs a command in the time that the part has left. It stays in our process group, so that Ctrl-C reaches it.
+# Runs a command in the time that the part has left.
 limited() {
     local left=$((deadline - SECONDS)) status=124
     if ((left > 0)); then
-        timeout --foreground --kill-after=10 "$left" "$@"
+        timeout --kill-after=10 "$left" "$@" &
+        # timeout makes a process group, to stop the command's children too, and Ctrl-C does not reach that.
+        trap 'kill $!' INT
+        wait $!
         status=$?
     fi
     ((status != 124)) || echo "Stopped, since the part's $part_seconds seconds were over: $*"
@@ -152,7 +155,7 @@ benchmark() {
     rm -rf "$scratch/run"
     keep 0 mpiexec -n "$3" "$build/bin/oarlock" train --device cuda --model "$scratch/$1" --dtype "$2" \
         --data "$scratch/text.txt" --seq-len "$tokens" --batch $((rows * $3)) --steps "$steps" \
-        --out "$scratch/run" </dev/null || return
+        --out "$scratch/run" || return
     local speed first last
     speed=$(step_metric tokens_per_s | tail -n +$((warm_up + 1)) | sort -g | sed -n "$(((steps - warm_up + 1) / 2))p")
     first=$(step_metric loss | head -n 1)
