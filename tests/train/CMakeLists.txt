@@ -4,11 +4,15 @@ if(NOT JQ_EXECUTABLE)
   return()
 endif()
 
+# Open MPI leaks from modules that it has unloaded, and only a full stack shows lsan.supp that they are its own.
+# A sanitizer's report must not pass for the command's own status 1.
+set(asan_options fast_unwind_on_malloc=0:exitcode=23)
+
 # command_test(<file> <case> [<oarlock_test's argument>...]) runs the function test_<case> of <file>.sh.
 function(command_test file case)
   oarlock_test(train.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${file} ${case} ${ARGN}
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> SPIRALS=$<TARGET_FILE:spirals>
-                           MPIEXEC=${MPIEXEC_EXECUTABLE})
+                           MPIEXEC=${MPIEXEC_EXECUTABLE} ASAN_OPTIONS=${asan_options})
 endfunction()
 
 command_test(training two_ranks DEVICES cpu sim-random gpu QUICK)
