@@ -89,7 +89,7 @@ def variant_loss(folder: Path, model: Any, changes: dict[str, Any], rows: torch.
     settings = json.loads((folder / "config.json").read_text()) | changes
     variant = build({key: value for key, value in settings.items() if value is not None}).double()
     variant.load_state_dict(model.state_dict())
-    return mean_loss(variant, rows).item()
+    return float(mean_loss(variant, rows).item())
 
 
 def train(model: Any, rows: torch.Tensor, dtype: torch.dtype) -> tuple[list[dict[str, float]], dict[str, torch.Tensor]]:
