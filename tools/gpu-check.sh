@@ -93,7 +93,7 @@ run_ctest() {
     keep 200 ctest --test-dir "$build" --no-tests=error --output-on-failure -L "^$label\$" "$@"
 }
 
-several_ranks='\.np([2-9]|[1-9][0-9]+)$'
+several_ranks='\.np([2-9]|[1-9][0-9]+)(\.|$)'
 
 part_tests() {
     run_ctest -E "$several_ranks"
