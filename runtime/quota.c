@@ -15,7 +15,7 @@ static void read_line(const char *path, const char *prefix, char *rest, size_t s
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
         if (strncmp(line, prefix, strlen(prefix)) == 0) {
             line[strcspn(line, "\n")] = '\0';
-            snprintf(rest, size, "%s", line + strlen(prefix));
+            snprintf(rest, size, "%.*s", (int)size - 1, line + strlen(prefix));
             break;
         }
     }
