@@ -7,6 +7,8 @@ set(OARLOCK_TEST_ENVIRONMENT
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_odls_base_sigkill_timeout=0
     LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/lsan.supp:print_suppressions=0
     OARLOCK_SHARED=${PROJECT_SOURCE_DIR}/../shared)
+# Open MPI and hwloc leak from modules that they have unloaded, and only a full stack shows lsan.supp whose they are.
+list(APPEND OARLOCK_TEST_ENVIRONMENT ASAN_OPTIONS=fast_unwind_on_malloc=0)
 
 # oarlock_test_program(<name> [INTERNAL] <source>...)
 # An INTERNAL program links the library's objects, and so can call what the library does not export.
