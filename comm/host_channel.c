@@ -40,8 +40,7 @@ struct olk_channel {
     phase_kind phase;
     int64_t rounds, begun, retired;
     MPI_Request sends[WINDOW], receives[WINDOW];
-    MPI_Request all_drained;
-    bool in_barrier;
+    olk_drain drain;
 };
 
 typedef struct span {
@@ -184,6 +183,7 @@ static olk_result retire_round(olk_device *device, olk_channel *channel) {
         result = test_request(device, &channel->sends[slot]);
     if (result != OLK_DONE)
         return result;
+    device->advances++;
     if (++channel->retired % peers == 0 && channel->phase == REDUCE)
         reduce_chunk(channel, channel->retired / peers - 1);
     return OLK_DONE;
@@ -203,34 +203,12 @@ static olk_result advance_phase(olk_device *device, olk_channel *channel) {
     return result;
 }
 
-/* Receives and discards whatever arrives, until every rank's sends have been received. */
-static olk_result drain(olk_device *device, olk_channel *channel) {
-    int received, sent, arrived = 0, finished = 0;
-    MPI_Message message;
-    MPI_Testall(WINDOW, channel->receives, &received, MPI_STATUSES_IGNORE);
-    MPI_Testall(WINDOW, channel->sends, &sent, MPI_STATUSES_IGNORE);
-    if (received) {
-        MPI_Improbe(MPI_ANY_SOURCE, 0, channel->comm, &arrived, &message, MPI_STATUS_IGNORE);
-        if (arrived)
-            MPI_Imrecv(channel->staging, (int)channel->chunk_bytes, MPI_BYTE, &message,
-                       &channel->receives[0]);
-    }
-    if (sent && !channel->in_barrier) {
-        channel->in_barrier = true;
-        if (OLK_MPI(device, MPI_Ibarrier, channel->comm, &channel->all_drained) == OLK_FAILED)
-            return OLK_FAILED;
-    }
-    if (channel->in_barrier)
-        MPI_Test(&channel->all_drained, &finished, MPI_STATUS_IGNORE);
-    if (!finished || !received || arrived)
-        return OLK_PENDING;
-    channel->phase = IDLE;
-    return OLK_DONE;
-}
-
 static olk_result poll_channel(olk_device *device, olk_channel *channel) {
-    if (channel->phase == DRAIN)
-        return drain(device, channel);
+    if (channel->phase == DRAIN) {
+        if (olk_drain_poll(&channel->drain) == OLK_PENDING)
+            return OLK_PENDING;
+        channel->phase = IDLE;
+    }
     while (channel->phase != IDLE) {
         olk_result result = advance_phase(device, channel);
         if (result != OLK_DONE)
@@ -269,12 +247,17 @@ static olk_result start_transfer(olk_device *device, olk_channel *channel, const
 }
 
 static olk_result finish_channel(olk_device *device, olk_channel *channel) {
-    for (int i = 0; i < WINDOW; i++)
-        if (channel->receives[i] != MPI_REQUEST_NULL)
-            MPI_Cancel(&channel->receives[i]);
+    (void)device;
     channel->phase = DRAIN;
-    channel->in_barrier = false;
-    return drain(device, channel);
+    channel->drain = (olk_drain){.comm = channel->comm,
+                                 .sends = channel->sends,
+                                 .send_count = WINDOW,
+                                 .receives = channel->receives,
+                                 .receive_count = WINDOW,
+                                 .junk = channel->staging,
+                                 .junk_bytes = (int)channel->chunk_bytes};
+    olk_drain_begin(&channel->drain);
+    return OLK_PENDING;
 }
 
 static olk_result make_id(olk_device *device, char id[OLK_CHANNEL_ID_BYTES]) {

@@ -5,8 +5,8 @@
 
 #include "comm/channel.h"
 
-/* `open` is a blocking collective of MPI's. `finish` may also interrupt a transfer, and must come before
- * `close` even then: a message that was sent can only be received, never taken back. */
+/* `open` is a blocking collective of MPI's. `finish` drains the channel, even in the middle of a transfer,
+ * and leaves it fit to be used again or closed. */
 extern const olk_channel_table olk_host_channels;
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "comm/comm.h"
+#include "comm/host_channel.h"
 #include "runtime/wait.h"
 
 olk_result olk_channel_done(olk_job *job, void *polled_channel) {
@@ -27,18 +28,67 @@ static char *host_buffer(const olk_call *call, size_t bytes) {
     return comm->host_buffer;
 }
 
+typedef struct vote {
+    olk_channel *channel;
+    int64_t number;
+    bool passed;
+} vote;
+
+/* The reduction can finish only if every rank has said yes. If an error comes first, the monitors find out
+ * whether all had: then all are in this wait or past it, and it will finish. */
+static olk_result vote_decided(olk_job *job, void *context) {
+    vote *my = context;
+    if (job->settled && job->comm->votes_committed < my->number)
+        return OLK_DONE;
+    olk_result result = olk_host_channels.poll(&job->device, my->channel);
+    my->passed = result == OLK_DONE;
+    job->device.error.sticky |=
+        result == OLK_FAILED; /* this rank can no longer learn what the others will do */
+    return result;
+}
+
+static bool run_vote(const olk_call *call, olk_channel *channel, const olk_transfer *transfer) {
+    olk_job *job = call->job;
+    vote my = {channel, olk_monitor_vote(job->comm->monitor), false};
+    if (my.number == 0) {
+        job->peers->progress(job);
+        return false;
+    }
+    if (olk_host_channels.start(&job->device, channel, transfer) == OLK_FAILED) {
+        job->device.error.sticky = true;
+        return olk_check(call, OLK_FAILED);
+    }
+    olk_wait_despite_error(call, vote_decided, &my);
+    return my.passed;
+}
+
+static bool run_transfer(const olk_call *call, olk_axis group, const olk_transfer *transfer) {
+    olk_job *job = call->job;
+    const olk_channel_set *host = &job->comm->host;
+    olk_channel *channel = host->of_group[group];
+    if (transfer->kind == OLK_ALL_REDUCE && olk_is_whole_world(job, group))
+        return run_vote(call, channel, transfer);
+    return olk_channel_wait(call, host, channel, host->table->start(&job->device, channel, transfer));
+}
+
 /* An all-reduce, all-gather or broadcast, done in place in the job's own buffer. */
 static bool transfer_on_host(const olk_call *call, olk_axis group, olk_transfer transfer) {
-    if (!olk_ok(call) || transfer.count == 0)
-        return olk_ok(call);
+    if (!olk_ok(call))
+        return false;
     olk_job *job = call->job;
+    olk_signature_post(call, group, &transfer, OLK_SHAPE(transfer.count));
+    if (!olk_wait(call, olk_signatures_checked, NULL))
+        return false;
+    uint8_t nothing = 0;
+    if (transfer.count == 0)
+        transfer = (olk_transfer){OLK_ALL_REDUCE, OLK_U8, OLK_MAX, &nothing, &nothing, .count = 1};
+
     bool gathers = transfer.kind == OLK_ALL_GATHER;
     size_t sent = (size_t)transfer.count * olk_dtype_size(transfer.dtype);
     size_t received = gathers ? sent * (size_t)job->ranks[group] : sent;
     size_t my_offset = gathers ? sent * (size_t)job->rank[group] : 0;
     void *result = transfer.receive;
-    olk_channel *channel = job->comm->host.of_group[group];
-    if (!channel) {
+    if (!job->comm->host.of_group[group]) {
         memmove((char *)result + my_offset, transfer.send, sent);
         return true;
     }
@@ -48,8 +98,7 @@ static bool transfer_on_host(const olk_call *call, olk_axis group, olk_transfer 
         return false;
     transfer.send = memcpy(buffer + my_offset, transfer.send, sent);
     transfer.receive = buffer;
-    const olk_channel_set *host = &job->comm->host;
-    if (!olk_channel_wait(call, host, channel, host->table->start(&job->device, channel, &transfer)))
+    if (!run_transfer(call, group, &transfer))
         return false;
     memcpy(result, buffer, received);
     return true;
@@ -74,6 +123,17 @@ bool olk_host_broadcast(const olk_call *call, olk_axis group, void *data, size_t
 }
 
 bool olk_host_barrier(const olk_call *call, olk_axis group) {
-    uint8_t nothing = 0;
-    return olk_host_reduce(call, group, &nothing, OLK_U8, 1, OLK_MAX);
+    return olk_host_reduce(call, group, NULL, OLK_U8, 0, OLK_MAX);
+}
+
+bool olk_commit(const olk_call *call) {
+    if (!olk_synchronise(call) || !olk_host_barrier(call, OLK_AXIS_WORLD))
+        return false;
+    call->job->commits++;
+    return true;
+}
+
+olk_status olk_vote_status(olk_call *call, bool passed) {
+    olk_call_end(call);
+    return passed ? OLK_OK : olk_job_status(call->job);
 }

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "runtime/shape.h"
 #include "runtime/wait.h"
 
 struct olk_request {
     int64_t ticket;
+    int64_t signature; /* which must pass before it starts */
     olk_origin origin;
     olk_channel *channel;
     olk_transfer transfer;
@@ -29,22 +31,52 @@ static olk_request *spare_request(const olk_call *call, olk_queue *queue) {
     return request;
 }
 
-int64_t olk_post(const olk_call *call, olk_axis axis, const olk_transfer *transfer, olk_storage *sent,
-                 olk_storage *received) {
+static const olk_channel_set *tensor_channels(const olk_comm *comm) {
+    return comm->own.table ? &comm->own : &comm->host_tensors;
+}
+
+/* Single elements are spared, since they cannot be cut short and are how channels are warmed. NCCL is given a
+ * peer that it will refuse. MPI may have been built not to check, so the host's device fails. */
+static void cause_planted_fault(const olk_call *call, olk_axis axis, olk_transfer *transfer,
+                                olk_shape *shape) {
+    const olk_job *job = call->job;
+    if (transfer->count < 2)
+        return;
+    olk_fault_kind kind =
+        olk_fault_due(call, OLK_AT_COLLECTIVE, OLK_FAULT_LAUNCH | OLK_FAULT_STICKY | OLK_FAULT_MISMATCH);
+    if (kind == OLK_FAULT_MISMATCH) {
+        *shape = OLK_SHAPE(--transfer->count);
+    } else if (kind == OLK_FAULT_LAUNCH && job->comm->own.of_group[axis]) {
+        transfer->kind = OLK_BROADCAST;
+        transfer->from = job->ranks[axis];
+    } else {
+        olk_fault_device(call, kind);
+    }
+}
+
+int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk_shape shape,
+                 olk_storage *sent, olk_storage *received) {
     if (!olk_ok(call))
         return 0;
     olk_comm *comm = call->job->comm;
     olk_queue *queue = &comm->queue;
-    if (!comm->tensors->of_group[axis]) /* meta has no peers to talk to */
+    const olk_transfer meant = transfer;
+    cause_planted_fault(call, axis, &transfer, &shape);
+    int64_t signature = olk_signature_post(call, axis, &meant, shape);
+    olk_channel *channel = tensor_channels(comm)->of_group[axis];
+    if (!olk_ok(call) || !channel || olk_shape_count(shape) == 0)
         return 0;
     olk_request *request = spare_request(call, queue);
     if (!request || !OLK_DEVICE(call, event_record, request->inputs_ready, OLK_STREAM_COMPUTE))
         return 0;
     queue->spare = request->next;
+    /* A GPU is kept busy, and its result held back until the signature has passed. On the host there is
+     * nothing to gain by that, since no data moves until the peers have arrived. */
     *request = (olk_request){.ticket = ++queue->posted,
+                             .signature = comm->own.table ? 0 : signature,
                              .origin = call->origin,
-                             .channel = comm->tensors->of_group[axis],
-                             .transfer = *transfer,
+                             .channel = channel,
+                             .transfer = transfer,
                              .held = {sent, received},
                              .inputs_ready = request->inputs_ready,
                              .finished = request->finished};
@@ -54,18 +86,19 @@ int64_t olk_post(const olk_call *call, olk_axis axis, const olk_transfer *transf
     queue->last = request;
     if (!queue->current)
         queue->current = request;
-    olk_queue_advance(call->job);
+    call->job->peers->progress(call->job);
     return queue->posted;
 }
 
 static bool advance_request(olk_job *job, olk_request *request) {
-    const olk_channel_table *table = job->comm->tensors->table;
+    const olk_channel_table *table = tensor_channels(job->comm)->table;
     olk_call call = {.job = job, .origin = request->origin};
     olk_result result;
     if (request->started) {
         result = table->poll(&job->device, request->channel);
     } else {
-        if (!OLK_DEVICE(&call, stream_wait, OLK_STREAM_COMM, request->inputs_ready))
+        if (job->comm->signatures.checked < request->signature ||
+            !OLK_DEVICE(&call, stream_wait, OLK_STREAM_COMM, request->inputs_ready))
             return false;
         request->started = true;
         result = table->start(&job->device, request->channel, &request->transfer);
@@ -81,10 +114,10 @@ void olk_queue_advance(olk_job *job) {
         queue->current = queue->current->next;
 
     /* A transfer that was enqueued can still fail, and only its channel would know. */
-    for (int i = 0; i < comm->tensors->count && !job->failed; i++) {
-        olk_channel *channel = comm->tensors->distinct[i];
+    for (int i = 0; comm->own_connected && i < comm->own.count && !job->failed; i++) {
+        olk_channel *channel = comm->own.distinct[i];
         if ((!queue->current || queue->current->channel != channel) &&
-            comm->tensors->table->poll(&job->device, channel) == OLK_FAILED)
+            comm->own.table->poll(&job->device, channel) == OLK_FAILED)
             olk_check(&(olk_call){.job = job, .origin = {.op = "an earlier collective"}}, OLK_FAILED);
     }
 }
@@ -115,11 +148,16 @@ bool olk_await(const olk_call *call, int64_t ticket) {
     return true;
 }
 
-void olk_queue_close(olk_job *job) {
+void olk_queue_clear(olk_job *job) {
     olk_queue *queue = &job->comm->queue;
     queue->current = NULL;
     while (queue->first)
         retire_first(job, queue);
+}
+
+void olk_queue_close(olk_job *job) {
+    olk_queue *queue = &job->comm->queue;
+    olk_queue_clear(job);
     for (olk_request *request; (request = queue->spare);) {
         queue->spare = request->next;
         if (request->inputs_ready)

@@ -16,17 +16,19 @@ typedef struct olk_queue {
     int64_t posted;
 } olk_queue;
 
-/* Posts a transfer, over an axis of several ranks, of what the compute stream has written so far. The
- * storages, of which either may be NULL, hold its buffers. Returns a ticket for olk_await. */
-int64_t olk_post(const olk_call *call, olk_axis axis, const olk_transfer *transfer, olk_storage *sent,
-                 olk_storage *received);
+/* Posts a transfer of what the compute stream has written so far. `shape` is what the ranks must agree on,
+ * and may have no elements. The storages, of which either may be NULL, hold its buffers. Returns a ticket for
+ * olk_await. */
+int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk_shape shape,
+                 olk_storage *sent, olk_storage *received);
 
 /* Orders the compute stream after that transfer and all those before it. */
 bool olk_await(const olk_call *call, int64_t ticket);
 
 void olk_queue_advance(olk_job *job);
 
-/* Once the channels are closed. */
+/* Once nothing is in flight: forgets what was posted, and then frees the queue's events too. */
+void olk_queue_clear(olk_job *job);
 void olk_queue_close(olk_job *job);
 
 #endif

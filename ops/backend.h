@@ -10,10 +10,11 @@ typedef struct olk_backend {
     const olk_device_table *device;
     const olk_channel_table *channels;
     const olk_kernel_table *kernels;
+    olk_provoke_function *provoke;
 } olk_backend;
 
 /* Goes up with any change to the tables or their arguments. */
-#define OLK_PLUGIN_VERSION 1
+#define OLK_PLUGIN_VERSION 2
 
 /* The plug-in's one exported function. Returns NULL if it was built for another version. */
 #define OLK_PLUGIN_ENTRY "olk_cuda_backend"

@@ -1,5 +1,7 @@
 #include "ops/backward.h"
 
+#include <math.h>
+
 #include "ops/op.h"
 
 bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *name) {
@@ -11,7 +13,7 @@ bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *nam
 }
 
 void olk_seed_loss(const olk_call *call, const olk_value *loss) {
-    static const float seed[] = {1, 0};
+    const float seed[] = {olk_fault_due(call, OLK_AT_BACKWARD, OLK_FAULT_NAN) ? NAN : 1, 0};
     olk_call seeding = olk_call_nested(call);
     olk_gradient_add(&seeding, loss->gradient, olk_value_from_host(&seeding, seed, OLK_F32, OLK_SHAPE(2)));
     olk_call_end(&seeding);
@@ -19,7 +21,8 @@ void olk_seed_loss(const olk_call *call, const olk_value *loss) {
 
 void olk_backward_to(const olk_call *call, int64_t length) {
     olk_job *job = call->job;
-    while (job && job->tape.length > length) {
+    job->faults.phase = OLK_AT_BACKWARD;
+    while (job->tape.length > length) {
         olk_node *node = job->tape.last;
         if (node->output->written && olk_ok(call)) {
             olk_call op = {.job = job, .origin = node->origin};
@@ -30,6 +33,7 @@ void olk_backward_to(const olk_call *call, int64_t length) {
         }
         olk_tape_drop(job, job->tape.length - 1);
     }
+    job->faults.phase = OLK_AT_NOTHING;
 }
 
 bool olk_ensure_totals(const olk_call *call, olk_value *totals) {

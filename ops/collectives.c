@@ -42,13 +42,14 @@ static void run(olk_call *call, olk_axis axis, olk_transfer transfer, olk_value 
     transfer.dtype = input.storage ? input.dtype : out->dtype;
     transfer.send = olk_value_data(&input);
     transfer.receive = olk_value_data(out);
-    if (!olk_ok(call) || (!transfer.send && !transfer.receive))
+    if (!olk_ok(call))
         return;
     bool to_itself = transfer.kind == OLK_EXCHANGE && transfer.to == call->job->rank[axis];
     if (call->job->ranks[axis] == 1 || to_itself)
         olk_copy(call, out, &input);
     else
-        olk_await(call, olk_post(call, axis, &transfer, input.storage, out->storage));
+        olk_await(call, olk_post(call, axis, transfer, input.storage ? input.shape : out->shape,
+                                 input.storage, out->storage));
 }
 
 /* The result is replicated along the axis if every rank gets the same, and each rank's own otherwise. */
@@ -144,9 +145,9 @@ olk_tensor *olk_send_receive_at(OLK_SITE, olk_tensor *input, olk_axis axis, int 
 
 olk_status olk_barrier_at(OLK_SITE, olk_job *job, olk_axis axis) {
     olk_call call = OLK_CALL(job, "olk_barrier");
-    if (check_mesh_axis(&call, axis) && olk_synchronise(&call))
-        olk_host_barrier(&call, axis);
-    return olk_call_status(&call);
+    if (check_mesh_axis(&call, axis) && olk_is_whole_world(job, axis))
+        return olk_vote_status(&call, olk_commit(&call));
+    return olk_vote_status(&call, olk_synchronise(&call) && olk_host_barrier(&call, axis));
 }
 
 static bool check_host_array(olk_call *call, const void *data, olk_dtype dtype, int64_t count) {
@@ -157,10 +158,9 @@ static bool check_host_array(olk_call *call, const void *data, olk_dtype dtype, 
 olk_status olk_all_reduce_host_at(OLK_SITE, olk_job *job, void *values, olk_dtype dtype, int64_t count,
                                   olk_axis axis, olk_reduction reduction) {
     olk_call call = OLK_CALL(job, "olk_all_reduce_host");
-    if (check_mesh_axis(&call, axis) && check_reduction(&call, reduction) &&
-        check_host_array(&call, values, dtype, count))
-        olk_host_reduce(&call, axis, values, dtype, count, reduction);
-    return olk_call_status(&call);
+    bool valid = check_mesh_axis(&call, axis) && check_reduction(&call, reduction) &&
+                 check_host_array(&call, values, dtype, count);
+    return olk_vote_status(&call, valid && olk_host_reduce(&call, axis, values, dtype, count, reduction));
 }
 
 olk_status olk_broadcast_host_at(OLK_SITE, olk_job *job, void *data, int64_t bytes, olk_axis axis, int root) {

@@ -3,6 +3,8 @@
  * A loss that is going to be differentiated is not computed in forward. Backward has to go over the logits
  * anyway and finds the loss as it does, so the output layer is multiplied once and nothing of it is stored.
  */
+#include <math.h>
+
 #include "ops/matmul.h"
 #include "ops/op.h"
 
@@ -105,6 +107,8 @@ static olk_tensor *make_loss(olk_call *call, olk_node *node, olk_tensor *targets
                          saved[WEIGHT].storage ? "input" : "logits");
 
     olk_value loss = olk_value_zeros(call, OLK_F32, OLK_SHAPE(2));
+    if (olk_ok(call) && olk_fault_due_now(call, OLK_FAULT_NAN))
+        olk_upload(call, olk_value_data(&loss), &(float){NAN}, sizeof(float));
     loss.layout = OLK_ROWWISE_LAYOUT(&saved[INPUT], &saved[TARGETS], &saved[WEIGHT]);
     if (loss.layout.along[OLK_AXIS_DATA] == OLK_LOCAL)
         loss.layout.along[OLK_AXIS_DATA] = OLK_PARTIAL;

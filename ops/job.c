@@ -1,11 +1,12 @@
 /* Creating and destroying a job. It is done here, the lowest layer that sees all three tables of a back end.
  */
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "comm/comm.h"
 #include "comm/placement.h"
+#include "ops/job.h"
 #include "ops/op.h"
 #include "ops/plugin.h"
 #include "runtime/error.h"
@@ -25,6 +26,9 @@ static void check_options(const olk_call *call) {
                  "threads (%d), memory_limit (%" PRId64 ") and logits_chunk_bytes (%" PRId64
                  ") cannot be negative",
                  options->threads, options->memory_limit, options->logits_chunk_bytes);
+    if (!(options->timeout >= 0 && options->grace >= 0))
+        olk_fail(call, OLK_ERROR_ARGUMENT, "timeout (%g) and grace (%g) must be seconds, from 0",
+                 options->timeout, options->grace);
 }
 
 /* Returns the cuda back end, or NULL for the host's. If one rank has a GPU then all must. */
@@ -67,22 +71,34 @@ static int open_gpu(const olk_call *call, const olk_backend *cuda, const olk_top
         job->kernels = cuda->kernels;
         olk_check(call, job->kernels->open(&job->device));
     }
-    olk_comm_connect_device(call, cuda->channels);
+    job->comm->own.table = cuda->channels;
     return users;
 }
 
 /* NCCL connects, and allocates, on first use. That is best done before free memory is measured, and before
  * any collective is waiting for a peer that is itself waiting for the device. */
-static void warm_channels(const olk_call *call) {
+void olk_job_connect(const olk_call *call) {
+    olk_job *job = call->job;
+    if (!job->comm->own.table || !olk_comm_connect_device(call))
+        return;
     olk_call warming = olk_call_nested(call);
     olk_value word = olk_value_zeros(&warming, OLK_F32, OLK_SHAPE(1));
     olk_transfer transfer = {OLK_ALL_REDUCE,        OLK_F32,   OLK_SUM, olk_value_data(&word),
                              olk_value_data(&word), .count = 1};
     for (int axis = 0; axis <= OLK_AXIS_WORLD; axis++)
-        olk_await(call, olk_post(call, axis, &transfer, word.storage, NULL));
+        olk_await(call, olk_post(call, axis, transfer, word.shape, word.storage, NULL));
     olk_synchronise(call);
     olk_call_end(&warming);
-    call->job->pool.usage.peak = 0;
+}
+
+static void cause_planted_faults(const olk_call *call) {
+    olk_job *job = call->job;
+    if (job->faults.count == 0)
+        return;
+    olk_fault_write(call, OLK_AT_INIT);
+    job->faults.phase = OLK_AT_INIT;
+    olk_storage_release(job, olk_storage_create(call, 1));
+    job->faults.phase = OLK_AT_NOTHING;
 }
 
 static void set_memory_limit(const olk_call *call, int users) {
@@ -109,16 +125,26 @@ static void open_device(const olk_call *call) {
     }
     olk_place_threads(call, topology);
     job->device.deterministic = job->options.deterministic;
+    job->faults.provoke = cuda ? cuda->provoke : olk_cpu_provoke;
     int users = cuda ? open_gpu(call, cuda, topology, gpus) : open_host_device(call, topology);
     olk_topology_close(topology);
 
-    if (olk_staging_open(call) && cuda)
-        warm_channels(call);
+    olk_staging_open(call);
+    cause_planted_faults(call);
+    olk_job_connect(call);
+    job->pool.usage.peak = 0;
     set_memory_limit(call, users);
     snprintf(job->info.device_name, sizeof job->info.device_name, "%s", job->device_info.name);
     uint8_t fast_bf16 = job->device_info.fast_bf16;
     olk_host_reduce(call, OLK_AXIS_WORLD, &fast_bf16, OLK_U8, 1, OLK_MIN);
     job->info.fast_bf16 = fast_bf16;
+}
+
+/* After a fatal error MPI or the device may still be writing to the job's memory, and may never return from
+ * being asked to stop. The job is left as it is, on a list that tells leak checkers so. */
+static void abandon(olk_job *job) {
+    static _Atomic(olk_job *) abandoned;
+    job->next_abandoned = atomic_exchange(&abandoned, job);
 }
 
 olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
@@ -130,39 +156,83 @@ olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
     job->options = (olk_job_options)OLK_JOB_OPTIONS_INIT;
     job->info = (olk_job_info)OLK_JOB_INFO_INIT;
     job->pool.usage = (olk_memory_info){.size = sizeof(olk_memory_info), .limit = OLK_MAX_BYTES};
-    if (olk_sized_read(&job->options, options, error) != OLK_OK || olk_comm_open(job, error) != OLK_OK) {
-        free(job);
+    olk_error failure;
+    if (olk_sized_read(&job->options, options, &failure) != OLK_OK ||
+        olk_comm_open(job, &failure) != OLK_OK) {
+        if (error)
+            *error = failure;
+        failure.fatal ? abandon(job) : free(job);
         return NULL;
     }
     olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
     check_options(&call);
+    if (job->options.device != OLK_DEVICE_META && !job->options.alone)
+        olk_faults_plant(&call);
     olk_handles_open(&call);
     open_device(&call);
-    /* An error from any other call comes from a rank that has left this one, so all were ready. */
-    if (olk_job_status(job) == OLK_OK || strcmp(job->error.op, call.origin.op) != 0)
+    if (olk_commit(&call))
         return job;
     olk_job_destroy(job, error);
     return NULL;
 }
 
+/* Ends the work that the ranks share, and notes the job's last error. Returns false if that is fatal. */
+static bool leave_together(const olk_call *call, olk_error *last) {
+    olk_job *job = call->job;
+    olk_commit(call);
+    olk_comm_disconnect_device(call);
+    if (olk_job_status(job) == OLK_OK)
+        return true;
+    *last = job->error;
+    if (last->fatal || !olk_comm_reset(call))
+        return false;
+    if (olk_host_barrier(call, OLK_AXIS_WORLD))
+        return true;
+    olk_error split;
+    olk_error_set(&split, OLK_ERROR_MISMATCH,
+                  "this rank is leaving the job while others try to recover from: %.1000s", last->message);
+    split.fatal = true;
+    return olk_fail_with(call, &split);
+}
+
+static void close_device(const olk_call *call) {
+    olk_job *job = call->job;
+    if (!job->devices)
+        return;
+    olk_watch_device(call, OLK_WAITING);
+    olk_queue_close(job);
+    olk_pool_trim(job);
+    olk_staging_close(job);
+    if (job->kernels && job->info.device != OLK_DEVICE_META)
+        job->kernels->close(&job->device);
+    job->devices->close(&job->device);
+    olk_watch_device(call, OLK_WORKING);
+}
+
 olk_status olk_job_destroy(olk_job *job, olk_error *error) {
     if (!job)
         return OLK_OK;
+    olk_call call = {.job = job, .origin = {.op = "olk_job_destroy"}};
     olk_handles_close(job);
     olk_tape_close(job);
     olk_value_release(job, &job->totals);
-    /* Communication ends first: freeing a GPU's memory waits for collectives that may never finish. */
-    olk_comm_close(&(olk_call){.job = job, .origin = {.op = "olk_job_destroy"}});
-    if (job->devices) {
-        olk_pool_trim(job);
-        olk_staging_close(job);
-        if (job->kernels && job->info.device != OLK_DEVICE_META)
-            job->kernels->close(&job->device);
-        job->devices->close(&job->device);
+    /* Collectives end before the device, since freeing a GPU's memory waits for them. The monitor ends after
+     * it, in case the device hangs all the same. */
+    olk_error last = {.kind = OLK_OK};
+    bool closed = leave_together(&call, &last);
+    if (closed) {
+        close_device(&call);
+        closed = olk_comm_close(&call);
     }
-    olk_status status = job->error.kind;
-    if (status != OLK_OK && error)
-        *error = job->error;
-    free(job);
-    return status;
+    if (closed) {
+        free(job->faults.planted);
+        free(job);
+    } else {
+        olk_settles_fatal(job);
+        last = job->error;
+        abandon(job);
+    }
+    if (last.kind != OLK_OK && error)
+        *error = last;
+    return last.kind;
 }

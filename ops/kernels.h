@@ -238,9 +238,12 @@ typedef struct olk_update_args {
 /* `name_scratch` gives the bytes of scratch that a kernel needs, and is NULL if it never needs any. It
  * depends only on the sizes, flags, which pointers are NULL, and the device's `threads` and `deterministic`,
  * because meta calls cpu's without `open`. Scratch is aligned to OLK_ALIGNMENT and holds garbage. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define OLK_DECLARE_KERNEL(name)                                                                             \
     olk_result (*name)(olk_device * device, const olk_##name##_args *args, void *scratch);                   \
     size_t (*name##_scratch)(const olk_device *device, const olk_##name##_args *args);
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct olk_kernel_table {
     /* Set up and free `kernel_state`, inside the device's own open and close. `close` also follows a failure.

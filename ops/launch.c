@@ -1,23 +1,32 @@
 #include "ops/launch.h"
 
-static void finish_launch(const olk_call *call, olk_result result, olk_storage *scratch) {
-    olk_check(call, result);
+/* Returns whether to call the kernel. Meta has cpu's table, for the scratch sizes, and runs none of it. */
+static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage **scratch) {
+    *scratch = scratch_bytes ? olk_storage_create(call, (int64_t)scratch_bytes) : NULL;
+    olk_fault_device(call, olk_fault_due_now(call, OLK_FAULT_LAUNCH | OLK_FAULT_STICKY));
+    olk_watch_device(call, OLK_WAITING);
+    return olk_ok(call) && call->job->info.device != OLK_DEVICE_META;
+}
+
+static bool end_launch(const olk_call *call, olk_result result, olk_storage *scratch) {
+    olk_watch_device(call, OLK_WORKING);
+    bool launched = olk_check(call, result);
     olk_storage_release(call->job, scratch);
     /* Collectives have no thread of their own: they advance here, between kernels. */
     call->job->peers->progress(call->job);
+    return launched;
 }
 
-/* Meta has cpu's table, for the scratch sizes, and runs none of it. */
 #define DEFINE_LAUNCH(name)                                                                                  \
-    void olk_launch_##name(const olk_call *call, const olk_##name##_args *args) {                            \
+    bool olk_launch_##name(const olk_call *call, const olk_##name##_args *args) {                            \
         if (!olk_ok(call))                                                                                   \
-            return;                                                                                          \
+            return false;                                                                                    \
         olk_job *job = call->job;                                                                            \
         size_t bytes = job->kernels->name##_scratch ? job->kernels->name##_scratch(&job->device, args) : 0;  \
-        olk_storage *scratch = bytes ? olk_storage_create(call, (int64_t)bytes) : NULL;                      \
+        olk_storage *scratch;                                                                                \
         olk_result result = OLK_DONE;                                                                        \
-        if (olk_ok(call) && job->info.device != OLK_DEVICE_META)                                             \
+        if (begin_launch(call, bytes, &scratch))                                                             \
             result = job->kernels->name(&job->device, args, scratch ? scratch->memory : NULL);               \
-        finish_launch(call, result, scratch);                                                                \
+        return end_launch(call, result, scratch);                                                            \
     }
 OLK_KERNELS(DEFINE_LAUNCH)

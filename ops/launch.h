@@ -5,10 +5,11 @@
 #include "ops/kernels.h"
 #include "runtime/job.h"
 
-#define OLK_DECLARE_LAUNCH(name) void olk_launch_##name(const olk_call *call, const olk_##name##_args *args);
+#define OLK_DECLARE_LAUNCH(name) bool olk_launch_##name(const olk_call *call, const olk_##name##_args *args);
 OLK_KERNELS(OLK_DECLARE_LAUNCH)
 
-/* OLK_LAUNCH(call, add, .out = ..., .count = ...). Does nothing once the job has failed. */
+/* OLK_LAUNCH(call, add, .out = ..., .count = ...). Does nothing once the job has failed. Returns whether the
+ * kernel was launched, whatever error has come since. */
 #define OLK_LAUNCH(call, name, ...) olk_launch_##name(call, &(olk_##name##_args){__VA_ARGS__})
 
 #endif

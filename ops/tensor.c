@@ -10,6 +10,8 @@ olk_tensor *olk_tensor_from_at(OLK_SITE, olk_job *job, const void *data, olk_dty
                  olk_placement_name(placement));
     olk_value value = olk_value_from_host(&call, data, dtype, shape);
     value.layout.along[OLK_AXIS_DATA] = placement;
+    if (olk_ok(&call))
+        value.storage->made_in = OLK_DURABLE;
     return olk_call_return(&call, value);
 }
 
@@ -17,8 +19,10 @@ olk_tensor *olk_zeros_at(OLK_SITE, olk_job *job, olk_dtype dtype, olk_shape shap
     olk_call call = OLK_CALL(job, "olk_zeros");
     olk_check_present(&call, job, "the job");
     olk_value value = olk_value_zeros(&call, dtype, shape);
-    if (olk_ok(&call))
+    if (olk_ok(&call)) {
         value.storage->has_bounds = true;
+        value.storage->made_in = OLK_DURABLE;
+    }
     return olk_call_return(&call, value);
 }
 

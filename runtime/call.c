@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/error.h"
 #include "runtime/job.h"
 #include "runtime/sized.h"
 
@@ -29,33 +28,18 @@ bool olk_ok(const olk_call *call) {
 
 #define TERMINATE(text) ((text)[sizeof(text) - 1] = '\0')
 
-/* The end of a long path says more than its start. */
-static void copy_end(char *to, size_t size, const char *text) {
-    size_t length = strlen(text);
-    snprintf(to, size, "%s", length < size ? text : text + length - (size - 1));
-}
-
 bool olk_fail_with(const olk_call *call, const olk_error *error) {
-    if (!olk_ok(call))
-        return false;
     olk_job *job = call->job;
-    olk_error *record = &job->error;
-    *record = *error;
-    TERMINATE(record->op);
-    TERMINATE(record->file);
-    TERMINATE(record->message);
-    record->rank = job->rank[OLK_AXIS_WORLD];
-    if (record->step == 0)
-        record->step = job->stepping ? job->steps_done + 1 : 0;
-    snprintf(record->host, sizeof record->host, "%s", job->host);
-    if (!record->op[0])
-        snprintf(record->op, sizeof record->op, "%s", call->origin.op);
-    if (record->line == 0 && call->origin.file) {
-        copy_end(record->file, sizeof record->file, call->origin.file);
-        record->line = call->origin.line;
-    }
+    if (!job || (job->failed && (job->error.fatal || !error->fatal)))
+        return false;
+    job->error = *error;
+    TERMINATE(job->error.op);
+    TERMINATE(job->error.file);
+    TERMINATE(job->error.message);
+    olk_error_locate(&job->error, &call->origin, job->rank[OLK_AXIS_WORLD], job->host, olk_current_step(job));
     job->failed = true;
-    job->peers->announce(job);
+    job->settled = false;
+    job->peers->announce(job, &job->error);
     return false;
 }
 
@@ -68,6 +52,17 @@ bool olk_fail(const olk_call *call, olk_status kind, const char *format, ...) {
     olk_error_set_list(&error, kind, format, arguments);
     va_end(arguments);
     return olk_fail_with(call, &error);
+}
+
+void olk_watch_call(const olk_call *call, olk_activity activity) {
+    call->job->peers->watch(call->job, &call->origin, activity);
+}
+
+void olk_watch_device(const olk_call *call, olk_activity activity) {
+    if (call->job->info.device == OLK_DEVICE_CUDA)
+        olk_watch_call(call, activity);
+    else if (activity == OLK_WAITING)
+        olk_watch_call(call, OLK_WORKING);
 }
 
 bool olk_check(const olk_call *call, olk_result result) {

@@ -6,12 +6,7 @@
 #define OLK_RUNTIME_CALL_H
 
 #include "runtime/device.h"
-
-typedef struct olk_origin {
-    const char *op;
-    const char *file;
-    int line;
-} olk_origin;
+#include "runtime/error.h"
 
 #define OLK_MAX_TEMPORARIES 16
 
@@ -36,11 +31,22 @@ olk_status olk_call_status(olk_call *call);
 
 bool olk_ok(const olk_call *call);
 
-/* Each makes an error the job's, unless it has one, and returns false. olk_fail_with fills in the rank, host
- * and step, and the op and site if the record has none. */
+/* Each makes an error the job's, unless it has one and this is not fatal, and returns false. olk_fail_with
+ * fills in the rank, host and step, and the op and site if the record has none. */
 bool olk_fail(const olk_call *call, olk_status kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 bool olk_fail_with(const olk_call *call, const olk_error *error);
+
+typedef enum olk_activity {
+    OLK_WORKING,
+    OLK_WAITING /* for another rank or a device, in our loop or inside a library */
+} olk_activity;
+
+/* Tells the monitor that the job has reached this call, and what it is about to do there. */
+void olk_watch_call(const olk_call *call, olk_activity activity);
+
+/* The same before and after a call to a GPU's driver, which may block behind a collective that has hung. */
+void olk_watch_device(const olk_call *call, olk_activity activity);
 
 /* Turns a back end's OLK_FAILED into the job's error. Returns olk_ok. */
 bool olk_check(const olk_call *call, olk_result result);

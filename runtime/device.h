@@ -43,6 +43,7 @@ typedef struct olk_device {
     olk_device_error error;
     void *state;        /* the device table's */
     void *kernel_state; /* the kernel table's */
+    uint64_t advances;  /* counts the pieces of transfers that have finished, to show that a long one moves */
 } olk_device;
 
 typedef struct olk_event olk_event;
@@ -77,6 +78,10 @@ typedef struct olk_device_table {
     olk_result (*event_record)(olk_device *device, olk_event *event, olk_stream stream);
     olk_result (*event_query)(olk_device *device, olk_event *event); /* OLK_PENDING until it has happened */
     olk_result (*stream_wait)(olk_device *device, olk_stream stream, olk_event *event);
+
 } olk_device_table;
+
+/* For drills: makes a launch that fails, or with `sticky` one that ruins the device, perhaps only later. */
+typedef olk_result olk_provoke_function(olk_device *device, bool sticky);
 
 #endif

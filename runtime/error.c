@@ -52,7 +52,8 @@ olk_status olk_error_set_list(olk_error *error, olk_status kind, const char *for
     if (error) {
         /* Built aside, since an argument may be the record's own message. */
         olk_error fresh = {.kind = kind, .rank = -1};
-        vsnprintf(fresh.message, sizeof fresh.message, format ? format : "", arguments);
+        if (format)
+            vsnprintf(fresh.message, sizeof fresh.message, format, arguments);
         *error = fresh;
     }
     return kind;
@@ -76,6 +77,37 @@ olk_status olk_error_from_errno(olk_error *error, const char *action, const char
 
 olk_status olk_error_no_host_memory(olk_error *error) {
     return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left");
+}
+
+void olk_copy_path_end(char *to, size_t size, const char *path) {
+    size_t length = path ? strlen(path) : 0, kept = length < size ? length : size - 1;
+    if (kept > 0)
+        memcpy(to, path + length - kept, kept);
+    to[kept] = '\0';
+}
+
+void olk_error_locate(olk_error *error, const olk_origin *origin, int rank, const char *host, int64_t step) {
+    error->rank = rank;
+    snprintf(error->host, sizeof error->host, "%s", host);
+    if (error->step == 0)
+        error->step = step;
+    if (!error->op[0])
+        snprintf(error->op, sizeof error->op, "%s", origin->op);
+    if (error->line == 0) {
+        olk_copy_path_end(error->file, sizeof error->file, origin->file);
+        error->line = origin->line;
+    }
+}
+
+olk_call_text olk_call_format(const char *op, const char *file, int line) {
+    char short_file[120];
+    olk_copy_path_end(short_file, sizeof short_file, file);
+    olk_call_text out;
+    if (line > 0)
+        snprintf(out.text, sizeof out.text, "%.63s at %s:%d", op, short_file, line);
+    else
+        snprintf(out.text, sizeof out.text, "%.63s", op);
+    return out;
 }
 
 int olk_error_format(const olk_error *error, char *text, size_t size) {

@@ -15,4 +15,25 @@ olk_status olk_error_from_errno(olk_error *error, const char *action, const char
 /* An OLK_ERROR_OUT_OF_MEMORY for a malloc that failed. */
 olk_status olk_error_no_host_memory(olk_error *error);
 
+/* Where a call came from. The strings are static, and `file` may be NULL. */
+typedef struct olk_origin {
+    const char *op;
+    const char *file;
+    int line;
+} olk_origin;
+
+/* Sets a record's rank and host, and its op, site and step unless it has them. */
+void olk_error_locate(olk_error *error, const olk_origin *origin, int rank, const char *host, int64_t step);
+
+/* Copies a path, which may be NULL, or as much of its end as fits: that says more than its start. */
+void olk_copy_path_end(char *to, size_t size, const char *path);
+
+/* OLK_CALL_TEXT is "op at file:line", or "op" if there is no line, valid until the end of the full
+ * expression. */
+typedef struct olk_call_text {
+    char text[208];
+} olk_call_text;
+olk_call_text olk_call_format(const char *op, const char *file, int line);
+#define OLK_CALL_TEXT(op, file, line) (olk_call_format(op, file, line).text)
+
 #endif

@@ -70,6 +70,14 @@ void olk_handles_close(olk_job *job) {
     *handles = (olk_handles){0};
 }
 
+void olk_handles_drop_uncommitted(olk_job *job) {
+    for (int i = 1; i < job->handles.slot_count; i++) {
+        olk_value *value = &job->handles.slots[i].value;
+        if (value->storage && value->storage->made_in == job->commits)
+            olk_value_release(job, value);
+    }
+}
+
 olk_job *olk_job_of(olk_tensor *const *tensors, int count) {
     for (int i = 0; i < count; i++)
         if (job_in(tensors[i]))
@@ -103,6 +111,9 @@ static olk_slot *argument_slot(const olk_call *call, olk_tensor *tensor, const c
 
 olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *name) {
     const olk_slot *slot = argument_slot(call, tensor, name);
+    if (slot && !slot->value.storage)
+        olk_fail(call, OLK_ERROR_ARGUMENT,
+                 "%s is a failed tensor: olk_recover dropped the step that computed it", name);
     if (!slot || !olk_ok(call))
         return (olk_value){0};
     olk_value value = slot->value;
@@ -206,7 +217,8 @@ void olk_release_at(OLK_SITE, olk_tensor *tensor) {
 }
 
 bool olk_tensor_failed(const olk_tensor *tensor) {
-    return !live_slot(tensor);
+    const olk_slot *slot = live_slot(tensor);
+    return !slot || !slot->value.storage;
 }
 
 olk_shape olk_tensor_shape(const olk_tensor *tensor) {

@@ -11,7 +11,7 @@ typedef struct olk_slot {
     uint32_t serial; /* 0 if the slot is free */
     int next_free;
     bool kept;
-    olk_value value;
+    olk_value value; /* absent if recovery dropped it */
 } olk_slot;
 
 typedef struct olk_scoped {
@@ -50,6 +50,9 @@ olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *n
 
 /* Ends the call. Returns a handle on `value` in the innermost scope, or the failed tensor. */
 olk_tensor *olk_call_return(olk_call *call, olk_value value);
+
+/* Makes failed tensors of those that were computed since the last commit. */
+void olk_handles_drop_uncommitted(olk_job *job);
 
 /* Ends scopes until `depth` are open. */
 void olk_scopes_unwind(olk_job *job, int depth);

@@ -41,6 +41,14 @@ static olk_result wait_in_stream(olk_device *device UNUSED, olk_stream stream UN
     return OLK_DONE;
 }
 
+olk_result olk_cpu_provoke(olk_device *device, bool sticky) {
+    device->error =
+        (olk_device_error){.kind = OLK_ERROR_BACKEND, .stage = OLK_STAGE_LAUNCH, .sticky = sticky};
+    snprintf(device->error.text, sizeof device->error.text, "the cpu %s, as OARLOCK_FAULT asked",
+             sticky ? "is out of service" : "refused a kernel");
+    return OLK_FAILED;
+}
+
 #define SHARED_ENTRIES                                                                                       \
     .describe = describe, .open = open_device, .close = close_device, .event_create = create_event,          \
     .event_destroy = destroy_event, .event_record = record_event, .event_query = query_event,                \

@@ -2,6 +2,7 @@
 #include "runtime/job.h"
 
 #include "runtime/sized.h"
+#include "runtime/wait.h"
 
 static bool is_axis(olk_axis axis) {
     return (unsigned)axis <= OLK_AXIS_WORLD;
@@ -44,13 +45,39 @@ void olk_job_set_first_row(olk_job *job, int64_t row) {
         job->first_row = row;
 }
 
+int64_t olk_current_step(const olk_job *job) {
+    return job->stepping ? job->steps_done + 1 : 0;
+}
+
+void olk_member_join(olk_job *job, olk_member *member) {
+    member->next = job->members;
+    job->members = member;
+}
+
+void olk_member_leave(olk_job *job, olk_member *member) {
+    olk_member **link = &job->members;
+    while (*link != member)
+        link = &(*link)->next;
+    *link = member->next;
+}
+
+static olk_result error_settled(olk_job *job, void *unused) {
+    (void)unused;
+    return job->settled ? OLK_DONE : OLK_PENDING;
+}
+
+bool olk_settles_fatal(olk_job *job) {
+    olk_wait_despite_error(&(olk_call){.job = job, .origin = {.op = "olk_job_status"}}, error_settled, NULL);
+    return job->error.fatal;
+}
+
 olk_status olk_job_status(olk_job *job) {
     if (!job)
         return OLK_ERROR_ARGUMENT;
     job->peers->progress(job);
     if (!job->failed)
         return OLK_OK;
-    job->peers->settle(job);
+    olk_settles_fatal(job);
     return job->error.kind;
 }
 

@@ -3,6 +3,7 @@
 #ifndef OLK_RUNTIME_JOB_H
 #define OLK_RUNTIME_JOB_H
 
+#include "runtime/fault.h"
 #include "runtime/handles.h"
 #include "runtime/pool.h"
 #include "runtime/staging.h"
@@ -11,9 +12,16 @@
 /* What the runtime needs from the layer that talks to other ranks. */
 typedef struct olk_peer_hooks {
     void (*progress)(olk_job *job); /* advances collectives and hears of errors, without waiting */
-    void (*announce)(olk_job *job); /* tells the other ranks of `error` */
-    void (*settle)(olk_job *job);   /* waits until `error` is the record that all ranks hold */
+    void (*announce)(olk_job *job, const olk_error *error); /* tells the other ranks */
+    void (*watch)(olk_job *job, const olk_origin *origin, olk_activity activity);
+    olk_result (*calls_match)(olk_job *job, void *unused); /* a condition: no collective is still unchecked */
 } olk_peer_hooks;
+
+/* A model or optimizer, which has its own part to play in recovery. */
+typedef struct olk_member {
+    void (*recover)(const olk_call *call, struct olk_member *member);
+    struct olk_member *next;
+} olk_member;
 
 #define OLK_GROUPS (OLK_AXIS_WORLD + 2)
 /* Besides the public axes, the ranks that share a host. */
@@ -26,7 +34,12 @@ struct olk_job {
     int rank[OLK_GROUPS], ranks[OLK_GROUPS];
 
     bool failed;
+    bool settled; /* every rank has the same `error` */
     olk_error error;
+    olk_faults faults;
+    olk_job *next_abandoned;
+    olk_member *members; /* the newest first */
+    int64_t commits;     /* votes before which the device had finished its work */
 
     const olk_device_table *devices;
     const struct olk_kernel_table *kernels;
@@ -59,5 +72,14 @@ enum {
 
 /* Part `index` of `parts` nearly equal parts of `total` things. */
 void olk_split(int64_t total, int parts, int index, int64_t *first, int64_t *count);
+
+/* The step that an error would name. */
+int64_t olk_current_step(const olk_job *job);
+
+/* For a job with an error: waits until that is settled, and tells whether it is fatal. */
+bool olk_settles_fatal(olk_job *job);
+
+void olk_member_join(olk_job *job, olk_member *member);
+void olk_member_leave(olk_job *job, olk_member *member);
 
 #endif

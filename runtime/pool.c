@@ -55,6 +55,10 @@ static void *fail_for_memory(const olk_call *call, int64_t bytes, const char *re
     return NULL;
 }
 
+static bool is_out_of_memory(const olk_job *job, olk_result result) {
+    return result == OLK_FAILED && job->device.error.kind == OLK_ERROR_OUT_OF_MEMORY;
+}
+
 static void *allocate_from_device(const olk_call *call, int64_t bytes) {
     olk_job *job = call->job;
     olk_memory_info *usage = &job->pool.usage;
@@ -64,13 +68,15 @@ static void *allocate_from_device(const olk_call *call, int64_t bytes) {
         olk_pool_trim(job);
 
     void *memory = NULL;
+    olk_watch_device(call, OLK_WAITING);
     olk_result result = job->devices->allocate(&job->device, (size_t)bytes, &memory);
-    if (result == OLK_FAILED && job->device.error.kind == OLK_ERROR_OUT_OF_MEMORY) {
+    if (is_out_of_memory(job, result)) {
         olk_pool_trim(job);
         result = job->devices->allocate(&job->device, (size_t)bytes, &memory);
-        if (result == OLK_FAILED && job->device.error.kind == OLK_ERROR_OUT_OF_MEMORY)
-            return fail_for_memory(call, bytes, job->device.error.text);
     }
+    olk_watch_device(call, OLK_WORKING);
+    if (is_out_of_memory(job, result))
+        return fail_for_memory(call, bytes, job->device.error.text);
     if (!olk_check(call, result))
         return NULL;
     usage->reserved += bytes;
@@ -78,7 +84,18 @@ static void *allocate_from_device(const olk_call *call, int64_t bytes) {
     return memory;
 }
 
+/* A planted lack of memory: the real request, under a limit with no room. */
+static void allocate_with_no_room(const olk_call *call, int64_t bytes) {
+    olk_memory_info *usage = &call->job->pool.usage;
+    int64_t limit = usage->limit;
+    usage->limit = usage->in_use;
+    allocate_from_device(call, bytes);
+    usage->limit = limit;
+}
+
 olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
+    if (olk_ok(call) && bytes > 0 && olk_fault_due_now(call, OLK_FAULT_OOM))
+        allocate_with_no_room(call, bytes);
     if (!olk_ok(call))
         return NULL;
     olk_pool *pool = &call->job->pool;
@@ -94,7 +111,8 @@ olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
             return NULL;
         }
     }
-    *storage = (olk_storage){.references = 1, .memory = storage->memory, .bytes = rounded};
+    *storage = (olk_storage){
+        .references = 1, .memory = storage->memory, .bytes = rounded, .made_in = call->job->commits};
     allow_access(call->job, storage, bytes);
     pool->usage.in_use += rounded;
     if (pool->usage.in_use > pool->usage.peak)

@@ -18,10 +18,15 @@ typedef struct olk_storage {
     bool has_bounds;
     int64_t lowest, highest;
 
+    /* The job's `commits` when the contents were computed. Recovery drops what is newer than the last commit.
+     * What came from the host, or belongs to a model, is OLK_DURABLE. */
+    int64_t made_in;
+
     /* The tape's node that has yet to compute the contents, if any. */
     struct olk_node *deferred;
 } olk_storage;
 
+#define OLK_DURABLE (-1)
 #define OLK_SIZE_CLASSES (64 * 52)
 #define OLK_MAX_BYTES ((int64_t)1 << 56)
 

@@ -49,6 +49,7 @@ static bool switch_buffers(const olk_call *call, olk_staging *staging) {
 bool olk_upload(const olk_call *call, void *to, const void *from, size_t bytes) {
     if (!olk_ok(call) || bytes == 0)
         return olk_ok(call);
+    olk_watch_call(call, OLK_WORKING);
     if (call->job->device_info.host_memory)
         return OLK_DEVICE(call, copy_in, to, from, bytes);
 
@@ -69,9 +70,10 @@ bool olk_upload(const olk_call *call, void *to, const void *from, size_t bytes) 
 bool olk_synchronise(const olk_call *call) {
     if (!olk_ok(call))
         return false;
+    olk_watch_call(call, OLK_WORKING);
     olk_staging *staging = &call->job->staging;
     if (!OLK_DEVICE(call, event_record, staging->finished, OLK_STREAM_COMPUTE) ||
-        !olk_wait_for_event(call, staging->finished))
+        !olk_wait(call, call->job->peers->calls_match, NULL) || !olk_wait_for_event(call, staging->finished))
         return false;
     staging->in_flight[0] = staging->in_flight[1] = false;
     staging->used = 0;
@@ -82,7 +84,7 @@ bool olk_download(const olk_call *call, void *to, const void *from, size_t bytes
     if (!olk_ok(call) || bytes == 0)
         return olk_ok(call);
     if (call->job->device_info.host_memory)
-        return OLK_DEVICE(call, copy_out, to, from, bytes);
+        return olk_synchronise(call) && OLK_DEVICE(call, copy_out, to, from, bytes);
 
     void *pinned = call->job->staging.download;
     for (size_t done = 0, piece; done < bytes; done += piece) {

@@ -21,7 +21,7 @@ void olk_staging_close(olk_job *job);
 /* `from` may be reused as soon as this returns. */
 bool olk_upload(const olk_call *call, void *to, const void *from, size_t bytes);
 
-/* These wait for the compute stream. */
+/* These wait for the compute stream, and until the collectives that fed it are known to have matched. */
 bool olk_download(const olk_call *call, void *to, const void *from, size_t bytes);
 bool olk_synchronise(const olk_call *call);
 

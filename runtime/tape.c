@@ -53,6 +53,7 @@ void olk_node_computed(olk_job *job, olk_node *node) {
     if (!node->deferred)
         return;
     node->deferred->deferred = NULL;
+    node->deferred->made_in = job->commits;
     olk_storage_release(job, node->deferred);
     node->deferred = NULL;
 }

@@ -27,6 +27,8 @@ olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape sha
     olk_call making = olk_call_nested(call);
     olk_value value = olk_value_retain(olk_value_zeros(&making, dtype, shape));
     olk_call_end(&making);
+    if (value.storage)
+        value.storage->made_in = OLK_DURABLE;
     return value;
 }
 

@@ -27,23 +27,31 @@ static void pause_after(double idle_seconds) {
     nanosleep(&nap, NULL);
 }
 
+static bool is_interrupted(olk_job *job, bool by_any_error) {
+    job->peers->progress(job);
+    return job->failed && (by_any_error || (job->error.fatal && job->settled));
+}
+
 static bool wait_until(const olk_call *call, olk_condition *condition, void *context, bool interruptible) {
     olk_job *job = call->job;
-    for (double idle_since = olk_now();;) {
-        double before = olk_now();
-        job->peers->progress(job);
-        if (interruptible && job->failed)
-            return false;
-        olk_result result = condition(job, context);
-        if (result != OLK_PENDING) {
-            olk_check(call, result);
-            return result == OLK_DONE;
-        }
+    olk_result result = OLK_PENDING;
+    bool waited = false;
+    for (double before = olk_now(), idle_since = before; !is_interrupted(job, interruptible);
+         before = olk_now()) {
+        if ((result = condition(job, context)) != OLK_PENDING)
+            break;
+        if (!waited)
+            olk_watch_call(call, OLK_WAITING);
+        waited = true;
         double after = olk_now();
         if (after - before > BUSY_POLL_SECONDS)
             idle_since = after;
         pause_after(after - idle_since);
     }
+    if (waited)
+        olk_watch_call(call, OLK_WORKING);
+    olk_check(call, result);
+    return result == OLK_DONE;
 }
 
 bool olk_wait(const olk_call *call, olk_condition *condition, void *context) {
@@ -59,5 +67,7 @@ static olk_result event_happened(olk_job *job, void *event) {
 }
 
 bool olk_wait_for_event(const olk_call *call, olk_event *event) {
-    return olk_wait(call, event_happened, event);
+    /* An aborted collective looks finished. No peer aborts before this rank's monitor knows why, so look
+     * again. */
+    return olk_wait(call, event_happened, event) && !is_interrupted(call->job, true);
 }

@@ -10,7 +10,7 @@ typedef olk_result olk_condition(olk_job *job, void *context);
 /* Waits until the condition is OLK_DONE, or returns false as soon as the job has an error. */
 bool olk_wait(const olk_call *call, olk_condition *condition, void *context);
 
-/* For the waits that follow an error: goes on until the condition is no longer pending. */
+/* For votes, and the waits that follow an error. Only a fatal error ends it early, once that is settled. */
 bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void *context);
 
 bool olk_wait_for_event(const olk_call *call, olk_event *event);

@@ -161,11 +161,12 @@ olk_status olk_evaluate_at(OLK_SITE, olk_model *model, const olk_batch *batch, d
     call.job->evaluating = false;
 
     double figures[OLK_TOTALS];
-    if (olk_value_to_host(&call, totals, figures, OLK_F64) &&
-        olk_host_reduce(&call, OLK_AXIS_DATA, figures, OLK_F64, OLK_TOTALS, OLK_SUM)) {
+    bool passed = olk_value_to_host(&call, totals, figures, OLK_F64) &&
+                  olk_host_reduce(&call, OLK_AXIS_DATA, figures, OLK_F64, OLK_TOTALS, OLK_SUM);
+    if (passed) {
         *sum = figures[OLK_TOTAL_LOSS];
         *count = figures[OLK_TOTAL_COUNT];
     }
     olk_value_release(call.job, &totals);
-    return olk_call_status(&call);
+    return olk_vote_status(&call, passed);
 }

@@ -10,12 +10,14 @@ static olk_value part_of_bucket(const olk_value *flat, const olk_parameter *para
     return olk_value_retain(olk_value_reshaped(part, parameter->shape));
 }
 
+static olk_bucket *bucket_of(const olk_model *model, const olk_parameter *parameter) {
+    return &model->buckets[parameter->bucket < 0 ? model->block_count : parameter->bucket];
+}
+
 static void assign_to_buckets(const olk_call *call, olk_model *model) {
     for (int i = 0; i < model->parameter_count; i++) {
         olk_parameter *parameter = model->parameters[i];
-        if (parameter->bucket < 0)
-            parameter->bucket = model->block_count;
-        model->buckets[parameter->bucket].parameter_count++;
+        bucket_of(model, parameter)->parameter_count++;
     }
     for (int i = 0; i < model->bucket_count; i++) {
         olk_bucket *bucket = &model->buckets[i];
@@ -27,7 +29,7 @@ static void assign_to_buckets(const olk_call *call, olk_model *model) {
         olk_parameter *parameter = model->parameters[i];
         if (parameter->options.frozen)
             continue;
-        olk_bucket *bucket = &model->buckets[parameter->bucket];
+        olk_bucket *bucket = bucket_of(model, parameter);
         bucket->parameters[bucket->parameter_count++] = parameter;
         parameter->offset = bucket->count;
         int64_t units =
@@ -85,6 +87,8 @@ void olk_buckets_destroy(olk_model *model) {
         free(bucket->parameters);
     }
     free(model->buckets);
+    model->buckets = NULL;
+    model->bucket_count = 0;
 }
 
 /* A gradient's first term overwrites it, so only one that got no term needs clearing. */
@@ -98,7 +102,8 @@ static void send_bucket(const olk_call *call, olk_model *model, const olk_bucket
     void *data = olk_value_data(&bucket->gradients);
     olk_transfer transfer = {OLK_ALL_REDUCE, OLK_F32, OLK_SUM, data, data, .count = bucket->count};
     if (data)
-        model->last_ticket = olk_post(call, OLK_AXIS_DATA, &transfer, bucket->gradients.storage, NULL);
+        model->last_ticket =
+            olk_post(call, OLK_AXIS_DATA, transfer, bucket->gradients.shape, bucket->gradients.storage, NULL);
 }
 
 void olk_buckets_send(const olk_call *call, olk_model *model, int first) {
@@ -118,4 +123,11 @@ void olk_buckets_reset(olk_model *model) {
         if (gradient)
             gradient->written = gradient->closed = gradient->open = false;
     }
+}
+
+void olk_buckets_recover(const olk_call *call, olk_member *model) {
+    olk_model *whole = (olk_model *)model;
+    olk_buckets_reset(whole);
+    for (int i = 0; i < whole->bucket_count; i++)
+        olk_value_clear(call, &whole->buckets[i].gradients);
 }

@@ -15,14 +15,17 @@ olk_model *olk_model_create_at(OLK_SITE, olk_job *job, olk_dtype dtype) {
     if (olk_ok(&call) && job->ranks[OLK_AXIS_DATA] != job->ranks[OLK_AXIS_WORLD])
         olk_fail(&call, OLK_ERROR_UNSUPPORTED, "a model needs all of the job's ranks on the data axis");
     olk_model *model = olk_host_allocate(&call, 1, sizeof *model);
-    if (model)
-        *model = (olk_model){.job = job, .dtype = dtype};
+    if (model) {
+        *model = (olk_model){.member = {.recover = olk_buckets_recover}, .job = job, .dtype = dtype};
+        olk_member_join(job, &model->member);
+    }
     return model;
 }
 
 void olk_model_destroy(olk_model *model) {
     if (!model)
         return;
+    olk_member_leave(model->job, &model->member);
     olk_buckets_destroy(model);
     for (int i = 0; i < model->parameter_count; i++) {
         free(model->parameters[i]->name);
@@ -113,13 +116,15 @@ olk_status olk_model_build_at(OLK_SITE, olk_model *model, olk_weights weights) {
     olk_call call = OLK_MODEL_CALL(model, "olk_model_build");
     if (weights != OLK_WEIGHTS_RANDOM && weights != OLK_WEIGHTS_ZERO)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "%d is not a way to fill weights", (int)weights);
-    if (check_not_built(&call, model)) {
-        olk_buckets_create(&call, model);
-        for (int i = 0; weights == OLK_WEIGHTS_RANDOM && i < model->parameter_count; i++)
-            olk_parameter_draw(&call, model->parameters[i]);
-        olk_host_barrier(&call, OLK_AXIS_WORLD);
-    }
-    return olk_call_status(&call);
+    if (!check_not_built(&call, model))
+        return olk_call_status(&call);
+    olk_buckets_create(&call, model);
+    for (int i = 0; weights == OLK_WEIGHTS_RANDOM && i < model->parameter_count; i++)
+        olk_parameter_draw(&call, model->parameters[i]);
+    bool built = olk_commit(&call);
+    if (!built)
+        olk_buckets_destroy(model);
+    return olk_vote_status(&call, built);
 }
 
 int olk_model_parameter_count(const olk_model *model) {

@@ -3,7 +3,7 @@
 #define OLK_SCHEDULER_MODEL_H
 
 #include "oarlock/model.h"
-#include "runtime/value.h"
+#include "runtime/job.h"
 
 struct olk_parameter {
     olk_model *model;
@@ -39,6 +39,7 @@ typedef struct olk_block_definition {
 } olk_block_definition;
 
 struct olk_model {
+    olk_member member;
     olk_job *job;
     olk_dtype dtype;
     olk_parameter **parameters;
@@ -68,6 +69,9 @@ bool olk_buckets_finish(const olk_call *call, olk_model *model);
 
 /* Makes the gradients zero for the next step. */
 void olk_buckets_reset(olk_model *model);
+
+/* The same after an error, when an aborted collective may have written anywhere in them. */
+void olk_buckets_recover(const olk_call *call, olk_member *model);
 
 /* Draws a parameter's random weights. */
 void olk_parameter_draw(const olk_call *call, const olk_parameter *parameter);

@@ -15,13 +15,20 @@ typedef struct moments {
 } moments;
 
 struct olk_optimizer {
+    olk_member member;
     olk_model *model;
     olk_optimizer_options options;
     moments *of_bucket; /* absent values for SGD */
     int64_t *updates;   /* by parameter: how many it has had, for Adam's bias correction */
     double *tally;      /* the job's totals, then for each parameter the number of ranks that used it */
     olk_step_info last;
+    /* How far the update has come. It is owed to the other ranks until `bucket` is past the last. */
+    struct {
+        int bucket, parameter;
+    } updated;
 };
+
+static void continue_update(const olk_call *call, olk_member *optimizer);
 
 #define OPTIMIZER_CALL(optimizer, name) OLK_CALL((optimizer) ? (optimizer)->model->job : NULL, name)
 
@@ -52,7 +59,13 @@ olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_opt
     olk_optimizer *optimizer = olk_host_allocate(&call, 1, sizeof *optimizer);
     if (!optimizer)
         return NULL;
-    *optimizer = (olk_optimizer){.model = model, .options = settings, .last = OLK_STEP_INFO_INIT};
+    *optimizer = (olk_optimizer){.member = {.recover = continue_update},
+                                 .model = model,
+                                 .options = settings,
+                                 .last = OLK_STEP_INFO_INIT,
+                                 .updated = {model->bucket_count, 0}};
+    /* As a newer member than its model, it finishes its update before the model's gradients are cleared. */
+    olk_member_join(call.job, &optimizer->member);
     optimizer->of_bucket = olk_host_allocate(&call, (size_t)model->bucket_count, sizeof(moments));
     optimizer->updates = olk_host_allocate(&call, (size_t)model->parameter_count, sizeof(int64_t));
     optimizer->tally = olk_host_allocate(&call, OLK_TOTALS + (size_t)model->parameter_count, sizeof(double));
@@ -70,6 +83,7 @@ olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_opt
 void olk_optimizer_destroy(olk_optimizer *optimizer) {
     if (!optimizer)
         return;
+    olk_member_leave(optimizer->model->job, &optimizer->member);
     for (int i = 0; optimizer->of_bucket && i < optimizer->model->bucket_count; i++) {
         olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].means);
         olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].variances);
@@ -111,7 +125,7 @@ static void add_squares(const olk_call *call, const olk_model *model) {
     }
 }
 
-/* The step's one wait for the device. */
+/* The step's one wait for the device, and its vote. */
 static bool tally_step(const olk_call *call, olk_optimizer *optimizer) {
     olk_job *job = call->job;
     const olk_model *model = optimizer->model;
@@ -165,32 +179,50 @@ static bool update_alike(const olk_optimizer *optimizer, const olk_parameter *a,
            optimizer->updates[a->index] == optimizer->updates[b->index];
 }
 
-/* Neighbours with the same rule share a launch. */
-static void update_bucket(const olk_call *call, const olk_optimizer *optimizer, int index) {
+/* Updates the bucket's parameters from the `next`-th, as many as share its rule, in one launch. Returns how
+ * far that got: no further, if the launch failed. */
+static int update_run(const olk_call *call, const olk_optimizer *optimizer, int index, int next) {
     const olk_bucket *bucket = &optimizer->model->buckets[index];
     const moments *state = &optimizer->of_bucket[index];
-    for (int i = 0; i < bucket->parameter_count;) {
-        const olk_parameter *first = bucket->parameters[i++];
-        if (!was_used(optimizer, first))
-            continue;
-        while (i < bucket->parameter_count && update_alike(optimizer, first, bucket->parameters[i]))
-            i++;
-        int64_t start = first->offset,
-                end = i < bucket->parameter_count ? bucket->parameters[i]->offset : bucket->count;
-        OLK_LAUNCH(call, update, .weights = element(&bucket->masters, start),
-                   .means = element(&state->means, start), .variances = element(&state->variances, start),
-                   .rounded = element(&bucket->rounded, start),
-                   .gradients = element(&bucket->gradients, start), .count = end - start,
-                   .rule = rule_for(optimizer, first));
-    }
+    const olk_parameter *first = bucket->parameters[next];
+    int after = next + 1;
+    if (!was_used(optimizer, first))
+        return after;
+    while (after < bucket->parameter_count && update_alike(optimizer, first, bucket->parameters[after]))
+        after++;
+    int64_t start = first->offset,
+            end = after < bucket->parameter_count ? bucket->parameters[after]->offset : bucket->count;
+    bool launched = OLK_LAUNCH(
+        call, update, .weights = element(&bucket->masters, start), .means = element(&state->means, start),
+        .variances = element(&state->variances, start), .rounded = element(&bucket->rounded, start),
+        .gradients = element(&bucket->gradients, start), .count = end - start,
+        .rule = rule_for(optimizer, first));
+    return launched ? after : next;
 }
 
-static void update_weights(const olk_call *call, olk_optimizer *optimizer) {
+/* It allocates nothing, and stops at an error with all that it needs left as it is, for recovery to call it
+ * again. */
+static void continue_update(const olk_call *call, olk_member *optimizer) {
+    olk_optimizer *self = (olk_optimizer *)optimizer;
+    const olk_model *model = self->model;
+    call->job->faults.phase = OLK_AT_OPTIMIZER;
+    while (olk_ok(call) && self->updated.bucket < model->bucket_count) {
+        if (self->updated.parameter < model->buckets[self->updated.bucket].parameter_count) {
+            self->updated.parameter = update_run(call, self, self->updated.bucket, self->updated.parameter);
+        } else {
+            self->updated.bucket++;
+            self->updated.parameter = 0;
+        }
+    }
+    call->job->faults.phase = OLK_AT_NOTHING;
+}
+
+static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
     const olk_model *model = optimizer->model;
     for (int i = 0; i < model->parameter_count; i++)
         optimizer->updates[i] += was_used(optimizer, model->parameters[i]);
-    for (int i = 0; i < model->bucket_count; i++)
-        update_bucket(call, optimizer, i);
+    optimizer->updated.bucket = 0;
+    continue_update(call, &optimizer->member);
 }
 
 olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
@@ -201,12 +233,14 @@ olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
     olk_job *job = call.job;
     job->stepping = true;
     olk_tape_drop(job, 0);
-    if (olk_buckets_finish(&call, optimizer->model) && tally_step(&call, optimizer)) {
+    bool passed = olk_buckets_finish(&call, optimizer->model) && tally_step(&call, optimizer);
+    if (passed) {
         judge_step(optimizer->tally, &optimizer->last);
         if (optimizer->last.outcome == OLK_STEP_UPDATED)
-            update_weights(&call, optimizer);
+            begin_update(&call, optimizer);
         olk_buckets_reset(optimizer->model);
         optimizer->last.step = ++job->steps_done;
+        job->commits++;
     }
-    return olk_call_status(&call);
+    return olk_vote_status(&call, passed);
 }

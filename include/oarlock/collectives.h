@@ -2,7 +2,7 @@
  *
  * Each call is collective over the ranks along `axis`, which give the same dtype and shape, except where it
  * names a peer. Ranks are numbered along the axis. Inputs stay as they are, results belong to the innermost
- * open scope, and no gradient flows through. */
+ * open scope, and no gradient flows through. Calls that do not match are the error OLK_ERROR_MISMATCH. */
 #ifndef OARLOCK_COLLECTIVES_H
 #define OARLOCK_COLLECTIVES_H
 
@@ -46,7 +46,8 @@ OLK_API olk_tensor *olk_receive_at(OLK_SITE, olk_job *job, olk_dtype dtype, olk_
 #define olk_send_receive(...) olk_send_receive_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_send_receive_at(OLK_SITE, olk_tensor *input, olk_axis axis, int to, int from);
 
-/* Returns the job's status once every rank has arrived and its device has finished its work. */
+/* Returns once every rank has arrived and its device has finished its work. Over all ranks it is a vote, as
+ * olk_all_reduce_host is: it returns OLK_OK on every rank, or the job's error on every rank. */
 #define olk_barrier(...) olk_barrier_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_barrier_at(OLK_SITE, olk_job *job, olk_axis axis);
 

@@ -56,8 +56,8 @@ typedef struct olk_error {
     olk_status kind;
     olk_stage stage;
     int32_t code;  /* the vendor's code, or errno for OLK_ERROR_IO */
-    int32_t fatal; /* non-zero if the process can do no more work on its device */
-    int32_t rank;  /* where it happened; -1 outside a job */
+    int32_t fatal; /* non-zero if the job cannot recover, and its processes are about to be ended */
+    int32_t rank;  /* where it happened, or the rank that is absent; -1 outside a job */
     int32_t line;  /* the caller's, with `file`; 0 if there is none */
     int64_t step;  /* from 1; 0 before the first step */
     char op[64];

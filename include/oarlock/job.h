@@ -34,6 +34,10 @@ typedef struct olk_job_options {
     int meta_ranks;
     bool deterministic; /* on cuda, give up speed for the same bits on every run; cpu always gives them */
     bool alone;         /* a job of this process only, whatever the launcher started */
+    /* Seconds for which ranks wait for one that is silent; 0 means 60. With INFINITY they wait for ever for
+     * one that is alive, and still 60 s for its heartbeat. */
+    double timeout;
+    double grace; /* seconds from a fatal error until the process is ended; 0 means 10 */
 } olk_job_options;
 #define OLK_JOB_OPTIONS_INIT                                                                                 \
     { .size = sizeof(olk_job_options) }
@@ -72,8 +76,9 @@ OLK_API olk_status olk_world_start(int *rank, int *ranks, olk_error *error);
  * defaults. Collective. */
 OLK_API olk_job *olk_job_create(const olk_job_options *options, olk_error *error);
 
-/* Frees the job and its tensors; destroy its optimizers and models first. Returns the job's error, one
- * that another rank met last of all included, and copies it to `error`. NULL is allowed. Collective. */
+/* Frees the job and its tensors; destroy its optimizers and models first. Returns the job's error, one that
+ * another rank met last of all included, and copies it to `error`. After a fatal error it returns at once and
+ * frees nothing, and the caller should exit. NULL is allowed. Collective. */
 OLK_API olk_status olk_job_destroy(olk_job *job, olk_error *error);
 
 /* This rank's index along an axis, and the axis's size; -1 for a bad argument. Local. */
@@ -103,5 +108,24 @@ OLK_API const olk_error *olk_job_error(olk_job *job);
  * If `error` names no step, it gets the one in progress. */
 #define olk_raise(...) olk_raise_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_raise_at(OLK_SITE, olk_job *job, const olk_error *error);
+
+/* Clears a recoverable error: stops what is in flight, reconnects the ranks, and finishes the step if it was
+ * voted through or drops it if not. Tensors that ops computed since the last step, barrier or other vote
+ * become failed. Sets `next_step`, unless it is NULL, to the number of the step to run next, from 1. Returns
+ * OLK_OK on every rank or an error on every rank: the fatal one, or a new one, after which it may be called
+ * again. With no error it changes nothing. Collective. */
+#define olk_recover(...) olk_recover_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_recover_at(OLK_SITE, olk_job *job, int64_t *next_step);
+
+/* Tells ranks that are waiting for this one that it is busy, not stuck. Ops do so themselves; other long work
+ * calls this more often than the timeout. Local, and the one function that any thread may call at any time.
+ */
+OLK_API void olk_report_progress(olk_job *job);
+
+/* Call this before writing a job's state anywhere. Returns OLK_OK on every rank if all work so far has
+ * finished without an error or a mismatch, and else the error on every rank. OARLOCK_FAULT's `save` strikes
+ * here. Collective. */
+#define olk_save_begin(...) olk_save_begin_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_save_begin_at(OLK_SITE, olk_job *job);
 
 #endif

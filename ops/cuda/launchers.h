@@ -19,6 +19,8 @@ extern "C" {
 OLK_KERNELS(OLK_CUDA_DECLARE)
 OLK_CUDA_KERNELS_WITH_SCRATCH(OLK_CUDA_DECLARE_SCRATCH)
 
+olk_provoke_function olk_cuda_provoke;
+
 /* cuBLASLt's handle, workspace and plans, which are the device's `kernel_state`. */
 olk_result olk_cuda_matmul_open(olk_device *device);
 void olk_cuda_matmul_close(olk_device *device);

@@ -53,6 +53,7 @@ static const olk_kernel_table kernel_table = {.open = open_kernels,
 OLK_API olk_plugin_entry olk_cuda_backend;
 
 const olk_backend *olk_cuda_backend(int version) {
-    static const olk_backend backend = {&olk_cuda_device_table, &olk_nccl_channel_table, &kernel_table};
+    static const olk_backend backend = {&olk_cuda_device_table, &olk_nccl_channel_table, &kernel_table,
+                                        olk_cuda_provoke};
     return version == OLK_PLUGIN_VERSION ? &backend : NULL;
 }

@@ -66,6 +66,10 @@ T *dynamic_shared() {
     return static_cast<T *>(sim::dynamic_shared_memory());
 }
 
+[[noreturn]] inline void __trap() {
+    sim::abandon_block(cudaErrorLaunchFailure, "the kernel trapped");
+}
+
 inline void __syncthreads(int line = __builtin_LINE()) {
     sim::meet_block(line, false);
 }

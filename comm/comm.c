@@ -1,0 +1,256 @@
+/* Opening a job's communication, resetting it after an error, and closing it.
+ *
+ * MPI makes communicators with blocking collectives, so all are made at the very start, before anything that
+ * might fail on one rank and keep it from arriving. Recovery drains them, and never makes new ones. */
+#include "comm/comm.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "comm/host_channel.h"
+#include "comm/peers.h"
+#include "comm/world.h"
+#include "runtime/error.h"
+#include "runtime/wait.h"
+
+/* The world comes first, since other groups may share its channel. */
+static const olk_axis group_order[OLK_GROUPS] = {OLK_AXIS_WORLD, OLK_AXIS_DATA, OLK_AXIS_TENSOR,
+                                                 OLK_AXIS_PIPELINE, OLK_GROUP_HOST};
+
+static bool shares_channel(const olk_job *job, olk_axis group) {
+    return group != OLK_AXIS_WORLD && olk_is_whole_world(job, group);
+}
+
+/* Begins to open the group's channel, or lets it share the world's. */
+static olk_result open_channel(olk_job *job, olk_channel_set *set, olk_axis group, olk_channel_setup *setup) {
+    if (shares_channel(job, group)) {
+        set->of_group[group] = set->of_group[OLK_AXIS_WORLD];
+        return OLK_DONE;
+    }
+    setup->rank = job->rank[group];
+    setup->ranks = job->ranks[group];
+    setup->mpi_comm = &job->comm->groups[group];
+    olk_result result = set->table->open(&job->device, setup, &set->of_group[group]);
+    if (set->of_group[group])
+        set->distinct[set->count++] = set->of_group[group];
+    return result;
+}
+
+/* A rank with a channel missing could not even drain the others', so there is no recovering from that. */
+static void open_host_channels(const olk_call *call, olk_channel_set *set) {
+    olk_job *job = call->job;
+    set->table = &olk_host_channels;
+    for (int i = 0; i < OLK_GROUPS && !job->error.fatal; i++) {
+        if (job->ranks[group_order[i]] > 1 &&
+            open_channel(job, set, group_order[i], &(olk_channel_setup){0}) == OLK_FAILED) {
+            job->device.error.sticky = true;
+            olk_check(call, OLK_FAILED);
+        }
+    }
+}
+
+typedef struct arrival {
+    MPI_Request request;
+    double deadline;
+    int arrived;
+} arrival;
+
+static olk_result all_arrived(olk_job *job, void *context) {
+    (void)job;
+    arrival *waiting = context;
+    MPI_Test(&waiting->request, &waiting->arrived, MPI_STATUS_IGNORE);
+    return waiting->arrived || olk_now() > waiting->deadline ? OLK_DONE : OLK_PENDING;
+}
+
+/* The one wait that the monitor cannot watch over, since it is for the monitor's communicator. */
+static olk_status meet_other_ranks(const olk_call *call, MPI_Comm *first, olk_error *error) {
+    double timeout = olk_timeout_of(&call->job->options);
+    arrival waiting = {.deadline = olk_now() + timeout};
+    olk_world_count_job(1);
+    MPI_Comm_idup(MPI_COMM_WORLD, first, &waiting.request);
+    olk_wait(call, all_arrived, &waiting);
+    if (!waiting.arrived)
+        return olk_error_set(error, OLK_ERROR_TIMEOUT,
+                             "after %g s, some ranks have still not called olk_job_create", timeout);
+    MPI_Comm_set_errhandler(*first, MPI_ERRORS_RETURN);
+    return OLK_OK;
+}
+
+static olk_status start_monitor(const olk_call *call, olk_error *error) {
+    olk_job *job = call->job;
+    olk_comm *comm = job->comm;
+    MPI_Comm monitor_comm = MPI_COMM_NULL;
+    if (job->ranks[OLK_AXIS_WORLD] > 1 && meet_other_ranks(call, &monitor_comm, error) != OLK_OK)
+        return OLK_ERROR_TIMEOUT;
+    comm->host_members = calloc((size_t)job->ranks[OLK_AXIS_WORLD], sizeof *comm->host_members);
+    if (!comm->host_members || !olk_signatures_open(job) || !(comm->monitor = olk_monitor_create(job)))
+        return olk_error_no_host_memory(error);
+    int code = olk_monitor_start(comm->monitor, monitor_comm);
+    if (code != 0)
+        return olk_error_set(error, OLK_ERROR_BACKEND, "cannot start the monitor's threads: %s",
+                             strerror(code));
+    return OLK_OK;
+}
+
+static void join_world(const olk_call *call) {
+    olk_comm *comm = call->job->comm;
+    olk_watch_call(call, OLK_WAITING);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm->groups[OLK_AXIS_WORLD]);
+    bool agreed = olk_mesh_split(call->job);
+    for (int group = 0; group < OLK_GROUPS; group++)
+        if (comm->groups[group] != MPI_COMM_NULL)
+            MPI_Comm_set_errhandler(comm->groups[group], MPI_ERRORS_RETURN);
+    MPI_Comm_dup(comm->groups[OLK_AXIS_WORLD], &comm->signatures.comm);
+    open_host_channels(call, &comm->host);
+    open_host_channels(call, &comm->host_tensors);
+    olk_watch_call(call, OLK_WORKING);
+    if (!agreed)
+        olk_fail(call, OLK_ERROR_MISMATCH, "the ranks ask for different tensor_ranks or pipeline_ranks");
+}
+
+static olk_status find_place(const olk_job_options *options, int *rank, int *ranks, olk_error *error) {
+    *rank = 0;
+    *ranks = 1;
+    if (options->device != OLK_DEVICE_META)
+        return options->alone ? OLK_OK : olk_world_start(rank, ranks, error);
+    *rank = options->meta_rank;
+    *ranks = options->meta_ranks ? options->meta_ranks : 1;
+    if (*rank < 0 || *rank >= *ranks)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "meta_rank %d is not one of %d meta_ranks", *rank,
+                             *ranks);
+    return OLK_OK;
+}
+
+olk_status olk_comm_open(olk_job *job, olk_error *error) {
+    int rank, ranks;
+    olk_status status = find_place(&job->options, &rank, &ranks, error);
+    if (status != OLK_OK)
+        return status;
+    olk_comm *comm = job->comm = calloc(1, sizeof *comm);
+    if (!comm)
+        return olk_error_no_host_memory(error);
+    for (int group = 0; group < OLK_GROUPS; group++)
+        comm->groups[group] = MPI_COMM_NULL;
+    comm->signatures.comm = MPI_COMM_NULL;
+    job->peers = &olk_peers;
+    gethostname(job->host, sizeof job->host - 1);
+
+    const olk_job_options asked = job->options;
+    bool fits = olk_mesh_lay_out(job, rank, ranks);
+    olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
+    if (asked.device != OLK_DEVICE_META) {
+        if ((status = start_monitor(&call, error)) != OLK_OK) {
+            error->fatal = true;
+            return status;
+        }
+        if (ranks > 1)
+            join_world(&call);
+    }
+    if (!fits)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "%d tensor ranks times %d pipeline ranks do not divide %d ranks",
+                 asked.tensor_ranks, asked.pipeline_ranks, ranks);
+    return OLK_OK;
+}
+
+bool olk_comm_connect_device(const olk_call *call) {
+    olk_job *job = call->job;
+    olk_channel_set *own = &job->comm->own;
+    for (int i = 0; own->table && i < OLK_GROUPS && olk_ok(call); i++) {
+        olk_axis group = group_order[i];
+        if (job->ranks[group] == 1 || group == OLK_GROUP_HOST)
+            continue;
+        olk_channel_setup setup = {0};
+        if (!shares_channel(job, group)) {
+            if (job->rank[group] == 0)
+                olk_check(call, own->table->make_id(&job->device, setup.id));
+            if (!olk_host_broadcast(call, group, setup.id, sizeof setup.id, 0))
+                break;
+        }
+        olk_watch_call(call, OLK_WAITING);
+        olk_result begun = open_channel(job, own, group, &setup);
+        olk_channel_wait(call, own, own->of_group[group], begun);
+        olk_watch_call(call, OLK_WORKING);
+    }
+    return job->comm->own_connected = olk_ok(call);
+}
+
+void olk_comm_disconnect_device(const olk_call *call) {
+    olk_job *job = call->job;
+    olk_channel_set *own = &job->comm->own;
+    job->comm->own_connected = false;
+    if (own->count == 0)
+        return;
+    for (int i = 0; i < own->count && olk_ok(call); i++)
+        olk_channel_wait(call, own, own->distinct[i], own->table->finish(&job->device, own->distinct[i]));
+    /* A rank that aborted its channels before the error was settled could give its peers errors of their own.
+     */
+    bool finished = olk_host_barrier(call, OLK_AXIS_WORLD);
+    if (!finished && olk_settles_fatal(job))
+        return;
+    olk_watch_call(call, OLK_WAITING);
+    own->table->close(&job->device, own->distinct, own->count, !finished);
+    olk_watch_call(call, OLK_WORKING);
+    *own = (olk_channel_set){.table = own->table};
+}
+
+static bool drain_channels(const olk_call *call, const olk_channel_set *set) {
+    for (int i = 0; i < set->count; i++) {
+        set->table->finish(&call->job->device, set->distinct[i]);
+        if (!olk_wait_despite_error(call, olk_channel_done,
+                                    &(olk_polled_channel){set->table, set->distinct[i]}))
+            return false;
+    }
+    return true;
+}
+
+static bool drain_all(const olk_call *call) {
+    olk_comm *comm = call->job->comm;
+    return drain_channels(call, &comm->host_tensors) && drain_channels(call, &comm->host) &&
+           olk_signatures_reset(call);
+}
+
+bool olk_comm_reset(const olk_call *call) {
+    olk_job *job = call->job;
+    olk_comm_disconnect_device(call);
+    /* The drain is a barrier, so whoever raises the next error will find every monitor in the new epoch. */
+    if (job->comm->monitor)
+        olk_monitor_next_epoch(job->comm->monitor);
+    if (job->error.fatal || !drain_all(call) || job->error.fatal)
+        return false;
+    olk_queue_clear(job);
+    job->failed = job->settled = false;
+    job->error = (olk_error){0};
+    return true;
+}
+
+static olk_result monitor_stopped(olk_job *job, void *monitor) {
+    (void)job;
+    return olk_monitor_stopped(monitor) ? OLK_DONE : OLK_PENDING;
+}
+
+bool olk_comm_close(const olk_call *call) {
+    olk_job *job = call->job;
+    olk_comm *comm = job->comm;
+    if (!drain_all(call))
+        return false;
+    if (comm->monitor) {
+        olk_monitor_stop(comm->monitor);
+        if (!olk_wait_despite_error(call, monitor_stopped, comm->monitor))
+            return false;
+        olk_monitor_destroy(comm->monitor);
+    }
+    olk_host_channels.close(&job->device, comm->host_tensors.distinct, comm->host_tensors.count, false);
+    olk_host_channels.close(&job->device, comm->host.distinct, comm->host.count, false);
+    olk_signatures_close(job);
+    if (comm->groups[OLK_AXIS_WORLD] != MPI_COMM_NULL)
+        olk_world_count_job(-1);
+    for (int group = 0; group < OLK_GROUPS; group++)
+        if (comm->groups[group] != MPI_COMM_NULL)
+            MPI_Comm_free(&comm->groups[group]);
+    free(comm->host_members);
+    free(comm->host_buffer);
+    free(comm);
+    job->comm = NULL;
+    return true;
+}

@@ -1,0 +1,21 @@
+/* Where each rank lies in the mesh. */
+#ifndef OLK_COMM_MESH_H
+#define OLK_COMM_MESH_H
+
+#include "runtime/job.h"
+
+/* Returns whether the options describe a mesh of this many ranks. If not, all ranks lie along the data axis.
+ */
+bool olk_mesh_lay_out(olk_job *job, int rank, int ranks);
+
+/* Whether the group holds every rank of the job. */
+bool olk_is_whole_world(const olk_job *job, olk_axis group);
+
+/* The world's number for a member of this rank's group. */
+int olk_world_rank_of(const olk_job *job, olk_axis group, int member);
+
+/* Makes the groups' communicators from the world's, by MPI's blocking collectives. Returns false if the ranks
+ * ask for different meshes, in which case all lie along the data axis. */
+bool olk_mesh_split(olk_job *job);
+
+#endif

@@ -1,0 +1,250 @@
+/* The monitor's thread, and what the job's thread tells and asks it. */
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "comm/monitor/state.h"
+#include "runtime/wait.h"
+
+/* MPI's blocking receives spin, so the thread polls: seldom in peace, and often while there is work. */
+#define IDLE_POLL_SECONDS 0.01
+#define BUSY_POLL_SECONDS 0.0003
+#define LONGEST_TURN_SECONDS 0.25
+
+#define DEFAULT_TIMEOUT 60.0
+#define DEFAULT_GRACE 10.0
+
+double olk_monitor_sleep(olk_monitor *monitor, double seconds) {
+    double start = olk_now(), end = start + seconds;
+    struct timespec until = {.tv_sec = (time_t)end, .tv_nsec = (long)(1e9 * (end - floor(end)))};
+    pthread_cond_timedwait(&monitor->wake, &monitor->lock, &until);
+    return fmin(olk_now() - start, LONGEST_TURN_SECONDS);
+}
+
+/* With the lock held. */
+static void check_mpi(olk_monitor *monitor, int code) {
+    if (code != MPI_SUCCESS)
+        olk_detection_give_up(monitor, OLK_ERROR_RANK_LOST,
+                              "MPI cannot reach another rank's monitor (code %d)", code);
+}
+
+/* Sends what is posted and handles one arrival, if there is any. Lets go of the lock meanwhile. */
+static bool exchange_mail(olk_monitor *monitor) {
+    if (monitor->ranks == 1)
+        return false;
+    olk_message message;
+    bool arrived;
+    pthread_mutex_unlock(&monitor->lock);
+    int sent = olk_mailbox_flush(&monitor->mailbox);
+    int received = olk_mailbox_receive(&monitor->mailbox, &message, &arrived);
+    pthread_mutex_lock(&monitor->lock);
+    check_mpi(monitor, sent);
+    check_mpi(monitor, received);
+    if (arrived)
+        (message.kind <= OLK_MESSAGE_FATAL ? olk_agreement_hear : olk_detection_hear)(monitor, &message);
+    return arrived;
+}
+
+static bool is_fatal(const olk_monitor *monitor) {
+    return monitor->fatality.chosen.kind != OLK_OK;
+}
+
+static void end_turn(olk_monitor *monitor, double seconds) {
+    monitor->turns++;
+    monitor->clock += olk_monitor_sleep(monitor, seconds);
+}
+
+static void serve(olk_monitor *monitor) {
+    while (!monitor->stopping || is_fatal(monitor)) {
+        olk_detection_advance(monitor);
+        do
+            olk_agreement_advance(monitor);
+        while (exchange_mail(monitor));
+        /* An error may have been raised while the lock was free, and its signal missed. */
+
+        bool busy = is_fatal(monitor) ? !monitor->fatality.settled
+                                      : monitor->epoch.alarmed && !monitor->epoch.settled;
+        end_turn(monitor, busy || monitor->stopping ? BUSY_POLL_SECONDS : IDLE_POLL_SECONDS);
+    }
+}
+
+static bool drain_mailbox(olk_monitor *monitor) {
+    pthread_mutex_unlock(&monitor->lock);
+    olk_mailbox_begin_drain(&monitor->mailbox);
+    for (double start = -1;;) {
+        olk_result result = olk_drain_poll(&monitor->mailbox.drain);
+        pthread_mutex_lock(&monitor->lock);
+        start = start < 0 ? monitor->clock : start;
+        if (result == OLK_DONE || monitor->clock - start >= monitor->heartbeat_timeout)
+            return result == OLK_DONE;
+        end_turn(monitor, BUSY_POLL_SECONDS);
+        pthread_mutex_unlock(&monitor->lock);
+    }
+}
+
+static void *run(void *context) {
+    olk_monitor *monitor = context;
+    pthread_mutex_lock(&monitor->lock);
+    serve(monitor);
+    monitor->stopped = monitor->ranks == 1 || drain_mailbox(monitor);
+    if (!monitor->stopped) {
+        olk_detection_give_up(monitor, OLK_ERROR_RANK_LOST,
+                              "a rank fell silent for %g s as the job was ending",
+                              monitor->heartbeat_timeout);
+        monitor->fatality.settled = true;
+    }
+    pthread_mutex_unlock(&monitor->lock);
+    return NULL;
+}
+
+double olk_timeout_of(const olk_job_options *options) {
+    return options->timeout > 0 ? options->timeout : DEFAULT_TIMEOUT;
+}
+
+olk_monitor *olk_monitor_create(const olk_job *job) {
+    int rank = job->rank[OLK_AXIS_WORLD], ranks = job->ranks[OLK_AXIS_WORLD];
+    olk_monitor *monitor = calloc(1, sizeof *monitor);
+    int64_t *sent = calloc((size_t)ranks * OLK_MONITOR_TAGS, sizeof *sent);
+    if (!monitor || !sent) {
+        free(monitor);
+        free(sent);
+        return NULL;
+    }
+    monitor->rank = rank;
+    monitor->ranks = ranks;
+    snprintf(monitor->host, sizeof monitor->host, "%s", job->host);
+    monitor->timeout = olk_timeout_of(&job->options);
+    monitor->heartbeat_timeout = isinf(monitor->timeout) ? DEFAULT_TIMEOUT : monitor->timeout;
+    monitor->grace = job->options.grace > 0 ? job->options.grace : DEFAULT_GRACE;
+    monitor->watch = (olk_watch){.origin = {.op = "olk_job_create"}, .peer = -1, .sent = sent};
+    monitor->detector.before =
+        (olk_error){.rank = (rank + ranks - 1) % ranks, .host = "unknown", .op = "olk_job_create"};
+
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&monitor->wake, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+    pthread_mutex_init(&monitor->lock, NULL);
+    return monitor;
+}
+
+static void end_watchdog(olk_monitor *monitor) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->ended = true;
+    pthread_cond_broadcast(&monitor->wake);
+    pthread_mutex_unlock(&monitor->lock);
+    pthread_join(monitor->watchdog, NULL);
+}
+
+int olk_monitor_start(olk_monitor *monitor, MPI_Comm comm) {
+    olk_mailbox_open(&monitor->mailbox, comm);
+    /* The threads inherit this mask, which leaves the program's signals to its own. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = pthread_create(&monitor->watchdog, NULL, olk_watchdog_run, monitor);
+    if (code == 0 && (code = pthread_create(&monitor->thread, NULL, run, monitor)) != 0)
+        end_watchdog(monitor);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    monitor->started = code == 0;
+    return code;
+}
+
+void olk_monitor_stop(olk_monitor *monitor) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->stopping = true;
+    pthread_cond_broadcast(&monitor->wake);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+bool olk_monitor_stopped(olk_monitor *monitor) {
+    pthread_mutex_lock(&monitor->lock);
+    bool stopped = monitor->stopped;
+    pthread_mutex_unlock(&monitor->lock);
+    return stopped;
+}
+
+void olk_monitor_destroy(olk_monitor *monitor) {
+    if (monitor->started) {
+        pthread_join(monitor->thread, NULL);
+        if (monitor->ranks > 1)
+            MPI_Comm_free(&monitor->mailbox.comm);
+        end_watchdog(monitor);
+    }
+    pthread_cond_destroy(&monitor->wake);
+    pthread_mutex_destroy(&monitor->lock);
+    free(monitor->watch.sent);
+    free(monitor);
+}
+
+void olk_monitor_raise(olk_monitor *monitor, const olk_error *error) {
+    pthread_mutex_lock(&monitor->lock);
+    olk_agreement_learn(monitor, error);
+    pthread_cond_broadcast(&monitor->wake);
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+bool olk_monitor_alarmed(const olk_monitor *monitor) {
+    return monitor->alarmed;
+}
+
+void olk_monitor_verdict(olk_monitor *monitor, olk_verdict *verdict) {
+    pthread_mutex_lock(&monitor->lock);
+    if (is_fatal(monitor))
+        *verdict = (olk_verdict){monitor->fatality.chosen, monitor->fatality.settled, 0};
+    else
+        *verdict = (olk_verdict){monitor->epoch.chosen, monitor->epoch.settled, monitor->epoch.votes};
+    monitor->fatality.collected |= monitor->fatality.settled;
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+int64_t olk_monitor_vote(olk_monitor *monitor) {
+    pthread_mutex_lock(&monitor->lock);
+    int64_t number = monitor->alarmed ? 0 : ++monitor->epoch.votes;
+    pthread_mutex_unlock(&monitor->lock);
+    return number;
+}
+
+void olk_monitor_next_epoch(olk_monitor *monitor) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->epoch = (olk_epoch){.number = monitor->epoch.number + 1};
+    monitor->alarmed = is_fatal(monitor);
+    monitor->watch.peer = -1;
+    for (int i = 0; i < monitor->ranks * OLK_MONITOR_TAGS; i++)
+        monitor->watch.sent[i] = 0;
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+void olk_monitor_watch(olk_monitor *monitor, const olk_origin *origin, olk_activity activity, int64_t step) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->watch.origin = *origin;
+    monitor->watch.activity = activity;
+    monitor->watch.step = step;
+    monitor->watch.progress++;
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+void olk_monitor_expect(olk_monitor *monitor, const olk_origin *origin, int peer, int tag, int64_t index) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->watch.expecting = *origin;
+    monitor->watch.peer = peer;
+    monitor->watch.tag = tag;
+    monitor->watch.index = index;
+    monitor->watch.progress++;
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+void olk_monitor_note_progress(olk_monitor *monitor) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->watch.progress++;
+    pthread_mutex_unlock(&monitor->lock);
+}
+
+void olk_monitor_count_sent(olk_monitor *monitor, int peer, int tag) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->watch.sent[peer * OLK_MONITOR_TAGS + tag]++;
+    pthread_mutex_unlock(&monitor->lock);
+}

@@ -1,0 +1,38 @@
+/* The thread that ends the process after a fatal error. It calls neither MPI nor a back end, since either may
+ * be what has hung. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "comm/monitor/state.h"
+
+#define TICK_SECONDS 0.1
+
+/* The job's thread may hold stdio's locks for ever, and the reader of standard error may be gone. */
+static void end_process(const olk_fatality *fatality) {
+    alarm(2);
+    if (!fatality->collected) {
+        char text[OLK_ERROR_TEXT_SIZE];
+        olk_error_format(&fatality->chosen, text, sizeof text);
+        dprintf(STDERR_FILENO, "oarlock: %s\n", text);
+    }
+    _exit(1);
+}
+
+void *olk_watchdog_run(void *context) {
+    olk_monitor *monitor = context;
+    double since_fatal = 0, since_turn = 0;
+    pthread_mutex_lock(&monitor->lock);
+    for (uint64_t turns = monitor->turns; !monitor->ended; turns = monitor->turns) {
+        double seconds = olk_monitor_sleep(monitor, TICK_SECONDS);
+        since_turn = turns == monitor->turns && !monitor->stopped ? since_turn + seconds : 0;
+        if (since_turn >= monitor->heartbeat_timeout) {
+            olk_detection_give_up(monitor, OLK_ERROR_TIMEOUT, "MPI has not returned from a poll for %g s",
+                                  monitor->heartbeat_timeout);
+            monitor->fatality.settled = true;
+        }
+        if (monitor->fatality.chosen.kind != OLK_OK && (since_fatal += seconds) >= monitor->grace)
+            end_process(&monitor->fatality);
+    }
+    pthread_mutex_unlock(&monitor->lock);
+    return NULL;
+}

@@ -1,0 +1,47 @@
+#include "comm/peers.h"
+
+#include "comm/comm.h"
+
+/* Until the monitor has settled, the job's error is only the best that it has heard of. */
+static void adopt_verdict(olk_job *job) {
+    olk_comm *comm = job->comm;
+    if (!comm->monitor || !olk_monitor_alarmed(comm->monitor))
+        return;
+    olk_verdict verdict;
+    olk_monitor_verdict(comm->monitor, &verdict);
+    job->error = verdict.error;
+    job->failed = true;
+    job->settled = verdict.settled;
+    comm->votes_committed = verdict.votes_committed;
+}
+
+static void progress(olk_job *job) {
+    olk_comm *comm = job->comm;
+    adopt_verdict(job);
+    olk_signatures_advance(job);
+    olk_queue_advance(job);
+    /* A transfer that is slow, but moving, is no reason to time out. */
+    if (comm->monitor && comm->advances_seen != job->device.advances) {
+        comm->advances_seen = job->device.advances;
+        olk_monitor_note_progress(comm->monitor);
+    }
+}
+
+static void announce(olk_job *job, const olk_error *error) {
+    if (job->comm->monitor)
+        olk_monitor_raise(job->comm->monitor, error);
+    else
+        job->settled = true;
+}
+
+static void watch(olk_job *job, const olk_origin *origin, olk_activity activity) {
+    if (job->comm->monitor)
+        olk_monitor_watch(job->comm->monitor, origin, activity, olk_current_step(job));
+}
+
+const olk_peer_hooks olk_peers = {progress, announce, watch, olk_signatures_checked};
+
+void olk_report_progress(olk_job *job) {
+    if (job && job->comm->monitor)
+        olk_monitor_note_progress(job->comm->monitor);
+}
