@@ -117,8 +117,10 @@ static void open_device(const olk_call *call) {
     olk_job *job = call->job;
     int gpus = 0;
     const olk_backend *cuda = choose_backend(call, &gpus);
+    if (!olk_ok(call))
+        return;
     olk_error error;
-    olk_topology *topology = olk_ok(call) ? olk_topology_open(cuda != NULL, &error) : NULL;
+    olk_topology *topology = olk_topology_open(cuda != NULL, &error);
     if (!topology) {
         olk_fail_with(call, &error);
         return;
