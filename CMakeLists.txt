@@ -10,7 +10,7 @@ set(OARLOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Compiler)
 include(Dependencies)
-include(Cuda OPTIONAL)
+include(Cuda)
 
 # Each folder adds its sources to these objects. Tests of internals link them, and all else the library.
 add_library(oarlock_objects OBJECT)
@@ -25,9 +25,7 @@ target_link_libraries(oarlock PRIVATE oarlock_objects)
 set_target_properties(oarlock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 foreach(folder runtime comm ops ops/cpu ops/cuda io scheduler models tools examples)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(OARLOCK_TESTS AND cmocka_FOUND)

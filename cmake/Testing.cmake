@@ -1,14 +1,13 @@
 # How test programs are built, and run on each device and rank count.
 
 # Open MPI's settings for many ranks on few cores, perhaps as root. Other MPIs ignore them.
+# LeakSanitizer crashes now and then if it tracks the thread-local storage of modules that were loaded late.
 set(OARLOCK_TEST_ENVIRONMENT
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
     PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_ess_singleton_isolated=1 OMPI_MCA_odls_base_sigkill_timeout=0
-    LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/lsan.supp:print_suppressions=0
+    LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/support/lsan.supp:print_suppressions=0:intercept_tls_get_addr=0
     OARLOCK_SHARED=${PROJECT_SOURCE_DIR}/../shared)
-# Open MPI and hwloc leak from modules that they have unloaded, and only a full stack shows lsan.supp whose they are.
-list(APPEND OARLOCK_TEST_ENVIRONMENT ASAN_OPTIONS=fast_unwind_on_malloc=0)
 
 # oarlock_test_program(<name> [INTERNAL] <source>...)
 # An INTERNAL program links the library's objects, and so can call what the library does not export.

@@ -77,7 +77,7 @@ static span exchanged(const olk_channel *channel, int peer, int64_t count) {
 }
 
 static int peers_in_phase(const olk_channel *channel) {
-    return channel->phase == EXCHANGE ? 1 : channel->ranks - 1;
+    return channel->phase != EXCHANGE && channel->ranks > 2 ? channel->ranks - 1 : 1;
 }
 
 static void begin_phase(olk_channel *channel, phase_kind phase) {

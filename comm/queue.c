@@ -45,7 +45,8 @@ static void cause_planted_fault(const olk_call *call, olk_axis axis, olk_transfe
     olk_fault_kind kind =
         olk_fault_due(call, OLK_AT_COLLECTIVE, OLK_FAULT_LAUNCH | OLK_FAULT_STICKY | OLK_FAULT_MISMATCH);
     if (kind == OLK_FAULT_MISMATCH) {
-        *shape = OLK_SHAPE(--transfer->count);
+        transfer->count--;
+        *shape = OLK_SHAPE(transfer->count);
     } else if (kind == OLK_FAULT_LAUNCH && job->comm->own.of_group[axis]) {
         transfer->kind = OLK_BROADCAST;
         transfer->from = job->ranks[axis];

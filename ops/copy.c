@@ -70,7 +70,7 @@ olk_value olk_dense(olk_call *call, olk_value value) {
 static void note_bounds(olk_storage *storage, const void *data, olk_dtype dtype, int64_t count) {
     storage->has_bounds = true;
     storage->lowest = storage->highest = 0;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; data && i < count; i++) {
         int64_t value = olk_load_integer(data, dtype, i);
         storage->lowest = value < storage->lowest ? value : storage->lowest;
         storage->highest = value > storage->highest ? value : storage->highest;

@@ -100,10 +100,10 @@ olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
         return NULL;
     olk_pool *pool = &call->job->pool;
     int64_t rounded = bytes;
-    olk_storage **cached = bytes ? &pool->cached[size_class(&rounded)] : NULL;
-    olk_storage *storage = cached ? *cached : NULL;
+    int size = bytes ? size_class(&rounded) : 0;
+    olk_storage *storage = bytes ? pool->cached[size] : NULL;
     if (storage) {
-        *cached = storage->next_cached;
+        pool->cached[size] = storage->next_cached;
     } else {
         storage = olk_host_allocate(call, 1, sizeof *storage);
         if (!storage || (bytes && !(storage->memory = allocate_from_device(call, rounded)))) {

@@ -16,9 +16,9 @@ typedef struct olk_layout {
 typedef struct olk_value {
     olk_storage *storage; /* NULL if the value is absent: an optional input, or the result of a failure */
     int64_t offset;       /* in elements, as the strides are */
-    olk_dtype dtype;
     olk_shape shape;
     int64_t stride[OLK_MAX_DIMS];
+    olk_dtype dtype;
     olk_layout layout;
     struct olk_gradient *gradient; /* NULL if none is wanted */
 } olk_value;

@@ -4,6 +4,10 @@ add_library(test_support STATIC support/support.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC PkgConfig::cmocka m)
 
+if(OARLOCK_SANITIZE MATCHES address)
+  target_sources(oarlock_objects PRIVATE support/foreign_leaks.c)
+endif()
+
 # The simulator comes first: the others ask whether it is there.
 foreach(folder sim runtime comm kernels cuda ops io scheduler models train)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)

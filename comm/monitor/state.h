@@ -132,8 +132,8 @@ void olk_detection_advance(olk_monitor *monitor);
 void olk_detection_give_up(olk_monitor *monitor, olk_status kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* watchdog.c: the body of its thread. */
-void *olk_watchdog_run(void *monitor);
+/* watchdog.c: the body of its thread, given the monitor. */
+void *olk_watchdog_run(void *context);
 
 /* Lets go of the lock until that long has passed or `wake` is signalled. Returns the seconds that passed,
  * less any for which the process seems to have been suspended. */

@@ -73,7 +73,8 @@ static void a_failure_at_start_up_is_every_ranks(void **state) {
 
 /* Sets a variable on rank 1 alone, for the length of one failed start-up. */
 static void check_no_job_with(const char *variable, const char *value, const char *text) {
-    char *before = getenv(variable) ? strdup(getenv(variable)) : NULL;
+    const char *set = getenv(variable);
+    char *before = set ? strdup(set) : NULL;
     if (rank == 1)
         setenv(variable, value, 1);
     olk_job_options options = OLK_JOB_OPTIONS_INIT;

@@ -4,9 +4,8 @@ if(NOT JQ_EXECUTABLE)
   return()
 endif()
 
-# Open MPI leaks from modules that it has unloaded, and only a full stack shows lsan.supp that they are its own.
 # A sanitizer's report must not pass for the command's own status 1.
-set(asan_options fast_unwind_on_malloc=0:exitcode=23)
+set(asan_options exitcode=23)
 
 # command_test(<file> <case> [<oarlock_test's argument>...]) runs the function test_<case> of <file>.sh.
 function(command_test file case)

@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Format, lint and type checks. The argument is a configured build folder, for clang-tidy; the default is build.
+# Needs clang-format, clang-tidy, shellcheck, ruff and mypy.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+build=${1:-build}
+
+sources() {
+    git ls-files -z --cached --others --exclude-standard -- "$@"
+}
+
+sources '*.c' '*.h' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
+sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+sources '*.py' | xargs -0 ruff check --quiet
+sources '*.py' | xargs -0 ruff format --check --quiet
+sources '*.py' ':!tests' | xargs -0 mypy
+tools/check-includes.sh
+
+# A file may be compiled several times, and once is enough. clang cannot follow nvcc's commands, so the kernels
+# are checked as the simulator compiles them.
+database=$(mktemp -d)
+trap 'rm -rf "$database"' EXIT
+jq 'map(select(.command | contains("nvcc") | not)) | unique_by(.file)' "$build/compile_commands.json" \
+    >"$database/compile_commands.json"
+jq -r '.[].file' "$database/compile_commands.json" |
+    xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy -p "$database" --quiet --extra-arg=-Wno-unknown-warning-option \
+        --extra-arg=-Wno-ignored-optimization-argument 2> >(grep -v 'warnings\? generated' >&2)
+echo "lint: clean"
