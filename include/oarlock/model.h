@@ -46,7 +46,8 @@ typedef enum olk_weights {
     OLK_WEIGHTS_ZERO = 1    /* for olk_parameter_write to fill */
 } olk_weights;
 
-/* Allocates and fills the weights. Nothing can be added afterwards. Collective. */
+/* Allocates and fills the weights. Nothing can be added afterwards. It succeeds on every rank or on none, and
+ * may be tried again after olk_recover. Collective. */
 #define olk_model_build(...) olk_model_build_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_model_build_at(OLK_SITE, olk_model *model, olk_weights weights);
 
@@ -58,7 +59,7 @@ OLK_API const char *olk_parameter_name(const olk_parameter *parameter);
 OLK_API olk_shape olk_parameter_shape(const olk_parameter *parameter);
 
 /* Set or get `count` master weights from row-major index `first`, so that a large parameter can travel in
- * pieces. Collective: every rank writes the same values, and gets the same. */
+ * pieces. Writing drops the tape. Collective: every rank writes the same values, and gets the same. */
 #define olk_parameter_write(...) olk_parameter_write_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_parameter_write_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
                                           const float *values);
@@ -123,8 +124,8 @@ OLK_API void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output)
 #define olk_forward_backward(...) olk_forward_backward_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *batch);
 
-/* Runs a batch forward only, without dropout, and gives the loss's sum and count over all ranks. Collective.
- */
+/* Runs a batch forward only, without dropout, and gives the loss's sum and count over all ranks. It succeeds
+ * on every rank or on none. Collective. */
 #define olk_evaluate(...) olk_evaluate_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_evaluate_at(OLK_SITE, olk_model *model, const olk_batch *batch, double *sum,
                                    double *count);

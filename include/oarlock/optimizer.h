@@ -1,4 +1,6 @@
-/* Optimizers, the step that they end, and learning-rate schedules. */
+/* Optimizers, the step that they end, and learning-rate schedules.
+ *
+ * A step's number and its loss belong to the job, so a job trains one model at a time. */
 #ifndef OARLOCK_OPTIMIZER_H
 #define OARLOCK_OPTIMIZER_H
 
