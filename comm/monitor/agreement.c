@@ -23,10 +23,13 @@ static int peer_in_round(const olk_monitor *monitor, int round) {
     return (int)((monitor->rank + ((int64_t)1 << round)) % monitor->ranks);
 }
 
-static void flood(olk_monitor *monitor, olk_message_kind kind, const olk_error *error) {
+/* Tells the peers that are not yet `told`, as far as the mailbox has room. */
+static void flood(olk_monitor *monitor, olk_message_kind kind, const olk_error *error, bool *told) {
     for (int round = 0; round < round_count(monitor); round++)
-        olk_mailbox_post(monitor, peer_in_round(monitor, round),
-                         (olk_message){.kind = kind, .epoch = monitor->epoch.number, .record = *error});
+        if (!told[round])
+            told[round] = olk_mailbox_post(
+                monitor, peer_in_round(monitor, round),
+                (olk_message){.kind = kind, .epoch = monitor->epoch.number, .record = *error});
 }
 
 /* Any total order would agree. This one prefers the lowest rank. */
@@ -43,23 +46,25 @@ static void merge_error(olk_monitor *monitor, const olk_error *error) {
     monitor->alarmed = true;
 }
 
+static void merge_fatal_error(olk_monitor *monitor, const olk_error *error) {
+    if (!monitor->fatality.settled && comes_before(error, &monitor->fatality.chosen))
+        monitor->fatality = (olk_fatality){.chosen = *error};
+    monitor->alarmed = true;
+}
+
+/* A rank that knows of an error adds none of its own: that could reach some ranks only after they had
+ * settled, and is as likely an effect as a cause. */
 void olk_agreement_learn(olk_monitor *monitor, const olk_error *error) {
-    olk_fatality *fatality = &monitor->fatality;
-    if (!error->fatal) {
-        /* Once alarmed, this rank's part in the rounds is fixed: a later error could reach only some ranks.
-         */
-        if (!monitor->epoch.alarmed)
-            merge_error(monitor, error);
-    } else if (!fatality->settled && comes_before(error, &fatality->chosen)) {
-        *fatality = (olk_fatality){.chosen = *error, .changed_at = monitor->clock};
-        monitor->alarmed = true;
-    }
+    if (error->fatal && monitor->fatality.chosen.kind == OLK_OK)
+        merge_fatal_error(monitor, error);
+    else if (!error->fatal && !monitor->epoch.alarmed)
+        merge_error(monitor, error);
 }
 
 void olk_agreement_hear(olk_monitor *monitor, const olk_message *message) {
     olk_epoch *epoch = &monitor->epoch;
     if (message->kind == OLK_MESSAGE_FATAL) {
-        olk_agreement_learn(monitor, &message->record);
+        merge_fatal_error(monitor, &message->record);
         return;
     }
     if (message->epoch != epoch->number)
@@ -74,9 +79,7 @@ void olk_agreement_hear(olk_monitor *monitor, const olk_message *message) {
 
 static void advance_rounds(olk_monitor *monitor) {
     olk_epoch *epoch = &monitor->epoch;
-    if (!epoch->alarm_sent)
-        flood(monitor, OLK_MESSAGE_ALARM, &epoch->chosen);
-    epoch->alarm_sent = true;
+    flood(monitor, OLK_MESSAGE_ALARM, &epoch->chosen, epoch->told);
     while (epoch->rounds_sent == 0 || epoch->round_heard[epoch->rounds_sent - 1]) {
         if (epoch->rounds_sent == round_count(monitor)) {
             epoch->settled = true;
@@ -86,18 +89,21 @@ static void advance_rounds(olk_monitor *monitor) {
                                .epoch = epoch->number,
                                .round = {epoch->rounds_sent, epoch->votes},
                                .record = epoch->chosen};
-        olk_mailbox_post(monitor, peer_in_round(monitor, epoch->rounds_sent++), message);
+        if (!olk_mailbox_post(monitor, peer_in_round(monitor, epoch->rounds_sent), message))
+            return;
+        epoch->rounds_sent++;
     }
 }
 
 void olk_agreement_advance(olk_monitor *monitor) {
     olk_fatality *fatality = &monitor->fatality;
     if (fatality->chosen.kind != OLK_OK) {
-        if (!fatality->sent)
-            flood(monitor, OLK_MESSAGE_FATAL, &fatality->chosen);
-        fatality->sent = true;
-        fatality->settled =
-            monitor->ranks == 1 || monitor->clock - fatality->changed_at >= FATAL_QUIET_SECONDS;
+        if (!fatality->spreading)
+            fatality->spread_at = monitor->clock;
+        fatality->spreading = true;
+        flood(monitor, OLK_MESSAGE_FATAL, &fatality->chosen, fatality->told);
+        fatality->settled |=
+            monitor->ranks == 1 || monitor->clock - fatality->spread_at >= FATAL_QUIET_SECONDS;
     } else if (monitor->epoch.alarmed && !monitor->epoch.settled) {
         advance_rounds(monitor);
     }

@@ -45,8 +45,7 @@ static void raise_about(olk_monitor *monitor, olk_error about, olk_status kind, 
 void olk_detection_give_up(olk_monitor *monitor, olk_status kind, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    if (monitor->fatality.chosen.kind == OLK_OK)
-        raise_about(monitor, whereabouts(monitor), kind, format, arguments);
+    raise_about(monitor, whereabouts(monitor), kind, format, arguments);
     va_end(arguments);
 }
 
@@ -67,12 +66,12 @@ static void report_lost(olk_monitor *monitor) {
 
 static void beat(olk_monitor *monitor) {
     olk_detector *detector = &monitor->detector;
-    if (detector->beat_at == 0 ||
-        monitor->clock - detector->beat_at >= fmin(1, monitor->heartbeat_timeout / 8)) {
-        detector->beat_at = monitor->clock;
+    bool is_due = detector->beat_at == 0 ||
+                  monitor->clock - detector->beat_at >= fmin(1, monitor->heartbeat_timeout / 8);
+    if (is_due &&
         olk_mailbox_post(monitor, next_rank(monitor),
-                         (olk_message){.kind = OLK_MESSAGE_HEARTBEAT, .record = whereabouts(monitor)});
-    }
+                         (olk_message){.kind = OLK_MESSAGE_HEARTBEAT, .record = whereabouts(monitor)}))
+        detector->beat_at = monitor->clock;
     if (monitor->clock - detector->heard_at >= monitor->heartbeat_timeout)
         report_lost(monitor);
 }
@@ -104,9 +103,10 @@ static void hear_chase(olk_monitor *monitor, const olk_message *probe) {
         watch->sent[probe->from * OLK_MONITOR_TAGS + probe->probe.tag] > probe->probe.index)
         return;
     if (!is_my_probe(monitor, probe)) {
-        if (probe->probe.hops < monitor->ranks)
+        /* Only the chase of a cycle's lowest rank goes round it, so most end at their first hop. */
+        if (probe->record.rank < monitor->rank && probe->probe.hops < monitor->ranks)
             chase(monitor, *probe);
-    } else if (probe->probe.progress == watch->progress) {
+    } else if (probe->probe.stamp == watch->edges) {
         olk_error deadlock = probe->record;
         deadlock.kind = OLK_ERROR_MISMATCH;
         olk_agreement_learn(monitor, &deadlock);
@@ -116,7 +116,7 @@ static void hear_chase(olk_monitor *monitor, const olk_message *probe) {
 static void hear_sweep(olk_monitor *monitor, olk_message probe) {
     const olk_error *waiter = &probe.record;
     if (is_my_probe(monitor, &probe)) {
-        if (probe.probe.progress == monitor->watch.progress && !probe.probe.saw_progress)
+        if (probe.probe.stamp == monitor->watch.progress && !probe.probe.saw_progress)
             olk_detection_give_up(
                 monitor, OLK_ERROR_TIMEOUT,
                 "every rank has been waiting for over %g s, this one in %s: a device, or the "
@@ -143,6 +143,10 @@ static void note_progress(olk_monitor *monitor) {
         detector->progress_seen = monitor->watch.progress;
         detector->progress_at = monitor->clock;
     }
+    if (detector->edges_seen != monitor->watch.edges) {
+        detector->edges_seen = monitor->watch.edges;
+        detector->edge_at = monitor->clock;
+    }
 }
 
 void olk_detection_hear(olk_monitor *monitor, const olk_message *message) {
@@ -157,19 +161,29 @@ void olk_detection_hear(olk_monitor *monitor, const olk_message *message) {
     }
 }
 
-static void probe_wait(olk_monitor *monitor) {
-    olk_message probe = {.kind = OLK_MESSAGE_SWEEP,
-                         .epoch = monitor->epoch.number,
-                         .probe = {.progress = monitor->watch.progress},
+/* Reports of progress have no bearing on a chase: a thread may go on making them throughout a deadlock. */
+static void begin_chase(olk_monitor *monitor) {
+    olk_message probe = {.epoch = monitor->epoch.number,
+                         .probe = {.stamp = monitor->watch.edges},
                          .record = whereabouts(monitor)};
-    if (is_overdue(monitor) && monitor->ranks == 1)
+    snprintf(probe.record.message, sizeof probe.record.message, "the ranks wait for each other:");
+    monitor->detector.chased_at = monitor->clock;
+    chase(monitor, probe);
+}
+
+static void begin_sweep(olk_monitor *monitor) {
+    olk_message probe = {.kind = OLK_MESSAGE_SWEEP,
+                         .probe = {.stamp = monitor->watch.progress},
+                         .record = whereabouts(monitor)};
+    monitor->detector.swept_at = monitor->clock;
+    if (monitor->ranks == 1)
         hear_sweep(monitor, probe);
-    else if (is_overdue(monitor))
+    else
         olk_mailbox_post(monitor, next_rank(monitor), probe);
-    if (monitor->watch.peer >= 0 && !monitor->epoch.alarmed) {
-        snprintf(probe.record.message, sizeof probe.record.message, "the ranks wait for each other:");
-        chase(monitor, probe);
-    }
+}
+
+bool olk_detection_is_sweeping(const olk_monitor *monitor) {
+    return is_waiting(monitor) && is_overdue(monitor);
 }
 
 void olk_detection_advance(olk_monitor *monitor) {
@@ -178,10 +192,11 @@ void olk_detection_advance(olk_monitor *monitor) {
     note_progress(monitor);
     if (monitor->ranks > 1)
         beat(monitor);
+    const olk_detector *detector = &monitor->detector;
     double patience = fmin(1, monitor->timeout / 4);
-    if (is_waiting(monitor) && silence(monitor) >= patience &&
-        monitor->clock - monitor->detector.probed_at >= patience) {
-        monitor->detector.probed_at = monitor->clock;
-        probe_wait(monitor);
-    }
+    if (is_waiting(monitor) && monitor->watch.peer >= 0 && !monitor->epoch.alarmed &&
+        monitor->clock - fmax(detector->edge_at, detector->chased_at) >= patience)
+        begin_chase(monitor);
+    if (olk_detection_is_sweeping(monitor) && monitor->clock - detector->swept_at >= patience)
+        begin_sweep(monitor);
 }

@@ -5,40 +5,57 @@
 void olk_mailbox_open(olk_mailbox *mailbox, MPI_Comm comm) {
     mailbox->comm = comm;
     mailbox->receive = MPI_REQUEST_NULL;
-    for (int i = 0; i < OLK_OUTBOX_SLOTS; i++) {
+    for (int i = 0; i < OLK_OUTBOX_SLOTS; i++)
         mailbox->sends[i] = MPI_REQUEST_NULL;
-        mailbox->unsent_to[i] = -1;
-    }
 }
 
 static bool is_free(const olk_mailbox *mailbox, int slot) {
-    return mailbox->unsent_to[slot] < 0 && mailbox->sends[slot] == MPI_REQUEST_NULL;
+    return !mailbox->outgoing[slot].unsent && mailbox->sends[slot] == MPI_REQUEST_NULL;
 }
 
-void olk_mailbox_post(olk_monitor *monitor, int to, olk_message message) {
+static bool is_quota_full(const olk_mailbox *mailbox, int to, olk_message_kind kind) {
+    bool is_probe = kind == OLK_MESSAGE_CHASE || kind == OLK_MESSAGE_SWEEP;
+    int in_flight = 0;
+    for (int i = 0; i < mailbox->used; i++) {
+        const olk_envelope *envelope = &mailbox->outgoing[i];
+        in_flight +=
+            !is_free(mailbox, i) && envelope->message.kind == kind && (is_probe || envelope->to == to);
+    }
+    return in_flight >= (is_probe ? OLK_PROBE_QUOTA : 1);
+}
+
+bool olk_mailbox_post(olk_monitor *monitor, int to, olk_message message) {
     olk_mailbox *mailbox = &monitor->mailbox;
-    int slots = message.kind <= OLK_MESSAGE_FATAL ? OLK_OUTBOX_SLOTS : OLK_OUTBOX_SPARE_SLOTS, slot = 0;
-    while (slot < slots && !is_free(mailbox, slot))
+    if (is_quota_full(mailbox, to, message.kind))
+        return false;
+    int slot = 0;
+    while (!is_free(mailbox, slot))
         slot++;
-    if (slot == slots)
-        return;
     message.from = monitor->rank;
-    mailbox->outgoing[slot] = message;
-    mailbox->unsent_to[slot] = to;
+    mailbox->outgoing[slot] = (olk_envelope){to, true, message};
     mailbox->used = slot < mailbox->used ? mailbox->used : slot + 1;
+    return true;
+}
+
+static int advance_send(olk_mailbox *mailbox, int slot) {
+    olk_envelope *envelope = &mailbox->outgoing[slot];
+    MPI_Request *send = &mailbox->sends[slot];
+    int finished;
+    if (!envelope->unsent)
+        return *send == MPI_REQUEST_NULL ? MPI_SUCCESS : MPI_Test(send, &finished, MPI_STATUS_IGNORE);
+    envelope->unsent = false;
+    int code =
+        MPI_Issend(&envelope->message, sizeof(olk_message), MPI_BYTE, envelope->to, 0, mailbox->comm, send);
+    if (code != MPI_SUCCESS)
+        *send = MPI_REQUEST_NULL;
+    return code;
 }
 
 /* A failure to reach one peer must not keep word of it from the others. */
 int olk_mailbox_flush(olk_mailbox *mailbox) {
     int failure = MPI_SUCCESS;
     for (int i = 0; i < mailbox->used; i++) {
-        int code = MPI_SUCCESS, finished;
-        if (mailbox->unsent_to[i] >= 0)
-            code = MPI_Issend(&mailbox->outgoing[i], sizeof(olk_message), MPI_BYTE, mailbox->unsent_to[i], 0,
-                              mailbox->comm, &mailbox->sends[i]);
-        else if (mailbox->sends[i] != MPI_REQUEST_NULL)
-            code = MPI_Test(&mailbox->sends[i], &finished, MPI_STATUS_IGNORE);
-        mailbox->unsent_to[i] = -1;
+        int code = advance_send(mailbox, i);
         failure = code == MPI_SUCCESS ? failure : code;
     }
     while (mailbox->used > 0 && is_free(mailbox, mailbox->used - 1))

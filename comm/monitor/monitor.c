@@ -16,11 +16,12 @@
 #define DEFAULT_TIMEOUT 60.0
 #define DEFAULT_GRACE 10.0
 
-double olk_monitor_sleep(olk_monitor *monitor, double seconds) {
-    double start = olk_now(), end = start + seconds;
+double olk_monitor_sleep(olk_monitor *monitor, double seconds, double *woke_at) {
+    double before = *woke_at, end = olk_now() + seconds;
     struct timespec until = {.tv_sec = (time_t)end, .tv_nsec = (long)(1e9 * (end - floor(end)))};
     pthread_cond_timedwait(&monitor->wake, &monitor->lock, &until);
-    return fmin(olk_now() - start, LONGEST_TURN_SECONDS);
+    *woke_at = olk_now();
+    return fmin(*woke_at - before, LONGEST_TURN_SECONDS);
 }
 
 /* With the lock held. */
@@ -53,7 +54,15 @@ static bool is_fatal(const olk_monitor *monitor) {
 
 static void end_turn(olk_monitor *monitor, double seconds) {
     monitor->turns++;
-    monitor->clock += olk_monitor_sleep(monitor, seconds);
+    monitor->clock += olk_monitor_sleep(monitor, seconds, &monitor->woke_at);
+}
+
+/* A sweep visits the ranks one by one, so in a large job it must not wait long at each. */
+static bool is_busy(const olk_monitor *monitor) {
+    if (is_fatal(monitor))
+        return !monitor->fatality.settled;
+    return monitor->stopping || (monitor->epoch.alarmed && !monitor->epoch.settled) ||
+           olk_detection_is_sweeping(monitor);
 }
 
 static void serve(olk_monitor *monitor) {
@@ -62,11 +71,8 @@ static void serve(olk_monitor *monitor) {
         do
             olk_agreement_advance(monitor);
         while (exchange_mail(monitor));
-        /* An error may have been raised while the lock was free, and its signal missed. */
-
-        bool busy = is_fatal(monitor) ? !monitor->fatality.settled
-                                      : monitor->epoch.alarmed && !monitor->epoch.settled;
-        end_turn(monitor, busy || monitor->stopping ? BUSY_POLL_SECONDS : IDLE_POLL_SECONDS);
+        /* A signal that came while the lock was free is lost, but its cause makes this sleep short. */
+        end_turn(monitor, is_busy(monitor) ? BUSY_POLL_SECONDS : IDLE_POLL_SECONDS);
     }
 }
 
@@ -87,6 +93,7 @@ static bool drain_mailbox(olk_monitor *monitor) {
 static void *run(void *context) {
     olk_monitor *monitor = context;
     pthread_mutex_lock(&monitor->lock);
+    monitor->woke_at = olk_now();
     serve(monitor);
     monitor->stopped = monitor->ranks == 1 || drain_mailbox(monitor);
     if (!monitor->stopped) {
@@ -233,6 +240,7 @@ void olk_monitor_expect(olk_monitor *monitor, const olk_origin *origin, int peer
     monitor->watch.peer = peer;
     monitor->watch.tag = tag;
     monitor->watch.index = index;
+    monitor->watch.edges++;
     monitor->watch.progress++;
     pthread_mutex_unlock(&monitor->lock);
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "comm/monitor/state.h"
+#include "runtime/wait.h"
 
 #define TICK_SECONDS 0.1
 
@@ -20,17 +21,18 @@ static void end_process(const olk_fatality *fatality) {
 
 void *olk_watchdog_run(void *context) {
     olk_monitor *monitor = context;
-    double since_fatal = 0, since_turn = 0;
+    double since_fatal = 0, since_turn = 0, woke_at = olk_now();
     pthread_mutex_lock(&monitor->lock);
     for (uint64_t turns = monitor->turns; !monitor->ended; turns = monitor->turns) {
-        double seconds = olk_monitor_sleep(monitor, TICK_SECONDS);
+        bool was_fatal = monitor->fatality.chosen.kind != OLK_OK;
+        double seconds = olk_monitor_sleep(monitor, TICK_SECONDS, &woke_at);
         since_turn = turns == monitor->turns && !monitor->stopped ? since_turn + seconds : 0;
         if (since_turn >= monitor->heartbeat_timeout) {
             olk_detection_give_up(monitor, OLK_ERROR_TIMEOUT, "MPI has not returned from a poll for %g s",
                                   monitor->heartbeat_timeout);
             monitor->fatality.settled = true;
         }
-        if (monitor->fatality.chosen.kind != OLK_OK && (since_fatal += seconds) >= monitor->grace)
+        if (was_fatal && (since_fatal += seconds) >= monitor->grace)
             end_process(&monitor->fatality);
     }
     pthread_mutex_unlock(&monitor->lock);
