@@ -6,6 +6,7 @@
 #include "io/permutation.h"
 #include "io/token_file.h"
 #include "runtime/error.h"
+#include "runtime/progress.h"
 #include "runtime/scalar.h"
 #include "runtime/sized.h"
 
@@ -48,6 +49,7 @@ static olk_status open_files(olk_dataset *dataset, const char *const *paths, olk
         olk_status status = olk_token_file_open(file, paths[i], dataset->options.text_as_bytes, error);
         if (status != OLK_OK)
             return status;
+        olk_progress_report(dataset->options.progress);
         dataset->files[i].first_row = dataset->rows;
         dataset->tokens += file->ids.count;
         if (file->ids.count > seq_len)
@@ -74,7 +76,7 @@ static olk_status check_ids(const olk_dataset *dataset, olk_error *error) {
         const olk_token_file *file = &dataset->files[i].tokens;
         int64_t share = file->ids.count / options->check_parts + 1, first = share * options->check_part;
         status = olk_token_file_check(file, first, olk_clamp(file->ids.count - first, 0, share),
-                                      options->vocabulary, error);
+                                      options->vocabulary, options->progress, error);
     }
     return status;
 }

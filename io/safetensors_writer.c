@@ -11,6 +11,9 @@
 #include "runtime/error.h"
 #include "runtime/scalar.h"
 
+/* A sync cannot report progress, and one of a whole large file could outlast any timeout. */
+#define BYTES_BETWEEN_SYNCS ((int64_t)32 << 20)
+
 typedef struct declared_tensor {
     const char *name; /* in the header */
     int64_t begin;    /* bytes from the start of the data */
@@ -28,6 +31,7 @@ struct olk_safetensors_writer {
     int64_t data_bytes;
     char *preamble; /* the length and the padded header; NULL while tensors may be added */
     int64_t data_offset;
+    int64_t unsynced_bytes;
 };
 
 static void free_writer(olk_safetensors_writer *writer) {
@@ -174,6 +178,14 @@ static olk_status write_narrowed(const olk_safetensors_writer *writer, const cha
     return status;
 }
 
+static olk_status sync_if_due(olk_safetensors_writer *writer, int64_t new_bytes, olk_error *error) {
+    writer->unsynced_bytes += new_bytes;
+    if (writer->unsynced_bytes < BYTES_BETWEEN_SYNCS)
+        return OLK_OK;
+    writer->unsynced_bytes = 0;
+    return fdatasync(writer->descriptor) == 0 ? OLK_OK : olk_error_from_errno(error, "sync", writer->path);
+}
+
 olk_status olk_safetensors_writer_write(olk_safetensors_writer *writer, int index, int64_t first,
                                         int64_t count, const float *values, olk_error *error) {
     olk_status status = begin_data(writer, error);
@@ -191,6 +203,8 @@ olk_status olk_safetensors_writer_write(olk_safetensors_writer *writer, int inde
     status = writer->type->dtype == OLK_F32
                  ? olk_file_write(writer->descriptor, writer->path, offset, values, count * width, error)
                  : write_narrowed(writer, tensor->name, offset, count, values, error);
+    if (status == OLK_OK)
+        status = sync_if_due(writer, count * width, error);
     if (status == OLK_OK)
         tensor->written += count;
     return status;

@@ -10,6 +10,7 @@
 #include "io/file.h"
 #include "io/npy.h"
 #include "runtime/error.h"
+#include "runtime/progress.h"
 #include "runtime/scalar.h"
 
 #define SIGNATURE(bytes) bytes, sizeof(bytes) - 1
@@ -162,7 +163,7 @@ olk_status olk_token_file_read(const olk_token_file *file, int64_t first, int64_
 }
 
 olk_status olk_token_file_check(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary,
-                                olk_error *error) {
+                                olk_progress progress, olk_error *error) {
     enum {
         CHUNK = 4096,
         IDS_BETWEEN_RELEASES = 1024 * CHUNK
@@ -174,6 +175,7 @@ olk_status olk_token_file_check(const olk_token_file *file, int64_t first, int64
     for (int64_t done = 0; done < count && status == OLK_OK; done += CHUNK) {
         status = olk_token_file_read(file, first + done, olk_clamp(count - done, 0, CHUNK), vocabulary, ids,
                                      error);
+        olk_progress_report(progress);
         if ((done + CHUNK) % IDS_BETWEEN_RELEASES == 0)
             madvise(file->bytes, file->size, MADV_DONTNEED);
     }

@@ -31,6 +31,6 @@ olk_status olk_token_file_read(const olk_token_file *file, int64_t first, int64_
 
 /* Looks for the same error without keeping the ids, or their pages. */
 olk_status olk_token_file_check(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary,
-                                olk_error *error);
+                                olk_progress progress, olk_error *error);
 
 #endif

@@ -8,6 +8,7 @@
 #include "runtime/error.h"
 
 typedef struct exporter {
+    const olk_origin *origin;
     const olk_lm *lm;
     olk_dtype dtype;
     bool staged; /* on rank 0, once there is a folder to discard */
@@ -44,6 +45,7 @@ static json_t *make_config(const olk_lm *lm, olk_dtype dtype) {
 static FILE *create_file(char *path, const exporter *out, const char *name, olk_error *error) {
     if (olk_folder_path(path, out->staging.fresh, name, error) != OLK_OK)
         return NULL;
+    olk_report_progress(out->lm->job);
     FILE *file = fopen(path, "wbxe");
     if (!file)
         olk_error_from_errno(error, "create", path);
@@ -83,8 +85,10 @@ static olk_status copy_companion(const exporter *out, FILE *from, const char *na
         return OLK_ERROR_IO;
     rewind(from);
     bool written = true;
-    for (size_t bytes; written && (bytes = fread(chunk, 1, sizeof chunk, from)) > 0;)
+    for (size_t bytes; written && (bytes = fread(chunk, 1, sizeof chunk, from)) > 0;) {
         written = fwrite(chunk, 1, bytes, file) == bytes;
+        olk_report_progress(out->lm->job);
+    }
     if (!ferror(from))
         return finish_file(file, path, written, error);
     olk_error_from_errno(error, "read the source's", name);
@@ -120,10 +124,12 @@ static olk_status begin_folder(exporter *out, const char *folder, olk_error *err
 static olk_status write_piece(exporter *out, int index, const olk_lm_piece *piece, olk_error *error) {
     olk_lm_transpose(out->buffer.stored, out->buffer.values, piece->run_length, piece->runs);
     olk_status status = OLK_OK;
-    for (int64_t run = 0; run < piece->runs && status == OLK_OK; run++)
+    for (int64_t run = 0; run < piece->runs && status == OLK_OK; run++) {
         status = olk_safetensors_writer_write(
             out->writer, index, piece->stored_first + run * piece->stored_stride, piece->run_length,
             out->buffer.stored + run * piece->run_length, error);
+        olk_report_progress(out->lm->job);
+    }
     return status;
 }
 
@@ -133,10 +139,11 @@ static olk_status save_tensor(exporter *out, int index) {
     olk_status status = OLK_OK;
     for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
         olk_parameter *parameter = olk_lm_parameter(out->lm, tensor, piece.part);
-        status = olk_parameter_read(parameter, piece.first, piece.count, out->buffer.values);
+        status = olk_parameter_read_at(OLK_SITE_OF(out->origin), parameter, piece.first, piece.count,
+                                       out->buffer.values);
         olk_error error;
         if (status == OLK_OK && out->writer && write_piece(out, index, &piece, &error) != OLK_OK)
-            status = olk_raise(out->lm->job, &error);
+            status = olk_lm_raise(out->origin, out->lm->job, &error);
     }
     return status;
 }
@@ -145,19 +152,21 @@ static olk_status save_tensor(exporter *out, int index) {
 static void save(exporter *out, const char *folder) {
     olk_job *job = out->lm->job;
     olk_error error;
-    olk_status status = olk_job_status(job);
+    olk_status status = olk_save_begin_at(OLK_SITE_OF(out->origin), job);
     if (status == OLK_OK && olk_job_rank(job, OLK_AXIS_WORLD) == 0 &&
         begin_folder(out, folder, &error) != OLK_OK)
-        status = olk_raise(job, &error);
+        status = olk_lm_raise(out->origin, job, &error);
     for (int i = 0; i < out->lm->source->layout.count && status == OLK_OK; i++)
         status = save_tensor(out, i);
     if (status == OLK_OK && out->writer && olk_safetensors_writer_finish(out->writer, &error) != OLK_OK)
-        status = olk_raise(job, &error);
+        status = olk_lm_raise(out->origin, job, &error);
     olk_safetensors_writer_destroy(out->writer);
+    /* Nothing is replaced if any rank has failed. */
+    status = olk_barrier_at(OLK_SITE_OF(out->origin), job, OLK_AXIS_WORLD);
     if (out->staged && status != OLK_OK)
         olk_staging_discard(&out->staging);
     else if (out->staged && olk_staging_commit(&out->staging, &error) != OLK_OK)
-        olk_raise(job, &error);
+        olk_lm_raise(out->origin, job, &error);
 }
 
 static olk_status check_arguments(const olk_lm *lm, const char *folder, olk_dtype dtype, olk_error *error) {
@@ -171,20 +180,22 @@ static olk_status check_arguments(const olk_lm *lm, const char *folder, olk_dtyp
     return OLK_OK;
 }
 
-olk_status olk_lm_save(olk_lm *lm, const char *folder, olk_dtype dtype) {
+olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_dtype dtype) {
+    const olk_origin origin = {"olk_lm_save", file, line};
     if (!lm)
         return OLK_ERROR_ARGUMENT;
     olk_error error;
     if (check_arguments(lm, folder, dtype, &error) != OLK_OK)
-        return olk_raise(lm->job, &error);
+        return olk_lm_raise(&origin, lm->job, &error);
     exporter *out = calloc(1, sizeof *out);
     if (!out) {
         olk_error_no_host_memory(&error);
-        return olk_raise(lm->job, &error);
+        return olk_lm_raise(&origin, lm->job, &error);
     }
+    out->origin = &origin;
     out->lm = lm;
     out->dtype = dtype;
     save(out, folder);
     free(out);
-    return olk_barrier(lm->job, OLK_AXIS_WORLD);
+    return olk_barrier_at(file, line, lm->job, OLK_AXIS_WORLD);
 }

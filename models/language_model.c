@@ -9,6 +9,11 @@
 #include "runtime/error.h"
 #include "runtime/sized.h"
 
+olk_status olk_lm_raise(const olk_origin *origin, olk_job *job, olk_error *error) {
+    snprintf(error->op, sizeof error->op, "%s", origin->op);
+    return olk_raise_at(OLK_SITE_OF(origin), job, error);
+}
+
 static olk_lm_call begin_call(olk_block *block, const olk_lm_block *context) {
     olk_lm_call call = {
         .config = &context->lm->source->config,
@@ -63,72 +68,75 @@ static void run_loss(olk_block *block, void *context) {
     olk_block_return(block, olk_linear_cross_entropy(hidden, call.weights[OLK_SLOT_TOKENS], labels));
 }
 
-static void add_parameters(olk_lm *lm, const olk_lm_tensor *tensor) {
+static void add_parameters(const olk_origin *origin, olk_lm *lm, const olk_lm_tensor *tensor) {
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
     options.mean = tensor->mean;
     options.deviation = tensor->deviation;
     for (int part = 0; part < tensor->parts; part++) {
         char name[OLK_LM_NAME_SIZE + 2];
         snprintf(name, sizeof name, "%s.%c", tensor->name, "qkv"[part]);
-        lm->blocks[tensor->block].parameters[tensor->slot + part] = olk_model_add_parameter(
-            lm->model, tensor->parts > 1 ? name : tensor->name, olk_lm_parameter_shape(tensor), &options);
+        lm->blocks[tensor->block].parameters[tensor->slot + part] = olk_model_add_parameter_at(
+            OLK_SITE_OF(origin), lm->model, tensor->parts > 1 ? name : tensor->name,
+            olk_lm_parameter_shape(tensor), &options);
     }
 }
 
-static void describe_model(olk_lm *lm) {
+static void describe_model(const olk_origin *origin, olk_lm *lm) {
     const olk_lm_source *source = lm->source;
     int64_t last = source->config.layers + 1;
     for (int i = 0; i < source->layout.count; i++)
-        add_parameters(lm, &source->layout.tensors[i]);
+        add_parameters(origin, lm, &source->layout.tensors[i]);
     if (source->config.tied)
         lm->blocks[last].parameters[OLK_SLOT_TOKENS] = lm->blocks[0].parameters[OLK_SLOT_TOKENS];
     for (int64_t i = 0; i <= last; i++) {
         olk_block_function *function = i == 0 ? run_embedding : i == last ? run_loss : run_layer;
         lm->blocks[i].lm = lm;
-        olk_model_add_block(lm->model, function, &lm->blocks[i], lm->blocks[i].parameters, OLK_SLOT_COUNT);
+        olk_model_add_block_at(OLK_SITE_OF(origin), lm->model, function, &lm->blocks[i],
+                               lm->blocks[i].parameters, OLK_SLOT_COUNT);
     }
 }
 
-static olk_status load_tensor(olk_lm *lm, int index, olk_lm_piece_buffer *buffer) {
+static olk_status load_tensor(const olk_origin *origin, olk_lm *lm, int index, olk_lm_piece_buffer *buffer) {
     const olk_lm_tensor *tensor = &lm->source->layout.tensors[index];
     olk_status status = OLK_OK;
     for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
         olk_error error;
         if (olk_lm_weights_read(&lm->source->weights, index, &piece, buffer, &error) != OLK_OK)
-            return olk_raise(lm->job, &error);
-        status = olk_parameter_write(olk_lm_parameter(lm, tensor, piece.part), piece.first, piece.count,
-                                     buffer->values);
+            return olk_lm_raise(origin, lm->job, &error);
+        olk_report_progress(lm->job);
+        status = olk_parameter_write_at(OLK_SITE_OF(origin), olk_lm_parameter(lm, tensor, piece.part),
+                                        piece.first, piece.count, buffer->values);
     }
     return status;
 }
 
-static olk_status fill_weights(olk_lm *lm) {
+static olk_status fill_weights(const olk_origin *origin, olk_lm *lm) {
     const olk_lm_source *source = lm->source;
     const olk_lm_config *config = &source->config;
-    olk_status status =
-        olk_model_build(lm->model, source->random_weights ? OLK_WEIGHTS_RANDOM : OLK_WEIGHTS_ZERO);
+    olk_status status = olk_model_build_at(OLK_SITE_OF(origin), lm->model,
+                                           source->random_weights ? OLK_WEIGHTS_RANDOM : OLK_WEIGHTS_ZERO);
     if (status != OLK_OK || olk_lm_is_on_meta(lm))
         return status;
     olk_lm_piece_buffer *buffer = calloc(1, sizeof *buffer);
     if (!buffer) {
         olk_error error;
         olk_error_no_host_memory(&error);
-        return olk_raise(lm->job, &error);
+        return olk_lm_raise(origin, lm->job, &error);
     }
     if (source->random_weights && config->padding_id >= 0)
-        status = olk_parameter_write(lm->blocks[0].parameters[OLK_SLOT_TOKENS],
-                                     config->padding_id * config->width, config->width, buffer->values);
+        status = olk_parameter_write_at(OLK_SITE_OF(origin), lm->blocks[0].parameters[OLK_SLOT_TOKENS],
+                                        config->padding_id * config->width, config->width, buffer->values);
     for (int i = 0; !source->random_weights && i < source->layout.count && status == OLK_OK; i++)
-        status = load_tensor(lm, i, buffer);
+        status = load_tensor(origin, lm, i, buffer);
     free(buffer);
     return status;
 }
 
-static olk_tensor *make_frequencies(olk_job *job, const olk_lm_config *config) {
+static olk_tensor *make_frequencies(const olk_origin *origin, olk_job *job, const olk_lm_config *config) {
     float frequencies[OLK_LM_MAX_HEAD_WIDTH / 2];
     olk_rope_frequencies(&config->rope, config->head_width, frequencies);
-    return olk_keep(
-        olk_tensor_from(job, frequencies, OLK_F32, OLK_SHAPE(config->head_width / 2), OLK_REPLICATED));
+    return olk_keep(olk_tensor_from_at(OLK_SITE_OF(origin), job, frequencies, OLK_F32,
+                                       OLK_SHAPE(config->head_width / 2), OLK_REPLICATED));
 }
 
 static olk_lm *allocate(olk_job *job, const olk_lm_source *source, const olk_lm_options *options,
@@ -153,19 +161,20 @@ static olk_lm *allocate(olk_job *job, const olk_lm_source *source, const olk_lm_
     return lm;
 }
 
-olk_lm *olk_lm_create(olk_job *job, const olk_lm_source *source, const olk_lm_options *options) {
+olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source, const olk_lm_options *options) {
+    const olk_origin origin = {"olk_lm_create", file, line};
     olk_error error;
     olk_lm *lm = allocate(job, source, options, &error);
     if (!lm) {
-        olk_raise(job, &error);
+        olk_lm_raise(&origin, job, &error);
         return NULL;
     }
-    lm->model = olk_model_create(job, lm->options.dtype);
-    describe_model(lm);
+    lm->model = olk_model_create_at(file, line, job, lm->options.dtype);
+    describe_model(&origin, lm);
     if (source->config.family->rotary)
-        lm->frequencies = make_frequencies(job, &source->config);
+        lm->frequencies = make_frequencies(&origin, job, &source->config);
     /* The barrier gives every rank the outcome of the one that loads last. */
-    if (fill_weights(lm) == OLK_OK && olk_barrier(job, OLK_AXIS_WORLD) == OLK_OK)
+    if (fill_weights(&origin, lm) == OLK_OK && olk_barrier_at(file, line, job, OLK_AXIS_WORLD) == OLK_OK)
         return lm;
     olk_lm_destroy(lm);
     return NULL;

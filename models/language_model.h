@@ -3,6 +3,7 @@
 #define OLK_MODELS_LANGUAGE_MODEL_H
 
 #include "models/source.h"
+#include "runtime/error.h"
 
 /* A block's context. */
 typedef struct olk_lm_block {
@@ -23,5 +24,11 @@ struct olk_lm {
 olk_parameter *olk_lm_parameter(const olk_lm *lm, const olk_lm_tensor *tensor, int part);
 
 bool olk_lm_is_on_meta(const olk_lm *lm);
+
+/* The caller's site, for a function that takes OLK_SITE. */
+#define OLK_SITE_OF(origin) (origin)->file, (origin)->line
+
+/* olk_raise, in the name of the call at `origin`. */
+olk_status olk_lm_raise(const olk_origin *origin, olk_job *job, olk_error *error);
 
 #endif

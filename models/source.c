@@ -44,7 +44,8 @@ static bool check_is_folder(const char *folder, olk_error *error) {
     return error->kind == OLK_OK;
 }
 
-static void open_folder(olk_lm_source *source, const char *folder, bool from_scratch, olk_error *error) {
+static void open_folder(olk_lm_source *source, const char *folder, const olk_lm_source_options *options,
+                        olk_error *error) {
     if (!check_is_folder(folder, error))
         return;
     char path[PATH_MAX];
@@ -53,10 +54,11 @@ static void open_folder(olk_lm_source *source, const char *folder, bool from_scr
         return;
 
     bool has_weights = olk_folder_has(folder, OLK_WEIGHTS_FILE) || olk_folder_has(folder, OLK_INDEX_FILE);
-    source->random_weights = from_scratch || !has_weights;
+    source->random_weights = options->from_scratch || !has_weights;
     if (!source->random_weights)
-        olk_lm_weights_open(&source->weights, folder, &source->config, &source->layout, error);
-    else if (!from_scratch)
+        olk_lm_weights_open(&source->weights, folder, &source->config, &source->layout, options->progress,
+                            error);
+    else if (!options->from_scratch)
         olk_folder_require_only_config(folder, error);
 
     for (int i = 0; i < OLK_COMPANION_COUNT && error->kind == OLK_OK; i++)
@@ -64,13 +66,17 @@ static void open_folder(olk_lm_source *source, const char *folder, bool from_scr
             source->companions[i] = olk_folder_open(path, folder, olk_companion_files[i], error);
 }
 
-olk_lm_source *olk_lm_source_open(const char *folder, bool from_scratch, olk_error *error) {
+olk_lm_source *olk_lm_source_open(const char *folder, const olk_lm_source_options *options,
+                                  olk_error *error) {
+    olk_lm_source_options ours = OLK_LM_SOURCE_OPTIONS_INIT;
+    if (olk_sized_read(&ours, options, error) != OLK_OK)
+        return NULL;
     olk_error problem = {.kind = OLK_OK};
     olk_lm_source *source = calloc(1, sizeof *source);
     if (!source)
         olk_error_no_host_memory(&problem);
     else if (folder)
-        open_folder(source, folder, from_scratch, &problem);
+        open_folder(source, folder, &ours, &problem);
     else
         open_built_in(source, &problem);
     if (problem.kind == OLK_OK)

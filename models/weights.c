@@ -7,6 +7,7 @@
 
 #include "models/folder.h"
 #include "runtime/error.h"
+#include "runtime/progress.h"
 #include "runtime/scalar.h"
 
 #define SHAPE_TEXT_SIZE (OLK_MAX_DIMS * 22 + 3)
@@ -16,6 +17,7 @@ typedef struct matcher {
     const char *folder;
     const olk_lm_config *config;
     const olk_lm_layout *layout;
+    olk_progress progress;
     json_t *indexes; /* in the layout, by each name that a tensor may have */
     olk_lm_stored *stored;
     olk_lm_stored tied_output; /* some files hold a tied output layer too, or in the embedding's stead */
@@ -54,7 +56,8 @@ static olk_status open_shard(olk_lm_weights *weights, const char *folder, const 
     return open_file(weights, folder, name, error);
 }
 
-static olk_status open_shards(olk_lm_weights *weights, const char *folder, olk_error *error) {
+static olk_status open_shards(olk_lm_weights *weights, const char *folder, olk_progress progress,
+                              olk_error *error) {
     char path[PATH_MAX];
     json_t *index = olk_folder_read_json(path, folder, OLK_INDEX_FILE, error);
     if (!index)
@@ -67,6 +70,7 @@ static olk_status open_shards(olk_lm_weights *weights, const char *folder, olk_e
     json_object_foreach(map, tensor, shard) {
         if (status == OLK_OK)
             status = open_shard(weights, folder, json_string_value(shard), opened, error);
+        olk_progress_report(progress);
     }
     json_decref(opened);
     json_decref(index);
@@ -151,6 +155,7 @@ static olk_status check_tie(const matcher *match, olk_error *error) {
     float inputs[CHUNK], outputs[CHUNK];
     olk_status status = OLK_OK;
     for (int64_t first = 0; first < elements && status == OLK_OK; first += CHUNK) {
+        olk_progress_report(match->progress);
         int64_t count = olk_clamp(elements - first, 0, CHUNK);
         status = olk_safetensors_read(input.file, input.index, first, count, inputs, error);
         if (status == OLK_OK)
@@ -184,16 +189,20 @@ static olk_status match_files(matcher *match, const olk_lm_weights *weights, olk
 }
 
 olk_status olk_lm_weights_open(olk_lm_weights *weights, const char *folder, const olk_lm_config *config,
-                               const olk_lm_layout *layout, olk_error *error) {
+                               const olk_lm_layout *layout, olk_progress progress, olk_error *error) {
     olk_status status = olk_folder_has(folder, OLK_WEIGHTS_FILE)
                             ? open_file(weights, folder, OLK_WEIGHTS_FILE, error)
-                            : open_shards(weights, folder, error);
+                            : open_shards(weights, folder, progress, error);
     if (status != OLK_OK)
         return status;
     weights->stored = calloc(layout->count, sizeof *weights->stored);
     if (!weights->stored)
         return olk_error_no_host_memory(error);
-    matcher match = {.folder = folder, .config = config, .layout = layout, .stored = weights->stored};
+    matcher match = {.folder = folder,
+                     .config = config,
+                     .layout = layout,
+                     .progress = progress,
+                     .stored = weights->stored};
     status = match_files(&match, weights, error);
     json_decref(match.indexes);
     return status;

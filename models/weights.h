@@ -19,7 +19,7 @@ typedef struct olk_lm_weights {
 /* Opens the one file, or those that the index names, and checks that they hold the layout's tensors and no
  * others. `weights` starts zeroed, and the caller closes it even after a failure. */
 olk_status olk_lm_weights_open(olk_lm_weights *weights, const char *folder, const olk_lm_config *config,
-                               const olk_lm_layout *layout, olk_error *error);
+                               const olk_lm_layout *layout, olk_progress progress, olk_error *error);
 void olk_lm_weights_close(olk_lm_weights *weights);
 
 /* Reads a piece of the layout's `index`-th tensor into the buffer's `values`. */

@@ -5,12 +5,16 @@
 
 #include "tools/values.h"
 
+static int64_t largest_share_of(const olk_job *job, int64_t rows) {
+    int ranks = olk_job_ranks(job, OLK_AXIS_DATA);
+    return (rows + ranks - 1) / ranks;
+}
+
 olk_status batch_reader_open(batch_reader *reader, olk_job *job, int64_t rows, int64_t micro_rows,
                              int64_t seq_len) {
-    int ranks = olk_job_ranks(job, OLK_AXIS_DATA);
-    int64_t largest_share = (rows + ranks - 1) / ranks;
+    int64_t largest_share = largest_share_of(job, rows);
     int64_t bytes = largest_share * seq_len * (int64_t)sizeof(int32_t);
-    *reader = (batch_reader){job, rows, micro_rows, seq_len, malloc(bytes), malloc(bytes)};
+    *reader = (batch_reader){job, rows, micro_rows, seq_len, malloc(bytes), malloc(bytes), largest_share};
     if (reader->tokens && reader->labels)
         return olk_job_status(job);
     olk_error error;
@@ -28,6 +32,7 @@ olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t fir
                       olk_batch *batch) {
     *batch = (olk_batch)OLK_BATCH_INIT;
     batch->rows = end - first < reader->rows ? end - first : reader->rows;
+    reader->largest_share = largest_share_of(reader->job, batch->rows);
     batch->micro_rows = reader->micro_rows;
     olk_shape row = OLK_SHAPE(reader->seq_len);
     batch->fields[OLK_FIELD_TOKENS] = (olk_field){reader->tokens, OLK_I32, row, true};
@@ -35,10 +40,23 @@ olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t fir
 
     int64_t offset, count;
     olk_job_share(reader->job, batch->rows, &offset, &count);
-    olk_error error;
-    if (olk_dataset_read(data, first + offset, count, reader->tokens, reader->labels, &error) != OLK_OK)
-        return olk_raise(reader->job, &error);
+    /* A row at a time, since each may have to come from a slow disk. */
+    for (int64_t i = 0; i < count; i++) {
+        olk_error error;
+        if (olk_dataset_read(data, first + offset + i, 1, reader->tokens + i * reader->seq_len,
+                             reader->labels + i * reader->seq_len, &error) != OLK_OK)
+            return olk_raise(reader->job, &error);
+        olk_report_progress(reader->job);
+    }
     return olk_job_status(reader->job);
+}
+
+bool batch_halve_micro_rows(batch_reader *reader) {
+    int64_t in_use = reader->micro_rows < reader->largest_share ? reader->micro_rows : reader->largest_share;
+    if (in_use <= 1)
+        return false;
+    reader->micro_rows = (in_use + 1) / 2;
+    return true;
 }
 
 olk_status batch_mean_loss(batch_reader *reader, olk_model *model, const olk_dataset *data, int64_t rows,
@@ -47,12 +65,13 @@ olk_status batch_mean_loss(batch_reader *reader, olk_model *model, const olk_dat
     for (int64_t first = 0; first < rows; first += reader->rows) {
         olk_batch batch;
         double sum, count;
-        if (batch_read(reader, data, first, rows, &batch) != OLK_OK ||
-            olk_evaluate(model, &batch, &sum, &count) != OLK_OK)
-            break;
+        batch_read(reader, data, first, rows, &batch);
+        olk_status status = olk_evaluate(model, &batch, &sum, &count);
+        if (status != OLK_OK)
+            return status;
         total += sum;
         targets += count;
     }
     *loss = targets > 0 ? total / targets : NAN;
-    return olk_job_status(reader->job);
+    return OLK_OK;
 }

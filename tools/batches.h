@@ -12,9 +12,10 @@ typedef struct batch_reader {
     int64_t seq_len;
     int32_t *tokens;
     int32_t *labels;
+    int64_t largest_share; /* the most rows that a rank had of the batch read last */
 } batch_reader;
 
-/* All of these return the job's status, and make their failure the job's. */
+/* Those that return a status return the job's, and make their failure the job's. */
 
 /* The caller closes the reader whatever the result. Local. */
 olk_status batch_reader_open(batch_reader *reader, olk_job *job, int64_t rows, int64_t micro_rows,
@@ -26,7 +27,12 @@ void batch_reader_close(batch_reader *reader);
 olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end,
                       olk_batch *batch);
 
-/* The mean loss over the first `rows` rows, each counted once. Collective. */
+/* Halves the rows that a rank computed at once in the batch read last, or returns false if that was one.
+ * Local. */
+bool batch_halve_micro_rows(batch_reader *reader);
+
+/* The mean loss over the first `rows` rows, each counted once. It succeeds on every rank or on
+ * none. Collective. */
 olk_status batch_mean_loss(batch_reader *reader, olk_model *model, const olk_dataset *data, int64_t rows,
                            double *loss);
 

@@ -18,6 +18,10 @@ bool console_prints(void) {
     return prints;
 }
 
+void console_take_over(void) {
+    prints = true;
+}
+
 static void print_line(FILE *stream, const char *format, va_list arguments) {
     if (!prints)
         return;

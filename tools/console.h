@@ -6,6 +6,8 @@
 
 void console_start(bool this_rank_prints);
 bool console_prints(void);
+/* From now on this rank is heard, in place of one that cannot speak. */
+void console_take_over(void);
 
 /* A result, on standard output. */
 void console_result(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -101,31 +101,38 @@ static void check_out(olk_job *job, const char *out) {
         unlink(probe);
 }
 
-exit_status startup_agree(const startup_findings *findings) {
-    /* A job of its own, since the real one needs options that some rank may have failed to read. */
+olk_job *startup_begin(double timeout, olk_error *error) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.device = OLK_DEVICE_CPU;
     options.threads = 1;
-    olk_error error;
-    olk_job *job = olk_job_create(&options, &error);
-    if (!job) {
-        console_error(&error);
-        return STATUS_JOB_FAILED;
-    }
+    options.timeout = timeout;
+    return olk_job_create(&options, error);
+}
 
+static void report_progress(void *job) {
+    olk_report_progress(job);
+}
+
+olk_progress startup_progress(olk_job *meeting) {
+    return (olk_progress){report_progress, meeting};
+}
+
+exit_status startup_agree(olk_job *meeting, const startup_findings *findings, olk_error *error) {
     if (findings->failure)
-        olk_raise(job, findings->failure);
-    else if (olk_barrier(job, OLK_AXIS_WORLD) == OLK_OK)
-        compare_settings(job, findings->settings);
-    if (olk_barrier(job, OLK_AXIS_WORLD) == OLK_OK)
-        check_out(job, findings->out);
-    if (olk_job_destroy(job, &error) == OLK_OK)
+        olk_raise(meeting, findings->failure);
+    else if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
+        compare_settings(meeting, findings->settings);
+    if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
+        check_out(meeting, findings->out);
+    if (olk_job_destroy(meeting, error) == OLK_OK)
         return STATUS_DONE;
+    if (error->fatal || error->kind == OLK_ERROR_OUT_OF_MEMORY || error->kind == OLK_ERROR_BACKEND)
+        return STATUS_JOB_FAILED;
 
     /* A rank is named only if it met something that the printing rank did not. */
-    if (error.rank == 0 || (findings->failure && strcmp(findings->failure->message, error.message) == 0))
-        console_note("oarlock: %s", error.message);
+    if (error->rank == 0 || (findings->failure && strcmp(findings->failure->message, error->message) == 0))
+        console_note("oarlock: %s", error->message);
     else
-        console_note("oarlock: rank %d (%s): %s", error.rank, error.host, error.message);
+        console_note("oarlock: rank %d (%s): %s", error->rank, error->host, error->message);
     return STATUS_BAD_INPUT;
 }

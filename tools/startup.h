@@ -15,7 +15,14 @@ typedef struct startup_findings {
     const char *out;          /* a folder, perhaps not yet there, that rank 0 can write and all can see */
 } startup_findings;
 
-/* Returns STATUS_DONE, or prints the one cause and returns another status on every rank. Collective. */
-exit_status startup_agree(const startup_findings *findings);
+/* Starts a small job for the meeting, since the real one needs options that some rank may have failed to
+ * read. Ranks check their input after this, with startup_progress, so that a slow one is not taken for lost.
+ * Returns NULL with the same error on every rank. Collective. */
+olk_job *startup_begin(double timeout, olk_error *error);
+olk_progress startup_progress(olk_job *meeting);
+
+/* Ends the meeting, and returns the same on every rank: STATUS_DONE; STATUS_BAD_INPUT, having printed the one
+ * cause; or STATUS_JOB_FAILED, with an `error` that is yet to be reported. Collective. */
+exit_status startup_agree(olk_job *meeting, const startup_findings *findings, olk_error *error);
 
 #endif

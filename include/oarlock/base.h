@@ -23,6 +23,13 @@
 
 #define OLK_MAX_DIMS 6
 
+/* How long work that has no job shows that it is alive: it calls `report`, unless that is NULL, from the
+ * calling thread after each file and every few megabytes. A rank passes that on to olk_report_progress. */
+typedef struct olk_progress {
+    void (*report)(void *context);
+    void *context;
+} olk_progress;
+
 typedef enum olk_dtype {
     OLK_F32 = 0,
     OLK_BF16 = 1,

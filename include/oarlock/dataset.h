@@ -15,6 +15,7 @@ typedef struct olk_dataset_options {
     bool text_as_bytes; /* without this, text files are refused */
     int check_part;     /* opening checks the ids in this one of `check_parts` parts (0 meaning 1) of each */
     int check_parts;    /* file, so that ranks can share the work */
+    olk_progress progress; /* used only while opening */
 } olk_dataset_options;
 #define OLK_DATASET_OPTIONS_INIT                                                                             \
     { .size = sizeof(olk_dataset_options) }

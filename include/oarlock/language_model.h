@@ -28,10 +28,20 @@ typedef struct olk_lm_info {
 #define OLK_LM_INFO_INIT                                                                                     \
     { .size = sizeof(olk_lm_info) }
 
+typedef struct olk_lm_source_options {
+    size_t size;
+    bool from_scratch;
+    olk_progress progress; /* used only while opening */
+} olk_lm_source_options;
+#define OLK_LM_SOURCE_OPTIONS_INIT                                                                           \
+    { .size = sizeof(olk_lm_source_options) }
+
 /* Reads a folder's config.json and checks its weights' names and shapes, without loading them. A NULL folder
  * means the built-in Llama over bytes. Weights are random with `from_scratch`, or if the folder has only a
- * config. Returns a source that the caller closes, or NULL. These three are local. */
-OLK_API olk_lm_source *olk_lm_source_open(const char *folder, bool from_scratch, olk_error *error);
+ * config. NULL options mean the defaults. Returns a source that the caller closes, or NULL. These three are
+ * local. */
+OLK_API olk_lm_source *olk_lm_source_open(const char *folder, const olk_lm_source_options *options,
+                                          olk_error *error);
 OLK_API void olk_lm_source_close(olk_lm_source *source);
 OLK_API olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_info *info);
 
@@ -46,14 +56,18 @@ typedef struct olk_lm_options {
 
 /* Builds the model and loads or draws its weights; NULL with the job's error. The caller destroys it, before
  * the source and the job. Creating is collective, destroying local. */
-OLK_API olk_lm *olk_lm_create(olk_job *job, const olk_lm_source *source, const olk_lm_options *options);
+#define olk_lm_create(...) olk_lm_create_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source,
+                                 const olk_lm_options *options);
 OLK_API void olk_lm_destroy(olk_lm *lm);
 
 /* The model to train, which `lm` owns. Its batches have OLK_FIELD_TOKENS and OLK_FIELD_LABELS. Local. */
 OLK_API olk_model *olk_lm_model(const olk_lm *lm);
 
 /* Writes a Hugging Face folder with weights in f32, bf16 or f16. The folder appears whole or not at all, and
- * one that was there goes only once the new one is on disk. Returns the job's status. Collective. */
-OLK_API olk_status olk_lm_save(olk_lm *lm, const char *folder, olk_dtype dtype);
+ * one that was there goes only once the new one is on disk. It starts with olk_save_begin, reports its
+ * progress, and returns OLK_OK on every rank or the job's error on every rank. Collective. */
+#define olk_lm_save(...) olk_lm_save_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_dtype dtype);
 
 #endif

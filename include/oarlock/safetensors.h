@@ -43,7 +43,8 @@ OLK_API olk_status olk_safetensors_writer_add(olk_safetensors_writer *writer, co
                                               olk_shape shape, olk_error *error);
 
 /* Sets `count` elements of a tensor from row-major index `first`, in any order, each element once. A finite
- * value that the file's dtype would make infinite is an error. */
+ * value that the file's dtype would make infinite is an error. The data is synced every 32 MiB, so that
+ * finishing is quick. */
 OLK_API olk_status olk_safetensors_writer_write(olk_safetensors_writer *writer, int index, int64_t first,
                                                 int64_t count, const float *values, olk_error *error);
 

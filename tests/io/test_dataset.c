@@ -296,6 +296,26 @@ static void permutations_are_whole_and_even(void **state) {
             assert_near(starts[first][second], first == second ? 0 : 500, 90);
 }
 
+static void count_report(void *reports) {
+    ++*(int *)reports;
+}
+
+static void checking_a_large_file_reports_progress(void **state) {
+    (void)state;
+    enum {
+        MEBIBYTES = 16
+    };
+    write_npy(1, HEADER("'<u4'", "(4194304,)"), "", 0);
+    struct stat file;
+    assert_int_equal(stat(NPY, &file), 0);
+    assert_int_equal(truncate(NPY, file.st_size + (MEBIBYTES << 20)), 0);
+    int reports = 0;
+    olk_dataset_options options = options_for(8, 100);
+    options.progress = (olk_progress){count_report, &reports};
+    olk_dataset_close(open_all((const char *[]){NPY}, 1, options));
+    assert_true(reports >= MEBIBYTES);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(every_integer_dtype_reads),
@@ -306,6 +326,7 @@ int main(void) {
         scratch_test(rows_follow_the_files_and_wrap),
         scratch_test(each_id_is_checked_by_exactly_one_part),
         scratch_test(ids_beyond_4_gib_are_exact_and_checking_keeps_no_pages),
+        scratch_test(checking_a_large_file_reports_progress),
         scratch_test(each_pass_is_a_new_order_of_all_rows),
         cmocka_unit_test(permutations_are_whole_and_even),
     };

@@ -26,7 +26,7 @@ json_t *read_json(const char *folder, const char *name) {
 
 olk_lm_source *open_source(const char *folder) {
     olk_error error;
-    olk_lm_source *source = olk_lm_source_open(folder, false, &error);
+    olk_lm_source *source = olk_lm_source_open(folder, NULL, &error);
     if (!source)
         fail_msg("%s", error.message);
     return source;

@@ -28,8 +28,8 @@ static olk_error try_export(export_request request) {
     options.trained_on_bytes = request.trained_on_bytes;
     olk_lm *lm = olk_lm_create(job, source, &options);
     scratch_limit_file_size(request.file_size_limit ? request.file_size_limit : -1);
-    /* A faster rank's failure to save may arrive while this one is still creating. */
-    olk_status status = lm ? olk_lm_save(lm, request.to, request.dtype) : olk_job_status(job);
+    assert_non_null(lm);
+    olk_status status = olk_lm_save(lm, request.to, request.dtype);
     scratch_limit_file_size(-1);
     olk_lm_destroy(lm);
     olk_lm_source_close(source);
@@ -214,6 +214,8 @@ static void a_failed_export_is_the_jobs_error_and_spares_the_old_one(void **stat
     for (int i = 0; i < COUNT_OF(cases); i++) {
         olk_error error = try_export(cases[i].request);
         assert_error(&error, cases[i].kind, cases[i].text);
+        assert_string_equal(error.op, "olk_lm_save");
+        assert_string_equal(error.file, __FILE__);
         assert_same_tensors(OUT, LLAMA_TIED, "F32", 0);
         assert_false(scratch_exists(OUT ".oarlock-new"));
     }

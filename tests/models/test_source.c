@@ -10,7 +10,9 @@
 
 static olk_lm_info describe(const char *folder, bool from_scratch) {
     olk_error error;
-    olk_lm_source *source = olk_lm_source_open(folder, from_scratch, &error);
+    olk_lm_source_options options = OLK_LM_SOURCE_OPTIONS_INIT;
+    options.from_scratch = from_scratch;
+    olk_lm_source *source = olk_lm_source_open(folder, &options, &error);
     if (!source)
         fail_msg("%s", error.message);
     olk_lm_info info = OLK_LM_INFO_INIT;
@@ -21,7 +23,7 @@ static olk_lm_info describe(const char *folder, bool from_scratch) {
 
 static void assert_refused(olk_status kind, const char *text) {
     olk_error error;
-    if (olk_lm_source_open(FOLDER, false, &error))
+    if (olk_lm_source_open(FOLDER, NULL, &error))
         fail_msg("accepted, where \"%s\" was expected", text);
     assert_error(&error, kind, text);
     assert_error(&error, kind, FOLDER);

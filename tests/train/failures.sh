@@ -58,8 +58,15 @@ at least 0 and below 1, not '1'|--dropout 1
 --steps and --epochs|--steps 1 --epochs 1
 need --val-data|--eval-every 5
 --min-lr 0.1 is above the peak rate, --lr 0.01|--lr 0.01 --min-lr 0.1
+--timeout takes a number that is at least 0.1, not '0'|--timeout 0
 lower --steps|--steps 10000000000 --batch 100000000
 END
+}
+
+test_bad_fault() {
+    OARLOCK_FAULT=rank=1,at=save,kind=nan refuses 2 "OARLOCK_FAULT: at=save takes the kinds io" --data text.txt
+    OARLOCK_FAULT=rank=2,at=save,kind=io refuses 2 "OARLOCK_FAULT: rank=2" --data text.txt
+    OARLOCK_FAULT=yes refuses 1 "OARLOCK_FAULT: 'yes'" --data text.txt
 }
 
 test_bad_data() {
@@ -127,24 +134,18 @@ test_wrong_launcher() {
     expect_refusal "started 2 tasks, but MPI sees one" launch 2 start_as_other_mpi
 }
 
-expect_failure() {
-    expect_status 1
-    [[ $(grep -c '^oarlock: ' stderr) == 1 && ! -e out/model ]] || fail "expected one message and no model"
-    expect_json '.[0] | keys == ["file", "host", "kind", "line", "message", "op", "rank", "step"]' out/error.json
-    expect_once stderr "$(jq --raw-output '.message | split("\n")[0]' out/error.json)"
-}
-
 test_out_of_memory() {
     with_odd_rank --memory-limit 1KiB
     expect_failure
     expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 0' out/error.json
 
-    # Room for the weights and the optimizer, but not for this batch's activations.
-    quick+=(--batch 200 --micro-batch 100)
-    with_odd_rank --memory-limit 2MiB
+    # Room for the weights and the optimizer, but not for the activations of even one such row.
+    quick+=(--batch 6 --seq-len 1500 --steps 1)
+    with_odd_rank --memory-limit 1MiB
     expect_failure
-    expect_once stderr "rank 1"
+    expect_once stderr "Even one row at a time does not fit"
     expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 1' out/error.json
+    expect_json 'map([.event, .micro_batch]) == [["recovered", 2], ["recovered", 1]]' out/metrics.jsonl
 }
 
 test_divergence() {

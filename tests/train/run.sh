@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Usage: run.sh FILE CASE
 # Runs the function test_CASE of FILE.sh in a fresh folder, and holds what the cases share. CTest names the
-# programs in OARLOCK, SPIRALS and MPIEXEC, and the device in OARLOCK_TEST_DEVICE.
+# programs in OARLOCK, SPIRALS, RECOVER and MPIEXEC, a library in SLOW_DISK, and the device in OARLOCK_TEST_DEVICE.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 : "${OARLOCK:?}" "${MPIEXEC:?}" "${OARLOCK_TEST_DEVICE:?}"
@@ -11,7 +11,7 @@ fail() {
     for ((i = 0; i < ${#BASH_LINENO[@]} - 1; i++)); do
         echo "  from ${BASH_SOURCE[i + 1]##*/}:${BASH_LINENO[i]}"
     done
-    tail -v -n 40 stdout stderr 2>/dev/null
+    tail -v -n 40 planted stdout stderr 2>/dev/null || true
     exit 1
 }
 
@@ -70,6 +70,19 @@ expect_json() {
             length > 0 and length == (other | length)
             and ([., other] | transpose | all(.[1] as $expected | .[0] | near($expected; tolerance)));'
     [[ $(jq --slurp "$definitions $1" "${@:2}") == true ]] || fail "not true of ${*:2}: $1"$'\n'"$(tail -n 40 "${@:2}")"
+}
+
+# One message, which error.json repeats, and no model.
+expect_report() {
+    [[ $(grep -ac '^oarlock: ' stderr) == 1 && ! -e out/model ]] || fail "expected one message and no model"
+    expect_json '.[0] | keys == ["file", "host", "kind", "line", "message", "op", "rank", "step"]' out/error.json
+    grep -av '^warning: ' stderr >message
+    expect_once message "$(jq --raw-output '.message | split("\n")[0]' out/error.json)"
+}
+
+expect_failure() {
+    expect_status 1
+    expect_report
 }
 
 figures_of() {

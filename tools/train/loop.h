@@ -1,4 +1,4 @@
-/* The steps of a run, and the validations between them. */
+/* The steps of a run, the validations between them, and the save that ends it. */
 #ifndef OLK_TOOLS_TRAIN_LOOP_H
 #define OLK_TOOLS_TRAIN_LOOP_H
 
@@ -10,10 +10,12 @@ typedef struct train_result {
     double val_loss; /* after the last step, if there is validation data */
     double seconds;
     int64_t peak_bytes;
+    olk_error error; /* what ended the run, if it failed */
 } train_result;
 
-/* Takes all of the plan's steps, with progress and metrics. Returns the job's status. Collective. */
-olk_status loop_run(olk_job *job, olk_model *model, olk_optimizer *optimizer, const train_plan *plan,
-                    train_output *output, train_result *result);
+/* Takes all of the plan's steps and saves the model, with progress and metrics, recovering where it can.
+ * Returns whether it came to the end, the same on every rank. Collective. */
+bool loop_run(olk_job *job, olk_lm *lm, olk_optimizer *optimizer, const train_plan *plan,
+              train_output *output, train_result *result);
 
 #endif

@@ -26,6 +26,8 @@ static const char *const progress_names[] = {
 #define MOST_TOKENS_A_ROW 1e8
 #define MOST_EPOCHS 1e6
 #define MOST_THREADS 4096
+/* Below this, a busy host alone would make ranks miss their heartbeats. */
+#define SHORTEST_TIMEOUT 0.1
 /* Leaves room for the names of the files inside. */
 #define LONGEST_OUT (PATH_MAX - 256)
 
@@ -44,6 +46,7 @@ static const train_options defaults = {
     .device = OLK_DEVICE_AUTO,
     .dtype = UNSET,
     .export_dtype = OLK_F32,
+    .timeout = 60,
     .eval_every = UNSET,
     .eval_tokens = UNSET,
     .progress = PROGRESS_AUTO,
@@ -99,6 +102,8 @@ static olk_status read_options(train_options *to, int count, const char **words,
          .bytes = &to->memory_limit},
         {"threads", "N", "cpu threads of a rank (default: its share of the cores)", .integer = &to->threads,
          .least = 1, .most = MOST_THREADS},
+        {"timeout", "SECONDS", "how long ranks wait for one that is silent (default: 60)",
+         .real = &to->timeout, .least = SHORTEST_TIMEOUT},
         {"eval-every", "N", "steps between validations, or 0 for only the last (default: a tenth of the run)",
          .integer = &to->eval_every, .most = MOST_STEPS},
         {"eval-tokens", "N", "the most tokens in a validation (default: 10 million)",
@@ -190,6 +195,7 @@ json_t *train_options_to_json(const train_options *options) {
         {"device", json_string(device_names[options->device])},
         {"dtype", options->dtype == UNSET ? json_null() : json_string(dtype_names[options->dtype])},
         {"export_dtype", json_string(export_dtype_names[options->export_dtype])},
+        {"timeout", json_real(options->timeout)},
         {"eval_every", json_from_integer(options->eval_every)},
         {"eval_tokens", json_from_integer(options->eval_tokens)},
         {"progress", json_string(progress_names[options->progress])},

@@ -38,6 +38,7 @@ typedef struct train_options {
     int export_dtype;     /* olk_dtype */
     int64_t memory_limit; /* these two are 0 until the job has chosen */
     int64_t threads;
+    double timeout;
 
     int64_t eval_every;
     int64_t eval_tokens;

@@ -47,8 +47,16 @@ static bool starts_from_own_model(const train_output *output) {
     return strncmp(source, result, length) == 0 && (source[length] == '\0' || source[length] == '/');
 }
 
+static ino_t error_file_number(const train_output *output) {
+    struct stat file;
+    return lstat(inside(output, ERROR_FILE).text, &file) == 0 ? file.st_ino : 0;
+}
+
 train_output output_for(const train_plan *plan, world place) {
-    return (train_output){.plan = plan, .writes = place.rank == 0};
+    train_output output = {.plan = plan, .writes = place.rank == 0};
+    if (plan)
+        output.earlier_error = error_file_number(&output);
+    return output;
 }
 
 static olk_status make_folders(const char *folder, olk_error *error) {
@@ -117,13 +125,15 @@ static bool write_json(FILE *file, json_t *value, size_t style) {
     return written;
 }
 
+/* Fails with EEXIST rather than replace a file. */
 static olk_status write_document(const train_output *output, const char *name, json_t *value,
                                  olk_error *error) {
     path place = inside(output, name);
-    FILE *file = fopen(place.text, "we");
+    FILE *file = fopen(place.text, "wxe");
     if (!file) {
+        file_error(error, "create", place.text);
         json_decref(value);
-        return file_error(error, "create", place.text);
+        return OLK_ERROR_IO;
     }
     bool written = write_json(file, value, JSON_STYLE | JSON_INDENT(2));
     if (fclose(file) == 0 && written)
@@ -144,18 +154,25 @@ static json_t *describe_run(const train_plan *plan, const olk_job *job) {
     return NULL;
 }
 
-olk_status output_start(train_output *output, olk_job *job) {
-    if (!output->writes)
-        return olk_job_status(job);
-    olk_error error;
-    if (prepare(output, &error) != OLK_OK ||
-        write_document(output, RUN_FILE, describe_run(output->plan, job), &error) != OLK_OK)
-        return olk_raise(job, &error);
+static olk_status start_files(train_output *output, const olk_job *job, olk_error *error) {
+    if (prepare(output, error) != OLK_OK ||
+        write_document(output, RUN_FILE, describe_run(output->plan, job), error) != OLK_OK)
+        return error->kind;
     output->metrics = fopen(inside(output, METRICS_FILE).text, "we");
-    if (output->metrics)
-        return olk_job_status(job);
-    file_error(&error, "create", inside(output, METRICS_FILE).text);
-    return olk_raise(job, &error);
+    return output->metrics ? OLK_OK : file_error(error, "create", inside(output, METRICS_FILE).text);
+}
+
+olk_status output_start(train_output *output, olk_job *job) {
+    olk_error error;
+    if (output->writes && start_files(output, job, &error) != OLK_OK)
+        olk_raise(job, &error);
+    uint8_t replaces_source = output->replaces_source;
+    olk_status status = olk_all_reduce_host(job, &replaces_source, OLK_U8, 1, OLK_AXIS_WORLD, OLK_MAX);
+    if (status == OLK_OK) {
+        output->prepared = true;
+        output->replaces_source = replaces_source;
+    }
+    return status;
 }
 
 static bool close_metrics(train_output *output) {
@@ -164,60 +181,70 @@ static bool close_metrics(train_output *output) {
     return !file || fclose(file) == 0;
 }
 
-static olk_status raise_metrics_error(const train_output *output, olk_job *job, int64_t step) {
-    olk_error error;
-    file_error(&error, "write", inside(output, METRICS_FILE).text);
-    error.step = step;
-    return olk_raise(job, &error);
-}
-
-olk_status output_add_metrics(train_output *output, olk_job *job, json_t *line) {
-    if (!output->writes) {
-        json_decref(line);
-        return olk_job_status(job);
-    }
+static void write_metrics(train_output *output, json_t *line) {
     int64_t step = json_integer_value(json_object_get(line, "step"));
     off_t whole_lines = ftello(output->metrics);
     if (write_json(output->metrics, line, JSON_STYLE))
-        return olk_job_status(job);
-    olk_status status = raise_metrics_error(output, job, step);
+        return;
+    file_error(&output->metrics_error, "write", inside(output, METRICS_FILE).text);
+    output->metrics_error.step = step;
     /* A full disk may have taken half of the line, which no reader could parse. */
     close_metrics(output);
     if (truncate(inside(output, METRICS_FILE).text, whole_lines) != 0)
         console_note("warning: the last line of %s may be cut", inside(output, METRICS_FILE).text);
-    return status;
 }
 
-olk_status output_finish(train_output *output, olk_job *job, olk_lm *lm) {
-    if (!close_metrics(output))
-        raise_metrics_error(output, job, output->plan->options.steps);
+void output_add_metrics(train_output *output, olk_job *job, json_t *line) {
+    if (output->metrics)
+        write_metrics(output, line);
+    else
+        json_decref(line);
+    /* If another error came first, the line about recovering from it raises this one again. */
+    if (output->metrics_error.kind != OLK_OK)
+        olk_raise(job, &output->metrics_error);
+}
 
-    bool staged = output->replaces_source;
-    olk_broadcast_host(job, &staged, sizeof staged, OLK_AXIS_WORLD, 0);
-    path folder = inside(output, staged ? STAGED_MODEL_FOLDER : MODEL_FOLDER);
+olk_status output_save(const train_output *output, olk_lm *lm) {
+    path folder = inside(output, output->replaces_source ? STAGED_MODEL_FOLDER : MODEL_FOLDER);
+    return olk_lm_save(lm, folder.text, output->plan->options.export_dtype);
+}
+
+static olk_status finish_files(train_output *output, olk_error *error) {
+    if (output->replaces_source && (move_aside(output, MODEL_FOLDER, error) != OLK_OK ||
+                                    move(output, STAGED_MODEL_FOLDER, MODEL_FOLDER, error) != OLK_OK))
+        return error->kind;
+    return close_metrics(output) ? OLK_OK : file_error(error, "write", inside(output, METRICS_FILE).text);
+}
+
+olk_status output_finish(train_output *output, olk_job *job) {
     olk_error error;
-    if (olk_lm_save(lm, folder.text, output->plan->options.export_dtype) == OLK_OK &&
-        output->replaces_source &&
-        (move_aside(output, MODEL_FOLDER, &error) != OLK_OK ||
-         move(output, STAGED_MODEL_FOLDER, MODEL_FOLDER, &error) != OLK_OK))
+    if (output->writes && finish_files(output, &error) != OLK_OK)
         olk_raise(job, &error);
     return olk_barrier(job, OLK_AXIS_WORLD);
 }
 
-void output_fail(train_output *output, const olk_error *failure) {
-    if (!output->writes)
-        return;
+static json_t *describe_failure(const olk_error *failure) {
+    return json_pack("{ss si so so so si sI so}", "kind", olk_status_name(failure->kind), "rank",
+                     failure->rank, "host", json_from_bytes(failure->host), "op",
+                     json_from_bytes(failure->op), "file", json_from_bytes(failure->file), "line",
+                     failure->line, "step", (json_int_t)failure->step, "message",
+                     json_from_bytes(failure->message));
+}
+
+bool output_fail(train_output *output, const olk_error *failure) {
+    if (!output->plan)
+        return true;
     close_metrics(output);
+    /* Preparing the folder must not move aside what another rank has just written. */
+    ino_t found = error_file_number(output);
+    if (!output->prepared && found != 0 && found != output->earlier_error)
+        return false;
     olk_error error;
-    olk_status status = output->prepared ? OLK_OK : prepare(output, &error);
-    if (status == OLK_OK) {
-        json_t *record = json_pack("{ss si so so so si sI so}", "kind", olk_status_name(failure->kind),
-                                   "rank", failure->rank, "host", json_from_bytes(failure->host), "op",
-                                   json_from_bytes(failure->op), "file", json_from_bytes(failure->file),
-                                   "line", failure->line, "step", (json_int_t)failure->step, "message",
-                                   json_from_bytes(failure->message));
-        status = write_document(output, ERROR_FILE, record, &error);
-    }
-    if (status != OLK_OK)
-        console_note("warning: there is no " ERROR_FILE ": %s", error.message);
+    if ((output->prepared || prepare(output, &error) == OLK_OK) &&
+        write_document(output, ERROR_FILE, describe_failure(failure), &error) == OLK_OK)
+        return true;
+    if (error.code == EEXIST)
+        return false;
+    console_note("warning: there is no " ERROR_FILE ": %s", error.message);
+    return true;
 }

@@ -19,9 +19,12 @@ static int64_t divide_up(int64_t total, int64_t part) {
     return (total + part - 1) / part;
 }
 
-static olk_status open_model(train_plan *plan, olk_error *error) {
+static olk_status open_model(train_plan *plan, olk_progress progress, olk_error *error) {
     train_options *options = &plan->options;
-    plan->source = olk_lm_source_open(options->model, options->from_scratch, error);
+    olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
+    opening.from_scratch = options->from_scratch;
+    opening.progress = progress;
+    plan->source = olk_lm_source_open(options->model, &opening, error);
     if (!plan->source)
         return error->kind;
     plan->model = (olk_lm_info)OLK_LM_INFO_INIT;
@@ -38,7 +41,7 @@ static olk_status open_model(train_plan *plan, olk_error *error) {
 }
 
 static olk_dataset *open_data(const train_plan *plan, const path_list *files, uint64_t seed, world place,
-                              olk_error *error) {
+                              olk_progress progress, olk_error *error) {
     olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
     options.seq_len = plan->options.seq_len;
     options.vocabulary = plan->model.vocabulary;
@@ -47,6 +50,7 @@ static olk_dataset *open_data(const train_plan *plan, const path_list *files, ui
     options.text_as_bytes = plan->model.reads_bytes;
     options.check_part = place.rank;
     options.check_parts = place.ranks;
+    options.progress = progress;
     return olk_dataset_open((const char *const *)files->paths, files->count, &options, error);
 }
 
@@ -114,10 +118,10 @@ static olk_status resolve_schedule(train_plan *plan, olk_error *error) {
     return OLK_OK;
 }
 
-static olk_status open_validation(train_plan *plan, world place, olk_error *error) {
+static olk_status open_validation(train_plan *plan, world place, olk_progress progress, olk_error *error) {
     train_options *options = &plan->options;
     /* If --eval-tokens leaves rows out, the rest are a sample of all files, and the same under any --seed. */
-    plan->val_data = open_data(plan, &options->val_data, 0, place, error);
+    plan->val_data = open_data(plan, &options->val_data, 0, place, progress, error);
     if (!plan->val_data)
         return error->kind;
     if (options->eval_every == UNSET)
@@ -128,13 +132,13 @@ static olk_status open_validation(train_plan *plan, world place, olk_error *erro
     return OLK_OK;
 }
 
-olk_status plan_open(train_plan *plan, world place, olk_error *error) {
-    if (open_model(plan, error) != OLK_OK)
+olk_status plan_open(train_plan *plan, world place, olk_progress progress, olk_error *error) {
+    if (open_model(plan, progress, error) != OLK_OK)
         return error->kind;
-    plan->data = open_data(plan, &plan->options.data, plan->options.seed, place, error);
+    plan->data = open_data(plan, &plan->options.data, plan->options.seed, place, progress, error);
     if (!plan->data || resolve_length(plan, error) != OLK_OK || resolve_schedule(plan, error) != OLK_OK)
         return error->kind;
-    return plan->options.val_data.count > 0 ? open_validation(plan, place, error) : OLK_OK;
+    return plan->options.val_data.count > 0 ? open_validation(plan, place, progress, error) : OLK_OK;
 }
 
 void plan_fit_to_job(train_plan *plan, const olk_job *job) {

@@ -18,7 +18,7 @@ typedef struct train_plan {
 
 /* Opens and checks the inputs that plan->options names, and resolves all that does not depend on the device.
  * Each rank checks a part of the token ids, so one may fail alone. Local. */
-olk_status plan_open(train_plan *plan, world place, olk_error *error);
+olk_status plan_open(train_plan *plan, world place, olk_progress progress, olk_error *error);
 
 /* Resolves the rest: device, dtype, micro-batch, threads and memory limit. Local. */
 void plan_fit_to_job(train_plan *plan, const olk_job *job);

@@ -65,9 +65,10 @@ static void print_machine(const train_options *options, const olk_job *job, cons
     ROW("device", "%s (%s), %s%s, %s a rank", device_names[options->device], info->device_name,
         olk_dtype_name(options->dtype), options->deterministic ? ", deterministic" : "",
         format_counted(options->threads, "thread").text);
-    ROW("layout", "data parallel, %s on %s, micro-batch %s",
+    ROW("layout", "data parallel, %s on %s, micro-batch %s, timeout %g s",
         format_counted(olk_job_ranks(job, OLK_AXIS_WORLD), "rank").text,
-        format_counted(info->hosts, "host").text, format_counted(options->micro_batch, "row").text);
+        format_counted(info->hosts, "host").text, format_counted(options->micro_batch, "row").text,
+        options->timeout);
     ROW("memory", "%s a rank before activations, limit %s", format_size(memory.in_use).text,
         format_size(memory.limit).text);
 }

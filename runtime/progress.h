@@ -1,0 +1,12 @@
+/* For work that takes an olk_progress. */
+#ifndef OLK_RUNTIME_PROGRESS_H
+#define OLK_RUNTIME_PROGRESS_H
+
+#include "oarlock/base.h"
+
+static inline void olk_progress_report(olk_progress progress) {
+    if (progress.report)
+        progress.report(progress.context);
+}
+
+#endif
