@@ -1,2 +1,4 @@
-add_executable(spirals spirals.c)
-target_link_libraries(spirals PRIVATE Oarlock::oarlock m)
+foreach(example recover spirals)
+  add_executable(${example} ${example}.c)
+  target_link_libraries(${example} PRIVATE Oarlock::oarlock m)
+endforeach()
