@@ -7,10 +7,16 @@ endif()
 # A sanitizer's report must not pass for the command's own status 1.
 set(asan_options exitcode=23)
 
+add_library(slow_disk MODULE slow_disk.c)
+set_target_properties(slow_disk PROPERTIES C_VISIBILITY_PRESET default
+                                           LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+target_link_libraries(slow_disk PRIVATE ${CMAKE_DL_LIBS})
+
 # command_test(<file> <case> [<oarlock_test's argument>...]) runs the function test_<case> of <file>.sh.
 function(command_test file case)
   oarlock_test(train.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${file} ${case} ${ARGN}
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> SPIRALS=$<TARGET_FILE:spirals>
+                           RECOVER=$<TARGET_FILE:recover> SLOW_DISK=$<TARGET_FILE:slow_disk>
                            MPIEXEC=${MPIEXEC_EXECUTABLE} ASAN_OPTIONS=${asan_options})
 endfunction()
 
@@ -27,6 +33,21 @@ endforeach()
 foreach(case one_rank_sees_it out_of_memory)
   command_test(failures ${case} QUICK)
 endforeach()
-foreach(case bad_options bad_data bad_models bad_out wrong_launcher divergence full_disk)
+foreach(case bad_options bad_fault bad_data bad_models bad_out wrong_launcher divergence full_disk)
   command_test(failures ${case})
 endforeach()
+
+foreach(case back_end_errors halving non_finite)
+  command_test(faults ${case} DEVICES cpu sim-random gpu)
+endforeach()
+command_test(faults example_recovers DEVICES cpu sim-late QUICK)
+foreach(case too_many_retries memory_limit one_reporter frozen_rank slow_save slow_start)
+  command_test(faults ${case})
+endforeach()
+# The faults that end a job take a launch each, so the devices share them.
+set(other_device cpu)
+if(TARGET oarlock_cuda_sim)
+  set(other_device sim-late)
+endif()
+command_test(faults even_endings)
+command_test(faults odd_endings DEVICES ${other_device})
