@@ -16,6 +16,7 @@ struct olk_channel {
     int ranks;
     const char *call; /* the latest, which a failure that `poll` finds is reported under */
     olk_stage stage;
+    bool busy; /* a thread of NCCL's is still at work on that call */
     bool finished;
 };
 
@@ -37,6 +38,7 @@ static olk_result check(olk_device *device, olk_stage stage, const char *call, n
 }
 
 static olk_result check_latest(olk_device *device, olk_channel *channel, ncclResult_t code) {
+    channel->busy = code == ncclInProgress;
     channel->finished = channel->stage == OLK_STAGE_SHUT_DOWN && code == ncclSuccess;
     return check(device, channel->stage, channel->call, code);
 }
@@ -155,22 +157,35 @@ static olk_result finish_channel(olk_device *device, olk_channel *channel) {
     return begun(device, channel, OLK_STAGE_SHUT_DOWN, "ncclCommFinalize", ncclCommFinalize(channel->comm));
 }
 
+/* Freeing one communicator waits for the kernels of all. In a group, all are told to stop before that.
+ *
+ * Even there, aborting a busy communicator waits for its thread, which may be waiting for another's kernel,
+ * so that one goes last. Before NCCL 2.27 the thread shares the group's list of work, and must be ended
+ * first. */
+static void abort_channels(olk_channel *const *channels, int count) {
+    int version = 0;
+    ncclGetVersion(&version);
+    bool busy_goes_last = version >= NCCL_VERSION(2, 27, 0);
+    ncclGroupStart();
+    for (int turn = 0; turn < 2; turn++)
+        for (int i = 0; i < count; i++)
+            if (channels[i]->comm && turn == (channels[i]->busy == busy_goes_last))
+                ncclCommAbort(channels[i]->comm);
+    ncclGroupEnd();
+}
+
 static void close_channels(olk_device *device, olk_channel *const *channels, int count, bool abandon) {
     OLK_CUDA_ENTER(device);
     /* Destroying a communicator that has not finished would wait for its peers. */
     for (int i = 0; i < count; i++)
         abandon |= !channels[i]->finished;
-
-    /* Freeing one communicator waits for the kernels of all. In a group, all are told to stop before that. */
     if (abandon)
-        ncclGroupStart();
-    for (int i = 0; i < count; i++)
-        if (channels[i]->comm)
-            (abandon ? ncclCommAbort : ncclCommDestroy)(channels[i]->comm);
-    if (abandon)
-        ncclGroupEnd();
-    for (int i = 0; i < count; i++)
+        abort_channels(channels, count);
+    for (int i = 0; i < count; i++) {
+        if (!abandon)
+            ncclCommDestroy(channels[i]->comm);
         free(channels[i]);
+    }
 }
 
 const olk_channel_table olk_nccl_channel_table = {

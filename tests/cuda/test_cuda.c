@@ -1,4 +1,5 @@
 #include "tests/cuda/twins.h"
+#include "tests/sim/probe.h"
 
 /* Just more blocks, warps and threads than the largest grid has, so that each kernel's outer loop repeats. */
 enum {
@@ -51,6 +52,69 @@ static void cross_entropy(twin *side) {
     RUN(side, cross_entropy, &args);
 }
 
+static void gradients_and_updates(twin *side) {
+    float *a = take_floats(side, THREADS), *b = take_floats(side, THREADS), *c = take_floats(side, THREADS);
+    RUN(side, swiglu_backward,
+        (&(olk_swiglu_backward_args){
+            .d_gate = b, .d_up = c, .d_out = a, .gate = a, .up = a, .count = THREADS}));
+    RUN(side, fill_normal, (&(olk_fill_normal_args){.out = a, .count = THREADS, .key = 7, .deviation = 1}));
+    RUN(side, column_sum, (&(olk_column_sum_args){.sums = a, .input = b, .rows = 1, .columns = THREADS}));
+    RUN(side, update,
+        (&(olk_update_args){
+            .weights = c, .gradients = b, .count = THREADS, .rule = {.gradient_scale = 1, .rate = 1}}));
+}
+
+static void embeddings(twin *side) {
+    float *table = take_floats(side, THREADS), *out = take_floats(side, THREADS);
+    const int32_t *ids = take_integers(side, 1, 0, 1);
+    RUN(side, embedding,
+        (&(olk_embedding_args){.out = out, .table = table, .ids = ids, .count = 1, .width = THREADS}));
+    olk_embedding_backward_args backward = {.d_table = table,
+                                            .d_out = out,
+                                            .ids = ids,
+                                            .count = 1,
+                                            .width = THREADS,
+                                            .entries = 1,
+                                            .padding_id = -1};
+    side->device.deterministic = true;
+    RUN(side, embedding_backward, &backward);
+    side->device.deterministic = false;
+    RUN(side, embedding_backward, &backward);
+}
+
+static void rotations(twin *side) {
+    olk_rope_args args = {.rows = THREADS / 3 + 1, .tokens = 3, .heads = 1, .width = 2};
+    args.input = take_floats(side, args.rows * args.tokens * args.width);
+    args.out = take_floats(side, args.rows * args.tokens * args.width);
+    args.frequencies = take_floats(side, 1);
+    RUN(side, rope, &args);
+}
+
+/* With an odd count, as above, a thread takes one element at a time. Here it writes 16 bytes. */
+static void *repeat_a_packet(twin *side, olk_dtype dtype) {
+    int64_t width = 16 / (int64_t)olk_dtype_size(dtype);
+    olk_copy_args args = {.to_dtype = dtype,
+                          .dims = 2,
+                          .size = {THREADS, width},
+                          .to_stride = {width, 1},
+                          .from_stride = {0, 1}};
+    args.from = take_floats(side, width);
+    args.to = take_floats(side, (int64_t)THREADS * 4);
+    RUN(side, copy, &args);
+    return args.to;
+}
+
+static void moved_packets(twin *side) {
+    olk_add_args args = {.count = (int64_t)THREADS * 4, .period = 4};
+    args.a = args.out = repeat_a_packet(side, OLK_F32);
+    args.b = take_floats(side, args.period);
+    RUN(side, add, &args);
+}
+
+static void converted_packets(twin *side) {
+    repeat_a_packet(side, OLK_BF16);
+}
+
 static olk_heads take_heads(twin *side, const olk_attention_args *args, int64_t tokens, int64_t heads) {
     int64_t token_stride = heads * args->width;
     return (olk_heads){take_floats(side, args->rows * tokens * token_stride), tokens * token_stride,
@@ -82,6 +146,11 @@ static void short_attentions(twin *side) {
 static void work_past_the_largest_grid_is_done(void **state) {
     (void)state;
     compare_twins(elementwise, 1e-5);
+    compare_twins(gradients_and_updates, 1e-5);
+    compare_twins(embeddings, 0);
+    compare_twins(rotations, 1e-5);
+    compare_twins(moved_packets, 0);
+    compare_twins(converted_packets, 0);
     compare_twins(norms, 1e-5);
     compare_twins(cross_entropy, 1e-5);
     compare_twins(short_attentions, 1e-5);
@@ -117,7 +186,7 @@ static void many_products(twin *side) {
         args.b = take_floats(side, args.k * args.n);
         args.c = take_floats(side, args.m * args.c_stride);
         for (int repeat = 0; repeat < 2; repeat++) {
-            args.bias = take_floats(side, args.n + 1) + i / 300;
+            args.bias = take_floats(side, args.n + 2) + i / 300 * 2;
             RUN(side, matmul, &args);
         }
     }
@@ -126,6 +195,26 @@ static void many_products(twin *side) {
 static void plans_are_reused_and_replaced(void **state) {
     (void)state;
     compare_twins(many_products, 1e-5);
+}
+
+/* The simulator has no epilogue for a bias that is aligned only to its element. */
+static void product_with_odd_bias(twin *side) {
+    olk_matmul_args args = {.m = 5, .n = 7, .k = 4, .a_stride = 4, .b_stride = 7, .c_stride = 9};
+    args.a = take_floats(side, args.m * args.k);
+    args.b = take_floats(side, args.k * args.n);
+    args.c = take_floats(side, args.m * args.c_stride);
+    args.bias = take_floats(side, args.n + 1) + 1;
+    RUN(side, matmul, &args);
+}
+
+static void a_bias_with_no_epilogue_is_added_apart(void **state) {
+    (void)state;
+    const olk_sim_probe *simulator = plugin_symbol(OLK_SIM_PROBE);
+    if (simulator)
+        simulator->start();
+    compare_twins(product_with_odd_bias, 1e-5);
+    if (simulator)
+        assert_int_equal(simulator->stop().launches, 2);
 }
 
 static void updates(twin *side) {
@@ -159,6 +248,39 @@ static void a_failed_allocation_leaves_the_device_usable(void **state) {
     compare_twins(updates, 0);
 }
 
+static void wait_for_channel(const olk_channel_table *table, olk_channel *channel, olk_result result) {
+    while (result == OLK_PENDING)
+        result = table->poll(&cuda.device, channel);
+    check_done(&cuda, result);
+}
+
+/* One channel holds the device with a receive that nobody answers, which only the simulator allows of one
+ * rank. */
+static void a_busy_channel_is_abandoned_behind_a_stuck_one(void **state) {
+    (void)state;
+    const olk_sim_probe *simulator = plugin_symbol(OLK_SIM_PROBE);
+    if (!simulator) {
+        skip();
+        return;
+    }
+    const olk_channel_table *table = plugin_entry()(OLK_PLUGIN_VERSION)->channels;
+    olk_transfer receive = {OLK_EXCHANGE, OLK_F32, .receive = cuda.memory, .receive_count = 1, .to = -1};
+    int64_t resources = simulator->live_resources();
+    for (int stuck = 0; stuck < 2; stuck++) {
+        olk_channel *channels[2];
+        for (int i = 0; i < 2; i++) {
+            olk_channel_setup setup = {.ranks = 1};
+            check_done(&cuda, table->make_id(&cuda.device, setup.id));
+            olk_result begun = table->open(&cuda.device, &setup, &channels[i]);
+            wait_for_channel(table, channels[i], begun);
+        }
+        wait_for_channel(table, channels[stuck], table->start(&cuda.device, channels[stuck], &receive));
+        assert_int_equal(table->start(&cuda.device, channels[!stuck], &receive), OLK_PENDING);
+        table->close(&cuda.device, channels, 2, true);
+        assert_int_equal(simulator->live_resources(), resources);
+    }
+}
+
 static void another_version_is_refused(void **state) {
     (void)state;
     assert_null(plugin_entry()(OLK_PLUGIN_VERSION + 1));
@@ -169,8 +291,10 @@ int main(void) {
         cmocka_unit_test(work_past_the_largest_grid_is_done),
         cmocka_unit_test(masks_hold_at_the_edges_of_tiles),
         cmocka_unit_test(plans_are_reused_and_replaced),
+        cmocka_unit_test(a_bias_with_no_epilogue_is_added_apart),
         cmocka_unit_test(updates_have_the_bits_of_cpu),
         cmocka_unit_test(a_failed_allocation_leaves_the_device_usable),
+        cmocka_unit_test(a_busy_channel_is_abandoned_behind_a_stuck_one),
         cmocka_unit_test(another_version_is_refused),
     };
     return cmocka_run_group_tests(tests, open_twins, close_twins);

@@ -6,7 +6,7 @@
 #include "runtime/scalar.h"
 
 enum {
-    MEMORY_BYTES = 32 << 20,
+    MEMORY_BYTES = 40 << 20,
     SCRATCH_BYTES = 8 << 20,
     GAP_BYTES = 64 /* after each array, where a kernel that overruns it shows */
 };
@@ -16,13 +16,17 @@ twin cpu, cuda;
 static char *pinned; /* the first contents on their way in, and cuda's results on their way out */
 static olk_event *finished;
 
-olk_plugin_entry *plugin_entry(void) {
+void *plugin_symbol(const char *name) {
     const char *path = getenv("OARLOCK_CUDA_PLUGIN");
     assert_non_null(path);
     void *plugin = dlopen(path, RTLD_NOW);
     if (!plugin)
         fail_msg("%s", dlerror());
-    return dlsym(plugin, OLK_PLUGIN_ENTRY);
+    return dlsym(plugin, name);
+}
+
+olk_plugin_entry *plugin_entry(void) {
+    return plugin_symbol(OLK_PLUGIN_ENTRY);
 }
 
 void check_done(const twin *side, olk_result result) {

@@ -17,7 +17,8 @@ typedef struct twin {
 
 extern twin cpu, cuda;
 
-/* The entry of the plug-in that OARLOCK_CUDA_PLUGIN names. */
+/* Of the plug-in that OARLOCK_CUDA_PLUGIN names. A symbol that it lacks is NULL. */
+void *plugin_symbol(const char *name);
 olk_plugin_entry *plugin_entry(void);
 
 int open_twins(void **state);

@@ -273,6 +273,10 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t /* lightHandle */
         Matmul matmul = describe(description, Adesc, Bdesc, Cdesc, Ddesc);
         if (cublasStatus_t status = requestedAlgoCount < 1 ? invalid : check_problem(description, matmul))
             return status;
+        // An epilogue may lack kernels. Here it does for a bias that is aligned to less than half a vector.
+        *returnAlgoCount = 0;
+        if (alignment_of(matmul.bias) < vector_alignment / 2)
+            return success;
         Algorithm algorithm{fingerprint(matmul), value_of<Preference>(preference),
                             std::min(alignment_of(matmul.bias), vector_alignment)};
         heuristicResultsArray[0] = {};

@@ -108,6 +108,12 @@ ncclResult_t submit(const char *call, Transfer transfer, ncclComm_t comm, cudaSt
 
 } // namespace
 
+// That of the NCCL whose behaviour is simulated, whichever header this is built with.
+ncclResult_t ncclGetVersion(int *version) {
+    *version = NCCL_VERSION(2, 28, 9);
+    return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId) {
     return gate(__func__, [&] {
         std::random_device entropy;
@@ -180,13 +186,16 @@ ncclResult_t ncclCommDestroy(ncclComm_t comm) {
 }
 
 // The flag rises now, and the group's end waits for the work. That hangs if the work is queued behind a
-// collective of a communicator which has not been aborted.
+// collective of a communicator which has not been aborted. So does joining the thread of a call in progress,
+// which may be waiting for the device.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
     return grouped_call(__func__, [&] {
         if (!comm)
             return ncclSuccess;
         if (!check_communicator(comm) || std::exchange(comm->aborted, true))
             return ncclInvalidArgument;
+        if (comm->status == ncclInProgress)
+            wait_for_device();
         group.aborted.push_back(comm);
         return ncclSuccess;
     });
