@@ -95,7 +95,9 @@ static olk_status run(const settings *given, olk_error *error) {
     olk_job *job = olk_job_create(&options, error);
     if (!job)
         return error->kind;
-    olk_lm_source *source = olk_lm_source_open(given->model, true, error);
+    olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
+    opening.from_scratch = true;
+    olk_lm_source *source = olk_lm_source_open(given->model, &opening, error);
     if (source)
         run_on_model(job, source, given);
     else
