@@ -140,7 +140,7 @@ test_out_of_memory() {
     expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 0' out/error.json
 
     # Room for the weights and the optimizer, but not for the activations of even one such row.
-    quick+=(--batch 6 --seq-len 1500 --steps 1)
+    quick+=(--batch 6 --micro-batch 3 --seq-len 1500 --steps 1)
     with_odd_rank --memory-limit 1MiB
     expect_failure
     expect_once stderr "Even one row at a time does not fit"
