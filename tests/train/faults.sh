@@ -117,6 +117,10 @@ test_one_reporter() {
     expect_fatal_report
     expect_json '.[0] | .kind == "timeout" and .rank < 2' out/error.json
 
+    # The others would leave this error to rank 0, which has stalled meanwhile.
+    plant 3 "$(faults 0:2:forward:stall 1:2:backward:oom)" --timeout 2
+    expect_fatal_report
+
     # A launcher that is slow to kill lets every rank have its turn. An earlier run's error is not taken for this one's.
     local slow=(bash -c '"$@"; echo $? >>"$0"; sleep 2; exit 1' "$PWD/statuses")
     local stale=(bash -c 'mkdir -p out; (set -C; echo earlier >out/error.json) 2>/dev/null; exec "$@"' -)

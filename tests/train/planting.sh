@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016 # run.sh sets the variables, and jq has its own
+# shellcheck shell=bash disable=SC2154,SC2016,SC2034 # the scripts here share the variables, and jq has its own
 # Runs with planted faults, and what must hold after them. The tests and the drills share these.
 
 # Every place with its kinds.
