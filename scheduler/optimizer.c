@@ -25,6 +25,7 @@ struct olk_optimizer {
     /* How far the update has come. It is owed to the other ranks until `bucket` is past the last. */
     struct {
         int bucket, parameter;
+        double learning_rate;
     } updated;
 };
 
@@ -63,7 +64,7 @@ olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_opt
                                  .model = model,
                                  .options = settings,
                                  .last = OLK_STEP_INFO_INIT,
-                                 .updated = {model->bucket_count, 0}};
+                                 .updated = {.bucket = model->bucket_count}};
     /* As a newer member than its model, it finishes its update before the model's gradients are cleared. */
     olk_member_join(call.job, &optimizer->member);
     optimizer->of_bucket = olk_host_allocate(&call, (size_t)model->bucket_count, sizeof(moments));
@@ -97,7 +98,9 @@ void olk_optimizer_destroy(olk_optimizer *optimizer) {
 void olk_optimizer_set_rate_at(OLK_SITE, olk_optimizer *optimizer, double learning_rate) {
     olk_call call = OPTIMIZER_CALL(optimizer, "olk_optimizer_set_rate");
     check_setting(&call, "the learning rate", learning_rate, INFINITY);
-    if (olk_check_present(&call, optimizer, "the optimizer"))
+    olk_check_present(&call, optimizer, "the optimizer");
+    /* Even if the job has an error: ranks that have yet to hear of it are setting the rate too. */
+    if (optimizer && learning_rate >= 0 && learning_rate < INFINITY)
         optimizer->options.learning_rate = learning_rate;
 }
 
@@ -157,12 +160,12 @@ static void judge_step(const double *totals, olk_step_info *step) {
 static olk_update_rule rule_for(const olk_optimizer *optimizer, const olk_parameter *parameter) {
     const olk_optimizer_options *options = &optimizer->options;
     double clipping = options->clip > 0 ? fmin(1, options->clip / (optimizer->last.grad_norm + 1e-6)) : 1;
-    double updates = (double)optimizer->updates[parameter->index];
+    double rate = optimizer->updated.learning_rate, updates = (double)optimizer->updates[parameter->index];
     double mean_bias = options->kind == OLK_ADAMW ? 1 - pow(options->beta1, updates) : 1;
     return (olk_update_rule){
         .gradient_scale = (float)(clipping / optimizer->last.count),
-        .decay = parameter->shape.dims >= 2 ? (float)(options->learning_rate * options->weight_decay) : 0,
-        .rate = (float)(options->learning_rate / mean_bias),
+        .decay = parameter->shape.dims >= 2 ? (float)(rate * options->weight_decay) : 0,
+        .rate = (float)(rate / mean_bias),
         .one_minus_beta1 = (float)(1 - options->beta1),
         .one_minus_beta2 = (float)(1 - options->beta2),
         .epsilon = (float)options->epsilon,
@@ -222,6 +225,7 @@ static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
     for (int i = 0; i < model->parameter_count; i++)
         optimizer->updates[i] += was_used(optimizer, model->parameters[i]);
     optimizer->updated.bucket = 0;
+    optimizer->updated.learning_rate = optimizer->options.learning_rate;
     continue_update(call, &optimizer->member);
 }
 

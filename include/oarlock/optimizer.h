@@ -52,7 +52,8 @@ OLK_API olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model,
                                                const olk_optimizer_options *options);
 OLK_API void olk_optimizer_destroy(olk_optimizer *optimizer);
 
-/* Sets the rate of the steps to come; every rank must set the same. Local. */
+/* Sets the rate of the steps to come, even while the job has an error; every rank must set the same. Local.
+ */
 #define olk_optimizer_set_rate(...) olk_optimizer_set_rate_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_optimizer_set_rate_at(OLK_SITE, olk_optimizer *optimizer, double learning_rate);
 

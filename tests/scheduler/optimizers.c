@@ -3,6 +3,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -168,6 +169,27 @@ static void bf16_accumulates_many_micro_batches(void **state) {
     tiny_destroy(trainer);
 }
 
+/* The rate is set between two steps, while rank 0 still owes the first one's update. */
+static void a_rate_set_during_an_error_is_for_the_next_step(void **state) {
+    (void)state;
+    static tiny_values results[2];
+    for (int faulty = 0; faulty < 2; faulty++) {
+        if (faulty)
+            setenv("OARLOCK_FAULT", "rank=0,step=1,at=optimizer,kind=launch", 1);
+        tiny_trainer *trainer = tiny_create((tiny_options){0}, NULL);
+        unsetenv("OARLOCK_FAULT");
+        tiny_forward_backward(trainer, (tiny_batch){1, .rows = 4});
+        assert_int_equal(olk_optimizer_step(trainer->optimizer), OLK_OK);
+        olk_optimizer_set_rate(trainer->optimizer, 0.05);
+        assert_int_equal(olk_barrier(trainer->job, OLK_AXIS_WORLD), faulty ? OLK_ERROR_BACKEND : OLK_OK);
+        assert_int_equal(olk_recover(trainer->job, NULL), OLK_OK);
+        tiny_step(trainer, (tiny_batch){2, .rows = 4});
+        tiny_read_weights(trainer, &results[faulty]);
+        tiny_destroy(trainer);
+    }
+    assert_near(relative_distance(results[1].at, results[0].at, results[0].count), 0, F32_MATCH);
+}
+
 static void schedules_have_their_values(void **state) {
     (void)state;
     const struct {
@@ -199,9 +221,12 @@ static void schedules_have_their_values(void **state) {
 
 int test_optimizers(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(adamw_follows_its_rule),      cmocka_unit_test(sgd_follows_its_rule),
-        cmocka_unit_test(bf16_keeps_small_updates),    cmocka_unit_test(bf16_accumulates_many_micro_batches),
+        cmocka_unit_test(adamw_follows_its_rule),
+        cmocka_unit_test(sgd_follows_its_rule),
+        cmocka_unit_test(bf16_keeps_small_updates),
+        cmocka_unit_test(bf16_accumulates_many_micro_batches),
         cmocka_unit_test(schedules_have_their_values),
+        cmocka_unit_test(a_rate_set_during_an_error_is_for_the_next_step),
     };
     return cmocka_run_group_tests_name("optimizers", tests, NULL, NULL);
 }
