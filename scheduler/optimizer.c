@@ -141,10 +141,14 @@ static bool tally_step(const olk_call *call, olk_optimizer *optimizer) {
         const olk_gradient *gradient = model->parameters[i]->weight.gradient;
         optimizer->tally[OLK_TOTALS + i] = gradient && gradient->written;
     }
-    optimizer->last.peak_bytes = job->pool.usage.peak;
-    return olk_host_reduce(call, OLK_AXIS_WORLD, &optimizer->last.peak_bytes, OLK_I64, 1, OLK_MAX) &&
-           olk_host_reduce(call, OLK_AXIS_DATA, optimizer->tally, OLK_F64,
-                           OLK_TOTALS + model->parameter_count, OLK_SUM);
+    /* Only a reduction over every rank is a vote, so that one comes last. */
+    int64_t peak_bytes = job->pool.usage.peak;
+    if (!olk_host_reduce(call, OLK_AXIS_DATA, optimizer->tally, OLK_F64, OLK_TOTALS + model->parameter_count,
+                         OLK_SUM) ||
+        !olk_host_reduce(call, OLK_AXIS_WORLD, &peak_bytes, OLK_I64, 1, OLK_MAX))
+        return false;
+    optimizer->last.peak_bytes = peak_bytes;
+    return true;
 }
 
 static void judge_step(const double *totals, olk_step_info *step) {
