@@ -13,6 +13,9 @@
 /* A model has a few dozen shapes. Past this many, the oldest plan makes room. */
 #define MOST_PLANS 256
 
+#define PANEL_ELEMENTS (1 << 20)
+#define LEAST_PANEL_COLUMNS 256
+
 typedef struct onednn_state {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
@@ -84,17 +87,58 @@ static dnnl_status_t run_plan(onednn_state *state, const olk_onednn_plan *plan, 
     return olk_onednn_plan_run(plan, state->stream, args, state->scratchpad);
 }
 
-olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bool *taken) {
-    /* oneDNN takes its team's size from this setting, both when it plans and when it runs. */
-    int callers_threads = omp_get_max_threads();
-    omp_set_num_threads(device->threads);
+/* For a bf16 c with gaps between its rows, as the logits of an odd vocabulary have, version 2 asks for an f32
+ * copy of all of c for each thread. Such a c is made a panel of columns at a time. */
+static int64_t panel_columns(const olk_matmul_args *args) {
+    if (args->c_dtype == OLK_F32 || args->c_stride == args->n || args->accumulate)
+        return args->n;
+    int64_t widest = olk_greatest(LEAST_PANEL_COLUMNS, PANEL_ELEMENTS / args->m);
+    return olk_blocks_in(args->n, olk_blocks_in(args->n, widest));
+}
+
+static olk_matmul_args panel_of(const olk_matmul_args *args, int64_t left, int64_t columns) {
+    int64_t size = (int64_t)olk_dtype_size(args->dtype);
+    olk_matmul_args panel = *args;
+    panel.n = columns;
+    panel.c = (char *)args->c + left * (int64_t)olk_dtype_size(args->c_dtype);
+    panel.b = (const char *)args->b + left * (args->transpose_b ? args->b_stride : 1) * size;
+    panel.bias = args->bias ? (const char *)args->bias + left * size : NULL;
+    return panel;
+}
+
+static olk_result multiply(olk_device *device, const olk_matmul_args *args, bool *taken) {
+    int64_t columns = panel_columns(args);
+    olk_matmul_args panel = panel_of(args, 0, columns);
     olk_onednn_plan *plan;
-    olk_result result =
-        report(device, OLK_STAGE_COMPILE, "planning a matmul", find_plan(device->kernel_state, args, &plan));
+    olk_result result = report(device, OLK_STAGE_COMPILE, "planning a matmul",
+                               find_plan(device->kernel_state, &panel, &plan));
     *taken = plan->primitive != NULL;
-    if (*taken)
-        result =
-            report(device, OLK_STAGE_LAUNCH, "running a matmul", run_plan(device->kernel_state, plan, args));
+    for (int64_t left = 0; *taken && result == OLK_DONE && left < args->n; left += columns) {
+        /* The last panel may overlap the one before, so that one plan serves all. */
+        panel = panel_of(args, olk_least(left, args->n - columns), columns);
+        result = report(device, OLK_STAGE_LAUNCH, "running a matmul",
+                        run_plan(device->kernel_state, plan, &panel));
+    }
+    return result;
+}
+
+/* oneDNN shares out the work before its team starts, and leaves undone the share of a thread that is missing.
+ */
+static bool gets_whole_team(int threads) {
+    return threads == 1 ||
+           (!omp_in_parallel() && omp_get_max_active_levels() > 0 && omp_get_thread_limit() >= threads);
+}
+
+olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bool *taken) {
+    *taken = false;
+    if (!gets_whole_team(device->threads))
+        return OLK_DONE;
+    /* oneDNN takes its team's size from these settings, both when it plans and when it runs. */
+    int callers_threads = omp_get_max_threads(), callers_dynamic = omp_get_dynamic();
+    omp_set_num_threads(device->threads);
+    omp_set_dynamic(false);
+    olk_result result = multiply(device, args, taken);
     omp_set_num_threads(callers_threads);
+    omp_set_dynamic(callers_dynamic);
     return result;
 }

@@ -81,17 +81,25 @@ static void check_every_variant(problem posed) {
 
 /* Forms 0 to FORMS - 1 are the combinations of transposes, dtypes, and bias or accumulation. */
 #define FORMS 36
+static olk_matmul_args args_of_form(int form, int64_t m, int64_t n, int64_t k) {
+    int dtypes = form / 12;
+    return (olk_matmul_args){.dtype = dtypes == 0 ? OLK_F32 : OLK_BF16,
+                             .c_dtype = dtypes == 2 ? OLK_BF16 : OLK_F32,
+                             .m = m,
+                             .n = n,
+                             .k = k,
+                             .transpose_a = form & 1,
+                             .transpose_b = form & 2,
+                             .accumulate = form / 4 % 3 == 1};
+}
+
+/* Mixed dtypes never have one. */
+static bool has_bias(int form) {
+    return form / 4 % 3 == 2 && form / 12 != 1;
+}
+
 static problem pose_form(uint64_t *seed, int form, int64_t m, int64_t n, int64_t k) {
-    int dtypes = form / 12, ending = form / 4 % 3;
-    olk_matmul_args args = {.dtype = dtypes == 0 ? OLK_F32 : OLK_BF16,
-                            .c_dtype = dtypes == 2 ? OLK_BF16 : OLK_F32,
-                            .m = m,
-                            .n = n,
-                            .k = k,
-                            .transpose_a = form & 1,
-                            .transpose_b = form & 2,
-                            .accumulate = ending == 1};
-    return pose(seed, args, ending == 2 && args.dtype == args.c_dtype, test_random_below(seed, 2) * 3);
+    return pose(seed, args_of_form(form, m, n, k), has_bias(form), test_random_below(seed, 2) * 3);
 }
 
 static void every_form_at_ragged_sizes(void **state) {
@@ -114,28 +122,69 @@ static void shapes_of_several_blocks(void **state) {
 }
 
 #ifdef HAS_ONEDNN
-/* Directly, since the kernel asks oneDNN only on some processors. More shapes than it keeps plans for, twice.
- */
+/* Directly, since the kernel asks oneDNN only on some processors. Returns whether it took the problem. */
+static bool check_onednn(problem posed) {
+    variant *threaded = &variants[1];
+    olk_matmul_args args = posed.args;
+    args.c = duplicate(args.c, posed.c_bytes);
+    bool taken;
+    assert_int_equal(olk_onednn_matmul(&threaded->device, &args, &taken), OLK_DONE);
+    if (taken)
+        check_result(threaded, &posed, args.c);
+    else
+        assert_memory_equal(args.c, posed.args.c, posed.c_bytes);
+    free(args.c);
+    discard(&posed);
+    return taken;
+}
+
+static void check_onednn_takes_what_it_can(problem posed) {
+    assert_true(check_onednn(posed) || (posed.args.dtype == OLK_BF16 && !olk_onednn_fast_bf16()));
+}
+
+/* More shapes than it keeps plans for, twice, under OpenMP settings that are the caller's. */
 static void onednn_is_right_or_declines(void **state) {
     (void)state;
     int callers_threads = omp_get_max_threads() + 5;
     omp_set_num_threads(callers_threads);
+    omp_set_dynamic(true);
     uint64_t seed = 3;
     for (int round = 0; round < 600; round++) {
-        problem posed = pose_form(&seed, round % 300 % FORMS, 16 + round % 300 / FORMS, 33, 20);
-        olk_matmul_args args = posed.args;
-        args.c = duplicate(args.c, posed.c_bytes);
-        bool taken;
-        assert_int_equal(olk_onednn_matmul(&variants[1].device, &args, &taken), OLK_DONE);
-        if (taken)
-            check_result(&variants[1], &posed, args.c);
-        else
-            assert_memory_equal(args.c, posed.args.c, posed.c_bytes);
-        assert_true(taken || (args.dtype == OLK_BF16 && !olk_onednn_fast_bf16()));
+        check_onednn_takes_what_it_can(
+            pose_form(&seed, round % 300 % FORMS, 16 + round % 300 / FORMS, 33, 20));
         assert_int_equal(omp_get_max_threads(), callers_threads);
-        free(args.c);
-        discard(&posed);
+        assert_true(omp_get_dynamic());
     }
+    omp_set_dynamic(false);
+}
+
+/* With AVX-512, its threads share out a long k if c is narrow and a is transposed, as in a weight's gradient.
+ */
+static void onednn_sums_across_threads(void **state) {
+    (void)state;
+    uint64_t seed = 4;
+    for (int form = 1; form < FORMS; form += 2)
+        check_onednn_takes_what_it_can(pose(&seed, args_of_form(form, 16, 17, 2048), has_bias(form), 0));
+}
+
+static void onednn_makes_wide_logits_in_panels(void **state) {
+    (void)state;
+    uint64_t seed = 5;
+    olk_matmul_args args = {.dtype = OLK_BF16, .c_dtype = OLK_BF16, .m = 4096, .n = 257, .k = 3};
+    for (int transposed = 0; transposed < 2; transposed++) {
+        args.transpose_b = transposed;
+        check_onednn_takes_what_it_can(pose(&seed, args, !transposed, 15));
+    }
+}
+
+static void onednn_is_not_given_part_of_a_team(void **state) {
+    (void)state;
+    uint64_t seed = 6;
+    int levels = omp_get_max_active_levels();
+    omp_set_max_active_levels(0);
+    bool taken = check_onednn(pose(&seed, args_of_form(0, 64, 200, 16), false, 0));
+    omp_set_max_active_levels(levels);
+    assert_false(taken);
 }
 #endif
 
@@ -145,6 +194,9 @@ int main(void) {
         cmocka_unit_test(shapes_of_several_blocks),
 #ifdef HAS_ONEDNN
         cmocka_unit_test(onednn_is_right_or_declines),
+        cmocka_unit_test(onednn_sums_across_threads),
+        cmocka_unit_test(onednn_makes_wide_logits_in_panels),
+        cmocka_unit_test(onednn_is_not_given_part_of_a_team),
 #endif
     };
     return cmocka_run_group_tests(tests, open_variants, close_variants);
