@@ -142,6 +142,7 @@ olk_status olk_comm_open(olk_job *job, olk_error *error) {
     if (asked.device != OLK_DEVICE_META) {
         if ((status = start_monitor(&call, error)) != OLK_OK) {
             error->fatal = true;
+            olk_error_locate(error, &call.origin, -1, job->host, 0);
             return status;
         }
         if (ranks > 1)
