@@ -39,7 +39,7 @@ static void watch(olk_job *job, const olk_origin *origin, olk_activity activity)
         olk_monitor_watch(job->comm->monitor, origin, activity, olk_current_step(job));
 }
 
-const olk_peer_hooks olk_peers = {progress, announce, watch, olk_signatures_checked};
+const olk_peer_hooks olk_peers = {progress, announce, watch, olk_signatures_checked, olk_queue_done};
 
 void olk_report_progress(olk_job *job) {
     if (job && job->comm->monitor)

@@ -128,6 +128,11 @@ static olk_result ticket_done(olk_job *job, void *ticket) {
     return !current || current->ticket > *(int64_t *)ticket ? OLK_DONE : OLK_PENDING;
 }
 
+olk_result olk_queue_done(olk_job *job, void *unused) {
+    (void)unused;
+    return ticket_done(job, &job->comm->queue.posted);
+}
+
 static void retire_first(olk_job *job, olk_queue *queue) {
     olk_request *request = queue->first;
     queue->first = request->next;

@@ -27,6 +27,9 @@ bool olk_await(const olk_call *call, int64_t ticket);
 
 void olk_queue_advance(olk_job *job);
 
+/* A condition to wait for: every transfer that was posted is done, as a channel means that. */
+olk_result olk_queue_done(olk_job *job, void *unused);
+
 /* Once nothing is in flight: forgets what was posted, and then frees the queue's events too. */
 void olk_queue_clear(olk_job *job);
 void olk_queue_close(olk_job *job);

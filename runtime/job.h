@@ -15,6 +15,8 @@ typedef struct olk_peer_hooks {
     void (*announce)(olk_job *job, const olk_error *error); /* tells the other ranks */
     void (*watch)(olk_job *job, const olk_origin *origin, olk_activity activity);
     olk_result (*calls_match)(olk_job *job, void *unused); /* a condition: no collective is still unchecked */
+    olk_result (*transfers_enqueued)(olk_job *job,
+                                     void *unused); /* one too: all are on the device's stream */
 } olk_peer_hooks;
 
 /* A model or optimizer, which has its own part to play in recovery. */

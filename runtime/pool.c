@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "runtime/job.h"
+#include "runtime/wait.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
@@ -47,6 +48,28 @@ void olk_pool_trim(olk_job *job) {
     }
 }
 
+/* Freeing a GPU's memory waits for its collectives, for ever if a peer has failed. So they are waited for
+ * here first, where an error can interrupt. */
+static bool empty_cache(const olk_call *call) {
+    olk_job *job = call->job;
+    olk_event *event = job->staging.finished;
+    if (job->info.device == OLK_DEVICE_CUDA &&
+        !(olk_wait(call, job->peers->transfers_enqueued, NULL) &&
+          OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM) && olk_wait_for_event(call, event)))
+        return false;
+    olk_watch_device(call, OLK_WAITING);
+    olk_pool_trim(job);
+    olk_watch_device(call, OLK_WORKING);
+    return true;
+}
+
+static olk_result ask_device(const olk_call *call, int64_t bytes, void **memory) {
+    olk_watch_device(call, OLK_WAITING);
+    olk_result result = call->job->devices->allocate(&call->job->device, (size_t)bytes, memory);
+    olk_watch_device(call, OLK_WORKING);
+    return result;
+}
+
 static void *fail_for_memory(const olk_call *call, int64_t bytes, const char *reason) {
     const olk_memory_info *usage = &call->job->pool.usage;
     olk_fail(call, OLK_ERROR_OUT_OF_MEMORY,
@@ -64,17 +87,17 @@ static void *allocate_from_device(const olk_call *call, int64_t bytes) {
     olk_memory_info *usage = &job->pool.usage;
     if (bytes > usage->limit - usage->in_use)
         return fail_for_memory(call, bytes, "");
-    if (bytes > usage->limit - usage->reserved || usage->reserved - CACHE_SLACK > 2 * usage->peak)
-        olk_pool_trim(job);
+    bool crowded = bytes > usage->limit - usage->reserved || usage->reserved - CACHE_SLACK > 2 * usage->peak;
+    if (crowded && !empty_cache(call))
+        return NULL;
 
     void *memory = NULL;
-    olk_watch_device(call, OLK_WAITING);
-    olk_result result = job->devices->allocate(&job->device, (size_t)bytes, &memory);
+    olk_result result = ask_device(call, bytes, &memory);
     if (is_out_of_memory(job, result)) {
-        olk_pool_trim(job);
-        result = job->devices->allocate(&job->device, (size_t)bytes, &memory);
+        if (!empty_cache(call))
+            return NULL;
+        result = ask_device(call, bytes, &memory);
     }
-    olk_watch_device(call, OLK_WORKING);
     if (is_out_of_memory(job, result))
         return fail_for_memory(call, bytes, job->device.error.text);
     if (!olk_check(call, result))
