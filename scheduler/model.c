@@ -47,6 +47,11 @@ static bool check_not_built(olk_call *call, const olk_model *model) {
 bool olk_check_built(olk_call *call, const olk_model *model) {
     if (olk_check_present(call, model, "the model") && !model->buckets)
         olk_fail(call, OLK_ERROR_ARGUMENT, "the model has not been built; call olk_model_build first");
+    if (model && model->partly_updated)
+        olk_fail(
+            call, OLK_ERROR_ARGUMENT,
+            "the model's weights are only partly updated: its optimizer was destroyed before olk_recover "
+            "could finish the step");
     return model && olk_ok(call);
 }
 

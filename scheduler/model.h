@@ -51,6 +51,7 @@ struct olk_model {
     int bucket_count;
     int buckets_sent; /* in this step; they go from the last to the first */
     int64_t last_ticket;
+    bool partly_updated; /* for good: its optimizer was destroyed with an update owed */
 };
 
 #define OLK_MODEL_CALL(model, name) OLK_CALL((model) ? (model)->job : NULL, name)

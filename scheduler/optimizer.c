@@ -85,6 +85,7 @@ void olk_optimizer_destroy(olk_optimizer *optimizer) {
     if (!optimizer)
         return;
     olk_member_leave(optimizer->model->job, &optimizer->member);
+    optimizer->model->partly_updated |= optimizer->updated.bucket < optimizer->model->bucket_count;
     for (int i = 0; optimizer->of_bucket && i < optimizer->model->bucket_count; i++) {
         olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].means);
         olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].variances);

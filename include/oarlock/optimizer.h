@@ -46,7 +46,8 @@ typedef struct olk_step_info {
     { .size = sizeof(olk_step_info) }
 
 /* An optimizer for a built model, or NULL with the job's error. NULL options mean the defaults. The caller
- * destroys it, before the model; NULL may be destroyed. Local. */
+ * destroys it, before the model, and after olk_recover if the model is to be used again; NULL may be
+ * destroyed. Local. */
 #define olk_optimizer_create(...) olk_optimizer_create_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model,
                                                const olk_optimizer_options *options);
