@@ -48,13 +48,21 @@ static bool parse_number(const olk_call *call, const char *key, const char *text
            REFUSE(call, "%s=%.100s is not a whole number from 0", key, text);
 }
 
-static bool parse_setting(const olk_call *call, char *setting, olk_fault *fault) {
+/* `given` has a bit for each key so far. */
+static bool parse_setting(const olk_call *call, char *setting, olk_fault *fault, unsigned *given) {
+    static const char *const keys[] = {"rank", "step", "skip", "at", "kind"};
     char *rest;
     const char *key = strtok_r(setting, "=" BLANKS, &rest),
                *value = key ? strtok_r(NULL, "=" BLANKS, &rest) : NULL;
     if (!value || strtok_r(NULL, BLANKS, &rest))
         return REFUSE(call, "'%.100s' needs one value, as in rank=1,step=3,at=backward,kind=launch",
                       key ? key : "");
+    int index = index_of(key, keys, COUNT_OF(keys));
+    if (index < 0)
+        return REFUSE(call, "'%.100s' is not rank, step, at, kind or skip", key);
+    if (*given & 1u << index)
+        return REFUSE(call, "%s comes twice in one fault; put a ';' between faults", key);
+    *given |= 1u << index;
     if (strcmp(key, "at") == 0) {
         int place = index_of(value, place_names, COUNT_OF(place_names));
         fault->place = place > 0 ? (olk_fault_place)place : OLK_AT_NOTHING;
@@ -68,12 +76,8 @@ static bool parse_setting(const olk_call *call, char *setting, olk_fault *fault)
                REFUSE(call, "kind=%.100s is not oom, io, launch, sticky, nan, mismatch, stall or kill",
                       value);
     }
-    static const char *const number_keys[] = {"rank", "step", "skip"};
     int64_t *numbers[] = {&fault->rank, &fault->step, &fault->skip};
-    int number = index_of(key, number_keys, COUNT_OF(number_keys));
-    if (number < 0)
-        return REFUSE(call, "'%.100s' is not rank, step, at, kind or skip", key);
-    return parse_number(call, key, value, numbers[number]);
+    return index < COUNT_OF(numbers) && parse_number(call, key, value, numbers[index]);
 }
 
 static bool check_fault(const olk_call *call, const olk_fault *fault) {
@@ -94,8 +98,9 @@ static bool check_fault(const olk_call *call, const olk_fault *fault) {
 static void plant(const olk_call *call, char *settings) {
     olk_faults *faults = &call->job->faults;
     olk_fault fault = {.rank = -1};
+    unsigned given = 0;
     for (char *rest, *setting = strtok_r(settings, ",", &rest); setting; setting = strtok_r(NULL, ",", &rest))
-        if (!parse_setting(call, setting, &fault))
+        if (setting[strspn(setting, BLANKS)] && !parse_setting(call, setting, &fault, &given))
             return;
     if (check_fault(call, &fault) && fault.rank == call->job->rank[OLK_AXIS_WORLD] &&
         olk_host_grow(call, &faults->planted, &faults->capacity, faults->count, sizeof fault))
