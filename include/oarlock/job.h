@@ -110,10 +110,11 @@ OLK_API const olk_error *olk_job_error(olk_job *job);
 OLK_API olk_status olk_raise_at(OLK_SITE, olk_job *job, const olk_error *error);
 
 /* Clears a recoverable error: stops what is in flight, reconnects the ranks, and finishes the step if it was
- * voted through or drops it if not. Tensors that ops computed since the last step, barrier or other vote
- * become failed. Sets `next_step`, unless it is NULL, to the number of the step to run next, from 1. Returns
- * OLK_OK on every rank or an error on every rank: the fatal one, or a new one, after which it may be called
- * again. With no error it changes nothing. Collective. */
+ * voted through or drops it if not. Tensors that ops computed since the last step, olk_barrier over all
+ * ranks, olk_model_build, olk_save_begin or olk_recover become failed, and an olk_parameter_write since then
+ * must be repeated. Sets `next_step`, unless it is NULL, to the number of the step to run next, from 1.
+ * Returns OLK_OK on every rank or an error on every rank: the fatal one, or a new one, after which it may be
+ * called again. With no error it changes nothing. Collective. */
 #define olk_recover(...) olk_recover_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_recover_at(OLK_SITE, olk_job *job, int64_t *next_step);
 
