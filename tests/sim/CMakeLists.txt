@@ -15,8 +15,8 @@ add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
 set_source_files_properties(block.cpp matmul.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(cuda_simulator OBJECT
-            block.cpp communicator.cpp copies.cpp cublaslt.cpp devices.cpp events.cpp fiber.cpp gate.cpp launch.cpp
-            mailbox.cpp matmul.cpp memory.cpp nccl.cpp recorder.cpp reduction.cpp settings.cpp streams.cpp
+            block.cpp communicator.cpp copies.cpp cublaslt.cpp devices.cpp events.cpp failures.cpp fiber.cpp gate.cpp
+            launch.cpp mailbox.cpp matmul.cpp memory.cpp nccl.cpp recorder.cpp reduction.cpp settings.cpp streams.cpp
             transfer.cpp)
 target_include_directories(cuda_simulator PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(cuda_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${OARLOCK_NCCL_INCLUDE_DIR})

@@ -325,6 +325,8 @@ const char *cublasLtGetStatusString(cublasStatus_t status) {
         return "success";
     case CUBLAS_STATUS_NOT_INITIALIZED:
         return "the library was not initialized";
+    case CUBLAS_STATUS_ALLOC_FAILED:
+        return "the resource allocation failed";
     case invalid:
         return "an unsupported value or parameter was passed to the function";
     case unsupported:

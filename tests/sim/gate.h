@@ -3,6 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include "tests/sim/failures.h"
 #include "tests/sim/recorder.h"
 
 namespace sim {
@@ -21,12 +22,23 @@ class Inside {
 // Keeps the simulator's own threads out while the process destroys its static objects.
 void lock_at_exit();
 
-// Every call of the CUDA runtime, cuBLASLt and NCCL passes through here.
-template <class Body>
-auto gate(const char *call, Body body) {
+// Every call of the CUDA runtime, cuBLASLt and NCCL passes through here. If a test has asked for it to fail,
+// `fail` is given the code, does what else such a failure does, and returns the call's status.
+template <class Body, class Fail>
+auto gate(const char *call, Body body, Fail fail) {
     Inside inside(call);
     counters.calls++;
-    return body();
+    Failure failure = failure_due(call);
+    if (!failure.code)
+        return body();
+    if (failure.releases)
+        body();
+    return fail(decltype(body())(failure.code));
+}
+
+template <class Body>
+auto gate(const char *call, Body body) {
+    return gate(call, body, [](auto code) { return code; });
 }
 
 // What CUDA keeps for each host thread.
@@ -41,14 +53,15 @@ extern cudaError_t sticky_error;
 
 template <class Body>
 cudaError_t runtime_call(const char *call, Body body) {
-    return gate(call, [&] {
-        cudaError_t error = sticky_error ? sticky_error : body();
+    auto report = [](cudaError_t error) {
         if (sticky_error)
             error = sticky_error;
         if (error != cudaSuccess && error != cudaErrorNotReady)
             host_thread().last_error = error;
         return error;
-    });
+    };
+    auto run = [&] { return report(sticky_error ? sticky_error : body()); };
+    return gate(call, run, report);
 }
 
 // A status code seldom says why, so the reason goes to stderr.

@@ -54,16 +54,25 @@ ncclResult_t end_group() {
     return ended.error ? ended.error : ended.has_jobs ? ncclInProgress : ncclSuccess;
 }
 
-// A call outside a group is a group of one. Inside one, its failure is also the group's.
+// A call outside a group is a group of one. Inside one, its failure is also the group's. A failure that
+// a test asked for stays with `spoilt`, if that is given.
 template <class Body>
-ncclResult_t grouped_call(const char *call, Body body) {
-    return gate(call, [&] {
-        group.depth++;
-        ncclResult_t result = body();
+ncclResult_t grouped_call(const char *call, Body body, ncclComm_t spoilt = nullptr) {
+    auto leave = [](ncclResult_t result) {
         if (!group.error)
             group.error = result;
         ncclResult_t ending = end_group();
         return result ? result : ending;
+    };
+    auto run = [&] {
+        group.depth++;
+        return leave(body());
+    };
+    return gate(call, run, [&](ncclResult_t code) {
+        if (spoilt && check_communicator(spoilt))
+            spoilt->status = code;
+        group.depth++;
+        return leave(code);
     });
 }
 
@@ -88,7 +97,7 @@ ncclResult_t add_to_group(ncclComm_t comm, const StreamRef &stream, const Transf
 }
 
 ncclResult_t submit(const char *call, Transfer transfer, ncclComm_t comm, cudaStream_t handle) {
-    return grouped_call(call, [&] {
+    auto add = [&] {
         if (ncclResult_t result = check_ready(comm))
             return result;
         if (comm->finalized)
@@ -103,7 +112,8 @@ ncclResult_t submit(const char *call, Transfer transfer, ncclComm_t comm, cudaSt
         transfer.ranks = comm->ranks;
         ncclResult_t result = transfer.check(comm->device);
         return result ? result : add_to_group(comm, stream, transfer);
-    });
+    };
+    return grouped_call(call, add, comm);
 }
 
 } // namespace
@@ -148,7 +158,7 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError) {
-    return gate(__func__, [&] {
+    auto poll = [&] {
         if (!check_communicator(comm))
             return ncclInvalidArgument;
         advance();
@@ -158,6 +168,12 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError) {
             comm->status = comm->job();
         *asyncError = comm->status;
         return ncclSuccess;
+    };
+    // It is the communicator that fails, as when a connection breaks, and not the asking.
+    return gate(__func__, poll, [&](ncclResult_t code) {
+        if (check_communicator(comm))
+            comm->status = code;
+        return poll();
     });
 }
 
@@ -209,8 +225,12 @@ ncclResult_t ncclGroupStart() {
 }
 
 ncclResult_t ncclGroupEnd() {
-    return gate(__func__, [] {
+    auto end = [] {
         return group.depth > 0 ? end_group() : SIM_REFUSE(ncclInvalidUsage, "no group has been started");
+    };
+    return gate(__func__, end, [&](ncclResult_t code) {
+        group.error = group.depth > 0 ? code : ncclSuccess;
+        return end();
     });
 }
 
@@ -255,6 +275,10 @@ const char *ncclGetErrorString(ncclResult_t result) {
         return "no error";
     case ncclUnhandledCudaError:
         return "unhandled cuda error";
+    case ncclSystemError:
+        return "unhandled system error";
+    case ncclRemoteError:
+        return "remote process exited or there was a network error";
     case ncclInvalidArgument:
         return "invalid argument";
     case ncclInvalidUsage:
@@ -267,5 +291,6 @@ const char *ncclGetErrorString(ncclResult_t result) {
 }
 
 const char *ncclGetLastError(ncclComm_t /* comm */) {
-    return gate(__func__, latest_complaint);
+    Inside inside(__func__);
+    return latest_complaint();
 }

@@ -55,4 +55,5 @@ Resource::~Resource() {
 
 } // namespace sim
 
-const olk_sim_probe olk_sim_probe_table = {sim::start, sim::stop, sim::live_resources};
+const olk_sim_probe olk_sim_probe_table = {
+    sim::start, sim::stop, sim::live_resources, sim::fail_call, sim::fail_new_stacks, sim::failed_call};

@@ -47,4 +47,8 @@ int device_count() {
     return read_number("OARLOCK_SIM_DEVICES", 8, 128);
 }
 
+int64_t call_to_fail() {
+    return read_number("OARLOCK_SIM_FAIL", 0, INT32_MAX);
+}
+
 } // namespace sim

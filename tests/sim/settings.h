@@ -15,5 +15,6 @@ enum class Order {
 Order order();            // OARLOCK_SIM_ORDER
 uint64_t random_number(); // seeded by OARLOCK_SIM_SEED
 int device_count();       // OARLOCK_SIM_DEVICES
+int64_t call_to_fail();   // OARLOCK_SIM_FAIL
 
 } // namespace sim
