@@ -1,0 +1,23 @@
+add_library(errors_harness STATIC harness.c learner.c)
+target_link_libraries(errors_harness PUBLIC test_support oarlock MPI::MPI_C ${CMAKE_DL_LIBS})
+
+oarlock_test_program(test_errors main.c leaks.c mismatches.c one_fails.c patience.c recovery.c start_up.c votes.c)
+target_link_libraries(test_errors PRIVATE errors_harness)
+oarlock_test(errors.shared COMMAND test_errors start_up one_fails mismatches DEVICES cpu sim-late gpu RANKS 4)
+oarlock_test(errors.patience COMMAND test_errors patience RANKS 4)
+oarlock_test(errors.recovery COMMAND test_errors votes recovery leaks DEVICES cpu RANKS 4 QUICK)
+oarlock_test(errors.recovery COMMAND test_errors votes recovery leaks DEVICES sim-random RANKS 3)
+oarlock_test(errors.recovery COMMAND test_errors votes recovery leaks DEVICES sim-newest gpu RANKS 2)
+
+oarlock_test_program(test_fatal fatal.c)
+target_link_libraries(test_fatal PRIVATE errors_harness)
+function(fatal_test scenario)
+  oarlock_test(errors.fatal.${scenario} DEVICES ${ARGN}
+               COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fatal.sh $<TARGET_FILE:test_fatal> ${scenario}
+                       ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG})
+endfunction()
+fatal_test(silent cpu sim-late gpu)
+fatal_test(stopped_0 cpu)
+fatal_test(stopped_1 sim-late gpu)
+fatal_test(split cpu sim-late)
+fatal_test(absent cpu)

@@ -1,0 +1,49 @@
+/* A model of two layers with its optimizer, small enough to take thousands of steps on the simulator. */
+#ifndef OLK_TESTS_ERRORS_LEARNER_H
+#define OLK_TESTS_ERRORS_LEARNER_H
+
+#include "tests/errors/harness.h"
+
+enum {
+    LEARNER_LAYERS = 2,
+    LEARNER_WIDTH = 8
+};
+
+typedef struct learner_layer {
+    olk_parameter *weight, *bias;
+    bool is_last;
+} learner_layer;
+
+/* It must stay where it is once it has a model. */
+typedef struct learner {
+    olk_job *job;
+    olk_model *model;
+    olk_optimizer *optimizer;
+    learner_layer layers[LEARNER_LAYERS];
+} learner;
+
+typedef struct learner_weights {
+    struct {
+        float weight[LEARNER_WIDTH * LEARNER_WIDTH], bias[LEARNER_WIDTH];
+    } layers[LEARNER_LAYERS];
+} learner_weights;
+
+/* Gives it a model that has yet to be built. */
+void learner_describe(learner *self, olk_job *job);
+/* Describes and builds the model and adds the optimizer. Returns the same status on every rank. */
+olk_status learner_open(learner *self, olk_job *job);
+/* Leaves the job. */
+void learner_close(learner *self);
+
+/* Forward and backward, on the batch that goes with this step. */
+olk_status learner_run_batch(learner *self, int64_t step);
+olk_status learner_step(learner *self, int64_t step);
+olk_status learner_read(learner *self, learner_weights *weights);
+
+/* The weights after steps `1` to `steps` of a job with no fault. */
+learner_weights undisturbed_weights(int64_t steps);
+
+/* Fails unless the weights have these bits. Then ends the learner and its job. */
+void learner_finish(learner *self, const learner_weights *expected);
+
+#endif

@@ -1,0 +1,26 @@
+/* test_errors SUITE... runs those suites. */
+#include "tests/errors/suites.h"
+
+#include <string.h>
+
+static int run_suite(const char *name) {
+    static const struct {
+        const char *name;
+        int (*run)(void);
+    } suites[] = {{"one_fails", test_one_fails}, {"mismatches", test_mismatches}, {"patience", test_patience},
+                  {"start_up", test_start_up},   {"votes", test_votes},           {"recovery", test_recovery},
+                  {"leaks", test_leaks}};
+    for (int i = 0; i < COUNT_OF(suites); i++)
+        if (strcmp(name, suites[i].name) == 0)
+            return suites[i].run();
+    print_error("there is no suite named %s\n", name);
+    return 1;
+}
+
+int main(int argc, char **argv) {
+    harness_start();
+    int failed = argc < 2;
+    for (int i = 1; i < argc; i++)
+        failed += run_suite(argv[i]);
+    return failed != 0;
+}

@@ -1,0 +1,18 @@
+/* Each returns how many of its tests failed. */
+#ifndef OLK_TESTS_ERRORS_SUITES_H
+#define OLK_TESTS_ERRORS_SUITES_H
+
+#include "tests/errors/learner.h"
+
+/* These need four ranks. */
+int test_one_fails(void);
+int test_mismatches(void);
+int test_patience(void);
+
+/* These need two or more. */
+int test_start_up(void);
+int test_votes(void);
+int test_recovery(void);
+int test_leaks(void);
+
+#endif
