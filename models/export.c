@@ -159,7 +159,7 @@ static void save(exporter *out, const char *folder) {
     for (int i = 0; i < out->lm->source->layout.count && status == OLK_OK; i++)
         status = save_tensor(out, i);
     if (status == OLK_OK && out->writer && olk_safetensors_writer_finish(out->writer, &error) != OLK_OK)
-        status = olk_lm_raise(out->origin, job, &error);
+        olk_lm_raise(out->origin, job, &error);
     olk_safetensors_writer_destroy(out->writer);
     /* Nothing is replaced if any rank has failed. */
     status = olk_barrier_at(OLK_SITE_OF(out->origin), job, OLK_AXIS_WORLD);

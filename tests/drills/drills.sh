@@ -103,6 +103,7 @@ test_soak() {
     done
     echo "seed $SEED: $planted recoverable faults in $runs runs, $simultaneous times on two ranks at one moment."
     echo "They made $handled errors and skipped steps. $exact_runs runs had the same bits as one with no fault, and"
-    echo "the rest, whose micro-batch changed, were within $rounding. $endings more faults ended their runs as they should."
+    echo "the rest, whose micro-batch changed, were within $rounding."
+    echo "$endings more faults ended their runs as they should."
     echo "No hang, no wrong weight and no process left, in $SECONDS s."
 }

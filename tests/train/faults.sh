@@ -121,11 +121,11 @@ test_one_reporter() {
     plant 3 "$(faults 0:2:forward:stall 1:2:backward:oom)" --timeout 2
     expect_fatal_report
 
-    # A launcher that is slow to kill lets every rank have its turn. An earlier run's error is not taken for this one's.
+    # A launcher that is slow to kill lets every rank have its turn. An earlier run's error.json does not count.
     local slow=(bash -c '"$@"; echo $? >>"$0"; sleep 2; exit 1' "$PWD/statuses")
     local stale=(bash -c 'mkdir -p out; (set -C; echo earlier >out/error.json) 2>/dev/null; exec "$@"' -)
-    OARLOCK_FAULT=$(faults 2:2:backward:sticky) watch_launcher -n 3 "${stale[@]}" "${slow[@]}" "$OARLOCK" "${quick[@]}" \
-        --data text.txt --out "$PWD/out"
+    OARLOCK_FAULT=$(faults 2:2:backward:sticky) watch_launcher -n 3 "${stale[@]}" "${slow[@]}" "$OARLOCK" \
+        "${quick[@]}" --data text.txt --out "$PWD/out"
     expect_fatal_report
     expect_once out/previous-1/error.json earlier
 }
@@ -173,7 +173,8 @@ test_example_recovers() {
     expect_json 'map(.[0]) == [range(8) + 1] and map(.[1]) == [1, 2, 4, 5, 6, 7, 8, 9] and .[-1][2] < .[0][2] / 4' steps
 
     mv stdout expected
-    OARLOCK_FAULT=$(faults 0:6:backward:launch 1:8:optimizer:launch) launch 3 "$MPIEXEC" -n 3 "${noting_status[@]}" "$RECOVER"
+    OARLOCK_FAULT=$(faults 0:6:backward:launch 1:8:optimizer:launch) \
+        launch 3 "$MPIEXEC" -n 3 "${noting_status[@]}" "$RECOVER"
     expect_status 0
     [[ $(grep -c '^recovering from' stderr) == 3 ]] || fail "expected three recoveries"
     cmp stdout expected || fail "the losses changed"

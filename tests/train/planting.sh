@@ -82,7 +82,8 @@ expect_recovery() {
     expect_json "(steps + events(\"skipped\") | map(.step) | sort) == [range($steps) + 1]
         and (events(\"skipped\") | map(.step)) == [$skipped]
         and (events(\"eval\") | map(.step)) == ([range(4; $steps; 4)] + [$steps])" out/metrics.jsonl
-    expect_json "events(\"recovered\") | length == $(grep -c '^warning: step .* recovered from' stderr)" out/metrics.jsonl
+    expect_json "events(\"recovered\") | length == $(grep -c '^warning: step .* recovered from' stderr)" \
+        out/metrics.jsonl
     [[ $(echo out/*) == "out/metrics.jsonl out/model out/run.json" ]] || fail "--out holds $(ls out)"
 
     local clean=clean-$launched_ranks-$skipped
