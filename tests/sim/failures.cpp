@@ -4,6 +4,7 @@
 #include <execinfo.h>
 #include <nccl.h>
 #include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -61,12 +62,17 @@ bool releases(std::string_view call) {
 
 struct Plan {
     int64_t calls_left = call_to_fail(); // the one that takes this to 0 fails
+    std::string function{};
     bool new_stacks = false;
     const char *failed = nullptr;
+
+    bool counts(const char *call) const {
+        return function.empty() ? is_numbered(call) : function == call;
+    }
 };
 
 Plan &plan() {
-    static Plan current;
+    static Plan &current = *new Plan;
     return current;
 }
 
@@ -84,21 +90,21 @@ Failure failure_due(const char *call) {
     if (plan().calls_left == 0 && !plan().new_stacks)
         return {};
     int code = code_of(call);
-    if (!code || !(plan().new_stacks ? note_stack() : is_numbered(call) && --plan().calls_left == 0))
+    if (!code || !(plan().new_stacks ? note_stack() : plan().counts(call) && --plan().calls_left == 0))
         return {};
     plan().failed = call;
     complain("failing with code %d, as asked", code);
     return {code, releases(call)};
 }
 
-void fail_call(int64_t number) {
+void fail_call(const char *function, int64_t number) {
     Inside inside(__func__);
-    plan() = {number, false, nullptr};
+    plan() = {number, function ? function : ""};
 }
 
 void fail_new_stacks() {
     Inside inside(__func__);
-    plan() = {0, true, nullptr};
+    plan() = {0, "", true};
 }
 
 const char *failed_call() {

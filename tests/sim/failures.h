@@ -14,7 +14,7 @@ struct Failure {
 Failure failure_due(const char *call);
 
 // Behind probe.h.
-void fail_call(int64_t number);
+void fail_call(const char *function, int64_t number);
 void fail_new_stacks();
 const char *failed_call();
 

@@ -8,7 +8,9 @@
 #include <cstring>
 #include <map>
 #include <sanitizer/asan_interface.h>
+#include <string>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tests/sim/gate.h"
 #include "tests/sim/limits.h"
@@ -43,6 +45,26 @@ char *reserve(void *at, size_t bytes) {
     if (pages == MAP_FAILED)
         give_up("cannot reserve %zu bytes of addresses: %m", bytes);
     return static_cast<char *>(pages);
+}
+
+constexpr size_t garbage_file_bytes = 1 << 20;
+
+int make_garbage_file() {
+    int file = memfd_create("garbage", MFD_CLOEXEC);
+    std::string garbage(garbage_file_bytes, char(0xff));
+    if (file < 0 || write(file, garbage.data(), garbage.size()) != ssize_t(garbage.size()))
+        give_up("cannot make a file of garbage: %m");
+    return file;
+}
+
+// Fills reserved pages with garbage. Most of a large buffer is never touched, so its pages are private copies
+// of one file, which cost nothing until then.
+void map_garbage(char *start, size_t bytes) {
+    static const int file = make_garbage_file();
+    for (size_t done = 0; done < bytes; done += garbage_file_bytes)
+        if (mmap(start + done, std::min(bytes - done, garbage_file_bytes), PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, file, 0) == MAP_FAILED)
+            give_up("cannot map %zu bytes: %m", bytes);
 }
 
 char *arena() {
@@ -81,14 +103,13 @@ void *allocate_on_device(size_t bytes, int device) {
     if (arena_used + pages.bytes + 2 * guard_bytes > arena_bytes)
         give_up("the %zu bytes of device addresses are used up", arena_bytes);
     char *start = arena() + arena_used + guard_bytes, *memory = start + pages.before;
+    map_garbage(start, pages.bytes);
     if (pkey_mprotect(start, pages.bytes, PROT_READ | PROT_WRITE, protection_key()))
         return nullptr;
     arena_used += guard_bytes + pages.bytes;
     bytes_in_use[device] += bytes;
     device_allocations.emplace(uintptr_t(memory), Allocation{bytes, device});
 
-    DeviceAccess access;
-    fill_with_garbage(start, pages.bytes);
     ASAN_POISON_MEMORY_REGION(start, pages.before);
     ASAN_POISON_MEMORY_REGION(memory + bytes, pages.after);
     return memory;
@@ -110,6 +131,10 @@ void free_on_device(char *memory, const Allocation &allocation) {
                                   allocation.bytes);
     reserve(start, pages.bytes);
     bytes_in_use[allocation.device] -= allocation.bytes;
+}
+
+void free_pinned(char *memory, const Allocation &allocation) {
+    munmap(memory - page_bytes, round_up(allocation.bytes, page_bytes) + 2 * page_bytes);
 }
 
 template <class Release>
@@ -194,17 +219,17 @@ cudaError_t cudaFree(void *devPtr) {
 cudaError_t cudaMallocHost(void **ptr, size_t size) {
     return runtime_call(__func__, [&] {
         counters.allocations++;
-        if (size > device_bytes || posix_memalign(ptr, alignment, size))
+        if (size > device_bytes)
             return cudaErrorMemoryAllocation;
-        fill_with_garbage(*ptr, size);
+        *ptr = map_guarded(round_up(size, page_bytes));
+        map_garbage(static_cast<char *>(*ptr), size);
         pinned_allocations.emplace(uintptr_t(*ptr), Allocation{size, host_thread().device});
         return cudaSuccess;
     });
 }
 
 cudaError_t cudaFreeHost(void *ptr) {
-    return free_call(__func__, pinned_allocations, ptr,
-                     [](char *memory, const Allocation &) { free(memory); });
+    return free_call(__func__, pinned_allocations, ptr, free_pinned);
 }
 
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {

@@ -44,9 +44,10 @@ typedef struct olk_sim_probe {
     olk_sim_record (*stop)(void);    /* what has happened since `start` */
     int64_t (*live_resources)(void); /* allocations, streams, events, descriptors and communicators */
 
-    /* Makes the call with this number fail, counting from 1 and from now; 0 means none. Polls and choices of
-     * the device have no number, since how many there are depends on timing. */
-    void (*fail_call)(int64_t number);
+    /* Makes this function's call with this number fail, counting from 1 and from now; 0 means none. NULL
+     * counts the calls of all functions, except polls and choices of the device, whose count depends on
+     * timing. */
+    void (*fail_call)(const char *function, int64_t number);
     /* Until the next `fail_call`, makes any call fail whose stack has not failed in this way before. */
     void (*fail_new_stacks)(void);
     /* The function that failed last since either of those, or NULL. */
