@@ -175,7 +175,7 @@ static void abort_channels(olk_channel *const *channels, int count) {
 }
 
 static void close_channels(olk_device *device, olk_channel *const *channels, int count, bool abandon) {
-    OLK_CUDA_ENTER(device);
+    OLK_CUDA_ENTER_TO_RELEASE(device);
     /* Destroying a communicator that has not finished would wait for its peers. */
     for (int i = 0; i < count; i++)
         abandon |= !channels[i]->finished;

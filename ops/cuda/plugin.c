@@ -32,7 +32,7 @@ static olk_result open_kernels(olk_device *device) {
 static void close_kernels(olk_device *device) {
     if (!device->kernel_state)
         return;
-    OLK_CUDA_ENTER(device);
+    OLK_CUDA_ENTER_TO_RELEASE(device);
     olk_cuda_matmul_close(device);
 }
 

@@ -20,13 +20,16 @@ static bool first_gpu_is_unused(void) {
     return unused;
 }
 
-int olk_cuda_enter(const olk_device *device) {
-    /* `open` has shown that these calls work. If they stop working, the call that follows reports why. */
-    int previous;
-    if (cudaGetDevice(&previous) != cudaSuccess || previous == device->index)
-        return -1;
-    cudaSetDevice(device->index);
-    return previous == 0 && first_gpu_is_unused() ? -1 : previous;
+olk_result olk_cuda_enter(olk_device *device, int *previous) {
+    int current;
+    if (cudaGetDevice(&current) != cudaSuccess)
+        current = -1;
+    if (current == device->index)
+        return OLK_DONE;
+    OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_INITIALISE, cudaSetDevice, device->index));
+    if (current != 0 || !first_gpu_is_unused())
+        *previous = current;
+    return OLK_DONE;
 }
 
 void olk_cuda_leave(const int *previous) {

@@ -38,12 +38,17 @@ static inline int olk_cuda_element_bytes(olk_dtype dtype) {
     }
 }
 
-/* Makes the device the thread's current one until the enclosing block ends. Any thread may call the tables,
- * and the program around the library may be using another GPU. */
+/* Makes the device the thread's current one until the enclosing block ends, or returns OLK_FAILED. Any thread
+ * may call the tables, and the program around the library may be using another GPU. */
 #define OLK_CUDA_ENTER(device)                                                                               \
-    __attribute__((cleanup(olk_cuda_leave), unused)) const int callers_device = olk_cuda_enter(device)
-/* Returns the device to go back to, or -1. */
-int olk_cuda_enter(const olk_device *device);
+    OLK_CUDA_ENTER_TO_RELEASE(device);                                                                       \
+    OLK_CUDA_TRY(entered)
+/* The same for a function that returns nothing, and goes on even if that fails. */
+#define OLK_CUDA_ENTER_TO_RELEASE(device)                                                                    \
+    __attribute__((cleanup(olk_cuda_leave))) int callers_device = -1;                                        \
+    __attribute__((unused)) const olk_result entered = olk_cuda_enter(device, &callers_device)
+/* Sets `previous` if there is a device to go back to. */
+olk_result olk_cuda_enter(olk_device *device, int *previous);
 void olk_cuda_leave(const int *previous);
 
 /* OLK_DONE for cudaSuccess. Otherwise fills the device's error, and clears the thread's last CUDA error. */

@@ -70,7 +70,7 @@ static void close_device(olk_device *device) {
     olk_cuda_state *state = device->state;
     if (!state)
         return;
-    OLK_CUDA_ENTER(device);
+    OLK_CUDA_ENTER_TO_RELEASE(device);
     for (int i = 0; i < 2; i++)
         if (state->streams[i])
             cudaStreamDestroy(state->streams[i]);
@@ -93,7 +93,7 @@ static olk_result allocate(olk_device *device, size_t bytes, void **memory) {
 
 static void release(olk_device *device, void *memory, size_t bytes) {
     (void)bytes;
-    OLK_CUDA_ENTER(device);
+    OLK_CUDA_ENTER_TO_RELEASE(device);
     cudaFree(memory);
 }
 
@@ -103,7 +103,7 @@ static olk_result allocate_pinned(olk_device *device, size_t bytes, void **memor
 }
 
 static void release_pinned(olk_device *device, void *memory) {
-    OLK_CUDA_ENTER(device);
+    OLK_CUDA_ENTER_TO_RELEASE(device);
     cudaFreeHost(memory);
 }
 
@@ -135,7 +135,7 @@ static olk_result event_create(olk_device *device, olk_event **event) {
 }
 
 static void event_destroy(olk_device *device, olk_event *event) {
-    OLK_CUDA_ENTER(device);
+    OLK_CUDA_ENTER_TO_RELEASE(device);
     cudaEventDestroy((cudaEvent_t)event);
 }
 

@@ -142,6 +142,25 @@ static void what_an_aborted_collective_left_is_never_read(void **state) {
     test_job_destroy(job);
 }
 
+/* Rank 1 has the second GPU, and its thread the first. Memory taken from the wrong one would stay in the
+ * cache, and fail every step after. */
+static void a_failed_choice_of_device_leaves_nothing_on_another(void **state) {
+    (void)state;
+    if (!simulator)
+        skip();
+    olk_job *job = test_job_create(NULL);
+    for (int setting = 1; setting >= 0; setting--) {
+        olk_shape new_size = OLK_SHAPE(1000 << setting);
+        simulator->fail_call(setting ? "cudaSetDevice" : "cudaGetDevice", rank == 1);
+        olk_release(olk_zeros(job, OLK_F32, new_size));
+        assert_int_equal(olk_barrier(job, OLK_AXIS_WORLD), setting ? OLK_ERROR_BACKEND : OLK_OK);
+        recover_and_check(job);
+        olk_zeros(job, OLK_F32, new_size);
+        assert_int_equal(olk_barrier(job, OLK_AXIS_WORLD), OLK_OK);
+    }
+    test_job_destroy(job);
+}
+
 int test_recovery(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_dropped_step_takes_only_its_own_tensors),
@@ -149,6 +168,7 @@ int test_recovery(void) {
         cmocka_unit_test(a_failed_build_can_be_tried_again),
         cmocka_unit_test(a_model_whose_update_cannot_be_finished_is_refused),
         cmocka_unit_test(what_an_aborted_collective_left_is_never_read),
+        cmocka_unit_test(a_failed_choice_of_device_leaves_nothing_on_another),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
