@@ -124,6 +124,8 @@ static void each_mpi_message_of_a_collective_fails(void **state) {
     (void)state;
     olk_job *job = test_job_create(NULL);
     olk_tensor *values = olk_zeros(job, OLK_F32, OLK_SHAPE(8));
+    /* Or the first failure could reach a slow rank before it has its values. */
+    assert_int_equal(olk_barrier(job, OLK_AXIS_WORLD), OLK_OK);
     int failures = 0;
     for (;; failures++) {
         float sums[8];
