@@ -107,7 +107,7 @@ expect_fatal_report() {
     expect_report
 }
 
-# expect_ending KIND RANK STEP: the last run ended as that fault should end it.
+# expect_ending KIND RANK STEP[,OTHER_STEP]: the last run ended as that fault should end it.
 expect_ending() {
     local -A errors=([oom]=out_of_memory [io]=io [mismatch]=collective_mismatch [sticky]=backend [stall]=timeout)
     case $1 in
@@ -118,7 +118,7 @@ expect_ending() {
     sticky | stall) expect_fatal_report ;;
     *) expect_failure ;;
     esac
-    expect_json ".[0] | .kind == \"${errors[$1]}\" and .step == $3" out/error.json
+    expect_json ".[0] | .kind == \"${errors[$1]}\" and (.step | IN($3))" out/error.json
     if [[ $1 == mismatch ]]; then
         # Either side may notice, and the message shows both.
         expect_once stderr "rank $2 in olk_"
@@ -135,6 +135,8 @@ drill() {
     if ends_the_job "$2"; then
         [[ $place != init ]] || step=0
         [[ $place != save ]] || step=${#step_files[@]}
+        # A GPU runs the update late, so its failure may be found in the next step.
+        [[ $2 != optimizer:sticky ]] || step+=,$((step + 1))
         expect_ending "$kind" "$3" "$step"
     elif [[ $kind == nan ]]; then
         expect_recovery "$step"
