@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "comm/comm.h"
 
@@ -15,13 +16,23 @@ void olk_world_count_job(int change) {
     open_jobs += change;
 }
 
+/* Over TCP, MPICH 4.0's MPI_Finalize can hang if one rank begins it while another is still in an earlier call
+ * (see pmodels/mpich#6596). Ranks leave a job's last call together, so a short pause keeps the two apart. */
+static void let_peers_leave_mpi(void) {
+#ifdef MPICH
+    usleep(50000);
+#endif
+}
+
 /* With a job still open the other ranks may be anywhere, and MPI_Finalize would wait for them for ever.
  * Leaving without it makes the launcher end them. */
 static void finalize_at_exit(void) {
     int finalized;
     MPI_Finalized(&finalized);
-    if (!finalized && open_jobs == 0)
-        MPI_Finalize();
+    if (finalized || open_jobs > 0)
+        return;
+    let_peers_leave_mpi();
+    MPI_Finalize();
 }
 
 static int number_in_environment(const char *name) {
