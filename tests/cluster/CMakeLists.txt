@@ -1,0 +1,5 @@
+# two-hosts.sh needs root, and is run by hand.
+
+# The benchmark checks its own errors and counters. Its times are not judged.
+oarlock_test(bench.recovery COMMAND bench_errors recovery --errors 6 RANKS 3)
+oarlock_test(bench.overhead COMMAND bench_errors overhead --steps 2 --batch 2 --seq-len 8 RANKS 2)
