@@ -21,3 +21,12 @@ fatal_test(stopped_0 cpu)
 fatal_test(stopped_1 sim-late gpu)
 fatal_test(split cpu sim-late)
 fatal_test(absent cpu)
+
+oarlock_test_program(test_every_call every_call.c)
+target_link_libraries(test_every_call PRIVATE errors_harness)
+# Rank 0 makes every kind of call, ncclGetUniqueId too. The stacks alone reach each call site, which is what
+# sanitizers need, in far fewer jobs.
+oarlock_test(errors.every_stack COMMAND test_every_call 0 *stack* DEVICES sim-random RANKS 2 TIMEOUT 400)
+if(NOT OARLOCK_SANITIZE)
+  oarlock_test(errors.every_call COMMAND test_every_call 0 *numbered* DEVICES sim-newest RANKS 2 TIMEOUT 400)
+endif()

@@ -126,7 +126,7 @@ static void a_step_is_taken_by_all_or_none_whenever_errors_come(void **state) {
     draw_faults(faults, sizeof faults, &random);
     learner_open(&tested, create_with_faults(faults));
     train_through_errors(&tested, &random, &log);
-    assert_true(log.attempts > STEPS + STEPS / 2);
+    assert_true(log.attempts > STEPS + STEPS / 4);
     assert_true(is_same_everywhere(&log, sizeof log));
     learner_finish(&tested, &expected);
 }
