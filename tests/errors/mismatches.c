@@ -147,6 +147,22 @@ static void a_wrong_value_is_not_passed_on(void **state) {
     recover_and_check(job);
 }
 
+/* An empty message to a late rank holds up rank 1's checks, but not its GPU, which sees no harm in the
+ * shapes. */
+static void a_value_that_arrives_before_its_check_is_held_back(void **state) {
+    (void)state;
+    if (rank == 2) {
+        sleep_for(0.2);
+        olk_receive(job, OLK_F32, OLK_SHAPE(0), WORLD, 1);
+    }
+    if (rank == 1)
+        olk_send(floats(0), WORLD, 2);
+    assert_unreadable(other_message_shape(rank == 1));
+    assert_int_equal(olk_barrier(job, WORLD), OLK_ERROR_MISMATCH);
+    assert_shows_two_calls(olk_job_error(job), "[3, 2]", "[2, 3]");
+    recover_and_check(job);
+}
+
 /* `peer` is the rank that this one waits for, or -1 if it is outside the cycle. */
 static void assert_deadlock(olk_tensor *result, int peer) {
     assert_unreadable(result);
@@ -214,6 +230,7 @@ int test_mismatches(void) {
     const struct CMUnitTest tests[] = {
         WITH_JOB(different_calls_are_shown_side_by_side),
         WITH_JOB(a_wrong_value_is_not_passed_on),
+        WITH_JOB(a_value_that_arrives_before_its_check_is_held_back),
         WITH_JOB(both_send_first),
         WITH_JOB(a_ring_receives_first),
         WITH_JOB(two_axes_are_taken_in_crossed_order),
