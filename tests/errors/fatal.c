@@ -96,7 +96,7 @@ static int one_never_creates_the_job(void) {
     olk_error error;
     if (rank == 1) {
         raise(SIGSTOP);
-        return 1;
+        _exit(1); /* MPI_Finalize would wait for the others, until the launcher ended this rank */
     }
     assert_null(olk_job_create(&options, &error));
     assert_error(&error, OLK_ERROR_TIMEOUT, "not called olk_job_create");
