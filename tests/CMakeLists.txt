@@ -10,7 +10,5 @@ endif()
 
 # The simulator comes first: the others ask whether it is there.
 foreach(folder sim runtime comm kernels cuda ops io scheduler errors models train cluster)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
