@@ -106,7 +106,9 @@ def train(model: Any, rows: torch.Tensor, dtype: torch.dtype) -> tuple[list[dict
         for name, weight in working.named_parameters():
             weight.data = masters[name].to(dtype, copy=True)
         loss = mean_loss(working, batch)
-        for master, gradient in zip(masters.values(), torch.autograd.grad(loss, list(working.parameters()))):
+        for master, gradient in zip(
+            masters.values(), torch.autograd.grad(loss, list(working.parameters())), strict=True
+        ):
             master.grad = gradient.double()
         norm = torch.nn.utils.clip_grad_norm_(masters.values(), CLIP)
         optimizer.step()
@@ -136,7 +138,8 @@ def write_fixture(name: str, rows: torch.Tensor) -> None:
     history, trained = train(model, rows, torch.float64)
     rounded_history, rounded = train(model, rows, torch.bfloat16)
     bf16_errors = {
-        key: max(abs(step[key] / exact[key] - 1) for step, exact in zip(rounded_history, history)) for key in history[0]
+        key: max(abs(step[key] / exact[key] - 1) for step, exact in zip(rounded_history, history, strict=True))
+        for key in history[0]
     }
     bf16_errors["weights"] = distance(rounded, trained) / distance(trained, dict(model.named_parameters()))
     model.double()
