@@ -24,6 +24,8 @@ supervise() {
     wait "$child" || status=$?
     echo "$status" >"$folder/$$.status"
     wait_until_ended "$ranks"
+    # The folder goes once this returns, and the waker would then poll for ever.
+    wait
 }
 
 if [[ $1 == --rank ]]; then
