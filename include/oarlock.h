@@ -18,6 +18,7 @@
 #include "oarlock/ops.h"
 #include "oarlock/optimizer.h"
 #include "oarlock/safetensors.h"
+#include "oarlock/sharding.h"
 #include "oarlock/tensor.h"
 
 #endif

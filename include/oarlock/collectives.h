@@ -2,7 +2,8 @@
  *
  * Each call is collective over the ranks along `axis`, which give the same dtype and shape, except where it
  * names a peer. Ranks are numbered along the axis. Inputs stay as they are, results belong to the innermost
- * open scope, and no gradient flows through. Calls that do not match are the error OLK_ERROR_MISMATCH. */
+ * open scope, and no gradient flows through. A sharded input stands for this rank's shard. Calls that do not
+ * match are the error OLK_ERROR_MISMATCH. */
 #ifndef OARLOCK_COLLECTIVES_H
 #define OARLOCK_COLLECTIVES_H
 

@@ -48,14 +48,15 @@ OLK_API olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_in
 typedef struct olk_lm_options {
     size_t size;
     olk_dtype dtype;
-    double dropout;        /* on embeddings and residual branches */
-    bool trained_on_bytes; /* recorded in the export, so that it reads text as bytes again */
+    double dropout;                 /* on embeddings and residual branches */
+    bool trained_on_bytes;          /* recorded in the export, so that it reads text as bytes again */
+    const olk_model_options *model; /* NULL for the defaults; used only while creating */
 } olk_lm_options;
 #define OLK_LM_OPTIONS_INIT                                                                                  \
     { .size = sizeof(olk_lm_options) }
 
-/* Builds the model and loads or draws its weights; NULL with the job's error. The caller destroys it, before
- * the source and the job. Creating is collective, destroying local. */
+/* Builds the model and loads or draws this rank's part of its weights; NULL with the job's error. The caller
+ * destroys it, before the source and the job. Creating is collective, destroying local. */
 #define olk_lm_create(...) olk_lm_create_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source,
                                  const olk_lm_options *options);

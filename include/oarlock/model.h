@@ -5,7 +5,7 @@
 #ifndef OARLOCK_MODEL_H
 #define OARLOCK_MODEL_H
 
-#include "oarlock/tensor.h"
+#include "oarlock/sharding.h"
 
 typedef struct olk_model olk_model;
 typedef struct olk_parameter olk_parameter;
@@ -17,11 +17,25 @@ typedef struct olk_block olk_block;
 OLK_API olk_model *olk_model_create_at(OLK_SITE, olk_job *job, olk_dtype dtype);
 OLK_API void olk_model_destroy(olk_model *model);
 
+/* How a model trades memory for time. With the job's mesh, this is its layout: see docs/parallelism.md. */
+typedef struct olk_model_options {
+    size_t size;
+    int zero;       /* the data ranks share out: 1 the optimizer's state; 2 gradients too; 3 weights too */
+    bool recompute; /* keep only each block's inputs, and run it again in backward */
+} olk_model_options;
+#define OLK_MODEL_OPTIONS_INIT                                                                               \
+    { .size = sizeof(olk_model_options) }
+
+/* Sets the options, the same on every rank, before the model is built. NULL means the defaults. Local. */
+#define olk_model_configure(...) olk_model_configure_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_model_configure_at(OLK_SITE, olk_model *model, const olk_model_options *options);
+
 typedef struct olk_parameter_options {
     size_t size;
     double mean; /* random weights are normal, and depend only on the seed, the name and the index */
     double deviation;
-    bool frozen; /* no gradient, master copy or optimizer state */
+    bool frozen;           /* no gradient, master copy or optimizer state */
+    olk_sharding sharding; /* along the tensor axis: replicated or sharded */
 } olk_parameter_options;
 #define OLK_PARAMETER_OPTIONS_INIT                                                                           \
     { .size = sizeof(olk_parameter_options) }
@@ -32,7 +46,8 @@ OLK_API olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, co
                                                   olk_shape shape, const olk_parameter_options *options);
 
 /* A block's forward pass, run in a scope of its own. It gives its results to olk_block_return; the last block
- * gives a loss. It must have no side effects. Ranks may take different branches inside it. */
+ * gives a loss. It must have no side effects. Data ranks may take different branches inside it,
+ * and the ranks along the tensor axis take the same. */
 typedef void olk_block_function(olk_block *block, void *context);
 
 /* Appends a block that may use these parameters; NULL entries are skipped, and a parameter may be in several
@@ -41,15 +56,31 @@ typedef void olk_block_function(olk_block *block, void *context);
 OLK_API void olk_model_add_block_at(OLK_SITE, olk_model *model, olk_block_function *function, void *context,
                                     olk_parameter *const *parameters, int count);
 
+/* Sets the work in the block that was added last, in any unit. Pipeline stages take consecutive blocks, so
+ * that the costliest has as little as it can. The default is the number of the block's weights, which is too
+ * much for a lookup in an embedding. Local. */
+#define olk_model_set_block_cost(...) olk_model_set_block_cost_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_model_set_block_cost_at(OLK_SITE, olk_model *model, double cost);
+
 typedef enum olk_weights {
     OLK_WEIGHTS_RANDOM = 0, /* as each parameter's options say */
     OLK_WEIGHTS_ZERO = 1    /* for olk_parameter_write to fill */
 } olk_weights;
 
-/* Allocates and fills the weights. Nothing can be added afterwards. It succeeds on every rank or on none, and
- * may be tried again after olk_recover. Collective. */
+/* Allocates and fills this rank's part of the weights. Each pipeline stage needs a block. Nothing can be
+ * added afterwards. It succeeds on every rank or on none, and may be tried again after olk_recover.
+ * Collective. */
 #define olk_model_build(...) olk_model_build_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_model_build_at(OLK_SITE, olk_model *model, olk_weights weights);
+
+/* The pipeline stage of a built model's block, both from 0; -1 if there is no such block. Local. */
+OLK_API int olk_model_block_stage(const olk_model *model, int block);
+
+/* Checks that all copies of a weight have the same bits: on data ranks, on tensor ranks, and on stages that
+ * share it. If not, the job's error is OLK_ERROR_MISMATCH, and names a parameter and the axis. Returns OLK_OK
+ * on every rank or on none. Collective. */
+#define olk_model_check_replicas(...) olk_model_check_replicas_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_model_check_replicas_at(OLK_SITE, olk_model *model);
 
 /* Parameters in the order added, or by name; NULL if there is no such one. The model owns all. Local. */
 OLK_API int olk_model_parameter_count(const olk_model *model);
@@ -58,8 +89,9 @@ OLK_API olk_parameter *olk_model_find_parameter(const olk_model *model, const ch
 OLK_API const char *olk_parameter_name(const olk_parameter *parameter);
 OLK_API olk_shape olk_parameter_shape(const olk_parameter *parameter);
 
-/* Set or get `count` master weights from row-major index `first`, so that a large parameter can travel in
- * pieces. Writing drops the tape. Collective: every rank writes the same values, and gets the same. */
+/* Set or get `count` master weights from row-major index `first` of the whole parameter, however it is
+ * sharded, so that a large one can travel in pieces. Writing drops the tape. Collective: every rank writes
+ * the same values, and gets the same. A rank may leave out a write of which it holds nothing. */
 #define olk_parameter_write(...) olk_parameter_write_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_parameter_write_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
                                           const float *values);
@@ -67,13 +99,17 @@ OLK_API olk_status olk_parameter_write_at(OLK_SITE, olk_parameter *parameter, in
 OLK_API olk_status olk_parameter_read_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
                                          float *values);
 
-/* Gets the gradient of the step's loss sum so far, not yet divided by the count: this rank's own after
+/* Whether this rank holds any of those weights. Local. */
+OLK_API bool olk_parameter_holds(const olk_parameter *parameter, int64_t first, int64_t count);
+
+/* Gets the gradient of the step's loss sum so far, not yet divided by the count: this data rank's own after
  * olk_backward, and the sum over ranks after olk_forward_backward. Collective. */
 #define olk_parameter_read_gradient(...) olk_parameter_read_gradient_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_parameter_read_gradient_at(OLK_SITE, olk_parameter *parameter, int64_t first,
                                                   int64_t count, float *values);
 
-/* The parameter as a tensor of the innermost open scope, for loops that use no blocks. Local. */
+/* The parameter as a tensor of the innermost open scope, for loops that use no blocks. Pipelines and
+ * ZeRO 2 and 3 need blocks, and refuse this. Local. */
 #define olk_parameter_tensor(...) olk_parameter_tensor_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_parameter_tensor_at(OLK_SITE, olk_parameter *parameter);
 
@@ -119,8 +155,10 @@ OLK_API olk_tensor *olk_block_input_at(OLK_SITE, olk_block *block, int index);
 #define olk_block_return(...) olk_block_return_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output);
 
-/* Runs one step's batch forward and backward, a micro-batch at a time. Each block's gradients are summed over
- * the ranks while earlier blocks are still in backward. olk_optimizer_step comes next. Collective. */
+/* Runs one step's batch forward and backward, a micro-batch at a time, through the pipeline if there is one.
+ * Ranks that differ only along the tensor or pipeline axis give the same rows. Each block's gradients are
+ * summed over the ranks while earlier blocks are still in backward. olk_optimizer_step comes next.
+ * Collective. */
 #define olk_forward_backward(...) olk_forward_backward_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *batch);
 

@@ -1,9 +1,9 @@
-/* Differentiable operations. Each is local, leaves its inputs as they are, and returns a tensor that belongs
- * to the innermost open scope.
+/* Differentiable operations. Each leaves its inputs as they are, and returns a tensor that belongs to the
+ * innermost open scope. On replicated and local tensors each is local, and a result is OLK_LOCAL if an input
+ * is. On sharded and partial ones it is collective over their axis: see sharding.h.
  *
  * Arithmetic takes f32 or bf16, the same for all operands, and accumulates in f32. Ids, targets, positions
- * and documents may have any integer dtype. Any dimension may be empty. A result is OLK_LOCAL if an input is.
- */
+ * and documents may have any integer dtype. Any dimension may be empty. */
 #ifndef OARLOCK_OPS_H
 #define OARLOCK_OPS_H
 
@@ -100,8 +100,9 @@ OLK_API olk_tensor *olk_swiglu_at(OLK_SITE, olk_tensor *gate, olk_tensor *up);
 #define olk_dropout(...) olk_dropout_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, const char *label);
 
-/* A loss is an f32 tensor of two values: a sum, and the count of its terms. Over local rows it is
- * OLK_PARTIAL. The optimizer divides by the count over all micro-batches and ranks. */
+/* A loss is an f32 tensor of two values: a sum, and the count of its terms. Over local or sharded
+ * rows, or sharded classes, it is OLK_PARTIAL. The optimizer divides by the count over all micro-batches and
+ * ranks. */
 
 /* A target that adds to neither the sum nor the count, as any negative one. */
 #define OLK_IGNORE (-100)
@@ -111,7 +112,7 @@ OLK_API olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probabili
 OLK_API olk_tensor *olk_cross_entropy_at(OLK_SITE, olk_tensor *logits, olk_tensor *targets);
 
 /* The loss of olk_linear(input, weight, NULL), a chunk of rows at a time so that all the logits never exist
- * at once. Reading it before olk_backward costs a second pass over the logits. */
+ * at once, and are never gathered. Reading it before olk_backward costs a second pass over the logits. */
 #define olk_linear_cross_entropy(...) olk_linear_cross_entropy_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_linear_cross_entropy_at(OLK_SITE, olk_tensor *input, olk_tensor *weight,
                                                 olk_tensor *targets);

@@ -22,9 +22,9 @@ typedef struct olk_shape {
 /* How a tensor lies along one axis of the mesh. */
 typedef enum olk_placement {
     OLK_REPLICATED = 0, /* the same on every rank */
-    OLK_SHARDED = 1,    /* cut along a dimension; no function makes such a tensor yet */
+    OLK_SHARDED = 1,    /* cut along a dimension: see sharding.h */
     OLK_PARTIAL = 2,    /* the sum of the ranks' values, as a loss over local rows is */
-    OLK_LOCAL = 3       /* data axis only: each rank has rows of its own, any number or none */
+    OLK_LOCAL = 3       /* each rank's own, as its rows of a batch are: any number, or none */
 } olk_placement;
 
 /* Scopes nest. Ending one releases the tensors made in it; ending the outermost also drops the tape. Tensors
@@ -52,12 +52,14 @@ OLK_API olk_tensor *olk_tensor_from_at(OLK_SITE, olk_job *job, const void *data,
 OLK_API olk_tensor *olk_zeros_at(OLK_SITE, olk_job *job, olk_dtype dtype, olk_shape shape);
 
 /* Waits for this rank's values and copies them to `data`, row-major, converted to `dtype`. `count` must be
- * the number of elements. Returns the job's status. */
+ * their number: for a sharded tensor the shard's, so olk_replicate it to read the whole. Returns the job's
+ * status. */
 #define olk_tensor_read(...) olk_tensor_read_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_tensor_read_at(OLK_SITE, olk_tensor *tensor, void *data, olk_dtype dtype,
                                       int64_t count);
 
-/* True for a failed, released or NULL tensor, for which the three below return zeros. */
+/* True for a failed, released or NULL tensor, for which the three below return zeros. A sharded tensor's
+ * shape is the whole's. */
 OLK_API bool olk_tensor_failed(const olk_tensor *tensor);
 OLK_API olk_shape olk_tensor_shape(const olk_tensor *tensor);
 OLK_API olk_dtype olk_tensor_dtype(const olk_tensor *tensor);
