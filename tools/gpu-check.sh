@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the parts are called by name
 set -uo pipefail
 
-all_parts=(build tests ranks memcheck racecheck bench)
+all_parts=(build tests ranks memcheck racecheck bench pytorch)
 part_seconds=570
 
 usage() {
@@ -17,10 +17,11 @@ Parts, each of which is stopped after $part_seconds seconds (default: all, in th
   memcheck   the op table and the plug-in's tests under compute-sanitizer, for bad addresses
   racecheck  the op table under compute-sanitizer, for races in shared memory
   bench      tokens/s of GPT-2 and Llama, in f32 and bf16, on one GPU and on all
+  pytorch    tokens/s of compiled PyTorch on the same GPT-2, in bf16 on one GPU
 
 --simulator rehearses the script with no GPU, on the simulator and with tiny models.
 Results are appended to gpu-results.txt, in \$OUT or else the project's folder.
-\$BUILD_DIR names the build folder (default: build).
+\$BUILD_DIR names the build folder (default: build), and \$PYTHON the Python that has PyTorch (default: python3).
 USAGE
 }
 
@@ -93,7 +94,8 @@ run_ctest() {
     keep 200 ctest --test-dir "$build" --no-tests=error --output-on-failure -L "^$label\$" "$@"
 }
 
-several_ranks='\.np([2-9]|[1-9][0-9]+)(\.|$)'
+# Tests that start their own launcher have no count in their names.
+several_ranks='\.np([2-9]|[1-9][0-9]+)(\.|$)|^(train|drills|errors\.fatal)\.'
 
 part_tests() {
     run_ctest -E "$several_ranks"
@@ -127,9 +129,9 @@ part_racecheck() {
     sanitize racecheck test_ops
 }
 
-# GPT-2 124M, and a Llama of 200M parameters.
-write_models() {
-    local layers=12 head=64 gpt2_tokens=50257 llama_tokens=32000
+# GPT-2 124M, a Llama with the sizes of Qwen2.5-0.5B, and some text.
+write_inputs() {
+    local layers=12 head=64 gpt2_tokens=50257 llama_tokens=151936
     ! $simulator || layers=1 head=4 gpt2_tokens=257 llama_tokens=256
     mkdir -p "$scratch/gpt2" "$scratch/llama"
     cat >"$scratch/gpt2/config.json" <<JSON
@@ -137,10 +139,11 @@ write_models() {
  "n_positions": 1024}
 JSON
     cat >"$scratch/llama/config.json" <<JSON
-{"model_type": "llama", "vocab_size": $llama_tokens, "num_hidden_layers": $layers, "num_attention_heads": 16,
- "num_key_value_heads": 4, "hidden_size": $((16 * head)), "intermediate_size": $((44 * head)),
- "max_position_embeddings": 1024}
+{"model_type": "llama", "vocab_size": $llama_tokens, "num_hidden_layers": $((2 * layers)),
+ "num_attention_heads": 14, "num_key_value_heads": 2, "hidden_size": $((14 * head)),
+ "intermediate_size": $((76 * head)), "max_position_embeddings": 1024, "tie_word_embeddings": true}
 JSON
+    cat "$root"/{runtime,comm,ops,scheduler,io,models}/*.c >"$scratch/text.txt"
 }
 
 # A field of every step in the last run's metrics, a line each.
@@ -148,38 +151,52 @@ step_metric() {
     sed -nE "/\"tokens_per_s\"/s/.*\"$1\": *([^,}]+).*/\1/p" "$scratch/run/metrics.jsonl"
 }
 
-# benchmark MODEL DTYPE RANKS
+# benchmark TITLE MODEL RANKS ROWS COMMAND...
+# ROWS is a rank's rows a step. A quarter of them make a micro-batch.
 benchmark() {
-    local steps=12 warm_up=3 tokens=1024 rows=16
-    ! $simulator || tokens=16 rows=2
+    local title=$1 model=$2 ranks=$3 rows=$4 steps=8 warm_up=3 tokens=1024
+    ! $simulator || tokens=16 rows=4
     rm -rf "$scratch/run"
-    keep 0 mpiexec -n "$3" "$build/bin/oarlock" train --device cuda --model "$scratch/$1" --dtype "$2" \
-        --data "$scratch/text.txt" --seq-len "$tokens" --batch $((rows * $3)) --steps "$steps" \
-        --out "$scratch/run" || return
+    keep 0 "${@:5}" --model "$scratch/$model" --data "$scratch/text.txt" --seq-len "$tokens" \
+        --batch $((rows * ranks)) --micro-batch $((rows / 4)) --steps "$steps" --out "$scratch/run" || return
     local speed first last
     speed=$(step_metric tokens_per_s | tail -n +$((warm_up + 1)) | sort -g | sed -n "$(((steps - warm_up + 1) / 2))p")
     first=$(step_metric loss | head -n 1)
     last=$(step_metric loss | tail -n 1)
-    record "$(printf '%-5s %-4s %2d ranks: %9.0f tokens/s (median), loss %.3f to %.3f, peak %d MiB' "$@" \
-        "$speed" "$first" "$last" $(($(step_metric peak_bytes | tail -n 1) >> 20)))"
+    record "$(printf '%-5s %-12s %2d ranks of %3d rows: %9.0f tokens/s (median), loss %.3f to %.3f, peak %d MiB' \
+        "$model" "$title" "$ranks" "$rows" "$speed" "$first" "$last" $(($(step_metric peak_bytes | tail -n 1) >> 20)))"
     if ! awk -v first="$first" -v last="$last" 'BEGIN { exit !(last + 0 > 0 && last + 0 < first + 0) }'; then
         record "The loss did not fall."
         return 1
     fi
 }
 
+declare -A step_rows=([gpt2 f32]=16 [gpt2 bf16]=128 [llama f32]=8 [llama bf16]=64)
+
 part_bench() {
     local model dtype ranks status=0
-    write_models
-    cat "$root"/{runtime,comm,ops,scheduler,io,models}/*.c >"$scratch/text.txt"
+    write_inputs
     for model in gpt2 llama; do
         for dtype in f32 bf16; do
             for ranks in $(printf '%s\n' 1 "$gpus" | uniq); do
-                benchmark "$model" "$dtype" "$ranks" || status=1
+                benchmark "$dtype" "$model" "$ranks" "${step_rows[$model $dtype]}" \
+                    mpiexec -n "$ranks" "$build/bin/oarlock" train --device cuda --dtype "$dtype" || status=1
             done
         done
     done
     return "$status"
+}
+
+part_pytorch() {
+    local python=${PYTHON:-python3} version
+    local find_version='import torch, transformers; assert torch.cuda.is_available(); print(torch.__version__)'
+    if $simulator || ! version=$("$python" -c "$find_version" 2>/dev/null); then
+        not_run="it needs a GPU, and a \$PYTHON with transformers and PyTorch for CUDA"
+        return
+    fi
+    record "PyTorch $version"
+    write_inputs
+    benchmark "PyTorch bf16" gpt2 1 "${step_rows[gpt2 bf16]}" "$python" "$root/tools/bench/torch_gpu.py"
 }
 
 run_part() {
@@ -207,7 +224,7 @@ for word in "$@"; do
     case $word in
     -h | --help) usage && exit ;;
     --simulator) simulator=true ;;
-    build | tests | ranks | memcheck | racecheck | bench) parts+=("$word") ;;
+    build | tests | ranks | memcheck | racecheck | bench | pytorch) parts+=("$word") ;;
     *) echo "gpu-check.sh: \"$word\" is not a part; they are: ${all_parts[*]}" >&2 && exit 2 ;;
     esac
 done
