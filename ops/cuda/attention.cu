@@ -1,8 +1,10 @@
 /* Causal attention in the manner of FlashAttention-2 (Dao, 2023), in f32 arithmetic. A block keeps one tile
  * of tokens and passes over the tiles that it can see or be seen by, so scores never reach global memory. The
- * backward pass computes them twice, once by queries and once by keys, and so needs no atomics. */
+ * backward pass computes them twice, once by queries and once by keys, and so needs no atomics.
+ * These kernels take whatever those on tensor cores (attention_mma.cuh) do not. */
 #include <float.h>
 
+#include "ops/cuda/attention_mma.cuh"
 #include "ops/cuda/attention_tiles.cuh"
 
 /* A tile of queries or of keys. */
@@ -186,6 +188,8 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1) attention_kernel(ol
 }
 
 olk_result olk_cuda_attention(olk_device *device, const olk_attention_args *args, void *) {
+    if (suits_mma(*args))
+        return attend_by_mma(device, *args);
     return with_tiling(args->width, [&](auto chosen) {
         using Tiling = decltype(chosen);
         grid_shape shape = {tile_count<Tiling>(*args, args->heads, args->queries), Tiling::THREADS};
@@ -340,11 +344,15 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
 }
 
 size_t olk_cuda_attention_backward_scratch(const olk_device *, const olk_attention_backward_args *args) {
-    return (size_t)(args->forward.rows * args->forward.heads * args->forward.queries) * sizeof(float);
+    const olk_attention_args &forward = args->forward;
+    size_t each = forward.dtype == OLK_BF16 ? sizeof(query_offsets) : sizeof(float);
+    return (size_t)(forward.rows * forward.heads * forward.queries) * each;
 }
 
 olk_result olk_cuda_attention_backward(olk_device *device, const olk_attention_backward_args *args,
                                        void *scratch) {
+    if (suits_mma(*args))
+        return attend_backward_by_mma(device, *args, static_cast<query_offsets *>(scratch));
     const olk_attention_args &forward = args->forward;
     float *deltas = static_cast<float *>(scratch);
     return with_tiling(forward.width, [&](auto chosen) {

@@ -12,12 +12,12 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Optimising the rest would take longer than it saves in the tests.
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
-set_source_files_properties(block.cpp matmul.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(block.cpp matmul.cpp ptx.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(cuda_simulator OBJECT
             block.cpp communicator.cpp copies.cpp cublaslt.cpp devices.cpp events.cpp failures.cpp fiber.cpp gate.cpp
-            launch.cpp mailbox.cpp matmul.cpp memory.cpp nccl.cpp recorder.cpp reduction.cpp settings.cpp streams.cpp
-            transfer.cpp)
+            launch.cpp mailbox.cpp matmul.cpp memory.cpp nccl.cpp ptx.cpp recorder.cpp reduction.cpp settings.cpp
+            streams.cpp transfer.cpp)
 target_include_directories(cuda_simulator PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(cuda_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${OARLOCK_NCCL_INCLUDE_DIR})
 target_link_libraries(cuda_simulator PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -23,6 +23,7 @@ struct Thread {
     uint3 index;
     uint64_t meeting; // the warp call and its mask
     uint64_t value;
+    std::vector<AsyncCopy> copies;
 };
 
 // Sets of lanes. A live lane that is in neither of the others is running, or at the block's barrier.
@@ -114,6 +115,7 @@ void yield() {
 void thread_main() {
     for (;;) {
         (*block.kernel)();
+        unfinished_copies().clear();
         warps[block.running / warp_lanes].live &= ~(1u << lane());
         yield();
     }
@@ -173,6 +175,10 @@ void abandon_block(int error, const char *reason) {
 
 unsigned lane() {
     return block.running % warp_lanes;
+}
+
+std::vector<AsyncCopy> &unfinished_copies() {
+    return threads[block.running].copies;
 }
 
 bool meet_block(int line, bool vote) {

@@ -24,6 +24,15 @@ void run_block(const std::function<void()> &kernel);
 
 unsigned lane();
 
+struct AsyncCopy {
+    void *to;
+    const void *from; // null for zeros
+    size_t bytes;
+};
+
+// Those that this thread has started and not waited for.
+std::vector<AsyncCopy> &unfinished_copies();
+
 // Returns whether any thread's vote was true.
 bool meet_block(int line, bool vote);
 
@@ -32,7 +41,10 @@ enum class WarpCall : uint8_t {
     ballot,
     shuffle,
     shuffle_xor,
-    shuffle_down
+    shuffle_down,
+    load_matrices,
+    load_transposed_matrices,
+    multiply_add
 };
 
 struct WarpValues {

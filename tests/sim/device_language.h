@@ -18,6 +18,7 @@
 
 #include "tests/sim/block.h"
 #include "tests/sim/launch.h"
+#include "tests/sim/ptx.h"
 
 namespace sim {
 
@@ -120,6 +121,10 @@ T atomicAdd(T *address, std::common_type_t<T> value) {
 
 inline float rsqrtf(float x) {
     return 1 / sqrtf(x);
+}
+
+inline float __fdividef(float x, float y) {
+    return x / y;
 }
 
 // glibc declares these names, and does not export them.

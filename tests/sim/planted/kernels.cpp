@@ -76,6 +76,43 @@ __global__ void shared_memory_assumed_zero(float *out, bool bug) {
     out[thread_index()] = ones[threadIdx.x];
 }
 
+__global__ void missing_copy_wait(float *out, bool bug) {
+    float *copied = dynamic_shared<float>() + threadIdx.x;
+    *copied = out[thread_index()] = 1;
+    start_copy<sizeof(float)>(copied, &out[thread_index()], true);
+    if (!bug)
+        wait_for_copies();
+    __syncthreads();
+    out[thread_index()] = *copied;
+}
+
+// A copy of zeros starts while other warps may not have read the ones.
+__global__ void early_copy(float *out, bool bug) {
+    float *values = dynamic_shared<float>();
+    values[threadIdx.x] = 1;
+    __syncthreads();
+    out[thread_index()] = values[threadIdx.x ^ 32];
+    if (!bug)
+        __syncthreads();
+    start_copy<sizeof(float)>(&values[threadIdx.x], out, false);
+    __syncthreads();
+    wait_for_copies();
+}
+
+// Squares a matrix of ones, with a lane short or a row off its alignment.
+template <bool lane_exits>
+__global__ void matrix_product(float *out, bool bug) {
+    uint32_t *ones = dynamic_shared<uint32_t>(), square[4];
+    ones[threadIdx.x] = bf16_pair(1, 1);
+    __syncthreads();
+    if (bug && lane_exits && threadIdx.x == 5)
+        return;
+    load_matrices<false>(square, ones + threadIdx.x % 16 * 4 + (bug && !lane_exits));
+    float sums[4] = {};
+    multiply_add(sums, square, square[0], square[1]);
+    out[thread_index()] = sums[threadIdx.x % 4];
+}
+
 __global__ void overrun(float *out, bool bug) {
     out[thread_index() + bug] = 1;
 }
@@ -151,6 +188,13 @@ std::vector<Program> kernel_programs() {
             {"shuffle from an exited lane", run_kernel<shuffle_from_exited_lane, 1>, Outcome::wrong_values},
             {"sum read in every lane", run_kernel<sum_read_in_every_lane, 120>, Outcome::wrong_values},
             {"shared memory assumed zero", run_kernel<shared_memory_assumed_zero, 1>, Outcome::wrong_values},
+            {"missing wait for a copy", run_kernel<missing_copy_wait, 1, shared_bytes>,
+             Outcome::wrong_values},
+            {"early copy", run_kernel<early_copy, 1, shared_bytes>, Outcome::wrong_values},
+            {"product with a lane short", run_kernel<matrix_product<true>, 16, shared_bytes>,
+             Outcome::faulted, "all 32 lanes"},
+            {"misaligned matrix row", run_kernel<matrix_product<false>, 16, shared_bytes>, Outcome::faulted,
+             "misaligned"},
             {"overrun", run_kernel<overrun, 1>, Outcome::faulted, "block (15, 0, 0), thread (127, 0, 0)"},
             {"shared overrun", run_kernel<shared_overrun, 1, shared_bytes>, Outcome::faulted,
              "out-of-bounds"},

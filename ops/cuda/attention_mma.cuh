@@ -1,0 +1,51 @@
+/* bf16 attention on tensor cores, in the manner of FlashAttention-2 (Dao, 2023): what it takes, and its
+ * entries.
+ *
+ * In each of its three kernels a block owns some tokens of one head, and sweeps over the other tokens that
+ * they see or are seen by. The backward pass sweeps once by queries and once by keys. That is seven products
+ * where five would do, but it needs no atomics and no f32 copy of a gradient, and gives the same bits on
+ * every run. */
+#ifndef OLK_OPS_CUDA_ATTENTION_MMA_CUH
+#define OLK_OPS_CUDA_ATTENTION_MMA_CUH
+
+#include "ops/cuda/packet.cuh"
+
+constexpr int BF16_PACKET = PACKET_BYTES / sizeof(uint16_t);
+
+/* Positions, blocks and offsets within a tile are counted in an int. */
+static inline bool counts_fit_mma(const olk_attention_args &args) {
+    constexpr int64_t MAX_COUNT = 1 << 29, MAX_STRIDE = 1 << 22;
+    bool fit = args.keys < MAX_COUNT && args.rows * args.heads * divide_up(args.keys, WARP) < MAX_COUNT;
+    for (int64_t stride :
+         {args.heads * args.width, args.query.token_stride, args.key.token_stride, args.value.token_stride})
+        fit &= 0 <= stride && stride < MAX_STRIDE;
+    return fit;
+}
+
+/* Heads are padded with zeros to 64 or 128. The largest dot product is taken to give the largest score. */
+static inline bool suits_mma(const olk_attention_args &args) {
+    const olk_heads &query = args.query, &key = args.key, &value = args.value;
+    return args.dtype == OLK_BF16 && args.width >= 32 && args.width <= 128 && args.scale > 0 &&
+           counts_fit_mma(args) &&
+           packets_fit(BF16_PACKET, {args.out, query.data, key.data, value.data},
+                       {args.width, query.row_stride, query.token_stride, key.row_stride, key.token_stride,
+                        value.row_stride, value.token_stride});
+}
+
+static inline bool suits_mma(const olk_attention_backward_args &args) {
+    return suits_mma(args.forward) &&
+           packets_fit(BF16_PACKET, {args.d_out, args.d_query, args.d_key, args.d_value}, {});
+}
+
+/* What the backward pass adds to each of a query's scores and to the gradient of each of its weights. */
+struct alignas(8) query_offsets {
+    float score;    /* -log2 of the softmax's sum */
+    float d_weight; /* -(d_out . out) */
+};
+
+olk_result attend_by_mma(olk_device *device, const olk_attention_args &args);
+/* `offsets` is scratch, shaped as `log_sums`. */
+olk_result attend_backward_by_mma(olk_device *device, const olk_attention_backward_args &args,
+                                  query_offsets *offsets);
+
+#endif

@@ -1,0 +1,108 @@
+/* The forward pass of attention on tensor cores. Scores are in units of log2. */
+#include <float.h>
+
+#include "ops/cuda/attention_mma_sweep.cuh"
+
+/* The softmax-weighted sum of the values so far, for a warp's queries. */
+template <class Tiling>
+struct online_softmax {
+    static constexpr int ROWS = head_sums<Tiling>::ROWS;
+    /* A weight is 2 ^ (score - base). Any base gives the same softmax, so it moves only when a score is this
+     * far above it, and most steps rescale nothing. */
+    static constexpr float HEADROOM = 8;
+
+    float bases[ROWS], sums[ROWS] = {}; /* `sums` has only this lane's keys */
+    head_sums<Tiling> out;
+
+    /* Bases start finite, so that a query that has seen no key yet gets weights of 0 and not NaN. */
+    __device__ online_softmax() {
+        UNROLL
+        for (int i = 0; i < ROWS; i++)
+            bases[i] = -FLT_MAX;
+    }
+
+    /* Turns a step's dot products into weights. */
+    __device__ void weigh(pair_sums<Tiling> &dots, float scale) {
+        float peaks[ROWS] = {};
+        dots.each([&](float dot, int i, int j) { peaks[i] = j == 0 ? dot : fmaxf(peaks[i], dot); });
+        bool outgrown = false;
+        UNROLL
+        for (int i = 0; i < ROWS; i++) {
+            peaks[i] *= scale;
+            outgrown |= peaks[i] > bases[i] + HEADROOM;
+        }
+        if (__ballot_sync(WHOLE_WARP, outgrown) != 0)
+            raise_bases(peaks);
+        dots.each([&](float &dot, int i, int) {
+            dot = quick_exp2(dot * scale - bases[i]);
+            sums[i] += dot;
+        });
+    }
+
+    /* Each query decides for itself, so that not even its rounding depends on tokens that it cannot see. */
+    __device__ void raise_bases(const float (&peaks)[ROWS]) {
+        float fades[ROWS];
+        UNROLL
+        for (int i = 0; i < ROWS; i++) {
+            float peak = across_lanes<largest_of, 4>(peaks[i]);
+            float base = peak > bases[i] + HEADROOM ? peak : bases[i];
+            fades[i] = quick_exp2(bases[i] - base);
+            bases[i] = base;
+            sums[i] *= fades[i];
+        }
+        out.each([&](float &sum, int i, int) { sum *= fades[i]; });
+    }
+
+    /* Divides by the sums, and writes the logs of the first `count`. */
+    __device__ void finish(float *log_sums, int count) {
+        float shares[ROWS];
+        UNROLL
+        for (int i = 0; i < ROWS; i++) {
+            float sum = across_lanes<sum_of, 4>(sums[i]);
+            shares[i] = __fdividef(1, sum);
+            if (out.column(0) == 0 && out.row(i) < count)
+                log_sums[out.row(i)] = bases[i] * LN_2 + __logf(sum);
+        }
+        out.each([&](float &sum, int i, int) { sum *= shares[i]; });
+    }
+};
+
+template <class Tiling>
+struct forward_memory {
+    own_tile<Tiling> query;
+    key_stage<Tiling> stages[2];
+};
+
+template <class Tiling>
+static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
+    mma_attention_kernel(sweep_plan plan, olk_attention_args args) {
+    auto &memory = *dynamic_shared<forward_memory<Tiling>>();
+    token_place own = plan.piece(Tiling::BLOCK_TOKENS, true);
+    memory.query.template start_load<Tiling::THREADS>(plan.own.span(args.query, own));
+    sweep_over_keys<Tiling> keys(plan, own, args.documents, memory.stages, args);
+    keys.wait();
+
+    own_tokens<Tiling> query(memory.query, keys.warp_first);
+    online_softmax<Tiling> softmax;
+    keys.run([&](key_stage<Tiling> &stage, int step, auto hide) {
+        pair_sums<Tiling> weights;
+        query.add_dots(weights, stage.key, step);
+        hide(weights);
+        softmax.weigh(weights, args.scale * LOG2_E);
+        softmax.out.add_weighted(weights, stage.value, step);
+    });
+    softmax.finish(args.log_sums + plan.own.index(own) + keys.warp_first,
+                   plan.own.tokens - own.token - keys.warp_first);
+    softmax.out.store(plan.own.span(args.out, own), memory.query, keys.warp_first);
+}
+
+template <class Tiling>
+static olk_result attend(olk_device *device, const olk_attention_args &args) {
+    return run_sweeps<mma_attention_kernel<Tiling>, Tiling, forward_memory<Tiling>>(
+        device, plan_sweep<Tiling, true>(args), args);
+}
+
+olk_result attend_by_mma(olk_device *device, const olk_attention_args &args) {
+    return args.width <= 64 ? attend<mma_tiling<64, 4, 2, 64, 64, true, 2>>(device, args)
+                            : attend<mma_tiling<128, 4, 2, 64, 32, false, 2>>(device, args);
+}

@@ -1,0 +1,215 @@
+/* Tiles of bf16 tokens in shared memory, a warp's sums in registers, and the two products between them. */
+#ifndef OLK_OPS_CUDA_ATTENTION_MMA_TILES_CUH
+#define OLK_OPS_CUDA_ATTENTION_MMA_TILES_CUH
+
+#include "ops/cuda/attention_mma.cuh"
+
+/* A block has WARPS warps, and each owns SLABS slabs of 16 tokens. The other tokens reach shared memory TILE
+ * at a time, and a warp takes them STEP at a time. Registers are rationed for BLOCKS blocks to a
+ * multiprocessor. */
+template <int width, int warps, int slabs, int tile, int step, bool own_in_registers, int blocks>
+struct mma_tiling {
+    static constexpr int WIDTH = width, SLABS = slabs, TILE = tile, STEP = step, BLOCKS = blocks;
+    static constexpr int THREADS = warps * WARP, WARP_TOKENS = SLABS * 16, BLOCK_TOKENS = warps * WARP_TOKENS;
+    static constexpr bool OWN_IN_REGISTERS = own_in_registers;
+};
+
+/* One head's tokens in global memory, from some token to the end of the sequence. */
+struct bf16_span {
+    uint16_t *data;
+    int stride, count, width;
+
+    __device__ uint16_t *at(int token, int packet) const {
+        return data + (token * stride + packet * BF16_PACKET);
+    }
+    __device__ bool has(int token, int packet) const {
+        return token < count && packet * BF16_PACKET < width;
+    }
+};
+
+/* Tokens lie in panels 128 bytes wide, which is once across the banks. A token's packets are permuted by its
+ * number, so that a column of eight is in eight different groups of banks, as a row is. */
+template <int TOKENS, int WIDTH>
+struct swizzled_tile {
+    using bf16_packet = vector_of<uint32_t, 4>;
+    static constexpr int PACKETS = WIDTH / BF16_PACKET;
+
+    bf16_packet panels[PACKETS / 8][TOKENS][8];
+
+    /* Token first + token, where `first` is a multiple of 8. Given apart, it is a constant in an address. */
+    __device__ bf16_packet *at(int first, int token, int packet) {
+        return &panels[(unsigned)packet / 8][first][0] + (token * 8 + ((packet ^ token) & 7));
+    }
+
+    /* The block starts to fill the tile, with zeros where the span has nothing. */
+    template <int THREADS>
+    __device__ void start_load(const bf16_span &span) {
+        constexpr int AT_ONCE = THREADS / PACKETS;
+        static_assert(AT_ONCE % 8 == 0 && TOKENS % AT_ONCE == 0);
+        int token = (int)(threadIdx.x / PACKETS), packet = (int)(threadIdx.x % PACKETS);
+        int count = span.has(0, packet) ? span.count - token : 0;
+        const uint16_t *from = span.at(token, packet);
+        UNROLL
+        for (int first = 0; first < TOKENS; first += AT_ONCE)
+            start_copy<PACKET_BYTES>(at(first, token, packet), from + (int64_t)first * span.stride,
+                                     first < count);
+    }
+
+    /* A warp reads a square: 16 tokens from `first`, by the 16 columns of a `band`. Its quarters are in the
+     * order that multiply_add takes: as a; as b and the next b, with a token to a column; or with one to a
+     * row. */
+    __device__ void read_as_a(uint32_t (&square)[4], int first, int band) {
+        load_matrices<false>(square, in_band(first, lane_index() % 16, band, lane_index() / 16));
+    }
+    __device__ void read_as_columns(uint32_t (&square)[4], int first, int band) {
+        int lane = lane_index();
+        load_matrices<false>(square, in_band(first, lane % 8 + lane / 16 * 8, band, lane / 8 % 2));
+    }
+    __device__ void read_as_rows(uint32_t (&square)[4], int first, int band) {
+        load_matrices<true>(square, in_band(first, lane_index() % 16, band, lane_index() / 16));
+    }
+
+  private:
+    __device__ bf16_packet *in_band(int first, int token, int band, int half) {
+        return at(first, token, band % 4 * 2 + half) + band / 4 * TOKENS * 8;
+    }
+};
+
+/* A row of f32 for each of a warp's tokens. Four neighbouring lanes share a row, and a lane has parts of
+ * ROWS. */
+template <int SLABS, int COLUMNS>
+struct warp_sums {
+    static constexpr int ROWS = 2 * SLABS, PER_ROW = COLUMNS / 4;
+
+    float fragments[SLABS][COLUMNS / 8][4] = {};
+
+    /* The lane's j-th element of its i-th row, and where that is in the warp's matrix. */
+    __device__ float &at(int i, int j) {
+        return fragments[i / 2][j / 2][i % 2 * 2 + j % 2];
+    }
+    static __device__ int row(int i) {
+        return i * 8 + lane_index() / 4;
+    }
+    static __device__ int column(int j) {
+        return j / 2 * 8 + j % 2 + lane_index() % 4 * 2;
+    }
+
+    /* Calls visit(element, i, j) for all of the lane's. */
+    template <class Visit>
+    __device__ void each(Visit visit) {
+        UNROLL
+        for (int j = 0; j < PER_ROW; j++) {
+            UNROLL
+            for (int i = 0; i < ROWS; i++)
+                visit(at(i, j), i, j);
+        }
+    }
+
+    /* Adds a[slab] times a square of b to the 16 columns of a band. */
+    __device__ void add_to_band(int band, const uint32_t (&a)[SLABS][4], const uint32_t (&b)[4]) {
+        UNROLL
+        for (int slab = 0; slab < SLABS; slab++) {
+            multiply_add(fragments[slab][2 * band], a[slab], b[0], b[1]);
+            multiply_add(fragments[slab][2 * band + 1], a[slab], b[2], b[3]);
+        }
+    }
+
+    /* Row r gains the sum, over t, of weights[r, t] rounded to bf16 times the tile's token first + t. */
+    template <int STEP, class Tile>
+    __device__ void add_weighted(warp_sums<SLABS, STEP> &weights, Tile &tile, int first) {
+        UNROLL
+        for (int part = 0; part < STEP / 16; part++) {
+            uint32_t a[SLABS][4], b[4];
+            UNROLL
+            for (int i = 0; i < ROWS; i++) {
+                a[i / 2][i % 2] = weights.pair(i, 4 * part);
+                a[i / 2][i % 2 + 2] = weights.pair(i, 4 * part + 2);
+            }
+            UNROLL
+            for (int band = 0; band < COLUMNS / 16; band++) {
+                tile.read_as_rows(b, first + 16 * part, band);
+                add_to_band(band, a, b);
+            }
+        }
+    }
+
+    __device__ uint32_t pair(int i, int j) {
+        return bf16_pair(at(i, j), at(i, j + 1));
+    }
+
+    /* Writes the rows to the span's tokens from `first`. They pass through the same tokens of `staging`,
+     * which only this warp may be using, to be written in whole packets. */
+    template <class Tile>
+    __device__ void store(const bf16_span &span, Tile &staging, int first) {
+        __syncwarp();
+        UNROLL
+        for (int j = 0; j < PER_ROW; j += 2) {
+            UNROLL
+            for (int i = 0; i < ROWS; i++)
+                (*staging.at(first, row(i), j / 2))[lane_index() % 4] = pair(i, j);
+        }
+        __syncwarp();
+        constexpr int AT_ONCE = WARP / Tile::PACKETS;
+        int token = lane_index() / Tile::PACKETS, packet = lane_index() % Tile::PACKETS;
+        uint16_t *to = span.at(first + token, packet);
+        UNROLL
+        for (int done = 0; done < SLABS * 16; done += AT_ONCE) {
+            auto values = *staging.at(first, token + done, packet);
+            if (span.has(first + token + done, packet))
+                *reinterpret_cast<decltype(values) *>(to + (int64_t)done * span.stride) = values;
+        }
+    }
+};
+
+template <class Tiling>
+using own_tile = swizzled_tile<Tiling::BLOCK_TOKENS, Tiling::WIDTH>;
+template <class Tiling>
+using other_tile = swizzled_tile<Tiling::TILE, Tiling::WIDTH>;
+/* For each of a warp's tokens, a value for each token of a step, or one for each column of a head. */
+template <class Tiling>
+using pair_sums = warp_sums<Tiling::SLABS, Tiling::STEP>;
+template <class Tiling>
+using head_sums = warp_sums<Tiling::SLABS, Tiling::WIDTH>;
+
+/* A warp's own tokens, which are read once if there are registers for them, and otherwise at every step. */
+template <class Tiling>
+class own_tokens {
+  public:
+    __device__ own_tokens(own_tile<Tiling> &loaded, int first_token) : tile(loaded), first(first_token) {
+        if constexpr (Tiling::OWN_IN_REGISTERS) {
+            UNROLL
+            for (int band = 0; band < BANDS; band++)
+                read(band);
+        }
+    }
+
+    /* dots[r, t] += own token r . token step + t of `others` */
+    __device__ void add_dots(pair_sums<Tiling> &dots, other_tile<Tiling> &others, int step) {
+        UNROLL
+        for (int band = 0; band < BANDS; band++) {
+            if constexpr (!Tiling::OWN_IN_REGISTERS)
+                read(band);
+            UNROLL
+            for (int part = 0; part < Tiling::STEP / 16; part++) {
+                uint32_t b[4];
+                others.read_as_columns(b, step + 16 * part, band);
+                dots.add_to_band(part, squares[band], b);
+            }
+        }
+    }
+
+  private:
+    static constexpr int BANDS = Tiling::WIDTH / 16;
+
+    __device__ void read(int band) {
+        UNROLL
+        for (int slab = 0; slab < Tiling::SLABS; slab++)
+            tile.read_as_a(squares[band][slab], first + 16 * slab, band);
+    }
+
+    own_tile<Tiling> &tile;
+    int first;
+    uint32_t squares[BANDS][Tiling::SLABS][4];
+};
+
+#endif
