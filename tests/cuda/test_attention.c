@@ -241,6 +241,18 @@ static void masks_hold_at_ragged_lengths(void **state) {
     check_widths(problems, COUNT_OF(problems));
 }
 
+/* Windows, and counts of keys before the first query, that mask one pair of some step or all but one. */
+static void a_single_pair_decides_what_a_step_needs(void **state) {
+    (void)state;
+    static const problem problems[] = {
+        {"one pair past the window", SIZES(1, 200, 200, 1, 1), .window = 127},
+        {"one pair inside the window", SIZES(1, 200, 200, 1, 1), .window = 66},
+        {"one pair in the future", SIZES(1, 70, 70 + 62, 1, 1)},
+        {"one pair in the past", SIZES(1, 70, 70 + 1, 1, 1)},
+    };
+    check_widths(problems, COUNT_OF(problems));
+}
+
 static void what_tensor_cores_do_not_take_is_still_right(void **state) {
     (void)state;
     check((problem){"a negative scale", SIZES(2, 5, 9, 2, 1), .width = 64, .sharpness = -12});
@@ -294,6 +306,7 @@ static int tear_down(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_hold_at_ragged_lengths),
+        cmocka_unit_test(a_single_pair_decides_what_a_step_needs),
         cmocka_unit_test(what_tensor_cores_do_not_take_is_still_right),
         cmocka_unit_test(every_run_gives_the_same_bits),
         cmocka_unit_test(large_problems),
