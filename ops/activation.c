@@ -17,7 +17,9 @@ static void gelu_backward(olk_call *call, olk_node *node, const olk_value *d_out
 }
 
 static olk_tensor *gelu(olk_call *call, olk_tensor *input, bool tanh_form) {
-    olk_value in = olk_dense(call, olk_operand(call, input, "input", NULL));
+    olk_value in = olk_operand(call, input, "input", NULL);
+    OLK_PLACE(call, "...", {&in, "input", .dims = "..."});
+    in = olk_dense(call, in);
     olk_value out = apply_gelu(call, &in, NULL, tanh_form);
     olk_node node = {gelu_backward, .inputs = {in.gradient}, .saved = {in}, .settings = {{tanh_form}}};
     olk_tape_record(call, &node, &out);
@@ -46,9 +48,10 @@ static void swiglu_backward(olk_call *call, olk_node *node, const olk_value *d_o
 olk_tensor *olk_swiglu_at(OLK_SITE, olk_tensor *gate, olk_tensor *up) {
     olk_call call = OLK_CALL(OLK_JOB_OF(gate, up), "olk_swiglu");
     olk_value gates = olk_operand(&call, gate, "gate", NULL), ups = olk_operand(&call, up, "up", &gates);
-    olk_check_same_shape(&call, &ups, "up", gates.shape, &gates, "gate");
+    olk_check_same_shape(&call, &ups, "up", olk_whole_shape(&gates), &gates, "gate");
 
-    olk_value out = olk_result_value(&call, gates.dtype, gates.shape, OLK_ROWWISE_LAYOUT(&gates, &ups));
+    olk_layout layout = OLK_PLACE(&call, "...", {&gates, "gate", .dims = "..."}, {&ups, "up", .dims = "..."});
+    olk_value out = olk_result_value(&call, gates.dtype, gates.shape, layout);
     gates = olk_dense(&call, gates);
     ups = olk_dense(&call, ups);
     if (olk_value_data(&out))

@@ -48,23 +48,24 @@ static void attention_backward(olk_call *call, olk_node *node, const olk_value *
 
 static bool check_shapes(const olk_call *call, const olk_value *saved) {
     const olk_value *query = &saved[QUERY], *key = &saved[KEY];
-    const int64_t *q = query->shape.size, *k = key->shape.size;
+    olk_shape of_query = olk_whole_shape(query), of_key = olk_whole_shape(key);
+    const int64_t *q = of_query.size, *k = of_key.size;
     if (!olk_check_dims(call, query, "query", 4, 4, "[rows, queries, heads, width]") ||
         !olk_check_dims(call, key, "key", 4, 4, "[rows, keys, kv_heads, width]") ||
         !olk_check_same_shape(call, key, "key", OLK_SHAPE(q[0], k[1], k[2], q[3]), query, "query") ||
-        !olk_check_same_shape(call, &saved[VALUE], "value", key->shape, key, "key") ||
+        !olk_check_same_shape(call, &saved[VALUE], "value", of_key, key, "key") ||
         !olk_check_same_shape(call, &saved[DOCUMENTS], "documents", OLK_SHAPE(k[0], k[1]), key, "key"))
         return false;
     if (k[1] < q[1])
         return olk_fail(call, OLK_ERROR_SHAPE, "key %s has fewer tokens than query %s",
-                        OLK_SHAPE_TEXT(key->shape), OLK_SHAPE_TEXT(query->shape));
+                        OLK_SHAPE_TEXT(of_key), OLK_SHAPE_TEXT(of_query));
     if (k[2] ? q[2] % k[2] != 0 : q[2] != 0)
         return olk_fail(call, OLK_ERROR_SHAPE,
                         "the %" PRId64 " heads of key %s do not divide the %" PRId64 " of query %s", k[2],
-                        OLK_SHAPE_TEXT(key->shape), q[2], OLK_SHAPE_TEXT(query->shape));
+                        OLK_SHAPE_TEXT(of_key), q[2], OLK_SHAPE_TEXT(of_query));
     if (q[3] > OLK_MAX_HEAD_WIDTH)
         return olk_fail(call, OLK_ERROR_UNSUPPORTED, "query %s has heads wider than %d",
-                        OLK_SHAPE_TEXT(query->shape), OLK_MAX_HEAD_WIDTH);
+                        OLK_SHAPE_TEXT(of_query), OLK_MAX_HEAD_WIDTH);
     return true;
 }
 
@@ -94,8 +95,10 @@ olk_tensor *olk_attention_at(OLK_SITE, olk_tensor *query, olk_tensor *key, olk_t
     if (!check_shapes(&call, saved))
         return olk_call_return(&call, OLK_NO_VALUE);
 
+    olk_layout layout = OLK_PLACE(
+        &call, "r_h_", {&saved[QUERY], "query", .dims = "r_h_"}, {&saved[KEY], "key", .dims = "r_h_"},
+        {&saved[VALUE], "value", .dims = "r_h_"}, {&saved[DOCUMENTS], "documents", .dims = "r_"});
     olk_shape shape = saved[QUERY].shape;
-    olk_layout layout = OLK_ROWWISE_LAYOUT(&saved[QUERY], &saved[KEY], &saved[VALUE], &saved[DOCUMENTS]);
     olk_value out = saved[OUT] = olk_result_value(&call, saved[QUERY].dtype, shape, layout);
     saved[LOG_SUMS] =
         olk_value_create(&call, OLK_F32, OLK_SHAPE(shape.size[0], shape.size[2], shape.size[1]));

@@ -2,35 +2,54 @@
 
 #include <math.h>
 
+#include "ops/move.h"
 #include "ops/op.h"
 
 bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *name) {
     if (olk_ok(call) && (loss->dtype != OLK_F32 || !olk_shape_equal(loss->shape, OLK_SHAPE(2))))
         olk_fail(call, loss->dtype == OLK_F32 ? OLK_ERROR_SHAPE : OLK_ERROR_DTYPE,
                  "%s is %s %s, but a loss is f32 [2]: a sum and a count", name, olk_dtype_name(loss->dtype),
-                 OLK_SHAPE_TEXT(loss->shape));
+                 OLK_SHAPE_TEXT(olk_whole_shape(loss)));
+    int cutting = olk_axis_cutting(&loss->layout, 0);
+    if (cutting >= 0)
+        olk_fail(call, OLK_ERROR_PLACEMENT,
+                 "%s is sharded on the %s axis, but a loss's sum and count stay together", name,
+                 olk_axis_name(cutting));
     return olk_ok(call);
 }
 
+/* Along the tensor axis, a replicated loss is one loss. */
+static bool counts_here(const olk_job *job, const olk_value *loss) {
+    return loss->layout.along[OLK_AXIS_TENSOR].placement != OLK_REPLICATED || job->rank[OLK_AXIS_TENSOR] == 0;
+}
+
 void olk_seed_loss(const olk_call *call, const olk_value *loss) {
-    const float seed[] = {olk_fault_due(call, OLK_AT_BACKWARD, OLK_FAULT_NAN) ? NAN : 1, 0};
+    const float seed[] = {
+        olk_fault_due(call, OLK_AT_BACKWARD, OLK_FAULT_NAN) ? NAN : (float)counts_here(call->job, loss), 0};
     olk_call seeding = olk_call_nested(call);
     olk_gradient_add(&seeding, loss->gradient, olk_value_from_host(&seeding, seed, OLK_F32, OLK_SHAPE(2)));
     olk_call_end(&seeding);
+}
+
+static void run_node(olk_job *job, olk_node *node) {
+    for (int i = 0; i < OLK_NODE_INPUTS; i++)
+        if (node->inputs[i])
+            node->inputs[i]->reached = true;
+    if (!node->output->written && !node->collective)
+        return;
+    olk_call call = {.job = job, .origin = node->origin};
+    olk_value d_out = olk_gradient_value(&call, node->output);
+    if (olk_ok(&call))
+        node->backward(&call, node, &d_out);
+    olk_call_end(&call);
 }
 
 void olk_backward_to(const olk_call *call, int64_t length) {
     olk_job *job = call->job;
     job->faults.phase = OLK_AT_BACKWARD;
     while (job->tape.length > length) {
-        olk_node *node = job->tape.last;
-        if (node->output->written && olk_ok(call)) {
-            olk_call op = {.job = job, .origin = node->origin};
-            olk_value d_out = olk_dense(&op, node->output->sum);
-            if (olk_ok(&op))
-                node->backward(&op, node, &d_out);
-            olk_call_end(&op);
-        }
+        if (job->tape.last->output->reached && olk_ok(call))
+            run_node(job, job->tape.last);
         olk_tape_drop(job, job->tape.length - 1);
     }
     job->faults.phase = OLK_AT_NOTHING;
@@ -43,7 +62,7 @@ bool olk_ensure_totals(const olk_call *call, olk_value *totals) {
 }
 
 void olk_add_to_totals(const olk_call *call, olk_value *totals, const olk_value *loss) {
-    if (!olk_ensure_totals(call, totals))
+    if (!olk_ensure_totals(call, totals) || !counts_here(call->job, loss))
         return;
     olk_value sum_and_count = olk_value_sliced(*totals, 0, OLK_TOTAL_LOSS, 2);
     olk_accumulate(call, &sum_and_count, loss);
@@ -71,15 +90,31 @@ void olk_backward_at(OLK_SITE, olk_tensor *loss) {
     olk_add_to_totals(&call, &call.job->totals, &value);
 }
 
+/* Data ranks and stages each give a term of their own, unless something is sharded among them. */
+static olk_value placed_as_gradient(olk_call *call, olk_value seed, const olk_value *output) {
+    for (int axis = 0; axis < OLK_MESH_AXES && olk_ok(call); axis++) {
+        olk_axis_layout from = seed.layout.along[axis], to = output->layout.along[axis];
+        bool local = from.placement == OLK_LOCAL || to.placement == OLK_LOCAL;
+        bool sharded = from.placement == OLK_SHARDED || to.placement == OLK_SHARDED;
+        if (local && sharded)
+            olk_fail(call, OLK_ERROR_PLACEMENT, "on the %s axis, the output is %s and the gradient is %s",
+                     olk_axis_name(axis), OLK_PLACEMENT_TEXT(to), OLK_PLACEMENT_TEXT(from));
+        else if (!local && (sharded || axis == OLK_AXIS_TENSOR) &&
+                 olk_check_cut_is_free(call, &seed.layout, axis, to))
+            seed = olk_move(call, seed, axis, olk_dual(to));
+    }
+    return seed;
+}
+
 void olk_backward_from_at(OLK_SITE, olk_tensor *output, olk_tensor *gradient) {
     olk_call call = OLK_CALL(OLK_JOB_OF(output, gradient), "olk_backward_from");
     olk_value value = olk_input_lazy(&call, output, "the output");
     olk_value seed = olk_input(&call, gradient, "the gradient");
     if (olk_check_arithmetic(&call, &value, "the output", NULL) &&
         olk_check_arithmetic(&call, &seed, "the gradient", &value) &&
-        olk_check_same_shape(&call, &seed, "the gradient", value.shape, &value, "the output") &&
+        olk_check_same_shape(&call, &seed, "the gradient", olk_whole_shape(&value), &value, "the output") &&
         check_differentiable(&call, &value, "the output")) {
-        olk_gradient_add(&call, value.gradient, seed);
+        olk_gradient_add(&call, value.gradient, placed_as_gradient(&call, seed, &value));
         olk_backward_to(&call, 0);
     }
     olk_call_end(&call);

@@ -20,22 +20,9 @@ bool olk_check_arithmetic(const olk_call *call, const olk_value *value, const ch
     return olk_ok(call);
 }
 
-static bool check_whole(const olk_call *call, const olk_value *value, const char *name) {
-    for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
-        olk_placement placement = value->layout.along[axis];
-        if (placement != OLK_REPLICATED && placement != OLK_LOCAL)
-            return olk_fail(
-                call, OLK_ERROR_PLACEMENT,
-                "%s is %s, but must be replicated or local; olk_all_reduce completes a partial sum", name,
-                olk_placement_name(placement));
-    }
-    return olk_ok(call);
-}
-
 olk_value olk_operand(const olk_call *call, olk_tensor *tensor, const char *name, const olk_value *like) {
     olk_value value = olk_input(call, tensor, name);
-    return olk_check_arithmetic(call, &value, name, like) && check_whole(call, &value, name) ? value
-                                                                                             : (olk_value){0};
+    return olk_check_arithmetic(call, &value, name, like) ? value : (olk_value){0};
 }
 
 olk_value olk_optional_operand(const olk_call *call, olk_tensor *tensor, const char *name,
@@ -63,7 +50,12 @@ olk_value olk_indexes(olk_call *call, olk_tensor *tensor, const char *name, int6
     if (!olk_is_integer(value.dtype))
         olk_fail(call, OLK_ERROR_DTYPE, "%s is %s, but must have an integer dtype", name,
                  olk_dtype_name(value.dtype));
-    if (!check_whole(call, &value, name))
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
+        if (value.layout.along[axis].placement == OLK_PARTIAL)
+            olk_fail(call, OLK_ERROR_PLACEMENT,
+                     "%s is partial on the %s axis; olk_redistribute completes a partial sum", name,
+                     olk_axis_name(axis));
+    if (!olk_ok(call))
         return (olk_value){0};
     end = end > INT32_MAX ? (int64_t)INT32_MAX + 1 : end;
     const olk_storage *storage = value.storage;
@@ -75,16 +67,16 @@ olk_value olk_indexes(olk_call *call, olk_tensor *tensor, const char *name, int6
 bool olk_check_dims(const olk_call *call, const olk_value *value, const char *name, int least, int most,
                     const char *meaning) {
     if (olk_ok(call) && (value->shape.dims < least || value->shape.dims > most))
-        olk_fail(call, OLK_ERROR_SHAPE, "%s is %s, but must be %s", name, OLK_SHAPE_TEXT(value->shape),
-                 meaning);
+        olk_fail(call, OLK_ERROR_SHAPE, "%s is %s, but must be %s", name,
+                 OLK_SHAPE_TEXT(olk_whole_shape(value)), meaning);
     return olk_ok(call);
 }
 
 bool olk_check_same_shape(const olk_call *call, const olk_value *value, const char *name, olk_shape expected,
                           const olk_value *reason, const char *reason_name) {
-    if (olk_ok(call) && value->storage && !olk_shape_equal(value->shape, expected))
+    if (olk_ok(call) && value->storage && !olk_shape_equal(olk_whole_shape(value), expected))
         olk_fail(call, OLK_ERROR_SHAPE, "%s is %s, but %s %s needs it to be %s", name,
-                 OLK_SHAPE_TEXT(value->shape), reason_name, OLK_SHAPE_TEXT(reason->shape),
+                 OLK_SHAPE_TEXT(olk_whole_shape(value)), reason_name, OLK_SHAPE_TEXT(olk_whole_shape(reason)),
                  OLK_SHAPE_TEXT(expected));
     return olk_ok(call);
 }
@@ -92,17 +84,10 @@ bool olk_check_same_shape(const olk_call *call, const olk_value *value, const ch
 bool olk_check_axis(const olk_call *call, const olk_value *value, int *axis) {
     int dims = value->shape.dims;
     if (*axis < -dims || *axis >= dims)
-        return olk_fail(call, OLK_ERROR_AXIS, "input %s has no axis %d", OLK_SHAPE_TEXT(value->shape), *axis);
+        return olk_fail(call, OLK_ERROR_AXIS, "input %s has no axis %d",
+                        OLK_SHAPE_TEXT(olk_whole_shape(value)), *axis);
     *axis += *axis < 0 ? dims : 0;
     return olk_ok(call);
-}
-
-olk_layout olk_rowwise_layout(const olk_value *const *inputs, int count) {
-    olk_layout layout = {0};
-    for (int i = 0; i < count; i++)
-        if (inputs[i]->layout.along[OLK_AXIS_DATA] == OLK_LOCAL)
-            layout.along[OLK_AXIS_DATA] = OLK_LOCAL;
-    return layout;
 }
 
 olk_value olk_result_value(olk_call *call, olk_dtype dtype, olk_shape shape, olk_layout layout) {

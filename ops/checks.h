@@ -1,11 +1,11 @@
-/* The checks and the sharding rule that ops share. Each returns false, or an absent value, once the job
- * fails. */
+/* The checks that ops share, which see a sharded value's whole shape. Each returns false, or an absent value,
+ * once the job fails. */
 #ifndef OLK_OPS_CHECKS_H
 #define OLK_OPS_CHECKS_H
 
 #include "runtime/value.h"
 
-/* An argument of arithmetic: f32 or bf16, and not a partial sum. It has the dtype of `like`, unless that is
+/* An argument of arithmetic: f32 or bf16. It has the dtype of `like`, unless that is
  * NULL. */
 olk_value olk_operand(const olk_call *call, olk_tensor *tensor, const char *name, const olk_value *like);
 
@@ -29,12 +29,6 @@ bool olk_check_same_shape(const olk_call *call, const olk_value *value, const ch
 
 /* Turns an axis, perhaps negative, into an index of the value's dimensions. */
 bool olk_check_axis(const olk_call *call, const olk_value *value, int *axis);
-
-/* The rule of ops that work row by row: the result is local if any input is, and replicated otherwise. */
-olk_layout olk_rowwise_layout(const olk_value *const *inputs, int count);
-#define OLK_ROWWISE_LAYOUT(...)                                                                              \
-    olk_rowwise_layout((const olk_value *[]){__VA_ARGS__},                                                   \
-                       (int)(sizeof((const olk_value *[]){__VA_ARGS__}) / sizeof(olk_value *)))
 
 /* A new value for an op's result. */
 olk_value olk_result_value(olk_call *call, olk_dtype dtype, olk_shape shape, olk_layout layout);

@@ -2,10 +2,13 @@
  *
  * A loss that is going to be differentiated is not computed in forward. Backward has to go over the logits
  * anyway and finds the loss as it does, so the output layer is multiplied once and nothing of it is stored.
- */
+ *
+ * Ranks that share out the classes exchange two numbers a row. Each then has the loss of the rows whose
+ * target is among its own classes, so the loss is a partial sum. */
 #include <math.h>
 
 #include "ops/matmul.h"
+#include "ops/move.h"
 #include "ops/op.h"
 
 /* Fewer rows would spend their time reading the weight and its gradient, not multiplying. */
@@ -23,52 +26,101 @@ static float *pending_loss(const olk_node *node) {
     return node->deferred ? node->deferred->memory : NULL;
 }
 
-static void score(const olk_call *call, olk_matrix logits, const int32_t *targets, float *loss,
+/* The operand that has the classes, and their dimension in it. */
+static const olk_value *classes_in(const olk_node *node, int *dim) {
+    *dim = node->saved[WEIGHT].storage ? 0 : node->saved[INPUT].shape.dims - 1;
+    return &node->saved[node->saved[WEIGHT].storage ? WEIGHT : INPUT];
+}
+
+/* The axis over whose ranks the classes are spread, or -1 if each rank has them all. */
+static int class_axis(const olk_job *job, const olk_node *node) {
+    int dim;
+    const olk_value *operand = classes_in(node, &dim);
+    int axis = olk_axis_cutting(&operand->layout, dim);
+    return axis >= 0 && job->ranks[axis] > 1 ? axis : -1;
+}
+
+static void share_summaries(olk_call *call, const olk_node *node, olk_axis axis,
+                            olk_cross_entropy_args *args) {
+    int dim;
+    const olk_value *operand = classes_in(node, &dim);
+    olk_value own = olk_value_zeros(call, OLK_F32, OLK_SHAPE(args->rows, 2));
+    olk_value all = olk_value_create(call, OLK_F32, OLK_SHAPE(call->job->ranks[axis], args->rows, 2));
+    if (args->classes > 0)
+        OLK_LAUNCH(call, cross_entropy, .dtype = args->dtype, .logits = args->logits,
+                   .targets = args->targets, .rows = args->rows, .classes = args->classes,
+                   .stride = args->stride, .summary = olk_value_data(&own));
+    olk_transfer_now(call, axis, OLK_ALL_GATHER, &own, &all, own.shape);
+    args->first_class = olk_first_index(call->job, &operand->layout, dim);
+    args->summaries = olk_value_data(&all);
+    args->parts = call->job->ranks[axis];
+}
+
+/* Scores the logits of the rows from `first`. */
+static void score(const olk_call *call, const olk_node *node, olk_matrix logits, int64_t first,
                   void *d_logits, const float *d_loss) {
-    if (logits.data)
-        OLK_LAUNCH(call, cross_entropy, .dtype = logits.dtype, .loss = loss, .d_logits = d_logits,
-                   .logits = logits.data, .targets = targets, .d_loss = d_loss, .rows = logits.rows,
-                   .classes = logits.columns, .stride = logits.stride);
+    if (logits.rows == 0)
+        return;
+    olk_cross_entropy_args args = {.dtype = logits.dtype,
+                                   .loss = pending_loss(node),
+                                   .d_logits = d_logits,
+                                   .logits = logits.data,
+                                   .targets = (const int32_t *)olk_value_data(&node->saved[TARGETS]) + first,
+                                   .d_loss = d_loss,
+                                   .rows = logits.rows,
+                                   .classes = logits.columns,
+                                   .stride = logits.stride};
+    olk_call scoring = olk_call_nested(call);
+    int axis = class_axis(call->job, node);
+    if (axis >= 0)
+        share_summaries(&scoring, node, axis, &args);
+    if (args.classes > 0)
+        olk_launch_cross_entropy(call, &args);
+    olk_call_end(&scoring);
 }
 
 static void logits_loss(olk_call *call, olk_node *node) {
-    score(call, olk_matrix_of(&node->saved[INPUT]), olk_value_data(&node->saved[TARGETS]), pending_loss(node),
-          NULL, NULL);
+    score(call, node, olk_matrix_of(&node->saved[INPUT]), 0, NULL, NULL);
 }
 
 static void logits_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     const olk_value *logits = &node->saved[INPUT];
     olk_value d_logits = olk_value_create(call, logits->dtype, logits->shape);
-    score(call, olk_matrix_of(logits), olk_value_data(&node->saved[TARGETS]), pending_loss(node),
-          olk_value_data(&d_logits), olk_value_data(d_out));
+    score(call, node, olk_matrix_of(logits), 0, olk_value_data(&d_logits), olk_value_data(d_out));
     olk_node_computed(call->job, node);
     olk_gradient_add(call, node->inputs[0], d_logits);
 }
 
-/* Room for one chunk's logits. The chunks are as equal as they can be. */
-static olk_matrix chunk_buffer(olk_call *call, olk_dtype dtype, int64_t rows, int64_t classes) {
-    const olk_job *job = call->job;
-    int64_t stride = (classes + LOGITS_ALIGNMENT - 1) / LOGITS_ALIGNMENT * LOGITS_ALIGNMENT;
+static int64_t padded_row(int64_t classes) {
+    return (classes + LOGITS_ALIGNMENT - 1) / LOGITS_ALIGNMENT * LOGITS_ALIGNMENT;
+}
+
+/* The chunks are as equal as they can be, and the same on all ranks that share the classes. */
+static int64_t chunk_rows(const olk_job *job, const olk_node *node, int64_t rows) {
+    const olk_value *weight = &node->saved[WEIGHT];
+    int axis = class_axis(job, node);
+    int64_t classes = axis < 0 ? weight->shape.size[0]
+                               : olk_shard_of(weight->layout.along[axis], job->ranks[axis], 0).count;
     int64_t asked = job->options.logits_chunk_bytes, least = asked ? 1 : LEAST_CHUNK_ROWS;
-    int64_t most =
-        (asked ? asked : job->device_info.logits_chunk_bytes) / (stride * (int64_t)olk_dtype_size(dtype));
+    int64_t most = (asked ? asked : job->device_info.logits_chunk_bytes) /
+                   (padded_row(classes) * (int64_t)olk_dtype_size(weight->dtype));
     int64_t chunks = 1 + (rows - 1) / (most > least ? most : least);
-    olk_value buffer = olk_value_create(call, dtype, OLK_SHAPE(1 + (rows - 1) / chunks, stride));
-    olk_matrix logits = olk_matrix_of(&buffer);
-    logits.columns = classes;
-    return logits;
+    return 1 + (rows - 1) / chunks;
 }
 
 /* Finds the loss unless it is known, and with `d_loss` the gradients. */
 static void run_chunks(olk_call *call, const olk_node *node, const float *d_loss) {
     olk_matrix input = olk_matrix_of(&node->saved[INPUT]), weight = olk_matrix_of(&node->saved[WEIGHT]);
-    const int32_t *targets = olk_value_data(&node->saved[TARGETS]);
-    if (input.rows == 0 || weight.rows == 0)
+    if (input.rows == 0 || olk_whole_shape(&node->saved[WEIGHT]).size[0] == 0)
         return;
-    olk_gradient *of_input = d_loss ? node->inputs[0] : NULL, *of_weight = d_loss ? node->inputs[1] : NULL;
+    olk_gradient *of_input = d_loss && weight.rows > 0 ? node->inputs[0] : NULL,
+                 *of_weight = d_loss ? node->inputs[1] : NULL;
     olk_gradient_target d_input = olk_gradient_open(call, of_input, olk_gradient_dtype(of_input));
     olk_gradient_target d_weight = olk_gradient_open(call, of_weight, OLK_F32);
-    olk_matrix buffer = chunk_buffer(call, input.dtype, input.rows, weight.rows);
+    olk_value room = olk_value_create(
+        call, input.dtype, OLK_SHAPE(chunk_rows(call->job, node, input.rows), padded_row(weight.rows)));
+    olk_matrix buffer = olk_matrix_of(&room);
+    buffer.columns = weight.rows;
 
     for (int64_t first = 0; first < input.rows && olk_ok(call); first += buffer.rows) {
         int64_t count = input.rows - first < buffer.rows ? input.rows - first : buffer.rows;
@@ -76,9 +128,8 @@ static void run_chunks(olk_call *call, const olk_node *node, const float *d_loss
         if (input.columns > 0)
             olk_multiply(call, logits, rows, olk_matrix_transposed(weight), NULL, false);
         else
-            OLK_DEVICE(call, zero, logits.data,
-                       (size_t)(count * logits.stride) * olk_dtype_size(logits.dtype));
-        score(call, logits, targets + first, pending_loss(node), d_loss ? logits.data : NULL, d_loss);
+            olk_value_clear(call, &room);
+        score(call, node, logits, first, d_loss ? logits.data : NULL, d_loss);
         olk_multiply(call, olk_matrix_rows(olk_matrix_of(&d_input.value), first, count), logits, weight, NULL,
                      d_input.accumulate);
         olk_multiply(call, olk_matrix_of(&d_weight.value), olk_matrix_transposed(logits), rows, NULL,
@@ -101,17 +152,24 @@ static void layer_backward(olk_call *call, olk_node *node, const olk_value *d_ou
 static olk_tensor *make_loss(olk_call *call, olk_node *node, olk_tensor *targets, int64_t classes) {
     olk_value *saved = node->saved;
     saved[TARGETS] = olk_indexes(call, targets, "targets", INT64_MIN, classes);
-    olk_shape rows = saved[INPUT].shape;
+    bool has_layer = saved[WEIGHT].storage;
+    const char *name = has_layer ? "input" : "logits";
+    olk_shape rows = olk_whole_shape(&saved[INPUT]);
     rows.dims--;
-    olk_check_same_shape(call, &saved[TARGETS], "targets", rows, &saved[INPUT],
-                         saved[WEIGHT].storage ? "input" : "logits");
+    olk_check_same_shape(call, &saved[TARGETS], "targets", rows, &saved[INPUT], name);
+    olk_layout layout =
+        OLK_PLACE(call, "", {&saved[INPUT], name, .dims = has_layer ? "..._" : "...n"},
+                  {&saved[WEIGHT], "weight", "n_", OLK_WEIGHT}, {&saved[TARGETS], "targets", .dims = "..."});
+    saved[INPUT] = olk_dense(call, saved[INPUT]);
+    saved[WEIGHT] = olk_dense(call, saved[WEIGHT]);
 
     olk_value loss = olk_value_zeros(call, OLK_F32, OLK_SHAPE(2));
     if (olk_ok(call) && olk_fault_due_now(call, OLK_FAULT_NAN))
         olk_upload(call, olk_value_data(&loss), &(float){NAN}, sizeof(float));
-    loss.layout = OLK_ROWWISE_LAYOUT(&saved[INPUT], &saved[TARGETS], &saved[WEIGHT]);
-    if (loss.layout.along[OLK_AXIS_DATA] == OLK_LOCAL)
-        loss.layout.along[OLK_AXIS_DATA] = OLK_PARTIAL;
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
+        if (layout.along[axis].placement != OLK_REPLICATED)
+            loss.layout.along[axis] = OLK_UNCUT(OLK_PARTIAL);
+    node->collective = olk_ok(call) && class_axis(call->job, node) >= 0;
     node->inputs[0] = saved[INPUT].gradient;
     node->inputs[1] = saved[WEIGHT].gradient;
     if (!olk_tape_record(call, node, &loss) && olk_ok(call)) {
@@ -125,8 +183,8 @@ olk_tensor *olk_cross_entropy_at(OLK_SITE, olk_tensor *logits, olk_tensor *targe
     olk_call call = OLK_CALL(OLK_JOB_OF(logits, targets), "olk_cross_entropy");
     olk_value scores = olk_operand(&call, logits, "logits", NULL);
     olk_check_dims(&call, &scores, "logits", 1, OLK_MAX_DIMS, "[..., classes]");
-    olk_node node = {logits_backward, .saved = {[INPUT] = olk_dense(&call, scores)}, .compute = logits_loss};
-    return make_loss(&call, &node, targets, olk_shape_width(scores.shape));
+    olk_node node = {logits_backward, .saved = {[INPUT] = scores}, .compute = logits_loss};
+    return make_loss(&call, &node, targets, olk_shape_width(olk_whole_shape(&scores)));
 }
 
 olk_tensor *olk_linear_cross_entropy_at(OLK_SITE, olk_tensor *input, olk_tensor *weight,
@@ -135,8 +193,6 @@ olk_tensor *olk_linear_cross_entropy_at(OLK_SITE, olk_tensor *input, olk_tensor 
     olk_value in = olk_operand(&call, input, "input", NULL),
               matrix = olk_operand(&call, weight, "weight", &in);
     olk_check_linear(&call, &in, &matrix);
-    olk_node node = {layer_backward, .compute = layer_loss};
-    node.saved[INPUT] = olk_dense(&call, in);
-    node.saved[WEIGHT] = olk_dense(&call, matrix);
-    return make_loss(&call, &node, targets, matrix.shape.size[0]);
+    olk_node node = {layer_backward, .saved = {[INPUT] = in, [WEIGHT] = matrix}, .compute = layer_loss};
+    return make_loss(&call, &node, targets, olk_whole_shape(&matrix).size[0]);
 }

@@ -3,34 +3,42 @@
 static void embedding_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     const olk_value *ids = &node->saved[0];
     olk_gradient_target d_table = olk_gradient_open_sum(call, node->inputs[0], OLK_F32);
-    OLK_LAUNCH(call, embedding_backward, .dtype = d_out->dtype, .d_table = olk_value_data(&d_table.value),
-               .d_out = olk_value_data(d_out), .ids = olk_value_data(ids),
-               .count = olk_shape_count(ids->shape), .width = olk_shape_width(d_out->shape),
-               .entries = d_table.value.shape.size[0], .padding_id = node->settings[0].integer);
+    if (d_table.gradient)
+        OLK_LAUNCH(call, embedding_backward, .dtype = d_out->dtype, .d_table = olk_value_data(&d_table.value),
+                   .d_out = olk_value_data(d_out), .ids = olk_value_data(ids),
+                   .count = olk_shape_count(ids->shape), .width = olk_shape_width(d_out->shape),
+                   .entries = d_table.value.shape.size[0], .padding_id = node->settings[0].integer,
+                   .first_id = node->settings[1].integer);
     olk_gradient_close(call, &d_table);
 }
 
 static olk_tensor *look_up(olk_call *call, olk_tensor *table, olk_tensor *ids, int64_t padding_id) {
     olk_value rows = olk_operand(call, table, "table", NULL);
     olk_check_dims(call, &rows, "table", 2, 2, "[entries, width]");
-    int64_t entries = rows.shape.size[0], width = rows.shape.size[1];
+    int64_t entries = olk_whole_shape(&rows).size[0];
     if (padding_id < -1 || padding_id >= entries)
         olk_fail(call, OLK_ERROR_INDEX, "padding_id %" PRId64 " is neither -1 nor a row of table %s",
-                 padding_id, OLK_SHAPE_TEXT(rows.shape));
+                 padding_id, OLK_SHAPE_TEXT(olk_whole_shape(&rows)));
     olk_value indexes = olk_indexes(call, ids, "ids", 0, entries);
     if (!olk_check_dims(call, &indexes, "ids", 0, OLK_MAX_DIMS - 1, "of at most five dimensions"))
         return olk_call_return(call, OLK_NO_VALUE);
 
+    olk_layout layout =
+        OLK_PLACE(call, "...w", {&rows, "table", "vw", OLK_WEIGHT}, {&indexes, "ids", .dims = "..."});
+    int64_t width = rows.shape.size[1], first_id = olk_first_index(call->job, &rows.layout, 0);
     olk_shape shape = indexes.shape;
     shape.size[shape.dims++] = width;
-    olk_value out = olk_result_value(call, rows.dtype, shape, OLK_ROWWISE_LAYOUT(&rows, &indexes));
+    olk_value out = olk_result_value(call, rows.dtype, shape, layout);
     rows = olk_dense(call, rows);
-    if (olk_value_data(&out))
+    if (!olk_value_data(&rows))
+        olk_value_clear(call, &out);
+    else if (olk_value_data(&out))
         OLK_LAUNCH(call, embedding, .dtype = out.dtype, .out = olk_value_data(&out),
                    .table = olk_value_data(&rows), .ids = olk_value_data(&indexes),
-                   .count = olk_shape_count(indexes.shape), .width = width);
+                   .count = olk_shape_count(indexes.shape), .width = width, .entries = rows.shape.size[0],
+                   .first_id = first_id);
     olk_node node = {embedding_backward, .inputs = {rows.gradient}, .saved = {indexes},
-                     .settings = {{padding_id}}};
+                     .settings = {{padding_id}, {first_id}}};
     olk_tape_record(call, &node, &out);
     return olk_call_return(call, out);
 }

@@ -36,6 +36,8 @@ static void make_writable(const olk_call *call, olk_gradient *gradient) {
 }
 
 void olk_gradient_add(olk_call *call, olk_gradient *gradient, olk_value term) {
+    if (gradient)
+        gradient->reached = true;
     if (!accepts_terms(call, gradient))
         return;
     if (!gradient->written && !gradient->of_parameter && term.dtype == gradient->sum.dtype) {
@@ -72,6 +74,11 @@ void olk_gradient_close(olk_call *call, const olk_gradient_target *target) {
         olk_gradient_add(call, target->gradient, target->value);
     else if (target->gradient)
         target->gradient->open = false;
+}
+
+olk_value olk_gradient_value(olk_call *call, const olk_gradient *gradient) {
+    const olk_value *sum = &gradient->sum;
+    return gradient->written ? olk_dense(call, *sum) : olk_value_zeros(call, sum->dtype, sum->shape);
 }
 
 olk_dtype olk_gradient_dtype(const olk_gradient *gradient) {

@@ -21,6 +21,9 @@ olk_gradient_target olk_gradient_open(olk_call *call, olk_gradient *gradient, ol
 olk_gradient_target olk_gradient_open_sum(olk_call *call, olk_gradient *gradient, olk_dtype dtype);
 void olk_gradient_close(olk_call *call, const olk_gradient_target *target);
 
+/* The sum so far, dense; zeros if nothing was added. */
+olk_value olk_gradient_value(olk_call *call, const olk_gradient *gradient);
+
 /* The gradient's own dtype; f32 for NULL. */
 olk_dtype olk_gradient_dtype(const olk_gradient *gradient);
 

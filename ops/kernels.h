@@ -50,22 +50,22 @@ typedef struct olk_matmul_args {
     bool transpose_a, transpose_b, accumulate;
 } olk_matmul_args;
 
-/* out[i, :] = table[ids[i], :]. */
+/* out[i, :] = table[ids[i] - first_id, :], or zeros if the table has no such entry. */
 typedef struct olk_embedding_args {
     olk_dtype dtype;
     void *out;
     const void *table;
     const int32_t *ids;
-    int64_t count, width;
+    int64_t count, width, entries, first_id;
 } olk_embedding_args;
 
-/* d_table[ids[i], :] += d_out[i, :], except where ids[i] is padding_id. */
+/* d_table[ids[i] - first_id, :] += d_out[i, :], unless there is no such entry or ids[i] is padding_id. */
 typedef struct olk_embedding_backward_args {
     olk_dtype dtype;
     float *d_table;
     const void *d_out;
     const int32_t *ids;
-    int64_t count, width, entries, padding_id;
+    int64_t count, width, entries, padding_id, first_id;
 } olk_embedding_backward_args;
 
 /* out = (input - mean) * scale * weight + bias, with scale = 1 / sqrt(mean((input - mean)^2) + epsilon) for
@@ -155,8 +155,14 @@ typedef struct olk_swiglu_backward_args {
     int64_t count;
 } olk_swiglu_backward_args;
 
-/* out[r, i] = input[r, i] * scale if word i % 4 of olk_philox(key, first_row + r, i / 4) is at least
- * `threshold`, and 0 otherwise. */
+/* A shard's elements lie in the whole tensor in runs of `length`, with `gap` others between them. With no gap
+ * they are one run. See olk_spread. */
+typedef struct olk_runs {
+    int64_t length, gap;
+} olk_runs;
+
+/* With j = first_column + olk_spread(runs, i): out[r, i] = input[r, i] * scale if word j % 4 of
+ * olk_philox(key, first_row + r, j / 4) is at least `threshold`, and 0 otherwise. A row has whole runs. */
 typedef struct olk_dropout_args {
     olk_dtype dtype;
     void *out;
@@ -165,11 +171,22 @@ typedef struct olk_dropout_args {
     uint64_t key;
     uint32_t threshold;
     float scale;
+    int64_t first_column;
+    olk_runs runs;
 } olk_dropout_args;
+
+/* Of some logits: a finite number that none exceeds, and the sum of exp(logit - peak). */
+typedef struct olk_softmax_summary {
+    float peak, sum;
+} olk_softmax_summary;
 
 /* Over the rows whose target is not negative, adds logsumexp(row) - row[target] to loss[0], and 1 to loss[1].
  * Sets d_logits to (softmax - one-hot) * d_loss[0] there, and to 0 in other rows. `loss` or `d_logits` may be
- * NULL, and `d_logits` may be `logits`. A logit may be -inf; a NaN makes the loss NaN. */
+ * NULL, and `d_logits` may be `logits`. A logit may be -inf; a NaN makes the loss NaN.
+ *
+ * A row may be one of several parts of a whole, with the classes from `first_class`. A first launch then sets
+ * only `summary`, for the rows with a target. A second is given all parts' `summaries`, and adds to the loss
+ * for the rows whose target is among its classes. */
 typedef struct olk_cross_entropy_args {
     olk_dtype dtype;
     float *loss;
@@ -178,14 +195,20 @@ typedef struct olk_cross_entropy_args {
     const int32_t *targets;
     const float *d_loss;
     int64_t rows, classes, stride; /* stride: between rows, of both arrays */
+    int64_t first_class;
+    olk_softmax_summary *summary;         /* [rows], or NULL */
+    const olk_softmax_summary *summaries; /* [parts, rows]; one with a sum of 0 has no classes */
+    int parts;                            /* 0 for whole rows */
 } olk_cross_entropy_args;
 
-/* out[i] = mean + deviation * olk_normal(key, first + i). */
+/* out[i] = mean + deviation * olk_normal(key, first + olk_spread(runs, skipped + i)). */
 typedef struct olk_fill_normal_args {
     float *out;
     int64_t count, first;
     uint64_t key;
     float mean, deviation;
+    int64_t skipped;
+    olk_runs runs;
 } olk_fill_normal_args;
 
 /* *total += the sum of the squares, with a relative error under 1e-6 at any count. */

@@ -62,12 +62,12 @@ static void fill_with_bias(const olk_call *call, const olk_value *out, olk_value
 }
 
 static olk_tensor *product(olk_call *call, olk_value input, olk_value weight, olk_value bias,
-                           bool transposed) {
+                           olk_layout layout, bool transposed) {
     if (!olk_ok(call))
         return olk_call_return(call, OLK_NO_VALUE);
     olk_shape shape = input.shape;
     shape.size[shape.dims - 1] = weight.shape.size[transposed ? 0 : 1];
-    olk_value out = olk_result_value(call, input.dtype, shape, OLK_ROWWISE_LAYOUT(&input, &weight, &bias));
+    olk_value out = olk_result_value(call, input.dtype, shape, layout);
     input = olk_dense(call, input);
     weight = olk_dense(call, weight);
     bias = olk_dense(call, bias);
@@ -88,25 +88,46 @@ static olk_tensor *product(olk_call *call, olk_value input, olk_value weight, ol
 }
 
 bool olk_check_linear(const olk_call *call, const olk_value *input, const olk_value *weight) {
+    olk_shape of_input = olk_whole_shape(input), of_weight = olk_whole_shape(weight);
     if (olk_check_dims(call, input, "input", 1, OLK_MAX_DIMS, "[..., in]") &&
         olk_check_dims(call, weight, "weight", 2, 2, "[out, in]") &&
-        olk_shape_width(input->shape) != weight->shape.size[1])
+        olk_shape_width(of_input) != of_weight.size[1])
         olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " features, weight %s expects %" PRId64,
-                 OLK_SHAPE_TEXT(input->shape), olk_shape_width(input->shape), OLK_SHAPE_TEXT(weight->shape),
-                 weight->shape.size[1]);
+                 OLK_SHAPE_TEXT(of_input), olk_shape_width(of_input), OLK_SHAPE_TEXT(of_weight),
+                 of_weight.size[1]);
     return olk_ok(call);
 }
 
-static olk_tensor *linear(olk_call *call, olk_tensor *input, olk_tensor *weight, olk_tensor *bias) {
-    olk_value in = olk_operand(call, input, "input", NULL), matrix = olk_operand(call, weight, "weight", &in);
+/* An input that had to be gathered or completed replaces `shared`, so that the next layer on it need not. */
+static olk_tensor *linear(olk_call *call, olk_value *shared, olk_tensor *weight, olk_tensor *bias) {
+    olk_value in = *shared, matrix = olk_operand(call, weight, "weight", &in);
     olk_value offset = olk_optional_operand(call, bias, "bias", &in);
     olk_check_linear(call, &in, &matrix);
-    olk_check_same_shape(call, &offset, "bias", OLK_SHAPE(matrix.shape.size[0]), &matrix, "weight");
-    return product(call, in, matrix, offset, true);
+    olk_check_same_shape(call, &offset, "bias", OLK_SHAPE(olk_whole_shape(&matrix).size[0]), &matrix,
+                         "weight");
+    olk_layout layout = OLK_PLACE(call, "...n", {&in, "input", .dims = "...k"},
+                                  {&matrix, "weight", "nk", OLK_WEIGHT}, {&offset, "bias", "n", OLK_ADDEND});
+    if (olk_ok(call) && in.layout.along[OLK_AXIS_TENSOR].placement == OLK_REPLICATED) {
+        olk_value before = *shared;
+        *shared = olk_value_retain(in);
+        olk_value_release(call->job, &before);
+    }
+    return product(call, in, matrix, offset, layout, true);
+}
+
+static void linear_layers(olk_call *call, olk_tensor *input, int count, olk_tensor *const *weights,
+                          olk_tensor *const *biases, olk_tensor **outputs) {
+    olk_value shared = olk_value_retain(olk_operand(call, input, "input", NULL));
+    for (int i = 0; i < count; i++)
+        outputs[i] = linear(call, &shared, weights ? weights[i] : NULL, biases ? biases[i] : NULL);
+    olk_value_release(call->job, &shared);
 }
 
 olk_tensor *olk_linear_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias) {
-    return linear(&OLK_CALL(OLK_JOB_OF(input, weight, bias), "olk_linear"), input, weight, bias);
+    olk_tensor *output;
+    linear_layers(&OLK_CALL(OLK_JOB_OF(input, weight, bias), "olk_linear"), input, 1, &weight, &bias,
+                  &output);
+    return output;
 }
 
 void olk_linear_many_at(OLK_SITE, olk_tensor *input, int count, olk_tensor *const *weights,
@@ -116,8 +137,8 @@ void olk_linear_many_at(OLK_SITE, olk_tensor *input, int count, olk_tensor *cons
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the count is %d, but must be at least 1", count);
     olk_check_present(&call, weights, "weights");
     olk_check_present(&call, outputs, "outputs");
-    for (int i = 0; outputs && i < count; i++)
-        outputs[i] = linear(&call, input, weights ? weights[i] : NULL, biases ? biases[i] : NULL);
+    if (outputs)
+        linear_layers(&call, input, count, weights, biases, outputs);
     for (int i = 0; outputs && i < count && !olk_ok(&call); i++)
         outputs[i] = olk_call_return(&call, OLK_NO_VALUE);
 }
@@ -125,11 +146,12 @@ void olk_linear_many_at(OLK_SITE, olk_tensor *input, int count, olk_tensor *cons
 olk_tensor *olk_matmul_at(OLK_SITE, olk_tensor *a, olk_tensor *b) {
     olk_call call = OLK_CALL(OLK_JOB_OF(a, b), "olk_matmul");
     olk_value left = olk_operand(&call, a, "a", NULL), right = olk_operand(&call, b, "b", &left);
+    olk_shape of_a = olk_whole_shape(&left), of_b = olk_whole_shape(&right);
     if (olk_check_dims(&call, &left, "a", 1, OLK_MAX_DIMS, "[..., k]") &&
-        olk_check_dims(&call, &right, "b", 2, 2, "[k, n]") &&
-        olk_shape_width(left.shape) != right.shape.size[0])
+        olk_check_dims(&call, &right, "b", 2, 2, "[k, n]") && olk_shape_width(of_a) != of_b.size[0])
         olk_fail(&call, OLK_ERROR_SHAPE, "a %s has %" PRId64 " columns, but b %s has %" PRId64 " rows",
-                 OLK_SHAPE_TEXT(left.shape), olk_shape_width(left.shape), OLK_SHAPE_TEXT(right.shape),
-                 right.shape.size[0]);
-    return product(&call, left, right, OLK_NO_VALUE, false);
+                 OLK_SHAPE_TEXT(of_a), olk_shape_width(of_a), OLK_SHAPE_TEXT(of_b), of_b.size[0]);
+    olk_layout layout =
+        OLK_PLACE(&call, "...n", {&left, "a", .dims = "...k"}, {&right, "b", "kn", OLK_WEIGHT});
+    return product(&call, left, right, OLK_NO_VALUE, layout, false);
 }

@@ -30,14 +30,17 @@ static olk_tensor *norm(olk_call *call, olk_tensor *input, olk_tensor *weight, o
                         double epsilon, bool centred) {
     olk_value in = olk_operand(call, input, "input", NULL), gain = olk_operand(call, weight, "weight", &in);
     olk_value offset = olk_optional_operand(call, bias, "bias", &in);
-    int64_t rows = olk_shape_rows(in.shape), width = olk_shape_width(in.shape);
+    int64_t width = olk_shape_width(olk_whole_shape(&in));
     olk_check_dims(call, &in, "input", 1, OLK_MAX_DIMS, "[..., width]");
     olk_check_same_shape(call, &gain, "weight", OLK_SHAPE(width), &in, "input");
     olk_check_same_shape(call, &offset, "bias", OLK_SHAPE(width), &in, "input");
     if (!isfinite(epsilon) || epsilon < 0)
         olk_fail(call, OLK_ERROR_ARGUMENT, "epsilon is %g, but must be finite and not negative", epsilon);
 
-    olk_value out = olk_result_value(call, in.dtype, in.shape, OLK_ROWWISE_LAYOUT(&in, &gain, &offset));
+    olk_layout layout = OLK_PLACE(call, "..._", {&in, "input", .dims = "..._"},
+                                  {&gain, "weight", .dims = "_"}, {&offset, "bias", .dims = "_"});
+    int64_t rows = olk_shape_rows(in.shape);
+    olk_value out = olk_result_value(call, in.dtype, in.shape, layout);
     olk_value means = centred ? olk_value_create(call, OLK_F32, OLK_SHAPE(rows)) : OLK_NO_VALUE;
     olk_value scales = olk_value_create(call, OLK_F32, OLK_SHAPE(rows));
     in = olk_dense(call, in);

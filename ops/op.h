@@ -1,5 +1,5 @@
-/* All that the file of an op needs. An op checks its arguments, finds its result's layout, launches its
- * kernels, and records its backward function on the tape. */
+/* All that the file of an op needs. An op checks its arguments, places them by the sharding rule, launches
+ * its kernels, and records its backward function on the tape. */
 #ifndef OLK_OPS_OP_H
 #define OLK_OPS_OP_H
 
@@ -10,6 +10,8 @@
 #include "ops/copy.h"
 #include "ops/gradient.h"
 #include "ops/launch.h"
+#include "ops/redistribute.h"
+#include "ops/rule.h"
 #include "runtime/shape.h"
 
 /* What an op returns once it has failed. */

@@ -6,10 +6,12 @@ olk_tensor *olk_tensor_from_at(OLK_SITE, olk_job *job, const void *data, olk_dty
     olk_call call = OLK_CALL(job, "olk_tensor_from");
     olk_check_present(&call, job, "the job");
     if (placement != OLK_REPLICATED && placement != OLK_LOCAL && placement != OLK_PARTIAL)
-        olk_fail(&call, OLK_ERROR_PLACEMENT, "the placement is %s, but must be replicated, local or partial",
+        olk_fail(&call, OLK_ERROR_PLACEMENT,
+                 "the placement is %s, but must be replicated, local or partial; olk_redistribute and "
+                 "olk_from_shard make shards",
                  olk_placement_name(placement));
     olk_value value = olk_value_from_host(&call, data, dtype, shape);
-    value.layout.along[OLK_AXIS_DATA] = placement;
+    value.layout.along[OLK_AXIS_DATA] = OLK_UNCUT(placement);
     if (olk_ok(&call))
         value.storage->made_in = OLK_DURABLE;
     return olk_call_return(&call, value);
@@ -30,7 +32,8 @@ olk_status olk_tensor_read_at(OLK_SITE, olk_tensor *tensor, void *data, olk_dtyp
     olk_call call = OLK_CALL(OLK_JOB_OF(tensor), "olk_tensor_read");
     olk_value value = olk_input(&call, tensor, "the tensor");
     if (count != olk_shape_count(value.shape))
-        olk_fail(&call, OLK_ERROR_SHAPE, "the tensor %s has %" PRId64 " elements, but the count is %" PRId64,
+        olk_fail(&call, OLK_ERROR_SHAPE, "%s %s has %" PRId64 " elements, but the count is %" PRId64,
+                 olk_shape_equal(value.shape, olk_whole_shape(&value)) ? "the tensor" : "this rank's shard",
                  OLK_SHAPE_TEXT(value.shape), olk_shape_count(value.shape), count);
     if (!data && count > 0)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "data is NULL");

@@ -8,7 +8,7 @@
 #include "runtime/device.h"
 #include "runtime/error.h"
 
-#define OLK_MAX_TEMPORARIES 16
+#define OLK_MAX_TEMPORARIES 24
 
 typedef struct olk_call {
     olk_job *job; /* NULL if no argument led to one */

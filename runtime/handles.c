@@ -223,7 +223,7 @@ bool olk_tensor_failed(const olk_tensor *tensor) {
 
 olk_shape olk_tensor_shape(const olk_tensor *tensor) {
     const olk_slot *slot = live_slot(tensor);
-    return slot ? slot->value.shape : (olk_shape){0};
+    return slot ? olk_whole_shape(&slot->value) : (olk_shape){0};
 }
 
 olk_dtype olk_tensor_dtype(const olk_tensor *tensor) {
@@ -231,7 +231,14 @@ olk_dtype olk_tensor_dtype(const olk_tensor *tensor) {
     return slot ? slot->value.dtype : OLK_F32;
 }
 
-olk_placement olk_tensor_placement(const olk_tensor *tensor, olk_axis axis) {
+olk_sharding olk_tensor_sharding(const olk_tensor *tensor, olk_axis axis) {
     const olk_slot *slot = live_slot(tensor);
-    return slot && (unsigned)axis < OLK_MESH_AXES ? slot->value.layout.along[axis] : OLK_REPLICATED;
+    if (!slot || (unsigned)axis >= OLK_MESH_AXES)
+        return OLK_PLACED(OLK_REPLICATED);
+    const olk_axis_layout *layout = &slot->value.layout.along[axis];
+    return (olk_sharding){layout->placement, layout->dim, layout->unit};
+}
+
+olk_placement olk_tensor_placement(const olk_tensor *tensor, olk_axis axis) {
+    return olk_tensor_sharding(tensor, axis).placement;
 }

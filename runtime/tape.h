@@ -9,10 +9,11 @@
 
 typedef struct olk_node olk_node;
 
-/* Adds to the gradients of the node's inputs. `d_out` is dense, not empty, and not to be written. */
+/* Adds to the gradients of the node's inputs. `d_out` is dense and not to be written, and is not
+ * empty unless the node is collective. */
 typedef void olk_backward_function(olk_call *call, olk_node *node, const olk_value *d_out);
 
-/* An op fills in the first five members, and olk_tape_record the rest. */
+/* An op fills in the first six members, and olk_tape_record the rest. */
 struct olk_node {
     olk_backward_function *backward;
     olk_gradient *inputs[OLK_NODE_INPUTS];
@@ -24,6 +25,8 @@ struct olk_node {
     /* Set by an op that leaves its output uncomputed, because backward will find it on the way. It runs if
      * the output is wanted any sooner, or if backward never comes. */
     void (*compute)(olk_call *call, olk_node *node);
+    /* Other ranks wait for its backward, which so runs even if this rank's gradient is zero or empty. */
+    bool collective;
 
     olk_storage *deferred; /* the output's, until it is computed */
     olk_gradient *output;

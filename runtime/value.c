@@ -96,7 +96,16 @@ olk_value olk_value_sliced(olk_value value, int axis, int64_t first, int64_t cou
     return value;
 }
 
-const char *olk_placement_name(olk_placement placement) {
-    static const char *const names[] = {"replicated", "sharded", "partial", "local"};
-    return (unsigned)placement <= OLK_LOCAL ? names[placement] : "invalid";
+olk_value olk_value_flat(olk_value value) {
+    return olk_value_reshaped(value, OLK_SHAPE(olk_shape_count(value.shape)));
+}
+
+olk_shape olk_whole_shape(const olk_value *value) {
+    olk_shape shape = value->shape;
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
+        const olk_axis_layout *cut = &value->layout.along[axis];
+        if (cut->placement == OLK_SHARDED)
+            shape.size[cut->dim] = cut->units * cut->unit;
+    }
+    return shape;
 }

@@ -4,19 +4,13 @@
 #ifndef OLK_RUNTIME_VALUE_H
 #define OLK_RUNTIME_VALUE_H
 
-#include "oarlock/tensor.h"
+#include "runtime/layout.h"
 #include "runtime/pool.h"
-
-#define OLK_MESH_AXES OLK_AXIS_WORLD
-
-typedef struct olk_layout {
-    olk_placement along[OLK_MESH_AXES];
-} olk_layout;
 
 typedef struct olk_value {
     olk_storage *storage; /* NULL if the value is absent: an optional input, or the result of a failure */
     int64_t offset;       /* in elements, as the strides are */
-    olk_shape shape;
+    olk_shape shape;      /* of this rank's part */
     int64_t stride[OLK_MAX_DIMS];
     olk_dtype dtype;
     olk_layout layout;
@@ -28,6 +22,7 @@ typedef struct olk_gradient {
     int references;
     olk_value sum; /* has its dtype and shape from the start, and storage once it is needed */
     bool written;  /* until then, `sum` holds garbage and stands for zero */
+    bool reached;  /* backward has come this way, which it does on all ranks, if with no elements on some */
     bool open;     /* a kernel is about to write it */
     bool closed;   /* nothing more may be added: backward has passed, or the ranks have summed it */
     bool of_parameter;
@@ -54,10 +49,12 @@ void *olk_value_data(const olk_value *value);
 int64_t olk_value_bytes(const olk_value *value);
 bool olk_value_is_dense(const olk_value *value);
 
+/* The shape that callers see, and that ops check. */
+olk_shape olk_whole_shape(const olk_value *value);
+
 /* Views, with no gradient: a dense value in another shape, and part of any value along an axis. */
 olk_value olk_value_reshaped(olk_value value, olk_shape shape);
+olk_value olk_value_flat(olk_value value);
 olk_value olk_value_sliced(olk_value value, int axis, int64_t first, int64_t count);
-
-const char *olk_placement_name(olk_placement placement);
 
 #endif

@@ -70,7 +70,7 @@ static void upload_fields(olk_call *call, const olk_batch *batch, int64_t first,
         int64_t skipped = olk_shape_count(field_shape(field, first)) * (int64_t)olk_dtype_size(field->dtype);
         const char *data = field->data ? (const char *)field->data + skipped : NULL;
         fields[i] = olk_value_from_host(call, data, field->dtype, field_shape(field, rows));
-        fields[i].layout.along[OLK_AXIS_DATA] = OLK_LOCAL;
+        fields[i].layout.along[OLK_AXIS_DATA] = OLK_UNCUT(OLK_LOCAL);
     }
 }
 

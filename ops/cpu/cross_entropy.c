@@ -1,5 +1,6 @@
 /* The softmax loss and its gradient, with one exp for each logit. */
 #include "ops/cpu/floats.h"
+#include "ops/parts.h"
 
 /* A worker's scratch. */
 typedef struct tally {
@@ -42,19 +43,35 @@ static double exponentiate(float *exps, const float *logits, float top, int64_t 
     return sum;
 }
 
+static void summarise_row(const olk_cross_entropy_args *args, int64_t row, tally *own) {
+    const float *logits =
+        input_floats(own->exps, args->dtype, args->logits, row * args->stride, args->classes);
+    float peak = olk_higher(highest_of(logits, args->classes), -FLT_MAX);
+    args->summary[row] =
+        (olk_softmax_summary){peak, (float)exponentiate(own->exps, logits, peak, args->classes)};
+}
+
 static void score_row(const olk_cross_entropy_args *args, int64_t row, tally *own) {
-    int64_t at = row * args->stride, classes = args->classes, target = args->targets[row];
+    int64_t at = row * args->stride, classes = args->classes;
+    int64_t target = olk_index_among(args->targets[row], args->first_class, classes);
     const float *logits = input_floats(own->exps, args->dtype, args->logits, at, classes);
     float *exps = args->d_logits ? output_floats(own->exps, args->dtype, args->d_logits, at) : own->exps;
-    float top = highest_of(logits, classes), chosen = logits[target];
-    double sum = exponentiate(exps, logits, top, classes);
-    own->loss += log(sum) + ((double)top - chosen);
-    own->count++;
+    olk_softmax_summary whole = olk_join_summaries(args, row);
+    float top = args->parts ? whole.peak : highest_of(logits, classes),
+          chosen = target < 0 ? 0 : logits[target];
+    double sum = args->parts && !args->d_logits ? 0 : exponentiate(exps, logits, top, classes);
+    if (args->parts)
+        sum = whole.sum;
+    if (target >= 0) {
+        own->loss += log(sum) + ((double)top - chosen);
+        own->count++;
+    }
     if (!args->d_logits)
         return;
-    float d_chosen = (float)((exps[target] / sum - 1) * *args->d_loss);
+    float d_chosen = target < 0 ? 0 : (float)((exps[target] / sum - 1) * *args->d_loss);
     scale_floats(exps, exps, (float)(*args->d_loss / sum), classes);
-    exps[target] = d_chosen;
+    if (target >= 0)
+        exps[target] = d_chosen;
     store_floats(args->dtype, args->d_logits, at, exps, classes);
 }
 
@@ -66,7 +83,7 @@ static void score_rows(const void *context, olk_share share) {
     own->count = 0;
     for (int64_t row = share.first; row < share.end; row++) {
         if (args->targets[row] >= 0)
-            score_row(args, row, own);
+            (args->summary ? summarise_row : score_row)(args, row, own);
         else if (args->d_logits)
             memset((char *)args->d_logits + row * args->stride * size, 0, args->classes * size);
     }

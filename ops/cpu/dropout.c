@@ -1,5 +1,6 @@
 /* Dropout, whose mask is made again for the gradient. */
 #include "ops/cpu/floats.h"
+#include "ops/parts.h"
 
 #define DROPOUT_COST 8
 
@@ -12,15 +13,21 @@ static void draw_words(uint32_t *restrict words, uint64_t key, int64_t row, int6
     }
 }
 
+static int64_t run_length(const olk_dropout_args *args) {
+    return args->runs.gap ? args->runs.length : args->width;
+}
+
 static void drop_spans(const void *context, olk_share share) {
     const olk_dropout_args *args = context;
-    int64_t row_spans = olk_blocks_in(args->width, SPAN);
+    int64_t length = run_length(args), run_spans = olk_blocks_in(length, SPAN);
     float buffer[SPAN], scale = args->scale;
-    uint32_t words[SPAN] = {0}, threshold = args->threshold;
+    uint32_t drawn[SPAN + 4] = {0}, threshold = args->threshold;
     for (int64_t item = share.first; item < share.end; item++) {
-        int64_t row = item / row_spans, column = item % row_spans * SPAN;
-        int64_t at = row * args->width + column, span = olk_least(SPAN, args->width - column);
-        draw_words(words, args->key, args->first_row + row, column, span);
+        int64_t in_run = item % run_spans * SPAN, span = olk_least(SPAN, length - in_run);
+        int64_t at = item / run_spans * length + in_run;
+        int64_t column = args->first_column + olk_spread(args->runs, at % args->width), early = column % 4;
+        draw_words(drawn, args->key, args->first_row + at / args->width, column - early, early + span);
+        const uint32_t *words = drawn + early;
         const float *x = input_floats(buffer, args->dtype, args->input, at, span);
         float *out = output_floats(buffer, args->dtype, args->out, at);
 #pragma omp simd
@@ -33,8 +40,9 @@ static void drop_spans(const void *context, olk_share share) {
 }
 
 olk_result ISA(dropout)(olk_device *device, const olk_dropout_args *args, void *scratch) {
-    olk_work work = {args->rows * olk_blocks_in(args->width, SPAN),
-                     DROPOUT_COST * olk_least(SPAN, args->width), 0};
+    int64_t length = run_length(args);
+    olk_work work = {args->rows * (args->width / length) * olk_blocks_in(length, SPAN),
+                     DROPOUT_COST * olk_least(SPAN, length), 0};
     olk_work_run(device, work, drop_spans, args, scratch);
     return OLK_DONE;
 }

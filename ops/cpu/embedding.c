@@ -1,12 +1,18 @@
 /* Table lookups and their gradient. */
 #include "ops/cpu/floats.h"
+#include "ops/parts.h"
 
 static void look_up_rows(const void *context, olk_share share) {
     const olk_embedding_args *args = context;
     int64_t row_bytes = args->width * (int64_t)olk_dtype_size(args->dtype);
-    for (int64_t i = share.first; i < share.end; i++)
-        memcpy((char *)args->out + i * row_bytes, (const char *)args->table + args->ids[i] * row_bytes,
-               row_bytes);
+    for (int64_t i = share.first; i < share.end; i++) {
+        int64_t entry = olk_index_among(args->ids[i], args->first_id, args->entries);
+        if (entry < 0)
+            memset((char *)args->out + i * row_bytes, 0, row_bytes);
+        else
+            memcpy((char *)args->out + i * row_bytes, (const char *)args->table + entry * row_bytes,
+                   row_bytes);
+    }
 }
 
 olk_result ISA(embedding)(olk_device *device, const olk_embedding_args *args, void *scratch) {
@@ -19,9 +25,10 @@ static void scatter_columns(const void *context, olk_share share) {
     const olk_embedding_backward_args *args = context;
     float buffer[SPAN];
     for (int64_t i = 0; i < args->count; i++) {
-        if (args->ids[i] == args->padding_id)
+        int64_t index = olk_entry_to_train(args, i);
+        if (index < 0)
             continue;
-        float *entry = args->d_table + args->ids[i] * args->width;
+        float *entry = args->d_table + index * args->width;
         for (int64_t column = share.first; column < share.end; column += SPAN) {
             int64_t span = olk_least(SPAN, share.end - column);
             add_floats(entry + column, entry + column,

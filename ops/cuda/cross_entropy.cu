@@ -5,6 +5,7 @@
 
 #include "ops/cuda/packet.cuh"
 #include "ops/cuda/reduce.cuh"
+#include "ops/parts.h"
 
 constexpr int MAX_ROW_THREADS = 512;
 
@@ -40,11 +41,12 @@ static __device__ void add_exponentials(exponential_sum &total, const olk_cross_
 template <class Packet>
 static __device__ void write_gradient(exponential_sum total, const olk_cross_entropy_args &args, int64_t row,
                                       int64_t first, int64_t end) {
-    int64_t target = args.targets[row];
+    bool has_target = args.targets[row] >= 0;
+    int64_t target = args.targets[row] - args.first_class;
     float d_loss = args.d_loss[0], inverse_sum = 1 / total.sum;
     for (int64_t i = first + threadIdx.x * Packet::size; i < end; i += blockDim.x * Packet::size) {
         typename Packet::values gradient = {};
-        if (target >= 0) {
+        if (has_target) {
             auto x = Packet::load(args.logits, row * args.stride + i);
             UNROLL
             for (int k = 0; k < Packet::size; k++)
@@ -55,22 +57,39 @@ static __device__ void write_gradient(exponential_sum total, const olk_cross_ent
     }
 }
 
+/* Every thread gets the row's, and has passed a barrier. */
+template <class Packet>
+static __device__ exponential_sum row_total(const olk_cross_entropy_args &args, int64_t row, int64_t whole) {
+    exponential_sum total;
+    if (args.parts > 0) {
+        olk_softmax_summary joined = olk_join_summaries(&args, row);
+        total.peak = joined.peak;
+        total.sum = joined.sum;
+        __syncthreads();
+        return total;
+    }
+    add_exponentials<Packet>(total, args, row, 0, whole);
+    add_exponentials<typename Packet::single>(total, args, row, whole, args.classes);
+    total.raise_peak(across_block<largest_of>(total.peak));
+    total.sum = across_block<sum_of>(total.sum);
+    return total;
+}
+
 template <class Packet>
 static __global__ void __launch_bounds__(MAX_ROW_THREADS, 2)
     cross_entropy_kernel(olk_cross_entropy_args args, float *row_losses) {
     using Single = typename Packet::single;
     int64_t whole = args.classes / Packet::size * Packet::size;
     for (int64_t row = blockIdx.x; row < args.rows; row += gridDim.x) {
-        int64_t target = args.targets[row];
+        int64_t target = olk_index_among(args.targets[row], args.first_class, args.classes);
         exponential_sum total;
-        if (target >= 0) {
-            /* Read before the barriers below, after which the gradient may overwrite it. */
-            float target_logit = Single::load(args.logits, row * args.stride + target)[0];
-            add_exponentials<Packet>(total, args, row, 0, whole);
-            add_exponentials<Single>(total, args, row, whole, args.classes);
-            total.raise_peak(across_block<largest_of>(total.peak));
-            total.sum = across_block<sum_of>(total.sum);
-            if (args.loss && threadIdx.x == 0)
+        if (args.targets[row] >= 0) {
+            /* Read before the barrier, after which the gradient may overwrite it. */
+            float target_logit = target < 0 ? 0 : Single::load(args.logits, row * args.stride + target)[0];
+            total = row_total<Packet>(args, row, whole);
+            if (args.summary && threadIdx.x == 0)
+                args.summary[row] = {total.peak, total.sum};
+            if (args.loss && target >= 0 && threadIdx.x == 0)
                 row_losses[row] = (total.peak - target_logit) + logf(total.sum);
         }
         if (args.d_logits) {
@@ -83,7 +102,7 @@ static __global__ void __launch_bounds__(MAX_ROW_THREADS, 2)
 static __global__ void add_losses_kernel(olk_cross_entropy_args args, const float *row_losses) {
     double sum = 0, count = 0;
     for (int64_t row = threadIdx.x; row < args.rows; row += blockDim.x) {
-        if (args.targets[row] >= 0) {
+        if (olk_index_among(args.targets[row], args.first_class, args.classes) >= 0) {
             sum += row_losses[row];
             count += 1;
         }

@@ -1,4 +1,5 @@
 #include "ops/cuda/packet.cuh"
+#include "ops/parts.h"
 
 /* words.word[index], without the trip through local memory that a variable subscript costs. */
 static __device__ uint32_t pick(olk_random_words words, int index) {
@@ -11,7 +12,8 @@ static __device__ uint32_t pick(olk_random_words words, int index) {
 template <class Packet>
 static __global__ void dropout_kernel(olk_dropout_args args) {
     for (int64_t i = Packet::grid_first(); i < args.rows * args.width; i += Packet::grid_step()) {
-        uint64_t row = (uint64_t)(args.first_row + i / args.width), column = (uint64_t)(i % args.width);
+        uint64_t row = (uint64_t)(args.first_row + i / args.width);
+        uint64_t column = (uint64_t)(args.first_column + olk_spread(args.runs, i % args.width));
         auto x = Packet::load(args.input, i);
         olk_random_words words = {};
         UNROLL
@@ -26,7 +28,8 @@ static __global__ void dropout_kernel(olk_dropout_args args) {
 }
 
 olk_result olk_cuda_dropout(olk_device *device, const olk_dropout_args *args, void *) {
-    return with_packet(args->dtype, {args->out, args->input}, {args->width}, [&](auto chosen) {
+    size_list sizes = {args->width, args->first_column, args->runs.length, args->runs.gap};
+    return with_packet(args->dtype, {args->out, args->input}, sizes, [&](auto chosen) {
         grid_shape shape = thread_each(args->rows * args->width / chosen.size);
         return run<dropout_kernel<decltype(chosen)>>(device, shape, *args);
     });

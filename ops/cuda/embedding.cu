@@ -1,10 +1,14 @@
 #include "ops/cuda/packet.cuh"
+#include "ops/parts.h"
 
 template <class Packet>
 static __global__ void embedding_kernel(olk_embedding_args args) {
     for (int64_t i = Packet::grid_first(); i < args.count * args.width; i += Packet::grid_step()) {
-        int64_t id = args.ids[i / args.width];
-        Packet::store(args.out, i, Packet::load(args.table, id * args.width + i % args.width));
+        int64_t entry = olk_index_among(args.ids[i / args.width], args.first_id, args.entries);
+        typename Packet::values found = {};
+        if (entry >= 0)
+            found = Packet::load(args.table, entry * args.width + i % args.width);
+        Packet::store(args.out, i, found);
     }
 }
 
@@ -19,9 +23,9 @@ olk_result olk_cuda_embedding(olk_device *device, const olk_embedding_args *args
 template <class Single>
 static __global__ void scatter_atomically_kernel(olk_embedding_backward_args args) {
     for (int64_t i = thread_index(); i < args.count * args.width; i += thread_count()) {
-        int64_t id = args.ids[i / args.width];
-        if (id != args.padding_id)
-            atomicAdd(&args.d_table[id * args.width + i % args.width], Single::load(args.d_out, i)[0]);
+        int64_t entry = olk_entry_to_train(&args, i / args.width);
+        if (entry >= 0)
+            atomicAdd(&args.d_table[entry * args.width + i % args.width], Single::load(args.d_out, i)[0]);
     }
 }
 
@@ -34,12 +38,12 @@ static __global__ void scatter_in_order_kernel(olk_embedding_backward_args args,
         int64_t column = (owner % strips * WARP + lane_index()) * Packet::size;
         for (int64_t first = 0; first < args.count; first += WARP) {
             int64_t looked_at = first + lane_index();
-            bool owned = looked_at < args.count && args.ids[looked_at] != args.padding_id &&
-                         args.ids[looked_at] % groups == group;
+            int64_t entry = looked_at < args.count ? olk_entry_to_train(&args, looked_at) : -1;
+            bool owned = entry >= 0 && entry % groups == group;
             unsigned owned_lanes = __ballot_sync(WHOLE_WARP, owned);
             for (int64_t i = first; owned_lanes != 0; i++, owned_lanes >>= 1)
                 if ((owned_lanes & 1) != 0 && column < args.width)
-                    Packet::f32::add_to(args.d_table, args.ids[i] * args.width + column,
+                    Packet::f32::add_to(args.d_table, (args.ids[i] - args.first_id) * args.width + column,
                                         Packet::load(args.d_out, i * args.width + column));
         }
     }

@@ -68,7 +68,8 @@ static void embeddings(twin *side) {
     float *table = take_floats(side, THREADS), *out = take_floats(side, THREADS);
     const int32_t *ids = take_integers(side, 1, 0, 1);
     RUN(side, embedding,
-        (&(olk_embedding_args){.out = out, .table = table, .ids = ids, .count = 1, .width = THREADS}));
+        (&(olk_embedding_args){
+            .out = out, .table = table, .ids = ids, .count = 1, .width = THREADS, .entries = 1}));
     olk_embedding_backward_args backward = {.d_table = table,
                                             .d_out = out,
                                             .ids = ids,

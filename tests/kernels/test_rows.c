@@ -40,9 +40,10 @@ static void run_add(variant *form, const operands *on) {
 
 static void run_embedding(variant *form, const operands *on) {
     RUN_KERNEL(form, embedding,
-               (&(olk_embedding_args){on->dtype, on->outputs[0], on->inputs[0], on->ids, ROWS, WIDTH}));
+               (&(olk_embedding_args){on->dtype, on->outputs[0], on->inputs[0], on->ids, ROWS, WIDTH,
+                                      .entries = ROWS}));
     olk_embedding_backward_args args = {on->dtype, on->floats[0], on->inputs[0], on->ids,
-                                        ROWS,      WIDTH,         ROWS,          5};
+                                        ROWS,      WIDTH,         ROWS,          .padding_id = 5};
     RUN_KERNEL(form, embedding_backward, &args);
 }
 
@@ -78,21 +79,22 @@ static void run_swiglu_backward(variant *form, const operands *on) {
 }
 
 static void run_dropout(variant *form, const operands *on) {
-    RUN_KERNEL(
-        form, dropout,
-        (&(olk_dropout_args){on->dtype, on->outputs[0], on->inputs[0], ROWS, WIDTH, 7, 42, 1u << 30, 1.25f}));
+    RUN_KERNEL(form, dropout,
+               (&(olk_dropout_args){on->dtype, on->outputs[0], on->inputs[0], ROWS, WIDTH, 7, 42, 1u << 30,
+                                    .scale = 1.25f}));
 }
 
 static void run_cross_entropy(variant *form, const operands *on) {
     const float d_loss = 100;
     olk_cross_entropy_args args = {on->dtype, on->floats[0], on->outputs[0], on->outputs[0], on->ids,
-                                   &d_loss,   ROWS,          WIDTH - 3,      WIDTH};
+                                   &d_loss,   ROWS,          WIDTH - 3,      .stride = WIDTH};
     RUN_KERNEL(form, cross_entropy, &args);
 }
 
 static void run_fill_normal(variant *form, const operands *on) {
-    RUN_KERNEL(form, fill_normal,
-               (&(olk_fill_normal_args){on->floats[0], COUNT, (1LL << 32) - 99, 42, 0.1f, 0.02f}));
+    RUN_KERNEL(
+        form, fill_normal,
+        (&(olk_fill_normal_args){on->floats[0], COUNT, (1LL << 32) - 99, 42, 0.1f, .deviation = 0.02f}));
 }
 
 static void run_update(variant *form, const operands *on) {

@@ -1,0 +1,42 @@
+/* Arithmetic for every back end's kernels that work on one rank's part of a tensor. */
+#ifndef OLK_OPS_PARTS_H
+#define OLK_OPS_PARTS_H
+
+#include <float.h>
+
+#include "ops/kernels.h"
+#include "runtime/scalar.h"
+
+/* How far the part's element `index` lies, in the whole, from its first. */
+OLK_SCALAR int64_t olk_spread(olk_runs runs, int64_t index) {
+    return runs.gap ? index + index / runs.length * runs.gap : index;
+}
+
+/* The summary of a whole row, from its parts'. */
+OLK_SCALAR olk_softmax_summary olk_join_summaries(const olk_cross_entropy_args *args, int64_t row) {
+    olk_softmax_summary whole = {-FLT_MAX, 0};
+    for (int i = 0; i < args->parts; i++) {
+        olk_softmax_summary part = args->summaries[i * args->rows + row];
+        if (part.sum != 0 && part.peak > whole.peak)
+            whole.peak = part.peak;
+    }
+    for (int i = 0; i < args->parts; i++) {
+        olk_softmax_summary part = args->summaries[i * args->rows + row];
+        if (part.sum != 0)
+            whole.sum += part.sum * olk_exp(part.peak - whole.peak);
+    }
+    return whole;
+}
+
+/* The index of `id` among `count` that start at `first`; -1 if it is not one of them. */
+OLK_SCALAR int64_t olk_index_among(int64_t id, int64_t first, int64_t count) {
+    return id >= first && id - first < count ? id - first : -1;
+}
+
+/* The row of d_table to which a lookup adds; -1 for none. */
+OLK_SCALAR int64_t olk_entry_to_train(const olk_embedding_backward_args *args, int64_t lookup) {
+    int64_t id = args->ids[lookup];
+    return id == args->padding_id ? -1 : olk_index_among(id, args->first_id, args->entries);
+}
+
+#endif
