@@ -15,8 +15,8 @@ include(Cuda)
 # Each folder adds its sources to these objects. Tests of internals link them, and all else the library.
 add_library(oarlock_objects OBJECT)
 target_include_directories(oarlock_objects PUBLIC include ${PROJECT_SOURCE_DIR})
-target_link_libraries(oarlock_objects PUBLIC MPI::MPI_C PkgConfig::hwloc PkgConfig::jansson OpenMP::OpenMP_C
-                                             Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(oarlock_objects PUBLIC MPI::MPI_C PkgConfig::hwloc PkgConfig::jansson PkgConfig::xxhash
+                                             OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(oarlock SHARED)
 add_library(Oarlock::oarlock ALIAS oarlock)

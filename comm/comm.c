@@ -149,8 +149,7 @@ olk_status olk_comm_open(olk_job *job, olk_error *error) {
             join_world(&call);
     }
     if (!fits)
-        olk_fail(&call, OLK_ERROR_ARGUMENT, "%d tensor ranks times %d pipeline ranks do not divide %d ranks",
-                 asked.tensor_ranks, asked.pipeline_ranks, ranks);
+        olk_mesh_refuse(&call, &asked);
     return OLK_OK;
 }
 

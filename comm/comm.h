@@ -69,6 +69,8 @@ bool olk_host_reduce(const olk_call *call, olk_axis group, void *values, olk_dty
 bool olk_host_gather(const olk_call *call, olk_axis group, const void *mine, void *all, size_t bytes);
 bool olk_host_broadcast(const olk_call *call, olk_axis group, void *data, size_t bytes, int root);
 bool olk_host_barrier(const olk_call *call, olk_axis group);
+/* Replaces `data` with that of `peer`, which alone makes the same call. On meta it stays as it is. */
+bool olk_host_swap(const olk_call *call, olk_axis group, int peer, void *data, size_t bytes);
 
 /* A vote, once the device has finished its work. Tensors that were made before it outlive a recovery. */
 bool olk_commit(const olk_call *call);

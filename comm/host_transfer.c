@@ -71,7 +71,7 @@ static bool run_transfer(const olk_call *call, olk_axis group, const olk_transfe
     return olk_channel_wait(call, host, channel, host->table->start(&job->device, channel, transfer));
 }
 
-/* An all-reduce, all-gather or broadcast, done in place in the job's own buffer. */
+/* Done in the job's own buffer, and in place unless it is an exchange. */
 static bool transfer_on_host(const olk_call *call, olk_axis group, olk_transfer transfer) {
     if (!olk_ok(call))
         return false;
@@ -93,10 +93,11 @@ static bool transfer_on_host(const olk_call *call, olk_axis group, olk_transfer 
         return true;
     }
 
-    char *buffer = host_buffer(call, received);
+    size_t beside = transfer.kind == OLK_EXCHANGE ? received : 0;
+    char *buffer = host_buffer(call, received + beside);
     if (!buffer)
         return false;
-    transfer.send = memcpy(buffer + my_offset, transfer.send, sent);
+    transfer.send = memcpy(buffer + my_offset + beside, transfer.send, sent);
     transfer.receive = buffer;
     if (!run_transfer(call, group, &transfer))
         return false;
@@ -119,6 +120,18 @@ bool olk_host_gather(const olk_call *call, olk_axis group, const void *mine, voi
 bool olk_host_broadcast(const olk_call *call, olk_axis group, void *data, size_t bytes, int root) {
     olk_transfer transfer = {OLK_BROADCAST,           OLK_U8,      .send = data, .receive = data,
                              .count = (int64_t)bytes, .from = root};
+    return transfer_on_host(call, group, transfer);
+}
+
+bool olk_host_swap(const olk_call *call, olk_axis group, int peer, void *data, size_t bytes) {
+    olk_transfer transfer = {OLK_EXCHANGE,
+                             OLK_U8,
+                             .send = data,
+                             .receive = data,
+                             .count = (int64_t)bytes,
+                             .receive_count = (int64_t)bytes,
+                             .to = peer,
+                             .from = peer};
     return transfer_on_host(call, group, transfer);
 }
 

@@ -1,5 +1,8 @@
 #include "comm/mesh.h"
 
+#include <stdio.h>
+#include <string.h>
+
 #include "comm/comm.h"
 
 static int stride_of(const olk_job *job, olk_axis axis) {
@@ -21,6 +24,23 @@ bool olk_mesh_lay_out(olk_job *job, int rank, int ranks) {
     for (int group = 0; group < OLK_GROUPS; group++)
         job->rank[group] = rank / stride_of(job, group) % job->ranks[group];
     return fits;
+}
+
+void olk_mesh_refuse(const olk_call *call, const olk_job_options *asked) {
+    int ranks = call->job->ranks[OLK_AXIS_WORLD];
+    char meshes[768] = "1 x 1";
+    size_t used = strlen(meshes);
+    for (int both = 2; both <= ranks; both++) {
+        for (int tensor = both; ranks % both == 0 && tensor >= 1; tensor--) {
+            if (both % tensor != 0 || used >= sizeof meshes - 40)
+                continue;
+            used += (size_t)snprintf(meshes + used, sizeof meshes - used, ", %d x %d", tensor, both / tensor);
+        }
+    }
+    olk_fail(call, OLK_ERROR_ARGUMENT,
+             "%d tensor ranks times %d pipeline ranks do not divide %d ranks; these do: %s%s",
+             asked->tensor_ranks ? asked->tensor_ranks : 1, asked->pipeline_ranks ? asked->pipeline_ranks : 1,
+             ranks, meshes, used >= sizeof meshes - 40 ? ", ..." : "");
 }
 
 bool olk_is_whole_world(const olk_job *job, olk_axis group) {

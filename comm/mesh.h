@@ -8,6 +8,9 @@
  */
 bool olk_mesh_lay_out(olk_job *job, int rank, int ranks);
 
+/* Fails for options that describe no mesh of the job's ranks, and lists those that do. */
+void olk_mesh_refuse(const olk_call *call, const olk_job_options *asked);
+
 /* Whether the group holds every rank of the job. */
 bool olk_is_whole_world(const olk_job *job, olk_axis group);
 

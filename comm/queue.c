@@ -35,12 +35,13 @@ static const olk_channel_set *tensor_channels(const olk_comm *comm) {
     return comm->own.table ? &comm->own : &comm->host_tensors;
 }
 
-/* Single elements are spared, since they cannot be cut short and are how channels are warmed. NCCL is given a
+/* Single elements are spared, since they cannot be cut short and are how channels are warmed, and so is a
+ * rank that has peers but none on this axis. NCCL is given a
  * peer that it will refuse. MPI may have been built not to check, so the host's device fails. */
 static void cause_planted_fault(const olk_call *call, olk_axis axis, olk_transfer *transfer,
                                 olk_shape *shape) {
     const olk_job *job = call->job;
-    if (transfer->count < 2)
+    if (transfer->count < 2 || (job->ranks[axis] == 1 && job->ranks[OLK_AXIS_WORLD] > 1))
         return;
     olk_fault_kind kind =
         olk_fault_due(call, OLK_AT_COLLECTIVE, OLK_FAULT_LAUNCH | OLK_FAULT_STICKY | OLK_FAULT_MISMATCH);

@@ -7,6 +7,9 @@
 #include "oarlock/ops.h"
 #include "runtime/error.h"
 
+/* Rows of a multiple of this many elements take the fast matmuls. */
+#define ALIGNED_ROW 8
+
 static const olk_lm_family *const families[] = {&olk_gpt2_family, &olk_llama_family};
 enum {
     FAMILY_COUNT = sizeof families / sizeof *families
@@ -82,6 +85,40 @@ olk_status olk_lm_layout_make(const olk_lm_config *config, olk_lm_layout *layout
     if (!config->tied && !layout->out_of_memory)
         olk_lm_layout_add(layout, OLK_LM_OUTPUT_MODULE, "weight", layout->tensors[0]);
     return layout->out_of_memory ? olk_error_no_host_memory(error) : OLK_OK;
+}
+
+/* A branch's first layers are cut by outputs and its last by inputs, so that it communicates only at its
+ * ends. A KV head stays with its queries. */
+olk_sharding olk_lm_sharding(const olk_lm_config *config, olk_lm_slot slot) {
+    int64_t group_width = config->heads / config->kv_heads * config->head_width;
+    int64_t mlp_unit = config->mlp_width % ALIGNED_ROW == 0 ? ALIGNED_ROW : 1;
+    switch (slot) {
+    case OLK_SLOT_TOKENS:
+        return OLK_CUT(0);
+    case OLK_SLOT_QUERY:
+    case OLK_SLOT_QUERY_BIAS:
+        return OLK_CUT_IN(0, group_width);
+    case OLK_SLOT_KEY:
+    case OLK_SLOT_KEY_BIAS:
+    case OLK_SLOT_VALUE:
+    case OLK_SLOT_VALUE_BIAS:
+        return OLK_CUT_IN(0, config->head_width);
+    case OLK_SLOT_OUTPUT:
+        return OLK_CUT_IN(1, group_width);
+    case OLK_SLOT_GATE:
+    case OLK_SLOT_GATE_BIAS:
+    case OLK_SLOT_UP:
+    case OLK_SLOT_UP_BIAS:
+        return OLK_CUT_IN(0, mlp_unit);
+    case OLK_SLOT_DOWN:
+        return OLK_CUT_IN(1, mlp_unit);
+    default:
+        return OLK_PLACED(OLK_REPLICATED);
+    }
+}
+
+olk_tensor *olk_lm_by_tokens(olk_tensor *hidden) {
+    return olk_redistribute(hidden, OLK_AXIS_TENSOR, OLK_CUT(1));
 }
 
 olk_tensor *olk_lm_self_attention(const olk_lm_call *call, olk_tensor *input) {

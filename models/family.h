@@ -98,6 +98,13 @@ void olk_lm_config_read(const olk_config_reader *reader, olk_lm_config *config);
 /* Fills a zeroed layout, whose tensors the caller frees. */
 olk_status olk_lm_layout_make(const olk_lm_config *config, olk_lm_layout *layout, olk_error *error);
 
+/* How a parameter lies along the tensor axis, which is all that makes the model tensor-parallel. */
+olk_sharding olk_lm_sharding(const olk_lm_config *config, olk_lm_slot slot);
+
+/* Completes [rows, tokens, width] into shards of the sequence, so that no norm or residual is computed twice.
+ */
+olk_tensor *olk_lm_by_tokens(olk_tensor *hidden);
+
 /* Self-attention on normalised input: the Q, K and V layers, RoPE if the family has it, and the output layer.
  */
 olk_tensor *olk_lm_self_attention(const olk_lm_call *call, olk_tensor *input);

@@ -83,7 +83,7 @@ static olk_tensor *embed(const olk_lm_call *call) {
     olk_tensor *table = call->weights[OLK_SLOT_POSITIONS];
     olk_tensor *places = call->positions ? olk_embedding(table, call->positions)
                                          : olk_slice(table, 0, 0, olk_tensor_shape(call->tokens).size[1]);
-    return olk_add(olk_embedding(call->weights[OLK_SLOT_TOKENS], call->tokens), places);
+    return olk_add(olk_lm_by_tokens(olk_embedding(call->weights[OLK_SLOT_TOKENS], call->tokens)), places);
 }
 
 static olk_tensor *normalise(const olk_lm_call *call, olk_tensor *hidden, olk_lm_slot slot) {

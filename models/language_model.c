@@ -42,22 +42,26 @@ static olk_status check_batch(olk_block *block, const olk_lm_call *call, olk_err
     return OLK_OK;
 }
 
+static olk_tensor *to_residual(const olk_lm *lm, olk_tensor *branch, const char *label) {
+    return olk_dropout(olk_lm_by_tokens(branch), lm->options.dropout, label);
+}
+
 static void run_embedding(olk_block *block, void *context) {
     const olk_lm *lm = ((const olk_lm_block *)context)->lm;
     olk_lm_call call = begin_call(block, context);
     olk_error error;
     if (check_batch(block, &call, &error) != OLK_OK)
         olk_raise(lm->job, &error);
-    olk_block_return(block, olk_dropout(call.config->family->embed(&call), lm->options.dropout, "embedding"));
+    olk_block_return(block, to_residual(lm, call.config->family->embed(&call), "embedding"));
 }
 
 static void run_layer(olk_block *block, void *context) {
-    double dropout = ((const olk_lm_block *)context)->lm->options.dropout;
+    const olk_lm *lm = ((const olk_lm_block *)context)->lm;
     olk_lm_call call = begin_call(block, context);
     const olk_lm_family *family = call.config->family;
     olk_tensor *hidden = olk_block_input(block, 0);
-    hidden = olk_add(hidden, olk_dropout(family->attend(&call, hidden), dropout, "attention"));
-    hidden = olk_add(hidden, olk_dropout(family->feed_forward(&call, hidden), dropout, "mlp"));
+    hidden = olk_add(hidden, to_residual(lm, family->attend(&call, hidden), "attention"));
+    hidden = olk_add(hidden, to_residual(lm, family->feed_forward(&call, hidden), "mlp"));
     olk_block_return(block, hidden);
 }
 
@@ -75,6 +79,7 @@ static void add_parameters(const olk_origin *origin, olk_lm *lm, const olk_lm_te
     for (int part = 0; part < tensor->parts; part++) {
         char name[OLK_LM_NAME_SIZE + 2];
         snprintf(name, sizeof name, "%s.%c", tensor->name, "qkv"[part]);
+        options.sharding = olk_lm_sharding(&lm->source->config, tensor->slot + part);
         lm->blocks[tensor->block].parameters[tensor->slot + part] = olk_model_add_parameter_at(
             OLK_SITE_OF(origin), lm->model, tensor->parts > 1 ? name : tensor->name,
             olk_lm_parameter_shape(tensor), &options);
@@ -93,6 +98,9 @@ static void describe_model(const olk_origin *origin, olk_lm *lm) {
         lm->blocks[i].lm = lm;
         olk_model_add_block_at(OLK_SITE_OF(origin), lm->model, function, &lm->blocks[i],
                                lm->blocks[i].parameters, OLK_SLOT_COUNT);
+        /* A lookup multiplies nothing. */
+        if (i == 0)
+            olk_model_set_block_cost_at(OLK_SITE_OF(origin), lm->model, 0);
     }
 }
 
@@ -100,12 +108,15 @@ static olk_status load_tensor(const olk_origin *origin, olk_lm *lm, int index, o
     const olk_lm_tensor *tensor = &lm->source->layout.tensors[index];
     olk_status status = OLK_OK;
     for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
+        olk_parameter *parameter = olk_lm_parameter(lm, tensor, piece.part);
+        if (!olk_parameter_holds(parameter, piece.first, piece.count))
+            continue;
         olk_error error;
         if (olk_lm_weights_read(&lm->source->weights, index, &piece, buffer, &error) != OLK_OK)
             return olk_lm_raise(origin, lm->job, &error);
         olk_report_progress(lm->job);
-        status = olk_parameter_write_at(OLK_SITE_OF(origin), olk_lm_parameter(lm, tensor, piece.part),
-                                        piece.first, piece.count, buffer->values);
+        status =
+            olk_parameter_write_at(OLK_SITE_OF(origin), parameter, piece.first, piece.count, buffer->values);
     }
     return status;
 }
@@ -170,6 +181,7 @@ olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source, co
         return NULL;
     }
     lm->model = olk_model_create_at(file, line, job, lm->options.dtype);
+    olk_model_configure_at(file, line, lm->model, lm->options.model);
     describe_model(&origin, lm);
     if (source->config.family->rotary)
         lm->frequencies = make_frequencies(&origin, job, &source->config);

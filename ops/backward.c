@@ -23,12 +23,13 @@ static bool counts_here(const olk_job *job, const olk_value *loss) {
     return loss->layout.along[OLK_AXIS_TENSOR].placement != OLK_REPLICATED || job->rank[OLK_AXIS_TENSOR] == 0;
 }
 
-void olk_seed_loss(const olk_call *call, const olk_value *loss) {
+olk_value olk_loss_gradient(const olk_call *call, const olk_value *loss) {
     const float seed[] = {
         olk_fault_due(call, OLK_AT_BACKWARD, OLK_FAULT_NAN) ? NAN : (float)counts_here(call->job, loss), 0};
     olk_call seeding = olk_call_nested(call);
-    olk_gradient_add(&seeding, loss->gradient, olk_value_from_host(&seeding, seed, OLK_F32, OLK_SHAPE(2)));
+    olk_value gradient = olk_value_retain(olk_value_from_host(&seeding, seed, OLK_F32, OLK_SHAPE(2)));
     olk_call_end(&seeding);
+    return gradient;
 }
 
 static void run_node(olk_job *job, olk_node *node) {
@@ -44,10 +45,10 @@ static void run_node(olk_job *job, olk_node *node) {
     olk_call_end(&call);
 }
 
-void olk_backward_to(const olk_call *call, int64_t length) {
+void olk_run_tape(const olk_call *call) {
     olk_job *job = call->job;
     job->faults.phase = OLK_AT_BACKWARD;
-    while (job->tape.length > length) {
+    while (job->tape.length > 0) {
         if (job->tape.last->output->reached && olk_ok(call))
             run_node(job, job->tape.last);
         olk_tape_drop(job, job->tape.length - 1);
@@ -85,8 +86,10 @@ void olk_backward_at(OLK_SITE, olk_tensor *loss) {
     olk_value value = olk_input_lazy(&call, loss, "the loss");
     if (!olk_check_loss(&call, &value, "the argument") || !check_differentiable(&call, &value, "the loss"))
         return;
-    olk_seed_loss(&call, &value);
-    olk_backward_to(&call, 0);
+    olk_value seed = olk_loss_gradient(&call, &value);
+    olk_gradient_add(&call, value.gradient, seed);
+    olk_value_release(call.job, &seed);
+    olk_run_tape(&call);
     olk_add_to_totals(&call, &call.job->totals, &value);
 }
 
@@ -115,7 +118,7 @@ void olk_backward_from_at(OLK_SITE, olk_tensor *output, olk_tensor *gradient) {
         olk_check_same_shape(&call, &seed, "the gradient", olk_whole_shape(&value), &value, "the output") &&
         check_differentiable(&call, &value, "the output")) {
         olk_gradient_add(&call, value.gradient, placed_as_gradient(&call, seed, &value));
-        olk_backward_to(&call, 0);
+        olk_run_tape(&call);
     }
     olk_call_end(&call);
 }

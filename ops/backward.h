@@ -1,4 +1,4 @@
-/* Running the tape backward, in steps between which a scheduler can send gradients off. */
+/* Running the tape backward, and counting losses. */
 #ifndef OLK_OPS_BACKWARD_H
 #define OLK_OPS_BACKWARD_H
 
@@ -6,11 +6,11 @@
 
 bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *name);
 
-/* Gives a loss's sum the gradient one, if it depends on any parameter. */
-void olk_seed_loss(const olk_call *call, const olk_value *loss);
+/* The gradient with which a loss's backward begins, which the caller releases. */
+olk_value olk_loss_gradient(const olk_call *call, const olk_value *loss);
 
-/* Runs and drops the tape's nodes, until `length` remain. */
-void olk_backward_to(const olk_call *call, int64_t length);
+/* Runs and drops the tape's nodes. */
+void olk_run_tape(const olk_call *call);
 
 /* Adds a loss that has been computed to `totals`, which is made on first use and which the caller releases.
  */

@@ -62,15 +62,19 @@ static olk_value own_part(const olk_job *job, const cut_view *view, olk_value pa
     return olk_value_sliced(packed, 0, job->rank[view->axis] * view->part, view->part);
 }
 
+olk_transfer olk_transfer_between(olk_transfer_kind kind, const olk_value *from, const olk_value *to) {
+    return (olk_transfer){kind,
+                          to->dtype,
+                          OLK_SUM,
+                          olk_value_data(from),
+                          olk_value_data(to),
+                          .count = olk_shape_count((kind == OLK_ALL_GATHER ? from : to)->shape)};
+}
+
 void olk_transfer_now(const olk_call *call, olk_axis axis, olk_transfer_kind kind, const olk_value *from,
                       const olk_value *to, olk_shape shape) {
-    olk_transfer transfer = {kind,
-                             to->dtype,
-                             OLK_SUM,
-                             olk_value_data(from),
-                             olk_value_data(to),
-                             .count = olk_shape_count((kind == OLK_ALL_GATHER ? from : to)->shape)};
-    olk_await(call, olk_post(call, axis, transfer, shape, from->storage, to->storage));
+    olk_await(call,
+              olk_post(call, axis, olk_transfer_between(kind, from, to), shape, from->storage, to->storage));
 }
 
 static void gather(olk_call *call, const cut_view *view, olk_value shard, const olk_value *whole) {

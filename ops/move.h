@@ -10,8 +10,10 @@
  * or `to` is partial. */
 olk_value olk_move(olk_call *call, olk_value value, olk_axis axis, olk_axis_layout to);
 
-/* Runs a transfer between two dense values, and orders later work after it. `shape` is what the ranks must
- * agree on. */
+/* A sum or gather between two dense values. */
+olk_transfer olk_transfer_between(olk_transfer_kind kind, const olk_value *from, const olk_value *to);
+
+/* Runs one, and orders later work after it. `shape` is what the ranks must agree on. */
 void olk_transfer_now(const olk_call *call, olk_axis axis, olk_transfer_kind kind, const olk_value *from,
                       const olk_value *to, olk_shape shape);
 

@@ -20,11 +20,11 @@ static bool recover(const olk_call *call) {
         return false;
 
     join_streams(call);
+    olk_job_connect(call);
     for (olk_member *member = job->members; member; member = member->next)
         member->recover(call, member);
     if (job->totals.storage)
         olk_value_clear(call, &job->totals);
-    olk_job_connect(call);
     return olk_commit(call);
 }
 

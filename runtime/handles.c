@@ -109,11 +109,20 @@ static olk_slot *argument_slot(const olk_call *call, olk_tensor *tensor, const c
     return NULL;
 }
 
+/* On meta nothing is read, which lets a stage run the others' blocks. */
+static bool is_out_of_reach(const olk_job *job, const olk_value *value) {
+    return value->storage->window && !olk_window_is_open(value) && olk_value_bytes(value) > 0 &&
+           job->info.device != OLK_DEVICE_META;
+}
+
 olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *name) {
     const olk_slot *slot = argument_slot(call, tensor, name);
     if (slot && !slot->value.storage)
         olk_fail(call, OLK_ERROR_ARGUMENT,
                  "%s is a failed tensor: olk_recover dropped the step that computed it", name);
+    else if (slot && is_out_of_reach(call->job, &slot->value))
+        olk_fail(call, OLK_ERROR_ARGUMENT,
+                 "%s is a parameter that ZeRO 3 has released: it is valid only while its block runs", name);
     if (!slot || !olk_ok(call))
         return (olk_value){0};
     olk_value value = slot->value;

@@ -12,6 +12,7 @@ typedef struct olk_storage {
     void *memory;  /* NULL if there are no bytes */
     int64_t bytes; /* as the device was asked for them */
     struct olk_storage *next_cached;
+    bool window; /* it owns no bytes, and `memory` is another's or NULL: see olk_window_create */
 
     /* Bounds on integers that came from the host, so that ids can be checked without waiting for the device.
      */

@@ -18,12 +18,9 @@ bool olk_tape_record(const olk_call *call, const olk_node *node, olk_value *outp
     olk_tape *tape = &call->job->tape;
     if (!tape->spare)
         tape->spare = olk_host_allocate(call, 1, sizeof *node);
-    olk_gradient *gradient = olk_host_allocate(call, 1, sizeof *gradient);
+    olk_gradient *gradient = olk_gradient_create(call, output);
     if (!gradient)
         return false;
-    *gradient = (olk_gradient){.references = 1,
-                               .sum = {.dtype = output->dtype, .shape = output->shape},
-                               .step = call->job->steps_done};
 
     olk_node *kept = tape->spare;
     tape->spare = kept->previous;
@@ -78,6 +75,13 @@ static void release_node(olk_job *job, olk_node *node) {
     olk_value_release(job, &node->output->sum);
     node->output->closed = true;
     olk_gradient_release(job, node->output);
+}
+
+void olk_tape_swap(olk_job *job, olk_tape_segment *segment) {
+    olk_tape_segment taken = {job->tape.last, job->tape.length};
+    job->tape.last = segment->last;
+    job->tape.length = segment->length;
+    *segment = taken;
 }
 
 void olk_tape_drop(olk_job *job, int64_t length) {

@@ -48,6 +48,15 @@ bool olk_tape_record(const olk_call *call, const olk_node *node, olk_value *outp
 void olk_node_compute(olk_job *job, olk_node *node);
 void olk_node_computed(olk_job *job, olk_node *node);
 
+/* Nodes that are kept off the job's tape. */
+typedef struct olk_tape_segment {
+    olk_node *last;
+    int64_t length;
+} olk_tape_segment;
+
+/* Swaps the tape's nodes with the segment's. */
+void olk_tape_swap(olk_job *job, olk_tape_segment *segment);
+
 /* Lets go of the nodes after the first `length`. */
 void olk_tape_drop(olk_job *job, int64_t length);
 void olk_tape_close(olk_job *job);

@@ -23,13 +23,48 @@ olk_value olk_value_zeros(olk_call *call, olk_dtype dtype, olk_shape shape) {
     return value;
 }
 
-olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape) {
+olk_value olk_owned_value(const olk_call *call, olk_dtype dtype, olk_shape shape) {
     olk_call making = olk_call_nested(call);
-    olk_value value = olk_value_retain(olk_value_zeros(&making, dtype, shape));
+    olk_value value = olk_value_retain(olk_value_create(&making, dtype, shape));
     olk_call_end(&making);
+    return value;
+}
+
+olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape) {
+    olk_value value = olk_owned_value(call, dtype, shape);
+    olk_value_clear(call, &value);
     if (value.storage)
         value.storage->made_in = OLK_DURABLE;
     return value;
+}
+
+olk_value olk_window_create(const olk_call *call, olk_dtype dtype, olk_shape shape) {
+    olk_value window = olk_lasting_zeros(call, dtype, OLK_SHAPE(0));
+    if (!window.storage)
+        return window;
+    window.storage->window = true;
+    return olk_value_reshaped(window, shape);
+}
+
+void olk_window_open(const olk_value *window, const olk_value *on) {
+    window->storage->memory = olk_value_data(on);
+}
+
+void olk_window_shut(const olk_value *window) {
+    window->storage->memory = NULL;
+}
+
+bool olk_window_is_open(const olk_value *window) {
+    return window->storage && window->storage->memory;
+}
+
+olk_gradient *olk_gradient_create(const olk_call *call, const olk_value *value) {
+    olk_gradient *gradient = olk_host_allocate(call, 1, sizeof *gradient);
+    if (gradient)
+        *gradient = (olk_gradient){.references = 1,
+                                   .sum = {.dtype = value->dtype, .shape = value->shape},
+                                   .step = call->job->steps_done};
+    return gradient;
 }
 
 bool olk_value_clear(const olk_call *call, const olk_value *value) {

@@ -33,8 +33,21 @@ typedef struct olk_gradient {
 olk_value olk_value_create(olk_call *call, olk_dtype dtype, olk_shape shape);
 olk_value olk_value_zeros(olk_call *call, olk_dtype dtype, olk_shape shape);
 
+/* Dense and uninitialised, and the caller's to release. */
+olk_value olk_owned_value(const olk_call *call, olk_dtype dtype, olk_shape shape);
+
 /* Zeros that outlast the call, and that the caller releases. */
 olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape);
+
+/* A dense value with no memory of its own, which the caller releases. While it is open, it and all its views,
+ * those on the tape too, have the memory of a value of its size, which must last that long. */
+olk_value olk_window_create(const olk_call *call, olk_dtype dtype, olk_shape shape);
+void olk_window_open(const olk_value *window, const olk_value *on);
+void olk_window_shut(const olk_value *window);
+bool olk_window_is_open(const olk_value *window);
+
+/* A gradient for a value, with one reference and nothing added; or NULL with the job's error. */
+olk_gradient *olk_gradient_create(const olk_call *call, const olk_value *value);
 
 /* Sets a dense value to zero. */
 bool olk_value_clear(const olk_call *call, const olk_value *value);

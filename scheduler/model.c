@@ -7,16 +7,25 @@
 
 #include "comm/comm.h"
 #include "ops/op.h"
+#include "scheduler/gradients.h"
+#include "scheduler/weights.h"
+
+/* No sum of costs overflows. */
+#define MAX_COST 1e100
+
+static void recover(const olk_call *call, olk_member *model) {
+    olk_gradients_recover(call, (olk_model *)model);
+    olk_weights_restore(call, (olk_model *)model);
+}
 
 olk_model *olk_model_create_at(OLK_SITE, olk_job *job, olk_dtype dtype) {
     olk_call call = OLK_CALL(job, "olk_model_create");
     if (dtype != OLK_F32 && dtype != OLK_BF16)
         olk_fail(&call, OLK_ERROR_DTYPE, "a model computes in f32 or bf16, not %s", olk_dtype_name(dtype));
-    if (olk_ok(&call) && job->ranks[OLK_AXIS_DATA] != job->ranks[OLK_AXIS_WORLD])
-        olk_fail(&call, OLK_ERROR_UNSUPPORTED, "a model needs all of the job's ranks on the data axis");
     olk_model *model = olk_host_allocate(&call, 1, sizeof *model);
     if (model) {
-        *model = (olk_model){.member = {.recover = olk_buckets_recover}, .job = job, .dtype = dtype};
+        *model = (olk_model){
+            .member = {.recover = recover}, .job = job, .dtype = dtype, .options = OLK_MODEL_OPTIONS_INIT};
         olk_member_join(job, &model->member);
     }
     return model;
@@ -26,13 +35,18 @@ void olk_model_destroy(olk_model *model) {
     if (!model)
         return;
     olk_member_leave(model->job, &model->member);
+    /* The last step's all-gather is on the device already, so this does not wait, and frees what that held.
+     */
+    olk_await(&(olk_call){.job = model->job, .origin = {.op = "olk_model_destroy"}}, model->last_ticket);
     olk_buckets_destroy(model);
     for (int i = 0; i < model->parameter_count; i++) {
         free(model->parameters[i]->name);
         free(model->parameters[i]);
     }
-    for (int i = 0; i < model->block_count; i++)
+    for (int i = 0; i < model->block_count; i++) {
         free(model->blocks[i].parameters);
+        free(model->blocks[i].buckets);
+    }
     free(model->parameters);
     free(model->blocks);
     free(model);
@@ -55,6 +69,23 @@ bool olk_check_built(olk_call *call, const olk_model *model) {
     return model && olk_ok(call);
 }
 
+void olk_model_configure_at(OLK_SITE, olk_model *model, const olk_model_options *options) {
+    olk_call call = OLK_MODEL_CALL(model, "olk_model_configure");
+    olk_model_options settings = OLK_MODEL_OPTIONS_INIT;
+    if (!check_not_built(&call, model) || !olk_read_options(&call, &settings, options))
+        return;
+    if (settings.zero < 0 || settings.zero > 3)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "zero is %d, but must be 0, 1, 2 or 3", settings.zero);
+    else
+        model->options = settings;
+}
+
+static olk_shape box_of(const olk_job *job, olk_shape shape, olk_axis_layout cut) {
+    if (cut.placement == OLK_SHARDED)
+        shape.size[cut.dim] = olk_own_shard(job, OLK_AXIS_TENSOR, cut).count;
+    return shape;
+}
+
 olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char *name, olk_shape shape,
                                           const olk_parameter_options *options) {
     olk_call call = OLK_MODEL_CALL(model, "olk_model_add_parameter");
@@ -67,6 +98,11 @@ olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char
     if (!isfinite(settings.mean) || !isfinite(settings.deviation) || settings.deviation < 0)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "%.200s cannot be drawn with mean %g and deviation %g", name,
                  settings.mean, settings.deviation);
+
+    olk_axis_layout cut;
+    if (olk_read_sharding(&call, settings.sharding, shape, &cut) && cut.placement == OLK_PARTIAL)
+        olk_fail(&call, OLK_ERROR_PLACEMENT, "%.200s is partial, but a parameter is replicated or sharded",
+                 name);
 
     olk_host_grow(&call, &model->parameters, &model->parameter_capacity, model->parameter_count,
                   sizeof(olk_parameter *));
@@ -82,7 +118,8 @@ olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char
                                  .shape = shape,
                                  .options = settings,
                                  .index = model->parameter_count,
-                                 .bucket = -1};
+                                 .cut = cut,
+                                 .box = box_of(call.job, shape, cut)};
     return model->parameters[model->parameter_count++] = parameter;
 }
 
@@ -103,27 +140,50 @@ void olk_model_add_block_at(OLK_SITE, olk_model *model, olk_block_function *func
             olk_fail(&call, OLK_ERROR_ARGUMENT, "%.200s is another model's parameter", parameters[i]->name);
 
     olk_host_grow(&call, &model->blocks, &model->block_capacity, model->block_count, sizeof *model->blocks);
-    olk_block_definition block = {
-        function, context, olk_host_allocate(&call, (size_t)count, sizeof *parameters), 0, call.origin};
+    olk_block_definition block = {function, context,
+                                  olk_host_allocate(&call, (size_t)count, sizeof *parameters),
+                                  .origin = call.origin};
     if (!block.parameters)
         return;
     for (int i = 0; i < count; i++) {
-        if (!parameters[i])
+        if (!parameters[i] || olk_block_lists(&block, parameters[i]))
             continue;
         block.parameters[block.parameter_count++] = parameters[i];
-        if (parameters[i]->bucket < 0)
-            parameters[i]->bucket = model->block_count;
+        block.cost += (double)olk_shape_count(parameters[i]->shape);
+        parameters[i]->block_count++;
     }
     model->blocks[model->block_count++] = block;
+}
+
+bool olk_block_lists(const olk_block_definition *block, const olk_parameter *parameter) {
+    for (int i = 0; i < block->parameter_count; i++)
+        if (block->parameters[i] == parameter)
+            return true;
+    return false;
+}
+
+void olk_model_set_block_cost_at(OLK_SITE, olk_model *model, double cost) {
+    olk_call call = OLK_MODEL_CALL(model, "olk_model_set_block_cost");
+    if (!check_not_built(&call, model))
+        return;
+    if (model->block_count == 0)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the model has no blocks; call olk_model_add_block first");
+    else if (!(cost >= 0 && cost <= MAX_COST))
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the cost is %g, but must be from 0 to %g", cost, MAX_COST);
+    else
+        model->blocks[model->block_count - 1].cost = cost;
 }
 
 olk_status olk_model_build_at(OLK_SITE, olk_model *model, olk_weights weights) {
     olk_call call = OLK_MODEL_CALL(model, "olk_model_build");
     if (weights != OLK_WEIGHTS_RANDOM && weights != OLK_WEIGHTS_ZERO)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "%d is not a way to fill weights", (int)weights);
-    if (!check_not_built(&call, model))
+    if (!check_not_built(&call, model) || !olk_stages_assign(&call, model))
         return olk_call_status(&call);
+    model->zero = call.job->ranks[OLK_AXIS_DATA] > 1 ? model->options.zero : 0;
     olk_buckets_create(&call, model);
+    if (olk_ok(&call))
+        olk_gradients_reset(model);
     for (int i = 0; weights == OLK_WEIGHTS_RANDOM && i < model->parameter_count; i++)
         olk_parameter_draw(&call, model->parameters[i]);
     bool built = olk_commit(&call);

@@ -2,8 +2,11 @@
 #ifndef OLK_SCHEDULER_MODEL_H
 #define OLK_SCHEDULER_MODEL_H
 
+#include "comm/channel.h"
 #include "oarlock/model.h"
 #include "runtime/job.h"
+
+typedef struct olk_bucket olk_bucket;
 
 struct olk_parameter {
     olk_model *model;
@@ -11,45 +14,84 @@ struct olk_parameter {
     olk_shape shape;
     olk_parameter_options options;
     int index;
-    int bucket;       /* that of the first block to use it, which is the last that backward leaves */
-    int64_t offset;   /* in the bucket */
-    olk_value weight; /* in the model's dtype, with the gradient unless it is frozen */
-    olk_value master; /* f32; a frozen parameter's is its weight */
+    olk_axis_layout cut; /* along the tensor axis */
+    olk_shape box;       /* this tensor rank's part */
+    int block_count;     /* that list it */
+    olk_bucket *bucket;
+    int64_t offset;   /* of the box, in the bucket */
+    olk_value weight; /* the box in the model's dtype, with the gradient unless it is frozen */
+    bool used;        /* this rank has added to its gradient in this step */
 };
 
 /* In elements, so that a parameter is aligned in bf16 too. */
 #define OLK_PARAMETER_ALIGNMENT (OLK_ALIGNMENT / 2)
 
-/* The trainable parameters of one block, side by side, so that one collective and few kernels serve them all.
- * The padding between them stays zero. */
-typedef struct olk_bucket {
+/* Parameters that are used and summed alike, side by side, so that one collective and few kernels serve them
+ * all. The padding between them stays zero. ZeRO splits a bucket into an equal piece for each data rank,
+ * wherever the cuts fall, so that collectives work in place. */
+struct olk_bucket {
     olk_parameter **parameters;
-    int parameter_count;
+    int parameter_count, parameter_capacity;
+    bool frozen;
+    bool tensor_sharded; /* else every tensor rank has the same */
+    bool split;          /* by ZeRO */
+    int *stages;         /* that hold it, in order */
+    int stage_count, stage_capacity;
+    int first_block; /* of this stage's that use it, and so the last that backward leaves; -1 if none does */
+    bool resident;   /* on this stage */
     int64_t count;
-    olk_value masters, gradients;
-    olk_value rounded; /* absent in an f32 model */
-} olk_bucket;
+    olk_range
+        piece; /* what this rank updates: all of it unless it is split, and none unless it is resident */
+
+    /* Of the whole bucket. Those that ZeRO does not keep are windows, open while a block runs. */
+    olk_value weights, gradients;
+    /* Of the piece; each may be a part of the above. */
+    olk_value masters; /* f32, unless it is frozen */
+    olk_value rounded; /* the masters in bf16; absent unless they train in a bf16 model */
+    olk_value sums;    /* the gradients over the data ranks */
+
+    olk_value gathered; /* ZeRO 3: what `weights` opens on, for as long as there are holds */
+    int holds;
+    int64_t weights_ticket;
+
+    olk_value terms; /* ZeRO 2 and 3: what `gradients` opens on, until it has been added to `sums` */
+    bool adds_terms; /* and not being reduced straight into them */
+    bool sent;       /* in this step, so `sums` holds something or soon will */
+    int64_t gradients_ticket;
+};
 
 typedef struct olk_block_definition {
     olk_block_function *function;
     void *context;
     olk_parameter **parameters;
     int parameter_count;
+    double cost;
     olk_origin origin;
+    /* Once built. */
+    int stage;
+    olk_bucket **buckets;
+    int bucket_count, bucket_capacity;
 } olk_block_definition;
 
 struct olk_model {
     olk_member member;
     olk_job *job;
     olk_dtype dtype;
+    olk_model_options options;
     olk_parameter **parameters;
     int parameter_count, parameter_capacity;
     olk_block_definition *blocks;
     int block_count, block_capacity;
-    /* Once built: one for each block, and a last one for the parameters that are in none. */
+
+    /* Once built. Every rank lists all buckets, in the order of the blocks. */
     olk_bucket *buckets;
     int bucket_count;
-    int buckets_sent; /* in this step; they go from the last to the first */
+    int first_block, last_block; /* of this stage */
+    int zero;                    /* in effect: 0 with one data rank */
+
+    const olk_block_definition *reducing; /* ZeRO 2 and 3: the block whose terms are on their way */
+    bool summed;                          /* the step's gradients are whole */
+    bool lent;                            /* a caller may be holding a parameter's tensor */
     int64_t last_ticket;
     bool partly_updated; /* for good: its optimizer was destroyed with an update owed */
 };
@@ -58,21 +100,24 @@ struct olk_model {
 
 bool olk_check_built(olk_call *call, const olk_model *model);
 
-/* Lays out the buckets and allocates every parameter, as zeros. */
+bool olk_block_lists(const olk_block_definition *block, const olk_parameter *parameter);
+
+/* Gives each block a stage. */
+bool olk_stages_assign(const olk_call *call, olk_model *model);
+
+/* Lays out the buckets and allocates this rank's part of them, as zeros. */
 void olk_buckets_create(const olk_call *call, olk_model *model);
 void olk_buckets_destroy(olk_model *model);
 
-/* Starts summing over the data axis the gradients of the buckets from `first` on that have not yet gone. */
-void olk_buckets_send(const olk_call *call, olk_model *model, int first);
+/* Whether, of the ranks that have the same piece along the tensor and pipeline axes, this is the first. */
+bool olk_bucket_counts_here(const olk_job *job, const olk_bucket *bucket);
 
-/* Sends the rest, and orders the compute stream after all of them. */
-bool olk_buckets_finish(const olk_call *call, olk_model *model);
+/* The elements of a piece's value that lie in a range of the bucket, which is within the piece. */
+olk_value olk_piece_part(const olk_bucket *bucket, const olk_value *of_piece, olk_range range);
 
-/* Makes the gradients zero for the next step. */
-void olk_buckets_reset(olk_model *model);
-
-/* The same after an error, when an aborted collective may have written anywhere in them. */
-void olk_buckets_recover(const olk_call *call, olk_member *model);
+/* Posts a transfer between two flat values, and remembers it as the model's last. */
+int64_t olk_model_post(const olk_call *call, olk_model *model, olk_axis axis, olk_transfer_kind kind,
+                       const olk_value *from, const olk_value *to);
 
 /* Draws a parameter's random weights. */
 void olk_parameter_draw(const olk_call *call, const olk_parameter *parameter);

@@ -8,7 +8,9 @@
 #include "ops/backward.h"
 #include "ops/op.h"
 #include "runtime/sized.h"
-#include "scheduler/model.h"
+#include "runtime/wait.h"
+#include "scheduler/gradients.h"
+#include "scheduler/weights.h"
 
 typedef struct moments {
     olk_value means, variances;
@@ -18,7 +20,7 @@ struct olk_optimizer {
     olk_member member;
     olk_model *model;
     olk_optimizer_options options;
-    moments *of_bucket; /* absent values for SGD */
+    moments *of_bucket; /* of each one's piece; absent for SGD, and if it is frozen */
     int64_t *updates;   /* by parameter: how many it has had, for Adam's bias correction */
     double *tally;      /* the job's totals, then for each parameter the number of ranks that used it */
     olk_step_info last;
@@ -29,7 +31,7 @@ struct olk_optimizer {
     } updated;
 };
 
-static void continue_update(const olk_call *call, olk_member *optimizer);
+static void finish_owed_update(const olk_call *call, olk_member *optimizer);
 
 #define OPTIMIZER_CALL(optimizer, name) OLK_CALL((optimizer) ? (optimizer)->model->job : NULL, name)
 
@@ -60,20 +62,23 @@ olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_opt
     olk_optimizer *optimizer = olk_host_allocate(&call, 1, sizeof *optimizer);
     if (!optimizer)
         return NULL;
-    *optimizer = (olk_optimizer){.member = {.recover = continue_update},
+    *optimizer = (olk_optimizer){.member = {.recover = finish_owed_update},
                                  .model = model,
                                  .options = settings,
                                  .last = OLK_STEP_INFO_INIT,
                                  .updated = {.bucket = model->bucket_count}};
-    /* As a newer member than its model, it finishes its update before the model's gradients are cleared. */
+    /* As a newer member than its model, it finishes its update before the model clears its gradients and
+     * publishes its weights. */
     olk_member_join(call.job, &optimizer->member);
     optimizer->of_bucket = olk_host_allocate(&call, (size_t)model->bucket_count, sizeof(moments));
     optimizer->updates = olk_host_allocate(&call, (size_t)model->parameter_count, sizeof(int64_t));
     optimizer->tally = olk_host_allocate(&call, OLK_TOTALS + (size_t)model->parameter_count, sizeof(double));
     for (int i = 0; settings.kind == OLK_ADAMW && i < model->bucket_count && olk_ok(&call); i++) {
-        optimizer->of_bucket[i].means = olk_lasting_zeros(&call, OLK_F32, OLK_SHAPE(model->buckets[i].count));
-        optimizer->of_bucket[i].variances =
-            olk_lasting_zeros(&call, OLK_F32, OLK_SHAPE(model->buckets[i].count));
+        const olk_bucket *bucket = &model->buckets[i];
+        if (bucket->frozen)
+            continue;
+        optimizer->of_bucket[i].means = olk_lasting_zeros(&call, OLK_F32, bucket->masters.shape);
+        optimizer->of_bucket[i].variances = olk_lasting_zeros(&call, OLK_F32, bucket->masters.shape);
     }
     if (olk_ok(&call))
         return optimizer;
@@ -109,23 +114,22 @@ olk_status olk_optimizer_last_step(const olk_optimizer *optimizer, olk_step_info
     return optimizer ? olk_sized_write(info, &optimizer->last) : OLK_ERROR_ARGUMENT;
 }
 
-static void *element(const olk_value *flat, int64_t index) {
-    olk_value one = olk_value_sliced(*flat, 0, index, 1);
-    return olk_value_data(&one);
+static void *data_in(const olk_bucket *bucket, const olk_value *of_piece, olk_range range) {
+    olk_value part = olk_piece_part(bucket, of_piece, range);
+    return olk_value_data(&part);
 }
 
-/* Each rank takes a part of every bucket, so the norm is one sum that all share, to the last bit. */
+/* Each gradient counts on one rank, so the norm is one sum that all share, to the last bit. */
 static void add_squares(const olk_call *call, const olk_model *model) {
     const olk_job *job = call->job;
-    for (int i = 0; i < model->bucket_count; i++) {
-        const olk_bucket *bucket = &model->buckets[i];
-        int64_t first, count;
-        olk_split(bucket->count / OLK_PARAMETER_ALIGNMENT, job->ranks[OLK_AXIS_DATA],
-                  job->rank[OLK_AXIS_DATA], &first, &count);
-        if (count > 0)
-            OLK_LAUNCH(call, sum_squares, .total = element(&job->totals, OLK_TOTAL_SQUARES),
-                       .values = element(&bucket->gradients, first * OLK_PARAMETER_ALIGNMENT),
-                       .count = count * OLK_PARAMETER_ALIGNMENT);
+    olk_value total = olk_value_sliced(job->totals, 0, OLK_TOTAL_SQUARES, 1);
+    for (const olk_bucket *bucket = model->buckets; bucket < model->buckets + model->bucket_count; bucket++) {
+        olk_axis_layout units = {OLK_SHARDED, 0, OLK_PARAMETER_ALIGNMENT,
+                                 bucket->count / OLK_PARAMETER_ALIGNMENT};
+        olk_range own = olk_own_shard(job, OLK_AXIS_DATA, units);
+        if (!bucket->frozen && olk_bucket_counts_here(job, bucket) && own.count > 0)
+            OLK_LAUNCH(call, sum_squares, .total = olk_value_data(&total),
+                       .values = data_in(bucket, &bucket->sums, own), .count = own.count);
     }
 }
 
@@ -138,13 +142,10 @@ static bool tally_step(const olk_call *call, olk_optimizer *optimizer) {
     add_squares(call, model);
     olk_value_to_host(call, job->totals, optimizer->tally, OLK_F64);
     olk_value_clear(call, &job->totals);
-    for (int i = 0; i < model->parameter_count; i++) {
-        const olk_gradient *gradient = model->parameters[i]->weight.gradient;
-        optimizer->tally[OLK_TOTALS + i] = gradient && gradient->written;
-    }
-    /* Only a reduction over every rank is a vote, so that one comes last. */
+    for (int i = 0; i < model->parameter_count; i++)
+        optimizer->tally[OLK_TOTALS + i] = model->parameters[i]->used;
     int64_t peak_bytes = job->pool.usage.peak;
-    if (!olk_host_reduce(call, OLK_AXIS_DATA, optimizer->tally, OLK_F64, OLK_TOTALS + model->parameter_count,
+    if (!olk_host_reduce(call, OLK_AXIS_WORLD, optimizer->tally, OLK_F64, OLK_TOTALS + model->parameter_count,
                          OLK_SUM) ||
         !olk_host_reduce(call, OLK_AXIS_WORLD, &peak_bytes, OLK_I64, 1, OLK_MAX))
         return false;
@@ -198,31 +199,41 @@ static int update_run(const olk_call *call, const olk_optimizer *optimizer, int 
         return after;
     while (after < bucket->parameter_count && update_alike(optimizer, first, bucket->parameters[after]))
         after++;
-    int64_t start = first->offset,
-            end = after < bucket->parameter_count ? bucket->parameters[after]->offset : bucket->count;
-    bool launched = OLK_LAUNCH(
-        call, update, .weights = element(&bucket->masters, start), .means = element(&state->means, start),
-        .variances = element(&state->variances, start), .rounded = element(&bucket->rounded, start),
-        .gradients = element(&bucket->gradients, start), .count = end - start,
-        .rule = rule_for(optimizer, first));
+    int64_t end = after < bucket->parameter_count ? bucket->parameters[after]->offset : bucket->count;
+    olk_range own = olk_overlap(bucket->piece, (olk_range){first->offset, end - first->offset});
+    bool launched =
+        own.count == 0 || OLK_LAUNCH(call, update, .weights = data_in(bucket, &bucket->masters, own),
+                                     .means = data_in(bucket, &state->means, own),
+                                     .variances = data_in(bucket, &state->variances, own),
+                                     .rounded = data_in(bucket, &bucket->rounded, own),
+                                     .gradients = data_in(bucket, &bucket->sums, own), .count = own.count,
+                                     .rule = rule_for(optimizer, first));
     return launched ? after : next;
 }
 
 /* It allocates nothing, and stops at an error with all that it needs left as it is, for recovery to call it
  * again. */
-static void continue_update(const olk_call *call, olk_member *optimizer) {
-    olk_optimizer *self = (olk_optimizer *)optimizer;
-    const olk_model *model = self->model;
+static void continue_update(const olk_call *call, olk_optimizer *optimizer, bool publishes) {
+    olk_model *model = optimizer->model;
     call->job->faults.phase = OLK_AT_OPTIMIZER;
-    while (olk_ok(call) && self->updated.bucket < model->bucket_count) {
-        if (self->updated.parameter < model->buckets[self->updated.bucket].parameter_count) {
-            self->updated.parameter = update_run(call, self, self->updated.bucket, self->updated.parameter);
-        } else {
-            self->updated.bucket++;
-            self->updated.parameter = 0;
+    while (olk_ok(call) && optimizer->updated.bucket < model->bucket_count) {
+        olk_bucket *bucket = &model->buckets[optimizer->updated.bucket];
+        if (optimizer->updated.parameter < bucket->parameter_count) {
+            optimizer->updated.parameter =
+                update_run(call, optimizer, optimizer->updated.bucket, optimizer->updated.parameter);
+            continue;
         }
+        optimizer->updated.bucket++;
+        optimizer->updated.parameter = 0;
+        if (publishes)
+            olk_weights_publish(call, model, bucket);
     }
     call->job->faults.phase = OLK_AT_NOTHING;
+}
+
+/* The ranks stopped at different buckets, so the model then publishes all. */
+static void finish_owed_update(const olk_call *call, olk_member *optimizer) {
+    continue_update(call, (olk_optimizer *)optimizer, false);
 }
 
 static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
@@ -231,7 +242,12 @@ static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
         optimizer->updates[i] += was_used(optimizer, model->parameters[i]);
     optimizer->updated.bucket = 0;
     optimizer->updated.learning_rate = optimizer->options.learning_rate;
-    continue_update(call, &optimizer->member);
+    continue_update(call, optimizer, true);
+    /* Transfers advance only inside the library, so they must be on the device before the caller has control.
+     * Each block then waits for its own weights, and the rest travel behind the next forward. */
+    olk_wait(call, olk_queue_done, NULL);
+    if (model->lent || call->job->device_info.host_memory)
+        olk_await(call, model->last_ticket);
 }
 
 olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
@@ -242,12 +258,12 @@ olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
     olk_job *job = call.job;
     job->stepping = true;
     olk_tape_drop(job, 0);
-    bool passed = olk_buckets_finish(&call, optimizer->model) && tally_step(&call, optimizer);
+    bool passed = olk_gradients_finish(&call, optimizer->model) && tally_step(&call, optimizer);
     if (passed) {
         judge_step(optimizer->tally, &optimizer->last);
         if (optimizer->last.outcome == OLK_STEP_UPDATED)
             begin_update(&call, optimizer);
-        olk_buckets_reset(optimizer->model);
+        olk_gradients_reset(optimizer->model);
         optimizer->last.step = ++job->steps_done;
         job->commits++;
     }

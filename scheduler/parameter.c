@@ -1,9 +1,17 @@
-/* A parameter's values: drawn, written, read, and lent as a tensor. */
+/* A parameter's values: drawn, written, read, and lent as a tensor.
+ *
+ * Callers count elements in the whole parameter. A rank has a box of it, whose elements come in the same
+ * order, and keeps or updates a range of that box. No more than a chunk is ever in passage. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "comm/comm.h"
 #include "ops/op.h"
+#include "ops/parts.h"
 #include "runtime/random.h"
 #include "scheduler/model.h"
+
+#define CHUNK ((int64_t)1 << 20)
 
 #define PARAMETER_CALL(parameter, name) OLK_CALL((parameter) ? (parameter)->model->job : NULL, name)
 
@@ -15,24 +23,72 @@ olk_shape olk_parameter_shape(const olk_parameter *parameter) {
     return parameter ? parameter->shape : (olk_shape){0};
 }
 
-static olk_value range_of(olk_value dense, int64_t first, int64_t count) {
-    return olk_value_sliced(olk_value_reshaped(dense, OLK_SHAPE(olk_shape_count(dense.shape))), 0, first,
-                            count);
+/* Where a box lies in the whole. */
+typedef struct box_place {
+    int64_t first;
+    olk_runs runs;
+} box_place;
+
+static box_place place_of(const olk_parameter *parameter) {
+    if (parameter->cut.placement != OLK_SHARDED)
+        return (box_place){.runs = {.length = olk_shape_count(parameter->shape)}};
+    int64_t inner = 1;
+    for (int dim = parameter->cut.dim + 1; dim < parameter->shape.dims; dim++)
+        inner *= parameter->shape.size[dim];
+    olk_range shard = olk_own_shard(parameter->model->job, OLK_AXIS_TENSOR, parameter->cut);
+    return (box_place){
+        shard.first * inner,
+        {shard.count * inner, (parameter->shape.size[parameter->cut.dim] - shard.count) * inner}};
 }
 
-/* Where new f32 values for a range go. A frozen bf16 parameter has no such place of its own. */
-static olk_value open_range(olk_call *call, const olk_parameter *parameter, int64_t first, int64_t count) {
-    if (parameter->master.dtype == OLK_F32)
-        return range_of(parameter->master, first, count);
-    return olk_value_create(call, OLK_F32, OLK_SHAPE(count));
+/* How many of the box's elements come before an index of a whole that is not empty. */
+static int64_t elements_before(box_place box, int64_t index) {
+    int64_t period = box.runs.length + box.runs.gap;
+    return index / period * box.runs.length + olk_clamp(index % period - box.first, 0, box.runs.length);
 }
 
-static void close_range(olk_call *call, const olk_parameter *parameter, int64_t first,
-                        const olk_value *values) {
-    olk_value rounded = range_of(parameter->weight, first, values->shape.size[0]);
-    if (rounded.dtype != OLK_F32)
-        olk_copy(call, &rounded, values);
-    olk_call_end(call);
+/* The range of the bucket that has the box's elements from a range of the whole, which is not empty. */
+static olk_range in_bucket(const olk_parameter *parameter, olk_range of_whole) {
+    box_place box = place_of(parameter);
+    int64_t first = elements_before(box, of_whole.first);
+    return (olk_range){parameter->offset + first,
+                       elements_before(box, of_whole.first + of_whole.count) - first};
+}
+
+/* The same, but only what this rank keeps in some form. */
+static olk_range held_part(const olk_parameter *parameter, olk_range of_whole) {
+    olk_range range = in_bucket(parameter, of_whole);
+    return parameter->bucket->weights.storage->window ? olk_overlap(range, parameter->bucket->piece) : range;
+}
+
+/* Copies between `part`, which has a range of the bucket, and `whole`, which starts at index `first`. */
+static void copy_runs(const olk_parameter *parameter, olk_range range, int64_t first, float *to,
+                      const float *from, bool to_whole) {
+    box_place box = place_of(parameter);
+    for (int64_t done = 0, count; done < range.count; done += count) {
+        int64_t index = range.first - parameter->offset + done,
+                at = box.first + olk_spread(box.runs, index) - first;
+        count = box.runs.gap ? olk_clamp(box.runs.length - index % box.runs.length, 1, range.count - done)
+                             : range.count;
+        memcpy(to + (to_whole ? at : done), from + (to_whole ? done : at), (size_t)count * sizeof *to);
+    }
+}
+
+static olk_range chunk_at(int64_t first, int64_t end) {
+    return (olk_range){first, end - first < CHUNK ? end - first : CHUNK};
+}
+
+/* Puts new f32 values for a range of the bucket wherever this rank keeps them. */
+static void store(const olk_call *call, const olk_bucket *bucket, olk_range range, const olk_value *values) {
+    olk_range own = olk_overlap(range, bucket->piece);
+    olk_value of_own = olk_value_sliced(*values, 0, own.first - range.first, own.count);
+    olk_value masters = olk_piece_part(bucket, &bucket->masters, own);
+    olk_value weights = bucket->weights.storage->window
+                            ? olk_piece_part(bucket, &bucket->rounded, own)
+                            : olk_value_sliced(bucket->weights, 0, range.first, range.count);
+    olk_copy(call, &masters, &of_own);
+    if (weights.storage && weights.storage != masters.storage)
+        olk_copy(call, &weights, values);
 }
 
 void olk_parameter_draw(const olk_call *call, const olk_parameter *parameter) {
@@ -40,12 +96,19 @@ void olk_parameter_draw(const olk_call *call, const olk_parameter *parameter) {
     int64_t count = olk_shape_count(parameter->shape);
     if (!olk_ok(call) || count == 0 || (options->mean == 0 && options->deviation == 0))
         return;
-    olk_call drawing = olk_call_nested(call);
-    olk_value values = open_range(&drawing, parameter, 0, count);
     uint64_t key = olk_key_with_text(olk_key_with_text(call->job->options.seed, "weights"), parameter->name);
-    OLK_LAUNCH(&drawing, fill_normal, .out = olk_value_data(&values), .count = count, .key = key,
-               .mean = (float)options->mean, .deviation = (float)options->deviation);
-    close_range(&drawing, parameter, 0, &values);
+    box_place box = place_of(parameter);
+    olk_range held = held_part(parameter, (olk_range){0, count});
+    for (int64_t first = held.first; first < held.first + held.count && olk_ok(call); first += CHUNK) {
+        olk_range chunk = chunk_at(first, held.first + held.count);
+        olk_value values = olk_owned_value(call, OLK_F32, OLK_SHAPE(chunk.count));
+        OLK_LAUNCH(call, fill_normal, .out = olk_value_data(&values), .count = chunk.count,
+                   .first = box.first, .key = key, .mean = (float)options->mean,
+                   .deviation = (float)options->deviation, .skipped = first - parameter->offset,
+                   .runs = box.runs);
+        store(call, parameter->bucket, chunk, &values);
+        olk_value_release(call->job, &values);
+    }
 }
 
 static bool check_usable(olk_call *call, const olk_parameter *parameter) {
@@ -53,56 +116,139 @@ static bool check_usable(olk_call *call, const olk_parameter *parameter) {
            olk_check_built(call, parameter->model);
 }
 
+static bool is_within(const olk_parameter *parameter, int64_t first, int64_t count) {
+    return first >= 0 && count >= 0 && count <= olk_shape_count(parameter->shape) - first;
+}
+
 static bool check_range(olk_call *call, const olk_parameter *parameter, int64_t first, int64_t count,
                         const float *values) {
     if (!check_usable(call, parameter))
         return false;
-    if (first < 0 || count < 0 || count > olk_shape_count(parameter->shape) - first)
+    if (!is_within(parameter, first, count))
         return olk_fail(call, OLK_ERROR_INDEX, "%" PRId64 " values from %" PRId64 " are not within %.200s %s",
                         count, first, parameter->name, OLK_SHAPE_TEXT(parameter->shape));
     return count > 0 && olk_check_present(call, values, "values");
 }
 
+bool olk_parameter_holds(const olk_parameter *parameter, int64_t first, int64_t count) {
+    return parameter && parameter->bucket && count > 0 && is_within(parameter, first, count) &&
+           held_part(parameter, (olk_range){first, count}).count > 0;
+}
+
+static void write_chunk(const olk_call *whole, const olk_parameter *parameter, olk_range chunk,
+                        const float *values) {
+    olk_range held = held_part(parameter, chunk);
+    float *packed = held.count > 0 ? olk_host_allocate(whole, (size_t)held.count, sizeof *packed) : NULL;
+    if (!packed)
+        return;
+    copy_runs(parameter, held, chunk.first, packed, values, false);
+    olk_call call = olk_call_nested(whole);
+    olk_value uploaded = olk_value_from_host(&call, packed, OLK_F32, OLK_SHAPE(held.count));
+    store(&call, parameter->bucket, held, &uploaded);
+    olk_call_end(&call);
+    free(packed);
+}
+
 olk_status olk_parameter_write_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
                                   const float *values) {
     olk_call call = PARAMETER_CALL(parameter, "olk_parameter_write");
-    if (check_range(&call, parameter, first, count, values)) {
-        /* Backward would find other weights than forward used. */
-        olk_tape_drop(call.job, 0);
-        olk_value range = open_range(&call, parameter, first, count);
-        olk_upload(&call, olk_value_data(&range), values, (size_t)count * sizeof *values);
-        close_range(&call, parameter, first, &range);
-    }
+    if (!check_range(&call, parameter, first, count, values))
+        return olk_call_status(&call);
+    /* Backward would find other weights than forward used. */
+    olk_tape_drop(call.job, 0);
+    olk_await(&call, parameter->bucket->weights_ticket);
+    for (int64_t done = 0; done < count && olk_ok(&call); done += CHUNK)
+        write_chunk(&call, parameter, chunk_at(first + done, first + count), values + done);
     return olk_call_status(&call);
+}
+
+/* What a rank gives to a read: `flat` has the range `covers` of the bucket. The ranks of `group` add theirs
+ * up. */
+typedef struct source {
+    olk_value flat;
+    olk_range covers;
+    bool pooled;
+    olk_axis group;
+    olk_dtype added_as;
+} source;
+
+static void read_chunk(const olk_call *call, const olk_parameter *parameter, const source *from,
+                       olk_range chunk, float *values) {
+    olk_range own = olk_overlap(in_bucket(parameter, chunk), from->covers);
+    float *packed = olk_host_allocate(call, (size_t)own.count, sizeof *packed);
+    olk_value part = olk_value_sliced(from->flat, 0, own.first - from->covers.first, own.count);
+    if (packed && (own.count == 0 || olk_value_to_host(call, part, packed, OLK_F32))) {
+        memset(values, 0, (size_t)chunk.count * sizeof *values);
+        copy_runs(parameter, own, chunk.first, values, packed, true);
+    }
+    free(packed);
+    if (from->pooled)
+        olk_host_reduce(call, from->group, values, from->added_as, chunk.count, OLK_SUM);
+}
+
+static olk_status read_range(olk_call *call, const olk_parameter *parameter, source from, olk_range range,
+                             float *values) {
+    for (int64_t done = 0; done < range.count && olk_ok(call); done += CHUNK)
+        read_chunk(call, parameter, &from, chunk_at(range.first + done, range.first + range.count),
+                   values + done);
+    return olk_call_status(call);
+}
+
+/* Where some rank lacks a part, each element comes from one rank alone, and adding integers keeps its bits.
+ */
+static source from_pieces(const olk_job *job, const olk_bucket *bucket, olk_value of_piece) {
+    bool pooled =
+        bucket->split || bucket->tensor_sharded || bucket->stage_count < job->ranks[OLK_AXIS_PIPELINE];
+    bool gives =
+        !pooled || (olk_bucket_counts_here(job, bucket) && (bucket->split || job->rank[OLK_AXIS_DATA] == 0));
+    return (source){of_piece, gives ? bucket->piece : (olk_range){0, 0}, pooled, OLK_AXIS_WORLD, OLK_I32};
 }
 
 olk_status olk_parameter_read_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
                                  float *values) {
     olk_call call = PARAMETER_CALL(parameter, "olk_parameter_read");
-    if (check_range(&call, parameter, first, count, values))
-        olk_value_to_host(&call, range_of(parameter->master, first, count), values, OLK_F32);
-    return olk_call_status(&call);
+    if (!check_range(&call, parameter, first, count, values))
+        return olk_call_status(&call);
+    source from = from_pieces(call.job, parameter->bucket, parameter->bucket->masters);
+    return read_range(&call, parameter, from, (olk_range){first, count}, values);
+}
+
+/* Before the sums, the tensor ranks have either a box each or a term each. */
+static source from_terms(const olk_job *job, const olk_parameter *parameter) {
+    const olk_bucket *bucket = parameter->bucket;
+    olk_range covers = {0, parameter->weight.gradient->written ? bucket->count : 0};
+    return (source){bucket->gradients, covers, job->ranks[OLK_AXIS_TENSOR] > 1, OLK_AXIS_TENSOR, OLK_F32};
 }
 
 olk_status olk_parameter_read_gradient_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
                                           float *values) {
     olk_call call = PARAMETER_CALL(parameter, "olk_parameter_read_gradient");
-    if (!check_range(&call, parameter, first, count, values))
-        return olk_call_status(&call);
-    const olk_gradient *gradient = parameter->weight.gradient;
-    if (!gradient)
+    if (check_range(&call, parameter, first, count, values) && parameter->options.frozen)
         olk_fail(&call, OLK_ERROR_AUTOGRAD, "%.200s is frozen", parameter->name);
-    else if (gradient->written || gradient->closed)
-        olk_value_to_host(&call, range_of(gradient->sum, first, count), values, OLK_F32);
-    else
-        memset(values, 0, (size_t)count * sizeof *values);
-    return olk_call_status(&call);
+    if (olk_ok(&call) && call.job->block)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot read a gradient");
+    if (!olk_ok(&call))
+        return olk_call_status(&call);
+    const olk_bucket *bucket = parameter->bucket;
+    source from = parameter->model->summed ? from_pieces(call.job, bucket, bucket->sums)
+                                           : from_terms(call.job, parameter);
+    return read_range(&call, parameter, from, (olk_range){first, count}, values);
 }
 
 olk_tensor *olk_parameter_tensor_at(OLK_SITE, olk_parameter *parameter) {
     olk_call call = PARAMETER_CALL(parameter, "olk_parameter_tensor");
-    if (check_usable(&call, parameter) && call.job->block)
+    if (!check_usable(&call, parameter))
+        return olk_call_return(&call, OLK_NO_VALUE);
+    olk_model *model = parameter->model;
+    if (call.job->block)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "inside a block, ask olk_block_parameter for %.200s",
                  parameter->name);
-    return olk_call_return(&call, olk_ok(&call) ? parameter->weight : OLK_NO_VALUE);
+    if (model->options.zero >= 2 || call.job->ranks[OLK_AXIS_PIPELINE] > 1)
+        olk_fail(&call, OLK_ERROR_UNSUPPORTED,
+                 "with ZeRO %d and %d pipeline stages, only blocks can use %.200s; a plain loop needs ZeRO 0 "
+                 "or 1 and one stage",
+                 model->options.zero, call.job->ranks[OLK_AXIS_PIPELINE], parameter->name);
+    if (!model->lent)
+        model->lent = olk_await(&call, model->last_ticket);
+    return olk_call_return(&call, parameter->weight);
 }

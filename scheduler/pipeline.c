@@ -1,0 +1,229 @@
+#include "scheduler/pipeline.h"
+
+#include <stdlib.h>
+
+#include "ops/backward.h"
+#include "ops/op.h"
+#include "scheduler/gradients.h"
+#include "scheduler/trade.h"
+#include "scheduler/weights.h"
+
+/* A micro-batch between its forward and its backward. */
+typedef struct flight {
+    int64_t first_row;
+    olk_value fields[OLK_MAX_FIELDS];
+    olk_block_trace *traces; /* of the stage's blocks */
+    olk_activations loss;
+} flight;
+
+typedef struct stage_run {
+    olk_model *model;
+    const olk_planned_batch *plan;
+    olk_value *totals;
+    olk_timetable table;
+    flight *flights;
+    /* Each pass takes its input from one of these and leaves its result there, for the trades in between. */
+    olk_activations activations, gradients;
+} stage_run;
+
+olk_shape olk_field_shape(const olk_field *field, int64_t rows) {
+    olk_shape shape = {.dims = field->row_shape.dims + 1, .size = {rows}};
+    for (int i = 0; i < field->row_shape.dims; i++)
+        shape.size[i + 1] = field->row_shape.size[i];
+    return shape;
+}
+
+static void upload_fields(const olk_call *whole, const olk_planned_batch *plan, int64_t index,
+                          flight *micro) {
+    int64_t most = plan->batch.micro_rows ? plan->batch.micro_rows : plan->rows, first = index * most;
+    int64_t rows = plan->rows - first < most ? plan->rows - first : most;
+    micro->first_row = plan->first_row + first;
+    olk_call call = olk_call_nested(whole);
+    for (int i = 0; i < OLK_MAX_FIELDS; i++) {
+        const olk_field *field = &plan->batch.fields[i];
+        if (!field->present)
+            continue;
+        int64_t skipped =
+            olk_shape_count(olk_field_shape(field, first)) * (int64_t)olk_dtype_size(field->dtype);
+        const char *data = field->data ? (const char *)field->data + skipped : NULL;
+        micro->fields[i] =
+            olk_value_retain(olk_value_from_host(&call, data, field->dtype, olk_field_shape(field, rows)));
+        micro->fields[i].layout.along[OLK_AXIS_DATA] = OLK_UNCUT(OLK_LOCAL);
+    }
+    olk_call_end(&call);
+}
+
+static int blocks_in_stage(const olk_model *model) {
+    return model->last_block - model->first_block + 1;
+}
+
+static void land(const olk_model *model, flight *micro) {
+    for (int i = 0; micro->traces && i < blocks_in_stage(model); i++)
+        olk_block_trace_release(model->job, &micro->traces[i]);
+    for (int i = 0; i < OLK_MAX_FIELDS; i++)
+        olk_value_release(model->job, &micro->fields[i]);
+    olk_activations_release(model->job, &micro->loss);
+}
+
+static bool check_result(const olk_model *model, const olk_activations *result) {
+    olk_call last = {.job = model->job, .origin = model->blocks[model->block_count - 1].origin};
+    if (result->count != 1)
+        return olk_fail(&last, OLK_ERROR_ARGUMENT,
+                        "the last block must return one loss, but returned %d tensors", result->count);
+    return olk_check_loss(&last, &result->values[0], "the last block's result");
+}
+
+/* On meta no neighbour sends anything, so the earlier stages' blocks are run for their shapes, unmeasured. */
+static void imagine_activations(const olk_call *call, stage_run *run, const flight *micro) {
+    const olk_model *model = run->model;
+    olk_memory_info *usage = &call->job->pool.usage;
+    const olk_memory_info before = *usage;
+    usage->limit = OLK_MAX_BYTES;
+    for (int block = 0; block < model->first_block; block++) {
+        olk_block_trace trace = {0};
+        olk_block_forward(call, model, block, micro->fields, &run->activations, &trace);
+        olk_block_trace_release(call->job, &trace);
+    }
+    usage->limit = before.limit;
+    usage->peak = before.peak > usage->in_use ? before.peak : usage->in_use;
+}
+
+/* Nor does any send gradients, which have the shapes of the last outputs. */
+static void imagine_gradients(const olk_call *call, stage_run *run, const flight *micro) {
+    const olk_block_trace *trace = &micro->traces[blocks_in_stage(run->model) - 1];
+    for (int i = 0; i < OLK_MAX_BLOCK_OUTPUTS; i++) {
+        const olk_gradient *wanted = trace->of_outputs[i];
+        run->gradients.values[i] =
+            wanted ? olk_owned_value(call, wanted->sum.dtype, wanted->sum.shape) : OLK_NO_VALUE;
+    }
+    run->gradients.count = OLK_MAX_BLOCK_OUTPUTS;
+}
+
+/* The block at which the first pass from duty `index` on begins; -1 if there is none. */
+static int next_pass_start(const stage_run *run, int index) {
+    for (; index < run->table.count; index++) {
+        if (run->table.duties[index].kind == OLK_FORWARD)
+            return run->model->first_block;
+        if (run->table.duties[index].kind == OLK_BACKWARD)
+            return run->model->last_block;
+    }
+    return -1;
+}
+
+/* Runs the stage's blocks one way, each while the weights of the one that comes next are on their way. */
+static void run_blocks(const olk_call *call, stage_run *run, int index, flight *micro) {
+    olk_model *model = run->model;
+    const olk_duty *duty = &run->table.duties[index];
+    int direction = duty->kind == OLK_FORWARD ? 1 : -1, block = next_pass_start(run, index);
+    call->job->first_row = micro->first_row;
+    for (int left = blocks_in_stage(model); left > 0 && olk_ok(call); left--, block += direction) {
+        int next = left > 1 ? block + direction : next_pass_start(run, index + 1);
+        olk_block_trace *trace = &micro->traces[block - model->first_block];
+        olk_weights_open(call, model, block);
+        if (next >= 0)
+            olk_weights_hold(call, model, next);
+        if (duty->kind == OLK_FORWARD) {
+            olk_block_forward(call, model, block, micro->fields, &run->activations, trace);
+        } else {
+            olk_gradients_enter(call, model, block);
+            olk_block_backward(call, model, block, micro->fields, &run->gradients, trace);
+            olk_gradients_leave(call, model, block, duty->micro_batch == run->plan->micro_batches - 1);
+        }
+        olk_weights_close(model, block);
+    }
+}
+
+static bool has_loss(const olk_model *model) {
+    return model->last_block == model->block_count - 1;
+}
+
+static void finish_micro_batch(const olk_call *call, const stage_run *run, flight *micro) {
+    if (has_loss(run->model) && olk_ok(call))
+        olk_add_to_totals(call, run->totals, &micro->loss.values[0]);
+    land(run->model, micro);
+}
+
+static void run_forward(const olk_call *call, stage_run *run, int index, flight *micro) {
+    upload_fields(call, run->plan, run->table.duties[index].micro_batch, micro);
+    if (call->job->info.device == OLK_DEVICE_META)
+        imagine_activations(call, run, micro);
+    run_blocks(call, run, index, micro);
+    if (has_loss(run->model) && check_result(run->model, &run->activations)) {
+        micro->loss = run->activations;
+        run->activations.count = 0;
+    }
+    if (call->job->evaluating)
+        finish_micro_batch(call, run, micro);
+}
+
+static void run_backward(const olk_call *call, stage_run *run, int index, flight *micro) {
+    if (has_loss(run->model))
+        run->gradients =
+            (olk_activations){.values = {olk_loss_gradient(call, &micro->loss.values[0])}, .count = 1};
+    else if (call->job->info.device == OLK_DEVICE_META)
+        imagine_gradients(call, run, micro);
+    run_blocks(call, run, index, micro);
+    finish_micro_batch(call, run, micro);
+}
+
+static void run_duty(const olk_call *call, stage_run *run, int index) {
+    const olk_duty *duty = &run->table.duties[index];
+    flight *micro = &run->flights[duty->micro_batch % run->table.in_flight];
+    switch (duty->kind) {
+    case OLK_FORWARD:
+        run_forward(call, run, index, micro);
+        break;
+    case OLK_BACKWARD:
+        run_backward(call, run, index, micro);
+        break;
+    case OLK_TRADE_WITH_NEXT:
+        olk_trade(call, run->table.stage + 1, duty->sends ? &run->activations : NULL,
+                  duty->receives ? &run->gradients : NULL);
+        break;
+    case OLK_TRADE_WITH_PREVIOUS:
+        olk_trade(call, run->table.stage - 1, duty->sends ? &run->gradients : NULL,
+                  duty->receives ? &run->activations : NULL);
+        break;
+    }
+}
+
+static void begin_run(const olk_call *call, stage_run *run, olk_schedule_function *schedule) {
+    const olk_job *job = call->job;
+    run->table = (olk_timetable){job->rank[OLK_AXIS_PIPELINE], job->ranks[OLK_AXIS_PIPELINE],
+                                 .micro_batches = run->plan->micro_batches};
+    schedule(call, &run->table);
+    run->flights = olk_host_allocate(call, (size_t)run->table.in_flight, sizeof *run->flights);
+    for (int i = 0; run->flights && i < run->table.in_flight; i++)
+        run->flights[i].traces =
+            olk_host_allocate(call, (size_t)blocks_in_stage(run->model), sizeof(olk_block_trace));
+    if (olk_ok(call))
+        olk_weights_hold(call, run->model, next_pass_start(run, 0));
+}
+
+static void end_run(stage_run *run) {
+    for (int i = 0; run->flights && i < run->table.in_flight; i++) {
+        land(run->model, &run->flights[i]);
+        free(run->flights[i].traces);
+    }
+    free(run->flights);
+    free(run->table.duties);
+    olk_activations_release(run->model->job, &run->activations);
+    olk_activations_release(run->model->job, &run->gradients);
+    olk_weights_drop(run->model);
+}
+
+void olk_pipeline_run(const olk_call *call, olk_model *model, const olk_planned_batch *plan,
+                      olk_schedule_function *schedule, olk_value *totals) {
+    olk_job *job = call->job;
+    stage_run run = {model, plan, .totals = totals};
+    int64_t first_row = job->first_row;
+    int depth = job->handles.depth;
+    /* A tape must outlast its block's scope, as it does inside any other. */
+    olk_scope_begin(job);
+    begin_run(call, &run, schedule);
+    for (int i = 0; i < run.table.count && olk_ok(call); i++)
+        run_duty(call, &run, i);
+    end_run(&run);
+    olk_scopes_unwind(job, depth);
+    job->first_row = first_row;
+}
