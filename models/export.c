@@ -1,7 +1,7 @@
 /* Saves a model as a Hugging Face folder. All ranks read each piece of the weights, and rank 0 writes it. */
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "models/description.h"
 #include "models/language_model.h"
 #include "models/staging.h"
 #include "oarlock/collectives.h"
@@ -24,78 +24,6 @@ static const char *torch_name(olk_dtype dtype) {
                                : NULL;
 }
 
-static json_t *make_config(const olk_lm *lm, olk_dtype dtype) {
-    const olk_lm_source *source = lm->source;
-    const olk_lm_family *family = source->config.family;
-    json_t *config = json_deep_copy(source->json);
-    /* transformers renamed torch_dtype to dtype in 4.56. */
-    json_t *changes = json_pack("{s:[s], s:s, s:s}", "architectures", family->architecture, "dtype",
-                                torch_name(dtype), "torch_dtype", torch_name(dtype));
-    bool made = json_object_update_new(config, changes) == 0 &&
-                (!family->rotary || olk_rope_settings_write(&source->config.rope, config));
-    json_object_del(config, OLK_TRAINED_ON_BYTES_KEY);
-    if (lm->options.trained_on_bytes || (source->trained_on_bytes && !source->random_weights))
-        made = made && json_object_set_new(config, OLK_TRAINED_ON_BYTES_KEY, json_true()) == 0;
-    if (made)
-        return config;
-    json_decref(config);
-    return NULL;
-}
-
-static FILE *create_file(char *path, const exporter *out, const char *name, olk_error *error) {
-    if (olk_folder_path(path, out->staging.fresh, name, error) != OLK_OK)
-        return NULL;
-    olk_report_progress(out->lm->job);
-    FILE *file = fopen(path, "wbxe");
-    if (!file)
-        olk_error_from_errno(error, "create", path);
-    return file;
-}
-
-/* Syncs and closes a file. If it was not `written`, errno has the reason. */
-static olk_status finish_file(FILE *file, const char *path, bool written, olk_error *error) {
-    olk_status status = OLK_OK;
-    if (!written || fflush(file) != 0 || fsync(fileno(file)) != 0)
-        status = olk_error_from_errno(error, "write", path);
-    if (fclose(file) != 0 && status == OLK_OK)
-        status = olk_error_from_errno(error, "close", path);
-    return status;
-}
-
-static olk_status write_config(const exporter *out, olk_error *error) {
-    json_t *config = make_config(out->lm, out->dtype);
-    if (!config)
-        return olk_error_no_host_memory(error);
-    char path[PATH_MAX];
-    FILE *file = create_file(path, out, OLK_CONFIG_FILE, error);
-    olk_status status = OLK_ERROR_IO;
-    if (file) {
-        bool written =
-            json_dumpf(config, file, JSON_INDENT(2) | JSON_SORT_KEYS) == 0 && fputc('\n', file) != EOF;
-        status = finish_file(file, path, written, error);
-    }
-    json_decref(config);
-    return status;
-}
-
-static olk_status copy_companion(const exporter *out, FILE *from, const char *name, olk_error *error) {
-    char path[PATH_MAX], chunk[BUFSIZ];
-    FILE *file = create_file(path, out, name, error);
-    if (!file)
-        return OLK_ERROR_IO;
-    rewind(from);
-    bool written = true;
-    for (size_t bytes; written && (bytes = fread(chunk, 1, sizeof chunk, from)) > 0;) {
-        written = fwrite(chunk, 1, bytes, file) == bytes;
-        olk_report_progress(out->lm->job);
-    }
-    if (!ferror(from))
-        return finish_file(file, path, written, error);
-    olk_error_from_errno(error, "read the source's", name);
-    fclose(file);
-    return OLK_ERROR_IO;
-}
-
 static olk_status declare_weights(exporter *out, olk_error *error) {
     char path[PATH_MAX];
     if (olk_folder_path(path, out->staging.fresh, OLK_WEIGHTS_FILE, error) == OLK_OK)
@@ -108,16 +36,23 @@ static olk_status declare_weights(exporter *out, olk_error *error) {
     return status;
 }
 
+static void report_progress(void *job) {
+    olk_report_progress(job);
+}
+
 /* Everything but the weights' values. */
 static olk_status begin_folder(exporter *out, const char *folder, olk_error *error) {
+    const olk_lm *lm = out->lm;
+    bool drawn = lm->source->random_weights && !lm->options.zero_weights;
+    olk_lm_description description = {.source = lm->source,
+                                      .trained_on_bytes = lm->options.trained_on_bytes ||
+                                                          (lm->source->trained_on_bytes && !drawn),
+                                      .dtype = torch_name(out->dtype),
+                                      .progress = {report_progress, lm->job}};
     olk_status status = olk_staging_begin(&out->staging, folder, error);
     out->staged = status == OLK_OK;
     if (status == OLK_OK)
-        status = write_config(out, error);
-    FILE *const *companions = out->lm->source->companions;
-    for (int i = 0; i < OLK_COMPANION_COUNT && status == OLK_OK; i++)
-        if (companions[i])
-            status = copy_companion(out, companions[i], olk_companion_files[i], error);
+        status = olk_lm_description_write(&description, out->staging.fresh, error);
     return status == OLK_OK ? declare_weights(out, error) : status;
 }
 

@@ -76,6 +76,7 @@ static void add_parameters(const olk_origin *origin, olk_lm *lm, const olk_lm_te
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
     options.mean = tensor->mean;
     options.deviation = tensor->deviation;
+    options.frozen = lm->options.frozen;
     for (int part = 0; part < tensor->parts; part++) {
         char name[OLK_LM_NAME_SIZE + 2];
         snprintf(name, sizeof name, "%s.%c", tensor->name, "qkv"[part]);
@@ -124,9 +125,10 @@ static olk_status load_tensor(const olk_origin *origin, olk_lm *lm, int index, o
 static olk_status fill_weights(const olk_origin *origin, olk_lm *lm) {
     const olk_lm_source *source = lm->source;
     const olk_lm_config *config = &source->config;
-    olk_status status = olk_model_build_at(OLK_SITE_OF(origin), lm->model,
-                                           source->random_weights ? OLK_WEIGHTS_RANDOM : OLK_WEIGHTS_ZERO);
-    if (status != OLK_OK || olk_lm_is_on_meta(lm))
+    bool drawn = source->random_weights && !lm->options.zero_weights;
+    olk_status status =
+        olk_model_build_at(OLK_SITE_OF(origin), lm->model, drawn ? OLK_WEIGHTS_RANDOM : OLK_WEIGHTS_ZERO);
+    if (status != OLK_OK || lm->options.zero_weights || olk_lm_is_on_meta(lm))
         return status;
     olk_lm_piece_buffer *buffer = calloc(1, sizeof *buffer);
     if (!buffer) {

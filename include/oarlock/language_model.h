@@ -45,12 +45,21 @@ OLK_API olk_lm_source *olk_lm_source_open(const char *folder, const olk_lm_sourc
 OLK_API void olk_lm_source_close(olk_lm_source *source);
 OLK_API olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_info *info);
 
+/* Creates and syncs the source's config.json and its tokenizer and generation files, with no weights, in a
+ * folder that exists and has none of them; the folder itself is not synced. olk_lm_source_open with
+ * `from_scratch` reads them back. `trained_on_bytes` is as in olk_lm_options. Local, and safe on any thread.
+ */
+OLK_API olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,
+                                       olk_error *error);
+
 typedef struct olk_lm_options {
     size_t size;
     olk_dtype dtype;
     double dropout;                 /* on embeddings and residual branches */
     bool trained_on_bytes;          /* recorded in the export, so that it reads text as bytes again */
     const olk_model_options *model; /* NULL for the defaults; used only while creating */
+    bool frozen;                    /* to evaluate and generate: no gradients and no master weights */
+    bool zero_weights;              /* neither drawn nor loaded, for a checkpoint to fill */
 } olk_lm_options;
 #define OLK_LM_OPTIONS_INIT                                                                                  \
     { .size = sizeof(olk_lm_options) }

@@ -1,0 +1,99 @@
+#include "models/description.h"
+
+#include <unistd.h>
+
+#include "runtime/error.h"
+#include "runtime/progress.h"
+
+static json_t *make_config(const olk_lm_description *description) {
+    const olk_lm_source *source = description->source;
+    const olk_lm_family *family = source->config.family;
+    json_t *config = json_deep_copy(source->json);
+    json_object_del(config, OLK_TRAINED_ON_BYTES_KEY);
+    /* transformers renamed torch_dtype to dtype in 4.56. */
+    json_t *changes = json_pack("{s:[s], s:s*, s:s*, s:o*}", "architectures", family->architecture, "dtype",
+                                description->dtype, "torch_dtype", description->dtype,
+                                OLK_TRAINED_ON_BYTES_KEY, description->trained_on_bytes ? json_true() : NULL);
+    if (json_object_update_new(config, changes) == 0 &&
+        (!family->rotary || olk_rope_settings_write(&source->config.rope, config)))
+        return config;
+    json_decref(config);
+    return NULL;
+}
+
+static FILE *create_file(char *path, const char *folder, const char *name, olk_error *error) {
+    if (olk_folder_path(path, folder, name, error) != OLK_OK)
+        return NULL;
+    FILE *file = fopen(path, "wbxe");
+    if (!file)
+        olk_error_from_errno(error, "create", path);
+    return file;
+}
+
+/* Syncs and closes a file. If it was not `written`, errno has the reason. */
+static olk_status finish_file(FILE *file, const char *path, bool written, olk_error *error) {
+    olk_status status = OLK_OK;
+    if (!written || fflush(file) != 0 || fsync(fileno(file)) != 0)
+        status = olk_error_from_errno(error, "write", path);
+    if (fclose(file) != 0 && status == OLK_OK)
+        status = olk_error_from_errno(error, "close", path);
+    return status;
+}
+
+static olk_status write_config(const olk_lm_description *description, const char *folder, olk_error *error) {
+    json_t *config = make_config(description);
+    if (!config)
+        return olk_error_no_host_memory(error);
+    olk_progress_report(description->progress);
+    char path[PATH_MAX];
+    FILE *file = create_file(path, folder, OLK_CONFIG_FILE, error);
+    olk_status status = OLK_ERROR_IO;
+    if (file) {
+        bool written =
+            json_dumpf(config, file, JSON_INDENT(2) | JSON_SORT_KEYS) == 0 && fputc('\n', file) != EOF;
+        status = finish_file(file, path, written, error);
+    }
+    json_decref(config);
+    return status;
+}
+
+/* Reads by offset, so that one thread may do this while another exports. */
+static olk_status copy_companion(FILE *from, const char *folder, const char *name, olk_progress progress,
+                                 olk_error *error) {
+    char path[PATH_MAX], chunk[BUFSIZ];
+    FILE *file = create_file(path, folder, name, error);
+    if (!file)
+        return OLK_ERROR_IO;
+    bool written = true;
+    ssize_t bytes = 0;
+    for (off_t at = 0; written && (bytes = pread(fileno(from), chunk, sizeof chunk, at)) > 0; at += bytes) {
+        written = fwrite(chunk, 1, (size_t)bytes, file) == (size_t)bytes;
+        olk_progress_report(progress);
+    }
+    if (bytes >= 0)
+        return finish_file(file, path, written, error);
+    olk_error_from_errno(error, "read the source's", name);
+    fclose(file);
+    return OLK_ERROR_IO;
+}
+
+olk_status olk_lm_description_write(const olk_lm_description *description, const char *folder,
+                                    olk_error *error) {
+    olk_status status = write_config(description, folder, error);
+    FILE *const *companions = description->source->companions;
+    for (int i = 0; i < OLK_COMPANION_COUNT && status == OLK_OK; i++)
+        if (companions[i])
+            status =
+                copy_companion(companions[i], folder, olk_companion_files[i], description->progress, error);
+    return status;
+}
+
+olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,
+                               olk_error *error) {
+    if (!source || !folder)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s is NULL", source ? "folder" : "source");
+    olk_lm_description description = {
+        .source = source,
+        .trained_on_bytes = trained_on_bytes || (source->trained_on_bytes && !source->random_weights)};
+    return olk_lm_description_write(&description, folder, error);
+}
