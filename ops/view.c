@@ -145,10 +145,9 @@ static void cast_backward(olk_call *call, olk_node *node, const olk_value *d_out
 olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_cast");
     olk_value in = olk_input(&call, input, "input");
-    /* Integer parts of the terms would not add up to that of their sum. */
-    if (olk_is_integer(dtype) && !olk_is_integer(in.dtype) &&
-        in.layout.along[OLK_AXIS_TENSOR].placement == OLK_PARTIAL)
-        in = olk_redistributed(&call, in, OLK_AXIS_TENSOR, OLK_UNCUT(OLK_REPLICATED));
+    /* Terms that were truncated or saturated would not add up to the converted sum. */
+    if (olk_is_integer(dtype) && dtype != in.dtype)
+        OLK_PLACE(&call, "...", {&in, "input", .dims = "..."});
     olk_value out = in.dtype == dtype ? in : olk_duplicate(&call, in, dtype);
     bool differentiable = dtype == OLK_F32 || dtype == OLK_BF16;
     olk_tape_record(&call, &(olk_node){cast_backward, .inputs = {differentiable ? in.gradient : NULL}}, &out);
