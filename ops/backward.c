@@ -102,9 +102,12 @@ static olk_value placed_as_gradient(olk_call *call, olk_value seed, const olk_va
         if (local && sharded)
             olk_fail(call, OLK_ERROR_PLACEMENT, "on the %s axis, the output is %s and the gradient is %s",
                      olk_axis_name(axis), OLK_PLACEMENT_TEXT(to), OLK_PLACEMENT_TEXT(from));
-        else if (!local && (sharded || axis == OLK_AXIS_TENSOR) &&
-                 olk_check_cut_is_free(call, &seed.layout, axis, to))
-            seed = olk_move(call, seed, axis, olk_dual(to));
+        if (local || (!sharded && axis != OLK_AXIS_TENSOR))
+            continue;
+        int other = to.placement == OLK_SHARDED ? olk_axis_cutting(&seed.layout, to.dim) : -1;
+        if (other >= 0 && other != axis)
+            seed = olk_move(call, seed, other, OLK_UNCUT(OLK_REPLICATED));
+        seed = olk_move(call, seed, axis, olk_dual(to));
     }
     return seed;
 }

@@ -72,6 +72,8 @@ static const olk_term *choose_leader(const placing *rule) {
             continue;
         if (!leader)
             leader = term;
+        else if (term->role == OLK_ADDEND && leader->role != OLK_ADDEND)
+            continue; /* a bias follows */
         else if (cut_name(rule, term) != cut_name(rule, leader) ||
                  layout_of(rule, term).units != layout_of(rule, leader).units)
             refuse(rule, leader, term);
@@ -99,6 +101,9 @@ static void place_term(const placing *rule, const olk_term *term, olk_axis_layou
         olk_fail(rule->call, OLK_ERROR_PLACEMENT,
                  "%s is partial on the data axis, but must be %s; olk_redistribute completes a partial sum",
                  term->name, OLK_PLACEMENT_TEXT(to));
+    /* Where two axes want one dimension, the earlier has it. */
+    if (to.placement == OLK_SHARDED && olk_axis_cutting(&term->value->layout, to.dim) != (int)rule->axis)
+        *term->value = olk_with_whole_dim(rule->call, *term->value, to.dim);
     *term->value = olk_redistributed(rule->call, *term->value, rule->axis, to);
 }
 
