@@ -1,6 +1,12 @@
-oarlock_test_program(test_ops main.c array.c arrival.c bad_calls.c cases.c casts.c dropout.c memory.c references.c table.c)
+add_library(test_arrays STATIC array.c)
+target_link_libraries(test_arrays PUBLIC test_support oarlock)
+add_library(op_table STATIC arrival.c cases.c problem.c references.c)
+target_link_libraries(op_table PUBLIC test_arrays)
 # Rows of the tables leave out what is zero.
-target_compile_options(test_ops PRIVATE -Wno-missing-field-initializers)
+target_compile_options(op_table PUBLIC -Wno-missing-field-initializers)
+
+oarlock_test_program(test_ops main.c bad_calls.c casts.c dropout.c memory.c table.c)
+target_link_libraries(test_ops PRIVATE op_table)
 
 # OARLOCK_CPU_ISA only lowers the instruction set, so a processor without one repeats its best.
 oarlock_test(ops.avx512 COMMAND test_ops ENVIRONMENT OARLOCK_CPU_ISA=avx512 OMP_NUM_THREADS=1 QUICK)
@@ -9,3 +15,13 @@ foreach(isa baseline avx2)
 endforeach()
 oarlock_test(ops.threads COMMAND test_ops ENVIRONMENT OMP_NUM_THREADS=3 OMP_WAIT_POLICY=passive)
 oarlock_test(ops COMMAND test_ops DEVICES sim-late sim-random gpu TIMEOUT 500)
+
+# The arguments are the tensor ranks and the draws for each case. Each launch has its own instruction set.
+oarlock_test_program(test_op_placements placements.c)
+target_link_libraries(test_op_placements PRIVATE op_table)
+oarlock_test(ops.placements COMMAND test_op_placements 2 4 RANKS 2 QUICK)
+oarlock_test(ops.placements COMMAND test_op_placements 3 3 RANKS 3 ENVIRONMENT OARLOCK_CPU_ISA=avx2)
+oarlock_test(ops.placements COMMAND test_op_placements 2 2 RANKS 4 ENVIRONMENT OARLOCK_CPU_ISA=baseline)
+oarlock_test(ops.placements COMMAND test_op_placements 2 0 RANKS 2 DEVICES sim-late)
+oarlock_test(ops.placements COMMAND test_op_placements 3 0 RANKS 3 DEVICES sim-random)
+oarlock_test(ops.placements COMMAND test_op_placements 2 1 RANKS 2 DEVICES gpu TIMEOUT 500)

@@ -152,3 +152,25 @@ array array_download(olk_job *job, olk_tensor *tensor) {
     assert_int_equal(status, OLK_OK);
     return values;
 }
+
+array array_gather(olk_job *job, olk_tensor *tensor) {
+    return array_download(job, olk_replicate(tensor));
+}
+
+void array_write(olk_parameter *parameter, array values) {
+    float *weights = arena_allocate(values.count, sizeof(float));
+    for (int64_t i = 0; i < values.count; i++)
+        weights[i] = (float)values.at[i];
+    olk_parameter_write(parameter, 0, values.count, weights);
+}
+
+array array_read_gradient(olk_job *job, olk_parameter *parameter) {
+    array gradient = array_new(olk_parameter_shape(parameter));
+    float *own = arena_allocate(gradient.count, sizeof(float));
+    olk_parameter_read_gradient(parameter, 0, gradient.count, own);
+    for (int64_t i = 0; i < gradient.count; i++)
+        gradient.at[i] = own[i];
+    olk_all_reduce_host(job, gradient.at, OLK_F64, gradient.count, OLK_AXIS_DATA, OLK_SUM);
+    assert_job_ok(job);
+    return gradient;
+}

@@ -30,7 +30,13 @@ double round_to(olk_dtype dtype, double value);
 
 /* Converts on the host, so every value must be one that `dtype` holds. */
 olk_tensor *array_upload(olk_job *job, array values, olk_dtype dtype, olk_placement placement);
-/* Fails the test if the job has an error. */
+/* This rank's values. Fails the test if the job has an error. */
 array array_download(olk_job *job, olk_tensor *tensor);
+/* The same for the whole of a tensor that may be sharded or partial. Collective. */
+array array_gather(olk_job *job, olk_tensor *tensor);
+
+void array_write(olk_parameter *parameter, array values);
+/* A parameter's gradient after olk_backward, summed over the data ranks. Collective. */
+array array_read_gradient(olk_job *job, olk_parameter *parameter);
 
 #endif

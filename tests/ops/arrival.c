@@ -84,9 +84,13 @@ static olk_tensor *watch(op_run *run, olk_tensor *tensor, array values) {
     return tensor;
 }
 
+static array whole_of(const op_run *run, olk_tensor *tensor) {
+    return run->how->placed ? array_gather(run->job, tensor) : array_download(run->job, tensor);
+}
+
 static void check_inputs_unchanged(const op_run *run) {
     for (int w = 0; w < run->watched_count; w++) {
-        array before = run->watched[w].values, after = array_download(run->job, run->watched[w].tensor);
+        array before = run->watched[w].values, after = whole_of(run, run->watched[w].tensor);
         for (int64_t i = 0; i < before.count; i++)
             if (after.at[i] != before.at[i] && !(isnan(after.at[i]) && isnan(before.at[i])))
                 fail_msg("%s: element %lld of an input went from %g to %g", run->how->name, (long long)i,
@@ -98,6 +102,28 @@ static olk_tensor *constant_view(op_run *run, array values, olk_dtype dtype, dou
     array stored = stored_values(run->how->storage, values, padding);
     olk_tensor *tensor = array_upload(run->job, stored, dtype, local ? OLK_LOCAL : OLK_REPLICATED);
     return view_of(run->how->storage, watch(run, tensor, stored), values.shape);
+}
+
+/* Two ranks each get half of a partial sum, which rounds nothing, and shows an op that takes a term for the
+ * sum. */
+static olk_tensor *spread_terms(olk_job *job, olk_tensor *partial, array values) {
+    int rank = olk_job_rank(job, OLK_AXIS_TENSOR), last = olk_job_ranks(job, OLK_AXIS_TENSOR) - 1;
+    double share = 0.5 * (rank == last) - 0.5 * (rank == 0);
+    array moved = array_new(values.shape);
+    for (int64_t i = 0; i < values.count; i++)
+        moved.at[i] = isfinite(values.at[i]) ? share * values.at[i] : 0;
+    olk_tensor *term = array_upload(job, moved, olk_tensor_dtype(partial), OLK_REPLICATED);
+    return olk_add(partial, olk_from_shard(term, OLK_AXIS_TENSOR, OLK_PLACED(OLK_PARTIAL), 0));
+}
+
+olk_tensor *move_to(olk_job *job, olk_tensor *tensor, array values, tensor_place place) {
+    tensor = olk_redistribute(tensor, OLK_AXIS_TENSOR, place.along[OLK_AXIS_TENSOR]);
+    if (place.along[OLK_AXIS_TENSOR].placement == OLK_PARTIAL)
+        tensor = spread_terms(job, tensor, values);
+    tensor = olk_redistribute(tensor, OLK_AXIS_DATA, place.along[OLK_AXIS_DATA]);
+    for (olk_axis axis = 0; axis < PLACED_AXES && olk_job_status(job) == OLK_OK; axis++)
+        assert_int_equal(olk_tensor_placement(tensor, axis), place.along[axis].placement);
+    return tensor;
 }
 
 static olk_dtype smallest_dtype(array indexes) {
@@ -120,13 +146,6 @@ static array stored_operand(const op_run *run, int index) {
     return stored_values(run->how->storage, run->problem->operands[index], NAN);
 }
 
-static void write_parameter(olk_parameter *parameter, array values) {
-    float *weights = arena_allocate(values.count, sizeof(float));
-    for (int64_t i = 0; i < values.count; i++)
-        weights[i] = (float)values.at[i];
-    olk_parameter_write(parameter, 0, values.count, weights);
-}
-
 static olk_model *make_parameters(op_run *run) {
     olk_model *model = olk_model_create(run->job, run->dtype);
     for (int i = 0; i < MAX_OPERANDS; i++) {
@@ -134,13 +153,17 @@ static olk_model *make_parameters(op_run *run) {
             continue;
         olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
         options.frozen = run->how->frozen >> i & 1;
+        const op_places *placed = run->how->placed;
+        if (placed && placed->parameters_are_cut &&
+            placed->operands[i].along[OLK_AXIS_TENSOR].placement == OLK_SHARDED)
+            options.sharding = placed->operands[i].along[OLK_AXIS_TENSOR];
         olk_shape shape = layout_of(run->how->storage, run->problem->operands[i].shape).stored_shape;
         run->parameters[i] = olk_model_add_parameter(model, (char[]){(char)('a' + i), 0}, shape, &options);
     }
     olk_model_build(model, OLK_WEIGHTS_ZERO);
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (run->parameters[i])
-            write_parameter(run->parameters[i], stored_operand(run, i));
+            array_write(run->parameters[i], stored_operand(run, i));
     assert_job_ok(run->job);
     return model;
 }
@@ -156,18 +179,28 @@ static olk_tensor *operand_tensor(op_run *run, int index) {
     return view_of(run->how->storage, tensor, values.shape);
 }
 
+static olk_tensor *placed_operand(op_run *run, int index) {
+    olk_tensor *tensor = operand_tensor(run, index);
+    if (!run->how->placed)
+        return tensor;
+    array values = run->problem->operands[index];
+    return move_to(run->job, tensor, values, run->how->placed->operands[index]);
+}
+
 static olk_tensor *forward(op_run *run) {
     const op_case *row = run->problem->row;
     array indexes = run->problem->indexes;
     op_inputs in = {.row = row, .job = run->job};
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (is_operand(run, i))
-            in.operands[i] = operand_tensor(run, i);
+            in.operands[i] = placed_operand(run, i);
     for (int i = 1; i < row->uses; i++)
         in.operands[i] = in.operands[0];
     if (indexes.at) {
         olk_dtype dtype = run->how->wide_indexes ? OLK_I64 : smallest_dtype(indexes);
         in.indexes = constant_view(run, indexes, dtype, 0, run->how->local);
+        if (run->how->placed)
+            in.indexes = move_to(run->job, in.indexes, indexes, run->how->placed->indexes);
     }
     olk_tensor *output = row->op->call(&in);
     if (run->how->twice)
@@ -176,7 +209,8 @@ static olk_tensor *forward(op_run *run) {
     assert_job_ok(run->job);
     bool local = run->how->local && (in.indexes || !run->parameters[0]);
     olk_placement placement = !local ? OLK_REPLICATED : row->op->is_loss ? OLK_PARTIAL : OLK_LOCAL;
-    assert_int_equal(olk_tensor_placement(output, OLK_AXIS_DATA), placement);
+    if (!run->how->placed)
+        assert_int_equal(olk_tensor_placement(output, OLK_AXIS_DATA), placement);
     assert_int_equal(olk_tensor_dtype(output), row->op->is_loss ? OLK_F32 : run->dtype);
     return output;
 }
@@ -191,25 +225,31 @@ static void backward(op_run *run, olk_tensor *output) {
         any_trained |= is_trained(run, i);
     if (!any_trained)
         return;
-    if (run->how->as_loss)
+    /* Data ranks each have gradients of their own, which add up to the whole's if their outputs do. */
+    if (run->how->placed && olk_job_ranks(run->job, OLK_AXIS_DATA) > 1)
+        output = olk_redistribute(output, OLK_AXIS_DATA, OLK_PLACED(OLK_PARTIAL));
+    if (run->how->as_loss) {
         olk_backward(output);
-    else
-        olk_backward_from(
-            output, constant_view(run, run->problem->output_gradient, olk_tensor_dtype(output), NAN, false));
+        return;
+    }
+    array values = run->problem->output_gradient;
+    olk_tensor *gradient = constant_view(run, values, olk_tensor_dtype(output), NAN, false);
+    if (run->how->placed)
+        gradient = move_to(run->job, gradient, values,
+                           (tensor_place){.along[OLK_AXIS_TENSOR] = run->how->placed->output_gradient});
+    olk_backward_from(output, gradient);
 }
 
 static array read_gradient(const op_run *run, int index) {
     array gradient = array_new(run->problem->operands[index].shape);
     array_layout layout = layout_of(run->how->storage, gradient.shape);
-    int64_t count = shape_count(layout.stored_shape);
-    float *stored = arena_allocate(count, sizeof(float));
-    olk_parameter_read_gradient(run->parameters[index], 0, count, stored);
-    assert_job_ok(run->job);
+    array all = array_read_gradient(run->job, run->parameters[index]);
+    double *stored = all.at;
     for (int64_t i = 0; i < gradient.count; i++) {
         gradient.at[i] = stored[stored_index(&layout, i)];
         stored[stored_index(&layout, i)] = 0;
     }
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < all.count; i++)
         if (stored[i] != 0)
             fail_msg("%s: operand %d has a gradient of %g outside its view", run->how->name, index,
                      stored[i]);
@@ -230,10 +270,10 @@ op_outcome run_op(olk_job *job, const op_problem *problem, olk_dtype dtype, cons
     olk_scope_begin(job);
     olk_tensor *output = forward(&run);
     if (how->read_first)
-        outcome.output = array_download(job, output);
+        outcome.output = whole_of(&run, output);
     backward(&run, output);
     if (!how->read_first)
-        outcome.output = array_download(job, output);
+        outcome.output = whole_of(&run, output);
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (is_trained(&run, i))
             outcome.gradients[i] = read_gradient(&run, i);

@@ -39,6 +39,12 @@ typedef struct op_spec {
     /* How many values on the way to a result may be rounded to bf16, besides the result itself. */
     int forward_roundings, backward_roundings;
     double backward_cancelled; /* as a case's `cancelled`, for the gradients of all its cases */
+    /* For an op that refuses operands which are cut differently: a letter for each dimension of each operand,
+     * and of the indexes. `_` is one that the op gathers. Letters pair up with dimensions from the last, and
+     * without them so do the operands' dimensions. */
+    bool refuses_cuts;
+    bool weight_wins; /* it refuses nothing if its second operand is cut */
+    const char *letters[MAX_OPERANDS], *index_letters;
 } op_spec;
 
 /* An operand's values are uniform in offset +- amplitude; an amplitude of 0 means 1. */

@@ -154,6 +154,8 @@ static olk_tensor *call_linear_many(const op_inputs *in) {
         for (int64_t c = 0; c < width; c++)
             mover.at[c * total + joined_width(in->row, layer) + c] = 1;
         olk_dtype dtype = olk_tensor_dtype(outputs[layer]);
+        if (olk_job_ranks(in->job, OLK_AXIS_DATA) > 1)
+            outputs[layer] = olk_replicate(outputs[layer]);
         olk_tensor *moved = olk_matmul(outputs[layer], array_upload(in->job, mover, dtype, OLK_REPLICATED));
         joined = joined ? olk_add(joined, moved) : moved;
     }
@@ -411,7 +413,7 @@ static array linear_cross_entropy(const op_problem *problem) {
 const op_spec reshape_op = {"reshape", NULL, call_reshape, reshape};
 const op_spec slice_op = {"slice", NULL, call_slice, slice};
 const op_spec transpose_op = {"transpose", NULL, call_transpose, transpose};
-const op_spec add_op = {"add", NULL, call_add, add};
+const op_spec add_op = {"add", NULL, call_add, add, .refuses_cuts = true};
 const op_spec matmul_op = {"matmul", NULL, call_matmul, matmul};
 const op_spec linear_op = {"linear", NULL, call_linear, linear};
 /* The input's gradient is a sum over the layers. */
@@ -420,7 +422,13 @@ const op_spec embedding_op = {"embedding", prepare_ids, call_embedding, embeddin
 const op_spec embedding_padded_op = {"embedding_padded", prepare_ids, call_embedding_padded, embedding};
 const op_spec rms_norm_op = {"rms_norm", NULL, call_rms_norm, norm};
 const op_spec layer_norm_op = {"layer_norm", NULL, call_layer_norm, norm};
-const op_spec rope_op = {"rope", prepare_positions, call_rope, rope};
+const op_spec rope_op = {"rope",
+                         prepare_positions,
+                         call_rope,
+                         rope,
+                         .refuses_cuts = true,
+                         .letters = {"rth_"},
+                         .index_letters = "rt"};
 /* Tensor cores take the probabilities in bf16; backward also has the output and the scores' gradient so.
  * The output's rounding enters dO.v - dO.O, whose terms stay this large, once multiplied by a key and the
  * scale, however small their difference is. */
@@ -430,14 +438,19 @@ const op_spec attention_op = {"attention",
                               attention,
                               .forward_roundings = 1,
                               .backward_roundings = 3,
-                              .backward_cancelled = 0.25};
+                              .backward_cancelled = 0.25,
+                              .refuses_cuts = true,
+                              .letters = {"r_h_", "r_h_", "r_h_"},
+                              .index_letters = "r_"};
 const op_spec gelu_op = {"gelu", NULL, call_gelu, gelu};
 const op_spec gelu_tanh_op = {"gelu_tanh", NULL, call_gelu, gelu};
-const op_spec swiglu_op = {"swiglu", NULL, call_swiglu, swiglu};
+const op_spec swiglu_op = {"swiglu", NULL, call_swiglu, swiglu, .refuses_cuts = true};
 const op_spec dropout_op = {"dropout", prepare_mask, call_dropout, dropout};
-const op_spec cross_entropy_op = {"cross_entropy", prepare_targets, call_cross_entropy, cross_entropy,
-                                  .is_loss = true};
+const op_spec cross_entropy_op = {"cross_entropy",    prepare_targets,      call_cross_entropy,
+                                  cross_entropy,      .is_loss = true,      .refuses_cuts = true,
+                                  .letters = {"abn"}, .index_letters = "ab"};
 /* The logits and their gradient are bf16. */
-const op_spec linear_cross_entropy_op = {"linear_cross_entropy", prepare_targets, call_linear_cross_entropy,
-                                         linear_cross_entropy,   .is_loss = true, .forward_roundings = 1,
-                                         .backward_roundings = 2};
+const op_spec linear_cross_entropy_op = {
+    "linear_cross_entropy", prepare_targets,          call_linear_cross_entropy, linear_cross_entropy,
+    .is_loss = true,        .forward_roundings = 1,   .backward_roundings = 2,   .refuses_cuts = true,
+    .weight_wins = true,    .letters = {"ab_", "n_"}, .index_letters = "ab"};

@@ -1,0 +1,338 @@
+/* test_op_placements TENSOR_RANKS DRAWS [PATTERN] runs the table with sharded and partial operands.
+ *
+ * Each small case gets DRAWS seeded draws of all its operands' places, and a large one gets one. With
+ * DRAWS at 0 there is one for every third small case. From EVERY_PLACE_FROM draws on, each operand also takes
+ * each of its places in turn. Ranks beyond TENSOR_RANKS make a data axis, which cuts operands too.
+ *
+ * Outputs are held against the reference, and gradients against those of one cpu rank in f32, which table.c
+ * holds against finite differences. */
+#include "tests/ops/problem.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    EVERY_PLACE_FROM = 4,
+    INDEXES = MAX_OPERANDS, /* the last of an op's inputs */
+    INPUTS,
+    MAX_CHOICES = 2 + 3 * OLK_MAX_DIMS
+};
+
+static int tensor_ranks, draws, results_checked, refusals_checked;
+static olk_job *job, *alone;
+
+typedef struct place_choices {
+    olk_sharding at[MAX_CHOICES];
+    int count;
+} place_choices;
+
+/* Replicated, partial, and each dimension cut by the index, in its smallest larger unit, and as one unit. */
+static place_choices choices_for(olk_shape shape, bool may_be_partial) {
+    place_choices choices = {.count = 1};
+    if (may_be_partial)
+        choices.at[choices.count++] = OLK_PLACED(OLK_PARTIAL);
+    for (int dim = 0; dim < shape.dims; dim++) {
+        int64_t size = shape.size[dim], unit = 2;
+        while (size % unit != 0 && unit < size)
+            unit++;
+        choices.at[choices.count++] = OLK_CUT(dim);
+        if (unit < size)
+            choices.at[choices.count++] = OLK_CUT_IN(dim, unit);
+        if (size > 1)
+            choices.at[choices.count++] = OLK_CUT_IN(dim, size);
+    }
+    return choices;
+}
+
+static bool has_input(const op_problem *problem, int input) {
+    return input == INDEXES ? problem->indexes.at != NULL : problem->row->operands[input].present;
+}
+
+static array input_values(const op_problem *problem, int input) {
+    return input == INDEXES ? problem->indexes : problem->operands[input];
+}
+
+static tensor_place *place_of(op_places *places, int input) {
+    return input == INDEXES ? &places->indexes : &places->operands[input];
+}
+
+/* The letter of an input's dimension, or 0 if the op needs that dimension whole. */
+static char letter_of(const op_problem *problem, int input, int dim) {
+    const op_spec *op = problem->row->op;
+    const char *letters = input == INDEXES ? op->index_letters : op->letters[input];
+    letters = letters ? letters : "abcdef";
+    char letter = letters[(int)strlen(letters) - input_values(problem, input).shape.dims + dim];
+    return letter == '_' ? 0 : letter;
+}
+
+typedef struct named_cut {
+    char letter; /* 0 for none */
+    int64_t units;
+} named_cut;
+
+/* Where two axes want one letter, the data axis has it. */
+static named_cut cut_of(const op_problem *problem, op_places *places, int input, olk_axis axis, char taken) {
+    olk_sharding sharding = place_of(places, input)->along[axis];
+    if (sharding.placement != OLK_SHARDED || letter_of(problem, input, sharding.dim) == taken)
+        return (named_cut){0};
+    return (named_cut){letter_of(problem, input, sharding.dim),
+                       input_values(problem, input).shape.size[sharding.dim] / sharding.unit};
+}
+
+/* Only attention has a letter with two sizes: a query's heads may make units that its keys' do not. */
+static bool all_can_follow(const op_problem *problem, named_cut cut) {
+    for (int input = 0; input < INPUTS; input++) {
+        olk_shape shape = input_values(problem, input).shape;
+        for (int dim = 0; has_input(problem, input) && dim < shape.dims; dim++) {
+            int64_t size = shape.size[dim];
+            bool divides = size == 0 || cut.units == 0 ? size == cut.units : size % cut.units == 0;
+            if (letter_of(problem, input, dim) == cut.letter && !divides)
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool must_be_refused(const op_problem *problem, op_places *places) {
+    const op_spec *op = problem->row->op;
+    named_cut leading = {0};
+    for (olk_axis axis = 0; axis < PLACED_AXES && op->refuses_cuts; axis++) {
+        char taken = leading.letter;
+        leading = op->weight_wins ? cut_of(problem, places, 1, axis, taken) : (named_cut){0};
+        if (leading.letter)
+            continue;
+        for (int input = 0; input < INPUTS; input++) {
+            named_cut cut = cut_of(problem, places, input, axis, taken);
+            if (!leading.letter)
+                leading = cut;
+            else if (cut.letter && (cut.letter != leading.letter || cut.units != leading.units))
+                return true;
+        }
+        if (leading.letter && !all_can_follow(problem, leading))
+            return true;
+    }
+    return false;
+}
+
+static void describe_sharding(FILE *text, olk_sharding sharding) {
+    if (sharding.placement == OLK_SHARDED)
+        fprintf(text, "cut %d in %lld", sharding.dim, (long long)sharding.unit);
+    else
+        fputs(sharding.placement == OLK_PARTIAL ? "partial" : "whole", text);
+}
+
+/* Such as "(whole, cut 1 in 2) (whole, partial) misaligned", which lasts until the next call. */
+static const char *describe(const op_problem *problem, op_places *places, const char *way) {
+    static char name[400];
+    FILE *text = fmemopen(name, sizeof name, "w");
+    for (int input = 0; input < INPUTS; input++) {
+        for (olk_axis axis = 0; axis < PLACED_AXES && has_input(problem, input); axis++) {
+            fputs(axis == 0 ? "(" : ", ", text);
+            describe_sharding(text, place_of(places, input)->along[axis]);
+            fputs(axis == 0 ? "" : ") ", text);
+        }
+    }
+    fputs(way, text);
+    fclose(text);
+    return name;
+}
+
+static int placements_in(const char *message) {
+    const char *const words[] = {" is sharded", " is replicated", " is partial"};
+    int count = 0;
+    for (int i = 0; i < COUNT_OF(words); i++)
+        for (const char *at = message; (at = strstr(at, words[i])); at++)
+            count++;
+    return count;
+}
+
+/* On meta, where an error costs no recovery. */
+static void check_refused(const op_problem *problem, op_places *places) {
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    options.device = OLK_DEVICE_META;
+    options.tensor_ranks = tensor_ranks;
+    options.meta_rank = olk_job_rank(job, OLK_AXIS_WORLD);
+    options.meta_ranks = olk_job_ranks(job, OLK_AXIS_WORLD);
+    op_inputs in = {.row = problem->row, .job = test_job_create(&options)};
+    for (int input = 0; input < INPUTS; input++) {
+        if (!has_input(problem, input))
+            continue;
+        array values = input_values(problem, input);
+        olk_tensor *tensor =
+            array_upload(in.job, values, input == INDEXES ? OLK_I32 : OLK_F32, OLK_REPLICATED);
+        *(input == INDEXES ? &in.indexes : &in.operands[input]) =
+            move_to(in.job, tensor, values, *place_of(places, input));
+    }
+    for (int i = 1; i < problem->row->uses; i++)
+        in.operands[i] = in.operands[0];
+    assert_job_ok(in.job);
+    bool failed = olk_tensor_failed(problem->row->op->call(&in));
+    olk_error error = {0};
+    olk_job_destroy(in.job, &error);
+    if (!failed || error.kind != OLK_ERROR_PLACEMENT || placements_in(error.message) != 2) {
+        print_error("%s: not refused with both placements: \"%s\"\n", describe(problem, places, ""),
+                    error.message);
+        complaints++;
+    }
+    refusals_checked++;
+}
+
+static const arrival ways[] = {
+    {"parameters"},
+    {"parameters used twice", .twice = true, .read_first = true, .wide_indexes = true},
+    {"intermediates", .intermediate = true, .read_first = true},
+    {"misaligned", MISALIGNED},
+    {"padded columns of intermediates", PADDED_COLUMNS, .intermediate = true},
+    {"first axes swapped", FIRST_AXES_SWAPPED},
+    {"first operand frozen", .frozen = 1},
+    {"constants but for the first operand", .constant = ~1U},
+};
+
+/* A case in one dtype. Every rank draws the same from `problem.random`. */
+typedef struct trial {
+    op_problem problem;
+    op_outcome expected;
+} trial;
+
+static int draw_below(trial *test, int bound) {
+    return (int)test_random_below(&test->problem.random, bound);
+}
+
+static olk_sharding draw_place(trial *test, olk_shape shape, bool may_be_partial) {
+    place_choices choices = choices_for(shape, may_be_partial);
+    return choices.at[draw_below(test, choices.count)];
+}
+
+static void check_places(trial *test, op_places *places) {
+    const op_problem *problem = &test->problem;
+    if (must_be_refused(problem, places)) {
+        check_refused(problem, places);
+        return;
+    }
+    arrival how = ways[draw_below(test, COUNT_OF(ways))];
+    how.as_loss = problem->row->op->is_loss && draw_below(test, 2);
+    how.placed = places;
+    how.name = describe(problem, places, how.name);
+    places->parameters_are_cut = how.storage == DENSE && draw_below(test, 4) > 0;
+    places->output_gradient = draw_place(test, test->expected.output.shape, true);
+    op_outcome actual = run_op(job, problem, problem->dtype, &how);
+    check_outcome(problem, problem->dtype, &how, &actual, &test->expected);
+    results_checked++;
+}
+
+static op_places draw_places(trial *test) {
+    op_places places = {0};
+    for (int input = 0; input < INPUTS; input++) {
+        if (!has_input(&test->problem, input))
+            continue;
+        olk_shape shape = input_values(&test->problem, input).shape;
+        olk_sharding *along = place_of(&places, input)->along;
+        along[OLK_AXIS_TENSOR] = draw_place(test, shape, input != INDEXES);
+        if (olk_job_ranks(job, OLK_AXIS_DATA) == 1)
+            continue;
+        olk_sharding data = draw_place(test, shape, false);
+        if (along[OLK_AXIS_TENSOR].placement != OLK_SHARDED || along[OLK_AXIS_TENSOR].dim != data.dim)
+            along[OLK_AXIS_DATA] = data;
+    }
+    return places;
+}
+
+/* Most draws for some ops are refused, so this goes on until enough were not. */
+static void check_drawn_places(trial *test, int count) {
+    for (int goal = results_checked + count; results_checked < goal;) {
+        op_places places = draw_places(test);
+        check_places(test, &places);
+    }
+}
+
+/* Each place of each input: with the others replicated, or with the same place for all that can take it. */
+static void check_every_place(trial *test) {
+    for (int input = 0; input < INPUTS; input++) {
+        if (!has_input(&test->problem, input))
+            continue;
+        olk_shape shape = input_values(&test->problem, input).shape;
+        place_choices choices = choices_for(shape, input != INDEXES);
+        for (int choice = 1; choice < choices.count; choice++) {
+            op_places places = {0};
+            place_of(&places, input)->along[OLK_AXIS_TENSOR] = choices.at[choice];
+            for (int other = input + 1; other < MAX_OPERANDS; other++)
+                if (has_input(&test->problem, other) &&
+                    shapes_equal(test->problem.operands[other].shape, shape) && draw_below(test, 2))
+                    places.operands[other] = places.operands[input];
+            check_places(test, &places);
+        }
+    }
+}
+
+static int destroy_job(void **state) {
+    (void)state;
+    olk_job *ending = job;
+    job = NULL;
+    return olk_job_destroy(ending, NULL);
+}
+
+/* Cases hand their job on, which is quicker and leaves garbage in the memory pool. */
+static void prepare_job(int64_t chunk_bytes) {
+    static int64_t jobs_chunk_bytes;
+    if (job && jobs_chunk_bytes == chunk_bytes)
+        return;
+    assert_int_equal(destroy_job(NULL), OLK_OK);
+    olk_job_options options = test_job_options();
+    options.tensor_ranks = tensor_ranks;
+    options.logits_chunk_bytes = jobs_chunk_bytes = chunk_bytes;
+    job = test_job_create(&options);
+}
+
+static trial make_trial(const op_case *row, olk_dtype dtype) {
+    array output;
+    trial test = {.problem = make_problem(alone, row, dtype, &output)};
+    test.expected = run_op(alone, &test.problem, OLK_F32, &ways[0]);
+    test.expected.output = output;
+    /* So that no two cases, dtypes or meshes get the same draws. */
+    test.problem.random +=
+        (uint64_t)(((row - op_cases) * 2 + dtype) * 64 + olk_job_ranks(job, OLK_AXIS_WORLD));
+    return test;
+}
+
+static void test_case(void **state) {
+    const op_case *row = *state;
+    int number = (int)(row - op_cases);
+    if (draws == 0 && number % 3 != 0)
+        return;
+    prepare_job(row->chunk_bytes);
+    complaints = 0;
+    int count = row->size == SIZE_SMALL && draws > 0 ? draws : 1;
+    /* f32 shows more, so bf16 has a quarter of the draws. */
+    int in_bf16 = (count + number % 4) / 4;
+    trial test = make_trial(row, OLK_F32);
+    if (count >= EVERY_PLACE_FROM)
+        check_every_place(&test);
+    check_drawn_places(&test, count - in_bf16);
+    if (in_bf16 > 0) {
+        test = make_trial(row, OLK_BF16);
+        check_drawn_places(&test, in_bf16);
+    }
+    arena_free();
+    assert_int_equal(complaints, 0);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 3) {
+        fputs("usage: test_op_placements TENSOR_RANKS DRAWS [PATTERN]\n", stderr);
+        return 2;
+    }
+    tensor_ranks = (int)strtol(argv[1], NULL, 10);
+    draws = (int)strtol(argv[2], NULL, 10);
+    if (argc > 3)
+        cmocka_set_test_filter(argv[3]);
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    options.device = OLK_DEVICE_CPU;
+    options.alone = true;
+    options.threads = 1;
+    alone = test_job_create(&options);
+    int failed = run_each_case("placements", draws > 0 ? SIZE_LARGE : SIZE_SMALL, test_case, destroy_job);
+    test_job_destroy(alone);
+    printf("%d results and %d refusals were checked\n", results_checked, refusals_checked);
+    return failed != 0 || results_checked == 0;
+}

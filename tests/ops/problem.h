@@ -1,0 +1,25 @@
+/* A case's values, and how near to the reference its results must come. */
+#ifndef OLK_TESTS_OPS_PROBLEM_H
+#define OLK_TESTS_OPS_PROBLEM_H
+
+#include "tests/ops/arrival.h"
+
+/* Counts the results that were wrong, each of which has been described. */
+extern int complaints;
+
+/* Draws values that `dtype` holds, and sets `expected` to the reference's output. */
+op_problem make_problem(olk_job *job, const op_case *row, olk_dtype dtype, array *expected);
+double amplitude_of(const operand_spec *operand);
+/* The reference, with `changed` in place of one operand. */
+array reference_with(const op_problem *problem, int index, array changed);
+
+array allowed_f32_errors(const op_problem *problem, array expected);
+/* Complains of an output or a gradient that is not within the tolerance. */
+void check_outcome(const op_problem *problem, olk_dtype dtype, const arrival *how, const op_outcome *actual,
+                   const op_outcome *expected);
+
+bool is_simulated(void);
+/* Runs a test for each case up to a size, with the case as its state. Returns the number that failed. */
+int run_each_case(const char *group, case_size largest, CMUnitTestFunction test, CMFixtureFunction teardown);
+
+#endif
