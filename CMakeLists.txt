@@ -4,6 +4,7 @@ project(Oarlock VERSION 0.1.0 LANGUAGES C)
 option(OARLOCK_CUDA "Build the cuda plug-in if there is a CUDA toolkit with NCCL" ON)
 option(OARLOCK_ONEDNN "Use oneDNN for cpu matmuls if it is there" ON)
 option(OARLOCK_TESTS "Build the tests if there is cmocka" ${PROJECT_IS_TOP_LEVEL})
+option(OARLOCK_FUZZ "Link the fuzz targets with libFuzzer, which needs clang" OFF)
 option(OARLOCK_WERROR "Treat compiler warnings as errors" OFF)
 set(OARLOCK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -16,6 +17,7 @@ include(Cuda)
 add_library(oarlock_objects OBJECT)
 target_include_directories(oarlock_objects PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(oarlock_objects PUBLIC MPI::MPI_C PkgConfig::hwloc PkgConfig::jansson PkgConfig::xxhash
+                                             PkgConfig::pcre2 PkgConfig::utf8proc
                                              OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(oarlock SHARED)

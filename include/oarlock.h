@@ -20,5 +20,6 @@
 #include "oarlock/safetensors.h"
 #include "oarlock/sharding.h"
 #include "oarlock/tensor.h"
+#include "oarlock/tokenizer.h"
 
 #endif
