@@ -21,25 +21,24 @@ static __device__ void differentiate(pair_sums<Tiling> &weights, pair_sums<Tilin
     });
 }
 
-/* Four neighbouring lanes find a query's offsets. One past the end has zeros. */
+/* Four neighbouring lanes find a query's offsets. Reading the last query or packet again, in place of those
+ * past the end, needs no branch and so lets all the loads be in flight at once. */
 template <int WIDTH>
 static __device__ query_offsets find_offsets(const backward_arrays &args, const token_side &queries,
                                              token_place query) {
     using Packet = packet<uint16_t, BF16_PACKET>;
+    query.token = min(query.token, queries.tokens - 1);
     bf16_span out = queries.span(args.forward.out, query), d_out = queries.span(args.d_out, query);
-    bool exists = query.token < queries.tokens;
-    float log_sum = exists ? args.forward.log_sums[queries.index(query)] : 0, dot = 0;
+    float log_sum = args.forward.log_sums[queries.index(query)], dot = 0;
     UNROLL
     for (int done = 0; done < WIDTH / BF16_PACKET; done += 4) {
-        /* Reading the last packet again, and not branching, lets all the loads be in flight at once. */
         int wanted = done + lane_index() % 4, place = min(wanted, queries.width / BF16_PACKET - 1);
-        Packet::values a = Packet::load(out.at(min(out.count - 1, 0), place), 0);
-        Packet::values b = Packet::load(d_out.at(min(out.count - 1, 0), place), 0);
+        Packet::values a = Packet::load(out.at(0, place), 0), b = Packet::load(d_out.at(0, place), 0);
         float part = 0;
         UNROLL
         for (int k = 0; k < BF16_PACKET; k++)
             part += a[k] * b[k];
-        dot += out.has(0, wanted) ? part : 0;
+        dot += place == wanted ? part : 0;
     }
     return {-log_sum * LOG2_E, -across_lanes<sum_of, 4>(dot)};
 }
@@ -48,6 +47,7 @@ template <class Tiling>
 struct query_gradient_memory {
     own_tile<Tiling> query, d_out;
     key_stage<Tiling> stages[2];
+    bf16_span d_query; /* kept here to save registers */
 };
 
 template <class Tiling>
@@ -70,6 +70,8 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     for (int i = 0; i < ROWS; i++)
         if (d_query.column(0) == 0 && first + d_query.row(i) < plan.own.tokens)
             args.offsets[plan.own.index({own.row, own.head, first + d_query.row(i)})] = offsets[i];
+    if (threadIdx.x == 0)
+        memory.d_query = plan.own.span(args.d_query, own);
     keys.wait();
 
     own_tokens<Tiling> query(memory.query, keys.warp_first), d_out(memory.d_out, keys.warp_first);
@@ -82,7 +84,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
         d_query.add_weighted(d_scores, stage.key, step);
     });
     d_query.each([&](float &sum, int, int) { sum *= forward.scale; });
-    d_query.store(plan.own.span(args.d_query, own), memory.query, keys.warp_first);
+    d_query.store(memory.d_query, memory.query, keys.warp_first);
 }
 
 /* What a block that owns keys needs of a tile of queries. Those past the end are zeros, and so add nothing.
@@ -104,6 +106,7 @@ template <class Tiling>
 struct key_gradient_memory {
     own_tile<Tiling> key, value;
     query_stage<Tiling> stages[2];
+    bf16_span d_key, d_value; /* kept here to save registers */
 };
 
 /* The sweep goes over all the heads of queries that share the block's keys. */
@@ -117,6 +120,10 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     memory.value.template start_load<Tiling::THREADS>(plan.own.span(forward.value, own));
     sweep<Tiling, false, query_stage<Tiling>, backward_arrays> queries(plan, own, forward.documents,
                                                                        memory.stages, args);
+    if (threadIdx.x == 0) {
+        memory.d_key = plan.own.span(args.d_key, own);
+        memory.d_value = plan.own.span(args.d_value, own);
+    }
     queries.wait();
 
     own_tokens<Tiling> key(memory.key, queries.warp_first), value(memory.value, queries.warp_first);
@@ -131,8 +138,8 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
         d_key.add_weighted(d_scores, stage.query, step);
     });
     d_key.each([&](float &sum, int, int) { sum *= forward.scale; });
-    d_key.store(plan.own.span(args.d_key, own), memory.key, queries.warp_first);
-    d_value.store(plan.own.span(args.d_value, own), memory.value, queries.warp_first);
+    d_key.store(memory.d_key, memory.key, queries.warp_first);
+    d_value.store(memory.d_value, memory.value, queries.warp_first);
 }
 
 template <class Tiling>

@@ -71,6 +71,9 @@ template <class Tiling>
 struct forward_memory {
     own_tile<Tiling> query;
     key_stage<Tiling> stages[2];
+    /* Where the results go. Kept in registers all through the sweep, these would spill. */
+    bf16_span out;
+    float *log_sums;
 };
 
 template <class Tiling>
@@ -80,6 +83,10 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     token_place own = plan.piece(Tiling::BLOCK_TOKENS, true);
     memory.query.template start_load<Tiling::THREADS>(plan.own.span(args.query, own));
     sweep_over_keys<Tiling> keys(plan, own, args.documents, memory.stages, args);
+    if (threadIdx.x == 0) {
+        memory.out = plan.own.span(args.out, own);
+        memory.log_sums = args.log_sums + plan.own.index(own);
+    }
     keys.wait();
 
     own_tokens<Tiling> query(memory.query, keys.warp_first);
@@ -91,9 +98,8 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
         softmax.weigh(weights, args.scale * LOG2_E);
         softmax.out.add_weighted(weights, stage.value, step);
     });
-    softmax.finish(args.log_sums + plan.own.index(own) + keys.warp_first,
-                   plan.own.tokens - own.token - keys.warp_first);
-    softmax.out.store(plan.own.span(args.out, own), memory.query, keys.warp_first);
+    softmax.finish(memory.log_sums + keys.warp_first, memory.out.count - keys.warp_first);
+    softmax.out.store(memory.out, memory.query, keys.warp_first);
 }
 
 template <class Tiling>

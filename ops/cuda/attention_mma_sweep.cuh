@@ -19,13 +19,14 @@ struct token_side {
     int first_position; /* where token 0 stands among the keys */
 
     __device__ bf16_span span(olk_heads array, token_place from) const {
-        int64_t offset = from.row * array.row_stride + from.token * array.token_stride + from.head * width;
-        return {static_cast<uint16_t *>(const_cast<void *>(array.data)) + offset, (int)array.token_stride,
-                tokens - from.token, width};
+        auto stride = (unsigned)array.token_stride;
+        auto *head = static_cast<uint16_t *>(const_cast<void *>(array.data)) + from.row * array.row_stride +
+                     (unsigned)(from.head * width);
+        return {head + (size_t)(unsigned)from.token * stride, stride, tokens - from.token, width};
     }
 
     __device__ bf16_span span(const void *dense, token_place from) const {
-        int64_t token_stride = (int64_t)heads * width;
+        int64_t token_stride = heads * width;
         return span({dense, tokens * token_stride, token_stride}, from);
     }
 
@@ -114,6 +115,9 @@ struct id_range {
     __device__ bool holds(int id) const {
         return low <= id && id <= high;
     }
+    __device__ id_range across_warp() const {
+        return {__reduce_min_sync(WHOLE_WARP, low), __reduce_max_sync(WHOLE_WARP, high)};
+    }
 };
 
 /* One piece of work. A Stage holds a tile of the other tokens; while warps work on one, the next is loaded.
@@ -187,21 +191,20 @@ class sweep {
         return documents_of(plan.own)[min(own.token + token, plan.own.tokens - 1)];
     }
 
-    __device__ id_range own_ids(int from, int count) const {
+    __device__ id_range block_documents() const {
         id_range ids = {INT32_MAX, INT32_MIN};
         UNROLL
-        for (int done = 0; done < count; done += WARP) {
-            int id = own_document(from + (done + lane_index()) % count);
+        for (int done = 0; done < Tiling::BLOCK_TOKENS; done += WARP) {
+            int id = own_document(done + lane_index());
             ids = {min(ids.low, id), max(ids.high, id)};
         }
-        return {across_lanes<lowest_of>(ids.low), across_lanes<highest_of>(ids.high)};
+        return ids.across_warp();
     }
 
     /* Moves the far end of the sweep to the farthest token that may share a document with the block's. */
     __device__ void leave_out_other_documents() {
         lane_id = own_document(warp_first + lane_index() % Tiling::WARP_TOKENS);
-        warp_ids = own_ids(warp_first, Tiling::WARP_TOKENS);
-        id_range block_ids = own_ids(0, Tiling::BLOCK_TOKENS);
+        id_range block_ids = block_documents();
         const int32_t *ids = documents_of(plan.other);
         int farthest = owns_queries ? end : first;
         for (int token = first + (int)threadIdx.x; token < end; token += Tiling::THREADS)
@@ -234,6 +237,7 @@ class sweep {
         bool cut = least < 0 || most >= plan.window, mixed = false;
         const int32_t *ids = stage.documents + step;
         if (documents) {
+            id_range warp_ids = id_range{lane_id, lane_id}.across_warp();
             bool any_shared = false, any_foreign = warp_ids.low != warp_ids.high;
             UNROLL
             for (int done = 0; done < Tiling::STEP; done += WARP) {
@@ -280,7 +284,6 @@ class sweep {
     const Source &source;
     int first, end;  /* of the other tokens */
     int lane_id = 0; /* the document of the warp's token with this lane's number */
-    id_range warp_ids = {};
 };
 
 template <class Tiling>
@@ -290,6 +293,7 @@ using sweep_over_keys = sweep<Tiling, true, key_stage<Tiling>, olk_attention_arg
  * this does not cap the grid: pieces differ in length, and a loop over them would cost registers. */
 template <auto kernel, class Tiling, class Memory, class... Arguments>
 static olk_result run_sweeps(olk_device *device, const sweep_plan &plan, Arguments... arguments) {
+    static_assert(sizeof(Memory) <= 98 * 1024, "with the static part, what sm_86 gives a block is 99 KiB");
     size_t shared_bytes = listing<kernel, sizeof(Memory)>::entry.function.shared_bytes;
     cudaError_t code = launch(kernel, dim3((unsigned)plan.pieces), dim3(Tiling::THREADS), shared_bytes,
                               olk_cuda_stream(device, OLK_STREAM_COMPUTE), plan, arguments...);

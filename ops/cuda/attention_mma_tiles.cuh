@@ -17,7 +17,8 @@ struct mma_tiling {
 /* One head's tokens in global memory, from some token to the end of the sequence. */
 struct bf16_span {
     uint16_t *data;
-    int stride, count, width;
+    unsigned stride;
+    int count, width;
 
     __device__ uint16_t *at(int token, int packet) const {
         return data + (token * stride + packet * BF16_PACKET);
@@ -51,7 +52,7 @@ struct swizzled_tile {
         const uint16_t *from = span.at(token, packet);
         UNROLL
         for (int first = 0; first < TOKENS; first += AT_ONCE)
-            start_copy<PACKET_BYTES>(at(first, token, packet), from + (int64_t)first * span.stride,
+            start_copy<PACKET_BYTES>(at(first, token, packet), from + (size_t)first * span.stride,
                                      first < count);
     }
 
@@ -70,8 +71,10 @@ struct swizzled_tile {
     }
 
   private:
-    __device__ bf16_packet *in_band(int first, int token, int band, int half) {
-        return at(first, token, band % 4 * 2 + half) + band / 4 * TOKENS * 8;
+    /* at(first, token, 2 * band + half), written so that a lane keeps one offset for all bands. */
+    __device__ const void *in_band(int first, int token, int band, int half) {
+        int offset = (token * 8 + (half ^ token % 8)) * PACKET_BYTES;
+        return reinterpret_cast<char *>(panels[band / 4][first]) + (offset ^ band % 4 * 2 * PACKET_BYTES);
     }
 };
 
@@ -140,7 +143,7 @@ struct warp_sums {
     /* Writes the rows to the span's tokens from `first`. They pass through the same tokens of `staging`,
      * which only this warp may be using, to be written in whole packets. */
     template <class Tile>
-    __device__ void store(const bf16_span &span, Tile &staging, int first) {
+    __device__ void store(bf16_span span, Tile &staging, int first) {
         __syncwarp();
         UNROLL
         for (int j = 0; j < PER_ROW; j += 2) {
@@ -156,7 +159,7 @@ struct warp_sums {
         for (int done = 0; done < SLABS * 16; done += AT_ONCE) {
             auto values = *staging.at(first, token + done, packet);
             if (span.has(first + token + done, packet))
-                *reinterpret_cast<decltype(values) *>(to + (int64_t)done * span.stride) = values;
+                *reinterpret_cast<decltype(values) *>(to + (size_t)done * span.stride) = values;
         }
     }
 };

@@ -42,6 +42,8 @@ enum class WarpCall : uint8_t {
     shuffle,
     shuffle_xor,
     shuffle_down,
+    reduce_min,
+    reduce_max,
     load_matrices,
     load_transposed_matrices,
     multiply_add

@@ -45,6 +45,16 @@ T shuffle(WarpCall call, unsigned mask, T value, unsigned source) {
     return value;
 }
 
+inline int reduce(WarpCall call, unsigned mask, int value) {
+    const WarpValues &values = meet_warp(call, mask, value);
+    for (unsigned i = 0; i < 32; i++) {
+        int other = int(values.of_lane[i]);
+        if (values.present >> i & 1 && (call == WarpCall::reduce_min ? other < value : other > value))
+            value = other;
+    }
+    return value;
+}
+
 // The first lane of the caller's part of a warp that is cut into parts of `width`.
 inline unsigned first_lane(int width) {
     return lane() & ~(width - 1u);
@@ -89,6 +99,14 @@ inline unsigned __ballot_sync(unsigned mask, int predicate) {
     for (unsigned i = 0; i < 32; i++)
         ballot |= unsigned(votes.of_lane[i] & 1) << i;
     return ballot & votes.present;
+}
+
+inline int __reduce_min_sync(unsigned mask, int value) {
+    return sim::reduce(sim::WarpCall::reduce_min, mask, value);
+}
+
+inline int __reduce_max_sync(unsigned mask, int value) {
+    return sim::reduce(sim::WarpCall::reduce_max, mask, value);
 }
 
 template <class T>
