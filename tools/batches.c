@@ -5,14 +5,14 @@
 
 #include "tools/values.h"
 
-static int64_t largest_share_of(const olk_job *job, int64_t rows) {
+int64_t batch_largest_share(const olk_job *job, int64_t rows) {
     int ranks = olk_job_ranks(job, OLK_AXIS_DATA);
     return (rows + ranks - 1) / ranks;
 }
 
 olk_status batch_reader_open(batch_reader *reader, olk_job *job, int64_t rows, int64_t micro_rows,
                              int64_t seq_len) {
-    int64_t largest_share = largest_share_of(job, rows);
+    int64_t largest_share = batch_largest_share(job, rows);
     int64_t bytes = largest_share * seq_len * (int64_t)sizeof(int32_t);
     *reader = (batch_reader){job, rows, micro_rows, seq_len, malloc(bytes), malloc(bytes), largest_share};
     if (reader->tokens && reader->labels)
@@ -32,7 +32,7 @@ olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t fir
                       olk_batch *batch) {
     *batch = (olk_batch)OLK_BATCH_INIT;
     batch->rows = end - first < reader->rows ? end - first : reader->rows;
-    reader->largest_share = largest_share_of(reader->job, batch->rows);
+    reader->largest_share = batch_largest_share(reader->job, batch->rows);
     batch->micro_rows = reader->micro_rows;
     olk_shape row = OLK_SHAPE(reader->seq_len);
     batch->fields[OLK_FIELD_TOKENS] = (olk_field){reader->tokens, OLK_I32, row, true};

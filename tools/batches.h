@@ -4,7 +4,7 @@
 
 #include "oarlock.h"
 
-/* Host memory for this rank's share of one batch. */
+/* Host memory for this rank's share of one batch, which ranks of one data index all read. */
 typedef struct batch_reader {
     olk_job *job;
     int64_t rows; /* in a full batch, over all ranks */
@@ -14,6 +14,9 @@ typedef struct batch_reader {
     int32_t *labels;
     int64_t largest_share; /* the most rows that a rank had of the batch read last */
 } batch_reader;
+
+/* The most of a batch's `rows` that one rank has. Local. */
+int64_t batch_largest_share(const olk_job *job, int64_t rows);
 
 /* Those that return a status return the job's, and make their failure the job's. */
 

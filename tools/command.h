@@ -18,5 +18,6 @@ typedef struct world {
 
 /* Every rank runs the subcommand, and gets the same status. words[0] is the subcommand's name. */
 exit_status train_command(world place, int count, const char **words);
+exit_status verify_command(world place, int count, const char **words);
 
 #endif

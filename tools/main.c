@@ -11,6 +11,7 @@ static const struct {
     exit_status (*run)(world place, int count, const char **words);
 } subcommands[] = {
     {"train", "train or fine-tune a language model", train_command},
+    {"verify", "compare a few steps in a layout with one rank's", verify_command},
 };
 
 static void print_help(void) {

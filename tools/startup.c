@@ -122,7 +122,7 @@ exit_status startup_agree(olk_job *meeting, const startup_findings *findings, ol
         olk_raise(meeting, findings->failure);
     else if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
         compare_settings(meeting, findings->settings);
-    if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
+    if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK && findings->out)
         check_out(meeting, findings->out);
     if (olk_job_destroy(meeting, error) == OLK_OK)
         return STATUS_DONE;

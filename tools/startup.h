@@ -12,7 +12,7 @@
 typedef struct startup_findings {
     const olk_error *failure; /* NULL if all is well, and only then is the rest read */
     json_t *settings;         /* an object that must be equal on all ranks */
-    const char *out;          /* a folder, perhaps not yet there, that rank 0 can write and all can see */
+    const char *out; /* NULL, or a folder, perhaps not yet there, that rank 0 can write and all see */
 } startup_findings;
 
 /* Starts a small job for the meeting, since the real one needs options that some rank may have failed to

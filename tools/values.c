@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -91,4 +92,13 @@ short_text format_duration(double seconds) {
     else
         snprintf(result.text, sizeof result.text, "%d:%02d", whole / 60, whole % 60);
     return result;
+}
+
+void text_append(long_text *to, const char *format, ...) {
+    size_t length = strlen(to->text), room = sizeof to->text - length;
+    va_list arguments;
+    va_start(arguments, format);
+    if ((size_t)vsnprintf(to->text + length, room, format, arguments) >= room)
+        memcpy(to->text + sizeof to->text - sizeof "...", "...", sizeof "...");
+    va_end(arguments);
 }

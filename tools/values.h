@@ -21,4 +21,12 @@ short_text format_counted(int64_t count, const char *noun); /* 1 row, 2,048 rows
 short_text format_size(int64_t bytes);                      /* 1.5 GiB */
 short_text format_duration(double seconds);                 /* 1:02:03, or 2:03 */
 
+/* A text that is built in pieces, and fits in an error's message. */
+typedef struct long_text {
+    char text[1024];
+} long_text;
+
+/* A text that has run out of room ends in "...". */
+void text_append(long_text *to, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
 #endif

@@ -1,26 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 # Bad input, which harms nothing and is status 2, and failures of the job, which are status 1.
 
-snapshot() {
-    find . ! -name stdout ! -name stderr ! -name statuses \( -type f -printf '%p %s %T@\n' -o -print \) | sort
-}
-
-# expect_refusal TEXT COMMAND...: status 2 on every rank, one line that has TEXT, and no file made or changed.
-expect_refusal() {
-    local before
-    before=$(snapshot)
-    "${@:2}"
-    expect_status 2
-    expect_once stderr "$1"
-    [[ $(grep -ac '^oarlock: ' stderr) == 1 && ! -s stdout ]] || fail "expected one message and no result"
-    [[ $(snapshot) == "$before" ]] || fail "files changed: $(diff <(echo "$before") <(snapshot))"
-}
-
-# refuses RANKS TEXT OPTION...
-refuses() {
-    expect_refusal "$2" oarlock "$1" "${quick[@]}" "${@:3}"
-}
-
 # with_odd_rank WORD...: two ranks, of which the second has these words after the usual options.
 with_odd_rank() {
     local rank=(-n 1 "${noting_status[@]}" "$OARLOCK" "${quick[@]}" --data text.txt)
@@ -59,6 +39,9 @@ at least 0 and below 1, not '1'|--dropout 1
 need --val-data|--eval-every 5
 --min-lr 0.1 is above the peak rate, --lr 0.01|--lr 0.01 --min-lr 0.1
 --timeout takes a number that is at least 0.1, not '0'|--timeout 0
+--zero takes a whole number from 0 to 3, not '4'|--zero 4
+--tp takes a whole number from 1|--tp 0
+--json: unknown option|--json
 lower --steps|--steps 10000000000 --batch 100000000
 END
 }
@@ -137,19 +120,21 @@ test_wrong_launcher() {
 test_out_of_memory() {
     with_odd_rank --memory-limit 1KiB
     expect_failure
+    expect_once stderr "The model does not fit: try --zero 2 or 3, a larger --tp or --pp"
     expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 0' out/error.json
 
     # Room for the weights and the optimizer, but not for the activations of even one such row.
-    quick+=(--batch 6 --micro-batch 3 --seq-len 1500 --steps 1)
+    quick+=(--batch 6 --micro-batch 3 --seq-len 1500 --steps 1 --tp 2)
     with_odd_rank --memory-limit 1MiB
     expect_failure
-    expect_once stderr "Even one row at a time does not fit"
+    expect_once stderr "Even one row at a time does not fit: try --recompute, more ranks with --zero 3 or"
     expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 1' out/error.json
     expect_json 'map([.event, .micro_batch]) == [["recovered", 2], ["recovered", 1]]' out/metrics.jsonl
 }
 
 test_divergence() {
-    oarlock 2 "${quick[@]}" --data text.txt --val-data held-out.txt --eval-every 1 --steps 50 --warmup 0 --lr 3e38 --weight-decay 100
+    oarlock 2 "${quick[@]}" --data text.txt --val-data held-out.txt --eval-every 1 --steps 50 --warmup 0 --lr 3e38 \
+        --weight-decay 100 --zero 3
     expect_failure
     expect_json '.[0].kind == "non_finite" and .[0].step == .[-1].step' out/error.json out/metrics.jsonl
     expect_json 'map(select(.event != "eval")) | length < 10 and (.[0] | has("loss"))

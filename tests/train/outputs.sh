@@ -8,9 +8,15 @@ test_help() {
     oarlock 1 --help
     expect_status 0
     expect_once stdout "train "
+    expect_once stdout "verify "
     oarlock 2 train --help
     expect_status 0
     expect_once stdout "--micro-batch=N"
+    grep -oE '^ +--[a-z-]+' stdout | sort >train-options
+    oarlock 1 verify --help
+    expect_status 0
+    expect_once stdout "oarlock verify --data"
+    [[ -z $(grep -oE '^ +--[a-z-]+' stdout | sort | comm -13 - train-options) ]] || fail "verify lacks an option of train"
 
     local option
     while read -r option; do

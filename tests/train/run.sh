@@ -85,6 +85,26 @@ expect_failure() {
     expect_report
 }
 
+snapshot() {
+    find . ! -name stdout ! -name stderr ! -name statuses \( -type f -printf '%p %s %T@\n' -o -print \) | sort
+}
+
+# expect_refusal TEXT COMMAND...: status 2 on every rank, one line that has TEXT, and no file made or changed.
+expect_refusal() {
+    local before
+    before=$(snapshot)
+    "${@:2}"
+    expect_status 2
+    expect_once stderr "$1"
+    [[ $(grep -ac '^oarlock: ' stderr) == 1 && ! -s stdout ]] || fail "expected one message and no result"
+    [[ $(snapshot) == "$before" ]] || fail "files changed: $(diff <(echo "$before") <(snapshot))"
+}
+
+# refuses RANKS TEXT OPTION...
+refuses() {
+    expect_refusal "$2" oarlock "$1" "${quick[@]}" "${@:3}"
+}
+
 figures_of() {
     jq --slurp --compact-output '[.[] | .loss, .grad_norm, .val_loss | values]' "$1/metrics.jsonl"
 }
@@ -93,6 +113,22 @@ figures_of() {
 expect_same_figures() {
     figures_of "$1" >figures
     expect_json ".[0] | all_near($(figures_of "$2"); $3)" figures
+}
+
+# At --lr 1e-3 a lost or repeated update moves most weights by about the rate, twenty times this.
+rounding=5e-5
+
+# The floats of a model, one to a line.
+weights_of() {
+    local file=$1/model/model.safetensors
+    od -An -v -tf4 -w4 -j $((8 + $(od -An -tu8 -N8 "$file"))) "$file"
+}
+
+# expect_weights_near OUT OTHER_OUT
+expect_weights_near() {
+    paste <(weights_of "$1") <(weights_of "$2") | awk -v most="$rounding" '
+        NF != 2 || /nan|inf/ || $1 - $2 > most || $2 - $1 > most { wrong++ }
+        END { exit wrong > 0 || NR == 0 }' || fail "the weights of $1 are not within $rounding of those of $2"
 }
 
 # write_text FILE BYTES [FIRST]: text that is easy to learn, and whose rows all differ.

@@ -18,6 +18,8 @@
 
 #define CPU_MICRO_BATCH_TOKENS 2048
 #define CUDA_MICRO_BATCH_TOKENS 8192
+/* Of p stages with m micro-batches, each is idle for (p - 1) / (m + p - 1) of a step: here under a fifth. */
+#define MICRO_BATCHES_A_STAGE 4
 
 #define FINE_TUNING_LR 2e-5
 /* From random weights the rate falls with the cube root of the size: 6e-4 at 125 million parameters. */

@@ -22,6 +22,7 @@ typedef struct trainer {
     const train_plan *plan;
     train_output *output;
     train_result *result;
+    trial *record; /* NULL unless this is a trial */
     batch_reader reader;
     progress meter;
     int64_t step;         /* the one in progress, or the one that a validation or the save follows */
@@ -67,6 +68,8 @@ static olk_status take_step(trainer *run) {
 
     olk_step_info info = OLK_STEP_INFO_INIT;
     olk_optimizer_last_step(run->optimizer, &info);
+    if (run->record)
+        run->record->steps[run->record->count++] = info;
     run->result->peak_bytes = info.peak_bytes;
     if (info.outcome == OLK_STEP_UPDATED)
         record_update(run, &info, rate,
@@ -118,6 +121,10 @@ static olk_status validate(trainer *run) {
     return OLK_OK;
 }
 
+static olk_status check_replicas(trainer *run) {
+    return olk_model_check_replicas(olk_lm_model(run->lm));
+}
+
 static olk_status save(trainer *run) {
     return output_save(run->output, run->lm);
 }
@@ -127,7 +134,8 @@ static bool complete(trainer *run, task *attempt) {
     recovery state = {.job = run->job,
                       .output = run->output,
                       .step = run->step,
-                      .reader = attempt == take_step || attempt == validate ? &run->reader : NULL};
+                      .reader = attempt == take_step || attempt == validate ? &run->reader : NULL,
+                      .memory_advice = run->plan->advice.for_step.text};
     while (attempt(run) != OLK_OK)
         if (!recovery_try(&state, &run->result->error))
             return false;
@@ -137,7 +145,8 @@ static bool complete(trainer *run, task *attempt) {
 static bool take_all_steps(trainer *run) {
     while (run->step < run->plan->options.steps) {
         run->step++;
-        if (!complete(run, take_step) || (is_hopeless(run) && !complete(run, give_up)) ||
+        if (!complete(run, take_step) || (run->record && !complete(run, check_replicas)) ||
+            (is_hopeless(run) && !complete(run, give_up)) ||
             (validation_is_due(run->plan, run->step) && !complete(run, validate)))
             return false;
     }
@@ -151,16 +160,39 @@ static bool passed(trainer *run, olk_status vote) {
     return vote == OLK_OK;
 }
 
-bool loop_run(olk_job *job, olk_lm *lm, olk_optimizer *optimizer, const train_plan *plan,
-              train_output *output, train_result *result) {
-    const train_options *options = &plan->options;
+static trainer trainer_for(const train_session *session, const train_plan *plan, train_output *output,
+                           train_result *result) {
     *result = (train_result){0};
-    trainer run = {
-        job, lm, optimizer, plan, output, result, .meter = progress_start(options->progress, options->steps)};
+    return (trainer){session->job,
+                     session->lm,
+                     session->optimizer,
+                     plan,
+                     output,
+                     result,
+                     .meter = progress_start(plan->options.progress, plan->options.steps)};
+}
+
+static bool train(trainer *run) {
+    const train_options *options = &run->plan->options;
     double started = clock_seconds();
-    batch_reader_open(&run.reader, job, options->batch, options->micro_batch, options->seq_len);
-    bool trained = passed(&run, olk_barrier(job, OLK_AXIS_WORLD)) && take_all_steps(&run);
-    batch_reader_close(&run.reader);
-    result->seconds = clock_seconds() - started;
-    return trained && complete(&run, save) && passed(&run, output_finish(output, job));
+    batch_reader_open(&run->reader, run->job, options->batch, options->micro_batch, options->seq_len);
+    bool trained = passed(run, olk_barrier(run->job, OLK_AXIS_WORLD)) && take_all_steps(run);
+    batch_reader_close(&run->reader);
+    run->result->seconds = clock_seconds() - started;
+    return trained;
+}
+
+bool loop_run(const train_session *session, const train_plan *plan, train_output *output,
+              train_result *result) {
+    trainer run = trainer_for(session, plan, output, result);
+    return train(&run) && complete(&run, save) && passed(&run, output_finish(output, run.job));
+}
+
+bool loop_try(const train_session *session, const train_plan *plan, trial *record) {
+    world place = {olk_job_rank(session->job, OLK_AXIS_WORLD), olk_job_ranks(session->job, OLK_AXIS_WORLD)};
+    train_output nowhere = output_for(NULL, place);
+    trainer run = trainer_for(session, plan, &nowhere, &record->result);
+    run.record = record;
+    record->count = 0;
+    return train(&run);
 }

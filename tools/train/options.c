@@ -6,6 +6,7 @@
 
 #include "tools/command.h"
 #include "tools/progress.h"
+#include "tools/values.h"
 
 const char *const optimizer_names[] = {[OLK_ADAMW] = "adamw", [OLK_SGD] = "sgd", NULL};
 const char *const schedule_names[] = {[OLK_SCHEDULE_COSINE] = "cosine",
@@ -26,6 +27,7 @@ static const char *const progress_names[] = {
 #define MOST_TOKENS_A_ROW 1e8
 #define MOST_EPOCHS 1e6
 #define MOST_THREADS 4096
+#define MOST_RANKS 1e6
 /* Below this, a busy host alone would make ranks miss their heartbeats. */
 #define SHORTEST_TIMEOUT 0.1
 /* Leaves room for the names of the files inside. */
@@ -43,6 +45,9 @@ static const train_options defaults = {
     .lr = UNSET,
     .schedule = OLK_SCHEDULE_COSINE,
     .warmup = UNSET,
+    .zero = 1,
+    .tp = 1,
+    .pp = 1,
     .device = OLK_DEVICE_AUTO,
     .dtype = UNSET,
     .export_dtype = OLK_F32,
@@ -52,8 +57,8 @@ static const train_options defaults = {
     .progress = PROGRESS_AUTO,
 };
 
-static olk_status read_options(train_options *to, int count, const char **words, bool *helped,
-                               olk_error *error) {
+static olk_status read_options(train_options *to, const option *extra, int extras, int count,
+                               const char **words, bool *helped, olk_error *error) {
     const option table[] = {
         {"model", "DIR", "a Hugging Face folder (default: a small built-in Llama over bytes)",
          .path = &to->model},
@@ -92,6 +97,16 @@ static olk_status read_options(train_options *to, int count, const char **words,
         {"seed", "N", "of random weights, the rows' order and dropout (default: 0)", .integer = &to->seed},
         {"deterministic", NULL, "the same bits on every run on cuda, as cpu always gives",
          .flag = &to->deterministic},
+        {"zero", "STAGE",
+         "what the data ranks share out: 0 nothing, 1 the optimizer's state (default), 2 gradients too, 3 "
+         "weights too",
+         .integer = &to->zero, .most = 3},
+        {"tp", "N", "tensor ranks, which split each layer (default: 1)", .integer = &to->tp, .least = 1,
+         .most = MOST_RANKS},
+        {"pp", "N", "pipeline stages, which take some layers each (default: 1)", .integer = &to->pp,
+         .least = 1, .most = MOST_RANKS},
+        {"recompute", NULL, "keep only each layer's input, and run the layer again in backward",
+         .flag = &to->recompute},
         {"device", "NAME", "auto (default), cpu or cuda", .choice = &to->device, .choices = device_names},
         {"dtype", "NAME", "f32 or bf16 (default: bf16 where the hardware has it)", .choice = &to->dtype,
          .choices = dtype_names},
@@ -111,9 +126,12 @@ static olk_status read_options(train_options *to, int count, const char **words,
         {"progress", "STYLE", "auto (default), bar or lines", .choice = &to->progress,
          .choices = progress_names},
     };
-    return options_parse(table, COUNT_OF(table),
-                         "[mpirun -np RANKS] oarlock train --data FILE... [OPTION...]", count, words, helped,
-                         error);
+    option rows[COUNT_OF(table) + MOST_EXTRA_OPTIONS];
+    for (int i = 0; i < COUNT_OF(table) + extras; i++)
+        rows[i] = i < extras ? extra[i] : table[i - extras];
+    long_text usage = {""};
+    text_append(&usage, "[mpirun -np RANKS] oarlock %s --data FILE... [OPTION...]", words[0]);
+    return options_parse(rows, COUNT_OF(table) + extras, usage.text, count, words, helped, error);
 }
 
 /* What is wrong with these options together, or NULL. An option that could have no effect is wrong too. */
@@ -131,13 +149,13 @@ static const char *find_conflict(const train_options *options) {
     return NULL;
 }
 
-olk_status train_options_parse(train_options *options, int count, const char **words, bool *helped,
-                               olk_error *error) {
+olk_status train_options_parse(train_options *options, const option *extra, int extras, int count,
+                               const char **words, bool *helped, olk_error *error) {
     *options = defaults;
     options->out = strdup("out");
     if (!options->out)
         return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
-    olk_status status = read_options(options, count, words, helped, error);
+    olk_status status = read_options(options, extra, extras, count, words, helped, error);
     if (status != OLK_OK || *helped)
         return status;
     const char *conflict = find_conflict(options);
@@ -192,6 +210,10 @@ json_t *train_options_to_json(const train_options *options) {
         {"dropout", json_real(options->dropout)},
         {"seed", json_integer(options->seed)},
         {"deterministic", json_boolean(options->deterministic)},
+        {"zero", json_integer(options->zero)},
+        {"tp", json_integer(options->tp)},
+        {"pp", json_integer(options->pp)},
+        {"recompute", json_boolean(options->recompute)},
         {"device", json_string(device_names[options->device])},
         {"dtype", options->dtype == UNSET ? json_null() : json_string(dtype_names[options->dtype])},
         {"export_dtype", json_string(export_dtype_names[options->export_dtype])},

@@ -1,4 +1,4 @@
-/* The options of `oarlock train`. */
+/* The options of `oarlock train`, which `verify` takes too. */
 #ifndef OLK_TOOLS_TRAIN_OPTIONS_H
 #define OLK_TOOLS_TRAIN_OPTIONS_H
 
@@ -33,6 +33,11 @@ typedef struct train_options {
     int64_t seed;
     bool deterministic;
 
+    int64_t zero;
+    int64_t tp;
+    int64_t pp;
+    bool recompute;
+
     int device;           /* olk_device_kind */
     int dtype;            /* olk_dtype */
     int export_dtype;     /* olk_dtype */
@@ -48,9 +53,12 @@ typedef struct train_options {
 /* Each value's name on the command line. */
 extern const char *const optimizer_names[], *const schedule_names[], *const device_names[];
 
-/* Fills `options`, which the caller frees whatever the result. `helped` says that the help was printed. */
-olk_status train_options_parse(train_options *options, int count, const char **words, bool *helped,
-                               olk_error *error);
+#define MOST_EXTRA_OPTIONS 8
+
+/* Fills `options`, which the caller frees whatever the result. `helped` says that the help was printed.
+ * A subcommand may add `extras` rows of its own, up to MOST_EXTRA_OPTIONS. */
+olk_status train_options_parse(train_options *options, const option *extra, int extras, int count,
+                               const char **words, bool *helped, olk_error *error);
 void train_options_free(train_options *options);
 
 /* A new object of the options that all ranks must share, or NULL if memory has run out. */

@@ -145,9 +145,10 @@ static olk_status write_document(const train_output *output, const char *name, j
 
 static json_t *describe_run(const train_plan *plan, const olk_job *job) {
     json_t *run = plan_to_json(plan);
-    json_t *machine = json_pack("{si sI sI ss}", "ranks", olk_job_ranks(job, OLK_AXIS_WORLD), "threads",
-                                (json_int_t)plan->options.threads, "memory_limit",
-                                (json_int_t)plan->options.memory_limit, "version", olk_version());
+    json_t *machine =
+        json_pack("{si si sI sI ss}", "ranks", olk_job_ranks(job, OLK_AXIS_WORLD), "data_ranks",
+                  olk_job_ranks(job, OLK_AXIS_DATA), "threads", (json_int_t)plan->options.threads,
+                  "memory_limit", (json_int_t)plan->options.memory_limit, "version", olk_version());
     if (json_object_update_new(run, machine) == 0)
         return run;
     json_decref(run);

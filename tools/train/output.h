@@ -8,7 +8,7 @@
 #include "tools/train/plan.h"
 
 typedef struct train_output {
-    const train_plan *plan; /* NULL if this rank could not read its options, and so knows of no folder */
+    const train_plan *plan; /* NULL if there is no folder, or this rank could not read its options */
     bool writes;
     bool prepared;        /* the folder exists, and holds nothing of an earlier run... */
     bool replaces_source; /* ...except perhaps its model, if that is what this run starts from */

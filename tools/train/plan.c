@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "tools/batches.h"
 #include "tools/train/defaults.h"
 
 static int64_t smaller(int64_t a, int64_t b) {
@@ -64,6 +65,15 @@ static int64_t default_batch(const train_plan *plan) {
     return from_one_to(olk_dataset_rows(plan->data) / FEWEST_STEPS_A_PASS, tokens / plan->options.seq_len);
 }
 
+/* The warm-up shrinks with the run, or a trial's rates might be too small to move the weights. */
+static void shorten_to_trial(train_plan *plan) {
+    train_options *options = &plan->options;
+    if (options->warmup != UNSET)
+        options->warmup = options->warmup * plan->trial_steps / options->steps;
+    options->steps = plan->trial_steps;
+    plan->total_rows = options->steps * options->batch;
+}
+
 static olk_status resolve_length(train_plan *plan, olk_error *error) {
     train_options *options = &plan->options;
     if (options->batch == UNSET)
@@ -86,6 +96,8 @@ static olk_status resolve_length(train_plan *plan, olk_error *error) {
             rows * (double)options->seq_len, 0x1p53);
     plan->total_rows = llround(fmax(rows, 1));
     options->steps = divide_up(plan->total_rows, options->batch);
+    if (plan->trial_steps && options->steps > plan->trial_steps)
+        shorten_to_trial(plan);
     return OLK_OK;
 }
 
@@ -129,16 +141,27 @@ static olk_status open_validation(train_plan *plan, world place, olk_progress pr
     if (options->eval_tokens == UNSET)
         options->eval_tokens = VALIDATION_TOKENS;
     plan->val_rows = from_one_to(olk_dataset_rows(plan->val_data), options->eval_tokens / options->seq_len);
+    if (plan->trial_steps) {
+        options->eval_every = 0;
+        plan->val_rows = smaller(plan->val_rows, options->batch);
+    }
     return OLK_OK;
 }
 
 olk_status plan_open(train_plan *plan, world place, olk_progress progress, olk_error *error) {
-    if (open_model(plan, progress, error) != OLK_OK)
+    if (open_model(plan, progress, error) != OLK_OK ||
+        layout_check(&plan->options, &plan->model, place.ranks, error) != OLK_OK)
         return error->kind;
     plan->data = open_data(plan, &plan->options.data, plan->options.seed, place, progress, error);
     if (!plan->data || resolve_length(plan, error) != OLK_OK || resolve_schedule(plan, error) != OLK_OK)
         return error->kind;
     return plan->options.val_data.count > 0 ? open_validation(plan, place, progress, error) : OLK_OK;
+}
+
+static int64_t default_micro_batch(const train_options *options, int64_t share) {
+    int64_t tokens = options->device == OLK_DEVICE_CUDA ? CUDA_MICRO_BATCH_TOKENS : CPU_MICRO_BATCH_TOKENS;
+    int64_t most = options->pp > 1 ? share / (MICRO_BATCHES_A_STAGE * options->pp) : share;
+    return from_one_to(most, tokens / options->seq_len);
 }
 
 void plan_fit_to_job(train_plan *plan, const olk_job *job) {
@@ -153,12 +176,10 @@ void plan_fit_to_job(train_plan *plan, const olk_job *job) {
     options->memory_limit = memory.limit;
     if (options->dtype == UNSET)
         options->dtype = info.fast_bf16 ? OLK_BF16 : OLK_F32;
-    if (options->micro_batch == UNSET) {
-        int64_t tokens = info.device == OLK_DEVICE_CUDA ? CUDA_MICRO_BATCH_TOKENS : CPU_MICRO_BATCH_TOKENS;
-        options->micro_batch = from_one_to(options->batch, tokens / options->seq_len);
-    }
-    options->micro_batch =
-        smaller(options->micro_batch, divide_up(options->batch, olk_job_ranks(job, OLK_AXIS_DATA)));
+    int64_t share = batch_largest_share(job, options->batch);
+    options->micro_batch = options->micro_batch == UNSET ? default_micro_batch(options, share)
+                                                         : smaller(options->micro_batch, share);
+    plan->advice = layout_memory_advice(options, job);
 }
 
 void plan_close(train_plan *plan) {

@@ -3,10 +3,11 @@
 #define OLK_TOOLS_TRAIN_PLAN_H
 
 #include "tools/command.h"
-#include "tools/train/options.h"
+#include "tools/train/layout.h"
 
 typedef struct train_plan {
     train_options options;
+    int64_t trial_steps; /* 0, or the most steps of a trial: a miniature of the run that writes nothing */
     olk_lm_source *source;
     olk_lm_info model;
     olk_dataset *data;
@@ -14,13 +15,14 @@ typedef struct train_plan {
     int64_t total_rows;    /* over all steps; the last step takes what remains */
     int64_t val_rows;      /* in each validation */
     olk_schedule schedule;
+    memory_advice advice;
 } train_plan;
 
 /* Opens and checks the inputs that plan->options names, and resolves all that does not depend on the device.
  * Each rank checks a part of the token ids, so one may fail alone. Local. */
 olk_status plan_open(train_plan *plan, world place, olk_progress progress, olk_error *error);
 
-/* Resolves the rest: device, dtype, micro-batch, threads and memory limit. Local. */
+/* Resolves the rest: device, dtype, micro-batch, threads, memory limit and advice. Local. */
 void plan_fit_to_job(train_plan *plan, const olk_job *job);
 
 /* Frees the inputs and the options, of a plan that failed to open too. */

@@ -18,10 +18,14 @@ olk_error error_by_step(olk_job *job, int64_t step) {
     return error;
 }
 
-/* Returns false. */
-static bool give_up_with(olk_error *error, const char *advice) {
+void error_add_advice(olk_error *error, const char *advice) {
     size_t length = strlen(error->message);
     snprintf(error->message + length, sizeof error->message - length, "\n  %s", advice);
+}
+
+/* Returns false. */
+static bool give_up_with(olk_error *error, const char *advice) {
+    error_add_advice(error, advice);
     return false;
 }
 
@@ -30,9 +34,7 @@ static bool prepare_retry(recovery *state, olk_error *error) {
     if (error->fatal)
         return false;
     if (error->kind == OLK_ERROR_OUT_OF_MEMORY && state->reader)
-        return batch_halve_micro_rows(state->reader) ||
-               give_up_with(error,
-                            "Even one row at a time does not fit: lower --seq-len, or allow more memory");
+        return batch_halve_micro_rows(state->reader) || give_up_with(error, state->memory_advice);
     if (error->kind != OLK_ERROR_BACKEND)
         return false;
     if (state->retries++ < MOST_RETRIES)

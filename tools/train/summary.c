@@ -30,7 +30,7 @@ static void print_files(const char *heading, const path_list *files, const olk_d
     for (int i = 0; i < files->count && i < MOST_FILES_SHOWN; i++)
         ROW("", "%s", files->paths[i]);
     if (files->count > MOST_FILES_SHOWN)
-        ROW("", "and %d more, listed in run.json", files->count - MOST_FILES_SHOWN);
+        ROW("", "and %d more", files->count - MOST_FILES_SHOWN);
 }
 
 static void print_validation(const train_plan *plan) {
@@ -59,18 +59,23 @@ static void print_recipe(const train_plan *plan) {
         options->min_lr, format_counted(options->warmup, "step").text);
 }
 
+static void print_layout(const train_plan *plan, const train_session *session) {
+    const train_options *options = &plan->options;
+    ROW("layout", "%s, zero %" PRId64 ", tp %" PRId64 ", pp %" PRId64 ", %s, micro-batch %s",
+        format_counted(olk_job_ranks(session->job, OLK_AXIS_DATA), "data rank").text, options->zero,
+        options->tp, options->pp, options->recompute ? "recompute" : "no recompute",
+        format_counted(options->micro_batch, "row").text);
+    for (int stage = 0; options->pp > 1 && stage < options->pp; stage++)
+        ROW("", "stage %d: %s", stage,
+            layout_describe_stage(olk_lm_model(session->lm), &plan->model, stage).text);
+}
+
 static void print_machine(const train_options *options, const olk_job *job, const olk_job_info *info) {
-    olk_memory_info memory = OLK_MEMORY_INFO_INIT;
-    olk_job_memory(job, &memory);
     ROW("device", "%s (%s), %s%s, %s a rank", device_names[options->device], info->device_name,
         olk_dtype_name(options->dtype), options->deterministic ? ", deterministic" : "",
         format_counted(options->threads, "thread").text);
-    ROW("layout", "data parallel, %s on %s, micro-batch %s, timeout %g s",
-        format_counted(olk_job_ranks(job, OLK_AXIS_WORLD), "rank").text,
-        format_counted(info->hosts, "host").text, format_counted(options->micro_batch, "row").text,
-        options->timeout);
-    ROW("memory", "%s a rank before activations, limit %s", format_size(memory.in_use).text,
-        format_size(memory.limit).text);
+    ROW("job", "%s on %s, timeout %g s", format_counted(olk_job_ranks(job, OLK_AXIS_WORLD), "rank").text,
+        format_counted(info->hosts, "host").text, options->timeout);
 }
 
 static void warn_of_short_files(const char *option_name, const olk_dataset *data) {
@@ -82,7 +87,6 @@ static void warn_of_short_files(const char *option_name, const olk_dataset *data
 
 static void print_warnings(const train_plan *plan, const olk_job *job, const olk_job_info *info) {
     const train_options *options = &plan->options;
-    int ranks = olk_job_ranks(job, OLK_AXIS_DATA);
     if (info->warning[0])
         console_note("warning: %s", info->warning);
     warn_of_short_files("--data", plan->data);
@@ -92,24 +96,37 @@ static void print_warnings(const train_plan *plan, const olk_job *job, const olk
     if (options->seq_len > plan->model.context)
         console_note("warning: --seq-len %" PRId64 " is beyond the model's context of %" PRId64,
                      options->seq_len, plan->model.context);
-    if (options->batch < ranks)
-        console_note("warning: --batch %" PRId64 " leaves %" PRId64 " of %d ranks with no rows",
-                     options->batch, ranks - options->batch, ranks);
+    layout_warn(options, &plan->model, job);
     if (options->warmup > options->steps)
         console_note("warning: --warmup %" PRId64 " outlasts the run, so the rate never reaches %g",
                      options->warmup, options->lr);
 }
 
-void summary_print(const train_plan *plan, const olk_job *job) {
-    olk_job_info info = OLK_JOB_INFO_INIT;
-    olk_job_describe(job, &info);
+void summary_print_plan(const train_plan *plan) {
     console_note("oarlock %s", olk_version());
     print_model(plan);
     print_files("data", &plan->options.data, plan->data);
     if (plan->val_data)
         print_validation(plan);
     print_recipe(plan);
-    print_machine(&plan->options, job, &info);
-    ROW("out", "%s, with the model in %s", plan->options.out, olk_dtype_name(plan->options.export_dtype));
-    print_warnings(plan, job, &info);
+}
+
+void summary_print_reference(const train_plan *plan) {
+    const train_options *options = &plan->options;
+    ROW("reference", "rank 0 alone on %s, %s, micro-batch %s, limit %s", device_names[options->device],
+        olk_dtype_name(options->dtype), format_counted(options->micro_batch, "row").text,
+        format_size(options->memory_limit).text);
+}
+
+void summary_print_session(const train_plan *plan, const train_session *session) {
+    const train_options *options = &plan->options;
+    olk_job_info info = OLK_JOB_INFO_INIT;
+    olk_job_describe(session->job, &info);
+    print_machine(options, session->job, &info);
+    print_layout(plan, session);
+    ROW("memory", "at most %s a rank before activations, limit %s", format_size(session->resting_bytes).text,
+        format_size(options->memory_limit).text);
+    if (!plan->trial_steps)
+        ROW("out", "%s, with the model in %s", options->out, olk_dtype_name(options->export_dtype));
+    print_warnings(plan, session->job, &info);
 }

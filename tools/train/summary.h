@@ -1,10 +1,16 @@
-/* What a run prints before its first step. */
+/* What a run prints before its first step. All are local. */
 #ifndef OLK_TOOLS_TRAIN_SUMMARY_H
 #define OLK_TOOLS_TRAIN_SUMMARY_H
 
-#include "tools/train/plan.h"
+#include "tools/train/session.h"
 
-/* Call once the model and the optimizer exist, so that their memory is counted. Local. */
-void summary_print(const train_plan *plan, const olk_job *job);
+/* The model, the data and the recipe. */
+void summary_print_plan(const train_plan *plan);
+
+/* The one rank that `verify` compares with. */
+void summary_print_reference(const train_plan *plan);
+
+/* The machine, the layout and all warnings. */
+void summary_print_session(const train_plan *plan, const train_session *session);
 
 #endif

@@ -1,0 +1,118 @@
+#include "tools/train/layout.h"
+
+#include <inttypes.h>
+
+#include "tools/batches.h"
+#include "tools/console.h"
+
+/* The embedding, each layer, and the output layer. */
+static int64_t count_blocks(const olk_lm_info *model) {
+    return model->layers + 2;
+}
+
+/* Appends the divisors of `number` that are at most `most`, as in "1, 2 or 4". */
+static void append_divisors(long_text *to, int64_t number, int64_t most) {
+    int64_t last = most < number ? most : number;
+    while (last > 1 && number % last != 0)
+        last--;
+    for (int64_t divisor = 1; divisor <= last; divisor++)
+        if (number % divisor == 0)
+            text_append(to, "%s%" PRId64, divisor == 1 ? "" : divisor == last ? " or " : ", ", divisor);
+}
+
+olk_status layout_check(const train_options *options, const olk_lm_info *model, int ranks, olk_error *error) {
+    int64_t blocks = count_blocks(model);
+    long_text message = {""};
+    if (options->pp > blocks)
+        text_append(&message,
+                    "--pp %" PRId64 " is more stages than the model's %" PRId64
+                    " blocks: the embedding, %s and the output layer",
+                    options->pp, blocks, format_counted(model->layers, "layer").text);
+    else if (ranks % (options->tp * options->pp) != 0)
+        text_append(&message,
+                    "--tp %" PRId64 " with --pp %" PRId64 " needs a multiple of %s, and the job has %d",
+                    options->tp, options->pp, format_counted(options->tp * options->pp, "rank").text, ranks);
+    else
+        return OLK_OK;
+
+    text_append(&message, ".\n  These fit %s and this model:", format_counted(ranks, "rank").text);
+    for (int tp = 1; tp <= ranks; tp++) {
+        if (ranks % tp != 0)
+            continue;
+        text_append(&message, "\n    --tp %d with --pp ", tp);
+        append_divisors(&message, ranks / tp, blocks);
+    }
+    return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s", message.text);
+}
+
+memory_advice layout_memory_advice(const train_options *options, const olk_job *job) {
+    static const char *const higher_stages[] = {"--zero 1, 2 or 3, ", "--zero 2 or 3, ", "--zero 3, ", ""};
+    bool has_data_ranks = olk_job_ranks(job, OLK_AXIS_DATA) > 1;
+    long_text sharding = {""};
+    if (has_data_ranks)
+        text_append(&sharding, "%sa larger --tp or --pp", higher_stages[options->zero]);
+    else
+        text_append(&sharding, "more ranks with --zero 3 or a larger --tp or --pp");
+
+    memory_advice advice = {{""}, {""}};
+    text_append(&advice.for_model, "The model does not fit: try %s, or allow more memory", sharding.text);
+    text_append(&advice.for_step,
+                "Even one row at a time does not fit: try %s%s, a lower --seq-len, or allow more memory",
+                options->recompute ? "" : "--recompute, ", sharding.text);
+    return advice;
+}
+
+static void warn_of_missing_heads(const train_options *options, const olk_lm_info *model, int data_ranks) {
+    if (options->tp <= model->kv_heads)
+        return;
+    long_text sizes = {""};
+    append_divisors(&sizes, options->tp * data_ranks, model->kv_heads);
+    console_note("warning: --tp %" PRId64 " leaves %s without attention heads, as the model has %s; --tp %s "
+                 "would not",
+                 options->tp, format_counted(options->tp - model->kv_heads, "tensor rank").text,
+                 format_counted(model->kv_heads, "KV head").text, sizes.text);
+}
+
+static void warn_of_idle_stages(const train_options *options, const olk_job *job) {
+    int64_t share = batch_largest_share(job, options->batch);
+    int64_t micro_batches = (share + options->micro_batch - 1) / options->micro_batch;
+    if (micro_batches >= options->pp)
+        return;
+    long_text remedy = {""};
+    if (share >= options->pp)
+        text_append(&remedy, "--micro-batch %" PRId64 " or less", (share - 1) / (options->pp - 1));
+    else
+        text_append(&remedy, "--batch %" PRId64 " or more with --micro-batch 1",
+                    options->pp * olk_job_ranks(job, OLK_AXIS_DATA));
+    console_note("warning: a step has %" PRId64 " micro-batch%s for %" PRId64
+                 " stages, so each is idle %.0f%% of the time; %s would fill the pipeline",
+                 micro_batches, micro_batches == 1 ? "" : "es", options->pp,
+                 100.0 * (double)(options->pp - 1) / (double)(micro_batches + options->pp - 1), remedy.text);
+}
+
+void layout_warn(const train_options *options, const olk_lm_info *model, const olk_job *job) {
+    int data_ranks = olk_job_ranks(job, OLK_AXIS_DATA);
+    if (options->batch < data_ranks)
+        console_note("warning: --batch %" PRId64 " leaves %" PRId64 " of %d data ranks with no rows",
+                     options->batch, data_ranks - options->batch, data_ranks);
+    warn_of_missing_heads(options, model, data_ranks);
+    warn_of_idle_stages(options, job);
+}
+
+long_text layout_describe_stage(const olk_model *built, const olk_lm_info *model, int stage) {
+    int first = 0, layers = 0;
+    for (int layer = 0; layer < model->layers; layer++)
+        if (olk_model_block_stage(built, layer + 1) == stage && layers++ == 0)
+            first = layer;
+
+    long_text parts = {""};
+    if (olk_model_block_stage(built, 0) == stage)
+        text_append(&parts, "the embedding%s", layers > 0 ? ", " : "");
+    if (layers == 1)
+        text_append(&parts, "layer %d", first);
+    else if (layers > 1)
+        text_append(&parts, "layers %d to %d", first, first + layers - 1);
+    if (olk_model_block_stage(built, (int)count_blocks(model) - 1) == stage)
+        text_append(&parts, "%sthe output layer", parts.text[0] ? ", " : "");
+    return parts;
+}

@@ -1,0 +1,26 @@
+/* What the command says about --zero, --tp, --pp and --recompute. All of these are local. */
+#ifndef OLK_TOOLS_TRAIN_LAYOUT_H
+#define OLK_TOOLS_TRAIN_LAYOUT_H
+
+#include "tools/train/options.h"
+#include "tools/values.h"
+
+/* What to change if memory runs out. */
+typedef struct memory_advice {
+    long_text for_model; /* while the weights and the optimizer's state are allocated */
+    long_text for_step;  /* at one row a micro-batch */
+} memory_advice;
+
+/* Refuses a layout that these ranks and this model cannot have, and lists those that they can. */
+olk_status layout_check(const train_options *options, const olk_lm_info *model, int ranks, olk_error *error);
+
+/* Names only the options that this layout has not used up. */
+memory_advice layout_memory_advice(const train_options *options, const olk_job *job);
+
+/* Warns of ranks that will be idle, once the micro-batch is resolved. */
+void layout_warn(const train_options *options, const olk_lm_info *model, const olk_job *job);
+
+/* A stage's part of a built model, as in "the embedding, layers 0 to 5". */
+long_text layout_describe_stage(const olk_model *built, const olk_lm_info *model, int stage);
+
+#endif
