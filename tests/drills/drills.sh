@@ -10,15 +10,20 @@ use_device() {
     quick+=(--device "${1/sim/cuda}")
 }
 
+# The layouts take turns, so that each pair meets all four. A pair's ranks are the first, the second and the last.
 test_cross() {
-    local device pair rank runs=0
+    local device pair rank ranks turn runs=0 first_turn=0
     for device in "${devices[@]}"; do
         use_device "$device"
-        prepare_steps 3 6
+        prepare_steps 3 8
+        turn=$first_turn first_turn=$((first_turn + 2))
         for pair in "${pairs[@]}"; do
-            for rank in 0 1 2; do
-                echo "$device, $pair, rank $rank"
-                drill 3 "$pair" "$rank"
+            for rank in 0 1 -1; do
+                use_layout $((turn++))
+                ((ranks > 2)) || ranks=4
+                ((rank >= 0)) || rank=$((ranks - 1))
+                echo "$device, ${layout[*]}, $pair, rank $rank"
+                drill "$ranks" "$pair" "$rank"
                 ((++runs))
             done
         done
@@ -89,15 +94,20 @@ soak_ending() {
 }
 
 test_soak() {
-    local planted=0 handled=0 simultaneous=0 runs=0 exact_runs=0 endings=0 device ranks
+    local planted=0 handled=0 simultaneous=0 runs=0 exact_runs=0 endings=0 device ranks split
     RANDOM=$SEED
     while ((handled < FAULTS)); do
         device=${devices[runs++ % ${#devices[@]}]}
         use_device "$device"
         pick OARLOCK_SIM_ORDER eager late newest random
         export OARLOCK_SIM_ORDER OARLOCK_SIM_SEED=$RANDOM
-        pick ranks 1 2 2 3 3 4 5
-        echo "run $runs: $device, $ranks ranks, $handled faults so far"
+        pick ranks 1 2 2 3 4 4 5
+        layout=(--zero $((RANDOM % 4)))
+        if ((ranks % 2 == 0)); then
+            pick split --tp --pp
+            layout+=("$split" $((1 + RANDOM % 2)))
+        fi
+        echo "run $runs: $device, $ranks ranks, ${layout[*]}, $handled faults so far"
         soak_recoveries "$ranks" 30
         ((ranks == 1)) || soak_ending "$ranks"
     done

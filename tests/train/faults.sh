@@ -18,6 +18,7 @@ faults() {
 test_back_end_errors() {
     prepare_steps 9 5
     recipe+=(--dropout 0.1 --micro-batch 1)
+    layout=(--zero 3)
     plant 3 "$(faults 0:1:forward:launch 1:2:backward:launch:7 2:3:collective:launch:1 0:4:optimizer:launch:2 \
         {1,2}:6:forward:launch 1:7:optimizer:launch:{1,3} 2:9:optimizer:launch:4)"
     expect_recovery
@@ -26,13 +27,15 @@ test_back_end_errors() {
         and (.[4:-2] | length > 0 and all(.[0] == 6)))' out/metrics.jsonl
 
     # With no validation, it is the save that meets the last update's error.
-    OARLOCK_FAULT=$(faults 0:9:optimizer:launch:3) train 3 --data "${step_files[@]}" "${recipe[@]}" --out unvalidated
+    OARLOCK_FAULT=$(faults 0:9:optimizer:launch:3) train 3 --data "${step_files[@]}" "${recipe[@]}" "${layout[@]}" \
+        --out unvalidated
     expect_json '.[-1] | .event == "recovered" and .step == 9' unvalidated/metrics.jsonl
     cmp {out,unvalidated}/model/model.safetensors || fail "the last update was not finished before the save"
 }
 
 test_halving() {
-    prepare_steps 4 10
+    prepare_steps 4 5
+    layout=(--tp 2)
     plant 2 "$(faults 1:1:forward:oom:9 0:3:backward:oom:4)" --micro-batch 100
     expect_recovery
     expect_json 'events("recovered") | map([.step, .rank, .kind, .micro_batch])
@@ -40,10 +43,12 @@ test_halving() {
     expect_once stderr "the micro-batch is now 2 rows"
 }
 
-# The weights equal those of a run without the skipped steps, so the moments were left alone too.
+# The weights equal those of a run without the skipped steps, so the moments were left alone too. Ranks 2 and 3
+# are the last stage, and with ZeRO each updates only its own shard.
 test_non_finite() {
     prepare_steps 6 4
-    plant 2 "$(faults 1:3:backward:nan 0:5:forward:nan)"
+    layout=(--pp 2 --zero 2)
+    plant 4 "$(faults 3:3:backward:nan 2:5:forward:nan)"
     expect_recovery 3 5
     expect_once stderr "step 3 was skipped: its loss or a gradient is not finite"
 
@@ -55,14 +60,17 @@ test_non_finite() {
 test_too_many_retries() {
     prepare_steps 3 2
     local five=(1:2:backward:launch{,,,,})
+    layout=(--pp 2)
     plant 2 "$(faults "${five[@]}" 0:3:forward:launch)"
     expect_recovery
+    layout=(--zero 3)
     plant 2 "$(faults "${five[@]}" 1:2:backward:launch)"
     expect_failure
     expect_once stderr "still fails after 5 retries"
     expect_json '.[0] | .kind == "backend" and .rank == 1 and .step == 2' out/error.json
 
     # Here it is recovery itself that keeps failing.
+    layout=(--tp 2)
     plant 2 "$(faults 0:3:optimizer:launch{,,,,,})"
     expect_failure
     expect_json '.[0] | .op == "olk_recover" and .step == 3' out/error.json
@@ -89,16 +97,18 @@ test_memory_limit() {
     expect_json 'events("recovered") | map(.micro_batch) == [1]' short/metrics.jsonl
 }
 
-# drill_endings PARITY: every second one of the faults that end a job. Each kind meets each rank and each parity.
+# drill_endings PARITY: every second one of the faults that end a job. Each kind goes round the layouts and the ranks.
 drill_endings() {
     prepare_steps 3 3
-    local pair kind
+    local pair kind turn ranks count=0
     local -A turns=()
     for pair in "${pairs[@]}"; do
         ends_the_job "$pair" || continue
         kind=${pair#*:}
-        turns[$kind]=$((${turns[$kind]:-${#turns[@]}} + 1))
-        ((turns[$kind] % 2 != $1)) || drill 3 "$pair" $((turns[$kind] % 3))
+        turn=$((${turns[$kind]:-${#turns[@]}} + 1))
+        turns[$kind]=$turn
+        use_layout "$turn"
+        ((count++ % 2 != $1)) || drill "$ranks" "$pair" $(((turn + turn / 4) % ranks))
     done
 }
 

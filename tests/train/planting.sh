@@ -5,6 +5,14 @@
 pairs=(init:{oom,io,stall,kill} {forward,backward}:{oom,launch,sticky,nan,stall,kill}
     collective:{launch,sticky,mismatch,stall,kill} optimizer:{launch,sticky,stall,kill} save:{io,stall,kill})
 
+# use_layout TURN: gives the runs to come one of four layouts, and sets `ranks` to the fewest that make it worth having.
+use_layout() {
+    local layouts=("3 --zero 1" "3 --zero 3" "2 --tp 2" "2 --pp 2") words
+    read -ra words <<<"${layouts[$1 % 4]}"
+    ranks=${words[0]} layout=("${words[@]:1}")
+}
+layout=()
+
 # ends_the_job PLACE:KIND
 ends_the_job() {
     [[ $1 == init:* || ! $1 =~ :(oom|launch|nan)$ ]]
@@ -14,8 +22,6 @@ ends_the_job() {
 passing_status=(bash -c '"$@"; status=$?; echo $status >>"$0"; exit $status' "$PWD/statuses")
 
 hang_seconds=${HANG_SECONDS:-100}
-# A lost or repeated update moves most weights by about the rate, twenty times this.
-rounding=5e-5
 
 # prepare_steps STEPS ROWS: a file for each step, and a constant rate, so that leaving a file out skips its step.
 prepare_steps() {
@@ -55,26 +61,13 @@ plant() {
     local wrapper=("${noting_status[@]}")
     [[ ! $2 =~ sticky|stall|kill ]] || wrapper=("${passing_status[@]}")
     launched_ranks=$1
-    echo "$2" >planted
+    echo "$1 ranks ${layout[*]}: $2" >planted
     OARLOCK_FAULT=$2 watch_launcher -n "$1" "${wrapper[@]}" "$OARLOCK" "${quick[@]}" "${recipe[@]}" \
-        --data "${step_files[@]}" --val-data held-out.txt --eval-every 4 --out "$PWD/out" "${@:3}"
-}
-
-# The floats of a model, one to a line.
-weights_of() {
-    local file=$1/model/model.safetensors
-    od -An -v -tf4 -w4 -j $((8 + $(od -An -tu8 -N8 "$file"))) "$file"
-}
-
-# expect_weights_near OUT OTHER_OUT
-expect_weights_near() {
-    paste <(weights_of "$1") <(weights_of "$2") | awk -v most="$rounding" '
-        NF != 2 || /nan|inf/ || $1 - $2 > most || $2 - $1 > most { wrong++ }
-        END { exit wrong > 0 || NR == 0 }' || fail "the weights of $1 are not within $rounding of those of $2"
+        "${layout[@]}" --data "${step_files[@]}" --val-data held-out.txt --eval-every 4 --out "$PWD/out" "${@:3}"
 }
 
 # expect_recovery SKIPPED_STEP...: the last run ended well, recorded each step and validation once, and has the weights
-# of a run with no fault and without those steps: the same bits, unless its micro-batch changed.
+# of a run in its layout with no fault and without those steps: the same bits, unless its micro-batch changed.
 expect_recovery() {
     expect_status 0
     local steps=${#step_files[@]} skipped step files=("${step_files[@]}")
@@ -86,12 +79,12 @@ expect_recovery() {
         out/metrics.jsonl
     [[ $(echo out/*) == "out/metrics.jsonl out/model out/run.json" ]] || fail "--out holds $(ls out)"
 
-    local clean=clean-$launched_ranks-$skipped
+    local clean="clean-$launched_ranks-$skipped${layout[*]}"
     for step in "$@"; do
         unset "files[step - 1]"
     done
-    [[ -d $clean ]] || "$MPIEXEC" -n "$launched_ranks" "$OARLOCK" "${quick[@]}" "${recipe[@]}" --data "${files[@]}" \
-        --out "$clean" >clean.log 2>&1 </dev/null || fail "the run with no fault failed: $(cat clean.log)"
+    [[ -d $clean ]] || "$MPIEXEC" -n "$launched_ranks" "$OARLOCK" "${quick[@]}" "${recipe[@]}" "${layout[@]}" \
+        --data "${files[@]}" --out "$clean" >clean.log 2>&1 </dev/null || fail "the run with no fault failed: $(cat clean.log)"
     if grep -q micro_batch out/metrics.jsonl; then
         expect_weights_near out "$clean"
     else
