@@ -9,6 +9,7 @@
 #define OARLOCK_H
 
 #include "oarlock/base.h"
+#include "oarlock/chat.h"
 #include "oarlock/collectives.h"
 #include "oarlock/dataset.h"
 #include "oarlock/error.h"

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 #include "io/permutation.h"
 #include "io/token_file.h"
@@ -115,6 +116,13 @@ int64_t olk_dataset_tokens(const olk_dataset *dataset) {
 
 int64_t olk_dataset_rows(const olk_dataset *dataset) {
     return dataset ? dataset->rows : 0;
+}
+
+uint64_t olk_dataset_fingerprint(const olk_dataset *dataset) {
+    uint64_t hash = 0;
+    for (int i = 0; dataset && i < dataset->count; i++)
+        hash = XXH3_64bits_withSeed(dataset->files[i].tokens.bytes, dataset->files[i].tokens.size, hash);
+    return hash;
 }
 
 int olk_dataset_short_files(const olk_dataset *dataset) {

@@ -29,6 +29,8 @@ OLK_API void olk_dataset_close(olk_dataset *dataset);
 /* Totals over all files. There is at least one row. */
 OLK_API int64_t olk_dataset_tokens(const olk_dataset *dataset);
 OLK_API int64_t olk_dataset_rows(const olk_dataset *dataset);
+/* A hash of the data, which is the same on any ranks and wherever the files lie. */
+OLK_API uint64_t olk_dataset_fingerprint(const olk_dataset *dataset);
 /* How many of the files are shorter than one row, and so are never read. */
 OLK_API int olk_dataset_short_files(const olk_dataset *dataset);
 /* Whether any of the files is text, read as bytes. */

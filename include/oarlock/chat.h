@@ -1,0 +1,59 @@
+/* Conversations as token ids: exactly those of transformers' `apply_chat_template`, for the templates that
+ * are known. No Jinja is run. Everything here is local and needs no job, and threads may share a chat. */
+#ifndef OARLOCK_CHAT_H
+#define OARLOCK_CHAT_H
+
+#include "oarlock/tokenizer.h"
+
+typedef struct olk_chat olk_chat;
+
+/* The formats' names, such as "chatml" and "llama3.1": a static list that ends in NULL. */
+OLK_API const char *const *olk_chat_formats(void);
+
+typedef struct olk_chat_options {
+    size_t size;
+    const char *format; /* NULL for the one that the folder's template is */
+    const char *date;   /* for a format that says today's date, as in "26 Jul 2024"; NULL for today's */
+} olk_chat_options;
+#define OLK_CHAT_OPTIONS_INIT                                                                                \
+    { .size = sizeof(olk_chat_options) }
+
+/* Recognises the template in a folder's chat_template.jinja, or else in its tokenizer_config.json. Without a
+ * `format`, one that is unknown or absent is an OLK_ERROR_UNSUPPORTED. NULL options mean the defaults.
+ * Returns a chat that the caller closes, or NULL, which may be closed. */
+OLK_API olk_chat *olk_chat_open(const char *folder, const olk_tokenizer *tokenizer,
+                                const olk_chat_options *options, olk_error *error);
+OLK_API void olk_chat_close(olk_chat *chat);
+
+/* Its strings belong to the chat. */
+typedef struct olk_chat_info {
+    size_t size;
+    const char *format;
+    const char *date; /* NULL unless the format says today's date */
+    /* NULL if the folder's template is this format. If not, the Jinja that a model trained in it must carry.
+     */
+    const char *new_template;
+    uint64_t fingerprint; /* of all that decides a conversation's text */
+    int32_t end_of_turn;  /* -1 if the tokenizer has no one token for it, and spells it out */
+} olk_chat_info;
+#define OLK_CHAT_INFO_INIT                                                                                   \
+    { .size = sizeof(olk_chat_info) }
+
+OLK_API olk_status olk_chat_describe(const olk_chat *chat, olk_chat_info *info);
+
+typedef struct olk_message {
+    const char *role;      /* "system", "user" or "assistant" */
+    const char *content;   /* UTF-8 */
+    const char *reasoning; /* the `reasoning_content` of formats that think; or NULL */
+} olk_message;
+
+#define OLK_MAX_MESSAGES 4096
+
+/* Appends the ids of a conversation and, with `generation_prompt`, of the start of the assistant's next turn.
+ * `encoder` is of the chat's tokenizer. Unless `labels` is NULL, it gets as many entries: the id itself for
+ * the assistant's words and ends of turn, and OLK_IGNORE for the rest. An error appends nothing. */
+OLK_API olk_status olk_chat_encode(const olk_chat *chat, olk_encoder *encoder, const olk_message *messages,
+                                   int count, bool generation_prompt, olk_ids *ids, olk_ids *labels,
+                                   olk_error *error);
+
+#endif
