@@ -156,12 +156,24 @@ static void run_forward(const olk_call *call, stage_run *run, int index, flight 
         finish_micro_batch(call, run, micro);
 }
 
+/* OARLOCK_FAULT's NaN strikes the loss, or, on a stage that has none, the gradient that it has received. */
+static void spoil_if_planted(const olk_call *call, const olk_activations *gradients) {
+    static const uint8_t nan_of_any_float[] = {0xff, 0xff, 0xff, 0xff};
+    const olk_value *gradient = &gradients->values[0];
+    if (olk_ok(call) && gradients->count > 0 && gradient->storage && olk_shape_count(gradient->shape) > 0 &&
+        (olk_fault_due(call, OLK_AT_FORWARD, OLK_FAULT_NAN) ||
+         olk_fault_due(call, OLK_AT_BACKWARD, OLK_FAULT_NAN)))
+        olk_upload(call, olk_value_data(gradient), nan_of_any_float, olk_dtype_size(gradient->dtype));
+}
+
 static void run_backward(const olk_call *call, stage_run *run, int index, flight *micro) {
     if (has_loss(run->model))
         run->gradients =
             (olk_activations){.values = {olk_loss_gradient(call, &micro->loss.values[0])}, .count = 1};
     else if (call->job->info.device == OLK_DEVICE_META)
         imagine_gradients(call, run, micro);
+    else
+        spoil_if_planted(call, &run->gradients);
     run_blocks(call, run, index, micro);
     finish_micro_batch(call, run, micro);
 }

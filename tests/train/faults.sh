@@ -44,12 +44,12 @@ test_halving() {
 }
 
 # The weights equal those of a run without the skipped steps, so the moments were left alone too. Ranks 2 and 3
-# are the last stage, and with ZeRO each updates only its own shard.
+# are the last stage. At step 6 their loss and gradients are finite, and they skip all the same.
 test_non_finite() {
-    prepare_steps 6 4
+    prepare_steps 7 4
     layout=(--pp 2 --zero 2)
-    plant 4 "$(faults 3:3:backward:nan 2:5:forward:nan)"
-    expect_recovery 3 5
+    plant 4 "$(faults 3:3:backward:nan 2:5:forward:nan 1:6:backward:nan)"
+    expect_recovery 3 5 6
     expect_once stderr "step 3 was skipped: its loss or a gradient is not finite"
 
     plant 2 "$(faults 1:{2..6}:backward:nan)"
