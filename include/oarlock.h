@@ -10,6 +10,7 @@
 
 #include "oarlock/base.h"
 #include "oarlock/chat.h"
+#include "oarlock/checkpoint.h"
 #include "oarlock/collectives.h"
 #include "oarlock/dataset.h"
 #include "oarlock/error.h"

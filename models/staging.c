@@ -11,6 +11,7 @@
 
 #include "models/folder.h"
 #include "runtime/error.h"
+#include "runtime/folder.h"
 
 /* Removes a folder and its model. Other entries move to `heir` if there is one, and are never deleted: any
  * that cannot move keep the folder there. */
@@ -28,17 +29,6 @@ static void retire(const char *folder, const char *heir) {
     }
     closedir(listing);
     rmdir(folder);
-}
-
-static olk_status sync_folder(const char *path, olk_error *error) {
-    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor < 0)
-        return olk_error_from_errno(error, "open", path);
-    /* EINVAL is a file system that has no way to sync a folder. */
-    olk_status status =
-        fsync(descriptor) == 0 || errno == EINVAL ? OLK_OK : olk_error_from_errno(error, "sync", path);
-    close(descriptor);
-    return status;
 }
 
 /* Links are followed, so that the model lands on the disk that they lead to. */
@@ -91,11 +81,11 @@ static olk_status swap_in(const olk_staging *staging, olk_error *error) {
 olk_status olk_staging_commit(const olk_staging *staging, olk_error *error) {
     char copy[PATH_MAX];
     memcpy(copy, staging->target, sizeof copy);
-    olk_status status = sync_folder(staging->fresh, error);
+    olk_status status = olk_folder_sync(staging->fresh, error);
     if (status == OLK_OK)
         status = swap_in(staging, error);
     if (status == OLK_OK)
-        status = sync_folder(dirname(copy), error);
+        status = olk_folder_sync(dirname(copy), error);
     if (status == OLK_OK)
         retire(staging->old, staging->target);
     return status;

@@ -1,2 +1,3 @@
-target_sources(oarlock_objects PRIVATE batch.c block.c buckets.c gradients.c model.c optimizer.c parameter.c pipeline.c
-                                       replicas.c schedule.c stages.c timetable.c trade.c weights.c)
+target_sources(oarlock_objects PRIVATE batch.c block.c buckets.c gradients.c holding.c inventory.c load.c model.c
+                                       optimizer.c parameter.c pipeline.c replicas.c save.c schedule.c stages.c
+                                       timetable.c trade.c weights.c)

@@ -169,6 +169,12 @@ bool olk_bucket_counts_here(const olk_job *job, const olk_bucket *bucket) {
            (bucket->tensor_sharded || job->rank[OLK_AXIS_TENSOR] == 0);
 }
 
+olk_range olk_bucket_share(const olk_job *job, const olk_bucket *bucket) {
+    olk_axis_layout units = {OLK_SHARDED, 0, OLK_PARAMETER_ALIGNMENT,
+                             bucket->count / OLK_PARAMETER_ALIGNMENT};
+    return olk_bucket_counts_here(job, bucket) ? olk_own_shard(job, OLK_AXIS_DATA, units) : (olk_range){0, 0};
+}
+
 olk_value olk_piece_part(const olk_bucket *bucket, const olk_value *of_piece, olk_range range) {
     return olk_value_sliced(*of_piece, 0, range.first - bucket->piece.first, range.count);
 }

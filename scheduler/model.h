@@ -112,6 +112,9 @@ void olk_buckets_destroy(olk_model *model);
 /* Whether, of the ranks that have the same piece along the tensor and pipeline axes, this is the first. */
 bool olk_bucket_counts_here(const olk_job *job, const olk_bucket *bucket);
 
+/* The range of the piece that this rank sums or saves, such that each element of the model is one rank's. */
+olk_range olk_bucket_share(const olk_job *job, const olk_bucket *bucket);
+
 /* The elements of a piece's value that lie in a range of the bucket, which is within the piece. */
 olk_value olk_piece_part(const olk_bucket *bucket, const olk_value *of_piece, olk_range range);
 

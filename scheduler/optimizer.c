@@ -1,5 +1,5 @@
 /* The end of a step: the ranks pool what they know, and each then makes the same update or none. */
-#include "oarlock/optimizer.h"
+#include "scheduler/optimizer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,25 +11,6 @@
 #include "runtime/wait.h"
 #include "scheduler/gradients.h"
 #include "scheduler/weights.h"
-
-typedef struct moments {
-    olk_value means, variances;
-} moments;
-
-struct olk_optimizer {
-    olk_member member;
-    olk_model *model;
-    olk_optimizer_options options;
-    moments *of_bucket; /* of each one's piece; absent for SGD, and if it is frozen */
-    int64_t *updates;   /* by parameter: how many it has had, for Adam's bias correction */
-    double *tally;      /* the job's totals, then for each parameter the number of ranks that used it */
-    olk_step_info last;
-    /* How far the update has come. It is owed to the other ranks until `bucket` is past the last. */
-    struct {
-        int bucket, parameter;
-        double learning_rate;
-    } updated;
-};
 
 static void finish_owed_update(const olk_call *call, olk_member *optimizer);
 
@@ -70,7 +51,7 @@ olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_opt
     /* As a newer member than its model, it finishes its update before the model clears its gradients and
      * publishes its weights. */
     olk_member_join(call.job, &optimizer->member);
-    optimizer->of_bucket = olk_host_allocate(&call, (size_t)model->bucket_count, sizeof(moments));
+    optimizer->of_bucket = olk_host_allocate(&call, (size_t)model->bucket_count, sizeof(olk_moments));
     optimizer->updates = olk_host_allocate(&call, (size_t)model->parameter_count, sizeof(int64_t));
     optimizer->tally = olk_host_allocate(&call, OLK_TOTALS + (size_t)model->parameter_count, sizeof(double));
     for (int i = 0; settings.kind == OLK_ADAMW && i < model->bucket_count && olk_ok(&call); i++) {
@@ -124,10 +105,8 @@ static void add_squares(const olk_call *call, const olk_model *model) {
     const olk_job *job = call->job;
     olk_value total = olk_value_sliced(job->totals, 0, OLK_TOTAL_SQUARES, 1);
     for (const olk_bucket *bucket = model->buckets; bucket < model->buckets + model->bucket_count; bucket++) {
-        olk_axis_layout units = {OLK_SHARDED, 0, OLK_PARAMETER_ALIGNMENT,
-                                 bucket->count / OLK_PARAMETER_ALIGNMENT};
-        olk_range own = olk_own_shard(job, OLK_AXIS_DATA, units);
-        if (!bucket->frozen && olk_bucket_counts_here(job, bucket) && own.count > 0)
+        olk_range own = olk_bucket_share(job, bucket);
+        if (!bucket->frozen && own.count > 0)
             OLK_LAUNCH(call, sum_squares, .total = olk_value_data(&total),
                        .values = data_in(bucket, &bucket->sums, own), .count = own.count);
     }
@@ -192,7 +171,7 @@ static bool update_alike(const olk_optimizer *optimizer, const olk_parameter *a,
  * far that got: no further, if the launch failed. */
 static int update_run(const olk_call *call, const olk_optimizer *optimizer, int index, int next) {
     const olk_bucket *bucket = &optimizer->model->buckets[index];
-    const moments *state = &optimizer->of_bucket[index];
+    const olk_moments *state = &optimizer->of_bucket[index];
     const olk_parameter *first = bucket->parameters[next];
     int after = next + 1;
     if (!was_used(optimizer, first))

@@ -55,7 +55,7 @@ void olk_weights_publish(const olk_call *call, olk_model *model, olk_bucket *buc
 
 void olk_weights_restore(const olk_call *call, olk_model *model) {
     for (olk_bucket *bucket = model->buckets; bucket < model->buckets + model->bucket_count; bucket++) {
-        if (is_published(model, bucket) && bucket->rounded.storage)
+        if (bucket->rounded.storage)
             olk_copy(call, &bucket->rounded, &bucket->masters);
         olk_weights_publish(call, model, bucket);
     }

@@ -18,7 +18,8 @@ void olk_weights_drop(const olk_model *model);
 /* Starts sending a bucket's updated piece to the other data ranks, if they keep the whole. */
 void olk_weights_publish(const olk_call *call, olk_model *model, olk_bucket *bucket);
 
-/* Publishes everything again from the masters, which an aborted collective cannot have touched. */
+/* Makes all weights again from the masters: after a load, or an aborted collective, which cannot have touched
+ * those. */
 void olk_weights_restore(const olk_call *call, olk_model *model);
 
 #endif

@@ -1,0 +1,104 @@
+/* Checkpoints: weights, optimizer, step and random state, with whatever else the caller needs to go on.
+ *
+ * A checkpoint is a folder that all ranks see. It appears whole or not at all, and any layout and device
+ * reads any other's. docs/checkpoints.md has the format. */
+#ifndef OARLOCK_CHECKPOINT_H
+#define OARLOCK_CHECKPOINT_H
+
+#include "oarlock/optimizer.h"
+
+typedef struct olk_checkpoint olk_checkpoint;
+typedef struct olk_checkpoint_writer olk_checkpoint_writer;
+
+typedef struct olk_named_tensor {
+    const char *name;   /* UTF-8, and no parameter's */
+    olk_tensor *tensor; /* f32 or bf16; replicated or sharded */
+} olk_named_tensor;
+
+/* What to save. Any of it may be left out, and all stays the caller's. */
+typedef struct olk_checkpoint_contents {
+    size_t size;
+    olk_model *model;
+    olk_optimizer *optimizer; /* the model's */
+    const olk_named_tensor *tensors;
+    int tensor_count;
+    const char *state; /* UTF-8 text, such as the position in the data; rank 0's is kept */
+    /* Writes and syncs more files in `folder`. Rank 0 calls it, perhaps on another thread, at some time until
+     * the checkpoint is written. */
+    olk_status (*add_files)(const char *folder, void *context, olk_error *error);
+    void *context;
+    /* The most host memory for this rank's copy; 0 means half of its share of what is free. A rank whose part
+     * is larger writes it before olk_checkpoint_begin returns. */
+    int64_t copy_limit;
+} olk_checkpoint_contents;
+#define OLK_CHECKPOINT_CONTENTS_INIT                                                                         \
+    { .size = sizeof(olk_checkpoint_contents) }
+
+/* Between steps, starts a checkpoint in `folder`, which must not exist, though its parent must. Each rank
+ * copies its part to host memory, and a thread writes that while training goes on. Weights that are not
+ * finite are refused. Returns a writer that the caller destroys before the job, or NULL on every rank with
+ * the job's error. Collective. */
+#define olk_checkpoint_begin(...) olk_checkpoint_begin_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_checkpoint_writer *olk_checkpoint_begin_at(OLK_SITE, olk_job *job, const char *folder,
+                                                       const olk_checkpoint_contents *contents);
+
+/* Whether this rank's writing has ended, well or not, so that finishing would not wait for it. Local. */
+OLK_API bool olk_checkpoint_written(const olk_checkpoint_writer *writer);
+
+/* Waits for the writing, and makes the folder appear. Returns OLK_OK on every rank once it is on disk, or the
+ * job's error on every rank. If that error was not the writing's, this may be called again after olk_recover.
+ * Collective. */
+#define olk_checkpoint_finish(...) olk_checkpoint_finish_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_checkpoint_finish_at(OLK_SITE, olk_checkpoint_writer *writer);
+
+/* Stops and removes a checkpoint that was not finished. NULL is allowed. Local. */
+OLK_API void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer);
+
+/* Begins, finishes and destroys. Collective. */
+#define olk_checkpoint_save(...) olk_checkpoint_save_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_checkpoint_save_at(OLK_SITE, olk_job *job, const char *folder,
+                                          const olk_checkpoint_contents *contents);
+
+/* Wherever a checkpoint is read, damage is OLK_ERROR_PARSE and names the file. Values are checked as they are
+ * read. */
+
+/* Reads a checkpoint's manifest and checks the added files. Returns a checkpoint that the caller closes, or
+ * NULL, which may be closed. Local, and needs no job. */
+OLK_API olk_checkpoint *olk_checkpoint_open(const char *folder, olk_error *error);
+OLK_API void olk_checkpoint_close(olk_checkpoint *checkpoint);
+
+typedef struct olk_checkpoint_info {
+    size_t size;
+    int64_t step;      /* the steps that were done */
+    const char *state; /* the checkpoint's; "" if there is none */
+} olk_checkpoint_info;
+#define OLK_CHECKPOINT_INFO_INIT                                                                             \
+    { .size = sizeof(olk_checkpoint_info) }
+
+/* Fills a struct that was set with its initialiser. Local. */
+OLK_API olk_status olk_checkpoint_describe(const olk_checkpoint *checkpoint, olk_checkpoint_info *info);
+
+/* Sets a built model's weights, the state of its optimizer unless that is NULL, and the job's step and seed.
+ * The model must have exactly the saved parameters, and the optimizer be of the saved kind. Returns OLK_OK on
+ * every rank, or the job's error on every rank; the weights may then be a mixture until another load.
+ * Collective. */
+#define olk_checkpoint_load(...) olk_checkpoint_load_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_checkpoint_load_at(OLK_SITE, olk_checkpoint *checkpoint, olk_model *model,
+                                          olk_optimizer *optimizer);
+
+/* A saved tensor or parameter, in the innermost open scope, with the dtype, shape and placements of `like`.
+ * Each rank reads only its part. Local. */
+#define olk_checkpoint_tensor(...) olk_checkpoint_tensor_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_checkpoint_tensor_at(OLK_SITE, olk_checkpoint *checkpoint, const char *name,
+                                             olk_tensor *like);
+
+/* Gets `count` of the values of a saved tensor or parameter, whose shape must be `shape`, from row-major
+ * index `first`. Local, and needs no job. */
+OLK_API olk_status olk_checkpoint_read(olk_checkpoint *checkpoint, const char *name, olk_shape shape,
+                                       int64_t first, int64_t count, float *values, olk_error *error);
+
+/* Deletes a checkpoint so that it never looks whole when it is not, and what an interrupted save or removal
+ * of that name has left. A folder with no manifest is refused. Local, for one rank, and needs no job. */
+OLK_API olk_status olk_checkpoint_remove(const char *folder, olk_progress progress, olk_error *error);
+
+#endif

@@ -1,0 +1,51 @@
+/* What writing and reading a checkpoint share. docs/checkpoints.md describes the format. */
+#ifndef OLK_IO_CHECKPOINT_FORMAT_H
+#define OLK_IO_CHECKPOINT_FORMAT_H
+
+#include <jansson.h>
+#include <limits.h>
+
+#include "io/checkpoint/box.h"
+
+#define OLK_CHECKPOINT_FORMAT "oarlock-checkpoint"
+#define OLK_CHECKPOINT_VERSION 1
+#define OLK_MANIFEST_FILE "manifest.json"
+#define OLK_MANIFEST_CHECKSUM_FILE "manifest.xxh3"
+#define OLK_SHARD_FILE "shard-%05d.safetensors"
+#define OLK_MAX_MANIFEST_BYTES ((int64_t)512 << 20)
+/* Leaves room in a path for the names inside. */
+#define OLK_MAX_CHECKPOINT_PATH (PATH_MAX - NAME_MAX - 16)
+
+/* The arrays of a piece: the first, or all three. */
+typedef enum olk_array {
+    OLK_ARRAY_VALUES,
+    OLK_ARRAY_MEANS,
+    OLK_ARRAY_VARIANCES,
+    OLK_ARRAYS
+} olk_array;
+
+typedef struct olk_path {
+    char text[PATH_MAX];
+} olk_path;
+
+/* A file in a folder whose path has been checked, named as by printf. */
+olk_path olk_path_in(const char *folder, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Checks a checkpoint's path, and copies it with no last slash. */
+olk_status olk_checkpoint_path(olk_path *path, const char *folder, olk_error *error);
+
+/* An array's name in its shard, which the caller frees; NULL if memory has run out. */
+char *olk_array_key(const char *tensor, const olk_box *piece, olk_array array);
+
+/* Sixteen hexadecimal digits. */
+typedef struct olk_hex {
+    char text[17];
+} olk_hex;
+olk_hex olk_hex_of(uint64_t number);
+olk_hex olk_checksum(const void *data, int64_t bytes);
+olk_status olk_checksum_file(const char *path, olk_hex *checksum, olk_error *error);
+
+/* A new array, or NULL if memory has run out. */
+json_t *olk_json_sizes(const int64_t *sizes, int count);
+
+#endif

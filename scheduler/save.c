@@ -1,0 +1,204 @@
+/* Saving a checkpoint behind the training. The writing thread touches only its copy and the files, and all
+ * that involves other ranks happens in the caller's collective calls. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "comm/comm.h"
+#include "ops/op.h"
+#include "runtime/quota.h"
+#include "runtime/wait.h"
+#include "scheduler/holding.h"
+#include "scheduler/inventory.h"
+
+struct olk_checkpoint_writer {
+    olk_job *job;
+    olk_origin origin;
+    olk_checkpoint_contents
+        contents; /* of which only add_files and its context are used after the beginning */
+    olk_draft draft;
+    olk_inventory inventory;
+    bool owns_draft; /* on rank 0, until it is published */
+
+    bool copied; /* `memory` has all the arrays; else room for one */
+    float *memory;
+    int64_t fetched_elements;
+    int fetched_arrays;
+
+    pthread_t thread;
+    bool has_thread;
+    atomic_bool abandoned, written;
+    olk_error error; /* the writer's until it has `written` */
+};
+
+static void report_progress(void *job) {
+    olk_report_progress(job);
+}
+
+static olk_progress progress_of(olk_job *job) {
+    return (olk_progress){report_progress, job};
+}
+
+static const float *fetch_copied(void *context, int piece, olk_array array) {
+    (void)array;
+    olk_checkpoint_writer *writer = context;
+    const float *values = writer->memory + writer->fetched_elements;
+    writer->fetched_elements += olk_shape_count(writer->inventory.pieces[piece].box.shape);
+    olk_report_progress(writer->job);
+    return writer->abandoned ? NULL : values;
+}
+
+static const float *fetch_from_device(void *context, int piece, olk_array array) {
+    (void)piece;
+    (void)array;
+    olk_checkpoint_writer *writer = context;
+    olk_call call = {.job = writer->job, .origin = writer->origin};
+    olk_report_progress(writer->job);
+    return olk_value_to_host(&call, writer->inventory.arrays[writer->fetched_arrays++], writer->memory,
+                             OLK_F32)
+               ? writer->memory
+               : NULL;
+}
+
+static void *write_part(void *context) {
+    olk_checkpoint_writer *writer = context;
+    const olk_checkpoint_contents *contents = &writer->contents;
+    olk_shard shard = {writer->job->rank[OLK_AXIS_WORLD], writer->inventory.pieces, writer->inventory.count,
+                       writer->copied ? fetch_copied : fetch_from_device, writer};
+    olk_status status = olk_shard_write(&writer->draft, &shard, &writer->error);
+    free(writer->memory);
+    writer->memory = NULL;
+    olk_report_progress(writer->job);
+    if (status == OLK_OK && shard.number == 0 && contents->add_files)
+        status = contents->add_files(writer->draft.folder.text, contents->context, &writer->error);
+    if (status != OLK_OK && writer->error.kind == OLK_OK)
+        olk_error_set(&writer->error, status, "add_files failed, and gave no reason");
+    writer->written = true;
+    return NULL;
+}
+
+/* It takes no signals, which are the caller's; a write beyond the limit on file sizes so fails like any
+ * other. */
+static bool start_thread(olk_checkpoint_writer *writer) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    writer->has_thread = pthread_create(&writer->thread, NULL, write_part, writer) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return writer->has_thread;
+}
+
+static void copy_to_host(const olk_call *call, olk_checkpoint_writer *writer, int64_t limit) {
+    olk_inventory *inventory = &writer->inventory;
+    int64_t bytes = inventory->elements * (int64_t)sizeof(float);
+    writer->memory = bytes <= limit ? malloc((size_t)bytes + 1) : NULL;
+    writer->copied = writer->memory;
+    if (!writer->copied) {
+        writer->memory = olk_host_allocate(call, OLK_MAX_PIECE, sizeof(float));
+        return;
+    }
+    float *to = writer->memory;
+    for (int i = 0; i < inventory->array_count; to += olk_shape_count(inventory->arrays[i++].shape))
+        olk_value_to_host(call, inventory->arrays[i], to, OLK_F32);
+}
+
+static bool begin(olk_call *call, olk_checkpoint_writer *writer, const char *folder,
+                  const olk_checkpoint_contents *contents) {
+    olk_job *job = call->job;
+    olk_error error;
+    if (!olk_check_present(call, contents, "the contents") ||
+        !olk_read_options(call, &writer->contents, contents) ||
+        !olk_check_trainees(call, writer->contents.model, writer->contents.optimizer))
+        return false;
+    if (olk_draft_name(&writer->draft, folder, &error) != OLK_OK)
+        return olk_fail_with(call, &error);
+    olk_fault_write(call, OLK_AT_SAVE);
+    /* After this vote no rank is still writing an earlier draft. */
+    if (!olk_inventory_take(call, &writer->contents, &writer->inventory) || !olk_commit(call))
+        return false;
+    /* Ranks that share a host all measure its memory before any takes its part. */
+    int64_t limit = writer->contents.copy_limit
+                        ? writer->contents.copy_limit
+                        : olk_host_memory_available() / job->ranks[OLK_GROUP_HOST] / 2;
+    if (job->rank[OLK_AXIS_WORLD] == 0 &&
+        !(writer->owns_draft = olk_draft_create(&writer->draft, progress_of(job), &error) == OLK_OK))
+        olk_fail_with(call, &error);
+    olk_host_barrier(call, OLK_AXIS_WORLD);
+    copy_to_host(call, writer, limit);
+    if (olk_ok(call) && !(writer->copied && start_thread(writer)))
+        write_part(writer);
+    olk_inventory_release_arrays(job, &writer->inventory);
+    return olk_host_barrier(call, OLK_AXIS_WORLD);
+}
+
+static olk_checkpoint_writer *begin_writer(olk_call *call, const char *folder,
+                                           const olk_checkpoint_contents *contents) {
+    olk_checkpoint_writer *writer = olk_host_allocate(call, 1, sizeof *writer);
+    if (!writer)
+        return NULL;
+    *writer = (olk_checkpoint_writer){call->job, call->origin, .contents = OLK_CHECKPOINT_CONTENTS_INIT};
+    if (begin(call, writer, folder, contents))
+        return writer;
+    olk_checkpoint_writer_destroy(writer);
+    return NULL;
+}
+
+olk_checkpoint_writer *olk_checkpoint_begin_at(OLK_SITE, olk_job *job, const char *folder,
+                                               const olk_checkpoint_contents *contents) {
+    return begin_writer(&OLK_CALL(job, "olk_checkpoint_begin"), folder, contents);
+}
+
+bool olk_checkpoint_written(const olk_checkpoint_writer *writer) {
+    return !writer || writer->written;
+}
+
+static olk_result is_written(olk_job *job, void *writer) {
+    (void)job;
+    return olk_checkpoint_written(writer) ? OLK_DONE : OLK_PENDING;
+}
+
+/* A failure to publish is kept, since the draft is then in no state for another try. */
+static bool finish(const olk_call *call, olk_checkpoint_writer *writer) {
+    olk_job *job = call->job;
+    if (olk_wait(call, is_written, writer) && writer->error.kind != OLK_OK)
+        olk_fail_with(call, &writer->error);
+    if (!olk_host_barrier(call, OLK_AXIS_WORLD))
+        return false;
+    if (writer->owns_draft) {
+        if (olk_draft_publish(&writer->draft, writer->inventory.manifest, job->ranks[OLK_AXIS_WORLD],
+                              progress_of(job), &writer->error) == OLK_OK)
+            writer->owns_draft = false;
+        else
+            olk_fail_with(call, &writer->error);
+    }
+    return olk_host_barrier(call, OLK_AXIS_WORLD);
+}
+
+olk_status olk_checkpoint_finish_at(OLK_SITE, olk_checkpoint_writer *writer) {
+    olk_call call = OLK_CALL(writer ? writer->job : NULL, "olk_checkpoint_finish");
+    return olk_vote_status(&call, olk_check_present(&call, writer, "the writer") && finish(&call, writer));
+}
+
+/* Only rank 0 clears the draft away: another could do so while that is publishing it. */
+void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer) {
+    if (!writer)
+        return;
+    writer->abandoned = true;
+    if (writer->has_thread)
+        pthread_join(writer->thread, NULL);
+    if (writer->owns_draft)
+        olk_draft_discard(&writer->draft, progress_of(writer->job), NULL);
+    olk_inventory_free(writer->job, &writer->inventory);
+    free(writer->memory);
+    free(writer);
+}
+
+olk_status olk_checkpoint_save_at(OLK_SITE, olk_job *job, const char *folder,
+                                  const olk_checkpoint_contents *contents) {
+    olk_call call = OLK_CALL(job, "olk_checkpoint_save");
+    olk_checkpoint_writer *writer = begin_writer(&call, folder, contents);
+    bool saved = writer && finish(&call, writer);
+    olk_checkpoint_writer_destroy(writer);
+    return olk_vote_status(&call, saved);
+}
