@@ -23,6 +23,9 @@ typedef struct olk_storage {
      * What came from the host, or belongs to a model, is OLK_DURABLE. */
     int64_t made_in;
 
+    /* Of what olk_append made: the elements that are in use, and that it has room for. Else both are 0. */
+    int64_t filled, room;
+
     /* The tape's node that has yet to compute the contents, if any. */
     struct olk_node *deferred;
 } olk_storage;

@@ -29,6 +29,12 @@ OLK_API olk_tensor *olk_transpose_at(OLK_SITE, olk_tensor *input, int axis, int 
 #define olk_cast(...) olk_cast_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype);
 
+/* `first`, then `more`, along an axis; their other sizes are equal. The result has room to grow, and the
+ * first append to it, or to a slice of it that reaches its end, copies only `more` into that room. So a cache
+ * of keys and values grows in time linear in its length, and in at most a quarter more memory. */
+#define olk_append(...) olk_append_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_append_at(OLK_SITE, olk_tensor *first, olk_tensor *more, int axis);
+
 /* a + b. `b` has the shape of `a`, or of its last dimensions. */
 #define olk_add(...) olk_add_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_add_at(OLK_SITE, olk_tensor *a, olk_tensor *b);

@@ -165,6 +165,10 @@ static void bad_arithmetic(void **state) {
     REFUSED(DTYPE, "f64", olk_gelu_tanh(ZEROS(OLK_F64, 2)));
     REFUSED(SHAPE, "[3, 2]", olk_swiglu(F32(2, 3), F32(3, 2)));
     REFUSED(DTYPE, "bf16", olk_swiglu(BF16(2), F32(2)));
+    REFUSED(SHAPE, "[3, 3]", olk_append(F32(2, 3), F32(3, 3), 1));
+    REFUSED(SHAPE, "[2]", olk_append(F32(2, 3), F32(2), 1));
+    REFUSED(AXIS, "[2, 3]", olk_append(F32(2, 3), F32(2, 3), 2));
+    REFUSED(DTYPE, "bf16", olk_append(F32(2), BF16(2), 0));
     REFUSED(SHAPE, "[4, 5]", olk_matmul(F32(2, 3), F32(4, 5)));
     REFUSED(SHAPE, "[3]", olk_matmul(F32(2, 3), F32(3)));
     REFUSED(SHAPE, "", olk_matmul(olk_zeros(job, OLK_F32, (olk_shape){0}), F32(1, 1)));

@@ -43,6 +43,16 @@ const op_case op_cases[] = {
     {&transpose_op, "one axis", {IN(3, 5)}, .axis = 1, .other_axis = -1},
     {&transpose_op, "", {IN(3, 0, 2)}, .other_axis = 1},
 
+    {&append_op, "", {IN(3), IN(4)}},
+    {&append_op, "columns", {IN(3, 2, 5), IN(3, 2, 17)}, .axis = -1},
+    {&append_op, "tokens", {IN(2, 3, 4, 2), IN(2, 1, 4, 2)}, .axis = 1},
+    {&append_op, "into its room", {IN(2, 7, 3), IN(2, 2, 3)}, .axis = 1, .count = 1},
+    {&append_op, "past its room", {IN(2, 7, 3), IN(2, 2, 3)}, .axis = 1, .count = 2},
+    {&append_op, "to itself", {IN(3, 7)}, .uses = 2},
+    {&append_op, "to nothing", {IN(3, 0), IN(3, 2)}, .axis = 1},
+    {&append_op, "nothing", {IN(3, 2), IN(0, 2)}},
+    {&append_op, "", {IN(0, 2), IN(0, 3)}, .axis = 1},
+
     {&add_op, "", {SCALAR, SCALAR}},
     {&add_op, "", {IN(3, 7), IN(3, 7)}},
     {&add_op, "", {IN(3, 7), SCALAR}},

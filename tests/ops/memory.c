@@ -113,6 +113,39 @@ static void memory_is_shared_by_views(void **state) {
     assert_int_equal(memory_of(job).in_use, before);
 }
 
+static olk_tensor *append_one(olk_job *job, olk_tensor *to, float value) {
+    return olk_append(to, olk_tensor_from(job, &value, OLK_F32, OLK_SHAPE(1), OLK_REPLICATED), 0);
+}
+
+static void appending_twice_to_one_tensor_changes_neither_result(void **state) {
+    (void)state;
+    olk_job *job = job_for_test(NULL);
+    olk_tensor *start = append_one(job, olk_zeros(job, OLK_F32, OLK_SHAPE(19)), 1);
+    olk_tensor *results[] = {start, append_one(job, start, 2), append_one(job, start, 3),
+                             append_one(job, olk_slice(start, 0, 0, 19), 4)};
+    for (int i = 0; i < COUNT_OF(results); i++) {
+        array values = array_download(job, results[i]);
+        assert_near(values.at[values.count - 1], i + 1, 0);
+    }
+}
+
+static void appending_copies_a_cache_only_as_it_grows_by_a_quarter(void **state) {
+    (void)state;
+    olk_job_options options = meta_options();
+    olk_job *job = job_for_test(&options);
+    olk_tensor *token = olk_zeros(job, OLK_F32, OLK_SHAPE(2, 1, 128)), *cache = token;
+    int64_t copied = 0, tokens = 10000, token_bytes = 1024;
+    for (int64_t length = 1; length < tokens; length++) {
+        int64_t before = memory_of(job).in_use;
+        olk_tensor *longer = olk_append(cache, token, 1);
+        copied += memory_of(job).in_use > before ? length : 0;
+        olk_release(cache == token ? NULL : cache);
+        cache = longer;
+    }
+    assert_in_range(copied, tokens, 5 * tokens);
+    assert_in_range(memory_of(job).in_use, tokens * token_bytes, tokens * token_bytes * 5 / 4);
+}
+
 int test_memory(void) {
     const struct CMUnitTest tests[] = {
         OP_TEST(memory_of_attention_is_linear_on_meta),
@@ -120,6 +153,8 @@ int test_memory(void) {
         OP_TEST(memory_of_the_chunked_loss_holds_one_chunk),
         OP_TEST(memory_of_logits_past_32_bits_is_exact),
         OP_TEST(memory_is_shared_by_views),
+        OP_TEST(appending_twice_to_one_tensor_changes_neither_result),
+        OP_TEST(appending_copies_a_cache_only_as_it_grows_by_a_quarter),
     };
     return cmocka_run_group_tests_name("memory", tests, NULL, NULL);
 }

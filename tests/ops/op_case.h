@@ -43,7 +43,8 @@ typedef struct op_spec {
      * and of the indexes. `_` is one that the op gathers. Letters pair up with dimensions from the last, and
      * without them so do the operands' dimensions. */
     bool refuses_cuts;
-    bool weight_wins; /* it refuses nothing if its second operand is cut */
+    bool weight_wins;  /* it refuses nothing if its second operand is cut */
+    bool gathers_axis; /* the case's axis is a `_` too */
     const char *letters[MAX_OPERANDS], *index_letters;
 } op_spec;
 
@@ -88,9 +89,9 @@ struct op_case {
     double epsilon, scale, probability;
 };
 
-extern const op_spec reshape_op, slice_op, transpose_op, add_op, matmul_op, linear_op, linear_many_op,
-    embedding_op, embedding_padded_op, rms_norm_op, layer_norm_op, rope_op, attention_op, gelu_op,
-    gelu_tanh_op, swiglu_op, dropout_op, cross_entropy_op, linear_cross_entropy_op;
+extern const op_spec reshape_op, slice_op, transpose_op, append_op, add_op, matmul_op, linear_op,
+    linear_many_op, embedding_op, embedding_padded_op, rms_norm_op, layer_norm_op, rope_op, attention_op,
+    gelu_op, gelu_tanh_op, swiglu_op, dropout_op, cross_entropy_op, linear_cross_entropy_op;
 
 extern const op_case op_cases[];
 extern const int op_case_count;

@@ -62,7 +62,10 @@ static char letter_of(const op_problem *problem, int input, int dim) {
     const op_spec *op = problem->row->op;
     const char *letters = input == INDEXES ? op->index_letters : op->letters[input];
     letters = letters ? letters : "abcdef";
-    char letter = letters[(int)strlen(letters) - input_values(problem, input).shape.dims + dim];
+    int dims = input_values(problem, input).shape.dims;
+    if (op->gathers_axis && dim == (problem->row->axis + dims) % dims)
+        return 0;
+    char letter = letters[(int)strlen(letters) - dims + dim];
     return letter == '_' ? 0 : letter;
 }
 

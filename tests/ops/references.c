@@ -86,6 +86,37 @@ static array transpose(const op_problem *problem) {
                       from_start(problem->row->other_axis, shape));
 }
 
+/* `count` more appends of the second operand follow, each to a result, which may have room for it. */
+static olk_tensor *call_append(const op_inputs *in) {
+    olk_tensor *out = in->operands[0];
+    for (int64_t i = 0; i <= in->row->count; i++)
+        out = olk_append(out, in->operands[1], in->row->axis);
+    return out;
+}
+
+static array joined(array first, array more, int axis) {
+    olk_shape shape = first.shape;
+    shape.size[axis] += more.shape.size[axis];
+    int64_t inner = 1;
+    for (int d = axis + 1; d < shape.dims; d++)
+        inner *= shape.size[d];
+    int64_t of_first = first.shape.size[axis] * inner, of_more = more.shape.size[axis] * inner;
+    array out = array_new(shape);
+    for (int64_t i = 0; i < out.count; i++) {
+        int64_t outer = i / (of_first + of_more), at = i % (of_first + of_more);
+        out.at[i] =
+            at < of_first ? first.at[outer * of_first + at] : more.at[outer * of_more + at - of_first];
+    }
+    return out;
+}
+
+static array append(const op_problem *problem) {
+    array out = problem->operands[0];
+    for (int64_t i = 0; i <= problem->row->count; i++)
+        out = joined(out, problem->operands[1], from_start(problem->row->axis, out.shape));
+    return out;
+}
+
 static olk_tensor *call_add(const op_inputs *in) {
     return olk_add(in->operands[0], in->operands[1]);
 }
@@ -413,6 +444,8 @@ static array linear_cross_entropy(const op_problem *problem) {
 const op_spec reshape_op = {"reshape", NULL, call_reshape, reshape};
 const op_spec slice_op = {"slice", NULL, call_slice, slice};
 const op_spec transpose_op = {"transpose", NULL, call_transpose, transpose};
+const op_spec append_op = {
+    "append", NULL, call_append, append, .backward_roundings = 1, .refuses_cuts = true, .gathers_axis = true};
 const op_spec add_op = {"add", NULL, call_add, add, .refuses_cuts = true};
 const op_spec matmul_op = {"matmul", NULL, call_matmul, matmul};
 const op_spec linear_op = {"linear", NULL, call_linear, linear};

@@ -1,0 +1,87 @@
+/* Joining two tensors. The result's memory has the growing axis outermost, so that all its room is at its
+ * end. Writing there changes no element that any tensor has, so tensors stay as immutable as they seem. */
+#include "ops/op.h"
+
+/* A result has room for this fraction more. */
+#define SPARE_PARTS 4
+
+static void append_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    int axis = (int)node->settings[0].integer;
+    int64_t seam = node->settings[1].integer;
+    olk_gradient_add(call, node->inputs[0], olk_value_sliced(*d_out, axis, 0, seam));
+    olk_gradient_add(call, node->inputs[1],
+                     olk_value_sliced(*d_out, axis, seam, d_out->shape.size[axis] - seam));
+}
+
+static olk_value with_axis_outermost(olk_value value, int axis) {
+    int64_t stride = 1;
+    for (int dim = value.shape.dims - 1; dim >= 0; dim--) {
+        value.stride[dim] = stride;
+        stride *= dim == axis ? 1 : value.shape.size[dim];
+    }
+    value.stride[axis] = stride;
+    return value;
+}
+
+/* Memory from before the last commit is left alone: recovery must tell what a failure may have left
+ * unwritten. */
+static bool has_room(const olk_job *job, const olk_value *first, int axis, int64_t more) {
+    const olk_storage *storage = first->storage;
+    olk_value packed = with_axis_outermost(*first, axis);
+    for (int dim = 0; dim < first->shape.dims; dim++)
+        if (first->stride[dim] != packed.stride[dim])
+            return false;
+    return storage->filled > 0 && storage->made_in == job->commits &&
+           first->offset + olk_shape_count(first->shape) == storage->filled &&
+           more <= storage->room - storage->filled;
+}
+
+static olk_value copy_with_room(olk_call *call, const olk_value *first, int axis, int64_t length) {
+    olk_shape roomy = first->shape;
+    roomy.size[axis] = length + length / SPARE_PARTS;
+    olk_value out = olk_value_create(call, first->dtype, roomy);
+    if (!olk_ok(call))
+        return OLK_NO_VALUE;
+    out = olk_value_sliced(with_axis_outermost(out, axis), axis, 0, first->shape.size[axis]);
+    olk_copy(call, &out, first);
+    out.storage->room = olk_shape_count(roomy);
+    return out;
+}
+
+static olk_value join(olk_call *call, const olk_value *first, const olk_value *more, int axis) {
+    int64_t seam = first->shape.size[axis], length = seam + more->shape.size[axis];
+    olk_value out = has_room(call->job, first, axis, olk_shape_count(more->shape))
+                        ? *first
+                        : copy_with_room(call, first, axis, length);
+    if (!olk_ok(call))
+        return OLK_NO_VALUE;
+    out.shape.size[axis] = length;
+    out.storage->filled = out.offset + olk_shape_count(out.shape);
+    olk_value tail = olk_value_sliced(out, axis, seam, length - seam);
+    olk_copy(call, &tail, more);
+    return out;
+}
+
+olk_tensor *olk_append_at(OLK_SITE, olk_tensor *first, olk_tensor *more, int axis) {
+    olk_call call = OLK_CALL(OLK_JOB_OF(first, more), "olk_append");
+    olk_value head = olk_operand(&call, first, "first", NULL), tail = olk_operand(&call, more, "more", &head);
+    if (!olk_check_axis(&call, &head, &axis))
+        return olk_call_return(&call, OLK_NO_VALUE);
+    olk_shape expected = olk_whole_shape(&head);
+    expected.size[axis] = olk_whole_shape(&tail).size[axis];
+    if (!olk_check_same_shape(&call, &tail, "more", expected, &head, "first"))
+        return olk_call_return(&call, OLK_NO_VALUE);
+
+    char dims[OLK_MAX_DIMS + 1] = "";
+    for (int dim = 0; dim < expected.dims; dim++)
+        dims[dim] = (char)(dim == axis ? '_' : 'a' + dim);
+    olk_layout layout = OLK_PLACE(&call, dims, {&head, "first", .dims = dims}, {&tail, "more", .dims = dims});
+    if (!olk_ok(&call))
+        return olk_call_return(&call, OLK_NO_VALUE);
+    olk_value out = join(&call, &head, &tail, axis);
+    out.layout = layout;
+    olk_node node = {append_backward, .inputs = {head.gradient, tail.gradient},
+                     .settings = {{axis}, {head.shape.size[axis]}}};
+    olk_tape_record(&call, &node, &out);
+    return olk_call_return(&call, out);
+}
