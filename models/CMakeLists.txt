@@ -1,2 +1,3 @@
-target_sources(oarlock_objects PRIVATE config_reader.c description.c export.c family.c folder.c gpt2.c language_model.c layout.c
-                                       llama.c rope.c source.c staging.c weights.c)
+target_sources(oarlock_objects PRIVATE attention.c companions.c config_reader.c description.c end_tokens.c export.c
+                                       family.c folder.c gpt2.c hub.c language_model.c layout.c llama.c llama_config.c
+                                       rope.c sampler.c sequence.c source.c staging.c weights.c)

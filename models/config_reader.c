@@ -51,6 +51,12 @@ int64_t olk_config_integer_or_null(const olk_config_reader *reader, const char *
     return olk_config_has(reader, key) ? olk_config_integer(reader, key, fallback, least, most) : fallback;
 }
 
+int64_t olk_config_nullable_integer(const olk_config_reader *reader, const char *key, int64_t if_absent,
+                                    int64_t if_null, int64_t most) {
+    bool is_null = json_is_null(json_object_get(reader->object, key));
+    return is_null ? if_null : olk_config_integer(reader, key, if_absent, 1, most);
+}
+
 double olk_config_real(const olk_config_reader *reader, const char *key, double fallback, double least,
                        double most) {
     json_t *value = json_object_get(reader->object, key);

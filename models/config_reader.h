@@ -28,6 +28,9 @@ int64_t olk_config_integer(const olk_config_reader *reader, const char *key, int
 /* The same, for keys where null also means the fallback. */
 int64_t olk_config_integer_or_null(const olk_config_reader *reader, const char *key, int64_t fallback,
                                    int64_t least, int64_t most);
+/* For a size from 1 whose key means one thing by its absence and another by null. */
+int64_t olk_config_nullable_integer(const olk_config_reader *reader, const char *key, int64_t if_absent,
+                                    int64_t if_null, int64_t most);
 double olk_config_real(const olk_config_reader *reader, const char *key, double fallback, double least,
                        double most);
 bool olk_config_flag(const olk_config_reader *reader, const char *key, bool fallback);

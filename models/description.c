@@ -1,8 +1,10 @@
 #include "models/description.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/error.h"
+#include "runtime/folder.h"
 #include "runtime/progress.h"
 
 static json_t *make_config(const olk_lm_description *description) {
@@ -79,13 +81,23 @@ static olk_status copy_companion(FILE *from, const char *folder, const char *nam
 
 olk_status olk_lm_description_write(const olk_lm_description *description, const char *folder,
                                     olk_error *error) {
-    olk_status status = write_config(description, folder, error);
-    FILE *const *companions = description->source->companions;
-    for (int i = 0; i < OLK_COMPANION_COUNT && status == OLK_OK; i++)
-        if (companions[i])
-            status =
-                copy_companion(companions[i], folder, olk_companion_files[i], description->progress, error);
-    return status;
+    const olk_companions *companions = &description->source->companions;
+    char templates[PATH_MAX];
+    olk_status status = olk_folder_path(templates, folder, OLK_TEMPLATES_FOLDER, error);
+    if (status == OLK_OK)
+        status = write_config(description, folder, error);
+    if (status == OLK_OK && companions->has_templates_folder && mkdir(templates, 0777) != 0)
+        status = olk_error_from_errno(error, "create", templates);
+    for (int i = 0; i < companions->count && status == OLK_OK; i++)
+        status = copy_companion(companions->all[i].file, folder, companions->all[i].name,
+                                description->progress, error);
+    return status == OLK_OK && companions->has_templates_folder ? olk_folder_sync(templates, error) : status;
+}
+
+olk_status olk_lm_source_set_chat_template(olk_lm_source *source, const char *jinja, olk_error *error) {
+    if (!source || !jinja)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s is NULL", source ? "jinja" : "source");
+    return olk_companions_set(&source->companions, OLK_TEMPLATE_FILE, jinja, error);
 }
 
 olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,

@@ -10,7 +10,8 @@
 /* Rows of a multiple of this many elements take the fast matmuls. */
 #define ALIGNED_ROW 8
 
-static const olk_lm_family *const families[] = {&olk_gpt2_family, &olk_llama_family};
+static const olk_lm_family *const families[] = {&olk_gpt2_family,      &olk_llama_family, &olk_mistral_family,
+                                                &olk_ministral_family, &olk_qwen2_family, &olk_qwen3_family};
 enum {
     FAMILY_COUNT = sizeof families / sizeof *families
 };
@@ -44,11 +45,16 @@ static void refuse_variants(const olk_config_reader *reader) {
     olk_config_require_flag(reader, "add_cross_attention", false);
 }
 
-static void check_heads(const olk_config_reader *reader, const olk_lm_config *config) {
+void olk_lm_require_even_heads(const olk_config_reader *reader, const olk_lm_config *config) {
     if (config->width % config->heads != 0)
         olk_config_refuse(reader, OLK_ERROR_SHAPE,
                           "a width of %" PRId64 " does not divide into %" PRId64 " heads", config->width,
                           config->heads);
+}
+
+static void check_heads(const olk_config_reader *reader, const olk_lm_config *config) {
+    if (config->head_width == 0)
+        olk_lm_require_even_heads(reader, config);
     if (config->heads % config->kv_heads != 0)
         olk_config_refuse(reader, OLK_ERROR_SHAPE,
                           "num_key_value_heads is %" PRId64 ", which does not divide the %" PRId64 " heads",
@@ -62,8 +68,8 @@ static void check_heads(const olk_config_reader *reader, const olk_lm_config *co
 }
 
 void olk_lm_config_read(const olk_config_reader *reader, olk_lm_config *config) {
-    *config = (olk_lm_config){.family = choose_family(reader), .padding_id = -1};
     refuse_variants(reader);
+    *config = (olk_lm_config){.family = choose_family(reader), .padding_id = -1};
     config->deviation = olk_config_real(reader, "initializer_range", 0.02, 0, 1);
     if (config->deviation == 0) /* which transformers takes for unset */
         config->deviation = 0.02;
@@ -119,32 +125,4 @@ olk_sharding olk_lm_sharding(const olk_lm_config *config, olk_lm_slot slot) {
 
 olk_tensor *olk_lm_by_tokens(olk_tensor *hidden) {
     return olk_redistribute(hidden, OLK_AXIS_TENSOR, OLK_CUT(1));
-}
-
-olk_tensor *olk_lm_self_attention(const olk_lm_call *call, olk_tensor *input) {
-    enum {
-        QUERY,
-        KEY,
-        VALUE,
-        COUNT
-    };
-    const olk_lm_config *config = call->config;
-    olk_tensor *const *weights = call->weights;
-    /* Every size is spelled out: with no rows, a size of -1 could be anything. */
-    olk_shape shape = olk_tensor_shape(input);
-    int64_t rows = shape.size[0], tokens = shape.size[1];
-
-    olk_tensor *split[COUNT];
-    olk_linear_many(input, COUNT, &weights[OLK_SLOT_QUERY], &weights[OLK_SLOT_QUERY_BIAS], split);
-    for (int i = QUERY; i < COUNT; i++) {
-        int64_t heads = i == QUERY ? config->heads : config->kv_heads;
-        split[i] = olk_reshape(split[i], OLK_SHAPE(rows, tokens, heads, config->head_width));
-        if (config->family->rotary && i != VALUE)
-            split[i] = olk_rope(split[i], call->frequencies, call->positions);
-    }
-    olk_attention_options options = OLK_ATTENTION_OPTIONS_INIT;
-    options.documents = call->documents;
-    olk_tensor *mixed = olk_attention(split[QUERY], split[KEY], split[VALUE], &options);
-    mixed = olk_reshape(mixed, OLK_SHAPE(rows, tokens, config->heads * config->head_width));
-    return olk_linear(mixed, weights[OLK_SLOT_OUTPUT], weights[OLK_SLOT_OUTPUT_BIAS]);
 }

@@ -24,12 +24,16 @@ typedef struct olk_lm_config {
     const olk_lm_family *family;
     int64_t vocabulary, context, layers, width, mlp_width;
     int64_t heads, kv_heads, head_width;
-    int64_t padding_id; /* an embedding that starts at zero and learns nothing as an input; or -1 */
+    int64_t padding_id;   /* an embedding that starts at zero and learns nothing as an input; or -1 */
+    int64_t usual_end_id; /* of a config that has no eos_token_id; or -1 */
+    int64_t window;       /* the keys that a query sees in layers that slide, its own included */
+    bool slides[OLK_LM_MAX_LAYERS];
     double epsilon;
     double deviation; /* of random weights */
     olk_rope_settings rope;
     bool tied;
     bool qkv_bias, output_bias, mlp_bias;
+    bool head_norms; /* an RMSNorm of each head of the queries and keys, before RoPE */
     bool exact_gelu;
     bool has_dropout;
 } olk_lm_config;
@@ -46,6 +50,8 @@ typedef enum olk_lm_slot {
     OLK_SLOT_QUERY_BIAS,
     OLK_SLOT_KEY_BIAS,
     OLK_SLOT_VALUE_BIAS,
+    OLK_SLOT_QUERY_NORM,
+    OLK_SLOT_KEY_NORM,
     OLK_SLOT_OUTPUT,
     OLK_SLOT_OUTPUT_BIAS,
     OLK_SLOT_MLP_NORM,
@@ -59,12 +65,20 @@ typedef enum olk_lm_slot {
     OLK_SLOT_COUNT
 } olk_lm_slot;
 
+/* A layer's keys and values of the tokens so far, or of those that its window still needs. They are kept out
+ * of any scope, and are NULL before the first token. */
+typedef struct olk_lm_past {
+    olk_tensor *keys, *values;
+} olk_lm_past;
+
 /* What a block computes with: its parameters are tensors here, NULL where it has none. */
 typedef struct olk_lm_call {
     const olk_lm_config *config;
     olk_tensor *weights[OLK_SLOT_COUNT];
     olk_tensor *tokens, *positions, *documents; /* the last two may be NULL */
     olk_tensor *frequencies;                    /* of RoPE */
+    int64_t window;                             /* of this layer; 0 for none */
+    olk_lm_past *past;                          /* which attention extends; NULL unless generating */
 } olk_lm_call;
 
 struct olk_lm_family {
@@ -88,12 +102,16 @@ struct olk_lm_family {
     olk_tensor *(*final_norm)(const olk_lm_call *call, olk_tensor *hidden);
 };
 
-extern const olk_lm_family olk_gpt2_family, olk_llama_family;
+extern const olk_lm_family olk_gpt2_family, olk_llama_family, olk_mistral_family, olk_ministral_family,
+    olk_qwen2_family, olk_qwen3_family;
 
 #define OLK_LM_OUTPUT_MODULE "lm_head"
 
 /* Chooses the family, and reads and checks the config; the reader has the error. */
 void olk_lm_config_read(const olk_config_reader *reader, olk_lm_config *config);
+
+/* For the families whose heads must share the width evenly. */
+void olk_lm_require_even_heads(const olk_config_reader *reader, const olk_lm_config *config);
 
 /* Fills a zeroed layout, whose tensors the caller frees. */
 olk_status olk_lm_layout_make(const olk_lm_config *config, olk_lm_layout *layout, olk_error *error);
@@ -105,8 +123,8 @@ olk_sharding olk_lm_sharding(const olk_lm_config *config, olk_lm_slot slot);
  */
 olk_tensor *olk_lm_by_tokens(olk_tensor *hidden);
 
-/* Self-attention on normalised input: the Q, K and V layers, RoPE if the family has it, and the output layer.
- */
+/* Self-attention on normalised input: the Q, K and V layers, the heads' norms and RoPE if the model has them,
+ * and the output layer. */
 olk_tensor *olk_lm_self_attention(const olk_lm_call *call, olk_tensor *input);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "runtime/error.h"
 
@@ -13,20 +14,7 @@ enum {
     MAX_JSON_BYTES = 32 << 20
 };
 
-const char *const olk_companion_files[OLK_COMPANION_COUNT] = {
-    [OLK_COMPANION_TOKENIZER] = "tokenizer.json",
-    "tokenizer_config.json",
-    "tokenizer.model",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "vocab.json",
-    "merges.txt",
-    "chat_template.jinja",
-    "chat_template.json",
-    "generation_config.json",
-};
-
-static bool matches_any(const char *name, const char *const *patterns) {
+bool olk_matches_any(const char *name, const char *const *patterns) {
     for (; *patterns; patterns++)
         if (fnmatch(*patterns, name, 0) == 0)
             return true;
@@ -70,23 +58,38 @@ FILE *olk_folder_open(char *path, const char *folder, const char *name, olk_erro
     return file;
 }
 
-static json_t *parse_object(FILE *file, const char *path, olk_error *error) {
+typedef struct json_input {
+    int descriptor;
+    off_t offset;
+    bool failed;
+} json_input;
+
+static size_t read_more(void *buffer, size_t capacity, void *context) {
+    json_input *input = context;
+    ssize_t bytes = pread(input->descriptor, buffer, capacity, input->offset);
+    input->failed = bytes < 0;
+    input->offset += bytes;
+    return (size_t)bytes;
+}
+
+json_t *olk_read_json_object(FILE *file, const char *path, olk_error *error) {
+    json_input input = {.descriptor = fileno(file)};
     struct stat about;
-    if (fstat(fileno(file), &about) == 0 && about.st_size > MAX_JSON_BYTES) {
+    if (fstat(input.descriptor, &about) == 0 && about.st_size > MAX_JSON_BYTES) {
         olk_error_set(error, OLK_ERROR_PARSE, "%s has %lld bytes; the limit is %d", path,
                       (long long)about.st_size, MAX_JSON_BYTES);
         return NULL;
     }
     unsigned char mark[3] = {0};
-    if (fread(mark, 1, sizeof mark, file) != sizeof mark || memcmp(mark, "\xef\xbb\xbf", sizeof mark) != 0)
-        rewind(file);
+    if (read_more(mark, sizeof mark, &input) != sizeof mark || memcmp(mark, "\xef\xbb\xbf", sizeof mark) != 0)
+        input.offset = 0;
     json_error_t problem;
-    json_t *root = json_loadf(file, 0, &problem);
+    json_t *root = json_load_callback(read_more, &input, 0, &problem);
     if (json_is_object(root))
         return root;
     if (root)
         olk_error_set(error, OLK_ERROR_PARSE, "%s holds a JSON list, where an object is needed", path);
-    else if (ferror(file))
+    else if (input.failed)
         olk_error_from_errno(error, "read", path);
     else
         olk_error_set(error, OLK_ERROR_PARSE, "%s is not JSON in UTF-8: line %d, column %d: %s", path,
@@ -99,7 +102,7 @@ json_t *olk_folder_read_json(char *path, const char *folder, const char *name, o
     FILE *file = olk_folder_open(path, folder, name, error);
     if (!file)
         return NULL;
-    json_t *root = parse_object(file, path, error);
+    json_t *root = olk_read_json_object(file, path, error);
     fclose(file);
     return root;
 }
@@ -110,7 +113,7 @@ static int is_other_file(const struct dirent *entry) {
         ".",   "..",        OLK_CONFIG_FILE, "config.json~", ".config.json.sw?",
         "._*", ".DS_Store", "Thumbs.db",     "desktop.ini",  ".ipynb_checkpoints",
         NULL};
-    return !matches_any(entry->d_name, harmless);
+    return !olk_matches_any(entry->d_name, harmless);
 }
 
 static olk_status explain_missing_weights(const char *folder, struct dirent *const *entries, int count,
@@ -119,7 +122,7 @@ static olk_status explain_missing_weights(const char *folder, struct dirent *con
                                                 "tf_model*.h5*",       "*.msgpack", "*.gguf", NULL};
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
-        if (matches_any(name, other_formats))
+        if (olk_matches_any(name, other_formats))
             return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                                  "%s has its weights in %s, and only safetensors is read, never a pickle: "
                                  "load the model in transformers and call save_pretrained",
@@ -146,13 +149,4 @@ olk_status olk_folder_require_only_config(const char *folder, olk_error *error) 
         free(entries[i]);
     free(entries);
     return status;
-}
-
-bool olk_is_model_file(const char *name) {
-    static const char *const patterns[] = {OLK_CONFIG_FILE, OLK_WEIGHTS_FILE, OLK_INDEX_FILE,
-                                           "model-[0-9]*-of-[0-9]*.safetensors", NULL};
-    for (int i = 0; i < OLK_COMPANION_COUNT; i++)
-        if (strcmp(name, olk_companion_files[i]) == 0)
-            return true;
-    return matches_any(name, patterns);
 }

@@ -12,12 +12,8 @@
 #define OLK_WEIGHTS_FILE "model.safetensors"
 #define OLK_INDEX_FILE "model.safetensors.index.json"
 
-/* The tokenizer's and generation's files, which travel with a model. */
-enum {
-    OLK_COMPANION_TOKENIZER = 0,
-    OLK_COMPANION_COUNT = 10
-};
-extern const char *const olk_companion_files[OLK_COMPANION_COUNT];
+/* `patterns` are the shell's, and end in NULL. */
+bool olk_matches_any(const char *name, const char *const *patterns);
 
 /* Sets `path`, of PATH_MAX bytes, to <folder>/<name>. */
 olk_status olk_folder_path(char *path, const char *folder, const char *name, olk_error *error);
@@ -31,10 +27,10 @@ FILE *olk_folder_open(char *path, const char *folder, const char *name, olk_erro
 /* The same for a JSON object, which the caller releases. */
 json_t *olk_folder_read_json(char *path, const char *folder, const char *name, olk_error *error);
 
+/* The same from the start of an open file, whose position is left alone. `path` is for messages. */
+json_t *olk_read_json_object(FILE *file, const char *path, olk_error *error);
+
 /* For a folder with no weights: anything beside its config suggests that they should have been there. */
 olk_status olk_folder_require_only_config(const char *folder, olk_error *error);
-
-/* Whether a file is part of the model, so that an export over it supersedes it. */
-bool olk_is_model_file(const char *name);
 
 #endif

@@ -24,6 +24,8 @@ static void read_config(const olk_config_reader *reader, olk_lm_config *config) 
     config->heads = config->kv_heads =
         read_size(reader, "n_head", "num_attention_heads", 12, OLK_LM_MAX_HEADS);
     config->head_width = config->width / config->heads;
+    olk_lm_require_even_heads(reader, config);
+    config->usual_end_id = 50256;
     config->mlp_width = olk_config_integer_or_null(reader, "n_inner", 4 * config->width, 1, OLK_LM_MAX_WIDTH);
     config->epsilon = olk_config_real(reader, "layer_norm_epsilon", 1e-5, 0, 1);
     config->tied = olk_config_flag(reader, "tie_word_embeddings", true);

@@ -27,9 +27,9 @@ static olk_lm_call begin_call(olk_block *block, const olk_lm_block *context) {
     return call;
 }
 
-static olk_status check_batch(olk_block *block, const olk_lm_call *call, olk_error *error) {
+static olk_status check_batch(const olk_lm *lm, olk_block *block, const olk_lm_call *call, olk_error *error) {
     olk_shape shape = olk_tensor_shape(call->tokens);
-    if (shape.dims != 2 || !olk_block_field(block, OLK_FIELD_LABELS))
+    if (shape.dims != 2 || (!lm->extension && !olk_block_field(block, OLK_FIELD_LABELS)))
         return olk_error_set(
             error, OLK_ERROR_ARGUMENT,
             "a language model's batch needs OLK_FIELD_TOKENS and OLK_FIELD_LABELS, each with "
@@ -50,7 +50,7 @@ static void run_embedding(olk_block *block, void *context) {
     const olk_lm *lm = ((const olk_lm_block *)context)->lm;
     olk_lm_call call = begin_call(block, context);
     olk_error error;
-    if (check_batch(block, &call, &error) != OLK_OK)
+    if (check_batch(lm, block, &call, &error) != OLK_OK)
         olk_raise(lm->job, &error);
     olk_block_return(block, to_residual(lm, call.config->family->embed(&call), "embedding"));
 }
@@ -59,14 +59,33 @@ static void run_layer(olk_block *block, void *context) {
     const olk_lm *lm = ((const olk_lm_block *)context)->lm;
     olk_lm_call call = begin_call(block, context);
     const olk_lm_family *family = call.config->family;
+    ptrdiff_t layer = (const olk_lm_block *)context - lm->blocks - 1;
+    call.window = call.config->slides[layer] ? call.config->window : 0;
+    call.past = lm->extension ? &lm->extension->pasts[layer] : NULL;
     olk_tensor *hidden = olk_block_input(block, 0);
     hidden = olk_add(hidden, to_residual(lm, family->attend(&call, hidden), "attention"));
     hidden = olk_add(hidden, to_residual(lm, family->feed_forward(&call, hidden), "mlp"));
     olk_block_return(block, hidden);
 }
 
+static void read_last_logits(const olk_lm_call *call, olk_tensor *hidden, float *to) {
+    hidden = olk_slice(hidden, 1, olk_tensor_shape(hidden).size[1] - 1, 1);
+    olk_tensor *logits =
+        olk_linear(call->config->family->final_norm(call, hidden), call->weights[OLK_SLOT_TOKENS], NULL);
+    logits = olk_redistribute(logits, OLK_AXIS_TENSOR, OLK_PLACED(OLK_REPLICATED));
+    if (to)
+        olk_tensor_read(logits, to, OLK_F32, call->config->vocabulary);
+}
+
 static void run_loss(olk_block *block, void *context) {
+    const olk_lm *lm = ((const olk_lm_block *)context)->lm;
     olk_lm_call call = begin_call(block, context);
+    if (lm->extension) {
+        if (lm->extension->wants_logits)
+            read_last_logits(&call, olk_block_input(block, 0), lm->extension->logits);
+        olk_block_return(block, olk_zeros(lm->job, OLK_F32, OLK_SHAPE(2))); /* a loss of no terms */
+        return;
+    }
     olk_tensor *hidden = call.config->family->final_norm(&call, olk_block_input(block, 0));
     olk_tensor *labels = olk_block_field(block, OLK_FIELD_LABELS);
     olk_block_return(block, olk_linear_cross_entropy(hidden, call.weights[OLK_SLOT_TOKENS], labels));

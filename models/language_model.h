@@ -11,12 +11,20 @@ typedef struct olk_lm_block {
     olk_parameter *parameters[OLK_SLOT_COUNT];
 } olk_lm_block;
 
+/* What the blocks do differently while a sequence is extended. */
+typedef struct olk_lm_extension {
+    olk_lm_past *pasts; /* one for each layer */
+    bool wants_logits;  /* of the last token */
+    float *logits;      /* where they go; NULL on the ranks that do not read them */
+} olk_lm_extension;
+
 struct olk_lm {
     olk_job *job;
     const olk_lm_source *source;
     olk_lm_options options;
     olk_model *model;
-    olk_tensor *frequencies; /* NULL without RoPE */
+    olk_tensor *frequencies;           /* NULL without RoPE */
+    const olk_lm_extension *extension; /* NULL but during olk_lm_sequence_append */
     olk_lm_block blocks[];
 };
 

@@ -1,41 +1,9 @@
-/* Llama: RoPE, RMSNorm, grouped-query attention, and an MLP with SwiGLU. */
-#include "models/family.h"
+/* Llama and its relatives: RoPE, RMSNorm, grouped-query attention, and an MLP with SwiGLU. */
+#include "models/llama_config.h"
 #include "oarlock/ops.h"
 
-/* As an index of torch's, a negative id counts from the end. */
-static int64_t read_padding_id(const olk_config_reader *reader, int64_t vocabulary) {
-    if (!olk_config_has(reader, "pad_token_id"))
-        return -1;
-    int64_t id = olk_config_integer(reader, "pad_token_id", 0, -vocabulary, vocabulary - 1);
-    return id < 0 ? id + vocabulary : id;
-}
-
-static void read_config(const olk_config_reader *reader, olk_lm_config *config) {
-    config->vocabulary = olk_config_integer(reader, "vocab_size", 32000, 1, OLK_LM_MAX_VOCABULARY);
-    config->context = olk_config_integer(reader, "max_position_embeddings", 2048, 1, OLK_LM_MAX_CONTEXT);
-    config->layers = olk_config_integer(reader, "num_hidden_layers", 32, 1, OLK_LM_MAX_LAYERS);
-    config->width = olk_config_integer(reader, "hidden_size", 4096, 1, OLK_LM_MAX_WIDTH);
-    config->mlp_width = olk_config_integer(reader, "intermediate_size", 11008, 1, OLK_LM_MAX_WIDTH);
-    config->heads = olk_config_integer(reader, "num_attention_heads", 32, 1, OLK_LM_MAX_HEADS);
-    config->kv_heads =
-        olk_config_integer_or_null(reader, "num_key_value_heads", config->heads, 1, OLK_LM_MAX_HEADS);
-    config->head_width = olk_config_integer_or_null(reader, "head_dim", config->width / config->heads, 1,
-                                                    OLK_LM_MAX_HEAD_WIDTH);
-    config->padding_id = read_padding_id(reader, config->vocabulary);
-    config->epsilon = olk_config_real(reader, "rms_norm_eps", 1e-6, 0, 1);
-    config->rope = olk_rope_settings_read(reader, config->context);
-    config->tied = olk_config_flag(reader, "tie_word_embeddings", false);
-    config->qkv_bias = config->output_bias = olk_config_flag(reader, "attention_bias", false);
-    config->mlp_bias = olk_config_flag(reader, "mlp_bias", false);
-    config->has_dropout = olk_config_has(reader, "attention_dropout") &&
-                          olk_config_real(reader, "attention_dropout", 0, 0, 1) > 0;
-    olk_config_choice(reader, "hidden_act", (const char *const[]){"silu", "swish", NULL});
-}
-
-static void list_norm(const olk_lm_config *config, olk_lm_layout *layout, const char *module,
-                      olk_lm_slot slot) {
-    olk_lm_layout_add(layout, module, "weight",
-                      (olk_lm_tensor){.slot = slot, .rows = config->width, .mean = 1});
+static void list_norm(olk_lm_layout *layout, const char *module, olk_lm_slot slot, int64_t width) {
+    olk_lm_layout_add(layout, module, "weight", (olk_lm_tensor){.slot = slot, .rows = width, .mean = 1});
 }
 
 static void list_embedding(const olk_lm_config *config, olk_lm_layout *layout) {
@@ -72,12 +40,16 @@ static void list_layer(const olk_lm_config *config, olk_lm_layout *layout) {
         olk_lm_layout_add_module(layout, linears[i].module, weight,
                                  linears[i].has_bias ? (int)linears[i].bias_slot : -1);
     }
-    list_norm(config, layout, "input_layernorm", OLK_SLOT_NORM);
-    list_norm(config, layout, "post_attention_layernorm", OLK_SLOT_MLP_NORM);
+    if (config->head_norms) {
+        list_norm(layout, "self_attn.q_norm", OLK_SLOT_QUERY_NORM, config->head_width);
+        list_norm(layout, "self_attn.k_norm", OLK_SLOT_KEY_NORM, config->head_width);
+    }
+    list_norm(layout, "input_layernorm", OLK_SLOT_NORM, width);
+    list_norm(layout, "post_attention_layernorm", OLK_SLOT_MLP_NORM, width);
 }
 
 static void list_final_norm(const olk_lm_config *config, olk_lm_layout *layout) {
-    list_norm(config, layout, "model.norm", OLK_SLOT_NORM);
+    list_norm(layout, "model.norm", OLK_SLOT_NORM, config->width);
 }
 
 static olk_tensor *embed(const olk_lm_call *call) {
@@ -104,19 +76,19 @@ static olk_tensor *final_norm(const olk_lm_call *call, olk_tensor *hidden) {
     return normalise(call, hidden, OLK_SLOT_NORM);
 }
 
-const olk_lm_family olk_llama_family = {
-    .model_type = "llama",
-    .architecture = "LlamaForCausalLM",
-    .base_prefix = "model.",
-    .unused_tensors = (const char *const[]){"*rotary_emb.inv_freq", NULL},
-    .rotary = true,
-    .read_config = read_config,
-    .layer_prefix = "model.layers.",
-    .list_embedding = list_embedding,
-    .list_layer = list_layer,
-    .list_final_norm = list_final_norm,
-    .embed = embed,
-    .attend = attend,
-    .feed_forward = feed_forward,
-    .final_norm = final_norm,
-};
+static const char *const old_buffers[] = {"*rotary_emb.inv_freq", NULL};
+
+#define RELATIVE(type, class, reader)                                                                        \
+    {                                                                                                        \
+        .model_type = (type), .architecture = (class), .read_config = (reader), .base_prefix = "model.",     \
+        .unused_tensors = old_buffers, .rotary = true, .layer_prefix = "model.layers.",                      \
+        .list_embedding = list_embedding, .list_layer = list_layer, .list_final_norm = list_final_norm,      \
+        .embed = embed, .attend = attend, .feed_forward = feed_forward, .final_norm = final_norm             \
+    }
+
+const olk_lm_family olk_llama_family = RELATIVE("llama", "LlamaForCausalLM", olk_llama_config_read);
+const olk_lm_family olk_mistral_family = RELATIVE("mistral", "MistralForCausalLM", olk_mistral_config_read);
+const olk_lm_family olk_ministral_family =
+    RELATIVE("ministral", "MinistralForCausalLM", olk_mistral_config_read);
+const olk_lm_family olk_qwen2_family = RELATIVE("qwen2", "Qwen2ForCausalLM", olk_qwen2_config_read);
+const olk_lm_family olk_qwen3_family = RELATIVE("qwen3", "Qwen3ForCausalLM", olk_qwen3_config_read);

@@ -44,9 +44,10 @@ static bool check_is_folder(const char *folder, olk_error *error) {
     return error->kind == OLK_OK;
 }
 
-static void open_folder(olk_lm_source *source, const char *folder, const olk_lm_source_options *options,
+static void open_folder(olk_lm_source *source, const char *given, const olk_lm_source_options *options,
                         olk_error *error) {
-    if (!check_is_folder(folder, error))
+    char *folder = source->folder;
+    if (!check_is_folder(given, error) || olk_lm_find_folder(given, folder, PATH_MAX, error) != OLK_OK)
         return;
     char path[PATH_MAX];
     source->json = olk_folder_read_json(path, folder, OLK_CONFIG_FILE, error);
@@ -60,10 +61,8 @@ static void open_folder(olk_lm_source *source, const char *folder, const olk_lm_
                             error);
     else if (!options->from_scratch)
         olk_folder_require_only_config(folder, error);
-
-    for (int i = 0; i < OLK_COMPANION_COUNT && error->kind == OLK_OK; i++)
-        if (olk_folder_has(folder, olk_companion_files[i]))
-            source->companions[i] = olk_folder_open(path, folder, olk_companion_files[i], error);
+    if (error->kind == OLK_OK)
+        olk_companions_open(&source->companions, folder, error);
 }
 
 olk_lm_source *olk_lm_source_open(const char *folder, const olk_lm_source_options *options,
@@ -90,9 +89,7 @@ olk_lm_source *olk_lm_source_open(const char *folder, const olk_lm_source_option
 void olk_lm_source_close(olk_lm_source *source) {
     if (!source)
         return;
-    for (int i = 0; i < OLK_COMPANION_COUNT; i++)
-        if (source->companions[i])
-            fclose(source->companions[i]);
+    olk_companions_close(&source->companions);
     olk_lm_weights_close(&source->weights);
     free(source->layout.tensors);
     json_decref(source->json);
@@ -115,8 +112,9 @@ olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_info *info
         .context_is_limit = !config->family->rotary,
         .tied = config->tied,
         .random_weights = source->random_weights,
-        .has_tokenizer = source->companions[OLK_COMPANION_TOKENIZER] != NULL,
+        .has_tokenizer = olk_companions_find(&source->companions, OLK_TOKENIZER_FILE) != NULL,
         .config_dropout = config->has_dropout,
+        .folder = source->folder[0] ? source->folder : NULL,
     };
     ours.reads_bytes = !ours.has_tokenizer &&
                        (source->random_weights || config->vocabulary == 256 || source->trained_on_bytes);

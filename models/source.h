@@ -2,7 +2,7 @@
 #ifndef OLK_MODELS_SOURCE_H
 #define OLK_MODELS_SOURCE_H
 
-#include "models/folder.h"
+#include "models/companions.h"
 #include "models/weights.h"
 #include "oarlock/language_model.h"
 
@@ -10,13 +10,14 @@
 
 /* Its files stay open, so it outlives an export over its own folder. */
 struct olk_lm_source {
-    json_t *json; /* the config as it was read */
+    char folder[PATH_MAX]; /* empty for the built-in model */
+    json_t *json;          /* the config as it was read */
     olk_lm_config config;
     olk_lm_layout layout;
     bool random_weights;
     bool trained_on_bytes;
     olk_lm_weights weights;
-    FILE *companions[OLK_COMPANION_COUNT]; /* NULL for those that it lacks */
+    olk_companions companions;
 };
 
 #endif

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "models/folder.h"
+#include "models/companions.h"
 #include "runtime/error.h"
 #include "runtime/folder.h"
 
@@ -22,9 +22,9 @@ static void retire(const char *folder, const char *heir) {
     for (const struct dirent *entry; (entry = readdir(listing));) {
         char path[PATH_MAX];
         const char *name = entry->d_name;
-        if (olk_is_model_file(name))
-            unlinkat(dirfd(listing), name, 0);
-        else if (heir && !olk_folder_has(heir, name) && olk_folder_path(path, heir, name, NULL) == OLK_OK)
+        if (olk_remove_if_model_file(dirfd(listing), name))
+            continue;
+        if (heir && !olk_folder_has(heir, name) && olk_folder_path(path, heir, name, NULL) == OLK_OK)
             renameat(dirfd(listing), name, AT_FDCWD, path);
     }
     closedir(listing);

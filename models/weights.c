@@ -1,6 +1,5 @@
 #include "models/weights.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -115,20 +114,13 @@ static olk_status check_entry(const matcher *match, const olk_safetensors_entry 
                          shape_text(expected, wanted));
 }
 
-static bool is_unused(const olk_lm_family *family, const char *name) {
-    for (const char *const *pattern = family->unused_tensors; *pattern; pattern++)
-        if (fnmatch(*pattern, name, 0) == 0)
-            return true;
-    return false;
-}
-
 static olk_status match_tensor(matcher *match, olk_lm_stored stored, olk_error *error) {
     olk_safetensors_entry entry = OLK_SAFETENSORS_ENTRY_INIT;
     olk_safetensors_describe(stored.file, stored.index, &entry);
     json_t *known = json_object_get(match->indexes, entry.name);
     bool is_tied_output = match->config->tied && strcmp(entry.name, OLK_LM_OUTPUT_MODULE ".weight") == 0;
     if (!known && !is_tied_output) {
-        if (is_unused(match->config->family, entry.name))
+        if (olk_matches_any(entry.name, match->config->family->unused_tensors))
             return OLK_OK;
         return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                              "%s: tensor %.200s has no place in the %s model that " OLK_CONFIG_FILE

@@ -1,4 +1,4 @@
-/* GPT-2 and Llama, from and to Hugging Face folders. */
+/* GPT-2, Llama, Mistral and Qwen, from and to Hugging Face folders; and generating with them. */
 #ifndef OARLOCK_LANGUAGE_MODEL_H
 #define OARLOCK_LANGUAGE_MODEL_H
 
@@ -6,6 +6,7 @@
 
 typedef struct olk_lm_source olk_lm_source;
 typedef struct olk_lm olk_lm;
+typedef struct olk_lm_sequence olk_lm_sequence;
 
 /* Its strings belong to the source. */
 typedef struct olk_lm_info {
@@ -24,6 +25,8 @@ typedef struct olk_lm_info {
     bool reads_bytes;    /* text may be read as bytes, one token each */
     bool has_tokenizer;  /* the folder has a tokenizer.json */
     bool config_dropout; /* the config has dropout rates, which are not used */
+    const char
+        *folder; /* that holds the files, as olk_lm_find_folder gives it; NULL for the built-in model */
 } olk_lm_info;
 #define OLK_LM_INFO_INIT                                                                                     \
     { .size = sizeof(olk_lm_info) }
@@ -36,6 +39,11 @@ typedef struct olk_lm_source_options {
 #define OLK_LM_SOURCE_OPTIONS_INIT                                                                           \
     { .size = sizeof(olk_lm_source_options) }
 
+/* Sets `folder`, of `capacity` bytes, to where a model's files are. That is `given` itself, unless it is a
+ * `models--org--name` folder of the hub's cache: then it is the one snapshot there, and several are an error
+ * that says which to give. olk_lm_source_open does this itself. Local. */
+OLK_API olk_status olk_lm_find_folder(const char *given, char *folder, size_t capacity, olk_error *error);
+
 /* Reads a folder's config.json and checks its weights' names and shapes, without loading them. A NULL folder
  * means the built-in Llama over bytes. Weights are random with `from_scratch`, or if the folder has only a
  * config. NULL options mean the defaults. Returns a source that the caller closes, or NULL. These three are
@@ -45,9 +53,15 @@ OLK_API olk_lm_source *olk_lm_source_open(const char *folder, const olk_lm_sourc
 OLK_API void olk_lm_source_close(olk_lm_source *source);
 OLK_API olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_info *info);
 
-/* Creates and syncs the source's config.json and its tokenizer and generation files, with no weights, in a
- * folder that exists and has none of them; the folder itself is not synced. olk_lm_source_open with
- * `from_scratch` reads them back. `trained_on_bytes` is as in olk_lm_options. Local, and safe on any thread.
+/* Gives the source this Jinja as its chat_template.jinja, which transformers prefers to any other, in
+ * whatever is written from now on. The folder that it came from does not change. Local. */
+OLK_API olk_status olk_lm_source_set_chat_template(olk_lm_source *source, const char *jinja,
+                                                   olk_error *error);
+
+/* Creates and syncs the source's config.json and its tokenizer and generation files (some perhaps in a folder
+ * of their own), with no weights, in a folder that exists and has none of them; the folder itself is not
+ * synced. olk_lm_source_open with `from_scratch` reads them back. `trained_on_bytes` is as in olk_lm_options.
+ * Local, and safe on any thread.
  */
 OLK_API olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,
                                        olk_error *error);
@@ -79,5 +93,60 @@ OLK_API olk_model *olk_lm_model(const olk_lm *lm);
  * progress, and returns OLK_OK on every rank or the job's error on every rank. Collective. */
 #define olk_lm_save(...) olk_lm_save_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_dtype dtype);
+
+/* Generating. A sequence is the keys and values that a model has computed for some tokens, so that one more
+ * token costs time and memory linear in their number, or in the window of a layer that has one. It works in
+ * any layout, on a model that is frozen or between the steps of one that trains; the first data rank does the
+ * work. A sequence stays as it was computed if the weights change.
+ *
+ *     olk_lm_sequence_append(sequence, prompt, count);
+ *     while (olk_lm_sequence_sample(sequence, &sampling, &token) == OLK_OK && !olk_lm_is_end_token(&ends,
+ * token)) olk_lm_sequence_append(sequence, &token, 1);
+ *
+ * Errors are the job's, and a sequence does not outlast one: after olk_recover, make another. */
+
+/* An empty sequence, or NULL with the job's error. The caller destroys it, before `lm`. Both are local. */
+#define olk_lm_sequence_create(...) olk_lm_sequence_create_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_lm_sequence *olk_lm_sequence_create_at(OLK_SITE, olk_lm *lm);
+OLK_API void olk_lm_sequence_destroy(olk_lm_sequence *sequence);
+
+/* Runs the model on `count` more tokens, the same on every rank, a few hundred at a time. Where positions are
+ * learned, a sequence cannot be longer than the context. Collective. */
+#define olk_lm_sequence_append(...) olk_lm_sequence_append_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_lm_sequence_append_at(OLK_SITE, olk_lm_sequence *sequence, const int32_t *tokens,
+                                             int64_t count);
+
+/* Gives every rank the logits of the token that comes next, one for each in the vocabulary. The sequence must
+ * not be empty. Collective. */
+#define olk_lm_sequence_logits(...) olk_lm_sequence_logits_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_lm_sequence_logits_at(OLK_SITE, olk_lm_sequence *sequence, float *logits);
+
+/* The steps apply in this order, as in transformers. Of equal logits, the lower id counts as the likelier. */
+typedef struct olk_sampling {
+    size_t size;
+    double temperature; /* divides the logits; 0 takes the likeliest token */
+    int64_t top_k;      /* keeps this many of the likeliest; 0 keeps all */
+    double top_p;       /* keeps the fewest of those that have this share of their probability, in (0, 1] */
+    uint64_t seed;      /* a draw depends only on this and the sequence's length */
+} olk_sampling;
+#define OLK_SAMPLING_INIT                                                                                    \
+    { .size = sizeof(olk_sampling), .temperature = 1, .top_p = 1 }
+
+/* Draws the token that comes next, the same on every rank, and does not append it. NULL `sampling` means the
+ * defaults. A logit of NaN or infinity is an OLK_ERROR_NON_FINITE. Collective. */
+#define olk_lm_sequence_sample(...) olk_lm_sequence_sample_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_lm_sequence_sample_at(OLK_SITE, olk_lm_sequence *sequence,
+                                             const olk_sampling *sampling, int32_t *token);
+
+#define OLK_LM_MAX_END_TOKENS 64
+typedef struct olk_lm_end_tokens {
+    int count;
+    int32_t ids[OLK_LM_MAX_END_TOKENS];
+} olk_lm_end_tokens;
+
+/* Reads every `eos_token_id` of config.json, and then of generation_config.json. Both are local. */
+OLK_API olk_status olk_lm_source_end_tokens(const olk_lm_source *source, olk_lm_end_tokens *ends,
+                                            olk_error *error);
+OLK_API bool olk_lm_is_end_token(const olk_lm_end_tokens *ends, int32_t token);
 
 #endif

@@ -46,8 +46,8 @@ OLK_API olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, co
                                                   olk_shape shape, const olk_parameter_options *options);
 
 /* A block's forward pass, run in a scope of its own. It gives its results to olk_block_return; the last block
- * gives a loss. It must have no side effects. Data ranks may take different branches inside it,
- * and the ranks along the tensor axis take the same. */
+ * gives a loss. It must have no side effects, except under olk_evaluate, which runs it once a micro-batch.
+ * Data ranks may take different branches inside it, and the ranks along the tensor axis take the same. */
 typedef void olk_block_function(olk_block *block, void *context);
 
 /* Appends a block that may use these parameters; NULL entries are skipped, and a parameter may be in several
