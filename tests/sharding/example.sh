@@ -3,6 +3,8 @@
 # The example learns, and has the same losses on one rank as with all three axes.
 set -euo pipefail
 mpiexec=$1 sharded=$2
+# The example takes a GPU if it sees one, and would then need eight.
+export CUDA_VISIBLE_DEVICES=
 
 alone=$("$mpiexec" -n 1 "$sharded")
 spread=$("$mpiexec" -n 8 "$sharded" 2 2 3)
