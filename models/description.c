@@ -1,13 +1,17 @@
 #include "models/description.h"
 
 #include <sys/stat.h>
+== == == =
+#include <stdlib.h>
+#include <string.h>
+             >>>>>>> 15ddfb4(Continue a run from its checkpoints, and export one)
 #include <unistd.h>
 
 #include "runtime/error.h"
 #include "runtime/folder.h"
 #include "runtime/progress.h"
 
-static json_t *make_config(const olk_lm_description *description) {
+                         static json_t *make_config(const olk_lm_description *description) {
     const olk_lm_source *source = description->source;
     const olk_lm_family *family = source->config.family;
     json_t *config = json_deep_copy(source->json);
@@ -108,4 +112,37 @@ olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, 
         .source = source,
         .trained_on_bytes = trained_on_bytes || (source->trained_on_bytes && !source->random_weights)};
     return olk_lm_description_write(&description, folder, error);
+}
+
+static olk_status compare_key(const char *key, const json_t *before, const json_t *now, olk_error *error) {
+    json_t *values[] = {json_object_get(before, key), json_object_get(now, key)};
+    if (json_equal(values[0], values[1]) || strcmp(key, "transformers_version") == 0)
+        return OLK_OK;
+    char *texts[2];
+    for (int i = 0; i < 2; i++)
+        texts[i] = json_dumps(values[i], JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    olk_error_set(error, OLK_ERROR_ARGUMENT, "the config's %.100s was %.300s, and is now %.300s", key,
+                  texts[0] ? texts[0] : "unset", texts[1] ? texts[1] : "unset");
+    free(texts[0]);
+    free(texts[1]);
+    return OLK_ERROR_ARGUMENT;
+}
+
+olk_status olk_lm_source_compare(const olk_lm_source *before, const olk_lm_source *now, olk_error *error) {
+    if (!before || !now)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "a source is NULL");
+    json_t *configs[] = {make_config(&(olk_lm_description){before, .dtype = ""}),
+                         make_config(&(olk_lm_description){now, .dtype = ""})};
+    olk_status status = configs[0] && configs[1] ? OLK_OK : olk_error_no_host_memory(error);
+    for (int i = 0; i < 2; i++) {
+        const char *key;
+        json_t *value;
+        json_object_foreach(configs[i], key, value) {
+            if (status == OLK_OK)
+                status = compare_key(key, configs[0], configs[1], error);
+        }
+    }
+    json_decref(configs[0]);
+    json_decref(configs[1]);
+    return status;
 }

@@ -1,4 +1,5 @@
-/* Saves a model as a Hugging Face folder. All ranks read each piece of the weights, and rank 0 writes it. */
+/* Writes a Hugging Face folder, a piece at a time: from a job's model, which all ranks read and rank 0
+ * writes, or from a checkpoint. */
 #include <stdlib.h>
 
 #include "models/description.h"
@@ -6,10 +7,10 @@
 #include "models/staging.h"
 #include "oarlock/collectives.h"
 #include "runtime/error.h"
+#include "runtime/progress.h"
 
 typedef struct exporter {
-    const olk_origin *origin;
-    const olk_lm *lm;
+    olk_lm_description description;
     olk_dtype dtype;
     bool staged; /* on rank 0, once there is a folder to discard */
     olk_staging staging;
@@ -28,7 +29,7 @@ static olk_status declare_weights(exporter *out, olk_error *error) {
     char path[PATH_MAX];
     if (olk_folder_path(path, out->staging.fresh, OLK_WEIGHTS_FILE, error) == OLK_OK)
         out->writer = olk_safetensors_writer_create(path, out->dtype, error);
-    const olk_lm_layout *layout = &out->lm->source->layout;
+    const olk_lm_layout *layout = &out->description.source->layout;
     olk_status status = out->writer ? OLK_OK : OLK_ERROR_IO;
     for (int i = 0; i < layout->count && status == OLK_OK; i++)
         status = olk_safetensors_writer_add(out->writer, layout->tensors[i].name,
@@ -42,17 +43,10 @@ static void report_progress(void *job) {
 
 /* Everything but the weights' values. */
 static olk_status begin_folder(exporter *out, const char *folder, olk_error *error) {
-    const olk_lm *lm = out->lm;
-    bool drawn = lm->source->random_weights && !lm->options.zero_weights;
-    olk_lm_description description = {.source = lm->source,
-                                      .trained_on_bytes = lm->options.trained_on_bytes ||
-                                                          (lm->source->trained_on_bytes && !drawn),
-                                      .dtype = torch_name(out->dtype),
-                                      .progress = {report_progress, lm->job}};
     olk_status status = olk_staging_begin(&out->staging, folder, error);
     out->staged = status == OLK_OK;
     if (status == OLK_OK)
-        status = olk_lm_description_write(&description, out->staging.fresh, error);
+        status = olk_lm_description_write(&out->description, out->staging.fresh, error);
     return status == OLK_OK ? declare_weights(out, error) : status;
 }
 
@@ -63,56 +57,64 @@ static olk_status write_piece(exporter *out, int index, const olk_lm_piece *piec
         status = olk_safetensors_writer_write(
             out->writer, index, piece->stored_first + run * piece->stored_stride, piece->run_length,
             out->buffer.stored + run * piece->run_length, error);
-        olk_report_progress(out->lm->job);
+        olk_progress_report(out->description.progress);
     }
     return status;
 }
 
 /* Returns the job's status. */
-static olk_status save_tensor(exporter *out, int index) {
-    const olk_lm_tensor *tensor = &out->lm->source->layout.tensors[index];
+static olk_status save_tensor(const olk_origin *origin, const olk_lm *lm, exporter *out, int index) {
+    const olk_lm_tensor *tensor = &out->description.source->layout.tensors[index];
     olk_status status = OLK_OK;
     for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
-        olk_parameter *parameter = olk_lm_parameter(out->lm, tensor, piece.part);
-        status = olk_parameter_read_at(OLK_SITE_OF(out->origin), parameter, piece.first, piece.count,
+        olk_parameter *parameter = olk_lm_parameter(lm, tensor, piece.part);
+        status = olk_parameter_read_at(OLK_SITE_OF(origin), parameter, piece.first, piece.count,
                                        out->buffer.values);
         olk_error error;
         if (status == OLK_OK && out->writer && write_piece(out, index, &piece, &error) != OLK_OK)
-            status = olk_lm_raise(out->origin, out->lm->job, &error);
+            status = olk_lm_raise(origin, lm->job, &error);
     }
     return status;
 }
 
 /* A failure becomes the job's. */
-static void save(exporter *out, const char *folder) {
-    olk_job *job = out->lm->job;
+static void save(const olk_origin *origin, const olk_lm *lm, exporter *out, const char *folder) {
+    olk_job *job = lm->job;
     olk_error error;
-    olk_status status = olk_save_begin_at(OLK_SITE_OF(out->origin), job);
+    olk_status status = olk_save_begin_at(OLK_SITE_OF(origin), job);
     if (status == OLK_OK && olk_job_rank(job, OLK_AXIS_WORLD) == 0 &&
         begin_folder(out, folder, &error) != OLK_OK)
-        status = olk_lm_raise(out->origin, job, &error);
-    for (int i = 0; i < out->lm->source->layout.count && status == OLK_OK; i++)
-        status = save_tensor(out, i);
+        status = olk_lm_raise(origin, job, &error);
+    for (int i = 0; i < out->description.source->layout.count && status == OLK_OK; i++)
+        status = save_tensor(origin, lm, out, i);
     if (status == OLK_OK && out->writer && olk_safetensors_writer_finish(out->writer, &error) != OLK_OK)
-        olk_lm_raise(out->origin, job, &error);
+        olk_lm_raise(origin, job, &error);
     olk_safetensors_writer_destroy(out->writer);
     /* Nothing is replaced if any rank has failed. */
-    status = olk_barrier_at(OLK_SITE_OF(out->origin), job, OLK_AXIS_WORLD);
+    status = olk_barrier_at(OLK_SITE_OF(origin), job, OLK_AXIS_WORLD);
     if (out->staged && status != OLK_OK)
         olk_staging_discard(&out->staging);
     else if (out->staged && olk_staging_commit(&out->staging, &error) != OLK_OK)
-        olk_lm_raise(out->origin, job, &error);
+        olk_lm_raise(origin, job, &error);
 }
 
-static olk_status check_arguments(const olk_lm *lm, const char *folder, olk_dtype dtype, olk_error *error) {
+/* The caller frees it. */
+static exporter *create_exporter(olk_lm_description description, const char *folder, olk_dtype dtype,
+                                 olk_error *error) {
+    exporter *out = NULL;
+    description.dtype = torch_name(dtype);
     if (!folder)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "folder is NULL");
-    if (!torch_name(dtype))
-        return olk_error_set(error, OLK_ERROR_DTYPE, "weights are saved as f32, bf16 or f16, not %s",
-                             olk_dtype_name(dtype));
-    if (olk_lm_is_on_meta(lm))
-        return olk_error_set(error, OLK_ERROR_DEVICE, "a model on the meta device has no weights to save");
-    return OLK_OK;
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "folder is NULL");
+    else if (!description.dtype)
+        olk_error_set(error, OLK_ERROR_DTYPE, "weights are saved as f32, bf16 or f16, not %s",
+                      olk_dtype_name(dtype));
+    else if (!(out = calloc(1, sizeof *out)))
+        olk_error_no_host_memory(error);
+    if (out) {
+        out->description = description;
+        out->dtype = dtype;
+    }
+    return out;
 }
 
 olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_dtype dtype) {
@@ -120,17 +122,57 @@ olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_dtype dt
     if (!lm)
         return OLK_ERROR_ARGUMENT;
     olk_error error;
-    if (check_arguments(lm, folder, dtype, &error) != OLK_OK)
+    bool drawn = lm->source->random_weights && !lm->options.zero_weights;
+    olk_lm_description description = {.source = lm->source,
+                                      .trained_on_bytes = lm->options.trained_on_bytes ||
+                                                          (lm->source->trained_on_bytes && !drawn),
+                                      .progress = {report_progress, lm->job}};
+    exporter *out = NULL;
+    if (olk_lm_is_on_meta(lm))
+        olk_error_set(&error, OLK_ERROR_DEVICE, "a model on the meta device has no weights to save");
+    else
+        out = create_exporter(description, folder, dtype, &error);
+    if (!out)
         return olk_lm_raise(&origin, lm->job, &error);
-    exporter *out = calloc(1, sizeof *out);
-    if (!out) {
-        olk_error_no_host_memory(&error);
-        return olk_lm_raise(&origin, lm->job, &error);
-    }
-    out->origin = &origin;
-    out->lm = lm;
-    out->dtype = dtype;
-    save(out, folder);
+    save(&origin, lm, out, folder);
     free(out);
     return olk_barrier_at(file, line, lm->job, OLK_AXIS_WORLD);
+}
+
+static olk_status copy_tensor(olk_checkpoint *checkpoint, exporter *out, int index, olk_error *error) {
+    const olk_lm_tensor *tensor = &out->description.source->layout.tensors[index];
+    olk_status status = OLK_OK;
+    for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
+        status = olk_checkpoint_read(checkpoint, olk_lm_parameter_name(tensor, piece.part).text,
+                                     olk_lm_parameter_shape(tensor), piece.first, piece.count,
+                                     out->buffer.values, error);
+        if (status == OLK_OK)
+            status = write_piece(out, index, &piece, error);
+    }
+    return status;
+}
+
+olk_status olk_lm_export(const olk_lm_source *source, olk_checkpoint *checkpoint, const char *folder,
+                         olk_dtype dtype, olk_progress progress, olk_error *error) {
+    olk_error own;
+    error = error ? error : &own;
+    if (!source)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "source is NULL");
+    olk_lm_description description = {
+        .source = source, .trained_on_bytes = source->trained_on_bytes, .progress = progress};
+    exporter *out = create_exporter(description, folder, dtype, error);
+    if (!out)
+        return error->kind;
+    olk_status status = begin_folder(out, folder, error);
+    for (int i = 0; i < source->layout.count && status == OLK_OK; i++)
+        status = copy_tensor(checkpoint, out, i, error);
+    if (status == OLK_OK)
+        status = olk_safetensors_writer_finish(out->writer, error);
+    olk_safetensors_writer_destroy(out->writer);
+    if (status == OLK_OK)
+        status = olk_staging_commit(&out->staging, error);
+    else if (out->staged)
+        olk_staging_discard(&out->staging);
+    free(out);
+    return status;
 }

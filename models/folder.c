@@ -127,6 +127,9 @@ static olk_status explain_missing_weights(const char *folder, struct dirent *con
                                  "%s has its weights in %s, and only safetensors is read, never a pickle: "
                                  "load the model in transformers and call save_pretrained",
                                  folder, name);
+        if (strcmp(name, OLK_CHECKPOINT_MARK) == 0)
+            return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                                 "%s is a checkpoint: `oarlock export` makes a model of it", folder);
         if (fnmatch("*.safetensors*", name, 0) == 0)
             return olk_error_set(error, OLK_ERROR_IO,
                                  "%s has %s, but neither " OLK_WEIGHTS_FILE " nor " OLK_INDEX_FILE

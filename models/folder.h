@@ -8,6 +8,7 @@
 
 #include "oarlock/error.h"
 
+#define OLK_CHECKPOINT_MARK "manifest.xxh3"
 #define OLK_CONFIG_FILE "config.json"
 #define OLK_WEIGHTS_FILE "model.safetensors"
 #define OLK_INDEX_FILE "model.safetensors.index.json"

@@ -97,11 +97,9 @@ static void add_parameters(const olk_origin *origin, olk_lm *lm, const olk_lm_te
     options.deviation = tensor->deviation;
     options.frozen = lm->options.frozen;
     for (int part = 0; part < tensor->parts; part++) {
-        char name[OLK_LM_NAME_SIZE + 2];
-        snprintf(name, sizeof name, "%s.%c", tensor->name, "qkv"[part]);
         options.sharding = olk_lm_sharding(&lm->source->config, tensor->slot + part);
         lm->blocks[tensor->block].parameters[tensor->slot + part] = olk_model_add_parameter_at(
-            OLK_SITE_OF(origin), lm->model, tensor->parts > 1 ? name : tensor->name,
+            OLK_SITE_OF(origin), lm->model, olk_lm_parameter_name(tensor, part).text,
             olk_lm_parameter_shape(tensor), &options);
     }
 }

@@ -31,6 +31,13 @@ void olk_lm_layout_add_module(olk_lm_layout *layout, const char *module, olk_lm_
                           (olk_lm_tensor){.slot = bias_slot, .parts = weight.parts, .rows = weight.rows});
 }
 
+olk_lm_name olk_lm_parameter_name(const olk_lm_tensor *tensor, int part) {
+    static const char *const endings[] = {".q", ".k", ".v"};
+    olk_lm_name name;
+    snprintf(name.text, sizeof name.text, "%s%s", tensor->name, tensor->parts > 1 ? endings[part] : "");
+    return name;
+}
+
 olk_shape olk_lm_parameter_shape(const olk_lm_tensor *tensor) {
     return tensor->columns ? OLK_SHAPE(tensor->rows, tensor->columns) : OLK_SHAPE(tensor->rows);
 }

@@ -32,6 +32,11 @@ void olk_lm_layout_add(olk_lm_layout *layout, const char *module, const char *le
 /* Appends <module>.weight, and unless `bias_slot` is negative, <module>.bias of zeros. */
 void olk_lm_layout_add_module(olk_lm_layout *layout, const char *module, olk_lm_tensor weight, int bias_slot);
 
+typedef struct olk_lm_name {
+    char text[OLK_LM_NAME_SIZE + 2];
+} olk_lm_name;
+olk_lm_name olk_lm_parameter_name(const olk_lm_tensor *tensor, int part);
+
 olk_shape olk_lm_parameter_shape(const olk_lm_tensor *tensor);
 olk_shape olk_lm_stored_shape(const olk_lm_tensor *tensor);
 int64_t olk_lm_parameter_elements(const olk_lm_tensor *tensor);

@@ -52,6 +52,9 @@ olk_status olk_staging_begin(olk_staging *staging, const char *target, olk_error
     olk_status status = resolve_target(staging->target, target, error);
     if (status != OLK_OK)
         return status;
+    if (olk_folder_has(staging->target, OLK_CHECKPOINT_MARK))
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "%s is a checkpoint, which a model would replace: name another folder", target);
     if (snprintf(staging->fresh, PATH_MAX, "%s.oarlock-new", staging->target) >= PATH_MAX ||
         snprintf(staging->old, PATH_MAX, "%s.oarlock-old", staging->target) >= PATH_MAX) {
         errno = ENAMETOOLONG;

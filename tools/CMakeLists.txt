@@ -3,6 +3,8 @@ add_executable(
   main.c batches.c console.c json_output.c option_parser.c progress.c startup.c terminal.c values.c
   train/command.c train/failure.c train/layout.c train/loop.c train/options.c train/output.c train/plan.c
   train/recovery.c train/session.c train/summary.c verify/command.c verify/verdict.c verify/weights.c)
+target_sources(oarlock_command PRIVATE export.c train/files.c train/metrics.c train/position.c train/resume.c train/saver.c
+                                       train/shelf.c train/stop.c)
 set_target_properties(oarlock_command PROPERTIES OUTPUT_NAME oarlock)
 target_include_directories(oarlock_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(oarlock_command PRIVATE oarlock PkgConfig::jansson PkgConfig::popt m)

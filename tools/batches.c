@@ -1,6 +1,5 @@
 #include "tools/batches.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "tools/values.h"
@@ -59,19 +58,13 @@ bool batch_halve_micro_rows(batch_reader *reader) {
     return true;
 }
 
-olk_status batch_mean_loss(batch_reader *reader, olk_model *model, const olk_dataset *data, int64_t rows,
-                           double *loss) {
-    double total = 0, targets = 0;
-    for (int64_t first = 0; first < rows; first += reader->rows) {
-        olk_batch batch;
-        double sum, count;
-        batch_read(reader, data, first, rows, &batch);
-        olk_status status = olk_evaluate(model, &batch, &sum, &count);
-        if (status != OLK_OK)
-            return status;
-        total += sum;
-        targets += count;
-    }
-    *loss = targets > 0 ? total / targets : NAN;
-    return OLK_OK;
+olk_status batch_add_loss(batch_reader *reader, olk_model *model, const olk_dataset *data, int64_t first,
+                          int64_t end, double *sum, double *count) {
+    olk_batch batch;
+    double its_sum = 0, its_count = 0;
+    batch_read(reader, data, first, end, &batch);
+    olk_status status = olk_evaluate(model, &batch, &its_sum, &its_count);
+    *sum += its_sum;
+    *count += its_count;
+    return status;
 }

@@ -34,9 +34,9 @@ olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t fir
  * Local. */
 bool batch_halve_micro_rows(batch_reader *reader);
 
-/* The mean loss over the first `rows` rows, each counted once. It succeeds on every rank or on
- * none. Collective. */
-olk_status batch_mean_loss(batch_reader *reader, olk_model *model, const olk_dataset *data, int64_t rows,
-                           double *loss);
+/* Adds to a loss's sum and count those of the batch that starts at row `first`. It succeeds on every rank or
+ * on none. Collective. */
+olk_status batch_add_loss(batch_reader *reader, olk_model *model, const olk_dataset *data, int64_t first,
+                          int64_t end, double *sum, double *count);
 
 #endif

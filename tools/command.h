@@ -7,7 +7,8 @@
 typedef enum exit_status {
     STATUS_DONE = 0,
     STATUS_JOB_FAILED = 1,
-    STATUS_BAD_INPUT = 2
+    STATUS_BAD_INPUT = 2,
+    STATUS_STOPPED_EARLY = 75 /* with a checkpoint */
 } exit_status;
 
 /* Where this process stands among those that were launched. */
@@ -19,5 +20,7 @@ typedef struct world {
 /* Every rank runs the subcommand, and gets the same status. words[0] is the subcommand's name. */
 exit_status train_command(world place, int count, const char **words);
 exit_status verify_command(world place, int count, const char **words);
+exit_status export_command(world place, int count,
+                           const char **words); /* but rank 0 alone works, and may fail */
 
 #endif

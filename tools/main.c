@@ -1,4 +1,5 @@
 /* The `oarlock` command: starts the ranks and hands over to a subcommand. */
+#include <signal.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@ static const struct {
 } subcommands[] = {
     {"train", "train or fine-tune a language model", train_command},
     {"verify", "compare a few steps in a layout with one rank's", verify_command},
+    {"export", "make a Hugging Face folder from a checkpoint", export_command},
 };
 
 static void print_help(void) {
@@ -45,6 +47,8 @@ static exit_status dispatch(world place, int count, const char **words) {
 int main(int argc, const char **argv) {
     world place = {0};
     olk_error error;
+    /* A write beyond the limit on file sizes then fails like any other. */
+    signal(SIGXFSZ, SIG_IGN);
     olk_status started = olk_world_start(&place.rank, &place.ranks, &error);
     console_start(place.rank == 0);
     if (started == OLK_OK)

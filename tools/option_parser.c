@@ -106,6 +106,13 @@ static olk_status set_bytes(const option *row, const char *word, olk_error *erro
     return refuse(row, "a size above zero, in bytes or with a unit as in 512MiB or 80GB", word, error);
 }
 
+static olk_status set_seconds(const option *row, const char *word, olk_error *error) {
+    if (parse_duration(word, row->seconds) && *row->seconds > 0)
+        return OLK_OK;
+    return refuse(row, "a time above zero with a unit, as in 90s, 30m, 4h or 2d, or as HH:MM:SS", word,
+                  error);
+}
+
 static olk_status set_option(const option *row, const char *word, olk_error *error) {
     if (row->flag) {
         *row->flag = true;
@@ -123,6 +130,8 @@ static olk_status set_option(const option *row, const char *word, olk_error *err
         return set_choice(row, word, error);
     if (row->integer)
         return set_integer(row, word, error);
+    if (row->seconds)
+        return set_seconds(row, word, error);
     return row->real ? set_real(row, word, error) : set_bytes(row, word, error);
 }
 
@@ -145,7 +154,10 @@ static olk_status read_words(poptContext context, const option *table, const cha
         if (code != BARE_WORD)
             row = &table[code - FIRST_OPTION];
         char *word = poptGetOptArg(context);
-        olk_status status = code != BARE_WORD || (row && row->files)
+        bool is_first_bare = code == BARE_WORD && table[0].takes_bare_word && !*table[0].path;
+        if (is_first_bare)
+            row = &table[0];
+        olk_status status = code != BARE_WORD || is_first_bare || (row && row->files)
                                 ? set_option(row, word, error)
                                 : olk_error_set(error, OLK_ERROR_ARGUMENT,
                                                 "'%s' belongs to no option; 'oarlock %s --help' lists them",

@@ -24,13 +24,15 @@ typedef struct option {
     int64_t *integer;
     int64_t *bytes;
     double *real;
-    int *choice; /* an index into `choices` */
+    double *seconds; /* as in 90s, 4h or 1:30:00 */
+    int *choice;     /* an index into `choices` */
 
     const char *const *choices; /* ends in NULL */
     double least;               /* bounds on a number; a `most` of 0 means none */
     double most;
     bool excludes_least; /* these two apply to reals */
     bool excludes_most;
+    bool takes_bare_word; /* for the first row, a path: a word that follows no option is its value */
 } option;
 
 /* words[0] is the subcommand's name. On --help this prints `usage` and the table, sets `helped` and reads no

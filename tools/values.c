@@ -53,6 +53,35 @@ bool parse_size(const char *text, int64_t *bytes) {
     return false;
 }
 
+static bool parse_clock(const char *text, double *seconds) {
+    int days = 0, hours, minutes, rest, used = 0;
+    if (!is_made_of(text, "0123456789:-") || text[0] == '-')
+        return false;
+    bool read = strchr(text, '-')
+                    ? sscanf(text, "%9d-%9d:%2d:%2d%n", &days, &hours, &minutes, &rest, &used) == 4
+                    : sscanf(text, "%9d:%2d:%2d%n", &hours, &minutes, &rest, &used) == 3;
+    if (!read || text[used] || strchr(text, '-') != strrchr(text, '-') || minutes >= 60 || rest >= 60)
+        return false;
+    *seconds = ((days * 24.0 + hours) * 60 + minutes) * 60 + rest;
+    return true;
+}
+
+bool parse_duration(const char *text, double *seconds) {
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
+    char *end;
+    double number = strtod(text, &end);
+    for (int i = 0; end != text && end == text + strspn(text, "0123456789.") && i < COUNT_OF(units); i++) {
+        if (strcasecmp(end + (*end == ' '), units[i].name) == 0) {
+            *seconds = number * units[i].seconds;
+            return isfinite(*seconds);
+        }
+    }
+    return parse_clock(text, seconds);
+}
+
 short_text format_count(int64_t count) {
     char digits[24];
     int length = snprintf(digits, sizeof digits, "%" PRId64, count);

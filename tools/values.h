@@ -10,6 +10,9 @@ bool parse_integer(const char *text, int64_t *value);
 bool parse_real(const char *text, double *value);
 /* Whole bytes, or a number with a unit such as MiB or GB, in any case. */
 bool parse_size(const char *text, int64_t *bytes);
+/* A number with s, m, h or d; or [D-]HH:MM:SS. Slurm reads a bare number or one colon as minutes, and others
+ * do not, so both are refused. */
+bool parse_duration(const char *text, double *seconds);
 
 /* Returned by value, so that `format_size(n).text` can be an argument of printf. */
 typedef struct short_text {

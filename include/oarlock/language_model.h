@@ -2,7 +2,7 @@
 #ifndef OARLOCK_LANGUAGE_MODEL_H
 #define OARLOCK_LANGUAGE_MODEL_H
 
-#include "oarlock/model.h"
+#include "oarlock/checkpoint.h"
 
 typedef struct olk_lm_source olk_lm_source;
 typedef struct olk_lm olk_lm;
@@ -65,6 +65,11 @@ OLK_API olk_status olk_lm_source_set_chat_template(olk_lm_source *source, const 
  */
 OLK_API olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,
                                        olk_error *error);
+
+/* Fails with OLK_ERROR_ARGUMENT, and names a key with both values, unless two sources have the same config,
+ * the way that weights are stored aside. Local. */
+OLK_API olk_status olk_lm_source_compare(const olk_lm_source *before, const olk_lm_source *now,
+                                         olk_error *error);
 
 typedef struct olk_lm_options {
     size_t size;
@@ -148,5 +153,10 @@ typedef struct olk_lm_end_tokens {
 OLK_API olk_status olk_lm_source_end_tokens(const olk_lm_source *source, olk_lm_end_tokens *ends,
                                             olk_error *error);
 OLK_API bool olk_lm_is_end_token(const olk_lm_end_tokens *ends, int32_t token);
+
+/* Writes such a folder from a checkpoint of the model that `source` describes, a piece at a time. Local, and
+ * needs no job. */
+OLK_API olk_status olk_lm_export(const olk_lm_source *source, olk_checkpoint *checkpoint, const char *folder,
+                                 olk_dtype dtype, olk_progress progress, olk_error *error);
 
 #endif

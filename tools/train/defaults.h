@@ -30,4 +30,13 @@
 #define VALIDATIONS_A_RUN 10
 #define VALIDATION_TOKENS 10000000
 
+#define SECONDS_BETWEEN_SAVES (30 * 60)
+#define CHECKPOINTS_KEPT 2
+#define SMALL_CHECKPOINT_BYTES (16 << 20)
+#define SECONDS_TO_LINGER 0.5
+/* For stopping in time. A host is taken to write this fast until a save has been timed. */
+#define ASSUMED_BYTES_A_SECOND 200e6
+#define SAVE_TIME_MARGIN 1.5
+#define SECONDS_TO_END 1
+
 #endif

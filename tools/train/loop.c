@@ -4,6 +4,7 @@
 #include "tools/train/loop.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "tools/console.h"
 #include "tools/progress.h"
@@ -25,6 +26,7 @@ typedef struct trainer {
     trial *record; /* NULL unless this is a trial */
     batch_reader reader;
     progress meter;
+    saver saving;
     int64_t step;         /* the one in progress, or the one that a validation or the save follows */
     int non_finite_steps; /* since the last update */
 } trainer;
@@ -34,8 +36,8 @@ typedef olk_status task(trainer *run);
 
 static void record_update(trainer *run, const olk_step_info *info, double rate, double tokens_per_s) {
     run->non_finite_steps = 0;
-    run->result->updates++;
-    run->result->loss = info->loss;
+    run->result->position.updates++;
+    run->result->position.loss = info->loss;
     progress_step(&run->meter, info->step, info->loss, tokens_per_s);
     output_add_metrics(run->output, run->job,
                        json_pack("{sI so so so so sI}", "step", (json_int_t)info->step, "loss",
@@ -60,7 +62,7 @@ static olk_status take_step(trainer *run) {
     double rate = olk_schedule_rate(&plan->schedule, run->step);
     olk_optimizer_set_rate(run->optimizer, rate);
     olk_batch batch;
-    batch_read(&run->reader, plan->data, (run->step - 1) * plan->options.batch, plan->total_rows, &batch);
+    batch_read(&run->reader, plan->data, run->result->position.rows, plan->total_rows, &batch);
     olk_forward_backward(olk_lm_model(run->lm), &batch);
     olk_status status = olk_optimizer_step(run->optimizer);
     if (status != OLK_OK)
@@ -70,6 +72,8 @@ static olk_status take_step(trainer *run) {
     olk_optimizer_last_step(run->optimizer, &info);
     if (run->record)
         run->record->steps[run->record->count++] = info;
+    run->result->position.step = run->step;
+    run->result->position.rows += batch.rows;
     run->result->peak_bytes = info.peak_bytes;
     if (info.outcome == OLK_STEP_UPDATED)
         record_update(run, &info, rate,
@@ -81,18 +85,18 @@ static olk_status take_step(trainer *run) {
 
 static bool is_hopeless(const trainer *run) {
     return run->non_finite_steps >= MOST_NON_FINITE_STEPS ||
-           (run->step == run->plan->options.steps && run->result->updates == 0);
+           (run->step == run->plan->options.steps && run->result->position.updates == 0);
 }
 
 /* Ends the job over something that all ranks know, once rank 0 has recorded it. */
 static olk_status give_up(trainer *run) {
     olk_error error;
     if (run->non_finite_steps > 0)
-        olk_error_set(&error, OLK_ERROR_NON_FINITE,
-                      "the loss or a gradient was not finite in %s in a row; %s",
-                      format_counted(run->non_finite_steps, "step").text,
-                      run->result->updates > 0 ? "try a lower --lr or a longer --warmup"
-                                               : "no step has succeeded, so check the model's weights");
+        olk_error_set(
+            &error, OLK_ERROR_NON_FINITE, "the loss or a gradient was not finite in %s in a row; %s",
+            format_counted(run->non_finite_steps, "step").text,
+            run->result->position.updates > 0 ? "try a lower --lr or a longer --warmup"
+                                              : "no step has succeeded, so check the model's weights");
     else
         olk_error_set(&error, OLK_ERROR_USER, "no step had any targets, so nothing was trained");
     if (run->output->writes)
@@ -100,24 +104,31 @@ static olk_status give_up(trainer *run) {
     return olk_barrier(run->job, OLK_AXIS_WORLD);
 }
 
-static bool validation_is_due(const train_plan *plan, int64_t step) {
+static bool validation_is_due(const trainer *run) {
+    const train_plan *plan = run->plan;
     int64_t every = plan->options.eval_every;
-    return plan->val_data && (step == plan->options.steps || (every > 0 && step % every == 0));
+    return plan->val_data && run->result->position.validated_step != run->step &&
+           (run->step == plan->options.steps || (every > 0 && run->step % every == 0));
 }
 
+/* A stop cuts it short, and the next run does it again. */
 static olk_status validate(trainer *run) {
     const train_plan *plan = run->plan;
-    double loss;
-    olk_status status =
-        batch_mean_loss(&run->reader, olk_lm_model(run->lm), plan->val_data, plan->val_rows, &loss);
-    if (status != OLK_OK)
-        return status;
-    run->result->val_loss = loss;
+    double sum = 0, count = 0;
+    for (int64_t first = 0; first < plan->val_rows; first += run->reader.rows) {
+        olk_status status = saver_confer(&run->saving);
+        if (status == OLK_OK && !run->saving.stop)
+            status = batch_add_loss(&run->reader, olk_lm_model(run->lm), plan->val_data, first,
+                                    plan->val_rows, &sum, &count);
+        if (status != OLK_OK || run->saving.stop)
+            return status;
+    }
+    double loss = run->result->position.val_loss = count > 0 ? sum / count : NAN;
+    run->result->position.validated_step = run->step;
     console_note("validation after step %" PRId64 ": loss %.4f", run->step, loss);
     output_add_metrics(run->output, run->job,
                        json_pack("{ss sI so sI}", "event", "eval", "step", (json_int_t)run->step, "val_loss",
-                                 json_from_real(loss), "tokens",
-                                 (json_int_t)plan->val_rows * plan->options.seq_len));
+                                 json_from_real(loss), "tokens", (json_int_t)count));
     return OLK_OK;
 }
 
@@ -125,7 +136,19 @@ static olk_status check_replicas(trainer *run) {
     return olk_model_check_replicas(olk_lm_model(run->lm));
 }
 
-static olk_status save(trainer *run) {
+static olk_status confer(trainer *run) {
+    return saver_confer(&run->saving);
+}
+
+static olk_status begin_checkpoint(trainer *run) {
+    return saver_begin(&run->saving, &run->result->position);
+}
+
+static olk_status finish_checkpoint(trainer *run) {
+    return saver_finish(&run->saving);
+}
+
+static olk_status export_model(trainer *run) {
     return output_save(run->output, run->lm);
 }
 
@@ -142,15 +165,36 @@ static bool complete(trainer *run, task *attempt) {
     return true;
 }
 
+static bool finish_any_checkpoint(trainer *run) {
+    return !run->saving.writer || complete(run, finish_checkpoint);
+}
+
+static bool keep_checkpoints(trainer *run) {
+    if (!complete(run, confer))
+        return false;
+    if (saver_is_due(&run->saving, &run->result->position) &&
+        !(finish_any_checkpoint(run) && complete(run, begin_checkpoint) && complete(run, confer)))
+        return false;
+    return !run->saving.written || finish_any_checkpoint(run);
+}
+
+static bool validate_if_due(trainer *run) {
+    return !validation_is_due(run) || complete(run, validate);
+}
+
+/* A run that is asked to stop at once still takes a step, so that one whose time is short gets somewhere. */
 static bool take_all_steps(trainer *run) {
-    while (run->step < run->plan->options.steps) {
+    if (run->step > 0 && !validate_if_due(run))
+        return false;
+    while (run->step < run->plan->options.steps && !run->saving.stop) {
         run->step++;
         if (!complete(run, take_step) || (run->record && !complete(run, check_replicas)) ||
-            (is_hopeless(run) && !complete(run, give_up)) ||
-            (validation_is_due(run->plan, run->step) && !complete(run, validate)))
+            (is_hopeless(run) && !complete(run, give_up)) || !validate_if_due(run) || !keep_checkpoints(run))
             return false;
     }
-    return true;
+    if (run->step < run->plan->options.steps || validation_is_due(run))
+        run->result->stopped = run->saving.stop;
+    return finish_any_checkpoint(run);
 }
 
 /* For the votes that open and close the run, which cannot be done again. */
@@ -160,16 +204,18 @@ static bool passed(trainer *run, olk_status vote) {
     return vote == OLK_OK;
 }
 
-static trainer trainer_for(const train_session *session, const train_plan *plan, train_output *output,
-                           train_result *result) {
-    *result = (train_result){0};
+static trainer trainer_for(const train_session *session, const train_plan *plan, const run_position *start,
+                           train_output *output, train_result *result) {
+    *result = (train_result){.position = *start};
     return (trainer){session->job,
                      session->lm,
                      session->optimizer,
                      plan,
                      output,
                      result,
-                     .meter = progress_start(plan->options.progress, plan->options.steps)};
+                     .meter = progress_start(plan->options.progress, plan->options.steps),
+                     .saving = saver_start(session, plan, output, start->step),
+                     .step = start->step};
 }
 
 static bool train(trainer *run) {
@@ -177,21 +223,29 @@ static bool train(trainer *run) {
     double started = clock_seconds();
     batch_reader_open(&run->reader, run->job, options->batch, options->micro_batch, options->seq_len);
     bool trained = passed(run, olk_barrier(run->job, OLK_AXIS_WORLD)) && take_all_steps(run);
+    saver_end(&run->saving);
     batch_reader_close(&run->reader);
     run->result->seconds = clock_seconds() - started;
     return trained;
 }
 
-bool loop_run(const train_session *session, const train_plan *plan, train_output *output,
-              train_result *result) {
-    trainer run = trainer_for(session, plan, output, result);
-    return train(&run) && complete(&run, save) && passed(&run, output_finish(output, run.job));
+bool loop_run(const train_session *session, const train_plan *plan, const run_position *start,
+              train_output *output, train_result *result) {
+    trainer run = trainer_for(session, plan, start, output, result);
+    if (start->step > 0)
+        output_add_metrics(output, run.job,
+                           json_pack("{ss sI}", "event", "resumed", "step", (json_int_t)start->step));
+    if (!train(&run))
+        return false;
+    if (result->stopped)
+        return passed(&run, olk_barrier(run.job, OLK_AXIS_WORLD));
+    return complete(&run, export_model) && passed(&run, output_finish(output, run.job));
 }
 
 bool loop_try(const train_session *session, const train_plan *plan, trial *record) {
     world place = {olk_job_rank(session->job, OLK_AXIS_WORLD), olk_job_ranks(session->job, OLK_AXIS_WORLD)};
     train_output nowhere = output_for(NULL, place);
-    trainer run = trainer_for(session, plan, &nowhere, &record->result);
+    trainer run = trainer_for(session, plan, &(run_position){0}, &nowhere, &record->result);
     run.record = record;
     record->count = 0;
     return train(&run);

@@ -1,22 +1,22 @@
-/* The steps of a run, the validations between them, and the save that ends it. */
+/* The steps of a run, the validations between them, and its saves. */
 #ifndef OLK_TOOLS_TRAIN_LOOP_H
 #define OLK_TOOLS_TRAIN_LOOP_H
 
-#include "tools/train/session.h"
+#include "tools/train/saver.h"
 
 typedef struct train_result {
-    int64_t updates; /* steps that were not skipped */
-    double loss;     /* of the last of them */
-    double val_loss; /* after the last step, if there is validation data */
+    run_position position;
+    stop_reason stopped; /* early, with a checkpoint */
     double seconds;
     int64_t peak_bytes;
     olk_error error; /* what ended the run, if it failed */
 } train_result;
 
-/* Takes all of the plan's steps and saves the model, with progress and metrics, recovering where it can.
- * Returns whether it came to the end, the same on every rank. Collective. */
-bool loop_run(const train_session *session, const train_plan *plan, train_output *output,
-              train_result *result);
+/* Takes the plan's steps from `start` on and saves the model, with progress, metrics and checkpoints,
+ * recovering where it can. Returns whether it came to the end or stopped in good order, the same on every
+ * rank. Collective. */
+bool loop_run(const train_session *session, const train_plan *plan, const run_position *start,
+              train_output *output, train_result *result);
 
 #define MOST_TRIAL_STEPS 100
 

@@ -6,6 +6,7 @@
 
 #include "tools/command.h"
 #include "tools/progress.h"
+#include "tools/train/defaults.h"
 #include "tools/values.h"
 
 const char *const optimizer_names[] = {[OLK_ADAMW] = "adamw", [OLK_SGD] = "sgd", NULL};
@@ -16,8 +17,7 @@ const char *const schedule_names[] = {[OLK_SCHEDULE_COSINE] = "cosine",
 const char *const device_names[] = {
     [OLK_DEVICE_AUTO] = "auto", [OLK_DEVICE_CPU] = "cpu", [OLK_DEVICE_CUDA] = "cuda", NULL};
 static const char *const dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", NULL};
-static const char *const export_dtype_names[] = {
-    [OLK_F32] = "f32", [OLK_BF16] = "bf16", [OLK_F16] = "f16", NULL};
+const char *const export_dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", [OLK_F16] = "f16", NULL};
 static const char *const progress_names[] = {
     [PROGRESS_AUTO] = "auto", [PROGRESS_BAR] = "bar", [PROGRESS_LINES] = "lines", NULL};
 
@@ -31,7 +31,7 @@ static const char *const progress_names[] = {
 /* Below this, a busy host alone would make ranks miss their heartbeats. */
 #define SHORTEST_TIMEOUT 0.1
 /* Leaves room for the names of the files inside. */
-#define LONGEST_OUT (PATH_MAX - 256)
+#define LONGEST_OUT (PATH_MAX - 512)
 
 static const train_options defaults = {
     .steps = UNSET,
@@ -55,6 +55,8 @@ static const train_options defaults = {
     .eval_every = UNSET,
     .eval_tokens = UNSET,
     .progress = PROGRESS_AUTO,
+    .save_every = UNSET,
+    .keep = CHECKPOINTS_KEPT,
 };
 
 static olk_status read_options(train_options *to, const option *extra, int extras, int count,
@@ -66,7 +68,7 @@ static olk_status read_options(train_options *to, const option *extra, int extra
          .flag = &to->from_scratch},
         {"data", "FILE...", "text, or .npy token ids; quoted patterns are expanded", .files = &to->data},
         {"val-data", "FILE...", "the same, held out for validation", .files = &to->val_data},
-        {"out", "DIR", "for the metrics and the model; all ranks must see it (default: out)",
+        {"out", "DIR", "for the metrics, checkpoints and model; all ranks must see it (default: out)",
          .path = &to->out},
         {"steps", "N", "steps to take (default: one pass; about a minute's for the built-in model)",
          .integer = &to->steps, .least = 1, .most = MOST_STEPS},
@@ -123,6 +125,15 @@ static olk_status read_options(train_options *to, const option *extra, int extra
          .integer = &to->eval_every, .most = MOST_STEPS},
         {"eval-tokens", "N", "the most tokens in a validation (default: 10 million)",
          .integer = &to->eval_tokens, .least = 1},
+        {"save-every", "N",
+         "steps between checkpoints, or 0 for none at all (default: 30 minutes, and the last step)",
+         .integer = &to->save_every, .most = MOST_STEPS},
+        {"keep", "N", "checkpoints to keep, besides the best by validation (default: 2)",
+         .integer = &to->keep, .least = 1, .most = MOST_STEPS},
+        {"max-time", "TIME",
+         "save and stop within this, as in 90s, 4h or 1:30:00 (default: Slurm's time left)",
+         .seconds = &to->max_time},
+        {"restart", NULL, "move the run that is in --out aside, and start again", .flag = &to->restart},
         {"progress", "STYLE", "auto (default), bar or lines", .choice = &to->progress,
          .choices = progress_names},
     };
@@ -144,6 +155,8 @@ static const char *find_conflict(const train_options *options) {
         return "--eval-every and --eval-tokens need --val-data";
     if (options->schedule == OLK_SCHEDULE_CONSTANT && options->min_lr > 0)
         return "--min-lr needs a schedule that decays: cosine or linear";
+    if (options->save_every == 0 && options->max_time > 0)
+        return "--max-time stops a run with a checkpoint, and --save-every 0 forbids those";
     if (strlen(options->out) > LONGEST_OUT)
         return "--out is too long a path for the system";
     return NULL;
@@ -220,6 +233,10 @@ json_t *train_options_to_json(const train_options *options) {
         {"timeout", json_real(options->timeout)},
         {"eval_every", json_from_integer(options->eval_every)},
         {"eval_tokens", json_from_integer(options->eval_tokens)},
+        {"save_every", json_from_integer(options->save_every)},
+        {"keep", json_integer(options->keep)},
+        {"max_time", options->max_time > 0 ? json_real(options->max_time) : json_null()},
+        {"restart", json_boolean(options->restart)},
         {"progress", json_string(progress_names[options->progress])},
     };
     json_t *object = json_object();

@@ -48,10 +48,16 @@ typedef struct train_options {
     int64_t eval_every;
     int64_t eval_tokens;
     int progress; /* progress_style */
+
+    int64_t save_every; /* stays UNSET if saves go by the clock */
+    int64_t keep;
+    double max_time; /* 0 for none */
+    bool restart;
 } train_options;
 
 /* Each value's name on the command line. */
-extern const char *const optimizer_names[], *const schedule_names[], *const device_names[];
+extern const char *const optimizer_names[], *const schedule_names[], *const device_names[],
+                                                                         *const export_dtype_names[];
 
 #define MOST_EXTRA_OPTIONS 8
 

@@ -8,33 +8,23 @@
 #include <unistd.h>
 
 #include "tools/console.h"
+#include "tools/startup.h"
+#include "tools/train/metrics.h"
+#include "tools/train/shelf.h"
 
 #define RUN_FILE "run.json"
 #define METRICS_FILE "metrics.jsonl"
 #define ERROR_FILE "error.json"
+#define EARLIER_ERROR_FILE "earlier-error.json"
 #define MODEL_FOLDER "model"
 #define STAGED_MODEL_FOLDER "model.new"
 
-typedef struct path {
-    char text[PATH_MAX];
-} path;
-
 static path inside(const train_output *output, const char *name) {
-    path result;
-    snprintf(result.text, sizeof result.text, "%s/%s", output->plan->options.out, name);
-    return result;
-}
-
-static olk_status file_error(olk_error *error, const char *action, const char *name) {
-    int code = errno;
-    olk_error_set(error, OLK_ERROR_IO, "cannot %s %.900s: %s", action, name, strerror(code));
-    error->code = code;
-    return OLK_ERROR_IO;
+    return path_in(output->plan->options.out, "%s", name);
 }
 
 static bool exists(const train_output *output, const char *name) {
-    struct stat file;
-    return lstat(inside(output, name).text, &file) == 0;
+    return path_exists(inside(output, name).text);
 }
 
 /* Whether --model is the model folder of --out, or lies in it, under any spelling. */
@@ -53,22 +43,32 @@ static ino_t error_file_number(const train_output *output) {
 }
 
 train_output output_for(const train_plan *plan, world place) {
-    train_output output = {.plan = plan, .writes = place.rank == 0};
+    train_output output = {.plan = plan, .writes = place.rank == 0, .lock = -1};
     if (plan)
         output.earlier_error = error_file_number(&output);
     return output;
 }
 
-static olk_status make_folders(const char *folder, olk_error *error) {
-    char prefix[PATH_MAX];
-    for (size_t end = 1; end <= strlen(folder); end++) {
-        if (folder[end] != '/' && folder[end] != '\0')
-            continue;
-        snprintf(prefix, sizeof prefix, "%.*s", (int)end, folder);
-        if (mkdir(prefix, 0777) != 0 && errno != EEXIST)
-            return file_error(error, "create", prefix);
-    }
-    return OLK_OK;
+static olk_status take_lock(train_output *output, bool create, olk_job *job, olk_error *error) {
+    olk_status status =
+        output->locked ? OLK_OK : lock_folder(output->plan->options.out, create, job, &output->lock, error);
+    output->locked |= output->lock >= 0;
+    return status;
+}
+
+/* Tells all ranks what rank 0 found. */
+static olk_status share_flag(olk_job *job, bool *flag) {
+    uint8_t pooled = *flag;
+    olk_status status = olk_all_reduce_host(job, &pooled, OLK_U8, 1, OLK_AXIS_WORLD, OLK_MAX);
+    *flag |= status == OLK_OK && pooled;
+    return status;
+}
+
+olk_status output_claim(train_output *output, olk_job *job) {
+    olk_error error;
+    if (output->writes && take_lock(output, false, job, &error) != OLK_OK)
+        olk_raise(job, &error);
+    return share_flag(job, &output->locked);
 }
 
 static olk_status make_previous_folder(train_output *output, olk_error *error) {
@@ -85,34 +85,46 @@ static olk_status move(const train_output *output, const char *from, const char 
                                                              : file_error(error, "move", source.text);
 }
 
-static olk_status move_aside(const train_output *output, const char *name, olk_error *error) {
-    char destination[64];
-    snprintf(destination, sizeof destination, "%s/%s", output->previous, name);
-    return move(output, name, destination, error);
+static olk_status move_aside(train_output *output, const char *name, olk_error *error) {
+    if (!output->previous[0] && make_previous_folder(output, error) != OLK_OK)
+        return error->kind;
+    return move(output, name, path_in(output->previous, "%s", name).text, error);
 }
 
-static olk_status prepare(train_output *output, olk_error *error) {
-    static const char *const results[] = {MODEL_FOLDER, STAGED_MODEL_FOLDER, METRICS_FILE, ERROR_FILE,
+/* The checkpoints go first, so that an interruption cannot leave them without their metrics. */
+static olk_status move_run_aside(train_output *output, olk_error *error) {
+    static const char *const results[] = {SHELF_FOLDER, MODEL_FOLDER, STAGED_MODEL_FOLDER,
+                                          METRICS_FILE, ERROR_FILE,   EARLIER_ERROR_FILE,
                                           RUN_FILE};
-    if (make_folders(output->plan->options.out, error) != OLK_OK)
-        return error->kind;
-    output->replaces_source = starts_from_own_model(output);
     for (int i = 0; i < COUNT_OF(results); i++) {
-        if (!exists(output, results[i]))
-            continue;
-        if (!output->previous[0] && make_previous_folder(output, error) != OLK_OK)
-            return error->kind;
         /* Should this run fail, the same command must find its model again. */
         bool stays = output->replaces_source && strcmp(results[i], MODEL_FOLDER) == 0;
-        if (!stays && move_aside(output, results[i], error) != OLK_OK)
+        if (exists(output, results[i]) && !stays && move_aside(output, results[i], error) != OLK_OK)
             return error->kind;
     }
     if (output->previous[0])
         console_note("note: what an earlier run left in --out is kept in %s%s",
                      inside(output, output->previous).text,
                      output->replaces_source ? "; its model moves there once the new one is saved" : "");
-    output->prepared = true;
     return OLK_OK;
+}
+
+/* `job` is NULL for a run that has failed before it started, which leaves a run with checkpoints where it is.
+ */
+static olk_status prepare(train_output *output, olk_job *job, olk_error *error) {
+    const train_options *options = &output->plan->options;
+    int64_t latest;
+    if (make_folders(options->out, error) != OLK_OK || take_lock(output, true, job, error) != OLK_OK ||
+        shelf_latest(options->out, INT64_MAX, &latest, error) != OLK_OK)
+        return error->kind;
+    output->replaces_source = starts_from_own_model(output);
+    olk_status status = OLK_OK;
+    if (latest == 0 || (job && !output->plan->resumes))
+        status = move_run_aside(output, error);
+    else if (exists(output, ERROR_FILE))
+        status = move(output, ERROR_FILE, EARLIER_ERROR_FILE, error);
+    output->prepared = status == OLK_OK;
+    return status;
 }
 
 /* Takes over the reference to `value`, which is NULL if memory ran out. */
@@ -155,24 +167,55 @@ static json_t *describe_run(const train_plan *plan, const olk_job *job) {
     return NULL;
 }
 
-static olk_status start_files(train_output *output, const olk_job *job, olk_error *error) {
-    if (prepare(output, error) != OLK_OK ||
-        write_document(output, RUN_FILE, describe_run(output->plan, job), error) != OLK_OK)
-        return error->kind;
-    output->metrics = fopen(inside(output, METRICS_FILE).text, "we");
-    return output->metrics ? OLK_OK : file_error(error, "create", inside(output, METRICS_FILE).text);
+/* `exported` is for once the model is that of the last step. */
+static olk_status write_run(const train_output *output, const olk_job *job, bool exported, olk_error *error) {
+    json_t *run = describe_run(output->plan, job);
+    if (run && json_object_set_new(run, "exported", json_boolean(exported)) != 0) {
+        json_decref(run);
+        run = NULL;
+    }
+    remove(inside(output, RUN_FILE ".new").text);
+    olk_status status = write_document(output, RUN_FILE ".new", run, error);
+    return status == OLK_OK ? move(output, RUN_FILE ".new", RUN_FILE, error) : status;
 }
 
-olk_status output_start(train_output *output, olk_job *job) {
+static bool has_exported(const train_output *output) {
+    const train_options *options = &output->plan->options;
+    json_t *run = json_load_file(inside(output, RUN_FILE).text, 0, NULL);
+    int exported = 0;
+    json_int_t steps;
+    const char *dtype;
+    bool same =
+        json_unpack(run, "{sb sI ss}", "exported", &exported, "steps", &steps, "export_dtype", &dtype) == 0 &&
+        steps == options->steps && strcmp(dtype, export_dtype_names[options->export_dtype]) == 0;
+    json_decref(run);
+    return same && exported && exists(output, MODEL_FOLDER);
+}
+
+olk_status output_is_complete(const train_output *output, olk_job *job, bool *complete) {
+    *complete = output->writes && has_exported(output);
+    return share_flag(job, complete);
+}
+
+static olk_status start_files(train_output *output, olk_job *job, const run_position *position,
+                              olk_error *error) {
+    path metrics = inside(output, METRICS_FILE);
+    if (prepare(output, job, error) != OLK_OK || write_run(output, job, false, error) != OLK_OK ||
+        shelf_tidy(output->plan->options.out, position->step, startup_progress(job), error) != OLK_OK ||
+        metrics_rewind(metrics.text, position, job, error) != OLK_OK)
+        return error->kind;
+    output->metrics = fopen(metrics.text, "ae");
+    return output->metrics && fseeko(output->metrics, 0, SEEK_END) == 0
+               ? OLK_OK
+               : file_error(error, "open", metrics.text);
+}
+
+olk_status output_start(train_output *output, olk_job *job, const run_position *position) {
     olk_error error;
-    if (output->writes && start_files(output, job, &error) != OLK_OK)
+    if (output->writes && start_files(output, job, position, &error) != OLK_OK)
         olk_raise(job, &error);
-    uint8_t replaces_source = output->replaces_source;
-    olk_status status = olk_all_reduce_host(job, &replaces_source, OLK_U8, 1, OLK_AXIS_WORLD, OLK_MAX);
-    if (status == OLK_OK) {
-        output->prepared = true;
-        output->replaces_source = replaces_source;
-    }
+    olk_status status = share_flag(job, &output->replaces_source);
+    output->prepared |= status == OLK_OK;
     return status;
 }
 
@@ -180,6 +223,12 @@ static bool close_metrics(train_output *output) {
     FILE *file = output->metrics;
     output->metrics = NULL;
     return !file || fclose(file) == 0;
+}
+
+void output_close(train_output *output) {
+    close_metrics(output);
+    if (output->lock >= 0)
+        close(output->lock);
 }
 
 static void write_metrics(train_output *output, json_t *line) {
@@ -205,21 +254,29 @@ void output_add_metrics(train_output *output, olk_job *job, json_t *line) {
         olk_raise(job, &output->metrics_error);
 }
 
+void output_sync_metrics(train_output *output, olk_job *job) {
+    olk_error error;
+    if (output->metrics && fsync(fileno(output->metrics)) != 0 &&
+        file_error(&error, "sync", inside(output, METRICS_FILE).text))
+        olk_raise(job, &error);
+}
+
 olk_status output_save(const train_output *output, olk_lm *lm) {
     path folder = inside(output, output->replaces_source ? STAGED_MODEL_FOLDER : MODEL_FOLDER);
     return olk_lm_save(lm, folder.text, output->plan->options.export_dtype);
 }
 
-static olk_status finish_files(train_output *output, olk_error *error) {
+static olk_status finish_files(train_output *output, const olk_job *job, olk_error *error) {
     if (output->replaces_source && (move_aside(output, MODEL_FOLDER, error) != OLK_OK ||
                                     move(output, STAGED_MODEL_FOLDER, MODEL_FOLDER, error) != OLK_OK))
         return error->kind;
-    return close_metrics(output) ? OLK_OK : file_error(error, "write", inside(output, METRICS_FILE).text);
+    return close_metrics(output) ? write_run(output, job, true, error)
+                                 : file_error(error, "write", inside(output, METRICS_FILE).text);
 }
 
 olk_status output_finish(train_output *output, olk_job *job) {
     olk_error error;
-    if (output->writes && finish_files(output, &error) != OLK_OK)
+    if (output->writes && finish_files(output, job, &error) != OLK_OK)
         olk_raise(job, &error);
     return olk_barrier(job, OLK_AXIS_WORLD);
 }
@@ -241,7 +298,7 @@ bool output_fail(train_output *output, const olk_error *failure) {
     if (!output->prepared && found != 0 && found != output->earlier_error)
         return false;
     olk_error error;
-    if ((output->prepared || prepare(output, &error) == OLK_OK) &&
+    if ((output->prepared || prepare(output, NULL, &error) == OLK_OK) &&
         write_document(output, ERROR_FILE, describe_failure(failure), &error) == OLK_OK)
         return true;
     if (error.code == EEXIST)

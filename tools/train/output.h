@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "tools/train/plan.h"
+#include "tools/train/position.h"
 
 typedef struct train_output {
     const train_plan *plan; /* NULL if there is no folder, or this rank could not read its options */
     bool writes;
-    bool prepared;        /* the folder exists, and holds nothing of an earlier run... */
+    int lock;             /* on rank 0 its descriptor, or -1 */
+    bool locked;          /* by this job */
+    bool prepared;        /* the folder exists, and holds nothing of another run... */
     bool replaces_source; /* ...except perhaps its model, if that is what this run starts from */
     char previous[32];    /* the folder in --out where an earlier run's files went, or "" */
     ino_t earlier_error;  /* the error.json that was there at the start, or 0 */
@@ -18,13 +20,19 @@ typedef struct train_output {
     olk_error metrics_error; /* why there are no more metrics */
 } train_output;
 
-/* Changes nothing yet. */
+/* Changes nothing yet. Closing lets another job have the folder. */
 train_output output_for(const train_plan *plan, world place);
+void output_close(train_output *output);
 
-/* These three succeed on every rank, or return the job's error on every rank. Collective. */
+/* These succeed on every rank, or return the job's error on every rank. Collective. */
 
-/* Creates the folder, moves an earlier run aside, writes run.json and starts metrics.jsonl. */
-olk_status output_start(train_output *output, olk_job *job);
+/* Keeps other jobs out of a folder that a run has used, and changes nothing. */
+olk_status output_claim(train_output *output, olk_job *job);
+/* Tells whether the model in the folder is that of this run's last step. */
+olk_status output_is_complete(const train_output *output, olk_job *job, bool *complete);
+/* Creates and locks the folder, writes run.json and opens metrics.jsonl. At step 0 it first moves an earlier
+ * run aside, and later it takes the metrics and checkpoints back to that position. */
+olk_status output_start(train_output *output, olk_job *job, const run_position *position);
 /* Writes the model. It may be called again after a recovery. */
 olk_status output_save(const train_output *output, olk_lm *lm);
 /* Ends metrics.jsonl, and puts the saved model in its source's place if that is where it goes. */
@@ -33,6 +41,9 @@ olk_status output_finish(train_output *output, olk_job *job);
 /* Adds a line to metrics.jsonl, and takes over the reference to `line`. A failure becomes the job's, and so
  * fails its next vote. Local. */
 void output_add_metrics(train_output *output, olk_job *job, json_t *line);
+
+/* Returns once the lines so far are on disk. A failure becomes the job's. Local. */
+void output_sync_metrics(train_output *output, olk_job *job);
 
 /* Writes error.json from this rank, whichever it is, even if the output was never started; or warns that it
  * cannot. Returns false if this run has one already. Local. */

@@ -15,6 +15,7 @@ typedef struct train_plan {
     int64_t total_rows;    /* over all steps; the last step takes what remains */
     int64_t val_rows;      /* in each validation */
     olk_schedule schedule;
+    bool resumes; /* the weights come from a checkpoint */
     memory_advice advice;
 } train_plan;
 

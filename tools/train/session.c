@@ -37,6 +37,11 @@ olk_job_options session_job_options(const train_options *given) {
     return options;
 }
 
+/* Random weights may read bytes, but do not come to know them by training on ids. */
+bool session_trains_on_bytes(const train_plan *plan) {
+    return plan->model.random_weights ? olk_dataset_has_text(plan->data) : plan->model.reads_bytes;
+}
+
 static olk_lm *create_model(olk_job *job, const train_plan *plan) {
     olk_model_options layout = OLK_MODEL_OPTIONS_INIT;
     layout.zero = (int)plan->options.zero;
@@ -45,9 +50,8 @@ static olk_lm *create_model(olk_job *job, const train_plan *plan) {
     options.model = &layout;
     options.dtype = plan->options.dtype;
     options.dropout = plan->options.dropout;
-    /* Random weights may read bytes, but do not come to know them by training on ids. */
-    options.trained_on_bytes =
-        plan->model.random_weights ? olk_dataset_has_text(plan->data) : plan->model.reads_bytes;
+    options.trained_on_bytes = session_trains_on_bytes(plan);
+    options.zero_weights = plan->resumes;
     return olk_lm_create(job, plan->source, &options);
 }
 

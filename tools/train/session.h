@@ -18,6 +18,8 @@ exit_status session_check_input(train_plan *plan, const olk_error *bad_options, 
 
 olk_job_options session_job_options(const train_options *given);
 
+bool session_trains_on_bytes(const train_plan *plan);
+
 /* Creates the model and its optimizer in `job`, on every rank, or returns false on every rank with `error`.
  * The caller closes the session either way, and then ends the job. Opening is collective. */
 bool session_open(train_session *session, olk_job *job, const train_plan *plan, olk_error *error);

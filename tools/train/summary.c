@@ -1,8 +1,12 @@
 #include "tools/train/summary.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #include "tools/console.h"
+#include "tools/progress.h"
+#include "tools/train/defaults.h"
+#include "tools/train/stop.h"
 #include "tools/values.h"
 
 #define ROW(heading, format, ...) console_note("  %-11s" format, heading, __VA_ARGS__)
@@ -118,6 +122,22 @@ void summary_print_reference(const train_plan *plan) {
         format_size(options->memory_limit).text);
 }
 
+static void print_saving(const train_options *options) {
+    ROW("out", "%s, with the model in %s", options->out, olk_dtype_name(options->export_dtype));
+    if (options->save_every == 0) {
+        ROW("saving", "%s", "no checkpoints");
+        return;
+    }
+    ROW("saving", "every %s and at the end, keeping %" PRId64 "%s",
+        (options->save_every == UNSET ? format_counted(SECONDS_BETWEEN_SAVES / 60, "minute")
+                                      : format_counted(options->save_every, "step"))
+            .text,
+        options->keep, options->val_data.count > 0 ? " and the best" : "");
+    if (isfinite(stop_deadline(options)))
+        ROW("", "stopping within %s",
+            format_duration(fmax(0, stop_deadline(options) - clock_seconds())).text);
+}
+
 void summary_print_session(const train_plan *plan, const train_session *session) {
     const train_options *options = &plan->options;
     olk_job_info info = OLK_JOB_INFO_INIT;
@@ -127,6 +147,6 @@ void summary_print_session(const train_plan *plan, const train_session *session)
     ROW("memory", "at most %s a rank before activations, limit %s", format_size(session->resting_bytes).text,
         format_size(options->memory_limit).text);
     if (!plan->trial_steps)
-        ROW("out", "%s, with the model in %s", options->out, olk_dtype_name(options->export_dtype));
+        print_saving(options);
     print_warnings(plan, session->job, &info);
 }

@@ -50,7 +50,8 @@ static double largest_difference(const comparison *found, measure which) {
     if (which == WEIGHTS)
         return found->weights.relative;
     if (which == VAL_LOSS)
-        return relative_difference(found->layout.result.val_loss, found->reference.result.val_loss);
+        return relative_difference(found->layout.result.position.val_loss,
+                                   found->reference.result.position.val_loss);
     double largest = 0;
     for (int i = 0; i < found->layout.count; i++)
         largest = fmax(largest, relative_difference(figure_of(&found->layout.steps[i], which),

@@ -1,0 +1,73 @@
+/* `oarlock export`: a Hugging Face folder from a checkpoint. One rank does it, a piece at a time, with no
+ * device. */
+#include <stdlib.h>
+
+#include "tools/command.h"
+#include "tools/console.h"
+#include "tools/train/shelf.h"
+
+/* A run's folder stands for its newest checkpoint. */
+static olk_status find_checkpoint(const char *given, path *found, olk_error *error) {
+    int64_t step;
+    if (shelf_latest(given, INT64_MAX, &step, error) != OLK_OK)
+        return error->kind;
+    *found = step > 0 ? shelf_path(given, step) : path_in(given, "%s", "");
+    if (path_exists(given) && !path_exists(path_in(found->text, "manifest.json").text))
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "%.900s is neither a checkpoint nor the --out of a run that has one", given);
+    return OLK_OK;
+}
+
+static exit_status export_checkpoint(const char *given, const char *out, olk_dtype dtype) {
+    olk_error error;
+    path checkpoint;
+    olk_lm_source *source = NULL;
+    olk_checkpoint *opened = find_checkpoint(given, &checkpoint, &error) == OLK_OK
+                                 ? olk_checkpoint_open(checkpoint.text, &error)
+                                 : NULL;
+    if (opened)
+        source = olk_lm_source_open(
+            checkpoint.text, &(olk_lm_source_options){sizeof(olk_lm_source_options), .from_scratch = true},
+            &error);
+    bool done = source && olk_lm_export(source, opened, out, dtype, (olk_progress){0}, &error) == OLK_OK;
+    bool failed_writing =
+        source && !done && (error.kind == OLK_ERROR_IO || error.kind == OLK_ERROR_OUT_OF_MEMORY);
+    olk_checkpoint_info info = OLK_CHECKPOINT_INFO_INIT;
+    olk_checkpoint_describe(opened, &info);
+    if (done)
+        console_result("model %s, after step %lld", out, (long long)info.step);
+    else
+        console_note("oarlock: %s", error.message);
+    olk_lm_source_close(source);
+    olk_checkpoint_close(opened);
+    return done ? STATUS_DONE : failed_writing ? STATUS_JOB_FAILED : STATUS_BAD_INPUT;
+}
+
+exit_status export_command(world place, int count, const char **words) {
+    char *checkpoint = NULL, *out = NULL;
+    int dtype = OLK_F32;
+    const option table[] = {
+        {"checkpoint", "DIR", "a checkpoint, or a run's --out for its newest; it needs no flag",
+         .path = &checkpoint, .takes_bare_word = true},
+        {"out", "DIR", "the Hugging Face folder to write", .path = &out},
+        {"export-dtype", "NAME", "of the weights: f32 (default), bf16 or f16", .choice = &dtype,
+         .choices = export_dtype_names},
+    };
+    olk_error error;
+    bool helped = false;
+    exit_status status = STATUS_DONE;
+    if (options_parse(table, COUNT_OF(table), "oarlock export CHECKPOINT --out DIR", count, words, &helped,
+                      &error) != OLK_OK) {
+        console_note("oarlock: %s", error.message);
+        status = STATUS_BAD_INPUT;
+    } else if (!helped && (!checkpoint || !out)) {
+        console_note("oarlock: export needs a checkpoint and --out, as in: oarlock export "
+                     "out/checkpoints/step-100 --out model");
+        status = STATUS_BAD_INPUT;
+    } else if (!helped && place.rank == 0) {
+        status = export_checkpoint(checkpoint, out, dtype);
+    }
+    free(checkpoint);
+    free(out);
+    return status;
+}

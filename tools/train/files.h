@@ -1,0 +1,29 @@
+/* Paths in --out, and errors that name them. */
+#ifndef OLK_TOOLS_TRAIN_FILES_H
+#define OLK_TOOLS_TRAIN_FILES_H
+
+#include <limits.h>
+
+#include "oarlock.h"
+
+typedef struct path {
+    char text[PATH_MAX];
+} path;
+
+/* A path in a folder, named as by printf. */
+path path_in(const char *folder, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+bool path_exists(const char *name);
+
+/* An OLK_ERROR_IO with the reason in errno. */
+olk_status file_error(olk_error *error, const char *action, const char *name);
+
+/* Creates a folder and its parents, unless they are there. */
+olk_status make_folders(const char *folder, olk_error *error);
+
+/* Takes the lock that keeps a second job out of a folder, and gives its descriptor; or -1 if there is no lock
+ * file and this is not to `create` one. The system frees it when the process ends, however that happens. One
+ * that is taken is an OLK_ERROR_ARGUMENT. `job`, which hears that this rank is busy, may be NULL. */
+olk_status lock_folder(const char *folder, bool create, olk_job *job, int *descriptor, olk_error *error);
+
+#endif

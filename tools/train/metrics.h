@@ -1,0 +1,11 @@
+/* Taking metrics.jsonl back to a checkpoint. */
+#ifndef OLK_TOOLS_TRAIN_METRICS_H
+#define OLK_TOOLS_TRAIN_METRICS_H
+
+#include "tools/train/position.h"
+
+/* Replaces the file, if it is there, by its whole lines up to that position. `job` hears that this rank is
+ * busy. */
+olk_status metrics_rewind(const char *name, const run_position *position, olk_job *job, olk_error *error);
+
+#endif

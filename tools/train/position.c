@@ -1,0 +1,163 @@
+#include "tools/train/position.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/train/files.h"
+#include "tools/values.h"
+
+#define WAYS_ON "Give another --out, or --restart to move that run aside"
+
+/* Settings that a rerun may change, or that are compared in their own way. Any other must be as it was. */
+static const char *const free_settings[] = {
+    "zero",         "tp",     "pp",     "recompute", "device",  "micro_batch", "save_every", "keep",
+    "export_dtype", "val_*",  "eval_*", "max_time",  "timeout", "progress",    "restart",    "out",
+    "steps",        "epochs", "model",  "data",      "data_*",  NULL};
+
+static short_text fingerprint_of(const olk_dataset *data) {
+    short_text hex;
+    snprintf(hex.text, sizeof hex.text, "%016" PRIx64, data ? olk_dataset_fingerprint(data) : 0);
+    return hex;
+}
+
+static json_t *real_model_path(const train_plan *plan) {
+    path resolved;
+    return json_from_bytes(plan->options.model && realpath(plan->options.model, resolved.text) ? resolved.text
+                                                                                               : NULL);
+}
+
+char *position_to_state(const run_position *position, const train_plan *plan) {
+    json_t *state =
+        json_pack("{so so ss ss sI sI sI so sI so sI so}", "run", plan_to_json(plan), "model_path",
+                  real_model_path(plan), "data", fingerprint_of(plan->data).text, "val_data",
+                  fingerprint_of(plan->val_data).text, "total_rows", (json_int_t)plan->total_rows, "rows",
+                  (json_int_t)position->rows, "updates", (json_int_t)position->updates, "loss",
+                  json_from_real(position->loss), "validated_step", (json_int_t)position->validated_step,
+                  "val_loss", json_from_real(position->val_loss), "best_step",
+                  (json_int_t)position->best_step, "best_val_loss", json_from_real(position->best_val_loss));
+    char *text = json_dumps(state, JSON_COMPACT);
+    json_decref(state);
+    return text;
+}
+
+typedef struct comparison {
+    const char *folder;
+    json_t *state;
+    json_t *before, *now; /* the settings */
+    long_text differences;
+} comparison;
+
+static double real_in(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+static int64_t integer_in(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
+}
+
+static bool has_text(const json_t *object, const char *key, const char *text) {
+    const char *found = json_string_value(json_object_get(object, key));
+    return found && strcmp(found, text) == 0;
+}
+
+static void note_difference(comparison *both, const char *key, const char *remark) {
+    char *before = json_dumps(json_object_get(both->before, key), JSON_STYLE | JSON_ENCODE_ANY);
+    char *now = json_dumps(json_object_get(both->now, key), JSON_STYLE | JSON_ENCODE_ANY);
+    text_append(&both->differences, "\n  %s was %.200s, and is now %.200s%s", key, before ? before : "unset",
+                now ? now : "unset", remark);
+    free(before);
+    free(now);
+}
+
+static bool is_free(const char *key, const train_options *given) {
+    for (const char *const *pattern = free_settings; *pattern; pattern++)
+        if (fnmatch(*pattern, key, 0) == 0)
+            return true;
+    /* Its default follows the hardware, which may be other now. */
+    return strcmp(key, "dtype") == 0 && given->dtype == UNSET;
+}
+
+static void compare_model(comparison *both, const train_plan *plan) {
+    json_t *resolved = real_model_path(plan);
+    if (!json_equal(json_object_get(both->before, "model"), json_object_get(both->now, "model")) &&
+        !json_equal(json_object_get(both->state, "model_path"), resolved))
+        note_difference(both, "model", "");
+    json_decref(resolved);
+    olk_error error;
+    olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
+    opening.from_scratch = true;
+    olk_lm_source *saved = olk_lm_source_open(both->folder, &opening, &error);
+    if (!saved || olk_lm_source_compare(saved, plan->source, &error) != OLK_OK)
+        text_append(&both->differences, "\n  %s", error.message);
+    olk_lm_source_close(saved);
+}
+
+/* Settings that are newer than the checkpoint have nothing to differ from. */
+static void compare(comparison *both, const train_plan *plan, const train_options *given) {
+    const char *key;
+    json_t *before;
+    json_object_foreach(both->before, key, before) {
+        if (!is_free(key, given) && !json_equal(before, json_object_get(both->now, key)))
+            note_difference(both, key, "");
+    }
+    if (plan->total_rows < integer_in(both->state, "total_rows"))
+        note_difference(both, given->epochs == UNSET ? "steps" : "epochs", "; a run can only grow");
+    if (!has_text(both->state, "data", fingerprint_of(plan->data).text))
+        note_difference(both, "data", ", with other tokens in it");
+    compare_model(both, plan);
+}
+
+/* A run that grows goes on from the row at which it ended, after a short last batch too, and keeps its
+ * warm-up. */
+static void fit_length(train_plan *plan, const train_options *given, const run_position *position,
+                       const json_t *before) {
+    train_options *options = &plan->options;
+    if (options->epochs == UNSET)
+        plan->total_rows = position->rows + (options->steps - position->step) * options->batch;
+    else
+        options->steps =
+            position->step + (plan->total_rows - position->rows + options->batch - 1) / options->batch;
+    if (given->warmup == UNSET)
+        options->warmup = integer_in(before, "warmup");
+    plan->schedule.steps = options->steps;
+    plan->schedule.warmup_steps = options->warmup;
+}
+
+olk_status position_from_checkpoint(run_position *position, const olk_checkpoint *checkpoint,
+                                    const char *folder, train_plan *plan, const train_options *given,
+                                    olk_error *error) {
+    olk_checkpoint_info info = OLK_CHECKPOINT_INFO_INIT;
+    olk_checkpoint_describe(checkpoint, &info);
+    json_t *state = json_loads(info.state, 0, NULL);
+    comparison both = {folder, state, .before = json_object_get(state, "run")};
+    *position = (run_position){info.step, integer_in(state, "rows"), integer_in(state, "updates"),
+                               .loss = real_in(state, "loss")};
+    if (!json_is_object(both.before) || position->rows < 0 || position->rows > INT64_C(1) << 53 ||
+        position->step > position->rows) {
+        json_decref(state);
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s was not written by oarlock train. " WAYS_ON,
+                             folder);
+    }
+    /* Losses on other validation data cannot be compared. */
+    if (has_text(state, "val_data", fingerprint_of(plan->val_data).text)) {
+        position->validated_step = integer_in(state, "validated_step");
+        position->val_loss = real_in(state, "val_loss");
+        position->best_step = integer_in(state, "best_step");
+        position->best_val_loss = real_in(state, "best_val_loss");
+    }
+    if (plan->options.batch == integer_in(both.before, "batch"))
+        fit_length(plan, given, position, both.before);
+    both.now = plan_to_json(plan);
+    compare(&both, plan, given);
+    json_decref(both.now);
+    json_decref(state);
+    if (!both.differences.text[0])
+        return OLK_OK;
+    return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                         "this command does not continue the run in %.200s:%.800s\n" WAYS_ON,
+                         plan->options.out, both.differences.text);
+}

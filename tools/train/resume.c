@@ -1,0 +1,78 @@
+#include "tools/train/resume.h"
+
+#include "tools/console.h"
+#include "tools/train/shelf.h"
+
+static void close_checkpoint(resumption *resume) {
+    olk_checkpoint_close(resume->checkpoint);
+    resume->checkpoint = NULL;
+}
+
+/* Rank 0 alone looks, since another host's view of the folder may be stale. */
+static olk_status agree_on_latest(const resumption *resume, olk_job *job, int64_t before, int64_t *step) {
+    olk_error error;
+    *step = 0;
+    if (olk_job_rank(job, OLK_AXIS_WORLD) == 0 &&
+        shelf_latest(resume->plan->options.out, before, step, &error) != OLK_OK)
+        olk_raise(job, &error);
+    return olk_all_reduce_host(job, step, OLK_I64, 1, OLK_AXIS_WORLD, OLK_MAX);
+}
+
+static olk_status open_step(resumption *resume, olk_job *job, int64_t step) {
+    olk_error error;
+    path folder = shelf_path(resume->plan->options.out, step);
+    resume->checkpoint = olk_checkpoint_open(folder.text, &error);
+    if (!resume->checkpoint || position_from_checkpoint(&resume->position, resume->checkpoint, folder.text,
+                                                        resume->plan, &resume->given, &error) != OLK_OK) {
+        olk_raise(job, &error);
+    } else if (resume->position.step != step) {
+        olk_error_set(&error, OLK_ERROR_ARGUMENT, "%s holds step %lld: give it that name again", folder.text,
+                      (long long)resume->position.step);
+        olk_raise(job, &error);
+    }
+    return olk_barrier(job, OLK_AXIS_WORLD);
+}
+
+/* Returns true if the job's error was damage, and is now cleared. */
+static bool pass_over_damage(resumption *resume, olk_job *job) {
+    const olk_error *error = olk_job_error(job);
+    if (error->kind != OLK_ERROR_PARSE || error->fatal)
+        return false;
+    console_note("warning: %s", error->message);
+    close_checkpoint(resume);
+    return olk_recover(job, NULL) == OLK_OK;
+}
+
+static olk_status find_before(resumption *resume, olk_job *job, int64_t before) {
+    for (int64_t step; agree_on_latest(resume, job, before, &step) == OLK_OK; before = step) {
+        if (step == 0 && before == INT64_MAX)
+            return OLK_OK;
+        if (step == 0) {
+            olk_error error;
+            olk_error_set(&error, OLK_ERROR_ARGUMENT,
+                          "no checkpoint in %.900s is whole. Put one back, give another --out, or --restart "
+                          "to move that run aside",
+                          resume->plan->options.out);
+            return olk_raise(job, &error);
+        }
+        if (open_step(resume, job, step) == OLK_OK)
+            return OLK_OK;
+        if (!pass_over_damage(resume, job))
+            break;
+    }
+    return olk_job_status(job);
+}
+
+olk_status resume_find(resumption *resume, olk_job *job) {
+    return resume->plan->options.restart ? OLK_OK : find_before(resume, job, INT64_MAX);
+}
+
+olk_status resume_load(resumption *resume, const train_session *session) {
+    while (resume->checkpoint &&
+           olk_checkpoint_load(resume->checkpoint, olk_lm_model(session->lm), session->optimizer) != OLK_OK)
+        if (!pass_over_damage(resume, session->job) ||
+            find_before(resume, session->job, resume->position.step) != OLK_OK)
+            return olk_job_status(session->job);
+    close_checkpoint(resume);
+    return OLK_OK;
+}
