@@ -1,17 +1,15 @@
 #include "models/description.h"
 
-#include <sys/stat.h>
-== == == =
 #include <stdlib.h>
 #include <string.h>
-             >>>>>>> 15ddfb4(Continue a run from its checkpoints, and export one)
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/error.h"
 #include "runtime/folder.h"
 #include "runtime/progress.h"
 
-                         static json_t *make_config(const olk_lm_description *description) {
+static json_t *make_config(const olk_lm_description *description) {
     const olk_lm_source *source = description->source;
     const olk_lm_family *family = source->config.family;
     json_t *config = json_deep_copy(source->json);
