@@ -19,8 +19,8 @@ typedef struct olk_tokenizer_info {
     size_t size;
     uint64_t fingerprint;  /* of all that decides ids, however the files spell it */
     int32_t vocabulary;    /* the highest id, plus one */
-    int32_t bos;           /* begins a sequence; -1 if the files name none */
-    int32_t end_of_text;   /* the `eos_token`; -1 if the files name none */
+    int32_t bos;           /* the `bos_token`, or else the first that is added before; or -1 */
+    int32_t end_of_text;   /* the `eos_token`, or else a customary one such as "<|endoftext|>"; or -1 */
     int32_t added_before;  /* how many tokens OLK_ENCODE_ADD_BEFORE adds */
     int32_t added_after;   /* and OLK_ENCODE_ADD_AFTER */
     int32_t longest_token; /* the most bytes that one id decodes to */
@@ -64,7 +64,8 @@ OLK_API olk_status olk_encode(olk_encoder *encoder, const char *text, int64_t si
 /* Appends the ids of one part of a text, so that ranks and threads can share it. `text` and `size` are the
  * whole, and `begin` and `end` any offsets in it: each is moved forward to the next place where cutting
  * changes no id. Parts that tile the text so give, in order, exactly what olk_encode gives, and some may be
- * empty. Little is read outside the part, and errors give offsets in the whole. */
+ * empty. An empty text has one part. Little is read outside the part, and errors give offsets in the whole.
+ */
 OLK_API olk_status olk_encode_part(olk_encoder *encoder, const char *text, int64_t size, int64_t begin,
                                    int64_t end, unsigned flags, olk_ids *ids, olk_error *error);
 

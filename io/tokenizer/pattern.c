@@ -1,0 +1,126 @@
+#include "io/tokenizer/pattern.h"
+
+#include <string.h>
+
+#include "io/tokenizer/unicode.h"
+
+enum {
+    MAX_PATTERN = 4096
+};
+
+#define CONTRACTIONS "(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+#define LEADER "[^\\r\\n\\p{L}\\p{N}]?"
+#define SYMBOLS "| ?[^\\s\\p{L}\\p{N}]+"
+#define SPACES "|\\s+(?!\\S)|\\s+"
+#define LINES "|\\s*[\\r\\n]+"
+#define UPPER "[\\p{Lu}\\p{Lt}\\p{Lm}\\p{Lo}\\p{M}]"
+#define LOWER "[\\p{Ll}\\p{Lm}\\p{Lo}\\p{M}]"
+
+const char olk_gpt2_pattern[] = "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+" SYMBOLS SPACES;
+static const char llama3_pattern[] =
+    CONTRACTIONS "|" LEADER "\\p{L}+|\\p{N}{1,3}" SYMBOLS "[\\r\\n]*" LINES SPACES;
+static const char qwen_pattern[] = CONTRACTIONS "|" LEADER "\\p{L}+|\\p{N}" SYMBOLS "[\\r\\n]*" LINES SPACES;
+static const char tekken_pattern[] =
+    LEADER UPPER "*" LOWER "+|" LEADER UPPER "+" LOWER "*|\\p{N}" SYMBOLS "[\\r\\n/]*" LINES SPACES;
+
+bool olk_pattern_splits_words(const char *source) {
+    return strcmp(source, olk_gpt2_pattern) == 0 || strcmp(source, llama3_pattern) == 0 ||
+           strcmp(source, qwen_pattern) == 0 || strcmp(source, tekken_pattern) == 0;
+}
+
+/* In those patterns, only a letter, a number or a mark carries on a match that has taken a letter or a
+ * number, anything else fails just as the end of the text does, and nothing looks behind. */
+bool olk_ends_word(int32_t before, int32_t after) {
+    return strchr("LN", olk_major_category(before)) && !strchr("LNM", olk_major_category(after));
+}
+
+/* Each of these returns the size of the construct at `text`, or 0 unless both libraries read it alike. */
+
+static size_t escape_size(const char *text) {
+    if (text[1] != 'p' && text[1] != 'P')
+        return text[1] && strchr("sSdDrntf !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~", text[1]) ? 2 : 0;
+    if (text[2] != '{' || !text[3] || !strchr("LMNPSZC", text[3]))
+        return 0;
+    size_t size = 4 + (text[4] >= 'a' && text[4] <= 'z');
+    return text[size] == '}' ? size + 1 : 0;
+}
+
+static size_t class_size(const char *text) {
+    size_t first = 1 + (text[1] == '^'), size = first;
+    while (text[size] != ']') {
+        bool is_set_operation = text[size] == '[' || strncmp(text + size, "&&", 2) == 0;
+        size_t step = text[size] == '\\' ? escape_size(text + size) : text[size] && !is_set_operation;
+        if (step == 0)
+            return 0;
+        size += step;
+    }
+    return size > first ? size + 1 : 0;
+}
+
+static size_t group_size(const char *text) {
+    /* Oniguruma also folds case across several characters, as in "ss", which these two groups escape. */
+    static const char *const openings[] = {
+        "(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", CONTRACTIONS, "(?i:[sdmt]|ll|ve|re)"};
+    for (size_t i = 0; i < sizeof openings / sizeof *openings; i++)
+        if (strncmp(text, openings[i], strlen(openings[i])) == 0)
+            return strlen(openings[i]);
+    return text[1] != '?' && text[1] != '*';
+}
+
+static size_t count_size(const char *text) {
+    size_t size = 1 + strspn(text + 1, "0123456789,");
+    return text[1] != ',' && text[size] == '}' && text[size + 1] != '+' && text[size + 1] != '?' ? size + 1
+                                                                                                 : 0;
+}
+
+static size_t construct_size(const char *text) {
+    switch (text[0]) {
+    case '\\':
+        return escape_size(text);
+    case '[':
+        return class_size(text);
+    case '(':
+        return group_size(text);
+    case '{':
+        return count_size(text);
+    default:
+        return text[0] != '^' && text[0] != '$';
+    }
+}
+
+static bool check_syntax(olk_reader *reader, const char *source) {
+    if (strlen(source) > MAX_PATTERN)
+        return OLK_REFUSE(reader, "a Regex has %zu bytes, and the limit is %d", strlen(source), MAX_PATTERN);
+    for (size_t offset = 0, size; source[offset]; offset += size)
+        if ((size = construct_size(source + offset)) == 0)
+            return OLK_REFUSE(reader, "the Regex %.300s is not supported from \"%.12s\" on", source,
+                              source + offset);
+    return true;
+}
+
+pcre2_code *olk_pattern_compile(olk_reader *reader, const char *source) {
+    if (!check_syntax(reader, source))
+        return NULL;
+    int problem;
+    PCRE2_SIZE offset;
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)source, PCRE2_ZERO_TERMINATED, PCRE2_UTF | PCRE2_UCP,
+                                     &problem, &offset, NULL);
+    if (!code) {
+        char reason[128];
+        pcre2_get_error_message(problem, (PCRE2_UCHAR *)reason, sizeof reason);
+        olk_reader_fail(reader, OLK_ERROR_PARSE, "the Regex %.300s is wrong at byte %zu: %s", source, offset,
+                        reason);
+        return NULL;
+    }
+    uint32_t matches_empty;
+    pcre2_pattern_info(code, PCRE2_INFO_MATCHEMPTY, &matches_empty);
+    if (matches_empty) {
+        olk_reader_fail(reader, OLK_ERROR_UNSUPPORTED,
+                        "the Regex %.300s is not supported, since it can match empty text", source);
+        pcre2_code_free(code);
+        return NULL;
+    }
+    /* Where this fails, pcre2_match interprets the pattern. */
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);
+    return code;
+}

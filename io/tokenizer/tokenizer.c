@@ -1,0 +1,117 @@
+#include "io/tokenizer/tokenizer.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <xxhash.h>
+
+#include "runtime/error.h"
+#include "runtime/sized.h"
+
+static void mix(uint64_t *hash, const void *data, size_t size) {
+    *hash = XXH3_64bits_withSeed(data, size, *hash);
+}
+
+#define MIX_NUMBERS(hash, ...) mix(hash, (int64_t[]){__VA_ARGS__}, sizeof((int64_t[]){__VA_ARGS__}))
+
+static void mix_vocabulary(uint64_t *hash, const olk_vocabulary *vocabulary) {
+    for (int32_t id = 0; id < vocabulary->id_end; id++) {
+        if (vocabulary->names[id].text) {
+            MIX_NUMBERS(hash, id);
+            mix(hash, vocabulary->names[id].text, vocabulary->names[id].size);
+        }
+    }
+    mix(hash, vocabulary->merges, sizeof *vocabulary->merges << vocabulary->merge_bits);
+    mix(hash, vocabulary->byte_ids, sizeof vocabulary->byte_ids);
+    MIX_NUMBERS(hash, vocabulary->unknown, vocabulary->fuse_unknown, vocabulary->ignore_merges);
+}
+
+static void mix_step(uint64_t *hash, const olk_step *step) {
+    MIX_NUMBERS(hash, step->kind, step->unless_present, step->only_first, step->behavior, step->invert,
+                step->regex_hash);
+    mix(hash, step->sought.text, step->sought.size);
+    mix(hash, step->inserted.text, step->inserted.size);
+    for (int32_t i = 0; step->added && i < step->added->count; i++) {
+        const olk_added_token *token = step->added->tokens[i];
+        MIX_NUMBERS(hash, token->id, token->single_word, token->lstrip, token->rstrip);
+        mix(hash, token->pattern.data, token->pattern.size);
+    }
+}
+
+static uint64_t fingerprint(const olk_tokenizer *tokenizer) {
+    uint64_t hash = 0;
+    mix_vocabulary(&hash, &tokenizer->vocabulary);
+    for (int i = 0; i < tokenizer->step_count; i++)
+        mix_step(&hash, &tokenizer->steps[i]);
+    mix(&hash, &tokenizer->before, sizeof tokenizer->before);
+    mix(&hash, &tokenizer->after, sizeof tokenizer->after);
+    MIX_NUMBERS(&hash, tokenizer->info.bos, tokenizer->info.end_of_text);
+    return hash;
+}
+
+static bool load(olk_reader *reader, const char *folder, olk_tokenizer *tokenizer) {
+    tokenizer->info = (olk_tokenizer_info)OLK_TOKENIZER_INFO_INIT;
+    json_t *root = olk_reader_load(reader);
+    if (!root)
+        return false;
+    olk_read_choice(reader, root, "version", "1.0", (const char *const[]){"1.0", NULL});
+    bool ok = olk_vocabulary_read(reader, json_object_get(root, "model"), &tokenizer->vocabulary) &&
+              olk_steps_read(reader, root, tokenizer) &&
+              olk_added_read(reader, json_object_get(root, "added_tokens"), tokenizer) &&
+              olk_template_read(reader, json_object_get(root, "post_processor"), tokenizer) &&
+              olk_decoder_read(reader, json_object_get(root, "decoder"), tokenizer) &&
+              olk_special_tokens_read(reader, folder, tokenizer);
+    json_decref(root);
+    if (ok)
+        tokenizer->info.fingerprint = fingerprint(tokenizer);
+    return ok;
+}
+
+olk_tokenizer *olk_tokenizer_open(const char *path, olk_error *error) {
+    if (!path) {
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "the tokenizer's path is NULL");
+        return NULL;
+    }
+    struct stat about;
+    const char *folder = stat(path, &about) == 0 && S_ISDIR(about.st_mode) ? path : NULL;
+    char *file;
+    if (asprintf(&file, "%s%s", path, folder ? "/tokenizer.json" : "") < 0) {
+        olk_error_no_host_memory(error);
+        return NULL;
+    }
+    olk_reader reader = {.path = file};
+    olk_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
+    if (!tokenizer || !load(&reader, folder, tokenizer)) {
+        if (olk_reader_ok(&reader))
+            olk_error_no_host_memory(error);
+        else if (error)
+            *error = reader.error;
+        olk_tokenizer_close(tokenizer);
+        tokenizer = NULL;
+    }
+    free(file);
+    return tokenizer;
+}
+
+void olk_tokenizer_close(olk_tokenizer *tokenizer) {
+    if (!tokenizer)
+        return;
+    for (int i = 0; i < tokenizer->step_count; i++)
+        pcre2_code_free(tokenizer->steps[i].regex);
+    olk_added_free(tokenizer);
+    olk_vocabulary_free(&tokenizer->vocabulary);
+    free(tokenizer->decoded);
+    free(tokenizer->decoded_text.data);
+    free(tokenizer);
+}
+
+olk_status olk_tokenizer_describe(const olk_tokenizer *tokenizer, olk_tokenizer_info *info) {
+    return tokenizer ? olk_sized_write(info, &tokenizer->info) : OLK_ERROR_ARGUMENT;
+}
+
+int32_t olk_tokenizer_find(const olk_tokenizer *tokenizer, const char *token) {
+    if (!tokenizer || !token)
+        return -1;
+    const olk_added_token *added = olk_added_named(tokenizer, token);
+    return added ? added->id : olk_vocabulary_find(&tokenizer->vocabulary, olk_span_of(token));
+}
