@@ -13,6 +13,7 @@ typedef struct flight {
     int64_t first_row;
     olk_value fields[OLK_MAX_FIELDS];
     olk_block_trace *traces; /* of the stage's blocks */
+    olk_activations outputs; /* their outline, which their gradients will have */
     olk_activations loss;
 } flight;
 
@@ -73,30 +74,54 @@ static bool check_result(const olk_model *model, const olk_activations *result) 
     return olk_check_loss(&last, &result->values[0], "the last block's result");
 }
 
-/* On meta no neighbour sends anything, so the earlier stages' blocks are run for their shapes, unmeasured. */
-static void imagine_activations(const olk_call *call, stage_run *run, const flight *micro) {
-    const olk_model *model = run->model;
+/* The shapes of activations, without their memory. */
+static olk_activations outline_of(const olk_activations *activations) {
+    olk_activations outline = *activations;
+    for (int i = 0; i < outline.count; i++)
+        outline.values[i].storage = NULL;
+    return outline;
+}
+
+/* Runs the earlier stages' blocks on meta, unmeasured. */
+static olk_activations outline_of_inputs(const olk_call *call, const stage_run *run, int64_t micro_batch) {
     olk_memory_info *usage = &call->job->pool.usage;
     const olk_memory_info before = *usage;
     usage->limit = OLK_MAX_BYTES;
-    for (int block = 0; block < model->first_block; block++) {
+    flight micro = {0};
+    olk_activations activations = {0};
+    upload_fields(call, run->plan, micro_batch, &micro);
+    for (int block = 0; block < run->model->first_block; block++) {
         olk_block_trace trace = {0};
-        olk_block_forward(call, model, block, micro->fields, &run->activations, &trace);
+        olk_block_forward(call, run->model, block, micro.fields, &activations, &trace);
         olk_block_trace_release(call->job, &trace);
     }
+    olk_activations outline = outline_of(&activations);
+    olk_activations_release(call->job, &activations);
+    land(run->model, &micro);
     usage->limit = before.limit;
-    usage->peak = before.peak > usage->in_use ? before.peak : usage->in_use;
+    usage->peak = before.peak;
+    return outline;
 }
 
-/* Nor does any send gradients, which have the shapes of the last outputs. */
-static void imagine_gradients(const olk_call *call, stage_run *run, const flight *micro) {
-    const olk_block_trace *trace = &micro->traces[blocks_in_stage(run->model) - 1];
-    for (int i = 0; i < OLK_MAX_BLOCK_OUTPUTS; i++) {
-        const olk_gradient *wanted = trace->of_outputs[i];
-        run->gradients.values[i] =
-            wanted ? olk_owned_value(call, wanted->sum.dtype, wanted->sum.shape) : OLK_NO_VALUE;
+static flight *flight_of(const stage_run *run, const olk_duty *pass) {
+    return &run->flights[pass->micro_batch % run->table.in_flight];
+}
+
+/* On meta no neighbour sends anything, so this makes room for what the pass after a trade would be sent. */
+static void imagine_incoming(const olk_call *call, const stage_run *run, const olk_duty *trade,
+                             olk_activations *incoming) {
+    bool forward = trade->kind == OLK_TRADE_WITH_PREVIOUS;
+    const olk_duty *pass = trade;
+    while (pass->kind != (forward ? OLK_FORWARD : OLK_BACKWARD))
+        pass++;
+    *incoming = forward ? outline_of_inputs(call, run, pass->micro_batch) : flight_of(run, pass)->outputs;
+    for (int i = 0; i < incoming->count; i++) {
+        olk_value *value = &incoming->values[i];
+        olk_layout layout = value->layout;
+        *value = forward || incoming->wants_gradient[i] ? olk_owned_value(call, value->dtype, value->shape)
+                                                        : OLK_NO_VALUE;
+        value->layout = layout;
     }
-    run->gradients.count = OLK_MAX_BLOCK_OUTPUTS;
 }
 
 /* The block at which the first pass from duty `index` on begins; -1 if there is none. */
@@ -145,9 +170,8 @@ static void finish_micro_batch(const olk_call *call, const stage_run *run, fligh
 
 static void run_forward(const olk_call *call, stage_run *run, int index, flight *micro) {
     upload_fields(call, run->plan, run->table.duties[index].micro_batch, micro);
-    if (call->job->info.device == OLK_DEVICE_META)
-        imagine_activations(call, run, micro);
     run_blocks(call, run, index, micro);
+    micro->outputs = outline_of(&run->activations);
     if (has_loss(run->model) && check_result(run->model, &run->activations)) {
         micro->loss = run->activations;
         run->activations.count = 0;
@@ -170,33 +194,30 @@ static void run_backward(const olk_call *call, stage_run *run, int index, flight
     if (has_loss(run->model))
         run->gradients =
             (olk_activations){.values = {olk_loss_gradient(call, &micro->loss.values[0])}, .count = 1};
-    else if (call->job->info.device == OLK_DEVICE_META)
-        imagine_gradients(call, run, micro);
     else
         spoil_if_planted(call, &run->gradients);
     run_blocks(call, run, index, micro);
     finish_micro_batch(call, run, micro);
 }
 
+static void run_trade(const olk_call *call, stage_run *run, const olk_duty *duty) {
+    bool with_next = duty->kind == OLK_TRADE_WITH_NEXT;
+    olk_activations *outgoing = with_next ? &run->activations : &run->gradients;
+    olk_activations *incoming = with_next ? &run->gradients : &run->activations;
+    if (duty->receives && call->job->info.device == OLK_DEVICE_META)
+        imagine_incoming(call, run, duty, incoming);
+    olk_trade(call, run->table.stage + (with_next ? 1 : -1), duty->sends ? outgoing : NULL,
+              duty->receives ? incoming : NULL);
+}
+
 static void run_duty(const olk_call *call, stage_run *run, int index) {
     const olk_duty *duty = &run->table.duties[index];
-    flight *micro = &run->flights[duty->micro_batch % run->table.in_flight];
-    switch (duty->kind) {
-    case OLK_FORWARD:
-        run_forward(call, run, index, micro);
-        break;
-    case OLK_BACKWARD:
-        run_backward(call, run, index, micro);
-        break;
-    case OLK_TRADE_WITH_NEXT:
-        olk_trade(call, run->table.stage + 1, duty->sends ? &run->activations : NULL,
-                  duty->receives ? &run->gradients : NULL);
-        break;
-    case OLK_TRADE_WITH_PREVIOUS:
-        olk_trade(call, run->table.stage - 1, duty->sends ? &run->gradients : NULL,
-                  duty->receives ? &run->activations : NULL);
-        break;
-    }
+    if (duty->kind == OLK_FORWARD)
+        run_forward(call, run, index, flight_of(run, duty));
+    else if (duty->kind == OLK_BACKWARD)
+        run_backward(call, run, index, flight_of(run, duty));
+    else
+        run_trade(call, run, duty);
 }
 
 static void begin_run(const olk_call *call, stage_run *run, olk_schedule_function *schedule) {
