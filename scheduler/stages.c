@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "comm/comm.h"
 #include "scheduler/model.h"
 
 #define BISECTIONS 64
@@ -58,6 +59,19 @@ static bool refuse_stages(const olk_call *call, int blocks) {
                     job->ranks[OLK_AXIS_PIPELINE], blocks, sizes);
 }
 
+/* Ranks that measured their own costs could cut differently, and then a block would run twice or never. */
+static bool check_ranks_agree(const olk_call *call, const olk_model *model) {
+    uint64_t key = 0;
+    for (int block = 0; block < model->block_count; block++)
+        key = key * 0x100000001b3 + (uint64_t)model->blocks[block].stage;
+    int64_t largest[] = {(int64_t)key, (int64_t)~key};
+    if (olk_host_reduce(call, OLK_AXIS_WORLD, largest, OLK_I64, 2, OLK_MAX) && largest[0] != ~largest[1])
+        olk_fail(call, OLK_ERROR_MISMATCH,
+                 "the ranks put the blocks on different stages: all must add the same blocks, and give "
+                 "olk_model_set_block_cost the same costs");
+    return olk_ok(call);
+}
+
 bool olk_stages_assign(const olk_call *call, olk_model *model) {
     int stages = call->job->ranks[OLK_AXIS_PIPELINE];
     if (stages > 1 && stages > model->block_count)
@@ -72,7 +86,7 @@ bool olk_stages_assign(const olk_call *call, olk_model *model) {
             model->last_block = end - 1;
         }
     }
-    return true;
+    return stages == 1 || check_ranks_agree(call, model);
 }
 
 int olk_model_block_stage(const olk_model *model, int block) {
