@@ -1,0 +1,93 @@
+/* What each choice saves. This is measured on meta, which the matrix shows to have cpu's peak in every
+ * layout. */
+#include "tests/layouts/suites.h"
+
+#include <math.h>
+
+static const transformer model = {false, 2000, 16, 256, 704, 8, 4, 32};
+
+static recipe plan_of(int64_t rows, int64_t tokens, olk_dtype dtype) {
+    transformer_write_config(&model, "sized", tokens);
+    return (recipe){
+        .folder = "sized", .dtype = dtype, .vocabulary = model.vocabulary, .rows = rows, .tokens = tokens};
+}
+
+/* On the rank that needs most, over building, two steps and an evaluation. */
+static double peak_of(recipe plan, const char *text) {
+    layout chosen = layout_parse(text);
+    double peak = 0;
+    for (int rank = 0; rank < layout_ranks(chosen); rank++) {
+        trial meta = trial_open(plan, chosen, layout_meta_options(chosen, rank));
+        trial_step(&meta, 0);
+        trial_step(&meta, 1);
+        trial_evaluate(&meta);
+        peak = fmax(peak, (double)trial_memory(&meta).peak);
+        trial_close(&meta);
+    }
+    return peak;
+}
+
+/* With hardly any activations a weight costs 16 bytes in f32: itself, its gradient and two moments. Each
+ * stage shares out more of them, but needs room for the few blocks in flight: an eighth of the model's 4
+ * bytes for gradients, and as much again for weights. */
+static void each_stage_of_zero_lowers_the_peak(void **state) {
+    (void)state;
+    const struct {
+        const char *text;
+        double f32_bytes, bf16_bytes, in_flight;
+    } stages[] = {{"dp4 zero1", 4 + 4 + 12 / 4.0, 2 + 4 + 12 / 4.0, 0.5},
+                  {"dp4 zero2", 4 + 16 / 4.0, 2 + 16 / 4.0, 1},
+                  {"dp4 zero3", 16 / 4.0, 18 / 4.0, 1.5}};
+    for (olk_dtype dtype = OLK_F32; dtype <= OLK_BF16; dtype++) {
+        recipe plan = plan_of(4, 2, dtype);
+        double per_byte = peak_of(plan, "dp4") / (dtype == OLK_F32 ? 16 : 18);
+        for (int i = 0; i < COUNT_OF(stages); i++) {
+            double least = dtype == OLK_F32 ? stages[i].f32_bytes : stages[i].bf16_bytes;
+            assert_near(peak_of(plan, stages[i].text) / per_byte, least, stages[i].in_flight);
+        }
+    }
+}
+
+/* What the tokens of a batch add to the peak. */
+static double activations_of(int64_t rows, const char *text) {
+    double peak = peak_of(plan_of(rows, 512, OLK_F32), text);
+    return peak - peak_of(plan_of(rows, 1, OLK_F32), text);
+}
+
+static void recomputation_keeps_one_block_of_activations(void **state) {
+    (void)state;
+    assert_true(activations_of(4, "dp1 recompute") < activations_of(4, "dp1") / 4);
+}
+
+/* A layer keeps about 3900 values for each token. The 512 that its two norms give are gathered for the linear
+ * layers, and the rest are shared, which makes 0.35. With the residuals whole too it would be 0.45. */
+static void tensor_ranks_share_weights_and_activations(void **state) {
+    (void)state;
+    recipe plan = plan_of(1, 1, OLK_F32);
+    assert_near(peak_of(plan, "tp4") / peak_of(plan, "dp1"), 0.25, 0.01);
+    assert_true(activations_of(4, "tp4") < 0.36 * activations_of(4, "dp1"));
+}
+
+static void stages_share_the_weights(void **state) {
+    (void)state;
+    recipe plan = plan_of(1, 1, OLK_F32);
+    assert_near(peak_of(plan, "pp4") / peak_of(plan, "dp1"), 0.25, 0.03);
+}
+
+static void peak_does_not_grow_with_the_micro_batches(void **state) {
+    (void)state;
+    const char *layouts[] = {"pp4 micro1", "pp3 micro1 recompute", "dp2 pp2 zero2 micro1", "dp2 zero3 micro1",
+                             "tp2 pp2 micro1"};
+    for (int i = 0; i < COUNT_OF(layouts); i++) {
+        double peak = peak_of(plan_of(8, 64, OLK_F32), layouts[i]);
+        assert_near(peak_of(plan_of(24, 64, OLK_F32), layouts[i]), peak, 0);
+    }
+}
+
+void add_memory(void) {
+    ADD_IN_LAYOUTS(each_stage_of_zero_lowers_the_peak, "", "dp1");
+    ADD_IN_LAYOUTS(recomputation_keeps_one_block_of_activations, "", "dp1");
+    ADD_IN_LAYOUTS(tensor_ranks_share_weights_and_activations, "", "dp1");
+    ADD_IN_LAYOUTS(stages_share_the_weights, "", "dp1");
+    ADD_IN_LAYOUTS(peak_does_not_grow_with_the_micro_batches, "", "dp1");
+}
