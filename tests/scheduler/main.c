@@ -37,6 +37,10 @@ bool is_simulated(void) {
     return getenv("OARLOCK_SIM_ORDER") != NULL;
 }
 
+bool allows_plain_loop(void) {
+    return tested_layout.zero < 2 && tested_layout.pipeline == 1 && !tested_layout.recompute;
+}
+
 int main(int argc, char **argv) {
     int ranks;
     olk_error error;
@@ -46,7 +50,7 @@ int main(int argc, char **argv) {
     }
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
-    int failed = test_data_parallel();
+    int failed = test_same_answer();
     failed += test_optimizers();
     failed += test_step_memory();
     if (ranks == 1) {

@@ -154,6 +154,37 @@ static void misused_model(void **state) {
     assert_rows_right();
 }
 
+static void add_sharded(olk_sharding sharding) {
+    olk_parameter_options options = {sizeof options, .sharding = sharding};
+    olk_model_add_parameter(model, "new", OLK_SHAPE(6, 4), &options);
+}
+
+static void configure(int zero) {
+    olk_model_configure(model, &(olk_model_options){sizeof(olk_model_options), zero});
+}
+
+/* One rank needs no layout, but must refuse what many would. */
+static void misused_layout(void **state) {
+    (void)state;
+    STOPPED(ARGUMENT, "4", configure(4));
+    STOPPED(ARGUMENT, "-1", configure(-1));
+    STOPPED(ARGUMENT, "size", olk_model_configure(model, &(olk_model_options){0}));
+    STOPPED(ARGUMENT, "built", BUILD, configure(1));
+    STOPPED(ARGUMENT, "block", olk_model_set_block_cost(model, 1));
+    STOPPED(ARGUMENT, "-1", add_block(good_block), olk_model_set_block_cost(model, -1));
+    STOPPED(ARGUMENT, "nan", add_block(good_block), olk_model_set_block_cost(model, NAN));
+    STOPPED(ARGUMENT, "inf", add_block(good_block), olk_model_set_block_cost(model, INFINITY));
+    STOPPED(ARGUMENT, "built", add_block(good_block), BUILD, olk_model_set_block_cost(model, 1));
+    STOPPED(ARGUMENT, "buil", olk_model_check_replicas(model));
+    STOPPED(AXIS, "2", add_sharded(OLK_CUT(2)));
+    STOPPED(AXIS, "-3", add_sharded(OLK_CUT(-3)));
+    STOPPED(SHAPE, "4", add_sharded(OLK_CUT_IN(0, 4)));
+    STOPPED(SHAPE, "-2", add_sharded(OLK_CUT_IN(0, -2)));
+    STOPPED(PLACEMENT, "replicated", add_sharded(OLK_PLACED(OLK_PARTIAL)));
+    STOPPED(PLACEMENT, "replicated", add_sharded(OLK_PLACED(OLK_LOCAL)));
+    assert_rows_right();
+}
+
 static void misused_blocks(void **state) {
     (void)state;
     STOPPED(ARGUMENT, "loss", run_with(returns_nothing));
@@ -229,6 +260,11 @@ static void misuse_needs_only_one_check(void **state) {
     logits = olk_model_add_parameter(model, "logits", OLK_SHAPE(3, 3), NULL);
     add_block(good_block);
     assert_int_not_equal(BUILD, OLK_OK);
+    configure(1);
+    olk_model_set_block_cost(model, 1);
+    assert_int_not_equal(olk_model_check_replicas(model), OLK_OK);
+    assert_int_equal(olk_model_block_stage(model, 0), -1);
+    assert_false(olk_parameter_holds(logits, 0, 1));
     assert_int_equal(olk_model_parameter_count(model), 0);
     assert_null(olk_model_find_parameter(model, "logits"));
     assert_true(olk_tensor_failed(olk_parameter_tensor(logits)));
@@ -244,11 +280,9 @@ static void misuse_needs_only_one_check(void **state) {
 
 int test_misuse(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(misused_model),
-        cmocka_unit_test(misused_blocks),
-        cmocka_unit_test(misused_batch),
-        cmocka_unit_test(misused_optimizer),
-        cmocka_unit_test(misuse_needs_only_one_check),
+        cmocka_unit_test(misused_model),     cmocka_unit_test(misused_layout),
+        cmocka_unit_test(misused_blocks),    cmocka_unit_test(misused_batch),
+        cmocka_unit_test(misused_optimizer), cmocka_unit_test(misuse_needs_only_one_check),
     };
     return cmocka_run_group_tests_name("misuse", tests, NULL, NULL);
 }

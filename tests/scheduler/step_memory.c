@@ -8,7 +8,7 @@ static olk_memory_info memory_of(const tiny_trainer *trainer) {
 }
 
 static void check_meta_against_cpu(tiny_options options, int threads) {
-    olk_job_options job_options = OLK_JOB_OPTIONS_INIT;
+    olk_job_options job_options = layout_job_options(tested_layout);
     job_options.device = OLK_DEVICE_CPU;
     job_options.threads = threads;
     job_options.logits_chunk_bytes = 4096;
@@ -24,7 +24,8 @@ static void check_meta_against_cpu(tiny_options options, int threads) {
         olk_step_info info = tiny_step(real, batches[step]);
         tiny_step(meta, batches[step]);
         olk_memory_info memory = memory_of(real);
-        assert_true(memory.peak > memory.in_use || job_options.meta_rank >= batches[step].rows);
+        assert_true(memory.peak > memory.in_use ||
+                    olk_job_rank(real->job, OLK_AXIS_DATA) >= batches[step].rows);
         assert_int_equal(memory_of(meta).peak, memory.peak);
         assert_int_equal(memory_of(meta).in_use, memory.in_use);
         olk_all_reduce_host(real->job, &memory.peak, OLK_I64, 1, OLK_AXIS_WORLD, OLK_MAX);
@@ -38,7 +39,8 @@ static void meta_has_the_peak_of_cpu(void **state) {
     (void)state;
     for (olk_dtype dtype = OLK_F32; dtype <= OLK_BF16; dtype++) {
         check_meta_against_cpu((tiny_options){dtype, .dropout = 0.1, .tied = true}, 1);
-        check_meta_against_cpu((tiny_options){dtype, .plain_loop = true, .frozen = "llama.key"}, 2);
+        check_meta_against_cpu(
+            (tiny_options){dtype, .plain_loop = allows_plain_loop(), .frozen = "llama.key"}, 2);
     }
 }
 
@@ -85,11 +87,10 @@ static void frozen_parameter_has_no_state(void **state) {
 }
 
 int test_step_memory(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(meta_has_the_peak_of_cpu),
-        cmocka_unit_test(steady_step_allocates_nothing),
-        cmocka_unit_test(peak_follows_the_micro_batch_and_not_the_batch),
-        cmocka_unit_test(frozen_parameter_has_no_state),
-    };
-    return cmocka_run_group_tests_name("a step's memory", tests, NULL, NULL);
+    ADD_IN_LAYOUTS(meta_has_the_peak_of_cpu, "any", "dp3 zero1, dp3 zero2, dp3 zero3 recompute, tp3, pp3");
+    ADD_IN_LAYOUTS(steady_step_allocates_nothing, "any",
+                   "dp2 zero1, dp2 zero3, tp2, dp2 pp2 zero2 recompute");
+    ADD_IN_LAYOUTS(peak_follows_the_micro_batch_and_not_the_batch, "any", "dp2 zero2, dp2 zero3, tp2");
+    ADD_IN_LAYOUTS(frozen_parameter_has_no_state, "any", "");
+    return run_added_tests("a step's memory");
 }

@@ -6,7 +6,7 @@
 #include "tests/scheduler/tiny.h"
 
 /* These run on any number of ranks. */
-int test_data_parallel(void);
+int test_same_answer(void);
 int test_optimizers(void);
 int test_step_memory(void);
 /* These need only one. */
@@ -23,5 +23,7 @@ double relative_distance(const float *actual, const float *expected, int64_t cou
 void assert_same_on_all_ranks(olk_job *job, const void *data, size_t bytes);
 /* Whether the device is the simulator, on which long runs are left out. */
 bool is_simulated(void);
+/* Whether the layout under test has a use for a loop without blocks. */
+bool allows_plain_loop(void);
 
 #endif

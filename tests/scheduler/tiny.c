@@ -22,31 +22,40 @@ typedef enum stage_id {
     STAGES
 } stage_id;
 
+/* Along the tensor axis. Heads stay together with those that share their keys. */
+#define BY_ROWS(unit)                                                                                        \
+    { OLK_SHARDED, 0, unit }
+#define BY_COLUMNS(unit)                                                                                     \
+    { OLK_SHARDED, 1, unit }
+
 static const struct {
     const char *name;
     stage_id stage;
     int64_t rows, columns; /* no columns: a vector */
+    olk_sharding sharding;
     double mean;
 } parameters[] = {
-    {"embed.tokens", EMBED, TINY_VOCABULARY, TINY_WIDTH},
-    {"llama.norm", LLAMA, TINY_WIDTH, 0, 1},
-    {"llama.query", LLAMA, TINY_WIDTH, TINY_WIDTH},
-    {"llama.key", LLAMA, KV_WIDTH, TINY_WIDTH},
-    {"llama.value", LLAMA, KV_WIDTH, TINY_WIDTH},
-    {"llama.gate", LLAMA, INNER_WIDTH, TINY_WIDTH},
-    {"llama.up", LLAMA, INNER_WIDTH, TINY_WIDTH},
-    {"llama.down", LLAMA, TINY_WIDTH, INNER_WIDTH},
-    {"branch.a", BRANCH, TINY_WIDTH, TINY_WIDTH},
-    {"branch.b", BRANCH, TINY_WIDTH, TINY_WIDTH},
+    {"embed.tokens", EMBED, TINY_VOCABULARY, TINY_WIDTH, BY_ROWS(1)},
+    {"llama.norm", LLAMA, TINY_WIDTH, .mean = 1},
+    {"llama.query", LLAMA, TINY_WIDTH, TINY_WIDTH, BY_ROWS(2 * HEAD_WIDTH)},
+    {"llama.key", LLAMA, KV_WIDTH, TINY_WIDTH, BY_ROWS(HEAD_WIDTH)},
+    {"llama.value", LLAMA, KV_WIDTH, TINY_WIDTH, BY_ROWS(HEAD_WIDTH)},
+    {"llama.head_norm.query", LLAMA, HEAD_WIDTH, .mean = 1},
+    {"llama.head_norm.key", LLAMA, HEAD_WIDTH, .mean = 1},
+    {"llama.gate", LLAMA, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
+    {"llama.up", LLAMA, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
+    {"llama.down", LLAMA, TINY_WIDTH, INNER_WIDTH, BY_COLUMNS(1)},
+    {"branch.a", BRANCH, TINY_WIDTH, TINY_WIDTH, BY_ROWS(1)},
+    {"branch.b", BRANCH, TINY_WIDTH, TINY_WIDTH, BY_COLUMNS(1)},
     {"branch.c", BRANCH, TINY_WIDTH, TINY_WIDTH},
-    {"gpt2.norm", GPT2, TINY_WIDTH, 0, 1},
+    {"gpt2.norm", GPT2, TINY_WIDTH, .mean = 1},
     {"gpt2.norm_bias", GPT2, TINY_WIDTH},
-    {"gpt2.qkv", GPT2, TINY_WIDTH, 3 * TINY_WIDTH},
-    {"gpt2.up", GPT2, INNER_WIDTH, TINY_WIDTH},
-    {"gpt2.up_bias", GPT2, INNER_WIDTH},
-    {"gpt2.down", GPT2, INNER_WIDTH, TINY_WIDTH},
-    {"head.norm", HEAD, TINY_WIDTH, 0, 1},
-    {"head.classes", HEAD, TINY_VOCABULARY, TINY_WIDTH},
+    {"gpt2.qkv", GPT2, TINY_WIDTH, 3 * TINY_WIDTH, BY_COLUMNS(HEAD_WIDTH)},
+    {"gpt2.up", GPT2, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
+    {"gpt2.up_bias", GPT2, INNER_WIDTH, 0, BY_ROWS(1)},
+    {"gpt2.down", GPT2, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
+    {"head.norm", HEAD, TINY_WIDTH, .mean = 1},
+    {"head.classes", HEAD, TINY_VOCABULARY, TINY_WIDTH, BY_ROWS(1)},
 };
 
 /* One forward pass: a block's call, or all of the plain loop's. */
@@ -69,13 +78,19 @@ static olk_tensor *split_heads(olk_tensor *input) {
 }
 
 static void add_residual(forward_pass *pass, olk_tensor *update, const char *label) {
-    update = olk_reshape(update, olk_tensor_shape(pass->hidden));
+    update =
+        olk_redistribute(olk_reshape(update, olk_tensor_shape(pass->hidden)), OLK_AXIS_TENSOR, OLK_CUT(1));
     pass->hidden = olk_add(pass->hidden, olk_dropout(update, pass->trainer->options.dropout, label));
 }
 
 static void embed(forward_pass *pass) {
     pass->embedded = olk_embedding(weight(pass, "embed.tokens"), pass->fields[OLK_FIELD_TOKENS]);
     pass->hidden = olk_add(pass->embedded, olk_cast(pass->fields[FIELD_SHIFT], pass->trainer->options.dtype));
+}
+
+static olk_tensor *normed_heads(const forward_pass *pass, olk_tensor *input, const char *norm) {
+    olk_tensor *heads = split_heads(input);
+    return pass->trainer->options.head_norms ? olk_rms_norm(heads, weight(pass, norm), 1e-5) : heads;
 }
 
 static void llama(forward_pass *pass) {
@@ -86,8 +101,10 @@ static void llama(forward_pass *pass) {
         NULL, qkv);
     olk_tensor *frequencies = olk_tensor_from(pass->trainer->job, (float[]){1, 0.1F, 0.01F, 0.001F}, OLK_F32,
                                               OLK_SHAPE(HEAD_WIDTH / 2), OLK_REPLICATED);
-    olk_tensor *query = olk_rope(split_heads(qkv[0]), frequencies, pass->fields[OLK_FIELD_POSITIONS]);
-    olk_tensor *key = olk_rope(split_heads(qkv[1]), frequencies, pass->fields[OLK_FIELD_POSITIONS]);
+    olk_tensor *query = olk_rope(normed_heads(pass, qkv[0], "llama.head_norm.query"), frequencies,
+                                 pass->fields[OLK_FIELD_POSITIONS]);
+    olk_tensor *key = olk_rope(normed_heads(pass, qkv[1], "llama.head_norm.key"), frequencies,
+                               pass->fields[OLK_FIELD_POSITIONS]);
     olk_attention_options options = OLK_ATTENTION_OPTIONS_INIT;
     options.documents = pass->fields[OLK_FIELD_DOCUMENTS];
     add_residual(pass, olk_attention(query, key, split_heads(qkv[2]), &options), "attention");
@@ -165,7 +182,10 @@ bool tiny_is_frozen(const tiny_trainer *trainer, const char *name) {
 static olk_parameter *add_parameter(tiny_trainer *trainer, int index) {
     if (trainer->options.tied && strcmp(parameters[index].name, "head.classes") == 0)
         return olk_model_find_parameter(trainer->model, classes_name(trainer));
+    if (!trainer->options.head_norms && strstr(parameters[index].name, "head_norm"))
+        return NULL;
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
+    options.sharding = parameters[index].sharding;
     options.mean = parameters[index].mean;
     options.deviation = 0.15;
     options.frozen = tiny_is_frozen(trainer, parameters[index].name);
@@ -174,12 +194,14 @@ static olk_parameter *add_parameter(tiny_trainer *trainer, int index) {
     return olk_model_add_parameter(trainer->model, parameters[index].name, shape, &options);
 }
 
-tiny_trainer *tiny_create(tiny_options options, const olk_job_options *job_options) {
+static tiny_trainer *create(tiny_options options, layout chosen, olk_job_options job_options) {
     trainer_with_blocks *whole = test_calloc(1, sizeof *whole);
     tiny_trainer *trainer = &whole->trainer;
     trainer->options = options;
-    trainer->job = test_job_create(job_options);
+    trainer->job = test_job_create(&job_options);
     trainer->model = olk_model_create(trainer->job, options.dtype);
+    olk_model_options model_options = layout_model_options(chosen);
+    olk_model_configure(trainer->model, &model_options);
     for (stage_id stage = EMBED; stage < STAGES; stage++) {
         olk_parameter *own[COUNT_OF(parameters)];
         for (int i = 0; i < COUNT_OF(parameters); i++)
@@ -194,12 +216,12 @@ tiny_trainer *tiny_create(tiny_options options, const olk_job_options *job_optio
     return trainer;
 }
 
+tiny_trainer *tiny_create(tiny_options options, const olk_job_options *job_options) {
+    return create(options, tested_layout, job_options ? *job_options : layout_job_options(tested_layout));
+}
+
 tiny_trainer *tiny_create_reference(tiny_options options) {
-    olk_job_options job_options = OLK_JOB_OPTIONS_INIT;
-    job_options.device = OLK_DEVICE_CPU;
-    job_options.threads = 1;
-    job_options.alone = true;
-    return tiny_create(options, &job_options);
+    return create(options, ONE_RANK, reference_job_options());
 }
 
 void tiny_destroy(tiny_trainer *trainer) {

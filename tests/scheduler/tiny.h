@@ -2,7 +2,7 @@
 #ifndef OLK_TESTS_SCHEDULER_TINY_H
 #define OLK_TESTS_SCHEDULER_TINY_H
 
-#include "tests/support/support.h"
+#include "tests/layouts/layout.h"
 
 enum {
     TINY_WIDTH = 32,
@@ -14,6 +14,7 @@ typedef struct tiny_options {
     olk_dtype dtype;
     double dropout;
     bool tied;
+    bool head_norms;    /* on each head of Q and K, as Qwen3 has */
     bool plain_loop;    /* olk_backward, and no blocks */
     const char *frozen; /* the start of the frozen parameters' names, or NULL */
     const olk_optimizer_options *optimizer;
@@ -44,7 +45,7 @@ typedef struct tiny_values {
     float at[TINY_MAX_VALUES];
 } tiny_values;
 
-/* NULL job options mean all ranks, on the device under test. */
+/* In the layout under test. NULL job options mean its mesh, on the device under test. */
 tiny_trainer *tiny_create(tiny_options options, const olk_job_options *job_options);
 /* The same model on this process alone, on cpu. */
 tiny_trainer *tiny_create_reference(tiny_options options);

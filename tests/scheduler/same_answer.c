@@ -1,4 +1,4 @@
-/* Neither the number of ranks nor the size of a micro-batch changes the answer. */
+/* Neither the layout nor the size of a micro-batch changes the answer. */
 #include "tests/scheduler/suites.h"
 
 #include <math.h>
@@ -27,6 +27,7 @@ static olk_step_info step_both(trainer_pair pair, tiny_batch batch) {
 
 /* Also checks that the replicas have the same bits, and that they match the reference's weights. */
 static void destroy_pair(trainer_pair pair) {
+    olk_model_check_replicas(pair.tested->model);
     tiny_read_weights(pair.tested, &weights);
     tiny_read_weights(pair.reference, &expected);
     assert_same_on_all_ranks(pair.tested->job, &weights, sizeof weights);
@@ -50,7 +51,7 @@ static void assert_weights_unchanged(tiny_trainer *trainer) {
 
 static void parameters_used_on_only_some_ranks(void **state) {
     (void)state;
-    for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
+    for (int plain_loop = 0; plain_loop <= allows_plain_loop(); plain_loop++) {
         trainer_pair pair = create_pair((tiny_options){.plain_loop = plain_loop});
         tiny_read_weights(pair.tested, &before);
         const char *branches[] = {"aabb", "aaab", "bbbb"};
@@ -143,7 +144,7 @@ static void poison_gradient(tiny_trainer *trainer) {
 
 static void non_finite_on_one_rank_skips_the_step_on_all(void **state) {
     (void)state;
-    for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
+    for (int plain_loop = 0; plain_loop <= allows_plain_loop(); plain_loop++) {
         trainer_pair pair = create_pair((tiny_options){.plain_loop = plain_loop});
         step_both(pair, (tiny_batch){1, .rows = 4});
         tiny_read_weights(pair.tested, &before);
@@ -159,8 +160,13 @@ static void non_finite_on_one_rank_skips_the_step_on_all(void **state) {
 
 static void dropout_ignores_the_layout(void **state) {
     (void)state;
-    for (int plain_loop = 0; plain_loop < 2; plain_loop++) {
+    for (int plain_loop = 0; plain_loop <= allows_plain_loop(); plain_loop++) {
         trainer_pair pair = create_pair((tiny_options){.dropout = 0.3, .plain_loop = plain_loop});
+        tiny_read_weights(pair.reference, &before);
+        /* A GPU has its own logarithms and cosines. */
+        tiny_read_weights(pair.tested, &weights);
+        assert_near(relative_distance(weights.at, before.at, before.count), 0,
+                    test_job_options().device == OLK_DEVICE_CPU ? 0 : 1e-6);
         for (int step = 0; step < 3; step++)
             step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = step});
         destroy_pair(pair);
@@ -235,6 +241,67 @@ static void frozen_parameters_stay(void **state) {
     }
 }
 
+/* No gradient need leave the stages that have these, but their neighbours must agree on that. */
+static void whole_blocks_are_frozen(void **state) {
+    (void)state;
+    const char *frozen[] = {"embed.", "llama.", "head."};
+    for (int f = 0; f < COUNT_OF(frozen); f++) {
+        trainer_pair pair = create_pair((tiny_options){.frozen = frozen[f]});
+        for (int step = 0; step < 2; step++)
+            step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = 1});
+        destroy_pair(pair);
+    }
+}
+
+static void clipping_uses_the_whole_norm(void **state) {
+    (void)state;
+    olk_optimizer_options rule = OLK_OPTIMIZER_OPTIONS_INIT;
+    rule.kind = OLK_SGD;
+    rule.learning_rate = 2;
+    rule.weight_decay = 0;
+    rule.clip = 0.1;
+    trainer_pair pair = create_pair((tiny_options){.tied = true, .optimizer = &rule});
+    for (int step = 0; step < 5; step++) {
+        tiny_read_weights(pair.tested, &before);
+        assert_true(step_both(pair, (tiny_batch){step, .rows = 4, .micro_rows = 1}).grad_norm > rule.clip);
+        /* The parameters, each counted once, then move by just the rate times the threshold. */
+        tiny_read_weights(pair.tested, &weights);
+        double squares = 0;
+        for (int64_t i = 0; i < weights.count; i++)
+            squares += pow((double)weights.at[i] - before.at[i], 2);
+        assert_near(sqrt(squares) / (rule.learning_rate * rule.clip), 1, F32_MATCH);
+    }
+    destroy_pair(pair);
+}
+
+/* What each rank computes with, rather than what olk_parameter_read would fetch from one of them. */
+static void assert_replicated_weights_are_equal(tiny_trainer *trainer) {
+    olk_scope_begin(trainer->job);
+    for (int i = 0; i < olk_model_parameter_count(trainer->model); i++) {
+        olk_parameter *parameter = olk_model_parameter(trainer->model, i);
+        olk_tensor *tensor = olk_parameter_tensor(parameter);
+        if (olk_tensor_placement(tensor, OLK_AXIS_TENSOR) != OLK_REPLICATED)
+            continue;
+        olk_tensor_read(tensor, weights.at, OLK_F32, parameter_size(parameter));
+        assert_same_on_all_ranks(trainer->job, weights.at, parameter_size(parameter) * sizeof(float));
+    }
+    olk_scope_end(trainer->job);
+}
+
+/* A head's norm sees only this rank's heads, and the others only its tokens. */
+static void norm_weights_do_not_drift_across_tensor_ranks(void **state) {
+    (void)state;
+    trainer_pair pair = create_pair((tiny_options){.head_norms = true});
+    tiny_read_weights(pair.tested, &before);
+    for (int step = 0; step < 10; step++)
+        step_both(pair, (tiny_batch){step, .rows = 3, .micro_rows = 2});
+    assert_true(has_changed(pair.tested, "llama.head_norm.query"));
+    assert_true(has_changed(pair.tested, "llama.head_norm.key"));
+    if (allows_plain_loop())
+        assert_replicated_weights_are_equal(pair.tested);
+    destroy_pair(pair);
+}
+
 static void bf16_matches_too(void **state) {
     (void)state;
     trainer_pair pair = create_pair((tiny_options){OLK_BF16, .dropout = 0.1, .tied = true});
@@ -245,7 +312,7 @@ static void bf16_matches_too(void **state) {
 
 static void repeated_run_gives_the_same_bits(void **state) {
     (void)state;
-    olk_job_options options = test_job_options();
+    olk_job_options options = layout_job_options(tested_layout);
     options.deterministic = true;
     tiny_values *results[] = {&before, &weights};
     for (int run = 0; run < 2; run++) {
@@ -258,21 +325,37 @@ static void repeated_run_gives_the_same_bits(void **state) {
     assert_near(relative_distance(weights.at, before.at, before.count), 0, 0);
 }
 
-int test_data_parallel(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(parameters_used_on_only_some_ranks),
-        cmocka_unit_test(evaluation_counts_each_row_once),
-        cmocka_unit_test(rows_need_not_divide_by_ranks),
-        cmocka_unit_test(accumulation_divides_by_the_total_count),
-        cmocka_unit_test(ranks_and_steps_without_targets),
-        cmocka_unit_test(non_finite_on_one_rank_skips_the_step_on_all),
-        cmocka_unit_test(dropout_ignores_the_layout),
-        cmocka_unit_test(dropout_differs_by_row_and_step_but_not_in_evaluation),
-        cmocka_unit_test(plain_loop_equals_blocks),
-        cmocka_unit_test(gradients_are_summed_over_ranks),
-        cmocka_unit_test(frozen_parameters_stay),
-        cmocka_unit_test(bf16_matches_too),
-        cmocka_unit_test(repeated_run_gives_the_same_bits),
-    };
-    return cmocka_run_group_tests_name("data parallelism", tests, NULL, NULL);
+#define EACH_ZERO "dp2 zero1, dp2 zero2, dp2 zero3,"
+#define MIXED "dp3 zero3, dp2 tp2 zero1, dp2 pp2 zero2,"
+
+static void add_tests_of_batches(void) {
+    ADD_IN_LAYOUTS(parameters_used_on_only_some_ranks, "any, dp2 zero3",
+                   "dp2 zero1, dp2 zero2, dp2 zero3 recompute, dp2 pp2 zero3," MIXED);
+    ADD_IN_LAYOUTS(evaluation_counts_each_row_once, "any", "tp3, pp3, dp4 zero3," MIXED);
+    ADD_IN_LAYOUTS(rows_need_not_divide_by_ranks, "any", "dp4 zero2, dp4 zero3 recompute, pp4," MIXED);
+    ADD_IN_LAYOUTS(accumulation_divides_by_the_total_count, "any", "tp2, pp2," EACH_ZERO);
+    ADD_IN_LAYOUTS(ranks_and_steps_without_targets, "any", "tp2, pp2," EACH_ZERO MIXED);
+    ADD_IN_LAYOUTS(non_finite_on_one_rank_skips_the_step_on_all, "any", "tp2, pp2," EACH_ZERO);
+    ADD_IN_LAYOUTS(dropout_ignores_the_layout, "any",
+                   "dp1 recompute, dp2 recompute, tp2, tp2 recompute, pp2, pp2 recompute, tp3");
+    ADD_IN_LAYOUTS(dropout_differs_by_row_and_step_but_not_in_evaluation, "any", "tp2, pp2 recompute");
+}
+
+static void add_tests_of_parameters(void) {
+    ADD_IN_LAYOUTS(plain_loop_equals_blocks, "any", "tp2, dp2 zero1, tp3, dp3 zero1, dp2 tp2 zero1");
+    ADD_IN_LAYOUTS(gradients_are_summed_over_ranks, "any",
+                   "tp2, pp2, pp3, tp2 pp2, dp2 tp2 zero3," EACH_ZERO MIXED);
+    ADD_IN_LAYOUTS(frozen_parameters_stay, "any", "dp2 zero1, dp2 zero3, tp2, pp2, dp2 pp2 zero3 recompute");
+    ADD_IN_LAYOUTS(whole_blocks_are_frozen, "", "dp2 zero2, dp2 zero3, pp3 recompute, pp4, dp2 pp2 zero3");
+    ADD_IN_LAYOUTS(clipping_uses_the_whole_norm, "", "dp1, tp2, pp2, tp2 pp2, dp2 tp2 zero3," EACH_ZERO);
+    ADD_IN_LAYOUTS(norm_weights_do_not_drift_across_tensor_ranks, "",
+                   "tp2, tp3, dp2 tp2 zero1, dp2 tp2 zero3");
+    ADD_IN_LAYOUTS(bf16_matches_too, "any", "pp2," EACH_ZERO);
+    ADD_IN_LAYOUTS(repeated_run_gives_the_same_bits, "any", "dp3 zero2, tp3, dp2 pp2 zero3");
+}
+
+int test_same_answer(void) {
+    add_tests_of_batches();
+    add_tests_of_parameters();
+    return run_added_tests("the same answer");
 }
