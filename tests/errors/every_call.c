@@ -1,6 +1,6 @@
-/* test_every_call RANK [PATTERN] fails, in turn, each call that this one of two ranks makes to the simulated
- * CUDA, cuBLASLt and NCCL in a short run. The run recovers from any error once it has a job, and must end
- * with the weights of a clean one. */
+/* test_every_call RANK PATTERN LAYOUT fails, in turn, each call that this one of two ranks makes to the
+ * simulated CUDA, cuBLASLt and NCCL in a short run. The run recovers from any error once it has a job, and
+ * must end with the weights of a clean one. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -87,7 +87,7 @@ static void train_and_destroy(olk_job *job, outcome *run) {
 
 static outcome run_through_errors(void) {
     outcome run = {0};
-    olk_job_options options = test_job_options();
+    olk_job_options options = layout_job_options(tested_layout);
     options.deterministic = true;
     olk_error error;
     olk_job *job = olk_job_create(&options, &error);
@@ -145,10 +145,10 @@ static void each_other_call_stack_fails_once(void **state) {
 
 int main(int argc, char **argv) {
     harness_start();
-    assert_true(argc >= 2 && ranks == 2 && simulator);
+    assert_true(argc == 4 && ranks == 2 && simulator);
     failing = (int)strtol(argv[1], NULL, 10);
-    if (argc > 2)
-        cmocka_set_test_filter(argv[2]);
+    cmocka_set_test_filter(argv[2]);
+    tested_layout = layout_parse(argv[3]);
     expected = undisturbed_weights(STEPS);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_numbered_call_fails_in_a_run_of_its_own),

@@ -60,7 +60,7 @@ olk_job *create_with_variable(const char *name, const char *value, const olk_job
 }
 
 olk_job *create_with_faults(const char *faults) {
-    olk_job_options options = test_job_options();
+    olk_job_options options = layout_job_options(tested_layout);
     options.deterministic = true;
     olk_error error;
     olk_job *job = create_with_variable("OARLOCK_FAULT", faults, &options, &error);

@@ -3,8 +3,8 @@
 #ifndef OLK_TESTS_ERRORS_HARNESS_H
 #define OLK_TESTS_ERRORS_HARNESS_H
 
+#include "tests/layouts/layout.h"
 #include "tests/sim/probe.h"
-#include "tests/support/support.h"
 
 /* Short, but enough for a rank to start its job on a busy machine. */
 #ifdef __SANITIZE_ADDRESS__
@@ -30,7 +30,7 @@ bool is_same_everywhere(const void *data, size_t bytes);
 /* Sets a variable for one olk_job_create. A NULL value leaves it as it is. */
 olk_job *create_with_variable(const char *name, const char *value, const olk_job_options *options,
                               olk_error *error);
-/* A job with the default options, under this OARLOCK_FAULT. */
+/* A job with the mesh of the layout under test, under this OARLOCK_FAULT. */
 olk_job *create_with_faults(const char *faults);
 
 /* Fails an allocation with OLK_ERROR_OUT_OF_MEMORY. Unlike olk_raise, it does not wait for the others. */

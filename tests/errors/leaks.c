@@ -100,6 +100,7 @@ static void recoveries_and_failed_jobs_leave_nothing_behind(void **state) {
 }
 
 int test_leaks(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(recoveries_and_failed_jobs_leave_nothing_behind)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    ADD_IN_LAYOUTS(recoveries_and_failed_jobs_leave_nothing_behind, "any",
+                   "dp2 pp2 zero3 micro1, dp2 tp2 zero1");
+    return run_added_tests("leaks");
 }

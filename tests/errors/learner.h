@@ -1,4 +1,5 @@
-/* A model of two layers with its optimizer, small enough to take thousands of steps on the simulator. */
+/* A model of two layers with its optimizer, small enough to take thousands of steps on the simulator. It
+ * takes the layout under test. */
 #ifndef OLK_TESTS_ERRORS_LEARNER_H
 #define OLK_TESTS_ERRORS_LEARNER_H
 
@@ -6,11 +7,12 @@
 
 enum {
     LEARNER_LAYERS = 2,
-    LEARNER_WIDTH = 8
+    LEARNER_WIDTH = 28 /* enough for each of four ranks to update a piece under ZeRO */
 };
 
 typedef struct learner_layer {
     olk_parameter *weight, *bias;
+    olk_parameter *shared; /* in a pipeline, the last layer adds the bias of the first to its input */
     bool is_last;
 } learner_layer;
 

@@ -34,6 +34,28 @@ static void an_allocation_fails_in_forward_or_backward(void **state) {
     learner_finish(&tested, &expected);
 }
 
+/* The late rank fails before it has sent anything: the second stage waits for activations, and the first for
+ * gradients. */
+static void a_stage_fails_while_its_neighbour_waits_to_receive(void **state) {
+    (void)state;
+    learner_weights expected = undisturbed_weights(ranks);
+    learner tested;
+    learner_open(&tested, create_with_faults(NULL));
+    for (int late = 0; late < ranks; late++) {
+        meet();
+        if (rank == late) {
+            sleep_for(0.02);
+            run_out_of_memory(tested.job);
+        }
+        assert_int_equal(learner_step(&tested, late + 1), OLK_ERROR_OUT_OF_MEMORY);
+        assert_shared(olk_job_error(tested.job), OLK_ERROR_OUT_OF_MEMORY, "under a limit of");
+        assert_int_equal(olk_job_error(tested.job)->rank, late);
+        assert_int_equal(recover_and_check(tested.job), late + 1);
+        assert_int_equal(learner_step(&tested, late + 1), OLK_OK);
+    }
+    learner_finish(&tested, &expected);
+}
+
 static void the_first_cause_outlasts_what_follows_from_it(void **state) {
     (void)state;
     learner tested;
@@ -143,13 +165,14 @@ static void each_mpi_message_of_a_collective_fails(void **state) {
 }
 
 int test_one_fails(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_allocation_fails_in_forward_or_backward),
-        cmocka_unit_test(the_first_cause_outlasts_what_follows_from_it),
-        cmocka_unit_test(neighbours_that_wait_to_receive_hear_of_it_whoever_sleeps),
-        cmocka_unit_test(a_rank_that_must_empty_its_cache_hears_of_it),
-        cmocka_unit_test(a_failed_save_is_every_ranks_error),
-        cmocka_unit_test(each_mpi_message_of_a_collective_fails),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    /* On two stages, rank 2 is of the second. */
+    ADD_IN_LAYOUTS(an_allocation_fails_in_forward_or_backward, "any, dp2 pp2 zero3 micro1",
+                   "dp4 zero1, dp4 zero3, dp2 tp2, tp2 pp2 recompute");
+    ADD_IN_LAYOUTS(a_stage_fails_while_its_neighbour_waits_to_receive, "", "dp2 pp2 micro1, tp2 pp2");
+    ADD_IN_LAYOUTS(the_first_cause_outlasts_what_follows_from_it, "any", "dp4 zero3, tp2 pp2 micro1");
+    ADD_IN_LAYOUTS(neighbours_that_wait_to_receive_hear_of_it_whoever_sleeps, "any", "");
+    ADD_IN_LAYOUTS(a_rank_that_must_empty_its_cache_hears_of_it, "any", "");
+    ADD_IN_LAYOUTS(a_failed_save_is_every_ranks_error, "any", "");
+    ADD_IN_LAYOUTS(each_mpi_message_of_a_collective_fails, "any", "");
+    return run_added_tests("one fails");
 }

@@ -71,7 +71,7 @@ static void recovering_from_nothing_changes_nothing(void **state) {
 static void a_failed_build_can_be_tried_again(void **state) {
     (void)state;
     learner_weights expected = undisturbed_weights(1);
-    olk_job_options options = test_job_options();
+    olk_job_options options = layout_job_options(tested_layout);
     options.memory_limit = 1 << 20;
     options.deterministic = true;
     olk_job *job = test_job_create(&options);
@@ -162,13 +162,11 @@ static void a_failed_choice_of_device_leaves_nothing_on_another(void **state) {
 }
 
 int test_recovery(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_dropped_step_takes_only_its_own_tensors),
-        cmocka_unit_test(recovering_from_nothing_changes_nothing),
-        cmocka_unit_test(a_failed_build_can_be_tried_again),
-        cmocka_unit_test(a_model_whose_update_cannot_be_finished_is_refused),
-        cmocka_unit_test(what_an_aborted_collective_left_is_never_read),
-        cmocka_unit_test(a_failed_choice_of_device_leaves_nothing_on_another),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    ADD_IN_LAYOUTS(a_dropped_step_takes_only_its_own_tensors, "any, tp2, pp2 micro1", SHARDED_ON_FOUR);
+    ADD_IN_LAYOUTS(recovering_from_nothing_changes_nothing, "any", SHARDED_ON_FOUR);
+    ADD_IN_LAYOUTS(a_failed_build_can_be_tried_again, "any", SHARDED_ON_FOUR);
+    ADD_IN_LAYOUTS(a_model_whose_update_cannot_be_finished_is_refused, "any", SHARDED_ON_FOUR);
+    ADD_IN_LAYOUTS(what_an_aborted_collective_left_is_never_read, "any", "");
+    ADD_IN_LAYOUTS(a_failed_choice_of_device_leaves_nothing_on_another, "any", "");
+    return run_added_tests("recovery");
 }

@@ -4,6 +4,8 @@
 
 #include "tests/errors/learner.h"
 
+#define SHARDED_ON_FOUR "dp4 zero1, dp4 zero3, dp2 tp2 zero2, dp2 pp2 zero1 micro1"
+
 /* These need four ranks. */
 int test_one_fails(void);
 int test_mismatches(void);
@@ -14,5 +16,6 @@ int test_start_up(void);
 int test_votes(void);
 int test_recovery(void);
 int test_leaks(void);
+int test_sweeps(void);
 
 #endif

@@ -46,9 +46,9 @@ static void errors_during_recovery_are_agreed_too(void **state) {
     learner tested;
     learner_open(&tested, create_with_faults("rank=0,step=1,at=optimizer,kind=launch,skip=1;"
                                              "rank=0,step=1,at=optimizer,kind=launch,skip=1;"
-                                             "rank=0,step=1,at=optimizer,kind=launch,skip=2;"
+                                             "rank=0,step=1,at=optimizer,kind=launch,skip=1;"
                                              "rank=1,step=1,at=optimizer,kind=launch;"
-                                             "rank=1,step=1,at=optimizer,kind=launch,skip=2"));
+                                             "rank=1,step=1,at=optimizer,kind=launch,skip=1"));
     assert_int_equal(learner_step(&tested, 1), OLK_OK);
     int recoveries = 0;
     int64_t next_step = 0;
@@ -157,11 +157,10 @@ static void non_finite_steps_leave_weights_and_moments_alone(void **state) {
 }
 
 int test_votes(void) {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(ranks_that_fail_at_once_agree_on_one_record),
-        cmocka_unit_test(errors_during_recovery_are_agreed_too),
-        cmocka_unit_test(a_step_is_taken_by_all_or_none_whenever_errors_come),
-        cmocka_unit_test(non_finite_steps_leave_weights_and_moments_alone),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    ADD_IN_LAYOUTS(ranks_that_fail_at_once_agree_on_one_record, "any", "");
+    ADD_IN_LAYOUTS(errors_during_recovery_are_agreed_too, "any, dp2 zero1, dp3 zero3", SHARDED_ON_FOUR);
+    ADD_IN_LAYOUTS(a_step_is_taken_by_all_or_none_whenever_errors_come, "any, dp3 zero1", SHARDED_ON_FOUR);
+    ADD_IN_LAYOUTS(non_finite_steps_leave_weights_and_moments_alone, "any",
+                   "dp4 zero3, tp2 pp2, dp2 pp2 zero1 micro1");
+    return run_added_tests("votes");
 }
