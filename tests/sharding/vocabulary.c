@@ -131,7 +131,7 @@ static void the_output_layer_matches_in_any_chunks(void **state) {
     array expected = differentiate(logits, targets);
     array input_gradient = product(logits, false, table, false),
           table_gradient = product(logits, true, input, false);
-    /* Three rows of the smaller shards fit, and two of the larger: the ranks must still cut alike. */
+    /* On three ranks, three rows of the smaller shards fit and two of the larger, yet all must cut alike. */
     const int64_t chunk_bytes[] = {3 * (VOCABULARY / ranks) * (int64_t)sizeof(float), 0};
     for (int i = 0; i < COUNT_OF(chunk_bytes); i++) {
         olk_job_options options = options_along(TENSOR);
