@@ -1,5 +1,8 @@
-target_sources(oarlock_objects PRIVATE dataset.c file.c npy.c permutation.c safetensors_format.c
-                                       safetensors_reader.c safetensors_writer.c token_file.c)
+target_sources(
+  oarlock_objects
+  PRIVATE file.c llmc.c mapping.c megatron.c npy.c permutation.c safetensors_format.c safetensors_reader.c
+          safetensors_writer.c token_file.c)
+add_subdirectory(chat)
 add_subdirectory(checkpoint)
-
+add_subdirectory(dataset)
 add_subdirectory(tokenizer)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -153,4 +154,15 @@ olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_
             cut ? "is cut short" : "has more than its first array", header.elements, ids->width, available);
     ids->count = header.elements;
     return OLK_OK;
+}
+
+void olk_npy_make_header(char header[OLK_NPY_HEADER_SIZE], int width, int64_t count) {
+    const int start = LENGTH_OFFSET + 2, length = OLK_NPY_HEADER_SIZE - start;
+    memset(header, ' ', OLK_NPY_HEADER_SIZE);
+    int used = snprintf(header, OLK_NPY_HEADER_SIZE,
+                        OLK_NPY_SIGNATURE
+                        "%c%c%c%c{'descr': '<u%d', 'fortran_order': False, 'shape': (%" PRId64 ",), }",
+                        1, 0, length, 0, width, count);
+    header[used] = ' ';
+    header[OLK_NPY_HEADER_SIZE - 1] = '\n';
 }

@@ -10,4 +10,8 @@
 olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_t size, olk_id_layout *ids,
                             olk_error *error);
 
+/* The start of a file that has `count` unsigned ids of `width` bytes. */
+#define OLK_NPY_HEADER_SIZE 128
+void olk_npy_make_header(char header[OLK_NPY_HEADER_SIZE], int width, int64_t count);
+
 #endif

@@ -1,8 +1,8 @@
-/* One mapped file, seen as an array of token ids. */
+/* One mapped file, seen as an array of token ids or of bytes. */
 #ifndef OLK_IO_TOKEN_FILE_H
 #define OLK_IO_TOKEN_FILE_H
 
-#include "oarlock/error.h"
+#include "io/mapping.h"
 
 /* Where a file's integers lie, and how they are stored. They need not be aligned. */
 typedef struct olk_id_layout {
@@ -13,24 +13,29 @@ typedef struct olk_id_layout {
     bool big_endian;
 } olk_id_layout;
 
+typedef enum olk_data_kind {
+    OLK_DATA_IDS,
+    OLK_DATA_TEXT,
+    OLK_DATA_RECORDS
+} olk_data_kind;
+
 typedef struct olk_token_file {
-    char *path;
-    unsigned char *bytes; /* NULL for an empty file */
-    int64_t size;
-    olk_id_layout ids;
-    bool is_text;
+    olk_mapping map;   /* of a Megatron pair, the .bin */
+    olk_id_layout ids; /* of text and records, the bytes after any byte-order mark */
+    olk_data_kind kind;
+    bool has_index; /* it is a Megatron pair */
 } olk_token_file;
 
-/* Fills a zeroed `file`, which the caller closes even after a failure. */
-olk_status olk_token_file_open(olk_token_file *file, const char *path, bool text_as_bytes, olk_error *error);
-void olk_token_file_close(olk_token_file *file);
+/* Finds a file's format, and fills a zeroed `file`. The caller closes its mapping even after a failure. */
+olk_status olk_token_file_open(olk_token_file *file, const char *path, olk_progress progress,
+                               olk_error *error);
 
 /* Copies `count` ids from index `first`. One outside the vocabulary is an error that gives its place. */
 olk_status olk_token_file_read(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary,
                                int32_t *ids, olk_error *error);
 
-/* Looks for the same error without keeping the ids, or their pages. */
+/* Looks for the same error without keeping the ids. */
 olk_status olk_token_file_check(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary,
-                                olk_progress progress, olk_error *error);
+                                olk_error *error);
 
 #endif

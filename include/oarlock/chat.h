@@ -20,7 +20,7 @@ typedef struct olk_chat_options {
 
 /* Recognises the template in a folder's chat_template.jinja, or else in its tokenizer_config.json. Without a
  * `format`, one that is unknown or absent is an OLK_ERROR_UNSUPPORTED. NULL options mean the defaults.
- * Returns a chat that the caller closes, or NULL, which may be closed. */
+ * Returns a chat that the caller closes before the tokenizer, or NULL, which may be closed. */
 OLK_API olk_chat *olk_chat_open(const char *folder, const olk_tokenizer *tokenizer,
                                 const olk_chat_options *options, olk_error *error);
 OLK_API void olk_chat_close(olk_chat *chat);

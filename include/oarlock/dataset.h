@@ -1,27 +1,49 @@
-/* Files of tokens, cut into rows. Everything here is local and needs no job. */
+/* Files of tokens, text or records, cut into rows: see docs/data.md. Nothing here needs a job. All is local,
+ * except opening with a `sum`. */
 #ifndef OARLOCK_DATASET_H
 #define OARLOCK_DATASET_H
 
-#include "oarlock/error.h"
+#include "oarlock/chat.h"
 
 typedef struct olk_dataset olk_dataset;
 
+/* Replaces `count` integers by their sums over all parts, as olk_all_reduce_host does over ranks. A part
+ * whose opening has failed may call it no more, so its caller must make the others' calls fail, as olk_raise
+ * does. */
+typedef struct olk_dataset_sum {
+    olk_status (*add_up)(void *context, int64_t *values, int64_t count);
+    void *context;
+} olk_dataset_sum;
+
+/* What these point to is used only while opening. */
 typedef struct olk_dataset_options {
     size_t size;
-    int64_t seq_len;    /* row i of a file is its tokens i * seq_len to (i + 1) * seq_len, both included */
+    int64_t seq_len;    /* row i of a stream is its tokens i * seq_len to (i + 1) * seq_len, both included */
     int64_t vocabulary; /* an id at or beyond this is an error */
     uint64_t seed;
     bool shuffle;       /* each pass is a new permutation of all rows, from the seed alone */
-    bool text_as_bytes; /* without this, text files are refused */
-    int check_part;     /* opening checks the ids in this one of `check_parts` parts (0 meaning 1) of each */
-    int check_parts;    /* file, so that ranks can share the work */
-    olk_progress progress; /* used only while opening */
+    bool text_as_bytes; /* without this or a tokenizer, text and records are refused */
+    int check_part;     /* opening checks the ids in this one of `check_parts` parts (0 meaning 1) of the */
+    int check_parts;    /* data, so that ranks can share the work */
+    olk_progress progress;
+    /* With this the parts open together, and share hashing and tokenizing too. All then report the same fault
+     * in the data. Without it each part tokenizes all of the text. */
+    olk_dataset_sum sum;
+    const olk_tokenizer *tokenizer;
+    const olk_chat *chat; /* for records with `messages` */
+    /* Each is NULL, or what to say if the data turns out to need the one that is missing. */
+    const char *why_no_tokenizer, *why_no_chat;
+    /* A folder that all parts see, made if needed, which keeps what was tokenized for later runs. With NULL,
+     * each part has a copy in nameless files in $TMPDIR. */
+    const char *cache;
+    int32_t end_of_text; /* ends a record if the tokenizer names no such token; with bytes, -1 means byte 0 */
+    bool truncate;       /* records that are cut to a row may lose over 5% of the targets */
 } olk_dataset_options;
 #define OLK_DATASET_OPTIONS_INIT                                                                             \
-    { .size = sizeof(olk_dataset_options) }
+    { .size = sizeof(olk_dataset_options), .end_of_text = -1 }
 
-/* Maps `.npy` files of integer ids, and text files. Returns a dataset that the caller closes, or NULL.
- * The files must not shrink while it is open. */
+/* Maps token files (.npy, llm.c's .bin, Megatron's .idx), text and .jsonl records. Returns a dataset that the
+ * caller closes, or NULL. The files must not shrink while it is open. */
 OLK_API olk_dataset *olk_dataset_open(const char *const *paths, int count, const olk_dataset_options *options,
                                       olk_error *error);
 OLK_API void olk_dataset_close(olk_dataset *dataset);
@@ -29,16 +51,49 @@ OLK_API void olk_dataset_close(olk_dataset *dataset);
 /* Totals over all files. There is at least one row. */
 OLK_API int64_t olk_dataset_tokens(const olk_dataset *dataset);
 OLK_API int64_t olk_dataset_rows(const olk_dataset *dataset);
-/* A hash of the data, which is the same on any ranks and wherever the files lie. */
+/* A hash of the data, which is the same on any ranks and wherever the files lie. If there are several parts
+ * and no `sum`, files that need no tokenizing count only by their length. */
 OLK_API uint64_t olk_dataset_fingerprint(const olk_dataset *dataset);
-/* How many of the files are shorter than one row, and so are never read. */
+/* How many of the files are shorter than one row or have no record, and so are never read. */
 OLK_API int olk_dataset_short_files(const olk_dataset *dataset);
-/* Whether any of the files is text, read as bytes. */
+/* Whether any of the files is text or records, read as bytes. */
 OLK_API bool olk_dataset_has_text(const olk_dataset *dataset);
 
+/* Totals over all files. */
+typedef struct olk_dataset_info {
+    size_t size;
+    int64_t tokens;
+    int64_t inputs;  /* the places in a pass's rows that are not padding */
+    int64_t targets; /* in a pass's rows */
+    int64_t records;
+    int64_t conversations; /* the records that have `messages` */
+    int64_t idle_records;  /* left out, as they have no target */
+    int64_t cut_records;   /* too long for a row, and so losing targets */
+    int64_t lost_targets;
+    int64_t longest_cut;   /* the sequence length at which none would be cut; 0 if none is */
+    int64_t dropped_bytes; /* of text that the tokenizer has no token for */
+} olk_dataset_info;
+#define OLK_DATASET_INFO_INIT                                                                                \
+    { .size = sizeof(olk_dataset_info) }
+
+OLK_API olk_status olk_dataset_describe(const olk_dataset *dataset, olk_dataset_info *info);
+
 /* Fills `tokens` and `labels`, each [count, seq_len], with rows `first` onward of the endless sequence of
- * passes over the data. */
+ * passes over the data. A dataset that has records is refused. */
 OLK_API olk_status olk_dataset_read(const olk_dataset *dataset, int64_t first, int64_t count, int32_t *tokens,
                                     int32_t *labels, olk_error *error);
+
+/* The same for any dataset, with the batch's other two fields. Each record in a row is a document, whose
+ * positions start at 0; so is any padding after them. Labels that are not targets are OLK_IGNORE. */
+OLK_API olk_status olk_dataset_read_packed(const olk_dataset *dataset, int64_t first, int64_t count,
+                                           int32_t *tokens, int32_t *labels, int32_t *positions,
+                                           int32_t *documents, olk_error *error);
+
+/* Has part 0 write the ids of one text or token file as a .npy of uint16 or, if the vocabulary needs it,
+ * uint32. That appears whole or not at all. Of the options, those about rows are not used. Fills `info`
+ * unless it is NULL. */
+OLK_API olk_status olk_dataset_write_npy(const char *path, const char *npy_path,
+                                         const olk_dataset_options *options, olk_dataset_info *info,
+                                         olk_error *error);
 
 #endif

@@ -141,6 +141,107 @@ static void other_npy_files_are_refused(void **state) {
     }
 }
 
+static void write_llmc(int32_t magic, int32_t version, int32_t count, const void *ids, size_t size) {
+    scratch_write("llmc.bin", (int32_t[256]){magic, version, count}, 1024);
+    scratch_append("llmc.bin", ids, size);
+}
+
+static void llmc_files_read_in_both_widths(void **state) {
+    (void)state;
+    write_llmc(20240520, 1, 3, (uint16_t[]){50256, 1, 2}, 6);
+    assert_ids("llmc.bin", 3, (int32_t[]){50256, 1, 2});
+    write_llmc(20240801, 7, 3, (uint32_t[]){1, 128000, 2}, 12);
+    assert_ids("llmc.bin", 3, (int32_t[]){1, 128000, 2});
+    olk_dataset_options options = options_for(1, 128000);
+    assert_refused("llmc.bin", options, OLK_ERROR_INDEX, "token id 128000 at offset 1 (byte 1028)");
+    write_llmc(20240520, 7, 0, "", 0);
+    assert_refused("llmc.bin", options, OLK_ERROR_UNSUPPORTED, "version 7");
+    write_llmc(20240520, 1, 2, BYTES("abc"));
+    assert_refused("llmc.bin", options, OLK_ERROR_PARSE, "is cut short: its header declares 2 ids");
+    write_llmc(20240520, 1, -1, BYTES("ab"));
+    assert_refused("llmc.bin", options, OLK_ERROR_PARSE, "is too long");
+    assert_int_equal(truncate("llmc.bin", 1000), 0);
+    assert_refused("llmc.bin", options, OLK_ERROR_PARSE, "end in llm.c's header");
+}
+
+/* Two sequences, in one document. */
+static void write_index(uint8_t dtype, int32_t first_length, int64_t second_offset, int32_t second_length) {
+    scratch_write("pair.idx", BYTES("MMIDIDX\0\0\1\0\0\0\0\0\0\0"));
+    scratch_append("pair.idx", &dtype, 1);
+    scratch_append("pair.idx", (int64_t[]){2, 2}, 16);
+    scratch_append("pair.idx", (int32_t[]){first_length, second_length}, 8);
+    scratch_append("pair.idx", (int64_t[]){0, second_offset, 0, 2}, 32);
+}
+
+static void a_megatron_pair_reads_by_either_name_and_counts_once(void **state) {
+    (void)state;
+    olk_dataset_options options = options_for(1, 65536);
+    write_index(8, 2, 4, 1);
+    olk_error error;
+    assert_null(olk_dataset_open((const char *[]){"pair.idx"}, 1, &options, &error));
+    assert_error(&error, OLK_ERROR_IO, "pair.bin");
+    /* These ids are also llm.c's magic. */
+    scratch_write("pair.bin", (uint16_t[]){55432, 308, 7}, 6);
+    assert_ids("pair.idx", 3, (int32_t[]){55432, 308, 7});
+    scratch_append("pair.idx", BYTES("\0\1")); /* modes */
+    assert_ids("pair.bin", 3, (int32_t[]){55432, 308, 7});
+    olk_dataset *dataset = open_all((const char *[]){"pair.bin", "pair.idx"}, 2, options);
+    assert_int_equal(olk_dataset_tokens(dataset), 3);
+    olk_dataset_close(dataset);
+
+    for (int64_t size = scratch_size("pair.idx") - 3; size >= 9; size--) {
+        assert_int_equal(truncate("pair.idx", size), 0);
+        assert_refused("pair.idx", options, OLK_ERROR_PARSE, size >= 34 ? "cut short" : "the 34 bytes");
+    }
+    write_index(7, 2, 4, 1);
+    assert_refused("pair.idx", options, OLK_ERROR_DTYPE, "dtype code 7");
+    write_index(8, 2, 2, 1);
+    assert_refused("pair.idx", options, OLK_ERROR_PARSE, "sequence 1 has 1 ids from byte 2");
+    write_index(8, 2, 4, 2);
+    assert_refused("pair.idx", options, OLK_ERROR_PARSE,
+                   "pair.bin has 6 bytes, and pair.idx describes at least 8");
+}
+
+/* Appends a hole of `gap` 4-byte ids, and then a marker. */
+static void assert_marker_is_exact(const char *path, int64_t gap) {
+    assert_int_equal(truncate(path, scratch_size(path) + gap * 4), 0);
+    scratch_append(path, (uint32_t[]){77, 128000}, 8);
+    olk_dataset_options options = options_for(1, 128000);
+    options.check_parts = 1 << 20;
+    options.check_part = options.check_parts - 1;
+    assert_refused(path, options, OLK_ERROR_INDEX, "token id 128000 at offset 1342177281 ");
+    options.vocabulary++;
+    olk_dataset *dataset = open_all(&path, 1, options);
+    int32_t token, label;
+    assert_int_equal(olk_dataset_read(dataset, gap, 1, &token, &label, NULL), OLK_OK);
+    assert_true(token == 77 && label == 128000);
+    olk_dataset_close(dataset);
+}
+
+static void bin_files_are_exact_beyond_4_gib(void **state) {
+    (void)state;
+    const int32_t gap = 5 << 28;
+    write_llmc(20240801, 7, gap + 2, "", 0);
+    assert_marker_is_exact("llmc.bin", gap);
+    write_index(4, gap, 4 * (int64_t)gap, 2);
+    scratch_write("pair.bin", "", 0);
+    assert_marker_is_exact("pair.bin", gap);
+}
+
+static void written_ids_are_as_wide_as_the_vocabulary_needs(void **state) {
+    (void)state;
+    for (int32_t last = 65535; last <= 65536; last++) {
+        write_llmc(20240801, 7, 2, (int32_t[]){1, last}, 8);
+        olk_dataset_options options = options_for(0, last + 1);
+        assert_int_equal(olk_dataset_write_npy("llmc.bin", NPY, &options, NULL, NULL), OLK_OK);
+        assert_int_equal(scratch_size(NPY), last == 65535 ? 128 + 4 : 128 + 8);
+        assert_ids(NPY, 2, (int32_t[]){1, last});
+        olk_error error;
+        olk_dataset_write_npy(NPY, "./" NPY, &options, NULL, &error);
+        assert_error(&error, OLK_ERROR_ARGUMENT, "which is the input");
+    }
+}
+
 static void text_is_its_bytes_after_any_mark(void **state) {
     (void)state;
     const int32_t ids[] = {'a', '\r', '\n', 0, 0xff, 0xef, 0xbb, 0xbf};
@@ -161,11 +262,15 @@ static void what_is_not_text_is_never_read_as_text(void **state) {
     static const struct {
         const char *path, *start, *text;
     } cases[] = {
-        {"chat.jsonl", "{}", "JSON Lines"},     {"CHAT.JSONL", "{}", "JSON Lines"},
-        {"train.bin", "ab", "binary token"},    {"corpus.idx", "ab", "Megatron"},
-        {"ids.npz", "PK\3\4", "npz"},           {"a.txt", "\x1f\x8b", "gzip"},
-        {"b.txt", "PAR1\x15", "Parquet"},       {"c.txt", "\xff\xfe", "UTF-16"},
-        {"d.txt", "\x88\xd8\x34\x01", "llm.c"}, {"e.npy", "version https://git-lfs", "Git LFS"},
+        {"chat.json", "{}", "name it .jsonl"},
+        {"CHAT.JSON", "{}", "name it .jsonl"},
+        {"train.bin", "ab", "binary token"},
+        {"corpus.idx", "ab", "Megatron"},
+        {"ids.npz", "PK\3\4", "npz"},
+        {"a.txt", "\x1f\x8b", "gzip"},
+        {"b.txt", "PAR1\x15", "Parquet"},
+        {"c.txt", "\xff\xfe", "UTF-16"},
+        {"e.npy", "version https://git-lfs", "Git LFS"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         scratch_write(cases[i].path, cases[i].start, strlen(cases[i].start));
@@ -321,6 +426,10 @@ int main(void) {
         scratch_test(every_integer_dtype_reads),
         scratch_test(every_header_of_one_sequence_reads),
         scratch_test(other_npy_files_are_refused),
+        scratch_test(llmc_files_read_in_both_widths),
+        scratch_test(a_megatron_pair_reads_by_either_name_and_counts_once),
+        scratch_test(bin_files_are_exact_beyond_4_gib),
+        scratch_test(written_ids_are_as_wide_as_the_vocabulary_needs),
         scratch_test(text_is_its_bytes_after_any_mark),
         scratch_test(what_is_not_text_is_never_read_as_text),
         scratch_test(rows_follow_the_files_and_wrap),

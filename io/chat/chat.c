@@ -1,0 +1,230 @@
+#include "oarlock/chat.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <xxhash.h>
+
+#include "io/chat/render.h"
+#include "io/chat/template.h"
+#include "oarlock/ops.h"
+#include "runtime/error.h"
+#include "runtime/sized.h"
+
+struct olk_chat {
+    const olk_tokenizer *tokenizer;
+    olk_chat_style style;
+    bool is_folders_own;
+    int32_t end_of_turn;
+};
+
+typedef struct name_list {
+    char text[256];
+} name_list;
+
+static name_list list_formats(void) {
+    name_list list = {""};
+    for (const char *const *name = olk_chat_formats(); *name; name++) {
+        size_t used = strlen(list.text);
+        snprintf(list.text + used, sizeof list.text - used, "%s%s", used ? ", " : "", *name);
+    }
+    return list;
+}
+
+static const olk_chat_format *choose_format(olk_chat *chat, const char *folder, const char *asked,
+                                            olk_error *error) {
+    const olk_chat_format *own;
+    const char *file;
+    if (olk_chat_recognise(folder, &own, &file, error) != OLK_OK)
+        return NULL;
+    const olk_chat_format *format = asked ? olk_chat_format_named(asked) : own;
+    chat->is_folders_own = format == own;
+    if (format)
+        return format;
+    if (asked)
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "there is no chat format \"%.40s\"; the formats are %s",
+                      asked, list_formats().text);
+    else if (file)
+        olk_error_set(
+            error, OLK_ERROR_UNSUPPORTED,
+            "the chat template in %s/%s is not one that is known, and other text than it writes would "
+            "harm the model: to replace it, give --chat-format with one of %s",
+            folder, file, list_formats().text);
+    else
+        olk_error_set(error, OLK_ERROR_UNSUPPORTED,
+                      "%s has no chat template: give --chat-format with one of %s", folder,
+                      list_formats().text);
+    return NULL;
+}
+
+/* In English, whatever the program's locale. */
+static void write_today(char *date, size_t size) {
+    time_t now = time(NULL);
+    struct tm today;
+    localtime_r(&now, &today);
+    snprintf(date, size, "%02d %.3s %d", today.tm_mday,
+             &"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * today.tm_mon], 1900 + today.tm_year);
+}
+
+static olk_status choose_date(olk_chat_style *style, const char *asked, olk_error *error) {
+    const char *date = style->format->says_today ? asked : style->format->fixed_date;
+    if (date && (!date[0] || strlen(date) >= sizeof style->date))
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "a chat's date has from 1 to %zu bytes, as in \"26 Jul 2024\"",
+                             sizeof style->date - 1);
+    if (date)
+        snprintf(style->date, sizeof style->date, "%s", date);
+    else if (style->format->says_today)
+        write_today(style->date, sizeof style->date);
+    return OLK_OK;
+}
+
+static olk_status find_tokens(olk_chat *chat, const olk_tokenizer *tokenizer, olk_error *error) {
+    const olk_chat_markers *markers = chat->style.format->markers;
+    olk_tokenizer_info info = OLK_TOKENIZER_INFO_INIT;
+    olk_tokenizer_describe(tokenizer, &info);
+    char *bos = chat->style.bos;
+    int64_t room = sizeof chat->style.bos;
+    if (markers->bos && info.bos < 0)
+        snprintf(bos, room, "%s", markers->bos);
+    else if (markers->bos && olk_decode(tokenizer, &info.bos, 1, OLK_DECODE_CONTINUES, bos, room) >= room)
+        return olk_error_set(error, OLK_ERROR_UNSUPPORTED, "the tokenizer's bos_token has over %d bytes",
+                             (int)room - 1);
+    chat->end_of_turn = olk_tokenizer_find(tokenizer, markers->end);
+    return OLK_OK;
+}
+
+olk_chat *olk_chat_open(const char *folder, const olk_tokenizer *tokenizer, const olk_chat_options *options,
+                        olk_error *error) {
+    olk_chat_options ours = OLK_CHAT_OPTIONS_INIT;
+    if (olk_sized_read(&ours, options, error) != OLK_OK)
+        return NULL;
+    if (!folder || !tokenizer) {
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "folder or tokenizer is NULL");
+        return NULL;
+    }
+    olk_chat *chat = calloc(1, sizeof *chat);
+    if (!chat) {
+        olk_error_no_host_memory(error);
+        return NULL;
+    }
+    chat->tokenizer = tokenizer;
+    chat->style.format = choose_format(chat, folder, ours.format, error);
+    if (chat->style.format && choose_date(&chat->style, ours.date, error) == OLK_OK &&
+        find_tokens(chat, tokenizer, error) == OLK_OK)
+        return chat;
+    free(chat);
+    return NULL;
+}
+
+void olk_chat_close(olk_chat *chat) {
+    free(chat);
+}
+
+olk_status olk_chat_describe(const olk_chat *chat, olk_chat_info *info) {
+    if (!chat)
+        return OLK_ERROR_ARGUMENT;
+    const olk_chat_style *style = &chat->style;
+    olk_chat_info ours = OLK_CHAT_INFO_INIT;
+    ours.format = olk_chat_format_name(style->format);
+    ours.date = style->format->says_today ? style->date : NULL;
+    ours.new_template = chat->is_folders_own ? NULL : style->format->jinja;
+    ours.end_of_turn = chat->end_of_turn;
+    const char *const deciding[] = {style->format->jinja, style->bos, style->date};
+    for (size_t i = 0; i < sizeof deciding / sizeof *deciding; i++)
+        ours.fingerprint = XXH3_64bits_withSeed(deciding[i], strlen(deciding[i]), ours.fingerprint);
+    return olk_sized_write(info, &ours);
+}
+
+/* Finds which of a conversation's ids an offset in its text falls on, by encoding the text up to there. */
+typedef struct locator {
+    const olk_tokenizer *tokenizer;
+    olk_encoder *encoder;
+    const char *text;
+    const int32_t *ids;
+    int64_t count;
+    int64_t anchor,
+        anchor_index; /* where a token starts, from which the rest encodes as it does in the whole */
+    olk_ids scratch;
+} locator;
+
+static int64_t bytes_of(const locator *in, const int32_t *ids, int64_t count) {
+    return olk_decode(in->tokenizer, ids, count, OLK_DECODE_CONTINUES, NULL, 0);
+}
+
+/* Sets `index` to how many ids lie wholly before `offset`, and `exact` to whether the next starts there. */
+static olk_status locate(locator *in, int64_t offset, int64_t *index, bool *exact, olk_error *error) {
+    in->scratch.count = 0;
+    olk_status status =
+        olk_encode(in->encoder, in->text + in->anchor, offset - in->anchor, 0, &in->scratch, error);
+    int64_t same = 0;
+    while (same < in->scratch.count && in->anchor_index + same < in->count &&
+           in->scratch.data[same] == in->ids[in->anchor_index + same])
+        same++;
+    /* The last few may be grouped otherwise when more follows. */
+    int64_t left =
+        same < in->scratch.count ? bytes_of(in, in->scratch.data + same, in->scratch.count - same) : 0;
+    for (*index = in->anchor_index + same; left > 0 && *index < in->count; ++*index) {
+        int64_t size = bytes_of(in, in->ids + *index, 1);
+        if (size > left)
+            break;
+        left -= size;
+    }
+    *exact = left == 0 || *index == in->count;
+    return status;
+}
+
+/* A token that is partly an answer's is a target. */
+static olk_status label_answers(const olk_chat *chat, const olk_rendering *rendering, locator *in,
+                                int32_t *labels, olk_error *error) {
+    for (int64_t i = 0; i < in->count; i++)
+        labels[i] = OLK_IGNORE;
+    for (int i = 0; i < rendering->answer_count; i++) {
+        const struct olk_answer *answer = &rendering->answers[i];
+        int64_t first, end = 0;
+        bool exact;
+        olk_status status = locate(in, answer->begin, &first, &exact, error);
+        if (status != OLK_OK || (status = locate(in, answer->end, &end, &exact, error)) != OLK_OK)
+            return status;
+        for (int64_t j = first; j < end + !exact; j++)
+            labels[j] = in->ids[j];
+        if (exact && end > first && in->ids[end - 1] == chat->end_of_turn) {
+            in->anchor = answer->end - (int64_t)strlen(chat->style.format->markers->end);
+            in->anchor_index = end - 1;
+        }
+    }
+    return OLK_OK;
+}
+
+static olk_status append_labels(const olk_chat *chat, const olk_rendering *rendering, locator in,
+                                olk_ids *labels, olk_error *error) {
+    int64_t before = labels->count;
+    olk_status status = olk_ids_append(labels, in.ids, in.count, error);
+    if (status == OLK_OK)
+        status = label_answers(chat, rendering, &in, labels->data + before, error);
+    if (status != OLK_OK)
+        labels->count = before;
+    olk_ids_free(&in.scratch);
+    return status;
+}
+
+olk_status olk_chat_encode(const olk_chat *chat, olk_encoder *encoder, const olk_message *messages, int count,
+                           bool generation_prompt, olk_ids *ids, olk_ids *labels, olk_error *error) {
+    if (!chat || !encoder || !ids)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "chat, encoder or ids is NULL");
+    int64_t before = ids->count;
+    olk_rendering rendering = {0};
+    olk_status status = olk_chat_render(&chat->style, messages, count, generation_prompt, &rendering, error);
+    if (status == OLK_OK)
+        status = olk_encode(encoder, rendering.text, (int64_t)rendering.size, 0, ids, error);
+    if (status == OLK_OK && labels && ids->count > before) {
+        locator in = {chat->tokenizer, encoder, rendering.text, ids->data + before,
+                      .count = ids->count - before};
+        status = append_labels(chat, &rendering, in, labels, error);
+    }
+    if (status != OLK_OK)
+        ids->count = before;
+    olk_rendering_free(&rendering);
+    return status;
+}

@@ -1,0 +1,36 @@
+/* The known ways to write a conversation as text. */
+#ifndef OLK_IO_CHAT_FORMATS_H
+#define OLK_IO_CHAT_FORMATS_H
+
+#include "oarlock/chat.h"
+
+/* A turn is `before_role`, the role, `after_role`, the content, `end` and `after_end`. */
+typedef struct olk_chat_markers {
+    const char *before_role, *after_role, *end, *after_end;
+    const char *bos; /* NULL, or what starts a conversation if the tokenizer names no token for that */
+    bool trims;      /* white space around the content is dropped */
+} olk_chat_markers;
+
+#define OLK_DATED_PREAMBLE "Cutting Knowledge Date: December 2023\nToday Date: "
+#define OLK_MOST_PUBLISHED 3
+
+typedef struct olk_chat_format {
+    const olk_chat_markers *markers;
+    const char *default_system; /* NULL, or the system turn of a conversation that starts with none */
+    const char *fixed_date;     /* with this or `says_today`, the system turn starts with a dated preamble */
+    bool says_today;
+    bool thinks; /* the answer to the last question has a think block, and earlier ones lose theirs */
+    bool prompts_to_think;                  /* the generation prompt opens that block */
+    bool always_prompts;                    /* the generation prompt is there even if not asked for */
+    const char *jinja;                      /* our template, for a model to carry */
+    uint64_t published[OLK_MOST_PUBLISHED]; /* hashes of others' templates that write the same text when there
+                                               are no tools */
+} olk_chat_format;
+
+/* These give NULL if there is no such format. */
+const olk_chat_format *olk_chat_format_named(const char *name);
+const olk_chat_format *olk_chat_format_of_template(const char *text, size_t size);
+
+const char *olk_chat_format_name(const olk_chat_format *format);
+
+#endif

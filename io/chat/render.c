@@ -1,0 +1,167 @@
+#include "io/chat/render.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/error.h"
+
+#define THINK_OPEN "<think>"
+#define THINK_CLOSE "</think>"
+
+typedef struct span {
+    const char *begin, *end;
+} span;
+
+static span span_of(const char *text) {
+    return (span){text, text + strlen(text)};
+}
+
+static bool starts_with(span text, const char *word) {
+    return (size_t)(text.end - text.begin) >= strlen(word) && memcmp(text.begin, word, strlen(word)) == 0;
+}
+
+static bool ends_with(span text, const char *word) {
+    size_t size = strlen(word);
+    return (size_t)(text.end - text.begin) >= size && memcmp(text.end - size, word, size) == 0;
+}
+
+static const char *const line_ends[] = {"\n", NULL};
+/* What Python's str.strip removes, and so Jinja's trim. */
+static const char *const white_space[] = {
+    " ",        "\n",     "\t",     "\v",     "\f",     "\r",     "\x1c",   "\x1d",   "\x1e",   "\x1f",
+    "\xc2\x85", "\u00a0", "\u1680", "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005", "\u2006",
+    "\u2007",   "\u2008", "\u2009", "\u200a", "\u2028", "\u2029", "\u202f", "\u205f", "\u3000", NULL};
+
+/* The size of the one of `characters` that the text has at one end, or 0. */
+static size_t size_at_edge(span text, const char *const *characters, bool (*has)(span, const char *)) {
+    for (; *characters; characters++)
+        if (has(text, *characters))
+            return strlen(*characters);
+    return 0;
+}
+
+static span strip_left(span text, const char *const *characters) {
+    for (size_t size; (size = size_at_edge(text, characters, starts_with)) > 0;)
+        text.begin += size;
+    return text;
+}
+
+static span strip(span text, const char *const *characters) {
+    for (size_t size; (size = size_at_edge(text, characters, ends_with)) > 0;)
+        text.end -= size;
+    return strip_left(text, characters);
+}
+
+/* What follows the last `word`; all of the text if it has none. */
+static span after_last(span text, const char *word) {
+    for (const char *found; (found = memmem(text.begin, text.end - text.begin, word, strlen(word)));)
+        text.begin = found + strlen(word);
+    return text;
+}
+
+static void put(FILE *out, span text) {
+    fwrite(text.begin, 1, text.end - text.begin, out);
+}
+
+static bool has_role(const olk_message *message, const char *role) {
+    return strcmp(message->role, role) == 0;
+}
+
+/* The last user's message that is not a tool's output; the last message if there is none. */
+static int last_question(const olk_message *messages, int count) {
+    for (int i = count - 1; i >= 0; i--) {
+        span content = span_of(messages[i].content);
+        if (has_role(&messages[i], "user") &&
+            !(starts_with(content, "<tool_response>") && ends_with(content, "</tool_response>")))
+            return i;
+    }
+    return count - 1;
+}
+
+static void put_thinking_answer(FILE *out, const olk_message *message, bool keeps_thought, bool is_last) {
+    span words = span_of(message->content), thought = span_of(message->reasoning ? message->reasoning : "");
+    const char *close = strstr(message->content, THINK_CLOSE);
+    if (!message->reasoning && close) {
+        thought = strip(after_last((span){words.begin, close}, THINK_OPEN), line_ends);
+        words = strip_left(after_last(words, THINK_CLOSE), line_ends);
+    }
+    if (keeps_thought && (is_last || thought.begin < thought.end)) {
+        fputs(THINK_OPEN "\n", out);
+        put(out, strip(thought, line_ends));
+        fputs("\n" THINK_CLOSE "\n\n", out);
+        words = strip_left(words, line_ends);
+    }
+    put(out, words);
+}
+
+static void put_header(FILE *out, const olk_chat_markers *markers, const char *role) {
+    fprintf(out, "%s%s%s", markers->before_role, role, markers->after_role);
+}
+
+static void put_conversation(FILE *out, const olk_chat_style *style, const olk_message *messages, int count,
+                             olk_rendering *rendering) {
+    const olk_chat_format *format = style->format;
+    const olk_chat_markers *markers = format->markers;
+    const olk_message default_system = {"system", format->default_system, NULL};
+    int first = format->default_system && !has_role(&messages[0], "system") ? -1 : 0;
+    int question = last_question(messages, count);
+    fputs(style->bos, out);
+    for (int i = first; i < count; i++) {
+        const olk_message *message = i < 0 ? &default_system : &messages[i];
+        bool is_answer = has_role(message, "assistant");
+        put_header(out, markers, message->role);
+        int64_t begin = ftell(out);
+        if (i == first && style->date[0])
+            fprintf(out, OLK_DATED_PREAMBLE "%s\n\n", style->date);
+        span content = span_of(message->content);
+        if (is_answer && format->thinks)
+            put_thinking_answer(out, message, i > question, i == count - 1);
+        else
+            put(out, markers->trims ? strip(content, white_space) : content);
+        fputs(markers->end, out);
+        if (is_answer)
+            rendering->answers[rendering->answer_count++] = (struct olk_answer){begin, ftell(out)};
+        fputs(markers->after_end, out);
+    }
+}
+
+static olk_status check_messages(const olk_message *messages, int count, olk_error *error) {
+    if (!messages || count < 1 || count > OLK_MAX_MESSAGES)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "a conversation has from 1 to %d messages, not %d",
+                             OLK_MAX_MESSAGES, messages ? count : 0);
+    for (int i = 0; i < count; i++) {
+        const olk_message *message = &messages[i];
+        if (!message->role || !message->content)
+            return olk_error_set(error, OLK_ERROR_ARGUMENT, "message %d needs a role and content", i + 1);
+        if (!has_role(message, "system") && !has_role(message, "user") && !has_role(message, "assistant"))
+            return olk_error_set(
+                error, OLK_ERROR_UNSUPPORTED,
+                "message %d has the role \"%.40s\"; the roles are system, user and assistant", i + 1,
+                message->role);
+    }
+    return OLK_OK;
+}
+
+olk_status olk_chat_render(const olk_chat_style *style, const olk_message *messages, int count,
+                           bool generation_prompt, olk_rendering *out, olk_error *error) {
+    olk_status status = check_messages(messages, count, error);
+    if (status != OLK_OK)
+        return status;
+    out->answers = calloc(count, sizeof *out->answers);
+    FILE *text = out->answers ? open_memstream(&out->text, &out->size) : NULL;
+    if (!text)
+        return olk_error_no_host_memory(error);
+    put_conversation(text, style, messages, count, out);
+    if (generation_prompt || style->format->always_prompts) {
+        put_header(text, style->format->markers, "assistant");
+        fputs(style->format->prompts_to_think ? THINK_OPEN "\n" : "", text);
+    }
+    bool failed = ferror(text);
+    return fclose(text) != 0 || failed || !out->text ? olk_error_no_host_memory(error) : OLK_OK;
+}
+
+void olk_rendering_free(olk_rendering *rendering) {
+    free(rendering->text);
+    free(rendering->answers);
+}

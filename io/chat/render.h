@@ -1,0 +1,29 @@
+/* A conversation as text. */
+#ifndef OLK_IO_CHAT_RENDER_H
+#define OLK_IO_CHAT_RENDER_H
+
+#include "io/chat/formats.h"
+
+/* All that decides the text, besides the messages. */
+typedef struct olk_chat_style {
+    const olk_chat_format *format;
+    char bos[128];
+    char date[64];
+} olk_chat_style;
+
+typedef struct olk_rendering {
+    char *text;
+    size_t size;
+    /* The assistant's words, each with its end of turn, as offsets in the text. */
+    struct olk_answer {
+        int64_t begin, end;
+    } * answers;
+    int answer_count;
+} olk_rendering;
+
+/* Checks the messages and fills a zeroed `out`, which the caller frees even after a failure. */
+olk_status olk_chat_render(const olk_chat_style *style, const olk_message *messages, int count,
+                           bool generation_prompt, olk_rendering *out, olk_error *error);
+void olk_rendering_free(olk_rendering *rendering);
+
+#endif

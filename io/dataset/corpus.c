@@ -1,0 +1,145 @@
+#include "io/dataset/corpus.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/error.h"
+#include "runtime/progress.h"
+#include "runtime/scalar.h"
+#include "runtime/sized.h"
+
+/* Fingerprints depend on these, and checkpoints keep fingerprints. */
+enum {
+    SMALLEST_CHUNK = 256 << 10,
+    MOST_CHUNKS = 1024 /* besides each file's last; enough for many ranks, and few enough to open quickly */
+};
+
+olk_status olk_corpus_configure(olk_corpus *corpus, const olk_dataset_options *options, olk_error *error) {
+    olk_dataset_options *ours = &corpus->options;
+    *ours = (olk_dataset_options)OLK_DATASET_OPTIONS_INIT;
+    olk_status status = olk_sized_read(ours, options, error);
+    if (status != OLK_OK)
+        return status;
+    if (ours->check_parts == 0)
+        ours->check_parts = 1;
+    if (ours->vocabulary < 1 || ours->vocabulary > INT32_MAX)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "vocabulary is %" PRId64 "; it must be from 1 to %d",
+                             ours->vocabulary, INT32_MAX);
+    if (ours->check_part < 0 || ours->check_part >= ours->check_parts)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "check_part is %d, outside the %d of check_parts",
+                             ours->check_part, ours->check_parts);
+    if (ours->cache && !ours->cache[0])
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "cache is empty, where a folder or NULL is needed");
+    return OLK_OK;
+}
+
+/* A pattern such as corpus.* names both halves of a Megatron pair, which count once. */
+static bool is_named_by_its_index_too(const char *const *paths, int count, int which) {
+    const char *path = paths[which];
+    size_t stem = strlen(path) - strlen(".bin");
+    if (strcasecmp(path + stem, ".bin") != 0)
+        return false;
+    for (int i = 1; i < count; i++) {
+        const char *other = paths[(which + i) % count];
+        if (strncmp(other, path, stem) == 0 && strcmp(other + stem, ".idx") == 0)
+            return true;
+    }
+    return false;
+}
+
+static olk_status open_source(olk_source *source, const char *path, const olk_dataset_options *options,
+                              olk_error *error) {
+    olk_status status = olk_token_file_open(&source->file, path, options->progress, error);
+    olk_data_kind kind = source->file.kind;
+    if (status == OLK_OK && kind != OLK_DATA_IDS && !options->tokenizer && !options->text_as_bytes)
+        return olk_error_set(error, OLK_ERROR_UNSUPPORTED, "%s is text, and %s", path,
+                             options->why_no_tokenizer
+                                 ? options->why_no_tokenizer
+                                 : "this model's tokens are not bytes: put its tokenizer.json in its "
+                                   "folder, or give token ids as a .npy file");
+    source->is_encoded = kind == OLK_DATA_RECORDS || (kind == OLK_DATA_TEXT && options->tokenizer);
+    olk_progress_report(options->progress);
+    return status;
+}
+
+static olk_status cut_into_chunks(olk_corpus *corpus, olk_error *error) {
+    int64_t bytes = 0, chunk_bytes = SMALLEST_CHUNK;
+    for (int i = 0; i < corpus->source_count; i++)
+        bytes += corpus->sources[i].file.ids.count * corpus->sources[i].file.ids.width;
+    while (bytes / chunk_bytes > MOST_CHUNKS)
+        chunk_bytes *= 2;
+    corpus->chunks = calloc(bytes / chunk_bytes + corpus->source_count + 1, sizeof *corpus->chunks);
+    if (!corpus->chunks)
+        return olk_error_no_host_memory(error);
+    for (int i = 0; i < corpus->source_count; i++) {
+        olk_source *source = &corpus->sources[i];
+        int64_t count = source->file.ids.count, step = chunk_bytes / source->file.ids.width;
+        source->chunks = corpus->chunks + corpus->chunk_count;
+        for (int64_t begin = 0; begin < count; begin += step)
+            source->chunks[source->chunk_count++] =
+                (olk_chunk){source, begin, .end = olk_clamp(begin + step, 0, count)};
+        corpus->chunk_count += source->chunk_count;
+    }
+    return OLK_OK;
+}
+
+olk_status olk_corpus_map(olk_corpus *corpus, const char *const *paths, int count, olk_error *error) {
+    if (!paths || count < 1)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "a dataset needs at least one file");
+    for (int i = 0; i < count; i++)
+        if (!paths[i])
+            return olk_error_set(error, OLK_ERROR_ARGUMENT, "paths[%d] is NULL", i);
+    corpus->sources = calloc(count, sizeof *corpus->sources);
+    if (!corpus->sources)
+        return olk_error_no_host_memory(error);
+    for (int i = 0; i < count; i++) {
+        olk_source *source = &corpus->sources[corpus->source_count++];
+        olk_status status = open_source(source, paths[i], &corpus->options, error);
+        if (status != OLK_OK)
+            return status;
+        if (source->file.has_index && is_named_by_its_index_too(paths, count, i)) {
+            olk_mapping_close(&source->file.map);
+            *source = (olk_source){0};
+            corpus->source_count--;
+        }
+    }
+    return cut_into_chunks(corpus, error);
+}
+
+void olk_corpus_close(olk_corpus *corpus) {
+    for (int64_t i = 0; i < corpus->chunk_count; i++)
+        olk_mapping_close(&corpus->chunks[i].shard.file.map);
+    for (int i = 0; i < corpus->source_count; i++)
+        olk_mapping_close(&corpus->sources[i].file.map);
+    free(corpus->chunks);
+    free(corpus->sources);
+}
+
+/* The last chunk that starts at or before the token, which passes over empty ones. */
+static const olk_chunk *chunk_of_token(const olk_source *source, int64_t token) {
+    int64_t low = 0, high = source->chunk_count;
+    while (high - low > 1) {
+        int64_t middle = low + (high - low) / 2;
+        if (source->chunks[middle].first_token <= token)
+            low = middle;
+        else
+            high = middle;
+    }
+    return &source->chunks[low];
+}
+
+olk_status olk_source_read(const olk_source *source, int64_t first, int64_t count, int64_t vocabulary,
+                           int32_t *ids, olk_error *error) {
+    if (!source->is_encoded)
+        return olk_token_file_read(&source->file, first, count, vocabulary, ids, error);
+    olk_status status = OLK_OK;
+    for (int64_t done = 0; done < count && status == OLK_OK;) {
+        const olk_chunk *chunk = chunk_of_token(source, first + done);
+        int64_t start = first + done - chunk->first_token;
+        int64_t taken = olk_clamp(count - done, 0, chunk->shard.header.tokens - start);
+        status = olk_token_file_read(&chunk->shard.file, start, taken, vocabulary, ids + done, error);
+        done += taken;
+    }
+    return status;
+}

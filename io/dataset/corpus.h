@@ -1,0 +1,55 @@
+/* A dataset's files as ids, before they are cut into rows.
+ *
+ * Each file is cut into chunks, at places that depend only on the files' sizes, and the parts take the chunks
+ * in turn. They hash them first. Then a chunk of ids is checked, and one of text or records becomes a shard.
+ */
+#ifndef OLK_IO_DATASET_CORPUS_H
+#define OLK_IO_DATASET_CORPUS_H
+
+#include "io/dataset/shard.h"
+#include "oarlock/dataset.h"
+
+typedef struct olk_source {
+    olk_token_file file;
+    bool is_encoded; /* its ids are in its chunks' shards */
+    struct olk_chunk *chunks;
+    int64_t chunk_count;
+    uint64_t hash;
+    int64_t tokens;
+} olk_source;
+
+typedef struct olk_chunk {
+    olk_source *source;
+    int64_t begin, end; /* among the file's ids or bytes */
+    uint64_t key;       /* these three are for an encoded source */
+    olk_shard shard;
+    int64_t first_token;
+} olk_chunk;
+
+typedef struct olk_corpus {
+    olk_dataset_options options;
+    olk_source *sources;
+    int source_count;
+    olk_chunk *chunks;
+    int64_t chunk_count;
+    uint64_t fingerprint;
+    int64_t tokens, dropped_bytes;
+} olk_corpus;
+
+/* Takes the caller's options into a zeroed corpus, and checks those that are not about rows. */
+olk_status olk_corpus_configure(olk_corpus *corpus, const olk_dataset_options *options, olk_error *error);
+
+/* Maps the files and finds their formats. */
+olk_status olk_corpus_map(olk_corpus *corpus, const char *const *paths, int count, olk_error *error);
+
+/* Does the rest, with the other parts. `error` is not NULL. */
+olk_status olk_corpus_prepare(olk_corpus *corpus, olk_error *error);
+
+/* At any stage, after a failure too. */
+void olk_corpus_close(olk_corpus *corpus);
+
+/* Copies ids of a source that is not records. */
+olk_status olk_source_read(const olk_source *source, int64_t first, int64_t count, int64_t vocabulary,
+                           int32_t *ids, olk_error *error);
+
+#endif

@@ -1,0 +1,146 @@
+#include "io/dataset/encode.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "io/dataset/record.h"
+#include "runtime/progress.h"
+#include "runtime/scalar.h"
+
+/* So much of the input is in memory at once, with its ids. */
+enum {
+    SLICE_BYTES = 1 << 20
+};
+
+typedef struct encoding {
+    const olk_dataset_options *options;
+    const olk_mapping *map;
+    const char *text; /* after any byte-order mark, as are the chunk's offsets */
+    int64_t size;
+    olk_record_reader reader;
+    olk_shard_writer *writer;
+    int64_t conversations;
+} encoding;
+
+uint64_t olk_encoding_fingerprint(const olk_dataset_options *options, olk_data_kind kind) {
+    olk_tokenizer_info tokenizer = OLK_TOKENIZER_INFO_INIT;
+    olk_chat_info chat = OLK_CHAT_INFO_INIT;
+    bool has_records = kind == OLK_DATA_RECORDS;
+    if (options->tokenizer)
+        olk_tokenizer_describe(options->tokenizer, &tokenizer);
+    if (options->chat && has_records)
+        olk_chat_describe(options->chat, &chat);
+    const uint64_t deciding[] = {OLK_SHARD_VERSION,   kind,
+                                 options->vocabulary, tokenizer.fingerprint,
+                                 chat.fingerprint,    has_records ? olk_end_of_text(options) : 0};
+    return XXH3_64bits(deciding, sizeof deciding);
+}
+
+static void take_breath(const encoding *work) {
+    olk_mapping_release(work->map);
+    olk_progress_report(work->options->progress);
+}
+
+static olk_status check_ids(const encoding *work, olk_error *error) {
+    const olk_ids *ids = &work->reader.ids;
+    for (int64_t i = 0; i < ids->count; i++)
+        if (ids->data[i] >= work->options->vocabulary)
+            return olk_error_set(error, OLK_ERROR_INDEX,
+                                 "it gives token id %d, outside the model's vocabulary of %" PRId64 "; %s",
+                                 ids->data[i], work->options->vocabulary,
+                                 work->options->tokenizer ? "the tokenizer must be this model's"
+                                                          : "text read as bytes needs a vocabulary of 256");
+    return OLK_OK;
+}
+
+static olk_status encode_text(encoding *work, int64_t begin, int64_t end, olk_error *error) {
+    olk_ids *ids = &work->reader.ids;
+    olk_status status = OLK_OK;
+    for (; begin < end && status == OLK_OK; begin += SLICE_BYTES) {
+        olk_error cause;
+        ids->count = 0;
+        status = olk_encode_part(work->reader.encoder, work->text, work->size, begin,
+                                 olk_clamp(begin + SLICE_BYTES, 0, end), 0, ids, &cause);
+        if (status != OLK_OK || (status = check_ids(work, &cause)) != OLK_OK)
+            return olk_error_set(error, status, "%s: %s", work->map->path, cause.message);
+        status = olk_shard_add_ids(work->writer, ids->data, ids->count, error);
+        take_breath(work);
+    }
+    return status;
+}
+
+/* A JSON string can hold neither of these. */
+static bool ends_line(char byte) {
+    return byte == '\n' || byte == '\r';
+}
+
+static int64_t line_number(const encoding *work, int64_t offset) {
+    int64_t number = 1;
+    for (int64_t i = 0; i < offset; i++) {
+        number += work->text[i] == '\n' || (work->text[i] == '\r' && work->text[i + 1] != '\n');
+        if ((i + 1) % SLICE_BYTES == 0)
+            take_breath(work);
+    }
+    return number;
+}
+
+/* The first line end from `offset` on, or `limit` if there is none before it. */
+static int64_t find_line_end(const encoding *work, int64_t offset, int64_t limit) {
+    while (offset < limit && !ends_line(work->text[offset]))
+        offset++;
+    return offset;
+}
+
+static olk_status encode_line(encoding *work, int64_t begin, int64_t end, olk_error *error) {
+    olk_record_reader *reader = &work->reader;
+    if (end - begin <= OLK_MOST_RECORD_BYTES) {
+        /* Files that were joined have a mark at the start of each. */
+        begin += olk_mapping_mark_size(work->map, work->map->size - work->size + begin);
+        while (begin < end && (work->text[begin] == ' ' || work->text[begin] == '\t'))
+            begin++;
+    }
+    if (begin == end)
+        return OLK_OK;
+    olk_error cause;
+    olk_status status = olk_record_read(reader, work->text + begin, end - begin, &cause);
+    if (status != OLK_OK || (status = check_ids(work, &cause)) != OLK_OK)
+        return olk_error_set(error, status, "%s, line %" PRId64 ": %s", work->map->path,
+                             line_number(work, begin), cause.message);
+    work->conversations += reader->kind == OLK_RECORD_CONVERSATION;
+    return olk_shard_add_record(work->writer, reader->ids.data, reader->labels.data, reader->ids.count,
+                                reader->kind == OLK_RECORD_TEXT, error);
+}
+
+/* A chunk has the lines that start in it. */
+static olk_status encode_records(encoding *work, int64_t begin, int64_t end, olk_error *error) {
+    olk_status status = OLK_OK;
+    int64_t line = begin == 0 ? 0 : find_line_end(work, begin - 1, end) + 1;
+    while (line < end && status == OLK_OK) {
+        int64_t line_end =
+            find_line_end(work, line, olk_clamp(line + OLK_MOST_RECORD_BYTES + 1, 0, work->size));
+        status = encode_line(work, line, line_end, error);
+        if (line / SLICE_BYTES != (line_end + 1) / SLICE_BYTES)
+            take_breath(work);
+        line = line_end + 1;
+    }
+    return status;
+}
+
+olk_status olk_chunk_encode(olk_chunk *chunk, const olk_dataset_options *options, olk_encoder *encoder,
+                            olk_error *error) {
+    const olk_token_file *file = &chunk->source->file;
+    bool has_records = file->kind == OLK_DATA_RECORDS;
+    encoding work = {options, &file->map, (const char *)file->map.bytes + file->ids.offset, file->ids.count,
+                     .reader = {.options = options, .encoder = encoder}};
+    work.writer = olk_shard_writer_create(options->cache, chunk->key,
+                                          has_records ? 4 : olk_id_width(options->vocabulary), error);
+    if (!work.writer)
+        return OLK_ERROR_OUT_OF_MEMORY;
+    olk_status status = (has_records ? encode_records : encode_text)(&work, chunk->begin, chunk->end, error);
+    if (status == OLK_OK)
+        status = olk_shard_writer_finish(work.writer, work.conversations, work.reader.ids.dropped_bytes,
+                                         &chunk->shard, error);
+    olk_shard_writer_destroy(work.writer);
+    olk_record_reader_free(&work.reader);
+    return status;
+}

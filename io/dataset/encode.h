@@ -1,0 +1,19 @@
+/* From a chunk of text or records to its shard. */
+#ifndef OLK_IO_DATASET_ENCODE_H
+#define OLK_IO_DATASET_ENCODE_H
+
+#include "io/dataset/corpus.h"
+
+/* Fills the chunk's zeroed shard. `encoder` is NULL to read bytes. */
+olk_status olk_chunk_encode(olk_chunk *chunk, const olk_dataset_options *options, olk_encoder *encoder,
+                            olk_error *error);
+
+/* A hash of all that decides a shard, besides its input. */
+uint64_t olk_encoding_fingerprint(const olk_dataset_options *options, olk_data_kind kind);
+
+/* The bytes that an id of this vocabulary needs. */
+static inline int olk_id_width(int64_t vocabulary) {
+    return vocabulary <= UINT16_MAX + 1 ? 2 : 4;
+}
+
+#endif

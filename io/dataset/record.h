@@ -1,0 +1,31 @@
+/* One line of a .jsonl file, as ids and targets. */
+#ifndef OLK_IO_DATASET_RECORD_H
+#define OLK_IO_DATASET_RECORD_H
+
+#include "oarlock/dataset.h"
+
+#define OLK_MOST_RECORD_BYTES (64 << 20)
+
+typedef enum olk_record_kind {
+    OLK_RECORD_TEXT,
+    OLK_RECORD_COMPLETION,
+    OLK_RECORD_CONVERSATION
+} olk_record_kind;
+
+/* Starts with the first two set and the rest zero. */
+typedef struct olk_record_reader {
+    const olk_dataset_options *options;
+    olk_encoder *encoder; /* NULL to read bytes */
+    olk_record_kind kind; /* these three are of the line read last */
+    olk_ids ids, labels;
+    olk_ids scratch;
+} olk_record_reader;
+
+/* There is at least one id. An error does not name the file or the line. */
+olk_status olk_record_read(olk_record_reader *reader, const char *line, int64_t size, olk_error *error);
+void olk_record_reader_free(olk_record_reader *reader);
+
+/* The id that ends a record; -1 if there is none. */
+int32_t olk_end_of_text(const olk_dataset_options *options);
+
+#endif

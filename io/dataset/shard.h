@@ -1,0 +1,63 @@
+/* A shard holds the ids of one chunk of text or records: a header, the ids, and then a table of any records.
+ */
+#ifndef OLK_IO_DATASET_SHARD_H
+#define OLK_IO_DATASET_SHARD_H
+
+#include <limits.h>
+#include <xxhash.h>
+
+#include "io/token_file.h"
+
+/* Part of every key. Raise it when the same input would give another shard. */
+#define OLK_SHARD_VERSION 1
+
+/* The ids of records are 4 bytes wide, and have this bit if they are targets. */
+#define OLK_TARGET_BIT 0x80000000u
+
+typedef struct olk_shard_header {
+    char signature[8];
+    uint64_t key;      /* of the input, the tokenizer and the format */
+    uint64_t checksum; /* of all that follows it */
+    int64_t width, tokens, records, conversations, dropped_bytes;
+} olk_shard_header;
+
+typedef struct olk_shard_record {
+    uint32_t tokens, targets;
+    uint32_t divisible; /* 1 for text, which may go on in another row */
+} olk_shard_record;
+
+typedef struct olk_shard {
+    olk_token_file file;
+    olk_shard_header header;
+    const olk_shard_record *records;
+} olk_shard;
+
+/* Fills in a shard whose file has been mapped, and checks its structure. */
+olk_status olk_shard_parse(olk_shard *shard, uint64_t key, olk_error *error);
+
+/* Maps and parses a shard of the cache. The caller closes its mapping even after a failure. */
+olk_status olk_shard_open(olk_shard *shard, const char *cache, uint64_t key, olk_error *error);
+
+/* Reads all of it, and compares the checksum. */
+bool olk_shard_is_intact(const olk_shard *shard, olk_progress progress);
+
+/* Opens a new file in $TMPDIR that has no name, and sets `path` to the one that it had. */
+olk_status olk_nameless_file_create(char path[PATH_MAX], int *descriptor, olk_error *error);
+
+typedef struct olk_shard_writer olk_shard_writer;
+
+/* With no `cache`, the file is nameless. It is created only once there is much to write, or at the end. */
+olk_shard_writer *olk_shard_writer_create(const char *cache, uint64_t key, int width, olk_error *error);
+/* Removes the file unless it was finished. */
+void olk_shard_writer_destroy(olk_shard_writer *writer);
+
+olk_status olk_shard_add_ids(olk_shard_writer *writer, const int32_t *ids, int64_t count, olk_error *error);
+/* Those of the labels that are not OLK_IGNORE mark the targets, of which the first id cannot be one. */
+olk_status olk_shard_add_record(olk_shard_writer *writer, const int32_t *ids, const int32_t *labels,
+                                int64_t count, bool divisible, olk_error *error);
+
+/* Gives the file its name in the cache, and fills a zeroed `shard` as olk_shard_open does. */
+olk_status olk_shard_writer_finish(olk_shard_writer *writer, int64_t conversations, int64_t dropped_bytes,
+                                   olk_shard *shard, olk_error *error);
+
+#endif

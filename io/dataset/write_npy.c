@@ -1,0 +1,107 @@
+/* One file's ids as a .npy. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "io/dataset/encode.h"
+#include "io/npy.h"
+#include "runtime/error.h"
+#include "runtime/progress.h"
+#include "runtime/scalar.h"
+#include "runtime/sized.h"
+
+/* Syncing often keeps a slow disk from looking like a stalled rank. */
+enum {
+    IDS_AT_ONCE = 4096,
+    IDS_BETWEEN_SYNCS = 4096 * IDS_AT_ONCE
+};
+
+static bool sync_file(FILE *out) {
+    return fflush(out) == 0 && fsync(fileno(out)) == 0;
+}
+
+static void release_pages(const olk_source *source) {
+    olk_mapping_release(&source->file.map);
+    for (int64_t i = 0; i < source->chunk_count; i++)
+        olk_mapping_release(&source->chunks[i].shard.file.map);
+}
+
+static olk_status write_ids(const olk_corpus *corpus, FILE *out, const char *path, olk_error *error) {
+    const olk_source *source = &corpus->sources[0];
+    int width = olk_id_width(corpus->options.vocabulary);
+    char header[OLK_NPY_HEADER_SIZE];
+    olk_npy_make_header(header, width, source->tokens);
+    bool written = fwrite(header, sizeof header, 1, out) == 1;
+    for (int64_t done = 0; done < source->tokens && written; done += IDS_AT_ONCE) {
+        int32_t ids[IDS_AT_ONCE];
+        uint16_t narrow[IDS_AT_ONCE];
+        int64_t count = olk_clamp(source->tokens - done, 0, IDS_AT_ONCE);
+        if (olk_source_read(source, done, count, corpus->options.vocabulary, ids, error) != OLK_OK)
+            return error->kind;
+        for (int64_t i = 0; i < count; i++)
+            narrow[i] = (uint16_t)ids[i];
+        written = fwrite(width == 2 ? (void *)narrow : ids, width * count, 1, out) == 1;
+        if (written && (done + IDS_AT_ONCE) % IDS_BETWEEN_SYNCS == 0) {
+            release_pages(source);
+            written = sync_file(out);
+        }
+        olk_progress_report(corpus->options.progress);
+    }
+    return written && sync_file(out) ? OLK_OK : olk_error_from_errno(error, "write", path);
+}
+
+static olk_status write_whole(const olk_corpus *corpus, const char *npy_path, olk_error *error) {
+    char path[PATH_MAX];
+    errno = ENAMETOOLONG;
+    FILE *out = snprintf(path, sizeof path, "%s.partial", npy_path) < PATH_MAX ? fopen(path, "wbe") : NULL;
+    if (!out)
+        return olk_error_from_errno(error, "create", path);
+    olk_status status = write_ids(corpus, out, path, error);
+    if (fclose(out) != 0 && status == OLK_OK)
+        status = olk_error_from_errno(error, "close", path);
+    if (status == OLK_OK && rename(path, npy_path) != 0)
+        status = olk_error_from_errno(error, "replace", npy_path);
+    if (status != OLK_OK)
+        unlink(path);
+    return status;
+}
+
+static olk_status check_files(const olk_source *source, const char *npy_path, olk_error *error) {
+    const char *path = source->file.map.path;
+    struct stat input, output;
+    if (source->file.kind == OLK_DATA_RECORDS)
+        return olk_error_set(
+            error, OLK_ERROR_UNSUPPORTED,
+            "%s has records, whose bounds and targets a .npy cannot keep: train on it as it is", path);
+    if (stat(npy_path, &output) == 0 && stat(path, &input) == 0 &&
+        (!S_ISREG(output.st_mode) || (input.st_dev == output.st_dev && input.st_ino == output.st_ino)))
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "the ids cannot replace %s, which is %s", npy_path,
+                             S_ISREG(output.st_mode) ? "the input" : "not a regular file");
+    return OLK_OK;
+}
+
+static olk_status convert(olk_corpus *corpus, const char *path, const char *npy_path,
+                          const olk_dataset_options *options, olk_error *error) {
+    if (!npy_path)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "npy_path is NULL");
+    if (olk_corpus_configure(corpus, options, error) != OLK_OK ||
+        olk_corpus_map(corpus, &path, 1, error) != OLK_OK ||
+        check_files(&corpus->sources[0], npy_path, error) != OLK_OK ||
+        olk_corpus_prepare(corpus, error) != OLK_OK)
+        return error->kind;
+    return corpus->options.check_part == 0 ? write_whole(corpus, npy_path, error) : OLK_OK;
+}
+
+olk_status olk_dataset_write_npy(const char *path, const char *npy_path, const olk_dataset_options *options,
+                                 olk_dataset_info *info, olk_error *error) {
+    olk_corpus corpus = {0};
+    olk_error unread;
+    olk_status status = convert(&corpus, path, npy_path, options, error ? error : &unread);
+    if (status == OLK_OK && info)
+        olk_sized_write(
+            info, &(olk_dataset_info){sizeof *info, corpus.tokens, .dropped_bytes = corpus.dropped_bytes});
+    olk_corpus_close(&corpus);
+    return status;
+}
