@@ -2,7 +2,8 @@ add_executable(
   oarlock_command
   main.c batches.c console.c json_output.c option_parser.c progress.c startup.c terminal.c values.c
   train/command.c train/failure.c train/layout.c train/loop.c train/options.c train/output.c train/plan.c
-  train/recovery.c train/session.c train/summary.c verify/command.c verify/verdict.c verify/weights.c)
+  train/recovery.c train/session.c train/summary.c verify/command.c verify/verdict.c verify/weights.c
+  data/preview.c data/reading.c eval.c tokenize.c train/inputs.c)
 target_sources(oarlock_command PRIVATE export.c train/files.c train/metrics.c train/position.c train/resume.c train/saver.c
                                        train/shelf.c train/stop.c)
 set_target_properties(oarlock_command PROPERTIES OUTPUT_NAME oarlock)

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "tools/command.h"
+#include "tools/data/reading.h"
 #include "tools/values.h"
 
 int64_t batch_largest_share(const olk_job *job, int64_t rows) {
@@ -13,18 +15,22 @@ olk_status batch_reader_open(batch_reader *reader, olk_job *job, int64_t rows, i
                              int64_t seq_len) {
     int64_t largest_share = batch_largest_share(job, rows);
     int64_t bytes = largest_share * seq_len * (int64_t)sizeof(int32_t);
-    *reader = (batch_reader){job, rows, micro_rows, seq_len, malloc(bytes), malloc(bytes), largest_share};
-    if (reader->tokens && reader->labels)
+    *reader = (batch_reader){job, rows, micro_rows, seq_len, .largest_share = largest_share};
+    bool allocated = true;
+    for (int i = 0; i < COUNT_OF(reader->fields); i++)
+        allocated &= (reader->fields[i] = malloc(bytes)) != NULL;
+    if (allocated)
         return olk_job_status(job);
     olk_error error;
     olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY,
-                  "the host has no room for a batch's ids, %s: lower --batch", format_size(2 * bytes).text);
+                  "the host has no room for a batch's ids, %s: lower --batch",
+                  format_size(COUNT_OF(reader->fields) * bytes).text);
     return olk_raise(job, &error);
 }
 
 void batch_reader_close(batch_reader *reader) {
-    free(reader->tokens);
-    free(reader->labels);
+    for (int i = 0; i < COUNT_OF(reader->fields); i++)
+        free(reader->fields[i]);
 }
 
 olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end,
@@ -33,17 +39,21 @@ olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t fir
     batch->rows = end - first < reader->rows ? end - first : reader->rows;
     reader->largest_share = batch_largest_share(reader->job, batch->rows);
     batch->micro_rows = reader->micro_rows;
-    olk_shape row = OLK_SHAPE(reader->seq_len);
-    batch->fields[OLK_FIELD_TOKENS] = (olk_field){reader->tokens, OLK_I32, row, true};
-    batch->fields[OLK_FIELD_LABELS] = (olk_field){reader->labels, OLK_I32, row, true};
+    /* Attention is faster with no documents to keep apart. */
+    int last = reading_describe(data).records > 0 ? OLK_FIELD_DOCUMENTS : OLK_FIELD_LABELS;
+    for (int i = 0; i <= last; i++)
+        batch->fields[i] = (olk_field){reader->fields[i], OLK_I32, OLK_SHAPE(reader->seq_len), true};
 
     int64_t offset, count;
     olk_job_share(reader->job, batch->rows, &offset, &count);
     /* A row at a time, since each may have to come from a slow disk. */
     for (int64_t i = 0; i < count; i++) {
         olk_error error;
-        if (olk_dataset_read(data, first + offset + i, 1, reader->tokens + i * reader->seq_len,
-                             reader->labels + i * reader->seq_len, &error) != OLK_OK)
+        int32_t *const *fields = reader->fields;
+        int64_t start = i * reader->seq_len;
+        if (olk_dataset_read_packed(data, first + offset + i, 1, fields[OLK_FIELD_TOKENS] + start,
+                                    fields[OLK_FIELD_LABELS] + start, fields[OLK_FIELD_POSITIONS] + start,
+                                    fields[OLK_FIELD_DOCUMENTS] + start, &error) != OLK_OK)
             return olk_raise(reader->job, &error);
         olk_report_progress(reader->job);
     }

@@ -10,8 +10,7 @@ typedef struct batch_reader {
     int64_t rows; /* in a full batch, over all ranks */
     int64_t micro_rows;
     int64_t seq_len;
-    int32_t *tokens;
-    int32_t *labels;
+    int32_t *fields[OLK_FIELD_DOCUMENTS + 1];
     int64_t largest_share; /* the most rows that a rank had of the batch read last */
 } batch_reader;
 

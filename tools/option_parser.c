@@ -10,6 +10,16 @@
 #include "tools/console.h"
 #include "tools/values.h"
 
+#define DEFAULT_TIMEOUT 60
+/* Below this, a busy host alone would make ranks miss their heartbeats. */
+#define SHORTEST_TIMEOUT 0.1
+
+option timeout_option(double *seconds) {
+    *seconds = DEFAULT_TIMEOUT;
+    return (option){"timeout", "SECONDS", "how long ranks wait for one that is silent (default: 60)",
+                    .real = seconds, .least = SHORTEST_TIMEOUT};
+}
+
 static olk_status no_memory(olk_error *error) {
     return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
 }
@@ -61,7 +71,7 @@ static olk_status refuse(const option *row, const char *wanted, const char *word
 }
 
 static olk_status set_choice(const option *row, const char *word, olk_error *error) {
-    char wanted[128] = "";
+    char wanted[256] = "";
     for (int i = 0; row->choices[i]; i++) {
         if (strcmp(word, row->choices[i]) == 0) {
             *row->choice = i;

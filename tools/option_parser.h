@@ -35,6 +35,9 @@ typedef struct option {
     bool takes_bare_word; /* for the first row, a path: a word that follows no option is its value */
 } option;
 
+/* The row of --timeout. Sets `seconds` to its default. */
+option timeout_option(double *seconds);
+
 /* words[0] is the subcommand's name. On --help this prints `usage` and the table, sets `helped` and reads no
  * further. The caller frees the destinations after a failure too. */
 olk_status options_parse(const option *table, int options, const char *usage, int count, const char **words,

@@ -117,6 +117,18 @@ olk_progress startup_progress(olk_job *meeting) {
     return (olk_progress){report_progress, meeting};
 }
 
+olk_status startup_failed_elsewhere(olk_job *meeting, olk_error *error) {
+    return olk_error_set(error, olk_job_status(meeting), "start-up has failed on some rank");
+}
+
+olk_status startup_compare(olk_job *meeting, json_t *settings, olk_error *error) {
+    if (!settings)
+        raise_no_memory(meeting);
+    else if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
+        compare_settings(meeting, settings);
+    return olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK ? OLK_OK : startup_failed_elsewhere(meeting, error);
+}
+
 exit_status startup_agree(olk_job *meeting, const startup_findings *findings, olk_error *error) {
     if (findings->failure)
         olk_raise(meeting, findings->failure);

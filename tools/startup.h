@@ -11,7 +11,7 @@
 /* What one rank made of its options and input. */
 typedef struct startup_findings {
     const olk_error *failure; /* NULL if all is well, and only then is the rest read */
-    json_t *settings;         /* an object that must be equal on all ranks */
+    json_t *settings;         /* NULL, or an object that must be equal on all ranks */
     const char *out; /* NULL, or a folder, perhaps not yet there, that rank 0 can write and all see */
 } startup_findings;
 
@@ -20,6 +20,13 @@ typedef struct startup_findings {
  * Returns NULL with the same error on every rank. Collective. */
 olk_job *startup_begin(double timeout, olk_error *error);
 olk_progress startup_progress(olk_job *meeting);
+
+/* Returns OLK_OK on every rank if each has the same `settings`, which may be NULL for lack of memory; or else
+ * fails as the next does. Call it before any work that the ranks share. Collective. */
+olk_status startup_compare(olk_job *meeting, json_t *settings, olk_error *error);
+
+/* This rank's failure, for startup_agree, once the meeting has an error of its own. Local. */
+olk_status startup_failed_elsewhere(olk_job *meeting, olk_error *error);
 
 /* Ends the meeting, and returns the same on every rank: STATUS_DONE; STATUS_BAD_INPUT, having printed the one
  * cause; or STATUS_JOB_FAILED, with an `error` that is yet to be reported. Collective. */

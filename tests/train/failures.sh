@@ -101,7 +101,7 @@ test_one_rank_sees_it() {
     cp -r tiny other-host
     expect_refusal "text.txt: No such file" with_rank_in other-host
     head -c 1000 text.txt >other-host/text.txt
-    expect_refusal "data_tokens is 1000 here, but 1601 on rank 0" with_rank_in other-host
+    expect_refusal "text.txt has 1000 bytes here, but 1601 on rank 0" with_rank_in other-host
 }
 
 # Two tasks as another MPI's launcher starts them: each knows its number, and MPI sees only itself.

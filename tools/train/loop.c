@@ -76,8 +76,7 @@ static olk_status take_step(trainer *run) {
     run->result->position.rows += batch.rows;
     run->result->peak_bytes = info.peak_bytes;
     if (info.outcome == OLK_STEP_UPDATED)
-        record_update(run, &info, rate,
-                      (double)(batch.rows * plan->options.seq_len) / (clock_seconds() - started));
+        record_update(run, &info, rate, plan_tokens_in(plan->data, batch.rows) / (clock_seconds() - started));
     else
         record_skip(run, &info);
     return OLK_OK;

@@ -28,12 +28,11 @@ static const char *const progress_names[] = {
 #define MOST_EPOCHS 1e6
 #define MOST_THREADS 4096
 #define MOST_RANKS 1e6
-/* Below this, a busy host alone would make ranks miss their heartbeats. */
-#define SHORTEST_TIMEOUT 0.1
 /* Leaves room for the names of the files inside. */
 #define LONGEST_OUT (PATH_MAX - 512)
 
 static const train_options defaults = {
+    .chat_format = UNSET,
     .steps = UNSET,
     .epochs = UNSET,
     .seq_len = UNSET,
@@ -51,7 +50,6 @@ static const train_options defaults = {
     .device = OLK_DEVICE_AUTO,
     .dtype = UNSET,
     .export_dtype = OLK_F32,
-    .timeout = 60,
     .eval_every = UNSET,
     .eval_tokens = UNSET,
     .progress = PROGRESS_AUTO,
@@ -59,15 +57,33 @@ static const train_options defaults = {
     .keep = CHECKPOINTS_KEPT,
 };
 
-static olk_status read_options(train_options *to, const option *extra, int extras, int count,
-                               const char **words, bool *helped, olk_error *error) {
+static bool is_among(const char *name, const char *const *names) {
+    while (*names && strcmp(name, *names) != 0)
+        names++;
+    return *names != NULL;
+}
+
+static olk_status read_options(train_options *to, const char *const *names, const option *extra, int extras,
+                               int count, const char **words, bool *helped, olk_error *error) {
     const option table[] = {
         {"model", "DIR", "a Hugging Face folder (default: a small built-in Llama over bytes)",
          .path = &to->model},
         {"from-scratch", NULL, "start from random weights, whatever the folder holds",
          .flag = &to->from_scratch},
-        {"data", "FILE...", "text, or .npy token ids; quoted patterns are expanded", .files = &to->data},
+        {"data", "FILE...",
+         "text, .jsonl records, or token ids in .npy, .bin or .idx; quoted patterns are expanded",
+         .files = &to->data},
         {"val-data", "FILE...", "the same, held out for validation", .files = &to->val_data},
+        {"truncate", NULL, "accept that cutting records to a row loses over 5% of the targets",
+         .flag = &to->truncate},
+        {"chat-format", "NAME", "for messages, such as chatml or llama3.1 (default: the model's template)",
+         .choice = &to->chat_format, .choices = olk_chat_formats()},
+        {"chat-date", "TEXT",
+         "for a format that says the date, as in '26 Jul 2024' (default: the run's first day)",
+         .path = &to->chat_date},
+        {"cache", "DIR",
+         "keeps tokenized text; all ranks must see it (default: in --out, if the run writes there)",
+         .path = &to->cache},
         {"out", "DIR", "for the metrics, checkpoints and model; all ranks must see it (default: out)",
          .path = &to->out},
         {"steps", "N", "steps to take (default: one pass; about a minute's for the built-in model)",
@@ -119,8 +135,7 @@ static olk_status read_options(train_options *to, const option *extra, int extra
          .bytes = &to->memory_limit},
         {"threads", "N", "cpu threads of a rank (default: its share of the cores)", .integer = &to->threads,
          .least = 1, .most = MOST_THREADS},
-        {"timeout", "SECONDS", "how long ranks wait for one that is silent (default: 60)",
-         .real = &to->timeout, .least = SHORTEST_TIMEOUT},
+        timeout_option(&to->timeout),
         {"eval-every", "N", "steps between validations, or 0 for only the last (default: a tenth of the run)",
          .integer = &to->eval_every, .most = MOST_STEPS},
         {"eval-tokens", "N", "the most tokens in a validation (default: 10 million)",
@@ -138,17 +153,21 @@ static olk_status read_options(train_options *to, const option *extra, int extra
          .choices = progress_names},
     };
     option rows[COUNT_OF(table) + MOST_EXTRA_OPTIONS];
-    for (int i = 0; i < COUNT_OF(table) + extras; i++)
-        rows[i] = i < extras ? extra[i] : table[i - extras];
+    int used = 0;
+    for (int i = 0; i < extras; i++)
+        rows[used++] = extra[i];
+    for (int i = 0; i < COUNT_OF(table); i++)
+        if (!names || is_among(table[i].name, names))
+            rows[used++] = table[i];
     long_text usage = {""};
     text_append(&usage, "[mpirun -np RANKS] oarlock %s --data FILE... [OPTION...]", words[0]);
-    return options_parse(rows, COUNT_OF(table) + extras, usage.text, count, words, helped, error);
+    return options_parse(rows, used, usage.text, count, words, helped, error);
 }
 
 /* What is wrong with these options together, or NULL. An option that could have no effect is wrong too. */
 static const char *find_conflict(const train_options *options) {
     if (options->data.count == 0)
-        return "--data is missing: name the text or .npy files to train on";
+        return "--data is missing: name the files of text, records or token ids";
     if (options->steps != UNSET && options->epochs != UNSET)
         return "--steps and --epochs both set the run's length: give one of them";
     if (options->val_data.count == 0 && (options->eval_every != UNSET || options->eval_tokens != UNSET))
@@ -162,20 +181,28 @@ static const char *find_conflict(const train_options *options) {
     return NULL;
 }
 
-olk_status train_options_parse(train_options *options, const option *extra, int extras, int count,
-                               const char **words, bool *helped, olk_error *error) {
+olk_status train_options_parse_some(train_options *options, const char *const *names, const option *extra,
+                                    int extras, int count, const char **words, bool *helped,
+                                    olk_error *error) {
     *options = defaults;
     options->out = strdup("out");
     if (!options->out)
         return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
-    olk_status status = read_options(options, extra, extras, count, words, helped, error);
+    olk_status status = read_options(options, names, extra, extras, count, words, helped, error);
     if (status != OLK_OK || *helped)
         return status;
     const char *conflict = find_conflict(options);
     return conflict ? olk_error_set(error, OLK_ERROR_ARGUMENT, "%s", conflict) : OLK_OK;
 }
 
+olk_status train_options_parse(train_options *options, const option *extra, int extras, int count,
+                               const char **words, bool *helped, olk_error *error) {
+    return train_options_parse_some(options, NULL, extra, extras, count, words, helped, error);
+}
+
 void train_options_free(train_options *options) {
+    free(options->chat_date);
+    free(options->cache);
     free(options->model);
     free(options->out);
     path_list_free(&options->data);
@@ -206,6 +233,11 @@ json_t *train_options_to_json(const train_options *options) {
         {"from_scratch", json_boolean(options->from_scratch)},
         {"data", json_from_paths(&options->data)},
         {"val_data", json_from_paths(&options->val_data)},
+        {"truncate", json_boolean(options->truncate)},
+        {"chat_format",
+         json_from_bytes(options->chat_format == UNSET ? NULL : olk_chat_formats()[options->chat_format])},
+        {"chat_date", json_from_bytes(options->chat_date)},
+        {"cache", json_from_bytes(options->cache)},
         {"out", json_from_bytes(options->out)},
         {"seq_len", json_from_integer(options->seq_len)},
         {"batch", json_from_integer(options->batch)},

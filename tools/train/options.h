@@ -13,6 +13,10 @@ typedef struct train_options {
     bool from_scratch;
     path_list data;
     path_list val_data;
+    bool truncate;
+    int chat_format; /* an index into olk_chat_formats, or UNSET for the model's own */
+    char *chat_date; /* these two are NULL unless given */
+    char *cache;
     char *out;
 
     int64_t steps;
@@ -65,6 +69,10 @@ extern const char *const optimizer_names[], *const schedule_names[], *const devi
  * A subcommand may add `extras` rows of its own, up to MOST_EXTRA_OPTIONS. */
 olk_status train_options_parse(train_options *options, const option *extra, int extras, int count,
                                const char **words, bool *helped, olk_error *error);
+/* The same for a subcommand that takes only the options in `names`, which ends in NULL. */
+olk_status train_options_parse_some(train_options *options, const char *const *names, const option *extra,
+                                    int extras, int count, const char **words, bool *helped,
+                                    olk_error *error);
 void train_options_free(train_options *options);
 
 /* A new object of the options that all ranks must share, or NULL if memory has run out. */

@@ -4,7 +4,9 @@
 #include <math.h>
 
 #include "tools/batches.h"
+#include "tools/startup.h"
 #include "tools/train/defaults.h"
+#include "tools/train/inputs.h"
 
 static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -39,20 +41,6 @@ static olk_status open_model(train_plan *plan, olk_progress progress, olk_error 
                              " tokens",
                              options->seq_len, plan->model.context);
     return OLK_OK;
-}
-
-static olk_dataset *open_data(const train_plan *plan, const path_list *files, uint64_t seed, world place,
-                              olk_progress progress, olk_error *error) {
-    olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
-    options.seq_len = plan->options.seq_len;
-    options.vocabulary = plan->model.vocabulary;
-    options.seed = seed;
-    options.shuffle = !plan->options.no_shuffle;
-    options.text_as_bytes = plan->model.reads_bytes;
-    options.check_part = place.rank;
-    options.check_parts = place.ranks;
-    options.progress = progress;
-    return olk_dataset_open((const char *const *)files->paths, files->count, &options, error);
 }
 
 static int64_t default_batch(const train_plan *plan) {
@@ -130,12 +118,8 @@ static olk_status resolve_schedule(train_plan *plan, olk_error *error) {
     return OLK_OK;
 }
 
-static olk_status open_validation(train_plan *plan, world place, olk_progress progress, olk_error *error) {
+static void resolve_validation(train_plan *plan) {
     train_options *options = &plan->options;
-    /* If --eval-tokens leaves rows out, the rest are a sample of all files, and the same under any --seed. */
-    plan->val_data = open_data(plan, &options->val_data, 0, place, progress, error);
-    if (!plan->val_data)
-        return error->kind;
     if (options->eval_every == UNSET)
         options->eval_every = divide_up(options->steps, VALIDATIONS_A_RUN);
     if (options->eval_tokens == UNSET)
@@ -145,17 +129,42 @@ static olk_status open_validation(train_plan *plan, world place, olk_progress pr
         options->eval_every = 0;
         plan->val_rows = smaller(plan->val_rows, options->batch);
     }
+}
+
+static olk_status compare_options(const train_plan *plan, olk_job *meeting, olk_error *error) {
+    json_t *settings = train_options_to_json(&plan->options);
+    if (json_object_set_new(settings, "dry_run", json_boolean(plan->is_dry)) != 0) {
+        json_decref(settings);
+        settings = NULL;
+    }
+    olk_status status = startup_compare(meeting, settings, error);
+    json_decref(settings);
+    return status;
+}
+
+olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error) {
+    if (compare_options(plan, meeting, error) != OLK_OK ||
+        open_model(plan, startup_progress(meeting), error) != OLK_OK ||
+        layout_check(&plan->options, &plan->model, olk_job_ranks(meeting, OLK_AXIS_WORLD), error) != OLK_OK ||
+        inputs_open(plan, meeting, error) != OLK_OK)
+        return error->kind;
+    if (plan->evaluates) {
+        plan->options.batch = plan->total_rows = olk_dataset_rows(plan->data);
+        return OLK_OK;
+    }
+    if (resolve_length(plan, error) != OLK_OK || resolve_schedule(plan, error) != OLK_OK)
+        return error->kind;
+    if (plan->val_data)
+        resolve_validation(plan);
     return OLK_OK;
 }
 
-olk_status plan_open(train_plan *plan, world place, olk_progress progress, olk_error *error) {
-    if (open_model(plan, progress, error) != OLK_OK ||
-        layout_check(&plan->options, &plan->model, place.ranks, error) != OLK_OK)
-        return error->kind;
-    plan->data = open_data(plan, &plan->options.data, plan->options.seed, place, progress, error);
-    if (!plan->data || resolve_length(plan, error) != OLK_OK || resolve_schedule(plan, error) != OLK_OK)
-        return error->kind;
-    return plan->options.val_data.count > 0 ? open_validation(plan, place, progress, error) : OLK_OK;
+bool plan_has_out(const train_plan *plan) {
+    return !plan->trial_steps && !plan->evaluates;
+}
+
+double plan_tokens_in(const olk_dataset *data, int64_t rows) {
+    return (double)rows * ((double)reading_describe(data).inputs / (double)olk_dataset_rows(data));
 }
 
 static int64_t default_micro_batch(const train_options *options, int64_t share) {
@@ -185,6 +194,7 @@ void plan_fit_to_job(train_plan *plan, const olk_job *job) {
 void plan_close(train_plan *plan) {
     olk_dataset_close(plan->val_data);
     olk_dataset_close(plan->data);
+    text_format_close(&plan->text);
     olk_lm_source_close(plan->source);
     train_options_free(&plan->options);
 }
@@ -195,7 +205,10 @@ json_t *plan_to_json(const train_plan *plan) {
                   (json_int_t)plan->model.parameters, "random_weights", plan->model.random_weights,
                   "data_tokens", (json_int_t)olk_dataset_tokens(plan->data), "val_data_tokens",
                   (json_int_t)(plan->val_data ? olk_dataset_tokens(plan->val_data) : 0));
-    if (json_object_update_new(object, train_options_to_json(&plan->options)) == 0)
+    olk_chat_info chat = inputs_chat(plan);
+    if (json_object_update_new(object, train_options_to_json(&plan->options)) == 0 &&
+        json_object_set_new(object, "chat_format", json_from_bytes(chat.format)) == 0 &&
+        json_object_set_new(object, "chat_date", json_from_bytes(chat.date)) == 0)
         return object;
     json_decref(object);
     return NULL;

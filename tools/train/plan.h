@@ -3,13 +3,17 @@
 #define OLK_TOOLS_TRAIN_PLAN_H
 
 #include "tools/command.h"
+#include "tools/data/reading.h"
 #include "tools/train/layout.h"
 
 typedef struct train_plan {
     train_options options;
     int64_t trial_steps; /* 0, or the most steps of a trial: a miniature of the run that writes nothing */
+    bool evaluates;      /* the plan is one pass that only measures the loss, and writes nothing */
+    bool is_dry;         /* it is only shown */
     olk_lm_source *source;
     olk_lm_info model;
+    text_format text;
     olk_dataset *data;
     olk_dataset *val_data; /* NULL without --val-data */
     int64_t total_rows;    /* over all steps; the last step takes what remains */
@@ -20,8 +24,15 @@ typedef struct train_plan {
 } train_plan;
 
 /* Opens and checks the inputs that plan->options names, and resolves all that does not depend on the device.
- * Each rank checks a part of the token ids, so one may fail alone. Local. */
-olk_status plan_open(train_plan *plan, world place, olk_progress progress, olk_error *error);
+ * The ranks of the start-up meeting share the work. One may fail alone, and must then tell the meeting, with
+ * startup_agree. Collective. */
+olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error);
+
+/* Whether it is a run that --out applies to. */
+bool plan_has_out(const train_plan *plan);
+
+/* How many tokens `rows` rows of the data have on average, besides padding. */
+double plan_tokens_in(const olk_dataset *data, int64_t rows);
 
 /* Resolves the rest: device, dtype, micro-batch, threads, memory limit and advice. Local. */
 void plan_fit_to_job(train_plan *plan, const olk_job *job);

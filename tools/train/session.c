@@ -11,8 +11,8 @@ exit_status session_check_input(train_plan *plan, const olk_error *bad_options, 
         return session_report_start(reporter, &error, false);
 
     startup_findings findings = {.failure = bad_options ? bad_options : &bad_input,
-                                 .out = plan->trial_steps ? NULL : plan->options.out};
-    if (!bad_options && plan_open(plan, reporter->place, startup_progress(meeting), &bad_input) == OLK_OK) {
+                                 .out = plan_has_out(plan) ? plan->options.out : NULL};
+    if (!bad_options && plan_open(plan, meeting, &bad_input) == OLK_OK) {
         findings.settings = plan_to_json(plan);
         if (findings.settings)
             findings.failure = NULL;
@@ -51,6 +51,7 @@ static olk_lm *create_model(olk_job *job, const train_plan *plan) {
     options.dtype = plan->options.dtype;
     options.dropout = plan->options.dropout;
     options.trained_on_bytes = session_trains_on_bytes(plan);
+    options.frozen = plan->evaluates;
     options.zero_weights = plan->resumes;
     return olk_lm_create(job, plan->source, &options);
 }
@@ -66,7 +67,7 @@ static olk_optimizer *create_optimizer(olk_model *model, const train_options *gi
 
 bool session_open(train_session *session, olk_job *job, const train_plan *plan, olk_error *error) {
     *session = (train_session){.job = job, .lm = create_model(job, plan)};
-    if (session->lm)
+    if (session->lm && !plan->evaluates)
         session->optimizer = create_optimizer(olk_lm_model(session->lm), &plan->options);
     olk_memory_info memory = OLK_MEMORY_INFO_INIT;
     olk_job_memory(job, &memory);

@@ -6,6 +6,7 @@
 #include "tools/console.h"
 #include "tools/progress.h"
 #include "tools/train/defaults.h"
+#include "tools/train/inputs.h"
 #include "tools/train/stop.h"
 #include "tools/values.h"
 
@@ -27,10 +28,20 @@ static void print_model(const train_plan *plan) {
         model->tied ? "tied" : "untied");
 }
 
-static void print_files(const char *heading, const path_list *files, const olk_dataset *data) {
+static void print_records(const olk_dataset *data, int64_t seq_len) {
+    olk_dataset_info info = reading_describe(data);
+    ROW("", "%s, %s cut, %s; rows are %.1f%% full", format_counted(info.records, "record").text,
+        format_count(info.cut_records).text, format_counted(info.targets, "target").text,
+        100 * plan_tokens_in(data, 1) / (double)seq_len);
+}
+
+static void print_files(const char *heading, const path_list *files, const olk_dataset *data,
+                        int64_t seq_len) {
     ROW(heading, "%s, %s, %s", format_counted(files->count, "file").text,
         format_counted(olk_dataset_tokens(data), "token").text,
         format_counted(olk_dataset_rows(data), "row").text);
+    if (reading_describe(data).records > 0)
+        print_records(data, seq_len);
     for (int i = 0; i < files->count && i < MOST_FILES_SHOWN; i++)
         ROW("", "%s", files->paths[i]);
     if (files->count > MOST_FILES_SHOWN)
@@ -39,13 +50,21 @@ static void print_files(const char *heading, const path_list *files, const olk_d
 
 static void print_validation(const train_plan *plan) {
     const train_options *options = &plan->options;
-    print_files("validation", &options->val_data, plan->val_data);
-    short_text tokens = format_counted(plan->val_rows * options->seq_len, "token");
+    print_files("validation", &options->val_data, plan->val_data, options->seq_len);
+    short_text tokens = format_counted(llround(plan_tokens_in(plan->val_data, plan->val_rows)), "token");
     if (options->eval_every > 0)
         ROW("", "%s of it every %s, and at the end", tokens.text,
             format_counted(options->eval_every, "step").text);
     else
         ROW("", "%s of it at the end", tokens.text);
+}
+
+static void print_chat(const train_plan *plan) {
+    olk_chat_info chat = inputs_chat(plan);
+    if (chat.format)
+        ROW("chat", "%s, %s%s%s", chat.format,
+            chat.new_template ? "not the model's own template" : "the model's own template",
+            chat.date ? ", dated " : "", chat.date ? chat.date : "");
 }
 
 static void print_recipe(const train_plan *plan) {
@@ -54,7 +73,7 @@ static void print_recipe(const train_plan *plan) {
     ROW("batch", "%s of %s, %s", format_counted(options->batch, "row").text,
         format_counted(options->seq_len, "token").text, options->no_shuffle ? "in order" : "shuffled");
     ROW("length", "%s, %s, %.3g %s", format_counted(options->steps, "step").text,
-        format_counted(plan->total_rows * options->seq_len, "token").text, passes,
+        format_counted(llround(plan_tokens_in(plan->data, plan->total_rows)), "token").text, passes,
         passes == 1 ? "pass" : "passes");
     ROW("optimizer", "%s, weight decay %g, clip %g, dropout %g, seed %" PRId64,
         optimizer_names[options->optimizer], options->weight_decay, options->clip, options->dropout,
@@ -69,7 +88,7 @@ static void print_layout(const train_plan *plan, const train_session *session) {
         format_counted(olk_job_ranks(session->job, OLK_AXIS_DATA), "data rank").text, options->zero,
         options->tp, options->pp, options->recompute ? "recompute" : "no recompute",
         format_counted(options->micro_batch, "row").text);
-    for (int stage = 0; options->pp > 1 && stage < options->pp; stage++)
+    for (int stage = 0; session->lm && options->pp > 1 && stage < options->pp; stage++)
         ROW("", "stage %d: %s", stage,
             layout_describe_stage(olk_lm_model(session->lm), &plan->model, stage).text);
 }
@@ -82,24 +101,41 @@ static void print_machine(const train_options *options, const olk_job *job, cons
         format_counted(info->hosts, "host").text, options->timeout);
 }
 
-static void warn_of_short_files(const char *option_name, const olk_dataset *data) {
+static void warn_of_lost_data(const char *option_name, const olk_dataset *data) {
+    olk_dataset_info info = reading_describe(data);
     int count = olk_dataset_short_files(data);
     if (count > 0)
         console_note("warning: %s has %s too short for one row, and so never read", option_name,
                      format_counted(count, "file").text);
+    if (info.idle_records > 0)
+        console_note("warning: %s has %s with no target, and so never read", option_name,
+                     format_counted(info.idle_records, "record").text);
+    if (info.cut_records > 0)
+        console_note(
+            "warning: %s has %s too long for a row, and so loses %s (%.2g%%); all fit in --seq-len %" PRId64,
+            option_name, format_counted(info.cut_records, "record").text,
+            format_counted(info.lost_targets, "target").text,
+            100 * (double)info.lost_targets / (double)(info.targets + info.lost_targets), info.longest_cut);
+    reading_warn_of_dropped_bytes(option_name, info.dropped_bytes);
 }
 
 static void print_warnings(const train_plan *plan, const olk_job *job, const olk_job_info *info) {
     const train_options *options = &plan->options;
     if (info->warning[0])
         console_note("warning: %s", info->warning);
-    warn_of_short_files("--data", plan->data);
-    warn_of_short_files("--val-data", plan->val_data);
-    if (plan->model.config_dropout)
+    warn_of_lost_data("--data", plan->data);
+    warn_of_lost_data("--val-data", plan->val_data);
+    if (inputs_chat(plan).end_of_turn < 0)
+        console_note(
+            "warning: the tokenizer has no token that ends a turn of this chat format, so it is spelled "
+            "out, and generation will not stop at it");
+    if (plan->model.config_dropout && !plan->evaluates)
         console_note("warning: the config's dropout rates are not used; --dropout is %g", options->dropout);
     if (options->seq_len > plan->model.context)
         console_note("warning: --seq-len %" PRId64 " is beyond the model's context of %" PRId64,
                      options->seq_len, plan->model.context);
+    if (plan->evaluates)
+        return;
     layout_warn(options, &plan->model, job);
     if (options->warmup > options->steps)
         console_note("warning: --warmup %" PRId64 " outlasts the run, so the rate never reaches %g",
@@ -109,10 +145,14 @@ static void print_warnings(const train_plan *plan, const olk_job *job, const olk
 void summary_print_plan(const train_plan *plan) {
     console_note("oarlock %s", olk_version());
     print_model(plan);
-    print_files("data", &plan->options.data, plan->data);
+    print_files("data", &plan->options.data, plan->data, plan->options.seq_len);
     if (plan->val_data)
         print_validation(plan);
-    print_recipe(plan);
+    print_chat(plan);
+    if (plan->evaluates)
+        ROW("rows", "of %s", format_counted(plan->options.seq_len, "token").text);
+    else
+        print_recipe(plan);
 }
 
 void summary_print_reference(const train_plan *plan) {
@@ -144,9 +184,12 @@ void summary_print_session(const train_plan *plan, const train_session *session)
     olk_job_describe(session->job, &info);
     print_machine(options, session->job, &info);
     print_layout(plan, session);
-    ROW("memory", "at most %s a rank before activations, limit %s", format_size(session->resting_bytes).text,
-        format_size(options->memory_limit).text);
-    if (!plan->trial_steps)
+    if (session->lm)
+        ROW("memory", "at most %s a rank before activations, limit %s",
+            format_size(session->resting_bytes).text, format_size(options->memory_limit).text);
+    else
+        ROW("memory", "limit %s", format_size(options->memory_limit).text);
+    if (plan_has_out(plan))
         print_saving(options);
     print_warnings(plan, session->job, &info);
 }

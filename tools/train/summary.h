@@ -10,7 +10,7 @@ void summary_print_plan(const train_plan *plan);
 /* The one rank that `verify` compares with. */
 void summary_print_reference(const train_plan *plan);
 
-/* The machine, the layout and all warnings. */
+/* The machine, the layout and all warnings. A dry run's session has only a job. */
 void summary_print_session(const train_plan *plan, const train_session *session);
 
 #endif

@@ -1,0 +1,89 @@
+#include "tools/data/reading.h"
+
+#include "tools/console.h"
+#include "tools/progress.h"
+#include "tools/values.h"
+
+#define SECONDS_BEFORE_NOTICE 5
+
+static void open_tokenizer(text_format *format, const olk_lm_info *model) {
+    olk_error cause;
+    if (!model->has_tokenizer) {
+        olk_error_set(&format->why_no_chat, OLK_ERROR_UNSUPPORTED, "the model has no tokenizer.json");
+        return;
+    }
+    format->tokenizer = olk_tokenizer_open(model->folder, &cause);
+    if (format->tokenizer)
+        return;
+    olk_error_set(&format->why_no_tokenizer, cause.kind, "the tokenizer cannot be used: %s", cause.message);
+    format->why_no_chat = format->why_no_tokenizer;
+}
+
+olk_status text_format_open(text_format *format, const olk_lm_source *source, const olk_chat_options *chat,
+                            olk_error *error) {
+    olk_lm_info model = OLK_LM_INFO_INIT;
+    olk_lm_source_describe(source, &model);
+    olk_lm_end_tokens ends;
+    bool has_end = olk_lm_source_end_tokens(source, &ends, NULL) == OLK_OK && ends.count > 0;
+    format->end_of_text = has_end && ends.ids[0] < model.vocabulary ? ends.ids[0] : -1;
+    open_tokenizer(format, &model);
+    if (format->tokenizer)
+        format->chat = olk_chat_open(model.folder, format->tokenizer, chat, &format->why_no_chat);
+    if (!format->chat && (chat->format || chat->date))
+        return olk_error_set(error, format->why_no_chat.kind, "--chat-%s: %s",
+                             chat->format ? "format" : "date", format->why_no_chat.message);
+    return OLK_OK;
+}
+
+void text_format_close(text_format *format) {
+    olk_chat_close(format->chat);
+    olk_tokenizer_close(format->tokenizer);
+    *format = (text_format){0};
+}
+
+/* Work that takes long says once what it is. */
+static void report_progress(void *meeting) {
+    static double started;
+    static bool noticed;
+    olk_report_progress(meeting);
+    if (started == 0)
+        started = clock_seconds();
+    if (!noticed && clock_seconds() - started > SECONDS_BEFORE_NOTICE) {
+        console_note("note: checking the data, and tokenizing any text that is not in the cache");
+        noticed = true;
+    }
+}
+
+static olk_status add_up(void *meeting, int64_t *values, int64_t count) {
+    return olk_all_reduce_host(meeting, values, OLK_I64, count, OLK_AXIS_WORLD, OLK_SUM);
+}
+
+olk_dataset_options reading_options(olk_job *meeting) {
+    olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
+    options.check_part = olk_job_rank(meeting, OLK_AXIS_WORLD);
+    options.check_parts = olk_job_ranks(meeting, OLK_AXIS_WORLD);
+    options.progress = (olk_progress){report_progress, meeting};
+    options.sum = (olk_dataset_sum){add_up, meeting};
+    return options;
+}
+
+void reading_use_format(olk_dataset_options *options, const text_format *format) {
+    options->tokenizer = format->tokenizer;
+    options->chat = format->chat;
+    options->why_no_tokenizer =
+        format->why_no_tokenizer.kind != OLK_OK ? format->why_no_tokenizer.message : NULL;
+    options->why_no_chat = format->why_no_chat.message;
+    options->end_of_text = format->end_of_text;
+}
+
+olk_dataset_info reading_describe(const olk_dataset *data) {
+    olk_dataset_info info = OLK_DATASET_INFO_INIT;
+    olk_dataset_describe(data, &info);
+    return info;
+}
+
+void reading_warn_of_dropped_bytes(const char *name, int64_t count) {
+    if (count > 0)
+        console_note("warning: %s has %s that the tokenizer has no token for, and drops", name,
+                     format_counted(count, "byte").text);
+}

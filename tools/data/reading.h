@@ -1,0 +1,34 @@
+/* How a model's data is opened by all ranks together. */
+#ifndef OLK_TOOLS_DATA_READING_H
+#define OLK_TOOLS_DATA_READING_H
+
+#include "oarlock.h"
+
+/* A model's way from text to ids. What is missing is a fault only once some data needs it. */
+typedef struct text_format {
+    olk_tokenizer *tokenizer; /* either may be NULL */
+    olk_chat *chat;
+    olk_error why_no_tokenizer, why_no_chat;
+    int32_t end_of_text; /* by the model's configs, or -1 */
+} text_format;
+
+/* Fills a zeroed `format`, which the caller closes even after a failure. It fails only if the chat format
+ * that was asked for cannot be had. Local. */
+olk_status text_format_open(text_format *format, const olk_lm_source *source, const olk_chat_options *chat,
+                            olk_error *error);
+void text_format_close(text_format *format);
+
+/* Dataset options with which the ranks of the start-up meeting share the work. Each rank that fails to open
+ * with them must tell the meeting. */
+olk_dataset_options reading_options(olk_job *meeting);
+
+/* Adds a format's part to them. */
+void reading_use_format(olk_dataset_options *options, const text_format *format);
+
+/* All zero for NULL. */
+olk_dataset_info reading_describe(const olk_dataset *data);
+
+/* `name` is the option or the file that gave the text. */
+void reading_warn_of_dropped_bytes(const char *name, int64_t count);
+
+#endif
