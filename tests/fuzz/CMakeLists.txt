@@ -18,3 +18,10 @@ if(OARLOCK_FUZZ)
 endif()
 
 target_sources(fuzz_values PRIVATE ${PROJECT_SOURCE_DIR}/tools/values.c)
+
+add_library(fuzz_data OBJECT data.c)
+target_link_libraries(fuzz_data PRIVATE test_support)
+target_compile_definitions(fuzz_data PRIVATE TOY_FOLDER="${PROJECT_SOURCE_DIR}/tests/io/toy")
+foreach(name llmc megatron npy records)
+  target_sources(fuzz_${name} PRIVATE $<TARGET_OBJECTS:fuzz_data>)
+endforeach()
