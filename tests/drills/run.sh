@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # Usage: tests/drills/run.sh cross [BUILD]
-#        tests/drills/run.sh soak [BUILD [FAULTS [SEED]]]
-# Long drills of `oarlock train` under OARLOCK_FAULT, on cpu and on the simulator. BUILD is a folder built with the
-# tests (default: build). DEVICES may name only one of "cpu sim", and MPIEXEC another launcher than the build's.
+#        tests/drills/run.sh soak|kills [BUILD [FAULTS [SEED]]]
+# Long drills of `oarlock train` under OARLOCK_FAULT, on cpu and on the simulator, or under kills. BUILD is a folder
+# built with the tests (default: build). DEVICES may name only one of "cpu sim", and MPIEXEC another launcher.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-if [[ ! ${1:-} =~ ^(cross|soak)$ || ! ${3:-1}${4:-1} =~ ^[0-9]+$ ]]; then
+if [[ ! ${1:-} =~ ^(cross|soak|kills)$ || ! ${3:-1}${4:-1} =~ ^[0-9]+$ ]]; then
     sed -n '2,5s/^# //p' "$0" >&2
     exit 2
 fi
@@ -24,4 +24,6 @@ while IFS= read -r setting; do
     name=${setting%%=*}
     [[ -v $name ]] || export "${setting?}"
 done <<<"$settings"
-exec "$here/../train/run.sh" ../drills/drills "$1"
+file=drills
+[[ $1 != kills ]] || file=kills
+exec "$here/../train/run.sh" "../drills/$file" "$1"

@@ -7,16 +7,19 @@ endif()
 # A sanitizer's report must not pass for the command's own status 1.
 set(asan_options exitcode=23)
 
-add_library(slow_disk MODULE slow_disk.c)
-set_target_properties(slow_disk PROPERTIES C_VISIBILITY_PRESET default
+foreach(disk slow_disk faulty_disk)
+  add_library(${disk} MODULE ${disk}.c)
+  set_target_properties(${disk} PROPERTIES C_VISIBILITY_PRESET default
                                            LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
-target_link_libraries(slow_disk PRIVATE ${CMAKE_DL_LIBS})
+  target_link_libraries(${disk} PRIVATE ${CMAKE_DL_LIBS})
+endforeach()
 
 # command_test(<file> <case> [<oarlock_test's argument>...]) runs the function test_<case> of <file>.sh.
 function(command_test file case)
   oarlock_test(train.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${file} ${case} ${ARGN}
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> SPIRALS=$<TARGET_FILE:spirals>
                            RECOVER=$<TARGET_FILE:recover> SLOW_DISK=$<TARGET_FILE:slow_disk>
+                           FAULTY_LIBRARY=$<TARGET_FILE:faulty_disk>
                            MPIEXEC=${MPIEXEC_EXECUTABLE} ASAN_OPTIONS=${asan_options})
 endfunction()
 
@@ -59,3 +62,11 @@ if(TARGET oarlock_cuda_sim)
 endif()
 command_test(faults even_endings TIMEOUT 300)
 command_test(faults odd_endings DEVICES ${other_device} TIMEOUT 300)
+
+command_test(resuming any_ranks DEVICES cpu gpu)
+foreach(case running_again growing_by_epochs damage keeping export)
+  command_test(resuming ${case})
+endforeach()
+foreach(case killed_while_saving disk_fills_in_a_save signals launcher_signalled time_limits)
+  command_test(interruptions ${case})
+endforeach()

@@ -43,6 +43,8 @@ test_odd_paths() {
 }
 
 test_rerun() {
+    # With no checkpoints there is nothing to continue.
+    quick+=(--save-every 0)
     train 1 --data text.txt --steps 2
     echo mine >out/notes.txt
     cp -r out first

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: run.sh FILE CASE
 # Runs the function test_CASE of FILE.sh in a fresh folder, and holds what the cases share. CTest names the
-# programs in OARLOCK, SPIRALS, RECOVER and MPIEXEC, a library in SLOW_DISK, and the device in OARLOCK_TEST_DEVICE.
+# programs in OARLOCK, SPIRALS, RECOVER and MPIEXEC, libraries in SLOW_DISK and FAULTY_LIBRARY, and the device in
+# OARLOCK_TEST_DEVICE.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 : "${OARLOCK:?}" "${MPIEXEC:?}" "${OARLOCK_TEST_DEVICE:?}"

@@ -1,0 +1,7 @@
+oarlock_test_program(test_checkpoints INTERNAL main.c damage.c learner.c round_trips.c writing.c ../io/scratch.c)
+# Rows of the tables leave out what is zero.
+target_compile_options(test_checkpoints PRIVATE -Wno-missing-field-initializers)
+
+oarlock_test(checkpoints COMMAND test_checkpoints RANKS 1 QUICK)
+oarlock_test(checkpoints COMMAND test_checkpoints RANKS 4)
+oarlock_test(checkpoints COMMAND test_checkpoints DEVICES sim-late gpu RANKS 2 TIMEOUT 300)

@@ -1,0 +1,154 @@
+/* Writing behind the training, and all that can stop it. */
+#include <math.h>
+#include <semaphore.h>
+#include <stdio.h>
+
+#include "tests/checkpoints/learner.h"
+
+static olk_status add_when_told(const char *folder, void *signal, olk_error *error) {
+    (void)error;
+    char path[256];
+    snprintf(path, sizeof path, "%s/notes.txt", folder);
+    sem_wait(signal);
+    FILE *file = fopen(path, "w");
+    return file && fputs("mine", file) >= 0 && fclose(file) == 0 ? OLK_OK : OLK_ERROR_IO;
+}
+
+static void training_goes_on_while_it_is_written(void **state) {
+    (void)state;
+    learner *trainee = learner_create((layout){.zero = 1});
+    learner_step(trainee, 1);
+    weights saved = learner_weights(trainee);
+    sem_t signal;
+    sem_init(&signal, 0, 0);
+    olk_checkpoint_contents contents = learner_contents(trainee);
+    contents.add_files = add_when_told;
+    contents.context = &signal;
+    olk_checkpoint_writer *writer = olk_checkpoint_begin(trainee->job, "behind", &contents);
+    learner_step(trainee, 2);
+    assert_true(world_rank > 0 || !olk_checkpoint_written(writer));
+    assert_false(scratch_exists("behind"));
+
+    /* An error in training does not harm it. */
+    olk_error error;
+    olk_error_set(&error, OLK_ERROR_USER, "in training");
+    if (world_rank == world_ranks - 1)
+        olk_raise(trainee->job, &error);
+    assert_refused(trainee->job, olk_checkpoint_finish(writer), OLK_ERROR_USER, "in training");
+    sem_post(&signal);
+    assert_int_equal(olk_checkpoint_finish(writer), OLK_OK);
+    olk_checkpoint_writer_destroy(writer);
+    scratch_assert_holds("behind/notes.txt", "mine");
+    assert_false(scratch_exists("behind.partial"));
+    learner_load(trainee, "behind");
+    weights loaded = learner_weights(trainee);
+    assert_memory_equal(&loaded, &saved, sizeof saved);
+
+    /* With no room for a copy it is written at once. */
+    contents = learner_contents(trainee);
+    contents.copy_limit = 1;
+    writer = olk_checkpoint_begin(trainee->job, "at-once", &contents);
+    assert_true(writer && olk_checkpoint_written(writer));
+    learner_step(trainee, 2);
+    assert_int_equal(olk_checkpoint_finish(writer), OLK_OK);
+    olk_checkpoint_writer_destroy(writer);
+    learner_load(trainee, "at-once");
+    loaded = learner_weights(trainee);
+    assert_memory_equal(&loaded, &saved, sizeof saved);
+    learner_destroy(trainee);
+}
+
+static void a_full_disk_is_every_ranks_error(void **state) {
+    (void)state;
+    learner *trainee = learner_create((layout){.zero = 3});
+    olk_checkpoint_contents contents = learner_contents(trainee);
+    int limited = world_ranks > 1;
+    if (world_rank == limited)
+        scratch_limit_file_size(200);
+    olk_status status = olk_checkpoint_save(trainee->job, "full", &contents);
+    scratch_limit_file_size(-1);
+    char text[96];
+    snprintf(text, sizeof text, "full.partial/shard-0000%d.safetensors: File too large", limited);
+    assert_int_equal(olk_job_error(trainee->job)->rank, limited);
+    assert_refused(trainee->job, status, OLK_ERROR_IO, text);
+    assert_false(scratch_exists("full") || scratch_exists("full.partial"));
+    learner_save(trainee, "full");
+    learner_destroy(trainee);
+}
+
+static void refusals_to_save(void **state) {
+    (void)state;
+    learner *trainee = learner_create((layout){.zero = 2});
+    olk_job *job = trainee->job;
+    olk_checkpoint_contents contents = learner_contents(trainee);
+    learner_save(trainee, "taken");
+    assert_refused(job, olk_checkpoint_save(job, "taken", &contents), OLK_ERROR_IO, "taken: File exists");
+    assert_refused(job, olk_checkpoint_save(job, "no/parent", &contents), OLK_ERROR_IO, "No such file");
+    assert_refused(job, olk_checkpoint_save(job, NULL, &contents), OLK_ERROR_ARGUMENT, "path");
+    assert_refused(job, olk_checkpoint_save(job, "new", NULL), OLK_ERROR_ARGUMENT, "NULL");
+    contents.state = "\xff";
+    assert_refused(job, olk_checkpoint_save(job, "new", &contents), OLK_ERROR_ARGUMENT, "UTF-8");
+
+    olk_named_tensor named = {"gain", olk_zeros(job, OLK_F32, OLK_SHAPE(2))};
+    contents =
+        (olk_checkpoint_contents){sizeof contents, trainee->model, .tensors = &named, .tensor_count = 1};
+    assert_refused(job, olk_checkpoint_save(job, "new", &contents), OLK_ERROR_ARGUMENT, "named gain");
+    named = (olk_named_tensor){"own", olk_tensor_from(job, NULL, OLK_F32, OLK_SHAPE(0), OLK_LOCAL)};
+    assert_refused(job, olk_checkpoint_save(job, "new", &contents), OLK_ERROR_PLACEMENT, "own is local");
+
+    contents = learner_contents(trainee);
+    olk_parameter_write(trainee->parameters[UP], 139, 1, &(float){NAN});
+    assert_refused(job, olk_checkpoint_save(job, "new", &contents), OLK_ERROR_NON_FINITE, "up is not finite");
+    assert_false(scratch_exists("new") || scratch_exists("new.partial"));
+    olk_checkpoint_close(open_checkpoint("taken"));
+    learner_destroy(trainee);
+}
+
+static olk_status load_into(olk_job *job, olk_checkpoint *checkpoint, const char *name, olk_shape shape) {
+    olk_model *model = olk_model_create(job, OLK_F32);
+    olk_model_add_parameter(model, name, shape, NULL);
+    olk_model_build(model, OLK_WEIGHTS_ZERO);
+    olk_status status = olk_checkpoint_load(checkpoint, model, NULL);
+    olk_model_destroy(model);
+    return status;
+}
+
+static void refusals_to_load(void **state) {
+    (void)state;
+    learner *trainee = learner_create((layout){0});
+    olk_job *job = trainee->job;
+    learner_save(trainee, "first");
+    learner_step(trainee, 1);
+    learner_save(trainee, "second");
+    olk_checkpoint *checkpoint = open_checkpoint("first"),
+                   *mixed = open_checkpoint(world_rank == 1 ? "second" : "first");
+    assert_refused(job, load_into(job, checkpoint, "other", OLK_SHAPE(10)), OLK_ERROR_ARGUMENT,
+                   "has no other");
+    assert_refused(job, load_into(job, checkpoint, "gain", OLK_SHAPE(11)), OLK_ERROR_SHAPE,
+                   "gain is [11], but [10]");
+    assert_refused(job, load_into(job, checkpoint, "gain", OLK_SHAPE(10)), OLK_ERROR_ARGUMENT,
+                   "table, which the model lacks");
+    assert_refused(job, olk_checkpoint_load(NULL, trainee->model, NULL), OLK_ERROR_ARGUMENT, "NULL");
+    if (world_ranks > 1)
+        assert_refused(job, olk_checkpoint_load(mixed, trainee->model, NULL), OLK_ERROR_MISMATCH,
+                       "steps 0 and 1");
+    olk_optimizer_options sgd = OLK_OPTIMIZER_OPTIONS_INIT;
+    sgd.kind = OLK_SGD;
+    olk_optimizer *other = olk_optimizer_create(trainee->model, &sgd);
+    assert_refused(job, olk_checkpoint_load(checkpoint, trainee->model, other), OLK_ERROR_ARGUMENT,
+                   "is sgd, but");
+    olk_optimizer_destroy(other);
+    olk_checkpoint_close(mixed);
+    olk_checkpoint_close(checkpoint);
+    learner_destroy(trainee);
+}
+
+int test_writing(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(training_goes_on_while_it_is_written),
+        cmocka_unit_test(a_full_disk_is_every_ranks_error),
+        cmocka_unit_test(refusals_to_save),
+        cmocka_unit_test(refusals_to_load),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,59 @@
+/* Preloaded into a rank, this makes one of its calls on a checkpoint's files go wrong.
+ *
+ * FAULTY_DISK="CALL TEXT COUNT WHAT" picks the COUNT-th call of that name on a path that has TEXT. WHAT is
+ * `full` for ENOSPC, or a signal's number, which the process gets before the call. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
+
+static bool fails_on(const char *call, const char *path) {
+    static atomic_int calls;
+    const char *setting = getenv("FAULTY_DISK");
+    char name[16], text[64], count[16], what[16];
+    if (!setting || sscanf(setting, "%15s %63s %15s %15s", name, text, count, what) != 4 ||
+        strcmp(name, call) != 0 || !strstr(path, text) || ++calls != strtol(count, NULL, 10))
+        return false;
+    if (strcmp(what, "full") != 0) {
+        kill(getpid(), (int)strtol(what, NULL, 10));
+        return false;
+    }
+    errno = ENOSPC;
+    return true;
+}
+
+static bool fails(const char *call, int descriptor) {
+    char link[64], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+    return readlink(link, path, sizeof path - 1) > 0 && fails_on(call, path);
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+ssize_t pwrite(int descriptor, const void *data, size_t bytes, off_t offset) {
+    return fails("pwrite", descriptor) ? -1 : REAL(pwrite)(descriptor, data, bytes, offset);
+}
+
+int fsync(int descriptor) {
+    return fails("fsync", descriptor) ? -1 : REAL(fsync)(descriptor);
+}
+
+int close(int descriptor) {
+    return fails("close", descriptor) ? -1 : REAL(close)(descriptor);
+}
+
+int rename(const char *from, const char *to) {
+    return fails_on("rename", from) ? -1 : REAL(rename)(from, to);
+}
+
+int unlinkat(int folder, const char *name, int flags) {
+    return fails("unlinkat", folder) ? -1 : REAL(unlinkat)(folder, name, flags);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

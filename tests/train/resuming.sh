@@ -1,0 +1,177 @@
+# shellcheck shell=bash disable=SC2154 # run.sh sets the variables
+# Running the same command again.
+
+kept() {
+    (cd "${1:-out}/checkpoints" && echo *)
+}
+
+# expect_kept NAMES [OUT]
+expect_kept() {
+    [[ $(kept "${2:-out}") == "$1" ]] || fail "expected the checkpoints $1, and there are $(kept "${2:-out}")"
+}
+
+# expect_steps COUNT: each is in the metrics once, in order.
+expect_steps() {
+    expect_json "steps | map(.step) == [range(1; $1 + 1)]" out/metrics.jsonl
+}
+
+# cut_back OUT STEP...: makes `out` a copy of a finished run, as if it had been killed before saving those steps.
+cut_back() {
+    rm -rf out && cp -r "$1" out && rm -r out/model
+    local step
+    for step in "${@:2}"; do
+        rm -r "out/checkpoints/step-$step"
+    done
+}
+
+# Step 5 is in the middle of the second pass over 50 rows, and a row out of place would show in the loss.
+test_any_ranks() {
+    write_config tiny '.tie_word_embeddings = true'
+    write_text rows.txt $((50 * 16 + 1))
+    local run=(--data rows.txt --val-data held-out.txt --eval-every 5 --batch 12 --steps 10 --lr 1e-3 --dropout 0.3 --save-every 5)
+    train 4 "${run[@]}" --zero 3 --out whole
+    expect_kept "step-10 step-5" whole
+
+    cut_back whole 10
+    train 4 "${run[@]}" --zero 3
+    expect_json 'events("resumed") == [{event: "resumed", step: 5}] and (events("saved") | map(.step)) == [5, 10]' out/metrics.jsonl
+    if [[ $OARLOCK_TEST_DEVICE == cpu ]]; then
+        expect_same_figures out whole 0
+        cmp {out,whole}/model/model.safetensors || fail "a resumed run gave other bits"
+    fi
+
+    local layout
+    for layout in "3" "1 --device cpu --micro-batch 5" "4 --tp 2 --pp 2 --recompute"; do
+        cut_back whole 10
+        # shellcheck disable=SC2086
+        train $layout "${run[@]}"
+        expect_steps 10
+        expect_same_figures out whole 1e-5
+        expect_json "steps | map(.lr) == $(jq --slurp 'map(.lr | values)' whole/metrics.jsonl)" out/metrics.jsonl
+        expect_weights_near out whole
+    done
+}
+
+test_running_again() {
+    local run=(--data text.txt --steps 4 --batch 2) before
+    train 1 "${run[@]}"
+    before=$(snapshot)
+    train 1 "${run[@]}" --model "$PWD/tiny/"
+    expect_once stdout "the run is complete"
+    [[ $(snapshot) == "$before" ]] || fail "a complete run was changed"
+
+    refuses 2 "lr was 0.003, and is now 0.01" "${run[@]}" --lr 0.01 --seed 5
+    expect_once stderr "seed was 0, and is now 5"
+    expect_once stderr "another --out, or --restart"
+    refuses 1 "steps was 4, and is now 3" "${run[@]}" --steps 3
+    refuses 1 'dtype was "f32", and is now "bf16"' "${run[@]}" --dtype bf16
+    cp -r tiny twin
+    refuses 1 'model was "tiny", and is now "twin"' "${run[@]}" --model twin
+    write_config tiny '.rms_norm_eps = 0.5'
+    refuses 1 "rms_norm_eps was unset, and is now 0.5" "${run[@]}"
+    write_config tiny
+    mv text.txt moved.txt
+    sed 's/stroke 40/strike 40/' moved.txt >text.txt
+    refuses 1 "with other tokens in it" "${run[@]}"
+
+    # The data may move, and a run that grows replaces its model.
+    cp -r out/model short
+    train 1 --data moved.txt --steps 100 --batch 2 --max-time 1h --keep 1 --save-every 50
+    expect_steps 100
+    expect_json '.[0] | .warmup == 0 and .steps == 100' out/run.json
+    expect_kept step-100
+    ! cmp -s {short,out/model}/model.safetensors || fail "the model was not replaced"
+
+    # Killed between its last checkpoint and its model, a run has only that left to do.
+    mv out/model long
+    train 1 --data moved.txt --steps 100 --batch 2
+    expect_steps 100
+    diff -r long out/model || fail "the model was not made again"
+
+    train 1 "${run[@]}" --restart
+    expect_kept step-100 out/previous-1
+    expect_kept step-4
+    expect_steps 4
+}
+
+# A pass of 10 rows ends in a batch of 2. With no learning and a row to each loss, the second pass shows its rows.
+test_growing_by_epochs() {
+    local run=(--data held-out.txt --no-shuffle --batch 4 --lr 0)
+    train 1 "${run[@]}" --epochs 1
+    train 1 "${run[@]}" --epochs 2
+    expect_json 'steps | map(.loss) | length == 6 and .[0:3] == .[3:6]' out/metrics.jsonl
+    train 1 "${run[@]}" --epochs 2
+    expect_once stdout "the run is complete, with 6 steps"
+}
+
+flip_last_byte() {
+    local size
+    size=$(stat -c %s "$1")
+    printf %b "\\0$(printf %o $(($(od -An -tu1 -j $((size - 1)) "$1") ^ 1)))" | dd of="$1" bs=1 seek=$((size - 1)) conv=notrunc status=none
+}
+
+test_damage() {
+    local run=(--data text.txt --steps 6 --save-every 2 --keep 3)
+    train 2 "${run[@]}" --out whole
+    cut_back whole
+    flip_last_byte out/checkpoints/step-6/shard-00001.safetensors
+    rm out/checkpoints/step-4/manifest.json
+    train 2 "${run[@]}"
+    expect_once stderr "step-6/shard-00001.safetensors has changed"
+    expect_once stderr "step-4/manifest.json: No such file"
+    expect_kept "damaged-1-step-4 damaged-1-step-6 step-2 step-4 step-6"
+    expect_steps 6
+    cmp {out,whole}/model/model.safetensors || fail "the model is not that of an unbroken run"
+
+    cut_back whole 4 6
+    truncate -s -1 out/checkpoints/step-2/shard-00000.safetensors
+    refuses 2 "no checkpoint in out is whole" "${run[@]}"
+}
+
+# The validation loss is on a byte that training never shows, and so rises.
+test_keeping() {
+    head -c 100 /dev/zero >unseen.txt
+    local run=(--data text.txt --val-data unseen.txt --eval-every 1 --steps 8 --lr 0.01 --schedule constant --keep 1) best
+    train 1 "${run[@]}"
+    best=$(jq --slurp 'map(select(.val_loss)) | min_by(.val_loss).step' out/metrics.jsonl)
+    ((best < 7)) || fail "the best step is $best, which shows nothing"
+    expect_kept "step-$best step-8"
+    train 1 "${run[@]}" --steps 9 --save-every 1
+    expect_json "events(\"eval\") | length == 9 and min_by(.val_loss).step == $best" out/metrics.jsonl
+    expect_kept "step-$best step-9"
+
+    train 1 --data text.txt --steps 2 --save-every 0 --out none
+    [[ ! -e none/checkpoints ]] || fail "--save-every 0 saved"
+    refuses 1 "--save-every 0 forbids" --data text.txt --save-every 0 --max-time 1h
+    refuses 1 "or as HH:MM:SS, not '10:00'" --data text.txt --max-time 10:00
+
+    write_config huge '.hidden_size = 131072 | .num_attention_heads = 1024 | .intermediate_size = 1048576 | .num_hidden_layers = 4096'
+    refuses 2 "and the run needs" --model huge --data text.txt --out new/folder
+}
+
+test_export() {
+    write_config tiny '{model_type: "gpt2", vocab_size: 256, n_embd: 24, n_layer: 2, n_head: 3, n_positions: 16}'
+    train 4 --data text.txt --steps 2 --tp 2 --zero 3
+    oarlock 1 export out/checkpoints/step-2 --out exported
+    expect_status 0
+    diff -r exported out/model || fail "the export is not the run's model"
+    oarlock 2 export --out halved --export-dtype bf16 out
+    expect_status 0
+    expect_json '.[0].dtype == "bfloat16"' halved/config.json
+
+    expect_refusal "is a checkpoint, which a model would replace" oarlock 1 export out --out out/checkpoints/step-2
+    expect_refusal "neither a checkpoint nor" oarlock 1 export exported --out other
+    expect_refusal "needs a checkpoint and --out" oarlock 1 export out
+    refuses 1 "oarlock export" --model out/checkpoints/step-2 --data text.txt --out other
+    flip_last_byte out/checkpoints/step-2/config.json
+    expect_refusal "config.json has changed" oarlock 1 export out --out other
+}
+
+# The fixture is a run of two tensor ranks that was stopped after step 3. It must go on as it would have, for good.
+test_first_format() {
+    local fixture=$here/../checkpoints/format-1
+    cp -r "$fixture"/{tiny,out,text.txt} .
+    train 1 --data text.txt --steps 6 --batch 3 --dropout 0.1 --lr 0.01
+    expect_json 'events("resumed")[0].step == 3' out/metrics.jsonl
+    expect_same_figures out "$fixture/unbroken" 1e-5
+}
