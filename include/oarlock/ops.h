@@ -118,7 +118,8 @@ OLK_API olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probabili
 OLK_API olk_tensor *olk_cross_entropy_at(OLK_SITE, olk_tensor *logits, olk_tensor *targets);
 
 /* The loss of olk_linear(input, weight, NULL), a chunk of rows at a time so that all the logits never exist
- * at once, and are never gathered. Reading it before olk_backward costs a second pass over the logits. */
+ * at once, and are never gathered. Reading it before olk_backward costs a second pass over the logits. For
+ * either loss, that is collective if the classes are sharded. */
 #define olk_linear_cross_entropy(...) olk_linear_cross_entropy_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_linear_cross_entropy_at(OLK_SITE, olk_tensor *input, olk_tensor *weight,
                                                 olk_tensor *targets);
