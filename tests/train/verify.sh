@@ -37,6 +37,8 @@ test_real_differences() {
     with_copies_in other-host --dtype bf16 --json
     expect_status 1
     expect_json '.[0] | .ok == false and .replica_mismatch == null and .differences.weights > .tolerances.weights' stdout
+    expect_json '.[0] | (.steps | map(.grad_norm / .reference_grad_norm - 1 | fabs)) as $steps
+        | .differences.grad_norm | near([$steps[0], ($steps | sort)[2]] | max; 1e-6)' stdout
 
     # The last bit of one weight, which no tolerance would notice.
     cp text.txt other-host

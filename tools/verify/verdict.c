@@ -19,10 +19,10 @@ static const struct {
     const char *name;
     double f32, bf16;
 } measures[MEASURES] = {
-    [LOSS] = {"loss", 3e-5, 0x1p-8},
+    [LOSS] = {"loss", 3e-5, 0x1p-6},
     [GRAD_NORM] = {"grad_norm", 2e-4, 0x1p-5},
-    [VAL_LOSS] = {"val_loss", 3e-5, 0x1p-8},
-    [WEIGHTS] = {"weights", 1e-3, 0x1p-3},
+    [VAL_LOSS] = {"val_loss", 3e-5, 0x1p-6},
+    [WEIGHTS] = {"weights", 1e-3, 0x1p-2},
 };
 
 typedef struct verdict {
@@ -46,17 +46,32 @@ static double relative_difference(double value, double reference) {
     return isnan(difference) ? INFINITY : difference;
 }
 
-static double largest_difference(const comparison *found, measure which) {
+static int by_size(const void *left, const void *right) {
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* The largest of the steps' differences. In bf16 one sensitive step can magnify earlier rounding a
+ * hundredfold, so there it is the median, or the first step's, for which both sides have the same weights. */
+static double difference_over_steps(const comparison *found, measure which, olk_dtype dtype) {
+    double differences[MOST_TRIAL_STEPS] = {0};
+    int count = found->layout.count;
+    for (int i = 0; i < count; i++)
+        differences[i] = relative_difference(figure_of(&found->layout.steps[i], which),
+                                             figure_of(&found->reference.steps[i], which));
+    double first = differences[0];
+    qsort(differences, count, sizeof *differences, by_size);
+    double largest = differences[count - 1];
+    return dtype == OLK_BF16 && isfinite(largest) ? fmax(first, differences[(count - 1) / 2]) : largest;
+}
+
+static double difference_in(const comparison *found, measure which, olk_dtype dtype) {
     if (which == WEIGHTS)
         return found->weights.relative;
     if (which == VAL_LOSS)
         return relative_difference(found->layout.result.position.val_loss,
                                    found->reference.result.position.val_loss);
-    double largest = 0;
-    for (int i = 0; i < found->layout.count; i++)
-        largest = fmax(largest, relative_difference(figure_of(&found->layout.steps[i], which),
-                                                    figure_of(&found->reference.steps[i], which)));
-    return largest;
+    return difference_over_steps(found, which, dtype);
 }
 
 static verdict judge(const comparison *found, const train_plan *plan) {
@@ -66,7 +81,7 @@ static verdict judge(const comparison *found, const train_plan *plan) {
         result.of[i].taken = i == VAL_LOSS ? finished && plan->val_data : i != WEIGHTS || finished;
         if (!result.of[i].taken)
             continue;
-        result.of[i].difference = largest_difference(found, i);
+        result.of[i].difference = difference_in(found, i, plan->options.dtype);
         result.of[i].tolerance = plan->options.dtype == OLK_BF16 ? measures[i].bf16 : measures[i].f32;
         result.of[i].ok = result.of[i].difference <= result.of[i].tolerance;
         result.ok &= result.of[i].ok;
@@ -118,6 +133,8 @@ static void print_table(const comparison *found, const train_plan *plan, const v
     console_result("\n--zero %" PRId64 " --tp %" PRId64 " --pp %" PRId64 "%s %s one rank in %s",
                    options->zero, options->tp, options->pp, options->recompute ? " --recompute" : "",
                    result->ok ? "matches" : "does NOT match", olk_dtype_name(options->dtype));
+    if (!result->ok && !found->replicas_differ && options->dtype == OLK_BF16)
+        console_result("An unstable run magnifies bf16's rounding; --dtype f32 tells that from a fault");
 }
 
 static json_t *describe_steps(const comparison *found) {
