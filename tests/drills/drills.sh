@@ -7,16 +7,18 @@ read -ra devices <<<"$DEVICES"
 
 # use_device cpu|sim
 use_device() {
-    quick+=(--device "${1/sim/cuda}")
+    # A pipeline's default micro-batch would be too small to halve.
+    quick+=(--device "${1/sim/cuda}" --micro-batch 4)
 }
 
 # The layouts take turns, so that each pair meets all four. A pair's ranks are the first, the second and the last.
 test_cross() {
-    local device pair rank ranks turn runs=0 first_turn=0
+    local device pair rank ranks turn runs=0
     for device in "${devices[@]}"; do
         use_device "$device"
         prepare_steps 3 8
-        turn=$first_turn first_turn=$((first_turn + 2))
+        turn=0
+        [[ $device == cpu ]] || turn=2
         for pair in "${pairs[@]}"; do
             for rank in 0 1 -1; do
                 use_layout $((turn++))
