@@ -12,10 +12,10 @@
 
 constexpr int BF16_PACKET = PACKET_BYTES / sizeof(uint16_t);
 
-/* Positions, blocks and offsets within a tile are counted in an int. */
+/* Positions, the queries of all heads, and offsets within a tile are counted in an int. */
 static inline bool counts_fit_mma(const olk_attention_args &args) {
-    constexpr int64_t MAX_COUNT = 1 << 29, MAX_STRIDE = 1 << 22;
-    bool fit = args.keys < MAX_COUNT && args.rows * args.heads * divide_up(args.keys, WARP) < MAX_COUNT;
+    constexpr int64_t MAX_KEYS = 1 << 29, MAX_STRIDE = 1 << 22;
+    bool fit = args.keys < MAX_KEYS && args.rows * args.heads * args.keys <= INT32_MAX;
     for (int64_t stride :
          {args.heads * args.width, args.query.token_stride, args.key.token_stride, args.value.token_stride})
         fit &= 0 <= stride && stride < MAX_STRIDE;

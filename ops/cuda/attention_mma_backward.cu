@@ -87,8 +87,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     d_query.store(memory.d_query, memory.query, keys.warp_first);
 }
 
-/* What a block that owns keys needs of a tile of queries. Those past the end are zeros, and so add nothing.
- */
+/* What a block that owns keys needs of a tile of queries. Those past the end are zeros, and add nothing. */
 template <class Tiling>
 struct query_stage {
     other_tile<Tiling> query, d_out;
@@ -159,8 +158,8 @@ olk_result attend_backward_by_mma(olk_device *device, const olk_attention_backwa
     backward_arrays arrays = {args, offsets};
     if (args.forward.width <= 64) {
         OLK_CUDA_TRY((find_query_gradient<mma_tiling<64, 4, 2, 64, 32, true, 2>>(device, arrays)));
-        return find_key_gradients<mma_tiling<64, 4, 1, 64, 64, true, 2>>(device, arrays);
+        return find_key_gradients<mma_tiling<64, 4, 2, 64, 32, false, 2>>(device, arrays);
     }
-    OLK_CUDA_TRY((find_query_gradient<mma_tiling<128, 4, 1, 64, 64, true, 2>>(device, arrays)));
+    OLK_CUDA_TRY((find_query_gradient<mma_tiling<128, 4, 2, 32, 32, false, 2>>(device, arrays)));
     return find_key_gradients<mma_tiling<128, 4, 1, 64, 32, false, 2>>(device, arrays);
 }

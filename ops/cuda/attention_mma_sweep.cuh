@@ -31,8 +31,8 @@ struct token_side {
     }
 
     /* In an array of [rows, heads, tokens]. */
-    __device__ int64_t index(token_place place) const {
-        return (int64_t)(place.row * heads + place.head) * tokens + place.token;
+    __device__ unsigned index(token_place place) const {
+        return (place.row * heads + place.head) * tokens + place.token;
     }
 };
 
@@ -107,8 +107,7 @@ struct highest_of {
     }
 };
 
-/* Bounds on the document ids of some tokens. Ids need not rise, so one within the bounds may belong to none.
- */
+/* Bounds on some tokens' document ids. Ids need not rise, so one within the bounds may belong to none. */
 struct id_range {
     int low, high;
 
@@ -120,15 +119,13 @@ struct id_range {
     }
 };
 
-/* One piece of work. A Stage holds a tile of the other tokens; while warps work on one, the next is loaded.
- */
+/* One piece of work. A Stage holds a tile of other tokens; while warps work on one, the next is loaded. */
 template <class Tiling, bool owns_queries, class Stage, class Source>
 class sweep {
     static_assert(Tiling::WARP_TOKENS <= WARP && Tiling::TILE <= Tiling::THREADS);
 
   public:
-    /* The first of this warp's tokens, among the block's. The shuffle tells nvcc that all lanes have the
-     * same. */
+    /* The first of this warp's tokens, among the block's. The shuffle tells nvcc that lanes agree. */
     const int warp_first = __shfl_sync(WHOLE_WARP, (int)(threadIdx.x / WARP), 0) * Tiling::WARP_TOKENS;
 
     /* Starts to load the first tile, from `from`. */
@@ -183,7 +180,7 @@ class sweep {
     }
 
     __device__ const int32_t *documents_of(const token_side &side) const {
-        return documents + (int64_t)own.row * (side.first_position + side.tokens) + side.first_position;
+        return documents + (unsigned)(own.row * (side.first_position + side.tokens) + side.first_position);
     }
 
     /* Of one of the block's tokens. Those past the end count as the last. */
