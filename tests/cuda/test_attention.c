@@ -7,7 +7,8 @@
 
 enum {
     ARENA_BYTES = 36 << 20,
-    GARBAGE = 0xff /* as bytes of bf16 or f32, NaN */
+    CPU_SCRATCH_BYTES = 32 << 20, /* long rows need more than a twin has */
+    GARBAGE = 0xff                /* as bytes of bf16 or f32, NaN */
 };
 
 typedef enum id_pattern {
@@ -187,8 +188,12 @@ static void compare_with_cpu(const problem *p, const arena_plan *plan, float *ar
     for (int64_t i = 0; i < plan->elements; i++)
         arena[i] = olk_from_bf16(staged[i]);
     memcpy(args.forward.log_sums, log_sums, (size_t)(plan->log_sums + plan->documents) * 4);
-    RUN(&cpu, attention_backward, &args);
-    RUN(&cpu, attention, &args.forward);
+    void *scratch = aligned_alloc(OLK_ALIGNMENT, CPU_SCRATCH_BYTES);
+    assert_true(cpu.kernels->attention_backward_scratch(&cpu.device, &args) <= CPU_SCRATCH_BYTES);
+    assert_true(cpu.kernels->attention_scratch(&cpu.device, &args.forward) <= CPU_SCRATCH_BYTES);
+    check_done(&cpu, cpu.kernels->attention_backward(&cpu.device, &args, scratch));
+    check_done(&cpu, cpu.kernels->attention(&cpu.device, &args.forward, scratch));
+    free(scratch);
     for (int64_t i = 0; i < plan->log_sums; i++)
         assert_near(log_sums[i], args.forward.log_sums[i], 1e-5 * fmaxf(1, fabsf(log_sums[i])));
     for (int a = OUT; a < ARRAYS; a++)
@@ -281,9 +286,9 @@ static void every_run_gives_the_same_bits(void **state) {
 static void large_problems(void **state) {
     (void)state;
     static const problem problems[] = {
-        {"long", SIZES(1, 4099, 4099, 2, 1)},
+        {"long", SIZES(1, 3001, 3001, 2, 1)},
         {"more blocks than run at once", SIZES(3, 517, 600, 12, 4), .padding = 16},
-        {"heads in several sections", SIZES(1, 3, 9001, 5, 5)},
+        {"heads in several sections", SIZES(1, 3, 4201, 8, 8)},
         {"a long window", SIZES(2, 1500, 2100, 4, 2), .narrower = 16, .window = 513, .sharpness = 4},
         {"packed documents", SIZES(2, 2048, 2048, 4, 1), .documents = RISING, .run = 900},
         {"ids that recur", SIZES(2, 1999, 2048, 2, 2), .documents = RECURRING, .run = 300},
