@@ -24,7 +24,6 @@ def build_model(folder: Path) -> transformers.PreTrainedModel:
     return model
 
 
-@torch.compile
 def mean_loss(hidden: torch.Tensor, weight: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
     logits = torch.nn.functional.linear(hidden.flatten(0, 1), weight)
     return torch.nn.functional.cross_entropy(logits, targets.flatten())
@@ -36,6 +35,7 @@ def train(options: argparse.Namespace) -> None:
     model = build_model(options.model)
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4, betas=(0.9, 0.95), weight_decay=0.1, fused=True)
     all_rows = torch.tensor(list(options.data.read_bytes())).unfold(0, options.seq_len + 1, options.seq_len)
+    compiled_loss = torch.compile(mean_loss)
     lines = []
     for step in range(1, options.steps + 1):
         began = time.perf_counter()
@@ -43,7 +43,7 @@ def train(options: argparse.Namespace) -> None:
         for rows in all_rows[torch.randint(len(all_rows), (options.batch,))].split(options.micro_batch):
             with torch.autocast(options.device, torch.bfloat16):
                 hidden = model.base_model(input_ids=rows[:, :-1]).last_hidden_state
-                share = mean_loss(hidden, model.lm_head.weight, rows[:, 1:]) * (len(rows) / options.batch)
+                share = compiled_loss(hidden, model.lm_head.weight, rows[:, 1:]) * (len(rows) / options.batch)
             share.backward()
             losses.append(share.detach())
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
