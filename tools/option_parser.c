@@ -60,10 +60,10 @@ static olk_status set_files(const option *row, const char *word, olk_error *erro
     return status;
 }
 
-static olk_status set_path(const option *row, const char *word, olk_error *error) {
-    free(*row->path);
-    *row->path = strdup(word);
-    return *row->path ? OLK_OK : no_memory(error);
+static olk_status set_string(char **to, const char *word, olk_error *error) {
+    free(*to);
+    *to = strdup(word);
+    return *to ? OLK_OK : no_memory(error);
 }
 
 static olk_status refuse(const option *row, const char *wanted, const char *word, olk_error *error) {
@@ -128,6 +128,8 @@ static olk_status set_option(const option *row, const char *word, olk_error *err
         *row->flag = true;
         return OLK_OK;
     }
+    if (row->text && word)
+        return set_string(row->text, word, error);
     /* popt takes whatever comes next as the value, even another option. */
     if (!word || word[0] == '\0' || strncmp(word, "--", 2) == 0)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "--%s needs a value (%s), but '%s' follows it",
@@ -135,7 +137,7 @@ static olk_status set_option(const option *row, const char *word, olk_error *err
     if (row->files)
         return set_files(row, word, error);
     if (row->path)
-        return set_path(row, word, error);
+        return set_string(row->path, word, error);
     if (row->choice)
         return set_choice(row, word, error);
     if (row->integer)

@@ -20,6 +20,7 @@ typedef struct option {
 
     bool *flag;
     char **path;      /* the caller frees it */
+    char **text;      /* the same, but it may be empty or start with dashes */
     path_list *files; /* one word or several; a pattern gives its matches, sorted */
     int64_t *integer;
     int64_t *bytes;
