@@ -6,6 +6,8 @@ add_executable(
   data/preview.c data/reading.c eval.c tokenize.c train/inputs.c)
 target_sources(oarlock_command PRIVATE export.c train/files.c train/metrics.c train/position.c train/resume.c train/saver.c
                                        train/shelf.c train/stop.c)
+target_sources(oarlock_command PRIVATE generate/answer.c generate/command.c generate/hint.c generate/request.c
+                                       generate/text_stream.c)
 set_target_properties(oarlock_command PROPERTIES OUTPUT_NAME oarlock)
 target_include_directories(oarlock_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(oarlock_command PRIVATE oarlock PkgConfig::jansson PkgConfig::popt m)

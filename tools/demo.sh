@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs what is missing, builds, and trains the built-in model on Oarlock's own source for under a minute.
-# Any arguments go to `oarlock train`. The result is left in build/demo.
+# Installs what is missing, builds, trains the built-in model on Oarlock's own source for under a minute, and samples
+# from it. Any arguments go to `oarlock train`. The result is left in build/demo.
 set -euo pipefail
 # shellcheck source=tools/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
@@ -41,12 +41,22 @@ if [[ $(mpiexec --version 2>&1) =~ Open\ MPI|OpenRTE ]]; then
     launcher+=(--allow-run-as-root --oversubscribe --bind-to none)
 fi
 
+# Each demo trains anew, where the same command alone would continue its run.
+rm -rf build/demo/out
 mkdir -p build/demo
 cat include/oarlock/*.h runtime/*.[ch] comm/*.[ch] ops/*.[ch] io/*.[ch] models/*.[ch] tools/*.[ch] >build/demo/train.txt
 cat scheduler/*.[ch] >build/demo/held-out.txt
 
-command=("${launcher[@]}" build/bin/oarlock train --data build/demo/train.txt --val-data build/demo/held-out.txt
-    --eval-tokens 4096 --out build/demo/out "${options[@]}" "$@")
-printf '\n%s\n\n' "${command[*]}"
-"${command[@]}"
+show_and_run() {
+    printf '\n%s\n\n' "$*"
+    "$@"
+}
+
+show_and_run "${launcher[@]}" build/bin/oarlock train --data build/demo/train.txt --val-data build/demo/held-out.txt \
+    --eval-tokens 4096 --out build/demo/out "${options[@]}" "$@"
+# The arguments may have sent the model elsewhere, or asked for none.
+if [[ -d build/demo/out/model ]]; then
+    show_and_run build/bin/oarlock generate --model build/demo/out/model --prompt olk_status --temperature 0.7 \
+        "${options[@]:0:2}"
+fi
 printf '\nGuessing bytes at random has a loss of 5.55. docs/train.md tells how to train on your own data.\n'

@@ -13,6 +13,7 @@ static const struct {
 } subcommands[] = {
     {"train", "train or fine-tune a language model", train_command},
     {"eval", "a model's mean loss over some data", eval_command},
+    {"generate", "continue a text, or answer a message", generate_command},
     {"tokenize", "write a text file's token ids as a .npy", tokenize_command},
     {"verify", "compare a few steps in a layout with one rank's", verify_command},
     {"export", "make a Hugging Face folder from a checkpoint", export_command},

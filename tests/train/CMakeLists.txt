@@ -70,3 +70,7 @@ endforeach()
 foreach(case killed_while_saving disk_fills_in_a_save signals launcher_signalled time_limits)
   command_test(interruptions ${case})
 endforeach()
+
+foreach(case recites sampling chats)
+  command_test(generate ${case})
+endforeach()

@@ -2,6 +2,7 @@
 #include "tools/command.h"
 #include "tools/console.h"
 #include "tools/data/preview.h"
+#include "tools/generate/hint.h"
 #include "tools/train/loop.h"
 #include "tools/train/resume.h"
 #include "tools/train/shelf.h"
@@ -13,6 +14,7 @@ static void print_model(const train_plan *plan, const run_position *position) {
     if (plan->val_data && position->validated_step == position->step)
         console_result("val_loss %.4f", position->val_loss);
     console_result("model %s/model", plan->options.out);
+    print_generate_command(plan);
 }
 
 static exit_status print_result(const train_plan *plan, const run_position *start,
