@@ -33,7 +33,9 @@ test_real_differences() {
     train 1 --data text.txt --steps 1 --out first
     mkdir other-host
     cp -r tiny first other-host
-    tr 7 8 <text.txt >other-host/text.txt
+    # Start-up compares the files' ends, and so misses this.
+    write_text text.txt 30000
+    { head -c 4096 text.txt && head -c -4096 text.txt | tail -c +4097 | tr '[:lower:]' '[:upper:]' && tail -c 4096 text.txt; } >other-host/text.txt
     with_copies_in other-host --dtype bf16 --json
     expect_status 1
     expect_json '.[0] | .ok == false and .replica_mismatch == null and .differences.weights > .tolerances.weights' stdout

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "tools/console.h"
+#include "tools/train/summary.h"
 
 #define OPEN_MARK "\u27e6"
 #define CLOSE_MARK "\u27e7"
@@ -114,7 +115,7 @@ static olk_status print_row(const train_plan *plan, const row *fields, olk_error
                 : olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no room for a row's text");
 }
 
-olk_status preview_print(const train_plan *plan, olk_error *error) {
+static olk_status print_first_row(const train_plan *plan, olk_error *error) {
     int64_t seq_len = plan->options.seq_len;
     int32_t *all = malloc(4 * seq_len * sizeof *all);
     if (!all)
@@ -126,4 +127,11 @@ olk_status preview_print(const train_plan *plan, olk_error *error) {
         status = print_row(plan, &fields, error);
     free(all);
     return status;
+}
+
+exit_status preview_run(olk_job *job, const train_plan *plan, failure_reporter *reporter) {
+    olk_error error;
+    summary_print_plan(plan);
+    summary_print_session(plan, &(train_session){.job = job});
+    return print_first_row(plan, &error) == OLK_OK ? STATUS_DONE : failure_report(reporter, &error);
 }

@@ -1,10 +1,10 @@
-/* A row as people can read it. */
+/* What --dry-run shows. */
 #ifndef OLK_TOOLS_DATA_PREVIEW_H
 #define OLK_TOOLS_DATA_PREVIEW_H
 
-#include "tools/train/plan.h"
+#include "tools/train/failure.h"
 
-/* Prints the run's first row, with its targets marked. Local. */
-olk_status preview_print(const train_plan *plan, olk_error *error);
+/* Prints a plan that was fitted to `job`, and its first row with the targets marked. Local. */
+exit_status preview_run(olk_job *job, const train_plan *plan, failure_reporter *reporter);
 
 #endif

@@ -96,13 +96,6 @@ static exit_status continue_run(olk_job *job, resumption *resume, failure_report
     return status;
 }
 
-static exit_status show_run(olk_job *job, const train_plan *plan, failure_reporter *reporter) {
-    olk_error error;
-    summary_print_plan(plan);
-    summary_print_session(plan, &(train_session){.job = job});
-    return preview_print(plan, &error) == OLK_OK ? STATUS_DONE : failure_report(reporter, &error);
-}
-
 static exit_status run_job(train_plan *plan, const train_options *given, failure_reporter *reporter) {
     olk_error error;
     olk_job_options options = session_job_options(&plan->options);
@@ -111,7 +104,8 @@ static exit_status run_job(train_plan *plan, const train_options *given, failure
         return session_report_start(reporter, &error, false);
     plan_fit_to_job(plan, job);
     resumption resume = {plan, .given = *given};
-    exit_status status = plan->is_dry ? show_run(job, plan, reporter) : continue_run(job, &resume, reporter);
+    exit_status status =
+        given->dry_run ? preview_run(job, plan, reporter) : continue_run(job, &resume, reporter);
     olk_checkpoint_close(resume.checkpoint);
     return session_end_job(job, plan, status, reporter);
 }
@@ -120,13 +114,11 @@ exit_status train_command(world place, int count, const char **words) {
     train_plan plan = {0};
     olk_error error;
     bool helped = false;
-    const option dry_run = {"dry-run", NULL, "show the resolved run and its first row, and stop",
-                            .flag = &plan.is_dry};
-    bool parsed = train_options_parse(&plan.options, &dry_run, 1, count, words, &helped, &error) == OLK_OK;
+    bool parsed = train_options_parse(&plan.options, NULL, 0, count, words, &helped, &error) == OLK_OK;
     const train_options given = plan.options;
     if (given.save_every != 0)
         stop_catch_signals(false);
-    train_output output = output_for(parsed && !plan.is_dry ? &plan : NULL, place);
+    train_output output = output_for(parsed && !given.dry_run ? &plan : NULL, place);
     failure_reporter reporter = {.output = &output, .place = place};
     exit_status status = helped ? STATUS_DONE : session_check_input(&plan, parsed ? NULL : &error, &reporter);
     if (status == STATUS_DONE && !helped)

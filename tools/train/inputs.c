@@ -58,7 +58,7 @@ static olk_dataset *open_files(const train_plan *plan, const path_list *files, u
     options.shuffle = !given->no_shuffle;
     options.text_as_bytes = plan->model.reads_bytes;
     options.truncate = given->truncate;
-    options.cache = given->cache ? given->cache : plan_has_out(plan) && !plan->is_dry ? in_out.text : NULL;
+    options.cache = given->cache ? given->cache : plan_has_out(plan) && !given->dry_run ? in_out.text : NULL;
     return olk_dataset_open((const char *const *)files->paths, files->count, &options, error);
 }
 

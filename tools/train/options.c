@@ -149,6 +149,7 @@ static olk_status read_options(train_options *to, const char *const *names, cons
          "save and stop within this, as in 90s, 4h or 1:30:00 (default: Slurm's time left)",
          .seconds = &to->max_time},
         {"restart", NULL, "move the run that is in --out aside, and start again", .flag = &to->restart},
+        {"dry-run", NULL, "show the resolved run and its first row, and stop", .flag = &to->dry_run},
         {"progress", "STYLE", "auto (default), bar or lines", .choice = &to->progress,
          .choices = progress_names},
     };

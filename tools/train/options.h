@@ -57,6 +57,7 @@ typedef struct train_options {
     int64_t keep;
     double max_time; /* 0 for none */
     bool restart;
+    bool dry_run;
 } train_options;
 
 /* Each value's name on the command line. */

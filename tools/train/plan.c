@@ -133,7 +133,7 @@ static void resolve_validation(train_plan *plan) {
 
 static olk_status compare_options(const train_plan *plan, olk_job *meeting, olk_error *error) {
     json_t *settings = train_options_to_json(&plan->options);
-    if (json_object_set_new(settings, "dry_run", json_boolean(plan->is_dry)) != 0) {
+    if (json_object_set_new(settings, "dry_run", json_boolean(plan->options.dry_run)) != 0) {
         json_decref(settings);
         settings = NULL;
     }

@@ -10,7 +10,6 @@ typedef struct train_plan {
     train_options options;
     int64_t trial_steps; /* 0, or the most steps of a trial: a miniature of the run that writes nothing */
     bool evaluates;      /* the plan is one pass that only measures the loss, and writes nothing */
-    bool is_dry;         /* it is only shown */
     olk_lm_source *source;
     olk_lm_info model;
     text_format text;

@@ -119,16 +119,29 @@ static void warn_of_lost_data(const char *option_name, const olk_dataset *data) 
     reading_warn_of_dropped_bytes(option_name, info.dropped_bytes);
 }
 
+static void warn_of_endless_answers(const train_plan *plan) {
+    olk_chat_info chat = inputs_chat(plan);
+    olk_lm_end_tokens ends;
+    if (!chat.format)
+        return;
+    if (chat.end_of_turn < 0)
+        console_note(
+            "warning: the tokenizer has no token that ends a turn of this chat format, so that is spelled "
+            "out, and generation will not stop at it");
+    else if (olk_lm_source_end_tokens(plan->source, &ends, NULL) == OLK_OK &&
+             !olk_lm_is_end_token(&ends, chat.end_of_turn))
+        console_note(
+            "warning: token %d ends a turn, and transformers will not stop at it until it is added to "
+            "eos_token_id in generation_config.json",
+            chat.end_of_turn);
+}
+
 static void print_warnings(const train_plan *plan, const olk_job *job, const olk_job_info *info) {
     const train_options *options = &plan->options;
     if (info->warning[0])
         console_note("warning: %s", info->warning);
     warn_of_lost_data("--data", plan->data);
     warn_of_lost_data("--val-data", plan->val_data);
-    if (inputs_chat(plan).end_of_turn < 0)
-        console_note(
-            "warning: the tokenizer has no token that ends a turn of this chat format, so it is spelled "
-            "out, and generation will not stop at it");
     if (plan->model.config_dropout && !plan->evaluates)
         console_note("warning: the config's dropout rates are not used; --dropout is %g", options->dropout);
     if (options->seq_len > plan->model.context)
@@ -136,6 +149,7 @@ static void print_warnings(const train_plan *plan, const olk_job *job, const olk
                      options->seq_len, plan->model.context);
     if (plan->evaluates)
         return;
+    warn_of_endless_answers(plan);
     layout_warn(options, &plan->model, job);
     if (options->warmup > options->steps)
         console_note("warning: --warmup %" PRId64 " outlasts the run, so the rate never reaches %g",

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tools/console.h"
+#include "tools/data/preview.h"
 #include "tools/startup.h"
 #include "tools/train/summary.h"
 #include "tools/verify/verdict.h"
@@ -152,6 +153,8 @@ static exit_status run_both(verification *run) {
     if (!job)
         return session_report_start(&run->reporter, &error, false);
     plan_fit_to_job(&run->plan, job);
+    if (given.dry_run)
+        return session_end_job(job, &run->plan, preview_run(job, &run->plan, &run->reporter), &run->reporter);
     summary_print_plan(&run->plan);
     train_plan reference = plan_reference(run, &given);
     exit_status status = await_reference(run, &reference);
