@@ -29,7 +29,7 @@ oarlock_test_program(test_every_call every_call.c)
 target_link_libraries(test_every_call PRIVATE errors_harness)
 # Rank 0 makes every kind of call, ncclGetUniqueId too. The stacks alone reach each call site, which is what
 # sanitizers need, in far fewer jobs.
-oarlock_test(errors.every_stack COMMAND test_every_call 0 *stack* dp2 DEVICES sim-random RANKS 2 TIMEOUT 400)
+oarlock_test(errors.every_stack COMMAND test_every_call 0 *stack* "dp2 zero1" DEVICES sim-random RANKS 2 TIMEOUT 400)
 if(NOT OARLOCK_SANITIZE)
   oarlock_test(errors.every_call COMMAND test_every_call 0 *numbered* dp2 DEVICES sim-newest RANKS 2 TIMEOUT 400)
 endif()

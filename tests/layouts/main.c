@@ -13,11 +13,12 @@ static void add_tests(bool exhaustive, char **layouts, int layout_count) {
         add_matrix_sample(layouts, layout_count);
     } else {
         add_matrix(exhaustive);
-        add_drawn_models(exhaustive ? 200 : 8);
+        add_drawn_models(exhaustive ? 200 : 5);
     }
     add_precision_and_files();
     add_awkward_sizes();
     add_blocks();
+    add_pieces();
     add_replicas();
     add_refusals();
     add_stages();

@@ -8,7 +8,7 @@
 #define LAYERS 4
 #define BLOCKS (LAYERS + 2)
 #define PLAN                                                                                                 \
-    { .dropout = 0.1, .steps = 3, .rows = 7, .tokens = 10 }
+    { .dropout = 0.1, .steps = 3, .rows = 7, .tokens = 7 }
 
 /* No size divides by every number of ranks, and tensor ranks come to outnumber the heads. */
 static baseline models[] = {
@@ -27,18 +27,23 @@ static void add_model(int index, layout chosen) {
     add_in_layout(model->name, matches_one_rank, model, chosen);
 }
 
-/* A variant is a choice of recomputation and of micro-batches. `turn` moves on by one for each mesh and stage
- * of ZeRO, and by one more for each mesh, so that every stage meets every model and variant. */
-static void add_variants(layout chosen, int turn, bool exhaustive) {
+/* A variant is a choice of recomputation and of micro-batches. Two ranks and three axes get all four; up to
+ * four ranks get two, which differ in both; and the rest get one. */
+static int count_variants(layout chosen) {
     bool all_axes = chosen.data > 1 && chosen.tensor > 1 && chosen.pipeline > 1;
-    bool all_variants = exhaustive || all_axes || layout_ranks(chosen) <= 4;
-    for (int variant = 0; variant < 4; variant++) {
-        if (!all_variants && variant != (turn + turn / 4) % 4)
-            continue;
+    return all_axes || layout_ranks(chosen) <= 2 ? 4 : layout_ranks(chosen) <= 4 ? 2 : 1;
+}
+
+/* `turn` moves on by one for each stage of ZeRO and by one more for each mesh, so that every stage comes to
+ * meet every model and variant. */
+static void add_variants(layout chosen, int turn, bool exhaustive) {
+    static const int flips[] = {0, 3, 1, 2};
+    for (int i = 0; i < (exhaustive ? COUNT_OF(flips) : count_variants(chosen)); i++) {
+        int variant = (turn + turn / 4) % 4 ^ flips[i];
         chosen.recompute = variant & 1;
-        chosen.micro_rows = variant & 2 ? 1 + (chosen.data < 4 && turn % 2) : 0;
+        chosen.micro_rows = variant & 2 ? 1 + (chosen.data < 4 && turn % 3 > 0) : 0;
         for (int model = 0; model < (exhaustive ? COUNT_OF(models) : 1); model++)
-            add_model(model + turn + (all_variants ? variant : 0), chosen);
+            add_model(model + turn + i, chosen);
     }
 }
 
@@ -135,8 +140,9 @@ static void loading_and_exporting_keep_every_bit(void **state) {
 }
 
 void add_precision_and_files(void) {
-    ADD_IN_LAYOUTS(bf16_is_as_close_to_f32_as_on_one_rank, "dp2 zero1, dp2 tp2 zero3 micro2",
-                   "dp2 zero2 micro1, dp2 zero3 recompute, tp2, pp2 micro2, dp3 zero1, tp3 recompute,"
+    ADD_IN_LAYOUTS(bf16_is_as_close_to_f32_as_on_one_rank, "dp2 zero1",
+                   "dp2 tp2 zero3 micro2,dp2 zero2 micro1, dp2 zero3 recompute, tp2, pp2 micro2, dp3 zero1, "
+                   "tp3 recompute,"
                    "dp2 pp2 zero1 micro1, dp2 tp2 pp2 zero3 micro1");
     ADD_IN_LAYOUTS(loading_and_exporting_keep_every_bit, "tp2",
                    "dp2 zero1, pp2, dp3 zero2, dp3 zero3, tp3, pp3, dp2 tp2 zero1, tp5, dp5 zero3,"

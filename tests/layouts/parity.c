@@ -26,7 +26,7 @@ static const char *untrained_export(const baseline *self) {
 recipe baseline_prepare(baseline *self) {
     self->plan.folder = self->name;
     self->plan.vocabulary = self->model.vocabulary;
-    if (self->trained)
+    if (self->steps[0].step > 0)
         return self->plan;
     assert_in_range(self->plan.steps, 2, MAX_STEPS);
     transformer_write_config(&self->model, self->name, self->plan.tokens + 1);
@@ -39,7 +39,6 @@ recipe baseline_prepare(baseline *self) {
     self->evaluated = trial_evaluate(&reference);
     save(&reference, baseline_export(self));
     trial_close(&reference);
-    self->trained = true;
     return self->plan;
 }
 

@@ -22,8 +22,7 @@ typedef struct baseline {
     transformer model;
     recipe plan; /* needs no folder or vocabulary */
 
-    bool trained;
-    olk_step_info steps[MAX_STEPS];
+    olk_step_info steps[MAX_STEPS]; /* zeros until it has been trained */
     double evaluated;
 } baseline;
 

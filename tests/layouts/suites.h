@@ -5,7 +5,7 @@
 #include "tests/layouts/parity.h"
 
 /* With `exhaustive`, every model in every layout; otherwise the models take turns, as do recomputation and
- * micro-batches on most of the larger meshes. */
+ * micro-batches on larger meshes. */
 void add_matrix(bool exhaustive);
 /* Only these layouts of the matrix, with the models in turn. */
 void add_matrix_sample(char **layouts, int count);
@@ -14,6 +14,7 @@ void add_drawn_models(int count);
 void add_precision_and_files(void);
 void add_awkward_sizes(void);
 void add_blocks(void);
+void add_pieces(void);
 void add_replicas(void);
 void add_refusals(void);
 void add_stages(void);

@@ -208,13 +208,14 @@ static void plain_loop_equals_blocks(void **state) {
     destroy_pair(pair);
 }
 
-static void gradients_are_summed_over_ranks(void **state) {
-    (void)state;
-    trainer_pair pair = create_pair((tiny_options){.tied = true});
+static void compare_gradients(trainer_pair pair) {
     tiny_forward_backward(pair.tested, (tiny_batch){.rows = 5, .micro_rows = 1});
     tiny_forward_backward(pair.reference, (tiny_batch){.rows = 5});
     tiny_read_gradients(pair.tested, &weights);
     tiny_read_gradients(pair.reference, &expected);
+    /* A plain loop's are each data rank's own until the step ends. */
+    if (pair.tested->options.plain_loop)
+        olk_all_reduce_host(pair.tested->job, weights.at, OLK_F32, weights.count, OLK_AXIS_DATA, OLK_SUM);
     assert_same_on_all_ranks(pair.tested->job, &weights, sizeof weights);
     for (int i = 0; i < olk_model_parameter_count(pair.tested->model); i++) {
         olk_parameter *parameter = olk_model_parameter(pair.tested->model, i);
@@ -222,10 +223,20 @@ static void gradients_are_summed_over_ranks(void **state) {
         assert_near(relative_distance(weights.at + offset, expected.at + offset, parameter_size(parameter)),
                     0, F32_MATCH);
     }
-    /* Reading them does not disturb the step. */
-    olk_step_info info = tiny_end_step(pair.tested);
-    assert_steps_match(pair.tested, info, tiny_end_step(pair.reference), F32_MATCH);
-    destroy_pair(pair);
+}
+
+static void gradients_are_summed_over_ranks(void **state) {
+    (void)state;
+    for (int plain_loop = 0; plain_loop <= allows_plain_loop(); plain_loop++) {
+        trainer_pair pair = create_pair((tiny_options){.tied = true, .plain_loop = plain_loop});
+        compare_gradients(pair);
+        /* Neither reading them nor an evaluation disturbs the step. */
+        if (!plain_loop)
+            tiny_evaluate(pair.tested, (tiny_batch){1, .rows = 3}, NULL);
+        olk_step_info info = tiny_end_step(pair.tested);
+        assert_steps_match(pair.tested, info, tiny_end_step(pair.reference), F32_MATCH);
+        destroy_pair(pair);
+    }
 }
 
 static void frozen_parameters_stay(void **state) {

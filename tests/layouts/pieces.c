@@ -1,0 +1,96 @@
+/* A parameter is drawn, written and read as a whole, wherever the cuts fall. */
+#include "tests/layouts/suites.h"
+
+#include <string.h>
+
+#include "tests/layouts/toy.h"
+
+#define SMALL_COUNT (7 * 10 * 9)
+/* Each of two tensor ranks has more than the 2^20 weights that the library moves at once. */
+#define LARGE OLK_SHAPE(2099, 1001)
+
+static void describe_small(olk_model *model) {
+    const olk_sharding cuts[] = {WHOLE, OLK_CUT(0), OLK_CUT_IN(1, 2), OLK_CUT(-1)};
+    const char *names[] = {"whole", "outer", "middle", "inner"};
+    for (int i = 0; i < COUNT_OF(cuts); i++)
+        toy_add_parameter(model, names[i], OLK_SHAPE(7, 10, 9), cuts[i]);
+    toy_add_block(model, toy_embed, "whole outer inner");
+    toy_add_block(model, toy_loss, "middle inner");
+}
+
+/* Every rank draws the same range. */
+static void draw_range(uint64_t *random, int64_t *first, int64_t *count) {
+    *first = test_random_below(random, SMALL_COUNT);
+    *count = test_random_below(random, SMALL_COUNT - *first + 1);
+    if (test_random_below(random, 2))
+        *count %= 12;
+}
+
+/* A rank writes only where it says that it holds something. The first value is a negative zero, which adding
+ * up the ranks' floats would lose. */
+static void write_some(olk_parameter *parameter, float *expected, uint64_t *random) {
+    int64_t first, count;
+    draw_range(random, &first, &count);
+    for (int64_t i = 0; i < count; i++)
+        expected[first + i] = i == 0 ? -0.0F : (float)test_random_real(random);
+    if (olk_parameter_holds(parameter, first, count))
+        olk_parameter_write(parameter, first, count, expected + first);
+}
+
+static void assert_reads(const trial *self, olk_parameter *parameter, int64_t first, int64_t count,
+                         const float *expected) {
+    float *values = test_malloc(count * sizeof *values);
+    olk_parameter_read(parameter, first, count, values);
+    assert_job_ok(self->job);
+    assert_true(memcmp(values, expected + first, count * sizeof *values) == 0);
+    test_free(values);
+}
+
+static void any_range_is_written_and_read(void **state) {
+    (void)state;
+    trial tested = trial_open_tested(toy_recipe(describe_small));
+    uint64_t random = 1;
+    for (int p = 0; p < olk_model_parameter_count(tested.model); p++) {
+        olk_parameter *parameter = olk_model_parameter(tested.model, p);
+        float expected[SMALL_COUNT];
+        olk_parameter_read(parameter, 0, SMALL_COUNT, expected);
+        for (int round = 0; round < 12; round++) {
+            int64_t first, count;
+            write_some(parameter, expected, &random);
+            draw_range(&random, &first, &count);
+            assert_reads(&tested, parameter, first, count, expected);
+        }
+        assert_reads(&tested, parameter, 0, SMALL_COUNT, expected);
+    }
+    assert_replicas_agree(&tested);
+    trial_close(&tested);
+}
+
+static void describe_large(olk_model *model) {
+    toy_add_parameter(model, "large", LARGE, OLK_CUT(1));
+}
+
+static void large_parameter_is_the_same_as_on_one_rank(void **state) {
+    (void)state;
+    trial tested = trial_open_tested(toy_recipe(describe_large));
+    trial reference = trial_open_reference(toy_recipe(describe_large));
+    olk_parameter *parameter = olk_model_parameter(tested.model, 0);
+    int64_t count = weight_count(parameter);
+    float *expected = test_malloc(count * sizeof *expected);
+    olk_parameter_read(olk_model_parameter(reference.model, 0), 0, count, expected);
+    trial_close(&reference);
+    assert_reads(&tested, parameter, 0, count, expected);
+
+    for (int64_t i = 5; i < count; i++)
+        expected[i] = (float)i;
+    olk_parameter_write(parameter, 5, count - 5, expected + 5);
+    assert_reads(&tested, parameter, 3, count - 3, expected);
+    test_free(expected);
+    trial_close(&tested);
+}
+
+void add_pieces(void) {
+    ADD_IN_LAYOUTS(any_range_is_written_and_read, "",
+                   "pp2, dp3 zero1, dp3 zero3, tp3, dp3 tp2 zero2, dp2 tp2 pp2 zero3");
+    ADD_IN_LAYOUTS(large_parameter_is_the_same_as_on_one_rank, "", "tp2, dp2 tp2 zero3");
+}
