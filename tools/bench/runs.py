@@ -32,7 +32,8 @@ class Setup:
 
     def oarlock_command(self, zero: int) -> list[str]:
         launcher = [*shlex.split(self.launcher), "-np", str(self.ranks)]
-        return [*launcher, str(self.oarlock.resolve()), "train", "--device", "cpu", "--zero", str(zero)]
+        options = ["--device", "cpu", "--zero", str(zero), "--save-every", "0"]
+        return [*launcher, str(self.oarlock.resolve()), "train", *options]
 
     def describe(self) -> str:
         work = f"{self.model.resolve().name}: {self.batch} rows of {self.seq_len} tokens a step"
