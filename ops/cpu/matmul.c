@@ -190,6 +190,22 @@ static void multiply_patch(const olk_matmul_args *args, patch part, float *scrat
     }
 }
 
+/* One row, as in generation, uses each weight once: packing them would take longer than multiplying. */
+static void multiply_one_row(const olk_matmul_args *args, int64_t left, int64_t right) {
+    float of_a[SPAN], of_b[SPAN];
+    for (int64_t column = left; column < right; column++) {
+        float sum = 0;
+        if (args->bias || args->accumulate)
+            load_floats(&sum, args->c_dtype, args->bias ? args->bias : args->c, column, 1);
+        for (int64_t first = 0; first < args->k; first += SPAN) {
+            int64_t count = olk_least(SPAN, args->k - first), at = column * args->b_stride + first;
+            sum += sum_of_products(input_floats(of_a, args->dtype, args->a, first, count),
+                                   input_floats(of_b, args->dtype, args->b, at, count), count);
+        }
+        store_floats(args->c_dtype, args->c, column, &sum, 1);
+    }
+}
+
 static void multiply_share(const void *context, olk_share share) {
     const olk_matmul_args *args = context;
     bool by_rows = args->m >= args->n;
@@ -197,6 +213,10 @@ static void multiply_share(const void *context, olk_share share) {
             end = olk_least(share.end * SHARE_UNIT, by_rows ? args->m : args->n);
     int64_t top = by_rows ? first : 0, bottom = by_rows ? end : args->m;
     int64_t left = by_rows ? 0 : first, right = by_rows ? args->n : end;
+    if (args->m == 1 && args->transpose_b && !args->transpose_a) {
+        multiply_one_row(args, left, right);
+        return;
+    }
     int64_t height = even_part(bottom - top, PATCH_ROWS, TILE_ROWS);
     int64_t width =
         args->c_dtype == OLK_F32 ? right - left : even_part(right - left, PATCH_COLUMNS, TILE_COLUMNS);

@@ -88,6 +88,7 @@ const op_case op_cases[] = {
     {&linear_op, "", LINEAR(32, 64, 48), LARGE},
     {&linear_op, "", LINEAR(70, 33, 129), LARGE},
     {&linear_op, "deep", LINEAR(3, 1100, 5), LARGE},
+    {&linear_op, "one row", LINEAR(1, 1100, 131), LARGE},
     {&linear_op, "tall", LINEAR(1100, 5, 3), LARGE},
     {&linear_op, "", LINEAR(140, 150, 270), HUGE_CASE},
     {&linear_op, "", LINEAR(0, 4, 3)},
