@@ -210,6 +210,9 @@ void olk_lm_weights_close(olk_lm_weights *weights) {
 olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_piece *piece,
                                olk_lm_piece_buffer *buffer, olk_error *error) {
     olk_lm_stored stored = weights->stored[index];
+    if (piece->runs == 1)
+        return olk_safetensors_read(stored.file, stored.index, piece->stored_first, piece->count,
+                                    buffer->values, error);
     for (int64_t run = 0; run < piece->runs; run++) {
         olk_status status =
             olk_safetensors_read(stored.file, stored.index, piece->stored_first + run * piece->stored_stride,
