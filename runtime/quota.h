@@ -5,8 +5,12 @@
 
 #include <stdint.h>
 
-/* Bytes that can be taken without swapping, within the memory limit of the process's control group. */
+/* Bytes that can be taken without swapping, within what is left of the limits of the process's control
+ * groups. */
 int64_t olk_host_memory_available(void);
+
+/* The same, from the proc and sys in another folder. */
+int64_t olk_memory_available_under(const char *root);
 
 /* How many cores' worth of time the control group may use; infinity if it has no quota. */
 double olk_cpu_quota(void);

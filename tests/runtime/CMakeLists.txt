@@ -3,3 +3,6 @@ oarlock_test(tensors COMMAND test_tensors DEVICES cpu sim-late sim-newest gpu QU
 
 oarlock_test_program(test_topology INTERNAL test_topology.c)
 oarlock_test(topology COMMAND test_topology QUICK)
+
+oarlock_test_program(test_quota INTERNAL test_quota.c ../io/scratch.c)
+oarlock_test(quota COMMAND test_quota QUICK)
