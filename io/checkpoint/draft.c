@@ -25,7 +25,8 @@
 olk_status olk_draft_name(olk_draft *draft, const char *target, olk_error *error) {
     olk_status status = olk_checkpoint_path(&draft->target, target, error);
     if (status == OLK_OK)
-        snprintf(draft->folder.text, sizeof draft->folder.text, "%.*s.partial", OLK_MAX_CHECKPOINT_PATH, draft->target.text);
+        snprintf(draft->folder.text, sizeof draft->folder.text, "%.*s.partial", OLK_MAX_CHECKPOINT_PATH,
+                 draft->target.text);
     return status;
 }
 
@@ -33,17 +34,26 @@ static bool is_dots(const char *name) {
     return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
-olk_status olk_draft_discard(const olk_draft *draft, olk_progress progress, olk_error *error) {
-    const char *folder = draft->folder.text;
-    int descriptor = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+/* Follows no link. Returns false with errno if the folder stays. */
+static bool remove_folder(int parent, const char *name, olk_progress progress) {
+    int descriptor = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *listing = descriptor < 0 ? NULL : fdopendir(descriptor);
-    if (!listing)
-        return errno == ENOENT ? OLK_OK : olk_error_from_errno(error, "clear away", folder);
+    if (!listing) {
+        if (descriptor >= 0)
+            close(descriptor);
+        return errno == ENOENT;
+    }
     for (const struct dirent *entry; (entry = readdir(listing)); olk_progress_report(progress))
-        if (!is_dots(entry->d_name))
-            unlinkat(descriptor, entry->d_name, 0);
+        if (!is_dots(entry->d_name) && unlinkat(descriptor, entry->d_name, 0) != 0)
+            remove_folder(descriptor, entry->d_name, progress);
     closedir(listing);
-    return rmdir(folder) == 0 ? OLK_OK : olk_error_from_errno(error, "remove", folder);
+    return unlinkat(parent, name, AT_REMOVEDIR) == 0;
+}
+
+olk_status olk_draft_discard(const olk_draft *draft, olk_progress progress, olk_error *error) {
+    return remove_folder(AT_FDCWD, draft->folder.text, progress)
+               ? OLK_OK
+               : olk_error_from_errno(error, "clear away", draft->folder.text);
 }
 
 olk_status olk_draft_create(const olk_draft *draft, olk_progress progress, olk_error *error) {
@@ -75,7 +85,8 @@ olk_status olk_checkpoint_remove(const char *folder, olk_progress progress, olk_
     if (status != OLK_OK || (lstat(draft.target.text, &about) != 0 && errno == ENOENT))
         return status;
     if (S_ISLNK(about.st_mode) || access(olk_path_in(draft.target.text, OLK_MANIFEST_FILE).text, F_OK) != 0)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s is not removed, as it is no folder with a " OLK_MANIFEST_FILE, folder);
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "%s is not removed, as it is no folder with a " OLK_MANIFEST_FILE, folder);
     status = rename_durably(draft.target.text, draft.folder.text, error);
     return status == OLK_OK ? olk_draft_discard(&draft, progress, error) : status;
 }
@@ -100,18 +111,22 @@ static olk_status write_json(const char *path, const json_t *value, olk_hex *che
     int64_t bytes = (int64_t)strlen(text);
     if (checksum)
         *checksum = olk_checksum(text, bytes);
-    olk_status status = bytes > OLK_MAX_MANIFEST_BYTES
-        ? olk_error_set(error, OLK_ERROR_OVERFLOW, "%s would have %lld bytes, and the limit is %lld", path, (long long)bytes, (long long)OLK_MAX_MANIFEST_BYTES)
-        : create_file(path, text, bytes, error);
+    olk_status status =
+        bytes > OLK_MAX_MANIFEST_BYTES
+            ? olk_error_set(error, OLK_ERROR_OVERFLOW, "%s would have %lld bytes, and the limit is %lld",
+                            path, (long long)bytes, (long long)OLK_MAX_MANIFEST_BYTES)
+            : create_file(path, text, bytes, error);
     free(text);
     return status;
 }
 
-static olk_status declare_piece(olk_safetensors_writer *writer, const olk_shard_piece *piece, olk_error *error) {
+static olk_status declare_piece(olk_safetensors_writer *writer, const olk_shard_piece *piece,
+                                olk_error *error) {
     olk_status status = OLK_OK;
     for (int array = 0; array < piece->arrays && status == OLK_OK; array++) {
         char *key = olk_array_key(piece->tensor, &piece->box, array);
-        status = key ? olk_safetensors_writer_add(writer, key, piece->box.shape, error) : olk_error_no_host_memory(error);
+        status = key ? olk_safetensors_writer_add(writer, key, piece->box.shape, error)
+                     : olk_error_no_host_memory(error);
         free(key);
     }
     return status;
@@ -125,23 +140,27 @@ static bool all_finite(const float *values, int64_t count) {
 }
 
 /* Appends the piece's entry to `list`. `written` counts the file's arrays. */
-static olk_status write_piece(olk_safetensors_writer *writer, const olk_shard *shard, int index, int *written, json_t *list, olk_error *error) {
+static olk_status write_piece(olk_safetensors_writer *writer, const olk_shard *shard, int index, int *written,
+                              json_t *list, olk_error *error) {
     const olk_shard_piece *piece = &shard->pieces[index];
     const olk_shape *shape = &piece->box.shape;
     int64_t count = olk_shape_count(*shape);
     json_t *checksums = json_array();
-    if (json_array_append_new(list, json_pack("[s {si so so so}]", piece->tensor, "shard", shard->number, "start",
-                                              olk_json_sizes(piece->box.start, shape->dims), "shape",
-                                              olk_json_sizes(shape->size, shape->dims), "checksums", checksums)) != 0)
+    if (json_array_append_new(list, json_pack("[s {si so so so}]", piece->tensor, "shard", shard->number,
+                                              "start", olk_json_sizes(piece->box.start, shape->dims), "shape",
+                                              olk_json_sizes(shape->size, shape->dims), "checksums",
+                                              checksums)) != 0)
         return olk_error_no_host_memory(error);
     for (int array = 0; array < piece->arrays; array++) {
         const float *values = shard->fetch(shard->context, index, array);
         if (!values)
             return olk_error_set(error, OLK_ERROR_IO, "the checkpoint was abandoned");
         if (piece->must_be_finite && !all_finite(values, count))
-            return olk_error_set(error, OLK_ERROR_NON_FINITE, "no checkpoint was written, since %s%.200s is not finite",
-                                 array == OLK_ARRAY_VALUES ? "" : "the optimizer's state for ", piece->tensor);
-        if (json_array_append_new(checksums, json_string(olk_checksum(values, count * (int64_t)sizeof *values).text)) != 0)
+            return olk_error_set(
+                error, OLK_ERROR_NON_FINITE, "no checkpoint was written, since %s%.200s is not finite",
+                array == OLK_ARRAY_VALUES ? "" : "the optimizer's state for ", piece->tensor);
+        if (json_array_append_new(
+                checksums, json_string(olk_checksum(values, count * (int64_t)sizeof *values).text)) != 0)
             return olk_error_no_host_memory(error);
         olk_status status = olk_safetensors_writer_write(writer, (*written)++, 0, count, values, error);
         if (status != OLK_OK)
@@ -150,8 +169,10 @@ static olk_status write_piece(olk_safetensors_writer *writer, const olk_shard *s
     return OLK_OK;
 }
 
-static olk_status write_pieces(const olk_draft *draft, const olk_shard *shard, json_t *list, olk_error *error) {
-    olk_safetensors_writer *writer = olk_safetensors_writer_create(olk_path_in(draft->folder.text, OLK_SHARD_FILE, shard->number).text, OLK_F32, error);
+static olk_status write_pieces(const olk_draft *draft, const olk_shard *shard, json_t *list,
+                               olk_error *error) {
+    olk_safetensors_writer *writer = olk_safetensors_writer_create(
+        olk_path_in(draft->folder.text, OLK_SHARD_FILE, shard->number).text, OLK_F32, error);
     olk_status status = writer ? OLK_OK : OLK_ERROR_IO;
     for (int i = 0; i < shard->count && status == OLK_OK; i++)
         status = declare_piece(writer, &shard->pieces[i], error);
@@ -167,7 +188,8 @@ olk_status olk_shard_write(const olk_draft *draft, const olk_shard *shard, olk_e
     json_t *list = json_array();
     olk_status status = shard->count > 0 ? write_pieces(draft, shard, list, error) : OLK_OK;
     if (status == OLK_OK)
-        status = write_json(olk_path_in(draft->folder.text, LIST_FILE, shard->number).text, list, NULL, error);
+        status =
+            write_json(olk_path_in(draft->folder.text, LIST_FILE, shard->number).text, list, NULL, error);
     json_decref(list);
     return status;
 }
@@ -175,12 +197,17 @@ olk_status olk_shard_write(const olk_draft *draft, const olk_shard *shard, olk_e
 static olk_status merge_list(const char *path, json_t *tensors, olk_error *error) {
     json_error_t problem;
     json_t *list = json_load_file(path, 0, &problem), *entry;
-    olk_status status = list ? OLK_OK : olk_error_set(error, OLK_ERROR_IO, "cannot read %s: %s; all ranks must see the folder", path, problem.text);
+    olk_status status =
+        list ? OLK_OK
+             : olk_error_set(error, OLK_ERROR_IO, "cannot read %s: %s; all ranks must see the folder", path,
+                             problem.text);
     size_t index;
     json_array_foreach(list, index, entry) {
         const char *name = json_string_value(json_array_get(entry, 0));
-        if (json_array_append(json_object_get(json_object_get(tensors, name), "pieces"), json_array_get(entry, 1)) != 0)
-            status = olk_error_set(error, OLK_ERROR_MISMATCH, "%s has a piece of %.200s, which rank 0 is not saving", path, name);
+        if (json_array_append(json_object_get(json_object_get(tensors, name), "pieces"),
+                              json_array_get(entry, 1)) != 0)
+            status = olk_error_set(error, OLK_ERROR_MISMATCH,
+                                   "%s has a piece of %.200s, which rank 0 is not saving", path, name);
     }
     json_decref(list);
     if (status == OLK_OK && unlink(path) != 0)
@@ -188,37 +215,59 @@ static olk_status merge_list(const char *path, json_t *tensors, olk_error *error
     return status;
 }
 
-static olk_status list_added_files(const char *folder, json_t *files, olk_progress progress, olk_error *error) {
-    DIR *listing = opendir(folder);
+static olk_status list_added_file(const char *path, const char *name, json_t *files, olk_error *error) {
+    olk_hex checksum;
+    olk_status status = olk_checksum_file(path, &checksum, error);
+    if (status == OLK_OK && json_object_set_new(files, name, json_string(checksum.text)) != 0)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s needs a name in UTF-8", path);
+    return status;
+}
+
+/* `inner` is "", or the path of a folder within `folder` and a slash. */
+static olk_status list_added_files(const char *folder, const char *inner, json_t *files,
+                                   olk_progress progress, olk_error *error) {
+    olk_path path = olk_path_in(folder, "%s", inner);
+    DIR *listing = opendir(path.text);
     if (!listing)
-        return olk_error_from_errno(error, "list", folder);
+        return olk_error_from_errno(error, "list", path.text);
     olk_status status = OLK_OK;
-    for (const struct dirent *entry; status == OLK_OK && (entry = readdir(listing)); olk_progress_report(progress)) {
-        olk_hex checksum;
-        const char *name = entry->d_name;
-        if (is_dots(name) || fnmatch("shard-*.safetensors", name, 0) == 0)
+    for (const struct dirent *entry; status == OLK_OK && (entry = readdir(listing));
+         olk_progress_report(progress)) {
+        if (is_dots(entry->d_name) || (!inner[0] && fnmatch("shard-*.safetensors", entry->d_name, 0) == 0))
             continue;
-        status = olk_checksum_file(olk_path_in(folder, "%s", name).text, &checksum, error);
-        if (status == OLK_OK && json_object_set_new(files, name, json_string(checksum.text)) != 0)
-            status = olk_error_set(error, OLK_ERROR_ARGUMENT, "%s/%s needs a name in UTF-8", folder, name);
+        char name[NAME_MAX + 1];
+        struct stat about;
+        bool is_folder = fstatat(dirfd(listing), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) == 0 &&
+                         S_ISDIR(about.st_mode);
+        if (snprintf(name, sizeof name, "%s%s%s", inner, entry->d_name, is_folder ? "/" : "") > NAME_MAX)
+            status = olk_error_set(error, OLK_ERROR_ARGUMENT,
+                                   "%s%s is added to a checkpoint, where a path has at most %d bytes", inner,
+                                   entry->d_name, NAME_MAX);
+        else if (is_folder)
+            status = list_added_files(folder, name, files, progress, error);
+        else
+            status = list_added_file(olk_path_in(folder, "%s", name).text, name, files, error);
     }
     closedir(listing);
     return status;
 }
 
-olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shards, olk_progress progress, olk_error *error) {
+olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shards, olk_progress progress,
+                             olk_error *error) {
     const char *folder = draft->folder.text;
     olk_status status = OLK_OK;
     for (int i = 0; i < shards && status == OLK_OK; i++, olk_progress_report(progress))
-        status = merge_list(olk_path_in(folder, LIST_FILE, i).text, json_object_get(manifest, "tensors"), error);
+        status =
+            merge_list(olk_path_in(folder, LIST_FILE, i).text, json_object_get(manifest, "tensors"), error);
     olk_hex checksum;
     if (status == OLK_OK)
-        status = list_added_files(folder, json_object_get(manifest, "files"), progress, error);
+        status = list_added_files(folder, "", json_object_get(manifest, "files"), progress, error);
     if (status == OLK_OK)
         status = write_json(olk_path_in(folder, OLK_MANIFEST_FILE).text, manifest, &checksum, error);
     olk_progress_report(progress);
     if (status == OLK_OK)
-        status = create_file(olk_path_in(folder, OLK_MANIFEST_CHECKSUM_FILE).text, checksum.text, (int64_t)strlen(checksum.text), error);
+        status = create_file(olk_path_in(folder, OLK_MANIFEST_CHECKSUM_FILE).text, checksum.text,
+                             (int64_t)strlen(checksum.text), error);
     olk_progress_report(progress);
     if (status == OLK_OK)
         status = olk_folder_sync(folder, error);

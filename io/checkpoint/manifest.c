@@ -8,8 +8,13 @@
 #include "runtime/error.h"
 #include "runtime/shape.h"
 
-static olk_status refuse(const olk_checkpoint *checkpoint, const char *what, const char *why, olk_error *error) {
-    return olk_error_set(error, OLK_ERROR_PARSE, "%s/" OLK_MANIFEST_FILE ": %.200s: %s", checkpoint->folder.text, what, why);
+/* Leaves room to count on. */
+#define MOST_STEPS (INT64_MAX / 2)
+
+static olk_status refuse(const olk_checkpoint *checkpoint, const char *what, const char *why,
+                         olk_error *error) {
+    return olk_error_set(error, OLK_ERROR_PARSE, "%s/" OLK_MANIFEST_FILE ": %.200s: %s",
+                         checkpoint->folder.text, what, why);
 }
 
 static bool read_sizes(const json_t *array, int dims, int64_t *sizes) {
@@ -26,8 +31,10 @@ static bool read_piece(json_t *entry, const olk_saved_tensor *tensor, olk_saved_
     json_int_t shard;
     olk_box *box = &piece->box;
     box->shape.dims = tensor->shape.dims;
-    bool valid = json_unpack(entry, "{sI so so so}", "shard", &shard, "start", &start, "shape", &shape, "checksums", &checksums) == 0 &&
-                 shard >= 0 && shard <= INT_MAX && read_sizes(start, box->shape.dims, box->start) && read_sizes(shape, box->shape.dims, box->shape.size);
+    bool valid = json_unpack(entry, "{sI so so so}", "shard", &shard, "start", &start, "shape", &shape,
+                             "checksums", &checksums) == 0 &&
+                 shard >= 0 && shard <= INT_MAX && read_sizes(start, box->shape.dims, box->start) &&
+                 read_sizes(shape, box->shape.dims, box->shape.size);
     for (int dim = 0; valid && dim < box->shape.dims; dim++)
         valid = box->shape.size[dim] > 0 && box->shape.size[dim] <= tensor->shape.size[dim] - box->start[dim];
     for (int array = 0; valid && array < (tensor->has_moments ? OLK_ARRAYS : 1); array++)
@@ -36,15 +43,19 @@ static bool read_piece(json_t *entry, const olk_saved_tensor *tensor, olk_saved_
     return valid && olk_shape_count(box->shape) <= OLK_MAX_PIECE;
 }
 
-static olk_status read_tensor(const olk_checkpoint *checkpoint, json_t *entry, olk_saved_tensor *tensor, olk_error *error) {
+static olk_status read_tensor(const olk_checkpoint *checkpoint, json_t *entry, olk_saved_tensor *tensor,
+                              olk_error *error) {
     json_t *shape, *pieces;
     int is_parameter, has_moments;
     json_int_t updates;
     json_error_t problem;
-    if (json_unpack_ex(entry, &problem, 0, "{so sb sb sI so}", "shape", &shape, "parameter", &is_parameter, "moments", &has_moments, "updates", &updates, "pieces", &pieces) != 0)
+    if (json_unpack_ex(entry, &problem, 0, "{so sb sb sI so}", "shape", &shape, "parameter", &is_parameter,
+                       "moments", &has_moments, "updates", &updates, "pieces", &pieces) != 0)
         return refuse(checkpoint, tensor->name, problem.text, error);
-    *tensor = (olk_saved_tensor){tensor->name, {.dims = (int)json_array_size(shape)}, is_parameter, has_moments, .updates = updates};
-    if (!read_sizes(shape, tensor->shape.dims, tensor->shape.size) || olk_safetensors_elements(tensor->shape) < 0 || updates < 0 || updates > checkpoint->step)
+    *tensor = (olk_saved_tensor){
+        tensor->name, {.dims = (int)json_array_size(shape)}, is_parameter, has_moments, .updates = updates};
+    if (!read_sizes(shape, tensor->shape.dims, tensor->shape.size) ||
+        olk_safetensors_elements(tensor->shape) < 0 || updates < 0 || updates > MOST_STEPS)
         return refuse(checkpoint, tensor->name, "its shape or its count of updates is impossible", error);
     tensor->pieces = calloc(json_array_size(pieces) + 1, sizeof *tensor->pieces);
     if (!tensor->pieces)
@@ -53,10 +64,13 @@ static olk_status read_tensor(const olk_checkpoint *checkpoint, json_t *entry, o
     for (; tensor->piece_count < (int)json_array_size(pieces); tensor->piece_count++) {
         olk_saved_piece *piece = &tensor->pieces[tensor->piece_count];
         if (!read_piece(json_array_get(pieces, tensor->piece_count), tensor, piece))
-            return refuse(checkpoint, tensor->name, "a piece is malformed, too large, or outside the tensor", error);
+            return refuse(checkpoint, tensor->name, "a piece is malformed, too large, or outside the tensor",
+                          error);
         covered += olk_shape_count(piece->box.shape);
     }
-    return covered == olk_shape_count(tensor->shape) ? OLK_OK : refuse(checkpoint, tensor->name, "its pieces do not add up to it", error);
+    return covered == olk_shape_count(tensor->shape)
+               ? OLK_OK
+               : refuse(checkpoint, tensor->name, "its pieces do not add up to it", error);
 }
 
 static olk_status read_tensors(olk_checkpoint *checkpoint, json_t *tensors, olk_error *error) {
@@ -77,11 +91,17 @@ static olk_status read_tensors(olk_checkpoint *checkpoint, json_t *tensors, olk_
     return OLK_OK;
 }
 
+static bool stays_inside(const char *name) {
+    return strlen(name) <= NAME_MAX && name[0] != '/' && strncmp(name, "../", 3) != 0 &&
+           !strstr(name, "/../");
+}
+
 static bool lists_plain_files(json_t *files) {
     const char *name;
     json_t *checksum;
     bool plain = json_is_object(files);
-    json_object_foreach(files, name, checksum) plain = plain && json_is_string(checksum) && !strchr(name, '/') && strlen(name) <= NAME_MAX;
+    json_object_foreach(files, name, checksum) plain =
+        plain && json_is_string(checksum) && stays_inside(name);
     return plain;
 }
 
@@ -91,17 +111,22 @@ olk_status olk_manifest_parse(olk_checkpoint *checkpoint, const char *text, int6
     json_int_t version, step;
     json_t *files, *tensors;
     checkpoint->manifest = json_loadb(text, (size_t)bytes, JSON_REJECT_DUPLICATES, &problem);
-    if (!checkpoint->manifest || json_unpack_ex(checkpoint->manifest, &problem, 0, "{ss sI}", "format", &format, "version", &version) != 0)
+    if (!checkpoint->manifest || json_unpack_ex(checkpoint->manifest, &problem, 0, "{ss sI}", "format",
+                                                &format, "version", &version) != 0)
         return refuse(checkpoint, "it is no manifest", problem.text, error);
     if (strcmp(format, OLK_CHECKPOINT_FORMAT) != 0 || version != OLK_CHECKPOINT_VERSION)
-        return olk_error_set(error, OLK_ERROR_UNSUPPORTED, "%s is version %lld of %.40s, and this library reads version %d of " OLK_CHECKPOINT_FORMAT,
-                             checkpoint->folder.text, version, format, OLK_CHECKPOINT_VERSION);
-    if (json_unpack_ex(checkpoint->manifest, &problem, 0, "{sI ss ss ss so so}", "step", &step, "seed", &seed, "optimizer",
-                       &checkpoint->optimizer, "state", &checkpoint->state, "files", &files, "tensors", &tensors) != 0)
+        return olk_error_set(
+            error, OLK_ERROR_UNSUPPORTED,
+            "%s is version %lld of %.40s, and this library reads version %d of " OLK_CHECKPOINT_FORMAT,
+            checkpoint->folder.text, version, format, OLK_CHECKPOINT_VERSION);
+    if (json_unpack_ex(checkpoint->manifest, &problem, 0, "{sI ss ss ss so so}", "step", &step, "seed", &seed,
+                       "optimizer", &checkpoint->optimizer, "state", &checkpoint->state, "files", &files,
+                       "tensors", &tensors) != 0)
         return refuse(checkpoint, "a key is missing or wrong", problem.text, error);
     checkpoint->step = step;
     checkpoint->seed = strtoull(seed, NULL, 16);
-    if (step < 0 || step > INT64_MAX / 2 || strcmp(olk_hex_of(checkpoint->seed).text, seed) != 0 || !lists_plain_files(files) || !json_is_object(tensors))
+    if (step < 0 || step > MOST_STEPS || strcmp(olk_hex_of(checkpoint->seed).text, seed) != 0 ||
+        !lists_plain_files(files) || !json_is_object(tensors))
         return refuse(checkpoint, "step, seed, files or tensors", "the value is impossible", error);
     return read_tensors(checkpoint, tensors, error);
 }

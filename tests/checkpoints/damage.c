@@ -13,7 +13,8 @@ static const float saved[] = {1, 2, 3, 4, 5, 6};
 static olk_status add_notes(const char *folder, void *context, olk_error *error) {
     (void)context;
     (void)error;
-    scratch_write(olk_path_in(folder, "notes").text, BYTES("mine"));
+    assert_int_equal(mkdir(olk_path_in(folder, "more").text, 0777), 0);
+    scratch_write(olk_path_in(folder, "more/notes").text, BYTES("mine"));
     return OLK_OK;
 }
 
@@ -51,7 +52,7 @@ static void each_byte_of_each_file(void **state) {
     (void)state;
     static const char *const names[][2] = {{"manifest.json", "manifest.json"},
                                            {"manifest.xxh3", "manifest."},
-                                           {"notes", "notes"},
+                                           {"more/notes", "more/notes"},
                                            {"shard-00000.safetensors", "shard-00000.safetensors"}};
     save_small("flipped");
     olk_error error;
@@ -101,12 +102,15 @@ static void only_checkpoints_are_removed(void **state) {
     assert_int_equal(mkdir("kept.partial", 0777), 0);
     scratch_write("kept.partial/shard-00000.safetensors", BYTES("left by a kill"));
     save_small("kept");
+    save_small("linked");
+    assert_int_equal(symlink("../../linked", "kept/more/link"), 0);
     assert_int_equal(symlink("kept", "link"), 0);
     assert_int_equal(olk_checkpoint_remove("link", (olk_progress){0}, &error), OLK_ERROR_ARGUMENT);
     assert_int_equal(olk_checkpoint_remove(".", (olk_progress){0}, &error), OLK_ERROR_ARGUMENT);
     assert_int_equal(read_small("kept", &error), OLK_OK);
     assert_int_equal(olk_checkpoint_remove("kept", (olk_progress){0}, &error), OLK_OK);
     assert_false(scratch_exists("kept") || scratch_exists("kept.partial"));
+    assert_int_equal(read_small("linked", &error), OLK_OK);
 }
 
 int test_damage(void) {

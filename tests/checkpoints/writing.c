@@ -58,6 +58,19 @@ static void training_goes_on_while_it_is_written(void **state) {
     learner_destroy(trainee);
 }
 
+static void an_optimizer_may_be_older_than_the_step(void **state) {
+    (void)state;
+    learner *trainee = learner_create((layout){0});
+    learner_save(trainee, "start");
+    learner_step(trainee, 1);
+    olk_checkpoint *start = open_checkpoint("start");
+    assert_int_equal(olk_checkpoint_load(start, trainee->model, NULL), OLK_OK);
+    olk_checkpoint_close(start);
+    learner_save(trainee, "rewound");
+    learner_load(trainee, "rewound");
+    learner_destroy(trainee);
+}
+
 static void a_full_disk_is_every_ranks_error(void **state) {
     (void)state;
     learner *trainee = learner_create((layout){.zero = 3});
@@ -146,6 +159,7 @@ static void refusals_to_load(void **state) {
 int test_writing(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(training_goes_on_while_it_is_written),
+        cmocka_unit_test(an_optimizer_may_be_older_than_the_step),
         cmocka_unit_test(a_full_disk_is_every_ranks_error),
         cmocka_unit_test(refusals_to_save),
         cmocka_unit_test(refusals_to_load),
