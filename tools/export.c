@@ -1,9 +1,14 @@
 /* `oarlock export`: a Hugging Face folder from a checkpoint. One rank does it, a piece at a time, with no
  * device. */
+#include <libgen.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "tools/command.h"
 #include "tools/console.h"
+#include "tools/train/position.h"
 #include "tools/train/shelf.h"
 
 /* A run's folder stands for its newest checkpoint. */
@@ -18,6 +23,41 @@ static olk_status find_checkpoint(const char *given, path *found, olk_error *err
     return OLK_OK;
 }
 
+static path parent_of(const char *name) {
+    path copy, parent;
+    snprintf(copy.text, sizeof copy.text, "%s", name);
+    snprintf(parent.text, sizeof parent.text, "%s", dirname(copy.text));
+    return parent;
+}
+
+static bool is_inside_checkpoint(const char *name) {
+    path above = parent_of(name);
+    while (!path_exists(above.text) && strcmp(above.text, ".") != 0)
+        above = parent_of(above.text);
+    return path_exists(path_in(above.text, "manifest.xxh3").text);
+}
+
+/* Why the model must not go there, or NULL. */
+static const char *objection_to(const char *out, const olk_checkpoint *checkpoint) {
+    olk_error ignored;
+    struct stat about;
+    int64_t step;
+    if (stat(out, &about) == 0 && !S_ISDIR(about.st_mode))
+        return "is a file";
+    if (position_started_from(checkpoint, out))
+        return "is the model that the run started from";
+    if (shelf_latest(out, INT64_MAX, &step, &ignored) == OLK_OK && step > 0)
+        return "is the --out of a run";
+    return is_inside_checkpoint(out) ? "is inside a checkpoint, and would be removed with it" : NULL;
+}
+
+static olk_status prepare_out(const char *out, const olk_checkpoint *checkpoint, olk_error *error) {
+    const char *objection = objection_to(out, checkpoint);
+    if (objection)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "%.900s %s: name another folder", out, objection);
+    return make_folders(parent_of(out).text, error);
+}
+
 static exit_status export_checkpoint(const char *given, const char *out, olk_dtype dtype) {
     olk_error error;
     path checkpoint;
@@ -29,7 +69,8 @@ static exit_status export_checkpoint(const char *given, const char *out, olk_dty
         source = olk_lm_source_open(
             checkpoint.text, &(olk_lm_source_options){sizeof(olk_lm_source_options), .from_scratch = true},
             &error);
-    bool done = source && olk_lm_export(source, opened, out, dtype, (olk_progress){0}, &error) == OLK_OK;
+    bool done = source && prepare_out(out, opened, &error) == OLK_OK &&
+                olk_lm_export(source, opened, out, dtype, (olk_progress){0}, &error) == OLK_OK;
     bool failed_writing =
         source && !done && (error.kind == OLK_ERROR_IO || error.kind == OLK_ERROR_OUT_OF_MEMORY);
     olk_checkpoint_info info = OLK_CHECKPOINT_INFO_INIT;

@@ -68,10 +68,11 @@ command_test(faults even_endings TIMEOUT 300)
 command_test(faults odd_endings DEVICES ${other_device} TIMEOUT 300)
 
 command_test(resuming any_ranks DEVICES cpu gpu)
-foreach(case running_again growing_by_epochs damage keeping export)
+foreach(case running_again growing_by_epochs damage keeping best_across_runs model_without_a_checkpoint
+             forgotten_dtype export)
   command_test(resuming ${case})
 endforeach()
-foreach(case killed_while_saving disk_fills_in_a_save signals launcher_signalled time_limits)
+foreach(case killed_while_saving disk_fills_in_a_save leftovers signals long_validation launcher_signalled time_limits)
   command_test(interruptions ${case})
 endforeach()
 

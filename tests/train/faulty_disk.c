@@ -1,7 +1,8 @@
 /* Preloaded into a rank, this makes one of its calls on a checkpoint's files go wrong.
  *
  * FAULTY_DISK="CALL TEXT COUNT WHAT" picks the COUNT-th call of that name on a path that has TEXT. WHAT is
- * `full` for ENOSPC, or a signal's number, which the process gets before the call. */
+ * `full` for ENOSPC (or for statvfs, no room), `slow` for a second's delay, or a signal's number, which the
+ * process gets before the call. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -11,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define REAL(function) ((__typeof__(&(function)))dlsym(RTLD_NEXT, #function))
@@ -22,12 +24,15 @@ static bool fails_on(const char *call, const char *path) {
     if (!setting || sscanf(setting, "%15s %63s %15s %15s", name, text, count, what) != 4 ||
         strcmp(name, call) != 0 || !strstr(path, text) || ++calls != strtol(count, NULL, 10))
         return false;
-    if (strcmp(what, "full") != 0) {
-        kill(getpid(), (int)strtol(what, NULL, 10));
-        return false;
+    if (strcmp(what, "full") == 0) {
+        errno = ENOSPC;
+        return true;
     }
-    errno = ENOSPC;
-    return true;
+    if (strcmp(what, "slow") == 0)
+        sleep(1);
+    else
+        kill(getpid(), (int)strtol(what, NULL, 10));
+    return false;
 }
 
 static bool fails(const char *call, int descriptor) {
@@ -55,5 +60,12 @@ int rename(const char *from, const char *to) {
 
 int unlinkat(int folder, const char *name, int flags) {
     return fails("unlinkat", folder) ? -1 : REAL(unlinkat)(folder, name, flags);
+}
+
+int statvfs(const char *path, struct statvfs *disk) {
+    int result = REAL(statvfs)(path, disk);
+    if (result == 0 && fails_on("statvfs", path))
+        disk->f_bavail = 0;
+    return result;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

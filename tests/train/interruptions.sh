@@ -43,6 +43,33 @@ test_disk_fills_in_a_save() {
     [[ ! -e out/error.json ]] || fail "a run that succeeded has an error.json"
 }
 
+# The checkpoints are on another disk, and hold a folder.
+test_leftovers() {
+    local run=(--data text.txt --from-scratch --batch 2 --save-every 2 --keep 1)
+    local template=additional_chat_templates/tool_use.jinja
+    mkdir out scratch "tiny/${template%/*}"
+    echo '{{ tools }}' >"tiny/$template"
+    ln -s ../scratch out/checkpoints
+    train 1 "${run[@]}" --steps 4
+    expect_kept step-4
+    cmp {tiny,scratch/step-4}/$template || fail "the linked folder has no checkpoint with the template"
+
+    with_faulty_disk 1 "statvfs out/checkpoints 1 full" "${run[@]}" --steps 6
+    expect_status 2
+    expect_once stderr "and the run needs"
+    # The room that a killed save has taken comes back.
+    cp -r scratch/step-{4,6.partial}
+    with_faulty_disk 1 "statvfs out/checkpoints 1 full" "${run[@]}" --steps 6
+    expect_status 0
+    expect_kept step-6
+
+    # What cannot be deleted, like a file that is open on another host, is in nobody's way.
+    cp -r scratch/step-{6,4.partial}
+    with_faulty_disk 1 "unlinkat step-4.partial/additional 1 full" "${run[@]}" --steps 8
+    expect_status 0
+    expect_once stderr "warning: an old checkpoint stays"
+}
+
 endless=(--data text.txt --steps 1000000 --batch 2 --keep 9)
 
 # expect_stop TEXT: the run saved once, at its last step, and said why it stopped.
@@ -82,6 +109,22 @@ test_signals() {
     expect_json 'events("eval") == []' out/metrics.jsonl
     train 1 --data text.txt --steps 2 --val-data long.txt --eval-every 1 --eval-tokens 64
     expect_json 'events("eval") | map(.step) == [1, 2]' out/metrics.jsonl
+}
+
+# The validation after step 2 would take minutes, and the checkpoint of step 1 is still being written when it begins.
+test_long_validation() {
+    head -c 20000000 /dev/zero >long.txt
+    local run=(--data text.txt --steps 2 --save-every 1 --val-data long.txt --eval-every 2)
+    # shellcheck disable=SC2016
+    local sender='(while [[ ! -e out/checkpoints/step-1 ]] && kill -0 $$; do sleep 0.05; done; kill -USR1 $$) & exec "$@"'
+    ASAN_OPTIONS+=:verify_asan_link_order=0 launch 1 "${noting_status[@]}" bash -c "$sender" "" \
+        env LD_PRELOAD="$FAULTY_LIBRARY" FAULTY_DISK="fsync step-1.partial/shard 1 slow" "$OARLOCK" "${quick[@]}" "${run[@]}" --restart
+    expect_stop "on SIGUSR1"
+    expect_once stdout "the same command without --restart continues"
+
+    oarlock 1 "${quick[@]}" "${run[@]}" --max-time 1s
+    expect_stop "as the time is nearly up"
+    expect_once stderr "lower --eval-tokens"
 }
 
 test_launcher_signalled() {

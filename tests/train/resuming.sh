@@ -149,18 +149,60 @@ test_keeping() {
     refuses 2 "and the run needs" --model huge --data text.txt --out new/folder
 }
 
+# As in test_keeping, the validation loss rises.
+test_best_across_runs() {
+    head -c 100 /dev/zero >unseen.txt
+    local run=(--data text.txt --lr 0.01 --schedule constant --keep 1) validated=(--val-data unseen.txt --eval-every 1)
+    train 1 "${run[@]}" --steps 7
+    train 1 "${run[@]}" --steps 8 "${validated[@]}"
+    expect_kept "step-7 step-8"
+    train 1 "${run[@]}" --steps 9
+    expect_kept "step-7 step-9"
+    expect_json 'events("eval") | map(.step) == [7, 8]' out/metrics.jsonl
+    train 1 "${run[@]}" --steps 10 "${validated[@]}"
+    expect_kept "step-10 step-9"
+    # Losses on other rows start a new contest too.
+    train 1 "${run[@]}" --steps 11 "${validated[@]}" --eval-tokens 16
+    expect_kept "step-10 step-11"
+}
+
+test_model_without_a_checkpoint() {
+    local run=(--data text.txt --batch 2)
+    train 1 "${run[@]}" --steps 2
+    train 1 "${run[@]}" --steps 4 --save-every 0
+    cp -r out/model longer
+    train 1 "${run[@]}" --steps 2
+    diff -r longer out/previous-1/model || fail "a model that no checkpoint could make again was lost"
+    mv out/model/model.safetensors taken
+    train 1 "${run[@]}" --steps 2
+    cmp taken out/model/model.safetensors || fail "a folder with no weights passed for the model"
+}
+
+test_forgotten_dtype() {
+    local run=(train --device "$OARLOCK_TEST_DEVICE" --threads 1 --model tiny --data text.txt --batch 2 --steps 1) other
+    oarlock 1 "${run[@]}" --out default
+    other=$(jq --raw-output '["f32", "bf16"] - [.dtype] | first' default/run.json)
+    oarlock 1 "${run[@]}" --dtype "$other"
+    expect_status 0
+    expect_refusal "dtype was \"$other\"" oarlock 1 "${run[@]}" --steps 2
+}
+
 test_export() {
     write_config tiny '{model_type: "gpt2", vocab_size: 256, n_embd: 24, n_layer: 2, n_head: 3, n_positions: 16}'
     train 4 --data text.txt --steps 2 --tp 2 --zero 3
-    oarlock 1 export out/checkpoints/step-2 --out exported
+    oarlock 1 export out/checkpoints/step-2 --out new/exported/
     expect_status 0
-    diff -r exported out/model || fail "the export is not the run's model"
+    diff -r new/exported out/model || fail "the export is not the run's model"
     oarlock 2 export --out halved --export-dtype bf16 out
     expect_status 0
     expect_json '.[0].dtype == "bfloat16"' halved/config.json
 
     expect_refusal "is a checkpoint, which a model would replace" oarlock 1 export out --out out/checkpoints/step-2
-    expect_refusal "neither a checkpoint nor" oarlock 1 export exported --out other
+    expect_refusal "is inside a checkpoint" oarlock 1 export out --out out/checkpoints/step-2/hub/model
+    expect_refusal "the model that the run started from" oarlock 1 export out --out ./tiny/
+    expect_refusal "is the --out of a run" oarlock 1 export out/checkpoints/step-2 --out out
+    expect_refusal "is a file" oarlock 1 export out --out text.txt
+    expect_refusal "neither a checkpoint nor" oarlock 1 export halved --out other
     expect_refusal "needs a checkpoint and --out" oarlock 1 export out
     refuses 1 "oarlock export" --model out/checkpoints/step-2 --data text.txt --out other
     flip_last_byte out/checkpoints/step-2/config.json

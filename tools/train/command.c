@@ -28,9 +28,9 @@ static exit_status print_result(const train_plan *plan, const run_position *star
         print_model(plan, end);
         return STATUS_DONE;
     }
-    console_result("stopped %s, after step %s of %s; the same command continues",
+    console_result("stopped %s, after step %s of %s; the same command%s continues",
                    stop_reason_text(result->stopped), format_count(end->step).text,
-                   format_count(plan->options.steps).text);
+                   format_count(plan->options.steps).text, plan->options.restart ? " without --restart" : "");
     console_result("checkpoint %s", shelf_path(plan->options.out, end->step).text);
     return STATUS_STOPPED_EARLY;
 }
@@ -103,7 +103,7 @@ static exit_status run_job(train_plan *plan, const train_options *given, failure
     if (!job)
         return session_report_start(reporter, &error, false);
     plan_fit_to_job(plan, job);
-    resumption resume = {plan, .given = *given};
+    resumption resume = {plan, .given = *given, .position = {.dtype_was_given = given->dtype != UNSET}};
     exit_status status =
         given->dry_run ? preview_run(job, plan, reporter) : continue_run(job, &resume, reporter);
     olk_checkpoint_close(resume.checkpoint);

@@ -110,12 +110,15 @@ static bool validation_is_due(const trainer *run) {
            (run->step == plan->options.steps || (every > 0 && run->step % every == 0));
 }
 
-/* A stop cuts it short, and the next run does it again. */
+/* A stop cuts it short, and the next run does it again. It may be long, so a checkpoint does not wait for it.
+ */
 static olk_status validate(trainer *run) {
     const train_plan *plan = run->plan;
     double sum = 0, count = 0;
     for (int64_t first = 0; first < plan->val_rows; first += run->reader.rows) {
         olk_status status = saver_confer(&run->saving);
+        if (status == OLK_OK && run->saving.writer && run->saving.written)
+            status = saver_finish(&run->saving);
         if (status == OLK_OK && !run->saving.stop)
             status = batch_add_loss(&run->reader, olk_lm_model(run->lm), plan->val_data, first,
                                     plan->val_rows, &sum, &count);
@@ -124,6 +127,7 @@ static olk_status validate(trainer *run) {
     }
     double loss = run->result->position.val_loss = count > 0 ? sum / count : NAN;
     run->result->position.validated_step = run->step;
+    saver_note_validation(&run->saving, &run->result->position);
     console_note("validation after step %" PRId64 ": loss %.4f", run->step, loss);
     output_add_metrics(run->output, run->job,
                        json_pack("{ss sI so sI}", "event", "eval", "step", (json_int_t)run->step, "val_loss",
@@ -181,10 +185,15 @@ static bool validate_if_due(trainer *run) {
     return !validation_is_due(run) || complete(run, validate);
 }
 
-/* A run that is asked to stop at once still takes a step, so that one whose time is short gets somewhere. */
+/* A run that is asked to stop at once still takes a step, unless it owes a validation, so that one whose time
+ * is short gets somewhere. */
 static bool take_all_steps(trainer *run) {
     if (run->step > 0 && !validate_if_due(run))
         return false;
+    if (run->saving.stop == STOP_FOR_TIME)
+        console_note("warning: the time ran out in the validation after step %" PRId64
+                     ", and would again: give more time, or lower --eval-tokens",
+                     run->step);
     while (run->step < run->plan->options.steps && !run->saving.stop) {
         run->step++;
         if (!complete(run, take_step) || (run->record && !complete(run, check_replicas)) ||

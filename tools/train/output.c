@@ -91,12 +91,13 @@ static olk_status move_aside(train_output *output, const char *name, olk_error *
     return move(output, name, path_in(output->previous, "%s", name).text, error);
 }
 
-/* The checkpoints go first, so that an interruption cannot leave them without their metrics. */
-static olk_status move_run_aside(train_output *output, olk_error *error) {
+/* The checkpoints go first, so that an interruption cannot leave them without their metrics. A folder with
+ * none stays, as it may be a link to another disk. */
+static olk_status move_run_aside(train_output *output, bool has_checkpoints, olk_error *error) {
     static const char *const results[] = {SHELF_FOLDER, MODEL_FOLDER, STAGED_MODEL_FOLDER,
                                           METRICS_FILE, ERROR_FILE,   EARLIER_ERROR_FILE,
                                           RUN_FILE};
-    for (int i = 0; i < COUNT_OF(results); i++) {
+    for (int i = has_checkpoints ? 0 : 1; i < COUNT_OF(results); i++) {
         /* Should this run fail, the same command must find its model again. */
         bool stays = output->replaces_source && strcmp(results[i], MODEL_FOLDER) == 0;
         if (exists(output, results[i]) && !stays && move_aside(output, results[i], error) != OLK_OK)
@@ -120,7 +121,7 @@ static olk_status prepare(train_output *output, olk_job *job, olk_error *error) 
     output->replaces_source = starts_from_own_model(output);
     olk_status status = OLK_OK;
     if (latest == 0 || (job && !output->plan->resumes))
-        status = move_run_aside(output, error);
+        status = move_run_aside(output, latest > 0, error);
     else if (exists(output, ERROR_FILE))
         status = move(output, ERROR_FILE, EARLIER_ERROR_FILE, error);
     output->prepared = status == OLK_OK;
@@ -179,28 +180,42 @@ static olk_status write_run(const train_output *output, const olk_job *job, bool
     return status == OLK_OK ? move(output, RUN_FILE ".new", RUN_FILE, error) : status;
 }
 
-static bool has_exported(const train_output *output) {
-    const train_options *options = &output->plan->options;
+/* The step after which the model in the folder was written, or 0 if that is not known or it has gone. */
+static int64_t exported_step(const train_output *output, bool *same_dtype) {
     json_t *run = json_load_file(inside(output, RUN_FILE).text, 0, NULL);
     int exported = 0;
-    json_int_t steps;
-    const char *dtype;
-    bool same =
-        json_unpack(run, "{sb sI ss}", "exported", &exported, "steps", &steps, "export_dtype", &dtype) == 0 &&
-        steps == options->steps && strcmp(dtype, export_dtype_names[options->export_dtype]) == 0;
+    json_int_t steps = 0;
+    const char *dtype = "";
+    json_unpack(run, "{sb sI ss}", "exported", &exported, "steps", &steps, "export_dtype", &dtype);
+    *same_dtype = strcmp(dtype, export_dtype_names[output->plan->options.export_dtype]) == 0;
     json_decref(run);
-    return same && exported && exists(output, MODEL_FOLDER);
+    return exported && exists(output, MODEL_FOLDER "/model.safetensors") ? steps : 0;
 }
 
 olk_status output_is_complete(const train_output *output, olk_job *job, bool *complete) {
-    *complete = output->writes && has_exported(output);
+    bool same_dtype;
+    *complete =
+        output->writes && exported_step(output, &same_dtype) == output->plan->options.steps && same_dtype;
     return share_flag(job, complete);
+}
+
+/* No checkpoint could make it again: it had none, or that is damaged. */
+static olk_status keep_later_model(train_output *output, int64_t step, olk_error *error) {
+    bool same_dtype;
+    if (output->replaces_source || exported_step(output, &same_dtype) <= step)
+        return OLK_OK;
+    if (move_aside(output, MODEL_FOLDER, error) != OLK_OK)
+        return error->kind;
+    console_note("note: the model in --out is of a later step than the checkpoint, and is kept in %s",
+                 inside(output, output->previous).text);
+    return OLK_OK;
 }
 
 static olk_status start_files(train_output *output, olk_job *job, const run_position *position,
                               olk_error *error) {
     path metrics = inside(output, METRICS_FILE);
-    if (prepare(output, job, error) != OLK_OK || write_run(output, job, false, error) != OLK_OK ||
+    if (prepare(output, job, error) != OLK_OK || keep_later_model(output, position->step, error) != OLK_OK ||
+        write_run(output, job, false, error) != OLK_OK ||
         shelf_tidy(output->plan->options.out, position->step, startup_progress(job), error) != OLK_OK ||
         metrics_rewind(metrics.text, position, job, error) != OLK_OK)
         return error->kind;

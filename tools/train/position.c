@@ -24,21 +24,37 @@ static short_text fingerprint_of(const olk_dataset *data) {
     return hex;
 }
 
-static json_t *real_model_path(const train_plan *plan) {
+static json_t *real_path(const char *folder) {
     path resolved;
-    return json_from_bytes(plan->options.model && realpath(plan->options.model, resolved.text) ? resolved.text
-                                                                                               : NULL);
+    return json_from_bytes(folder && realpath(folder, resolved.text) ? resolved.text : NULL);
+}
+
+static json_t *state_of(const olk_checkpoint *checkpoint, int64_t *step) {
+    olk_checkpoint_info info = OLK_CHECKPOINT_INFO_INIT;
+    olk_checkpoint_describe(checkpoint, &info);
+    *step = info.step;
+    return json_loads(info.state, 0, NULL);
+}
+
+bool position_started_from(const olk_checkpoint *checkpoint, const char *folder) {
+    int64_t step;
+    json_t *state = state_of(checkpoint, &step), *resolved = real_path(folder);
+    bool same = json_is_string(resolved) && json_equal(json_object_get(state, "model_path"), resolved);
+    json_decref(resolved);
+    json_decref(state);
+    return same;
 }
 
 char *position_to_state(const run_position *position, const train_plan *plan) {
     json_t *state =
-        json_pack("{so so ss ss sI sI sI so sI so sI so}", "run", plan_to_json(plan), "model_path",
-                  real_model_path(plan), "data", fingerprint_of(plan->data).text, "val_data",
+        json_pack("{so so ss ss sI sI sI so sI so sI so sI sb}", "run", plan_to_json(plan), "model_path",
+                  real_path(plan->options.model), "data", fingerprint_of(plan->data).text, "val_data",
                   fingerprint_of(plan->val_data).text, "total_rows", (json_int_t)plan->total_rows, "rows",
                   (json_int_t)position->rows, "updates", (json_int_t)position->updates, "loss",
                   json_from_real(position->loss), "validated_step", (json_int_t)position->validated_step,
                   "val_loss", json_from_real(position->val_loss), "best_step",
-                  (json_int_t)position->best_step, "best_val_loss", json_from_real(position->best_val_loss));
+                  (json_int_t)position->best_step, "best_val_loss", json_from_real(position->best_val_loss),
+                  "val_rows", (json_int_t)plan->val_rows, "dtype_was_given", position->dtype_was_given);
     char *text = json_dumps(state, JSON_COMPACT);
     json_decref(state);
     return text;
@@ -74,16 +90,17 @@ static void note_difference(comparison *both, const char *key, const char *remar
     free(now);
 }
 
-static bool is_free(const char *key, const train_options *given) {
+static bool is_free(const char *key, const json_t *state, const train_options *given) {
     for (const char *const *pattern = free_settings; *pattern; pattern++)
         if (fnmatch(*pattern, key, 0) == 0)
             return true;
     /* Its default follows the hardware, which may be other now. */
-    return strcmp(key, "dtype") == 0 && given->dtype == UNSET;
+    return strcmp(key, "dtype") == 0 && given->dtype == UNSET &&
+           !json_is_true(json_object_get(state, "dtype_was_given"));
 }
 
 static void compare_model(comparison *both, const train_plan *plan) {
-    json_t *resolved = real_model_path(plan);
+    json_t *resolved = real_path(plan->options.model);
     if (!json_equal(json_object_get(both->before, "model"), json_object_get(both->now, "model")) &&
         !json_equal(json_object_get(both->state, "model_path"), resolved))
         note_difference(both, "model", "");
@@ -102,7 +119,7 @@ static void compare(comparison *both, const train_plan *plan, const train_option
     const char *key;
     json_t *before;
     json_object_foreach(both->before, key, before) {
-        if (!is_free(key, given) && !json_equal(before, json_object_get(both->now, key)))
+        if (!is_free(key, both->state, given) && !json_equal(before, json_object_get(both->now, key)))
             note_difference(both, key, "");
     }
     if (plan->total_rows < integer_in(both->state, "total_rows"))
@@ -128,28 +145,31 @@ static void fit_length(train_plan *plan, const train_options *given, const run_p
     plan->schedule.warmup_steps = options->warmup;
 }
 
+/* Losses on other rows cannot be compared, but the best checkpoint stays until there is a new one. */
+static void read_validation(run_position *position, const json_t *state, const train_plan *plan) {
+    bool same_rows = has_text(state, "val_data", fingerprint_of(plan->val_data).text) &&
+                     integer_in(state, "val_rows") == plan->val_rows;
+    position->validated_step = same_rows || !plan->val_data ? integer_in(state, "validated_step") : 0;
+    position->val_loss = same_rows ? real_in(state, "val_loss") : NAN;
+    position->best_step = integer_in(state, "best_step");
+    position->best_val_loss = same_rows ? real_in(state, "best_val_loss") : NAN;
+}
+
 olk_status position_from_checkpoint(run_position *position, const olk_checkpoint *checkpoint,
                                     const char *folder, train_plan *plan, const train_options *given,
                                     olk_error *error) {
-    olk_checkpoint_info info = OLK_CHECKPOINT_INFO_INIT;
-    olk_checkpoint_describe(checkpoint, &info);
-    json_t *state = json_loads(info.state, 0, NULL);
+    int64_t step;
+    json_t *state = state_of(checkpoint, &step);
     comparison both = {folder, state, .before = json_object_get(state, "run")};
-    *position = (run_position){info.step, integer_in(state, "rows"), integer_in(state, "updates"),
-                               .loss = real_in(state, "loss")};
+    *position = (run_position){step, integer_in(state, "rows"), integer_in(state, "updates"),
+                               .loss = real_in(state, "loss"), .dtype_was_given = given->dtype != UNSET};
     if (!json_is_object(both.before) || position->rows < 0 || position->rows > INT64_C(1) << 53 ||
         position->step > position->rows) {
         json_decref(state);
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s was not written by oarlock train. " WAYS_ON,
                              folder);
     }
-    /* Losses on other validation data cannot be compared. */
-    if (has_text(state, "val_data", fingerprint_of(plan->val_data).text)) {
-        position->validated_step = integer_in(state, "validated_step");
-        position->val_loss = real_in(state, "val_loss");
-        position->best_step = integer_in(state, "best_step");
-        position->best_val_loss = real_in(state, "best_val_loss");
-    }
+    read_validation(position, state, plan);
     if (plan->options.batch == integer_in(both.before, "batch"))
         fit_length(plan, given, position, both.before);
     both.now = plan_to_json(plan);

@@ -4,7 +4,7 @@
 
 #include "tools/train/plan.h"
 
-/* A new run's is zeroed. */
+/* A new run's counts are zero. */
 typedef struct run_position {
     int64_t step;
     int64_t rows;           /* of the endless sequence of passes, which the steps so far have taken */
@@ -12,8 +12,9 @@ typedef struct run_position {
     double loss;            /* of the last of those */
     int64_t validated_step; /* the last, or 0 */
     double val_loss;
-    int64_t best_step; /* of the checkpoint with the lowest validation loss, or 0 */
-    double best_val_loss;
+    int64_t best_step;    /* of the checkpoint with the lowest validation loss, or 0 */
+    double best_val_loss; /* NaN if it was on other rows */
+    bool dtype_was_given;
 } run_position;
 
 /* Text that the caller frees, or NULL if memory has run out. */
@@ -24,5 +25,8 @@ char *position_to_state(const run_position *position, const train_plan *plan);
 olk_status position_from_checkpoint(run_position *position, const olk_checkpoint *checkpoint,
                                     const char *folder, train_plan *plan, const train_options *given,
                                     olk_error *error);
+
+/* Whether `folder` is the model that the checkpoint's run started from, under any spelling. */
+bool position_started_from(const olk_checkpoint *checkpoint, const char *folder);
 
 #endif

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "tools/console.h"
 #include "tools/progress.h"
 #include "tools/startup.h"
 #include "tools/train/defaults.h"
@@ -48,7 +47,20 @@ olk_status saver_confer(saver *saving) {
 
 static bool is_best(const run_position *position) {
     return position->validated_step == position->step && isfinite(position->val_loss) &&
-           (position->best_step == 0 || position->val_loss < position->best_val_loss);
+           (position->best_step == 0 || isnan(position->best_val_loss) ||
+            position->val_loss < position->best_val_loss);
+}
+
+static void keep_if_best(run_position *position) {
+    if (is_best(position)) {
+        position->best_step = position->step;
+        position->best_val_loss = position->val_loss;
+    }
+}
+
+void saver_note_validation(const saver *saving, run_position *position) {
+    if (saving->step == position->step)
+        keep_if_best(position);
 }
 
 /* Saves that go by the clock would seldom meet a validation, so there a new best one is a reason too. */
@@ -80,10 +92,7 @@ olk_status saver_begin(saver *saving, run_position *position) {
     const train_plan *plan = saving->plan;
     olk_job *job = saving->session->job;
     run_position saved = *position;
-    if (is_best(position)) {
-        saved.best_step = position->step;
-        saved.best_val_loss = position->val_loss;
-    }
+    keep_if_best(&saved);
     olk_error error;
     char *state = position_to_state(&saved, plan);
     if (!state)
@@ -124,10 +133,8 @@ olk_status saver_finish(saver *saving) {
     saving->seconds_to_save = clock_seconds() - saving->begun;
     output_add_metrics(saving->output, job,
                        json_pack("{ss sI}", "event", "saved", "step", (json_int_t)saving->step));
-    olk_error error;
-    if (saving->output->writes &&
-        shelf_prune(options->out, options->keep, saving->best_step, startup_progress(job), &error) != OLK_OK)
-        console_note("warning: an old checkpoint stays: %s", error.message);
+    if (saving->output->writes)
+        shelf_prune(options->out, options->keep, saving->best_step, startup_progress(job));
     return OLK_OK;
 }
 

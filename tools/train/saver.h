@@ -34,6 +34,9 @@ olk_status saver_confer(saver *saving);
 /* Whether to save where the run now stands. The same on all ranks. */
 bool saver_is_due(const saver *saving, const run_position *position);
 
+/* A step that has its checkpoint already may turn out to be the best. Local. */
+void saver_note_validation(const saver *saving, run_position *position);
+
 /* With no writer. It makes this the position's best checkpoint if it is that. */
 olk_status saver_begin(saver *saving, run_position *position);
 

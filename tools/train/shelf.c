@@ -2,16 +2,20 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "tools/console.h"
 #include "tools/values.h"
+
+#define PARTIAL ".partial"
 
 path shelf_path(const char *out, int64_t step) {
     return path_in(out, SHELF_FOLDER "/step-%" PRId64, step);
@@ -71,30 +75,42 @@ static olk_status set_aside(const char *out, int64_t step, olk_error *error) {
     return OLK_OK;
 }
 
+static void warn_of_leftover(const olk_error *error) {
+    console_note("warning: an old checkpoint stays: %s", error->message);
+}
+
+/* What is left of a step that is still to come would be in the way of its save. */
 olk_status shelf_tidy(const char *out, int64_t step, olk_progress progress, olk_error *error) {
     step_list whole, partial = {0};
     olk_status status = list_steps(out, "", &whole, error);
     for (int i = 0; i < whole.count && whole.steps[i] > step && status == OLK_OK; i++)
         status = set_aside(out, whole.steps[i], error);
     if (status == OLK_OK)
-        status = list_steps(out, ".partial", &partial, error);
-    for (int i = 0; i < partial.count && status == OLK_OK; i++)
-        if (!path_exists(shelf_path(out, partial.steps[i]).text))
-            status = olk_checkpoint_remove(shelf_path(out, partial.steps[i]).text, progress, error);
+        status = list_steps(out, PARTIAL, &partial, error);
+    for (int i = 0; i < partial.count && status == OLK_OK; i++) {
+        path folder = shelf_path(out, partial.steps[i]);
+        if (path_exists(folder.text) || olk_checkpoint_remove(folder.text, progress, error) == OLK_OK)
+            continue;
+        if (partial.steps[i] > step)
+            status = error->kind;
+        else
+            warn_of_leftover(error);
+    }
     free(partial.steps);
     free(whole.steps);
     return status;
 }
 
-olk_status shelf_prune(const char *out, int64_t keep, int64_t best, olk_progress progress, olk_error *error) {
+void shelf_prune(const char *out, int64_t keep, int64_t best, olk_progress progress) {
+    olk_error error;
     step_list list;
-    olk_status status = list_steps(out, "", &list, error);
+    if (list_steps(out, "", &list, &error) != OLK_OK)
+        warn_of_leftover(&error);
     for (int64_t i = keep; i < list.count; i++)
         if (list.steps[i] != best &&
-            olk_checkpoint_remove(shelf_path(out, list.steps[i]).text, progress, error) != OLK_OK)
-            status = error->kind;
+            olk_checkpoint_remove(shelf_path(out, list.steps[i]).text, progress, &error) != OLK_OK)
+            warn_of_leftover(&error);
     free(list.steps);
-    return status;
 }
 
 int64_t shelf_checkpoint_bytes(const train_plan *plan) {
@@ -116,15 +132,42 @@ static double bytes_to_come(const train_plan *plan, int64_t step, int present) {
                 each * fmin((double)saves, kept - present) + export);
 }
 
+static double bytes_in(const char *folder) {
+    double bytes = 0;
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return 0;
+    struct stat about;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (fstatat(dirfd(listing), entry->d_name, &about, AT_SYMLINK_NOFOLLOW) == 0 &&
+            S_ISREG(about.st_mode))
+            bytes += (double)about.st_size;
+    closedir(listing);
+    return bytes;
+}
+
+/* What a kill has left of a save or an export, and a run clears away before it needs the room. */
+static double leftover_bytes(const char *out) {
+    olk_error ignored;
+    step_list list;
+    list_steps(out, PARTIAL, &list, &ignored);
+    double bytes = bytes_in(path_in(out, "model.oarlock-new").text);
+    for (int i = 0; i < list.count; i++)
+        bytes += bytes_in(path_in(out, SHELF_FOLDER "/step-%" PRId64 PARTIAL, list.steps[i]).text);
+    free(list.steps);
+    return bytes;
+}
+
 olk_status shelf_check_room(const train_plan *plan, int64_t step, olk_error *error) {
     const train_options *options = &plan->options;
     step_list list = {0};
     if (step > 0 && list_steps(options->out, "", &list, error) != OLK_OK)
         return error->kind;
-    double needed = bytes_to_come(plan, step, list.count);
+    double needed =
+        bytes_to_come(plan, step, list.count) - (options->restart ? 0 : leftover_bytes(options->out));
     free(list.steps);
 
-    path nearest = path_in(options->out, ".");
+    path nearest = path_in(options->out, SHELF_FOLDER "/.");
     char *folder = nearest.text;
     while (!path_exists(folder) && strcmp(folder, ".") != 0)
         folder = dirname(folder);

@@ -15,8 +15,8 @@ olk_status shelf_latest(const char *out, int64_t before, int64_t *step, olk_erro
 /* Removes what interrupted saves left, and renames the checkpoints after `step`, which were found damaged. */
 olk_status shelf_tidy(const char *out, int64_t step, olk_progress progress, olk_error *error);
 
-/* Removes all but the newest `keep`, and that of step `best`. */
-olk_status shelf_prune(const char *out, int64_t keep, int64_t best, olk_progress progress, olk_error *error);
+/* Removes all but the newest `keep`, and that of step `best`; or warns that it cannot. */
+void shelf_prune(const char *out, int64_t keep, int64_t best, olk_progress progress);
 
 int64_t shelf_checkpoint_bytes(const train_plan *plan);
 
