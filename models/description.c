@@ -65,6 +65,7 @@ static olk_status write_config(const olk_lm_description *description, const char
 static olk_status copy_companion(FILE *from, const char *folder, const char *name, olk_progress progress,
                                  olk_error *error) {
     char path[PATH_MAX], chunk[BUFSIZ];
+    olk_progress_report(progress);
     FILE *file = create_file(path, folder, name, error);
     if (!file)
         return OLK_ERROR_IO;
@@ -103,12 +104,13 @@ olk_status olk_lm_source_set_chat_template(olk_lm_source *source, const char *ji
 }
 
 olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,
-                               olk_error *error) {
+                               olk_progress progress, olk_error *error) {
     if (!source || !folder)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s is NULL", source ? "folder" : "source");
     olk_lm_description description = {
         .source = source,
-        .trained_on_bytes = trained_on_bytes || (source->trained_on_bytes && !source->random_weights)};
+        .trained_on_bytes = trained_on_bytes || (source->trained_on_bytes && !source->random_weights),
+        .progress = progress};
     return olk_lm_description_write(&description, folder, error);
 }
 

@@ -24,7 +24,8 @@ typedef struct olk_checkpoint_contents {
     int tensor_count;
     const char *state; /* UTF-8 text, such as the position in the data; rank 0's is kept */
     /* Writes and syncs more files, or folders of them, in `folder`. Rank 0 calls it, perhaps on another
-     * thread, at some time until the checkpoint is written. */
+     * thread, at some time until the checkpoint is written. If it may outlast the job's timeout, it calls
+     * olk_report_progress. */
     olk_status (*add_files)(const char *folder, void *context, olk_error *error);
     void *context;
     /* The most host memory for this rank's copy; 0 means half of its share of what is free. A rank whose part

@@ -64,7 +64,7 @@ OLK_API olk_status olk_lm_source_set_chat_template(olk_lm_source *source, const 
  * Local, and safe on any thread.
  */
 OLK_API olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,
-                                       olk_error *error);
+                                       olk_progress progress, olk_error *error);
 
 /* Fails with OLK_ERROR_ARGUMENT, and names a key with both values, unless two sources have the same config,
  * the way that weights are stored aside. Local. */

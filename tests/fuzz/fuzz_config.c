@@ -103,7 +103,7 @@ static olk_lm_source *open_source(const char *folder, bool from_scratch, olk_lm_
 static void check_it_reads_back(const olk_lm_source *source, const olk_lm_info *info) {
     unlink(path_of("copy/config.json"));
     unlink(path_of("copy/generation_config.json"));
-    FUZZ_REQUIRE(olk_lm_source_write(source, path_of("copy"), false, NULL) == OLK_OK);
+    FUZZ_REQUIRE(olk_lm_source_write(source, path_of("copy"), false, (olk_progress){0}, NULL) == OLK_OK);
     olk_lm_info again;
     olk_lm_source *copy = open_source(path_of("copy"), true, &again);
     FUZZ_REQUIRE(copy && again.parameters == info->parameters && again.family == info->family);

@@ -87,7 +87,7 @@ static void write_description(const char *from, bool trained_on_bytes) {
     olk_lm_source *source = open_source(from);
     scratch_remove(OUT);
     make_folder(OUT);
-    assert_int_equal(olk_lm_source_write(source, OUT, trained_on_bytes, NULL), OLK_OK);
+    assert_int_equal(olk_lm_source_write(source, OUT, trained_on_bytes, (olk_progress){0}, NULL), OLK_OK);
     olk_lm_source_close(source);
 }
 

@@ -159,10 +159,12 @@ with_slow_rank() {
     ((SECONDS - started >= $2)) || fail "the disk was not slow, so this showed nothing"
 }
 
-# 128 MiB of weights take 4 s to reach this disk, and the folder's other syncs 2 s.
+# 128 MiB of weights take 4 s to reach this disk, and so do the tokenizer's files with the folder's other syncs.
 test_slow_save() {
     write_config wide '.vocab_size = 524288'
-    with_slow_rank 0 6 --model wide --data text.txt --steps 1 --batch 1 --seq-len 1 --optimizer sgd
+    touch wide/{tokenizer.model,vocab.json,merges.txt,tekken.json}
+    write_ids ids.npy 1 2
+    with_slow_rank 0 6 --model wide --from-scratch --data ids.npy --steps 1 --batch 1 --seq-len 1 --optimizer sgd
     [[ -s out/model/model.safetensors ]] || fail "there is no model"
 }
 

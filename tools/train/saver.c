@@ -31,6 +31,9 @@ olk_status saver_confer(saver *saving) {
     double now = clock_seconds();
     saving->longest_interval = fmax(saving->longest_interval, now - saving->conferred);
     saving->conferred = now;
+    /* A disk that is slower than was thought shows it before its save ends. */
+    if (!olk_checkpoint_written(saving->writer))
+        saving->seconds_to_save = fmax(saving->seconds_to_save, now - saving->begun);
     double needed = saving->longest_interval +
                     saving->seconds_to_save * (SAVE_TIME_MARGIN + (saving->writer != NULL)) + SECONDS_TO_END;
     int32_t pooled[] = {stop_wanted(saving->deadline, needed), now - saving->begun > SECONDS_BETWEEN_SAVES,
@@ -73,9 +76,10 @@ bool saver_is_due(const saver *saving, const run_position *position) {
                                          : position->step % options->save_every == 0);
 }
 
-static olk_status add_model_files(const char *folder, void *plan, olk_error *error) {
-    return olk_lm_source_write(((const train_plan *)plan)->source, folder, session_trains_on_bytes(plan),
-                               error);
+static olk_status add_model_files(const char *folder, void *context, olk_error *error) {
+    const train_session *session = context;
+    return olk_lm_source_write(session->plan->source, folder, session_trains_on_bytes(session->plan),
+                               startup_progress(session->job), error);
 }
 
 /* A small checkpoint is worth a moment's wait, which lets it appear before the next step can fail. */
@@ -103,7 +107,7 @@ olk_status saver_begin(saver *saving, run_position *position) {
 
     olk_checkpoint_contents contents = {
         sizeof contents, olk_lm_model(saving->session->lm), saving->session->optimizer,
-        .state = state,  .add_files = add_model_files,      .context = (void *)plan};
+        .state = state,  .add_files = add_model_files,      .context = (void *)saving->session};
     /* With no training to follow, a copy would only take memory. */
     if (saving->stop || position->step == plan->options.steps)
         contents.copy_limit = 1;

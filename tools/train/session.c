@@ -66,7 +66,7 @@ static olk_optimizer *create_optimizer(olk_model *model, const train_options *gi
 }
 
 bool session_open(train_session *session, olk_job *job, const train_plan *plan, olk_error *error) {
-    *session = (train_session){.job = job, .lm = create_model(job, plan)};
+    *session = (train_session){.job = job, .plan = plan, .lm = create_model(job, plan)};
     if (session->lm && !plan->evaluates)
         session->optimizer = create_optimizer(olk_lm_model(session->lm), &plan->options);
     olk_memory_info memory = OLK_MEMORY_INFO_INIT;

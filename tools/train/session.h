@@ -7,6 +7,7 @@
 
 typedef struct train_session {
     olk_job *job;
+    const train_plan *plan;
     olk_lm *lm;
     olk_optimizer *optimizer;
     int64_t resting_bytes; /* the most tensor memory that a rank has before its first step */
