@@ -29,7 +29,7 @@ test_back_end_errors() {
     # With no validation, it is the save that meets the last update's error.
     OARLOCK_FAULT=$(faults 0:9:optimizer:launch:3) train 3 --data "${step_files[@]}" "${recipe[@]}" "${layout[@]}" \
         --out unvalidated
-    expect_json '.[-1] | .event == "recovered" and .step == 9' unvalidated/metrics.jsonl
+    expect_json '.[-2:] | map([.event, .step]) == [["recovered", 9], ["saved", 9]]' unvalidated/metrics.jsonl
     cmp {out,unvalidated}/model/model.safetensors || fail "the last update was not finished before the save"
 }
 
@@ -77,6 +77,7 @@ test_too_many_retries() {
 }
 
 test_memory_limit() {
+    without_checkpoints
     prepare_steps 2 100
     plant 2 "" --memory-limit 1MiB
     expect_recovery

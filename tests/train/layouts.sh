@@ -25,6 +25,7 @@ test_all_axes() {
 }
 
 test_idle_ranks() {
+    without_checkpoints
     train 4 --data text.txt --steps 1 --tp 4
     expect_once stderr "--tp 4 leaves 2 tensor ranks without attention heads, as the model has 2 KV heads; --tp 1 or 2 would"
     train 3 --data text.txt --steps 1 --pp 3 --batch 7 --micro-batch 4

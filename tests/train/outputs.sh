@@ -44,14 +44,14 @@ test_odd_paths() {
 
 test_rerun() {
     # With no checkpoints there is nothing to continue.
-    quick+=(--save-every 0)
+    without_checkpoints
     train 1 --data text.txt --steps 2
     echo mine >out/notes.txt
     cp -r out first
     train 1 --data text.txt --steps 3
     expect_once stderr "kept in out/previous-1"
     expect_json 'length == 3' out/metrics.jsonl
-    diff -r -x notes.txt first out/previous-1 || fail "the first run was not kept"
+    diff -r -x notes.txt -x .lock first out/previous-1 || fail "the first run was not kept"
 
     # A run from the folder's own model leaves that in place unless it succeeds.
     cp -r out/model second
@@ -76,6 +76,7 @@ has_bar() {
 }
 
 test_progress() {
+    without_checkpoints
     train 1 --data text.txt --steps 100 --batch 1
     [[ $(grep -c '^step .*loss .* tokens/s' stderr) == 21 ]] || fail "expected 21 lines of progress"
     ! grep -q $'[\r\033]' stderr || fail "a log has a terminal's codes"
@@ -94,6 +95,7 @@ test_progress() {
 }
 
 test_binding() {
+    without_checkpoints
     local cpus run=("$OARLOCK" train --device cpu --model tiny --data text.txt --steps 1)
     unset OMP_NUM_THREADS OMPI_MCA_hwloc_base_binding_policy OMPI_MCA_rmaps_base_oversubscribe
     cpus=$(taskset --cpu-list --pid $$)

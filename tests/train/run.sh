@@ -44,6 +44,11 @@ oarlock() {
 # The options of a quick run, which later ones override.
 quick=(train --device "$OARLOCK_TEST_DEVICE" --dtype f32 --threads 1 --model tiny)
 
+# For cases that reuse --out for other runs, or want only the steps' and validations' lines.
+without_checkpoints() {
+    quick+=(--save-every 0)
+}
+
 # train RANKS OPTION...: a run that must succeed.
 train() {
     oarlock "$1" "${quick[@]}" "${@:2}"

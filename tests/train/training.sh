@@ -10,7 +10,7 @@ test_two_ranks() {
     expect_json 'events("eval") | map(.step) == [5, 10, 12] and .[2].val_loss < .[0].val_loss' out/metrics.jsonl
     expect_json '.[0] | .ranks == 2 and .device == env.OARLOCK_TEST_DEVICE and .data == ["text.txt"]
         and .lr == 0.02 and .seq_len == 16 and .micro_batch == 1 and .memory_limit > 0' out/run.json
-    [[ $(echo out/* out/model/*.safetensors) == "out/metrics.jsonl out/model out/run.json out/model/model.safetensors" ]] ||
+    [[ $(cd out && echo * model/*.safetensors) == "checkpoints metrics.jsonl model run.json model/model.safetensors" ]] ||
         fail "--out holds $(ls -R out)"
     expect_once stderr "1 file, 1,601 tokens, 100 rows"
     expect_once stderr "12 steps, 576 tokens, 0.36 passes"
@@ -19,7 +19,7 @@ test_two_ranks() {
 
     # The saved model is the trained one: it has the last validation's loss, here on one cpu rank.
     train 1 --device cpu --model out/model --data held-out.txt --batch 10 --out again
-    expect_json '(events("eval")[-1].val_loss) as $saved | .[-1].loss | near($saved; 1e-5)' \
+    expect_json '(events("eval")[-1].val_loss) as $saved | steps[-1].loss | near($saved; 1e-5)' \
         out/metrics.jsonl again/metrics.jsonl
 }
 
@@ -55,6 +55,7 @@ test_any_layout() {
 }
 
 test_schedules() {
+    without_checkpoints
     local run=(--data text.txt --steps 6 --batch 1 --lr 0.01 --warmup 2)
     train 1 "${run[@]}" --schedule constant --out constant
     expect_json 'map(.lr) | all_near([0.005, 0.01, 0.01, 0.01, 0.01, 0.01]; 1e-12)' constant/metrics.jsonl
@@ -77,6 +78,7 @@ measure_rows() {
 
 # Rows that do not divide by the ranks or the batch count once each, and a rank with none takes part.
 test_uneven_data() {
+    without_checkpoints
     measure_rows
     for ranks in 1 3 4; do
         train "$ranks" "${frozen[@]}" --val-data held-out.txt --batch 4 --no-shuffle --out "$ranks"
@@ -92,6 +94,7 @@ test_uneven_data() {
 }
 
 test_passes() {
+    without_checkpoints
     measure_rows
     train 1 "${frozen[@]}" --batch 1 --epochs 2 --val-data held-out.txt --eval-tokens 50 --out shuffled
     expect_json "$row_losses as \$rows | steps | map(.loss) | length == 20
@@ -104,6 +107,7 @@ test_passes() {
 }
 
 test_defaults() {
+    without_checkpoints
     train 1 --data text.txt --out one
     expect_json '.[0] | [.seq_len, .batch, .epochs, .steps, .warmup, .lr, .min_lr, .weight_decay, .clip, .seed]
         == [16, 3, 1, 34, 1, 0.003, 0, 0.1, 1, 0] and [.optimizer, .schedule, .shuffle] == ["adamw", "cosine", true]
