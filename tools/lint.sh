@@ -17,12 +17,14 @@ sources '*.py' ':!tests' | xargs -0 mypy
 tools/check-includes.sh
 
 # A file may be compiled several times, and once is enough. clang cannot follow nvcc's commands, so the kernels
-# are checked as the simulator compiles them.
+# are checked as the simulator compiles them. The analyzer gets a sixth of its usual steps in a function, as it would
+# else take most of CI's time.
 database=$(mktemp -d)
 trap 'rm -rf "$database"' EXIT
 jq 'map(select(.command | contains("nvcc") | not)) | unique_by(.file)' "$build/compile_commands.json" \
     >"$database/compile_commands.json"
 jq -r '.[].file' "$database/compile_commands.json" |
     xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy -p "$database" --quiet --extra-arg=-Wno-unknown-warning-option \
-        --extra-arg=-Wno-ignored-optimization-argument 2> >(grep -v 'warnings\? generated' >&2)
+        --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Xclang --extra-arg=-analyzer-config \
+        --extra-arg=-Xclang --extra-arg=max-nodes=37500 2> >(grep -v 'warnings\? generated' >&2)
 echo "lint: clean"

@@ -77,7 +77,6 @@ test_too_many_retries() {
 }
 
 test_memory_limit() {
-    without_checkpoints
     prepare_steps 2 100
     plant 2 "" --memory-limit 1MiB
     expect_recovery
@@ -88,7 +87,7 @@ test_memory_limit() {
     head -c $((2 * 16 + 1)) text.txt >two-rows.txt
     local run=(--data two-rows.txt --val-data text.txt --batch 100)
     train 1 "${run[@]}" --out roomy
-    train 1 "${run[@]}" --out tight --memory-limit 1MiB
+    train 1 "${run[@]}" --out tight --save-every 0 --memory-limit 1MiB
     expect_json '.[0].step == 1 and .[-1].event == "eval"
         and (.[1:-1] | length > 0 and all(.event == "recovered" and .step == 1))' tight/metrics.jsonl
     expect_same_figures tight roomy 1e-5

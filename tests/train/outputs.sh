@@ -95,8 +95,7 @@ test_progress() {
 }
 
 test_binding() {
-    without_checkpoints
-    local cpus run=("$OARLOCK" train --device cpu --model tiny --data text.txt --steps 1)
+    local cpus run=("$OARLOCK" train --device cpu --model tiny --data text.txt --steps 1 --save-every 0)
     unset OMP_NUM_THREADS OMPI_MCA_hwloc_base_binding_policy OMPI_MCA_rmaps_base_oversubscribe
     cpus=$(taskset --cpu-list --pid $$)
     cpus=${cpus##* }
