@@ -21,7 +21,8 @@ olk_box olk_piece_at(olk_box box, int64_t first, int64_t end) {
 olk_box olk_box_overlap(const olk_box *a, const olk_box *b) {
     olk_box shared = {.shape = {.dims = a->shape.dims}};
     for (int dim = 0; dim < a->shape.dims; dim++) {
-        olk_range range = olk_overlap((olk_range){a->start[dim], a->shape.size[dim]}, (olk_range){b->start[dim], b->shape.size[dim]});
+        olk_range range = olk_overlap((olk_range){a->start[dim], a->shape.size[dim]},
+                                      (olk_range){b->start[dim], b->shape.size[dim]});
         shared.start[dim] = range.first;
         shared.shape.size[dim] = range.count;
     }
@@ -41,7 +42,9 @@ static int64_t index_in(const olk_box *box, const olk_box *part, int64_t index) 
 
 void olk_box_copy(float *to, const olk_box *to_box, const float *from, const olk_box *from_box) {
     olk_box shared = olk_box_overlap(to_box, from_box);
-    int64_t count = olk_shape_count(shared.shape), run = shared.shape.dims ? olk_shape_width(shared.shape) : 1;
+    int64_t count = olk_shape_count(shared.shape),
+            run = shared.shape.dims ? olk_shape_width(shared.shape) : 1;
     for (int64_t done = 0; done < count; done += run)
-        memcpy(to + index_in(to_box, &shared, done), from + index_in(from_box, &shared, done), (size_t)run * sizeof *to);
+        memcpy(to + index_in(to_box, &shared, done), from + index_in(from_box, &shared, done),
+               (size_t)run * sizeof *to);
 }

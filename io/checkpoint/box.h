@@ -12,7 +12,8 @@ typedef struct olk_box {
     int64_t start[OLK_MAX_DIMS];
 } olk_box;
 
-/* The largest piece made of consecutive elements of `box`, from its row-major index `first` and before `end`. */
+/* The largest piece made of consecutive elements of `box`, from its row-major index `first` and before `end`.
+ */
 olk_box olk_piece_at(olk_box box, int64_t first, int64_t end);
 
 /* What two boxes of one tensor share: perhaps no elements. */

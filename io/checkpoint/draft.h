@@ -13,8 +13,10 @@ olk_status olk_draft_name(olk_draft *draft, const char *target, olk_error *error
 /* These three are for one rank. Creating replaces a draft that was left behind. */
 olk_status olk_draft_create(const olk_draft *draft, olk_progress progress, olk_error *error);
 olk_status olk_draft_discard(const olk_draft *draft, olk_progress progress, olk_error *error);
-/* Once all `shards` are on disk, adds their pieces and the other files to `manifest`, and publishes the folder. */
-olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shards, olk_progress progress, olk_error *error);
+/* Once all `shards` are on disk, adds their pieces and the other files to `manifest`, and publishes the
+ * folder. */
+olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shards, olk_progress progress,
+                             olk_error *error);
 
 typedef struct olk_shard_piece {
     const char *tensor;

@@ -23,7 +23,9 @@ olk_path olk_path_in(const char *folder, const char *format, ...) {
 olk_status olk_checkpoint_path(olk_path *path, const char *folder, olk_error *error) {
     size_t length = folder ? strlen(folder) : 0;
     if (length == 0 || length > OLK_MAX_CHECKPOINT_PATH)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "a checkpoint's path has 1 to %d bytes, and this one has %zu", OLK_MAX_CHECKPOINT_PATH, length);
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "a checkpoint's path has 1 to %d bytes, and this one has %zu",
+                             OLK_MAX_CHECKPOINT_PATH, length);
     while (length > 1 && folder[length - 1] == '/')
         length--;
     snprintf(path->text, sizeof path->text, "%.*s", (int)length, folder);
@@ -48,7 +50,8 @@ olk_hex olk_checksum(const void *data, int64_t bytes) {
     return olk_hex_of(XXH3_64bits(data, (size_t)bytes));
 }
 
-static olk_status hash_file(int descriptor, const char *path, int64_t size, XXH3_state_t *state, olk_error *error) {
+static olk_status hash_file(int descriptor, const char *path, int64_t size, XXH3_state_t *state,
+                            olk_error *error) {
     char chunk[1 << 16];
     olk_status status = OLK_OK;
     XXH3_64bits_reset(state);

@@ -15,7 +15,8 @@
 /* Any other failure to read may pass, and says nothing against the checkpoint. */
 static olk_status blame(const olk_checkpoint *checkpoint, const olk_error *cause, olk_error *error) {
     if (cause->kind == OLK_ERROR_PARSE || (cause->kind == OLK_ERROR_IO && cause->code == ENOENT))
-        return olk_error_set(error, OLK_ERROR_PARSE, "the checkpoint %.300s is damaged: %.800s", checkpoint->folder.text, cause->message);
+        return olk_error_set(error, OLK_ERROR_PARSE, "the checkpoint %.300s is damaged: %.800s",
+                             checkpoint->folder.text, cause->message);
     if (error)
         *error = *cause;
     return cause->kind;
@@ -24,7 +25,8 @@ static olk_status blame(const olk_checkpoint *checkpoint, const olk_error *cause
 static olk_status compare_checksums(const char *path, const char *saved, olk_hex found, olk_error *error) {
     if (strcmp(saved, found.text) == 0)
         return OLK_OK;
-    return olk_error_set(error, OLK_ERROR_PARSE, "%s has changed since it was written: a checksum differs", path);
+    return olk_error_set(error, OLK_ERROR_PARSE, "%s has changed since it was written: a checksum differs",
+                         path);
 }
 
 /* Gives text that ends in NUL, and that the caller frees whatever the result. */
@@ -34,7 +36,8 @@ static olk_status read_whole(const char *path, int64_t limit, char **text, int64
     if (status != OLK_OK)
         return status;
     if (*bytes > limit)
-        status = olk_error_set(error, OLK_ERROR_PARSE, "%s has %" PRId64 " bytes, and the limit is %" PRId64, path, *bytes, limit);
+        status = olk_error_set(error, OLK_ERROR_PARSE, "%s has %" PRId64 " bytes, and the limit is %" PRId64,
+                               path, *bytes, limit);
     else if (!(*text = calloc((size_t)*bytes + 1, 1)))
         status = olk_error_no_host_memory(error);
     else
@@ -49,7 +52,8 @@ static olk_status read_manifest(olk_checkpoint *checkpoint, olk_error *error) {
     int64_t bytes = 0, digits;
     olk_status status = read_whole(path.text, OLK_MAX_MANIFEST_BYTES, &text, &bytes, error);
     if (status == OLK_OK)
-        status = read_whole(olk_path_in(checkpoint->folder.text, OLK_MANIFEST_CHECKSUM_FILE).text, sizeof(olk_hex), &checksum, &digits, error);
+        status = read_whole(olk_path_in(checkpoint->folder.text, OLK_MANIFEST_CHECKSUM_FILE).text,
+                            sizeof(olk_hex), &checksum, &digits, error);
     if (status == OLK_OK && checksum)
         status = compare_checksums(path.text, checksum, olk_checksum(text, bytes), error);
     if (status == OLK_OK)
@@ -65,7 +69,8 @@ static olk_status check_added_files(const olk_checkpoint *checkpoint, olk_error 
     json_object_foreach(json_object_get(checkpoint->manifest, "files"), name, saved) {
         olk_path path = olk_path_in(checkpoint->folder.text, "%s", name);
         olk_hex found;
-        if (olk_checksum_file(path.text, &found, error) != OLK_OK || compare_checksums(path.text, json_string_value(saved), found, error) != OLK_OK)
+        if (olk_checksum_file(path.text, &found, error) != OLK_OK ||
+            compare_checksums(path.text, json_string_value(saved), found, error) != OLK_OK)
             return error->kind;
     }
     return OLK_OK;
@@ -113,19 +118,24 @@ olk_status olk_checkpoint_describe(const olk_checkpoint *checkpoint, olk_checkpo
     return olk_sized_write(info, &(olk_checkpoint_info){sizeof *info, checkpoint->step, checkpoint->state});
 }
 
-const olk_saved_tensor *olk_checkpoint_find(const olk_checkpoint *checkpoint, const char *name, olk_shape shape, olk_error *error) {
+const olk_saved_tensor *olk_checkpoint_find(const olk_checkpoint *checkpoint, const char *name,
+                                            olk_shape shape, olk_error *error) {
     json_t *entry = json_object_get(json_object_get(checkpoint->manifest, "tensors"), name);
-    const olk_saved_tensor *tensor = &checkpoint->tensors[json_integer_value(json_object_get(entry, "index"))];
+    const olk_saved_tensor *tensor =
+        &checkpoint->tensors[json_integer_value(json_object_get(entry, "index"))];
     if (!entry)
-        olk_error_set(error, OLK_ERROR_ARGUMENT, "the checkpoint %s has no %.200s", checkpoint->folder.text, name);
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "the checkpoint %s has no %.200s", checkpoint->folder.text,
+                      name);
     else if (!olk_shape_equal(tensor->shape, shape))
-        olk_error_set(error, OLK_ERROR_SHAPE, "%.200s is %s, but %s in the checkpoint %s", name, OLK_SHAPE_TEXT(shape), OLK_SHAPE_TEXT(tensor->shape), checkpoint->folder.text);
+        olk_error_set(error, OLK_ERROR_SHAPE, "%.200s is %s, but %s in the checkpoint %s", name,
+                      OLK_SHAPE_TEXT(shape), OLK_SHAPE_TEXT(tensor->shape), checkpoint->folder.text);
     else
         return tensor;
     return NULL;
 }
 
-static const olk_safetensors *open_shard(olk_checkpoint *checkpoint, int number, const char *path, olk_error *error) {
+static const olk_safetensors *open_shard(olk_checkpoint *checkpoint, int number, const char *path,
+                                         olk_error *error) {
     int slot = number % OLK_OPEN_SHARDS;
     if (!checkpoint->shards[slot].file || checkpoint->shards[slot].number != number) {
         olk_safetensors_close(checkpoint->shards[slot].file);
@@ -138,7 +148,8 @@ static const olk_safetensors *open_shard(olk_checkpoint *checkpoint, int number,
     return checkpoint->shards[slot].file;
 }
 
-static olk_status read_array(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor, const olk_saved_piece *piece, olk_array array, float *values, olk_error *error) {
+static olk_status read_array(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
+                             const olk_saved_piece *piece, olk_array array, float *values, olk_error *error) {
     olk_path path = olk_path_in(checkpoint->folder.text, OLK_SHARD_FILE, piece->shard);
     const olk_safetensors *file = open_shard(checkpoint, piece->shard, path.text, error);
     if (!file)
@@ -149,30 +160,38 @@ static olk_status read_array(olk_checkpoint *checkpoint, const olk_saved_tensor 
     int index = olk_safetensors_find(file, key);
     free(key);
     olk_safetensors_entry entry = OLK_SAFETENSORS_ENTRY_INIT;
-    if (olk_safetensors_describe(file, index, &entry) != OLK_OK || !entry.readable || !olk_shape_equal(entry.shape, piece->box.shape))
+    if (olk_safetensors_describe(file, index, &entry) != OLK_OK || !entry.readable ||
+        !olk_shape_equal(entry.shape, piece->box.shape))
         return olk_error_set(error, OLK_ERROR_PARSE, "%s lacks a piece of %.200s", path.text, tensor->name);
     int64_t count = olk_shape_count(entry.shape);
     olk_status status = olk_safetensors_read(file, index, 0, count, values, error);
-    return status != OLK_OK ? status : compare_checksums(path.text, piece->checksums[array], olk_checksum(values, count * (int64_t)sizeof *values), error);
+    return status != OLK_OK ? status
+                            : compare_checksums(path.text, piece->checksums[array],
+                                                olk_checksum(values, count * (int64_t)sizeof *values), error);
 }
 
-static const float *checked_values(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor, const olk_saved_piece *piece, olk_array array, olk_error *error) {
+static const float *checked_values(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
+                                   const olk_saved_piece *piece, olk_array array, olk_error *error) {
     for (int i = 0; i < OLK_CACHED_PIECES; i++)
         if (checkpoint->cached[i].piece == piece && checkpoint->cached[i].array == array)
             return checkpoint->cached[i].values;
     int slot = checkpoint->next_cached = (checkpoint->next_cached + 1) % OLK_CACHED_PIECES;
     free(checkpoint->cached[slot].values);
-    float *values = checkpoint->cached[slot].values = malloc((size_t)olk_shape_count(piece->box.shape) * sizeof *values);
-    bool read = (values ? read_array(checkpoint, tensor, piece, array, values, error) : olk_error_no_host_memory(error)) == OLK_OK;
+    float *values = checkpoint->cached[slot].values =
+        malloc((size_t)olk_shape_count(piece->box.shape) * sizeof *values);
+    bool read = (values ? read_array(checkpoint, tensor, piece, array, values, error)
+                        : olk_error_no_host_memory(error)) == OLK_OK;
     checkpoint->cached[slot].piece = read ? piece : NULL;
     checkpoint->cached[slot].array = array;
     return read ? values : NULL;
 }
 
-olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor, olk_array array, const olk_box *box, float *values, olk_error *error) {
+olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
+                                   olk_array array, const olk_box *box, float *values, olk_error *error) {
     olk_error cause;
     int64_t missing = olk_shape_count(box->shape);
-    for (const olk_saved_piece *piece = tensor->pieces; piece < tensor->pieces + tensor->piece_count; piece++) {
+    for (const olk_saved_piece *piece = tensor->pieces; piece < tensor->pieces + tensor->piece_count;
+         piece++) {
         int64_t shared = olk_shape_count(olk_box_overlap(box, &piece->box).shape);
         if (shared == 0)
             continue;
@@ -184,19 +203,23 @@ olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_t
     }
     if (missing == 0)
         return OLK_OK;
-    olk_error_set(&cause, OLK_ERROR_PARSE, "in " OLK_MANIFEST_FILE ", pieces of %.200s overlap", tensor->name);
+    olk_error_set(&cause, OLK_ERROR_PARSE, "in " OLK_MANIFEST_FILE ", pieces of %.200s overlap",
+                  tensor->name);
     return blame(checkpoint, &cause, error);
 }
 
-olk_status olk_checkpoint_read(olk_checkpoint *checkpoint, const char *name, olk_shape shape, int64_t first, int64_t count, float *values, olk_error *error) {
+olk_status olk_checkpoint_read(olk_checkpoint *checkpoint, const char *name, olk_shape shape, int64_t first,
+                               int64_t count, float *values, olk_error *error) {
     olk_error own;
     error = error ? error : &own;
     if (!checkpoint || !name || olk_safetensors_elements(shape) < 0)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "the checkpoint or the name is NULL, or the shape is impossible");
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "the checkpoint or the name is NULL, or the shape is impossible");
     const olk_saved_tensor *tensor = olk_checkpoint_find(checkpoint, name, shape, error);
     if (!tensor)
         return error->kind;
-    olk_status status = olk_safetensors_check_range(checkpoint->folder.text, name, olk_shape_count(shape), first, count, values, error);
+    olk_status status = olk_safetensors_check_range(checkpoint->folder.text, name, olk_shape_count(shape),
+                                                    first, count, values, error);
     for (int64_t done = 0; done < count && status == OLK_OK;) {
         olk_box box = olk_piece_at((olk_box){.shape = shape}, first + done, first + count);
         status = olk_checkpoint_read_box(checkpoint, tensor, OLK_ARRAY_VALUES, &box, values + done, error);

@@ -52,9 +52,11 @@ struct olk_checkpoint {
 olk_status olk_manifest_parse(olk_checkpoint *checkpoint, const char *text, int64_t bytes, olk_error *error);
 
 /* NULL, with the error, unless there is a tensor of that name and shape. */
-const olk_saved_tensor *olk_checkpoint_find(const olk_checkpoint *checkpoint, const char *name, olk_shape shape, olk_error *error);
+const olk_saved_tensor *olk_checkpoint_find(const olk_checkpoint *checkpoint, const char *name,
+                                            olk_shape shape, olk_error *error);
 
 /* Fills `values` with a box of one of a tensor's arrays. */
-olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor, olk_array array, const olk_box *box, float *values, olk_error *error);
+olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
+                                   olk_array array, const olk_box *box, float *values, olk_error *error);
 
 #endif

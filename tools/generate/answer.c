@@ -47,8 +47,9 @@ static int64_t decode(const answer *out, int32_t token) {
     }
     const char *prompt = request->options.prompt;
     bool continues = out->ids.count > 1 || (!request->options.chat && prompt && prompt[0]);
-    return olk_decode(request->tokenizer, &token, 1, OLK_DECODE_SKIP_SPECIAL | (continues ? OLK_DECODE_CONTINUES : 0),
-                      out->piece, out->piece_capacity);
+    return olk_decode(request->tokenizer, &token, 1,
+                      OLK_DECODE_SKIP_SPECIAL | (continues ? OLK_DECODE_CONTINUES : 0), out->piece,
+                      out->piece_capacity);
 }
 
 olk_status answer_add(answer *out, int32_t token, bool is_end, olk_error *error) {
@@ -60,8 +61,9 @@ olk_status answer_add(answer *out, int32_t token, bool is_end, olk_error *error)
 }
 
 static olk_status print_json(const answer *out, const char *stop, olk_error *error) {
-    json_t *object = json_pack("{s:s%, s:o, s:o, s:s}", "text", out->text, out->text_size, "ids",
-                               json_from_ids(&out->ids), "prompt_ids", json_from_ids(&out->request->prompt), "stop", stop);
+    json_t *object =
+        json_pack("{s:s%, s:o, s:o, s:s}", "text", out->text, out->text_size, "ids", json_from_ids(&out->ids),
+                  "prompt_ids", json_from_ids(&out->request->prompt), "stop", stop);
     if (!object)
         return no_memory(error);
     json_dumpf(object, stdout, 0);

@@ -1,5 +1,5 @@
-/* The tokens that have been generated, and their way to standard output. Every rank may call these, and one is
- * heard. */
+/* The tokens that have been generated, and their way to standard output. Every rank may call these, and one
+ * is heard. */
 #ifndef OLK_TOOLS_GENERATE_ANSWER_H
 #define OLK_TOOLS_GENERATE_ANSWER_H
 
@@ -9,7 +9,8 @@
 typedef struct answer {
     const generate_request *request;
     olk_ids ids;
-    text_stream stream; /* to standard output or, for --json, to `text`; nowhere on a rank that is not heard */
+    text_stream
+        stream; /* to standard output or, for --json, to `text`; nowhere on a rank that is not heard */
     char *text;
     size_t text_size;
     char *piece; /* room for one token's bytes */

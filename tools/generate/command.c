@@ -31,7 +31,8 @@ static const char *sample_tokens(olk_job *job, olk_lm_sequence *sequence, answer
         }
         if (is_end || out->ids.count == options->tokens)
             return is_end ? "end" : "tokens";
-        if (request->model.context_is_limit && request->prompt.count + out->ids.count > request->model.context)
+        if (request->model.context_is_limit &&
+            request->prompt.count + out->ids.count > request->model.context)
             return "context";
         status = olk_lm_sequence_append(sequence, &token, 1);
     }
@@ -43,10 +44,12 @@ static void note_context(const answer *out) {
     /* The last token is drawn, but never read. */
     int64_t read = out->request->prompt.count + out->ids.count - 1;
     if (model->context_is_limit && read == model->context && out->ids.count < out->request->options.tokens)
-        console_note("warning: the text has filled the model's %s", format_counted(model->context, "position").text);
+        console_note("warning: the text has filled the model's %s",
+                     format_counted(model->context, "position").text);
     else if (read > model->context)
-        console_note("warning: the text has outgrown the model's context of %s, past which it may make less sense",
-                     format_counted(model->context, "token").text);
+        console_note(
+            "warning: the text has outgrown the model's context of %s, past which it may make less sense",
+            format_counted(model->context, "token").text);
 }
 
 /* A failure becomes the job's. */
@@ -79,7 +82,9 @@ static olk_lm *load_model(olk_job *job, const generate_request *request) {
     olk_job_info info = OLK_JOB_INFO_INIT;
     olk_job_describe(job, &info);
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
-    options.dtype = request->options.dtype >= 0 ? request->options.dtype : info.fast_bf16 ? OLK_BF16 : OLK_F32;
+    options.dtype = request->options.dtype >= 0 ? request->options.dtype
+                    : info.fast_bf16            ? OLK_BF16
+                                                : OLK_F32;
     options.frozen = true;
     if (info.warning[0])
         console_note("warning: %s", info.warning);

@@ -25,7 +25,8 @@ static const char *quote(const char *path, shell_word *word) {
 }
 
 void print_generate_command(const train_plan *plan) {
-    bool reads_bytes = !plan->model.has_tokenizer && (plan->model.vocabulary == 256 || session_trains_on_bytes(plan));
+    bool reads_bytes =
+        !plan->model.has_tokenizer && (plan->model.vocabulary == 256 || session_trains_on_bytes(plan));
     if (!plan->text.tokenizer && !reads_bytes)
         return;
     shell_word program, out;

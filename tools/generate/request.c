@@ -16,7 +16,8 @@
 
 static const char *const dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", NULL};
 
-olk_status request_parse(generate_request *request, int count, const char **words, bool *helped, olk_error *error) {
+olk_status request_parse(generate_request *request, int count, const char **words, bool *helped,
+                         olk_error *error) {
     generate_options *to = &request->options;
     *to = (generate_options){.temperature = 1, .top_p = 1, .dtype = -1, .tp = 1};
     const option table[] = {
@@ -59,8 +60,8 @@ static olk_status check_options(const generate_options *options, world place, ol
     if (options->chat && !options->prompt)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "--chat needs a --prompt to answer");
     if (place.ranks % options->tp != 0)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "--tp %" PRId64 " does not divide the %s", options->tp,
-                             format_counted(place.ranks, "rank").text);
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "--tp %" PRId64 " does not divide the %s",
+                             options->tp, format_counted(place.ranks, "rank").text);
     return OLK_OK;
 }
 
@@ -69,8 +70,9 @@ static olk_status encode_bytes(generate_request *request, olk_error *error) {
     const generate_options *options = &request->options;
     if (!request->model.reads_bytes || options->chat)
         return olk_error_set(error, OLK_ERROR_IO, "%s has no tokenizer.json, %s", request->model.folder,
-                             options->chat ? "which --chat needs"
-                                           : "and was not trained on bytes: copy in the one that it was trained with");
+                             options->chat
+                                 ? "which --chat needs"
+                                 : "and was not trained on bytes: copy in the one that it was trained with");
     olk_status status = OLK_OK;
     const char *text = options->prompt && options->prompt[0] ? options->prompt : "\n";
     for (; *text && status == OLK_OK; text++)
@@ -89,11 +91,14 @@ static olk_status encode_text(generate_request *request, olk_encoder *encoder, o
         return OLK_OK;
     olk_tokenizer_info info = OLK_TOKENIZER_INFO_INIT;
     olk_tokenizer_describe(request->tokenizer, &info);
-    int32_t after_end = info.end_of_text >= 0 ? info.end_of_text : request->ends.count > 0 ? request->ends.ids[0] : -1;
+    int32_t after_end = info.end_of_text >= 0     ? info.end_of_text
+                        : request->ends.count > 0 ? request->ends.ids[0]
+                                                  : -1;
     int32_t start = info.bos >= 0 ? info.bos : after_end;
     if (start < 0)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "the prompt has no tokens, and the model has none that starts a text: give a --prompt");
+        return olk_error_set(
+            error, OLK_ERROR_ARGUMENT,
+            "the prompt has no tokens, and the model has none that starts a text: give a --prompt");
     return olk_ids_append(&request->prompt, &start, 1, error);
 }
 
@@ -119,7 +124,8 @@ static olk_status encode_prompt(generate_request *request, olk_progress progress
     if (!request->model.has_tokenizer)
         return encode_bytes(request, error);
     request->tokenizer = olk_tokenizer_open(request->model.folder, error);
-    olk_encoder *encoder = request->tokenizer ? olk_encoder_create(request->tokenizer, progress, error) : NULL;
+    olk_encoder *encoder =
+        request->tokenizer ? olk_encoder_create(request->tokenizer, progress, error) : NULL;
     if (!encoder)
         return error->kind;
     olk_status status = (request->options.chat ? encode_chat : encode_text)(request, encoder, error);
@@ -138,7 +144,8 @@ static olk_status check_prompt(const generate_request *request, olk_error *error
         if (request->prompt.data[i] >= model->vocabulary)
             return olk_error_set(error, OLK_ERROR_INDEX,
                                  "the prompt has %s %" PRId32 ", and the model's vocabulary is only %" PRId64,
-                                 request->tokenizer ? "token" : "byte", request->prompt.data[i], model->vocabulary);
+                                 request->tokenizer ? "token" : "byte", request->prompt.data[i],
+                                 model->vocabulary);
     return OLK_OK;
 }
 
@@ -185,12 +192,12 @@ json_t *json_from_ids(const olk_ids *ids) {
 json_t *request_to_json(const generate_request *request) {
     const generate_options *options = &request->options;
     olk_lm_end_tokens ends = request->ends;
-    return json_pack("{s:o, s:I, s:o, s:o, s:i, s:I, s:f, s:I, s:f, s:I, s:i, s:i, s:I}", "--model",
-                     json_from_bytes(options->model), "the number of parameters", (json_int_t)request->model.parameters,
-                     "the prompt", json_from_ids(&request->prompt), "the list of end tokens",
-                     json_from_ids(&(olk_ids){.data = ends.ids, .count = ends.count}), "the end of a turn",
-                     request->end_of_turn, "--tokens", (json_int_t)options->tokens, "--temperature",
-                     options->temperature, "--top-k", (json_int_t)options->top_k, "--top-p", options->top_p, "--seed",
-                     (json_int_t)options->seed, "--device", options->device, "--dtype", options->dtype, "--tp",
-                     (json_int_t)options->tp);
+    return json_pack(
+        "{s:o, s:I, s:o, s:o, s:i, s:I, s:f, s:I, s:f, s:I, s:i, s:i, s:I}", "--model",
+        json_from_bytes(options->model), "the number of parameters", (json_int_t)request->model.parameters,
+        "the prompt", json_from_ids(&request->prompt), "the list of end tokens",
+        json_from_ids(&(olk_ids){.data = ends.ids, .count = ends.count}), "the end of a turn",
+        request->end_of_turn, "--tokens", (json_int_t)options->tokens, "--temperature", options->temperature,
+        "--top-k", (json_int_t)options->top_k, "--top-p", options->top_p, "--seed", (json_int_t)options->seed,
+        "--device", options->device, "--dtype", options->dtype, "--tp", (json_int_t)options->tp);
 }

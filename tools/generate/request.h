@@ -29,7 +29,8 @@ typedef struct generate_request {
 } generate_request;
 
 /* The caller closes the request after a failure of either too. */
-olk_status request_parse(generate_request *request, int count, const char **words, bool *helped, olk_error *error);
+olk_status request_parse(generate_request *request, int count, const char **words, bool *helped,
+                         olk_error *error);
 olk_status request_open(generate_request *request, world place, olk_progress progress, olk_error *error);
 void request_close(generate_request *request);
 

@@ -12,8 +12,12 @@ static int length_from(unsigned char lead) {
 /* A second byte's narrower ranges rule out overlong forms, surrogates, and all above U+10FFFF. */
 static bool continues(const text_stream *stream, unsigned char byte) {
     unsigned char lead = stream->count == 1 ? stream->waiting[0] : 0;
-    return byte >= (lead == 0xe0 ? 0xa0 : lead == 0xf0 ? 0x90 : 0x80) &&
-           byte <= (lead == 0xed ? 0x9f : lead == 0xf4 ? 0x8f : 0xbf);
+    return byte >= (lead == 0xe0   ? 0xa0
+                    : lead == 0xf0 ? 0x90
+                                   : 0x80) &&
+           byte <= (lead == 0xed   ? 0x9f
+                    : lead == 0xf4 ? 0x8f
+                                   : 0xbf);
 }
 
 void text_stream_end(text_stream *stream) {
