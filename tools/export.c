@@ -40,10 +40,13 @@ static bool is_inside_checkpoint(const char *name) {
 /* Why the model must not go there, or NULL. */
 static const char *objection_to(const char *out, const olk_checkpoint *checkpoint) {
     olk_error ignored;
-    struct stat about;
+    struct stat about, here;
     int64_t step;
-    if (stat(out, &about) == 0 && !S_ISDIR(about.st_mode))
+    bool exists = stat(out, &about) == 0;
+    if (exists && !S_ISDIR(about.st_mode))
         return "is a file";
+    if (exists && stat(".", &here) == 0 && here.st_dev == about.st_dev && here.st_ino == about.st_ino)
+        return "is the working folder, which would be replaced under the shell";
     if (position_started_from(checkpoint, out))
         return "is the model that the run started from";
     if (shelf_latest(out, INT64_MAX, &step, &ignored) == OLK_OK && step > 0)

@@ -2,7 +2,8 @@
  *
  * FAULTY_DISK="CALL TEXT COUNT WHAT" picks the COUNT-th call of that name on a path that has TEXT. WHAT is
  * `full` for ENOSPC (or for statvfs, no room), `slow` for a second's delay, or a signal's number, which the
- * process gets before the call. */
+ * process gets before the call: twice, as from timeout(1), which signals its child and then its group. */
+#include <ctype.h>
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -30,7 +31,7 @@ static bool fails_on(const char *call, const char *path) {
     }
     if (strcmp(what, "slow") == 0)
         sleep(1);
-    else
+    for (int i = 0; i < 2 && isdigit((unsigned char)what[0]); i++)
         kill(getpid(), (int)strtol(what, NULL, 10));
     return false;
 }

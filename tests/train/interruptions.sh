@@ -101,6 +101,9 @@ test_signals() {
     rm -r out
     with_faulty_disk 2 "fsync step-2.partial/shard 1 $(kill -l USR1)" "${endless[@]}" --save-every 2
     expect_stop "on SIGUSR1"
+    rm -r out
+    with_faulty_disk 1 "rename step-2.partial 1 $(kill -l INT)" "${endless[@]}" --save-every 2
+    expect_stop "on SIGINT"
 
     # A validation that would take minutes is cut short, and the next run makes up for it.
     head -c 20000000 /dev/zero >long.txt

@@ -9,6 +9,8 @@
 #include "tools/progress.h"
 #include "tools/values.h"
 
+#define SECONDS_OF_ECHO 0.5
+
 static atomic_int signalled; /* any thread may get the signal */
 static double process_started;
 
@@ -16,21 +18,33 @@ __attribute__((constructor)) static void note_start(void) {
     process_started = clock_seconds();
 }
 
+/* A second Ctrl-C ends the process, but timeout(1) and other wrappers deliver the first one twice. */
+static void note_interruption(void) {
+    static _Atomic double first;
+    double now = clock_seconds(), none = 0;
+    if (!atomic_compare_exchange_strong(&first, &none, now) && now - first > SECONDS_OF_ECHO) {
+        signal(SIGINT, SIG_DFL);
+        raise(SIGINT);
+    }
+}
+
 static void note_signal(int number) {
+    if (number == SIGINT)
+        note_interruption();
     signalled = number == SIGUSR1 ? STOP_FOR_SIGUSR1 : number == SIGTERM ? STOP_FOR_SIGTERM : STOP_FOR_SIGINT;
 }
 
-static void catch_signal(int number, int flags) {
-    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART | flags};
+static void catch_signal(int number) {
+    struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
     sigaction(number, &action, NULL);
 }
 
 void stop_catch_signals(bool training) {
-    catch_signal(SIGUSR1, 0);
+    catch_signal(SIGUSR1);
     if (!training)
         return;
-    catch_signal(SIGTERM, 0);
-    catch_signal(SIGINT, (int)SA_RESETHAND);
+    catch_signal(SIGTERM);
+    catch_signal(SIGINT);
 }
 
 double stop_deadline(const train_options *options) {
