@@ -70,7 +70,7 @@ static void settle_terms(const olk_call *call, olk_bucket *bucket) {
     olk_value_release(call->job, &bucket->terms);
 }
 
-static void settle_block(const olk_call *call, olk_model *model) {
+void olk_gradients_settle(const olk_call *call, olk_model *model) {
     for (int i = 0; model->reducing && i < model->reducing->bucket_count; i++)
         if (!olk_window_is_open(&model->reducing->buckets[i]->gradients))
             settle_terms(call, model->reducing->buckets[i]);
@@ -92,7 +92,7 @@ void olk_gradients_enter(const olk_call *call, olk_model *model, int block) {
 
 /* The block before has had this one's backward to get across, so two blocks' terms exist at most. */
 void olk_gradients_leave(const olk_call *call, olk_model *model, int block, bool last_micro_batch) {
-    settle_block(call, model);
+    olk_gradients_settle(call, model);
     model->reducing = &model->blocks[block];
     for (int i = 0; i < model->blocks[block].bucket_count; i++) {
         olk_bucket *bucket = model->blocks[block].buckets[i];
@@ -145,7 +145,7 @@ static void sum_over_stages(const olk_call *call, const olk_bucket *bucket) {
 bool olk_gradients_finish(const olk_call *call, olk_model *model) {
     if (model->summed)
         return olk_ok(call);
-    settle_block(call, model);
+    olk_gradients_settle(call, model);
     for (int i = model->bucket_count - 1; i >= 0; i--) {
         olk_bucket *bucket = &model->buckets[i];
         if (!trains_here(bucket))

@@ -9,6 +9,9 @@
 void olk_gradients_enter(const olk_call *call, olk_model *model, int block);
 void olk_gradients_leave(const olk_call *call, olk_model *model, int block, bool last_micro_batch);
 
+/* ZeRO 2 and 3: waits for the sums that the last block left on their way, and frees that block's terms. */
+void olk_gradients_settle(const olk_call *call, olk_model *model);
+
 /* Completes every bucket's `sums`, over all three axes, and orders the compute stream after that. */
 bool olk_gradients_finish(const olk_call *call, olk_model *model);
 

@@ -171,6 +171,8 @@ static void finish_micro_batch(const olk_call *call, const stage_run *run, fligh
 static void run_forward(const olk_call *call, stage_run *run, int index, flight *micro) {
     upload_fields(call, run->plan, run->table.duties[index].micro_batch, micro);
     run_blocks(call, run, index, micro);
+    /* The last backward's terms have had this pass to get across, and would add to the coming peak. */
+    olk_gradients_settle(call, run->model);
     micro->outputs = outline_of(&run->activations);
     if (has_loss(run->model) && check_result(run->model, &run->activations)) {
         micro->loss = run->activations;

@@ -82,6 +82,9 @@ static void peak_does_not_grow_with_the_micro_batches(void **state) {
         double peak = peak_of(plan_of(8, 64, OLK_F32), layouts[i]);
         assert_near(peak_of(plan_of(24, 64, OLK_F32), layouts[i]), peak, 0);
     }
+    /* With no pipeline to fill, not even from one to two. */
+    assert_near(peak_of(plan_of(4, 512, OLK_F32), "dp2 zero2 micro1"),
+                peak_of(plan_of(2, 512, OLK_F32), "dp2 zero2 micro1"), 0);
 }
 
 void add_memory(void) {
