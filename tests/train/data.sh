@@ -2,9 +2,11 @@
 # Text and records through train, eval and tokenize.
 : "${here:?}"
 
-# A tiny model with the toy tokenizer, whose weights are large enough for attention to matter.
+# A tiny model with the toy tokenizer. Its positions are learned and its weights large, so that a record's place in a
+# row, and what it sees there, would show.
 write_toy_model() {
-    write_config toy '.vocab_size = 267 | .max_position_embeddings = 64 | .initializer_range = 0.3'
+    write_config toy '{model_type: "gpt2", vocab_size: 267, n_embd: 32, n_layer: 2, n_head: 4, n_positions: 200,
+        initializer_range: 0.3}'
     cp "$here"/../io/toy/* toy
 }
 
@@ -28,7 +30,7 @@ test_records() {
     write_records chat.jsonl 30
     write_records held-out.jsonl 10
     train 2 --model toy --from-scratch --data chat.jsonl --val-data held-out.jsonl --chat-format chatml \
-        --batch 3 --steps 3 --lr 1e-3 --save-every 0
+        --seq-len 64 --batch 3 --steps 3 --lr 1e-3 --save-every 0
     expect_once stderr "30 records, 0 cut, 105 targets"
     expect_once stderr "chatml, not the model's own template"
     expect_once stderr "token 262 ends a turn"
@@ -37,8 +39,8 @@ test_records() {
 
     # The export has the template. A row of 24 holds one conversation, and a row of 200 many: none sees another.
     evaluate 1 apart --model out/model --data held-out.jsonl --seq-len 24
-    evaluate 3 together --model out/model --data held-out.jsonl --seq-len 200
-    evaluate 4 sharded --model out/model --data held-out.jsonl --tp 2 --pp 2 --micro-batch 1
+    evaluate 3 together --model out/model --data held-out.jsonl --seq-len 200 --zero 3
+    evaluate 4 sharded --model out/model --data held-out.jsonl --seq-len 50 --tp 2 --pp 2 --micro-batch 1
     # shellcheck disable=SC2016
     expect_json '(events("eval") | last) as $trained | map(select(has("perplexity"))) | length == 3 and all(
         .tokens == 35 and $trained.tokens == 35 and (.loss | near($trained.val_loss; 1e-5))
@@ -47,7 +49,7 @@ test_records() {
 
 test_dry_run() {
     write_toy_model
-    local toy=(--model toy --from-scratch --data chat.jsonl --no-shuffle) before
+    local toy=(--model toy --from-scratch --data chat.jsonl --seq-len 64 --no-shuffle) before
     write_records chat.jsonl 2
     echo '{"text": "\u001b[é"}' >>chat.jsonl
     before=$(snapshot)
