@@ -145,7 +145,8 @@ typedef struct locator {
     const int32_t *ids;
     int64_t count;
     int64_t anchor,
-        anchor_index; /* where a token starts, from which the rest encodes as it does in the whole */
+        anchor_index;      /* where a token starts, from which the rest encodes as it does in the whole */
+    bool anchors_anywhere; /* not only at ends of turn */
     olk_ids scratch;
 } locator;
 
@@ -172,6 +173,19 @@ static olk_status locate(locator *in, int64_t offset, int64_t *index, bool *exac
         left -= size;
     }
     *exact = left == 0 || *index == in->count;
+    if (*exact && in->anchors_anywhere) {
+        in->anchor = offset;
+        in->anchor_index = *index;
+    }
+    return status;
+}
+
+/* Where no token ends a turn, any will do as an anchor, unless the tokenizer puts something before a text. */
+static olk_status choose_anchors(const olk_chat *chat, locator *in, olk_error *error) {
+    if (chat->end_of_turn >= 0)
+        return OLK_OK;
+    olk_status status = olk_encode(in->encoder, "x", 1, 0, &in->scratch, error);
+    in->anchors_anywhere = bytes_of(in, in->scratch.data, in->scratch.count) == 1;
     return status;
 }
 
@@ -201,6 +215,8 @@ static olk_status append_labels(const olk_chat *chat, const olk_rendering *rende
                                 olk_ids *labels, olk_error *error) {
     int64_t before = labels->count;
     olk_status status = olk_ids_append(labels, in.ids, in.count, error);
+    if (status == OLK_OK)
+        status = choose_anchors(chat, &in, error);
     if (status == OLK_OK)
         status = label_answers(chat, rendering, &in, labels->data + before, error);
     if (status != OLK_OK)
