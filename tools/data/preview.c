@@ -44,7 +44,7 @@ static void put_escaped(FILE *out, const unsigned char *bytes, size_t size) {
 static void put_ids(previewer *view, const int32_t *ids, int64_t count, bool continues) {
     unsigned flags = continues ? OLK_DECODE_CONTINUES : 0;
     int64_t size = view->tokenizer ? olk_decode(view->tokenizer, ids, count, flags, NULL, 0) : count;
-    unsigned char *bytes = malloc(size + 1);
+    unsigned char *bytes = calloc(size + 1, 1);
     if (!bytes) {
         view->out_of_memory = true;
         return;

@@ -11,10 +11,10 @@
 typedef struct train_options {
     char *model; /* NULL for the built-in one */
     bool from_scratch;
-    path_list data;
-    path_list val_data;
     bool truncate;
     int chat_format; /* an index into olk_chat_formats, or UNSET for the model's own */
+    path_list data;
+    path_list val_data;
     char *chat_date; /* these two are NULL unless given */
     char *cache;
     char *out;
