@@ -137,7 +137,7 @@ bool olk_decoder_read(olk_reader *reader, const json_t *decoder, olk_tokenizer *
 
 int64_t olk_decode(const olk_tokenizer *tokenizer, const int32_t *ids, int64_t count, unsigned flags,
                    char *bytes, int64_t capacity) {
-    int64_t size = 0, room = bytes && capacity > 0 ? capacity - 1 : 0;
+    int64_t size = 0, room = capacity > 0 ? capacity - 1 : 0;
     bool later = flags & OLK_DECODE_CONTINUES;
     for (int64_t i = 0; tokenizer && ids && i < count; i++) {
         const olk_decoded_token *token =
@@ -145,7 +145,7 @@ int64_t olk_decode(const olk_tokenizer *tokenizer, const int32_t *ids, int64_t c
         if (!token || !token->exists || (token->special && flags & OLK_DECODE_SKIP_SPECIAL))
             continue;
         int64_t more = token->size[later];
-        if (size < room)
+        if (bytes && size < room)
             memcpy(bytes + size, tokenizer->decoded_text.data + token->offset[later],
                    more < room - size ? more : room - size);
         size += more;

@@ -10,7 +10,7 @@ typedef uint64_t header_length;
 static void seed(const char *header, size_t data_size) {
     uint8_t file[512] = {0};
     header_length length = strlen(header);
-    memcpy(mempcpy(file, &length, sizeof length), header, length);
+    memcpy(mempcpy(file, &length, sizeof length), header, length + 1);
     fuzz_seed(file, sizeof length + length + data_size);
 }
 
