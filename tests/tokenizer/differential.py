@@ -56,8 +56,8 @@ def shrink(text, differs):
     return text
 
 
-def every_character(template, end=0x110000):
-    for first in range(0, end, 0x800):
+def every_character(template):
+    for first in range(0, 0x110000, 0x800):
         if first != 0xD800:
             yield "".join(template.replace("@", chr(code)) for code in range(first, first + 0x800))
 
