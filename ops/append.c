@@ -53,7 +53,7 @@ static olk_value join(olk_call *call, const olk_value *first, const olk_value *m
     olk_value out = has_room(call->job, first, axis, olk_shape_count(more->shape))
                         ? *first
                         : copy_with_room(call, first, axis, length);
-    if (!olk_ok(call))
+    if (!out.storage)
         return OLK_NO_VALUE;
     out.shape.size[axis] = length;
     out.storage->filled = out.offset + olk_shape_count(out.shape);

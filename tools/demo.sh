@@ -28,11 +28,13 @@ count_gpus() {
 gpus=$(count_gpus)
 if ((gpus > 0)) && compgen -G 'build/lib/*oarlock*cuda.so' >/dev/null; then
     ranks=$gpus
-    options=(--device cuda --steps 400)
+    device=cuda
+    steps=400
 else
     ((gpus == 0)) || echo "There is a GPU, but this build has no cuda plug-in, so the demo runs on the CPU."
     ranks=2
-    options=(--device cpu --steps 100)
+    device=cpu
+    steps=100
 fi
 
 # Only Open MPI needs to be told that root, and more ranks than cores, are meant.
@@ -53,10 +55,10 @@ show_and_run() {
 }
 
 show_and_run "${launcher[@]}" build/bin/oarlock train --data build/demo/train.txt --val-data build/demo/held-out.txt \
-    --eval-tokens 4096 --out build/demo/out "${options[@]}" "$@"
+    --eval-tokens 4096 --out build/demo/out --device $device --steps $steps "$@"
 # The arguments may have sent the model elsewhere, or asked for none.
 if [[ -d build/demo/out/model ]]; then
     show_and_run build/bin/oarlock generate --model build/demo/out/model --prompt olk_status --temperature 0.7 \
-        "${options[@]:0:2}"
+        --device $device
 fi
 printf '\nGuessing bytes at random has a loss of 5.55. docs/train.md tells how to train on your own data.\n'
