@@ -2,9 +2,9 @@
  *
  * The core has checked the arguments. Every size is above zero. Arrays are dense and row-major unless
  * strides, in elements, are given. A pointer is aligned only to its element, since it may be a view. `dtype`
- * is f32 or bf16, and is that of every `void *` unless a comment says otherwise; arithmetic is f32. Outputs
- * never overlap inputs unless a comment allows it, and hold garbage beforehand unless the kernel adds to
- * them.
+ * is f32 or bf16, and is that of every `void *` unless a comment says otherwise; arithmetic is f32, though
+ * bf16 attention may round the softmax's weights and their gradients to bf16. Outputs never overlap inputs
+ * unless a comment allows it, and hold garbage beforehand unless the kernel adds to them.
  *
  * The same arguments give the same bits: always on cpu, and on cuda if the device is `deterministic`. */
 #ifndef OLK_OPS_KERNELS_H
