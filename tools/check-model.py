@@ -2,7 +2,7 @@
 """Holds oarlock against transformers on real models, in f32 on the CPU: tokenize, eval, greedy generate, and a short
 fine-tune on two ranks whose result transformers loads.
 
-It needs torch and transformers, and takes a minute or two for a model of 135M parameters. $MPIRUN is the launcher.
+It needs torch and transformers. $MPIRUN is the launcher.
 """
 
 import argparse
