@@ -41,19 +41,19 @@ typedef struct olk_chat_info {
 
 OLK_API olk_status olk_chat_describe(const olk_chat *chat, olk_chat_info *info);
 
-typedef struct olk_message {
+typedef struct olk_chat_message {
     const char *role;      /* "system", "user" or "assistant" */
     const char *content;   /* UTF-8 */
     const char *reasoning; /* the `reasoning_content` of formats that think; or NULL */
-} olk_message;
+} olk_chat_message;
 
 #define OLK_MAX_MESSAGES 4096
 
 /* Appends the ids of a conversation and, with `generation_prompt`, of the start of the assistant's next turn.
  * `encoder` is of the chat's tokenizer. Unless `labels` is NULL, it gets as many entries: the id itself for
  * the assistant's words and ends of turn, and OLK_IGNORE for the rest. An error appends nothing. */
-OLK_API olk_status olk_chat_encode(const olk_chat *chat, olk_encoder *encoder, const olk_message *messages,
-                                   int count, bool generation_prompt, olk_ids *ids, olk_ids *labels,
-                                   olk_error *error);
+OLK_API olk_status olk_chat_encode(const olk_chat *chat, olk_encoder *encoder,
+                                   const olk_chat_message *messages, int count, bool generation_prompt,
+                                   olk_ids *ids, olk_ids *labels, olk_error *error);
 
 #endif

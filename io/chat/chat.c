@@ -225,8 +225,9 @@ static olk_status append_labels(const olk_chat *chat, const olk_rendering *rende
     return status;
 }
 
-olk_status olk_chat_encode(const olk_chat *chat, olk_encoder *encoder, const olk_message *messages, int count,
-                           bool generation_prompt, olk_ids *ids, olk_ids *labels, olk_error *error) {
+olk_status olk_chat_encode(const olk_chat *chat, olk_encoder *encoder, const olk_chat_message *messages,
+                           int count, bool generation_prompt, olk_ids *ids, olk_ids *labels,
+                           olk_error *error) {
     if (!chat || !encoder || !ids)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "chat, encoder or ids is NULL");
     int64_t before = ids->count;

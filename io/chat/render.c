@@ -64,12 +64,12 @@ static void put(FILE *out, span text) {
     fwrite(text.begin, 1, text.end - text.begin, out);
 }
 
-static bool has_role(const olk_message *message, const char *role) {
+static bool has_role(const olk_chat_message *message, const char *role) {
     return strcmp(message->role, role) == 0;
 }
 
 /* The last user's message that is not a tool's output; the last message if there is none. */
-static int last_question(const olk_message *messages, int count) {
+static int last_question(const olk_chat_message *messages, int count) {
     for (int i = count - 1; i >= 0; i--) {
         span content = span_of(messages[i].content);
         if (has_role(&messages[i], "user") &&
@@ -79,7 +79,8 @@ static int last_question(const olk_message *messages, int count) {
     return count - 1;
 }
 
-static void put_thinking_answer(FILE *out, const olk_message *message, bool keeps_thought, bool is_last) {
+static void put_thinking_answer(FILE *out, const olk_chat_message *message, bool keeps_thought,
+                                bool is_last) {
     span words = span_of(message->content), thought = span_of(message->reasoning ? message->reasoning : "");
     const char *close = strstr(message->content, THINK_CLOSE);
     if (!message->reasoning && close) {
@@ -99,16 +100,16 @@ static void put_header(FILE *out, const olk_chat_markers *markers, const char *r
     fprintf(out, "%s%s%s", markers->before_role, role, markers->after_role);
 }
 
-static void put_conversation(FILE *out, const olk_chat_style *style, const olk_message *messages, int count,
-                             olk_rendering *rendering) {
+static void put_conversation(FILE *out, const olk_chat_style *style, const olk_chat_message *messages,
+                             int count, olk_rendering *rendering) {
     const olk_chat_format *format = style->format;
     const olk_chat_markers *markers = format->markers;
-    const olk_message default_system = {"system", format->default_system, NULL};
+    const olk_chat_message default_system = {"system", format->default_system, NULL};
     int first = format->default_system && !has_role(&messages[0], "system") ? -1 : 0;
     int question = last_question(messages, count);
     fputs(style->bos, out);
     for (int i = first; i < count; i++) {
-        const olk_message *message = i < 0 ? &default_system : &messages[i];
+        const olk_chat_message *message = i < 0 ? &default_system : &messages[i];
         bool is_answer = has_role(message, "assistant");
         put_header(out, markers, message->role);
         int64_t begin = ftell(out);
@@ -126,12 +127,12 @@ static void put_conversation(FILE *out, const olk_chat_style *style, const olk_m
     }
 }
 
-static olk_status check_messages(const olk_message *messages, int count, olk_error *error) {
+static olk_status check_messages(const olk_chat_message *messages, int count, olk_error *error) {
     if (!messages || count < 1 || count > OLK_MAX_MESSAGES)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "a conversation has from 1 to %d messages, not %d",
                              OLK_MAX_MESSAGES, messages ? count : 0);
     for (int i = 0; i < count; i++) {
-        const olk_message *message = &messages[i];
+        const olk_chat_message *message = &messages[i];
         if (!message->role || !message->content)
             return olk_error_set(error, OLK_ERROR_ARGUMENT, "message %d needs a role and content", i + 1);
         if (!has_role(message, "system") && !has_role(message, "user") && !has_role(message, "assistant"))
@@ -143,7 +144,7 @@ static olk_status check_messages(const olk_message *messages, int count, olk_err
     return OLK_OK;
 }
 
-olk_status olk_chat_render(const olk_chat_style *style, const olk_message *messages, int count,
+olk_status olk_chat_render(const olk_chat_style *style, const olk_chat_message *messages, int count,
                            bool generation_prompt, olk_rendering *out, olk_error *error) {
     olk_status status = check_messages(messages, count, error);
     if (status != OLK_OK)

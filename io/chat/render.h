@@ -22,7 +22,7 @@ typedef struct olk_rendering {
 } olk_rendering;
 
 /* Checks the messages and fills a zeroed `out`, which the caller frees even after a failure. */
-olk_status olk_chat_render(const olk_chat_style *style, const olk_message *messages, int count,
+olk_status olk_chat_render(const olk_chat_style *style, const olk_chat_message *messages, int count,
                            bool generation_prompt, olk_rendering *out, olk_error *error);
 void olk_rendering_free(olk_rendering *rendering);
 

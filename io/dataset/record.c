@@ -146,7 +146,8 @@ static olk_status read_field(const json_t *message, size_t number, const char *k
     return OLK_OK;
 }
 
-static olk_status read_message(const json_t *object, size_t number, olk_message *message, olk_error *error) {
+static olk_status read_message(const json_t *object, size_t number, olk_chat_message *message,
+                               olk_error *error) {
     if (!json_is_object(object))
         return olk_error_set(error, OLK_ERROR_PARSE,
                              "message %zu is %s, where an object with \"role\" and \"content\" is needed",
@@ -187,7 +188,7 @@ static olk_status read_conversation(olk_record_reader *reader, const json_t *rec
     if (status != OLK_OK)
         return status;
     size_t count = json_array_size(list);
-    olk_message *messages = calloc(count, sizeof *messages);
+    olk_chat_message *messages = calloc(count, sizeof *messages);
     if (!messages)
         return olk_error_no_host_memory(error);
     for (size_t i = 0; i < count && status == OLK_OK; i++)

@@ -31,7 +31,7 @@ static olk_chat_info info_of(const olk_chat *chat) {
 
 typedef struct example {
     const char *format;
-    olk_message messages[5];
+    olk_chat_message messages[5];
     bool generation_prompt;
     const char *expected;
 } example;

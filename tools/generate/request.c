@@ -112,7 +112,7 @@ static olk_status encode_chat(generate_request *request, olk_encoder *encoder, o
     olk_chat_info info = OLK_CHAT_INFO_INIT;
     olk_chat_describe(chat, &info);
     request->end_of_turn = info.end_of_turn;
-    const olk_message messages[] = {{"system", options->system, NULL}, {"user", options->prompt, NULL}};
+    const olk_chat_message messages[] = {{"system", options->system, NULL}, {"user", options->prompt, NULL}};
     int first = options->system ? 0 : 1;
     olk_status status = olk_chat_encode(chat, encoder, messages + first, COUNT_OF(messages) - first, true,
                                         &request->prompt, NULL, error);
