@@ -4,10 +4,7 @@ template <class Packet>
 static __global__ void add_kernel(olk_add_args args) {
     for (int64_t i = Packet::grid_first(); i < args.count; i += Packet::grid_step()) {
         auto sums = Packet::load(args.a, i);
-        auto terms = Packet::load(args.b, i < args.period ? i : i % args.period);
-        UNROLL
-        for (int k = 0; k < Packet::size; k++)
-            sums[k] += terms[k];
+        sums += Packet::load(args.b, i < args.period ? i : i % args.period);
         Packet::store(args.out, i, sums);
     }
 }

@@ -20,47 +20,59 @@ struct alignas(sizeof(T) * N < PACKET_BYTES ? sizeof(T) * N : PACKET_BYTES) vect
     __device__ const T &operator[](int k) const {
         return elements[k];
     }
+    __device__ void operator+=(const vector_of &terms) {
+        UNROLL
+        for (int k = 0; k < N; k++)
+            elements[k] += terms[k];
+    }
 };
 
 /* Element is float, or uint16_t for bf16. Indexes count elements, and are multiples of N. */
 template <class Element, int N>
 struct packet {
     static constexpr int size = N;
+    using element = Element;
     using values = vector_of<float, N>;
+    using pairs = vector_of<uint32_t, (N + 1) / 2>;
     using single = packet<Element, 1>;
     using f32 = packet<float, N>;
 
     static __device__ values load(const void *array, int64_t index) {
-        auto stored =
-            *reinterpret_cast<const vector_of<Element, N> *>(static_cast<const Element *>(array) + index);
-        values loaded;
-        UNROLL
-        for (int k = 0; k < N; k++) {
-            if constexpr (sizeof(Element) == sizeof(float))
-                loaded[k] = stored[k];
-            else
-                loaded[k] = olk_from_bf16(stored[k]);
+        const Element *place = static_cast<const Element *>(array) + index;
+        if constexpr (sizeof(Element) == sizeof(float)) {
+            return *reinterpret_cast<const values *>(place);
+        } else if constexpr (N == 1) {
+            return {olk_from_bf16(*place)};
+        } else {
+            pairs stored = *reinterpret_cast<const pairs *>(place);
+            values loaded;
+            UNROLL
+            for (int k = 0; k < N; k += 2) {
+                loaded[k] = olk_bits_float(stored[k / 2] << 16);
+                loaded[k + 1] = olk_bits_float(stored[k / 2] & 0xffff0000u);
+            }
+            return loaded;
         }
-        return loaded;
     }
 
     static __device__ void store(void *array, int64_t index, const values &results) {
-        vector_of<Element, N> stored;
-        UNROLL
-        for (int k = 0; k < N; k++) {
-            if constexpr (sizeof(Element) == sizeof(float))
-                stored[k] = results[k];
-            else
-                stored[k] = olk_to_bf16(results[k]);
+        Element *place = static_cast<Element *>(array) + index;
+        if constexpr (sizeof(Element) == sizeof(float)) {
+            *reinterpret_cast<values *>(place) = results;
+        } else if constexpr (N == 1) {
+            *place = olk_to_bf16(results[0]);
+        } else {
+            pairs stored;
+            UNROLL
+            for (int k = 0; k < N; k += 2)
+                stored[k / 2] = bf16_pair(results[k], results[k + 1]);
+            *reinterpret_cast<pairs *>(place) = stored;
         }
-        *reinterpret_cast<vector_of<Element, N> *>(static_cast<Element *>(array) + index) = stored;
     }
 
     static __device__ void add_to(void *array, int64_t index, const values &terms) {
         values sums = load(array, index);
-        UNROLL
-        for (int k = 0; k < N; k++)
-            sums[k] += terms[k];
+        sums += terms;
         store(array, index, sums);
     }
 

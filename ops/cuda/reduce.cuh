@@ -3,12 +3,13 @@
 #ifndef OLK_OPS_CUDA_REDUCE_CUH
 #define OLK_OPS_CUDA_REDUCE_CUH
 
-#include "ops/cuda/grid.cuh"
+#include "ops/cuda/packet.cuh"
 
 struct sum_of {
     template <class T>
     static __device__ T combine(T a, T b) {
-        return a + b;
+        a += b;
+        return a;
     }
 };
 
@@ -26,6 +27,14 @@ static __device__ T across_lanes(T value) {
     for (int distance = LANES / 2; distance > 0; distance /= 2)
         value = Reduction::combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
     return value;
+}
+
+template <class Reduction, int LANES = WARP, class T, int N>
+static __device__ vector_of<T, N> across_lanes(vector_of<T, N> values) {
+    UNROLL
+    for (int k = 0; k < N; k++)
+        values[k] = across_lanes<Reduction, LANES>(values[k]);
+    return values;
 }
 
 template <class Reduction, class T>

@@ -26,9 +26,9 @@ static void elementwise(twin *side) {
     RUN(side, copy, &copy);
 }
 
-static void norms(twin *side) {
-    int64_t rows = WARPS, width = 3;
+static void normalise(twin *side, int64_t rows, int64_t width, bool centred) {
     olk_norm_args norm = {.rows = rows, .width = width, .epsilon = 0.1f};
+    norm.means = centred ? take_floats(side, rows) : NULL;
     norm.input = take_floats(side, rows * width);
     norm.weight = take_floats(side, width);
     norm.out = take_floats(side, rows * width);
@@ -40,7 +40,14 @@ static void norms(twin *side) {
     backward.d_out = norm.out;
     backward.d_input = take_floats(side, rows * width);
     backward.d_weight = take_floats(side, width);
+    backward.means = norm.means;
+    backward.d_bias = centred ? take_floats(side, width) : NULL;
+    backward.accumulate = centred;
     RUN(side, norm_backward, &backward);
+}
+
+static void norms(twin *side) {
+    normalise(side, WARPS, 3, false);
 }
 
 static void cross_entropy(twin *side) {
@@ -176,6 +183,25 @@ static void masks_hold_at_the_edges_of_tiles(void **state) {
     compare_twins(attention_in_every_tiling, 2e-5);
 }
 
+/* Around a band's height, and around the widths that one warp and one block hold, in either packet. */
+static void sums_in_bands_and_strips(twin *side) {
+    static const int shapes[][2] = {{1, 2052}, {15, 2048}, {17, 513},  {33, 511},
+                                    {127, 33}, {129, 132}, {300, 128}, {18, 4100}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        olk_column_sum_args args = {.rows = shapes[i][0], .columns = shapes[i][1]};
+        args.input = take_floats(side, args.rows * args.columns);
+        args.sums = take_floats(side, args.columns);
+        RUN(side, column_sum, &args);
+        normalise(side, args.rows, args.columns, false);
+        normalise(side, args.rows, args.columns, true);
+    }
+}
+
+static void sums_hold_at_the_edges_of_bands_and_strips(void **state) {
+    (void)state;
+    compare_twins(sums_in_bands_and_strips, 1e-5);
+}
+
 /* More shapes and alignments than there are plans, twice over, each with a new bias. */
 static void many_products(twin *side) {
     for (int i = 0; i < 2 * 300; i++) {
@@ -291,6 +317,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(work_past_the_largest_grid_is_done),
         cmocka_unit_test(masks_hold_at_the_edges_of_tiles),
+        cmocka_unit_test(sums_hold_at_the_edges_of_bands_and_strips),
         cmocka_unit_test(plans_are_reused_and_replaced),
         cmocka_unit_test(a_bias_with_no_epilogue_is_added_apart),
         cmocka_unit_test(updates_have_the_bits_of_cpu),
