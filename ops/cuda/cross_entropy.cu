@@ -19,42 +19,71 @@ struct exponential_sum {
     }
 };
 
-/* Each of these takes this thread's share of the row's columns from `first` to `end`. */
+/* The quick one is far more exact than bf16 needs, and takes a fifth of the instructions. */
+template <class Packet>
+static __device__ float exponential(float x) {
+    return sizeof(typename Packet::element) < sizeof(float) ? quick_exp2(x * 1.44269504f) : olk_exp(x);
+}
+
+/* Calls visit(column, logits) for this thread's share of a row's columns from `first` to `end`. It asks for
+ * several packets before it uses any, to keep the memory busy. */
+template <class Packet, bool backwards, class Visit>
+static __device__ void each_packet(const olk_cross_entropy_args &args, int64_t row, int64_t first,
+                                   int64_t end, Visit visit) {
+    constexpr int AT_ONCE = 4;
+    auto column_at = [&](int64_t i) { return backwards ? end - Packet::size - i : first + i; };
+    int64_t i = threadIdx.x * Packet::size, step = blockDim.x * Packet::size;
+    NO_UNROLL
+    for (; i + (AT_ONCE - 1) * step < end - first; i += AT_ONCE * step) {
+        typename Packet::values x[AT_ONCE];
+        UNROLL
+        for (int k = 0; k < AT_ONCE; k++)
+            x[k] = Packet::load(args.logits, row * args.stride + column_at(i + k * step));
+        UNROLL
+        for (int k = 0; k < AT_ONCE; k++)
+            visit(column_at(i + k * step), x[k]);
+    }
+    NO_UNROLL
+    for (; i < end - first; i += step)
+        visit(column_at(i), Packet::load(args.logits, row * args.stride + column_at(i)));
+}
 
 template <class Packet>
 static __device__ void add_exponentials(exponential_sum &total, const olk_cross_entropy_args &args,
                                         int64_t row, int64_t first, int64_t end) {
-    for (int64_t i = first + threadIdx.x * Packet::size; i < end; i += blockDim.x * Packet::size) {
-        auto x = Packet::load(args.logits, row * args.stride + i);
+    each_packet<Packet, false>(args, row, first, end, [&](int64_t, auto x) {
         float peak = total.peak;
         UNROLL
         for (int k = 0; k < Packet::size; k++)
             peak = fmaxf(peak, x[k]);
-        if (peak > total.peak)
-            total.raise_peak(peak);
+        total.sum *= exponential<Packet>(total.peak - peak);
+        total.peak = peak;
         UNROLL
         for (int k = 0; k < Packet::size; k++)
-            total.sum += olk_exp(x[k] - peak);
-    }
+            total.sum += exponential<Packet>(x[k] - peak);
+    });
 }
 
+/* Backwards, since the end of the row is the likeliest to be in the cache still. */
 template <class Packet>
 static __device__ void write_gradient(exponential_sum total, const olk_cross_entropy_args &args, int64_t row,
                                       int64_t first, int64_t end) {
-    bool has_target = args.targets[row] >= 0;
+    if (args.targets[row] < 0) {
+        NO_UNROLL
+        for (int64_t i = first + threadIdx.x * Packet::size; i < end; i += blockDim.x * Packet::size)
+            Packet::store(args.d_logits, row * args.stride + i, {});
+        return;
+    }
     int64_t target = args.targets[row] - args.first_class;
     float d_loss = args.d_loss[0], inverse_sum = 1 / total.sum;
-    for (int64_t i = first + threadIdx.x * Packet::size; i < end; i += blockDim.x * Packet::size) {
-        typename Packet::values gradient = {};
-        if (has_target) {
-            auto x = Packet::load(args.logits, row * args.stride + i);
-            UNROLL
-            for (int k = 0; k < Packet::size; k++)
-                gradient[k] =
-                    (olk_exp(x[k] - total.peak) * inverse_sum - (i + k == target ? 1.0f : 0.0f)) * d_loss;
-        }
-        Packet::store(args.d_logits, row * args.stride + i, gradient);
-    }
+    each_packet<Packet, true>(args, row, first, end, [&](int64_t column, auto x) {
+        int place = (int)olk_clamp(target - column, -1, Packet::size);
+        UNROLL
+        for (int k = 0; k < Packet::size; k++)
+            x[k] =
+                (exponential<Packet>(x[k] - total.peak) * inverse_sum - (k == place ? 1.0f : 0.0f)) * d_loss;
+        Packet::store(args.d_logits, row * args.stride + column, x);
+    });
 }
 
 /* Every thread gets the row's, and has passed a barrier. */

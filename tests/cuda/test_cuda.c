@@ -202,6 +202,24 @@ static void sums_hold_at_the_edges_of_bands_and_strips(void **state) {
     compare_twins(sums_in_bands_and_strips, 1e-5);
 }
 
+/* Threads take four packets at once, then one, then single elements. An odd stride leaves only elements. */
+static void long_rows_of_logits(twin *side) {
+    static const int shapes[][2] = {{512, 512}, {1031, 1032}, {9001, 9004}, {18435, 18436}, {4099, 4099}};
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        olk_cross_entropy_args args = {.rows = 3, .classes = shapes[i][0], .stride = shapes[i][1]};
+        args.logits = args.d_logits = take_floats(side, args.rows * args.stride);
+        args.targets = take_integers(side, args.rows, -shapes[i][0] / 2, shapes[i][0]);
+        args.loss = take_floats(side, 2);
+        args.d_loss = take_floats(side, 1);
+        RUN(side, cross_entropy, &args);
+    }
+}
+
+static void every_logit_of_a_long_row_is_visited(void **state) {
+    (void)state;
+    compare_twins(long_rows_of_logits, 1e-6);
+}
+
 /* More shapes and alignments than there are plans, twice over, each with a new bias. */
 static void many_products(twin *side) {
     for (int i = 0; i < 2 * 300; i++) {
@@ -318,6 +336,7 @@ int main(void) {
         cmocka_unit_test(work_past_the_largest_grid_is_done),
         cmocka_unit_test(masks_hold_at_the_edges_of_tiles),
         cmocka_unit_test(sums_hold_at_the_edges_of_bands_and_strips),
+        cmocka_unit_test(every_logit_of_a_long_row_is_visited),
         cmocka_unit_test(plans_are_reused_and_replaced),
         cmocka_unit_test(a_bias_with_no_epilogue_is_added_apart),
         cmocka_unit_test(updates_have_the_bits_of_cpu),
