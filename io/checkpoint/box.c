@@ -32,7 +32,7 @@ olk_box olk_box_overlap(const olk_box *a, const olk_box *b) {
 /* The row-major index in `box` of element `index` of a part of it. */
 static int64_t index_in(const olk_box *box, const olk_box *part, int64_t index) {
     int64_t result = 0, stride = 1;
-    for (int dim = box->shape.dims - 1; dim >= 0; dim--) {
+    for (int dim = box->shape.dims - 1; dim >= 0 && part->shape.size[dim] > 0; dim--) {
         result += (part->start[dim] - box->start[dim] + index % part->shape.size[dim]) * stride;
         index /= part->shape.size[dim];
         stride *= box->shape.size[dim];

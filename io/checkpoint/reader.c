@@ -188,7 +188,7 @@ static const float *checked_values(olk_checkpoint *checkpoint, const olk_saved_t
 
 olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
                                    olk_array array, const olk_box *box, float *values, olk_error *error) {
-    olk_error cause;
+    olk_error cause = {.kind = OLK_OK};
     int64_t missing = olk_shape_count(box->shape);
     for (const olk_saved_piece *piece = tensor->pieces; piece < tensor->pieces + tensor->piece_count;
          piece++) {

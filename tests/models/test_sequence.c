@@ -107,7 +107,7 @@ static void a_prompt_longer_than_a_chunk_gives_the_loss_of_the_whole_row(void **
     olk_lm_sequence_append(sequence, tokens, LENGTH);
     assert_int_equal(olk_lm_sequence_logits(sequence, logits), OLK_OK);
     for (int i = 0; i < FAMILY_VOCABULARY; i++)
-        total += exp(logits[i]);
+        total += exp((double)logits[i]);
     assert_near(log(total) - logits[tokens[LENGTH]], loss, F32_LOGITS);
     olk_lm_sequence_destroy(sequence);
     family_unload(model);
