@@ -21,7 +21,7 @@ static void describe_chain(olk_model *model) {
     toy_add_parameter(model, "table", OLK_SHAPE(TOY_VOCABULARY, TOY_WIDTH), WHOLE);
     toy_add_block(model, toy_embed, "table");
     for (int i = 0; i < LAYERS; i++) {
-        char name[16];
+        char name[32];
         snprintf(name, sizeof name, "layer%d", i);
         toy_add_parameter(model, name, OLK_SHAPE(TOY_WIDTH, TOY_WIDTH), WHOLE);
         olk_parameter *weight = olk_model_find_parameter(model, name);
