@@ -45,3 +45,11 @@ void olk_report_progress(olk_job *job) {
     if (job && job->comm->monitor)
         olk_monitor_note_progress(job->comm->monitor);
 }
+
+static void report_progress(void *job) {
+    olk_report_progress(job);
+}
+
+olk_progress olk_job_progress(olk_job *job) {
+    return (olk_progress){report_progress, job};
+}

@@ -37,10 +37,6 @@ static olk_status declare_weights(exporter *out, olk_error *error) {
     return status;
 }
 
-static void report_progress(void *job) {
-    olk_report_progress(job);
-}
-
 /* Everything but the weights' values. */
 static olk_status begin_folder(exporter *out, const char *folder, olk_error *error) {
     olk_status status = olk_staging_begin(&out->staging, folder, error);
@@ -126,7 +122,7 @@ olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_dtype dt
     olk_lm_description description = {.source = lm->source,
                                       .trained_on_bytes = lm->options.trained_on_bytes ||
                                                           (lm->source->trained_on_bytes && !drawn),
-                                      .progress = {report_progress, lm->job}};
+                                      .progress = olk_job_progress(lm->job)};
     exporter *out = NULL;
     if (olk_lm_is_on_meta(lm))
         olk_error_set(&error, OLK_ERROR_DEVICE, "a model on the meta device has no weights to save");

@@ -32,14 +32,6 @@ struct olk_checkpoint_writer {
     olk_error error; /* the writer's until it has `written` */
 };
 
-static void report_progress(void *job) {
-    olk_report_progress(job);
-}
-
-static olk_progress progress_of(olk_job *job) {
-    return (olk_progress){report_progress, job};
-}
-
 static const float *fetch_copied(void *context, int piece, olk_array array) {
     (void)array;
     olk_checkpoint_writer *writer = context;
@@ -122,7 +114,7 @@ static bool begin(olk_call *call, olk_checkpoint_writer *writer, const char *fol
                         ? writer->contents.copy_limit
                         : olk_host_memory_available() / job->ranks[OLK_GROUP_HOST] / 2;
     if (job->rank[OLK_AXIS_WORLD] == 0 &&
-        !(writer->owns_draft = olk_draft_create(&writer->draft, progress_of(job), &error) == OLK_OK))
+        !(writer->owns_draft = olk_draft_create(&writer->draft, olk_job_progress(job), &error) == OLK_OK))
         olk_fail_with(call, &error);
     olk_host_barrier(call, OLK_AXIS_WORLD);
     copy_to_host(call, writer, limit);
@@ -167,7 +159,7 @@ static bool finish(const olk_call *call, olk_checkpoint_writer *writer) {
         return false;
     if (writer->owns_draft) {
         if (olk_draft_publish(&writer->draft, writer->inventory.manifest, job->ranks[OLK_AXIS_WORLD],
-                              progress_of(job), &writer->error) == OLK_OK)
+                              olk_job_progress(job), &writer->error) == OLK_OK)
             writer->owns_draft = false;
         else
             olk_fail_with(call, &writer->error);
@@ -188,7 +180,7 @@ void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer) {
     if (writer->has_thread)
         pthread_join(writer->thread, NULL);
     if (writer->owns_draft)
-        olk_draft_discard(&writer->draft, progress_of(writer->job), NULL);
+        olk_draft_discard(&writer->draft, olk_job_progress(writer->job), NULL);
     olk_inventory_free(writer->job, &writer->inventory);
     free(writer->memory);
     free(writer);

@@ -109,14 +109,6 @@ olk_job *startup_begin(double timeout, olk_error *error) {
     return olk_job_create(&options, error);
 }
 
-static void report_progress(void *job) {
-    olk_report_progress(job);
-}
-
-olk_progress startup_progress(olk_job *meeting) {
-    return (olk_progress){report_progress, meeting};
-}
-
 olk_status startup_failed_elsewhere(olk_job *meeting, olk_error *error) {
     return olk_error_set(error, olk_job_status(meeting), "start-up has failed on some rank");
 }

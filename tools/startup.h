@@ -16,10 +16,9 @@ typedef struct startup_findings {
 } startup_findings;
 
 /* Starts a small job for the meeting, since the real one needs options that some rank may have failed to
- * read. Ranks check their input after this, with startup_progress, so that a slow one is not taken for lost.
+ * read. Ranks check their input after this, with olk_job_progress, so that a slow one is not taken for lost.
  * Returns NULL with the same error on every rank. Collective. */
 olk_job *startup_begin(double timeout, olk_error *error);
-olk_progress startup_progress(olk_job *meeting);
 
 /* Returns OLK_OK on every rank if each has the same `settings`, which may be NULL for lack of memory; or else
  * fails as the next does. Call it before any work that the ranks share. Collective. */

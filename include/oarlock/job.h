@@ -123,6 +123,9 @@ OLK_API olk_status olk_recover_at(OLK_SITE, olk_job *job, int64_t *next_step);
  */
 OLK_API void olk_report_progress(olk_job *job);
 
+/* The same as an olk_progress, for work that has no job. It is valid as long as the job. Local. */
+OLK_API olk_progress olk_job_progress(olk_job *job);
+
 /* Call this before writing a job's state anywhere. Returns OLK_OK on every rank if all work so far has
  * finished without an error or a mismatch, and else the error on every rank. OARLOCK_FAULT's `save` strikes
  * here. Collective. */

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "tools/console.h"
-#include "tools/startup.h"
 #include "tools/train/metrics.h"
 #include "tools/train/shelf.h"
 
@@ -216,7 +215,7 @@ static olk_status start_files(train_output *output, olk_job *job, const run_posi
     path metrics = inside(output, METRICS_FILE);
     if (prepare(output, job, error) != OLK_OK || keep_later_model(output, position->step, error) != OLK_OK ||
         write_run(output, job, false, error) != OLK_OK ||
-        shelf_tidy(output->plan->options.out, position->step, startup_progress(job), error) != OLK_OK ||
+        shelf_tidy(output->plan->options.out, position->step, olk_job_progress(job), error) != OLK_OK ||
         metrics_rewind(metrics.text, position, job, error) != OLK_OK)
         return error->kind;
     output->metrics = fopen(metrics.text, "ae");

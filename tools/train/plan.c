@@ -144,7 +144,7 @@ static olk_status compare_options(const train_plan *plan, olk_job *meeting, olk_
 
 olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error) {
     if (compare_options(plan, meeting, error) != OLK_OK ||
-        open_model(plan, startup_progress(meeting), error) != OLK_OK ||
+        open_model(plan, olk_job_progress(meeting), error) != OLK_OK ||
         layout_check(&plan->options, &plan->model, olk_job_ranks(meeting, OLK_AXIS_WORLD), error) != OLK_OK ||
         inputs_open(plan, meeting, error) != OLK_OK)
         return error->kind;

@@ -5,7 +5,6 @@
 #include <time.h>
 
 #include "tools/progress.h"
-#include "tools/startup.h"
 #include "tools/train/defaults.h"
 #include "tools/train/shelf.h"
 
@@ -79,7 +78,7 @@ bool saver_is_due(const saver *saving, const run_position *position) {
 static olk_status add_model_files(const char *folder, void *context, olk_error *error) {
     const train_session *session = context;
     return olk_lm_source_write(session->plan->source, folder, session_trains_on_bytes(session->plan),
-                               startup_progress(session->job), error);
+                               olk_job_progress(session->job), error);
 }
 
 /* A small checkpoint is worth a moment's wait, which lets it appear before the next step can fail. */
@@ -138,7 +137,7 @@ olk_status saver_finish(saver *saving) {
     output_add_metrics(saving->output, job,
                        json_pack("{ss sI}", "event", "saved", "step", (json_int_t)saving->step));
     if (saving->output->writes)
-        shelf_prune(options->out, options->keep, saving->best_step, startup_progress(job));
+        shelf_prune(options->out, options->keep, saving->best_step, olk_job_progress(job));
     return OLK_OK;
 }
 
