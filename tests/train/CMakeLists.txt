@@ -67,7 +67,7 @@ endif()
 command_test(faults even_endings TIMEOUT 300)
 command_test(faults odd_endings DEVICES ${other_device} TIMEOUT 300)
 
-command_test(resuming any_ranks DEVICES cpu gpu)
+command_test(resuming any_ranks DEVICES cpu sim-late gpu)
 foreach(case running_again growing_by_epochs damage keeping best_across_runs model_without_a_checkpoint
              forgotten_dtype export)
   command_test(resuming ${case})
