@@ -14,6 +14,7 @@
 #include "oarlock/collectives.h"
 #include "oarlock/dataset.h"
 #include "oarlock/error.h"
+#include "oarlock/images.h"
 #include "oarlock/job.h"
 #include "oarlock/language_model.h"
 #include "oarlock/model.h"

@@ -35,11 +35,30 @@ OLK_API olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype);
 #define olk_append(...) olk_append_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_append_at(OLK_SITE, olk_tensor *first, olk_tensor *more, int axis);
 
+/* `count` tensors, at least one, end to end along an axis. They have one dtype, which may be any, and their
+ * other sizes are equal. */
+#define olk_concatenate(...) olk_concatenate_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_concatenate_at(OLK_SITE, int count, olk_tensor *const *inputs, int axis);
+
+/* The next two take an input of any dtype. Indexes run from 0 to the axis's size less one. Any other is an
+ * error if the indexes came from the host; if an op computed them, it reads 0 and gets no gradient. */
+
+/* Picks one element for each index: along axis 1, result[i, j, k] = input[i, indexes[i, j, k], k]. The result
+ * is shaped as `indexes`, which has the input's dimensions and is no larger along the other axes. */
+#define olk_gather(...) olk_gather_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_gather_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes);
+
+/* Picks one slice for each index: along axis 1, result[i, j, k] = input[i, indexes[j], k]. `indexes` may have
+ * any shape, which takes the axis's place in the result's, as in NumPy's take. */
+#define olk_index_select(...) olk_index_select_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes);
+
 /* a + b. `b` has the shape of `a`, or of its last dimensions. */
 #define olk_add(...) olk_add_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_add_at(OLK_SITE, olk_tensor *a, olk_tensor *b);
 
-/* a [..., k] times b [k, n]. */
+/* a [..., m, k] times b [..., k, n], as NumPy's matmul: the leading dimensions broadcast, and a vector [k] is
+ * a row on the left and a column on the right, which the result lacks. */
 #define olk_matmul(...) olk_matmul_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_matmul_at(OLK_SITE, olk_tensor *a, olk_tensor *b);
 
