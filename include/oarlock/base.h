@@ -21,6 +21,24 @@
 #define OLK_SITE const char *file, int line
 #define OLK_HERE __FILE__, __LINE__
 
+/* The initialisers of structs that start with their size are made of these, which suit both C and C++.
+ * `defaults` is a run of OLK_DEFAULT with no commas between, and other members are zero. */
+#ifdef __cplusplus
+#define OLK_INIT_WITH(type, defaults)                                                                        \
+    ([] {                                                                                                    \
+        type olk_made{};                                                                                     \
+        olk_made.size = sizeof(type);                                                                        \
+        defaults return olk_made;                                                                            \
+    }())
+#define OLK_DEFAULT(member, value) olk_made.member = (value);
+#else
+#define OLK_INIT_WITH(type, defaults)                                                                        \
+    { .size = sizeof(type), defaults }
+#define OLK_DEFAULT(member, value) .member = (value),
+#endif
+#define OLK_INIT(type) OLK_INIT_WITH(type, )
+
+/* The most dimensions that a tensor has. */
 #define OLK_MAX_DIMS 6
 
 /* How long work that has no job shows that it is alive: it calls `report`, unless that is NULL, from the

@@ -15,8 +15,7 @@ typedef struct olk_chat_options {
     const char *format; /* NULL for the one that the folder's template is */
     const char *date;   /* for a format that says today's date, as in "26 Jul 2024"; NULL for today's */
 } olk_chat_options;
-#define OLK_CHAT_OPTIONS_INIT                                                                                \
-    { .size = sizeof(olk_chat_options) }
+#define OLK_CHAT_OPTIONS_INIT OLK_INIT(olk_chat_options)
 
 /* Recognises the template in a folder's chat_template.jinja, or else in its tokenizer_config.json. Without a
  * `format`, one that is unknown or absent is an OLK_ERROR_UNSUPPORTED. NULL options mean the defaults.
@@ -36,8 +35,7 @@ typedef struct olk_chat_info {
     uint64_t fingerprint; /* of all that decides a conversation's text */
     int32_t end_of_turn;  /* -1 if the tokenizer has no one token for it, and spells it out */
 } olk_chat_info;
-#define OLK_CHAT_INFO_INIT                                                                                   \
-    { .size = sizeof(olk_chat_info) }
+#define OLK_CHAT_INFO_INIT OLK_INIT(olk_chat_info)
 
 OLK_API olk_status olk_chat_describe(const olk_chat *chat, olk_chat_info *info);
 

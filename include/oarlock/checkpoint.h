@@ -32,8 +32,7 @@ typedef struct olk_checkpoint_contents {
      * is larger writes it before olk_checkpoint_begin returns. */
     int64_t copy_limit;
 } olk_checkpoint_contents;
-#define OLK_CHECKPOINT_CONTENTS_INIT                                                                         \
-    { .size = sizeof(olk_checkpoint_contents) }
+#define OLK_CHECKPOINT_CONTENTS_INIT OLK_INIT(olk_checkpoint_contents)
 
 /* Between steps, starts a checkpoint in `folder`, which must not exist, though its parent must. Each rank
  * copies its part to host memory, and a thread writes that while training goes on. Weights that are not
@@ -73,8 +72,7 @@ typedef struct olk_checkpoint_info {
     int64_t step;      /* the steps that were done */
     const char *state; /* the checkpoint's; "" if there is none */
 } olk_checkpoint_info;
-#define OLK_CHECKPOINT_INFO_INIT                                                                             \
-    { .size = sizeof(olk_checkpoint_info) }
+#define OLK_CHECKPOINT_INFO_INIT OLK_INIT(olk_checkpoint_info)
 
 /* Fills a struct that was set with its initialiser. Local. */
 OLK_API olk_status olk_checkpoint_describe(const olk_checkpoint *checkpoint, olk_checkpoint_info *info);

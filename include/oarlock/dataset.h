@@ -39,8 +39,7 @@ typedef struct olk_dataset_options {
     int32_t end_of_text; /* ends a record if the tokenizer names no such token; with bytes, -1 means byte 0 */
     bool truncate;       /* records that are cut to a row may lose over 5% of the targets */
 } olk_dataset_options;
-#define OLK_DATASET_OPTIONS_INIT                                                                             \
-    { .size = sizeof(olk_dataset_options), .end_of_text = -1 }
+#define OLK_DATASET_OPTIONS_INIT OLK_INIT_WITH(olk_dataset_options, OLK_DEFAULT(end_of_text, -1))
 
 /* Maps token files (.npy, llm.c's .bin, Megatron's .idx), text and .jsonl records. Returns a dataset that the
  * caller closes, or NULL. The files must not shrink while it is open. */
@@ -73,8 +72,7 @@ typedef struct olk_dataset_info {
     int64_t longest_cut;   /* the sequence length at which none would be cut; 0 if none is */
     int64_t dropped_bytes; /* of text that the tokenizer has no token for */
 } olk_dataset_info;
-#define OLK_DATASET_INFO_INIT                                                                                \
-    { .size = sizeof(olk_dataset_info) }
+#define OLK_DATASET_INFO_INIT OLK_INIT(olk_dataset_info)
 
 OLK_API olk_status olk_dataset_describe(const olk_dataset *dataset, olk_dataset_info *info);
 

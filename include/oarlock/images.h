@@ -12,8 +12,7 @@ typedef struct olk_conv2d_options {
     int64_t dilation[2]; /* from one of the window's taps to the next; 0 means 1 */
     int64_t groups;      /* each group of outputs sees its own group of channels; 0 means 1 */
 } olk_conv2d_options;
-#define OLK_CONV2D_OPTIONS_INIT                                                                              \
-    { .size = sizeof(olk_conv2d_options) }
+#define OLK_CONV2D_OPTIONS_INIT OLK_INIT(olk_conv2d_options)
 
 /* Slides weight [outputs, channels / groups, window height, window width] over the input, without flipping
  * it, and adds bias [outputs]. The result is [rows, outputs, ...], and along each side has
@@ -30,8 +29,7 @@ typedef struct olk_pool2d_options {
     bool round_up;        /* keeps a last window that overhangs the input, as PyTorch's ceil_mode */
     bool exclude_padding; /* an average is of the input's elements alone, not of the padding's zeros too */
 } olk_pool2d_options;
-#define OLK_POOL2D_OPTIONS_INIT                                                                              \
-    { .size = sizeof(olk_pool2d_options) }
+#define OLK_POOL2D_OPTIONS_INIT OLK_INIT(olk_pool2d_options)
 
 /* The largest element in each window of `height` by `width`, or NaN if it has one. Of equal ones the first
  * gets the gradient. Padding never wins. `options` may be NULL. */

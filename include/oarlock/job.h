@@ -39,8 +39,7 @@ typedef struct olk_job_options {
     double timeout;
     double grace; /* seconds from a fatal error until the process is ended; 0 means 10 */
 } olk_job_options;
-#define OLK_JOB_OPTIONS_INIT                                                                                 \
-    { .size = sizeof(olk_job_options) }
+#define OLK_JOB_OPTIONS_INIT OLK_INIT(olk_job_options)
 
 typedef struct olk_job_info {
     size_t size;
@@ -51,8 +50,7 @@ typedef struct olk_job_info {
     char device_name[128]; /* the processor or GPU */
     char warning[256];     /* what slows the job and how to mend it, the same on all ranks; or "" */
 } olk_job_info;
-#define OLK_JOB_INFO_INIT                                                                                    \
-    { .size = sizeof(olk_job_info) }
+#define OLK_JOB_INFO_INIT OLK_INIT(olk_job_info)
 
 /* Bytes of tensor memory on this rank. */
 typedef struct olk_memory_info {
@@ -63,8 +61,7 @@ typedef struct olk_memory_info {
     int64_t limit;
     int64_t device_allocations; /* a count of those that the cache could not serve */
 } olk_memory_info;
-#define OLK_MEMORY_INFO_INIT                                                                                 \
-    { .size = sizeof(olk_memory_info) }
+#define OLK_MEMORY_INFO_INIT OLK_INIT(olk_memory_info)
 
 /* Starts MPI unless it is running, and tells this process's place among those launched; either pointer may
  * be NULL. olk_job_create does this too: call it to know who prints before there is a job. MPI that was

@@ -28,16 +28,14 @@ typedef struct olk_lm_info {
     const char
         *folder; /* that holds the files, as olk_lm_find_folder gives it; NULL for the built-in model */
 } olk_lm_info;
-#define OLK_LM_INFO_INIT                                                                                     \
-    { .size = sizeof(olk_lm_info) }
+#define OLK_LM_INFO_INIT OLK_INIT(olk_lm_info)
 
 typedef struct olk_lm_source_options {
     size_t size;
     bool from_scratch;
     olk_progress progress; /* used only while opening */
 } olk_lm_source_options;
-#define OLK_LM_SOURCE_OPTIONS_INIT                                                                           \
-    { .size = sizeof(olk_lm_source_options) }
+#define OLK_LM_SOURCE_OPTIONS_INIT OLK_INIT(olk_lm_source_options)
 
 /* Sets `folder`, of `capacity` bytes, to where a model's files are. That is `given` itself, unless it is a
  * `models--org--name` folder of the hub's cache: then it is the one snapshot there, and several are an error
@@ -80,8 +78,7 @@ typedef struct olk_lm_options {
     bool frozen;                    /* to evaluate and generate: no gradients and no master weights */
     bool zero_weights;              /* neither drawn nor loaded, for a checkpoint to fill */
 } olk_lm_options;
-#define OLK_LM_OPTIONS_INIT                                                                                  \
-    { .size = sizeof(olk_lm_options) }
+#define OLK_LM_OPTIONS_INIT OLK_INIT(olk_lm_options)
 
 /* Builds the model and loads or draws this rank's part of its weights; NULL with the job's error. The caller
  * destroys it, before the source and the job. Creating is collective, destroying local. */
@@ -134,8 +131,7 @@ typedef struct olk_sampling {
     double top_p;       /* keeps the fewest of those that have this share of their probability, in (0, 1] */
     uint64_t seed;      /* a draw depends only on this and the sequence's length */
 } olk_sampling;
-#define OLK_SAMPLING_INIT                                                                                    \
-    { .size = sizeof(olk_sampling), .temperature = 1, .top_p = 1 }
+#define OLK_SAMPLING_INIT OLK_INIT_WITH(olk_sampling, OLK_DEFAULT(temperature, 1) OLK_DEFAULT(top_p, 1))
 
 /* Draws the token that comes next, the same on every rank, and does not append it. NULL `sampling` means the
  * defaults. A logit of NaN or infinity is an OLK_ERROR_NON_FINITE. Collective. */

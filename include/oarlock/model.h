@@ -23,8 +23,7 @@ typedef struct olk_model_options {
     int zero;       /* the data ranks share out: 1 the optimizer's state; 2 gradients too; 3 weights too */
     bool recompute; /* keep only each block's inputs, and run it again in backward */
 } olk_model_options;
-#define OLK_MODEL_OPTIONS_INIT                                                                               \
-    { .size = sizeof(olk_model_options) }
+#define OLK_MODEL_OPTIONS_INIT OLK_INIT(olk_model_options)
 
 /* Sets the options, the same on every rank, before the model is built. NULL means the defaults. Local. */
 #define olk_model_configure(...) olk_model_configure_at(OLK_HERE, __VA_ARGS__)
@@ -37,8 +36,7 @@ typedef struct olk_parameter_options {
     bool frozen;           /* no gradient, master copy or optimizer state */
     olk_sharding sharding; /* along the tensor axis: replicated or sharded */
 } olk_parameter_options;
-#define OLK_PARAMETER_OPTIONS_INIT                                                                           \
-    { .size = sizeof(olk_parameter_options) }
+#define OLK_PARAMETER_OPTIONS_INIT OLK_INIT(olk_parameter_options)
 
 /* Adds a parameter, which the model owns, under a name that no other has. NULL options mean zeros. Local. */
 #define olk_model_add_parameter(...) olk_model_add_parameter_at(OLK_HERE, __VA_ARGS__)
@@ -136,8 +134,7 @@ typedef struct olk_batch {
     int64_t micro_rows; /* the most that a rank computes at once; 0 means all of its share */
     olk_field fields[OLK_MAX_FIELDS];
 } olk_batch;
-#define OLK_BATCH_INIT                                                                                       \
-    { .size = sizeof(olk_batch) }
+#define OLK_BATCH_INIT OLK_INIT(olk_batch)
 
 /* For use inside a block's function. All are local, and their tensors are valid during the call. */
 

@@ -98,8 +98,7 @@ typedef struct olk_attention_options {
     int64_t window;        /* a query sees this many keys, its own included; 0 means all */
     olk_tensor *documents; /* [rows, keys], or NULL; a query sees only keys with its own key's id */
 } olk_attention_options;
-#define OLK_ATTENTION_OPTIONS_INIT                                                                           \
-    { .size = sizeof(olk_attention_options) }
+#define OLK_ATTENTION_OPTIONS_INIT OLK_INIT(olk_attention_options)
 
 /* Causal attention, in memory linear in the sequence. `query` and the result are [rows, queries, heads,
  * width]; `key` and `value` are [rows, keys, kv_heads, width]. kv_heads divides heads, and width is at most

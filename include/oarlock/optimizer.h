@@ -42,8 +42,7 @@ typedef struct olk_step_info {
     double grad_norm;   /* of the mean loss, before clipping */
     int64_t peak_bytes; /* the most tensor memory that any rank has used */
 } olk_step_info;
-#define OLK_STEP_INFO_INIT                                                                                   \
-    { .size = sizeof(olk_step_info) }
+#define OLK_STEP_INFO_INIT OLK_INIT(olk_step_info)
 
 /* An optimizer for a built model, or NULL with the job's error. NULL options mean the defaults. The caller
  * destroys it, before the model, and after olk_recover if the model is to be used again; NULL may be
@@ -82,8 +81,7 @@ typedef struct olk_schedule {
     int64_t warmup_steps;
     int64_t steps;
 } olk_schedule;
-#define OLK_SCHEDULE_INIT                                                                                    \
-    { .size = sizeof(olk_schedule) }
+#define OLK_SCHEDULE_INIT OLK_INIT(olk_schedule)
 
 /* The rate of a step, from 1. Warm-up step s has peak_rate * s / warmup_steps. The next has the peak rate,
  * which then decays so as to reach final_rate as the last step ends. NaN for a bad schedule. Local. */

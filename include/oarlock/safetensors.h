@@ -15,8 +15,7 @@ typedef struct olk_safetensors_entry {
     olk_shape shape;
     bool readable; /* the type is F32, BF16, F16 or F64 */
 } olk_safetensors_entry;
-#define OLK_SAFETENSORS_ENTRY_INIT                                                                           \
-    { .size = sizeof(olk_safetensors_entry) }
+#define OLK_SAFETENSORS_ENTRY_INIT OLK_INIT(olk_safetensors_entry)
 
 /* Reads and checks a file's header. Returns a file that the caller closes, or NULL, which may be closed. */
 OLK_API olk_safetensors *olk_safetensors_open(const char *path, olk_error *error);

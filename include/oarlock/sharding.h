@@ -16,11 +16,16 @@ typedef struct olk_sharding {
     int64_t unit; /* and the indexes that stay together, as a head's; it divides the size, and 0 means 1 */
 } olk_sharding;
 
-/* In C, OLK_CUT(1) cuts dimension 1, OLK_CUT_IN(0, 64) cuts dimension 0 in units of 64, and
+/* OLK_CUT(1) cuts dimension 1, OLK_CUT_IN(0, 64) cuts dimension 0 in units of 64, and
  * OLK_PLACED(OLK_PARTIAL) is a placement with no dimension. */
+#ifdef __cplusplus
+#define OLK_CUT_IN(dim, unit) (olk_sharding{OLK_SHARDED, static_cast<int>(dim), static_cast<int64_t>(unit)})
+#define OLK_PLACED(placement) (olk_sharding{placement, 0, 0})
+#else
 #define OLK_CUT_IN(dim, unit) ((olk_sharding){OLK_SHARDED, dim, unit})
-#define OLK_CUT(dim) OLK_CUT_IN(dim, 1)
 #define OLK_PLACED(placement) ((olk_sharding){placement, 0, 0})
+#endif
+#define OLK_CUT(dim) OLK_CUT_IN(dim, 1)
 
 /* This rank's indexes of a dimension of `size`. Shards follow each other in rank order and differ by at most
  * one unit, the larger ones first; some may be empty. Either pointer may be NULL. Fails, without making that

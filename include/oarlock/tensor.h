@@ -16,8 +16,16 @@ typedef struct olk_shape {
     int64_t size[OLK_MAX_DIMS];
 } olk_shape;
 
-/* In C, OLK_SHAPE(2, 3) is the shape [2, 3]. A zeroed olk_shape is a scalar's. */
+/* OLK_SHAPE(2, 3) is the shape [2, 3]. A zeroed olk_shape is a scalar's. */
+#ifdef __cplusplus
+extern "C++" template <typename... Sizes>
+constexpr olk_shape olk_shape_of(Sizes... sizes) {
+    return {sizeof...(sizes), {static_cast<int64_t>(sizes)...}};
+}
+#define OLK_SHAPE(...) olk_shape_of(__VA_ARGS__)
+#else
 #define OLK_SHAPE(...) ((olk_shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
+#endif
 
 /* How a tensor lies along one axis of the mesh. */
 typedef enum olk_placement {

@@ -25,8 +25,7 @@ typedef struct olk_tokenizer_info {
     int32_t added_after;   /* and OLK_ENCODE_ADD_AFTER */
     int32_t longest_token; /* the most bytes that one id decodes to */
 } olk_tokenizer_info;
-#define OLK_TOKENIZER_INFO_INIT                                                                              \
-    { .size = sizeof(olk_tokenizer_info) }
+#define OLK_TOKENIZER_INFO_INIT OLK_INIT(olk_tokenizer_info)
 
 OLK_API olk_status olk_tokenizer_describe(const olk_tokenizer *tokenizer, olk_tokenizer_info *info);
 
