@@ -50,6 +50,7 @@ struct olk_job {
 
     const olk_peer_hooks *peers;
     struct olk_comm *comm;
+    struct olk_meter *meter; /* NULL unless the planner is running a step on meta */
 
     olk_pool pool;
     olk_staging staging;

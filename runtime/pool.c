@@ -72,9 +72,13 @@ static olk_result ask_device(const olk_call *call, int64_t bytes, void **memory)
 
 static void *fail_for_memory(const olk_call *call, int64_t bytes, const char *reason) {
     const olk_memory_info *usage = &call->job->pool.usage;
+    const olk_memory_split *split = &usage->split;
     olk_fail(call, OLK_ERROR_OUT_OF_MEMORY,
-             "asked for %" PRId64 " bytes with %" PRId64 " in use, under a limit of %" PRId64 "%s%s", bytes,
-             usage->in_use, usage->limit, reason[0] ? ": " : "", reason);
+             "asked for %" PRId64 " bytes with %" PRId64 " in use, under a limit of %" PRId64
+             "%s%s; weights have %" PRId64 ", gradients %" PRId64 ", the optimizer %" PRId64
+             " and activations %" PRId64,
+             bytes, usage->in_use, usage->limit, reason[0] ? ": " : "", reason, split->weights,
+             split->gradients, split->optimizer, split->activations);
     return NULL;
 }
 
@@ -116,6 +120,17 @@ static void allocate_with_no_room(const olk_call *call, int64_t bytes) {
     usage->limit = limit;
 }
 
+static void count_bytes(olk_memory_info *usage, olk_use use, int64_t change) {
+    olk_memory_split *split = &usage->split;
+    int64_t *const of_use[] = {&split->activations, &split->weights, &split->gradients, &split->optimizer};
+    *of_use[use] += change;
+    usage->in_use += change;
+    if (usage->in_use >= usage->peak) {
+        usage->peak = usage->in_use;
+        usage->peak_split = *split;
+    }
+}
+
 olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
     if (olk_ok(call) && bytes > 0 && olk_fault_due_now(call, OLK_FAULT_OOM))
         allocate_with_no_room(call, bytes);
@@ -137,10 +152,16 @@ olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
     *storage = (olk_storage){
         .references = 1, .memory = storage->memory, .bytes = rounded, .made_in = call->job->commits};
     allow_access(call->job, storage, bytes);
-    pool->usage.in_use += rounded;
-    if (pool->usage.in_use > pool->usage.peak)
-        pool->usage.peak = pool->usage.in_use;
+    count_bytes(&pool->usage, storage->use, rounded);
     return storage;
+}
+
+void olk_storage_count_as(olk_job *job, olk_storage *storage, olk_use use) {
+    if (!storage || storage->use != OLK_FOR_ACTIVATIONS)
+        return;
+    count_bytes(&job->pool.usage, storage->use, -storage->bytes);
+    storage->use = use;
+    count_bytes(&job->pool.usage, use, storage->bytes);
 }
 
 void olk_storage_retain(olk_storage *storage) {
@@ -156,7 +177,7 @@ void olk_storage_release(olk_job *job, olk_storage *storage) {
         return;
     }
     olk_storage **cached = &job->pool.cached[size_class(&storage->bytes)];
-    job->pool.usage.in_use -= storage->bytes;
+    count_bytes(&job->pool.usage, storage->use, -storage->bytes);
     allow_access(job, storage, 0);
     storage->next_cached = *cached;
     *cached = storage;

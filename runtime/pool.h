@@ -7,11 +7,19 @@
 
 #include "runtime/call.h"
 
+typedef enum olk_use {
+    OLK_FOR_ACTIVATIONS,
+    OLK_FOR_WEIGHTS,
+    OLK_FOR_GRADIENTS,
+    OLK_FOR_OPTIMIZER
+} olk_use;
+
 typedef struct olk_storage {
     int references;
     void *memory;  /* NULL if there are no bytes */
     int64_t bytes; /* as the device was asked for them */
     struct olk_storage *next_cached;
+    olk_use use;
     bool window; /* it owns no bytes, and `memory` is another's or NULL: see olk_window_create */
 
     /* Bounds on integers that came from the host, so that ids can be checked without waiting for the device.
@@ -41,6 +49,9 @@ typedef struct olk_pool {
 
 /* Uninitialised memory with one reference, or NULL with the job's error. `bytes` is at most OLK_MAX_BYTES. */
 olk_storage *olk_storage_create(const olk_call *call, int64_t bytes);
+
+/* Says what new storage is for, unless it is NULL or that has been said. */
+void olk_storage_count_as(olk_job *job, olk_storage *storage, olk_use use);
 
 /* Both allow NULL. */
 void olk_storage_retain(olk_storage *storage);

@@ -105,14 +105,19 @@ static olk_value piece_of(const olk_call *call, const olk_bucket *bucket, const 
 static void allocate_bucket(const olk_call *call, const olk_model *model, olk_bucket *bucket) {
     bool rounds = model->dtype != OLK_F32 && !bucket->frozen;
     bucket->weights = whole_of(call, bucket, model->dtype, model->zero < 3);
+    olk_storage_count_as(call->job, bucket->weights.storage, OLK_FOR_WEIGHTS);
     bucket->masters =
         piece_of(call, bucket, &bucket->weights, rounds ? OLK_F32 : model->dtype, !bucket->split && !rounds);
+    olk_storage_count_as(call->job, bucket->masters.storage,
+                         model->zero == 3 && !rounds ? OLK_FOR_WEIGHTS : OLK_FOR_OPTIMIZER);
     if (rounds)
         bucket->rounded = piece_of(call, bucket, &bucket->weights, model->dtype, true);
+    olk_storage_count_as(call->job, bucket->rounded.storage, OLK_FOR_WEIGHTS);
     if (bucket->frozen)
         return;
     bucket->gradients = whole_of(call, bucket, OLK_F32, model->zero < 2);
     bucket->sums = piece_of(call, bucket, &bucket->gradients, OLK_F32, true);
+    olk_storage_count_as(call->job, bucket->sums.storage, OLK_FOR_GRADIENTS);
 }
 
 static olk_value box_in(const olk_value *flat, const olk_parameter *parameter) {

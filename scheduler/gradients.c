@@ -84,6 +84,7 @@ void olk_gradients_enter(const olk_call *call, olk_model *model, int block) {
             continue;
         settle_terms(call, bucket);
         bucket->terms = olk_owned_value(call, OLK_F32, bucket->gradients.shape);
+        olk_storage_count_as(call->job, bucket->terms.storage, OLK_FOR_GRADIENTS);
         clear_padding(call, bucket);
         olk_window_open(&bucket->gradients, &bucket->terms);
         unseal(bucket, false);
@@ -131,6 +132,7 @@ static void sum_over_stages(const olk_call *call, const olk_bucket *bucket) {
     for (int shift = 1; shift < count; shift++) {
         int from = (own + count - shift) % count;
         parts[from] = olk_owned_value(call, OLK_F32, bucket->sums.shape);
+        olk_storage_count_as(call->job, parts[from].storage, OLK_FOR_GRADIENTS);
         swap_sums(call, bucket, (own + shift) % count, from, &parts[from]);
     }
     for (int i = 1; i < count; i++)

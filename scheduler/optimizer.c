@@ -59,7 +59,9 @@ olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_opt
         if (bucket->frozen)
             continue;
         optimizer->of_bucket[i].means = olk_lasting_zeros(&call, OLK_F32, bucket->masters.shape);
+        olk_storage_count_as(call.job, optimizer->of_bucket[i].means.storage, OLK_FOR_OPTIMIZER);
         optimizer->of_bucket[i].variances = olk_lasting_zeros(&call, OLK_F32, bucket->masters.shape);
+        olk_storage_count_as(call.job, optimizer->of_bucket[i].variances.storage, OLK_FOR_OPTIMIZER);
     }
     if (olk_ok(&call))
         return optimizer;

@@ -14,6 +14,7 @@ void olk_weights_hold(const olk_call *call, olk_model *model, int block) {
         if (bucket->holds++ > 0)
             continue;
         bucket->gathered = olk_owned_value(call, model->dtype, bucket->weights.shape);
+        olk_storage_count_as(call->job, bucket->gathered.storage, OLK_FOR_WEIGHTS);
         start_gather(call, model, bucket, &bucket->gathered);
     }
 }

@@ -52,6 +52,14 @@ typedef struct olk_job_info {
 } olk_job_info;
 #define OLK_JOB_INFO_INIT OLK_INIT(olk_job_info)
 
+/* What bytes of tensor memory are used for. */
+typedef struct olk_memory_split {
+    int64_t weights; /* that ops read, gathered ones too */
+    int64_t gradients;
+    int64_t optimizer;   /* its state, and master weights that are a second copy */
+    int64_t activations; /* all the rest, with scratch memory */
+} olk_memory_split;
+
 /* Bytes of tensor memory on this rank. */
 typedef struct olk_memory_info {
     size_t size;
@@ -60,6 +68,8 @@ typedef struct olk_memory_info {
     int64_t reserved; /* in use, or cached for reuse */
     int64_t limit;
     int64_t device_allocations; /* a count of those that the cache could not serve */
+    olk_memory_split split;     /* of `in_use` */
+    olk_memory_split peak_split;
 } olk_memory_info;
 #define OLK_MEMORY_INFO_INIT OLK_INIT(olk_memory_info)
 
