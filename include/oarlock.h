@@ -12,6 +12,7 @@
 #include "oarlock/chat.h"
 #include "oarlock/checkpoint.h"
 #include "oarlock/collectives.h"
+#include "oarlock/custom.h"
 #include "oarlock/dataset.h"
 #include "oarlock/error.h"
 #include "oarlock/images.h"

@@ -35,11 +35,12 @@ typedef struct olk_device_info {
     int64_t logits_chunk_bytes; /* how many logits to compute at a time */
 } olk_device_info;
 
-/* The core owns this, and sets the first three members before `open`. */
+/* The core owns this, and sets the first four members before `open`. */
 typedef struct olk_device {
     int index;
     int threads;
     bool deterministic;
+    bool always_restores; /* the thread's current GPU, even one that nobody chose */
     olk_device_error error;
     void *state;        /* the device table's */
     void *kernel_state; /* the kernel table's */
@@ -49,6 +50,9 @@ typedef struct olk_device {
 typedef struct olk_event olk_event;
 
 #define OLK_ALIGNMENT 256
+
+/* A caller's code, which puts work on the vendor's stream. Returns the vendor's code for a failure, or 0. */
+typedef int olk_foreign_work(void *context, void *stream);
 
 typedef struct olk_device_table {
     /* These two come before `open`. With no driver or no visible device, the count is 0 and `error.text` says
@@ -79,6 +83,10 @@ typedef struct olk_device_table {
     olk_result (*event_query)(olk_device *device, olk_event *event); /* OLK_PENDING until it has happened */
     olk_result (*stream_wait)(olk_device *device, olk_stream stream, olk_event *event);
 
+    /* A GPU's alone. The first may come before `open`, and gives the calling thread's current device. The
+     * second runs `work` with this one current, and fails if that reports a failure or leaves one behind. */
+    olk_result (*current)(olk_device *device, int *index);
+    olk_result (*run_foreign)(olk_device *device, olk_foreign_work *work, void *context);
 } olk_device_table;
 
 /* For drills: makes a launch that fails, or with `sticky` one that ruins the device, perhaps only later. */

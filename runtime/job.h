@@ -32,6 +32,8 @@ typedef struct olk_member {
 struct olk_job {
     olk_job_options options;
     olk_job_info info;
+    bool guest; /* on a caller's communicator: it binds nothing, sets no variable, and keeps the ranks' order
+                 */
     char host[64];
     int rank[OLK_GROUPS], ranks[OLK_GROUPS];
 

@@ -71,6 +71,8 @@ static void release_node(olk_job *job, olk_node *node) {
         olk_gradient_release(job, node->inputs[i]);
     for (int i = 0; i < OLK_NODE_SAVED; i++)
         olk_storage_release(job, node->saved[i].storage);
+    if (node->attachment)
+        node->attachment->release(job, node->attachment);
     /* A handle on the output may outlive the node, and must not hold its gradient's memory. */
     olk_value_release(job, &node->output->sum);
     node->output->closed = true;

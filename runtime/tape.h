@@ -13,7 +13,12 @@ typedef struct olk_node olk_node;
  * empty unless the node is collective. */
 typedef void olk_backward_function(olk_call *call, olk_node *node, const olk_value *d_out);
 
-/* An op fills in the first six members, and olk_tape_record the rest. */
+/* The start of whatever more an op keeps for backward. A node that is recorded owns it. */
+typedef struct olk_attachment {
+    void (*release)(olk_job *job, struct olk_attachment *attachment);
+} olk_attachment;
+
+/* An op fills in the first seven members, and olk_tape_record the rest. */
 struct olk_node {
     olk_backward_function *backward;
     olk_gradient *inputs[OLK_NODE_INPUTS];
@@ -27,6 +32,7 @@ struct olk_node {
     void (*compute)(olk_call *call, olk_node *node);
     /* Other ranks wait for its backward, which so runs even if this rank's gradient is zero or empty. */
     bool collective;
+    olk_attachment *attachment;
 
     olk_storage *deferred; /* the output's, until it is computed */
     olk_gradient *output;

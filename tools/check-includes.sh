@@ -31,7 +31,9 @@ only tools ''
 only examples ''
 
 plugin=(runtime/cuda comm/nccl ops/cuda)
-forbid "public headers include no other library's" '<(mpi|cuda|cublas|nccl|hwloc|jansson)' include
+forbid "public headers include no other library's" '<(mpi|cuda|cublas|nccl|hwloc|jansson)' include \
+    ':!include/oarlock/mpi.h'
+forbid "oarlock/mpi.h is for programs that ask for it" '"oarlock/mpi\.h"' include
 forbid "MPI belongs to comm/" '<mpi\.h>' runtime ops io scheduler models tools comm/nccl
 forbid "NVIDIA's headers belong to the plug-in" '(<(cuda|cublas|nccl)|"(runtime/cuda|comm/nccl|ops/cuda)/)' \
     runtime comm ops io scheduler models tools "${plugin[@]/#/:!}"

@@ -27,7 +27,7 @@ olk_result olk_cuda_enter(olk_device *device, int *previous) {
     if (current == device->index)
         return OLK_DONE;
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_INITIALISE, cudaSetDevice, device->index));
-    if (current != 0 || !first_gpu_is_unused())
+    if (current != 0 || device->always_restores || !first_gpu_is_unused())
         *previous = current;
     return OLK_DONE;
 }

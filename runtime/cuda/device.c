@@ -159,6 +159,19 @@ static olk_result stream_wait(olk_device *device, olk_stream stream, olk_event *
                          (cudaEvent_t)event, cudaEventWaitDefault);
 }
 
+static olk_result current_device(olk_device *device, int *index) {
+    return OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaGetDevice, index);
+}
+
+/* A program that links CUDA's runtime statically has a last error of its own, which only it can report. */
+static olk_result run_foreign(olk_device *device, olk_foreign_work *work, void *context) {
+    OLK_CUDA_ENTER(device);
+    cudaGetLastError(); /* an earlier one is not this work's */
+    cudaError_t reported = (cudaError_t)work(context, olk_cuda_stream(device, OLK_STREAM_COMPUTE));
+    return olk_cuda_check(device, OLK_STAGE_LAUNCH, "the op's kernel",
+                          reported != cudaSuccess ? reported : cudaGetLastError());
+}
+
 const olk_device_table olk_cuda_device_table = {
     .count = count_devices,
     .describe = describe_device,
@@ -177,4 +190,6 @@ const olk_device_table olk_cuda_device_table = {
     .event_record = event_record,
     .event_query = event_query,
     .stream_wait = stream_wait,
+    .current = current_device,
+    .run_foreign = run_foreign,
 };
