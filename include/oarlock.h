@@ -18,6 +18,7 @@
 #include "oarlock/images.h"
 #include "oarlock/job.h"
 #include "oarlock/language_model.h"
+#include "oarlock/maths.h"
 #include "oarlock/model.h"
 #include "oarlock/ops.h"
 #include "oarlock/optimizer.h"

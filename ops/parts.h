@@ -23,7 +23,7 @@ OLK_SCALAR olk_softmax_summary olk_join_summaries(const olk_cross_entropy_args *
     for (int i = 0; i < args->parts; i++) {
         olk_softmax_summary part = args->summaries[i * args->rows + row];
         if (part.sum != 0)
-            whole.sum += part.sum * olk_exp(part.peak - whole.peak);
+            whole.sum += part.sum * olk_quick_exp(part.peak - whole.peak);
     }
     return whole;
 }

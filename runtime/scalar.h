@@ -158,7 +158,7 @@ OLK_SCALAR float olk_higher(float value, float best) {
 
 /* exp for arguments up to 88, within 2e-7 of the true value, and exactly 0 below -87. On the host it has no
  * branch or call, so that loops over it vectorise. */
-OLK_SCALAR float olk_exp(float x) {
+OLK_SCALAR float olk_quick_exp(float x) {
 #ifdef __CUDA_ARCH__
     return x < -87.0f ? 0.0f : expf(x > 88.0f ? 88.0f : x);
 #else
@@ -175,14 +175,14 @@ OLK_SCALAR float olk_exp(float x) {
 #endif
 }
 
-OLK_SCALAR float olk_sigmoid(float x) {
-    /* Exactly 0 far out, where olk_exp stops growing and the quotient would be subnormal. */
-    return (x < -87.0f ? 0.0f : 1.0f) / (1.0f + olk_exp(-x));
+OLK_SCALAR float olk_sigmoid_value(float x) {
+    /* Exactly 0 far out, where olk_quick_exp stops growing and the quotient would be subnormal. */
+    return (x < -87.0f ? 0.0f : 1.0f) / (1.0f + olk_quick_exp(-x));
 }
 
 /* (1 + tanh(u)) / 2 is sigmoid(2u); 1.5957691 is 2 sqrt(2 / pi). */
 OLK_SCALAR float olk_gelu_tanh_gate(float x) {
-    return olk_sigmoid(1.5957691216f * (x + 0.044715f * x * x * x));
+    return olk_sigmoid_value(1.5957691216f * (x + 0.044715f * x * x * x));
 }
 
 OLK_SCALAR float olk_gelu_tanh_value(float x) {
@@ -207,7 +207,7 @@ OLK_SCALAR float olk_normal_cdf(float x) {
         0.209821761f + t * (-0.217129339f + t * (0.305802193f + t * (-0.157397531f + t * 0.026650338f)));
     float ratio =
         t * (0.0998060459f + t * (0.0983783444f + t * (0.104691125f + t * (0.0293770384f + t * high))));
-    float tail = ratio * olk_exp(-0.5f * x * x);
+    float tail = ratio * olk_quick_exp(-0.5f * x * x);
     return x < 0 ? tail : 1.0f - tail;
 #endif
 }
@@ -217,15 +217,15 @@ OLK_SCALAR float olk_gelu_value(float x) {
 }
 
 OLK_SCALAR float olk_gelu_slope(float x) {
-    return olk_normal_cdf(x) + x * 0.39894228f * olk_exp(-0.5f * x * x);
+    return olk_normal_cdf(x) + x * 0.39894228f * olk_quick_exp(-0.5f * x * x);
 }
 
 OLK_SCALAR float olk_silu_value(float x) {
-    return x * olk_sigmoid(x);
+    return x * olk_sigmoid_value(x);
 }
 
 OLK_SCALAR float olk_silu_slope(float x) {
-    float gate = olk_sigmoid(x);
+    float gate = olk_sigmoid_value(x);
     return gate + x * gate * (1.0f - gate);
 }
 
@@ -249,7 +249,7 @@ OLK_SCALAR olk_turn olk_turn_by(float angle) {
 }
 
 /* log of a positive, normal float, with a relative error under 3e-7, and with no branch or call. */
-OLK_SCALAR float olk_log(float x) {
+OLK_SCALAR float olk_quick_log(float x) {
     /* x = m * 2^power with m within a factor sqrt(2) of 1, and log(m) = 2 atanh((m - 1) / (m + 1)). */
     const uint32_t root_half = 0x3f3504f3u;
     uint32_t moved = olk_float_bits(x) + (0x3f800000u - root_half);
@@ -287,7 +287,7 @@ OLK_SCALAR olk_random_words olk_philox(uint64_t key, uint64_t high, uint64_t low
  * bits differ from host to host. */
 OLK_SCALAR float olk_normal(uint64_t key, uint64_t index) {
     olk_random_words words = olk_philox(key, 0, index);
-    float radius = sqrtf(-2.0f * olk_log((float)((words.word[0] >> 8) + 1u) * 0x1p-24f));
+    float radius = sqrtf(-2.0f * olk_quick_log((float)((words.word[0] >> 8) + 1u) * 0x1p-24f));
     return radius * olk_turn_by((float)(words.word[1] >> 8) * (6.2831853f * 0x1p-24f)).cosine;
 }
 

@@ -53,7 +53,7 @@ OLK_API olk_tensor *olk_gather_at(OLK_SITE, olk_tensor *input, int axis, olk_ten
 #define olk_index_select(...) olk_index_select_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes);
 
-/* a + b. `b` has the shape of `a`, or of its last dimensions. */
+/* a + b, which broadcast as maths.h describes. */
 #define olk_add(...) olk_add_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_add_at(OLK_SITE, olk_tensor *a, olk_tensor *b);
 

@@ -34,14 +34,14 @@ static void advance_softmax(forward_state *state, int64_t width, int64_t keys, i
     for (int64_t key = 0; key < keys; key++) {
 #pragma omp simd
         for (int i = 0; i < OLK_LANES; i++) {
-            float weight = olk_exp(scores[key * QUERY_BLOCK + i] - tops[i]);
+            float weight = olk_quick_exp(scores[key * QUERY_BLOCK + i] - tops[i]);
             scores[key * QUERY_BLOCK + i] = weight;
             sums[i] += weight;
         }
     }
 #pragma omp simd
     for (int i = 0; i < OLK_LANES; i++) {
-        fades[i] = olk_exp(state->tops[lane + i] - tops[i]);
+        fades[i] = olk_quick_exp(state->tops[lane + i] - tops[i]);
         state->sums[lane + i] = state->sums[lane + i] * fades[i] + sums[i];
         state->tops[lane + i] = tops[i];
     }

@@ -72,7 +72,7 @@ static void differentiate_softmax(backward_state *state, float scale, const key_
         float *weights = state->weights + key * QUERY_BLOCK, *d_scores = state->d_scores + key * QUERY_BLOCK;
 #pragma omp simd
         for (int64_t i = lane; i < end; i++) {
-            float weight = olk_exp(weights[i] - state->log_sums[i]);
+            float weight = olk_quick_exp(weights[i] - state->log_sums[i]);
             weights[i] = weight;
             d_scores[i] = weight * ((d_scores[i] - state->mean_d_weights[i]) * scale);
         }

@@ -37,7 +37,7 @@ static double exponentiate(float *exps, const float *logits, float top, int64_t 
         int64_t span = olk_least(SPAN, count - at);
 #pragma omp simd
         for (int64_t i = at; i < at + span; i++)
-            exps[i] = olk_exp(logits[i] - top);
+            exps[i] = olk_quick_exp(logits[i] - top);
         sum += sum_of_floats(exps + at, span);
     }
     return sum;

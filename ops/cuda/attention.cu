@@ -134,13 +134,13 @@ struct running_softmax {
                 peak = fmaxf(peak, dots[i][j]);
             }
             peak = across_lanes<largest_of, Tiling::SIDE>(peak);
-            float fade = olk_exp(peaks[i] - peak);
+            float fade = olk_quick_exp(peaks[i] - peak);
             peaks[i] = peak;
             sums[i] *= fade;
             Tiling::scale_token(out, i, fade);
             UNROLL
             for (int j = 0; j < Tiling::SHARE; j++) {
-                dots[i][j] = olk_exp(dots[i][j] - peak);
+                dots[i][j] = olk_quick_exp(dots[i][j] - peak);
                 sums[i] += dots[i][j];
             }
         }
@@ -221,7 +221,7 @@ struct pair_gradients {
             UNROLL
             for (int j = 0; j < Tiling::SHARE; j++) {
                 int query = owns_queries ? Tiling::own_token(i) : Tiling::other_token(j);
-                float weight = olk_exp(weights[i][j] * args.scale - tiles.log_sums[query]);
+                float weight = olk_quick_exp(weights[i][j] * args.scale - tiles.log_sums[query]);
                 weights[i][j] = mask.visible(i, j) ? weight : 0;
                 d_dots[i][j] =
                     mask.visible(i, j) ? weight * (d_dots[i][j] - tiles.deltas[query]) * args.scale : 0;

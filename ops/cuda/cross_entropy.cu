@@ -14,7 +14,7 @@ struct exponential_sum {
     float peak = -FLT_MAX, sum = 0;
 
     __device__ void raise_peak(float higher) {
-        sum *= olk_exp(peak - higher);
+        sum *= olk_quick_exp(peak - higher);
         peak = higher;
     }
 };
@@ -22,7 +22,7 @@ struct exponential_sum {
 /* The quick one is far more exact than bf16 needs, and takes a fifth of the instructions. */
 template <class Packet>
 static __device__ float exponential(float x) {
-    return sizeof(typename Packet::element) < sizeof(float) ? quick_exp2(x * 1.44269504f) : olk_exp(x);
+    return sizeof(typename Packet::element) < sizeof(float) ? quick_exp2(x * 1.44269504f) : olk_quick_exp(x);
 }
 
 /* Calls visit(column, logits) for this thread's share of a row's columns from `first` to `end`. It asks for

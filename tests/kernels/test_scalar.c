@@ -49,19 +49,19 @@ static void exp_is_within_its_bound(void **state) {
     (void)state;
     for (int step = -870000; step <= 880000; step++) {
         float x = (float)step / 10000;
-        assert_near(olk_exp(x) / exp((double)x), 1, 2e-7);
+        assert_near(olk_quick_exp(x) / exp((double)x), 1, 2e-7);
     }
-    assert_true(olk_exp(0) == 1 && isnan(olk_exp(NAN)) && isfinite(olk_exp(INFINITY)));
-    assert_true(olk_exp(-87.5f) == 0 && olk_exp(-1e30f) == 0 && olk_exp(-INFINITY) == 0);
+    assert_true(olk_quick_exp(0) == 1 && isnan(olk_quick_exp(NAN)) && isfinite(olk_quick_exp(INFINITY)));
+    assert_true(olk_quick_exp(-87.5f) == 0 && olk_quick_exp(-1e30f) == 0 && olk_quick_exp(-INFINITY) == 0);
 }
 
 static void log_is_within_its_bound(void **state) {
     (void)state;
     for (uint32_t bits = 0x00800000; bits < 0x7f800000; bits += 4099) {
         float x = olk_bits_float(bits);
-        assert_near(olk_log(x), log((double)x), 3e-7 * fabs(log((double)x)));
+        assert_near(olk_quick_log(x), log((double)x), 3e-7 * fabs(log((double)x)));
     }
-    assert_true(olk_log(1) == 0);
+    assert_true(olk_quick_log(1) == 0);
 }
 
 static void turns_are_within_their_bound(void **state) {
