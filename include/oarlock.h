@@ -15,6 +15,8 @@
 #include "oarlock/custom.h"
 #include "oarlock/dataset.h"
 #include "oarlock/error.h"
+#include "oarlock/exchange.h"
+#include "oarlock/gradients.h"
 #include "oarlock/images.h"
 #include "oarlock/job.h"
 #include "oarlock/language_model.h"
@@ -25,6 +27,7 @@
 #include "oarlock/safetensors.h"
 #include "oarlock/sharding.h"
 #include "oarlock/tensor.h"
+#include "oarlock/tensor_files.h"
 #include "oarlock/tokenizer.h"
 
 #endif

@@ -73,7 +73,10 @@ static bool check_differentiable(const olk_call *call, const olk_value *value, c
     if (olk_ok(call) && call->job->block)
         olk_fail(call, OLK_ERROR_AUTOGRAD, "a block may not run backward: return the loss from the last one");
     if (!value->gradient)
-        olk_fail(call, OLK_ERROR_AUTOGRAD, "%s depends on no trainable parameter in this step", name);
+        olk_fail(call, OLK_ERROR_AUTOGRAD,
+                 "%s depends on no trainable parameter in this step, nor on olk_track, or was computed "
+                 "without gradients",
+                 name);
     else if (value->gradient->closed && !value->gradient->of_parameter)
         olk_fail(call, OLK_ERROR_AUTOGRAD,
                  "%s is no longer on the tape: backward has already run, or the outermost scope has ended",
@@ -83,7 +86,7 @@ static bool check_differentiable(const olk_call *call, const olk_value *value, c
 
 void olk_backward_at(OLK_SITE, olk_tensor *loss) {
     olk_call call = OLK_CALL(OLK_JOB_OF(loss), "olk_backward");
-    olk_value value = olk_input_lazy(&call, loss, "the loss");
+    olk_value value = olk_input_attached(&call, loss, "the loss");
     if (!olk_check_loss(&call, &value, "the argument") || !check_differentiable(&call, &value, "the loss"))
         return;
     olk_value seed = olk_loss_gradient(&call, &value);
@@ -114,7 +117,7 @@ static olk_value placed_as_gradient(olk_call *call, olk_value seed, const olk_va
 
 void olk_backward_from_at(OLK_SITE, olk_tensor *output, olk_tensor *gradient) {
     olk_call call = OLK_CALL(OLK_JOB_OF(output, gradient), "olk_backward_from");
-    olk_value value = olk_input_lazy(&call, output, "the output");
+    olk_value value = olk_input_attached(&call, output, "the output");
     olk_value seed = olk_input(&call, gradient, "the gradient");
     if (olk_check_arithmetic(&call, &value, "the output", NULL) &&
         olk_check_arithmetic(&call, &seed, "the gradient", &value) &&

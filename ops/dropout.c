@@ -68,7 +68,8 @@ olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, cons
     if (!(probability >= 0 && probability < 1))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the probability is %g, but must be at least 0 and below 1",
                  probability);
-    if (!olk_check_present(&call, label, "the label") || probability == 0 || call.job->evaluating)
+    if (!olk_check_present(&call, label, "the label") || probability == 0 || call.job->evaluating ||
+        call.job->modes.inference)
         return olk_call_return(&call, in);
 
     in = with_one_inner_cut(&call, in);

@@ -220,21 +220,26 @@ typedef struct olk_sum_squares_args {
 
 /* One optimizer step's constants, for update_rules.h. */
 typedef struct olk_update_rule {
-    float gradient_scale; /* clipping, and one over the loss's count */
-    float decay;          /* rate * weight decay */
-    float rate;           /* for AdamW, divided by 1 - beta1^t */
-    float one_minus_beta1, one_minus_beta2, epsilon;
-    float variance_scale; /* 1 / sqrt(1 - beta2^t) */
+    float gradient_scale;                            /* clipping, and one over the loss's count */
+    float decay;                                     /* rate * weight decay, taken from the weight itself */
+    float rate;                                      /* for Adam, divided by 1 - beta1^t */
+    float one_minus_beta1, one_minus_beta2, epsilon; /* RMSprop has its alpha for both betas */
+    float variance_scale;                            /* 1 / sqrt(1 - beta2^t) */
+    float coupled_decay;                             /* weight decay that is added to the gradient */
+    float momentum, one_minus_dampening;
+    bool nesterov, rmsprop;
 } olk_update_rule;
 
-/* AdamW, or SGD if the moments are NULL, in one pass. Also rounds the new weights into `rounded` unless that
- * is NULL. The bits must not depend on the instruction set, or replicas on unlike hosts would drift apart. */
+/* One pass of the optimizer that update_rules.h finds from the rule, and from which of the means, variances
+ * and velocities are NULL. Also rounds the new weights into `rounded` unless that is NULL. The bits must not
+ * depend on the instruction set, or replicas on unlike hosts would drift apart. */
 typedef struct olk_update_args {
     float *weights, *means, *variances;
     uint16_t *rounded; /* bf16 */
     const float *gradients;
     int64_t count;
     olk_update_rule rule;
+    float *velocities;
 } olk_update_args;
 
 #define OLK_KERNELS(X)                                                                                       \

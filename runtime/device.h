@@ -82,6 +82,8 @@ typedef struct olk_device_table {
     olk_result (*event_record)(olk_device *device, olk_event *event, olk_stream stream);
     olk_result (*event_query)(olk_device *device, olk_event *event); /* OLK_PENDING until it has happened */
     olk_result (*stream_wait)(olk_device *device, olk_stream stream, olk_event *event);
+    /* Records on another library's stream. Devices with `host_memory` lack it. */
+    olk_result (*event_record_foreign)(olk_device *device, olk_event *event, void *stream);
 
     /* A GPU's alone. The first may come before `open`, and gives the calling thread's current device. The
      * second runs `work` with this one current, and fails if that reports a failure or leaves one behind. */

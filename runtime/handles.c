@@ -73,6 +73,8 @@ void olk_handles_close(olk_job *job) {
 void olk_handles_drop_uncommitted(olk_job *job) {
     for (int i = 1; i < job->handles.slot_count; i++) {
         olk_value *value = &job->handles.slots[i].value;
+        if (value->gradient && value->gradient->tracked)
+            value->gradient->written = value->gradient->open = false;
         if (value->storage && value->storage->made_in == job->commits)
             olk_value_release(job, value);
     }
@@ -115,7 +117,7 @@ static bool is_out_of_reach(const olk_job *job, const olk_value *value) {
            job->info.device != OLK_DEVICE_META;
 }
 
-olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *name) {
+olk_value olk_input_attached(const olk_call *call, olk_tensor *tensor, const char *name) {
     const olk_slot *slot = argument_slot(call, tensor, name);
     if (slot && !slot->value.storage)
         olk_fail(call, OLK_ERROR_ARGUMENT,
@@ -127,7 +129,15 @@ olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *n
         return (olk_value){0};
     olk_value value = slot->value;
     /* What was kept from an earlier step is a constant in this one. */
-    if (value.gradient && !value.gradient->of_parameter && value.gradient->step != call->job->steps_done)
+    if (value.gradient && (value.gradient->of_parameter ? value.gradient->frozen
+                                                        : value.gradient->step != call->job->steps_done))
+        value.gradient = NULL;
+    return value;
+}
+
+olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *name) {
+    olk_value value = olk_input_attached(call, tensor, name);
+    if (value.gradient && (call->job->modes.no_grad || call->job->modes.inference))
         value.gradient = NULL;
     return value;
 }

@@ -48,6 +48,9 @@ olk_value olk_input(const olk_call *call, olk_tensor *tensor, const char *name);
 /* The same, but a deferred value stays so. */
 olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *name);
 
+/* The same again, but with its gradient even in a mode that records none: for what is no op. */
+olk_value olk_input_attached(const olk_call *call, olk_tensor *tensor, const char *name);
+
 /* Ends the call. Returns a handle on `value` in the innermost scope, or the failed tensor. */
 olk_tensor *olk_call_return(olk_call *call, olk_value value);
 

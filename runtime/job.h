@@ -5,6 +5,7 @@
 
 #include "runtime/fault.h"
 #include "runtime/handles.h"
+#include "runtime/loans.h"
 #include "runtime/pool.h"
 #include "runtime/staging.h"
 #include "runtime/tape.h"
@@ -24,6 +25,11 @@ typedef struct olk_member {
     void (*recover)(const olk_call *call, struct olk_member *member);
     struct olk_member *next;
 } olk_member;
+
+/* How many of each mode the caller has begun and not ended. */
+typedef struct olk_modes {
+    int64_t no_grad, inference;
+} olk_modes;
 
 #define OLK_GROUPS (OLK_AXIS_WORLD + 2)
 /* Besides the public axes, the ranks that share a host. */
@@ -58,6 +64,8 @@ struct olk_job {
     olk_staging staging;
     olk_handles handles;
     olk_tape tape;
+    olk_modes modes;
+    olk_loans loans;
 
     /* Where training stands. Random numbers depend on these, never on the order of calls. */
     int64_t steps_done;

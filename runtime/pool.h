@@ -22,6 +22,10 @@ typedef struct olk_storage {
     olk_use use;
     bool window; /* it owns no bytes, and `memory` is another's or NULL: see olk_window_create */
 
+    /* If `memory` is another library's, which is never written: how it goes back. It then owns no bytes. */
+    void (*give_back)(void *lender);
+    void *lender;
+
     /* Bounds on integers that came from the host, so that ids can be checked without waiting for the device.
      */
     bool has_bounds;

@@ -74,7 +74,8 @@ static void release_node(olk_job *job, olk_node *node) {
     if (node->attachment)
         node->attachment->release(job, node->attachment);
     /* A handle on the output may outlive the node, and must not hold its gradient's memory. */
-    olk_value_release(job, &node->output->sum);
+    if (!node->output->tracked)
+        olk_value_release(job, &node->output->sum);
     node->output->closed = true;
     olk_gradient_release(job, node->output);
 }

@@ -26,6 +26,8 @@ typedef struct olk_gradient {
     bool open;     /* a kernel is about to write it */
     bool closed;   /* nothing more may be added: backward has passed, or the ranks have summed it */
     bool of_parameter;
+    bool frozen;  /* for now: ops take the parameter as a constant */
+    bool tracked; /* the caller will ask for `sum`, which so outlasts backward */
     int64_t step; /* in which the value was computed */
 } olk_gradient;
 

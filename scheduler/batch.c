@@ -49,6 +49,10 @@ olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *
     if (!plan_run(&call, model, batch, &run))
         return olk_call_status(&call);
     call.job->stepping = true;
+    if (call.job->modes.no_grad || call.job->modes.inference)
+        olk_fail(&call, OLK_ERROR_AUTOGRAD,
+                 "gradients are off until olk_%s_end; olk_evaluate runs a batch without them",
+                 call.job->modes.no_grad ? "no_grad" : "inference");
     if (model->summed)
         olk_fail(
             &call, OLK_ERROR_ARGUMENT,

@@ -25,7 +25,9 @@ static void call_function(olk_block *block, int index) {
     olk_scope_begin(job);
     job->handles.library_depth = depth + 1;
     job->block = index + 1;
+    const olk_modes modes = job->modes;
     block->definition->function(block, block->definition->context);
+    job->modes = modes;
     job->block = 0;
     job->handles.library_depth = library_depth;
     olk_scopes_unwind(job, depth);
@@ -165,8 +167,9 @@ void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output) {
     if (olk_check_present(&call, block, "the block") && block->outputs.count == OLK_MAX_BLOCK_OUTPUTS)
         olk_fail(&call, OLK_ERROR_INDEX, "a block can return %d tensors", OLK_MAX_BLOCK_OUTPUTS);
     /* A result must not need the block's weights any longer, except the loss, which backward will compute. */
-    olk_value value =
-        (olk_ok(&call) && block->is_last ? olk_input_lazy : olk_input)(&call, output, "the output");
+    olk_value value = olk_input_attached(&call, output, "the output");
+    if (olk_ok(&call) && !block->is_last && value.storage->deferred)
+        olk_node_compute(call.job, value.storage->deferred);
     if (olk_ok(&call) && value.storage->window)
         value = olk_duplicate(&call, value, value.dtype);
     if (olk_ok(&call))

@@ -235,6 +235,25 @@ olk_status olk_parameter_read_gradient_at(OLK_SITE, olk_parameter *parameter, in
     return read_range(&call, parameter, from, (olk_range){first, count}, values);
 }
 
+/* Even if the job has an error: ranks that have yet to hear of it are doing the same. */
+void olk_parameter_set_frozen_at(OLK_SITE, olk_parameter *parameter, bool frozen) {
+    olk_call call = PARAMETER_CALL(parameter, "olk_parameter_set_frozen");
+    check_usable(&call, parameter);
+    if (!parameter)
+        return;
+    if (call.job->block)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot freeze or thaw %.200s; it can use olk_detach",
+                 parameter->name);
+    else if (parameter->weight.gradient)
+        parameter->weight.gradient->frozen = frozen;
+    else if (!frozen)
+        olk_fail(
+            &call, OLK_ERROR_AUTOGRAD,
+            "%.200s was added as frozen, and has no room for a gradient: add it trainable, and freeze it "
+            "once the model is built",
+            parameter->name);
+}
+
 olk_tensor *olk_parameter_tensor_at(OLK_SITE, olk_parameter *parameter) {
     olk_call call = PARAMETER_CALL(parameter, "olk_parameter_tensor");
     if (!check_usable(&call, parameter))

@@ -97,6 +97,13 @@ OLK_API olk_status olk_parameter_write_at(OLK_SITE, olk_parameter *parameter, in
 OLK_API olk_status olk_parameter_read_at(OLK_SITE, olk_parameter *parameter, int64_t first, int64_t count,
                                          float *values);
 
+/* Freezes or thaws a built model's parameter, outside any block and even while the job has an error. Ops take
+ * a frozen one as a constant, through tensors that were got earlier too, so a step in which it stays frozen
+ * leaves it and its optimizer's state alone. Their memory is kept; one that was added as frozen has none, and
+ * cannot be thawed. Every rank must set the same. Local. */
+#define olk_parameter_set_frozen(...) olk_parameter_set_frozen_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_parameter_set_frozen_at(OLK_SITE, olk_parameter *parameter, bool frozen);
+
 /* Whether this rank holds any of those weights. Local. */
 OLK_API bool olk_parameter_holds(const olk_parameter *parameter, int64_t first, int64_t count);
 

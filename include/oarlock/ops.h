@@ -117,10 +117,10 @@ OLK_API olk_tensor *olk_gelu_tanh_at(OLK_SITE, olk_tensor *input);
 #define olk_swiglu(...) olk_swiglu_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_swiglu_at(OLK_SITE, olk_tensor *gate, olk_tensor *up);
 
-/* Zeroes elements with a probability in [0, 1) and scales the rest to keep the mean; inside olk_evaluate it
- * does nothing. The first dimension is the batch's rows. The mask depends only on the seed, the step, the
- * block, `label`, the global row and the index in it, so give each dropout in a block its own label. A
- * replicated input's rows count from 0 on every rank. */
+/* Zeroes elements with a probability in [0, 1) and scales the rest to keep the mean; inside olk_evaluate, or
+ * after olk_inference_begin, it does nothing. The first dimension is the batch's rows. The mask depends only
+ * on the seed, the step, the block, `label`, the global row and the index in it, so give each dropout in a
+ * block its own label. A replicated input's rows count from 0 on every rank. */
 #define olk_dropout(...) olk_dropout_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, const char *label);
 

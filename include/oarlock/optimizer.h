@@ -8,23 +8,47 @@
 
 typedef struct olk_optimizer olk_optimizer;
 
+/* Each follows the class of its name in PyTorch. docs/optimizers.md has the formulas. */
 typedef enum olk_optimizer_kind {
     OLK_ADAMW = 0,
-    OLK_SGD = 1
+    OLK_SGD = 1,
+    OLK_ADAM = 2,
+    OLK_RMSPROP = 3
 } olk_optimizer_kind;
 
+/* The settings of an optimizer, or of one group of its parameters. */
 typedef struct olk_optimizer_options {
     size_t size;
     olk_optimizer_kind kind;
     double learning_rate;
-    double weight_decay; /* on parameters of two or more dimensions */
+    double weight_decay; /* on parameters of two or more dimensions, unless `decay_all` */
     double clip;         /* the largest gradient norm, as in PyTorch's clip_grad_norm_; 0 means no limit */
-    double beta1;
-    double beta2;
-    double epsilon;
+    double beta1;        /* Adam and AdamW */
+    double beta2;        /* Adam and AdamW */
+    double epsilon;      /* all but SGD */
+    double momentum;     /* SGD and RMSprop */
+    double dampening;    /* SGD with momentum */
+    bool nesterov;       /* SGD with momentum and no dampening */
+    bool centred;        /* RMSprop */
+    bool decay_all;      /* decay biases and norms too, as PyTorch does */
+    double alpha;        /* RMSprop's smoothing constant */
 } olk_optimizer_options;
-#define OLK_OPTIMIZER_OPTIONS_INIT                                                                           \
-    { sizeof(olk_optimizer_options), OLK_ADAMW, 1e-3, 0.1, 1.0, 0.9, 0.95, 1e-8 }
+
+/* AdamW as language models use it. */
+#define OLK_OPTIMIZER_OPTIONS_INIT OLK_OPTIMIZER_INIT_WITH(OLK_ADAMW, 1e-3, 0.1, 1.0, 0.95, false)
+
+/* PyTorch's defaults for each kind, with no clipping. */
+#define OLK_SGD_INIT OLK_OPTIMIZER_INIT_WITH(OLK_SGD, 1e-3, 0, 0, 0.999, true)
+#define OLK_ADAM_INIT OLK_OPTIMIZER_INIT_WITH(OLK_ADAM, 1e-3, 0, 0, 0.999, true)
+#define OLK_ADAMW_INIT OLK_OPTIMIZER_INIT_WITH(OLK_ADAMW, 1e-3, 0.01, 0, 0.999, true)
+#define OLK_RMSPROP_INIT OLK_OPTIMIZER_INIT_WITH(OLK_RMSPROP, 1e-2, 0, 0, 0.999, true)
+
+/* What those are made of. */
+#define OLK_OPTIMIZER_INIT_WITH(kind, rate, decay, clip, beta2, decay_all)                                   \
+    {                                                                                                        \
+        sizeof(olk_optimizer_options), kind, rate, decay, clip, 0.9, beta2, 1e-8, 0, 0, false, false,        \
+            decay_all, 0.99                                                                                  \
+    }
 
 typedef enum olk_step_outcome {
     OLK_STEP_UPDATED = 0,
@@ -52,10 +76,23 @@ OLK_API olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model,
                                                const olk_optimizer_options *options);
 OLK_API void olk_optimizer_destroy(olk_optimizer *optimizer);
 
-/* Sets the rate of the steps to come, even while the job has an error; every rank must set the same. Local.
- */
+/* Gives some of the model's parameters settings of their own, between steps. Start `options` as a copy of the
+ * optimizer's: the kind and the clip, which covers all groups together, must be the same. NULL entries are
+ * skipped, and a parameter joins one group at most; the rest are group 0. Returns the group's number, from 1,
+ * on every rank, or -1 on every rank with the job's error and nothing changed. Collective. */
+#define olk_optimizer_add_group(...) olk_optimizer_add_group_at(OLK_HERE, __VA_ARGS__)
+OLK_API int olk_optimizer_add_group_at(OLK_SITE, olk_optimizer *optimizer, olk_parameter *const *parameters,
+                                       int count, const olk_optimizer_options *options);
+
+/* Sets the rate of the steps to come, even while the job has an error; every rank must set the same. Groups
+ * follow it, each in the ratio of its options' rate to the optimizer's, or equally if that was 0. Local. */
 #define olk_optimizer_set_rate(...) olk_optimizer_set_rate_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_optimizer_set_rate_at(OLK_SITE, olk_optimizer *optimizer, double learning_rate);
+
+/* The same for one group alone, until either function sets it again. Local. */
+#define olk_optimizer_set_group_rate(...) olk_optimizer_set_group_rate_at(OLK_HERE, __VA_ARGS__)
+OLK_API void olk_optimizer_set_group_rate_at(OLK_SITE, olk_optimizer *optimizer, int group,
+                                             double learning_rate);
 
 /* Ends the step: sums gradients and losses over the ranks, divides by the count, clips, updates the weights
  * and clears the gradients. A parameter that no rank used is left alone. The ranks vote first: it returns

@@ -145,6 +145,11 @@ static olk_result event_record(olk_device *device, olk_event *event, olk_stream 
                          olk_cuda_stream(device, stream));
 }
 
+static olk_result event_record_foreign(olk_device *device, olk_event *event, void *stream) {
+    OLK_CUDA_ENTER(device);
+    return OLK_CUDA_CALL(device, OLK_STAGE_SYNCHRONISE, cudaEventRecord, (cudaEvent_t)event, stream);
+}
+
 static olk_result event_query(olk_device *device, olk_event *event) {
     OLK_CUDA_ENTER(device);
     cudaError_t code = cudaEventQuery((cudaEvent_t)event);
@@ -188,6 +193,7 @@ const olk_device_table olk_cuda_device_table = {
     .event_create = event_create,
     .event_destroy = event_destroy,
     .event_record = event_record,
+    .event_record_foreign = event_record_foreign,
     .event_query = event_query,
     .stream_wait = stream_wait,
     .current = current_device,

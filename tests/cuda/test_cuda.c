@@ -265,7 +265,7 @@ static void a_bias_with_no_epilogue_is_added_apart(void **state) {
 static void updates(twin *side) {
     for (int i = 0; i < 4; i++) {
         olk_update_args args = {.count = 1000 + i % 2,
-                                .rule = {0.7f, 1e-3f, 1e-2f, 0.1f, 0.05f, 1e-8f, 1.3f}};
+                                .rule = {0.7f, 1e-3f, 1e-2f, 0.1f, 0.05f, 1e-8f, .variance_scale = 1.3f}};
         args.weights = take_floats(side, args.count);
         args.gradients = take_floats(side, args.count);
         args.rounded = (uint16_t *)take_floats(side, args.count);

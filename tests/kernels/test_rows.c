@@ -103,8 +103,9 @@ static void run_update(variant *form, const operands *on) {
     float *gradients = duplicate(on->floats[1], COUNT * sizeof(float));
     for (int64_t i = 0; i < COUNT; i++)
         on->floats[2][i] = fabsf(on->floats[2][i]);
-    olk_update_rule rule = {(float)(100 / sqrt(total)), 1e-3f, 1e-2f, 0.1f, 0.05f, 1e-8f, 1.3f};
-    olk_update_args args = {on->floats[0], NULL, NULL, NULL, gradients, COUNT, rule};
+    olk_update_rule rule = {(float)(100 / sqrt(total)), 1e-3f, 1e-2f, 0.1f, 0.05f, 1e-8f,
+                            .variance_scale = 1.3f};
+    olk_update_args args = {on->floats[0], NULL, NULL, NULL, gradients, COUNT, .rule = rule};
     RUN_KERNEL(form, update, &args);
     args.means = on->floats[1];
     args.variances = on->floats[2];
