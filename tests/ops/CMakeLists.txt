@@ -1,11 +1,12 @@
 add_library(test_arrays STATIC array.c)
 target_link_libraries(test_arrays PUBLIC test_support oarlock)
-add_library(op_table STATIC arrival.c cases.c problem.c references.c)
+add_library(op_table STATIC arrival.c cases.c problem.c references.c tables.c)
+target_sources(op_table PRIVATE pytorch/views.c)
 target_link_libraries(op_table PUBLIC test_arrays)
 # Rows of the tables leave out what is zero.
 target_compile_options(op_table PUBLIC -Wno-missing-field-initializers)
 
-oarlock_test_program(test_ops main.c bad_calls.c casts.c dropout.c memory.c table.c)
+oarlock_test_program(test_ops main.c bad_calls.c casts.c dropout.c memory.c pytorch.c table.c)
 target_link_libraries(test_ops PRIVATE op_table)
 
 # OARLOCK_CPU_ISA only lowers the instruction set, so a processor without one repeats its best.

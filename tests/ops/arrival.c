@@ -203,7 +203,7 @@ static olk_tensor *forward(op_run *run) {
             in.indexes = move_to(run->job, in.indexes, indexes, run->how->placed->indexes);
     }
     olk_tensor *output = row->op->call(&in);
-    if (run->how->twice)
+    if (run->how->twice && !row->op->integer_result)
         output = olk_add(output, row->op->call(&in));
 
     assert_job_ok(run->job);
@@ -211,12 +211,14 @@ static olk_tensor *forward(op_run *run) {
     olk_placement placement = !local ? OLK_REPLICATED : row->op->is_loss ? OLK_PARTIAL : OLK_LOCAL;
     if (!run->how->placed)
         assert_int_equal(olk_tensor_placement(output, OLK_AXIS_DATA), placement);
-    assert_int_equal(olk_tensor_dtype(output), row->op->is_loss ? OLK_F32 : run->dtype);
+    olk_dtype dtype = row->op->is_loss ? OLK_F32 : run->dtype;
+    assert_int_equal(olk_tensor_dtype(output), row->op->integer_result ? row->op->integer_result : dtype);
     return output;
 }
 
 static bool is_trained(const op_run *run, int index) {
-    return run->parameters[index] && !(run->how->frozen >> index & 1);
+    return run->parameters[index] && !(run->how->frozen >> index & 1) &&
+           !run->problem->row->op->integer_result;
 }
 
 static void backward(op_run *run, olk_tensor *output) {

@@ -1,16 +1,8 @@
-/* The table. Sizes are odd, one, zero, and just past the widths of vectors, warps, tiles and blocks. */
-#include "tests/ops/op_case.h"
+/* The rows for ops.h. Sizes are odd, one, zero, and just past the widths of vectors, warps, tiles and blocks.
+ */
+#include "tests/ops/rows.h"
 
 /* clang-format off */
-#define DIMS(...) {(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}}
-#define IN(...) {true, DIMS(__VA_ARGS__)}
-#define SPREAD(amplitude, ...) {true, DIMS(__VA_ARGS__), amplitude}
-#define AROUND(offset, ...) {true, DIMS(__VA_ARGS__), 1, offset}
-#define SCALAR {true}
-#define ABSENT {false}
-#define LARGE .size = SIZE_LARGE
-#define HUGE_CASE .size = SIZE_HUGE
-
 #define LINEAR(rows, in, out) {IN(rows, in), IN(out, in), IN(out)}
 #define RMS(rows, width) {IN(rows, width), IN(width)}, .epsilon = 1e-5
 #define LAYER(rows, width) {IN(rows, width), IN(width), IN(width)}, .epsilon = 1e-5
@@ -19,7 +11,7 @@
     {SPREAD(2, rows, queries, heads, width), SPREAD(2, rows, keys, kv_heads, width), IN(rows, keys, kv_heads, width)}
 #define HEAD(rows, width, classes) {IN(rows, width), SPREAD(0.5, classes, width)}
 
-const op_case op_cases[] = {
+static const op_case cases[] = {
     {&reshape_op, "", {IN(2, 3, 5)}, .shape = DIMS(5, 6)},
     {&reshape_op, "inferred", {IN(4, 3, 5)}, .shape = DIMS(2, -1, 1, 5)},
     {&reshape_op, "split heads", {IN(2, 3, 8)}, .shape = DIMS(2, 3, 2, 4)},
@@ -255,4 +247,4 @@ const op_case op_cases[] = {
 };
 /* clang-format on */
 
-const int op_case_count = COUNT_OF(op_cases);
+const op_table layer_table = {cases, COUNT_OF(cases)};

@@ -34,6 +34,7 @@ int main(int argc, char **argv) {
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
     int failed = test_op_table();
+    failed += test_against_pytorch();
     failed += test_casts();
     failed += test_dropout();
     failed += test_bad_calls();

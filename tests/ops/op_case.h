@@ -1,4 +1,5 @@
-/* The table of op cases. A new op is an `op_spec` in references.c and a few rows in cases.c. */
+/* The tables of op cases, which tables.c lists. A new op is an `op_spec`, as in references.c, a few rows, as
+ * in cases.c, and a few cases in a script of pytorch/. */
 #ifndef OLK_TESTS_OPS_OP_CASE_H
 #define OLK_TESTS_OPS_OP_CASE_H
 
@@ -18,6 +19,7 @@ typedef struct op_problem {
     array kept;    /* dropout's mask */
     array output_gradient;
     uint64_t random;
+    double scale_limit;               /* if not 0, values beyond it excuse no error in those around them */
     const struct op_problem *unmoved; /* the values before a finite difference, for what gets no gradient */
 } op_problem;
 
@@ -36,6 +38,7 @@ typedef struct op_spec {
     olk_tensor *(*call)(const op_inputs *in);
     array (*reference)(const op_problem *problem);
     bool is_loss;
+    olk_dtype integer_result; /* the dtype of a result that is exact and has no gradient; else left 0 */
     /* How many values on the way to a result may be rounded to bf16, besides the result itself. */
     int forward_roundings, backward_roundings;
     double backward_cancelled; /* as a case's `cancelled`, for the gradients of all its cases */
@@ -45,6 +48,7 @@ typedef struct op_spec {
     bool refuses_cuts;
     bool weight_wins;  /* it refuses nothing if its second operand is cut */
     bool gathers_axis; /* the case's axis is a `_` too */
+    bool broadcasts;   /* so is a dimension of size 1 whose letter has another size elsewhere */
     const char *letters[MAX_OPERANDS], *index_letters;
 } op_spec;
 
@@ -86,14 +90,38 @@ struct op_case {
     index_pattern pattern;
     int axis, other_axis, unused_output;
     int64_t first, count, padding_id, window, chunk_bytes;
-    double epsilon, scale, probability;
+    double epsilon, scale, probability, low, high;
+    olk_axes axes;
+    bool keep_dims;
+    int64_t settings[8]; /* for whatever else an op has */
 };
 
 extern const op_spec reshape_op, slice_op, transpose_op, append_op, add_op, matmul_op, linear_op,
     linear_many_op, embedding_op, embedding_padded_op, rms_norm_op, layer_norm_op, rope_op, attention_op,
     gelu_op, gelu_tanh_op, swiglu_op, dropout_op, cross_entropy_op, linear_cross_entropy_op;
 
-extern const op_case op_cases[];
-extern const int op_case_count;
+typedef struct op_table {
+    const op_case *cases;
+    int count;
+} op_table;
+
+/* A case with its values, row-major, and what PyTorch makes of them in f32. Those that it lacks are NULL. */
+typedef struct pytorch_case {
+    op_case row;
+    olk_shape index_shape, output_shape;
+    const double *operands[MAX_OPERANDS], *indexes, *output, *output_gradient, *gradients[MAX_OPERANDS];
+} pytorch_case;
+
+typedef struct pytorch_table {
+    const pytorch_case *cases;
+    int count;
+} pytorch_table;
+
+/* Each ends with NULL. */
+extern const op_table *const op_tables[];
+extern const pytorch_table *const pytorch_tables[];
+
+/* A row's place among those of all tables. */
+int case_number(const op_case *row);
 
 #endif

@@ -57,6 +57,17 @@ static tensor_place *place_of(op_places *places, int input) {
     return input == INDEXES ? &places->indexes : &places->operands[input];
 }
 
+/* Whether a dimension, counted from the last, is of size 1 here and another size in some other input. */
+static bool is_broadcast(const op_problem *problem, int input, int from_last) {
+    olk_shape own = input_values(problem, input).shape;
+    for (int other = 0; other < INPUTS && own.size[own.dims - from_last] == 1; other++) {
+        olk_shape shape = input_values(problem, other).shape;
+        if (has_input(problem, other) && shape.dims >= from_last && shape.size[shape.dims - from_last] != 1)
+            return true;
+    }
+    return false;
+}
+
 /* The letter of an input's dimension, or 0 if the op needs that dimension whole. */
 static char letter_of(const op_problem *problem, int input, int dim) {
     const op_spec *op = problem->row->op;
@@ -64,6 +75,8 @@ static char letter_of(const op_problem *problem, int input, int dim) {
     letters = letters ? letters : "abcdef";
     int dims = input_values(problem, input).shape.dims;
     if (op->gathers_axis && dim == (problem->row->axis + dims) % dims)
+        return 0;
+    if (op->broadcasts && is_broadcast(problem, input, dims - dim))
         return 0;
     char letter = letters[(int)strlen(letters) - dims + dim];
     return letter == '_' ? 0 : letter;
@@ -294,13 +307,13 @@ static trial make_trial(const op_case *row, olk_dtype dtype) {
     test.expected.output = output;
     /* So that no two cases, dtypes or meshes get the same draws. */
     test.problem.random +=
-        (uint64_t)(((row - op_cases) * 2 + dtype) * 64 + olk_job_ranks(job, OLK_AXIS_WORLD));
+        (uint64_t)((case_number(row) * 2 + dtype) * 64 + olk_job_ranks(job, OLK_AXIS_WORLD));
     return test;
 }
 
 static void test_case(void **state) {
     const op_case *row = *state;
-    int number = (int)(row - op_cases);
+    int number = case_number(row);
     if (draws == 0 && number % 3 != 0)
         return;
     prepare_job(row->chunk_bytes);

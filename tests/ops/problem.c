@@ -11,7 +11,7 @@
 
 /* An element may be wrong by `own` times itself plus `shared` times the size of those around it. */
 typedef struct error_bound {
-    double own, shared, cancelled;
+    double own, shared, cancelled, scale_limit;
 } error_bound;
 
 int complaints;
@@ -73,15 +73,15 @@ static error_bound tolerance_for(const op_problem *problem, olk_dtype dtype, int
                                  int inner_roundings) {
     double noise = f32_noise(problem);
     if (dtype == OLK_F32)
-        return (error_bound){noise, noise, problem->row->cancelled};
+        return (error_bound){noise, noise, problem->row->cancelled, problem->scale_limit};
     return (error_bound){noise + own_roundings * BF16_ROUNDING, noise + bf16_noise(inner_roundings),
-                         problem->row->cancelled};
+                         problem->row->cancelled, problem->scale_limit};
 }
 
 static double root_mean_square(const double *values, int64_t count) {
     double sum = 0;
     for (int64_t i = 0; i < count; i++)
-        sum += values[i] * values[i];
+        sum += isfinite(values[i]) ? values[i] * values[i] : 0;
     return count ? sqrt(sum / (double)count) : 0;
 }
 
@@ -91,6 +91,7 @@ static array allowed_errors(array expected, error_bound tolerance) {
     double overall = fmax(tolerance.cancelled, root_mean_square(expected.at, expected.count));
     for (int64_t first = 0; first < expected.count; first += width) {
         double around = fmax(overall, root_mean_square(expected.at + first, width));
+        around = tolerance.scale_limit > 0 ? fmin(around, tolerance.scale_limit) : around;
         for (int64_t i = first; i < first + width; i++)
             allowed.at[i] = tolerance.own * fabs(expected.at[i]) + tolerance.shared * around;
     }
@@ -104,11 +105,17 @@ array allowed_f32_errors(const op_problem *problem, array expected) {
 /* The count is exact, the sum is f32, and the errors of its terms are independent. */
 static array allowed_loss_errors(const op_problem *problem, olk_dtype dtype, array loss) {
     array allowed = array_new(loss.shape);
-    double sum = fmax(loss.at[0], problem->row->cancelled);
+    double sum = fmax(fabs(loss.at[0]), problem->row->cancelled);
     allowed.at[0] = f32_noise(problem) * sum;
     if (dtype == OLK_BF16 && loss.at[1] > 0)
         allowed.at[0] += bf16_noise(problem->row->op->forward_roundings) / 2 * sum / sqrt(loss.at[1]);
     return allowed;
+}
+
+static bool is_near(double actual, double expected, double allowed) {
+    if (isfinite(expected))
+        return fabs(actual - expected) <= allowed;
+    return isnan(expected) ? isnan(actual) : actual == expected;
 }
 
 /* Holds `actual` against `factor` times `expected`, and describes the first element that is wrong. */
@@ -117,7 +124,7 @@ static void compare(const char *what, array actual, array expected, array allowe
         fail_msg("%s has the wrong shape", what);
     int64_t wrong = 0, first = 0;
     for (int64_t i = 0; i < expected.count; i++)
-        if (!(fabs(actual.at[i] / factor - expected.at[i]) <= allowed.at[i]) && wrong++ == 0)
+        if (!is_near(actual.at[i] / factor, expected.at[i], allowed.at[i]) && wrong++ == 0)
             first = i;
     if (!wrong)
         return;
@@ -150,7 +157,10 @@ void check_outcome(const op_problem *problem, olk_dtype dtype, const arrival *ho
     array allowed = op->is_loss ? allowed_loss_errors(problem, dtype, expected->output)
                                 : allowed_errors(expected->output,
                                                  with_partial_sums(of_output, dtype, how, expected->output));
-    compare(what, actual->output, expected->output, allowed, factor);
+    if (op->integer_result)
+        compare(what, actual->output, expected->output, array_new(allowed.shape), 1);
+    else
+        compare(what, actual->output, expected->output, allowed, factor);
 
     if (how->as_loss)
         factor /= problem->output_gradient.at[0];
@@ -191,17 +201,28 @@ bool is_simulated(void) {
     return getenv("OARLOCK_SIM_ORDER") != NULL;
 }
 
-int run_each_case(const char *group, case_size largest, CMUnitTestFunction test, CMFixtureFunction teardown) {
-    struct CMUnitTest *tests = calloc((size_t)op_case_count, sizeof *tests);
+int run_cases(const char *group, const op_case *const *rows, size_t count, CMUnitTestFunction test,
+              CMFixtureFunction teardown) {
+    struct CMUnitTest *tests = calloc(count, sizeof *tests);
     if (!tests)
         abort();
-    size_t count = 0;
-    for (const op_case *row = op_cases; row < op_cases + op_case_count; row++)
-        if (row->size <= largest)
-            tests[count++] = (struct CMUnitTest){case_name(row), test, NULL, NULL, (void *)row};
+    for (size_t i = 0; i < count; i++)
+        tests[i] = (struct CMUnitTest){case_name(rows[i]), test, NULL, NULL, (void *)rows[i]};
     int failed = _cmocka_run_group_tests(group, tests, count, NULL, teardown);
     for (size_t i = 0; i < count; i++)
         free((char *)tests[i].name);
     free(tests);
     return failed;
+}
+
+int run_each_case(const char *group, case_size largest, CMUnitTestFunction test, CMFixtureFunction teardown) {
+    const op_case *rows[MAX_CASES];
+    size_t count = 0;
+    for (const op_table *const *table = op_tables; *table; table++) {
+        assert_true(count + (size_t)(*table)->count <= MAX_CASES);
+        for (int i = 0; i < (*table)->count; i++)
+            if ((*table)->cases[i].size <= largest)
+                rows[count++] = &(*table)->cases[i];
+    }
+    return run_cases(group, rows, count, test, teardown);
 }

@@ -19,7 +19,13 @@ void check_outcome(const op_problem *problem, olk_dtype dtype, const arrival *ho
                    const op_outcome *expected);
 
 bool is_simulated(void);
-/* Runs a test for each case up to a size, with the case as its state. Returns the number that failed. */
+
+#define MAX_CASES 4096
+
+/* Run a test for each of some rows, or each of the tables' up to a size, with the row as its state. They
+ * return the number that failed. */
+int run_cases(const char *group, const op_case *const *rows, size_t count, CMUnitTestFunction test,
+              CMFixtureFunction teardown);
 int run_each_case(const char *group, case_size largest, CMUnitTestFunction test, CMFixtureFunction teardown);
 
 #endif

@@ -1,0 +1,23 @@
+#include "tests/ops/op_case.h"
+
+extern const op_table layer_table;
+extern const pytorch_table pytorch_views;
+
+const op_table *const op_tables[] = {
+    &layer_table,
+    NULL,
+};
+
+const pytorch_table *const pytorch_tables[] = {
+    &pytorch_views,
+    NULL,
+};
+
+int case_number(const op_case *row) {
+    int number = 0;
+    for (const op_table *const *table = op_tables; *table; table++)
+        for (int i = 0; i < (*table)->count; i++, number++)
+            if (row == &(*table)->cases[i])
+                return number;
+    return -1;
+}
