@@ -13,6 +13,11 @@ typedef struct pci_info {
     char bus_id[32];
 } pci_info;
 
+/* nvmlMemory_t */
+typedef struct memory_info {
+    unsigned long long total, free, used;
+} memory_info;
+
 enum {
     UNCORRECTED_ERRORS = 1, /* nvmlMemoryErrorType_t */
     VOLATILE_COUNTER = 0,   /* nvmlEccCounterType_t */
@@ -28,6 +33,8 @@ enum {
     X(nvmlDeviceGetHandleByPciBusId_v2, const char *, device_handle *)                                       \
     X(nvmlDeviceGetPciInfo_v3, device_handle, pci_info *)                                                    \
     X(nvmlDeviceGetName, device_handle, char *, unsigned)                                                    \
+    X(nvmlDeviceGetUUID, device_handle, char *, unsigned)                                                    \
+    X(nvmlDeviceGetMemoryInfo, device_handle, memory_info *)                                                 \
     X(nvmlDeviceGetMigMode, device_handle, unsigned *, unsigned *)                                           \
     X(nvmlDeviceGetCurrPcieLinkWidth, device_handle, unsigned *)                                             \
     X(nvmlDeviceGetMaxPcieLinkWidth, device_handle, unsigned *)                                              \
@@ -138,6 +145,11 @@ static void read_gpu(const olk_nvml *nvml, device_handle device, olk_nvml_gpu *g
     unsigned value = 0, failed = 0, unused[2];
     if (CALL(nvml, nvmlDeviceGetName, device, gpu->name, sizeof gpu->name) != OLK_NVML_SUCCESS)
         gpu->name[0] = '\0';
+    if (CALL(nvml, nvmlDeviceGetUUID, device, gpu->uuid, sizeof gpu->uuid) != OLK_NVML_SUCCESS)
+        gpu->uuid[0] = '\0';
+    memory_info memory = {0};
+    gpu->memory_bytes.code = CALL(nvml, nvmlDeviceGetMemoryInfo, device, &memory);
+    gpu->memory_bytes.value = gpu->memory_bytes.code == OLK_NVML_SUCCESS ? memory.total : 0;
     gpu->partitioned = reading(CALL(nvml, nvmlDeviceGetMigMode, device, &value, unused), &value);
     gpu->pcie_width = reading(CALL(nvml, nvmlDeviceGetCurrPcieLinkWidth, device, &value), &value);
     gpu->pcie_full_width = reading(CALL(nvml, nvmlDeviceGetMaxPcieLinkWidth, device, &value), &value);
@@ -152,8 +164,9 @@ static void read_gpu(const olk_nvml *nvml, device_handle device, olk_nvml_gpu *g
 
 void olk_nvml_unread(olk_nvml_code code, const char *pci, olk_nvml_gpu *gpu) {
     *gpu = (olk_nvml_gpu){.access = code, .nvlink_code = code};
-    gpu->partitioned = gpu->pcie_width = gpu->pcie_full_width = gpu->ecc_enabled = gpu->uncorrected =
-        gpu->uncorrected_ever = gpu->remap_pending = gpu->remap_failed = (olk_nvml_reading){code, 0};
+    gpu->memory_bytes = gpu->partitioned = gpu->pcie_width = gpu->pcie_full_width = gpu->ecc_enabled =
+        gpu->uncorrected = gpu->uncorrected_ever = gpu->remap_pending = gpu->remap_failed =
+            (olk_nvml_reading){code, 0};
     snprintf(gpu->pci, sizeof gpu->pci, "%s", pci);
 }
 

@@ -52,6 +52,8 @@ typedef struct olk_nvml_gpu {
     olk_nvml_code access; /* unless this is success, every reading has the same code */
     char pci[32];         /* "0000:3b:00.0"; "" for one that could not be reached by its index */
     char name[96];
+    char uuid[96]; /* "GPU-d3977428-..." */
+    olk_nvml_reading memory_bytes;
     olk_nvml_reading partitioned; /* by MIG */
     olk_nvml_reading pcie_width;
     olk_nvml_reading pcie_full_width; /* the most that both the GPU and its slot have */
