@@ -34,7 +34,7 @@ if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
 endif()
 # Machine code for Ampere and Hopper, and Hopper's PTX, which the driver compiles for later chips.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "The GPU architectures to compile for")
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)

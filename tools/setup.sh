@@ -13,7 +13,7 @@ has_package() {
     case $1 in
     # A second MPI would take over the name mpirun from the one that the machine already uses.
     openmpi-bin | libopenmpi-dev) command -v mpicc && command -v mpiexec ;;
-    cmake | pkg-config) command -v "$1" ;;
+    cmake | pkg-config | git | python3) command -v "$1" ;;
     *) false ;;
     esac >/dev/null
 }
