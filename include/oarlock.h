@@ -29,5 +29,6 @@
 #include "oarlock/tensor.h"
 #include "oarlock/tensor_files.h"
 #include "oarlock/tokenizer.h"
+#include "oarlock/trace.h"
 
 #endif

@@ -89,6 +89,7 @@ typedef struct olk_device_table {
      * second runs `work` with this one current, and fails if that reports a failure or leaves one behind. */
     olk_result (*current)(olk_device *device, int *index);
     olk_result (*run_foreign)(olk_device *device, olk_foreign_work *work, void *context);
+    const struct olk_profiling_table *profiling; /* NULL for a device that works on the host's thread */
 } olk_device_table;
 
 /* For drills: makes a launch that fails, or with `sticky` one that ruins the device, perhaps only later. */

@@ -64,6 +64,8 @@ struct olk_job {
     olk_staging staging;
     olk_handles handles;
     olk_tape tape;
+    struct olk_timeline *timeline; /* NULL unless steps are timed or traced */
+    bool tracing;                  /* it wants every kernel, block and transfer */
     olk_modes modes;
     olk_loans loans;
 
