@@ -30,3 +30,14 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
         return end_launch(call, result, scratch);                                                            \
     }
 OLK_KERNELS(DEFINE_LAUNCH)
+
+bool olk_launch_foreign(const olk_call *call, size_t scratch_bytes, olk_foreign_kernel *kernel,
+                        void *context) {
+    if (!olk_ok(call))
+        return false;
+    olk_storage *scratch;
+    olk_result result = OLK_DONE;
+    if (begin_launch(call, scratch_bytes, &scratch))
+        result = kernel(context, scratch ? scratch->memory : NULL);
+    return end_launch(call, result, scratch);
+}

@@ -12,4 +12,9 @@ OLK_KERNELS(OLK_DECLARE_LAUNCH)
  * kernel was launched, whatever error has come since. */
 #define OLK_LAUNCH(call, name, ...) olk_launch_##name(call, &(olk_##name##_args){__VA_ARGS__})
 
+/* The same for a kernel that is in no table. */
+typedef olk_result olk_foreign_kernel(void *context, void *scratch);
+bool olk_launch_foreign(const olk_call *call, size_t scratch_bytes, olk_foreign_kernel *kernel,
+                        void *context);
+
 #endif

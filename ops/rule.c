@@ -5,7 +5,7 @@
 #include "ops/op.h"
 
 #define WHOLE '_'
-#define MAX_TERMS 4
+#define MAX_TERMS 8
 
 /* The rule at work along one axis, on the operands that are present. */
 typedef struct placing {

@@ -1,0 +1,48 @@
+/* An op's `dims`: reading the text, and holding shapes to it. */
+#ifndef OLK_OPS_CUSTOM_DIMS_H
+#define OLK_OPS_CUSTOM_DIMS_H
+
+#include "oarlock/custom.h"
+#include "runtime/call.h"
+
+/* One tensor's part of the text. */
+typedef struct olk_dims_term {
+    bool any;     /* "*" */
+    bool leading; /* it starts with "..." */
+    char letters[OLK_MAX_DIMS + 1];
+} olk_dims_term;
+
+/* The inputs' terms, then the outputs'; and the sizes that their names have had so far. */
+typedef struct olk_dims {
+    const char *text;
+    olk_dims_term terms[2 * OLK_CUSTOM_MAX_TENSORS];
+    int inputs, outputs;
+    struct {
+        const char *source; /* the tensor that gave the size; NULL until one has */
+        int64_t size;
+    } of_letter['z' - 'A' + 1];
+    const char *leading_source;
+    olk_shape leading;
+} olk_dims;
+
+bool olk_dims_read(const olk_call *call, const char *text, olk_dims *dims);
+
+/* "input 0", "output 1" and so on, for the number of a term. The string is static. */
+const char *olk_dims_name(const olk_dims *dims, int term);
+
+/* Checks a tensor's whole shape against its term, and learns the sizes that are new. */
+bool olk_dims_bind(const olk_call *call, olk_dims *dims, int term, olk_shape shape);
+
+/* A term's shape once the inputs are bound, with -1 for each size that is not known. */
+bool olk_dims_shape(const olk_call *call, const olk_dims *dims, int term, olk_shape *shape);
+
+/* The term in the notation of ops/rule.h, for a tensor of `count` dimensions. */
+typedef struct olk_rule_text {
+    char text[3 + OLK_MAX_DIMS + 1];
+} olk_rule_text;
+olk_rule_text olk_dims_for_rule(const olk_dims_term *term, int count);
+
+/* Whether a dimension that the term allows to be cut has no indexes in this shape. */
+bool olk_dims_cut_is_empty(const olk_dims_term *term, olk_shape shape);
+
+#endif
