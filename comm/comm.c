@@ -64,11 +64,12 @@ static olk_result all_arrived(olk_job *job, void *context) {
 }
 
 /* The one wait that the monitor cannot watch over, since it is for the monitor's communicator. */
-static olk_status meet_other_ranks(const olk_call *call, MPI_Comm *first, olk_error *error) {
+static olk_status meet_other_ranks(const olk_call *call, MPI_Comm parent, MPI_Comm *first, olk_error *error) {
     double timeout = olk_timeout_of(&call->job->options);
     arrival waiting = {.deadline = olk_now() + timeout};
     olk_world_count_job(1);
-    MPI_Comm_idup(MPI_COMM_WORLD, first, &waiting.request);
+    if (OLK_MPI(&call->job->device, MPI_Comm_idup, parent, first, &waiting.request) == OLK_FAILED)
+        return olk_error_set(error, OLK_ERROR_BACKEND, "%s", call->job->device.error.text);
     olk_wait(call, all_arrived, &waiting);
     if (!waiting.arrived)
         return olk_error_set(error, OLK_ERROR_TIMEOUT,
@@ -77,12 +78,12 @@ static olk_status meet_other_ranks(const olk_call *call, MPI_Comm *first, olk_er
     return OLK_OK;
 }
 
-static olk_status start_monitor(const olk_call *call, olk_error *error) {
+static olk_status start_monitor(const olk_call *call, MPI_Comm parent, olk_error *error) {
     olk_job *job = call->job;
     olk_comm *comm = job->comm;
     MPI_Comm monitor_comm = MPI_COMM_NULL;
-    if (job->ranks[OLK_AXIS_WORLD] > 1 && meet_other_ranks(call, &monitor_comm, error) != OLK_OK)
-        return OLK_ERROR_TIMEOUT;
+    if (job->ranks[OLK_AXIS_WORLD] > 1 && meet_other_ranks(call, parent, &monitor_comm, error) != OLK_OK)
+        return error->kind;
     comm->host_members = calloc((size_t)job->ranks[OLK_AXIS_WORLD], sizeof *comm->host_members);
     if (!comm->host_members || !olk_signatures_open(job) || !(comm->monitor = olk_monitor_create(job)))
         return olk_error_no_host_memory(error);
@@ -93,10 +94,11 @@ static olk_status start_monitor(const olk_call *call, olk_error *error) {
     return OLK_OK;
 }
 
-static void join_world(const olk_call *call) {
+static void join_world(const olk_call *call, MPI_Comm parent) {
     olk_comm *comm = call->job->comm;
     olk_watch_call(call, OLK_WAITING);
-    MPI_Comm_dup(MPI_COMM_WORLD, &comm->groups[OLK_AXIS_WORLD]);
+    olk_world_guard_job(call->job);
+    MPI_Comm_dup(parent, &comm->groups[OLK_AXIS_WORLD]);
     bool agreed = olk_mesh_split(call->job);
     for (int group = 0; group < OLK_GROUPS; group++)
         if (comm->groups[group] != MPI_COMM_NULL)
@@ -109,9 +111,15 @@ static void join_world(const olk_call *call) {
         olk_fail(call, OLK_ERROR_MISMATCH, "the ranks ask for different tensor_ranks or pipeline_ranks");
 }
 
-static olk_status find_place(const olk_job_options *options, int *rank, int *ranks, olk_error *error) {
+static olk_status find_place(const olk_job_options *options, MPI_Comm callers, int *rank, int *ranks,
+                             olk_error *error) {
     *rank = 0;
     *ranks = 1;
+    if (callers != MPI_COMM_NULL) {
+        MPI_Comm_rank(callers, rank);
+        MPI_Comm_size(callers, ranks);
+        return OLK_OK;
+    }
     if (options->device != OLK_DEVICE_META)
         return options->alone ? OLK_OK : olk_world_start(rank, ranks, error);
     *rank = options->meta_rank;
@@ -122,9 +130,9 @@ static olk_status find_place(const olk_job_options *options, int *rank, int *ran
     return OLK_OK;
 }
 
-olk_status olk_comm_open(olk_job *job, olk_error *error) {
+olk_status olk_comm_open(olk_job *job, MPI_Comm callers, olk_error *error) {
     int rank, ranks;
-    olk_status status = find_place(&job->options, &rank, &ranks, error);
+    olk_status status = find_place(&job->options, callers, &rank, &ranks, error);
     if (status != OLK_OK)
         return status;
     olk_comm *comm = job->comm = calloc(1, sizeof *comm);
@@ -140,13 +148,14 @@ olk_status olk_comm_open(olk_job *job, olk_error *error) {
     bool fits = olk_mesh_lay_out(job, rank, ranks);
     olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
     if (asked.device != OLK_DEVICE_META) {
-        if ((status = start_monitor(&call, error)) != OLK_OK) {
+        MPI_Comm parent = job->guest ? callers : MPI_COMM_WORLD;
+        if ((status = start_monitor(&call, parent, error)) != OLK_OK) {
             error->fatal = true;
             olk_error_locate(error, &call.origin, -1, job->host, 0);
             return status;
         }
         if (ranks > 1)
-            join_world(&call);
+            join_world(&call, parent);
     }
     if (!fits)
         olk_mesh_refuse(&call, &asked);
@@ -238,6 +247,7 @@ bool olk_comm_close(const olk_call *call) {
         olk_monitor_stop(comm->monitor);
         if (!olk_wait_despite_error(call, monitor_stopped, comm->monitor))
             return false;
+        olk_world_unguard_job(job);
         olk_monitor_destroy(comm->monitor);
     }
     olk_host_channels.close(&job->device, comm->host_tensors.distinct, comm->host_tensors.count, false);

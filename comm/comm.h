@@ -32,7 +32,10 @@ typedef struct olk_comm {
     bool own_connected;
     olk_queue queue;
     olk_signatures signatures;
-    olk_monitor *monitor;    /* NULL on meta */
+    olk_monitor *monitor;        /* NULL on meta */
+    olk_monitor *halted_monitor; /* what `monitor` was until MPI_Finalize came, with the job still open */
+    bool guarded;                /* against that, by an attribute of MPI_COMM_SELF whose key is `guard` */
+    int guard;
     int64_t votes_committed; /* by the monitor's verdict, once the job's error is settled */
     uint64_t advances_seen;
     void *host_buffer; /* MPI may hold it after an interrupted transfer, so it is never the caller's */
@@ -42,8 +45,9 @@ typedef struct olk_comm {
 /* All of these are collective. */
 
 /* Gives the job its ranks, its mesh, and a way to share errors. Without a way to tell the others, it fails
- * with `error`, and the job must be neither used nor freed if that is fatal. */
-olk_status olk_comm_open(olk_job *job, olk_error *error);
+ * with `error`, and the job must be neither used nor freed if that is fatal. `callers` is a guest's
+ * communicator, and else MPI_COMM_NULL. */
+olk_status olk_comm_open(olk_job *job, MPI_Comm callers, olk_error *error);
 
 /* Opens the channels of a device that has its own, from `own.table`. */
 bool olk_comm_connect_device(const olk_call *call);

@@ -26,6 +26,10 @@ void olk_monitor_stop(olk_monitor *monitor);
 bool olk_monitor_stopped(olk_monitor *monitor);
 void olk_monitor_destroy(olk_monitor *monitor);
 
+/* For MPI_Finalize: ends the monitor's calls to MPI at once, and tells no other rank. The watchdog goes on
+ * only if it has a fatal error. The monitor is never destroyed after this, since MPI has its buffers. */
+void olk_monitor_halt(olk_monitor *monitor);
+
 /* Gives the monitor this rank's error. It is dropped if one is known already, unless it is fatal. */
 void olk_monitor_raise(olk_monitor *monitor, const olk_error *error);
 

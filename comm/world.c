@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "comm/comm.h"
+#include "oarlock/mpi.h"
 
 static atomic_int open_jobs;
 
@@ -68,23 +69,98 @@ static olk_status check_launcher(int *rank, olk_error *error) {
     return OLK_OK;
 }
 
-static olk_status start_mpi(olk_error *error) {
-    int initialized, finalized, level;
+olk_status olk_world_refuse_mpi(const char *other, olk_error *error) {
+    return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
+                         "the program uses %.*s, and this Oarlock was built for " OLK_MPI_FAMILY
+                         "; build both with one MPI (CMake's MPI_HOME chooses Oarlock's)",
+                         (int)strcspn(other, ",\n"), other);
+}
+
+/* If the program links another MPI, the loader gives that one's functions to this library too, and the first
+ * call with a handle would crash. This call takes none. */
+static olk_status check_library(olk_error *error) {
+#ifndef MPI_ABI_VERSION
+    char version[8192]; /* MPICH's MPI_MAX_LIBRARY_VERSION_STRING, which is the greatest */
+    _Static_assert(sizeof version >= MPI_MAX_LIBRARY_VERSION_STRING, "the version must fit");
+    int length;
+    MPI_Get_library_version(version, &length);
+    if (!strstr(version, "Open MPI") != !strstr(OLK_MPI_FAMILY, "Open MPI"))
+        return olk_world_refuse_mpi(version, error);
+#endif
+    int finalized;
     MPI_Finalized(&finalized);
-    if (finalized)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "MPI has been finalized, and cannot start again");
+    return finalized
+               ? olk_error_set(error, OLK_ERROR_ARGUMENT, "MPI has been finalized, and cannot start again")
+               : OLK_OK;
+}
+
+#define LINE_TO_USE "MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided)"
+
+olk_status olk_world_check_running(olk_error *error) {
+    olk_status status = check_library(error);
+    if (status != OLK_OK)
+        return status;
+    int initialized, level;
+    MPI_Initialized(&initialized);
+    if (!initialized)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "this build's MPI, " OLK_MPI_FAMILY
+                             ", is not running: start it with " LINE_TO_USE);
+    MPI_Query_thread(&level);
+    if (level < MPI_THREAD_MULTIPLE)
+        return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
+                             "MPI must allow calls from any thread: start it with " LINE_TO_USE);
+    return OLK_OK;
+}
+
+static olk_status start_mpi(olk_error *error) {
+    olk_status status = check_library(error);
+    if (status != OLK_OK)
+        return status;
+    int initialized, level;
     MPI_Initialized(&initialized);
     if (!initialized) {
         if (MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level) != MPI_SUCCESS)
             return olk_error_set(error, OLK_ERROR_BACKEND, "MPI_Init_thread failed");
         atexit(finalize_at_exit);
     }
-    MPI_Query_thread(&level);
-    if (level < MPI_THREAD_MULTIPLE)
-        return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
-                             "MPI must allow calls from any thread: start it with "
-                             "MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided)");
-    return OLK_OK;
+    return olk_world_check_running(error);
+}
+
+/* MPI_Finalize first deletes MPI_COMM_SELF's attributes, while MPI still works. */
+static int stop_before_finalize(MPI_Comm self, int key, void *its_job, void *unused) {
+    (void)self, (void)key, (void)unused;
+    olk_job *job = its_job;
+    olk_comm *comm = job->comm;
+    if (!comm->guarded)
+        return MPI_SUCCESS;
+    olk_monitor_halt(comm->monitor);
+    job->peers->progress(job);
+    comm->halted_monitor = comm->monitor;
+    comm->monitor = NULL;
+    olk_error error;
+    olk_error_set(&error, OLK_ERROR_ARGUMENT,
+                  "MPI was finalized with the job open; olk_job_destroy comes first");
+    error.fatal = true;
+    olk_fail_with(&(olk_call){.job = job, .origin = {.op = "MPI_Finalize"}}, &error);
+    job->settled = true;
+    return MPI_SUCCESS;
+}
+
+void olk_world_guard_job(olk_job *job) {
+    olk_comm *comm = job->comm;
+    comm->guarded = MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop_before_finalize, &comm->guard, NULL) ==
+                        MPI_SUCCESS &&
+                    MPI_Comm_set_attr(MPI_COMM_SELF, comm->guard, job) == MPI_SUCCESS;
+}
+
+void olk_world_unguard_job(olk_job *job) {
+    olk_comm *comm = job->comm;
+    if (!comm->guarded)
+        return;
+    comm->guarded = false;
+    MPI_Comm_delete_attr(MPI_COMM_SELF, comm->guard);
+    MPI_Comm_free_keyval(&comm->guard);
 }
 
 olk_status olk_world_start(int *rank, int *ranks, olk_error *error) {

@@ -1,11 +1,14 @@
 /* Creating and destroying a job. It is done here, the lowest layer that sees all three tables of a back end.
  */
+#include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "comm/guest.h"
 #include "comm/placement.h"
+#include "oarlock/mpi.h"
 #include "ops/job.h"
 #include "ops/op.h"
 #include "ops/plugin.h"
@@ -149,7 +152,22 @@ static void abandon(olk_job *job) {
     job->next_abandoned = atomic_exchange(&abandoned, job);
 }
 
-olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
+/* A guest's ranks would wait for ever for one that left over its options, so it goes on with the defaults
+ * until it can tell them. */
+static void settle_guest_options(olk_job *job, olk_error *refusal) {
+    olk_job_options *options = &job->options;
+    if (options->alone || options->device == OLK_DEVICE_META) {
+        olk_error_set(refusal, OLK_ERROR_ARGUMENT,
+                      "a job that is %s has no use for a communicator; olk_job_create makes one",
+                      options->alone ? "alone" : "on meta");
+        *options = (olk_job_options)OLK_JOB_OPTIONS_INIT;
+    }
+    if (options->timeout == 0)
+        options->timeout = INFINITY;
+    job->device.always_restores = true;
+}
+
+static olk_job *create_job(MPI_Comm callers, const olk_job_options *options, olk_error *error) {
     olk_job *job = calloc(1, sizeof *job);
     if (!job) {
         olk_error_no_host_memory(error);
@@ -158,15 +176,20 @@ olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
     job->options = (olk_job_options)OLK_JOB_OPTIONS_INIT;
     job->info = (olk_job_info)OLK_JOB_INFO_INIT;
     job->pool.usage = (olk_memory_info){.size = sizeof(olk_memory_info), .limit = OLK_MAX_BYTES};
-    olk_error failure;
-    if (olk_sized_read(&job->options, options, &failure) != OLK_OK ||
-        olk_comm_open(job, &failure) != OLK_OK) {
+    job->guest = callers != MPI_COMM_NULL;
+    olk_error failure = {.kind = OLK_OK};
+    bool goes_on = olk_sized_read(&job->options, options, &failure) == OLK_OK || job->guest;
+    if (job->guest)
+        settle_guest_options(job, &failure);
+    if (!goes_on || olk_comm_open(job, callers, &failure) != OLK_OK) {
         if (error)
             *error = failure;
         failure.fatal ? abandon(job) : free(job);
         return NULL;
     }
     olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
+    if (failure.kind != OLK_OK)
+        olk_fail_with(&call, &failure);
     check_options(&call);
     if (job->options.device != OLK_DEVICE_META && !job->options.alone)
         olk_faults_plant(&call);
@@ -176,6 +199,23 @@ olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
         return job;
     olk_job_destroy(job, error);
     return NULL;
+}
+
+olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
+    return create_job(MPI_COMM_NULL, options, error);
+}
+
+olk_job *olk_job_create_on_family(const char *family, const void *comm, const olk_job_options *options,
+                                  olk_error *error) {
+    MPI_Comm callers;
+    return olk_guest_read_comm(family, comm, &callers, error) == OLK_OK ? create_job(callers, options, error)
+                                                                        : NULL;
+}
+
+olk_job *olk_job_create_on_fortran(int comm, const olk_job_options *options, olk_error *error) {
+    MPI_Comm callers;
+    return olk_guest_read_fortran(comm, &callers, error) == OLK_OK ? create_job(callers, options, error)
+                                                                   : NULL;
 }
 
 /* Ends the work that the ranks share, and notes the job's last error. Returns false if that is fatal. */

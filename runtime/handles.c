@@ -96,15 +96,18 @@ bool olk_check_present(olk_call *call, const void *argument, const char *name) {
 }
 
 static olk_slot *argument_slot(const olk_call *call, olk_tensor *tensor, const char *name) {
-    olk_slot *slot = live_slot(tensor);
-    if (slot && job_in(tensor) == call->job)
+    /* Another job's slots are not looked at, since another thread may be changing them. */
+    const olk_job *owner = job_in(tensor);
+    olk_slot *slot = owner == call->job ? live_slot(tensor) : NULL;
+    if (slot)
         return slot;
     if (!tensor)
         olk_fail(call, OLK_ERROR_ARGUMENT, "%s is NULL", name);
-    else if (slot)
-        olk_fail(call, OLK_ERROR_DEVICE, "%s belongs to another job", name);
     else if (index_in(tensor) == 0)
         olk_fail(call, OLK_ERROR_ARGUMENT, "%s is a failed tensor", name);
+    else if (owner && owner != call->job)
+        olk_fail(call, OLK_ERROR_DEVICE,
+                 "%s belongs to another job; olk_tensor_read and olk_tensor_from take values across", name);
     else
         olk_fail(call, OLK_ERROR_ARGUMENT, "%s was released, or its scope has ended; olk_keep makes one last",
                  name);

@@ -66,7 +66,7 @@ static bool is_busy(const olk_monitor *monitor) {
 }
 
 static void serve(olk_monitor *monitor) {
-    while (!monitor->stopping || is_fatal(monitor)) {
+    while (!monitor->halting && (!monitor->stopping || is_fatal(monitor))) {
         olk_detection_advance(monitor);
         do
             olk_agreement_advance(monitor);
@@ -95,7 +95,7 @@ static void *run(void *context) {
     pthread_mutex_lock(&monitor->lock);
     monitor->woke_at = olk_now();
     serve(monitor);
-    monitor->stopped = monitor->ranks == 1 || drain_mailbox(monitor);
+    monitor->stopped = monitor->ranks == 1 || monitor->halting || drain_mailbox(monitor);
     if (!monitor->stopped) {
         olk_detection_give_up(monitor, OLK_ERROR_RANK_LOST,
                               "a rank fell silent for %g s as the job was ending",
@@ -185,6 +185,23 @@ void olk_monitor_destroy(olk_monitor *monitor) {
     pthread_mutex_destroy(&monitor->lock);
     free(monitor->watch.sent);
     free(monitor);
+}
+
+void olk_monitor_halt(olk_monitor *monitor) {
+    pthread_mutex_lock(&monitor->lock);
+    monitor->halting = true;
+    pthread_cond_broadcast(&monitor->wake);
+    pthread_mutex_unlock(&monitor->lock);
+    pthread_join(monitor->thread, NULL);
+    if (monitor->mailbox.receive != MPI_REQUEST_NULL) {
+        MPI_Cancel(&monitor->mailbox.receive);
+        MPI_Request_free(&monitor->mailbox.receive);
+    }
+    pthread_mutex_lock(&monitor->lock);
+    bool fatal = is_fatal(monitor);
+    pthread_mutex_unlock(&monitor->lock);
+    if (!fatal)
+        end_watchdog(monitor);
 }
 
 void olk_monitor_raise(olk_monitor *monitor, const olk_error *error) {

@@ -109,7 +109,7 @@ struct olk_monitor {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     pthread_t thread, watchdog;
-    bool started, stopping, stopped, ended;
+    bool started, stopping, halting, stopped, ended;
     atomic_bool alarmed;
     /* Seconds for which the monitor has been running. It stands still while the process is suspended, so that
      * a job that is suspended whole and resumed blames nobody. */
