@@ -30,5 +30,6 @@
 #include "oarlock/tensor_files.h"
 #include "oarlock/tokenizer.h"
 #include "oarlock/trace.h"
+#include "oarlock/topology.h"
 
 #endif

@@ -11,6 +11,7 @@ typedef struct olk_backend {
     const olk_channel_table *channels;
     const olk_kernel_table *kernels;
     olk_provoke_function *provoke;
+    void (*name_libraries)(char *text, size_t size); /* with their versions, for ranks to compare */
 } olk_backend;
 
 /* Goes up with any change to the tables or their arguments. */

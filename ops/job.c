@@ -123,7 +123,7 @@ static void open_device(const olk_call *call) {
     if (!olk_ok(call))
         return;
     olk_error error;
-    olk_topology *topology = olk_topology_open(cuda != NULL, &error);
+    olk_topology *topology = olk_host_open(cuda != NULL, &error);
     if (!topology) {
         olk_fail_with(call, &error);
         return;
@@ -132,7 +132,7 @@ static void open_device(const olk_call *call) {
     job->device.deterministic = job->options.deterministic;
     job->faults.provoke = cuda ? cuda->provoke : olk_cpu_provoke;
     int users = cuda ? open_gpu(call, cuda, topology, gpus) : open_host_device(call, topology);
-    olk_topology_close(topology);
+    olk_host_close(topology);
 
     olk_staging_open(call);
     cause_planted_faults(call);

@@ -58,7 +58,9 @@ struct olk_job {
 
     const olk_peer_hooks *peers;
     struct olk_comm *comm;
-    struct olk_meter *meter; /* NULL unless the planner is running a step on meta */
+    struct olk_seating *seating; /* NULL on meta */
+    struct olk_binding *binding; /* NULL unless the job has bound the process */
+    struct olk_meter *meter;     /* NULL unless the planner is running a step on meta */
 
     olk_pool pool;
     olk_staging staging;

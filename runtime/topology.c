@@ -11,7 +11,7 @@ struct olk_topology {
     int core_depth;
 };
 
-olk_topology *olk_topology_open(bool with_pci, olk_error *error) {
+olk_topology *olk_host_open(bool with_pci, olk_error *error) {
     olk_topology *topology = calloc(1, sizeof *topology);
     enum hwloc_type_filter_e io = with_pci ? HWLOC_TYPE_FILTER_KEEP_IMPORTANT : HWLOC_TYPE_FILTER_KEEP_NONE;
     if (!topology || !(topology->binding = hwloc_bitmap_alloc()) ||
@@ -19,7 +19,7 @@ olk_topology *olk_topology_open(bool with_pci, olk_error *error) {
         hwloc_topology_set_type_filter(topology->machine, HWLOC_OBJ_PCI_DEVICE, io) != 0 ||
         hwloc_topology_load(topology->machine) != 0) {
         olk_error_set(error, OLK_ERROR_BACKEND, "hwloc cannot describe this host: %s", strerror(errno));
-        olk_topology_close(topology);
+        olk_host_close(topology);
         return NULL;
     }
     /* The calling thread's binding is the one that the kernels' threads inherit. */
@@ -29,7 +29,7 @@ olk_topology *olk_topology_open(bool with_pci, olk_error *error) {
     return topology;
 }
 
-void olk_topology_close(olk_topology *topology) {
+void olk_host_close(olk_topology *topology) {
     if (!topology)
         return;
     if (topology->machine)

@@ -2,13 +2,11 @@
 #ifndef OLK_RUNTIME_TOPOLOGY_H
 #define OLK_RUNTIME_TOPOLOGY_H
 
-#include "oarlock/error.h"
-
-typedef struct olk_topology olk_topology;
+#include "oarlock/topology.h"
 
 /* `with_pci` also finds where GPUs sit, which is slower. The caller closes the result, which may be NULL. */
-olk_topology *olk_topology_open(bool with_pci, olk_error *error);
-void olk_topology_close(olk_topology *topology);
+olk_topology *olk_host_open(bool with_pci, olk_error *error);
+void olk_host_close(olk_topology *topology);
 
 const char *olk_topology_processor(const olk_topology *topology);
 
@@ -16,7 +14,6 @@ const char *olk_topology_processor(const olk_topology *topology);
 int olk_topology_cores(const olk_topology *topology);
 
 /* Sets cores[i] to 1 if the process may run on the core whose first CPU has OS index i, and else to 0. */
-#define OLK_MAX_CPUS 8192
 void olk_topology_mark_bound(const olk_topology *topology, int32_t cores[OLK_MAX_CPUS]);
 
 /* Whether the PCI device is attached to the part of the host that the process is bound to. */

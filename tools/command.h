@@ -23,6 +23,7 @@ exit_status eval_command(world place, int count, const char **words);
 exit_status generate_command(world place, int count, const char **words);
 exit_status tokenize_command(world place, int count, const char **words);
 exit_status verify_command(world place, int count, const char **words);
+exit_status topo_command(world place, int count, const char **words);
 exit_status export_command(world place, int count,
                            const char **words); /* but rank 0 alone works, and may fail */
 

@@ -17,6 +17,7 @@ static const struct {
     {"tokenize", "write a text file's token ids as a .npy", tokenize_command},
     {"verify", "compare a few steps in a layout with one rank's", verify_command},
     {"export", "make a Hugging Face folder from a checkpoint", export_command},
+    {"topo", "the machine, and where ranks sit on it", topo_command},
 };
 
 static void print_help(void) {

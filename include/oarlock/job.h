@@ -13,7 +13,8 @@ typedef enum olk_device_kind {
     OLK_DEVICE_META = 3 /* shapes and memory use as on cpu, with no data: values read as zero */
 } olk_device_kind;
 
-/* The ranks form a mesh of pipeline x data x tensor, the last varying fastest. */
+/* The ranks form a mesh of pipeline x data x tensor, the last varying fastest. They fill it host by host,
+ * which is in the order of their numbers unless the launcher dealt them to the hosts in turn. */
 typedef enum olk_axis {
     OLK_AXIS_DATA = 0,
     OLK_AXIS_TENSOR = 1,
@@ -38,6 +39,9 @@ typedef struct olk_job_options {
      * one that is alive, and still 60 s for its heartbeat. */
     double timeout;
     double grace; /* seconds from a fatal error until the process is ended; 0 means 10 */
+    /* Leave every thread's affinity as it is, as OARLOCK_BIND=0 does. Otherwise the process is bound to cores
+     * of its own, near its GPU, until the job is destroyed. */
+    bool keep_binding;
 } olk_job_options;
 #define OLK_JOB_OPTIONS_INIT OLK_INIT(olk_job_options)
 
@@ -48,7 +52,7 @@ typedef struct olk_job_info {
     int hosts;
     bool fast_bf16;        /* every rank's hardware multiplies bf16 faster than f32 */
     char device_name[128]; /* the processor or GPU */
-    char warning[256];     /* what slows the job and how to mend it, the same on all ranks; or "" */
+    char warning[256];     /* the first of olk_job_seating's, the same on all ranks; or "" */
 } olk_job_info;
 #define OLK_JOB_INFO_INIT OLK_INIT(olk_job_info)
 
@@ -91,6 +95,9 @@ OLK_API olk_status olk_job_destroy(olk_job *job, olk_error *error);
 /* This rank's index along an axis, and the axis's size; -1 for a bad argument. Local. */
 OLK_API int olk_job_rank(const olk_job *job, olk_axis axis);
 OLK_API int olk_job_ranks(const olk_job *job, olk_axis axis);
+
+/* The index along OLK_AXIS_WORLD of the rank at a place in the mesh; -1 for a bad argument. Local. */
+OLK_API int olk_job_world_rank(const olk_job *job, int pipeline, int data, int tensor);
 
 /* Fill a struct that was set with its initialiser. Local. */
 OLK_API olk_status olk_job_describe(const olk_job *job, olk_job_info *info);

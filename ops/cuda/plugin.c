@@ -1,4 +1,8 @@
 /* The kernel table, and the plug-in's entry. */
+#include <cublasLt.h>
+#include <nccl.h>
+#include <stdio.h>
+
 #include "comm/nccl/channel.h"
 #include "ops/backend.h"
 #include "ops/cuda/launchers.h"
@@ -50,10 +54,18 @@ static const olk_kernel_table kernel_table = {.open = open_kernels,
                                               OLK_KERNELS(ENTRY)
                                                   OLK_CUDA_KERNELS_WITH_SCRATCH(SCRATCH_ENTRY)};
 
+static void name_libraries(char *text, size_t size) {
+    int driver = 0, nccl = 0;
+    cudaDriverGetVersion(&driver);
+    ncclGetVersion(&nccl);
+    snprintf(text, size, "driver for CUDA %d.%d, cuBLASLt %zu, NCCL %d.%d.%d", driver / 1000,
+             driver % 1000 / 10, cublasLtGetVersion(), nccl / 10000, nccl / 100 % 100, nccl % 100);
+}
+
 OLK_API olk_plugin_entry olk_cuda_backend;
 
 const olk_backend *olk_cuda_backend(int version) {
     static const olk_backend backend = {&olk_cuda_device_table, &olk_nccl_channel_table, &kernel_table,
-                                        olk_cuda_provoke};
+                                        olk_cuda_provoke, name_libraries};
     return version == OLK_PLUGIN_VERSION ? &backend : NULL;
 }

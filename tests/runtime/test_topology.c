@@ -28,11 +28,11 @@ static void ranks_divide_the_cores_that_they_are_bound_to(void **state) {
 
 static int threads_on(const char *variable, const char *description) {
     setenv(variable, description, 1);
-    olk_topology *topology = olk_topology_open(false, NULL);
+    olk_topology *topology = olk_host_open(false, NULL);
     unsetenv(variable);
     assert_non_null(topology);
     olk_topology_mark_bound(topology, mine);
-    olk_topology_close(topology);
+    olk_host_close(topology);
     return olk_share_cores(mine, mine);
 }
 

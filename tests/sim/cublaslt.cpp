@@ -172,6 +172,10 @@ cublasStatus_t enqueue_matmul(Matmul matmul, const Algorithm &algorithm, void *w
 
 } // namespace
 
+size_t cublasLtGetVersion() {
+    return CUBLAS_VERSION;
+}
+
 // A handle belongs to the device that was current when it was made.
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *lightHandle) {
     return gate(__func__, [&] {

@@ -1,0 +1,52 @@
+/* `oarlock topo`: the machine, and where ranks sit on it. */
+#include <stdlib.h>
+
+#include "tools/command.h"
+#include "tools/console.h"
+#include "tools/json_output.h"
+#include "tools/option_parser.h"
+#include "tools/topo/options.h"
+#include "tools/topo/show.h"
+
+static exit_status run(world place, const topo_options *options) {
+    json_t *result = options->json ? json_object() : NULL;
+    exit_status status = topo_show(place, options, result);
+    char *text = json_object_size(result) ? json_dumps(result, JSON_STYLE) : NULL;
+    if (text)
+        console_result("%s", text);
+    free(text);
+    json_decref(result);
+    return status;
+}
+
+exit_status topo_command(world place, int count, const char **words) {
+    static const char *const devices[] = {"auto", "cpu", "cuda", NULL};
+    topo_options options = {.tensor_ranks = 1};
+    const option table[] = {
+        {"input", "FILE.xml", "another machine, from `lstopo FILE.xml` there; it needs no flag",
+         .path = &options.input, .takes_bare_word = true},
+        {"ranks", "N", "show where N ranks on the machine would go", .integer = &options.ranks, .least = 1,
+         .most = 4096},
+        {"tp", "N", "with tensor groups of N ranks (default 1)", .integer = &options.tensor_ranks, .least = 1,
+         .most = 4096},
+        {"threads", "N", "with N threads for each cpu rank (default: its share of the cores)",
+         .integer = &options.threads, .least = 1, .most = 1024},
+        {"device", "NAME", "auto (default), cpu or cuda", .choice = &options.device, .choices = devices},
+        {"svg", "FILE", "draw the machine", .path = &options.svg},
+        {"json", NULL, "print one JSON object", .flag = &options.json},
+        timeout_option(&options.timeout),
+    };
+    olk_error error;
+    bool helped = false;
+    exit_status status = STATUS_DONE;
+    if (options_parse(table, COUNT_OF(table), "[mpirun -np RANKS] oarlock topo [OPTION...]", count, words,
+                      &helped, &error) != OLK_OK) {
+        console_note("oarlock: %s", error.message);
+        status = STATUS_BAD_INPUT;
+    } else if (!helped) {
+        status = run(place, &options);
+    }
+    free(options.input);
+    free(options.svg);
+    return status;
+}

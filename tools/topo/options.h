@@ -1,0 +1,18 @@
+/* What `oarlock topo` was asked for. */
+#ifndef OLK_TOOLS_TOPO_OPTIONS_H
+#define OLK_TOOLS_TOPO_OPTIONS_H
+
+#include "oarlock.h"
+
+typedef struct topo_options {
+    char *input; /* NULL for this host */
+    char *svg;
+    int64_t ranks; /* to seat; 0 for those that were launched */
+    int64_t tensor_ranks;
+    int64_t threads;
+    int device; /* an olk_device_kind */
+    double timeout;
+    bool json;
+} topo_options;
+
+#endif
