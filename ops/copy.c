@@ -67,6 +67,18 @@ olk_value olk_dense(olk_call *call, olk_value value) {
     return olk_dense_as(call, value, value.dtype);
 }
 
+void olk_take_bounds(const olk_value *made, const olk_value *sources, int count) {
+    olk_storage *storage = made->storage;
+    storage->has_bounds = true;
+    storage->lowest = storage->highest = 0;
+    for (int i = 0; i < count; i++) {
+        const olk_storage *source = sources[i].storage;
+        storage->has_bounds = storage->has_bounds && source->has_bounds;
+        storage->lowest = source->lowest < storage->lowest ? source->lowest : storage->lowest;
+        storage->highest = source->highest > storage->highest ? source->highest : storage->highest;
+    }
+}
+
 static void note_bounds(olk_storage *storage, const void *data, olk_dtype dtype, int64_t count) {
     storage->has_bounds = true;
     storage->lowest = storage->highest = 0;

@@ -15,6 +15,9 @@ olk_value olk_duplicate(olk_call *call, olk_value value, olk_dtype dtype);
 olk_value olk_dense_as(olk_call *call, olk_value value, olk_dtype dtype);
 olk_value olk_dense(olk_call *call, olk_value value);
 
+/* Gives a new value, whose elements are those of some others or zero, their bounds if all have some. */
+void olk_take_bounds(const olk_value *made, const olk_value *sources, int count);
+
 /* A new value with the elements at `data`. */
 olk_value olk_value_from_host(olk_call *call, const void *data, olk_dtype dtype, olk_shape shape);
 

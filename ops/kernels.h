@@ -10,6 +10,8 @@
 #ifndef OLK_OPS_KERNELS_H
 #define OLK_OPS_KERNELS_H
 
+#include "ops/gather_kernels.h"
+#include "ops/image_kernels.h"
 #include "runtime/device.h"
 
 /* to = from, or to += from, between any dtypes (adding: floats only), as runtime/scalar.h converts. */
@@ -49,6 +51,12 @@ typedef struct olk_matmul_args {
     int64_t a_stride, b_stride, c_stride; /* between stored rows */
     bool transpose_a, transpose_b, accumulate;
 } olk_matmul_args;
+
+/* `count` products with no bias, whose matrices lie a step apart. An operand's step may be 0. */
+typedef struct olk_batched_matmul_args {
+    olk_matmul_args first;
+    int64_t count, a_step, b_step, c_step;
+} olk_batched_matmul_args;
 
 /* out[i, :] = table[ids[i] - first_id, :], or zeros if the table has no such entry. */
 typedef struct olk_embedding_args {
@@ -247,6 +255,9 @@ typedef struct olk_update_args {
     X(add)                                                                                                   \
     X(column_sum)                                                                                            \
     X(matmul)                                                                                                \
+    X(batched_matmul)                                                                                        \
+    OLK_GATHER_KERNELS(X)                                                                                    \
+    OLK_IMAGE_KERNELS(X)                                                                                     \
     X(embedding)                                                                                             \
     X(embedding_backward)                                                                                    \
     X(norm)                                                                                                  \
@@ -279,6 +290,7 @@ typedef struct olk_kernel_table {
     olk_result (*open)(olk_device *device);
     void (*close)(olk_device *device);
     OLK_KERNELS(OLK_DECLARE_KERNEL)
+    OLK_OPTIONAL_KERNELS(OLK_DECLARE_KERNEL)
 } olk_kernel_table;
 
 #endif

@@ -30,6 +30,7 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
         return end_launch(call, result, scratch);                                                            \
     }
 OLK_KERNELS(DEFINE_LAUNCH)
+OLK_OPTIONAL_KERNELS(DEFINE_LAUNCH)
 
 bool olk_launch_foreign(const olk_call *call, size_t scratch_bytes, olk_foreign_kernel *kernel,
                         void *context) {

@@ -7,6 +7,7 @@
 
 #define OLK_DECLARE_LAUNCH(name) bool olk_launch_##name(const olk_call *call, const olk_##name##_args *args);
 OLK_KERNELS(OLK_DECLARE_LAUNCH)
+OLK_OPTIONAL_KERNELS(OLK_DECLARE_LAUNCH)
 
 /* OLK_LAUNCH(call, add, .out = ..., .count = ...). Does nothing once the job has failed. Returns whether the
  * kernel was launched, whatever error has come since. */

@@ -49,15 +49,14 @@ static void product_backward(olk_call *call, olk_node *node, const olk_value *d_
     olk_gradient_add_rows(call, node->inputs[2], d_out);
 }
 
-/* With no features, each row of the result is the bias. */
-static void fill_with_bias(const olk_call *call, const olk_value *out, olk_value bias) {
+void olk_fill_with_bias(const olk_call *call, const olk_value *out, olk_value bias, int dim) {
     if (!bias.storage) {
         olk_value_clear(call, out);
         return;
     }
     bias = olk_value_reshaped(bias, out->shape);
-    for (int i = 0; i < out->shape.dims - 1; i++)
-        bias.stride[i] = 0;
+    for (int i = 0; i < out->shape.dims; i++)
+        bias.stride[i] = i == dim;
     olk_copy(call, out, &bias);
 }
 
@@ -75,7 +74,7 @@ static olk_tensor *product(olk_call *call, olk_value input, olk_value weight, ol
     olk_matrix right = olk_matrix_of(&weight);
     right.transposed = transposed;
     if (olk_shape_width(input.shape) == 0)
-        fill_with_bias(call, &out, bias);
+        olk_fill_with_bias(call, &out, bias, shape.dims - 1);
     else
         olk_multiply(call, olk_matrix_of(&out), olk_matrix_of(&input), right, olk_value_data(&bias), false);
 
@@ -147,10 +146,14 @@ olk_tensor *olk_matmul_at(OLK_SITE, olk_tensor *a, olk_tensor *b) {
     olk_call call = OLK_CALL(OLK_JOB_OF(a, b), "olk_matmul");
     olk_value left = olk_operand(&call, a, "a", NULL), right = olk_operand(&call, b, "b", &left);
     olk_shape of_a = olk_whole_shape(&left), of_b = olk_whole_shape(&right);
+    int64_t depth = of_b.size[of_b.dims > 1 ? of_b.dims - 2 : 0];
     if (olk_check_dims(&call, &left, "a", 1, OLK_MAX_DIMS, "[..., k]") &&
-        olk_check_dims(&call, &right, "b", 2, 2, "[k, n]") && olk_shape_width(of_a) != of_b.size[0])
+        olk_check_dims(&call, &right, "b", 1, OLK_MAX_DIMS, "[..., k, n] or [k]") &&
+        olk_shape_width(of_a) != depth)
         olk_fail(&call, OLK_ERROR_SHAPE, "a %s has %" PRId64 " columns, but b %s has %" PRId64 " rows",
-                 OLK_SHAPE_TEXT(of_a), olk_shape_width(of_a), OLK_SHAPE_TEXT(of_b), of_b.size[0]);
+                 OLK_SHAPE_TEXT(of_a), olk_shape_width(of_a), OLK_SHAPE_TEXT(of_b), depth);
+    if (olk_ok(&call) && of_b.dims != 2)
+        return olk_call_return(&call, olk_batched_product(&call, left, right));
     olk_layout layout =
         OLK_PLACE(&call, "...n", {&left, "a", .dims = "...k"}, {&right, "b", "kn", OLK_WEIGHT});
     return product(&call, left, right, OLK_NO_VALUE, layout, false);

@@ -1,4 +1,4 @@
-/* The three products of a linear layer, which the output layer's loss also uses. */
+/* The products of linear layers and of batches, which other ops are also made of. */
 #ifndef OLK_OPS_MATMUL_H
 #define OLK_OPS_MATMUL_H
 
@@ -20,6 +20,16 @@ olk_matrix olk_matrix_transposed(olk_matrix matrix);
 /* c = a b + bias, or c += a b. The inner size is above zero. Does nothing if c has no data. */
 void olk_multiply(const olk_call *call, olk_matrix c, olk_matrix a, olk_matrix b, const void *bias,
                   bool accumulate);
+
+/* c = a b, or c += a b, for each of a batch. All three have the same leading dimensions, c is dense, and the
+ * inner size is above zero. An operand is copied only if no one step leads from each matrix to the next. */
+void olk_multiply_batch(olk_call *call, const olk_value *c, olk_value a, olk_value b, bool accumulate);
+
+/* olk_matmul, for operands whose inner sizes have been checked. */
+olk_value olk_batched_product(olk_call *call, olk_value a, olk_value b);
+
+/* Sets a dense value to a bias that runs along one dimension, or to zero if the bias is absent. */
+void olk_fill_with_bias(const olk_call *call, const olk_value *out, olk_value bias, int dim);
 
 /* Checks that input [..., in] suits weight [out, in]. */
 bool olk_check_linear(const olk_call *call, const olk_value *input, const olk_value *weight);

@@ -11,8 +11,9 @@
 typedef struct placing {
     olk_call *call;
     olk_axis axis;
-    olk_term terms[MAX_TERMS];
+    const olk_term *terms;
     int count;
+    bool retained;
     const char *result;
     int result_dims;
 } placing;
@@ -94,6 +95,13 @@ static olk_axis_layout cut_like(const placing *rule, const olk_term *term, const
     return (olk_axis_layout){OLK_SHARDED, dim, 1, 0};
 }
 
+static olk_value redistributed(olk_call *call, olk_value value, olk_axis axis, olk_axis_layout to) {
+    /* Where two axes want one dimension, the earlier has it. */
+    if (to.placement == OLK_SHARDED && olk_axis_cutting(&value.layout, to.dim) != (int)axis)
+        value = olk_with_whole_dim(call, value, to.dim);
+    return olk_redistributed(call, value, axis, to);
+}
+
 /* Data ranks may be in different branches, where a collective that nobody asked for would not match. */
 static void place_term(const placing *rule, const olk_term *term, olk_axis_layout to) {
     if (rule->axis == OLK_AXIS_DATA && layout_of(rule, term).placement == OLK_PARTIAL &&
@@ -101,10 +109,15 @@ static void place_term(const placing *rule, const olk_term *term, olk_axis_layou
         olk_fail(rule->call, OLK_ERROR_PLACEMENT,
                  "%s is partial on the data axis, but must be %s; olk_redistribute completes a partial sum",
                  term->name, OLK_PLACEMENT_TEXT(to));
-    /* Where two axes want one dimension, the earlier has it. */
-    if (to.placement == OLK_SHARDED && olk_axis_cutting(&term->value->layout, to.dim) != (int)rule->axis)
-        *term->value = olk_with_whole_dim(rule->call, *term->value, to.dim);
-    *term->value = olk_redistributed(rule->call, *term->value, rule->axis, to);
+    if (!rule->retained) {
+        *term->value = redistributed(rule->call, *term->value, rule->axis, to);
+        return;
+    }
+    olk_call moving = olk_call_nested(rule->call);
+    olk_value before = *term->value;
+    *term->value = olk_value_retain(redistributed(&moving, before, rule->axis, to));
+    olk_value_release(moving.job, &before);
+    olk_call_end(&moving);
 }
 
 static olk_axis_layout follow_leader(const placing *rule, const olk_term *leader) {
@@ -145,19 +158,29 @@ static olk_axis_layout place_along(const placing *rule) {
     return OLK_UNCUT(local ? OLK_LOCAL : OLK_REPLICATED);
 }
 
+static olk_layout place_along_each(placing *rule) {
+    olk_layout layout = {0};
+    for (rule->axis = 0; rule->axis < OLK_MESH_AXES && olk_ok(rule->call); rule->axis++)
+        layout.along[rule->axis] = place_along(rule);
+    return layout;
+}
+
+olk_layout olk_place_retained(olk_call *call, const char *result, const olk_term *terms, int count) {
+    return place_along_each(&(placing){call, .terms = terms, .count = count, .retained = true,
+                                       .result = result, .result_dims = (int)strlen(result)});
+}
+
 olk_layout olk_place(olk_call *call, const char *result, const olk_term *terms, int count) {
-    placing rule = {.call = call, .result = result};
+    olk_term present[MAX_TERMS];
+    placing rule = {.call = call, .terms = present, .result = result};
     int leading = 0;
     for (int i = 0; i < count; i++) {
         if (!terms[i].value->storage)
             continue;
-        rule.terms[rule.count++] = terms[i];
+        present[rule.count++] = terms[i];
         int own = terms[i].value->shape.dims - (int)strlen(letters_of(terms[i].dims));
         leading = own > leading ? own : leading;
     }
     rule.result_dims = (result[0] == '.' ? leading : 0) + (int)strlen(letters_of(result));
-    olk_layout layout = {0};
-    for (rule.axis = 0; rule.axis < OLK_MESH_AXES && olk_ok(call); rule.axis++)
-        layout.along[rule.axis] = place_along(&rule);
-    return layout;
+    return place_along_each(&rule);
 }

@@ -28,4 +28,8 @@ olk_layout olk_place(olk_call *call, const char *result, const olk_term *terms, 
     olk_place(call, result, (olk_term[]){__VA_ARGS__},                                                       \
               (int)(sizeof((olk_term[]){__VA_ARGS__}) / sizeof(olk_term)))
 
+/* The same for any number of operands, all present and with no leading dimensions. The caller has retained
+ * them, and releases what they become. */
+olk_layout olk_place_retained(olk_call *call, const char *result, const olk_term *terms, int count);
+
 #endif

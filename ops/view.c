@@ -110,18 +110,9 @@ olk_tensor *olk_slice_at(OLK_SITE, olk_tensor *input, int axis, int64_t first, i
     return olk_call_return(&call, out);
 }
 
-static olk_value transposed(olk_value value, int64_t axis, int64_t other_axis) {
-    olk_value swapped = value;
-    swapped.shape.size[axis] = value.shape.size[other_axis];
-    swapped.shape.size[other_axis] = value.shape.size[axis];
-    swapped.stride[axis] = value.stride[other_axis];
-    swapped.stride[other_axis] = value.stride[axis];
-    return swapped;
-}
-
 static void transpose_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     olk_gradient_add(call, node->inputs[0],
-                     transposed(*d_out, node->settings[0].integer, node->settings[1].integer));
+                     olk_value_transposed(*d_out, node->settings[0].integer, node->settings[1].integer));
 }
 
 olk_tensor *olk_transpose_at(OLK_SITE, olk_tensor *input, int axis, int other_axis) {
@@ -129,7 +120,7 @@ olk_tensor *olk_transpose_at(OLK_SITE, olk_tensor *input, int axis, int other_ax
     olk_value in = olk_input(&call, input, "input");
     if (!olk_check_axis(&call, &in, &axis) || !olk_check_axis(&call, &in, &other_axis))
         return olk_call_return(&call, OLK_NO_VALUE);
-    olk_value out = transposed(in, axis, other_axis);
+    olk_value out = olk_value_transposed(in, axis, other_axis);
     for (olk_axis_layout *cut = out.layout.along; cut < out.layout.along + OLK_MESH_AXES; cut++)
         if (cut->placement == OLK_SHARDED && (cut->dim == axis || cut->dim == other_axis))
             cut->dim = axis + other_axis - cut->dim;

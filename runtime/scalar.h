@@ -37,6 +37,11 @@ OLK_SCALAR uint16_t olk_to_bf16(float value) {
     return (uint16_t)((value != value ? bits | 0x400000u : rounded) >> 16);
 }
 
+/* An element of an f32 or bf16 array. */
+OLK_SCALAR float olk_load_float(const void *array, olk_dtype dtype, int64_t i) {
+    return dtype == OLK_F32 ? ((const float *)array)[i] : olk_from_bf16(((const uint16_t *)array)[i]);
+}
+
 OLK_SCALAR float olk_from_f16(uint16_t value) {
     uint32_t sign = (uint32_t)(value & 0x8000u) << 16, rest = value & 0x7fffu;
     uint32_t bits = rest >= 0x7c00u  ? rest << 13 | 0x7f800000u

@@ -131,6 +131,15 @@ olk_value olk_value_sliced(olk_value value, int axis, int64_t first, int64_t cou
     return value;
 }
 
+olk_value olk_value_transposed(olk_value value, int64_t axis, int64_t other_axis) {
+    olk_value swapped = value;
+    swapped.shape.size[axis] = value.shape.size[other_axis];
+    swapped.shape.size[other_axis] = value.shape.size[axis];
+    swapped.stride[axis] = value.stride[other_axis];
+    swapped.stride[other_axis] = value.stride[axis];
+    return swapped;
+}
+
 olk_value olk_value_flat(olk_value value) {
     return olk_value_reshaped(value, OLK_SHAPE(olk_shape_count(value.shape)));
 }

@@ -72,4 +72,7 @@ olk_value olk_value_reshaped(olk_value value, olk_shape shape);
 olk_value olk_value_flat(olk_value value);
 olk_value olk_value_sliced(olk_value value, int axis, int64_t first, int64_t count);
 
+/* A view with two axes swapped. The layout and the gradient stay as they are. */
+olk_value olk_value_transposed(olk_value value, int64_t axis, int64_t other_axis);
+
 #endif

@@ -28,7 +28,7 @@ typedef struct olk_job_options {
     int threads;                /* for cpu kernels; 0: OMP_NUM_THREADS, or this rank's share of its cores */
     uint64_t seed;              /* of random weights and dropout */
     int64_t memory_limit;       /* bytes of tensor memory on this rank; 0: what is free, less a margin */
-    int64_t logits_chunk_bytes; /* the most logits that exist at once; 0: what suits the device */
+    int64_t logits_chunk_bytes; /* the most logits, or unfolded images, at once; 0: what suits the device */
     int tensor_ranks;           /* sizes of the mesh's axes, 0 meaning 1; the data axis takes the rest */
     int pipeline_ranks;
     int meta_rank; /* on meta, act as this rank of `meta_ranks` (0 meaning 1), with no MPI */

@@ -41,7 +41,7 @@ OLK_API olk_tensor *olk_append_at(OLK_SITE, olk_tensor *first, olk_tensor *more,
 OLK_API olk_tensor *olk_concatenate_at(OLK_SITE, int count, olk_tensor *const *inputs, int axis);
 
 /* The next two take an input of any dtype. Indexes run from 0 to the axis's size less one. Any other is an
- * error if the indexes came from the host; if an op computed them, it reads 0 and gets no gradient. */
+ * error, and checking for one waits for the device unless the indexes came from the host or olk_argmax. */
 
 /* Picks one element for each index: along axis 1, result[i, j, k] = input[i, indexes[i, j, k], k]. The result
  * is shaped as `indexes`, which has the input's dimensions and is no larger along the other axes. */

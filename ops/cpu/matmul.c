@@ -4,6 +4,7 @@
 #include "ops/cpu/floats.h"
 #include "ops/cpu/onednn.h"
 #include "ops/cpu/tile.h"
+#include "ops/parts.h"
 
 #define BLOCK_DEPTH 256    /* of k */
 #define BLOCK_COLUMNS 256  /* of b: with the depth, half of a small second-level cache */
@@ -12,6 +13,9 @@
 
 /* Workers share out c's longer side in units that hold whole tiles either way. */
 #define SHARE_UNIT (3 * TILE_COLUMNS)
+
+/* Milliseconds of work, beside which starting a team for each product of a batch costs nothing. */
+#define LARGE_SHARE_COST (1 << 22)
 
 /* A part of c, and the f32 sums for it. */
 typedef struct patch {
@@ -253,5 +257,43 @@ olk_result ISA(matmul)(olk_device *device, const olk_matmul_args *args, void *sc
     olk_result result = suits_onednn(args) ? olk_onednn_matmul(device, args, &taken) : OLK_DONE;
     if (result == OLK_DONE && !taken)
         olk_work_run(device, matmul_work(args), multiply_share, args, scratch);
+    return result;
+}
+
+static void multiply_whole_matrices(const void *context, olk_share share) {
+    for (int64_t i = share.first; i < share.end; i++) {
+        olk_matmul_args one = olk_product_in_batch(context, i);
+        multiply_share(&one, (olk_share){0, matmul_work(&one).items, share.scratch});
+    }
+}
+
+static olk_work batch_work(const olk_batched_matmul_args *args) {
+    const olk_matmul_args *each = &args->first;
+    return (olk_work){args->count, each->m * olk_blocks_in(each->n, OLK_LANES) * each->k,
+                      matmul_work(each).private_floats};
+}
+
+/* Workers take whole products, unless those are too few for them, or large enough to share one at a time. */
+static bool shares_out_batch(const olk_device *device, const olk_batched_matmul_args *args) {
+    olk_work batch = batch_work(args);
+    return batch.item_cost < (int64_t)device->threads * LARGE_SHARE_COST &&
+           olk_work_workers(device, batch) >= olk_work_workers(device, matmul_work(&args->first));
+}
+
+size_t ISA(batched_matmul_scratch)(const olk_device *device, const olk_batched_matmul_args *args) {
+    return olk_work_scratch(device,
+                            shares_out_batch(device, args) ? batch_work(args) : matmul_work(&args->first));
+}
+
+olk_result ISA(batched_matmul)(olk_device *device, const olk_batched_matmul_args *args, void *scratch) {
+    if (shares_out_batch(device, args)) {
+        olk_work_run(device, batch_work(args), multiply_whole_matrices, args, scratch);
+        return OLK_DONE;
+    }
+    olk_result result = OLK_DONE;
+    for (int64_t i = 0; i < args->count && result == OLK_DONE; i++) {
+        olk_matmul_args one = olk_product_in_batch(args, i);
+        result = ISA(matmul)(device, &one, scratch);
+    }
     return result;
 }

@@ -1,4 +1,4 @@
-/* oneDNN's matmul primitive, through the C API of its versions 2 and 3. */
+/* oneDNN's matmuls and convolutions, through the C API of its versions 2 and 3. */
 #include "ops/cpu/onednn.h"
 
 #include <omp.h>
@@ -7,11 +7,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "ops/cpu/onednn_convolution.h"
 #include "ops/cpu/onednn_plan.h"
 #include "ops/cpu/threads.h"
 
 /* A model has a few dozen shapes. Past this many, the oldest plan makes room. */
 #define MOST_PLANS 256
+#define MOST_CONVOLUTIONS 1024 /* a layer has three passes, and perhaps a shorter last run of rows */
 
 #define PANEL_ELEMENTS (1 << 20)
 #define LEAST_PANEL_COLUMNS 256
@@ -25,6 +27,8 @@ typedef struct onednn_state {
     size_t scratchpad_bytes;
     int64_t plans_made;
     olk_onednn_plan plans[MOST_PLANS];
+    int64_t convolutions_made;
+    olk_onednn_convolution *convolutions; /* MOST_CONVOLUTIONS, from the first one on */
 } onednn_state;
 
 static olk_result report(olk_device *device, olk_stage stage, const char *what, dnnl_status_t status) {
@@ -50,6 +54,9 @@ void olk_onednn_close(olk_device *device) {
         return;
     for (int64_t i = 0; i < olk_least(state->plans_made, MOST_PLANS); i++)
         olk_onednn_plan_destroy(&state->plans[i]);
+    for (int64_t i = 0; i < olk_least(state->convolutions_made, MOST_CONVOLUTIONS); i++)
+        olk_onednn_convolution_destroy(&state->convolutions[i]);
+    free(state->convolutions);
     if (state->stream)
         dnnl_stream_destroy(state->stream);
     if (state->engine)
@@ -129,16 +136,81 @@ static bool gets_whole_team(int threads) {
            (!omp_in_parallel() && omp_get_max_active_levels() > 0 && omp_get_thread_limit() >= threads);
 }
 
+typedef struct team_settings {
+    int threads, dynamic;
+} team_settings;
+
+/* oneDNN takes its team's size from these, both when it plans and when it runs. Returns the earlier ones. */
+static team_settings set_team(team_settings wanted) {
+    team_settings callers = {omp_get_max_threads(), omp_get_dynamic()};
+    omp_set_num_threads(wanted.threads);
+    omp_set_dynamic(wanted.dynamic);
+    return callers;
+}
+
 olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bool *taken) {
     *taken = false;
     if (!gets_whole_team(device->threads))
         return OLK_DONE;
-    /* oneDNN takes its team's size from these settings, both when it plans and when it runs. */
-    int callers_threads = omp_get_max_threads(), callers_dynamic = omp_get_dynamic();
-    omp_set_num_threads(device->threads);
-    omp_set_dynamic(false);
+    team_settings callers = set_team((team_settings){device->threads, false});
     olk_result result = multiply(device, args, taken);
-    omp_set_num_threads(callers_threads);
-    omp_set_dynamic(callers_dynamic);
+    set_team(callers);
     return result;
+}
+
+static dnnl_status_t find_convolution(onednn_state *state, const olk_convolve_args *args,
+                                      olk_onednn_convolution **plan) {
+    for (int64_t i = 0; i < olk_least(state->convolutions_made, MOST_CONVOLUTIONS); i++) {
+        *plan = &state->convolutions[i];
+        if (olk_onednn_convolution_fits(*plan, args))
+            return dnnl_success;
+    }
+    if (!state->convolutions)
+        state->convolutions = calloc(MOST_CONVOLUTIONS, sizeof *state->convolutions);
+    if (!state->convolutions)
+        return dnnl_out_of_memory;
+    *plan = &state->convolutions[state->convolutions_made++ % MOST_CONVOLUTIONS];
+    olk_onednn_convolution_destroy(*plan);
+    return olk_onednn_convolution_create(*plan, state->engine, args);
+}
+
+/* Its kernels keep sizes and offsets in `int`s. */
+static bool is_small_enough(const olk_convolution_sizes *sizes) {
+    const olk_sweep *down = &sizes->sweeps.down, *across = &sizes->sweeps.across;
+    double padded = (double)(down->length + 2 * down->padding + down->stride) *
+                    (double)(across->length + 2 * across->padding + across->stride);
+    double widest = (double)olk_whole_blocks(olk_greatest(sizes->channels, sizes->outputs), 16);
+    double weights = widest *
+                     (double)(olk_least(sizes->channels, sizes->outputs) * down->taps * across->taps) /
+                     (double)sizes->groups;
+    return padded * widest * sizeof(float) <= INT32_MAX && weights * sizeof(float) <= INT32_MAX;
+}
+
+size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_args *args) {
+    if (!gets_whole_team(device->threads) || !is_small_enough(&args->sizes) ||
+        (args->dtype == OLK_BF16 && !olk_onednn_fast_bf16()))
+        return 0;
+    /* Only a plan knows its size, so meta, whose device is never opened, makes one for the moment. */
+    olk_device planner = *device;
+    team_settings callers = set_team((team_settings){device->threads, false});
+    olk_onednn_convolution *plan;
+    bool planned = (device->kernel_state || olk_onednn_open(&planner) == OLK_DONE) &&
+                   find_convolution(planner.kernel_state, args, &plan) == dnnl_success;
+    size_t bytes = planned ? plan->scratch_bytes : 0;
+    set_team(callers);
+    if (!device->kernel_state)
+        olk_onednn_close(&planner);
+    return bytes;
+}
+
+olk_result olk_onednn_convolve(olk_device *device, const olk_convolve_args *args, void *scratch) {
+    onednn_state *state = device->kernel_state;
+    team_settings callers = set_team((team_settings){device->threads, false});
+    olk_onednn_convolution *plan;
+    dnnl_status_t status = find_convolution(state, args, &plan);
+    if (status == dnnl_success)
+        status = plan->scratch_bytes ? olk_onednn_convolution_run(plan, state->stream, args, scratch)
+                                     : dnnl_unimplemented;
+    set_team(callers);
+    return report(device, OLK_STAGE_LAUNCH, "running a convolution", status);
 }

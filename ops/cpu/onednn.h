@@ -1,4 +1,4 @@
-/* Matmuls by oneDNN, for the cases in which it is the faster. A build without it declines them all. */
+/* Convolutions by oneDNN, and matmuls where it is the faster. A build without it declines them all. */
 #ifndef OLK_OPS_CPU_ONEDNN_H
 #define OLK_OPS_CPU_ONEDNN_H
 
@@ -14,5 +14,9 @@ bool olk_onednn_fast_bf16(void);
 /* Sets `taken`. If that is false it has written nothing: it has no fast implementation for these arguments,
  * or OpenMP would not give it all of the device's threads. */
 olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bool *taken);
+
+/* The kernel table's `convolve` and its scratch, which is 0 where oneDNN declines for the same reasons. */
+size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_args *args);
+olk_result olk_onednn_convolve(olk_device *device, const olk_convolve_args *args, void *scratch);
 
 #endif

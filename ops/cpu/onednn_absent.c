@@ -19,3 +19,15 @@ olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bo
     *taken = false;
     return OLK_DONE;
 }
+
+size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_args *args) {
+    (void)device, (void)args;
+    return 0;
+}
+
+olk_result olk_onednn_convolve(olk_device *device, const olk_convolve_args *args, void *scratch) {
+    (void)args, (void)scratch;
+    device->error =
+        (olk_device_error){OLK_ERROR_UNSUPPORTED, OLK_STAGE_LAUNCH, .text = "this build has no oneDNN"};
+    return OLK_FAILED;
+}

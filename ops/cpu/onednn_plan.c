@@ -1,13 +1,6 @@
 #include "ops/cpu/onednn_plan.h"
 
-#include <string.h>
-
-#define TRY(call)                                                                                            \
-    do {                                                                                                     \
-        dnnl_status_t tried = (call);                                                                        \
-        if (tried != dnnl_success)                                                                           \
-            return tried;                                                                                    \
-    } while (0)
+#include "ops/cpu/onednn_versions.h"
 
 enum {
     A,
@@ -17,12 +10,7 @@ enum {
     MATRICES
 };
 
-/* Version 2 describes an array in a struct, and version 3 behind a handle. */
 #if DNNL_VERSION_MAJOR >= 3
-#define layout_create dnnl_memory_desc_create_with_strides
-#define layout_destroy dnnl_memory_desc_destroy
-#define append_sum(post_ops) dnnl_post_ops_append_sum(post_ops, 1.0f, 0, dnnl_data_type_undef)
-
 static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
                                      const dnnl_memory_desc_t layouts[MATRICES], bool bias,
                                      dnnl_primitive_attr_t attributes) {
@@ -30,10 +18,6 @@ static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *description, dnnl_en
                                              bias ? layouts[BIAS] : NULL, layouts[C], attributes);
 }
 #else
-#define layout_create dnnl_memory_desc_init_by_strides
-#define layout_destroy(layout) (void)(layout)
-#define append_sum(post_ops) dnnl_post_ops_append_sum(post_ops, 1.0f)
-
 static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
                                      const dnnl_memory_desc_t layouts[MATRICES], bool bias,
                                      dnnl_primitive_attr_t attributes) {
@@ -54,7 +38,7 @@ typedef struct draft {
 static dnnl_status_t describe_matrix(dnnl_memory_desc_t *layout, olk_dtype dtype, int64_t rows,
                                      int64_t columns, int64_t stride, bool transposed) {
     dnnl_dims_t sizes = {rows, columns}, strides = {transposed ? 1 : stride, transposed ? stride : 1};
-    return layout_create(layout, 2, sizes, dtype == OLK_F32 ? dnnl_f32 : dnnl_bf16, strides);
+    return layout_create(layout, 2, sizes, type_of(dtype), strides);
 }
 
 static dnnl_status_t write_draft(draft *parts, dnnl_engine_t engine, const olk_matmul_args *args) {
@@ -87,27 +71,20 @@ static dnnl_status_t add_operand(olk_onednn_plan *plan, dnnl_engine_t engine,
                                  const_dnnl_primitive_desc_t description, int role) {
     dnnl_exec_arg_t *operand = &plan->operands[plan->operand_count];
     operand->arg = role;
-    TRY(dnnl_memory_create(&operand->memory,
-                           dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, role), engine,
-                           DNNL_MEMORY_NONE));
+    TRY(dnnl_memory_create(&operand->memory, layout_for(description, role), engine, DNNL_MEMORY_NONE));
     plan->operand_count++;
     return dnnl_success;
 }
 
 static dnnl_status_t compile(olk_onednn_plan *plan, dnnl_engine_t engine,
                              const_dnnl_primitive_desc_t description) {
-    /* oneDNN's last resort is a plain loop named "ref:any", hundreds of times slower than our own matmul. */
-    const char *implementation;
-    TRY(dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, &implementation));
-    if (strstr(implementation, "ref"))
-        return dnnl_unimplemented;
+    TRY(refuse_if_slow(description));
     TRY(add_operand(plan, engine, description, DNNL_ARG_SRC));
     TRY(add_operand(plan, engine, description, DNNL_ARG_WEIGHTS));
     TRY(add_operand(plan, engine, description, DNNL_ARG_DST));
     if (plan->shape.bias)
         TRY(add_operand(plan, engine, description, DNNL_ARG_BIAS));
-    plan->scratchpad_bytes =
-        dnnl_memory_desc_get_size(dnnl_primitive_desc_query_md(description, dnnl_query_scratchpad_md, 0));
+    plan->scratchpad_bytes = scratchpad_bytes_of(description);
     if (plan->scratchpad_bytes)
         TRY(add_operand(plan, engine, description, DNNL_ARG_SCRATCHPAD));
     return dnnl_primitive_create(&plan->primitive, description);

@@ -8,7 +8,12 @@
 
 const olk_kernel_table ISA(kernels) = {.open = olk_cpu_kernels_open,
                                        .close = olk_onednn_close,
+                                       .convolve = olk_onednn_convolve,
+                                       .convolve_scratch = olk_onednn_convolve_scratch,
                                        SCRATCH(matmul),
+                                       SCRATCH(batched_matmul),
+                                       SCRATCH(pooling),
+                                       SCRATCH(pooling_backward),
                                        SCRATCH(norm),
                                        SCRATCH(norm_backward),
                                        SCRATCH(rope),

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "ops/cuda/launchers.h"
+#include "ops/parts.h"
 
 /* A model has a few dozen shapes. Beyond this many, the oldest plan makes room. */
 #define MAX_PLANS 256
@@ -13,9 +14,12 @@
 /* Stricter alignment than this does not make a product faster, and would only multiply the plans. */
 #define BEST_ALIGNMENT 16
 
+/* Some of cuBLASLt's kernels lay a batch along an axis of the grid that is no longer than this. */
+#define MAX_BATCH 65535
+
 /* A stored matrix, in cuBLASLt's terms. Plans are found by comparing bytes, so there is no padding. */
 typedef struct operand {
-    int64_t rows, columns, stride;
+    int64_t rows, columns, stride, step;
     int32_t type;
     uint32_t alignment;
 } operand;
@@ -30,7 +34,8 @@ enum {
 typedef struct product {
     operand operands[OPERANDS];
     int32_t operations[2];  /* on A and B */
-    int64_t bias_alignment; /* 0 with no bias */
+    int32_t bias_alignment; /* 0 with no bias */
+    int32_t batch;
 } product;
 
 typedef struct matmul_plan {
@@ -62,6 +67,8 @@ static olk_result check(olk_device *device, olk_stage stage, const char *call, c
     check(device, OLK_STAGE_KERNEL_ARGUMENT, #function, function(__VA_ARGS__))
 #define DESCRIBE(device, description, name, value)                                                           \
     SET_UP(device, cublasLtMatmulDescSetAttribute, description, name, &(value), sizeof(value))
+#define LAY_OUT(device, layout, name, value)                                                                 \
+    SET_UP(device, cublasLtMatrixLayoutSetAttribute, layout, name, &(value), sizeof(value))
 #define PREFER(device, preference, name, value)                                                              \
     SET_UP(device, cublasLtMatmulPreferenceSetAttribute, preference, name, &(value), sizeof(value))
 
@@ -82,8 +89,16 @@ static operand operand_of(const void *data, olk_dtype dtype, int64_t rows, int64
                      .alignment = alignment_of(data)};
 }
 
-static product product_of(const olk_matmul_args *args) {
-    return (product){
+/* Every matrix of a batch must be as aligned as the heuristic is told. */
+static void set_step(operand *matrix, int64_t step) {
+    uintptr_t bits = (uintptr_t)step * (matrix->type == CUDA_R_16BF ? 2 : 4) | matrix->alignment;
+    matrix->step = step;
+    matrix->alignment = (uint32_t)(bits & -bits);
+}
+
+static product product_of(const olk_batched_matmul_args *batch) {
+    const olk_matmul_args *args = &batch->first;
+    product key = {
         .operands = {[A] = operand_of(args->b, args->dtype, args->k, args->n, args->b_stride,
                                       args->transpose_b),
                      [B] = operand_of(args->a, args->dtype, args->m, args->k, args->a_stride,
@@ -91,7 +106,14 @@ static product product_of(const olk_matmul_args *args) {
                      [C] = operand_of(args->c, args->c_dtype, args->m, args->n, args->c_stride, false)},
         .operations = {[A] = args->transpose_b ? CUBLAS_OP_T : CUBLAS_OP_N,
                        [B] = args->transpose_a ? CUBLAS_OP_T : CUBLAS_OP_N},
-        .bias_alignment = args->bias ? alignment_of(args->bias) : 0};
+        .bias_alignment = args->bias ? (int32_t)alignment_of(args->bias) : 0,
+        .batch = (int32_t)batch->count};
+    if (batch->count > 1) {
+        set_step(&key.operands[A], batch->b_step);
+        set_step(&key.operands[B], batch->a_step);
+        set_step(&key.operands[C], batch->c_step);
+    }
+    return key;
 }
 
 static void clear_plan(matmul_plan *plan) {
@@ -119,6 +141,11 @@ static olk_result describe_product(olk_device *device, matmul_plan *plan, const 
         const operand *matrix = &plan->key.operands[i];
         OLK_CUDA_TRY(SET_UP(device, cublasLtMatrixLayoutCreate, &plan->layouts[i], (cudaDataType)matrix->type,
                             (uint64_t)matrix->rows, (uint64_t)matrix->columns, matrix->stride));
+        if (plan->key.batch == 1)
+            continue;
+        OLK_CUDA_TRY(LAY_OUT(device, plan->layouts[i], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, plan->key.batch));
+        OLK_CUDA_TRY(
+            LAY_OUT(device, plan->layouts[i], CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix->step));
     }
     return OLK_DONE;
 }
@@ -166,9 +193,9 @@ static olk_result make_plan(olk_device *device, matmul_plan *plan, const void *b
 }
 
 /* The plan lasts until the next call. NULL on failure. */
-static const matmul_plan *find_plan(olk_device *device, const olk_matmul_args *args) {
+static const matmul_plan *find_plan(olk_device *device, const olk_batched_matmul_args *batch) {
     matmul_state *state = device->kernel_state;
-    product key = product_of(args);
+    product key = product_of(batch);
     for (int i = 0; i < MAX_PLANS; i++)
         if (memcmp(&state->plans[i].key, &key, sizeof key) == 0)
             return &state->plans[i];
@@ -176,7 +203,7 @@ static const matmul_plan *find_plan(olk_device *device, const olk_matmul_args *a
     matmul_plan *plan = &state->plans[state->oldest];
     clear_plan(plan);
     plan->key = key;
-    if (make_plan(device, plan, args->bias) != OLK_DONE) {
+    if (make_plan(device, plan, batch->first.bias) != OLK_DONE) {
         clear_plan(plan);
         return NULL;
     }
@@ -217,16 +244,28 @@ static olk_result run_unfused(olk_device *device, const olk_matmul_args *args) {
     olk_matmul_args rest = *args;
     rest.bias = NULL;
     rest.accumulate = true;
-    const matmul_plan *plan = find_plan(device, &rest);
+    const matmul_plan *plan = find_plan(device, &(olk_batched_matmul_args){rest, .count = 1});
     return plan ? run_plan(device, plan, &rest) : OLK_FAILED;
 }
 
 olk_result olk_cuda_matmul(olk_device *device, const olk_matmul_args *args, void *scratch) {
     (void)scratch;
-    const matmul_plan *plan = find_plan(device, args);
+    const matmul_plan *plan = find_plan(device, &(olk_batched_matmul_args){*args, .count = 1});
     if (!plan)
         return OLK_FAILED;
     return args->bias && !plan->has_algorithm ? run_unfused(device, args) : run_plan(device, plan, args);
+}
+
+olk_result olk_cuda_batched_matmul(olk_device *device, const olk_batched_matmul_args *args, void *scratch) {
+    (void)scratch;
+    for (int64_t done = 0; done < args->count; done += MAX_BATCH) {
+        olk_batched_matmul_args part = *args;
+        part.first = olk_product_in_batch(args, done);
+        part.count = olk_clamp(args->count - done, 1, MAX_BATCH);
+        const matmul_plan *plan = find_plan(device, &part);
+        OLK_CUDA_TRY(plan ? run_plan(device, plan, &part.first) : OLK_FAILED);
+    }
+    return OLK_DONE;
 }
 
 olk_result olk_cuda_matmul_open(olk_device *device) {

@@ -170,7 +170,7 @@ static void bad_arithmetic(void **state) {
     REFUSED(AXIS, "[2, 3]", olk_append(F32(2, 3), F32(2, 3), 2));
     REFUSED(DTYPE, "bf16", olk_append(F32(2), BF16(2), 0));
     REFUSED(SHAPE, "[4, 5]", olk_matmul(F32(2, 3), F32(4, 5)));
-    REFUSED(SHAPE, "[3]", olk_matmul(F32(2, 3), F32(3)));
+    REFUSED(SHAPE, "[4]", olk_matmul(F32(2, 3), F32(4)));
     REFUSED(SHAPE, "", olk_matmul(olk_zeros(job, OLK_F32, (olk_shape){0}), F32(1, 1)));
     REFUSED(DTYPE, "bf16", olk_matmul(F32(2, 3), BF16(3, 5)));
     REFUSED(OVERFLOW, "", olk_matmul(F32(BIG, 0), F32(0, BIG)));

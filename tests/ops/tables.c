@@ -2,14 +2,20 @@
 
 extern const op_table layer_table;
 extern const pytorch_table pytorch_views;
+extern const op_table image_table, pick_table;
+extern const pytorch_table pytorch_images, pytorch_picks;
 
 const op_table *const op_tables[] = {
     &layer_table,
+    &pick_table,
+    &image_table,
     NULL,
 };
 
 const pytorch_table *const pytorch_tables[] = {
     &pytorch_views,
+    &pytorch_picks,
+    &pytorch_images,
     NULL,
 };
 

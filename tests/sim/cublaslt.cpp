@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <cublasLt.h>
+#include <utility>
 
 #include "tests/sim/matmul.h"
 #include "tests/sim/memory.h"
@@ -15,6 +16,8 @@ namespace {
 constexpr cublasStatus_t success = CUBLAS_STATUS_SUCCESS, invalid = CUBLAS_STATUS_INVALID_VALUE,
                          unsupported = CUBLAS_STATUS_NOT_SUPPORTED;
 constexpr uint32_t full_alignment = 256, vector_alignment = 16;
+// Not documented, but larger batches are known to lack kernels.
+constexpr int32_t largest_batch = 65535;
 constexpr uint64_t useful_workspace_bytes = 1024;
 
 struct Description {
@@ -75,6 +78,13 @@ uint32_t alignment_of(const void *pointer) {
     return address & -address;
 }
 
+// Of the matrices of a batch.
+uint32_t least_alignment(const Matrix &matrix) {
+    size_t step = matrix.layout.batch > 1 ? matrix.layout.batch_offset * matrix.layout.element_bytes() : 0;
+    uintptr_t address = uintptr_t(matrix.data) | step | full_alignment;
+    return address & -address;
+}
+
 // All of a matmul but its pointers and scalars.
 Matmul describe(const Description &description, void *a, void *b, void *c, void *d) {
     Matmul matmul{};
@@ -84,6 +94,23 @@ Matmul describe(const Description &description, void *a, void *b, void *c, void 
     matmul.d.layout = value_of<Layout>(d);
     matmul.bias = description.epilogue == CUBLASLT_EPILOGUE_BIAS ? description.bias : nullptr;
     return matmul;
+}
+
+// A and B may repeat one matrix with an offset of 0. Matrices of D that overlap would be a race.
+cublasStatus_t check_batch(const Matmul &matmul) {
+    Layout one = matmul.d.layout;
+    for (const Matrix *matrix : {&matmul.a, &matmul.b, &matmul.c, &matmul.d}) {
+        if (matrix->layout.batch != one.batch || one.batch < 1)
+            return SIM_REFUSE(invalid, "the batch counts are %d and %d, but must be equal and positive",
+                              matrix->layout.batch, one.batch);
+        if (matrix->layout.batch_offset < 0)
+            return SIM_REFUSE(unsupported, "a negative batch offset is not simulated");
+    }
+    if (one.batch > largest_batch)
+        return SIM_REFUSE(unsupported, "a batch of %d is over %d", one.batch, largest_batch);
+    if (std::exchange(one.batch, 1) > 1 && one.batch_offset * one.element_bytes() < one.bytes())
+        return SIM_REFUSE(invalid, "the matrices of D overlap, with a batch offset of %ld", one.batch_offset);
+    return success;
 }
 
 cublasStatus_t check_problem(const Description &description, const Matmul &matmul) {
@@ -96,6 +123,8 @@ cublasStatus_t check_problem(const Description &description, const Matmul &matmu
         c.rows() != d.rows() || c.columns() != d.columns())
         return SIM_REFUSE(invalid, "%lu x %lu times %lu x %lu plus %lu x %lu is not %lu x %lu", a.rows(),
                           a.columns(), b.rows(), b.columns(), c.rows(), c.columns(), d.rows(), d.columns());
+    if (cublasStatus_t status = check_batch(matmul))
+        return status;
     if (a.layout.type != b.layout.type || c.layout.type != d.layout.type ||
         a.layout.element_bytes() > d.layout.element_bytes())
         return SIM_REFUSE(unsupported, "A and B must share a type, and C and D that one or f32");
@@ -114,7 +143,8 @@ uint64_t fingerprint(const Matmul &matmul) {
     uint64_t hash = 1 + (matmul.bias != nullptr);
     for (const Matrix *matrix : {&matmul.a, &matmul.b, &matmul.c, &matmul.d})
         for (uint64_t word : {uint64_t(matrix->layout.type), matrix->layout.rows, matrix->layout.columns,
-                              uint64_t(matrix->layout.leading), uint64_t(matrix->transposed)})
+                              uint64_t(matrix->layout.leading), uint64_t(matrix->transposed),
+                              uint64_t(matrix->layout.batch), uint64_t(matrix->layout.batch_offset)})
             hash = (hash ^ word) * 0x100000001b3;
     return hash;
 }
@@ -130,9 +160,10 @@ cublasStatus_t check_operands(const Matmul &matmul, const Algorithm &algorithm, 
             continue;
         if (!check_device_range(matrix.data, matrix.layout.bytes(), device, names[i]))
             return invalid;
-        if (alignment_of(matrix.data) < algorithm.promised.alignment[i])
+        uint32_t alignment = least_alignment(matrix);
+        if (alignment < algorithm.promised.alignment[i])
             return SIM_REFUSE(unsupported, "%s is aligned to %u bytes, but the heuristic was promised %u",
-                              names[i], alignment_of(matrix.data), algorithm.promised.alignment[i]);
+                              names[i], alignment, algorithm.promised.alignment[i]);
     }
     if (matmul.d.data == matmul.a.data || matmul.d.data == matmul.b.data)
         return SIM_REFUSE(invalid, "D is also A or B");
@@ -195,6 +226,22 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *matLayout, cud
         if (type != CUDA_R_32F && type != CUDA_R_16BF)
             return SIM_REFUSE(unsupported, "type %d is not simulated", type);
         return create(matLayout, Layout{type, rows, cols, ld});
+    });
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout,
+                                                cublasLtMatrixLayoutAttribute_t attr, const void *buf,
+                                                size_t sizeInBytes) {
+    return gate(__func__, [&] {
+        auto &layout = value_of<Layout>(matLayout);
+        switch (attr) {
+        case CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT:
+            return set_attribute(layout.batch, buf, sizeInBytes);
+        case CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET:
+            return set_attribute(layout.batch_offset, buf, sizeInBytes);
+        default:
+            return SIM_REFUSE(unsupported, "attribute %d is not simulated", attr);
+        }
     });
 }
 

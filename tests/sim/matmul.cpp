@@ -39,9 +39,7 @@ add_columns(float *__restrict sums, const float *a, const float *b, size_t rows,
             sums[i] += a[k * rows + i] * b[k];
 }
 
-} // namespace
-
-void multiply(const Matmul &matmul) {
+void multiply_one(const Matmul &matmul) {
     const Layout &d = matmul.d.layout;
     size_t depth = matmul.a.columns();
     std::vector<float> a = pack(matmul.a), b = pack(matmul.b), sums(d.rows);
@@ -61,6 +59,19 @@ void multiply(const Matmul &matmul) {
                 value += load(matmul.bias, d.type, i);
             store(const_cast<void *>(matmul.d.data), d.type, j * d.leading + i, value);
         }
+    }
+}
+
+} // namespace
+
+void multiply(const Matmul &matmul) {
+    for (int32_t i = 0; i < matmul.d.layout.batch; i++) {
+        Matmul one = matmul;
+        for (Matrix *matrix : {&one.a, &one.b, &one.c, &one.d})
+            if (matrix->data)
+                matrix->data = static_cast<const char *>(matrix->data) +
+                               i * matrix->layout.batch_offset * matrix->layout.element_bytes();
+        multiply_one(one);
     }
 }
 

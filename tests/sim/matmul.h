@@ -11,12 +11,14 @@ struct Layout {
     cudaDataType type; // CUDA_R_32F or CUDA_R_16BF
     uint64_t rows, columns;
     int64_t leading;
+    int32_t batch = 1;
+    int64_t batch_offset = 0; // in elements
 
     size_t element_bytes() const {
         return type == CUDA_R_32F ? 4 : 2;
     }
     size_t bytes() const {
-        return ((columns - 1) * leading + rows) * element_bytes();
+        return ((batch - 1) * batch_offset + (columns - 1) * leading + rows) * element_bytes();
     }
 };
 
@@ -33,7 +35,7 @@ struct Matrix {
     }
 };
 
-// d = alpha a b + beta c + bias, where bias is null or a column in d's type.
+// d = alpha a b + beta c + bias, where bias is null or a column in d's type, for each of a batch.
 struct Matmul {
     Matrix a, b, c, d;
     float alpha, beta;

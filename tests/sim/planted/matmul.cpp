@@ -14,7 +14,9 @@ enum class Bug {
     mixed_types,
     no_bias_pointer,
     small_workspace,
-    unset_c
+    unset_c,
+    repeated_operand_not_batched,
+    no_batch_offset
 };
 
 void check(cublasStatus_t status) {
@@ -77,6 +79,43 @@ Outcome linear(const Run &run) {
     return compare<float>(y, {107, 216, 109, 221}, stream);
 }
 
+cublasLtMatrixLayout_t batch_of(cublasLtMatrixLayout_t one, int32_t count, int64_t offset) {
+    check(cublasLtMatrixLayoutSetAttribute(one, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &count, sizeof count));
+    check(cublasLtMatrixLayoutSetAttribute(one, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &offset,
+                                           sizeof offset));
+    return one;
+}
+
+// The same product as a batch of x's rows, which all have the one w.
+template <Bug planted_bug>
+Outcome batched(const Run &run) {
+    Bug bug = run.bug ? planted_bug : Bug::none;
+    float *w = upload<float>({1, 2, 3, 4, 5, 6}), *x = upload<float>({1, 0, 2, 0, 3, 1});
+    float *y = device_array<float>(4), alpha = 1, beta = 0;
+    auto w_layout =
+        batch_of(layout(CUDA_R_32F, 3, 2, 3), bug == Bug::repeated_operand_not_batched ? 1 : 2, 0);
+    auto x_layout = batch_of(layout(CUDA_R_32F, 3, 1, 3), 2, 3);
+    auto y_layout = batch_of(layout(CUDA_R_32F, 2, 1, 2), 2, bug == Bug::no_batch_offset ? 0 : 2);
+    cublasLtMatmulDesc_t description = describe(bug);
+    cublasLtMatmulPreference_t preference = prefer(Bug::none, 0);
+    uint32_t alignment = sizeof(float);
+    for (auto name : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+                      CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
+        if (bug != Bug::alignment_not_declared)
+            check(cublasLtMatmulPreferenceSetAttribute(preference, name, &alignment, sizeof alignment));
+
+    cublasLtHandle_t handle;
+    check(cublasLtCreate(&handle));
+    cublasLtMatmulHeuristicResult_t best;
+    int found;
+    check(cublasLtMatmulAlgoGetHeuristic(handle, description, w_layout, x_layout, y_layout, y_layout,
+                                         preference, 1, &best, &found));
+    cudaStream_t stream = new_stream();
+    check(cublasLtMatmul(handle, description, &alpha, w, w_layout, x, x_layout, &beta, y, y_layout, y,
+                         y_layout, &best.algo, nullptr, 0, stream));
+    return compare<float>(y, {107, 216, 109, 221}, stream);
+}
+
 } // namespace
 
 std::vector<Program> matmul_programs() {
@@ -89,6 +128,11 @@ std::vector<Program> matmul_programs() {
         {"no bias pointer", linear<Bug::no_bias_pointer>, Outcome::refused, "needs the bias pointer"},
         {"small workspace", linear<Bug::small_workspace>, Outcome::refused, "the algorithm needs 4096"},
         {"sum into an unset C", linear<Bug::unset_c>, Outcome::wrong_values},
+        {"unequal batches", batched<Bug::repeated_operand_not_batched>, Outcome::refused,
+         "counts are 1 and 2"},
+        {"no batch offset", batched<Bug::no_batch_offset>, Outcome::refused, "matrices of D overlap"},
+        {"batch's alignment not declared", batched<Bug::alignment_not_declared>, Outcome::refused,
+         "B is aligned to 4"},
     };
 }
 

@@ -1,0 +1,33 @@
+/* One pass of one shape's convolution, as oneDNN's primitives: reorders into the layouts that it likes, the
+ * convolution, and a reorder back. Those copies and its scratchpad are all in the kernel's scratch. */
+#ifndef OLK_OPS_CPU_ONEDNN_CONVOLUTION_H
+#define OLK_OPS_CPU_ONEDNN_CONVOLUTION_H
+
+#include <oneapi/dnnl/dnnl.h>
+
+#include "ops/kernels.h"
+
+typedef struct olk_onednn_step {
+    dnnl_primitive_t primitive;
+    int operand_count;
+    dnnl_exec_arg_t operands[5];
+    int64_t homes[5]; /* where each lies */
+} olk_onednn_step;
+
+typedef struct olk_onednn_convolution {
+    olk_convolve_args shape; /* its pointers are never followed */
+    size_t scratch_bytes;    /* 0 if oneDNN has nothing fast for this shape */
+    int step_count;
+    olk_onednn_step steps[4];
+} olk_onednn_convolution;
+
+/* After a failure or `destroy`, a plan is all zeros: it fits nothing, and may be destroyed again. */
+dnnl_status_t olk_onednn_convolution_create(olk_onednn_convolution *plan, dnnl_engine_t engine,
+                                            const olk_convolve_args *args);
+void olk_onednn_convolution_destroy(olk_onednn_convolution *plan);
+
+bool olk_onednn_convolution_fits(const olk_onednn_convolution *plan, const olk_convolve_args *args);
+dnnl_status_t olk_onednn_convolution_run(const olk_onednn_convolution *plan, dnnl_stream_t stream,
+                                         const olk_convolve_args *args, void *scratch);
+
+#endif

@@ -1,0 +1,191 @@
+/* The rows of convolution and pooling, and those ops written plainly in double precision. */
+#include "tests/ops/rows.h"
+
+/* A case's `settings`. Each of the first three is a pair. */
+enum {
+    STRIDE = 0,
+    PADDING = 2,
+    DILATION = 4,
+    GROUPS = 6,
+    WINDOW = DILATION, /* pooling has these three instead */
+    ROUND_UP = GROUPS,
+    EXCLUDE_PADDING = 7
+};
+
+static int64_t setting_or(const op_case *row, int which, int64_t otherwise) {
+    return row->settings[which] ? row->settings[which] : otherwise;
+}
+
+static olk_tensor *call_conv2d(const op_inputs *in) {
+    const int64_t *settings = in->row->settings;
+    olk_conv2d_options options = OLK_CONV2D_OPTIONS_INIT;
+    for (int side = 0; side < 2; side++) {
+        options.stride[side] = settings[STRIDE + side];
+        options.padding[side] = settings[PADDING + side];
+        options.dilation[side] = settings[DILATION + side];
+    }
+    options.groups = settings[GROUPS];
+    return olk_conv2d(in->operands[0], in->operands[1], in->operands[2], &options);
+}
+
+/* One channel's window at a place. */
+static double correlate(const op_problem *problem, const double *pixels, const double *taps, int64_t line,
+                        int64_t column) {
+    const op_case *row = problem->row;
+    const int64_t *image = problem->operands[0].shape.size + 2, *window = problem->operands[1].shape.size + 2;
+    double sum = 0;
+    for (int64_t i = 0; i < window[0]; i++) {
+        int64_t y =
+            line * setting_or(row, STRIDE, 1) - row->settings[PADDING] + i * setting_or(row, DILATION, 1);
+        for (int64_t j = 0; j < window[1]; j++) {
+            int64_t x = column * setting_or(row, STRIDE + 1, 1) - row->settings[PADDING + 1] +
+                        j * setting_or(row, DILATION + 1, 1);
+            if (y >= 0 && y < image[0] && x >= 0 && x < image[1])
+                sum += pixels[y * image[1] + x] * taps[i * window[1] + j];
+        }
+    }
+    return sum;
+}
+
+static array conv2d(const op_problem *problem) {
+    const op_case *row = problem->row;
+    array input = problem->operands[0], weight = problem->operands[1], bias = problem->operands[2];
+    const int64_t *in = input.shape.size, *of_weight = weight.shape.size;
+    olk_shape shape = OLK_SHAPE(in[0], of_weight[0], 0, 0);
+    for (int side = 0; side < 2; side++) {
+        int64_t extent = (of_weight[2 + side] - 1) * setting_or(row, DILATION + side, 1) + 1;
+        shape.size[2 + side] =
+            (in[2 + side] + 2 * row->settings[PADDING + side] - extent) / setting_or(row, STRIDE + side, 1) +
+            1;
+    }
+    array out = array_new(shape);
+    int64_t places = shape.size[2] * shape.size[3];
+    for (int64_t i = 0; i < out.count; i++) {
+        int64_t image = i / places / of_weight[0], output = i / places % of_weight[0];
+        int64_t first_channel = output / (of_weight[0] / setting_or(row, GROUPS, 1)) * of_weight[1];
+        out.at[i] = bias.at ? bias.at[output] : 0;
+        for (int64_t c = 0; c < of_weight[1]; c++)
+            out.at[i] += correlate(problem, input.at + (image * in[1] + first_channel + c) * in[2] * in[3],
+                                   weight.at + (output * of_weight[1] + c) * of_weight[2] * of_weight[3],
+                                   i % places / shape.size[3], i % shape.size[3]);
+    }
+    return out;
+}
+
+static olk_pool2d_options pool_options(const int64_t *settings) {
+    olk_pool2d_options options = OLK_POOL2D_OPTIONS_INIT;
+    for (int side = 0; side < 2; side++) {
+        options.stride[side] = settings[STRIDE + side];
+        options.padding[side] = settings[PADDING + side];
+    }
+    options.round_up = settings[ROUND_UP];
+    options.exclude_padding = settings[EXCLUDE_PADDING];
+    return options;
+}
+
+static olk_tensor *call_max_pool2d(const op_inputs *in) {
+    const int64_t *settings = in->row->settings;
+    olk_pool2d_options options = pool_options(settings);
+    return olk_max_pool2d(in->operands[0], settings[WINDOW], settings[WINDOW + 1], &options);
+}
+
+static olk_tensor *call_average_pool2d(const op_inputs *in) {
+    const int64_t *settings = in->row->settings;
+    olk_pool2d_options options = pool_options(settings);
+    return olk_average_pool2d(in->operands[0], settings[WINDOW], settings[WINDOW + 1], &options);
+}
+
+static int64_t window_start(const op_case *row, int side, int64_t place) {
+    return place * setting_or(row, STRIDE + side, row->settings[WINDOW + side]) -
+           row->settings[PADDING + side];
+}
+
+/* Rounding up, a window that overhangs counts if the one before stopped short and it starts on a pixel. */
+static int64_t pool_places(const op_case *row, int side, int64_t length) {
+    int64_t last_start = length + row->settings[PADDING + side] - row->settings[WINDOW + side], places = 0;
+    while (window_start(row, side, places) <= last_start)
+        places++;
+    return places + (row->settings[ROUND_UP] && window_start(row, side, places - 1) < last_start &&
+                     window_start(row, side, places) < length);
+}
+
+/* The winner is that of the unmoved values, so that a finite difference does not break a tie. */
+static double pool_window(const op_problem *problem, bool largest, int64_t plane, int64_t line,
+                          int64_t column) {
+    const op_case *row = problem->row;
+    const int64_t *image = problem->operands[0].shape.size + 2;
+    const double *pixels = problem->operands[0].at, *unmoved = problem->unmoved->operands[0].at;
+    int64_t top = window_start(row, 0, line), left = window_start(row, 1, column), winner = -1;
+    double sum = 0, count = 0;
+    for (int64_t y = top; y < top + row->settings[WINDOW] && y < image[0] + row->settings[PADDING]; y++) {
+        for (int64_t x = left;
+             x < left + row->settings[WINDOW + 1] && x < image[1] + row->settings[PADDING + 1]; x++) {
+            bool inside = y >= 0 && y < image[0] && x >= 0 && x < image[1];
+            int64_t at = (plane * image[0] + y) * image[1] + x;
+            count += inside || !row->settings[EXCLUDE_PADDING];
+            sum += inside ? pixels[at] : 0;
+            if (inside && (winner < 0 || unmoved[at] > unmoved[winner]))
+                winner = at;
+        }
+    }
+    return largest ? pixels[winner] : sum / count;
+}
+
+static array pool(const op_problem *problem, bool largest) {
+    olk_shape shape = problem->operands[0].shape;
+    for (int side = 0; side < 2; side++)
+        shape.size[2 + side] = pool_places(problem->row, side, shape.size[2 + side]);
+    array out = array_new(shape);
+    for (int64_t i = 0; i < out.count; i++)
+        out.at[i] = pool_window(problem, largest, i / shape.size[3] / shape.size[2],
+                                i / shape.size[3] % shape.size[2], i % shape.size[3]);
+    return out;
+}
+
+static array max_pool2d(const op_problem *problem) {
+    return pool(problem, true);
+}
+
+static array average_pool2d(const op_problem *problem) {
+    return pool(problem, false);
+}
+
+const op_spec conv2d_op = {"conv2d", NULL, call_conv2d, conv2d};
+const op_spec max_pool2d_op = {"max_pool2d", NULL, call_max_pool2d, max_pool2d};
+const op_spec average_pool2d_op = {"average_pool2d", NULL, call_average_pool2d, average_pool2d};
+
+/* clang-format off */
+static const op_case cases[] = {
+    {&conv2d_op, "", {IN(1, 1, 1, 1), IN(1, 1, 1, 1), IN(1)}},
+    {&conv2d_op, "same size", {IN(2, 2, 4, 3), IN(3, 2, 3, 3), IN(3)}, .settings = {[PADDING] = 1, 1}},
+    {&conv2d_op, "one tap", {IN(2, 4, 2, 3), IN(2, 4, 1, 1)}},
+    {&conv2d_op, "all unlike", {IN(1, 2, 6, 7), IN(2, 2, 2, 3), IN(2)}, .settings = {2, 3, 1, 2, 3, 2}},
+    {&conv2d_op, "strides that skip", {IN(2, 1, 5, 6), IN(2, 1, 1, 2), IN(2)}, .settings = {3, 3}},
+    {&conv2d_op, "only padding in places", {IN(1, 2, 2, 1), IN(2, 2, 2, 2), IN(2)}, .settings = {[PADDING] = 3, 2}},
+    {&conv2d_op, "two groups", {IN(2, 4, 3, 3), IN(6, 2, 2, 2), IN(6)}, .settings = {[GROUPS] = 2}},
+    {&conv2d_op, "depthwise", {IN(1, 4, 3, 4), IN(4, 1, 3, 3), IN(4)}, .settings = {1, 2, 1, 1, [GROUPS] = 4}},
+    {&conv2d_op, "some places at a time", {IN(2, 2, 4, 4), IN(4, 1, 2, 3), IN(4)}, .chunk_bytes = 320,
+     .settings = {1, 1, 1, 1, [GROUPS] = 2}},
+    {&conv2d_op, "some rows at a time", {IN(5, 1, 3, 3), IN(2, 1, 2, 2), IN(2)}, .chunk_bytes = 320},
+    {&conv2d_op, "", {IN(2, 17, 7, 9), IN(19, 17, 3, 3), IN(19)}, LARGE, .settings = {2, 1, 1, 1}},
+    {&conv2d_op, "", {IN(5, 3, 20, 20), IN(16, 3, 5, 5), IN(16)}, HUGE_CASE},
+    {&conv2d_op, "", {IN(0, 2, 3, 3), IN(2, 2, 2, 2), IN(2)}},
+    {&conv2d_op, "", {IN(2, 0, 3, 3), IN(2, 0, 2, 2), IN(2)}, .settings = {[GROUPS] = 2}},
+    {&conv2d_op, "", {IN(2, 2, 3, 3), IN(0, 2, 2, 2), IN(0)}},
+    {&conv2d_op, "", {IN(2, 2, 0, 3), IN(2, 2, 2, 2), IN(2)}, .settings = {[PADDING] = 1}},
+
+    {&max_pool2d_op, "", {IN(2, 3, 4, 5)}, .settings = {[WINDOW] = 2, 2}},
+    {&max_pool2d_op, "overlapping, below the padding", {AROUND(-2, 1, 2, 5, 6)}, .settings = {2, 1, 1, 1, 3, 3}},
+    {&max_pool2d_op, "rounded up, with gaps", {IN(2, 1, 5, 7)}, .settings = {2, 3, 1, 0, 2, 2, [ROUND_UP] = 1}},
+    {&max_pool2d_op, "", {IN(3, 11, 33, 31)}, HUGE_CASE, .settings = {2, 2, 1, 1, 3, 3}},
+    {&max_pool2d_op, "", {IN(0, 2, 4, 4)}, .settings = {[WINDOW] = 2, 2}},
+
+    {&average_pool2d_op, "", {IN(2, 3, 4, 5)}, .settings = {[WINDOW] = 2, 2}},
+    {&average_pool2d_op, "rounded up", {IN(1, 2, 6, 5)}, .settings = {2, 1, 1, 1, 3, 2, [ROUND_UP] = 1}},
+    {&average_pool2d_op, "of pixels", {IN(1, 2, 6, 5)}, .settings = {2, 1, 1, 1, 3, 2, 1, [EXCLUDE_PADDING] = 1}},
+    {&average_pool2d_op, "whole", {IN(2, 3, 19, 23)}, LARGE, .settings = {[WINDOW] = 19, 23}},
+    {&average_pool2d_op, "", {IN(2, 0, 4, 4)}, .settings = {[WINDOW] = 2, 2}},
+};
+/* clang-format on */
+
+const op_table image_table = {cases, COUNT_OF(cases)};
