@@ -326,6 +326,43 @@ static void a_busy_channel_is_abandoned_behind_a_stuck_one(void **state) {
     }
 }
 
+/* More products than one launch takes. An odd step leaves most of them misaligned. */
+static void long_batch(twin *side) {
+    const int64_t count = 65535 + 2;
+    olk_batched_matmul_args args = {
+        .first = {.m = 1, .n = 3, .k = 2, .a_stride = 2, .b_stride = 3, .c_stride = 3},
+        .count = count,
+        .a_step = 2,
+        .c_step = 3};
+    args.first.a = take_floats(side, 2 * count);
+    args.first.b = take_floats(side, 6);
+    args.first.c = take_floats(side, 3 * count);
+    RUN(side, batched_matmul, &args);
+}
+
+static void a_long_batch_takes_several_launches(void **state) {
+    (void)state;
+    compare_twins(long_batch, 1e-6);
+}
+
+static void stray_indexes(twin *side) {
+    olk_picks picks = {take_integers(side, 2 * 90 * 3, -40, 40), .outer = 2, .entries = 9, .count = 90,
+                       .inner = 3};
+    float *input = take_floats(side, 2 * 9 * 3), *out = take_floats(side, 2 * 90 * 3);
+    for (int way = 0; way < 4; way++) {
+        picks.whole_slices = way % 2;
+        side->device.deterministic = way / 2 == 0;
+        RUN(side, gather_backward,
+            (&(olk_gather_backward_args){.d_input = input, .d_out = out, .picks = picks}));
+        RUN(side, gather, (&(olk_gather_args){.out = out, .input = input, .picks = picks}));
+    }
+}
+
+static void gathers_pass_over_indexes_that_the_input_lacks(void **state) {
+    (void)state;
+    compare_twins(stray_indexes, 1e-4);
+}
+
 static void another_version_is_refused(void **state) {
     (void)state;
     assert_null(plugin_entry()(OLK_PLUGIN_VERSION + 1));
@@ -339,6 +376,8 @@ int main(void) {
         cmocka_unit_test(every_logit_of_a_long_row_is_visited),
         cmocka_unit_test(plans_are_reused_and_replaced),
         cmocka_unit_test(a_bias_with_no_epilogue_is_added_apart),
+        cmocka_unit_test(a_long_batch_takes_several_launches),
+        cmocka_unit_test(gathers_pass_over_indexes_that_the_input_lacks),
         cmocka_unit_test(updates_have_the_bits_of_cpu),
         cmocka_unit_test(a_failed_allocation_leaves_the_device_usable),
         cmocka_unit_test(a_busy_channel_is_abandoned_behind_a_stuck_one),

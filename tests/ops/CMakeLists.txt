@@ -8,6 +8,7 @@ target_link_libraries(op_table PUBLIC test_arrays)
 target_compile_options(op_table PUBLIC -Wno-missing-field-initializers)
 
 oarlock_test_program(test_ops main.c bad_calls.c casts.c dropout.c memory.c pytorch.c table.c)
+target_sources(test_ops PRIVATE image_calls.c pick_calls.c refusals.c)
 target_link_libraries(test_ops PRIVATE op_table)
 
 # OARLOCK_CPU_ISA only lowers the instruction set, so a processor without one repeats its best.

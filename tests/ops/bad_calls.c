@@ -1,66 +1,9 @@
 /* Each bad call gives a failed tensor, and an error of the right kind with the caller's file and line. */
-#include "tests/ops/suites.h"
+#include "tests/ops/refusals.h"
 
 #include <math.h>
-#include <string.h>
 
-/* A job's error stands for good, so each row has a job of its own. */
-static olk_job *job;
-static olk_model *model;
-static int wrong_rows;
-/* Most checks come before any back end, and a job on cpu starts much sooner. Those of values need the device.
- */
-static bool on_device;
-
-#define ZEROS(dtype, ...) olk_zeros(job, dtype, OLK_SHAPE(__VA_ARGS__))
-#define F32(...) ZEROS(OLK_F32, __VA_ARGS__)
-#define BF16(...) ZEROS(OLK_BF16, __VA_ARGS__)
-#define I32(...) ZEROS(OLK_I32, __VA_ARGS__)
 #define HEADS F32(1, 3, 2, 4)
-#define BIG (1LL << 40)
-
-/* `text` is a part of the message: usually the value that was wrong. */
-#define REFUSED(kind, text, call)                                                                            \
-    (begin_row(), end_row(olk_tensor_failed(call), OLK_ERROR_##kind, text, __LINE__))
-/* The same for a call that returns no tensor. A row must fit one line, which is the one that is expected. */
-#define STOPPED(kind, text, call) (begin_row(), call, end_row(true, OLK_ERROR_##kind, text, __LINE__))
-
-static void begin_row(void) {
-    olk_job_options options = lone_job_options();
-    if (!on_device)
-        options.device = OLK_DEVICE_CPU;
-    job = job_for_test(&options);
-    olk_scope_begin(job);
-}
-
-static void end_row(bool failed, olk_status kind, const char *text, int line) {
-    const olk_error *error = olk_job_error(job);
-    if (!failed || !error || error->kind != kind || !strstr(error->message, text) || error->line != line ||
-        strcmp(error->file, __FILE__) != 0 || strncmp(error->op, "olk_", 4) != 0) {
-        char got[OLK_ERROR_TEXT_SIZE] = "no error";
-        if (error)
-            olk_error_format(error, got, sizeof got);
-        print_error("%s:%d: expected a failed tensor and a %s error with \"%s\" from here; got %s%s\n",
-                    __FILE__, line, olk_status_name(kind), text, failed ? "" : "a tensor and ", got);
-        wrong_rows++;
-    }
-    olk_scope_end(job);
-    olk_model_destroy(model);
-    model = NULL;
-    end_test(NULL);
-}
-
-static void assert_rows_right(void) {
-    int wrong = wrong_rows;
-    wrong_rows = 0;
-    on_device = false;
-    assert_int_equal(wrong, 0);
-}
-
-/* Two indexes, the second being `value`. */
-static olk_tensor *index_pair(int64_t value) {
-    return olk_tensor_from(job, (int64_t[]){0, value}, OLK_I64, OLK_SHAPE(2), OLK_REPLICATED);
-}
 
 static olk_tensor *released(void) {
     olk_tensor *tensor = F32(2);

@@ -39,5 +39,7 @@ int main(int argc, char **argv) {
     failed += test_dropout();
     failed += test_bad_calls();
     failed += test_memory();
+    failed += test_pick_calls();
+    failed += test_image_calls();
     return failed != 0;
 }

@@ -20,6 +20,33 @@ static void products_without_traffic(void) {
     GIVES(OLK_CUT(1), olk_embedding(PLACED(WHOLE, 7, 6), IDS(OLK_CUT(1), 2, 5)));
 }
 
+static void picks_without_traffic(void) {
+    GIVES(OLK_CUT(1), olk_matmul(PLACED(OLK_CUT(1), 2, 3, 5, 6), PLACED(OLK_CUT(0), 3, 6, 4)));
+    GIVES(OLK_CUT(0), olk_matmul(PLACED(OLK_CUT(0), 3, 5, 6), PLACED(WHOLE, 1, 6, 4)));
+    GIVES(PARTIAL, olk_matmul(PLACED(WHOLE, 3, 5, 6), PLACED(OLK_CUT(1), 3, 6, 4)));
+    GIVES(PARTIAL, olk_gather(PLACED(OLK_CUT(1), 5, 7), 1, IDS(WHOLE, 5, 1)));
+    GIVES(OLK_CUT(0), olk_gather(PLACED(OLK_CUT(0), 5, 7), 1, IDS(WHOLE, 5, 1)));
+    GIVES(OLK_CUT(3), olk_index_select(PLACED(OLK_CUT(2), 2, 5, 7), 1, IDS(WHOLE, 3, 4)));
+    GIVES(OLK_CUT(2), olk_index_select(PLACED(WHOLE, 2, 5, 7), 1, IDS(OLK_CUT(1), 3, 4)));
+    /* Slicing each of these makes a temporary, and they are more than a call may hold. */
+    olk_tensor *pieces[40];
+    for (int i = 0; i < COUNT_OF(pieces); i++)
+        pieces[i] = PLACED(i == 35 ? OLK_CUT(0) : WHOLE, 5, 2);
+    GIVES(OLK_CUT(0), olk_concatenate(COUNT_OF(pieces), pieces, 1));
+}
+
+/* A pair of convolutions is cut as an MLP is, and one in groups needs no sum at all. */
+static void images_without_traffic(void) {
+    olk_tensor *wide =
+        olk_conv2d(PLACED(WHOLE, 2, 3, 6, 6), PLACED(OLK_CUT_IN(0, 2), 8, 3, 1, 1), NULL, NULL);
+    GIVES(OLK_CUT_IN(1, 2), olk_average_pool2d(olk_max_pool2d(wide, 2, 2, NULL), 3, 3, NULL));
+    GIVES(PARTIAL, olk_conv2d(wide, PLACED(OLK_CUT_IN(1, 2), 5, 8, 3, 3), PLACED(WHOLE, 5), NULL));
+    GIVES(OLK_CUT(0), olk_conv2d(PLACED(OLK_CUT(0), 2, 3, 6, 6), PLACED(WHOLE, 5, 3, 3, 3), NULL, NULL));
+    olk_conv2d_options in_groups = OLK_CONV2D_OPTIONS_INIT;
+    in_groups.groups = 4;
+    GIVES(OLK_CUT_IN(1, 3), olk_conv2d(wide, PLACED(WHOLE, 12, 2, 3, 3), PLACED(WHOLE, 12), &in_groups));
+}
+
 static void rows_without_traffic(void) {
     olk_tensor *by_token = PLACED(OLK_CUT(1), 2, 5, 6);
     GIVES(OLK_CUT(1), olk_rms_norm(by_token, PLACED(WHOLE, 6), 1e-5));
@@ -78,6 +105,8 @@ static void most_rules_send_nothing(void **state) {
     for (int turn = 0; turn < ranks; turn++) {
         if (turn == rank) {
             products_without_traffic();
+            picks_without_traffic();
+            images_without_traffic();
             rows_without_traffic();
             views_without_traffic();
             mlp_without_traffic();
