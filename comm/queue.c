@@ -73,9 +73,10 @@ int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk
         return 0;
     queue->spare = request->next;
     /* A GPU is kept busy, and its result held back until the signature has passed. On the host there is
-     * nothing to gain by that, since no data moves until the peers have arrived. */
+     * nothing to gain by that, since no data moves until the peers have arrived. A guest waits too: its
+     * program may keep this rank long after the call, while a peer needs the signature to read the result. */
     *request = (olk_request){.ticket = ++queue->posted,
-                             .signature = comm->own.table ? 0 : signature,
+                             .signature = comm->own.table && !call->job->guest ? 0 : signature,
                              .origin = call->origin,
                              .channel = channel,
                              .transfer = transfer,

@@ -227,6 +227,8 @@ static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
     /* Transfers advance only inside the library, so they must be on the device before the caller has control.
      * Each block then waits for its own weights, and the rest travel behind the next forward. */
     olk_wait(call, olk_queue_done, NULL);
+    /* So do signatures, and a peer's next read would wait for this rank's. */
+    olk_wait(call, olk_signatures_checked, NULL);
     if (model->lent || call->job->device_info.host_memory)
         olk_await(call, model->last_ticket);
 }
