@@ -18,6 +18,14 @@ bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *nam
     return olk_ok(call);
 }
 
+void olk_mark_as_loss(const olk_call *call, olk_value *loss, const olk_layout *of_terms) {
+    if (olk_ok(call) && olk_fault_due_now(call, OLK_FAULT_NAN))
+        olk_upload(call, olk_value_data(loss), &(float){NAN}, sizeof(float));
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
+        if (of_terms->along[axis].placement != OLK_REPLICATED)
+            loss->layout.along[axis] = OLK_UNCUT(OLK_PARTIAL);
+}
+
 /* Along the tensor axis, a replicated loss is one loss. */
 static bool counts_here(const olk_job *job, const olk_value *loss) {
     return loss->layout.along[OLK_AXIS_TENSOR].placement != OLK_REPLICATED || job->rank[OLK_AXIS_TENSOR] == 0;

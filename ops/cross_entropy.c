@@ -5,8 +5,7 @@
  *
  * Ranks that share out the classes exchange two numbers a row. Each then has the loss of the rows whose
  * target is among its own classes, so the loss is a partial sum. */
-#include <math.h>
-
+#include "ops/backward.h"
 #include "ops/matmul.h"
 #include "ops/move.h"
 #include "ops/op.h"
@@ -126,14 +125,14 @@ static void run_chunks(olk_call *call, const olk_node *node, const float *d_loss
         int64_t count = input.rows - first < buffer.rows ? input.rows - first : buffer.rows;
         olk_matrix rows = olk_matrix_rows(input, first, count), logits = olk_matrix_rows(buffer, 0, count);
         if (input.columns > 0)
-            olk_multiply(call, logits, rows, olk_matrix_transposed(weight), NULL, false);
+            olk_multiply_matrices(call, logits, rows, olk_matrix_transposed(weight), NULL, false);
         else
             olk_value_clear(call, &room);
         score(call, node, logits, first, d_loss ? logits.data : NULL, d_loss);
-        olk_multiply(call, olk_matrix_rows(olk_matrix_of(&d_input.value), first, count), logits, weight, NULL,
-                     d_input.accumulate);
-        olk_multiply(call, olk_matrix_of(&d_weight.value), olk_matrix_transposed(logits), rows, NULL,
-                     d_weight.accumulate || first > 0);
+        olk_multiply_matrices(call, olk_matrix_rows(olk_matrix_of(&d_input.value), first, count), logits,
+                              weight, NULL, d_input.accumulate);
+        olk_multiply_matrices(call, olk_matrix_of(&d_weight.value), olk_matrix_transposed(logits), rows, NULL,
+                              d_weight.accumulate || first > 0);
     }
     olk_gradient_close(call, &d_input);
     olk_gradient_close(call, &d_weight);
@@ -164,11 +163,7 @@ static olk_tensor *make_loss(olk_call *call, olk_node *node, olk_tensor *targets
     saved[WEIGHT] = olk_dense(call, saved[WEIGHT]);
 
     olk_value loss = olk_value_zeros(call, OLK_F32, OLK_SHAPE(2));
-    if (olk_ok(call) && olk_fault_due_now(call, OLK_FAULT_NAN))
-        olk_upload(call, olk_value_data(&loss), &(float){NAN}, sizeof(float));
-    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
-        if (layout.along[axis].placement != OLK_REPLICATED)
-            loss.layout.along[axis] = OLK_UNCUT(OLK_PARTIAL);
+    olk_mark_as_loss(call, &loss, &layout);
     node->collective = olk_ok(call) && class_axis(call->job, node) >= 0;
     node->inputs[0] = saved[INPUT].gradient;
     node->inputs[1] = saved[WEIGHT].gradient;

@@ -12,6 +12,7 @@
 
 #include "ops/gather_kernels.h"
 #include "ops/image_kernels.h"
+#include "ops/maths_kernels.h"
 #include "runtime/device.h"
 
 /* to = from, or to += from, between any dtypes (adding: floats only), as runtime/scalar.h converts. */
@@ -271,6 +272,7 @@ typedef struct olk_update_args {
     X(dropout)                                                                                               \
     X(cross_entropy)                                                                                         \
     X(fill_normal)                                                                                           \
+    OLK_MATHS_KERNELS(X)                                                                                     \
     X(sum_squares)                                                                                           \
     X(update)
 

@@ -21,8 +21,8 @@ olk_matrix olk_matrix_transposed(olk_matrix matrix) {
     return matrix;
 }
 
-void olk_multiply(const olk_call *call, olk_matrix c, olk_matrix a, olk_matrix b, const void *bias,
-                  bool accumulate) {
+void olk_multiply_matrices(const olk_call *call, olk_matrix c, olk_matrix a, olk_matrix b, const void *bias,
+                           bool accumulate) {
     if (c.data)
         OLK_LAUNCH(call, matmul, .dtype = a.dtype, .c_dtype = c.dtype, .c = c.data, .a = a.data, .b = b.data,
                    .bias = bias, .m = c.rows, .n = c.columns, .k = a.transposed ? a.rows : a.columns,
@@ -32,7 +32,7 @@ void olk_multiply(const olk_call *call, olk_matrix c, olk_matrix a, olk_matrix b
 
 static void add_product(olk_call *call, olk_gradient *gradient, olk_matrix a, olk_matrix b) {
     olk_gradient_target target = olk_gradient_open(call, gradient, olk_gradient_dtype(gradient));
-    olk_multiply(call, olk_matrix_of(&target.value), a, b, NULL, target.accumulate);
+    olk_multiply_matrices(call, olk_matrix_of(&target.value), a, b, NULL, target.accumulate);
     olk_gradient_close(call, &target);
 }
 
@@ -76,7 +76,8 @@ static olk_tensor *product(olk_call *call, olk_value input, olk_value weight, ol
     if (olk_shape_width(input.shape) == 0)
         olk_fill_with_bias(call, &out, bias, shape.dims - 1);
     else
-        olk_multiply(call, olk_matrix_of(&out), olk_matrix_of(&input), right, olk_value_data(&bias), false);
+        olk_multiply_matrices(call, olk_matrix_of(&out), olk_matrix_of(&input), right, olk_value_data(&bias),
+                              false);
 
     olk_node node = {
         product_backward, .inputs = {input.gradient, weight.gradient, bias.gradient},

@@ -18,8 +18,8 @@ olk_matrix olk_matrix_rows(olk_matrix matrix, int64_t first, int64_t count);
 olk_matrix olk_matrix_transposed(olk_matrix matrix);
 
 /* c = a b + bias, or c += a b. The inner size is above zero. Does nothing if c has no data. */
-void olk_multiply(const olk_call *call, olk_matrix c, olk_matrix a, olk_matrix b, const void *bias,
-                  bool accumulate);
+void olk_multiply_matrices(const olk_call *call, olk_matrix c, olk_matrix a, olk_matrix b, const void *bias,
+                           bool accumulate);
 
 /* c = a b, or c += a b, for each of a batch. All three have the same leading dimensions, c is dense, and the
  * inner size is above zero. An operand is copied only if no one step leads from each matrix to the next. */

@@ -18,6 +18,20 @@ typedef struct placing {
     int result_dims;
 } placing;
 
+bool olk_terms_stay(const olk_term *terms, int count, olk_layout *layout) {
+    *layout = (olk_layout){0};
+    for (int i = 0; i < count; i++) {
+        for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
+            olk_placement placement = terms[i].value->layout.along[axis].placement;
+            if (placement == OLK_LOCAL)
+                layout->along[axis].placement = OLK_LOCAL;
+            else if (placement != OLK_REPLICATED)
+                return false;
+        }
+    }
+    return true;
+}
+
 static const char *letters_of(const char *dims) {
     return dims + strspn(dims, ".");
 }
@@ -171,6 +185,9 @@ olk_layout olk_place_retained(olk_call *call, const char *result, const olk_term
 }
 
 olk_layout olk_place(olk_call *call, const char *result, const olk_term *terms, int count) {
+    olk_layout layout;
+    if (olk_terms_stay(terms, count, &layout))
+        return layout;
     olk_term present[MAX_TERMS];
     placing rule = {.call = call, .terms = present, .result = result};
     int leading = 0;

@@ -21,6 +21,10 @@ typedef struct olk_term {
     olk_role role;
 } olk_term;
 
+/* Whether all operands are replicated or local, so that the rule has nothing to do. Sets the result's layout
+ * if so. */
+bool olk_terms_stay(const olk_term *terms, int count, olk_layout *layout);
+
 /* Redistributes the operands, whose whole shapes have been checked, until the op can run on each rank's parts
  * alone. Returns the layout of a result with those dimensions. */
 olk_layout olk_place(olk_call *call, const char *result, const olk_term *terms, int count);

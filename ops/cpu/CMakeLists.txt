@@ -5,6 +5,7 @@ function(oarlock_cpu_kernels isa lanes)
   set(fused activation.c add.c attention.c attention_backward.c attention_blocks.c copy.c cross_entropy.c dropout.c
             embedding.c matmul.c norm.c rope.c table.c tile.c)
   list(APPEND fused gather.c pooling.c unfold.c)
+  list(APPEND fused map.c reduce.c softmax.c)
   list(TRANSFORM exact PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   list(TRANSFORM fused PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/)
   set_source_files_properties(${exact} PROPERTIES COMPILE_OPTIONS -ffp-contract=off)

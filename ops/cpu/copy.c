@@ -1,9 +1,6 @@
 /* Strided copies, with conversion. */
 #include "ops/cpu/floats.h"
-
-static bool is_arithmetic(olk_dtype dtype) {
-    return dtype == OLK_F32 || dtype == OLK_BF16;
-}
+#include "ops/maths_rules.h"
 
 static void copy_dense_floats(const olk_copy_args *args, int64_t to, int64_t from, int64_t count) {
     float source_buffer[SPAN], target_buffer[SPAN];
@@ -43,7 +40,7 @@ static void copy_run(const olk_copy_args *args, int64_t to, int64_t from, int64_
             move_elements(target, to_step, source, from_step, count, 2);
         else
             move_elements(target, to_step, source, from_step, count, size);
-    } else if (dense && is_arithmetic(args->to_dtype) && is_arithmetic(args->from_dtype)) {
+    } else if (dense && olk_is_arithmetic(args->to_dtype) && olk_is_arithmetic(args->from_dtype)) {
         copy_dense_floats(args, to, from, count);
     } else if (args->accumulate) {
         for (int64_t i = 0; i < count; i++, to += to_step, from += from_step)

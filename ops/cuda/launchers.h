@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 #define OLK_CUDA_KERNELS_WITH_SCRATCH(X)                                                                     \
-    X(column_sum) X(norm_backward) X(attention_backward) X(cross_entropy) X(sum_squares)
+    X(column_sum) X(norm_backward) X(attention_backward) X(cross_entropy) X(sum_squares) X(reduce)
 
 #define OLK_CUDA_DECLARE(name)                                                                               \
     olk_result olk_cuda_##name(olk_device *device, const olk_##name##_args *args, void *scratch);

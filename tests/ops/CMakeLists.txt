@@ -1,13 +1,13 @@
 add_library(test_arrays STATIC array.c)
 target_link_libraries(test_arrays PUBLIC test_support oarlock)
 add_library(op_table STATIC arrival.c cases.c problem.c references.c tables.c)
-target_sources(op_table PRIVATE pytorch/views.c)
 target_sources(op_table PRIVATE images.c picks.c pytorch/images.c pytorch/picks.c)
+target_sources(op_table PRIVATE maths_cases.c maths_references.c pytorch/maths.c pytorch/views.c)
 target_link_libraries(op_table PUBLIC test_arrays)
 # Rows of the tables leave out what is zero.
 target_compile_options(op_table PUBLIC -Wno-missing-field-initializers)
 
-oarlock_test_program(test_ops main.c bad_calls.c casts.c dropout.c memory.c pytorch.c table.c)
+oarlock_test_program(test_ops main.c bad_calls.c casts.c dropout.c maths.c memory.c pytorch.c table.c)
 target_sources(test_ops PRIVATE image_calls.c pick_calls.c refusals.c)
 target_link_libraries(test_ops PRIVATE op_table)
 
@@ -28,3 +28,7 @@ oarlock_test(ops.placements COMMAND test_op_placements 2 2 RANKS 4 ENVIRONMENT O
 oarlock_test(ops.placements COMMAND test_op_placements 2 0 RANKS 2 DEVICES sim-late)
 oarlock_test(ops.placements COMMAND test_op_placements 3 0 RANKS 3 DEVICES sim-random)
 oarlock_test(ops.placements COMMAND test_op_placements 2 1 RANKS 2 DEVICES gpu TIMEOUT 500)
+
+oarlock_test_program(test_local_rows local_rows.c)
+target_link_libraries(test_local_rows PRIVATE test_arrays)
+oarlock_test(ops.local_rows COMMAND test_local_rows RANKS 3 DEVICES cpu sim-late gpu)

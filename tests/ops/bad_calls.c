@@ -96,12 +96,33 @@ static void bad_handles_and_placements(void **state) {
     assert_rows_right();
 }
 
+static void bad_maths(void **state) {
+    (void)state;
+    REFUSED(SHAPE, "a [2, 3] and b [4, 1] do not broadcast", olk_multiply(F32(2, 3), F32(4, 1)));
+    REFUSED(SHAPE, "the condition [2] and b [3]", olk_where(I32(2), F32(1), F32(3)));
+    REFUSED(OVERFLOW, "limit", olk_less(F32(BIG, 1, 0), F32(BIG, 0)));
+    REFUSED(DTYPE, "i32", olk_exp(I32(2)));
+    REFUSED(DTYPE, "the condition is f32", olk_where(F32(2), F32(2), F32(2)));
+    REFUSED(DTYPE, "b is bf16", olk_where(I32(2), F32(2), BF16(2)));
+    REFUSED(DTYPE, "cannot hold 2.5", olk_scalar(I32(2), 2.5));
+    REFUSED(ARGUMENT, "NaN", olk_clip(F32(2), NAN, 1));
+    REFUSED(AXIS, "no axis 2", olk_sum(F32(2, 3), OLK_AXES(0, 2), false));
+    REFUSED(AXIS, "axis 1 of input [2, 3] is named twice", olk_mean(F32(2, 3), OLK_AXES(1, -1), false));
+    REFUSED(AXIS, "7 axes", olk_sum(F32(2), (olk_axes){.count = 7}, false));
+    REFUSED(SHAPE, "no greatest", olk_argmax(F32(2, 0), OLK_AXES(1), false));
+    REFUSED(SHAPE, "no least", olk_min(F32(0), OLK_ALL_AXES, true));
+    REFUSED(AXIS, "no axis -3", olk_softmax(F32(2, 3), -3));
+    REFUSED(SHAPE, "targets is [4]", olk_mean_squared_error(F32(4, 1), F32(4)));
+    REFUSED(SHAPE, "the mask is [2, 3]", olk_loss_from(F32(3), I32(2, 3)));
+    REFUSED(DTYPE, "the mask is f32", olk_loss_from(F32(3), F32(3)));
+    REFUSED(PLACEMENT, "partial", olk_relu(partial(OLK_SHAPE(2))));
+    assert_rows_right();
+}
+
 static void bad_arithmetic(void **state) {
     (void)state;
     olk_tensor *outputs[2];
     REFUSED(SHAPE, "[2, 3]", olk_add(F32(2, 3), F32(2)));
-    REFUSED(SHAPE, "[2, 3]", olk_add(F32(3), F32(2, 3)));
-    REFUSED(SHAPE, "[1, 3]", olk_add(F32(2, 3), F32(1, 3)));
     REFUSED(DTYPE, "bf16", olk_add(F32(2), BF16(2)));
     REFUSED(DTYPE, "i32", olk_add(I32(2), I32(2)));
     REFUSED(DTYPE, "f16", olk_gelu(ZEROS(OLK_F16, 2)));
@@ -248,6 +269,7 @@ int test_bad_calls(void) {
     const struct CMUnitTest tests[] = {
         OP_TEST(bad_tensors_and_views),
         OP_TEST(bad_handles_and_placements),
+        OP_TEST(bad_maths),
         OP_TEST(bad_arithmetic),
         OP_TEST(bad_index_values),
         OP_TEST(bad_lookups_and_losses),

@@ -35,6 +35,7 @@ int main(int argc, char **argv) {
         cmocka_set_test_filter(argv[1]);
     int failed = test_op_table();
     failed += test_against_pytorch();
+    failed += test_maths();
     failed += test_casts();
     failed += test_dropout();
     failed += test_bad_calls();

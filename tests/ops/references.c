@@ -117,17 +117,6 @@ static array append(const op_problem *problem) {
     return out;
 }
 
-static olk_tensor *call_add(const op_inputs *in) {
-    return olk_add(in->operands[0], in->operands[1]);
-}
-
-static array add(const op_problem *problem) {
-    array out = array_copy(problem->operands[0]);
-    for (int64_t i = 0; i < out.count; i++)
-        out.at[i] += problem->operands[1].at[i % problem->operands[1].count];
-    return out;
-}
-
 static array project(array in, array weight, array bias) {
     int64_t rows = array_rows(in), depth = array_width(in), width = weight.shape.size[0];
     array out = array_new(with_width(in.shape, width));
@@ -446,7 +435,6 @@ const op_spec slice_op = {"slice", NULL, call_slice, slice};
 const op_spec transpose_op = {"transpose", NULL, call_transpose, transpose};
 const op_spec append_op = {
     "append", NULL, call_append, append, .backward_roundings = 1, .refuses_cuts = true, .gathers_axis = true};
-const op_spec add_op = {"add", NULL, call_add, add, .refuses_cuts = true};
 const op_spec matmul_op = {"matmul", NULL, call_matmul, matmul};
 const op_spec linear_op = {"linear", NULL, call_linear, linear};
 /* The input's gradient is a sum over the layers. */

@@ -6,6 +6,7 @@
 
 int test_op_table(void);
 int test_against_pytorch(void);
+int test_maths(void);
 int test_casts(void);
 int test_dropout(void);
 int test_bad_calls(void);

@@ -1,23 +1,12 @@
 #include "tests/ops/op_case.h"
 
-extern const op_table layer_table;
-extern const pytorch_table pytorch_views;
-extern const op_table image_table, pick_table;
-extern const pytorch_table pytorch_images, pytorch_picks;
+extern const op_table layer_table, maths_table, pick_table, image_table;
+extern const pytorch_table pytorch_views, pytorch_maths, pytorch_picks, pytorch_images;
 
-const op_table *const op_tables[] = {
-    &layer_table,
-    &pick_table,
-    &image_table,
-    NULL,
-};
+const op_table *const op_tables[] = {&layer_table, &pick_table, &image_table, &maths_table, NULL};
 
-const pytorch_table *const pytorch_tables[] = {
-    &pytorch_views,
-    &pytorch_picks,
-    &pytorch_images,
-    NULL,
-};
+const pytorch_table *const pytorch_tables[] = {&pytorch_views, &pytorch_maths, &pytorch_picks,
+                                               &pytorch_images, NULL};
 
 int case_number(const op_case *row) {
     int number = 0;

@@ -24,7 +24,7 @@ def number(value: float) -> str:
 
 
 def values(tensor: torch.Tensor | None) -> str:
-    return "NULL" if tensor is None else f"VALUES({', '.join(map(number, tensor.flatten().tolist())) or 0})"
+    return "NULL" if tensor is None else f"VALUES({', '.join(map(number, tensor.double().flatten().tolist())) or 0})"
 
 
 def dims(tensor: torch.Tensor) -> str:

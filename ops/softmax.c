@@ -1,0 +1,58 @@
+/* Softmax and its logarithm. The kernel takes rows, so another axis is swapped with the last, and back. */
+#include "oarlock/maths.h"
+#include "ops/op.h"
+
+enum {
+    AXIS,
+    LOGARITHM
+};
+
+static olk_value swapped_with_last(olk_value value, int axis) {
+    return olk_value_transposed(value, axis, value.shape.dims - 1);
+}
+
+/* The softmax of `input`; or with `d_out`, the gradient that goes with that result. */
+static olk_value along_axis(olk_call *call, const olk_value *input, const olk_value *d_out, int axis,
+                            bool logarithm) {
+    olk_value rows = olk_dense(call, swapped_with_last(*input, axis));
+    olk_value d_rows = d_out ? olk_dense(call, swapped_with_last(*d_out, axis)) : OLK_NO_VALUE;
+    olk_value out = olk_value_create(call, rows.dtype, rows.shape);
+    if (olk_value_data(&out))
+        OLK_LAUNCH(call, softmax, .dtype = out.dtype, .out = olk_value_data(&out),
+                   .input = olk_value_data(&rows), .d_out = olk_value_data(&d_rows),
+                   .rows = olk_shape_rows(out.shape), .width = olk_shape_width(out.shape),
+                   .logarithm = logarithm);
+    return olk_ok(call) ? swapped_with_last(out, axis) : OLK_NO_VALUE;
+}
+
+static void softmax_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    olk_gradient_add(call, node->inputs[0],
+                     along_axis(call, &node->saved[0], d_out, (int)node->settings[AXIS].integer,
+                                node->settings[LOGARITHM].integer));
+}
+
+static olk_tensor *softmax(olk_call *call, olk_tensor *input, int axis, bool logarithm) {
+    olk_value in = olk_operand(call, input, "input", NULL);
+    if (!olk_check_axis(call, &in, &axis))
+        return olk_call_return(call, OLK_NO_VALUE);
+    char dims[OLK_MAX_DIMS + 1] = {0};
+    for (int dim = 0; dim < in.shape.dims; dim++)
+        dims[dim] = (char)(dim == axis ? '_' : 'a' + dim);
+    olk_layout layout = OLK_PLACE(call, dims, {&in, "input", .dims = dims});
+    if (!olk_ok(call))
+        return olk_call_return(call, OLK_NO_VALUE);
+    olk_value out = along_axis(call, &in, NULL, axis, logarithm);
+    out.layout = layout;
+    olk_node node = {softmax_backward, .inputs = {in.gradient}, .saved = {out},
+                     .settings = {[AXIS] = {axis}, [LOGARITHM] = {logarithm}}};
+    olk_tape_record(call, &node, &out);
+    return olk_call_return(call, out);
+}
+
+olk_tensor *olk_softmax_at(OLK_SITE, olk_tensor *input, int axis) {
+    return softmax(&OLK_CALL(OLK_JOB_OF(input), "olk_softmax"), input, axis, false);
+}
+
+olk_tensor *olk_log_softmax_at(OLK_SITE, olk_tensor *input, int axis) {
+    return softmax(&OLK_CALL(OLK_JOB_OF(input), "olk_log_softmax"), input, axis, true);
+}
