@@ -1,8 +1,10 @@
 #include "comm/queue.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "runtime/meter.h"
 #include "runtime/shape.h"
 #include "runtime/wait.h"
 
@@ -56,10 +58,31 @@ static void cause_planted_fault(const olk_call *call, olk_axis axis, olk_transfe
     }
 }
 
+/* What a rank sends in a ring's version of the transfer. */
+static int64_t post_to_meter(const olk_call *call, olk_axis axis, const olk_transfer *transfer) {
+    int others = call->job->ranks[axis] - 1;
+    double bytes = fmax((double)transfer->count, (double)transfer->receive_count) *
+                   (double)olk_dtype_size(transfer->dtype);
+    if (others == 0 || bytes == 0)
+        return 0;
+    switch (transfer->kind) {
+    case OLK_ALL_REDUCE:
+        return olk_meter_post(call, axis, 2 * bytes * others / (others + 1), 2 * others);
+    case OLK_BROADCAST:
+        return olk_meter_post(call, axis, bytes, others);
+    case OLK_EXCHANGE:
+        return olk_meter_post(call, axis, bytes, 2); /* the hosts first say what is coming */
+    default:
+        return olk_meter_post(call, axis, bytes * others, others);
+    }
+}
+
 int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk_shape shape,
                  olk_storage *sent, olk_storage *received) {
     if (!olk_ok(call))
         return 0;
+    if (call->job->meter)
+        return post_to_meter(call, axis, &transfer);
     olk_comm *comm = call->job->comm;
     olk_queue *queue = &comm->queue;
     const olk_transfer meant = transfer;
@@ -145,6 +168,8 @@ static void retire_first(olk_job *job, olk_queue *queue) {
 }
 
 bool olk_await(const olk_call *call, int64_t ticket) {
+    if (call->job->meter)
+        olk_meter_await(call->job->meter, ticket);
     if (!olk_wait(call, ticket_done, &ticket))
         return false;
     olk_queue *queue = &call->job->comm->queue;

@@ -24,12 +24,13 @@
 #include "oarlock/model.h"
 #include "oarlock/ops.h"
 #include "oarlock/optimizer.h"
+#include "oarlock/plan.h"
 #include "oarlock/safetensors.h"
 #include "oarlock/sharding.h"
 #include "oarlock/tensor.h"
 #include "oarlock/tensor_files.h"
 #include "oarlock/tokenizer.h"
-#include "oarlock/trace.h"
 #include "oarlock/topology.h"
+#include "oarlock/trace.h"
 
 #endif

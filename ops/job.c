@@ -16,10 +16,6 @@
 #include "runtime/host_devices.h"
 #include "runtime/sized.h"
 
-/* Left free for what the libraries allocate as they run. */
-#define MARGIN_SHARE 32
-#define MARGIN_BYTES ((int64_t)256 << 20)
-
 static void check_options(const olk_call *call) {
     const olk_job_options *options = &call->job->options;
     if ((unsigned)options->device > OLK_DEVICE_META)
@@ -110,10 +106,8 @@ static void set_memory_limit(const olk_call *call, int users) {
     /* Ranks that share memory must all have measured it before any takes its part. */
     OLK_DEVICE(call, free_memory, &free_bytes);
     olk_host_barrier(call, OLK_GROUP_HOST);
-    int64_t margin =
-        free_bytes / MARGIN_SHARE + (free_bytes > 4 * MARGIN_BYTES ? MARGIN_BYTES : free_bytes / 4);
     job->pool.usage.limit =
-        job->options.memory_limit ? job->options.memory_limit : (free_bytes - margin) / users;
+        job->options.memory_limit ? job->options.memory_limit : olk_memory_less_margin(free_bytes) / users;
 }
 
 static void open_device(const olk_call *call) {

@@ -32,8 +32,16 @@ static void path_beside_library(char *path, size_t size) {
              slash ? library.dli_fname : "");
 }
 
+static const char *chosen_plugin(void) {
+    const char *path = getenv("OARLOCK_CUDA_PLUGIN");
+    return path && path[0] ? path : NULL;
+}
+
 /* The plug-in stays loaded: CUDA's libraries leave threads and exit handlers behind. */
-static const olk_backend *load_plugin(const char *path, olk_error *error) {
+const olk_backend *olk_load_plugin(olk_error *error) {
+    char beside[PATH_MAX];
+    path_beside_library(beside, sizeof beside);
+    const char *path = chosen_plugin() ? chosen_plugin() : beside;
     void *plugin = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     olk_plugin_entry *entry = plugin ? (olk_plugin_entry *)dlsym(plugin, OLK_PLUGIN_ENTRY) : NULL;
     const olk_backend *backend = entry ? entry(OLK_PLUGIN_VERSION) : NULL;
@@ -50,8 +58,7 @@ static const olk_backend *load_plugin(const char *path, olk_error *error) {
 }
 
 const olk_backend *olk_find_gpus(const olk_call *call, int *gpus, olk_error *absence) {
-    const char *chosen = getenv("OARLOCK_CUDA_PLUGIN");
-    chosen = chosen && chosen[0] ? chosen : NULL;
+    const char *chosen = chosen_plugin();
     *gpus = 0;
     if (gpus_are_hidden()) {
         olk_error_set(absence, OLK_ERROR_NO_BACKEND,
@@ -65,9 +72,7 @@ const olk_backend *olk_find_gpus(const olk_call *call, int *gpus, olk_error *abs
         return NULL;
     }
 
-    char beside[PATH_MAX];
-    path_beside_library(beside, sizeof beside);
-    const olk_backend *backend = load_plugin(chosen ? chosen : beside, absence);
+    const olk_backend *backend = olk_load_plugin(absence);
     if (!backend) {
         if (chosen || has_nodes)
             olk_fail_with(call, absence);

@@ -35,6 +35,12 @@ typedef struct olk_device_info {
     int64_t logits_chunk_bytes; /* how many logits to compute at a time */
 } olk_device_info;
 
+/* Each chunk of logits costs a pass over the output weight's gradient, so on a GPU chunks are large. */
+static inline int64_t olk_gpu_logits_chunk_bytes(int64_t gpu_bytes) {
+    const int64_t most = (int64_t)1 << 30;
+    return gpu_bytes / 64 < most ? gpu_bytes / 64 : most;
+}
+
 /* The core owns this, and sets the first four members before `open`. */
 typedef struct olk_device {
     int index;

@@ -19,6 +19,14 @@
 /* Where shapes keep changing, the cache is emptied once it is this much beyond twice the peak. */
 #define CACHE_SLACK ((int64_t)256 << 20)
 
+#define MARGIN_SHARE 32
+#define MARGIN_BYTES ((int64_t)256 << 20)
+
+int64_t olk_memory_less_margin(int64_t free_bytes) {
+    return free_bytes - free_bytes / MARGIN_SHARE -
+           (free_bytes > 4 * MARGIN_BYTES ? MARGIN_BYTES : free_bytes / 4);
+}
+
 /* Rounds up to a multiple of the alignment with seven significant bits, which wastes under 1/64. */
 static int size_class(int64_t *bytes) {
     int64_t last_unit = (*bytes - 1) / OLK_ALIGNMENT;

@@ -61,6 +61,9 @@ void olk_storage_count_as(olk_job *job, olk_storage *storage, olk_use use);
 void olk_storage_retain(olk_storage *storage);
 void olk_storage_release(olk_job *job, olk_storage *storage);
 
+/* The default limit, which leaves room for what the libraries allocate as they run. */
+int64_t olk_memory_less_margin(int64_t free_bytes);
+
 /* Gives every cached block back to the device. */
 void olk_pool_trim(olk_job *job);
 

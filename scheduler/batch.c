@@ -5,18 +5,18 @@
 #include "scheduler/gradients.h"
 #include "scheduler/pipeline.h"
 
-static void check_field(const olk_call *call, const olk_field *field, int index, int64_t rows) {
+bool olk_check_field_shape(const olk_call *call, const olk_field *field, int index, int64_t rows) {
     if (field->row_shape.dims < 0 || field->row_shape.dims >= OLK_MAX_DIMS)
-        olk_fail(call, OLK_ERROR_SHAPE, "a row of field %d has %d dimensions, but may have 0 to %d", index,
-                 field->row_shape.dims, OLK_MAX_DIMS - 1);
-    else if (olk_check_shape(call, field->dtype, olk_field_shape(field, rows)) && !field->data &&
-             olk_shape_count(olk_field_shape(field, rows)) > 0)
-        olk_fail(call, OLK_ERROR_ARGUMENT, "field %d has no data for this rank's %" PRId64 " rows", index,
-                 rows);
+        return olk_fail(call, OLK_ERROR_SHAPE, "a row of field %d has %d dimensions, but may have 0 to %d",
+                        index, field->row_shape.dims, OLK_MAX_DIMS - 1);
+    return olk_check_shape(call, field->dtype, olk_field_shape(field, rows));
 }
 
-static int64_t divide_up(int64_t total, int64_t each) {
-    return total / each + (total % each != 0);
+static void check_field(const olk_call *call, const olk_field *field, int index, int64_t rows) {
+    if (olk_check_field_shape(call, field, index, rows) && !field->data &&
+        olk_shape_count(olk_field_shape(field, rows)) > 0)
+        olk_fail(call, OLK_ERROR_ARGUMENT, "field %d has no data for this rank's %" PRId64 " rows", index,
+                 rows);
 }
 
 static bool plan_run(olk_call *call, olk_model *model, const olk_batch *batch, olk_planned_batch *run) {
@@ -37,9 +37,9 @@ static bool plan_run(olk_call *call, olk_model *model, const olk_batch *batch, o
         if (run->batch.fields[i].present)
             check_field(call, &run->batch.fields[i], i, run->rows);
 
-    int64_t largest_share = divide_up(run->batch.rows, call->job->ranks[OLK_AXIS_DATA]);
+    int64_t largest_share = olk_divide_up(run->batch.rows, call->job->ranks[OLK_AXIS_DATA]);
     bool splits = run->batch.micro_rows > 0 && largest_share > 0;
-    run->micro_batches = splits ? divide_up(largest_share, run->batch.micro_rows) : 1;
+    run->micro_batches = splits ? olk_divide_up(largest_share, run->batch.micro_rows) : 1;
     return olk_ok(call);
 }
 

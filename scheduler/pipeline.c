@@ -4,6 +4,7 @@
 
 #include "ops/backward.h"
 #include "ops/op.h"
+#include "runtime/meter.h"
 #include "scheduler/gradients.h"
 #include "scheduler/trade.h"
 #include "scheduler/weights.h"
@@ -25,6 +26,9 @@ typedef struct stage_run {
     flight *flights;
     /* Each pass takes its input from one of these and leaves its result there, for the trades in between. */
     olk_activations activations, gradients;
+    /* On meta: what the stage before would send for a micro-batch of these rows, unless they are -1. */
+    olk_activations imagined;
+    int64_t imagined_rows;
 } stage_run;
 
 olk_shape olk_field_shape(const olk_field *field, int64_t rows) {
@@ -34,10 +38,14 @@ olk_shape olk_field_shape(const olk_field *field, int64_t rows) {
     return shape;
 }
 
+static olk_range rows_of(const olk_planned_batch *plan, int64_t micro_batch) {
+    int64_t most = plan->batch.micro_rows ? plan->batch.micro_rows : plan->rows, first = micro_batch * most;
+    return (olk_range){first, plan->rows - first < most ? plan->rows - first : most};
+}
+
 static void upload_fields(const olk_call *whole, const olk_planned_batch *plan, int64_t index,
                           flight *micro) {
-    int64_t most = plan->batch.micro_rows ? plan->batch.micro_rows : plan->rows, first = index * most;
-    int64_t rows = plan->rows - first < most ? plan->rows - first : most;
+    int64_t first = rows_of(plan, index).first, rows = rows_of(plan, index).count;
     micro->first_row = plan->first_row + first;
     olk_call call = olk_call_nested(whole);
     for (int i = 0; i < OLK_MAX_FIELDS; i++) {
@@ -83,10 +91,15 @@ static olk_activations outline_of(const olk_activations *activations) {
 }
 
 /* Runs the earlier stages' blocks on meta, unmeasured. */
-static olk_activations outline_of_inputs(const olk_call *call, const stage_run *run, int64_t micro_batch) {
-    olk_memory_info *usage = &call->job->pool.usage;
+static olk_activations outline_of_inputs(const olk_call *call, stage_run *run, int64_t micro_batch) {
+    if (run->imagined_rows == rows_of(run->plan, micro_batch).count)
+        return run->imagined;
+    olk_job *job = call->job;
+    olk_memory_info *usage = &job->pool.usage;
     const olk_memory_info before = *usage;
+    olk_meter *meter = job->meter;
     usage->limit = OLK_MAX_BYTES;
+    job->meter = NULL;
     flight micro = {0};
     olk_activations activations = {0};
     upload_fields(call, run->plan, micro_batch, &micro);
@@ -95,12 +108,15 @@ static olk_activations outline_of_inputs(const olk_call *call, const stage_run *
         olk_block_forward(call, run->model, block, micro.fields, &activations, &trace);
         olk_block_trace_release(call->job, &trace);
     }
-    olk_activations outline = outline_of(&activations);
+    run->imagined = outline_of(&activations);
+    run->imagined_rows = rows_of(run->plan, micro_batch).count;
     olk_activations_release(call->job, &activations);
     land(run->model, &micro);
     usage->limit = before.limit;
     usage->peak = before.peak;
-    return outline;
+    usage->peak_split = before.peak_split;
+    job->meter = meter;
+    return run->imagined;
 }
 
 static flight *flight_of(const stage_run *run, const olk_duty *pass) {
@@ -108,7 +124,7 @@ static flight *flight_of(const stage_run *run, const olk_duty *pass) {
 }
 
 /* On meta no neighbour sends anything, so this makes room for what the pass after a trade would be sent. */
-static void imagine_incoming(const olk_call *call, const stage_run *run, const olk_duty *trade,
+static void imagine_incoming(const olk_call *call, stage_run *run, const olk_duty *trade,
                              olk_activations *incoming) {
     bool forward = trade->kind == OLK_TRADE_WITH_PREVIOUS;
     const olk_duty *pass = trade;
@@ -220,6 +236,8 @@ static void run_duty(const olk_call *call, stage_run *run, int index) {
         run_backward(call, run, index, flight_of(run, duty));
     else
         run_trade(call, run, duty);
+    if (call->job->meter)
+        olk_meter_end_duty(call->job->meter, duty->kind);
 }
 
 static void begin_run(const olk_call *call, stage_run *run, olk_schedule_function *schedule) {
@@ -250,7 +268,7 @@ static void end_run(stage_run *run) {
 void olk_pipeline_run(const olk_call *call, olk_model *model, const olk_planned_batch *plan,
                       olk_schedule_function *schedule, olk_value *totals) {
     olk_job *job = call->job;
-    stage_run run = {model, plan, .totals = totals};
+    stage_run run = {model, plan, .totals = totals, .imagined_rows = -1};
     int64_t first_row = job->first_row;
     int depth = job->handles.depth;
     /* A tape must outlast its block's scope, as it does inside any other. */

@@ -9,6 +9,7 @@ target_sources(oarlock_command PRIVATE export.c train/files.c train/metrics.c tr
 target_sources(oarlock_command PRIVATE generate/answer.c generate/command.c generate/hint.c generate/request.c
                                        generate/text_stream.c)
 target_sources(oarlock_command PRIVATE topo/command.c topo/show.c)
+target_sources(oarlock_command PRIVATE plan/command.c plan/listing.c shell.c train/fitting.c train/workload.c)
 set_target_properties(oarlock_command PROPERTIES OUTPUT_NAME oarlock)
 target_include_directories(oarlock_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(oarlock_command PRIVATE oarlock PkgConfig::jansson PkgConfig::popt m)

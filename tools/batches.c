@@ -11,6 +11,16 @@ int64_t batch_largest_share(const olk_job *job, int64_t rows) {
     return (rows + ranks - 1) / ranks;
 }
 
+olk_batch batch_outline(const olk_dataset *data, int64_t rows, int64_t seq_len) {
+    olk_batch batch = OLK_BATCH_INIT;
+    batch.rows = rows;
+    /* Attention is faster with no documents to keep apart. */
+    int last = reading_describe(data).records > 0 ? OLK_FIELD_DOCUMENTS : OLK_FIELD_LABELS;
+    for (int i = 0; i <= last; i++)
+        batch.fields[i] = (olk_field){NULL, OLK_I32, OLK_SHAPE(seq_len), true};
+    return batch;
+}
+
 olk_status batch_reader_open(batch_reader *reader, olk_job *job, int64_t rows, int64_t micro_rows,
                              int64_t seq_len) {
     int64_t largest_share = batch_largest_share(job, rows);
@@ -35,14 +45,11 @@ void batch_reader_close(batch_reader *reader) {
 
 olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end,
                       olk_batch *batch) {
-    *batch = (olk_batch)OLK_BATCH_INIT;
-    batch->rows = end - first < reader->rows ? end - first : reader->rows;
+    *batch = batch_outline(data, end - first < reader->rows ? end - first : reader->rows, reader->seq_len);
     reader->largest_share = batch_largest_share(reader->job, batch->rows);
     batch->micro_rows = reader->micro_rows;
-    /* Attention is faster with no documents to keep apart. */
-    int last = reading_describe(data).records > 0 ? OLK_FIELD_DOCUMENTS : OLK_FIELD_LABELS;
-    for (int i = 0; i <= last; i++)
-        batch->fields[i] = (olk_field){reader->fields[i], OLK_I32, OLK_SHAPE(reader->seq_len), true};
+    for (int i = 0; i < COUNT_OF(reader->fields); i++)
+        batch->fields[i].data = reader->fields[i];
 
     int64_t offset, count;
     olk_job_share(reader->job, batch->rows, &offset, &count);

@@ -17,6 +17,9 @@ typedef struct batch_reader {
 /* The most of a batch's `rows` that one rank has. Local. */
 int64_t batch_largest_share(const olk_job *job, int64_t rows);
 
+/* A batch of the data, which may be NULL for plain text, with its fields but none of their values. */
+olk_batch batch_outline(const olk_dataset *data, int64_t rows, int64_t seq_len);
+
 /* Those that return a status return the job's, and make their failure the job's. */
 
 /* The caller closes the reader whatever the result. Local. */

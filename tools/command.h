@@ -19,6 +19,7 @@ typedef struct world {
 
 /* Every rank runs the subcommand, and gets the same status. words[0] is the subcommand's name. */
 exit_status train_command(world place, int count, const char **words);
+exit_status plan_command(world place, int count, const char **words);
 exit_status eval_command(world place, int count, const char **words);
 exit_status generate_command(world place, int count, const char **words);
 exit_status tokenize_command(world place, int count, const char **words);

@@ -12,6 +12,7 @@ static const struct {
     exit_status (*run)(world place, int count, const char **words);
 } subcommands[] = {
     {"train", "train or fine-tune a language model", train_command},
+    {"plan", "which layouts of a model fit, and how fast each would train", plan_command},
     {"eval", "a model's mean loss over some data", eval_command},
     {"generate", "continue a text, or answer a message", generate_command},
     {"tokenize", "write a text file's token ids as a .npy", tokenize_command},

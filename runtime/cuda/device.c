@@ -6,8 +6,6 @@
 
 #include "runtime/cuda/context.h"
 
-#define MAX_LOGITS_CHUNK_BYTES ((size_t)1 << 30)
-
 static olk_result count_devices(olk_device *device, int *count) {
     *count = 0;
     cudaError_t code = cudaGetDeviceCount(count);
@@ -35,11 +33,9 @@ static olk_result count_devices(olk_device *device, int *count) {
 static olk_result describe_device(olk_device *device, int index, olk_device_info *info) {
     struct cudaDeviceProp properties;
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaGetDeviceProperties, &properties, index));
-    /* Each chunk of logits costs a pass over the output weight's gradient, so chunks are large. */
-    size_t chunk = properties.totalGlobalMem / 64;
     *info = (olk_device_info){.fast_bf16 = properties.major >= 8,
                               .logits_chunk_bytes =
-                                  (int64_t)(chunk < MAX_LOGITS_CHUNK_BYTES ? chunk : MAX_LOGITS_CHUNK_BYTES)};
+                                  olk_gpu_logits_chunk_bytes((int64_t)properties.totalGlobalMem)};
     snprintf(info->name, sizeof info->name, "%.*s", (int)sizeof info->name - 1, properties.name);
     memcpy(info->uuid, properties.uuid.bytes, sizeof info->uuid);
     OLK_CUDA_TRY(

@@ -80,3 +80,8 @@ foreach(case recites sampling chats)
   command_test(generate ${case})
 endforeach()
 command_test(resuming first_format)
+
+command_test(planning memory_cap DEVICES cpu sim-late gpu)
+foreach(case chosen_layouts listed_command_runs named_machines)
+  command_test(planning ${case})
+endforeach()

@@ -78,14 +78,15 @@ test_too_many_retries() {
 
 test_memory_limit() {
     prepare_steps 2 100
-    plant 2 "" --memory-limit 1MiB
+    plant 2 "" --memory-limit 1MiB --micro-batch 50
+    expect_once stderr "warning: --micro-batch 50 will not fit"
     expect_recovery
     expect_json '(events("recovered") | length > 1 and .[0].micro_batch == 25 and all(.step == 1))
         and (steps | all(.peak_bytes <= 1048576))' out/metrics.jsonl
 
     # The one step has two rows, and fits. The validation's batch does not.
     head -c $((2 * 16 + 1)) text.txt >two-rows.txt
-    local run=(--data two-rows.txt --val-data text.txt --batch 100)
+    local run=(--data two-rows.txt --val-data text.txt --batch 100 --micro-batch 100)
     train 1 "${run[@]}" --out roomy
     train 1 "${run[@]}" --out tight --save-every 0 --memory-limit 1MiB
     expect_json '.[0].step == 1 and .[-1].event == "eval"

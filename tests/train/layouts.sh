@@ -7,7 +7,7 @@ test_all_axes() {
     local run=(--data text.txt --val-data held-out.txt --steps 3 --batch 17 --dropout 0.2 --lr 1e-3 --eval-every 2)
     train 1 "${run[@]}" --device cpu --out reference
 
-    train 4 "${run[@]}" --tp 2 --pp 2 --recompute --out split
+    train 4 "${run[@]}" --tp 2 --pp 2 --recompute --micro-batch 2 --out split
     expect_same_figures split reference 1e-5
     expect_weights_near split reference
     expect_json '.[0] | [.ranks, .data_ranks, .zero, .tp, .pp, .recompute, .micro_batch] == [4, 1, 1, 2, 2, true, 2]' \
@@ -18,7 +18,7 @@ test_all_axes() {
     expect_once stdout "model split/model"
     ! grep -q 'heads;\|KV head\|stages' stderr || fail "a warning about a sound layout"
 
-    train 3 "${run[@]}" --zero 3 --out sharded
+    train 3 "${run[@]}" --zero 3 --micro-batch 9 --out sharded
     expect_same_figures sharded reference 1e-5
     expect_weights_near sharded reference
     expect_once stderr "3 data ranks, zero 3, tp 1, pp 1, no recompute, micro-batch 6 rows"

@@ -1,4 +1,4 @@
-"""What compare.py and memory.py share: their options and inputs, and one measured run of a trainer."""
+"""What the benchmarks of training share: their options and inputs, and one measured run of a trainer."""
 
 import argparse
 import json

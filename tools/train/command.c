@@ -3,6 +3,7 @@
 #include "tools/console.h"
 #include "tools/data/preview.h"
 #include "tools/generate/hint.h"
+#include "tools/train/fitting.h"
 #include "tools/train/loop.h"
 #include "tools/train/resume.h"
 #include "tools/train/shelf.h"
@@ -97,15 +98,12 @@ static exit_status continue_run(olk_job *job, resumption *resume, failure_report
 }
 
 static exit_status run_job(train_plan *plan, const train_options *given, failure_reporter *reporter) {
-    olk_error error;
-    olk_job_options options = session_job_options(&plan->options);
-    olk_job *job = olk_job_create(&options, &error);
+    exit_status status;
+    olk_job *job = fitting_start_job(plan, reporter, &status);
     if (!job)
-        return session_report_start(reporter, &error, false);
-    plan_fit_to_job(plan, job);
+        return status;
     resumption resume = {plan, .given = *given, .position = {.dtype_was_given = given->dtype != UNSET}};
-    exit_status status =
-        given->dry_run ? preview_run(job, plan, reporter) : continue_run(job, &resume, reporter);
+    status = given->dry_run ? preview_run(job, plan, reporter) : continue_run(job, &resume, reporter);
     olk_checkpoint_close(resume.checkpoint);
     return session_end_job(job, plan, status, reporter);
 }

@@ -16,6 +16,7 @@
 /* ...unless a pass over the data would then take fewer steps than this. */
 #define FEWEST_STEPS_A_PASS 32
 
+/* For what the planner does not cover: evaluation, and verify's reference. */
 #define CPU_MICRO_BATCH_TOKENS 2048
 #define CUDA_MICRO_BATCH_TOKENS 8192
 /* Of p stages with m micro-batches, each is idle for (p - 1) / (m + p - 1) of a step: here under a fifth. */

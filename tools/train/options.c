@@ -18,6 +18,7 @@ const char *const device_names[] = {
     [OLK_DEVICE_AUTO] = "auto", [OLK_DEVICE_CPU] = "cpu", [OLK_DEVICE_CUDA] = "cuda", NULL};
 static const char *const dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", NULL};
 const char *const export_dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", [OLK_F16] = "f16", NULL};
+static const char *const layout_names[] = {[LAYOUT_AUTO] = "auto", NULL};
 static const char *const progress_names[] = {
     [PROGRESS_AUTO] = "auto", [PROGRESS_BAR] = "bar", [PROGRESS_LINES] = "lines", NULL};
 
@@ -44,9 +45,10 @@ static const train_options defaults = {
     .lr = UNSET,
     .schedule = OLK_SCHEDULE_COSINE,
     .warmup = UNSET,
-    .zero = 1,
-    .tp = 1,
-    .pp = 1,
+    .zero = UNSET,
+    .tp = UNSET,
+    .pp = UNSET,
+    .layout = UNSET,
     .device = OLK_DEVICE_AUTO,
     .dtype = UNSET,
     .export_dtype = OLK_F32,
@@ -95,7 +97,8 @@ static olk_status read_options(train_options *to, const char *const *names, cons
         {"batch", "N",
          "rows a step over all ranks (default: about 65536 tokens, fewer for small models or data)",
          .integer = &to->batch, .least = 1, .most = MOST_ROWS},
-        {"micro-batch", "N", "rows that a rank computes at once; changes only speed and memory",
+        {"micro-batch", "N",
+         "rows that a rank computes at once; changes only speed and memory (default: the fastest that fits)",
          .integer = &to->micro_batch, .least = 1, .most = MOST_ROWS},
         {"no-shuffle", NULL, "take the rows in order", .flag = &to->no_shuffle},
         {"optimizer", "NAME", "adamw (default) or sgd", .choice = &to->optimizer, .choices = optimizer_names},
@@ -125,6 +128,8 @@ static olk_status read_options(train_options *to, const char *const *names, cons
          .least = 1, .most = MOST_RANKS},
         {"recompute", NULL, "keep only each layer's input, and run the layer again in backward",
          .flag = &to->recompute},
+        {"layout", "auto",
+         "take the planner's first choice, holding fixed what is given of the layout", .choice = &to->layout, .choices = layout_names},
         {"device", "NAME", "auto (default), cpu or cuda", .choice = &to->device, .choices = device_names},
         {"dtype", "NAME", "f32 or bf16 (default: bf16 where the hardware has it)", .choice = &to->dtype,
          .choices = dtype_names},
@@ -161,13 +166,16 @@ static olk_status read_options(train_options *to, const char *const *names, cons
         if (!names || is_among(table[i].name, names))
             rows[used++] = table[i];
     long_text usage = {""};
-    text_append(&usage, "[mpirun -np RANKS] oarlock %s --data FILE... [OPTION...]", words[0]);
+    if (to->only_plans)
+        text_append(&usage, "oarlock %s --model DIR --ranks N [OPTION...]", words[0]);
+    else
+        text_append(&usage, "[mpirun -np RANKS] oarlock %s --data FILE... [OPTION...]", words[0]);
     return options_parse(rows, used, usage.text, count, words, helped, error);
 }
 
 /* What is wrong with these options together, or NULL. An option that could have no effect is wrong too. */
 static const char *find_conflict(const train_options *options) {
-    if (options->data.count == 0)
+    if (options->data.count == 0 && !options->only_plans)
         return "--data is missing: name the files of text, records or token ids";
     if (options->steps != UNSET && options->epochs != UNSET)
         return "--steps and --epochs both set the run's length: give one of them";
@@ -182,16 +190,29 @@ static const char *find_conflict(const train_options *options) {
     return NULL;
 }
 
+static void default_layout(train_options *options) {
+    options->given.micro_batch = options->micro_batch;
+    options->given.zero = options->zero;
+    options->given.tp = options->tp;
+    options->given.pp = options->pp;
+    options->zero = options->zero == UNSET ? 1 : options->zero;
+    options->tp = options->tp == UNSET ? 1 : options->tp;
+    options->pp = options->pp == UNSET ? 1 : options->pp;
+}
+
 olk_status train_options_parse_some(train_options *options, const char *const *names, const option *extra,
                                     int extras, int count, const char **words, bool *helped,
                                     olk_error *error) {
+    bool only_plans = options->only_plans;
     *options = defaults;
+    options->only_plans = only_plans;
     options->out = strdup("out");
     if (!options->out)
         return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
     olk_status status = read_options(options, names, extra, extras, count, words, helped, error);
     if (status != OLK_OK || *helped)
         return status;
+    default_layout(options);
     const char *conflict = find_conflict(options);
     return conflict ? olk_error_set(error, OLK_ERROR_ARGUMENT, "%s", conflict) : OLK_OK;
 }
@@ -260,6 +281,7 @@ json_t *train_options_to_json(const train_options *options) {
         {"tp", json_integer(options->tp)},
         {"pp", json_integer(options->pp)},
         {"recompute", json_boolean(options->recompute)},
+        {"layout", json_from_bytes(options->layout == UNSET ? NULL : layout_names[options->layout])},
         {"device", json_string(device_names[options->device])},
         {"dtype", options->dtype == UNSET ? json_null() : json_string(dtype_names[options->dtype])},
         {"export_dtype", json_string(export_dtype_names[options->export_dtype])},

@@ -8,6 +8,10 @@
 /* An option that was not given, and whose default depends on the model, the data or the device (plan.h). */
 #define UNSET (-1)
 
+enum {
+    LAYOUT_AUTO
+};
+
 typedef struct train_options {
     char *model; /* NULL for the built-in one */
     bool from_scratch;
@@ -41,6 +45,10 @@ typedef struct train_options {
     int64_t tp;
     int64_t pp;
     bool recompute;
+    int layout; /* LAYOUT_AUTO, or UNSET */
+    struct {
+        int64_t zero, tp, pp, micro_batch;
+    } given; /* those four as the command line has them, or UNSET */
 
     int device;           /* olk_device_kind */
     int dtype;            /* olk_dtype */
@@ -58,6 +66,7 @@ typedef struct train_options {
     double max_time; /* 0 for none */
     bool restart;
     bool dry_run;
+    bool only_plans; /* set before parsing, by the subcommand that needs no --data */
 } train_options;
 
 /* Each value's name on the command line. */

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "tools/batches.h"
+#include "tools/console.h"
 #include "tools/startup.h"
 #include "tools/train/defaults.h"
 #include "tools/train/inputs.h"
@@ -25,7 +26,7 @@ static int64_t divide_up(int64_t total, int64_t part) {
 static olk_status open_model(train_plan *plan, olk_progress progress, olk_error *error) {
     train_options *options = &plan->options;
     olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
-    opening.from_scratch = options->from_scratch;
+    opening.from_scratch = options->from_scratch || options->only_plans;
     opening.progress = progress;
     plan->source = olk_lm_source_open(options->model, &opening, error);
     if (!plan->source)
@@ -50,7 +51,8 @@ static int64_t default_batch(const train_plan *plan) {
         while (tokens < smaller(MOST_BATCH_TOKENS, plan->model.parameters / PARAMETERS_PER_BATCH_TOKEN))
             tokens *= 2;
     }
-    return from_one_to(olk_dataset_rows(plan->data) / FEWEST_STEPS_A_PASS, tokens / plan->options.seq_len);
+    return from_one_to(plan->data ? olk_dataset_rows(plan->data) / FEWEST_STEPS_A_PASS : INT64_MAX,
+                       tokens / plan->options.seq_len);
 }
 
 /* The warm-up shrinks with the run, or a trial's rates might be too small to move the weights. */
@@ -159,8 +161,24 @@ olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error) {
     return OLK_OK;
 }
 
+olk_status plan_open_model(train_plan *plan, olk_job *job, int ranks, olk_error *error) {
+    train_options *options = &plan->options;
+    if (open_model(plan, olk_job_progress(job), error) != OLK_OK ||
+        layout_check(options, &plan->model, ranks, error) != OLK_OK)
+        return error->kind;
+    if (options->batch != UNSET)
+        return OLK_OK;
+    if (options->data.count > 0) {
+        console_note("reading the data, on which the default --batch depends");
+        if (inputs_open(plan, job, error) != OLK_OK)
+            return error->kind;
+    }
+    options->batch = default_batch(plan);
+    return OLK_OK;
+}
+
 bool plan_has_out(const train_plan *plan) {
-    return !plan->trial_steps && !plan->evaluates;
+    return !plan->trial_steps && !plan->evaluates && !plan->options.only_plans;
 }
 
 double plan_tokens_in(const olk_dataset *data, int64_t rows) {

@@ -20,12 +20,16 @@ typedef struct train_plan {
     olk_schedule schedule;
     bool resumes; /* the weights come from a checkpoint */
     memory_advice advice;
+    olk_planned_layout estimate; /* its peak is 0 if there is none */
 } train_plan;
 
 /* Opens and checks the inputs that plan->options names, and resolves all that does not depend on the device.
  * The ranks of the start-up meeting share the work. One may fail alone, and must then tell the meeting, with
  * startup_agree. Collective. */
 olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error);
+
+/* Opens and resolves only what the planner needs for a job of `ranks`, in a `job` of this process alone. */
+olk_status plan_open_model(train_plan *plan, olk_job *job, int ranks, olk_error *error);
 
 /* Whether it is a run that --out applies to. */
 bool plan_has_out(const train_plan *plan);

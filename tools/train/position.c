@@ -13,10 +13,10 @@
 
 /* Settings that a rerun may change, or that are compared in their own way. Any other must be as it was. */
 static const char *const free_settings[] = {
-    "zero",    "tp",           "pp",     "recompute", "device",   "micro_batch", "save_every",
-    "keep",    "export_dtype", "val_*",  "eval_*",    "max_time", "timeout",     "progress",
-    "restart", "out",          "steps",  "epochs",    "model",    "data",        "data_*",
-    "cache",   "truncate",     "chat_*", NULL};
+    "zero",       "tp",      "pp",           "recompute", "layout", "device",   "micro_batch",
+    "save_every", "keep",    "export_dtype", "val_*",     "eval_*", "max_time", "timeout",
+    "progress",   "restart", "out",          "steps",     "epochs", "model",    "data",
+    "data_*",     "cache",   "truncate",     "chat_*",    NULL};
 
 static short_text fingerprint_of(const olk_dataset *data) {
     short_text hex;

@@ -42,33 +42,39 @@ bool session_trains_on_bytes(const train_plan *plan) {
     return plan->model.random_weights ? olk_dataset_has_text(plan->data) : plan->model.reads_bytes;
 }
 
-static olk_lm *create_model(olk_job *job, const train_plan *plan) {
-    olk_model_options layout = OLK_MODEL_OPTIONS_INIT;
-    layout.zero = (int)plan->options.zero;
-    layout.recompute = plan->options.recompute;
+olk_lm_options session_model_options(const train_plan *plan, const olk_model_options *layout) {
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
-    options.model = &layout;
+    options.model = layout;
     options.dtype = plan->options.dtype;
     options.dropout = plan->options.dropout;
     options.trained_on_bytes = session_trains_on_bytes(plan);
     options.frozen = plan->evaluates;
     options.zero_weights = plan->resumes;
+    return options;
+}
+
+static olk_lm *create_model(olk_job *job, const train_plan *plan) {
+    olk_model_options layout = OLK_MODEL_OPTIONS_INIT;
+    layout.zero = (int)plan->options.zero;
+    layout.recompute = plan->options.recompute;
+    olk_lm_options options = session_model_options(plan, &layout);
     return olk_lm_create(job, plan->source, &options);
 }
 
-static olk_optimizer *create_optimizer(olk_model *model, const train_options *given) {
+olk_optimizer_options session_optimizer_options(const train_options *given) {
     olk_optimizer_options options = OLK_OPTIMIZER_OPTIONS_INIT;
     options.kind = given->optimizer;
     options.learning_rate = given->lr;
     options.weight_decay = given->weight_decay;
     options.clip = given->clip;
-    return olk_optimizer_create(model, &options);
+    return options;
 }
 
 bool session_open(train_session *session, olk_job *job, const train_plan *plan, olk_error *error) {
     *session = (train_session){.job = job, .plan = plan, .lm = create_model(job, plan)};
+    olk_optimizer_options updating = session_optimizer_options(&plan->options);
     if (session->lm && !plan->evaluates)
-        session->optimizer = create_optimizer(olk_lm_model(session->lm), &plan->options);
+        session->optimizer = olk_optimizer_create(olk_lm_model(session->lm), &updating);
     olk_memory_info memory = OLK_MEMORY_INFO_INIT;
     olk_job_memory(job, &memory);
     session->resting_bytes = memory.in_use;

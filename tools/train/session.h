@@ -19,6 +19,9 @@ exit_status session_check_input(train_plan *plan, const olk_error *bad_options, 
 
 olk_job_options session_job_options(const train_options *given);
 
+olk_optimizer_options session_optimizer_options(const train_options *given);
+olk_lm_options session_model_options(const train_plan *plan, const olk_model_options *layout);
+
 bool session_trains_on_bytes(const train_plan *plan);
 
 /* Creates the model and its optimizer in `job`, on every rank, or returns false on every rank with `error`.

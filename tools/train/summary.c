@@ -203,6 +203,12 @@ void summary_print_session(const train_plan *plan, const train_session *session)
             format_size(session->resting_bytes).text, format_size(options->memory_limit).text);
     else
         ROW("memory", "limit %s", format_size(options->memory_limit).text);
+    const olk_memory_split *split = &plan->estimate.split;
+    if (plan->estimate.peak_bytes > 0)
+        ROW("", "planned peak %s: weights %s, gradients %s, optimizer %s, activations %s",
+            format_size(plan->estimate.peak_bytes).text, format_size(split->weights).text,
+            format_size(split->gradients).text, format_size(split->optimizer).text,
+            format_size(split->activations).text);
     if (plan_has_out(plan))
         print_saving(options);
     print_warnings(plan, session->job, &info);

@@ -6,6 +6,7 @@
 #include "tools/console.h"
 #include "tools/data/preview.h"
 #include "tools/startup.h"
+#include "tools/train/fitting.h"
 #include "tools/train/summary.h"
 #include "tools/verify/verdict.h"
 
@@ -146,18 +147,16 @@ static exit_status run_layout(verification *run, olk_job *job) {
 
 /* The layout's job starts first, since it chooses the device and the dtype for both. */
 static exit_status run_both(verification *run) {
-    olk_error error;
     const train_options given = run->plan.options;
-    olk_job_options options = session_job_options(&given);
-    olk_job *job = olk_job_create(&options, &error);
+    exit_status status;
+    olk_job *job = fitting_start_job(&run->plan, &run->reporter, &status);
     if (!job)
-        return session_report_start(&run->reporter, &error, false);
-    plan_fit_to_job(&run->plan, job);
+        return status;
     if (given.dry_run)
         return session_end_job(job, &run->plan, preview_run(job, &run->plan, &run->reporter), &run->reporter);
     summary_print_plan(&run->plan);
     train_plan reference = plan_reference(run, &given);
-    exit_status status = await_reference(run, &reference);
+    status = await_reference(run, &reference);
     if (status == STATUS_DONE)
         status = run_layout(run, job);
     return session_end_job(job, &run->plan, status, &run->reporter);

@@ -1,0 +1,62 @@
+/* The planner's clocks: how long a step that runs on meta would take on some hardware. */
+#ifndef OLK_RUNTIME_METER_H
+#define OLK_RUNTIME_METER_H
+
+#include "oarlock/plan.h"
+#include "runtime/call.h"
+
+/* Kernels of one kind reach much the same share of a device's rates. */
+typedef enum olk_work_kind {
+    OLK_WORK_STREAMING,
+    OLK_WORK_MATMUL,
+    OLK_WORK_ATTENTION,
+    OLK_WORK_KINDS
+} olk_work_kind;
+
+/* What one launch does. */
+typedef struct olk_work {
+    olk_work_kind kind;
+    olk_dtype dtype; /* that it multiplies in */
+    double flops, bytes;
+    int64_t sizes[3]; /* a matmul's m, n and k; attention's keys, heads and width */
+    bool transposes[2];
+} olk_work;
+
+/* The least and the last time that some kind of duty in a stage's timetable took, and the time before that.
+ */
+typedef struct olk_duty_times {
+    int64_t count;
+    double least, before_last, last;
+} olk_duty_times;
+
+#define OLK_METERED_DUTIES 4
+
+typedef struct olk_meter {
+    const olk_hardware *hardware;
+    double slowness[OLK_WORK_KINDS]; /* measured over estimated time, or 1 */
+    bool ignores_transfers;
+    void (*observe)(void *context, const olk_work *work, double seconds); /* or NULL */
+    void *context;
+
+    double now;           /* on the compute stream */
+    double transfers_end; /* on the other */
+    double *ends;         /* of each transfer, by its ticket; the owner frees them */
+    int end_count, end_capacity;
+    double duty_began;
+    olk_duty_times duties[OLK_METERED_DUTIES];
+} olk_meter;
+
+/* The estimate, before any measured slowness. */
+double olk_work_seconds(const olk_hardware *hardware, const olk_work *work);
+
+void olk_meter_launch(olk_meter *meter, olk_work work);
+
+/* A transfer in which this rank sends `bytes` along an axis, over `hops` links in turn. Returns its ticket.
+ */
+int64_t olk_meter_post(const olk_call *call, olk_axis axis, double bytes, int hops);
+void olk_meter_await(olk_meter *meter, int64_t ticket);
+
+/* Gives the time since the last duty ended to one of this kind. */
+void olk_meter_end_duty(olk_meter *meter, int kind);
+
+#endif

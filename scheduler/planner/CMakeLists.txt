@@ -1,0 +1,1 @@
+target_sources(oarlock_objects PRIVATE estimate.c hardware.c probe.c rehearsal.c search.c timeline.c)

@@ -1,0 +1,261 @@
+/* Timing a plan's main kernels on this machine, at their real shapes or as near as is quick. */
+#include <math.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ops/op.h"
+#include "ops/work.h"
+#include "runtime/wait.h"
+#include "scheduler/planner/estimate.h"
+
+#define MOST_SAMPLES 64
+#define LEAST_SHARE 0.02     /* of a kind's time, for a sample to be timed */
+#define LONGEST_LAUNCH 10e-3 /* seconds; larger work is cut down */
+#define SECONDS_IN_ALL 0.4
+#define MOST_CREW 256
+#define MOST_STREAMED ((int64_t)4 << 20) /* elements */
+#define LAUNCHES_A_WAIT 4
+
+/* Launches that do the same work. */
+typedef struct sample {
+    olk_work work;
+    double seconds; /* estimated, of them all */
+} sample;
+
+typedef struct survey {
+    sample samples[MOST_SAMPLES];
+    int count;
+    double seconds[OLK_WORK_KINDS];
+    double streamed_bytes; /* a launch's, weighted by its time */
+} survey;
+
+static void note_work(void *context, const olk_work *work, double seconds) {
+    survey *seen = context;
+    seen->seconds[work->kind] += seconds;
+    if (work->kind == OLK_WORK_STREAMING)
+        seen->streamed_bytes += work->bytes * seconds;
+    sample *same = seen->samples;
+    while (same < seen->samples + seen->count &&
+           (same->work.kind != work->kind || memcmp(same->work.sizes, work->sizes, sizeof work->sizes) != 0 ||
+            memcmp(same->work.transposes, work->transposes, sizeof work->transposes) != 0))
+        same++;
+    if (same == seen->samples + MOST_SAMPLES)
+        return;
+    if (same == seen->samples + seen->count)
+        seen->samples[seen->count++].work = *work;
+    same->seconds += seconds;
+}
+
+/* One of the ranks that would share the host, which all work at once. */
+typedef struct prober {
+    const olk_hardware *hardware;
+    const survey *seen;
+    pthread_t thread;
+    double slowness[OLK_WORK_KINDS];
+    olk_error error;
+} prober;
+
+static void *random_array(olk_call *call, olk_dtype dtype, int64_t count) {
+    olk_value drawn = olk_value_create(call, OLK_F32, OLK_SHAPE(count));
+    /* Drawing is slow, and hardware is quicker on zeros: so a few numbers are drawn, and repeated. */
+    for (int64_t done = 0, more; done < count && olk_ok(call); done += more) {
+        more = done == 0 ? 4096 : done;
+        more = more < count - done ? more : count - done;
+        olk_value from = olk_value_sliced(drawn, 0, 0, more), to = olk_value_sliced(drawn, 0, done, more);
+        if (done == 0)
+            OLK_LAUNCH(call, fill_normal, .out = olk_value_data(&to), .count = more, .deviation = 0.1F);
+        else
+            olk_copy(call, &to, &from);
+    }
+    olk_value converted = olk_dense_as(call, drawn, dtype);
+    return olk_value_data(&converted);
+}
+
+/* One or two launches, whose memory is the call's. */
+typedef struct exercise {
+    olk_work_kind kind;
+    olk_matmul_args matmul;
+    olk_attention_backward_args attention;
+    olk_add_args add;
+} exercise;
+
+static double estimated_seconds(const olk_hardware *hardware, const exercise *task) {
+    olk_work work = task->kind == OLK_WORK_MATMUL      ? olk_matmul_work(&task->matmul)
+                    : task->kind == OLK_WORK_ATTENTION ? olk_attention_backward_work(&task->attention)
+                                                       : olk_add_work(&task->add);
+    olk_work forward = olk_attention_work(&task->attention.forward);
+    return olk_work_seconds(hardware, &work) +
+           (task->kind == OLK_WORK_ATTENTION ? olk_work_seconds(hardware, &forward) : 0);
+}
+
+static void prepare_matmul(olk_call *call, const olk_hardware *hardware, const olk_work *work,
+                           exercise *task) {
+    olk_matmul_args *args = &task->matmul;
+    *args = (olk_matmul_args){work->dtype,
+                              work->transposes[0] ? OLK_F32 : work->dtype,
+                              .m = work->sizes[0],
+                              .n = work->sizes[1],
+                              .k = work->sizes[2],
+                              .transpose_a = work->transposes[0],
+                              .transpose_b = work->transposes[1]};
+    while (estimated_seconds(hardware, task) > LONGEST_LAUNCH && args->m + args->n + args->k > 3) {
+        int64_t *longest = args->m > args->n ? &args->m : &args->n;
+        longest = args->k > *longest ? &args->k : longest;
+        *longest /= 2;
+    }
+    args->a_stride = args->transpose_a ? args->m : args->k;
+    args->b_stride = args->transpose_b ? args->k : args->n;
+    args->c_stride = args->n;
+    args->a = random_array(call, args->dtype, args->m * args->k);
+    args->b = random_array(call, args->dtype, args->k * args->n);
+    args->c = random_array(call, args->c_dtype, args->m * args->n);
+}
+
+static void prepare_attention(olk_call *call, const olk_hardware *hardware, const olk_work *work,
+                              exercise *task) {
+    olk_attention_args *args = &task->attention.forward;
+    int64_t keys = work->sizes[0], heads = work->sizes[1];
+    *args = (olk_attention_args){work->dtype,    .rows = 1,         .queries = keys,         .keys = keys,
+                                 .heads = heads, .kv_heads = heads, .width = work->sizes[2], .scale = 1};
+    while (estimated_seconds(hardware, task) > LONGEST_LAUNCH && args->keys > 1) {
+        if (args->heads >= 2 * (int64_t)hardware->threads)
+            args->kv_heads = args->heads /= 2;
+        else
+            args->queries = args->keys /= 2;
+    }
+    int64_t token = args->heads * args->width, count = args->keys * token;
+    args->query = args->key = args->value = (olk_heads){random_array(call, args->dtype, count), count, token};
+    args->out = random_array(call, args->dtype, count);
+    args->log_sums = random_array(call, OLK_F32, args->keys * args->heads);
+    task->attention.d_out = args->query.data;
+    task->attention.d_query = random_array(call, args->dtype, count);
+    task->attention.d_key = random_array(call, args->dtype, count);
+    task->attention.d_value = random_array(call, args->dtype, count);
+}
+
+/* An addition stands for all that streams through memory. */
+static void prepare_add(olk_call *call, const survey *seen, exercise *task) {
+    double elements = seen->streamed_bytes / seen->seconds[OLK_WORK_STREAMING] / (3 * sizeof(float));
+    int64_t count = (int64_t)fmax(1, fmin(elements, (double)MOST_STREAMED));
+    task->add = (olk_add_args){OLK_F32, .count = count, .period = count};
+    task->add.out = random_array(call, OLK_F32, count);
+    task->add.a = random_array(call, OLK_F32, count);
+    task->add.b = random_array(call, OLK_F32, count);
+}
+
+static void launch(const olk_call *call, const exercise *task) {
+    if (task->kind == OLK_WORK_MATMUL)
+        olk_launch_matmul(call, &task->matmul);
+    else if (task->kind == OLK_WORK_STREAMING)
+        olk_launch_add(call, &task->add);
+    else if (olk_launch_attention(call, &task->attention.forward))
+        olk_launch_attention_backward(call, &task->attention);
+}
+
+/* Measured over estimated time. */
+static double time_sample(const olk_call *whole, const prober *self, const olk_work *work, double seconds) {
+    olk_call call = olk_call_nested(whole);
+    exercise task = {.kind = work->kind};
+    if (work->kind == OLK_WORK_MATMUL)
+        prepare_matmul(&call, self->hardware, work, &task);
+    else if (work->kind == OLK_WORK_ATTENTION)
+        prepare_attention(&call, self->hardware, work, &task);
+    else
+        prepare_add(&call, self->seen, &task);
+    launch(&call, &task);
+    olk_synchronise(&call);
+    int at_once = self->hardware->device == OLK_DEVICE_CUDA ? LAUNCHES_A_WAIT : 1;
+    double began = olk_now(), launches = 0;
+    do {
+        for (int i = 0; i < at_once; i++, launches++)
+            launch(&call, &task);
+    } while (olk_synchronise(&call) && olk_now() - began < seconds);
+    double each = (olk_now() - began) / launches;
+    olk_call_end(&call);
+    return each / estimated_seconds(self->hardware, &task);
+}
+
+static void *probe(void *context) {
+    prober *self = context;
+    const survey *seen = self->seen;
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    options.device = self->hardware->device;
+    options.threads = self->hardware->threads;
+    options.alone = true;
+    const olk_call call = {.job = olk_job_create(&options, &self->error),
+                           .origin = {.op = "olk_plan_measure"}};
+    double all = 0, estimated[OLK_WORK_KINDS] = {0}, measured[OLK_WORK_KINDS] = {0};
+    for (int kind = 0; kind < OLK_WORK_KINDS; kind++)
+        all += seen->seconds[kind];
+    for (const sample *next = seen->samples; next < seen->samples + seen->count && olk_ok(&call); next++) {
+        olk_work_kind kind = next->work.kind;
+        if (next->seconds < LEAST_SHARE * seen->seconds[kind])
+            continue;
+        estimated[kind] += next->seconds;
+        measured[kind] +=
+            next->seconds * time_sample(&call, self, &next->work, SECONDS_IN_ALL * next->seconds / all);
+    }
+    for (int kind = 0; kind < OLK_WORK_KINDS; kind++)
+        self->slowness[kind] = estimated[kind] > 0 ? measured[kind] / estimated[kind] : 1;
+    olk_job_destroy(call.job, &self->error);
+    return NULL;
+}
+
+/* Cores that work together may share caches, memory and power. Ranks beyond the cores are estimated. */
+static int crew_size(const olk_plan *plan) {
+    const olk_hardware *hardware = &plan->hardware;
+    int with_cores = hardware->cores / hardware->threads;
+    double ranks = fmin(fmin(plan->options.ranks, hardware->ranks_per_host), with_cores);
+    return hardware->device == OLK_DEVICE_CPU ? (int)fmax(1, fmin(ranks, MOST_CREW)) : 1;
+}
+
+static olk_status measure_slowness(const olk_plan *plan, const survey *seen, olk_meter *meter,
+                                   olk_error *error) {
+    int size = crew_size(plan), started = 0;
+    prober *crew = calloc((size_t)size, sizeof *crew);
+    if (!crew)
+        return olk_error_no_host_memory(error);
+    olk_status status = OLK_OK;
+    while (started < size && status == OLK_OK) {
+        crew[started] = (prober){&plan->hardware, .seen = seen};
+        int code = pthread_create(&crew[started].thread, NULL, probe, &crew[started]);
+        if (code == 0)
+            started++;
+        else
+            status = olk_error_set(error, OLK_ERROR_BACKEND, "cannot start a thread to time kernels: %s",
+                                   strerror(code));
+    }
+    memset(meter->slowness, 0, sizeof meter->slowness);
+    for (prober *member = crew; member < crew + started; member++) {
+        pthread_join(member->thread, NULL);
+        for (int kind = 0; kind < OLK_WORK_KINDS; kind++)
+            meter->slowness[kind] += member->slowness[kind] / size;
+        if (member->error.kind != OLK_OK)
+            status = (*error = member->error).kind;
+    }
+    free(crew);
+    return status;
+}
+
+olk_status olk_plan_measure(olk_plan *plan, olk_error *error) {
+    olk_error ignored;
+    error = error ? error : &ignored;
+    if (!plan)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "the plan is NULL");
+    if (plan->count == 0)
+        return OLK_OK;
+    survey seen = {0};
+    olk_planned_layout first = plan->layouts[0];
+    olk_meter watching = olk_plan_meter(plan), corrected = olk_plan_meter(plan);
+    watching.observe = note_work;
+    watching.context = &seen;
+    if (olk_estimate(plan, watching, &first, error) != OLK_OK ||
+        measure_slowness(plan, &seen, &corrected, error) != OLK_OK ||
+        olk_estimate(plan, corrected, &first, error) != OLK_OK)
+        return error->kind;
+    double scale = first.step_seconds / plan->layouts[0].step_seconds;
+    for (int i = 0; i < plan->count; i++)
+        plan->layouts[i].step_seconds *= scale;
+    return OLK_OK;
+}

@@ -1,0 +1,164 @@
+#include "scheduler/planner/rehearsal.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "ops/backward.h"
+#include "ops/op.h"
+#include "runtime/progress.h"
+#include "scheduler/pipeline.h"
+#include "scheduler/weights.h"
+
+/* Bytes a second at which a device gives memory that the pool has had to hand back. */
+#define CPU_ALLOCATION_RATE 4e9
+#define CUDA_ALLOCATION_RATE 50e9
+
+static int data_ranks(const olk_plan *plan, const olk_planned_layout *layout) {
+    return plan->options.ranks / layout->tensor_ranks / layout->pipeline_ranks;
+}
+
+int64_t olk_largest_share(const olk_plan *plan, const olk_planned_layout *layout) {
+    return olk_divide_up(plan->batch.rows, data_ranks(plan, layout));
+}
+
+static olk_job *create_job(const olk_plan *plan, const olk_planned_layout *layout, int stage,
+                           olk_error *error) {
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    options.device = OLK_DEVICE_META;
+    options.threads = plan->hardware.threads;
+    options.deterministic = plan->options.deterministic;
+    options.tensor_ranks = layout->tensor_ranks;
+    options.pipeline_ranks = layout->pipeline_ranks;
+    options.meta_ranks = plan->options.ranks;
+    options.meta_rank = plan->options.ranks / layout->pipeline_ranks * stage;
+    olk_job *job = olk_job_create(&options, error);
+    if (job && plan->kernels)
+        job->kernels = plan->kernels;
+    if (job && plan->hardware.logits_chunk_bytes > 0)
+        job->device_info.logits_chunk_bytes = plan->hardware.logits_chunk_bytes;
+    return job;
+}
+
+/* Returns a built model, or NULL with the job's error. */
+static olk_model *make_model(const olk_call *call, const olk_plan *plan, const olk_planned_layout *layout) {
+    olk_model_options options = {sizeof options, layout->zero, layout->recompute};
+    olk_model *model = plan->options.make(call->job, &options, plan->options.context);
+    olk_call checking = olk_call_nested(call);
+    if (olk_check_built(&checking, model))
+        return model;
+    if (model)
+        plan->options.unmake(model, plan->options.context);
+    return NULL;
+}
+
+olk_status olk_count_blocks(olk_plan *plan, olk_error *error) {
+    const olk_planned_layout plain = {.tensor_ranks = 1, .pipeline_ranks = 1};
+    olk_job *job = create_job(plan, &plain, 0, error);
+    if (!job)
+        return error->kind;
+    olk_model *model = make_model(&(olk_call){.job = job, .origin = {.op = "olk_plan_create"}}, plan, &plain);
+    if (model) {
+        plan->blocks = model->block_count;
+        plan->options.unmake(model, plan->options.context);
+    }
+    return olk_job_destroy(job, error);
+}
+
+/* Those in flight, one more that overlaps them, and under ZeRO 2 and 3 one that adds to the sums and is not
+ * the last. */
+static int64_t rehearsed_rows(const olk_plan *plan, const olk_planned_layout *layout, int stage) {
+    int64_t micro_batches = layout->pipeline_ranks - stage + 1 + (layout->zero >= 2);
+    int64_t share = olk_largest_share(plan, layout);
+    return layout->micro_rows > share / micro_batches ? share : micro_batches * layout->micro_rows;
+}
+
+/* One run of zeros serves every field. The caller frees it. */
+static void *fill_fields(const olk_call *call, olk_batch *batch, int64_t rows) {
+    size_t most = 0;
+    for (olk_field *field = batch->fields; field < batch->fields + OLK_MAX_FIELDS; field++) {
+        if (!field->present || !olk_check_field_shape(call, field, (int)(field - batch->fields), rows))
+            continue;
+        size_t bytes = (size_t)olk_shape_count(olk_field_shape(field, rows)) * olk_dtype_size(field->dtype);
+        most = bytes > most ? bytes : most;
+    }
+    void *zeros = olk_host_allocate(call, most, 1);
+    for (int i = 0; i < OLK_MAX_FIELDS; i++)
+        batch->fields[i].data = zeros;
+    return zeros;
+}
+
+/* A step's update sends weights that travel behind the next forward, so they are sent first here. */
+static void take_step(const olk_call *call, olk_model *model, olk_optimizer *optimizer,
+                      const olk_batch *batch) {
+    olk_meter *meter = call->job->meter;
+    for (int i = 0; i < model->bucket_count; i++)
+        olk_weights_publish(call, model, &model->buckets[i]);
+    meter->duty_began = meter->now;
+    olk_ensure_totals(call, &call->job->totals);
+    olk_forward_backward(model, batch);
+    meter->ignores_transfers = true;
+    olk_optimizer_step(optimizer);
+}
+
+static olk_stage_times read_clocks(const olk_meter *meter, const olk_planned_layout *layout, int64_t rows) {
+    const olk_duty_times *of = meter->duties, *next = &of[OLK_TRADE_WITH_NEXT],
+                         *previous = &of[OLK_TRADE_WITH_PREVIOUS];
+    /* The last micro-batch may be short, and its backward waits for the step's reductions. */
+    bool last_is_short = rows % layout->micro_rows != 0;
+    olk_stage_times times = {last_is_short ? of[OLK_FORWARD].before_last : of[OLK_FORWARD].last,
+                             of[OLK_BACKWARD].before_last, .trade = fmax(next->least, previous->least)};
+    double micro_batches = (double)rows / (double)layout->micro_rows;
+    times.once = fmax(0, meter->now - micro_batches * (times.forward + times.backward) -
+                             (double)(next->count + previous->count) * times.trade);
+    return times;
+}
+
+/* A pool that cannot keep its cache within the limit asks the device again for each micro-batch's memory. */
+static void charge_for_crowding(const olk_hardware *hardware, olk_rehearsal *result) {
+    if (result->memory.reserved > hardware->memory)
+        result->times.forward +=
+            (double)result->memory.peak_split.activations /
+            (hardware->device == OLK_DEVICE_CUDA ? CUDA_ALLOCATION_RATE : CPU_ALLOCATION_RATE);
+}
+
+static void rehearse_model(const olk_call *call, const olk_plan *plan, const olk_planned_layout *layout,
+                           olk_model *model, olk_meter *meter, olk_rehearsal *result) {
+    olk_job *job = call->job;
+    olk_optimizer *optimizer = olk_optimizer_create(model, plan->options.optimizer);
+    if (optimizer && job->pool.usage.peak <= plan->hardware.memory) {
+        int64_t rows = rehearsed_rows(plan, layout, job->rank[OLK_AXIS_PIPELINE]);
+        olk_batch batch = plan->batch;
+        batch.rows = rows * data_ranks(plan, layout);
+        batch.micro_rows = layout->micro_rows;
+        void *zeros = fill_fields(call, &batch, rows);
+        job->meter = meter;
+        take_step(call, model, optimizer, &batch);
+        job->meter = NULL;
+        free(zeros);
+        result->times = read_clocks(meter, layout, rows);
+    }
+    result->memory = job->pool.usage;
+    charge_for_crowding(&plan->hardware, result);
+    olk_optimizer_destroy(optimizer);
+}
+
+olk_status olk_rehearse(const olk_plan *plan, const olk_planned_layout *layout, int stage, olk_meter meter,
+                        olk_rehearsal *result, olk_stage_outline *outlines, olk_error *error) {
+    *result = (olk_rehearsal){0};
+    olk_progress_report(plan->options.progress);
+    olk_job *job = create_job(plan, layout, stage, error);
+    if (!job)
+        return error->kind;
+    olk_call call = {.job = job, .origin = {.op = "olk_plan_create"}};
+    olk_model *model = make_model(&call, plan, layout);
+    if (model) {
+        for (int i = 0; outlines && i < model->block_count; i++) {
+            outlines[model->blocks[i].stage].blocks++;
+            outlines[model->blocks[i].stage].cost += model->blocks[i].cost;
+        }
+        rehearse_model(&call, plan, layout, model, &meter, result);
+        plan->options.unmake(model, plan->options.context);
+    }
+    free(meter.ends);
+    return olk_job_destroy(job, error);
+}

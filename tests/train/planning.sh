@@ -1,0 +1,106 @@
+# shellcheck shell=bash disable=SC2154,SC2016 # run.sh sets the variables, and jq has its own
+# `oarlock plan`, and what `train` takes from the planner.
+
+# plan OPTION...: for the quick run, into plan.json.
+plan() {
+    oarlock 1 plan "${quick[@]:1}" --json "$@"
+    expect_status 0
+    cp stdout plan.json
+}
+
+first_choice() {
+    jq --raw-output ".layouts[0].$1" plan.json
+}
+
+expect_planned_run() {
+    expect_json '.[0].layouts[0] as $first | .[1] | [.tp, .pp, .zero, .recompute, .micro_batch]
+        == ($first | [.tp, .pp, .zero, .recompute, .micro_batch])' plan.json "$1/run.json"
+    expect_json ".[-1].peak_bytes == $(first_choice peak_bytes) and all(has(\"event\") | not)" "$1/metrics.jsonl"
+}
+
+test_memory_cap() {
+    write_config tiny '.num_hidden_layers = 4'
+    without_checkpoints
+    quick+=(--data text.txt --batch 4 --steps 2 --micro-batch 1)
+    plan
+    local peak fitting
+    peak=$(first_choice peak_bytes)
+    train 1 --dry-run
+    expect_once stderr "planned peak"
+    train 1 --memory-limit $((peak * 11 / 10)) --out roomy
+    expect_planned_run roomy
+
+    oarlock 1 "${quick[@]}" --memory-limit $((peak / 2))
+    expect_failure
+    expect_json '.[0] | .kind == "out_of_memory" and .rank == 0 and (.message | test("^asked for [0-9]+ bytes")
+        and test("weights have [1-9][0-9]*, gradients [1-9][0-9]*, the optimizer [0-9]+ and activations [0-9]+")
+        and test("[2-9] ranks with as much memory each would do"))' out/error.json
+    fitting=$(grep -oP '(?<=would fit --memory-limit )\w+' stderr)
+    train 1 --memory-limit "$fitting" --out advised
+}
+
+test_chosen_layouts() {
+    write_config tiny '.num_hidden_layers = 4'
+    without_checkpoints
+    quick+=(--data text.txt --batch 12 --steps 2)
+    plan --ranks 2 --tp 1 --pp 1 --zero 1
+    train 2 --out usual
+    expect_planned_run usual
+
+    # So little memory that only another mesh will do.
+    plan --ranks 2 --micro-batch 1
+    quick+=(--memory-limit "$(jq '[.layouts[].peak_bytes] | min' plan.json)")
+    plan --ranks 2
+    expect_json '.[0].layouts[0] | .tp * .pp == 2' plan.json
+    train 2 --out tight
+    expect_once stderr "the default layout does not fit, so the run takes --tp"
+    expect_planned_run tight
+    expect_same_figures tight usual 1e-5
+
+    oarlock 2 "${quick[@]}" --zero 1
+    expect_failure
+    expect_once stderr "as it is, --tp $(first_choice tp) --pp $(first_choice pp)"
+
+    quick+=(--memory-limit 1GiB)
+    plan --ranks 2 --recompute
+    train 2 --layout auto --recompute --out automatic
+    expect_planned_run automatic
+}
+
+test_listed_command_runs() {
+    mv tiny "it's tiny"
+    oarlock 1 plan --model "it's tiny" --ranks=2 --data text.txt --device "$OARLOCK_TEST_DEVICE" --dtype f32 --pp 2 --steps 1 \
+        --top 1 --save-every 0
+    expect_status 0
+    expect_once stdout "and 1 slower"
+    expect_once stdout "measured    the speed of"
+    local command
+    command=$(grep -oP '^  1 mpirun -np 2 --bind-to none \K.*' stdout)
+    launch 2 "$MPIEXEC" -n 2 "${noting_status[@]}" bash -c "$command"
+    expect_status 0
+    # With 100 rows of data, the default batch is a 32nd of them.
+    expect_json '.[0] | .model == "it'\''s tiny" and .pp == 2 and .batch == 3 and .steps == 1' out/run.json
+}
+
+test_named_machines() {
+    write_config large '.vocab_size = 128256 | .hidden_size = 8192 | .intermediate_size = 28672 | .num_hidden_layers = 16
+        | .num_attention_heads = 64 | .num_key_value_heads = 8 | .max_position_embeddings = 4096'
+    touch large/model.safetensors.index.json # weights are never opened
+    local before
+    before=$(snapshot)
+    oarlock 1 plan --model large --ranks 2 --gpu a100-80gb --gpus-per-host 4 --json
+    expect_status 1
+    expect_once stderr "no layout fits: 4 ranks with as much memory each would do"
+    expect_json '.[0] | .layouts == [] and .ranks_needed == 4 and .measured == null and .reserve_bytes > 0' stdout
+    oarlock 1 plan --model large --ranks 16 --gpu h200 --network 100 --tp 8 --zero 1
+    expect_status 0
+    expect_once stdout "16 ranks on 2 hosts: h200"
+    expect_once stdout "data sheet  140.4 GiB of memory"
+    expect_once stdout "for CUDA and NCCL"
+    [[ $(snapshot) == "$before" ]] || fail "planning wrote a file"
+
+    expect_refusal "h100, h200" oarlock 1 plan --model large --gpu v100
+    expect_refusal "--device is cpu" oarlock 1 plan --model large --gpu h100 --device cpu
+    expect_refusal "needs a multiple of 3 ranks" oarlock 1 plan --model large --ranks 8 --tp 3
+    expect_refusal "No such file" oarlock 1 plan --model absent
+}

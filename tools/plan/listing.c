@@ -1,0 +1,215 @@
+#include "tools/plan/listing.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/console.h"
+#include "tools/shell.h"
+
+#define ROW(heading, format, ...) console_result("%-12s" format, heading, __VA_ARGS__)
+
+/* How many words to leave out of train's command from this one on: the planner's own options, and those that
+ * it spells out itself. */
+static int words_to_drop(const char *word) {
+    static const char *const with_values[] = {
+        "ranks", "gpu", "gpus-per-host", "network",     "top",   "layout",
+        "tp",    "pp",  "zero",          "micro-batch", "batch", "seq-len"};
+    if (strcmp(word, "--json") == 0 || strcmp(word, "--recompute") == 0)
+        return 1;
+    size_t length = strcspn(word, "=");
+    for (int i = 0; strncmp(word, "--", 2) == 0 && i < COUNT_OF(with_values); i++)
+        if (length == 2 + strlen(with_values[i]) && strncmp(word + 2, with_values[i], length - 2) == 0)
+            return word[length] ? 1 : 2;
+    return 0;
+}
+
+/* Which the caller frees; or NULL. */
+static char *command_for(const listing *list, const olk_planned_layout *layout) {
+    const train_options *options = &list->step->plan->options;
+    char *text = NULL;
+    size_t bytes;
+    FILE *to = open_memstream(&text, &bytes);
+    if (!to)
+        return NULL;
+    shell_word word;
+    fprintf(to, "mpirun -np %d --bind-to none %s train", list->step->options.ranks,
+            shell_quote(program_invocation_name, &word));
+    for (int i = 1, dropped; i < list->word_count; i += dropped ? dropped : 1)
+        if (!(dropped = words_to_drop(list->words[i])))
+            fprintf(to, " %s", shell_quote(list->words[i], &word));
+    fprintf(to, "%s --seq-len %" PRId64 " --batch %" PRId64 " %s", options->data.count ? "" : " --data FILE",
+            options->seq_len, options->batch, workload_layout_flags(layout).text);
+    if (fclose(to) == 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static olk_planned_layout layout_at(const listing *list, int index) {
+    olk_planned_layout layout = OLK_PLANNED_LAYOUT_INIT;
+    olk_plan_layout(list->plan, index, &layout);
+    return layout;
+}
+
+static double tokens_per_s(const listing *list, const olk_planned_layout *layout) {
+    const train_options *options = &list->step->plan->options;
+    return (double)options->batch * (double)options->seq_len / layout->step_seconds;
+}
+
+static int data_ranks(const listing *list, const olk_planned_layout *layout) {
+    return list->step->options.ranks / layout->tensor_ranks / layout->pipeline_ranks;
+}
+
+static int count_hosts(const listing *list) {
+    return (list->step->options.ranks - 1) / list->step->hardware.ranks_per_host + 1;
+}
+
+/* Where each figure behind the plan comes from. */
+typedef struct sources {
+    long_text measured, data_sheet, assumed;
+} sources;
+
+static long_text *next_in(long_text *figures) {
+    if (figures->text[0])
+        text_append(figures, "; ");
+    return figures;
+}
+
+static sources sources_of(const listing *list) {
+    const olk_hardware *hardware = &list->step->hardware;
+    olk_dtype dtype = list->step->plan->options.dtype;
+    sources from = {{""}, {""}, {""}};
+    long_text *nominal = hardware->from_data_sheet ? &from.data_sheet : &from.assumed;
+    if (!list->named_gpu && olk_plan_count(list->plan) > 0)
+        text_append(next_in(&from.measured), "the speed of matmuls, attention and memory");
+    if (!list->named_gpu && !list->memory_given)
+        text_append(next_in(&from.measured), "the free memory");
+    if (list->named_gpu) {
+        text_append(next_in(nominal), "%s of memory at %.3g TB/s; %.3g TFLOP/s in %s",
+                    format_size(hardware->device_memory).text, hardware->memory_rate / 1e12,
+                    (dtype == OLK_BF16 ? hardware->bf16_rate : hardware->f32_rate) / 1e12,
+                    olk_dtype_name(dtype));
+        text_append(next_in(&from.assumed),
+                    "the shares of those rates that kernels and NCCL reach, which no GPU has confirmed");
+    }
+    if (list->step->options.ranks > 1 && hardware->ranks_per_host > 1)
+        text_append(next_in(nominal), "%.3g GB/s each way between the ranks of a host",
+                    hardware->link_rate / 1e9);
+    if (count_hosts(list) > 1 && !list->network_given)
+        text_append(next_in(nominal), "a network of %.4g Gb/s a host", hardware->network_rate * 8 / 1e9);
+    return from;
+}
+
+static void print_heading(const listing *list) {
+    const train_plan *plan = list->step->plan;
+    const train_options *options = &plan->options;
+    const olk_hardware *hardware = &list->step->hardware;
+    ROW("model", "%s: %s, %s", options->model ? options->model : "built-in", plan->model.family,
+        format_counted(plan->model.parameters, "parameter").text);
+    ROW("step", "%s of %s, %s, %s", format_counted(options->batch, "row").text,
+        format_counted(options->seq_len, "token").text, olk_dtype_name(options->dtype),
+        optimizer_names[options->optimizer]);
+    ROW("machine", "%s on %s: %s%s%s", format_counted(list->step->options.ranks, "rank").text,
+        format_counted(count_hosts(list), "host").text, hardware->name,
+        hardware->device == OLK_DEVICE_CPU ? ", " : "",
+        hardware->device == OLK_DEVICE_CPU ? format_counted(hardware->threads, "thread").text : "");
+    long_text reserve = {""};
+    if (list->named_gpu && !list->memory_given)
+        text_append(&reserve, ", after a reserve of %s for CUDA and NCCL and a margin of %s",
+                    format_size(OLK_GPU_RESERVE).text,
+                    format_size(hardware->device_memory - OLK_GPU_RESERVE - hardware->memory).text);
+    ROW("memory", "%s a rank for tensors%s", format_size(hardware->memory).text, reserve.text);
+    sources from = sources_of(list);
+    ROW("measured", "%s", from.measured.text[0] ? from.measured.text : "nothing");
+    if (from.data_sheet.text[0])
+        ROW("data sheet", "%s", from.data_sheet.text);
+    if (from.assumed.text[0])
+        ROW("assumed", "%s", from.assumed.text);
+}
+
+static void print_row(const listing *list, int index) {
+    olk_planned_layout layout = layout_at(list, index);
+    const olk_memory_split *split = &layout.split;
+    console_result("%3d %3d %3d %5d %4d %-9s %5" PRId64 " %10s %10s %10s %11s %10s %9.3g s %11s", index + 1,
+                   layout.tensor_ranks, layout.pipeline_ranks, data_ranks(list, &layout), layout.zero,
+                   layout.recompute ? "yes" : "no", layout.micro_rows, format_size(split->weights).text,
+                   format_size(split->gradients).text, format_size(split->optimizer).text,
+                   format_size(split->activations).text, format_size(layout.peak_bytes).text,
+                   layout.step_seconds, format_count((int64_t)tokens_per_s(list, &layout)).text);
+}
+
+bool listing_print(const listing *list) {
+    print_heading(list);
+    int count = olk_plan_count(list->plan), shown = count < list->most ? count : (int)list->most;
+    if (count == 0) {
+        console_result("\nNo layout fits: %s.", list->remedy.text);
+        return true;
+    }
+    console_result("\n%3s %3s %3s %5s %4s %-9s %5s %10s %10s %10s %11s %10s %11s %11s", "", "tp", "pp",
+                   "data", "zero", "recompute", "micro", "weights", "gradients", "optimizer", "activations",
+                   "peak", "step", "tokens/s");
+    for (int i = 0; i < shown; i++)
+        print_row(list, i);
+    if (shown < count)
+        console_result("    and %d slower, which --top %d shows", count - shown, count);
+    console_result("%s", "");
+    for (int i = 0; i < shown; i++) {
+        olk_planned_layout layout = layout_at(list, i);
+        char *command = command_for(list, &layout);
+        if (!command)
+            return false;
+        console_result("%3d %s", i + 1, command);
+        free(command);
+    }
+    return true;
+}
+
+static json_t *layout_to_json(const listing *list, int index) {
+    olk_planned_layout layout = layout_at(list, index);
+    const olk_memory_split *split = &layout.split;
+    char *command = command_for(list, &layout);
+    json_t *object =
+        json_pack("{si si si si sI sb sI sf sf s{sI sI sI sI} so}", "tp", layout.tensor_ranks, "pp",
+                  layout.pipeline_ranks, "data_ranks", data_ranks(list, &layout), "zero", layout.zero,
+                  "micro_batch", (json_int_t)layout.micro_rows, "recompute", layout.recompute, "peak_bytes",
+                  (json_int_t)layout.peak_bytes, "step_seconds", layout.step_seconds, "tokens_per_s",
+                  tokens_per_s(list, &layout), "memory", "weights", (json_int_t)split->weights, "gradients",
+                  (json_int_t)split->gradients, "optimizer", (json_int_t)split->optimizer, "activations",
+                  (json_int_t)split->activations, "command", command ? json_from_bytes(command) : NULL);
+    free(command);
+    return object;
+}
+
+static json_t *text_or_null(const long_text *text) {
+    return json_from_bytes(text->text[0] ? text->text : NULL);
+}
+
+bool listing_print_json(const listing *list) {
+    const train_options *options = &list->step->plan->options;
+    const olk_hardware *hardware = &list->step->hardware;
+    json_t *layouts = json_array();
+    bool complete = true;
+    for (int i = 0; i < olk_plan_count(list->plan); i++)
+        complete &= json_array_append_new(layouts, layout_to_json(list, i)) == 0;
+    sources from = sources_of(list);
+    json_t *result =
+        json_pack("{si si so ss sI sI sI sI so so so so so}", "ranks", list->step->options.ranks, "hosts",
+                  count_hosts(list), "device", json_from_bytes(hardware->name), "dtype",
+                  olk_dtype_name(options->dtype), "batch", (json_int_t)options->batch, "seq_len",
+                  (json_int_t)options->seq_len, "memory_limit", (json_int_t)hardware->memory, "reserve_bytes",
+                  (json_int_t)(list->named_gpu && !list->memory_given ? OLK_GPU_RESERVE : 0), "measured",
+                  text_or_null(&from.measured), "data_sheet", text_or_null(&from.data_sheet), "assumed",
+                  text_or_null(&from.assumed), "ranks_needed",
+                  list->ranks_needed ? json_integer(list->ranks_needed) : json_null(), "layouts", layouts);
+    char *text = complete ? json_dumps(result, JSON_STYLE) : NULL;
+    json_decref(result);
+    if (!text)
+        return false;
+    console_result("%s", text);
+    free(text);
+    if (olk_plan_count(list->plan) == 0)
+        console_note("oarlock: no layout fits: %s", list->remedy.text);
+    return true;
+}
