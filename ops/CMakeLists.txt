@@ -5,4 +5,4 @@ target_sources(oarlock_objects PRIVATE custom/backward.c custom/dims.c custom/fo
 target_sources(oarlock_objects PRIVATE batched_matmul.c concatenate.c convolution.c convolve.c gather.c pooling.c
                                        sweeps.c)
 target_sources(oarlock_objects PRIVATE broadcast.c elementwise.c loss.c reduce.c softmax.c)
-target_sources(oarlock_objects PRIVATE work.c)
+target_sources(oarlock_objects PRIVATE effort.c)

@@ -1,6 +1,6 @@
 #include "ops/launch.h"
 
-#include "ops/work.h"
+#include "ops/effort.h"
 
 /* Returns whether to call the kernel. Meta has cpu's table, for the scratch sizes, and runs none of it. */
 static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage **scratch) {
@@ -25,7 +25,7 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
             return false;                                                                                    \
         olk_job *job = call->job;                                                                            \
         if (job->meter)                                                                                      \
-            olk_meter_launch(job->meter, OLK_WORK_OF(args));                                                 \
+            olk_meter_launch(job->meter, olk_##name##_effort(args));                                         \
         size_t bytes = job->kernels->name##_scratch ? job->kernels->name##_scratch(&job->device, args) : 0;  \
         olk_storage *scratch;                                                                                \
         olk_result result = OLK_DONE;                                                                        \

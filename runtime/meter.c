@@ -7,7 +7,7 @@
 #include "runtime/job.h"
 
 typedef struct habits {
-    double share_of_rate[OLK_WORK_KINDS];
+    double share_of_rate[OLK_EFFORT_KINDS];
     double share_of_memory_rate, share_of_links;
     double launch_seconds;
     double link_seconds, network_seconds; /* for each hop */
@@ -26,7 +26,7 @@ static const habits *habits_of(const olk_hardware *hardware) {
     return hardware->device == OLK_DEVICE_CUDA ? &of_cuda : &of_cpu;
 }
 
-double olk_work_seconds(const olk_hardware *hardware, const olk_work *work) {
+double olk_effort_seconds(const olk_hardware *hardware, const olk_effort *work) {
     const habits *device = habits_of(hardware);
     int more_threads = hardware->device == OLK_DEVICE_CPU ? hardware->threads - 1 : 0;
     double rate = work->dtype == OLK_BF16 ? hardware->bf16_rate : hardware->f32_rate;
@@ -36,9 +36,9 @@ double olk_work_seconds(const olk_hardware *hardware, const olk_work *work) {
            alone / (1 + THREAD_GAIN * more_threads);
 }
 
-void olk_meter_launch(olk_meter *meter, olk_work work) {
+void olk_meter_launch(olk_meter *meter, olk_effort work) {
 
-    double seconds = olk_work_seconds(meter->hardware, &work) * meter->slowness[work.kind];
+    double seconds = olk_effort_seconds(meter->hardware, &work) * meter->slowness[work.kind];
     meter->now += seconds;
     if (meter->observe)
         meter->observe(meter->context, &work, seconds);
@@ -67,7 +67,7 @@ int64_t olk_meter_post(const olk_call *call, olk_axis axis, double bytes, int ho
     double seconds = transfer_seconds(call->job, axis, bytes, hops);
     /* On cpu the thread that computes also moves the bytes, so nothing is hidden. */
     if (meter->hardware->device == OLK_DEVICE_CPU)
-        meter->transfers_end = meter->now += seconds * meter->slowness[OLK_WORK_STREAMING];
+        meter->transfers_end = meter->now += seconds * meter->slowness[OLK_EFFORT_STREAMING];
     else
         meter->transfers_end = fmax(meter->transfers_end, meter->now) + seconds;
     meter->ends[meter->end_count] = meter->transfers_end;

@@ -6,21 +6,21 @@
 #include "runtime/call.h"
 
 /* Kernels of one kind reach much the same share of a device's rates. */
-typedef enum olk_work_kind {
-    OLK_WORK_STREAMING,
-    OLK_WORK_MATMUL,
-    OLK_WORK_ATTENTION,
-    OLK_WORK_KINDS
-} olk_work_kind;
+typedef enum olk_effort_kind {
+    OLK_EFFORT_STREAMING,
+    OLK_EFFORT_MATMUL,
+    OLK_EFFORT_ATTENTION,
+    OLK_EFFORT_KINDS
+} olk_effort_kind;
 
 /* What one launch does. */
-typedef struct olk_work {
-    olk_work_kind kind;
+typedef struct olk_effort {
+    olk_effort_kind kind;
     olk_dtype dtype; /* that it multiplies in */
     double flops, bytes;
     int64_t sizes[3]; /* a matmul's m, n and k; attention's keys, heads and width */
     bool transposes[2];
-} olk_work;
+} olk_effort;
 
 /* The least and the last time that some kind of duty in a stage's timetable took, and the time before that.
  */
@@ -33,9 +33,9 @@ typedef struct olk_duty_times {
 
 typedef struct olk_meter {
     const olk_hardware *hardware;
-    double slowness[OLK_WORK_KINDS]; /* measured over estimated time, or 1 */
+    double slowness[OLK_EFFORT_KINDS]; /* measured over estimated time, or 1 */
     bool ignores_transfers;
-    void (*observe)(void *context, const olk_work *work, double seconds); /* or NULL */
+    void (*observe)(void *context, const olk_effort *work, double seconds); /* or NULL */
     void *context;
 
     double now;           /* on the compute stream */
@@ -47,9 +47,9 @@ typedef struct olk_meter {
 } olk_meter;
 
 /* The estimate, before any measured slowness. */
-double olk_work_seconds(const olk_hardware *hardware, const olk_work *work);
+double olk_effort_seconds(const olk_hardware *hardware, const olk_effort *work);
 
-void olk_meter_launch(olk_meter *meter, olk_work work);
+void olk_meter_launch(olk_meter *meter, olk_effort work);
 
 /* A transfer in which this rank sends `bytes` along an axis, over `hops` links in turn. Returns its ticket.
  */

@@ -11,7 +11,7 @@
 
 olk_meter olk_plan_meter(const olk_plan *plan) {
     olk_meter meter = {.hardware = &plan->hardware};
-    for (int kind = 0; kind < OLK_WORK_KINDS; kind++)
+    for (int kind = 0; kind < OLK_EFFORT_KINDS; kind++)
         meter.slowness[kind] = 1;
     return meter;
 }

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ops/effort.h"
 #include "ops/op.h"
-#include "ops/work.h"
 #include "runtime/wait.h"
 #include "scheduler/planner/estimate.h"
 
@@ -19,21 +19,21 @@
 
 /* Launches that do the same work. */
 typedef struct sample {
-    olk_work work;
+    olk_effort work;
     double seconds; /* estimated, of them all */
 } sample;
 
 typedef struct survey {
     sample samples[MOST_SAMPLES];
     int count;
-    double seconds[OLK_WORK_KINDS];
+    double seconds[OLK_EFFORT_KINDS];
     double streamed_bytes; /* a launch's, weighted by its time */
 } survey;
 
-static void note_work(void *context, const olk_work *work, double seconds) {
+static void note_effort(void *context, const olk_effort *work, double seconds) {
     survey *seen = context;
     seen->seconds[work->kind] += seconds;
-    if (work->kind == OLK_WORK_STREAMING)
+    if (work->kind == OLK_EFFORT_STREAMING)
         seen->streamed_bytes += work->bytes * seconds;
     sample *same = seen->samples;
     while (same < seen->samples + seen->count &&
@@ -52,7 +52,7 @@ typedef struct prober {
     const olk_hardware *hardware;
     const survey *seen;
     pthread_t thread;
-    double slowness[OLK_WORK_KINDS];
+    double slowness[OLK_EFFORT_KINDS];
     olk_error error;
 } prober;
 
@@ -74,22 +74,22 @@ static void *random_array(olk_call *call, olk_dtype dtype, int64_t count) {
 
 /* One or two launches, whose memory is the call's. */
 typedef struct exercise {
-    olk_work_kind kind;
+    olk_effort_kind kind;
     olk_matmul_args matmul;
     olk_attention_backward_args attention;
     olk_add_args add;
 } exercise;
 
 static double estimated_seconds(const olk_hardware *hardware, const exercise *task) {
-    olk_work work = task->kind == OLK_WORK_MATMUL      ? olk_matmul_work(&task->matmul)
-                    : task->kind == OLK_WORK_ATTENTION ? olk_attention_backward_work(&task->attention)
-                                                       : olk_add_work(&task->add);
-    olk_work forward = olk_attention_work(&task->attention.forward);
-    return olk_work_seconds(hardware, &work) +
-           (task->kind == OLK_WORK_ATTENTION ? olk_work_seconds(hardware, &forward) : 0);
+    olk_effort work = task->kind == OLK_EFFORT_MATMUL      ? olk_matmul_effort(&task->matmul)
+                      : task->kind == OLK_EFFORT_ATTENTION ? olk_attention_backward_effort(&task->attention)
+                                                           : olk_add_effort(&task->add);
+    olk_effort forward = olk_attention_effort(&task->attention.forward);
+    return olk_effort_seconds(hardware, &work) +
+           (task->kind == OLK_EFFORT_ATTENTION ? olk_effort_seconds(hardware, &forward) : 0);
 }
 
-static void prepare_matmul(olk_call *call, const olk_hardware *hardware, const olk_work *work,
+static void prepare_matmul(olk_call *call, const olk_hardware *hardware, const olk_effort *work,
                            exercise *task) {
     olk_matmul_args *args = &task->matmul;
     *args = (olk_matmul_args){work->dtype,
@@ -112,7 +112,7 @@ static void prepare_matmul(olk_call *call, const olk_hardware *hardware, const o
     args->c = random_array(call, args->c_dtype, args->m * args->n);
 }
 
-static void prepare_attention(olk_call *call, const olk_hardware *hardware, const olk_work *work,
+static void prepare_attention(olk_call *call, const olk_hardware *hardware, const olk_effort *work,
                               exercise *task) {
     olk_attention_args *args = &task->attention.forward;
     int64_t keys = work->sizes[0], heads = work->sizes[1];
@@ -136,7 +136,7 @@ static void prepare_attention(olk_call *call, const olk_hardware *hardware, cons
 
 /* An addition stands for all that streams through memory. */
 static void prepare_add(olk_call *call, const survey *seen, exercise *task) {
-    double elements = seen->streamed_bytes / seen->seconds[OLK_WORK_STREAMING] / (3 * sizeof(float));
+    double elements = seen->streamed_bytes / seen->seconds[OLK_EFFORT_STREAMING] / (3 * sizeof(float));
     int64_t count = (int64_t)fmax(1, fmin(elements, (double)MOST_STREAMED));
     task->add = (olk_add_args){OLK_F32, .count = count, .period = count};
     task->add.out = random_array(call, OLK_F32, count);
@@ -145,21 +145,21 @@ static void prepare_add(olk_call *call, const survey *seen, exercise *task) {
 }
 
 static void launch(const olk_call *call, const exercise *task) {
-    if (task->kind == OLK_WORK_MATMUL)
+    if (task->kind == OLK_EFFORT_MATMUL)
         olk_launch_matmul(call, &task->matmul);
-    else if (task->kind == OLK_WORK_STREAMING)
+    else if (task->kind == OLK_EFFORT_STREAMING)
         olk_launch_add(call, &task->add);
     else if (olk_launch_attention(call, &task->attention.forward))
         olk_launch_attention_backward(call, &task->attention);
 }
 
 /* Measured over estimated time. */
-static double time_sample(const olk_call *whole, const prober *self, const olk_work *work, double seconds) {
+static double time_sample(const olk_call *whole, const prober *self, const olk_effort *work, double seconds) {
     olk_call call = olk_call_nested(whole);
     exercise task = {.kind = work->kind};
-    if (work->kind == OLK_WORK_MATMUL)
+    if (work->kind == OLK_EFFORT_MATMUL)
         prepare_matmul(&call, self->hardware, work, &task);
-    else if (work->kind == OLK_WORK_ATTENTION)
+    else if (work->kind == OLK_EFFORT_ATTENTION)
         prepare_attention(&call, self->hardware, work, &task);
     else
         prepare_add(&call, self->seen, &task);
@@ -185,18 +185,18 @@ static void *probe(void *context) {
     options.alone = true;
     const olk_call call = {.job = olk_job_create(&options, &self->error),
                            .origin = {.op = "olk_plan_measure"}};
-    double all = 0, estimated[OLK_WORK_KINDS] = {0}, measured[OLK_WORK_KINDS] = {0};
-    for (int kind = 0; kind < OLK_WORK_KINDS; kind++)
+    double all = 0, estimated[OLK_EFFORT_KINDS] = {0}, measured[OLK_EFFORT_KINDS] = {0};
+    for (int kind = 0; kind < OLK_EFFORT_KINDS; kind++)
         all += seen->seconds[kind];
     for (const sample *next = seen->samples; next < seen->samples + seen->count && olk_ok(&call); next++) {
-        olk_work_kind kind = next->work.kind;
+        olk_effort_kind kind = next->work.kind;
         if (next->seconds < LEAST_SHARE * seen->seconds[kind])
             continue;
         estimated[kind] += next->seconds;
         measured[kind] +=
             next->seconds * time_sample(&call, self, &next->work, SECONDS_IN_ALL * next->seconds / all);
     }
-    for (int kind = 0; kind < OLK_WORK_KINDS; kind++)
+    for (int kind = 0; kind < OLK_EFFORT_KINDS; kind++)
         self->slowness[kind] = estimated[kind] > 0 ? measured[kind] / estimated[kind] : 1;
     olk_job_destroy(call.job, &self->error);
     return NULL;
@@ -229,7 +229,7 @@ static olk_status measure_slowness(const olk_plan *plan, const survey *seen, olk
     memset(meter->slowness, 0, sizeof meter->slowness);
     for (prober *member = crew; member < crew + started; member++) {
         pthread_join(member->thread, NULL);
-        for (int kind = 0; kind < OLK_WORK_KINDS; kind++)
+        for (int kind = 0; kind < OLK_EFFORT_KINDS; kind++)
             meter->slowness[kind] += member->slowness[kind] / size;
         if (member->error.kind != OLK_OK)
             status = (*error = member->error).kind;
@@ -248,7 +248,7 @@ olk_status olk_plan_measure(olk_plan *plan, olk_error *error) {
     survey seen = {0};
     olk_planned_layout first = plan->layouts[0];
     olk_meter watching = olk_plan_meter(plan), corrected = olk_plan_meter(plan);
-    watching.observe = note_work;
+    watching.observe = note_effort;
     watching.context = &seen;
     if (olk_estimate(plan, watching, &first, error) != OLK_OK ||
         measure_slowness(plan, &seen, &corrected, error) != OLK_OK ||
