@@ -15,17 +15,17 @@ olk_holding olk_parameter_holding(const olk_parameter *parameter, const olk_opti
     olk_range own = olk_overlap(of_bucket, (olk_range){parameter->offset, olk_shape_count(parameter->box)});
     olk_holding holding = {box_of(parameter->model->job, &parameter->weight),
                            {own.first - parameter->offset, own.count},
-                           {olk_piece_part(bucket, &bucket->masters, own)}};
-    if (optimizer) {
-        const olk_moments *moments = &optimizer->of_bucket[bucket - parameter->model->buckets];
-        holding.arrays[OLK_ARRAY_MEANS] = olk_piece_part(bucket, &moments->means, own);
-        holding.arrays[OLK_ARRAY_VARIANCES] = olk_piece_part(bucket, &moments->variances, own);
-    }
+                           {olk_piece_part(bucket, &bucket->masters, own)},
+                           olk_arrays_of(optimizer, parameter)};
+    OLK_FOR_EACH_ARRAY (array, holding.present & ~OLK_ONLY_VALUES)
+        holding.arrays[array] = olk_piece_part(
+            bucket, &optimizer->of_bucket[bucket - parameter->model->buckets].arrays[array], own);
     return holding;
 }
 
 olk_holding olk_value_holding(const olk_job *job, const olk_value *value) {
-    return (olk_holding){box_of(job, value), {0, olk_shape_count(value->shape)}, {olk_value_flat(*value)}};
+    return (olk_holding){
+        box_of(job, value), {0, olk_shape_count(value->shape)}, {olk_value_flat(*value)}, OLK_ONLY_VALUES};
 }
 
 bool olk_next_piece(const olk_holding *holding, olk_held_piece *piece) {
@@ -63,8 +63,4 @@ bool olk_check_trainees(olk_call *call, const olk_model *model, const olk_optimi
     if ((model && model->job != call->job) || (optimizer && optimizer->model != model))
         olk_fail(call, OLK_ERROR_ARGUMENT, "the model must be the job's, and the optimizer the model's");
     return olk_ok(call);
-}
-
-const char *olk_optimizer_name(const olk_optimizer *optimizer) {
-    return !optimizer ? "" : optimizer->options.kind == OLK_ADAMW ? "adamw" : "sgd";
 }

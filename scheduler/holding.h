@@ -9,7 +9,8 @@
 typedef struct olk_holding {
     olk_box box;
     olk_range range;              /* of the box */
-    olk_value arrays[OLK_ARRAYS]; /* flat, with the range's elements; absent if there are no moments */
+    olk_value arrays[OLK_ARRAYS]; /* flat, with the range's elements */
+    olk_array_set present;
 } olk_holding;
 
 /* The part of a parameter that lies in a range of its bucket's piece. `optimizer` may be NULL. */
@@ -32,8 +33,5 @@ bool olk_check_savable(const olk_call *call, const olk_value *value, const char 
 
 /* Fails unless this is a moment and a pair for saving or loading. Both may be NULL. */
 bool olk_check_trainees(olk_call *call, const olk_model *model, const olk_optimizer *optimizer);
-
-/* As in the manifest: "" for NULL. */
-const char *olk_optimizer_name(const olk_optimizer *optimizer);
 
 #endif

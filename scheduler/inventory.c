@@ -5,35 +5,47 @@
 #include "ops/op.h"
 #include "scheduler/holding.h"
 
-/* Returns the manifest's own copy of the name, or NULL. */
-static const char *declare(const olk_call *call, olk_inventory *inventory, const char *name, olk_shape shape,
-                           bool is_parameter, bool has_moments, int64_t updates) {
+/* NULL if memory has run out. */
+static json_t *describe(olk_shape shape, bool is_parameter, olk_array_set arrays, int64_t updates) {
+    json_t *names = json_array();
+    bool named = true;
+    OLK_FOR_EACH_ARRAY (array, arrays)
+        named &= json_array_append_new(names, json_string(olk_array_names[array])) == 0;
+    json_t *entry = named ? json_pack("{so sb sb sO sI s[]}", "shape", olk_json_sizes(shape.size, shape.dims),
+                                      "parameter", is_parameter, "moments",
+                                      (arrays & OLK_WITH_MOMENTS) == OLK_WITH_MOMENTS, "arrays", names,
+                                      "updates", (json_int_t)updates, "pieces")
+                          : NULL;
+    json_decref(names);
+    return entry;
+}
+
+/* Takes the entry. Returns the manifest's own copy of the name, or NULL. */
+static const char *declare(const olk_call *call, olk_inventory *inventory, const char *name, json_t *entry) {
     json_t *tensors = json_object_get(inventory->manifest, "tensors");
     if (json_object_get(tensors, name))
         olk_fail(call, OLK_ERROR_ARGUMENT, "two things to be saved are named %.200s", name);
-    else if (json_object_set_new(
-                 tensors, name,
-                 json_pack("{so sb sb sI s[]}", "shape", olk_json_sizes(shape.size, shape.dims), "parameter",
-                           is_parameter, "moments", has_moments, "updates", (json_int_t)updates, "pieces")) !=
-             0)
+    else if (json_object_set(tensors, name, entry) != 0)
         olk_fail(call, OLK_ERROR_ARGUMENT, "the name %.200s is not UTF-8, or memory ran out", name);
+    json_decref(entry);
     return olk_ok(call) ? json_object_iter_key(json_object_iter_at(tensors, name)) : NULL;
 }
 
 static void add_pieces(const olk_call *call, olk_inventory *inventory, const char *name,
                        const olk_holding *holding, bool must_be_finite) {
-    int arrays = holding->arrays[OLK_ARRAY_MEANS].storage ? OLK_ARRAYS : 1;
     for (olk_held_piece piece = {0}; olk_next_piece(holding, &piece);) {
         if (!olk_host_grow(call, &inventory->pieces, &inventory->capacity, inventory->count,
                            sizeof *inventory->pieces) ||
             !olk_host_grow(call, &inventory->arrays, &inventory->array_capacity,
                            inventory->array_count + OLK_ARRAYS, sizeof *inventory->arrays))
             return;
-        inventory->pieces[inventory->count++] = (olk_shard_piece){name, piece.box, arrays, must_be_finite};
-        for (int array = 0; array < arrays; array++)
+        inventory->pieces[inventory->count++] =
+            (olk_shard_piece){name, piece.box, holding->present, must_be_finite};
+        OLK_FOR_EACH_ARRAY (array, holding->present) {
             inventory->arrays[inventory->array_count++] =
                 olk_value_retain(olk_piece_values(holding, &piece, array));
-        inventory->elements += arrays * piece.range.count;
+            inventory->elements += piece.range.count;
+        }
     }
 }
 
@@ -41,9 +53,9 @@ static void add_parameter(const olk_call *call, olk_inventory *inventory, const 
                           const olk_optimizer *optimizer) {
     olk_holding holding =
         olk_parameter_holding(parameter, optimizer, olk_bucket_share(call->job, parameter->bucket));
-    const char *name = declare(call, inventory, parameter->name, parameter->shape, true,
-                               holding.arrays[OLK_ARRAY_MEANS].storage,
-                               optimizer ? optimizer->updates[parameter->index] : 0);
+    const char *name = declare(call, inventory, parameter->name,
+                               describe(parameter->shape, true, holding.present,
+                                        optimizer ? optimizer->updates[parameter->index] : 0));
     add_pieces(call, inventory, name, &holding, true);
 }
 
@@ -54,7 +66,8 @@ static void add_tensor(const olk_call *whole, olk_inventory *inventory, const ol
     olk_value value = olk_input(&call, named->tensor, named->name);
     if (!olk_check_savable(&call, &value, named->name))
         return;
-    const char *name = declare(&call, inventory, named->name, olk_whole_shape(&value), false, false, 0);
+    const char *name =
+        declare(&call, inventory, named->name, describe(olk_whole_shape(&value), false, OLK_ONLY_VALUES, 0));
     bool saves = true;
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         saves &= value.layout.along[axis].placement == OLK_SHARDED || call.job->rank[axis] == 0;

@@ -28,8 +28,8 @@ static void load_holding(const olk_call *call, olk_checkpoint *checkpoint, const
                          const olk_holding *holding) {
     int64_t count = holding->range.count < OLK_MAX_PIECE ? holding->range.count : OLK_MAX_PIECE;
     float *buffer = olk_host_allocate(call, (size_t)count, sizeof *buffer);
-    for (int array = 0; array < OLK_ARRAYS && holding->arrays[array].storage; array++) {
-        if (array == OLK_ARRAY_VALUES || saved->has_moments)
+    OLK_FOR_EACH_ARRAY (array, holding->present) {
+        if (saved->arrays & 1u << array)
             load_array(call, checkpoint, saved, holding, array, buffer);
         else
             olk_value_clear(call, &holding->arrays[array]);
@@ -46,6 +46,30 @@ static const olk_saved_tensor *find(const olk_call *call, const olk_checkpoint *
     return saved;
 }
 
+/* The settings that decide which arrays there are, as an ending for the optimizer's name. */
+static const char *variant_of(const olk_optimizer *optimizer, olk_array_set arrays) {
+    bool centred = optimizer->groups[0].options.kind == OLK_RMSPROP && arrays & 1u << OLK_ARRAY_MEANS;
+    if (arrays & 1u << OLK_ARRAY_VELOCITIES)
+        return centred ? "centred with momentum" : "with momentum";
+    return centred ? "centred without momentum" : "without momentum";
+}
+
+/* A parameter that is frozen on either side has no state to disagree about. Only SGD trains with none. */
+static void check_state(const olk_call *call, const olk_checkpoint *checkpoint,
+                        const olk_optimizer *optimizer, const olk_parameter *parameter,
+                        const olk_saved_tensor *saved) {
+    olk_array_set arrays = olk_arrays_of(optimizer, parameter);
+    bool was_frozen = saved->updates == 0 ||
+                      (saved->arrays == OLK_ONLY_VALUES && optimizer->groups[0].options.kind != OLK_SGD);
+    if (saved->arrays != arrays && !was_frozen && !parameter->options.frozen)
+        olk_fail(call, OLK_ERROR_ARGUMENT,
+                 "the optimizer is %s %s for %.200s, but the checkpoint %s has %s %s; give the settings and "
+                 "groups "
+                 "that were saved, or NULL to load the weights alone",
+                 olk_optimizer_name(optimizer), variant_of(optimizer, arrays), parameter->name,
+                 checkpoint->folder.text, checkpoint->optimizer, variant_of(optimizer, saved->arrays));
+}
+
 static bool check_fit(const olk_call *call, const olk_checkpoint *checkpoint, const olk_model *model,
                       const olk_optimizer *optimizer) {
     if (optimizer && strcmp(checkpoint->optimizer, olk_optimizer_name(optimizer)) != 0)
@@ -53,8 +77,12 @@ static bool check_fit(const olk_call *call, const olk_checkpoint *checkpoint, co
                  "the optimizer is %s, but the checkpoint %s has %.40s; give NULL to load the weights alone",
                  olk_optimizer_name(optimizer), checkpoint->folder.text,
                  checkpoint->optimizer[0] ? checkpoint->optimizer : "none");
-    for (int i = 0; i < model->parameter_count; i++)
-        find(call, checkpoint, model->parameters[i]->name, model->parameters[i]->shape);
+    for (int i = 0; i < model->parameter_count; i++) {
+        const olk_parameter *parameter = model->parameters[i];
+        const olk_saved_tensor *saved = find(call, checkpoint, parameter->name, parameter->shape);
+        if (saved && optimizer)
+            check_state(call, checkpoint, optimizer, parameter, saved);
+    }
     for (const olk_saved_tensor *saved = checkpoint->tensors;
          saved < checkpoint->tensors + checkpoint->tensor_count; saved++)
         if (saved->is_parameter && !olk_model_find_parameter(model, saved->name))
@@ -82,9 +110,12 @@ static void adopt_position(const olk_call *call, const olk_checkpoint *checkpoin
     olk_job *job = call->job;
     job->steps_done = checkpoint->step;
     job->options.seed = checkpoint->seed;
-    for (int i = 0; optimizer && i < model->parameter_count; i++)
-        optimizer->updates[i] =
-            find(call, checkpoint, model->parameters[i]->name, model->parameters[i]->shape)->updates;
+    for (int i = 0; optimizer && i < model->parameter_count; i++) {
+        const olk_parameter *parameter = model->parameters[i];
+        const olk_saved_tensor *saved = find(call, checkpoint, parameter->name, parameter->shape);
+        bool continues = saved->arrays == olk_arrays_of(optimizer, parameter) && !parameter->options.frozen;
+        optimizer->updates[i] = continues ? saved->updates : 0;
+    }
     olk_gradients_reset(model);
     if (job->totals.storage)
         olk_value_clear(call, &job->totals);

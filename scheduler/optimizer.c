@@ -14,56 +14,23 @@
 
 static void finish_owed_update(const olk_call *call, olk_member *optimizer);
 
-#define OPTIMIZER_CALL(optimizer, name) OLK_CALL((optimizer) ? (optimizer)->model->job : NULL, name)
-
-static void check_setting(const olk_call *call, const char *name, double value, double end) {
-    if (!(value >= 0 && value < end))
-        olk_fail(call, OLK_ERROR_ARGUMENT, "%s is %g, but must be at least 0 and below %g", name, value, end);
-}
-
-static bool check_options(const olk_call *call, const olk_optimizer_options *options) {
-    if (options->kind != OLK_ADAMW && options->kind != OLK_SGD)
-        olk_fail(call, OLK_ERROR_ARGUMENT, "%d is not a kind of optimizer", (int)options->kind);
-    check_setting(call, "the learning rate", options->learning_rate, INFINITY);
-    check_setting(call, "weight_decay", options->weight_decay, INFINITY);
-    check_setting(call, "clip", options->clip, INFINITY);
-    check_setting(call, "beta1", options->beta1, 1);
-    check_setting(call, "beta2", options->beta2, 1);
-    if (options->kind == OLK_ADAMW && !((float)options->epsilon > 0))
-        olk_fail(call, OLK_ERROR_ARGUMENT, "epsilon is %g, but must be above 0 in f32", options->epsilon);
-    return olk_ok(call);
-}
-
 olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_optimizer_options *options) {
     olk_call call = OLK_MODEL_CALL(model, "olk_optimizer_create");
-    olk_optimizer_options settings = OLK_OPTIMIZER_OPTIONS_INIT;
-    if (!olk_check_built(&call, model) || !olk_read_options(&call, &settings, options) ||
-        !check_options(&call, &settings))
+    if (!olk_check_built(&call, model))
         return NULL;
     olk_optimizer *optimizer = olk_host_allocate(&call, 1, sizeof *optimizer);
     if (!optimizer)
         return NULL;
     *optimizer = (olk_optimizer){.member = {.recover = finish_owed_update},
                                  .model = model,
-                                 .options = settings,
                                  .last = OLK_STEP_INFO_INIT,
                                  .updated = {.bucket = model->bucket_count}};
     /* As a newer member than its model, it finishes its update before the model clears its gradients and
      * publishes its weights. */
     olk_member_join(call.job, &optimizer->member);
-    optimizer->of_bucket = olk_host_allocate(&call, (size_t)model->bucket_count, sizeof(olk_moments));
     optimizer->updates = olk_host_allocate(&call, (size_t)model->parameter_count, sizeof(int64_t));
     optimizer->tally = olk_host_allocate(&call, OLK_TOTALS + (size_t)model->parameter_count, sizeof(double));
-    for (int i = 0; settings.kind == OLK_ADAMW && i < model->bucket_count && olk_ok(&call); i++) {
-        const olk_bucket *bucket = &model->buckets[i];
-        if (bucket->frozen)
-            continue;
-        optimizer->of_bucket[i].means = olk_lasting_zeros(&call, OLK_F32, bucket->masters.shape);
-        olk_storage_count_as(call.job, optimizer->of_bucket[i].means.storage, OLK_FOR_OPTIMIZER);
-        optimizer->of_bucket[i].variances = olk_lasting_zeros(&call, OLK_F32, bucket->masters.shape);
-        olk_storage_count_as(call.job, optimizer->of_bucket[i].variances.storage, OLK_FOR_OPTIMIZER);
-    }
-    if (olk_ok(&call))
+    if (olk_groups_open(&call, optimizer, options))
         return optimizer;
     olk_optimizer_destroy(optimizer);
     return NULL;
@@ -74,23 +41,10 @@ void olk_optimizer_destroy(olk_optimizer *optimizer) {
         return;
     olk_member_leave(optimizer->model->job, &optimizer->member);
     optimizer->model->partly_updated |= optimizer->updated.bucket < optimizer->model->bucket_count;
-    for (int i = 0; optimizer->of_bucket && i < optimizer->model->bucket_count; i++) {
-        olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].means);
-        olk_value_release(optimizer->model->job, &optimizer->of_bucket[i].variances);
-    }
-    free(optimizer->of_bucket);
+    olk_groups_close(optimizer);
     free(optimizer->updates);
     free(optimizer->tally);
     free(optimizer);
-}
-
-void olk_optimizer_set_rate_at(OLK_SITE, olk_optimizer *optimizer, double learning_rate) {
-    olk_call call = OPTIMIZER_CALL(optimizer, "olk_optimizer_set_rate");
-    check_setting(&call, "the learning rate", learning_rate, INFINITY);
-    olk_check_present(&call, optimizer, "the optimizer");
-    /* Even if the job has an error: ranks that have yet to hear of it are setting the rate too. */
-    if (optimizer && learning_rate >= 0 && learning_rate < INFINITY)
-        optimizer->options.learning_rate = learning_rate;
 }
 
 olk_status olk_optimizer_last_step(const olk_optimizer *optimizer, olk_step_info *info) {
@@ -145,18 +99,28 @@ static void judge_step(const double *totals, olk_step_info *step) {
 }
 
 static olk_update_rule rule_for(const olk_optimizer *optimizer, const olk_parameter *parameter) {
-    const olk_optimizer_options *options = &optimizer->options;
+    const olk_group *group = &optimizer->groups[optimizer->group_of[parameter->index]];
+    const olk_optimizer_options *options = &group->options;
+    bool rmsprop = options->kind == OLK_RMSPROP,
+         adam = options->kind == OLK_ADAM || options->kind == OLK_ADAMW;
     double clipping = options->clip > 0 ? fmin(1, options->clip / (optimizer->last.grad_norm + 1e-6)) : 1;
-    double rate = optimizer->updated.learning_rate, updates = (double)optimizer->updates[parameter->index];
-    double mean_bias = options->kind == OLK_ADAMW ? 1 - pow(options->beta1, updates) : 1;
+    double rate = group->rate_in_update, updates = (double)optimizer->updates[parameter->index];
+    double decay = parameter->shape.dims >= 2 || options->decay_all ? options->weight_decay : 0;
+    /* For plain SGD the two ways to decay are one. */
+    bool decoupled = options->kind == OLK_ADAMW || (options->kind == OLK_SGD && options->momentum == 0);
     return (olk_update_rule){
         .gradient_scale = (float)(clipping / optimizer->last.count),
-        .decay = parameter->shape.dims >= 2 ? (float)(rate * options->weight_decay) : 0,
-        .rate = (float)(rate / mean_bias),
-        .one_minus_beta1 = (float)(1 - options->beta1),
-        .one_minus_beta2 = (float)(1 - options->beta2),
+        .decay = decoupled ? (float)(rate * decay) : 0,
+        .coupled_decay = decoupled ? 0 : (float)decay,
+        .rate = (float)(rate / (adam ? 1 - pow(options->beta1, updates) : 1)),
+        .one_minus_beta1 = (float)(1 - (rmsprop ? options->alpha : options->beta1)),
+        .one_minus_beta2 = (float)(1 - (rmsprop ? options->alpha : options->beta2)),
         .epsilon = (float)options->epsilon,
         .variance_scale = (float)(1 / sqrt(1 - pow(options->beta2, updates))),
+        .momentum = (float)options->momentum,
+        .one_minus_dampening = updates > 1 ? (float)(1 - options->dampening) : 1,
+        .nesterov = options->nesterov,
+        .rmsprop = rmsprop,
     };
 }
 
@@ -165,7 +129,8 @@ static bool was_used(const olk_optimizer *optimizer, const olk_parameter *parame
 }
 
 static bool update_alike(const olk_optimizer *optimizer, const olk_parameter *a, const olk_parameter *b) {
-    return was_used(optimizer, b) && (a->shape.dims >= 2) == (b->shape.dims >= 2) &&
+    return was_used(optimizer, b) && optimizer->group_of[a->index] == optimizer->group_of[b->index] &&
+           (a->shape.dims >= 2) == (b->shape.dims >= 2) &&
            optimizer->updates[a->index] == optimizer->updates[b->index];
 }
 
@@ -173,7 +138,6 @@ static bool update_alike(const olk_optimizer *optimizer, const olk_parameter *a,
  * far that got: no further, if the launch failed. */
 static int update_run(const olk_call *call, const olk_optimizer *optimizer, int index, int next) {
     const olk_bucket *bucket = &optimizer->model->buckets[index];
-    const olk_moments *state = &optimizer->of_bucket[index];
     const olk_parameter *first = bucket->parameters[next];
     int after = next + 1;
     if (!was_used(optimizer, first))
@@ -182,10 +146,13 @@ static int update_run(const olk_call *call, const olk_optimizer *optimizer, int 
         after++;
     int64_t end = after < bucket->parameter_count ? bucket->parameters[after]->offset : bucket->count;
     olk_range own = olk_overlap(bucket->piece, (olk_range){first->offset, end - first->offset});
+    float *state[OLK_ARRAYS] = {NULL};
+    OLK_FOR_EACH_ARRAY (array, olk_arrays_of(optimizer, first))
+        state[array] = data_in(bucket, &optimizer->of_bucket[index].arrays[array], own);
     bool launched =
         own.count == 0 || OLK_LAUNCH(call, update, .weights = data_in(bucket, &bucket->masters, own),
-                                     .means = data_in(bucket, &state->means, own),
-                                     .variances = data_in(bucket, &state->variances, own),
+                                     .means = state[OLK_ARRAY_MEANS], .variances = state[OLK_ARRAY_VARIANCES],
+                                     .velocities = state[OLK_ARRAY_VELOCITIES],
                                      .rounded = data_in(bucket, &bucket->rounded, own),
                                      .gradients = data_in(bucket, &bucket->sums, own), .count = own.count,
                                      .rule = rule_for(optimizer, first));
@@ -222,7 +189,8 @@ static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
     for (int i = 0; i < model->parameter_count; i++)
         optimizer->updates[i] += was_used(optimizer, model->parameters[i]);
     optimizer->updated.bucket = 0;
-    optimizer->updated.learning_rate = optimizer->options.learning_rate;
+    for (int i = 0; i < optimizer->group_count; i++)
+        optimizer->groups[i].rate_in_update = optimizer->groups[i].rate;
     continue_update(call, optimizer, true);
     /* Transfers advance only inside the library, so they must be on the device before the caller has control.
      * Each block then waits for its own weights, and the rest travel behind the next forward. */
@@ -234,7 +202,7 @@ static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
 }
 
 olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
-    olk_call call = OPTIMIZER_CALL(optimizer, "olk_optimizer_step");
+    olk_call call = OLK_OPTIMIZER_CALL(optimizer, "olk_optimizer_step");
     if (!olk_check_present(&call, optimizer, "the optimizer") ||
         (call.job->block && !olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot end the step")))
         return olk_call_status(&call);

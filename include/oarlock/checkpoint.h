@@ -78,9 +78,9 @@ typedef struct olk_checkpoint_info {
 OLK_API olk_status olk_checkpoint_describe(const olk_checkpoint *checkpoint, olk_checkpoint_info *info);
 
 /* Sets a built model's weights, the state of its optimizer unless that is NULL, and the job's step and seed.
- * The model must have exactly the saved parameters, and the optimizer be of the saved kind. Returns OLK_OK on
- * every rank, or the job's error on every rank; the weights may then be a mixture until another load.
- * Collective. */
+ * The model must have exactly the saved parameters, and the optimizer be of the saved kind, with momentum and
+ * centring where they were. Its settings, groups and rates stay the caller's. Returns OLK_OK on every rank,
+ * or the job's error on every rank; the weights may then be a mixture until another load. Collective. */
 #define olk_checkpoint_load(...) olk_checkpoint_load_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_checkpoint_load_at(OLK_SITE, olk_checkpoint *checkpoint, olk_model *model,
                                           olk_optimizer *optimizer);

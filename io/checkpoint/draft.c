@@ -122,14 +122,15 @@ static olk_status write_json(const char *path, const json_t *value, olk_hex *che
 
 static olk_status declare_piece(olk_safetensors_writer *writer, const olk_shard_piece *piece,
                                 olk_error *error) {
-    olk_status status = OLK_OK;
-    for (int array = 0; array < piece->arrays && status == OLK_OK; array++) {
+    OLK_FOR_EACH_ARRAY (array, piece->arrays) {
         char *key = olk_array_key(piece->tensor, &piece->box, array);
-        status = key ? olk_safetensors_writer_add(writer, key, piece->box.shape, error)
-                     : olk_error_no_host_memory(error);
+        olk_status status = key ? olk_safetensors_writer_add(writer, key, piece->box.shape, error)
+                                : olk_error_no_host_memory(error);
         free(key);
+        if (status != OLK_OK)
+            return status;
     }
-    return status;
+    return OLK_OK;
 }
 
 static bool all_finite(const float *values, int64_t count) {
@@ -151,7 +152,7 @@ static olk_status write_piece(olk_safetensors_writer *writer, const olk_shard *s
                                               olk_json_sizes(shape->size, shape->dims), "checksums",
                                               checksums)) != 0)
         return olk_error_no_host_memory(error);
-    for (int array = 0; array < piece->arrays; array++) {
+    OLK_FOR_EACH_ARRAY (array, piece->arrays) {
         const float *values = shard->fetch(shard->context, index, array);
         if (!values)
             return olk_error_set(error, OLK_ERROR_IO, "the checkpoint was abandoned");

@@ -21,7 +21,7 @@ olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shard
 typedef struct olk_shard_piece {
     const char *tensor;
     olk_box box;
-    int arrays;
+    olk_array_set arrays;
     bool must_be_finite;
 } olk_shard_piece;
 

@@ -10,6 +10,8 @@
 #include "runtime/error.h"
 #include "runtime/scalar.h"
 
+const char *const olk_array_names[OLK_ARRAYS] = {"values", "means", "variances", "velocities"};
+
 olk_path olk_path_in(const char *folder, const char *format, ...) {
     olk_path path;
     int used = snprintf(path.text, sizeof path.text - NAME_MAX - 1, "%s/", folder);
@@ -33,11 +35,10 @@ olk_status olk_checkpoint_path(olk_path *path, const char *folder, olk_error *er
 }
 
 char *olk_array_key(const char *tensor, const olk_box *piece, olk_array array) {
-    static const char *const names[] = {"values", "means", "variances"};
     char start[OLK_MAX_DIMS * 22] = "", *key;
     for (int dim = 0, used = 0; dim < piece->shape.dims; dim++)
         used += sprintf(start + used, "%s%" PRId64, dim ? "," : "", piece->start[dim]);
-    return asprintf(&key, "%s:%s:%s", names[array], tensor, start) < 0 ? NULL : key;
+    return asprintf(&key, "%s:%s:%s", olk_array_names[array], tensor, start) < 0 ? NULL : key;
 }
 
 olk_hex olk_hex_of(uint64_t number) {

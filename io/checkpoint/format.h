@@ -16,13 +16,25 @@
 /* Leaves room in a path for the names inside. */
 #define OLK_MAX_CHECKPOINT_PATH (PATH_MAX - NAME_MAX - 16)
 
-/* The arrays of a piece: the first, or all three. */
+/* A piece has its values, and any of the optimizer's arrays, in this order. */
 typedef enum olk_array {
     OLK_ARRAY_VALUES,
     OLK_ARRAY_MEANS,
     OLK_ARRAY_VARIANCES,
+    OLK_ARRAY_VELOCITIES,
     OLK_ARRAYS
 } olk_array;
+extern const char *const olk_array_names[OLK_ARRAYS];
+
+/* A bit for each. */
+typedef unsigned olk_array_set;
+#define OLK_ONLY_VALUES (1u << OLK_ARRAY_VALUES)
+#define OLK_WITH_MOMENTS (OLK_ONLY_VALUES | 1u << OLK_ARRAY_MEANS | 1u << OLK_ARRAY_VARIANCES)
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define OLK_FOR_EACH_ARRAY(array, set)                                                                       \
+    for (olk_array_set olk_left = (set) & ((1u << OLK_ARRAYS) - 1), array;                                   \
+         olk_left && (array = (unsigned)__builtin_ctz(olk_left), true); olk_left &= olk_left - 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct olk_path {
     char text[PATH_MAX];

@@ -37,10 +37,25 @@ static bool read_piece(json_t *entry, const olk_saved_tensor *tensor, olk_saved_
                  read_sizes(shape, box->shape.dims, box->shape.size);
     for (int dim = 0; valid && dim < box->shape.dims; dim++)
         valid = box->shape.size[dim] > 0 && box->shape.size[dim] <= tensor->shape.size[dim] - box->start[dim];
-    for (int array = 0; valid && array < (tensor->has_moments ? OLK_ARRAYS : 1); array++)
-        valid = (piece->checksums[array] = json_string_value(json_array_get(checksums, array)));
+    size_t listed = 0;
+    OLK_FOR_EACH_ARRAY (array, tensor->arrays)
+        valid = valid && (piece->checksums[array] = json_string_value(json_array_get(checksums, listed++)));
     piece->shard = valid ? (int)shard : 0;
     return valid && olk_shape_count(box->shape) <= OLK_MAX_PIECE;
+}
+
+/* The set that a list names in order, the values first; 0 for any other list. */
+static olk_array_set read_arrays(const json_t *names) {
+    olk_array_set arrays = 0;
+    size_t listed = 0;
+    for (int array = 0; array < OLK_ARRAYS; array++) {
+        const char *name = json_string_value(json_array_get(names, listed));
+        if (name && strcmp(name, olk_array_names[array]) == 0) {
+            arrays |= 1u << array;
+            listed++;
+        }
+    }
+    return listed == json_array_size(names) && arrays & OLK_ONLY_VALUES ? arrays : 0;
 }
 
 static olk_status read_tensor(const olk_checkpoint *checkpoint, json_t *entry, olk_saved_tensor *tensor,
@@ -52,8 +67,12 @@ static olk_status read_tensor(const olk_checkpoint *checkpoint, json_t *entry, o
     if (json_unpack_ex(entry, &problem, 0, "{so sb sb sI so}", "shape", &shape, "parameter", &is_parameter,
                        "moments", &has_moments, "updates", &updates, "pieces", &pieces) != 0)
         return refuse(checkpoint, tensor->name, problem.text, error);
+    const json_t *names = json_object_get(entry, "arrays");
+    olk_array_set arrays = names ? read_arrays(names) : has_moments ? OLK_WITH_MOMENTS : OLK_ONLY_VALUES;
+    if (!arrays)
+        return refuse(checkpoint, tensor->name, "its arrays are unknown, or out of order", error);
     *tensor = (olk_saved_tensor){
-        tensor->name, {.dims = (int)json_array_size(shape)}, is_parameter, has_moments, .updates = updates};
+        tensor->name, {.dims = (int)json_array_size(shape)}, is_parameter, arrays, .updates = updates};
     if (!read_sizes(shape, tensor->shape.dims, tensor->shape.size) ||
         olk_safetensors_elements(tensor->shape) < 0 || updates < 0 || updates > MOST_STEPS)
         return refuse(checkpoint, tensor->name, "its shape or its count of updates is impossible", error);

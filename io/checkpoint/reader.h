@@ -16,7 +16,8 @@ typedef struct olk_saved_piece {
 typedef struct olk_saved_tensor {
     const char *name;
     olk_shape shape;
-    bool is_parameter, has_moments;
+    bool is_parameter;
+    olk_array_set arrays;
     int64_t updates;
     olk_saved_piece *pieces;
     int piece_count;

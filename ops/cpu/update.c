@@ -50,24 +50,40 @@ olk_result ISA(sum_squares)(olk_device *device, const olk_sum_squares_args *args
     return OLK_DONE;
 }
 
-static void update_weights(const void *context, olk_share share) {
-    const olk_update_args *args = context;
+/* Inlined with a constant form, the loop has no branch. */
+INLINE void update_span(int form, const olk_update_args *args, int64_t first, int64_t end) {
     const olk_update_rule rule = args->rule;
     float *weights = args->weights, *means = args->means, *variances = args->variances;
+    float *velocities = args->velocities;
     const float *gradients = args->gradients;
+#pragma omp simd
+    for (int64_t i = first; i < end; i++)
+        weights[i] = olk_updated(form, rule, weights[i], gradients[i], form & OLK_HAS_MEAN ? &means[i] : NULL,
+                                 form & OLK_HAS_VARIANCE ? &variances[i] : NULL,
+                                 form & OLK_HAS_VELOCITY ? &velocities[i] : NULL);
+}
+
+#define UPDATE_AS(form)                                                                                      \
+    case form:                                                                                               \
+        update_span(form, args, at, end);                                                                    \
+        break
+
+static void update_weights(const void *context, olk_share share) {
+    const olk_update_args *args = context;
     for (int64_t at = share.first; at < share.end; at += SPAN) {
         int64_t end = olk_least(at + SPAN, share.end);
-        if (means) {
-#pragma omp simd
-            for (int64_t i = at; i < end; i++)
-                weights[i] = olk_adamw_update(rule, weights[i], gradients[i], &means[i], &variances[i]);
-        } else {
-#pragma omp simd
-            for (int64_t i = at; i < end; i++)
-                weights[i] = olk_sgd_update(rule, weights[i], gradients[i]);
+        switch (olk_update_form(args)) {
+            UPDATE_AS(OLK_FORM_SGD | OLK_HAS_VELOCITY);
+            UPDATE_AS(OLK_FORM_ADAM);
+            UPDATE_AS(OLK_FORM_RMSPROP);
+            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_MEAN);
+            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_VELOCITY);
+            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_MEAN | OLK_HAS_VELOCITY);
+        default:
+            update_span(OLK_FORM_SGD, args, at, end);
         }
         if (args->rounded)
-            store_floats(OLK_BF16, args->rounded, at, weights + at, end - at);
+            store_floats(OLK_BF16, args->rounded, at, args->weights + at, end - at);
     }
 }
 

@@ -6,20 +6,23 @@
 
 template <class Packet>
 static __global__ void update_kernel(olk_update_args args) {
+    const int form = olk_update_form(&args);
     for (int64_t i = Packet::grid_first(); i < args.count; i += Packet::grid_step()) {
         auto weights = Packet::load(args.weights, i), gradients = Packet::load(args.gradients, i);
-        if (args.means) {
-            auto means = Packet::load(args.means, i), variances = Packet::load(args.variances, i);
-            UNROLL
-            for (int k = 0; k < Packet::size; k++)
-                weights[k] = olk_adamw_update(args.rule, weights[k], gradients[k], &means[k], &variances[k]);
+        const decltype(weights) none = {};
+        auto means = args.means ? Packet::load(args.means, i) : none;
+        auto variances = args.variances ? Packet::load(args.variances, i) : none;
+        auto velocities = args.velocities ? Packet::load(args.velocities, i) : none;
+        UNROLL
+        for (int k = 0; k < Packet::size; k++)
+            weights[k] = olk_updated(form, args.rule, weights[k], gradients[k], &means[k], &variances[k],
+                                     &velocities[k]);
+        if (args.means)
             Packet::store(args.means, i, means);
+        if (args.variances)
             Packet::store(args.variances, i, variances);
-        } else {
-            UNROLL
-            for (int k = 0; k < Packet::size; k++)
-                weights[k] = olk_sgd_update(args.rule, weights[k], gradients[k]);
-        }
+        if (args.velocities)
+            Packet::store(args.velocities, i, velocities);
         Packet::store(args.weights, i, weights);
         if (args.rounded)
             packet<uint16_t, Packet::size>::store(args.rounded, i, weights);
@@ -27,7 +30,8 @@ static __global__ void update_kernel(olk_update_args args) {
 }
 
 olk_result olk_cuda_update(olk_device *device, const olk_update_args *args, void *) {
-    pointer_list arrays = {args->weights, args->means, args->variances, args->rounded, args->gradients};
+    pointer_list arrays = {args->weights,    args->means,   args->variances,
+                           args->velocities, args->rounded, args->gradients};
     return with_packet_of<float>(arrays, {args->count}, [&](auto chosen) {
         return run<update_kernel<decltype(chosen)>>(device, thread_each(args->count / chosen.size), *args);
     });

@@ -9,7 +9,8 @@
 #include "tools/train/defaults.h"
 #include "tools/values.h"
 
-const char *const optimizer_names[] = {[OLK_ADAMW] = "adamw", [OLK_SGD] = "sgd", NULL};
+const char *const optimizer_names[] = {
+    [OLK_ADAMW] = "adamw", [OLK_SGD] = "sgd", [OLK_ADAM] = "adam", [OLK_RMSPROP] = "rmsprop", NULL};
 const char *const schedule_names[] = {[OLK_SCHEDULE_COSINE] = "cosine",
                                       [OLK_SCHEDULE_LINEAR] = "linear",
                                       [OLK_SCHEDULE_CONSTANT] = "constant",
@@ -40,7 +41,7 @@ static const train_options defaults = {
     .batch = UNSET,
     .micro_batch = UNSET,
     .optimizer = OLK_ADAMW,
-    .weight_decay = 0.1,
+    .weight_decay = UNSET,
     .clip = 1.0,
     .lr = UNSET,
     .schedule = OLK_SCHEDULE_COSINE,
@@ -101,8 +102,12 @@ static olk_status read_options(train_options *to, const char *const *names, cons
          "rows that a rank computes at once; changes only speed and memory (default: the fastest that fits)",
          .integer = &to->micro_batch, .least = 1, .most = MOST_ROWS},
         {"no-shuffle", NULL, "take the rows in order", .flag = &to->no_shuffle},
-        {"optimizer", "NAME", "adamw (default) or sgd", .choice = &to->optimizer, .choices = optimizer_names},
-        {"weight-decay", "X", "on tensors of two or more dimensions (default: 0.1)",
+        {"optimizer", "NAME", "adamw (default), adam, sgd or rmsprop", .choice = &to->optimizer,
+         .choices = optimizer_names},
+        {"momentum", "X", "for sgd and rmsprop, below 1 (default: 0)", .real = &to->momentum, .most = 1,
+         .excludes_most = true},
+        {"weight-decay", "X",
+         "on tensors of two or more dimensions (default: 0.1, or 0 with adam and rmsprop)",
          .real = &to->weight_decay},
         {"clip", "X", "the largest gradient norm, or 0 for no limit (default: 1)", .real = &to->clip},
         {"lr", "X",
@@ -128,8 +133,8 @@ static olk_status read_options(train_options *to, const char *const *names, cons
          .least = 1, .most = MOST_RANKS},
         {"recompute", NULL, "keep only each layer's input, and run the layer again in backward",
          .flag = &to->recompute},
-        {"layout", "auto",
-         "take the planner's first choice, holding fixed what is given of the layout", .choice = &to->layout, .choices = layout_names},
+        {"layout", "auto", "take the planner's first choice, holding fixed what is given of the layout",
+         .choice = &to->layout, .choices = layout_names},
         {"device", "NAME", "auto (default), cpu or cuda", .choice = &to->device, .choices = device_names},
         {"dtype", "NAME", "f32 or bf16 (default: bf16 where the hardware has it)", .choice = &to->dtype,
          .choices = dtype_names},
@@ -183,6 +188,8 @@ static const char *find_conflict(const train_options *options) {
         return "--eval-every and --eval-tokens need --val-data";
     if (options->schedule == OLK_SCHEDULE_CONSTANT && options->min_lr > 0)
         return "--min-lr needs a schedule that decays: cosine or linear";
+    if (options->momentum > 0 && options->optimizer != OLK_SGD && options->optimizer != OLK_RMSPROP)
+        return "--momentum needs --optimizer sgd or rmsprop";
     if (options->save_every == 0 && options->max_time > 0)
         return "--max-time stops a run with a checkpoint, and --save-every 0 forbids those";
     if (strlen(options->out) > LONGEST_OUT)
@@ -213,6 +220,9 @@ olk_status train_options_parse_some(train_options *options, const char *const *n
     if (status != OLK_OK || *helped)
         return status;
     default_layout(options);
+    /* These two add the decay to the gradient before they normalise it, where 0.1 would drown that. */
+    if (options->weight_decay == UNSET)
+        options->weight_decay = options->optimizer == OLK_ADAM || options->optimizer == OLK_RMSPROP ? 0 : 0.1;
     const char *conflict = find_conflict(options);
     return conflict ? olk_error_set(error, OLK_ERROR_ARGUMENT, "%s", conflict) : OLK_OK;
 }
@@ -268,6 +278,7 @@ json_t *train_options_to_json(const train_options *options) {
         {"steps", json_from_integer(options->steps)},
         {"shuffle", json_boolean(!options->no_shuffle)},
         {"optimizer", json_string(optimizer_names[options->optimizer])},
+        {"momentum", json_real(options->momentum)},
         {"weight_decay", json_real(options->weight_decay)},
         {"clip", json_real(options->clip)},
         {"lr", json_real(options->lr)},

@@ -31,6 +31,7 @@ typedef struct train_options {
     bool no_shuffle;
 
     int optimizer; /* olk_optimizer_kind */
+    double momentum;
     double weight_decay;
     double clip;
     double lr;

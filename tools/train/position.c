@@ -114,10 +114,12 @@ static void compare_model(comparison *both, const train_plan *plan) {
     olk_lm_source_close(saved);
 }
 
-/* Settings that are newer than the checkpoint have nothing to differ from. */
+/* Settings that are newer than the checkpoint have nothing to differ from, but it had no momentum. */
 static void compare(comparison *both, const train_plan *plan, const train_options *given) {
     const char *key;
     json_t *before;
+    if (!json_object_get(both->before, "momentum"))
+        json_object_set_new(both->before, "momentum", json_real(0));
     json_object_foreach(both->before, key, before) {
         if (!is_free(key, both->state, given) && !json_equal(before, json_object_get(both->now, key)))
             note_difference(both, key, "");

@@ -64,6 +64,7 @@ static olk_lm *create_model(olk_job *job, const train_plan *plan) {
 olk_optimizer_options session_optimizer_options(const train_options *given) {
     olk_optimizer_options options = OLK_OPTIMIZER_OPTIONS_INIT;
     options.kind = given->optimizer;
+    options.momentum = given->momentum;
     options.learning_rate = given->lr;
     options.weight_decay = given->weight_decay;
     options.clip = given->clip;

@@ -114,7 +114,9 @@ void shelf_prune(const char *out, int64_t keep, int64_t best, olk_progress progr
 }
 
 int64_t shelf_checkpoint_bytes(const train_plan *plan) {
-    return plan->model.parameters * (int64_t)sizeof(float) * (plan->options.optimizer == OLK_ADAMW ? 3 : 1);
+    int kind = plan->options.optimizer;
+    int arrays = (kind == OLK_SGD ? 1 : kind == OLK_RMSPROP ? 2 : 3) + (plan->options.momentum > 0);
+    return plan->model.parameters * (int64_t)sizeof(float) * arrays;
 }
 
 /* A new checkpoint is whole before an old one goes, and the export comes when the last has gone. */

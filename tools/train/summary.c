@@ -75,9 +75,12 @@ static void print_recipe(const train_plan *plan) {
     ROW("length", "%s, %s, %.3g %s", format_counted(options->steps, "step").text,
         format_counted(llround(plan_tokens_in(plan->data, plan->total_rows)), "token").text, passes,
         passes == 1 ? "pass" : "passes");
-    ROW("optimizer", "%s, weight decay %g, clip %g, dropout %g, seed %" PRId64,
-        optimizer_names[options->optimizer], options->weight_decay, options->clip, options->dropout,
-        options->seed);
+    short_text momentum = {""};
+    if (options->momentum > 0)
+        snprintf(momentum.text, sizeof momentum.text, ", momentum %g", options->momentum);
+    ROW("optimizer", "%s%s, weight decay %g, clip %g, dropout %g, seed %" PRId64,
+        optimizer_names[options->optimizer], momentum.text, options->weight_decay, options->clip,
+        options->dropout, options->seed);
     ROW("schedule", "%s, lr %g, min-lr %g, warm-up %s", schedule_names[options->schedule], options->lr,
         options->min_lr, format_counted(options->warmup, "step").text);
 }
