@@ -21,7 +21,7 @@ include(Cuda)
 add_library(oarlock_objects OBJECT)
 target_include_directories(oarlock_objects PUBLIC include ${PROJECT_SOURCE_DIR})
 target_link_libraries(oarlock_objects PUBLIC MPI::MPI_C PkgConfig::hwloc PkgConfig::jansson PkgConfig::xxhash
-                                             PkgConfig::pcre2 PkgConfig::utf8proc
+                                             PkgConfig::pcre2 PkgConfig::utf8proc PkgConfig::zip
                                              OpenMP::OpenMP_C Threads::Threads ${CMAKE_DL_LIBS} m)
 
 add_library(oarlock SHARED)

@@ -9,6 +9,7 @@ pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
 pkg_check_modules(popt REQUIRED IMPORTED_TARGET popt)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash>=0.8)
+pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip>=1.7)
 
 if(OARLOCK_TESTS)
   pkg_check_modules(cmocka IMPORTED_TARGET cmocka)

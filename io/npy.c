@@ -9,17 +9,8 @@
 enum {
     VERSION_OFFSET = 6,
     LENGTH_OFFSET = 8,
-    MAX_HEADER = 10000 /* as in numpy.load */
+    DATA_ALIGNMENT = 64
 };
-
-typedef struct npy_header {
-    char descr[32];
-    int64_t elements;  /* -1 until the shape is read */
-    int long_axes;     /* those of more than one element */
-    const char *shape; /* its text, for messages */
-    int shape_length;
-    bool has_order;
-} npy_header;
 
 /* The header is a Python dict. Each `take` skips spaces, then moves the cursor over what it matches. */
 
@@ -43,63 +34,65 @@ static bool take_string(const char **cursor, char *text, size_t size) {
     return true;
 }
 
-static bool take_shape(const char **cursor, npy_header *header) {
+static bool take_shape(const char **cursor, olk_npy_header *header) {
     if (!take(cursor, "("))
         return false;
-    header->shape = *cursor - 1;
+    const char *start = *cursor - 1;
+    header->shape = (olk_shape){0};
     header->elements = 1;
-    while (!take(cursor, ")")) {
+    header->long_axes = 0;
+    for (; !take(cursor, ")"); header->shape.dims++) {
         char *end;
         errno = 0;
         int64_t size = strtoll(*cursor, &end, 10);
         if (end == *cursor || errno != 0 || size < 0 ||
             __builtin_mul_overflow(header->elements, size, &header->elements))
             return false;
+        if (header->shape.dims < OLK_MAX_DIMS)
+            header->shape.size[header->shape.dims] = size;
         header->long_axes += size > 1;
         *cursor = end;
         take(cursor, "L"); /* as Python 2 wrote long integers */
         if (!take(cursor, ",") && **cursor != ')')
             return false;
     }
-    header->shape_length = (int)(*cursor - header->shape);
+    snprintf(header->shape_text, sizeof header->shape_text, "%.*s", (int)(*cursor - start), start);
     return true;
 }
 
-static bool take_item(const char **cursor, npy_header *header) {
+static bool take_item(const char **cursor, olk_npy_header *header, bool *has_order) {
     char key[16];
     if (!take_string(cursor, key, sizeof key) || !take(cursor, ":"))
         return false;
-    if (strcmp(key, "descr") == 0)
-        return take_string(cursor, header->descr, sizeof header->descr);
+    if (strcmp(key, "descr") == 0) {
+        header->structured = take(cursor, "[");
+        return !header->structured && take_string(cursor, header->descr, sizeof header->descr);
+    }
     if (strcmp(key, "shape") == 0)
         return take_shape(cursor, header);
-    /* With one long axis, both orders are the same. */
-    header->has_order = strcmp(key, "fortran_order") == 0 && (take(cursor, "True") || take(cursor, "False"));
-    return header->has_order;
+    header->fortran_order = take(cursor, "True");
+    return *has_order = strcmp(key, "fortran_order") == 0 && (header->fortran_order || take(cursor, "False"));
 }
 
-static bool parse_header(const char *cursor, npy_header *header) {
+static bool parse_header(const char *cursor, olk_npy_header *header) {
+    bool has_order = false;
     if (!take(&cursor, "{"))
         return false;
     while (!take(&cursor, "}"))
-        if (!take_item(&cursor, header) || (!take(&cursor, ",") && *cursor != '}'))
+        if (!take_item(&cursor, header, &has_order) || (!take(&cursor, ",") && *cursor != '}'))
             return false;
-    return header->descr[0] && header->elements >= 0 && header->has_order;
+    return header->descr[0] && header->elements >= 0 && has_order;
 }
 
-static olk_status read_descr(const char *path, const char *descr, olk_id_layout *ids, olk_error *error) {
+static const char kind_letters[] = {
+    [OLK_KIND_FLOAT] = 'f', [OLK_KIND_SIGNED] = 'i', [OLK_KIND_UNSIGNED] = 'u', [OLK_KIND_BOOL] = 'b'};
+
+static olk_element_type type_in(const char *descr) {
     const char *code = descr + strspn(descr, "<>|=");
-    if ((code[0] != 'i' && code[0] != 'u') || strlen(code) != 2 || !strchr("1248", code[1])) {
-        const char *held = code[0] == 'f' ? "floats" : code[0] == 'O' ? "pickled objects" : "values";
-        return olk_error_set(error, OLK_ERROR_DTYPE,
-                             "%s holds %s of dtype '%s', and token ids are integers: save them as one array "
-                             "of uint16 or int32",
-                             path, held, descr);
-    }
-    ids->width = code[1] - '0';
-    ids->is_signed = code[0] == 'i';
-    ids->big_endian = descr[0] == '>';
-    return OLK_OK;
+    const char *letter = strlen(code) == 2 ? memchr(kind_letters, code[0], sizeof kind_letters) : NULL;
+    if (!letter || !strchr("1248", code[1]))
+        return (olk_element_type){.kind = OLK_KIND_OTHER};
+    return (olk_element_type){(olk_element_kind)(letter - kind_letters), code[1] - '0', descr[0] == '>'};
 }
 
 /* Copies the header's text, and gives the offset of the data. */
@@ -112,10 +105,10 @@ static olk_status read_text(const char *path, const unsigned char *bytes, int64_
     int64_t start = LENGTH_OFFSET + (version == 1 ? 2 : 4), length = 0;
     for (int64_t i = start - 1; start <= size && i >= LENGTH_OFFSET; i--)
         length = length << 8 | bytes[i];
-    if (length > MAX_HEADER)
+    if (length > OLK_NPY_MAX_TEXT)
         return olk_error_set(error, OLK_ERROR_PARSE,
                              "%s has an npy header of %" PRId64 " bytes; the limit is %d", path, length,
-                             MAX_HEADER);
+                             OLK_NPY_MAX_TEXT);
     if (start + length > size)
         return olk_error_set(error, OLK_ERROR_PARSE,
                              "%s is cut short: its %" PRId64 " bytes end in the header", path, size);
@@ -125,44 +118,79 @@ static olk_status read_text(const char *path, const unsigned char *bytes, int64_
     return OLK_OK;
 }
 
-olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_t size, olk_id_layout *ids,
-                            olk_error *error) {
-    char text[MAX_HEADER + 1] = "";
-    olk_status status = read_text(path, bytes, size, text, &ids->offset, error);
+olk_status olk_npy_read_header(const char *path, const unsigned char *bytes, int64_t size,
+                               olk_npy_header *header, olk_error *error) {
+    char text[OLK_NPY_MAX_TEXT + 1] = "";
+    *header = (olk_npy_header){.elements = -1};
+    olk_status status = read_text(path, bytes, size, text, &header->data_offset, error);
     if (status != OLK_OK)
         return status;
-    npy_header header = {.elements = -1};
-    if (!parse_header(text, &header))
-        return olk_error_set(
-            error, OLK_ERROR_PARSE,
-            "%s has an npy header that is damaged, or describes records and not plain integers", path);
-    status = read_descr(path, header.descr, ids, error);
-    if (status != OLK_OK)
-        return status;
-    /* Its rows might be padded examples, which joining would silently turn into something else. */
-    if (header.long_axes > 1)
-        return olk_error_set(error, OLK_ERROR_SHAPE,
-                             "%s has shape %.*s, and token ids must be one sequence: to join its rows, save "
-                             "array.reshape(-1)",
-                             path, header.shape_length, header.shape);
-    int64_t needed, available = size - ids->offset;
-    bool cut = __builtin_mul_overflow(header.elements, ids->width, &needed) || needed > available;
-    if (cut || needed != available)
-        return olk_error_set(
-            error, OLK_ERROR_PARSE,
-            "%s %s: its header declares %" PRId64 " ids of %d bytes, and %" PRId64 " bytes follow", path,
-            cut ? "is cut short" : "has more than its first array", header.elements, ids->width, available);
-    ids->count = header.elements;
+    if (parse_header(text, header))
+        header->type = type_in(header->descr);
+    else if (!header->structured)
+        return olk_error_set(error, OLK_ERROR_PARSE, "%s has an npy header that is damaged", path);
     return OLK_OK;
 }
 
-void olk_npy_make_header(char header[OLK_NPY_HEADER_SIZE], int width, int64_t count) {
-    const int start = LENGTH_OFFSET + 2, length = OLK_NPY_HEADER_SIZE - start;
-    memset(header, ' ', OLK_NPY_HEADER_SIZE);
-    int used = snprintf(header, OLK_NPY_HEADER_SIZE,
-                        OLK_NPY_SIGNATURE
-                        "%c%c%c%c{'descr': '<u%d', 'fortran_order': False, 'shape': (%" PRId64 ",), }",
-                        1, 0, length, 0, width, count);
-    header[used] = ' ';
-    header[OLK_NPY_HEADER_SIZE - 1] = '\n';
+olk_status olk_npy_check_size(const char *path, const olk_npy_header *header, int64_t size, const char *noun,
+                              olk_error *error) {
+    int64_t needed, available = size - header->data_offset;
+    bool cut = __builtin_mul_overflow(header->elements, header->type.width, &needed) || needed > available;
+    if (!cut && needed == available)
+        return OLK_OK;
+    return olk_error_set(error, OLK_ERROR_PARSE,
+                         "%s %s: its header declares %" PRId64 " %s of %d bytes, and %" PRId64
+                         " bytes follow",
+                         path, cut ? "is cut short" : "has more than its first array", header->elements, noun,
+                         header->type.width, available);
+}
+
+olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_t size, olk_id_layout *ids,
+                            olk_error *error) {
+    olk_npy_header header;
+    olk_status status = olk_npy_read_header(path, bytes, size, &header, error);
+    if (status != OLK_OK)
+        return status;
+    if (header.structured)
+        return olk_error_set(error, OLK_ERROR_PARSE, "%s describes records, and token ids are plain integers",
+                             path);
+    const olk_element_type type = header.type;
+    if (type.kind != OLK_KIND_SIGNED && type.kind != OLK_KIND_UNSIGNED) {
+        char code = header.descr[strspn(header.descr, "<>|=")];
+        return olk_error_set(error, OLK_ERROR_DTYPE,
+                             "%s holds %s of dtype '%s', and token ids are integers: save them as one array "
+                             "of uint16 or int32",
+                             path,
+                             code == 'f'   ? "floats"
+                             : code == 'O' ? "pickled objects"
+                                           : "values",
+                             header.descr);
+    }
+    /* Its rows might be padded examples, which joining would silently turn into something else. With one long
+     * axis, both orders are the same. */
+    if (header.long_axes > 1)
+        return olk_error_set(error, OLK_ERROR_SHAPE,
+                             "%s has shape %s, and token ids must be one sequence: to join its rows, save "
+                             "array.reshape(-1)",
+                             path, header.shape_text);
+    status = olk_npy_check_size(path, &header, size, "ids", error);
+    if (status == OLK_OK)
+        *ids = (olk_id_layout){header.data_offset, header.elements, type.width, type.kind == OLK_KIND_SIGNED,
+                               type.big_endian};
+    return status;
+}
+
+int olk_npy_make_header(char header[OLK_NPY_HEADER_ROOM], olk_element_type type, olk_shape shape) {
+    const int start = LENGTH_OFFSET + 2;
+    int used = start + sprintf(header + start, "{'descr': '<%c%d', 'fortran_order': False, 'shape': (",
+                               kind_letters[type.kind], type.width);
+    for (int i = 0; i < shape.dims; i++)
+        used += sprintf(header + used, "%s%" PRId64, i ? ", " : "", shape.size[i]);
+    used += sprintf(header + used, "%s), }", shape.dims == 1 ? "," : "");
+    int size = (used / DATA_ALIGNMENT + 1) * DATA_ALIGNMENT;
+    memset(header + used, ' ', size - used);
+    header[size - 1] = '\n';
+    memcpy(mempcpy(header, OLK_SIGNATURE(OLK_NPY_SIGNATURE)), (uint8_t[]){1, 0, (uint8_t)(size - start), 0},
+           4);
+    return size;
 }

@@ -4,17 +4,28 @@
 #include <string.h>
 
 static const olk_safetensors_type types[] = {
-    {"F32", 32, true, OLK_F32}, {"BF16", 16, true, OLK_BF16},
-    {"F16", 16, true, OLK_F16}, {"F64", 64, true, OLK_F64},
-    {"BOOL", .bits = 8},        {"F4", .bits = 4},
-    {"F6_E2M3", .bits = 6},     {"F6_E3M2", .bits = 6},
-    {"F8_E4M3", .bits = 8},     {"F8_E5M2", .bits = 8},
-    {"F8_E8M0", .bits = 8},     {"F8_E4M3FNUZ", .bits = 8},
-    {"F8_E5M2FNUZ", .bits = 8}, {"I8", .bits = 8},
-    {"U8", .bits = 8},          {"I16", .bits = 16},
-    {"U16", .bits = 16},        {"I32", .bits = 32},
-    {"U32", .bits = 32},        {"I64", .bits = 64},
-    {"U64", .bits = 64},        {"C64", .bits = 64},
+    {"F32", 32, OLK_KIND_FLOAT, true, OLK_F32},
+    {"BF16", 16, OLK_KIND_BFLOAT, true, OLK_BF16},
+    {"F16", 16, OLK_KIND_FLOAT, true, OLK_F16},
+    {"F64", 64, OLK_KIND_FLOAT, true, OLK_F64},
+    {"BOOL", 8, .kind = OLK_KIND_BOOL},
+    {"F4", .bits = 4},
+    {"F6_E2M3", .bits = 6},
+    {"F6_E3M2", .bits = 6},
+    {"F8_E4M3", .bits = 8},
+    {"F8_E5M2", .bits = 8},
+    {"F8_E8M0", .bits = 8},
+    {"F8_E4M3FNUZ", .bits = 8},
+    {"F8_E5M2FNUZ", .bits = 8},
+    {"I8", 8, .kind = OLK_KIND_SIGNED},
+    {"U8", 8, .kind = OLK_KIND_UNSIGNED},
+    {"I16", 16, .kind = OLK_KIND_SIGNED},
+    {"U16", 16, .kind = OLK_KIND_UNSIGNED},
+    {"I32", 32, .kind = OLK_KIND_SIGNED},
+    {"U32", 32, .kind = OLK_KIND_UNSIGNED},
+    {"I64", 64, .kind = OLK_KIND_SIGNED},
+    {"U64", 64, .kind = OLK_KIND_UNSIGNED},
+    {"C64", .bits = 64},
 };
 
 const olk_safetensors_type *olk_safetensors_type_named(const char *name) {
@@ -25,8 +36,9 @@ const olk_safetensors_type *olk_safetensors_type_named(const char *name) {
 }
 
 const olk_safetensors_type *olk_safetensors_type_of(olk_dtype dtype) {
+    olk_element_type type = olk_element_type_of(dtype);
     for (size_t i = 0; i < sizeof types / sizeof *types; i++)
-        if (types[i].readable && types[i].dtype == dtype)
+        if (types[i].kind == type.kind && types[i].bits == 8 * type.width)
             return &types[i];
     return NULL;
 }

@@ -221,6 +221,12 @@ olk_status olk_safetensors_describe(const olk_safetensors *file, int index, olk_
     return olk_sized_write(entry, &ours);
 }
 
+olk_status olk_safetensors_read_bytes(const olk_safetensors *file, int index, int64_t offset, void *data,
+                                      int64_t bytes, olk_error *error) {
+    return olk_file_read(file->descriptor, file->path,
+                         file->data_offset + file->tensors[index].begin + offset, data, bytes, error);
+}
+
 olk_status olk_safetensors_read(const olk_safetensors *file, int index, int64_t first, int64_t count,
                                 float *values, olk_error *error) {
     const stored_tensor *tensor = tensor_at(file, index);

@@ -18,6 +18,7 @@ typedef struct declared_tensor {
     const char *name; /* in the header */
     int64_t begin;    /* bytes from the start of the data */
     int64_t elements, written;
+    int width;
 } declared_tensor;
 
 struct olk_safetensors_writer {
@@ -95,7 +96,8 @@ static bool reserve_tensor(olk_safetensors_writer *writer) {
     return true;
 }
 
-static json_t *make_entry(const olk_safetensors_writer *writer, olk_shape shape, int64_t end) {
+static json_t *make_entry(const olk_safetensors_writer *writer, olk_dtype dtype, olk_shape shape,
+                          int64_t end) {
     json_t *sizes = json_array();
     for (int i = 0; i < shape.dims; i++) {
         if (json_array_append_new(sizes, json_integer(shape.size[i])) != 0) {
@@ -103,12 +105,17 @@ static json_t *make_entry(const olk_safetensors_writer *writer, olk_shape shape,
             return NULL;
         }
     }
-    return json_pack("{s:s, s:o, s:[II]}", "dtype", writer->type->name, "shape", sizes, "data_offsets",
-                     (json_int_t)writer->data_bytes, (json_int_t)end);
+    return json_pack("{s:s, s:o, s:[II]}", "dtype", olk_safetensors_type_of(dtype)->name, "shape", sizes,
+                     "data_offsets", (json_int_t)writer->data_bytes, (json_int_t)end);
 }
 
 olk_status olk_safetensors_writer_add(olk_safetensors_writer *writer, const char *name, olk_shape shape,
                                       olk_error *error) {
+    return olk_safetensors_writer_add_as(writer, name, shape, writer ? writer->type->dtype : OLK_F32, error);
+}
+
+olk_status olk_safetensors_writer_add_as(olk_safetensors_writer *writer, const char *name, olk_shape shape,
+                                         olk_dtype dtype, olk_error *error) {
     if (!writer || !name)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s is NULL", writer ? "name" : "writer");
     if (writer->preamble)
@@ -116,18 +123,20 @@ olk_status olk_safetensors_writer_add(olk_safetensors_writer *writer, const char
                              writer->path, name);
     if (json_object_get(writer->header, name))
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s: the name %s is taken", writer->path, name);
-    int64_t elements = olk_safetensors_elements(shape), bytes = elements * (writer->type->bits / 8);
+    int width = (int)olk_dtype_size(dtype);
+    int64_t elements = olk_safetensors_elements(shape), bytes = elements * width;
     if (elements < 0 || bytes > INT64_MAX / 2 - writer->data_bytes)
         return olk_error_set(error, OLK_ERROR_SHAPE, "%s: the shape of tensor %s is negative or too large",
                              writer->path, name);
     if (!reserve_tensor(writer))
         return olk_error_no_host_memory(error);
-    if (json_object_set_new(writer->header, name, make_entry(writer, shape, writer->data_bytes + bytes)) != 0)
+    if (json_object_set_new(writer->header, name,
+                            make_entry(writer, dtype, shape, writer->data_bytes + bytes)) != 0)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
                              "%s: the name of tensor %d is not UTF-8, or memory ran out", writer->path,
                              writer->count);
     const char *kept_name = json_object_iter_key(json_object_iter_at(writer->header, name));
-    writer->tensors[writer->count++] = (declared_tensor){kept_name, writer->data_bytes, elements, 0};
+    writer->tensors[writer->count++] = (declared_tensor){kept_name, writer->data_bytes, elements, 0, width};
     writer->data_bytes += bytes;
     return OLK_OK;
 }
@@ -208,6 +217,19 @@ olk_status olk_safetensors_writer_write(olk_safetensors_writer *writer, int inde
     if (status == OLK_OK)
         tensor->written += count;
     return status;
+}
+
+olk_status olk_safetensors_writer_append(olk_safetensors_writer *writer, int index, const void *data,
+                                         int64_t bytes, olk_error *error) {
+    olk_status status = begin_data(writer, error);
+    if (status != OLK_OK)
+        return status;
+    declared_tensor *tensor = &writer->tensors[index];
+    status = olk_file_write(writer->descriptor, writer->path,
+                            writer->data_offset + tensor->begin + tensor->written * tensor->width, data,
+                            bytes, error);
+    tensor->written += bytes / tensor->width;
+    return status == OLK_OK ? sync_if_due(writer, bytes, error) : status;
 }
 
 olk_status olk_safetensors_writer_finish(olk_safetensors_writer *writer, olk_error *error) {

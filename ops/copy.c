@@ -1,5 +1,7 @@
 #include "ops/copy.h"
 
+#include <stdlib.h>
+
 #include "ops/launch.h"
 #include "runtime/scalar.h"
 #include "runtime/shape.h"
@@ -98,6 +100,22 @@ olk_value olk_value_from_host(olk_call *call, const void *data, olk_dtype dtype,
         olk_is_integer(dtype))
         note_bounds(value.storage, data, dtype, olk_shape_count(shape));
     return value;
+}
+
+void *olk_filling_begin(const olk_call *call, const olk_value *value) {
+    if (!olk_ok(call) || !olk_value_data(value) || call->job->info.device == OLK_DEVICE_META)
+        return NULL;
+    return call->job->device_info.host_memory ? olk_value_data(value)
+                                              : olk_host_allocate(call, 1, (size_t)olk_value_bytes(value));
+}
+
+void olk_filling_end(const olk_call *call, const olk_value *value, void *elements) {
+    if (olk_ok(call) && olk_is_integer(value->dtype))
+        note_bounds(value->storage, elements, value->dtype, olk_shape_count(value->shape));
+    if (!elements || call->job->device_info.host_memory)
+        return;
+    olk_upload(call, olk_value_data(value), elements, (size_t)olk_value_bytes(value));
+    free(elements);
 }
 
 bool olk_value_to_host(const olk_call *call, olk_value value, void *data, olk_dtype dtype) {

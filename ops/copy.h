@@ -21,6 +21,11 @@ void olk_take_bounds(const olk_value *made, const olk_value *sources, int count)
 /* A new value with the elements at `data`. */
 olk_value olk_value_from_host(olk_call *call, const void *data, olk_dtype dtype, olk_shape shape);
 
+/* Host memory in which to put a new value's elements: its own, on cpu. NULL if there are none to put, as on
+ * meta. Ending takes that result, whatever it was, and brings the elements to the device. */
+void *olk_filling_begin(const olk_call *call, const olk_value *value);
+void olk_filling_end(const olk_call *call, const olk_value *value, void *elements);
+
 /* Waits for the elements and copies them to `data` as `dtype`. */
 bool olk_value_to_host(const olk_call *call, olk_value value, void *data, olk_dtype dtype);
 

@@ -237,6 +237,7 @@ static void close_device(const olk_call *call) {
         return;
     olk_watch_device(call, OLK_WAITING);
     olk_queue_close(job);
+    olk_loans_close(call);
     olk_pool_trim(job);
     olk_staging_close(job);
     if (job->kernels && job->info.device != OLK_DEVICE_META)

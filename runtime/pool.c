@@ -144,6 +144,8 @@ olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
         allocate_with_no_room(call, bytes);
     if (!olk_ok(call))
         return NULL;
+    if (call->job->loans.returned)
+        olk_loans_collect(call);
     olk_pool *pool = &call->job->pool;
     int64_t rounded = bytes;
     int size = bytes ? size_class(&rounded) : 0;
@@ -181,7 +183,7 @@ void olk_storage_release(olk_job *job, olk_storage *storage) {
     if (!storage || --storage->references > 0)
         return;
     if (storage->bytes == 0) {
-        free(storage);
+        storage->give_back ? olk_borrowed_release(job, storage) : free(storage);
         return;
     }
     olk_storage **cached = &job->pool.cached[size_class(&storage->bytes)];

@@ -72,11 +72,13 @@ bool olk_synchronise(const olk_call *call) {
         return false;
     olk_watch_call(call, OLK_WORKING);
     olk_staging *staging = &call->job->staging;
+    const olk_storage *unused = call->job->loans.unused;
     if (!OLK_DEVICE(call, event_record, staging->finished, OLK_STREAM_COMPUTE) ||
         !olk_wait(call, call->job->peers->calls_match, NULL) || !olk_wait_for_event(call, staging->finished))
         return false;
     staging->in_flight[0] = staging->in_flight[1] = false;
     staging->used = 0;
+    olk_borrowed_give_back(call->job, unused);
     return true;
 }
 

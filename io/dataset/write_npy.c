@@ -31,9 +31,10 @@ static void release_pages(const olk_source *source) {
 static olk_status write_ids(const olk_corpus *corpus, FILE *out, const char *path, olk_error *error) {
     const olk_source *source = &corpus->sources[0];
     int width = olk_id_width(corpus->options.vocabulary);
-    char header[OLK_NPY_HEADER_SIZE];
-    olk_npy_make_header(header, width, source->tokens);
-    bool written = fwrite(header, sizeof header, 1, out) == 1;
+    char header[OLK_NPY_HEADER_ROOM];
+    int size = olk_npy_make_header(header, (olk_element_type){OLK_KIND_UNSIGNED, .width = width},
+                                   OLK_SHAPE(source->tokens));
+    bool written = fwrite(header, size, 1, out) == 1;
     for (int64_t done = 0; done < source->tokens && written; done += IDS_AT_ONCE) {
         int32_t ids[IDS_AT_ONCE];
         uint16_t narrow[IDS_AT_ONCE];

@@ -2,10 +2,10 @@
 #include "tests/fuzz/data.h"
 
 void fuzz_make_seeds(void) {
-    char file[OLK_NPY_HEADER_SIZE + 256] = {0};
+    char file[OLK_NPY_HEADER_ROOM + 256] = {0};
     for (int width = 1; width <= 8; width *= 2) {
-        olk_npy_make_header(file, width, 256 / width);
-        fuzz_seed(file, sizeof file);
+        olk_element_type type = {OLK_KIND_UNSIGNED, .width = width};
+        fuzz_seed(file, olk_npy_make_header(file, type, OLK_SHAPE(256 / width)) + 256);
     }
     static const char version_2[] =
         "\x93NUMPY\2\0\x36\0\0\0{\"shape\":(1L,25),\"fortran_order\":True,\"descr\":\">i1\"} \n"
