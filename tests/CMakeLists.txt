@@ -9,6 +9,7 @@ if(OARLOCK_SANITIZE MATCHES address)
 endif()
 
 # The simulator comes first: the others ask whether it is there.
-foreach(folder sim runtime comm kernels cuda ops sharding io tokenizer scheduler errors checkpoints models layouts plan train cluster fuzz install)
+foreach(folder sim runtime comm kernels cuda ops sharding io tokenizer scheduler errors checkpoints optimizers tensors
+               models layouts plan train cluster fuzz install)
   add_subdirectory(${folder})
 endforeach()

@@ -263,13 +263,21 @@ static void a_bias_with_no_epilogue_is_added_apart(void **state) {
 }
 
 static void updates(twin *side) {
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 8; i++) {
         olk_update_args args = {.count = 1000 + i % 2,
                                 .rule = {0.7f, 1e-3f, 1e-2f, 0.1f, 0.05f, 1e-8f, .variance_scale = 1.3f}};
         args.weights = take_floats(side, args.count);
         args.gradients = take_floats(side, args.count);
         args.rounded = (uint16_t *)take_floats(side, args.count);
-        if (i >= 2) {
+        if (i >= 4) {
+            args.velocities = take_floats(side, args.count);
+            args.rule.coupled_decay = 0.01f;
+            args.rule.momentum = 0.9f;
+            args.rule.one_minus_dampening = 0.7f;
+            args.rule.rmsprop = i >= 6;
+            args.rule.nesterov = i < 6;
+        }
+        if (i % 4 >= 2) {
             args.means = take_floats(side, args.count);
             /* As floats, these are from 0.5 to 1. */
             args.variances = (float *)take_integers(side, args.count, 0x3f000000, 0x3f800000);

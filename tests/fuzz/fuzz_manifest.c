@@ -24,7 +24,8 @@ void fuzz_make_seeds(void) {
     write_shard();
     char text[1024];
     const olk_hex sum = olk_checksum(stored, sizeof stored);
-    for (int moments = 0; moments < 2; moments++) {
+    const char *moments[] = {"false", "true", "false,\"arrays\":[\"values\",\"velocities\"]"};
+    for (int i = 0; i < 3; i++) {
         snprintf(
             text, sizeof text,
             "{\"format\":\"oarlock-checkpoint\",\"version\":1,\"step\":5,\"seed\":\"00000000000000ff\","
@@ -33,7 +34,7 @@ void fuzz_make_seeds(void) {
             "\"moments\":%s,\"updates\":5,"
             "\"pieces\":[{\"shard\":0,\"start\":[0,0],\"shape\":[1,3],\"checksums\":[\"%s\",\"%s\",\"\"]},"
             "{\"shard\":0,\"start\":[1,0],\"shape\":[1,3],\"checksums\":[\"%s\",\"\",\"\"]}]}}}",
-            moments ? "true" : "false", sum.text, sum.text, sum.text);
+            moments[i], sum.text, sum.text, sum.text);
         fuzz_seed_text(text);
     }
 }

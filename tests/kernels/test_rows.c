@@ -111,6 +111,18 @@ static void run_update(variant *form, const operands *on) {
     args.variances = on->floats[2];
     args.rounded = on->dtype == OLK_BF16 ? on->outputs[0] : NULL;
     RUN_KERNEL(form, update, &args);
+    args.velocities = duplicate(gradients, COUNT * sizeof(float));
+    args.rule.coupled_decay = 0.01f;
+    args.rule.momentum = 0.9f;
+    args.rule.one_minus_dampening = 0.7f;
+    args.rule.epsilon = 0.1f;
+    args.rule.rmsprop = true;
+    RUN_KERNEL(form, update, &args);
+    args.means = args.variances = NULL;
+    args.rule.rmsprop = false;
+    args.rule.nesterov = true;
+    RUN_KERNEL(form, update, &args);
+    free(args.velocities);
     free(gradients);
 }
 

@@ -239,7 +239,7 @@ static void misused_optimizer(void **state) {
     olk_optimizer_options rule;
     STOPPED(ARGUMENT, "buil", assert_null(olk_optimizer_create(model, NULL)));
     STOPPED(ARGUMENT, "size", create_refused(RULE(size, 0)));
-    STOPPED(ARGUMENT, "kind", create_refused(RULE(kind, (olk_optimizer_kind)2)));
+    STOPPED(ARGUMENT, "kind", create_refused(RULE(kind, (olk_optimizer_kind)99)));
     STOPPED(ARGUMENT, "rate", create_refused(RULE(learning_rate, -1)));
     STOPPED(ARGUMENT, "rate", create_refused(RULE(learning_rate, NAN)));
     STOPPED(ARGUMENT, "decay", create_refused(RULE(weight_decay, -1)));

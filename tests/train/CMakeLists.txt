@@ -80,6 +80,7 @@ foreach(case recites sampling chats)
   command_test(generate ${case})
 endforeach()
 command_test(resuming first_format)
+command_test(resuming other_optimizers)
 
 command_test(planning memory_cap DEVICES cpu sim-late gpu)
 foreach(case chosen_layouts listed_command_runs named_machines)

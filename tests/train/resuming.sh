@@ -214,7 +214,26 @@ test_export() {
 test_first_format() {
     local fixture=$here/../checkpoints/format-1
     cp -r "$fixture"/{tiny,out,text.txt} .
+    oarlock 1 "${quick[@]}" --data text.txt --steps 6 --batch 3 --dropout 0.1 --lr 0.01 --optimizer sgd --momentum 0.5
+    expect_status 2
+    expect_once stderr "momentum was 0.0, and is now 0.5"
     train 1 --data text.txt --steps 6 --batch 3 --dropout 0.1 --lr 0.01
     expect_json 'events("resumed")[0].step == 3' out/metrics.jsonl
     expect_same_figures out "$fixture/unbroken" 1e-5
+}
+
+test_other_optimizers() {
+    local run=(--data text.txt --batch 2 --lr 0.001 --schedule constant --warmup 0)
+    local rmsprop=("${run[@]}" --optimizer rmsprop --momentum 0.9)
+    train 1 "${rmsprop[@]}" --steps 4 --out unbroken
+    train 1 "${rmsprop[@]}" --steps 2
+    train 1 "${rmsprop[@]}" --steps 4
+    expect_same_figures out unbroken 0
+    train 1 "${run[@]}" --optimizer rmsprop --steps 4 --out plain
+    [[ $(figures_of plain) != $(figures_of unbroken) ]] || fail "--momentum changed nothing"
+    # Adam's default is no decay, and without that it is AdamW.
+    train 1 "${run[@]}" --optimizer adam --steps 4 --out adam
+    train 1 "${run[@]}" --weight-decay 0 --steps 4 --out adamw
+    expect_same_figures adam adamw 0
+    refuses 1 "--momentum needs --optimizer sgd or rmsprop" "${run[@]}" --momentum 0.9 --out refused
 }
