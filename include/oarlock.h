@@ -17,6 +17,7 @@
 #include "oarlock/error.h"
 #include "oarlock/exchange.h"
 #include "oarlock/gradients.h"
+#include "oarlock/health.h"
 #include "oarlock/images.h"
 #include "oarlock/job.h"
 #include "oarlock/language_model.h"

@@ -6,3 +6,4 @@ target_sources(oarlock_objects PRIVATE batched_matmul.c concatenate.c convolutio
                                        sweeps.c)
 target_sources(oarlock_objects PRIVATE broadcast.c elementwise.c loss.c reduce.c softmax.c)
 target_sources(oarlock_objects PRIVATE effort.c)
+target_sources(oarlock_objects PRIVATE health.c)

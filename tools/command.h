@@ -8,6 +8,7 @@ typedef enum exit_status {
     STATUS_DONE = 0,
     STATUS_JOB_FAILED = 1,
     STATUS_BAD_INPUT = 2,
+    STATUS_NO_VERDICT = 3,    /* `topo --check` found no fault, but could not check everything */
     STATUS_STOPPED_EARLY = 75 /* with a checkpoint */
 } exit_status;
 
@@ -24,6 +25,7 @@ exit_status eval_command(world place, int count, const char **words);
 exit_status generate_command(world place, int count, const char **words);
 exit_status tokenize_command(world place, int count, const char **words);
 exit_status verify_command(world place, int count, const char **words);
+exit_status bench_command(world place, int count, const char **words);
 exit_status topo_command(world place, int count, const char **words);
 exit_status export_command(world place, int count,
                            const char **words); /* but rank 0 alone works, and may fail */

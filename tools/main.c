@@ -19,6 +19,7 @@ static const struct {
     {"verify", "compare a few steps in a layout with one rank's", verify_command},
     {"export", "make a Hugging Face folder from a checkpoint", export_command},
     {"topo", "the machine, and where ranks sit on it", topo_command},
+    {"bench", "time the collectives", bench_command},
 };
 
 static void print_help(void) {
