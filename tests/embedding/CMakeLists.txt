@@ -1,0 +1,37 @@
+# Guest jobs and users' own ops, and their examples. See docs/embedding.md.
+oarlock_test_program(test_guest INTERNAL guest_main.c host_program.c manners.c pupil.c side_by_side.c starting.c
+                     unhindered.c gpu_tools.c)
+oarlock_test(embedding.guest COMMAND test_guest RANKS 4 QUICK)
+oarlock_test(embedding.guest_single_thread COMMAND test_guest --single-thread)
+
+oarlock_test_program(test_custom custom_main.c bad_ops.c failing_ops.c gpu_tools.c own_ops.c placed_ops.c trained_ops.c)
+target_link_libraries(test_custom PRIVATE ${CMAKE_DL_LIBS})
+oarlock_test(embedding.custom COMMAND test_custom RANKS 3 QUICK)
+
+oarlock_test(embedding.surrogate COMMAND surrogate RANKS 3 ENVIRONMENT CUDA_VISIBLE_DEVICES=)
+
+# Debian has both MPIs' compilers side by side. A sanitized library needs a program with the same sanitizers.
+find_program(OARLOCK_MPICH_COMPILER mpicc.mpich)
+find_program(OARLOCK_OPEN_MPI_COMPILER mpicc.openmpi)
+if(OARLOCK_MPICH_COMPILER AND OARLOCK_OPEN_MPI_COMPILER AND NOT OARLOCK_SANITIZE)
+  set(compiler ${OARLOCK_MPICH_COMPILER})
+  if(MPI_C_LIBRARIES MATCHES mpich)
+    set(compiler ${OARLOCK_OPEN_MPI_COMPILER})
+  endif()
+  add_custom_command(OUTPUT other_mpi DEPENDS other_mpi.c oarlock
+                     COMMAND ${compiler} -I${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR}/other_mpi.c -o other_mpi
+                             $<TARGET_FILE:oarlock> -Wl,-rpath,$<TARGET_FILE_DIR:oarlock>)
+  add_custom_target(test_other_mpi ALL DEPENDS other_mpi)
+  oarlock_test(embedding.other_mpi COMMAND ${CMAKE_CURRENT_BINARY_DIR}/other_mpi)
+endif()
+
+if(TARGET oarlock_cuda)
+  add_library(embedding_gpu MODULE gpu.cu)
+  target_include_directories(embedding_gpu PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(embedding_gpu PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR})
+  set(tools OARLOCK_TEST_GPU_TOOLS=$<TARGET_FILE:embedding_gpu>)
+  oarlock_test(embedding.custom COMMAND test_custom DEVICES gpu RANKS 3 ENVIRONMENT ${tools})
+  oarlock_test(embedding.snake COMMAND snake DEVICES gpu RANKS 1)
+  oarlock_test(embedding.surrogate COMMAND surrogate DEVICES gpu RANKS 1)
+endif()
+add_subdirectory(simulated)

@@ -1,0 +1,8 @@
+/* A program's own ops, on three ranks. */
+#include "tests/embedding/own_ops.h"
+
+int main(int argc, char **argv) {
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return run_bad_ops() || run_placed_ops() || run_trained_ops() || run_failing_ops();
+}

@@ -1,0 +1,22 @@
+/* Jobs in a program that has MPI of its own. */
+#include <string.h>
+
+#include "tests/embedding/guest.h"
+
+int main(int argc, char **argv) {
+    bool single_thread = argc > 1 && strcmp(argv[1], "--single-thread") == 0;
+    if (argc > 1 && !single_thread)
+        cmocka_set_test_filter(argv[1]);
+    int failures = run_before_mpi(), provided;
+    MPI_Init_thread(&argc, &argv, single_thread ? MPI_THREAD_SINGLE : MPI_THREAD_MULTIPLE, &provided);
+    if (single_thread)
+        failures += run_without_threads();
+    else
+        failures +=
+            run_manners() || run_starting() || run_side_by_side() || run_unhindered() || run_finalizing();
+    int finalized;
+    MPI_Finalized(&finalized);
+    if (!finalized)
+        MPI_Finalize();
+    return failures != 0;
+}
