@@ -4,14 +4,17 @@
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "comm/timing.h"
 #include "runtime/meter.h"
 #include "runtime/shape.h"
+#include "runtime/trace.h"
 #include "runtime/wait.h"
 
 struct olk_request {
     int64_t ticket;
     int64_t signature; /* which must pass before it starts */
     olk_origin origin;
+    olk_axis axis;
     olk_channel *channel;
     olk_transfer transfer;
     olk_storage *held[2];
@@ -101,6 +104,7 @@ int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk
     *request = (olk_request){.ticket = ++queue->posted,
                              .signature = comm->own.table && !call->job->guest ? 0 : signature,
                              .origin = call->origin,
+                             .axis = axis,
                              .channel = channel,
                              .transfer = transfer,
                              .held = {sent, received},
@@ -127,10 +131,13 @@ static bool advance_request(olk_job *job, olk_request *request) {
             !OLK_DEVICE(&call, stream_wait, OLK_STREAM_COMM, request->inputs_ready))
             return false;
         request->started = true;
+        OLK_TRACED(job, collective(&call, request->axis, &request->transfer));
         result = table->start(&job->device, request->channel, &request->transfer);
     }
-    return olk_check(&call, result) && result == OLK_DONE &&
-           OLK_DEVICE(&call, event_record, request->finished, OLK_STREAM_COMM);
+    if (!olk_check(&call, result) || result != OLK_DONE)
+        return false;
+    OLK_TRACED(job, transfer_end(job));
+    return OLK_DEVICE(&call, event_record, request->finished, OLK_STREAM_COMM);
 }
 
 void olk_queue_advance(olk_job *job) {
@@ -174,7 +181,10 @@ bool olk_await(const olk_call *call, int64_t ticket) {
         return false;
     olk_queue *queue = &call->job->comm->queue;
     while (queue->first && queue->first->ticket <= ticket) {
-        if (!OLK_DEVICE(call, stream_wait, OLK_STREAM_COMPUTE, queue->first->finished))
+        OLK_TIMED(call->job, stall(call, true));
+        bool ordered = OLK_DEVICE(call, stream_wait, OLK_STREAM_COMPUTE, queue->first->finished);
+        OLK_TIMED(call->job, stall(call, false));
+        if (!ordered)
             return false;
         retire_first(call->job, queue);
     }

@@ -4,6 +4,7 @@
 
 #include "ops/move.h"
 #include "ops/op.h"
+#include "runtime/trace.h"
 
 bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *name) {
     if (olk_ok(call) && (loss->dtype != OLK_F32 || !olk_shape_equal(loss->shape, OLK_SHAPE(2))))
@@ -64,6 +65,13 @@ void olk_run_tape(const olk_call *call) {
     job->faults.phase = OLK_AT_NOTHING;
 }
 
+/* For a caller's own loop. A model's passes are marked by the scheduler. */
+static void run_marked_tape(const olk_call *call) {
+    OLK_TIMED(call->job, phase(call, OLK_PHASE_BACKWARD, -1));
+    olk_run_tape(call);
+    OLK_TIMED(call->job, end(call->job));
+}
+
 bool olk_ensure_totals(const olk_call *call, olk_value *totals) {
     if (!totals->storage)
         *totals = olk_lasting_zeros(call, OLK_F64, OLK_SHAPE(OLK_TOTALS));
@@ -100,7 +108,7 @@ void olk_backward_at(OLK_SITE, olk_tensor *loss) {
     olk_value seed = olk_loss_gradient(&call, &value);
     olk_gradient_add(&call, value.gradient, seed);
     olk_value_release(call.job, &seed);
-    olk_run_tape(&call);
+    run_marked_tape(&call);
     olk_add_to_totals(&call, &call.job->totals, &value);
 }
 
@@ -132,7 +140,7 @@ void olk_backward_from_at(OLK_SITE, olk_tensor *output, olk_tensor *gradient) {
         olk_check_same_shape(&call, &seed, "the gradient", olk_whole_shape(&value), &value, "the output") &&
         check_differentiable(&call, &value, "the output")) {
         olk_gradient_add(&call, value.gradient, placed_as_gradient(&call, seed, &value));
-        olk_run_tape(&call);
+        run_marked_tape(&call);
     }
     olk_call_end(&call);
 }

@@ -8,6 +8,7 @@
 #include "comm/comm.h"
 #include "comm/guest.h"
 #include "comm/placement.h"
+#include "comm/timing.h"
 #include "oarlock/mpi.h"
 #include "ops/job.h"
 #include "ops/op.h"
@@ -15,6 +16,7 @@
 #include "runtime/error.h"
 #include "runtime/host_devices.h"
 #include "runtime/sized.h"
+#include "runtime/trace.h"
 
 static void check_options(const olk_call *call) {
     const olk_job_options *options = &call->job->options;
@@ -189,6 +191,7 @@ static olk_job *create_job(MPI_Comm callers, const olk_job_options *options, olk
         olk_faults_plant(&call);
     olk_handles_open(&call);
     open_device(&call);
+    olk_timeline_open_for_profiler(&call);
     if (olk_commit(&call))
         return job;
     olk_job_destroy(job, error);
@@ -236,6 +239,7 @@ static void close_device(const olk_call *call) {
     if (!job->devices)
         return;
     olk_watch_device(call, OLK_WAITING);
+    olk_timeline_close(job);
     olk_queue_close(job);
     olk_loans_close(call);
     olk_pool_trim(job);
@@ -256,8 +260,10 @@ olk_status olk_job_destroy(olk_job *job, olk_error *error) {
     /* Collectives end before the device, since freeing a GPU's memory waits for them. The monitor ends after
      * it, in case the device hangs all the same. */
     olk_error last = {.kind = OLK_OK};
+    olk_trace_leave(job);
     bool closed = leave_together(&call, &last);
     if (closed) {
+        olk_trace_finish(job);
         close_device(&call);
         closed = olk_comm_close(&call);
     }

@@ -1,6 +1,7 @@
 #include "ops/launch.h"
 
 #include "ops/effort.h"
+#include "runtime/trace.h"
 
 /* Returns whether to call the kernel. Meta has cpu's table, for the scratch sizes, and runs none of it. */
 static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage **scratch) {
@@ -13,6 +14,7 @@ static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage
 static bool end_launch(const olk_call *call, olk_result result, olk_storage *scratch) {
     olk_watch_device(call, OLK_WORKING);
     bool launched = olk_check(call, result);
+    OLK_TRACED(call->job, end(call->job));
     olk_storage_release(call->job, scratch);
     /* Collectives have no thread of their own: they advance here, between kernels. */
     call->job->peers->progress(call->job);
@@ -29,6 +31,7 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
         size_t bytes = job->kernels->name##_scratch ? job->kernels->name##_scratch(&job->device, args) : 0;  \
         olk_storage *scratch;                                                                                \
         olk_result result = OLK_DONE;                                                                        \
+        OLK_TRACED(job, kernel(call, #name));                                                                \
         if (begin_launch(call, bytes, &scratch))                                                             \
             result = job->kernels->name(&job->device, args, scratch ? scratch->memory : NULL);               \
         return end_launch(call, result, scratch);                                                            \
@@ -42,6 +45,7 @@ bool olk_launch_foreign(const olk_call *call, size_t scratch_bytes, olk_foreign_
         return false;
     olk_storage *scratch;
     olk_result result = OLK_DONE;
+    OLK_TRACED(call->job, kernel(call, "callback"));
     if (begin_launch(call, scratch_bytes, &scratch))
         result = kernel(context, scratch ? scratch->memory : NULL);
     return end_launch(call, result, scratch);

@@ -2,6 +2,7 @@
 #include "runtime/job.h"
 
 #include "runtime/sized.h"
+#include "runtime/trace.h"
 #include "runtime/wait.h"
 
 static bool is_axis(olk_axis axis) {
@@ -68,6 +69,7 @@ static olk_result error_settled(olk_job *job, void *unused) {
 
 bool olk_settles_fatal(olk_job *job) {
     olk_wait_despite_error(&(olk_call){.job = job, .origin = {.op = "olk_job_status"}}, error_settled, NULL);
+    OLK_TRACED(job, tick(job));
     return job->error.fatal;
 }
 

@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "runtime/job.h"
+#include "runtime/trace.h"
 
 /* A short wait spins, for latency. A long one sleeps, so that more ranks than cores can run. */
 #define SPIN_SECONDS 200e-6
@@ -32,6 +33,10 @@ static bool is_interrupted(olk_job *job, bool by_any_error) {
     return job->failed && (by_any_error || (job->error.fatal && job->settled));
 }
 
+static olk_result event_happened(olk_job *job, void *event) {
+    return job->devices->event_query(&job->device, event);
+}
+
 static bool wait_until(const olk_call *call, olk_condition *condition, void *context, bool interruptible) {
     olk_job *job = call->job;
     olk_result result = OLK_PENDING;
@@ -40,9 +45,12 @@ static bool wait_until(const olk_call *call, olk_condition *condition, void *con
          before = olk_now()) {
         if ((result = condition(job, context)) != OLK_PENDING)
             break;
-        if (!waited)
+        if (!waited) {
             olk_watch_call(call, OLK_WAITING);
+            OLK_TIMED(job, wait(call, condition == event_happened));
+        }
         waited = true;
+        OLK_TRACED(job, tick(job));
         double after = olk_now();
         if (after - before > BUSY_POLL_SECONDS)
             idle_since = after;
@@ -51,6 +59,8 @@ static bool wait_until(const olk_call *call, olk_condition *condition, void *con
     if (waited)
         olk_watch_call(call, OLK_WORKING);
     olk_check(call, result);
+    if (waited)
+        OLK_TIMED(job, end(job));
     return result == OLK_DONE;
 }
 
@@ -60,10 +70,6 @@ bool olk_wait(const olk_call *call, olk_condition *condition, void *context) {
 
 bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void *context) {
     return wait_until(call, condition, context, false);
-}
-
-static olk_result event_happened(olk_job *job, void *event) {
-    return job->devices->event_query(&job->device, event);
 }
 
 bool olk_wait_for_event(const olk_call *call, olk_event *event) {

@@ -2,6 +2,7 @@
 #include "comm/comm.h"
 #include "ops/backward.h"
 #include "ops/op.h"
+#include "runtime/trace.h"
 #include "scheduler/gradients.h"
 #include "scheduler/pipeline.h"
 
@@ -68,6 +69,7 @@ olk_status olk_evaluate_at(OLK_SITE, olk_model *model, const olk_batch *batch, d
     if (!plan_run(&call, model, batch, &run) || !olk_check_present(&call, sum, "sum") ||
         !olk_check_present(&call, count, "count"))
         return olk_call_status(&call);
+    OLK_TIMED(call.job, phase(&call, OLK_PHASE_EVALUATING, -1));
     olk_value totals = OLK_NO_VALUE;
     olk_ensure_totals(&call, &totals);
     call.job->evaluating = true;
@@ -82,5 +84,6 @@ olk_status olk_evaluate_at(OLK_SITE, olk_model *model, const olk_batch *batch, d
         *count = figures[OLK_TOTAL_COUNT];
     }
     olk_value_release(call.job, &totals);
+    OLK_TIMED(call.job, end(call.job));
     return olk_vote_status(&call, passed);
 }

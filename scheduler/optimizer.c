@@ -5,9 +5,11 @@
 #include <stdlib.h>
 
 #include "comm/comm.h"
+#include "comm/timing.h"
 #include "ops/backward.h"
 #include "ops/op.h"
 #include "runtime/sized.h"
+#include "runtime/trace.h"
 #include "runtime/wait.h"
 #include "scheduler/gradients.h"
 #include "scheduler/weights.h"
@@ -79,10 +81,10 @@ static bool tally_step(const olk_call *call, olk_optimizer *optimizer) {
     olk_value_clear(call, &job->totals);
     for (int i = 0; i < model->parameter_count; i++)
         optimizer->tally[OLK_TOTALS + i] = model->parameters[i]->used;
-    int64_t peak_bytes = job->pool.usage.peak;
+    int64_t peak_bytes;
     if (!olk_host_reduce(call, OLK_AXIS_WORLD, optimizer->tally, OLK_F64, OLK_TOTALS + model->parameter_count,
                          OLK_SUM) ||
-        !olk_host_reduce(call, OLK_AXIS_WORLD, &peak_bytes, OLK_I64, 1, OLK_MAX))
+        !olk_pool_step_figures(call, &peak_bytes))
         return false;
     optimizer->last.peak_bytes = peak_bytes;
     return true;
@@ -208,6 +210,7 @@ olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
         return olk_call_status(&call);
     olk_job *job = call.job;
     job->stepping = true;
+    OLK_TIMED(job, phase(&call, OLK_PHASE_OPTIMIZER, -1));
     olk_tape_drop(job, 0);
     bool passed = olk_gradients_finish(&call, optimizer->model) && tally_step(&call, optimizer);
     if (passed) {
@@ -218,5 +221,7 @@ olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
         optimizer->last.step = ++job->steps_done;
         job->commits++;
     }
+    OLK_TIMED(job, end(job));
+    OLK_TRACED(job, step_end(job));
     return olk_vote_status(&call, passed);
 }

@@ -5,6 +5,7 @@
 #include "ops/backward.h"
 #include "ops/op.h"
 #include "runtime/meter.h"
+#include "runtime/trace.h"
 #include "scheduler/gradients.h"
 #include "scheduler/trade.h"
 #include "scheduler/weights.h"
@@ -160,6 +161,7 @@ static void run_blocks(const olk_call *call, stage_run *run, int index, flight *
     for (int left = blocks_in_stage(model); left > 0 && olk_ok(call); left--, block += direction) {
         int next = left > 1 ? block + direction : next_pass_start(run, index + 1);
         olk_block_trace *trace = &micro->traces[block - model->first_block];
+        OLK_TRACED(call->job, block(call, block));
         olk_weights_open(call, model, block);
         if (next >= 0)
             olk_weights_hold(call, model, next);
@@ -171,6 +173,7 @@ static void run_blocks(const olk_call *call, stage_run *run, int index, flight *
             olk_gradients_leave(call, model, block, duty->micro_batch == run->plan->micro_batches - 1);
         }
         olk_weights_close(model, block);
+        OLK_TRACED(call->job, end(call->job));
     }
 }
 
@@ -185,6 +188,7 @@ static void finish_micro_batch(const olk_call *call, const stage_run *run, fligh
 }
 
 static void run_forward(const olk_call *call, stage_run *run, int index, flight *micro) {
+    OLK_TIMED(call->job, phase(call, OLK_PHASE_FORWARD, run->table.duties[index].micro_batch));
     upload_fields(call, run->plan, run->table.duties[index].micro_batch, micro);
     run_blocks(call, run, index, micro);
     /* The last backward's terms have had this pass to get across, and would add to the coming peak. */
@@ -196,6 +200,7 @@ static void run_forward(const olk_call *call, stage_run *run, int index, flight 
     }
     if (call->job->evaluating)
         finish_micro_batch(call, run, micro);
+    OLK_TIMED(call->job, end(call->job));
 }
 
 /* OARLOCK_FAULT's NaN strikes the loss, or, on a stage that has none, the gradient that it has received. */
@@ -209,6 +214,7 @@ static void spoil_if_planted(const olk_call *call, const olk_activations *gradie
 }
 
 static void run_backward(const olk_call *call, stage_run *run, int index, flight *micro) {
+    OLK_TIMED(call->job, phase(call, OLK_PHASE_BACKWARD, run->table.duties[index].micro_batch));
     if (has_loss(run->model))
         run->gradients =
             (olk_activations){.values = {olk_loss_gradient(call, &micro->loss.values[0])}, .count = 1};
@@ -216,6 +222,7 @@ static void run_backward(const olk_call *call, stage_run *run, int index, flight
         spoil_if_planted(call, &run->gradients);
     run_blocks(call, run, index, micro);
     finish_micro_batch(call, run, micro);
+    OLK_TIMED(call->job, end(call->job));
 }
 
 static void run_trade(const olk_call *call, stage_run *run, const olk_duty *duty) {

@@ -47,8 +47,7 @@ typedef struct olk_trace_options {
      * 16 MiB, or with over 16 ranks a share of 256 MiB that is at least 1 MiB. */
     int64_t rank_bytes;
 } olk_trace_options;
-#define OLK_TRACE_OPTIONS_INIT                                                                               \
-    { .size = sizeof(olk_trace_options) }
+#define OLK_TRACE_OPTIONS_INIT OLK_INIT(olk_trace_options)
 
 /* Starts timing, and a timeline of all ranks' steps, spans, blocks, ops, collectives, waits and errors, in
  * the JSON of the Trace Event Format. On cuda the same names become NVTX ranges. All ranks write to the one

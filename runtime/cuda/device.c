@@ -192,6 +192,7 @@ const olk_device_table olk_cuda_device_table = {
     .event_record_foreign = event_record_foreign,
     .event_query = event_query,
     .stream_wait = stream_wait,
+    .profiling = &olk_cuda_profiling_table,
     .current = current_device,
     .run_foreign = run_foreign,
 };

@@ -1,12 +1,17 @@
 // The runtime's events. Queries and waits bind to an event's latest record at the time of the call.
+#include <chrono>
 #include <set>
 
 #include "tests/sim/streams.h"
 
 using namespace sim;
 
+using Clock = std::chrono::steady_clock;
+
 struct CUevent_st {
     int device;
+    bool keeps_time;
+    std::shared_ptr<Clock::time_point> time{}; // at which the stream reached this record
     Mark record{};
     int queries = 0; // of this record
     Resource resource{};
@@ -26,9 +31,9 @@ bool nothing_to_do() {
 
 } // namespace
 
-cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned /* flags */) {
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
     return runtime_call(__func__, [&] {
-        events.insert(*event = new CUevent_st{host_thread().device});
+        events.insert(*event = new CUevent_st{host_thread().device, !(flags & cudaEventDisableTiming)});
         return cudaSuccess;
     });
 }
@@ -51,7 +56,11 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
             return SIM_REFUSE(cudaErrorInvalidResourceHandle, "the event is on device %d, the stream on %d",
                               event->device, queue->device);
         log_work(OLK_SIM_EVENT_RECORD, queue->number);
-        event->record = enqueue(queue, nothing_to_do);
+        event->time = std::make_shared<Clock::time_point>();
+        event->record = enqueue(queue, [time = event->time] {
+            *time = Clock::now();
+            return true;
+        });
         event->queries = 0;
         return cudaSuccess;
     });
@@ -61,6 +70,23 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
     return runtime_call(__func__, [&] {
         cudaError_t error = check_event(event);
         return error ? error : ask_about(event->record, event->queries);
+    });
+}
+
+// It runs nothing, so times that are asked for too soon never come.
+cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
+    return runtime_call(__func__, [&] {
+        for (cudaEvent_t event : {start, end}) {
+            if (cudaError_t error = check_event(event))
+                return error;
+            if (!event->keeps_time || !event->time)
+                return SIM_REFUSE(cudaErrorInvalidResourceHandle,
+                                  "the event keeps no time, or was never recorded");
+        }
+        if (!start->record.passed() || !end->record.passed())
+            return cudaErrorNotReady;
+        *ms = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+        return cudaSuccess;
     });
 }
 

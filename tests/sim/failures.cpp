@@ -53,7 +53,7 @@ int code_of(std::string_view call) {
 // Polls come as often as timing has it, and each call of the plug-in, a poll too, first chooses its device.
 bool is_numbered(std::string_view call) {
     return call != "cudaEventQuery" && call != "cudaStreamQuery" && call != "ncclCommGetAsyncError" &&
-           call != "cudaGetDevice" && call != "cudaSetDevice";
+           call != "cudaEventElapsedTime" && call != "cudaGetDevice" && call != "cudaSetDevice";
 }
 
 bool releases(std::string_view call) {

@@ -1,0 +1,257 @@
+/* Pooling the ranks' times, aligning their clocks, and starting and stopping a trace.
+ *
+ * No rank leaves a reduction before every other has entered it. Each one so bounds the offset of a rank's
+ * clock from rank 0's on both sides, with no message of its own. */
+#include "comm/timing.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "comm/comm.h"
+#include "runtime/timeline.h"
+#include "runtime/trace.h"
+
+#define ALIGNING_ROUNDS 24
+#define MIB ((int64_t)1 << 20)
+#define RANK_BYTES (16 * MIB)
+#define JOB_BYTES (256 * MIB)
+#define MOST_RANK_BYTES (1024 * MIB)
+
+/* What is summed in a vote. Each rank fills in its phases and its own pair of figures. */
+enum {
+    ROOT_ENTERED = OLK_PHASES, /* this one */
+    ROOT_LEFT,                 /* the one before */
+    FIRST_PAIR
+};
+#define WAITED(rank) (FIRST_PAIR + 2 * (rank))
+#define PEAK_BYTES(rank) (WAITED(rank) + 1)
+
+typedef struct offset_bounds {
+    int64_t least, most;
+} offset_bounds;
+
+static size_t figure_count(const olk_job *job) {
+    return (size_t)WAITED(job->ranks[OLK_AXIS_WORLD]);
+}
+
+/* A vote that sums `count` of the offered figures, and narrows the bounds. */
+static bool meet(const olk_call *call, size_t count, offset_bounds *bounds) {
+    olk_timeline *timeline = call->job->timeline;
+    int64_t *figures = timeline->offered, entered = olk_nanoseconds();
+    const olk_meeting before = timeline->vote;
+    bool is_root = call->job->rank[OLK_AXIS_WORLD] == 0;
+    figures[ROOT_ENTERED] = is_root ? entered : 0;
+    figures[ROOT_LEFT] = is_root ? before.left : 0;
+    if (!olk_host_reduce(call, OLK_AXIS_WORLD, figures, OLK_I64, (int64_t)count, OLK_SUM))
+        return false;
+    timeline->vote = (olk_meeting){entered, olk_nanoseconds()};
+    if (figures[ROOT_ENTERED] - timeline->vote.left > bounds->least)
+        bounds->least = figures[ROOT_ENTERED] - timeline->vote.left;
+    if (before.left && figures[ROOT_LEFT] - before.entered < bounds->most)
+        bounds->most = figures[ROOT_LEFT] - before.entered;
+    return true;
+}
+
+static void mark_idle_streams(olk_job *job) {
+    if (!job->devices->profiling) {
+        olk_track_mark(job, OLK_TRACK_HOST, OLK_MARK_IDLE, NULL, olk_nanoseconds());
+        return;
+    }
+    olk_marks_collect(job);
+    if (job->timeline->marks[OLK_STREAM_COMM].end == 0 && !job->timeline->transfer.category && job->tracing)
+        olk_stream_mark(job, OLK_STREAM_COMM, OLK_MARK_IDLE, NULL);
+    olk_stream_mark(job, OLK_STREAM_COMPUTE, OLK_MARK_IDLE, NULL);
+}
+
+bool olk_pool_step_figures(const olk_call *call, int64_t *peak_bytes) {
+    olk_job *job = call->job;
+    olk_timeline *timeline = job->timeline;
+    *peak_bytes = job->pool.usage.peak;
+    if (!timeline || !timeline->timed)
+        return olk_host_reduce(call, OLK_AXIS_WORLD, peak_bytes, OLK_I64, 1, OLK_MAX);
+
+    mark_idle_streams(job);
+    int rank = job->rank[OLK_AXIS_WORLD];
+    int64_t spent[OLK_PHASES], *figures = memset(timeline->offered, 0, figure_count(job) * sizeof *figures);
+    memcpy(spent, timeline->spent, sizeof spent);
+    memcpy(figures, spent, sizeof spent);
+    figures[WAITED(rank)] = spent[OLK_PHASE_WAITING];
+    figures[PEAK_BYTES(rank)] = *peak_bytes;
+    offset_bounds bounds = {INT64_MIN, INT64_MAX};
+    if (!meet(call, figure_count(job), &bounds))
+        return false;
+
+    for (int phase = 0; phase < OLK_PHASES; phase++)
+        timeline->spent[phase] -= spent[phase];
+    for (int other = 0; other < job->ranks[OLK_AXIS_WORLD]; other++)
+        if (figures[PEAK_BYTES(other)] > *peak_bytes)
+            *peak_bytes = figures[PEAK_BYTES(other)];
+    timeline->offered = timeline->pooled;
+    timeline->pooled = figures;
+    timeline->has_step = true;
+    /* Clocks drift, and the offset follows as soon as that would put an effect before its cause. */
+    timeline->offset = timeline->offset < bounds.least  ? bounds.least
+                       : timeline->offset > bounds.most ? bounds.most
+                                                        : timeline->offset;
+    return true;
+}
+
+double olk_timing_mean(const olk_job *job, olk_phase phase) {
+    if (!job || !job->timeline || !job->timeline->has_step || !olk_phase_name(phase))
+        return NAN;
+    return 1e-9 * (double)job->timeline->pooled[phase] / job->ranks[OLK_AXIS_WORLD];
+}
+
+double olk_timing_waited(const olk_job *job, int rank) {
+    if (!job || !job->timeline || !job->timeline->has_step || rank < 0 || rank >= job->ranks[OLK_AXIS_WORLD])
+        return NAN;
+    return 1e-9 * (double)job->timeline->pooled[WAITED(rank)];
+}
+
+static bool check_between_calls(const olk_call *call) {
+    if (olk_ok(call) && call->job->block)
+        olk_fail(call, OLK_ERROR_ARGUMENT, "a block cannot start or stop timing or tracing");
+    return olk_ok(call);
+}
+
+/* A vote, once both streams are idle. */
+static bool pause_together(const olk_call *call) {
+    return olk_ok(call) && olk_await(call, call->job->comm->queue.posted) && olk_synchronise(call) &&
+           olk_host_barrier(call, OLK_AXIS_WORLD);
+}
+
+static bool start_timing(const olk_call *call) {
+    if (!check_between_calls(call) || !olk_timeline_open(call))
+        return false;
+    olk_job *job = call->job;
+    olk_timeline *timeline = job->timeline;
+    if (!timeline->offered)
+        timeline->offered = olk_host_allocate(call, figure_count(job), sizeof(int64_t));
+    if (!timeline->pooled)
+        timeline->pooled = olk_host_allocate(call, figure_count(job), sizeof(int64_t));
+    if (!olk_marks_open(call) || !pause_together(call))
+        return false;
+    memset(timeline->spent, 0, sizeof timeline->spent);
+    timeline->spent_until = olk_nanoseconds();
+    timeline->timed = true;
+    mark_idle_streams(job);
+    return true;
+}
+
+olk_status olk_timing_start_at(OLK_SITE, olk_job *job) {
+    olk_call call = OLK_CALL(job, "olk_timing_start");
+    return olk_vote_status(&call, start_timing(&call));
+}
+
+/* Ranks on one host have one clock, and no estimate beats knowing that. */
+static bool align_clocks(const olk_call *call) {
+    olk_timeline *timeline = call->job->timeline;
+    offset_bounds bounds = {INT64_MIN, INT64_MAX};
+    timeline->vote = (olk_meeting){0};
+    for (int round = 0; round < ALIGNING_ROUNDS; round++) {
+        memset(timeline->offered, 0, FIRST_PAIR * sizeof(int64_t));
+        if (!meet(call, FIRST_PAIR, &bounds))
+            return false;
+    }
+    timeline->offset = bounds.least <= 0 && bounds.most >= 0 ? 0 : bounds.least / 2 + bounds.most / 2;
+    timeline->origin = timeline->offered[ROOT_ENTERED];
+    return true;
+}
+
+static int64_t bytes_of_region(const olk_call *call, const olk_trace_options *given) {
+    olk_trace_options options = OLK_TRACE_OPTIONS_INIT;
+    if (!olk_read_options(call, &options, given))
+        return 0;
+    int64_t share = JOB_BYTES / call->job->ranks[OLK_AXIS_WORLD], bytes = options.rank_bytes;
+    if (bytes == 0)
+        bytes = share > RANK_BYTES ? RANK_BYTES : share < MIB ? MIB : share;
+    if (bytes < OLK_TRACE_REGION_UNIT || bytes > MOST_RANK_BYTES)
+        olk_fail(call, OLK_ERROR_ARGUMENT,
+                 "rank_bytes is %" PRId64 ", but must be 0, or from 64 KiB to 1 GiB", bytes);
+    return bytes / OLK_TRACE_REGION_UNIT * OLK_TRACE_REGION_UNIT;
+}
+
+/* Rank 0's size holds for all. Spans that are open already begin where the trace does. */
+static bool open_file(const olk_call *call, const char *path, int64_t region_bytes) {
+    olk_job *job = call->job;
+    olk_timeline *timeline = job->timeline;
+    int rank = job->rank[OLK_AXIS_WORLD];
+    int64_t shared[2] = {0, region_bytes};
+    olk_error error;
+    bool created = rank == 0 && olk_trace_file_create(path, &shared[0], &error) == OLK_OK;
+    if (rank == 0 && !created)
+        olk_fail_with(call, &error);
+    olk_trace_file file = {.descriptor = -1};
+    olk_trace_cell names = {0};
+    olk_timeline_name(job, &names);
+    if (olk_host_broadcast(call, OLK_AXIS_WORLD, shared, sizeof shared, 0) &&
+        olk_trace_file_open(&file, path, shared[0], rank, job->ranks[OLK_AXIS_WORLD], shared[1], &names,
+                            olk_job_progress(job)) != OLK_OK)
+        olk_fail_with(call, &file.error);
+    if (!align_clocks(call)) {
+        olk_trace_file_close(&file);
+        olk_trace_file_forget(&file);
+        if (created)
+            remove(path);
+        return false;
+    }
+    olk_marks_collect(job);
+    for (olk_track *track = timeline->tracks; track < timeline->tracks + OLK_TRACKS; track++)
+        for (track->latest = 0; track->latest < track->depth; track->latest++)
+            track->open[track->latest].begun = track->latest;
+    timeline->file = file;
+    job->tracing = true;
+    return true;
+}
+
+olk_status olk_trace_start_at(OLK_SITE, olk_job *job, const char *path, const olk_trace_options *options) {
+    olk_call call = OLK_CALL(job, "olk_trace_start");
+    int64_t region_bytes = olk_ok(&call) ? bytes_of_region(&call, options) : 0;
+    if (!path)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the path is NULL");
+    if (olk_ok(&call) && job->timeline && job->timeline->file.path)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "the job has a trace already, in %.900s: stop that one first",
+                 job->timeline->file.path);
+    return olk_vote_status(&call, path && start_timing(&call) && open_file(&call, path, region_bytes));
+}
+
+void olk_trace_collective(const olk_call *call, olk_axis axis, const olk_transfer *transfer) {
+    static const char *const kinds[] = {"all-reduce", "reduce-scatter", "all-gather",
+                                        "broadcast",  "all-to-all",     "exchange"};
+    olk_transfer_kind kind = transfer->kind;
+    bool in_parts = kind == OLK_REDUCE_SCATTER || kind == OLK_ALL_GATHER || kind == OLK_ALL_TO_ALL;
+    int64_t count = kind == OLK_EXCHANGE ? transfer->count + transfer->receive_count
+                                         : transfer->count * (in_parts ? call->job->ranks[axis] : 1);
+    olk_trace_transfer(call, kinds[kind], axis < OLK_AXIS_WORLD ? olk_axis_name(axis) : "world",
+                       count * (int64_t)olk_dtype_size(transfer->dtype));
+}
+
+void olk_trace_leave(olk_job *job) {
+    if (job->timeline)
+        olk_timeline_close_file(job);
+}
+
+void olk_trace_finish(olk_job *job) {
+    if (!job->timeline || !job->timeline->file.path)
+        return;
+    if (job->rank[OLK_AXIS_WORLD] == 0)
+        olk_trace_file_compact(&job->timeline->file, olk_job_progress(job));
+    olk_trace_file_forget(&job->timeline->file);
+}
+
+olk_status olk_trace_stop_at(OLK_SITE, olk_job *job) {
+    olk_call call = OLK_CALL(job, "olk_trace_stop");
+    if (!check_between_calls(&call) || !pause_together(&call))
+        return olk_call_status(&call);
+    if (!job->timeline || !job->timeline->file.path)
+        return olk_vote_status(&call, true);
+    olk_trace_leave(job);
+    if (!olk_host_barrier(&call, OLK_AXIS_WORLD))
+        return olk_call_status(&call);
+    olk_trace_finish(job);
+    if (job->timeline->file.error.kind != OLK_OK)
+        olk_fail_with(&call, &job->timeline->file.error);
+    return olk_vote_status(&call, olk_host_barrier(&call, OLK_AXIS_WORLD));
+}
