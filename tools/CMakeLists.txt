@@ -11,6 +11,7 @@ target_sources(oarlock_command PRIVATE generate/answer.c generate/command.c gene
 target_sources(oarlock_command PRIVATE topo/command.c topo/show.c)
 target_sources(oarlock_command PRIVATE plan/command.c plan/listing.c shell.c train/fitting.c train/workload.c)
 target_sources(oarlock_command PRIVATE bench/collective_cases.c bench/collectives.c bench/command.c trial_job.c)
+target_sources(oarlock_command PRIVATE train/observer.c train/tensorboard.c)
 set_target_properties(oarlock_command PROPERTIES OUTPUT_NAME oarlock)
 target_include_directories(oarlock_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(oarlock_command PRIVATE oarlock PkgConfig::jansson PkgConfig::popt m)

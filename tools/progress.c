@@ -25,6 +25,12 @@ double clock_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+double calendar_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 progress progress_start(progress_style style, int64_t steps) {
     progress meter = {.steps = steps};
     if (style != PROGRESS_LINES && console_prints())

@@ -20,6 +20,8 @@ typedef struct progress {
 
 /* Seconds on a clock that never goes back. */
 double clock_seconds(void);
+/* Seconds since 1970. */
+double calendar_seconds(void);
 
 progress progress_start(progress_style style, int64_t steps);
 

@@ -61,7 +61,7 @@ test_rerun() {
     train 2 --model ./out//model/ --data text.txt --steps 1 --lr 0.01
     diff -r second out/previous-3/model || fail "the model that was tuned was not kept"
     ! cmp -s {second,out/model}/model.safetensors || fail "the model was not replaced"
-    [[ $(cd out && echo *) == "metrics.jsonl model notes.txt previous-1 previous-2 previous-3 run.json" ]] ||
+    [[ $(cd out && echo *) == events.*" metrics.jsonl model notes.txt previous-1 previous-2 previous-3 run.json" ]] ||
         fail "--out holds $(ls out)"
 }
 

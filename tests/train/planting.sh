@@ -77,7 +77,7 @@ expect_recovery() {
         and (events(\"eval\") | map(.step)) == ([range(4; $steps; 4)] + [$steps])" out/metrics.jsonl
     expect_json "events(\"recovered\") | length == $(grep -c '^warning: step .* recovered from' stderr)" \
         out/metrics.jsonl
-    [[ $(echo out/*) == "out/checkpoints out/metrics.jsonl out/model out/run.json" ]] || fail "--out holds $(ls out)"
+    [[ $(echo out/*) == "out/checkpoints out/events."*" out/metrics.jsonl out/model out/run.json" ]] || fail "--out holds $(ls out)"
 
     local clean="clean-$launched_ranks-$skipped${layout[*]}"
     for step in "$@"; do

@@ -5,12 +5,13 @@ test_two_ranks() {
     train 2 --data text.txt --val-data held-out.txt --steps 12 --batch 3 --micro-batch 1 --lr 0.02 --eval-every 5
     expect_json 'steps | map(.step) == [range(1; 13)]' out/metrics.jsonl
     expect_json 'steps | (.[0].loss | near(256 | log; 0.02)) and .[-1].loss < 3.5' out/metrics.jsonl
-    expect_json 'steps | all(keys == ["grad_norm", "loss", "lr", "peak_bytes", "step", "tokens_per_s"])
+    expect_json 'steps | map(del(.seconds, .waited, .hardware))
+        | all(keys == ["grad_norm", "loss", "lr", "peak_bytes", "step", "time", "tokens_per_s"])
         and all(.[][]; type == "number" and . > 0)' out/metrics.jsonl
     expect_json 'events("eval") | map(.step) == [5, 10, 12] and .[2].val_loss < .[0].val_loss' out/metrics.jsonl
     expect_json '.[0] | .ranks == 2 and .device == env.OARLOCK_TEST_DEVICE and .data == ["text.txt"]
         and .lr == 0.02 and .seq_len == 16 and .micro_batch == 1 and .memory_limit > 0' out/run.json
-    [[ $(cd out && echo * model/*.safetensors) == "checkpoints metrics.jsonl model run.json model/model.safetensors" ]] ||
+    [[ $(cd out && echo * model/*.safetensors) == "checkpoints events."*" metrics.jsonl model run.json model/model.safetensors" ]] ||
         fail "--out holds $(ls -R out)"
     expect_once stderr "1 file, 1,601 tokens, 100 rows"
     expect_once stderr "12 steps, 576 tokens, 0.36 passes"

@@ -5,6 +5,7 @@
 #include "tools/generate/hint.h"
 #include "tools/train/fitting.h"
 #include "tools/train/loop.h"
+#include "tools/train/observer.h"
 #include "tools/train/resume.h"
 #include "tools/train/shelf.h"
 #include "tools/train/summary.h"
@@ -48,7 +49,7 @@ static exit_status report_out(olk_job *job, failure_reporter *reporter) {
 static exit_status train_model(const train_session *session, resumption *resume, failure_reporter *reporter) {
     const train_plan *plan = resume->plan;
     const run_position *start = &resume->position;
-    if (resume_load(resume, session) != OLK_OK)
+    if (resume_load(resume, session) != OLK_OK || observer_start_trace(session->job, plan) != OLK_OK)
         return report_out(session->job, reporter);
     summary_print_plan(plan);
     summary_print_session(plan, session);
@@ -59,6 +60,7 @@ static exit_status train_model(const train_session *session, resumption *resume,
     train_result result;
     if (!loop_run(session, plan, start, reporter->output, &result))
         return failure_report(reporter, &result.error);
+    observer_stop_trace(session->job, plan);
     return print_result(plan, start, &result);
 }
 

@@ -8,6 +8,7 @@
 
 #include "tools/console.h"
 #include "tools/progress.h"
+#include "tools/train/observer.h"
 #include "tools/train/recovery.h"
 #include "tools/values.h"
 
@@ -27,6 +28,7 @@ typedef struct trainer {
     batch_reader reader;
     progress meter;
     saver saving;
+    observer watch;
     int64_t step;         /* the one in progress, or the one that a validation or the save follows */
     int non_finite_steps; /* since the last update */
 } trainer;
@@ -39,11 +41,13 @@ static void record_update(trainer *run, const olk_step_info *info, double rate, 
     run->result->position.updates++;
     run->result->position.loss = info->loss;
     progress_step(&run->meter, info->step, info->loss, tokens_per_s);
-    output_add_metrics(run->output, run->job,
-                       json_pack("{sI so so so so sI}", "step", (json_int_t)info->step, "loss",
-                                 json_from_real(info->loss), "grad_norm", json_from_real(info->grad_norm),
-                                 "lr", json_from_real(rate), "tokens_per_s", json_from_real(tokens_per_s),
-                                 "peak_bytes", (json_int_t)info->peak_bytes));
+    json_t *line =
+        json_pack("{sI so so so so sI}", "step", (json_int_t)info->step, "loss", json_from_real(info->loss),
+                  "grad_norm", json_from_real(info->grad_norm), "lr", json_from_real(rate), "tokens_per_s",
+                  json_from_real(tokens_per_s), "peak_bytes", (json_int_t)info->peak_bytes);
+    if (run->output->metrics)
+        observer_describe_step(&run->watch, info->step, line);
+    output_add_metrics(run->output, run->job, line);
 }
 
 static void record_skip(trainer *run, const olk_step_info *info) {
@@ -62,7 +66,9 @@ static olk_status take_step(trainer *run) {
     double rate = olk_schedule_rate(&plan->schedule, run->step);
     olk_optimizer_set_rate(run->optimizer, rate);
     olk_batch batch;
+    olk_span_begin(run->job, "data", OLK_PHASE_DATA);
     batch_read(&run->reader, plan->data, run->result->position.rows, plan->total_rows, &batch);
+    olk_span_end(run->job);
     olk_forward_backward(olk_lm_model(run->lm), &batch);
     olk_status status = olk_optimizer_step(run->optimizer);
     if (status != OLK_OK)
@@ -168,21 +174,32 @@ static bool complete(trainer *run, task *attempt) {
     return true;
 }
 
+/* The same for a task that is no part of a step. */
+static bool complete_aside(trainer *run, task *attempt, const char *name, olk_phase phase) {
+    olk_span_begin(run->job, name, phase);
+    bool completed = complete(run, attempt);
+    olk_span_end(run->job);
+    return completed;
+}
+
 static bool finish_any_checkpoint(trainer *run) {
-    return !run->saving.writer || complete(run, finish_checkpoint);
+    return !run->saving.writer ||
+           complete_aside(run, finish_checkpoint, "finish a checkpoint", OLK_PHASE_SAVING);
 }
 
 static bool keep_checkpoints(trainer *run) {
     if (!complete(run, confer))
         return false;
     if (saver_is_due(&run->saving, &run->result->position) &&
-        !(finish_any_checkpoint(run) && complete(run, begin_checkpoint) && complete(run, confer)))
+        !(finish_any_checkpoint(run) &&
+          complete_aside(run, begin_checkpoint, "begin a checkpoint", OLK_PHASE_SAVING) &&
+          complete(run, confer)))
         return false;
     return !run->saving.written || finish_any_checkpoint(run);
 }
 
 static bool validate_if_due(trainer *run) {
-    return !validation_is_due(run) || complete(run, validate);
+    return !validation_is_due(run) || complete_aside(run, validate, "validation", OLK_PHASE_EVALUATING);
 }
 
 /* A run that is asked to stop at once still takes a step, unless it owes a validation, so that one whose time
@@ -223,6 +240,7 @@ static trainer trainer_for(const train_session *session, const train_plan *plan,
                      result,
                      .meter = progress_start(plan->options.progress, plan->options.steps),
                      .saving = saver_start(session, plan, output, start->step),
+                     .watch = {session->job, plan},
                      .step = start->step};
 }
 
@@ -230,8 +248,11 @@ static bool train(trainer *run) {
     const train_options *options = &run->plan->options;
     double started = clock_seconds();
     batch_reader_open(&run->reader, run->job, options->batch, options->micro_batch, options->seq_len);
+    if (!run->record)
+        olk_timing_start(run->job);
     bool trained = passed(run, olk_barrier(run->job, OLK_AXIS_WORLD)) && take_all_steps(run);
     saver_end(&run->saving);
+    observer_end(&run->watch);
     batch_reader_close(&run->reader);
     run->result->seconds = clock_seconds() - started;
     return trained;
@@ -247,7 +268,8 @@ bool loop_run(const train_session *session, const train_plan *plan, const run_po
         return false;
     if (result->stopped)
         return passed(&run, olk_barrier(run.job, OLK_AXIS_WORLD));
-    return complete(&run, export_model) && passed(&run, output_finish(output, run.job));
+    return complete_aside(&run, export_model, "export", OLK_PHASE_SAVING) &&
+           passed(&run, output_finish(output, run.job));
 }
 
 bool loop_try(const train_session *session, const train_plan *plan, trial *record) {

@@ -160,6 +160,8 @@ static olk_status read_options(train_options *to, const char *const *names, cons
          .seconds = &to->max_time},
         {"restart", NULL, "move the run that is in --out aside, and start again", .flag = &to->restart},
         {"dry-run", NULL, "show the resolved run and its first row, and stop", .flag = &to->dry_run},
+        {"trace", "FILE", "write a timeline of all ranks for Perfetto; all ranks must see it",
+         .path = &to->trace},
         {"progress", "STYLE", "auto (default), bar or lines", .choice = &to->progress,
          .choices = progress_names},
     };
@@ -237,6 +239,7 @@ void train_options_free(train_options *options) {
     free(options->cache);
     free(options->model);
     free(options->out);
+    free(options->trace);
     path_list_free(&options->data);
     path_list_free(&options->val_data);
 }
@@ -303,6 +306,7 @@ json_t *train_options_to_json(const train_options *options) {
         {"keep", json_integer(options->keep)},
         {"max_time", options->max_time > 0 ? json_real(options->max_time) : json_null()},
         {"restart", json_boolean(options->restart)},
+        {"trace", json_from_bytes(options->trace)},
         {"progress", json_string(progress_names[options->progress])},
     };
     json_t *object = json_object();

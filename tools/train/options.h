@@ -61,6 +61,7 @@ typedef struct train_options {
     int64_t eval_every;
     int64_t eval_tokens;
     int progress; /* progress_style */
+    char *trace;  /* NULL unless given */
 
     int64_t save_every; /* stays UNSET if saves go by the clock */
     int64_t keep;

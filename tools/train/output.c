@@ -9,12 +9,9 @@
 
 #include "tools/console.h"
 #include "tools/train/metrics.h"
+#include "tools/train/observer.h"
 #include "tools/train/shelf.h"
 
-#define RUN_FILE "run.json"
-#define METRICS_FILE "metrics.jsonl"
-#define ERROR_FILE "error.json"
-#define EARLIER_ERROR_FILE "earlier-error.json"
 #define MODEL_FOLDER "model"
 #define STAGED_MODEL_FOLDER "model.new"
 
@@ -93,15 +90,17 @@ static olk_status move_aside(train_output *output, const char *name, olk_error *
 /* The checkpoints go first, so that an interruption cannot leave them without their metrics. A folder with
  * none stays, as it may be a link to another disk. */
 static olk_status move_run_aside(train_output *output, bool has_checkpoints, olk_error *error) {
-    static const char *const results[] = {SHELF_FOLDER, MODEL_FOLDER, STAGED_MODEL_FOLDER,
-                                          METRICS_FILE, ERROR_FILE,   EARLIER_ERROR_FILE,
-                                          RUN_FILE};
+    static const char *const results[] = {SHELF_FOLDER, MODEL_FOLDER,       STAGED_MODEL_FOLDER, METRICS_FILE,
+                                          ERROR_FILE,   EARLIER_ERROR_FILE, REPORT_FILE,         RUN_FILE};
     for (int i = has_checkpoints ? 0 : 1; i < COUNT_OF(results); i++) {
         /* Should this run fail, the same command must find its model again. */
         bool stays = output->replaces_source && strcmp(results[i], MODEL_FOLDER) == 0;
         if (exists(output, results[i]) && !stays && move_aside(output, results[i], error) != OLK_OK)
             return error->kind;
     }
+    for (path events; tensorboard_find(output->plan->options.out, &events);)
+        if (move_aside(output, events.text, error) != OLK_OK)
+            return error->kind;
     if (output->previous[0])
         console_note("note: what an earlier run left in --out is kept in %s%s",
                      inside(output, output->previous).text,
@@ -155,12 +154,17 @@ static olk_status write_document(const train_output *output, const char *name, j
     return OLK_ERROR_IO;
 }
 
-static json_t *describe_run(const train_plan *plan, const olk_job *job) {
+static json_t *describe_run(const train_output *output, const olk_job *job) {
+    const train_plan *plan = output->plan;
+    olk_job_info info = OLK_JOB_INFO_INIT;
+    olk_job_describe(job, &info);
     json_t *run = plan_to_json(plan);
     json_t *machine =
-        json_pack("{si si sI sI ss}", "ranks", olk_job_ranks(job, OLK_AXIS_WORLD), "data_ranks",
+        json_pack("{si si sI sI ss so sO* sf}", "ranks", olk_job_ranks(job, OLK_AXIS_WORLD), "data_ranks",
                   olk_job_ranks(job, OLK_AXIS_DATA), "threads", (json_int_t)plan->options.threads,
-                  "memory_limit", (json_int_t)plan->options.memory_limit, "version", olk_version());
+                  "memory_limit", (json_int_t)plan->options.memory_limit, "version", olk_version(),
+                  "device_name", json_from_bytes(info.device_name), "hosts", output->hosts, "flops_per_token",
+                  observer_flops_per_token(plan));
     if (json_object_update_new(run, machine) == 0)
         return run;
     json_decref(run);
@@ -169,7 +173,7 @@ static json_t *describe_run(const train_plan *plan, const olk_job *job) {
 
 /* `exported` is for once the model is that of the last step. */
 static olk_status write_run(const train_output *output, const olk_job *job, bool exported, olk_error *error) {
-    json_t *run = describe_run(output->plan, job);
+    json_t *run = describe_run(output, job);
     if (run && json_object_set_new(run, "exported", json_boolean(exported)) != 0) {
         json_decref(run);
         run = NULL;
@@ -215,9 +219,12 @@ static olk_status start_files(train_output *output, olk_job *job, const run_posi
     path metrics = inside(output, METRICS_FILE);
     if (prepare(output, job, error) != OLK_OK || keep_later_model(output, position->step, error) != OLK_OK ||
         write_run(output, job, false, error) != OLK_OK ||
-        shelf_tidy(output->plan->options.out, position->step, olk_job_progress(job), error) != OLK_OK ||
-        metrics_rewind(metrics.text, position, job, error) != OLK_OK)
+        shelf_tidy(output->plan->options.out, position->step, olk_job_progress(job), error) != OLK_OK)
         return error->kind;
+    tensorboard_open(&output->board, output->plan->options.out);
+    if (metrics_rewind(metrics.text, position, &output->board, job, error) != OLK_OK)
+        return error->kind;
+    tensorboard_flush(&output->board);
     output->metrics = fopen(metrics.text, "ae");
     return output->metrics && fseeko(output->metrics, 0, SEEK_END) == 0
                ? OLK_OK
@@ -226,7 +233,8 @@ static olk_status start_files(train_output *output, olk_job *job, const run_posi
 
 olk_status output_start(train_output *output, olk_job *job, const run_position *position) {
     olk_error error;
-    if (output->writes && start_files(output, job, position, &error) != OLK_OK)
+    output->hosts = observer_list_hosts(job);
+    if (output->writes && output->hosts && start_files(output, job, position, &error) != OLK_OK)
         olk_raise(job, &error);
     olk_status status = share_flag(job, &output->replaces_source);
     output->prepared |= status == OLK_OK;
@@ -234,6 +242,7 @@ olk_status output_start(train_output *output, olk_job *job, const run_position *
 }
 
 static bool close_metrics(train_output *output) {
+    tensorboard_close(&output->board);
     FILE *file = output->metrics;
     output->metrics = NULL;
     return !file || fclose(file) == 0;
@@ -241,12 +250,15 @@ static bool close_metrics(train_output *output) {
 
 void output_close(train_output *output) {
     close_metrics(output);
+    json_decref(output->hosts);
     if (output->lock >= 0)
         close(output->lock);
 }
 
 static void write_metrics(train_output *output, json_t *line) {
     int64_t step = json_integer_value(json_object_get(line, "step"));
+    tensorboard_add(&output->board, line);
+    tensorboard_flush(&output->board);
     off_t whole_lines = ftello(output->metrics);
     if (write_json(output->metrics, line, JSON_STYLE))
         return;

@@ -6,6 +6,13 @@
 #include <sys/types.h>
 
 #include "tools/train/position.h"
+#include "tools/train/tensorboard.h"
+
+#define RUN_FILE "run.json"
+#define METRICS_FILE "metrics.jsonl"
+#define ERROR_FILE "error.json"
+#define EARLIER_ERROR_FILE "earlier-error.json"
+#define REPORT_FILE "report.html"
 
 typedef struct train_output {
     const train_plan *plan; /* NULL if there is no folder, or this rank could not read its options */
@@ -16,6 +23,8 @@ typedef struct train_output {
     bool replaces_source; /* ...except perhaps its model, if that is what this run starts from */
     char previous[32];    /* the folder in --out where an earlier run's files went, or "" */
     ino_t earlier_error;  /* the error.json that was there at the start, or 0 */
+    json_t *hosts;        /* of each rank, once started */
+    tensorboard board;
     FILE *metrics;
     olk_error metrics_error; /* why there are no more metrics */
 } train_output;
@@ -38,8 +47,8 @@ olk_status output_save(const train_output *output, olk_lm *lm);
 /* Ends metrics.jsonl, and puts the saved model in its source's place if that is where it goes. */
 olk_status output_finish(train_output *output, olk_job *job);
 
-/* Adds a line to metrics.jsonl, and takes over the reference to `line`. A failure becomes the job's, and so
- * fails its next vote. Local. */
+/* Adds a line to metrics.jsonl and the event file, and takes over the reference to `line`. A failure becomes
+ * the job's, and so fails its next vote. Local. */
 void output_add_metrics(train_output *output, olk_job *job, json_t *line);
 
 /* Returns once the lines so far are on disk. A failure becomes the job's. Local. */

@@ -1,0 +1,180 @@
+/* An event file is a run of TFRecords, each of which holds an `Event` in protobuf's wire format. The field
+ * numbers are those of TensorBoard's event.proto and summary.proto. */
+#include "tools/train/tensorboard.h"
+
+#include <dirent.h>
+#include <endian.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <math.h>
+#include <string.h>
+
+#include "tools/command.h"
+#include "tools/console.h"
+#include "tools/progress.h"
+
+/* TensorBoard reads a folder's files in the order of their names. */
+#define NAME_FORMAT "events.out.tfevents.%017.6f.oarlock"
+#define NAME_PATTERN "events.out.tfevents.*.oarlock"
+
+enum {
+    EVENT_WALL_TIME = 1,
+    EVENT_STEP = 2,
+    EVENT_FILE_VERSION = 3,
+    EVENT_SUMMARY = 5,
+    EVENT_SESSION_LOG = 7,
+    SESSION_LOG_STATUS = 1,
+    SESSION_START = 1,
+    SUMMARY_VALUE = 1,
+    VALUE_TAG = 1,
+    VALUE_SIMPLE = 2
+};
+
+typedef enum wire_type {
+    WIRE_VARINT = 0,
+    WIRE_64_BITS = 1,
+    WIRE_BYTES = 2,
+    WIRE_32_BITS = 5
+} wire_type;
+
+/* All tags are ours, and a line's come to under half of this. */
+typedef struct message {
+    size_t size;
+    uint8_t bytes[1024];
+} message;
+
+static void put_raw(message *to, const void *bytes, size_t size) {
+    memcpy(to->bytes + to->size, bytes, size);
+    to->size += size;
+}
+
+static void put_varint(message *to, uint64_t number) {
+    for (; number >= 0x80; number >>= 7)
+        to->bytes[to->size++] = (uint8_t)(number | 0x80);
+    to->bytes[to->size++] = (uint8_t)number;
+}
+
+/* For WIRE_BYTES the number is the length of what follows. */
+static void put_field(message *to, int field, wire_type type, uint64_t number) {
+    put_varint(to, (uint64_t)field << 3 | type);
+    uint64_t little = htole64(number);
+    if (type == WIRE_64_BITS || type == WIRE_32_BITS)
+        put_raw(to, &little, type == WIRE_64_BITS ? 8 : 4);
+    else
+        put_varint(to, number);
+}
+
+static void put_bytes(message *to, int field, const void *bytes, size_t size) {
+    put_field(to, field, WIRE_BYTES, size);
+    put_raw(to, bytes, size);
+}
+
+/* CRC-32C, rotated and offset as TFRecord has it. */
+static uint32_t masked_checksum(const void *bytes, size_t size) {
+    static uint32_t table[256];
+    for (uint32_t i = 1; !table[255]; i++) {
+        uint32_t entry = i;
+        for (int bit = 0; bit < 8; bit++)
+            entry = entry >> 1 ^ (entry & 1 ? 0x82f63b78 : 0);
+        table[i] = entry;
+    }
+    uint32_t crc = UINT32_MAX;
+    for (size_t i = 0; i < size; i++)
+        crc = crc >> 8 ^ table[(crc ^ ((const uint8_t *)bytes)[i]) & 0xff];
+    crc = ~crc;
+    return htole32((crc >> 15 | crc << 17) + 0xa282ead8);
+}
+
+static void give_up(tensorboard *board) {
+    console_note("warning: TensorBoard will see no more of this job: %s, in its event file", strerror(errno));
+    if (board->file)
+        fclose(board->file);
+    board->file = NULL;
+}
+
+static void write_checked(tensorboard *board, const void *bytes, size_t size) {
+    uint32_t checksum = masked_checksum(bytes, size);
+    if (board->file && (fwrite(bytes, size, 1, board->file) != 1 || fwrite(&checksum, 4, 1, board->file) != 1))
+        give_up(board);
+}
+
+static void write_event(tensorboard *board, int64_t step, int field, const void *bytes, size_t size) {
+    message event = {0};
+    uint64_t time_bits;
+    memcpy(&time_bits, &board->time, sizeof time_bits);
+    put_field(&event, EVENT_WALL_TIME, WIRE_64_BITS, time_bits);
+    put_field(&event, EVENT_STEP, WIRE_VARINT, (uint64_t)step);
+    put_bytes(&event, field, bytes, size);
+    uint64_t length = htole64(event.size);
+    write_checked(board, &length, sizeof length);
+    write_checked(board, event.bytes, event.size);
+}
+
+bool tensorboard_find(const char *folder, path *name) {
+    DIR *listing = opendir(folder);
+    const struct dirent *entry = NULL;
+    while (listing && (entry = readdir(listing)) && fnmatch(NAME_PATTERN, entry->d_name, 0) != 0)
+        continue;
+    if (entry)
+        snprintf(name->text, sizeof name->text, "%s", entry->d_name);
+    if (listing)
+        closedir(listing);
+    return entry != NULL;
+}
+
+void tensorboard_open(tensorboard *board, const char *folder) {
+    for (path old; tensorboard_find(folder, &old) && remove(path_in(folder, "%s", old.text).text) == 0;)
+        continue;
+    board->time = calendar_seconds();
+    board->file = fopen(path_in(folder, NAME_FORMAT, board->time).text, "wxe");
+    if (!board->file)
+        give_up(board);
+    static const char version[] = "brain.Event:2";
+    write_event(board, 0, EVENT_FILE_VERSION, version, strlen(version));
+    /* A TensorBoard that is running forgets, at this, what it has read from the file before. */
+    message start = {0};
+    put_field(&start, SESSION_LOG_STATUS, WIRE_VARINT, SESSION_START);
+    write_event(board, 0, EVENT_SESSION_LOG, start.bytes, start.size);
+}
+
+/* A figure that is null was not finite. */
+static void put_scalar(message *summary, const char *group, const char *name, const json_t *figure) {
+    if (!figure)
+        return;
+    char tag[32];
+    snprintf(tag, sizeof tag, "%s/%s", group, name);
+    float scalar = json_is_number(figure) ? (float)json_number_value(figure) : NAN;
+    uint32_t bits;
+    memcpy(&bits, &scalar, sizeof bits);
+    message value = {0};
+    put_bytes(&value, VALUE_TAG, tag, strlen(tag));
+    put_field(&value, VALUE_SIMPLE, WIRE_32_BITS, bits);
+    put_bytes(summary, SUMMARY_VALUE, value.bytes, value.size);
+}
+
+void tensorboard_add(tensorboard *board, const json_t *line) {
+    static const char *const keys[] = {"loss", "val_loss", "grad_norm", "lr", "tokens_per_s", "peak_bytes"};
+    message summary = {0};
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        put_scalar(&summary, "run", keys[i], json_object_get(line, keys[i]));
+    const json_t *seconds = json_object_get(line, "seconds"), *time = json_object_get(line, "time");
+    for (olk_phase phase = 0; phase <= OLK_PHASE_SAVING; phase++)
+        put_scalar(&summary, "seconds", olk_phase_name(phase), json_object_get(seconds, olk_phase_name(phase)));
+    if (json_is_number(time))
+        board->time = json_number_value(time);
+    if (summary.size > 0)
+        write_event(board, json_integer_value(json_object_get(line, "step")), EVENT_SUMMARY, summary.bytes,
+                    summary.size);
+}
+
+void tensorboard_flush(tensorboard *board) {
+    if (board->file && fflush(board->file) != 0)
+        give_up(board);
+}
+
+void tensorboard_close(tensorboard *board) {
+    tensorboard_flush(board);
+    if (board->file)
+        fclose(board->file);
+    board->file = NULL;
+}
