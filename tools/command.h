@@ -27,6 +27,7 @@ exit_status tokenize_command(world place, int count, const char **words);
 exit_status verify_command(world place, int count, const char **words);
 exit_status bench_command(world place, int count, const char **words);
 exit_status topo_command(world place, int count, const char **words);
+exit_status report_command(world place, int count, const char **words); /* rank 0 alone works */
 exit_status export_command(world place, int count,
                            const char **words); /* but rank 0 alone works, and may fail */
 

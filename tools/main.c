@@ -18,6 +18,7 @@ static const struct {
     {"tokenize", "write a text file's token ids as a .npy", tokenize_command},
     {"verify", "compare a few steps in a layout with one rank's", verify_command},
     {"export", "make a Hugging Face folder from a checkpoint", export_command},
+    {"report", "one page of charts and events about a run", report_command},
     {"topo", "the machine, and where ranks sit on it", topo_command},
     {"bench", "time the collectives", bench_command},
 };

@@ -77,3 +77,12 @@ olk_status lock_folder(const char *folder, bool create, olk_job *job, int *descr
     *descriptor = opened;
     return OLK_OK;
 }
+
+bool folder_is_locked(const char *folder) {
+    int descriptor = open(path_in(folder, LOCK_FILE).text, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool locked = flock(descriptor, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+    close(descriptor);
+    return locked;
+}

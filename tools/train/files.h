@@ -26,4 +26,7 @@ olk_status make_folders(const char *folder, olk_error *error);
  * that is taken is an OLK_ERROR_ARGUMENT. `job`, which hears that this rank is busy, may be NULL. */
 olk_status lock_folder(const char *folder, bool create, olk_job *job, int *descriptor, olk_error *error);
 
+/* Whether a job holds that lock. */
+bool folder_is_locked(const char *folder);
+
 #endif

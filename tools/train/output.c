@@ -98,8 +98,8 @@ static olk_status move_run_aside(train_output *output, bool has_checkpoints, olk
         if (exists(output, results[i]) && !stays && move_aside(output, results[i], error) != OLK_OK)
             return error->kind;
     }
-    for (path events; tensorboard_find(output->plan->options.out, &events);)
-        if (move_aside(output, events.text, error) != OLK_OK)
+    for (char events[NAME_MAX + 1]; tensorboard_find(output->plan->options.out, events);)
+        if (move_aside(output, events, error) != OLK_OK)
             return error->kind;
     if (output->previous[0])
         console_note("note: what an earlier run left in --out is kept in %s%s",

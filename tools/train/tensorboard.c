@@ -12,6 +12,7 @@
 #include "tools/command.h"
 #include "tools/console.h"
 #include "tools/progress.h"
+#include "tools/train/files.h"
 
 /* TensorBoard reads a folder's files in the order of their names. */
 #define NAME_FORMAT "events.out.tfevents.%017.6f.oarlock"
@@ -94,7 +95,8 @@ static void give_up(tensorboard *board) {
 
 static void write_checked(tensorboard *board, const void *bytes, size_t size) {
     uint32_t checksum = masked_checksum(bytes, size);
-    if (board->file && (fwrite(bytes, size, 1, board->file) != 1 || fwrite(&checksum, 4, 1, board->file) != 1))
+    if (board->file &&
+        (fwrite(bytes, size, 1, board->file) != 1 || fwrite(&checksum, 4, 1, board->file) != 1))
         give_up(board);
 }
 
@@ -110,20 +112,21 @@ static void write_event(tensorboard *board, int64_t step, int field, const void 
     write_checked(board, event.bytes, event.size);
 }
 
-bool tensorboard_find(const char *folder, path *name) {
+bool tensorboard_find(const char *folder, char name[NAME_MAX + 1]) {
     DIR *listing = opendir(folder);
     const struct dirent *entry = NULL;
     while (listing && (entry = readdir(listing)) && fnmatch(NAME_PATTERN, entry->d_name, 0) != 0)
         continue;
     if (entry)
-        snprintf(name->text, sizeof name->text, "%s", entry->d_name);
+        snprintf(name, NAME_MAX + 1, "%s", entry->d_name);
     if (listing)
         closedir(listing);
     return entry != NULL;
 }
 
 void tensorboard_open(tensorboard *board, const char *folder) {
-    for (path old; tensorboard_find(folder, &old) && remove(path_in(folder, "%s", old.text).text) == 0;)
+    for (char old[NAME_MAX + 1];
+         tensorboard_find(folder, old) && remove(path_in(folder, "%s", old).text) == 0;)
         continue;
     board->time = calendar_seconds();
     board->file = fopen(path_in(folder, NAME_FORMAT, board->time).text, "wxe");
@@ -159,7 +162,8 @@ void tensorboard_add(tensorboard *board, const json_t *line) {
         put_scalar(&summary, "run", keys[i], json_object_get(line, keys[i]));
     const json_t *seconds = json_object_get(line, "seconds"), *time = json_object_get(line, "time");
     for (olk_phase phase = 0; phase <= OLK_PHASE_SAVING; phase++)
-        put_scalar(&summary, "seconds", olk_phase_name(phase), json_object_get(seconds, olk_phase_name(phase)));
+        put_scalar(&summary, "seconds", olk_phase_name(phase),
+                   json_object_get(seconds, olk_phase_name(phase)));
     if (json_is_number(time))
         board->time = json_number_value(time);
     if (summary.size > 0)

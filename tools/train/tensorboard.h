@@ -3,18 +3,19 @@
 #ifndef OLK_TOOLS_TRAIN_TENSORBOARD_H
 #define OLK_TOOLS_TRAIN_TENSORBOARD_H
 
+#include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "tools/json_output.h"
-#include "tools/train/files.h"
 
 typedef struct tensorboard {
-    FILE *file; /* NULL unless it is being written */
+    FILE *file;  /* NULL unless it is being written */
     double time; /* of the last line that had one */
 } tensorboard;
 
 /* Gives the name, within `folder`, of an event file that a run has written there; or returns false. */
-bool tensorboard_find(const char *folder, path *name);
+bool tensorboard_find(const char *folder, char name[NAME_MAX + 1]);
 
 /* Starts a file in place of any that a run has written there. */
 void tensorboard_open(tensorboard *board, const char *folder);

@@ -1,0 +1,28 @@
+oarlock_test_program(test_trace test_trace.c)
+target_link_libraries(test_trace PRIVATE PkgConfig::jansson ${CMAKE_DL_LIBS})
+oarlock_test(trace.library COMMAND test_trace DEVICES cpu sim-eager sim-late gpu RANKS 3)
+
+if(NOT JQ_EXECUTABLE)
+  return()
+endif()
+add_executable(read_events read_events.c)
+set_target_properties(read_events PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
+# observing_test(<case> [<oarlock_test's argument>...]) runs the function test_<case> of train/observing.sh.
+function(observing_test case)
+  oarlock_test(trace.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh observing ${case}
+               ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> READ_EVENTS=$<TARGET_FILE:read_events>
+                           FAULTY_LIBRARY=$<TARGET_FILE:faulty_disk> MPIEXEC=${MPIEXEC_EXECUTABLE}
+                           ASAN_OPTIONS=exitcode=23 ${ARGN})
+endfunction()
+
+foreach(case observed_run killed_rank trace_and_disk report_states long_report)
+  observing_test(${case})
+endforeach()
+
+if(TARGET oarlock_cuda_sim)
+  add_library(nvtx_listener MODULE nvtx_listener.c)
+  set_target_properties(nvtx_listener PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+  target_include_directories(nvtx_listener SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  observing_test(nvtx NVTX_LISTENER=$<TARGET_FILE:nvtx_listener> DEVICES sim-random)
+endif()

@@ -1,0 +1,11 @@
+# The page's style and script are compiled in, so that the command needs no other file.
+foreach(asset page.css charts.js)
+  file(READ ${asset} digits HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," ${asset} "${digits}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${asset})
+endforeach()
+configure_file(assets.c.in assets.c @ONLY)
+
+target_sources(oarlock_command PRIVATE command.c events.c headline.c history.c html.c lines.c page.c peak.c series.c times.c
+                                       ${CMAKE_CURRENT_BINARY_DIR}/assets.c)
+target_link_libraries(oarlock_command PRIVATE OpenMP::OpenMP_C)

@@ -1,0 +1,271 @@
+// Draws the report's charts from the numbers in #data, again whenever their width changes.
+"use strict";
+
+const run = JSON.parse(document.getElementById("data").textContent);
+
+// See series_write in series.h.
+function unpack(rows) {
+  return rows.map((row) => {
+    const [first, last, mean, least, most, mostAt, count] =
+      row.length === 2 ? [row[0], row[0], row[1], row[1], row[1], row[0], 1] : row;
+    return { first, last, mean, least, most, mostAt, count, step: (first + last) / 2 };
+  });
+}
+const series = Object.fromEntries(Object.entries(run.series).map(([name, rows]) => [name, unpack(rows)]));
+
+function add(parent, tag, attributes = {}, text = "") {
+  const drawn = tag === "svg" || parent instanceof SVGElement;
+  const child = drawn ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) child.setAttribute(name, value);
+  child.textContent = text;
+  return parent.appendChild(child);
+}
+
+const paint = (name) => `var(--${name})`;
+
+function addKey(parent, tag, colour, text) {
+  const key = add(parent, tag);
+  add(key, "i", { style: `background:${paint(colour)}` });
+  key.append(text);
+}
+
+// Numbers
+
+function plain(value, digits = 4) {
+  const rounded = Number(value.toPrecision(digits)), size = Math.abs(rounded);
+  return size !== 0 && (size < 1e-3 || size >= 1e6) ? rounded.toExponential().replace("+", "") : String(rounded);
+}
+
+function scaled(value, base, units) {
+  let unit = 0;
+  for (; Math.abs(value) >= base && unit < units.length - 1; unit++) value /= base;
+  return value === 0 ? "0" : plain(value) + units[unit];
+}
+const short = (value) => scaled(value, 1000, ["", "k", "M", "G", "T", "P", "E"]);
+const bytes = (value) => scaled(value, 1024, [" B", " KiB", " MiB", " GiB", " TiB"]);
+const seconds = (value) => scaled(value * 1e6, 1000, [" µs", " ms", " s"]);
+const percent = (value) => `${plain(100 * value, 3)}%`;
+const whole = (value) => value.toLocaleString("en");
+
+// Axes
+
+function evenTicks(low, high, wanted, leastGap = 0) {
+  const rough = Math.max((high - low) / wanted, leastGap), power = 10 ** Math.floor(Math.log10(rough));
+  const gap = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
+  const first = Math.floor(low / gap), count = Math.ceil(high / gap) - first + 1;
+  return count > 1 && count < 50 ? Array.from({ length: count }, (_, i) => (first + i) * gap) : [low, high];
+}
+
+function linearAxis(low, high, { fromZero, binary }) {
+  if (fromZero) low = Math.min(low, 0);
+  if (high - low <= 1e-4 * Math.abs(high)) {
+    const margin = 0.1 * Math.abs(high) || 1;
+    [low, high] = [low === 0 ? 0 : low - margin, high + margin];
+  }
+  const unit = binary && high > 1 ? 1024 ** Math.floor(Math.log2(high) / 10) : 1;
+  const ticks = evenTicks(low / unit, high / unit, 5).map((tick) => tick * unit);
+  return { ticks, place: (value) => (value / 2 - ticks[0] / 2) / (ticks.at(-1) / 2 - ticks[0] / 2) };
+}
+
+function logAxis(low, high) {
+  const [from, to] = [Math.log10(low) - 0.03, Math.log10(high) + 0.03], decades = to - from;
+  const factors = decades > 2.5 ? [1] : [1, 2, 5];
+  let ticks = [];
+  for (let power = Math.floor(from); power <= to; power += Math.ceil(decades / 6))
+    ticks.push(...factors.map((factor) => factor * 10 ** power));
+  if (decades < 1) ticks = evenTicks(low, high * 1.001, 5);
+  const place = (value) => (Math.log10(Math.max(value, low)) - from) / decades;
+  return { ticks: ticks.filter((tick) => Math.log10(tick) >= from && Math.log10(tick) <= to), place };
+}
+
+// Draws the axes, and returns the functions that place a step and a value. `right` words the ticks again.
+function frame(holder, height, axis, format, right) {
+  const width = holder.clientWidth, room = (words) => 12 + 6.4 * Math.max(3, ...axis.ticks.map((tick) => words(tick).length));
+  const [left, end, top, bottom] = [Math.max(44, room(format)), width - (right ? room(right) : 12), 10, height - 22];
+  const label = holder.closest("section").querySelector("h2").textContent;
+  const svg = add(holder, "svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${label}, by step` });
+  const x = (step) => left + ((end - left) * step) / run.step;
+  const y = (value) => bottom - (bottom - top) * Math.min(1, axis.place(value));
+  for (const tick of axis.ticks) {
+    add(svg, "path", { d: `M${left} ${y(tick)}H${end}`, stroke: paint("rule") });
+    add(svg, "text", { x: left - 7, y: y(tick) + 4, "text-anchor": "end" }, format(tick));
+    if (right) add(svg, "text", { x: end + 7, y: y(tick) + 4 }, right(tick));
+  }
+  for (const step of evenTicks(0, run.step, Math.max(3, width / 110), 1).filter((tick) => tick <= run.step))
+    add(svg, "text", { x: x(step), y: height - 4, "text-anchor": "middle" }, step ? short(step) : "step");
+  return { holder, svg, x, y, left, end, top, bottom };
+}
+
+// Marks
+
+const through = (points) => points.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join("L");
+
+function drawLine({ svg, x, y }, buckets, colour, dotted) {
+  const edge = (key) => buckets.map((bucket) => [x(bucket.step), y(bucket[key])]);
+  const style = { stroke: paint(colour), "stroke-linejoin": "round" };
+  // The band has an outline, so that a spike one step wide is still a pixel wide.
+  if (buckets.some((bucket) => bucket.count > 1))
+    add(svg, "path", { ...style, d: `M${through([...edge("most"), ...edge("least").reverse()])}Z`,
+                       fill: paint(colour), "fill-opacity": 0.15, "stroke-opacity": 0.45 });
+  add(svg, "path", { ...style, d: `M${through(edge("mean"))}`, fill: "none", "stroke-width": 1.5 });
+  if (buckets.length <= (dotted ? 60 : 12))
+    for (const [cx, cy] of edge("mean")) add(svg, "circle", { cx, cy, r: 3, fill: paint(colour) });
+}
+
+function drawLevel({ svg, y, left, end }, value, text) {
+  add(svg, "path", { d: `M${left} ${y(value)}H${end}`, stroke: paint("quiet"), "stroke-dasharray": "4 4" });
+  add(svg, "text", { x: end - 2, y: y(value) + (y(value) < 24 ? 13 : -5), "text-anchor": "end" }, text);
+}
+
+const eventColours = { skipped: "bad", recovered: "caution", resumed: "good" };
+
+function drawEvents({ svg, x, top, bottom }, legend) {
+  for (const [name, colour] of Object.entries(eventColours)) {
+    if (series[name].length === 0) continue;
+    const tall = name === "resumed" && series[name].length <= 20;
+    const d = series[name].map((bucket) => `M${x(bucket.first)} ${bottom}V${tall ? top : bottom - 9}`).join("");
+    add(svg, "path", { d, stroke: paint(colour), "stroke-width": tall ? 1 : 2, "stroke-dasharray": tall ? "3 3" : "none" });
+    if (legend) addKey(legend, "span", colour, name);
+  }
+}
+
+const nearest = (buckets, step) =>
+  buckets.reduce((best, bucket) => (Math.abs(bucket.step - step) < Math.abs(best.step - step) ? bucket : best));
+
+// `describe` adds lines to the tip for the bucket under the pointer.
+function follow({ holder, svg, x, left, end, top, bottom }, buckets, describe) {
+  const cursor = add(svg, "path", { stroke: paint("quiet") }), tip = add(holder, "div", { class: "tip", hidden: "" });
+  svg.onpointermove = svg.onpointerdown = (event) => {
+    const at = event.clientX - svg.getBoundingClientRect().left;
+    const bucket = nearest(buckets, (run.step * (at - left)) / (end - left)), place = x(bucket.step);
+    cursor.setAttribute("d", `M${place} ${top}V${bottom}`);
+    tip.replaceChildren();
+    add(tip, "strong", {}, bucket.count > 1 ? `Steps ${whole(bucket.first)} to ${whole(bucket.last)}` : `Step ${whole(bucket.first)}`);
+    describe(tip, bucket);
+    tip.hidden = false;
+    const beside = place > (left + end) / 2 ? place - 10 - tip.offsetWidth : place + 10;
+    tip.style.left = `${Math.max(0, Math.min(beside, holder.clientWidth - tip.offsetWidth))}px`;
+  };
+  svg.onpointerleave = () => {
+    tip.hidden = true;
+    cursor.removeAttribute("d");
+  };
+}
+
+// Charts
+
+// The right axis is utilisation if the run kept to one peak, and else the model's FLOP/s.
+function speedChart() {
+  const flops = (speed) => `${scaled(Number((speed * run.flops_per_token).toPrecision(3)), 1000, [" ", " k", " M", " G", " T", " P", " E"])}FLOP/s`;
+  const shares = series.utilisation, speeds = series.tokens_per_s;
+  const ratio = shares.length === speeds.length && shares.length > 0 ? shares[0].mean / speeds[0].mean : NaN;
+  const steady = ratio > 0 && shares.every((share, i) => Math.abs(share.mean - ratio * speeds[i].mean) <= 1e-3 * share.mean);
+  const describe = (tip, bucket) => {
+    if (run.flops_per_token > 0) add(tip, "div", {}, flops(bucket.mean));
+    const share = shares.find((other) => other.first <= bucket.last && other.last >= bucket.first);
+    if (share) add(tip, "div", {}, `${percent(share.mean)} of the peak`);
+  };
+  const right = steady ? (speed) => percent(ratio * speed) : run.flops_per_token > 0 && ((speed) => (speed ? flops(speed) : "0"));
+  return { name: "tokens/s", format: short, fromZero: true, right, describe };
+}
+
+const charts = {
+  loss: { name: "training", format: plain, height: 300, scalable: true, second: series.val_loss, hasLegend: true },
+  grad_norm: { name: "norm", format: plain, fromZero: true, scalable: true, level: [run.clip, "clip"] },
+  lr: { name: "rate", format: (value) => (value ? Number(value.toPrecision(4)).toExponential() : "0"), fromZero: true },
+  tokens_per_s: speedChart(),
+  peak_bytes: { name: "peak", format: bytes, fromZero: true, binary: true, level: [run.memory_limit, "limit"] },
+};
+
+function drawFigure(holder, chart) {
+  const buckets = series[holder.dataset.chart], second = chart.second ?? [], all = [...buckets, ...second];
+  const [level, levelName] = chart.level ?? [];
+  const low = Math.min(...all.map((bucket) => bucket.least));
+  let high = Math.max(...all.map((bucket) => bucket.most));
+  const middle = all.map((bucket) => bucket.mean).sort((a, b) => a - b)[all.length >> 1];
+  const floor = Math.min(...all.flatMap((bucket) => [bucket.least, bucket.most]).filter((value) => value > 0));
+  chart.isLog ??= Boolean(chart.scalable) && middle > 0 && high > 12 * middle;
+  const isLog = chart.isLog && high > 0, showsLevel = level > 0 && level <= 2 * high && (!isLog || level >= floor);
+  if (showsLevel) high = Math.max(high, level);
+  const axis = isLog ? logAxis(floor, high) : linearAxis(low, high, chart);
+
+  const legend = chart.hasLegend && add(holder, "div", { class: "legend" });
+  const plot = frame(holder, holder.clientWidth > 600 ? chart.height ?? 210 : 210, axis, chart.format, chart.right);
+  if (legend) addKey(legend, "span", "line", chart.name);
+  if (legend && second.length > 0) addKey(legend, "span", "second", "validation");
+  drawEvents(plot, legend);
+  if (buckets.length > 0) drawLine(plot, buckets, "line");
+  if (second.length > 0) drawLine(plot, second, "second", true);
+  if (showsLevel) drawLevel(plot, level, levelName);
+  follow(plot, buckets.length > 0 ? buckets : second, (tip, bucket) => {
+    if (buckets.length > 0) addKey(tip, "div", "line", `${chart.name} ${chart.format(bucket.mean)}`);
+    if (bucket.least < bucket.most)
+      add(tip, "div", { class: "quiet" }, `highest ${chart.format(bucket.most)}, at step ${whole(bucket.mostAt)}`);
+    const other = second.length > 0 && nearest(second, bucket.step);
+    if (other) addKey(tip, "div", "second", `validation ${chart.format(other.mean)}, at step ${whole(other.last)}`);
+    chart.describe?.(tip, bucket);
+  });
+}
+
+// Stacked columns, few enough to tell apart.
+function drawPhases(holder) {
+  const names = [...document.querySelectorAll("[data-phase]")].map((row) => row.dataset.phase);
+  const buckets = series[names[0]], each = Math.ceil(buckets.length / (holder.clientWidth / 7)), columns = [];
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  for (let i = 0; i < buckets.length; i += each) {
+    const parts = buckets.slice(i, i + each), count = sum(parts.map((part) => part.count));
+    const means = names.map((name) => sum(series[name].slice(i, i + each).map((part) => part.mean * part.count)) / count);
+    const [first, last] = [parts[0].first, parts.at(-1).last];
+    columns.push({ first, last, count, means, step: (first - 1 + last) / 2 });
+  }
+  // A save or a validation may dwarf its step, and is then cut off at the top.
+  const totals = columns.map((column) => sum(column.means)).sort((a, b) => a - b);
+  const high = Math.min(totals.at(-1), 3 * totals[totals.length >> 1] || Infinity);
+  const plot = frame(holder, 210, linearAxis(0, high, { fromZero: true }), seconds), { x, y } = plot;
+  names.forEach((name, index) => {
+    const d = columns.map(({ first, last, means }) => {
+      const below = sum(means.slice(0, index));
+      return `M${x(first - 1)} ${y(below)}H${Math.max(x(first - 1) + 1, x(last) - 1)}V${y(below + means[index])}H${x(first - 1)}Z`;
+    });
+    add(plot.svg, "path", { d: d.join(""), fill: paint(name) });
+  });
+  follow(plot, columns, (tip, { means }) =>
+    names.forEach((name, i) => means[i] > 0 && addKey(tip, "div", name, `${name} ${seconds(means[i])}`)));
+}
+
+function drawStrips(table) {
+  const means = unpack(JSON.parse(table.dataset.shares)), start = means[0].first - 1, darkest = 0.3;
+  for (const cell of table.querySelectorAll("td.strip")) {
+    const svg = add(cell, "svg", { viewBox: `0 0 1000 1`, preserveAspectRatio: "none", "shape-rendering": "crispEdges" });
+    const x = (step) => (1000 * (step - start)) / (means.at(-1).last - start);
+    unpack(JSON.parse(cell.dataset.shares)).forEach((own, i) => {
+      const from = x(means[i - 1]?.last ?? start), lead = Math.max(0, (means[i]?.mean ?? 0) - own.mean);
+      const box = add(svg, "rect", { x: from, width: Math.max(0, x(own.last) - from), height: 1, fill: paint("second"),
+                                     "fill-opacity": Math.min(1, lead / darkest) });
+      add(box, "title", {}, `Steps ${whole(own.first)} to ${whole(own.last)}: waiting for ${percent(own.mean)}`);
+    });
+  }
+}
+
+for (const holder of document.querySelectorAll(".chart")) {
+  const chart = charts[holder.dataset.chart];
+  const button = chart?.scalable && add(holder.closest("section"), "button", { class: "scale" }, "log");
+  let width;
+  const draw = () => {
+    width = holder.clientWidth;
+    holder.replaceChildren();
+    if (width === 0) return;
+    (chart ? drawFigure : drawPhases)(holder, chart);
+    if (button) button.setAttribute("aria-pressed", chart.isLog);
+  };
+  if (button)
+    button.onclick = () => {
+      chart.isLog = !chart.isLog;
+      draw();
+    };
+  draw();
+  new ResizeObserver(() => requestAnimationFrame(() => width === holder.clientWidth || draw())).observe(holder);
+}
+document.querySelectorAll(".ranks").forEach(drawStrips);
+for (const box of document.querySelectorAll(".filters input"))
+  box.onchange = () => document.querySelectorAll(`.events tr.${box.value}`).forEach((row) => (row.hidden = !box.checked));

@@ -1,0 +1,73 @@
+/* `oarlock report`: one page about the run in a folder. It changes nothing else there. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/console.h"
+#include "tools/report/page.h"
+#include "tools/train/files.h"
+#include "tools/train/output.h"
+
+/* A browser that reloads finds the old page or the new one. */
+static olk_status write_page(const char *name, const history *run, olk_error *error) {
+    char draft[PATH_MAX + 32];
+    snprintf(draft, sizeof draft, "%s.%d.new", name, (int)getpid());
+    FILE *page = fopen(draft, "we");
+    if (!page)
+        return file_error(error, "create", name);
+    page_write(page, run);
+    bool written = !ferror(page);
+    if (fclose(page) == 0 && written && rename(draft, name) == 0)
+        return OLK_OK;
+    file_error(error, "write", name);
+    remove(draft);
+    return OLK_ERROR_IO;
+}
+
+static exit_status report(const char *folder, const char *out, double peak_teraflops) {
+    olk_error error;
+    path usual = path_in(folder, REPORT_FILE);
+    const char *name = out ? out : usual.text;
+    history *run = history_read(folder, 1e12 * peak_teraflops, &error);
+    exit_status status = !run                                      ? STATUS_BAD_INPUT
+                         : write_page(name, run, &error) != OLK_OK ? STATUS_JOB_FAILED
+                                                                   : STATUS_DONE;
+    if (status == STATUS_DONE)
+        console_result("report %s", name);
+    else
+        console_note("oarlock: %s%s", error.message, run && !out ? "; --out names another place" : "");
+    history_free(run);
+    return status;
+}
+
+static bool names_a_page(const char *name) {
+    const char *dot = strrchr(name, '.');
+    return dot && (strcasecmp(dot, ".html") == 0 || strcasecmp(dot, ".htm") == 0);
+}
+
+exit_status report_command(world place, int count, const char **words) {
+    char *folder = NULL, *out = NULL;
+    double peak_teraflops = 0;
+    const option table[] = {
+        {"run", "DIR", "train's --out; it needs no flag", .path = &folder, .takes_bare_word = true},
+        {"out", "FILE.html", "the page to write (default: DIR/" REPORT_FILE ")", .path = &out},
+        {"peak-tflops", "X",
+         "a rank's peak TFLOP/s, for utilisation (default: the GPU's in bf16, if it is known)",
+         .real = &peak_teraflops, .excludes_least = true, .most = 1e9},
+    };
+    olk_error error;
+    bool helped = false;
+    exit_status status = STATUS_BAD_INPUT;
+    if (options_parse(table, COUNT_OF(table), "oarlock report DIR [OPTION...]", count, words, &helped,
+                      &error) != OLK_OK)
+        console_note("oarlock: %s", error.message);
+    else if (!helped && !folder)
+        console_note("oarlock: report needs a run's folder, as in: oarlock report out");
+    else if (!helped && out && !names_a_page(out))
+        console_note("oarlock: --out is %s, but must name a file that ends in .html", out);
+    else
+        status = helped || place.rank != 0 ? STATUS_DONE : report(folder, out, peak_teraflops);
+    free(folder);
+    free(out);
+    return status;
+}
