@@ -5,7 +5,7 @@ project_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # shellcheck disable=SC2034 # for the scripts that source this one
 build_packages=(build-essential cmake pkg-config openmpi-bin libopenmpi-dev libhwloc-dev libdnnl-dev
-    libjansson-dev libpcre2-dev libpopt-dev libutf8proc-dev libxxhash-dev libzip-dev)
+    libjansson-dev libpcre2-dev libpopt-dev libutf8proc-dev libxxhash-dev libzip-dev zlib1g-dev)
 
 # Whether Debian's package is installed, or what it is wanted for is there from elsewhere.
 has_package() {

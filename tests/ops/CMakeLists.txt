@@ -32,3 +32,10 @@ oarlock_test(ops.placements COMMAND test_op_placements 2 1 RANKS 2 DEVICES gpu T
 oarlock_test_program(test_local_rows local_rows.c)
 target_link_libraries(test_local_rows PRIVATE test_arrays)
 oarlock_test(ops.local_rows COMMAND test_local_rows RANKS 3 DEVICES cpu sim-late gpu)
+
+if(TARGET mnist)
+  set(mnist_test ${CMAKE_CURRENT_SOURCE_DIR}/mnist.sh)
+  oarlock_test(mnist.reads COMMAND ${mnist_test} reads ${MPIEXEC_EXECUTABLE} $<TARGET_FILE:mnist>)
+  oarlock_test(mnist.learns COMMAND ${mnist_test} learns ${MPIEXEC_EXECUTABLE} $<TARGET_FILE:mnist> TIMEOUT 300)
+  set_tests_properties(mnist.learns.cpu PROPERTIES PROCESSORS 2)
+endif()
