@@ -3,6 +3,7 @@
 
 #include "ops/matmul.h"
 #include "ops/op.h"
+#include "ops/reduce.h"
 
 /* How a kernel finds a value's matrices. */
 typedef struct matrices {
@@ -96,22 +97,6 @@ static olk_value flipped(olk_value value) {
     return olk_value_transposed(value, value.shape.dims - 2, value.shape.dims - 1);
 }
 
-/* Sums dense terms over the dimensions in which `own` is smaller, by bringing those to the front. */
-static void add_repeats(olk_call *call, olk_gradient *gradient, olk_shape own, olk_value terms) {
-    olk_value sorted = terms;
-    int placed = 0;
-    for (int kept = 0; kept < 2; kept++) {
-        for (int dim = 0; dim < own.dims; dim++) {
-            if ((own.size[dim] == terms.shape.size[dim]) != kept)
-                continue;
-            sorted.shape.size[placed] = terms.shape.size[dim];
-            sorted.stride[placed++] = terms.stride[dim];
-        }
-    }
-    sorted = olk_dense(call, sorted);
-    olk_gradient_add_rows(call, gradient, &sorted);
-}
-
 /* Adds left times right to the gradient of an operand whose aligned shape is `own`. */
 static void add_products(olk_call *call, olk_gradient *gradient, olk_shape own, olk_value left,
                          olk_value right) {
@@ -127,8 +112,12 @@ static void add_products(olk_call *call, olk_gradient *gradient, olk_shape own, 
     }
     olk_value terms = olk_value_create(call, OLK_F32, shape);
     olk_multiply_batch(call, &terms, left, right, false);
-    if (olk_ok(call))
-        add_repeats(call, gradient, own, terms);
+    olk_reducing over_repeats = {OLK_REDUCE_SUM, 0, OLK_F32, 1};
+    for (int dim = 0; dim < own.dims; dim++)
+        over_repeats.dims |= (unsigned)(own.size[dim] != shape.size[dim]) << dim;
+    olk_value sum = olk_value_create(call, OLK_F32, gradient->sum.shape);
+    olk_reduce_into(call, &sum, &terms, over_repeats);
+    olk_gradient_add(call, gradient, sum);
 }
 
 static void batch_backward(olk_call *call, olk_node *node, const olk_value *d_out) {

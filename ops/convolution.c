@@ -2,6 +2,7 @@
 #include "ops/convolve.h"
 #include "ops/matmul.h"
 #include "ops/op.h"
+#include "ops/reduce.h"
 #include "ops/sweeps.h"
 
 enum {
@@ -10,15 +11,13 @@ enum {
     BIAS
 };
 
-/* Sums over the rows, and then over the places. */
+/* Over the places and then over the rows, since one sum over both would copy d_out. */
 static void add_bias_gradient(olk_call *call, olk_gradient *gradient, const olk_value *d_out) {
-    int64_t rows = d_out->shape.size[OLK_ROWS], outputs = d_out->shape.size[OLK_CHANNELS];
-    int64_t columns = olk_shape_count(d_out->shape) / rows;
-    olk_value sums = olk_value_zeros(call, OLK_F32, OLK_SHAPE(outputs, columns / outputs));
-    OLK_LAUNCH(call, column_sum, .dtype = d_out->dtype, .sums = olk_value_data(&sums),
-               .input = olk_value_data(d_out), .rows = rows, .columns = columns);
-    olk_value by_place = olk_dense(call, olk_value_transposed(sums, 0, 1));
-    olk_gradient_add_rows(call, gradient, &by_place);
+    olk_value sums = olk_value_create(
+        call, OLK_F32, OLK_SHAPE(d_out->shape.size[OLK_ROWS], d_out->shape.size[OLK_CHANNELS]));
+    olk_reduce_into(call, &sums, d_out,
+                    (olk_reducing){OLK_REDUCE_SUM, 1U << OLK_HEIGHT | 1U << OLK_WIDTH, OLK_F32, 1});
+    olk_gradient_add_rows(call, gradient, &sums);
 }
 
 static void convolution_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
