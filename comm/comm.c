@@ -85,7 +85,9 @@ static olk_status start_monitor(const olk_call *call, MPI_Comm parent, olk_error
     if (job->ranks[OLK_AXIS_WORLD] > 1 && meet_other_ranks(call, parent, &monitor_comm, error) != OLK_OK)
         return error->kind;
     comm->host_members = calloc((size_t)job->ranks[OLK_AXIS_WORLD], sizeof *comm->host_members);
-    if (!comm->host_members || !olk_signatures_open(job) || !(comm->monitor = olk_monitor_create(job)))
+    comm->mesh_members = calloc((size_t)job->ranks[OLK_AXIS_WORLD], sizeof *comm->mesh_members);
+    if (!comm->host_members || !comm->mesh_members || !olk_signatures_open(job) ||
+        !(comm->monitor = olk_monitor_create(job)))
         return olk_error_no_host_memory(error);
     int code = olk_monitor_start(comm->monitor, monitor_comm);
     if (code != 0)
@@ -259,6 +261,7 @@ bool olk_comm_close(const olk_call *call) {
         if (comm->groups[group] != MPI_COMM_NULL)
             MPI_Comm_free(&comm->groups[group]);
     free(comm->host_members);
+    free(comm->mesh_members);
     free(comm->host_buffer);
     free(comm);
     job->comm = NULL;

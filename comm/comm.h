@@ -24,8 +24,10 @@ typedef struct olk_channel_set {
 } olk_channel_set;
 
 typedef struct olk_comm {
-    MPI_Comm groups[OLK_GROUPS];  /* MPI_COMM_NULL where there is one rank, or the world's serves */
-    int *host_members;            /* the world's number for each rank of this host */
+    MPI_Comm groups[OLK_GROUPS]; /* MPI_COMM_NULL where there is one rank, or the world's serves */
+    int *host_members;           /* the world's number for each rank of this host */
+    int *mesh_members; /* and for each position in the mesh, if `regrouped`; else the two are the same */
+    bool regrouped;
     olk_channel_set host;         /* for figures and votes */
     olk_channel_set host_tensors; /* for tensors in host memory */
     olk_channel_set own;          /* for tensors on a device that has channels; its table is NULL otherwise */

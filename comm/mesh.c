@@ -12,6 +12,11 @@ static int stride_of(const olk_job *job, olk_axis axis) {
                                        : 1;
 }
 
+static void take_position(olk_job *job, int position) {
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
+        job->rank[axis] = position / stride_of(job, axis) % job->ranks[axis];
+}
+
 bool olk_mesh_lay_out(olk_job *job, int rank, int ranks) {
     int tensor = job->options.tensor_ranks ? job->options.tensor_ranks : 1;
     int pipeline = job->options.pipeline_ranks ? job->options.pipeline_ranks : 1;
@@ -21,8 +26,9 @@ bool olk_mesh_lay_out(olk_job *job, int rank, int ranks) {
     job->ranks[OLK_AXIS_DATA] = fits ? ranks / tensor / pipeline : ranks;
     job->ranks[OLK_AXIS_WORLD] = ranks;
     job->ranks[OLK_GROUP_HOST] = 1;
-    for (int group = 0; group < OLK_GROUPS; group++)
-        job->rank[group] = rank / stride_of(job, group) % job->ranks[group];
+    job->rank[OLK_AXIS_WORLD] = rank;
+    job->rank[OLK_GROUP_HOST] = 0;
+    take_position(job, rank);
     return fits;
 }
 
@@ -47,10 +53,26 @@ bool olk_is_whole_world(const olk_job *job, olk_axis group) {
     return job->ranks[group] == job->ranks[OLK_AXIS_WORLD];
 }
 
+int olk_job_world_rank(const olk_job *job, int pipeline, int data, int tensor) {
+    const int indexes[] = {
+        [OLK_AXIS_DATA] = data, [OLK_AXIS_TENSOR] = tensor, [OLK_AXIS_PIPELINE] = pipeline};
+    int position = 0;
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
+        if (!job || indexes[axis] < 0 || indexes[axis] >= job->ranks[axis])
+            return -1;
+        position += indexes[axis] * stride_of(job, axis);
+    }
+    return job->comm->regrouped ? job->comm->mesh_members[position] : position;
+}
+
 int olk_world_rank_of(const olk_job *job, olk_axis group, int member) {
+    if (group == OLK_AXIS_WORLD)
+        return member;
     if (group == OLK_GROUP_HOST)
         return job->comm->host_members[member];
-    return job->rank[OLK_AXIS_WORLD] + (member - job->rank[group]) * stride_of(job, group);
+    int at[] = {job->rank[0], job->rank[1], job->rank[2]};
+    at[group] = member;
+    return olk_job_world_rank(job, at[OLK_AXIS_PIPELINE], at[OLK_AXIS_DATA], at[OLK_AXIS_TENSOR]);
 }
 
 /* Ranks with different meshes would make different communicators, and wait for each other. */
@@ -61,6 +83,27 @@ static bool ranks_agree(const olk_job *job, MPI_Comm world) {
     return bounds[0] == -bounds[2] && bounds[1] == -bounds[3];
 }
 
+/* An axis that holds every rank shares the world's channels, and so its order. */
+static bool may_regroup(const olk_job *job) {
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
+        if (olk_is_whole_world(job, axis))
+            return false;
+    return !job->guest && !olk_is_whole_world(job, OLK_GROUP_HOST);
+}
+
+/* Fills the mesh host by host, in the order of the hosts' first ranks. */
+static void regroup(olk_job *job, MPI_Comm world) {
+    olk_comm *comm = job->comm;
+    MPI_Comm by_host;
+    int position;
+    MPI_Comm_split(world, 0, comm->host_members[0], &by_host);
+    MPI_Comm_rank(by_host, &position);
+    MPI_Allgather(&job->rank[OLK_AXIS_WORLD], 1, MPI_INT, comm->mesh_members, 1, MPI_INT, by_host);
+    MPI_Comm_free(&by_host);
+    comm->regrouped = true;
+    take_position(job, position);
+}
+
 bool olk_mesh_split(olk_job *job) {
     MPI_Comm *groups = job->comm->groups, world = groups[OLK_AXIS_WORLD];
     int rank = job->rank[OLK_AXIS_WORLD];
@@ -69,12 +112,14 @@ bool olk_mesh_split(olk_job *job) {
         job->options.tensor_ranks = job->options.pipeline_ranks = 1;
         olk_mesh_lay_out(job, rank, job->ranks[OLK_AXIS_WORLD]);
     }
-    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
-        if (job->ranks[axis] > 1 && !olk_is_whole_world(job, axis))
-            MPI_Comm_split(world, olk_world_rank_of(job, axis, 0), rank, &groups[axis]);
     MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &groups[OLK_GROUP_HOST]);
     MPI_Comm_rank(groups[OLK_GROUP_HOST], &job->rank[OLK_GROUP_HOST]);
     MPI_Comm_size(groups[OLK_GROUP_HOST], &job->ranks[OLK_GROUP_HOST]);
     MPI_Allgather(&rank, 1, MPI_INT, job->comm->host_members, 1, MPI_INT, groups[OLK_GROUP_HOST]);
+    if (may_regroup(job))
+        regroup(job, world);
+    for (int axis = 0; axis < OLK_MESH_AXES; axis++)
+        if (job->ranks[axis] > 1 && !olk_is_whole_world(job, axis))
+            MPI_Comm_split(world, olk_world_rank_of(job, axis, 0), job->rank[axis], &groups[axis]);
     return agreed;
 }

@@ -1,15 +1,26 @@
-/* Which cores, GPU and memory each of a host's ranks takes. All of these are collective. */
+/* Seating a job's ranks. Each host's first rank reads the topology and seats them all. */
 #ifndef OLK_COMM_PLACEMENT_H
 #define OLK_COMM_PLACEMENT_H
 
 #include "runtime/call.h"
-#include "runtime/topology.h"
+#include "runtime/seating.h"
 
-/* Sets the job's threads, its number of hosts, and its warning about binding. */
-void olk_place_threads(const olk_call *call, const olk_topology *topology);
+/* The GPUs that this rank sees. All is zero on cpu. */
+typedef struct olk_gpu_view {
+    const olk_device_table *table;
+    int count;
+    char libraries[96];
+} olk_gpu_view;
 
-/* Sets the device's index and description, from the `gpus` that this rank sees. Ranks on one GPU are an
- * error, unless OARLOCK_SHARE_GPU is 1. Returns how many ranks use this rank's GPU. */
-int olk_place_gpu(const olk_call *call, const olk_topology *topology, int gpus);
+/* The seats of this host's ranks, with the warnings of all hosts. The caller frees the result, which is NULL
+ * if the job has an error. Collective. */
+olk_seating *olk_seat_job(const olk_call *call, const olk_job_options *options, const olk_gpu_view *gpus);
+
+/* Sets the job's seating, hosts, threads and GPU, and binds the process. Ranks on one GPU are an error,
+ * unless OARLOCK_SHARE_GPU is 1. Returns how many ranks share the device's memory. Collective. */
+int olk_take_seat(const olk_call *call, const olk_gpu_view *gpus);
+
+/* Undoes the binding, and frees the seating. */
+void olk_leave_seat(olk_job *job);
 
 #endif

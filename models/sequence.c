@@ -28,8 +28,7 @@ olk_lm_sequence *olk_lm_sequence_create_at(OLK_SITE, olk_lm *lm) {
     if (!lm)
         return NULL;
     const olk_lm_config *config = &lm->source->config;
-    int ranks = olk_job_ranks(lm->job, OLK_AXIS_WORLD);
-    int reader = ranks - ranks / olk_job_ranks(lm->job, OLK_AXIS_PIPELINE);
+    int reader = olk_job_world_rank(lm->job, olk_job_ranks(lm->job, OLK_AXIS_PIPELINE) - 1, 0, 0);
     olk_lm_sequence *sequence = calloc(1, sizeof *sequence + config->layers * sizeof *sequence->pasts);
     if (sequence) {
         *sequence = (olk_lm_sequence){.lm = lm, .reader = reader};

@@ -18,8 +18,7 @@
 #include "runtime/sized.h"
 #include "runtime/trace.h"
 
-static void check_options(const olk_call *call) {
-    const olk_job_options *options = &call->job->options;
+static void check_options(const olk_call *call, const olk_job_options *options) {
     if ((unsigned)options->device > OLK_DEVICE_META)
         olk_fail(call, OLK_ERROR_ARGUMENT, "%d is not a kind of device", (int)options->device);
     if (options->threads < 0 || options->memory_limit < 0 || options->logits_chunk_bytes < 0)
@@ -33,24 +32,24 @@ static void check_options(const olk_call *call) {
 }
 
 /* Returns the cuda back end, or NULL for the host's. If one rank has a GPU then all must. */
-static const olk_backend *choose_backend(const olk_call *call, int *gpus) {
-    olk_job *job = call->job;
-    olk_device_kind asked = job->options.device;
+static const olk_backend *choose_backend(const olk_call *call, olk_device_kind asked, olk_gpu_view *gpus) {
     olk_error absence;
     olk_error_set(&absence, OLK_ERROR_DEVICE, "this rank asks for cpu, while another is on cuda");
     const olk_backend *cuda = NULL;
     if (olk_ok(call) && (asked == OLK_DEVICE_AUTO || asked == OLK_DEVICE_CUDA))
-        cuda = olk_find_gpus(call, gpus, &absence);
+        cuda = olk_find_gpus(call, &gpus->count, &absence);
     int32_t needs_gpu = cuda || asked == OLK_DEVICE_CUDA;
     olk_host_reduce(call, OLK_AXIS_WORLD, &needs_gpu, OLK_I32, 1, OLK_MAX);
     if (needs_gpu && !cuda)
         olk_fail_with(call, &absence);
-    job->info.device = cuda ? OLK_DEVICE_CUDA : asked == OLK_DEVICE_META ? OLK_DEVICE_META : OLK_DEVICE_CPU;
+    if (cuda) {
+        gpus->table = cuda->device;
+        cuda->name_libraries(gpus->libraries, sizeof gpus->libraries);
+    }
     return cuda;
 }
 
-/* Each of these two returns how many ranks share the device's memory. */
-static int open_host_device(const olk_call *call, const olk_topology *topology) {
+static void open_host_device(const olk_call *call) {
     olk_job *job = call->job;
     bool meta = job->info.device == OLK_DEVICE_META;
     const char *isa;
@@ -58,22 +57,20 @@ static int open_host_device(const olk_call *call, const olk_topology *topology) 
     OLK_DEVICE(call, describe, 0, &job->device_info);
     job->kernels = olk_cpu_kernels(&isa, &job->device_info.fast_bf16);
     snprintf(job->device_info.name, sizeof job->device_info.name, "%.100s (%s)",
-             meta ? "meta" : olk_topology_processor(topology), isa);
+             meta ? "meta" : job->seating->processor, isa);
     if (!meta && olk_check(call, job->devices->open(&job->device)))
         olk_check(call, job->kernels->open(&job->device));
-    return job->ranks[OLK_GROUP_HOST];
 }
 
-static int open_gpu(const olk_call *call, const olk_backend *cuda, const olk_topology *topology, int gpus) {
+static void open_gpu(const olk_call *call, const olk_backend *cuda) {
     olk_job *job = call->job;
     job->devices = cuda->device;
-    int users = olk_place_gpu(call, topology, gpus);
-    if (olk_ok(call) && olk_check(call, job->devices->open(&job->device))) {
+    if (OLK_DEVICE(call, describe, job->device.index, &job->device_info) &&
+        olk_check(call, job->devices->open(&job->device))) {
         job->kernels = cuda->kernels;
         olk_check(call, job->kernels->open(&job->device));
     }
     job->comm->own.table = cuda->channels;
-    return users;
 }
 
 /* NCCL connects, and allocates, on first use. That is best done before free memory is measured, and before
@@ -114,21 +111,16 @@ static void set_memory_limit(const olk_call *call, int users) {
 
 static void open_device(const olk_call *call) {
     olk_job *job = call->job;
-    int gpus = 0;
-    const olk_backend *cuda = choose_backend(call, &gpus);
+    olk_device_kind asked = job->options.device;
+    olk_gpu_view gpus = {0};
+    const olk_backend *cuda = choose_backend(call, asked, &gpus);
+    job->info.device = cuda ? OLK_DEVICE_CUDA : asked == OLK_DEVICE_META ? OLK_DEVICE_META : OLK_DEVICE_CPU;
+    int users = olk_ok(call) ? olk_take_seat(call, &gpus) : 1;
     if (!olk_ok(call))
         return;
-    olk_error error;
-    olk_topology *topology = olk_host_open(cuda != NULL, &error);
-    if (!topology) {
-        olk_fail_with(call, &error);
-        return;
-    }
-    olk_place_threads(call, topology);
     job->device.deterministic = job->options.deterministic;
     job->faults.provoke = cuda ? cuda->provoke : olk_cpu_provoke;
-    int users = cuda ? open_gpu(call, cuda, topology, gpus) : open_host_device(call, topology);
-    olk_host_close(topology);
+    cuda ? open_gpu(call, cuda) : open_host_device(call);
 
     olk_staging_open(call);
     cause_planted_faults(call);
@@ -186,7 +178,7 @@ static olk_job *create_job(MPI_Comm callers, const olk_job_options *options, olk
     olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
     if (failure.kind != OLK_OK)
         olk_fail_with(&call, &failure);
-    check_options(&call);
+    check_options(&call, &job->options);
     if (job->options.device != OLK_DEVICE_META && !job->options.alone)
         olk_faults_plant(&call);
     olk_handles_open(&call);
@@ -213,6 +205,19 @@ olk_job *olk_job_create_on_fortran(int comm, const olk_job_options *options, olk
     MPI_Comm callers;
     return olk_guest_read_fortran(comm, &callers, error) == OLK_OK ? create_job(callers, options, error)
                                                                    : NULL;
+}
+
+olk_seating *olk_job_survey_at(OLK_SITE, olk_job *job, const olk_job_options *options) {
+    olk_call call = OLK_CALL(job, "olk_job_survey");
+    olk_job_options asked = OLK_JOB_OPTIONS_INIT;
+    if (!olk_ok(&call) || !olk_read_options(&call, &asked, options))
+        return NULL;
+    check_options(&call, &asked);
+    if (job->info.device == OLK_DEVICE_META || asked.device == OLK_DEVICE_META)
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "ranks on meta have no seats");
+    olk_gpu_view gpus = {0};
+    choose_backend(&call, asked.device, &gpus);
+    return olk_ok(&call) ? olk_seat_job(&call, &asked, &gpus) : NULL;
 }
 
 /* Ends the work that the ranks share, and notes the job's last error. Returns false if that is fatal. */
@@ -267,6 +272,7 @@ olk_status olk_job_destroy(olk_job *job, olk_error *error) {
         close_device(&call);
         closed = olk_comm_close(&call);
     }
+    olk_leave_seat(job);
     if (closed) {
         free(job->faults.planted);
         free(job);

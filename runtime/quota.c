@@ -82,3 +82,7 @@ int64_t olk_host_memory_available(void) {
 double olk_cpu_quota(void) {
     return room_in_groups("", &cpu_v2);
 }
+
+int olk_threads_in_quota(int ranks) {
+    return (int)fmin(INT32_MAX, fmax(1, olk_cpu_quota() / ranks));
+}

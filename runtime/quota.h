@@ -15,4 +15,7 @@ int64_t olk_memory_available_under(const char *root);
 /* How many cores' worth of time the control group may use; infinity if it has no quota. */
 double olk_cpu_quota(void);
 
+/* The threads, at least one, that each of these ranks can keep busy in that time. */
+int olk_threads_in_quota(int ranks);
+
 #endif

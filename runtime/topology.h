@@ -1,30 +1,47 @@
-/* This host's cores and GPUs as hwloc sees them, and how the ranks on it share them. */
+/* A host as plain data. hwloc and NVML are needed only while it is read. */
 #ifndef OLK_RUNTIME_TOPOLOGY_H
 #define OLK_RUNTIME_TOPOLOGY_H
 
-#include "oarlock/topology.h"
+#include "runtime/cpu_set.h"
 
-/* `with_pci` also finds where GPUs sit, which is slower. The caller closes the result, which may be NULL. */
-olk_topology *olk_host_open(bool with_pci, olk_error *error);
-void olk_host_close(olk_topology *topology);
+#define OLK_MAX_GPUS 128
+#define OLK_MAX_NICS 256 /* more are virtual functions, and are left out */
+#define OLK_MAX_BRIDGES 32
+#define OLK_VENDOR_NVIDIA 0x10de
 
-const char *olk_topology_processor(const olk_topology *topology);
+/* Links of one kind, side by side. */
+typedef struct olk_bundle {
+    int links;
+    double bytes_per_second;
+} olk_bundle;
 
-/* The cores that the job was given on this host, whatever this process is bound to. */
-int olk_topology_cores(const olk_topology *topology);
+typedef struct olk_attached_device {
+    olk_pci_device about;
+    int model; /* PCI's id */
+    bool is_gpu, is_infiniband;
+    int cuda_number;                   /* as the file records it, or -1 */
+    olk_cpu_set numa_nodes;            /* those near it */
+    int bridge_count;                  /* 0 if its place on the bus is unknown */
+    uint64_t bridges[OLK_MAX_BRIDGES]; /* from the host bridge down */
+    olk_bundle to_switches;
+} olk_attached_device;
 
-/* Sets cores[i] to 1 if the process may run on the core whose first CPU has OS index i, and else to 0. */
-void olk_topology_mark_bound(const olk_topology *topology, int32_t cores[OLK_MAX_CPUS]);
+struct olk_topology {
+    olk_topology_info info;
+    bool is_this_host; /* not so if it is from a file, even one that hwloc's own variables name */
+    olk_cpu_group *packages, *numa_nodes, *cores;
+    olk_attached_device *devices;
+    olk_bundle *between_gpus; /* [gpus, gpus], by NVLink or XGMI */
+};
 
-/* Whether the PCI device is attached to the part of the host that the process is bound to. */
-bool olk_topology_is_near(const olk_topology *topology, const char *pci);
+/* As olk_topology_open. `more_cpus`, unless it is NULL, count even if they are outside this process's cpuset.
+ */
+olk_topology *olk_topology_read(const char *path, bool with_nvml, const olk_cpu_set *more_cpus,
+                                olk_error *error);
 
-/* Threads for a rank bound to the cores in `mine`, where `users` counts the ranks that are bound to each. */
-int olk_share_cores(const int32_t mine[OLK_MAX_CPUS], const int32_t users[OLK_MAX_CPUS]);
+bool olk_is_for_cuda(const olk_attached_device *gpu);
 
-/* The GPU of one of a host's ranks, which all see the same `gpus`. Bit g of near[r] says that GPU g is near
- * rank r. Ranks get a GPU each while there are enough, a near one where they can. */
-#define OLK_MAX_GPUS 64
-int olk_assign_gpu(const uint64_t *near, int ranks, int gpus, int rank);
+/* The places among the topology's cores of those that have any of these CPUs. */
+olk_cpu_set olk_cores_of(const olk_topology *topology, const olk_cpu_set *cpus);
 
 #endif

@@ -10,7 +10,6 @@ endif()
 
 # The simulator comes first: the others ask whether it is there.
 foreach(folder sim runtime comm kernels cuda ops sharding io tokenizer scheduler errors checkpoints optimizers tensors
-               models layouts plan train cluster health embedding fuzz install)
-               models layouts plan train trace cluster fuzz install)
+               models layouts plan train trace topology cluster health embedding fuzz install)
   add_subdirectory(${folder})
 endforeach()

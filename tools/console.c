@@ -61,3 +61,8 @@ void console_status(const char *text) {
     fflush(stderr);
     status_showing = true;
 }
+
+void console_warnings(const olk_seating *seating) {
+    for (int i = 0; olk_seating_warning(seating, i); i++)
+        console_note("warning: %s", olk_seating_warning(seating, i));
+}

@@ -18,6 +18,9 @@ void console_note(const char *format, ...) __attribute__((format(printf, 1, 2)))
 /* A job's error, with its rank, step and call site. */
 void console_error(const olk_error *error);
 
+/* Each warning about where the ranks sit. */
+void console_warnings(const olk_seating *seating);
+
 /* A line for a terminal, which whatever is printed next replaces. */
 void console_status(const char *text);
 

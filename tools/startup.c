@@ -105,6 +105,7 @@ olk_job *startup_begin(double timeout, olk_error *error) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.device = OLK_DEVICE_CPU;
     options.threads = 1;
+    options.keep_binding = true;
     options.timeout = timeout;
     return olk_job_create(&options, error);
 }

@@ -61,6 +61,7 @@ typedef struct olk_pci_device {
     int numa_node;      /* the operating system's number of the first that is near it; -1 if all are alike */
     bool rdma;
     bool down;                    /* a card of which no port is active */
+    bool withheld;                /* a GPU that NVML does not show this process, as under a control group */
     int64_t memory_bytes;         /* of a GPU, or 0 if that is unknown */
     double pcie_bytes_per_second; /* each way, or 0 if that is unknown */
     olk_cpu_set cpus;             /* those near it */
@@ -132,6 +133,7 @@ typedef struct olk_seating_options {
     int tensor_ranks;         /* 0 means 1 */
     int threads;              /* as in olk_job_options, but 0 never means OMP_NUM_THREADS */
     const char *visible_gpus; /* as in CUDA_VISIBLE_DEVICES: numbers or UUIDs, or NULL for all */
+    bool without_gpus;        /* a job on cpu */
 } olk_seating_options;
 #define OLK_SEATING_OPTIONS_INIT OLK_INIT(olk_seating_options)
 

@@ -28,7 +28,7 @@ cudaError_t device_call(const char *call, int device, Body body) {
 
 cudaError_t cudaDriverGetVersion(int *driverVersion) {
     return gate(__func__, [&] {
-        *driverVersion = CUDART_VERSION;
+        *driverVersion = driver_version(CUDART_VERSION);
         return cudaSuccess;
     });
 }

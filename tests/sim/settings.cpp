@@ -47,6 +47,10 @@ int device_count() {
     return read_number("OARLOCK_SIM_DEVICES", 8, 128);
 }
 
+int driver_version(int fallback) {
+    return read_number("OARLOCK_SIM_DRIVER", fallback, INT32_MAX);
+}
+
 int64_t call_to_fail() {
     return read_number("OARLOCK_SIM_FAIL", 0, INT32_MAX);
 }

@@ -12,9 +12,10 @@ enum class Order {
     random
 };
 
-Order order();            // OARLOCK_SIM_ORDER
-uint64_t random_number(); // seeded by OARLOCK_SIM_SEED
-int device_count();       // OARLOCK_SIM_DEVICES
-int64_t call_to_fail();   // OARLOCK_SIM_FAIL
+Order order();                    // OARLOCK_SIM_ORDER
+uint64_t random_number();         // seeded by OARLOCK_SIM_SEED
+int driver_version(int fallback); // OARLOCK_SIM_DRIVER
+int device_count();               // OARLOCK_SIM_DEVICES
+int64_t call_to_fail();           // OARLOCK_SIM_FAIL
 
 } // namespace sim

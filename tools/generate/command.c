@@ -86,8 +86,7 @@ static olk_lm *load_model(olk_job *job, const generate_request *request) {
                     : info.fast_bf16            ? OLK_BF16
                                                 : OLK_F32;
     options.frozen = true;
-    if (info.warning[0])
-        console_note("warning: %s", info.warning);
+    console_warnings(olk_job_seating(job));
     return olk_lm_create(job, request->source, &options);
 }
 

@@ -9,8 +9,9 @@
 #include "tools/topo/show.h"
 
 static exit_status run(world place, const topo_options *options) {
+    (void)place;
     json_t *result = options->json ? json_object() : NULL;
-    exit_status status = topo_show(place, options, result);
+    exit_status status = topo_show(options, result);
     char *text = json_object_size(result) ? json_dumps(result, JSON_STYLE) : NULL;
     if (text)
         console_result("%s", text);

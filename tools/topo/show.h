@@ -9,6 +9,6 @@
 
 /* Prints the hosts and their ranks, or adds them to `result` unless that is NULL, and draws them if asked.
  * Collective. */
-exit_status topo_show(world place, const topo_options *options, json_t *result);
+exit_status topo_show(const topo_options *options, json_t *result);
 
 #endif

@@ -139,10 +139,9 @@ static void warn_of_endless_answers(const train_plan *plan) {
             chat.end_of_turn);
 }
 
-static void print_warnings(const train_plan *plan, const olk_job *job, const olk_job_info *info) {
+static void print_warnings(const train_plan *plan, const olk_job *job) {
     const train_options *options = &plan->options;
-    if (info->warning[0])
-        console_note("warning: %s", info->warning);
+    console_warnings(olk_job_seating(job));
     warn_of_lost_data("--data", plan->data);
     warn_of_lost_data("--val-data", plan->val_data);
     if (plan->model.config_dropout && !plan->evaluates)
@@ -214,5 +213,5 @@ void summary_print_session(const train_plan *plan, const train_session *session)
             format_size(split->activations).text);
     if (plan_has_out(plan))
         print_saving(options);
-    print_warnings(plan, session->job, &info);
+    print_warnings(plan, session->job);
 }

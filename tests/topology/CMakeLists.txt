@@ -1,0 +1,23 @@
+oarlock_test_program(test_topology INTERNAL main.c machines.c reading.c seating.c ../io/scratch.c)
+oarlock_test(topology COMMAND test_topology QUICK)
+
+oarlock_test_program(test_seated_jobs jobs.c machines.c mock_hosts.c)
+oarlock_test(seated_jobs COMMAND test_seated_jobs DEVICES cpu sim-late RANKS 2)
+oarlock_test(seated_jobs COMMAND test_seated_jobs RANKS 4 QUICK)
+
+add_library(mock_hosts MODULE mock_hosts.c)
+set_target_properties(mock_hosts PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
+foreach(target mock_hosts test_seated_jobs)
+  target_link_libraries(${target} PRIVATE MPI::MPI_C)
+endforeach()
+target_link_libraries(test_seated_jobs PRIVATE OpenMP::OpenMP_C)
+
+find_program(JQ_EXECUTABLE jq)
+if(JQ_EXECUTABLE)
+  foreach(case files launched dealt_in_turn)
+    oarlock_test(topo.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../topology/command ${case}
+                 ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> MPIEXEC=${MPIEXEC_EXECUTABLE}
+                             TEST_TOPOLOGY=$<TARGET_FILE:test_topology> MOCK_HOSTS_LIBRARY=$<TARGET_FILE:mock_hosts>
+                             ASAN_OPTIONS=exitcode=23:verify_asan_link_order=0)
+  endforeach()
+endif()
