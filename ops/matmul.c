@@ -60,30 +60,36 @@ void olk_fill_with_bias(const olk_call *call, const olk_value *out, olk_value bi
     olk_copy(call, out, &bias);
 }
 
-static olk_tensor *product(olk_call *call, olk_value input, olk_value weight, olk_value bias,
-                           olk_layout layout, bool transposed) {
+/* Makes the operands dense. */
+static olk_tensor *product(olk_call *call, olk_value *input, olk_value *weight, olk_value *bias,
+                           const olk_layout *layout, bool transposed) {
+    olk_value *operands[] = {input, weight, bias};
+    for (int i = 0; i < 3; i++)
+        if (!olk_value_is_dense(operands[i]))
+            *operands[i] = olk_dense(call, *operands[i]);
     if (!olk_ok(call))
         return olk_call_return(call, OLK_NO_VALUE);
-    olk_shape shape = input.shape;
-    shape.size[shape.dims - 1] = weight.shape.size[transposed ? 0 : 1];
-    olk_value out = olk_result_value(call, input.dtype, shape, layout);
-    input = olk_dense(call, input);
-    weight = olk_dense(call, weight);
-    bias = olk_dense(call, bias);
+    olk_shape shape = input->shape;
+    shape.size[shape.dims - 1] = weight->shape.size[transposed ? 0 : 1];
+    olk_value out = olk_value_create(call, input->dtype, shape);
+    out.layout = *layout;
 
-    olk_matrix right = olk_matrix_of(&weight);
+    olk_matrix left = olk_matrix_of(input), right = olk_matrix_of(weight);
     right.transposed = transposed;
-    if (olk_shape_width(input.shape) == 0)
-        olk_fill_with_bias(call, &out, bias, shape.dims - 1);
+    if (left.columns == 0)
+        olk_fill_with_bias(call, &out, *bias, shape.dims - 1);
     else
-        olk_multiply_matrices(call, olk_matrix_of(&out), olk_matrix_of(&input), right, olk_value_data(&bias),
-                              false);
+        olk_multiply_matrices(call, olk_matrix_of(&out), left, right, olk_value_data(bias), false);
 
-    olk_node node = {
-        product_backward, .inputs = {input.gradient, weight.gradient, bias.gradient},
-        .saved = {weight.gradient ? input : OLK_NO_VALUE, input.gradient ? weight : OLK_NO_VALUE},
-        .settings = {{transposed}}};
-    olk_tape_record(call, &node, &out);
+    if (input->gradient || weight->gradient || bias->gradient) {
+        olk_node node = {product_backward, .inputs = {input->gradient, weight->gradient, bias->gradient},
+                         .settings = {{transposed}}};
+        if (weight->gradient)
+            node.saved[0] = *input;
+        if (input->gradient)
+            node.saved[1] = *weight;
+        olk_tape_record(call, &node, &out);
+    }
     return olk_call_return(call, out);
 }
 
@@ -112,7 +118,7 @@ static olk_tensor *linear(olk_call *call, olk_value *shared, olk_tensor *weight,
         *shared = olk_value_retain(in);
         olk_value_release(call->job, &before);
     }
-    return product(call, in, matrix, offset, layout, true);
+    return product(call, &in, &matrix, &offset, &layout, true);
 }
 
 static void linear_layers(olk_call *call, olk_tensor *input, int count, olk_tensor *const *weights,
@@ -157,5 +163,5 @@ olk_tensor *olk_matmul_at(OLK_SITE, olk_tensor *a, olk_tensor *b) {
         return olk_call_return(&call, olk_batched_product(&call, left, right));
     olk_layout layout =
         OLK_PLACE(&call, "...n", {&left, "a", .dims = "...k"}, {&right, "b", "kn", OLK_WEIGHT});
-    return product(&call, left, right, OLK_NO_VALUE, layout, false);
+    return product(&call, &left, &right, &OLK_NO_VALUE, &layout, false);
 }

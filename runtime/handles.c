@@ -120,7 +120,8 @@ static bool is_out_of_reach(const olk_job *job, const olk_value *value) {
            job->info.device != OLK_DEVICE_META;
 }
 
-olk_value olk_input_attached(const olk_call *call, olk_tensor *tensor, const char *name) {
+static const olk_value *input_value(const olk_call *call, olk_tensor *tensor, const char *name) {
+    static const olk_value absent;
     const olk_slot *slot = argument_slot(call, tensor, name);
     if (slot && !slot->value.storage)
         olk_fail(call, OLK_ERROR_ARGUMENT,
@@ -128,28 +129,45 @@ olk_value olk_input_attached(const olk_call *call, olk_tensor *tensor, const cha
     else if (slot && is_out_of_reach(call->job, &slot->value))
         olk_fail(call, OLK_ERROR_ARGUMENT,
                  "%s is a parameter that ZeRO 3 has released: it is valid only while its block runs", name);
-    if (!slot || !olk_ok(call))
-        return (olk_value){0};
-    olk_value value = slot->value;
-    /* What was kept from an earlier step is a constant in this one. */
-    if (value.gradient && (value.gradient->of_parameter ? value.gradient->frozen
-                                                        : value.gradient->step != call->job->steps_done))
-        value.gradient = NULL;
-    return value;
+    return slot && olk_ok(call) ? &slot->value : &absent;
+}
+
+/* What was kept from an earlier step is a constant in this one. */
+static olk_gradient *attached_gradient(const olk_job *job, const olk_value *value) {
+    olk_gradient *gradient = value->gradient;
+    return gradient && (gradient->of_parameter ? gradient->frozen : gradient->step != job->steps_done)
+               ? NULL
+               : gradient;
+}
+
+static olk_gradient *wanted_gradient(const olk_job *job, const olk_value *value) {
+    return !value->gradient || job->modes.no_grad || job->modes.inference ? NULL
+                                                                          : attached_gradient(job, value);
+}
+
+static olk_value with_gradient(const olk_value *value, olk_gradient *gradient) {
+    olk_value copy = *value;
+    copy.gradient = gradient;
+    return copy;
+}
+
+olk_value olk_input_attached(const olk_call *call, olk_tensor *tensor, const char *name) {
+    const olk_value *value = input_value(call, tensor, name);
+    return with_gradient(value, attached_gradient(call->job, value));
 }
 
 olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *name) {
-    olk_value value = olk_input_attached(call, tensor, name);
-    if (value.gradient && (call->job->modes.no_grad || call->job->modes.inference))
-        value.gradient = NULL;
-    return value;
+    const olk_value *value = input_value(call, tensor, name);
+    return with_gradient(value, wanted_gradient(call->job, value));
 }
 
 olk_value olk_input(const olk_call *call, olk_tensor *tensor, const char *name) {
-    olk_value value = olk_input_lazy(call, tensor, name);
-    if (value.storage && value.storage->deferred)
-        olk_node_compute(call->job, value.storage->deferred);
-    return value;
+    const olk_value *value = input_value(call, tensor, name);
+    olk_gradient *gradient = wanted_gradient(call->job, value);
+    if (value->storage && value->storage->deferred)
+        olk_node_compute(call->job, value->storage->deferred);
+    /* Reading a whole struct just after a part of it was written stalls the processor. */
+    return gradient == value->gradient ? *value : with_gradient(value, gradient);
 }
 
 static int take_slot(const olk_call *call) {
@@ -167,7 +185,7 @@ static int take_slot(const olk_call *call) {
     return handles->slot_count++;
 }
 
-static olk_tensor *make_handle(const olk_call *call, olk_value value) {
+static olk_tensor *make_handle(const olk_call *call, const olk_value *value) {
     if (!olk_ok(call))
         return failed_tensor(call->job);
     olk_handles *handles = &call->job->handles;
@@ -178,7 +196,10 @@ static olk_tensor *make_handle(const olk_call *call, olk_value value) {
         return failed_tensor(call->job);
 
     uint32_t serial = atomic_fetch_add_explicit(&last_serial, 2, memory_order_relaxed) | 1u;
-    handles->slots[index] = (olk_slot){.serial = serial, .value = olk_value_retain(value)};
+    olk_slot *slot = &handles->slots[index];
+    slot->serial = serial;
+    slot->kept = false;
+    slot->value = olk_value_retain(*value);
     olk_tensor *tensor = pack(handles->job_number, index, serial);
     if (handles->depth > 0)
         handles->scoped[handles->scoped_count++] = (olk_scoped){tensor, handles->depth};
@@ -186,7 +207,7 @@ static olk_tensor *make_handle(const olk_call *call, olk_value value) {
 }
 
 olk_tensor *olk_call_return(olk_call *call, olk_value value) {
-    olk_tensor *tensor = make_handle(call, value);
+    olk_tensor *tensor = make_handle(call, &value);
     olk_call_end(call);
     return tensor;
 }

@@ -40,8 +40,10 @@ int64_t olk_shape_width(olk_shape shape) {
 }
 
 int64_t olk_shape_rows(olk_shape shape) {
-    shape.dims--;
-    return olk_shape_count(shape);
+    int64_t rows = 1;
+    for (int i = 0; i < shape.dims - 1; i++)
+        rows *= shape.size[i];
+    return rows;
 }
 
 olk_shape_text olk_shape_format(olk_shape shape) {

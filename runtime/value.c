@@ -1,9 +1,32 @@
 #include "runtime/value.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/job.h"
 #include "runtime/shape.h"
+
+/* Zeroed a member at a time: GCC clears a struct of this size with a string instruction, which takes longer
+ * to start than a tiny op's kernel does to run. */
+static void make_absent(olk_value *value) {
+    value->storage = NULL;
+    value->offset = 0;
+    value->shape = (olk_shape){0};
+    memset(value->stride, 0, sizeof value->stride);
+    value->dtype = OLK_F32;
+    value->layout = (olk_layout){0};
+    value->gradient = NULL;
+}
+
+static void set_dense_shape(olk_value *value, const olk_shape *shape) {
+    value->shape.dims = shape->dims;
+    int64_t stride = 1;
+    for (int i = shape->dims - 1; i >= 0; i--) {
+        value->shape.size[i] = shape->size[i];
+        value->stride[i] = stride;
+        stride *= shape->size[i];
+    }
+}
 
 olk_value olk_value_create(olk_call *call, olk_dtype dtype, olk_shape shape) {
     if (call->temporary_count == OLK_MAX_TEMPORARIES)
@@ -14,7 +37,12 @@ olk_value olk_value_create(olk_call *call, olk_dtype dtype, olk_shape shape) {
     if (!storage)
         return (olk_value){0};
     call->temporaries[call->temporary_count++] = storage;
-    return olk_value_reshaped((olk_value){.storage = storage, .dtype = dtype}, shape);
+    olk_value value;
+    make_absent(&value);
+    value.storage = storage;
+    value.dtype = dtype;
+    set_dense_shape(&value, &shape);
+    return value;
 }
 
 olk_value olk_value_zeros(olk_call *call, olk_dtype dtype, olk_shape shape) {
@@ -60,10 +88,12 @@ bool olk_window_is_open(const olk_value *window) {
 
 olk_gradient *olk_gradient_create(const olk_call *call, const olk_value *value) {
     olk_gradient *gradient = olk_host_allocate(call, 1, sizeof *gradient);
-    if (gradient)
-        *gradient = (olk_gradient){.references = 1,
-                                   .sum = {.dtype = value->dtype, .shape = value->shape},
-                                   .step = call->job->steps_done};
+    if (!gradient)
+        return NULL;
+    gradient->references = 1;
+    gradient->sum.dtype = value->dtype;
+    gradient->sum.shape = value->shape;
+    gradient->step = call->job->steps_done;
     return gradient;
 }
 
@@ -89,7 +119,7 @@ void olk_gradient_release(olk_job *job, olk_gradient *gradient) {
 void olk_value_release(olk_job *job, olk_value *value) {
     olk_storage_release(job, value->storage);
     olk_gradient_release(job, value->gradient);
-    *value = (olk_value){0};
+    make_absent(value);
 }
 
 void *olk_value_data(const olk_value *value) {
@@ -113,14 +143,9 @@ bool olk_value_is_dense(const olk_value *value) {
 }
 
 olk_value olk_value_reshaped(olk_value value, olk_shape shape) {
-    value.shape = (olk_shape){.dims = shape.dims};
+    value.shape = (olk_shape){0};
     value.gradient = NULL;
-    int64_t stride = 1;
-    for (int i = shape.dims - 1; i >= 0; i--) {
-        value.shape.size[i] = shape.size[i];
-        value.stride[i] = stride;
-        stride *= shape.size[i];
-    }
+    set_dense_shape(&value, &shape);
     return value;
 }
 

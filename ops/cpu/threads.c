@@ -4,6 +4,9 @@
 #define LEAST_SHARE_COST 32768
 
 int olk_work_workers(const olk_device *device, olk_work work) {
+    if (work.items < LEAST_SHARE_COST && work.item_cost < LEAST_SHARE_COST &&
+        work.items * work.item_cost < LEAST_SHARE_COST)
+        return 1;
     int64_t least_items = olk_blocks_in(LEAST_SHARE_COST, work.item_cost);
     return (int)olk_greatest(1, olk_least(device->threads, work.items / least_items));
 }
@@ -30,7 +33,7 @@ void olk_work_run(const olk_device *device, olk_work work, olk_task *task, const
                   void *scratch) {
     int workers = olk_work_workers(device, work);
     if (workers == 1) {
-        task(context, share_of(work, scratch, 0, 1));
+        task(context, (olk_share){0, work.items, olk_worker_scratch(work, scratch, 0)});
         return;
     }
     /* Always the whole team: libgomp ends the threads that a smaller one leaves out. */
