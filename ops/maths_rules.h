@@ -24,16 +24,17 @@ OLK_SCALAR float olk_log_value(float x, bool quick) {
     return olk_is_positive_normal(x) ? olk_quick_log(x) : NAN;
 }
 
+/* Taking whole turns out of an angle leaves an error of 2^-52 of it, which must be small beside the result. */
+OLK_SCALAR float olk_unless_lost(float result, float angle) {
+    return fabsf(result) >= fabsf(angle) * 0x1p-28f ? result : NAN;
+}
+
 OLK_SCALAR float olk_sin_value(float x, bool quick) {
-    if (!quick)
-        return sinf(x);
-    return fabsf(x) <= 1e6f ? olk_turn_by(x).sine : NAN;
+    return quick ? olk_unless_lost(olk_turn_by(x).sine, x) : sinf(x);
 }
 
 OLK_SCALAR float olk_cos_value(float x, bool quick) {
-    if (!quick)
-        return cosf(x);
-    return fabsf(x) <= 1e6f ? olk_turn_by(x).cosine : NAN;
+    return quick ? olk_unless_lost(olk_turn_by(x).cosine, x) : cosf(x);
 }
 
 OLK_SCALAR float olk_tanh_value(float x, bool quick) {
