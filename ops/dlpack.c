@@ -73,15 +73,15 @@ static void read_device(const olk_call *call, offer *offered) {
                  job->device.index);
 }
 
-/* Whether slices and transposes of a dense array could give these strides, as ops expect of a view. */
+/* Whether each step is forward, and clears all that the smaller ones reach, as ops expect of a view. */
 static bool is_plain_view(const olk_strides *strides) {
     for (int i = 0; i < strides->dims; i++) {
-        if (strides->step[i] <= 0)
-            return false;
+        int64_t reach = 0;
         for (int j = 0; j < strides->dims; j++)
-            if (j != i && strides->step[j] >= strides->step[i] &&
-                strides->step[j] < strides->step[i] * strides->size[i])
-                return false;
+            if (j != i && strides->step[j] <= strides->step[i])
+                reach += strides->step[j] * (strides->size[j] - 1);
+        if (strides->step[i] <= 0 || strides->step[i] <= reach)
+            return false;
     }
     return true;
 }

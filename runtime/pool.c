@@ -140,12 +140,12 @@ static void count_bytes(olk_memory_info *usage, olk_use use, int64_t change) {
 }
 
 olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
+    if (olk_ok(call) && call->job->loans.returned)
+        olk_loans_collect(call);
     if (olk_ok(call) && bytes > 0 && olk_fault_due_now(call, OLK_FAULT_OOM))
         allocate_with_no_room(call, bytes);
     if (!olk_ok(call))
         return NULL;
-    if (call->job->loans.returned)
-        olk_loans_collect(call);
     olk_pool *pool = &call->job->pool;
     int64_t rounded = bytes;
     int size = bytes ? size_class(&rounded) : 0;
