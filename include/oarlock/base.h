@@ -6,10 +6,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The headers' version. A program works with any later library that has the same major number. */
 #define OLK_VERSION_MAJOR 0
 #define OLK_VERSION_MINOR 1
 #define OLK_VERSION_PATCH 0
 
+/* Marks a function that the library exports. */
 #ifdef __cplusplus
 #define OLK_API extern "C" __attribute__((visibility("default")))
 #else
@@ -44,19 +46,20 @@
 /* How long work that has no job shows that it is alive: it calls `report`, unless that is NULL, from the
  * calling thread after each file and every few megabytes. A rank passes that on to olk_report_progress. */
 typedef struct olk_progress {
-    void (*report)(void *context);
-    void *context;
+    void (*report)(void *context); /* or NULL */
+    void *context;                 /* passed to it */
 } olk_progress;
 
+/* The type of a tensor's elements. */
 typedef enum olk_dtype {
-    OLK_F32 = 0,
-    OLK_BF16 = 1,
-    OLK_F16 = 2,
-    OLK_F64 = 3,
-    OLK_I8 = 4,
-    OLK_U8 = 5,
-    OLK_I32 = 6,
-    OLK_I64 = 7
+    OLK_F32 = 0,  /* float */
+    OLK_BF16 = 1, /* bfloat16: a float's upper half */
+    OLK_F16 = 2,  /* IEEE half precision */
+    OLK_F64 = 3,  /* double */
+    OLK_I8 = 4,   /* int8_t */
+    OLK_U8 = 5,   /* uint8_t */
+    OLK_I32 = 6,  /* int32_t */
+    OLK_I64 = 7   /* int64_t */
 } olk_dtype;
 
 /* These three are local, and the strings are static. */

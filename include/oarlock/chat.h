@@ -5,11 +5,12 @@
 
 #include "oarlock/tokenizer.h"
 
-typedef struct olk_chat olk_chat;
+typedef struct olk_chat olk_chat; /* A chat format, with a tokenizer. */
 
 /* The formats' names, such as "chatml" and "llama3.1": a static list that ends in NULL. */
 OLK_API const char *const *olk_chat_formats(void);
 
+/* For olk_chat_open. */
 typedef struct olk_chat_options {
     size_t size;
     const char *format; /* NULL for the one that the folder's template is */
@@ -27,8 +28,8 @@ OLK_API void olk_chat_close(olk_chat *chat);
 /* Its strings belong to the chat. */
 typedef struct olk_chat_info {
     size_t size;
-    const char *format;
-    const char *date; /* NULL unless the format says today's date */
+    const char *format; /* one of olk_chat_formats */
+    const char *date;   /* NULL unless the format says today's date */
     /* NULL if the folder's template is this format. If not, the Jinja that a model trained in it must carry.
      */
     const char *new_template;
@@ -37,14 +38,17 @@ typedef struct olk_chat_info {
 } olk_chat_info;
 #define OLK_CHAT_INFO_INIT OLK_INIT(olk_chat_info)
 
+/* Fills a struct that was set with its initialiser. */
 OLK_API olk_status olk_chat_describe(const olk_chat *chat, olk_chat_info *info);
 
+/* One turn of a conversation. */
 typedef struct olk_chat_message {
     const char *role;      /* "system", "user" or "assistant" */
     const char *content;   /* UTF-8 */
     const char *reasoning; /* the `reasoning_content` of formats that think; or NULL */
 } olk_chat_message;
 
+/* The most turns in one conversation. */
 #define OLK_MAX_MESSAGES 4096
 
 /* Appends the ids of a conversation and, with `generation_prompt`, of the start of the assistant's next turn.

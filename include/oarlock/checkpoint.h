@@ -7,9 +7,10 @@
 
 #include "oarlock/optimizer.h"
 
-typedef struct olk_checkpoint olk_checkpoint;
-typedef struct olk_checkpoint_writer olk_checkpoint_writer;
+typedef struct olk_checkpoint olk_checkpoint;               /* One that is open for reading. */
+typedef struct olk_checkpoint_writer olk_checkpoint_writer; /* One that is being written. */
 
+/* A tensor to save. */
 typedef struct olk_named_tensor {
     const char *name;   /* UTF-8, and no parameter's */
     olk_tensor *tensor; /* f32 or bf16; replicated or sharded */
@@ -18,16 +19,16 @@ typedef struct olk_named_tensor {
 /* What to save. Any of it may be left out, and all stays the caller's. */
 typedef struct olk_checkpoint_contents {
     size_t size;
-    olk_model *model;
-    olk_optimizer *optimizer; /* the model's */
-    const olk_named_tensor *tensors;
-    int tensor_count;
-    const char *state; /* UTF-8 text, such as the position in the data; rank 0's is kept */
+    olk_model *model;                /* a built one */
+    olk_optimizer *optimizer;        /* the model's */
+    const olk_named_tensor *tensors; /* any others to save */
+    int tensor_count;                /* the length of `tensors` */
+    const char *state;               /* UTF-8 text, such as the position in the data; rank 0's is kept */
     /* Writes and syncs more files, or folders of them, in `folder`. Rank 0 calls it, perhaps on another
      * thread, at some time until the checkpoint is written. If it may outlast the job's timeout, it calls
      * olk_report_progress. */
     olk_status (*add_files)(const char *folder, void *context, olk_error *error);
-    void *context;
+    void *context; /* passed to `add_files` */
     /* The most host memory for this rank's copy; 0 means half of its share of what is free. A rank whose part
      * is larger writes it before olk_checkpoint_begin returns. */
     int64_t copy_limit;
@@ -59,14 +60,15 @@ OLK_API void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer);
 OLK_API olk_status olk_checkpoint_save_at(OLK_SITE, olk_job *job, const char *folder,
                                           const olk_checkpoint_contents *contents);
 
-/* Wherever a checkpoint is read, damage is OLK_ERROR_PARSE and names the file. Values are checked as they are
- * read. */
+/* Reading. Wherever a checkpoint is read, damage is OLK_ERROR_PARSE and names the file. Values are checked as
+ * they are read. */
 
 /* Reads a checkpoint's manifest and checks the added files. Returns a checkpoint that the caller closes, or
  * NULL, which may be closed. Local, and needs no job. */
 OLK_API olk_checkpoint *olk_checkpoint_open(const char *folder, olk_error *error);
 OLK_API void olk_checkpoint_close(olk_checkpoint *checkpoint);
 
+/* What olk_checkpoint_describe fills. */
 typedef struct olk_checkpoint_info {
     size_t size;
     int64_t step;      /* the steps that were done */

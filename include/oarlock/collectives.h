@@ -9,10 +9,11 @@
 
 #include "oarlock/tensor.h"
 
+/* How the ranks' elements are combined. */
 typedef enum olk_reduction {
-    OLK_SUM = 0,
-    OLK_MAX = 1,
-    OLK_MIN = 2
+    OLK_SUM = 0, /* added up */
+    OLK_MAX = 1, /* the greatest */
+    OLK_MIN = 2  /* the least */
 } olk_reduction;
 
 /* Every rank gets the same bits. On cpu, sums are taken in rank order, and in f32 for 16-bit floats. */

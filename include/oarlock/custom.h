@@ -10,10 +10,10 @@
 
 /* This rank's part of a tensor, dense and row-major. */
 typedef struct olk_custom_tensor {
-    void *data; /* on the job's device, aligned to an element; NULL if `count` is 0 */
-    olk_dtype dtype;
-    int64_t count; /* of the elements in `shape` */
-    olk_shape shape;
+    void *data;                  /* on the job's device, aligned to an element; NULL if `count` is 0 */
+    olk_dtype dtype;             /* of the elements */
+    int64_t count;               /* of the elements in `shape` */
+    olk_shape shape;             /* of this part */
     olk_shape whole;             /* larger than `shape` where the tensor is sharded */
     int64_t first[OLK_MAX_DIMS]; /* the whole's index of the first element */
 } olk_custom_tensor;
@@ -23,10 +23,10 @@ typedef struct olk_custom_tensor {
 typedef struct olk_custom_call {
     const void *settings;   /* a copy of the caller's, aligned for any type; NULL if the op has none */
     olk_device_kind device; /* OLK_DEVICE_CPU, on meta too, or OLK_DEVICE_CUDA */
-    void *stream; /* a cudaStream_t, whose GPU is the current one in a kernel's callback; else NULL */
-    int threads;  /* that a cpu kernel may use */
-    int input_count;
-    int output_count;
+    void *stream;     /* a cudaStream_t, whose GPU is the current one in a kernel's callback; else NULL */
+    int threads;      /* that a cpu kernel may use */
+    int input_count;  /* the length of `inputs` and of their gradients */
+    int output_count; /* the same for `outputs` */
     const olk_custom_tensor *inputs; /* never to be written */
     olk_custom_tensor *outputs;      /* forward writes every element */
 
@@ -59,6 +59,7 @@ typedef struct olk_custom_kernels {
     olk_custom_function *backward; /* if it is NULL, backward through the op is an error */
 } olk_custom_kernels;
 
+/* The description of an op. */
 typedef struct olk_custom_op {
     size_t size;
     const char *name; /* for errors; it must outlive the job, as a string literal does */
@@ -82,14 +83,14 @@ typedef struct olk_custom_op {
     /* Optional. Sets the three sizes in bytes, which start at 0. It sees this rank's shapes and no data. */
     olk_custom_function *reserve;
 
-    olk_custom_kernels cpu;
-    olk_custom_kernels cuda;
+    olk_custom_kernels cpu;  /* the kernels for cpu */
+    olk_custom_kernels cuda; /* the kernels for cuda */
 
     size_t settings_bytes; /* how much of `settings` to copy for the callbacks */
 
     /* In these, bit i stands for input or output i. */
-    uint32_t unsaved_inputs; /* backward does not read their data, which is so not kept for it */
-    uint32_t unsaved_outputs;
+    uint32_t unsaved_inputs;   /* backward does not read their data, which is so not kept for it */
+    uint32_t unsaved_outputs;  /* the same for outputs */
     uint32_t narrow_gradients; /* these inputs' gradients have their dtype, which saves a pass in bf16 */
 } olk_custom_op;
 #define OLK_CUSTOM_OP_INIT OLK_INIT(olk_custom_op)

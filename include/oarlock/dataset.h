@@ -5,14 +5,14 @@
 
 #include "oarlock/chat.h"
 
-typedef struct olk_dataset olk_dataset;
+typedef struct olk_dataset olk_dataset; /* Files that are open for reading rows. */
 
 /* Replaces `count` integers by their sums over all parts, as olk_all_reduce_host does over ranks. A part
  * whose opening has failed may call it no more, so its caller must make the others' calls fail, as olk_raise
  * does. */
 typedef struct olk_dataset_sum {
-    olk_status (*add_up)(void *context, int64_t *values, int64_t count);
-    void *context;
+    olk_status (*add_up)(void *context, int64_t *values, int64_t count); /* NULL for no sum */
+    void *context;                                                       /* passed to it */
 } olk_dataset_sum;
 
 /* What these point to is used only while opening. */
@@ -20,17 +20,17 @@ typedef struct olk_dataset_options {
     size_t size;
     int64_t seq_len;    /* row i of a stream is its tokens i * seq_len to (i + 1) * seq_len, both included */
     int64_t vocabulary; /* an id at or beyond this is an error */
-    uint64_t seed;
+    uint64_t seed;      /* of the shuffling */
     bool shuffle;       /* each pass is a new permutation of all rows, from the seed alone */
     bool text_as_bytes; /* without this or a tokenizer, text and records are refused */
-    int check_part;     /* opening checks the ids in this one of `check_parts` parts (0 meaning 1) of the */
-    int check_parts;    /* data, so that ranks can share the work */
-    olk_progress progress;
+    int check_part;  /* opening checks the ids in this part of the data, so that ranks can share the work */
+    int check_parts; /* how many there are; 0 means 1 */
+    olk_progress progress; /* for long openings */
     /* With this the parts open together, and share hashing and tokenizing too. All then report the same fault
      * in the data. Without it each part tokenizes all of the text. */
     olk_dataset_sum sum;
-    const olk_tokenizer *tokenizer;
-    const olk_chat *chat; /* for records with `messages` */
+    const olk_tokenizer *tokenizer; /* for text and records; or NULL */
+    const olk_chat *chat;           /* for records with `messages` */
     /* Each is NULL, or what to say if the data turns out to need the one that is missing. */
     const char *why_no_tokenizer, *why_no_chat;
     /* A folder that all parts see, made if needed, which keeps what was tokenized for later runs. With NULL,
@@ -61,19 +61,20 @@ OLK_API bool olk_dataset_has_text(const olk_dataset *dataset);
 /* Totals over all files. */
 typedef struct olk_dataset_info {
     size_t size;
-    int64_t tokens;
-    int64_t inputs;  /* the places in a pass's rows that are not padding */
-    int64_t targets; /* in a pass's rows */
-    int64_t records;
+    int64_t tokens;        /* as olk_dataset_tokens */
+    int64_t inputs;        /* the places in a pass's rows that are not padding */
+    int64_t targets;       /* in a pass's rows */
+    int64_t records;       /* in the .jsonl files */
     int64_t conversations; /* the records that have `messages` */
     int64_t idle_records;  /* left out, as they have no target */
     int64_t cut_records;   /* too long for a row, and so losing targets */
-    int64_t lost_targets;
+    int64_t lost_targets;  /* that those lose */
     int64_t longest_cut;   /* the sequence length at which none would be cut; 0 if none is */
     int64_t dropped_bytes; /* of text that the tokenizer has no token for */
 } olk_dataset_info;
 #define OLK_DATASET_INFO_INIT OLK_INIT(olk_dataset_info)
 
+/* Fills a struct that was set with its initialiser. */
 OLK_API olk_status olk_dataset_describe(const olk_dataset *dataset, olk_dataset_info *info);
 
 /* Fills `tokens` and `labels`, each [count, seq_len], with rows `first` onward of the endless sequence of

@@ -11,17 +11,17 @@ typedef struct olk_health olk_health;
 typedef enum olk_health_outcome {
     OLK_HEALTH_NOT_CHECKED = 0, /* it could not be read, and may hide a fault */
     OLK_HEALTH_SKIPPED = 1,     /* there is nothing to check, as with a port that is not in use */
-    OLK_HEALTH_PASSED = 2,
-    OLK_HEALTH_FAULT = 3
+    OLK_HEALTH_PASSED = 2,      /* it was read, and is sound */
+    OLK_HEALTH_FAULT = 3        /* it was read, and is not */
 } olk_health_outcome;
 
 /* One check of one part. It grows at the end. */
 typedef struct olk_health_finding {
-    olk_health_outcome outcome;
-    char host[64];
-    char check[16];   /* "gpu", "pcie", "nvlink", "ecc" or "port" */
-    char subject[80]; /* a PCI address or a port's name; "" for the host as a whole */
-    char detail[320]; /* what was seen, for people */
+    olk_health_outcome outcome; /* how the check ended */
+    char host[64];              /* its name */
+    char check[16];             /* "gpu", "pcie", "nvlink", "ecc" or "port" */
+    char subject[80];           /* a PCI address or a port's name; "" for the host as a whole */
+    char detail[320];           /* what was seen, for people */
 } olk_health_finding;
 
 /* What to hold the hosts to. A part that has vanished leaves no other sign than its number. */

@@ -5,6 +5,7 @@
 
 #include "oarlock/tensor.h"
 
+/* For olk_conv2d. */
 typedef struct olk_conv2d_options {
     size_t size;
     int64_t stride[2];   /* 0 means 1 */
@@ -22,6 +23,7 @@ typedef struct olk_conv2d_options {
 OLK_API olk_tensor *olk_conv2d_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias,
                                   const olk_conv2d_options *options);
 
+/* For either kind of pooling. */
 typedef struct olk_pool2d_options {
     size_t size;
     int64_t stride[2];    /* 0 means the window's side */

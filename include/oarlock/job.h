@@ -4,35 +4,37 @@
 
 #include "oarlock/error.h"
 
-typedef struct olk_job olk_job;
+typedef struct olk_job olk_job; /* This rank's handle on one. */
 
+/* What a job computes on. */
 typedef enum olk_device_kind {
     OLK_DEVICE_AUTO = 0, /* cuda where a GPU is visible, else cpu; a GPU that is unusable is an error */
-    OLK_DEVICE_CPU = 1,
-    OLK_DEVICE_CUDA = 2,
-    OLK_DEVICE_META = 3 /* shapes and memory use as on cpu, with no data: values read as zero */
+    OLK_DEVICE_CPU = 1,  /* the host's cores */
+    OLK_DEVICE_CUDA = 2, /* an NVIDIA GPU for each rank */
+    OLK_DEVICE_META = 3  /* shapes and memory use as on cpu, with no data: values read as zero */
 } olk_device_kind;
 
 /* The ranks form a mesh of pipeline x data x tensor, the last varying fastest. They fill it host by host,
  * which is in the order of their numbers unless the launcher dealt them to the hosts in turn. */
 typedef enum olk_axis {
-    OLK_AXIS_DATA = 0,
-    OLK_AXIS_TENSOR = 1,
-    OLK_AXIS_PIPELINE = 2,
-    OLK_AXIS_WORLD = 3 /* all ranks */
+    OLK_AXIS_DATA = 0,     /* ranks that share out a batch's rows */
+    OLK_AXIS_TENSOR = 1,   /* ranks that share out a layer */
+    OLK_AXIS_PIPELINE = 2, /* ranks that share out the blocks */
+    OLK_AXIS_WORLD = 3     /* all ranks */
 } olk_axis;
 
+/* For olk_job_create. */
 typedef struct olk_job_options {
     size_t size;
-    olk_device_kind device;
+    olk_device_kind device;     /* OLK_DEVICE_AUTO by default */
     int threads;                /* for cpu kernels; 0: OMP_NUM_THREADS, or this rank's share of its cores */
     uint64_t seed;              /* of random weights and dropout */
     int64_t memory_limit;       /* bytes of tensor memory on this rank; 0: what is free, less a margin */
     int64_t logits_chunk_bytes; /* the most logits, or unfolded images, at once; 0: what suits the device */
     int tensor_ranks;           /* sizes of the mesh's axes, 0 meaning 1; the data axis takes the rest */
-    int pipeline_ranks;
-    int meta_rank; /* on meta, act as this rank of `meta_ranks` (0 meaning 1), with no MPI */
-    int meta_ranks;
+    int pipeline_ranks;         /* the pipeline's stages; 0 means 1 */
+    int meta_rank;              /* on meta, act as this rank of `meta_ranks` (0 meaning 1), with no MPI */
+    int meta_ranks;             /* the size of the job that `meta_rank` is in */
     bool deterministic; /* on cuda, give up speed for the same bits on every run; cpu always gives them */
     bool alone;         /* a job of this process only, whatever the launcher started */
     /* Seconds for which ranks wait for one that is silent; 0 means 60. With INFINITY they wait for ever for
@@ -45,21 +47,22 @@ typedef struct olk_job_options {
 } olk_job_options;
 #define OLK_JOB_OPTIONS_INIT OLK_INIT(olk_job_options)
 
+/* What olk_job_describe fills. */
 typedef struct olk_job_info {
     size_t size;
     olk_device_kind device; /* never OLK_DEVICE_AUTO */
-    int threads;
-    int hosts;
-    bool fast_bf16;        /* every rank's hardware multiplies bf16 faster than f32 */
-    char device_name[128]; /* the processor or GPU */
-    char warning[256];     /* the first of olk_job_seating's, the same on all ranks; or "" */
+    int threads;            /* of this rank's cpu kernels */
+    int hosts;              /* that the ranks are on */
+    bool fast_bf16;         /* every rank's hardware multiplies bf16 faster than f32 */
+    char device_name[128];  /* the processor or GPU */
+    char warning[256];      /* the first of olk_job_seating's, the same on all ranks; or "" */
 } olk_job_info;
 #define OLK_JOB_INFO_INIT OLK_INIT(olk_job_info)
 
 /* What bytes of tensor memory are used for. */
 typedef struct olk_memory_split {
-    int64_t weights; /* that ops read, gathered ones too */
-    int64_t gradients;
+    int64_t weights;     /* that ops read, gathered ones too */
+    int64_t gradients;   /* of the parameters */
     int64_t optimizer;   /* its state, and master weights that are a second copy */
     int64_t activations; /* all the rest, with scratch memory */
 } olk_memory_split;
@@ -67,13 +70,13 @@ typedef struct olk_memory_split {
 /* Bytes of tensor memory on this rank. */
 typedef struct olk_memory_info {
     size_t size;
-    int64_t in_use;
-    int64_t peak;     /* the most in use so far */
-    int64_t reserved; /* in use, or cached for reuse */
-    int64_t limit;
-    int64_t device_allocations; /* a count of those that the cache could not serve */
-    olk_memory_split split;     /* of `in_use` */
-    olk_memory_split peak_split;
+    int64_t in_use;              /* now */
+    int64_t peak;                /* the most in use so far */
+    int64_t reserved;            /* in use, or cached for reuse */
+    int64_t limit;               /* beyond which an allocation fails */
+    int64_t device_allocations;  /* a count of those that the cache could not serve */
+    olk_memory_split split;      /* of `in_use` */
+    olk_memory_split peak_split; /* of `peak` */
 } olk_memory_info;
 #define OLK_MEMORY_INFO_INIT OLK_INIT(olk_memory_info)
 

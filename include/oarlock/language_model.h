@@ -4,35 +4,35 @@
 
 #include "oarlock/checkpoint.h"
 
-typedef struct olk_lm_source olk_lm_source;
-typedef struct olk_lm olk_lm;
-typedef struct olk_lm_sequence olk_lm_sequence;
+typedef struct olk_lm_source olk_lm_source;     /* A model's config, and where its weights are. */
+typedef struct olk_lm olk_lm;                   /* One that is built on a job. */
+typedef struct olk_lm_sequence olk_lm_sequence; /* Tokens that it has read, for generating. */
 
 /* Its strings belong to the source. */
 typedef struct olk_lm_info {
     size_t size;
-    const char *family; /* the config's model_type */
-    int64_t parameters;
-    int64_t vocabulary;
-    int64_t context;
-    int64_t layers;
-    int64_t width;
-    int64_t heads;
-    int64_t kv_heads;
+    const char *family;    /* the config's model_type */
+    int64_t parameters;    /* how many weights there are */
+    int64_t vocabulary;    /* rows of the embedding */
+    int64_t context;       /* the tokens that the config allows in a row */
+    int64_t layers;        /* of attention and an MLP each */
+    int64_t width;         /* of the hidden states */
+    int64_t heads;         /* of queries */
+    int64_t kv_heads;      /* of keys and values */
     bool context_is_limit; /* positions are learned, so a row cannot be longer than the context */
     bool tied;             /* the output layer is the embedding */
-    bool random_weights;
-    bool reads_bytes;    /* text may be read as bytes, one token each */
-    bool has_tokenizer;  /* the folder has a tokenizer.json */
-    bool config_dropout; /* the config has dropout rates, which are not used */
-    const char
-        *folder; /* that holds the files, as olk_lm_find_folder gives it; NULL for the built-in model */
+    bool random_weights;   /* they will be drawn, not loaded */
+    bool reads_bytes;      /* text may be read as bytes, one token each */
+    bool has_tokenizer;    /* the folder has a tokenizer.json */
+    bool config_dropout;   /* the config has dropout rates, which are not used */
+    const char *folder;    /* as olk_lm_find_folder gives it; NULL for the built-in model */
 } olk_lm_info;
 #define OLK_LM_INFO_INIT OLK_INIT(olk_lm_info)
 
+/* For olk_lm_source_open. */
 typedef struct olk_lm_source_options {
     size_t size;
-    bool from_scratch;
+    bool from_scratch;     /* draw random weights, even if the folder has some */
     olk_progress progress; /* used only while opening */
 } olk_lm_source_options;
 #define OLK_LM_SOURCE_OPTIONS_INIT OLK_INIT(olk_lm_source_options)
@@ -69,9 +69,10 @@ OLK_API olk_status olk_lm_source_write(const olk_lm_source *source, const char *
 OLK_API olk_status olk_lm_source_compare(const olk_lm_source *before, const olk_lm_source *now,
                                          olk_error *error);
 
+/* For olk_lm_create. */
 typedef struct olk_lm_options {
     size_t size;
-    olk_dtype dtype;
+    olk_dtype dtype;                /* to compute in: f32 or bf16 */
     double dropout;                 /* on embeddings and residual branches */
     bool trained_on_bytes;          /* recorded in the export, so that it reads text as bytes again */
     const olk_model_options *model; /* NULL for the defaults; used only while creating */
@@ -102,8 +103,9 @@ OLK_API olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_
  * work. A sequence stays as it was computed if the weights change.
  *
  *     olk_lm_sequence_append(sequence, prompt, count);
- *     while (olk_lm_sequence_sample(sequence, &sampling, &token) == OLK_OK && !olk_lm_is_end_token(&ends,
- * token)) olk_lm_sequence_append(sequence, &token, 1);
+ *     while (olk_lm_sequence_sample(sequence, &sampling, &token) == OLK_OK &&
+ *            !olk_lm_is_end_token(&ends, token))
+ *         olk_lm_sequence_append(sequence, &token, 1);
  *
  * Errors are the job's, and a sequence does not outlast one: after olk_recover, make another. */
 
@@ -139,10 +141,11 @@ typedef struct olk_sampling {
 OLK_API olk_status olk_lm_sequence_sample_at(OLK_SITE, olk_lm_sequence *sequence,
                                              const olk_sampling *sampling, int32_t *token);
 
+/* The tokens that end a generated text, and the most that there can be. */
 #define OLK_LM_MAX_END_TOKENS 64
 typedef struct olk_lm_end_tokens {
-    int count;
-    int32_t ids[OLK_LM_MAX_END_TOKENS];
+    int count;                          /* how many there are */
+    int32_t ids[OLK_LM_MAX_END_TOKENS]; /* in the order read */
 } olk_lm_end_tokens;
 
 /* Reads every `eos_token_id` of config.json, and then of generation_config.json. Both are local. */

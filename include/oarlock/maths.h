@@ -92,13 +92,22 @@ OLK_API olk_tensor *olk_where_at(OLK_SITE, olk_tensor *condition, olk_tensor *a,
 /* Some of a tensor's axes, in any order and each once. A negative one counts from the end. With a `count` of
  * 0 it is all of them. */
 typedef struct olk_axes {
-    int count;
-    int axis[OLK_MAX_DIMS];
+    int count;              /* how many are named */
+    int axis[OLK_MAX_DIMS]; /* their numbers */
 } olk_axes;
 
-/* In C, OLK_AXES(0, -1) is the first and the last. */
+/* OLK_AXES(0, -1) is the first and the last, and OLK_ALL_AXES is all of them. */
+#ifdef __cplusplus
+extern "C++" template <typename... Axes>
+constexpr olk_axes olk_axes_of(Axes... axes) {
+    return {sizeof...(axes), {static_cast<int>(axes)...}};
+}
+#define OLK_AXES(...) olk_axes_of(__VA_ARGS__)
+#define OLK_ALL_AXES (olk_axes{0, {0}})
+#else
 #define OLK_AXES(...) ((olk_axes){(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}})
 #define OLK_ALL_AXES ((olk_axes){0, {0}})
+#endif
 
 /* Reductions drop their axes, or with `keep_dims` leave them of size 1.
  *
@@ -123,6 +132,8 @@ OLK_API olk_tensor *olk_min_at(OLK_SITE, olk_tensor *input, olk_axes axes, bool 
 OLK_API olk_tensor *olk_argmax_at(OLK_SITE, olk_tensor *input, olk_axes axes, bool keep_dims);
 #define olk_argmin(...) olk_argmin_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_argmin_at(OLK_SITE, olk_tensor *input, olk_axes axes, bool keep_dims);
+
+/* Softmax and losses. */
 
 /* exp(input) over its sum along an axis, and the logarithm of that. An element may be -inf, but not all of
  * those along the axis; that, +inf or NaN makes them all NaN. */

@@ -7,9 +7,9 @@
 
 #include "oarlock/sharding.h"
 
-typedef struct olk_model olk_model;
-typedef struct olk_parameter olk_parameter;
-typedef struct olk_block olk_block;
+typedef struct olk_model olk_model;         /* Parameters and blocks. */
+typedef struct olk_parameter olk_parameter; /* One of a model's arrays of weights. */
+typedef struct olk_block olk_block;         /* A block while its function runs. */
 
 /* An empty model that computes in `dtype`, f32 or bf16; master weights and gradients are f32. The caller
  * destroys it, before the job, and that frees its parameters and blocks. NULL may be destroyed. Local. */
@@ -29,11 +29,12 @@ typedef struct olk_model_options {
 #define olk_model_configure(...) olk_model_configure_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_model_configure_at(OLK_SITE, olk_model *model, const olk_model_options *options);
 
+/* For olk_model_add_parameter. */
 typedef struct olk_parameter_options {
     size_t size;
-    double mean; /* random weights are normal, and depend only on the seed, the name and the index */
-    double deviation;
-    bool frozen;           /* no gradient, master copy or optimizer state */
+    double mean;      /* random weights are normal, and depend only on the seed, the name and the index */
+    double deviation; /* their standard deviation */
+    bool frozen;      /* no gradient, master copy or optimizer state */
     olk_sharding sharding; /* along the tensor axis: replicated or sharded */
 } olk_parameter_options;
 #define OLK_PARAMETER_OPTIONS_INIT OLK_INIT(olk_parameter_options)
@@ -60,6 +61,7 @@ OLK_API void olk_model_add_block_at(OLK_SITE, olk_model *model, olk_block_functi
 #define olk_model_set_block_cost(...) olk_model_set_block_cost_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_model_set_block_cost_at(OLK_SITE, olk_model *model, double cost);
 
+/* What olk_model_build fills the parameters with. */
 typedef enum olk_weights {
     OLK_WEIGHTS_RANDOM = 0, /* as each parameter's options say */
     OLK_WEIGHTS_ZERO = 1    /* for olk_parameter_write to fill */
@@ -122,24 +124,26 @@ OLK_API olk_tensor *olk_parameter_tensor_at(OLK_SITE, olk_parameter *parameter);
  * [tokens] a row; other models give the numbers any meaning. */
 #define OLK_MAX_FIELDS 8
 enum {
-    OLK_FIELD_TOKENS = 0,
-    OLK_FIELD_LABELS = 1,
+    OLK_FIELD_TOKENS = 0,    /* the ids to read */
+    OLK_FIELD_LABELS = 1,    /* the ids to predict */
     OLK_FIELD_POSITIONS = 2, /* optional */
     OLK_FIELD_DOCUMENTS = 3  /* optional */
 };
 
+/* One array of a batch. */
 typedef struct olk_field {
-    const void *data; /* this rank's rows, those of olk_job_share, in host memory; NULL if it has none */
-    olk_dtype dtype;
-    olk_shape row_shape;
-    bool present;
+    const void *data;    /* this rank's rows, those of olk_job_share, in host memory; NULL if it has none */
+    olk_dtype dtype;     /* of the elements */
+    olk_shape row_shape; /* of one row's entry; zeroed for a single number */
+    bool present;        /* false for a field that the batch leaves out */
 } olk_field;
 
+/* The rows of one step. */
 typedef struct olk_batch {
     size_t size;
-    int64_t rows;       /* over all ranks; they need not divide evenly */
-    int64_t micro_rows; /* the most that a rank computes at once; 0 means all of its share */
-    olk_field fields[OLK_MAX_FIELDS];
+    int64_t rows;                     /* over all ranks; they need not divide evenly */
+    int64_t micro_rows;               /* the most that a rank computes at once; 0 means all of its share */
+    olk_field fields[OLK_MAX_FIELDS]; /* which blocks get from olk_block_field */
 } olk_batch;
 #define OLK_BATCH_INIT OLK_INIT(olk_batch)
 
@@ -158,6 +162,8 @@ OLK_API olk_tensor *olk_block_input_at(OLK_SITE, olk_block *block, int index);
 #define OLK_MAX_BLOCK_OUTPUTS 8
 #define olk_block_return(...) olk_block_return_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output);
+
+/* Running a batch through the blocks. */
 
 /* Runs one step's batch forward and backward, a micro-batch at a time, through the pipeline if there is one.
  * Ranks that differ only along the tensor or pipeline axis give the same rows. Each block's gradients are

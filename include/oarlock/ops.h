@@ -53,6 +53,8 @@ OLK_API olk_tensor *olk_gather_at(OLK_SITE, olk_tensor *input, int axis, olk_ten
 #define olk_index_select(...) olk_index_select_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes);
 
+/* Arithmetic and layers. */
+
 /* a + b, which broadcast as maths.h describes. */
 #define olk_add(...) olk_add_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_add_at(OLK_SITE, olk_tensor *a, olk_tensor *b);
@@ -92,6 +94,7 @@ OLK_API olk_tensor *olk_layer_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *w
 #define olk_rope(...) olk_rope_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_rope_at(OLK_SITE, olk_tensor *input, olk_tensor *frequencies, olk_tensor *positions);
 
+/* For olk_attention. */
 typedef struct olk_attention_options {
     size_t size;
     double scale;          /* of the scores; 0 means 1 / sqrt(width) */

@@ -6,32 +6,32 @@
 
 #include "oarlock/model.h"
 
-typedef struct olk_optimizer olk_optimizer;
+typedef struct olk_optimizer olk_optimizer; /* A rule for updating one model, and its state. */
 
 /* Each follows the class of its name in PyTorch. docs/optimizers.md has the formulas. */
 typedef enum olk_optimizer_kind {
-    OLK_ADAMW = 0,
-    OLK_SGD = 1,
-    OLK_ADAM = 2,
-    OLK_RMSPROP = 3
+    OLK_ADAMW = 0,  /* Adam with decoupled weight decay */
+    OLK_SGD = 1,    /* gradient descent, with or without momentum */
+    OLK_ADAM = 2,   /* its weight decay is added to the gradient */
+    OLK_RMSPROP = 3 /* plain or centred */
 } olk_optimizer_kind;
 
 /* The settings of an optimizer, or of one group of its parameters. */
 typedef struct olk_optimizer_options {
     size_t size;
-    olk_optimizer_kind kind;
-    double learning_rate;
-    double weight_decay; /* on parameters of two or more dimensions, unless `decay_all` */
-    double clip;         /* the largest gradient norm, as in PyTorch's clip_grad_norm_; 0 means no limit */
-    double beta1;        /* Adam and AdamW */
-    double beta2;        /* Adam and AdamW */
-    double epsilon;      /* all but SGD */
-    double momentum;     /* SGD and RMSprop */
-    double dampening;    /* SGD with momentum */
-    bool nesterov;       /* SGD with momentum and no dampening */
-    bool centred;        /* RMSprop */
-    bool decay_all;      /* decay biases and norms too, as PyTorch does */
-    double alpha;        /* RMSprop's smoothing constant */
+    olk_optimizer_kind kind; /* the update rule */
+    double learning_rate;    /* until olk_optimizer_set_rate */
+    double weight_decay;     /* on parameters of two or more dimensions, unless `decay_all` */
+    double clip;      /* the largest gradient norm, as in PyTorch's clip_grad_norm_; 0 means no limit */
+    double beta1;     /* Adam and AdamW */
+    double beta2;     /* Adam and AdamW */
+    double epsilon;   /* all but SGD */
+    double momentum;  /* SGD and RMSprop */
+    double dampening; /* SGD with momentum */
+    bool nesterov;    /* SGD with momentum and no dampening */
+    bool centred;     /* RMSprop */
+    bool decay_all;   /* decay biases and norms too, as PyTorch does */
+    double alpha;     /* RMSprop's smoothing constant */
 } olk_optimizer_options;
 
 /* AdamW as language models use it. */
@@ -50,8 +50,9 @@ typedef struct olk_optimizer_options {
             decay_all, 0.99                                                                                  \
     }
 
+/* Whether a step changed the weights. */
 typedef enum olk_step_outcome {
-    OLK_STEP_UPDATED = 0,
+    OLK_STEP_UPDATED = 0,    /* it did */
     OLK_STEP_NO_TARGETS = 1, /* the loss's count was zero on every rank, so nothing changed */
     OLK_STEP_NON_FINITE = 2  /* the loss or a gradient was not finite, so nothing changed */
 } olk_step_outcome;
@@ -59,12 +60,12 @@ typedef enum olk_step_outcome {
 /* The same on every rank. */
 typedef struct olk_step_info {
     size_t size;
-    olk_step_outcome outcome;
-    int64_t step;       /* from 1; skipped steps count */
-    double loss;        /* the mean over all micro-batches and ranks */
-    double count;       /* the terms in that mean */
-    double grad_norm;   /* of the mean loss, before clipping */
-    int64_t peak_bytes; /* the most tensor memory that any rank has used */
+    olk_step_outcome outcome; /* whether the weights changed */
+    int64_t step;             /* from 1; skipped steps count */
+    double loss;              /* the mean over all micro-batches and ranks */
+    double count;             /* the terms in that mean */
+    double grad_norm;         /* of the mean loss, before clipping */
+    int64_t peak_bytes;       /* the most tensor memory that any rank has used */
 } olk_step_info;
 #define OLK_STEP_INFO_INIT OLK_INIT(olk_step_info)
 
@@ -104,19 +105,21 @@ OLK_API olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer);
 /* Describes the last step, in a struct that was set with its initialiser. Local. */
 OLK_API olk_status olk_optimizer_last_step(const olk_optimizer *optimizer, olk_step_info *info);
 
+/* How the learning rate falls after the warm-up. */
 typedef enum olk_schedule_kind {
-    OLK_SCHEDULE_COSINE = 0,
-    OLK_SCHEDULE_LINEAR = 1,
-    OLK_SCHEDULE_CONSTANT = 2
+    OLK_SCHEDULE_COSINE = 0,  /* along half a cosine */
+    OLK_SCHEDULE_LINEAR = 1,  /* in a straight line */
+    OLK_SCHEDULE_CONSTANT = 2 /* not at all */
 } olk_schedule_kind;
 
+/* A learning rate for each step. */
 typedef struct olk_schedule {
     size_t size;
-    olk_schedule_kind kind;
-    double peak_rate;
-    double final_rate;
-    int64_t warmup_steps;
-    int64_t steps;
+    olk_schedule_kind kind; /* how it falls */
+    double peak_rate;       /* at the end of the warm-up */
+    double final_rate;      /* after the last step */
+    int64_t warmup_steps;   /* in which it rises from 0 */
+    int64_t steps;          /* in all, the warm-up's included */
 } olk_schedule;
 #define OLK_SCHEDULE_INIT OLK_INIT(olk_schedule)
 

@@ -7,28 +7,28 @@
 
 #include "oarlock/optimizer.h"
 
-typedef struct olk_plan olk_plan;
+typedef struct olk_plan olk_plan; /* The layouts that were found. */
 
 /* What each rank runs on. Rates are FLOPs or bytes a second: on cuda a GPU's peak, and on cpu one thread's.
  */
 typedef struct olk_hardware {
     size_t size;
-    olk_device_kind device; /* cpu or cuda */
-    int ranks_per_host;
+    olk_device_kind device;     /* cpu or cuda */
+    int ranks_per_host;         /* that share its links and its network */
     int threads;                /* of a rank on cpu */
     int cores;                  /* of a host, which its ranks' threads share */
     int gpus;                   /* that a rank sees; the planner does not read it */
     int64_t memory;             /* bytes that a rank has for tensors */
     int64_t device_memory;      /* a GPU's whole memory by its data sheet, or 0 */
     int64_t logits_chunk_bytes; /* as in olk_job_options */
-    double f32_rate;
-    double bf16_rate;
-    double memory_rate;
-    double link_rate;     /* each way, between a rank and the others on its host */
-    double network_rate;  /* each way, for a whole host */
-    bool fast_bf16;       /* as in olk_job_info */
-    bool from_data_sheet; /* else the rates are only typical of such a device */
-    char name[128];
+    double f32_rate;            /* of matmuls in f32 */
+    double bf16_rate;           /* of matmuls in bf16 */
+    double memory_rate;         /* of the device's memory */
+    double link_rate;           /* each way, between a rank and the others on its host */
+    double network_rate;        /* each way, for a whole host */
+    bool fast_bf16;             /* as in olk_job_info */
+    bool from_data_sheet;       /* else the rates are only typical of such a device */
+    char name[128];             /* for people */
 } olk_hardware;
 #define OLK_HARDWARE_INIT OLK_INIT(olk_hardware)
 
@@ -54,20 +54,20 @@ typedef void olk_model_unmaker(olk_model *model, void *context);
 /* What it points to must outlive the plan. */
 typedef struct olk_plan_options {
     size_t size;
-    int ranks;
-    int tensor_ranks; /* these five are held fixed, unless they are OLK_PLAN_ANY */
-    int pipeline_ranks;
-    int zero;
-    int recompute; /* 0 or 1 */
-    int64_t micro_rows;
-    olk_model_maker *make;
-    olk_model_unmaker *unmake;
-    void *context;
+    int ranks;                              /* in the whole job */
+    int tensor_ranks;                       /* these five are held fixed, unless they are OLK_PLAN_ANY */
+    int pipeline_ranks;                     /* as in olk_job_options */
+    int zero;                               /* as in olk_model_options */
+    int recompute;                          /* 0 or 1 */
+    int64_t micro_rows;                     /* as in olk_batch */
+    olk_model_maker *make;                  /* called for each layout that is tried */
+    olk_model_unmaker *unmake;              /* called for each model that was made */
+    void *context;                          /* passed to both */
     const olk_batch *batch;                 /* its rows, and its fields without their data */
     const olk_optimizer_options *optimizer; /* NULL for the defaults */
-    const olk_hardware *hardware;
-    bool deterministic; /* as in olk_job_options */
-    olk_progress progress;
+    const olk_hardware *hardware;           /* what each rank runs on */
+    bool deterministic;                     /* as in olk_job_options */
+    olk_progress progress;                  /* for long plans */
 } olk_plan_options;
 #define OLK_PLAN_OPTIONS_INIT                                                                                \
     OLK_INIT_WITH(olk_plan_options,                                                                          \
@@ -78,16 +78,17 @@ typedef struct olk_plan_options {
 /* The most ranks that can be planned for. */
 #define OLK_PLAN_MAX_RANKS (1 << 20)
 
+/* A layout that fits. */
 typedef struct olk_planned_layout {
     size_t size;
-    int tensor_ranks;
-    int pipeline_ranks;
-    int zero;
-    bool recompute;
+    int tensor_ranks;       /* as in olk_job_options */
+    int pipeline_ranks;     /* as in olk_job_options */
+    int zero;               /* as in olk_model_options */
+    bool recompute;         /* as in olk_model_options */
     int64_t micro_rows;     /* the fastest that fits */
     int64_t peak_bytes;     /* as olk_step_info will give it */
     olk_memory_split split; /* of that */
-    double step_seconds;
+    double step_seconds;    /* an estimate */
 } olk_planned_layout;
 #define OLK_PLANNED_LAYOUT_INIT OLK_INIT(olk_planned_layout)
 

@@ -4,16 +4,16 @@
 
 #include "oarlock/tensor.h"
 
-typedef struct olk_safetensors olk_safetensors;
-typedef struct olk_safetensors_writer olk_safetensors_writer;
+typedef struct olk_safetensors olk_safetensors;               /* A file that is open for reading. */
+typedef struct olk_safetensors_writer olk_safetensors_writer; /* One that is being written. */
 
 /* Its strings belong to the file. */
 typedef struct olk_safetensors_entry {
     size_t size;
-    const char *name;
+    const char *name; /* the tensor's */
     const char *type; /* as the file spells it: "BF16", "BOOL" */
-    olk_shape shape;
-    bool readable; /* the type is F32, BF16, F16 or F64 */
+    olk_shape shape;  /* row-major */
+    bool readable;    /* the type is F32, BF16, F16 or F64 */
 } olk_safetensors_entry;
 #define OLK_SAFETENSORS_ENTRY_INIT OLK_INIT(olk_safetensors_entry)
 

@@ -11,7 +11,7 @@
 
 /* A placement along one axis. A zeroed one is replicated. */
 typedef struct olk_sharding {
-    olk_placement placement;
+    olk_placement placement; /* replicated, sharded, partial or local */
     int dim;      /* with OLK_SHARDED: the dimension that is cut; a negative one counts from the end */
     int64_t unit; /* and the indexes that stay together, as a head's; it divides the size, and 0 means 1 */
 } olk_sharding;

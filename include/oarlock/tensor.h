@@ -12,8 +12,8 @@ typedef struct olk_tensor olk_tensor;
 
 /* The sizes of a tensor's dimensions, outermost first. */
 typedef struct olk_shape {
-    int dims;
-    int64_t size[OLK_MAX_DIMS];
+    int dims;                   /* how many there are */
+    int64_t size[OLK_MAX_DIMS]; /* of each */
 } olk_shape;
 
 /* OLK_SHAPE(2, 3) is the shape [2, 3]. A zeroed olk_shape is a scalar's. */

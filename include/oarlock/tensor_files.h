@@ -13,8 +13,8 @@ typedef struct olk_tensor_file_entry {
     size_t size;
     const char *name; /* "" in a .npy */
     const char *type; /* as the file spells it: "<f8", "BF16" */
-    olk_shape shape;
-    olk_dtype dtype; /* the narrowest that holds the type's values: u8 for bool, i32 for int16 */
+    olk_shape shape;  /* as NumPy shows it, whatever the order in the file */
+    olk_dtype dtype;  /* the narrowest that holds the type's values: u8 for bool, i32 for int16 */
 } olk_tensor_file_entry;
 #define OLK_TENSOR_FILE_ENTRY_INIT OLK_INIT(olk_tensor_file_entry)
 
@@ -50,11 +50,11 @@ OLK_API olk_tensor *olk_tensor_load_at(OLK_SITE, olk_job *job, const char *path,
 
 /* The formats that can be written. */
 typedef enum olk_tensor_format {
-    OLK_FORMAT_BY_NAME = 0, /* the path ends in .npy, .npz or .safetensors */
-    OLK_FORMAT_NPY = 1,     /* one tensor, whose name is not kept */
-    OLK_FORMAT_NPZ = 2,
-    OLK_FORMAT_NPZ_COMPRESSED = 3,
-    OLK_FORMAT_SAFETENSORS = 4
+    OLK_FORMAT_BY_NAME = 0,        /* the path ends in .npy, .npz or .safetensors */
+    OLK_FORMAT_NPY = 1,            /* one tensor, whose name is not kept */
+    OLK_FORMAT_NPZ = 2,            /* as numpy.savez writes */
+    OLK_FORMAT_NPZ_COMPRESSED = 3, /* as numpy.savez_compressed writes */
+    OLK_FORMAT_SAFETENSORS = 4     /* Hugging Face's */
 } olk_tensor_format;
 
 /* Writes this rank's tensors, of any dtype, replicated or local. NumPy has no bf16, and gets it as f32. The

@@ -6,8 +6,8 @@
 
 #include "oarlock/error.h"
 
-typedef struct olk_tokenizer olk_tokenizer;
-typedef struct olk_encoder olk_encoder;
+typedef struct olk_tokenizer olk_tokenizer; /* A vocabulary and its rules. */
+typedef struct olk_encoder olk_encoder;     /* What one thread encodes with. */
 
 /* Reads a `tokenizer.json`, or the one in a folder along with the folder's `tokenizer_config.json` and
  * `special_tokens_map.json` if it has them. A stage that is not implemented is an OLK_ERROR_UNSUPPORTED that
@@ -15,6 +15,7 @@ typedef struct olk_encoder olk_encoder;
 OLK_API olk_tokenizer *olk_tokenizer_open(const char *path, olk_error *error);
 OLK_API void olk_tokenizer_close(olk_tokenizer *tokenizer);
 
+/* What olk_tokenizer_describe fills. */
 typedef struct olk_tokenizer_info {
     size_t size;
     uint64_t fingerprint;  /* of all that decides ids, however the files spell it */
@@ -27,6 +28,7 @@ typedef struct olk_tokenizer_info {
 } olk_tokenizer_info;
 #define OLK_TOKENIZER_INFO_INIT OLK_INIT(olk_tokenizer_info)
 
+/* Fills a struct that was set with its initialiser. */
 OLK_API olk_status olk_tokenizer_describe(const olk_tokenizer *tokenizer, olk_tokenizer_info *info);
 
 /* The id of a token as `tokenizer.json` spells it, such as "<|im_end|>"; -1 if there is none. */
@@ -34,11 +36,13 @@ OLK_API int32_t olk_tokenizer_find(const olk_tokenizer *tokenizer, const char *t
 
 /* A growing array. It starts as {0}, setting `count` lower keeps its memory, and olk_ids_free empties it. */
 typedef struct olk_ids {
-    int32_t *data;
-    int64_t count, capacity;
+    int32_t *data;         /* which the array owns */
+    int64_t count;         /* in use */
+    int64_t capacity;      /* allocated */
     int64_t dropped_bytes; /* so far, of text that the vocabulary has no token for, not even an unknown one */
 } olk_ids;
 
+/* Add `count` ids to the end; and free the memory, leaving {0}. NULL may be freed. */
 OLK_API olk_status olk_ids_append(olk_ids *ids, const int32_t *more, int64_t count, olk_error *error);
 OLK_API void olk_ids_free(olk_ids *ids);
 
@@ -49,6 +53,7 @@ OLK_API olk_encoder *olk_encoder_create(const olk_tokenizer *tokenizer, olk_prog
                                         olk_error *error);
 OLK_API void olk_encoder_destroy(olk_encoder *encoder);
 
+/* The `flags` of olk_encode. */
 enum {
     OLK_ENCODE_ADD_BEFORE = 1, /* what the post-processor puts before a text, such as BOS */
     OLK_ENCODE_ADD_AFTER = 2,  /* and after it */
@@ -68,6 +73,7 @@ OLK_API olk_status olk_encode(olk_encoder *encoder, const char *text, int64_t si
 OLK_API olk_status olk_encode_part(olk_encoder *encoder, const char *text, int64_t size, int64_t begin,
                                    int64_t end, unsigned flags, olk_ids *ids, olk_error *error);
 
+/* The `flags` of olk_decode. */
 enum {
     OLK_DECODE_SKIP_SPECIAL = 1, /* special tokens give no text */
     OLK_DECODE_CONTINUES = 2     /* these ids follow others, so a space at their start is kept */

@@ -10,7 +10,7 @@
 /* CPUs, which are hardware threads, by the operating system's numbers. CPU i is bit i % 64 of word i / 64. */
 #define OLK_MAX_CPUS 8192
 typedef struct olk_cpu_set {
-    uint64_t words[OLK_MAX_CPUS / 64];
+    uint64_t words[OLK_MAX_CPUS / 64]; /* a bit for each */
 } olk_cpu_set;
 
 /* The lowest CPU of the set above `previous`, or -1. Start from -1. */
@@ -25,19 +25,19 @@ typedef struct olk_topology olk_topology;
 /* The host as a whole. Text that came from a file is valid UTF-8, with no control characters. */
 typedef struct olk_topology_info {
     size_t size;
-    char host[64]; /* or "" */
-    char processor[128];
-    int packages;
-    int numa_nodes;
-    int cores;
-    int gpus; /* of any vendor */
-    int nics;
-    int nvswitches;
+    char host[64];          /* or "" */
+    char processor[128];    /* its model's name */
+    int packages;           /* sockets */
+    int numa_nodes;         /* over all packages */
+    int cores;              /* over all packages */
+    int gpus;               /* of any vendor */
+    int nics;               /* network cards */
+    int nvswitches;         /* that join the GPUs */
     int cuda_gpus;          /* NVIDIA's that the process may open, before CUDA_VISIBLE_DEVICES */
     bool nvlink;            /* there are several of those, and NVLink joins every pair */
     bool nvlinks_are_known; /* false if neither NVML nor the file tells of them: links are then PCIe's */
-    int64_t memory_bytes;
-    olk_cpu_set cpus;
+    int64_t memory_bytes;   /* over all NUMA nodes */
+    olk_cpu_set cpus;       /* all that it has */
 } olk_topology_info;
 #define OLK_TOPOLOGY_INFO_INIT OLK_INIT(olk_topology_info)
 
@@ -47,7 +47,7 @@ typedef struct olk_cpu_group {
     int package;          /* that holds it, or -1 */
     int cores;            /* among `cpus` */
     int64_t memory_bytes; /* 0 for a core */
-    olk_cpu_set cpus;
+    olk_cpu_set cpus;     /* that it has */
 } olk_cpu_group;
 
 /* A GPU or a network card. A card is a PCI function that has an interface. */
@@ -59,9 +59,9 @@ typedef struct olk_pci_device {
     int vendor;         /* PCI's id, as 0x10de */
     int package;        /* -1 unless it is attached to just one */
     int numa_node;      /* the operating system's number of the first that is near it; -1 if all are alike */
-    bool rdma;
-    bool down;                    /* a card of which no port is active */
-    bool withheld;                /* a GPU that NVML does not show this process, as under a control group */
+    bool rdma;          /* a card that has an RDMA device */
+    bool down;          /* a card of which no port is active */
+    bool withheld;      /* a GPU that NVML does not show this process, as under a control group */
     int64_t memory_bytes;         /* of a GPU, or 0 if that is unknown */
     double pcie_bytes_per_second; /* each way, or 0 if that is unknown */
     olk_cpu_set cpus;             /* those near it */
@@ -84,8 +84,8 @@ typedef enum olk_link_kind {
 
 /* How two devices are joined. */
 typedef struct olk_link {
-    olk_link_kind kind;
-    int nvlinks;
+    olk_link_kind kind;      /* the best way between them */
+    int nvlinks;             /* how many that has, or 0 */
     double bytes_per_second; /* each way, by the links' ratings; 0 if that is unknown */
     char name[8];            /* "NV6", "PIX" */
 } olk_link;
@@ -115,10 +115,10 @@ typedef struct olk_seating olk_seating;
 
 /* What one rank works with. */
 typedef struct olk_seat {
-    int rank;         /* among all ranks */
-    int tensor_group; /* the same for the ranks along one tensor axis */
-    int cores;        /* among `cpus` */
-    int threads;
+    int rank;          /* among all ranks */
+    int tensor_group;  /* the same for the ranks along one tensor axis */
+    int cores;         /* among `cpus` */
+    int threads;       /* for its cpu kernels */
     bool own_cores;    /* no other rank runs on `cpus` */
     char gpu[32];      /* the PCI address, or "" */
     char nic[32];      /* that of the nearest card, or "" */

@@ -9,14 +9,14 @@
 /* A moment counts for the innermost span that has a phase, except that evaluating and saving keep all that
  * happens inside them. The library marks its own passes, updates and waits. */
 typedef enum olk_phase {
-    OLK_PHASE_OTHER = 0, /* as a span's phase: that of the span around it */
-    OLK_PHASE_DATA = 1,
-    OLK_PHASE_FORWARD = 2,
-    OLK_PHASE_BACKWARD = 3,
-    OLK_PHASE_OPTIMIZER = 4,
-    OLK_PHASE_WAITING = 5, /* for other ranks, and for transfers that no computing hides */
-    OLK_PHASE_EVALUATING = 6,
-    OLK_PHASE_SAVING = 7
+    OLK_PHASE_OTHER = 0,      /* as a span's phase: that of the span around it */
+    OLK_PHASE_DATA = 1,       /* getting a batch */
+    OLK_PHASE_FORWARD = 2,    /* the forward pass */
+    OLK_PHASE_BACKWARD = 3,   /* the backward pass */
+    OLK_PHASE_OPTIMIZER = 4,  /* the update */
+    OLK_PHASE_WAITING = 5,    /* for other ranks, and for transfers that no computing hides */
+    OLK_PHASE_EVALUATING = 6, /* validation */
+    OLK_PHASE_SAVING = 7      /* checkpoints and exports */
 } olk_phase;
 
 /* "other", "data" and so on, as a static string; NULL for a value that is no phase. Local. */
@@ -41,6 +41,7 @@ OLK_API olk_status olk_timing_start_at(OLK_SITE, olk_job *job);
 OLK_API double olk_timing_mean(const olk_job *job, olk_phase phase);
 OLK_API double olk_timing_waited(const olk_job *job, int rank);
 
+/* For olk_trace_start. */
 typedef struct olk_trace_options {
     size_t size;
     /* A rank's part of the file, in which its newest events replace its oldest; from 64 KiB to 1 GiB. 0 means
