@@ -9,21 +9,13 @@
 #include "runtime/quota.h"
 #include "runtime/random.h"
 
-#define MAX_THREADS 1024
-
-static int threads_asked_for(const olk_job_options *options) {
-    const char *text = getenv("OMP_NUM_THREADS");
-    long threads = options->threads ? options->threads : text ? strtol(text, NULL, 10) : 0;
-    return threads < 0 ? 0 : threads > MAX_THREADS ? MAX_THREADS : (int)threads;
-}
-
 static olk_claim my_claim(const olk_job *job, const olk_job_options *options, const olk_gpu_view *gpus) {
     bool keeps_binding = options->keep_binding || options->alone || job->guest || olk_user_keeps_binding();
     olk_cpu_set given = olk_given_cpus(), cpus = keeps_binding ? olk_current_cpus() : given;
     return (olk_claim){
         .rank = job->rank[OLK_AXIS_WORLD],
         .tensor_group = job->rank[OLK_AXIS_PIPELINE] * job->ranks[OLK_AXIS_DATA] + job->rank[OLK_AXIS_DATA],
-        .threads = threads_asked_for(options),
+        .threads = olk_threads_asked_for(options->threads),
         .most_threads = olk_threads_in_quota(job->ranks[OLK_GROUP_HOST]),
         .keeps_binding = keeps_binding,
         .was_narrowed = !olk_cpu_sets_equal(&cpus, &given),
@@ -101,25 +93,43 @@ static void warn_of_split_group(const olk_job *job, olk_seating *seating) {
             mine->rank, seating->count, seating->count == 1 ? "" : "s", size);
 }
 
+/* Commas part the libraries. */
+static void name_libraries(const olk_gpu_view *gpus, char *text, size_t size) {
+    char mpi[MPI_MAX_LIBRARY_VERSION_STRING];
+    int length;
+    MPI_Get_library_version(mpi, &length);
+    snprintf(text, size, "Oarlock %s, %.*s, %s", olk_version(), (int)strcspn(mpi, ",\n"), mpi,
+             gpus->libraries);
+}
+
+static void warn_of_unlike_libraries(olk_seating *seating, int rank, const char *mine, const char *first) {
+    size_t start = 0;
+    for (size_t i = 0; mine[i] && mine[i] == first[i]; i++)
+        start = mine[i] == ',' ? i + 2 : start;
+    olk_warn(seating, OLK_WARN_UNLIKE_LIBRARIES,
+             "rank %d has %.*s, but rank 0 has %.*s; give all ranks the same with mpirun -x LD_LIBRARY_PATH, "
+             "or leave the "
+             "host out with sbatch --exclude",
+             rank, (int)strcspn(mine + start, ","), mine + start, (int)strcspn(first + start, ","),
+             first + start);
+}
+
 static void warn_of_unlike_ranks(const olk_call *call, const olk_gpu_view *gpus, olk_seating *seating) {
     const olk_assignment *place = &seating->places[call->job->rank[OLK_GROUP_HOST]];
     struct {
-        char gpu[128], libraries[160];
+        char gpu[128], libraries[384];
     } mine = {0}, first;
     olk_device_info info;
     if (place->gpu >= 0 && describe_gpu(call, gpus, place->gpu, &info))
         snprintf(mine.gpu, sizeof mine.gpu, "%s", info.name);
-    snprintf(mine.libraries, sizeof mine.libraries, "Oarlock %s%s%s", olk_version(), gpus->count ? ", " : "",
-             gpus->libraries);
+    name_libraries(gpus, mine.libraries, sizeof mine.libraries);
     first = mine;
     if (!olk_host_broadcast(call, OLK_AXIS_WORLD, &first, sizeof first, 0))
         return;
     if (strcmp(mine.gpu, first.gpu) != 0)
         olk_warn_of_unlike_gpus(seating, place->seat.rank, mine.gpu, first.gpu);
     if (strcmp(mine.libraries, first.libraries) != 0)
-        olk_warn(seating, OLK_WARN_UNLIKE_LIBRARIES,
-                 "rank %d has %s, but rank 0 has %s; use mpirun -x LD_LIBRARY_PATH, or sbatch --exclude",
-                 place->seat.rank, mine.libraries, first.libraries);
+        warn_of_unlike_libraries(seating, place->seat.rank, mine.libraries, first.libraries);
 }
 
 /* For each kind of warning, every rank takes that of the lowest rank that has one. */
@@ -149,7 +159,8 @@ olk_seating *olk_seat_job(const olk_call *call, const olk_job_options *options, 
     free(claims);
     if (seating && olk_host_broadcast(call, OLK_GROUP_HOST, seating, olk_seating_bytes(ranks), 0)) {
         warn_of_split_group(job, seating);
-        warn_of_unlike_ranks(call, gpus, seating);
+        if (job->ranks[OLK_AXIS_WORLD] > 1)
+            warn_of_unlike_ranks(call, gpus, seating);
         share_warnings(call, seating);
     }
     if (olk_ok(call))
@@ -189,7 +200,7 @@ static void check_sharing(const olk_call *call, const olk_assignment *place, int
 
 /* Its scratch depends on the threads, so it counts on those that a cpu job of one rank would have. */
 static void seat_on_meta(olk_job *job) {
-    int threads = threads_asked_for(&job->options);
+    int threads = olk_threads_asked_for(job->options.threads);
     if (threads == 0) {
         olk_cpu_set cpus = olk_given_cpus();
         int cores = olk_count_cores(&cpus), quota = olk_threads_in_quota(1);

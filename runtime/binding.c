@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_THREADS 1024
+
 struct olk_binding {
     olk_cpu_set cpus;
     olk_binding *older;
@@ -55,6 +57,12 @@ olk_cpu_set olk_given_cpus(void) {
 bool olk_user_keeps_binding(void) {
     const char *setting = getenv("OARLOCK_BIND");
     return (setting && strcmp(setting, "0") == 0) || openmp_places_threads();
+}
+
+int olk_threads_asked_for(int threads) {
+    const char *text = getenv("OMP_NUM_THREADS");
+    long asked = threads ? threads : text ? strtol(text, NULL, 10) : 0;
+    return asked < 0 ? 0 : asked > MAX_THREADS ? MAX_THREADS : (int)asked;
 }
 
 static int first_sibling(int cpu) {

@@ -14,6 +14,9 @@ olk_cpu_set olk_given_cpus(void);
 /* Whether OARLOCK_BIND is 0, or OpenMP has been told to place its threads itself. */
 bool olk_user_keeps_binding(void);
 
+/* `threads` unless it is 0, or else OMP_NUM_THREADS, or else 0. */
+int olk_threads_asked_for(int threads);
+
 /* The cores among these CPUs of this host. */
 int olk_count_cores(const olk_cpu_set *cpus);
 

@@ -131,7 +131,7 @@ typedef struct olk_seating_options {
     size_t size;
     int ranks;                /* at most 4,096; 0 means 1 */
     int tensor_ranks;         /* 0 means 1 */
-    int threads;              /* as in olk_job_options, but 0 never means OMP_NUM_THREADS */
+    int threads;              /* as in olk_job_options, but OMP_NUM_THREADS counts only on this host */
     const char *visible_gpus; /* as in CUDA_VISIBLE_DEVICES: numbers or UUIDs, or NULL for all */
     bool without_gpus;        /* a job on cpu */
 } olk_seating_options;

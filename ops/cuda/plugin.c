@@ -58,7 +58,7 @@ static void name_libraries(char *text, size_t size) {
     int driver = 0, nccl = 0;
     cudaDriverGetVersion(&driver);
     ncclGetVersion(&nccl);
-    snprintf(text, size, "driver for CUDA %d.%d, cuBLASLt %zu, NCCL %d.%d.%d", driver / 1000,
+    snprintf(text, size, "a driver for CUDA %d.%d, cuBLASLt %zu, NCCL %d.%d.%d", driver / 1000,
              driver % 1000 / 10, cublasLtGetVersion(), nccl / 10000, nccl / 100 % 100, nccl % 100);
 }
 

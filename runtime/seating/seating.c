@@ -146,6 +146,7 @@ static bool seat_alike_ranks(const olk_topology *topology, const olk_seating_opt
         claim.gpu_count = olk_list_visible_gpus(topology, options->visible_gpus, gpus, seating);
     if (topology->is_this_host) {
         claim.cpus = olk_given_cpus();
+        claim.threads = olk_threads_asked_for(options->threads);
         claim.most_threads = olk_threads_in_quota(options->ranks);
         claim.keeps_binding = olk_user_keeps_binding();
     }

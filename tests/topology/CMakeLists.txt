@@ -13,11 +13,24 @@ endforeach()
 target_link_libraries(test_seated_jobs PRIVATE OpenMP::OpenMP_C)
 
 find_program(JQ_EXECUTABLE jq)
-if(JQ_EXECUTABLE)
-  foreach(case files launched dealt_in_turn)
-    oarlock_test(topo.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../topology/command ${case}
-                 ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> MPIEXEC=${MPIEXEC_EXECUTABLE}
-                             TEST_TOPOLOGY=$<TARGET_FILE:test_topology> MOCK_HOSTS_LIBRARY=$<TARGET_FILE:mock_hosts>
-                             ASAN_OPTIONS=exitcode=23:verify_asan_link_order=0)
-  endforeach()
+if(NOT JQ_EXECUTABLE)
+  return()
+endif()
+
+# topo_command_test(<case> [<oarlock_test's argument>...]) runs test_<case> of command.sh.
+function(topo_command_test case)
+  oarlock_test(topo.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../topology/command ${case} ${ARGN}
+               ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> MPIEXEC=${MPIEXEC_EXECUTABLE}
+                           TEST_TOPOLOGY=$<TARGET_FILE:test_topology> MOCK_HOSTS_LIBRARY=$<TARGET_FILE:mock_hosts>
+                           MOCK_NVML_FOLDER=$<TARGET_FILE_DIR:mock_nvml>
+                           ASAN_OPTIONS=exitcode=23:verify_asan_link_order=0)
+endfunction()
+
+foreach(case files launched dealt_in_turn)
+  topo_command_test(${case})
+endforeach()
+if(TARGET oarlock_cuda_sim)
+  topo_command_test(driver DEVICES sim-late)
+else()
+  topo_command_test(driver)
 endif()

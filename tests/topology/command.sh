@@ -53,6 +53,24 @@ test_launched() {
     expect_json '.[0] | .ranks[0].cpus == .cpus and .warnings == []' stdout
 }
 
+# Only NVML knows of these GPUs. At first it withholds one, so that CUDA's numbers start at the next.
+test_driver() {
+    export LD_LIBRARY_PATH=$MOCK_NVML_FOLDER${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} OARLOCK_SIM_DEVICES=4
+    # shellcheck disable=SC2016
+    local mocked='[.gpus[] | select(.name == "Mock")] as $gpus | ($gpus | map(.pci[5:7])) as $buses'
+    MOCK_NVML='handle=6;links=ssss;links=ss.s' CUDA_VISIBLE_DEVICES=1 oarlock 1 topo --json --ranks 1
+    expect_json ".[0] | $mocked"' | $buses == ["1b", "1c"] and .ranks[0].gpu == "0000:1c:00.0"
+        and any(.links[]; [.from, .link, .kind, .bytes_per_second] == ["0000:1b:00.0", "NV3", "nvswitch", 75e9])' stdout
+
+    export MOCK_NVML='links=22;links=33;links=00;links=11'
+    oarlock 1 topo --json --ranks 4 --tp 2
+    expect_json '.[0].ranks | map(.gpu[5:7]) == ["1a", "1c", "1b", "1d"]' stdout
+    [[ $OARLOCK_TEST_DEVICE == cuda ]] || return 0
+    mv stdout planned
+    oarlock 4 topo --json --tp 2
+    expect_json 'map(.ranks) | .[0] == .[1]' planned stdout
+}
+
 # The checkpoint is written with the ranks in one order, and read with them in another.
 test_dealt_in_turn() {
     local run=("${quick[@]}" --data text.txt --batch 6 --dropout 0.2 --lr 1e-3 --schedule constant --warmup 0)

@@ -140,9 +140,8 @@ static void all_ranks_hear_of_a_shared_gpu_before_one_is_opened(void **state) {
     olk_job_info info = OLK_JOB_INFO_INIT;
     olk_job_describe(job, &info);
     assert_non_null(strstr(info.warning, "rank 0 cannot see the GPU of rank 1"));
-    assert_true(warns_of(olk_job_seating(job), "rank 1 has Oarlock "));
-    assert_true(warns_of(olk_job_seating(job), "driver for CUDA 13.1"));
-    assert_true(warns_of(olk_job_seating(job), "sbatch --exclude"));
+    assert_true(warns_of(olk_job_seating(job),
+                         "rank 1 has a driver for CUDA 13.1, but rank 0 has a driver for CUDA 13.0;"));
     test_job_destroy(job);
 }
 

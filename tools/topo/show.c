@@ -166,8 +166,7 @@ static bool fill_result(json_t *result, const findings *found, const json_t *kin
         json_array_foreach(kind, i, host) {
             failed |= !entry || json_array_append(names, json_object_get(host, "host"));
         }
-        if (index > 0)
-            failed |= json_object_update(entry, json_object_get(json_array_get(kind, 0), "machine"));
+        failed |= json_object_update(entry, json_object_get(json_array_get(kind, 0), "machine"));
         failed |= json_array_append_new(folded, entry);
     }
     failed |= json_object_set_new(result, "hosts", folded) |

@@ -2,6 +2,7 @@
  * the matrix of links. Functions that draw take the top of their part, and return its bottom. */
 #include "tools/topo/svg.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +21,7 @@ enum {
     CORE_PITCH = 24,
     CARD_WIDTH = (INNER_WIDTH - GAP) / 2,
     CARD_HEIGHT = 40,
-    CELL_WIDTH = 46,
+    CELL_WIDTH = 50,
     CELL_HEIGHT = 24,
     LINE_HEIGHT = 20
 };
@@ -39,12 +40,13 @@ typedef struct picture {
     bool drawn[OLK_MAX_CPUS]; /* a core, by its first CPU; it may be near several NUMA nodes */
 } picture;
 
-/* `style` is a list of classes. Text beyond `most` characters gives way to an ellipsis. */
+/* `style` is a list of classes. Text wider than `most` small letters gives way to an ellipsis. */
 static void draw_text(const picture *page, int x, int y, const char *style, int most, const char *text) {
     fprintf(page->out, "<text x=\"%d\" y=\"%d\" class=\"%s\">", x, y, style);
-    for (; *text; text++) {
-        bool starts_character = (*text & 0xc0) != 0x80;
-        if (starts_character && most-- == 0) {
+    for (double width = 0; *text; text++) {
+        bool starts_character = (*text & 0xc0) != 0x80,
+             is_wide = *text & 0x80 || isupper((unsigned char)*text);
+        if (starts_character && (width += is_wide ? 1.4 : 1) > most) {
             fputs("&#8230;", page->out);
             break;
         }
@@ -128,7 +130,7 @@ static void draw_card(const picture *page, int x, int y, const json_t *device) {
              is_gpu ? "#333" : "#999");
     draw_text(page, x + 8, y + 16, "bold", 8, label_of(page->machine, pci).text);
     draw_text(page, x + 66, y + 16, "", 16, pci);
-    draw_text(page, x + 8, y + 32, "small", 38, description_of(device).text);
+    draw_text(page, x + 8, y + 32, "small", 37, description_of(device).text);
     long_text whose = {0};
     text_append(&whose, users == 1 ? "rank %d" : "%d ranks", users == 1 ? rank_in(page, owner) : users);
     if (users > 0)
