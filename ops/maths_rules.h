@@ -24,9 +24,10 @@ OLK_SCALAR float olk_log_value(float x, bool quick) {
     return olk_is_positive_normal(x) ? olk_quick_log(x) : NAN;
 }
 
-/* Taking whole turns out of an angle leaves an error of 2^-52 of it, which must be small beside the result. */
+/* Taking whole turns out of an angle leaves an error of 2^-52 of it, which must be small beside the result.
+ */
 OLK_SCALAR float olk_unless_lost(float result, float angle) {
-    return fabsf(result) >= fabsf(angle) * 0x1p-28f ? result : NAN;
+    return (fabsf(angle) <= 1e8f) & (fabsf(result) >= fabsf(angle) * 0x1p-28f) ? result : NAN;
 }
 
 OLK_SCALAR float olk_sin_value(float x, bool quick) {

@@ -4,6 +4,7 @@
 #include "ops/maths_rules.h"
 
 #define BAND_ROWS 32
+#define LEAST_VECTOR_RUN 12
 #define WANTED_ITEMS 64
 #define LEAST_PIECE_ELEMENTS 32768
 
@@ -26,6 +27,12 @@ static reduction plan(const olk_reduce_args *args, void *scratch) {
 }
 
 static olk_reduced extreme_of_span(const float *values, int count, float sign, int64_t first_index) {
+    if (count < LEAST_VECTOR_RUN) {
+        int at = 0;
+        for (int i = 1; i < count; i++)
+            at = olk_beats(sign * values[i], sign * values[at]) ? i : at;
+        return (olk_reduced){sign * values[at], first_index + at};
+    }
     float best = -INFINITY;
     int nans = 0, index = count;
 #pragma omp simd reduction(max : best) reduction(+ : nans)

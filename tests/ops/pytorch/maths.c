@@ -288,6 +288,14 @@ static const pytorch_case cases[] = {
      -INFINITY, INFINITY, -1, 0.5, 3, -INFINITY, NAN, 0, 2)}, .output = VALUES(0, 0, 1, 0, 0)},
     {{&argmin_op, "all", {{true, DIMS(2, 3)}}}, .output_shape = {0}, .operands = {VALUES(-1.4375, -1, -1.625,
      1.0625, -0.1875, 1.5625)}, .output = VALUES(2)},
+    {{&argmax_op, "longer rows", {{true, DIMS(5, 13)}}, .axes = {1, {1}}}, .output_shape = DIMS(5), .operands
+     = {VALUES(-INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
+     -INFINITY, 1, 3, 3, 3, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
+     -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
+     -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, 2, NAN, INFINITY, NAN, -INFINITY,
+     -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -1, INFINITY, -1,
+     0, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY, -INFINITY,
+     -INFINITY, 2, 0.5, 2)}, .output = VALUES(10, 0, 10, 10, 10)},
     {{&sum_op, "apart", {{true, DIMS(2, 2, 2)}}, .axes = {2, {-1, 0}}}, .output_shape = DIMS(2), .operands =
      {VALUES(1.25, 1.125, 0.0625, -0.625, -0.4375, 0.25, 1, -1.375)}, .output = VALUES(2.1875, -0.9375),
      .output_gradient = VALUES(1.6875, -0.1875), .gradients = {VALUES(1.6875, 1.6875, -0.1875, -0.1875,

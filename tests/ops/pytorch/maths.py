@@ -43,6 +43,8 @@ for name, reduce in (reductions | {"argmax": torch.argmax, "argmin": torch.argmi
     fixture.add(name, partial(reduce, dim=1), [rows], ".axes = {1, {1}}", "rows")
     fixture.add(name, partial(reduce, dim=0, keepdim=True), [rows.T], ".axes = {1, {0}}, .keep_dims = true", "columns")
     fixture.add(name, reduce, [drawn(2, 3)], note="all")
+long_rows = torch.cat([torch.full((5, 9), -inf), rows], 1)
+fixture.add("argmax", partial(torch.argmax, dim=1), [long_rows], ".axes = {1, {1}}", "longer rows")
 for name, reduce in reductions.items():
     fixture.add(name, partial(reduce, dim=(-1, 0)), [drawn(2, 2, 2)], ".axes = {2, {-1, 0}}", "apart")
 for name in ("sum", "mean"):
