@@ -13,6 +13,8 @@ target_sources(oarlock_command PRIVATE plan/command.c plan/listing.c shell.c tra
 target_sources(oarlock_command PRIVATE bench/collective_cases.c bench/collectives.c bench/command.c trial_job.c)
 target_sources(oarlock_command PRIVATE train/observer.c train/tensorboard.c)
 add_subdirectory(report)
+target_sources(oarlock_command PRIVATE topo/check.c topo/check_verdict.c topo/measure.c topo/measure_judge.c
+                                       topo/measure_report.c topo/measure_rounds.c)
 set_target_properties(oarlock_command PROPERTIES OUTPUT_NAME oarlock)
 target_include_directories(oarlock_command PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(oarlock_command PRIVATE oarlock PkgConfig::jansson PkgConfig::popt m)

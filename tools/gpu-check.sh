@@ -3,7 +3,7 @@
 # shellcheck disable=SC2317 # the parts are called by name
 set -uo pipefail
 
-all_parts=(build tests ranks memcheck racecheck bench pytorch)
+all_parts=(build health collectives tests ranks memcheck racecheck bench pytorch)
 part_seconds=570
 
 usage() {
@@ -11,13 +11,15 @@ usage() {
 usage: tools/gpu-check.sh [--simulator] [PART...]
 
 Parts, each of which is stopped after $part_seconds seconds (default: all, in this order):
-  build      configure and build, with no download or installation
-  tests      the GPU tests that need one rank
-  ranks      those that need several, sharing GPUs if there are too few
-  memcheck   the op table and the plug-in's tests under compute-sanitizer, for bad addresses
-  racecheck  the op table under compute-sanitizer, for races in shared memory
-  bench      tokens/s of GPT-2 and Llama, in f32 and bf16, on one GPU and on all
-  pytorch    tokens/s of compiled PyTorch on the same GPT-2, in bf16 on one GPU
+  build        configure and build, with no download or installation
+  health       oarlock topo --check, with a rank on each GPU
+  collectives  oarlock bench collectives, on all GPUs
+  tests        the GPU tests that need one rank
+  ranks        those that need several, sharing GPUs if there are too few
+  memcheck     the op table and the plug-in's tests under compute-sanitizer, for bad addresses
+  racecheck    the op table under compute-sanitizer, for races in shared memory
+  bench        tokens/s of GPT-2 and Llama, in f32 and bf16, on one GPU and on all
+  pytorch      tokens/s of compiled PyTorch on the same GPT-2, in bf16 on one GPU
 
 --simulator rehearses the script with no GPU, on the simulator and with tiny models.
 Results are appended to gpu-results.txt, in \$OUT or else the project's folder.
@@ -90,12 +92,30 @@ part_build() {
     keep 0 cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }
 
+# Status 3 is no fault, but neither is it a pass.
+part_health() {
+    keep 200 mpiexec -n "$gpus" "$build/bin/oarlock" topo --check --device cuda
+    local status=$?
+    ((status == 3)) || return "$status"
+    not_run="a whole: some of it could not be checked"
+}
+
+part_collectives() {
+    local sizes=()
+    ! $simulator || sizes=(--max-bytes 16KiB)
+    if ((gpus < 2)); then
+        not_run="it needs two GPUs"
+        return
+    fi
+    keep 200 mpiexec -n "$gpus" "$build/bin/oarlock" bench collectives --device cuda "${sizes[@]}"
+}
+
 run_ctest() {
     keep 200 ctest --test-dir "$build" --no-tests=error --output-on-failure -L "^$label\$" "$@"
 }
 
 # Tests that start their own launcher have no count in their names.
-several_ranks='\.np([2-9]|[1-9][0-9]+)(\.|$)|^(train|drills|errors\.fatal)\.'
+several_ranks='\.np([2-9]|[1-9][0-9]+)(\.|$)|^(train|drills|errors\.fatal|health\.command)\.'
 
 part_tests() {
     run_ctest -E "$several_ranks"
@@ -224,7 +244,7 @@ for word in "$@"; do
     case $word in
     -h | --help) usage && exit ;;
     --simulator) simulator=true ;;
-    build | tests | ranks | memcheck | racecheck | bench | pytorch) parts+=("$word") ;;
+    build | health | collectives | tests | ranks | memcheck | racecheck | bench | pytorch) parts+=("$word") ;;
     *) echo "gpu-check.sh: \"$word\" is not a part; they are: ${all_parts[*]}" >&2 && exit 2 ;;
     esac
 done

@@ -10,7 +10,7 @@ sources() {
 }
 
 sources '*.c' '*.h' '*.cpp' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
-sources '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+sources '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
 sources '*.py' | xargs -0 ruff check --quiet
 sources '*.py' | xargs -0 ruff format --check --quiet
 sources '*.py' ':!tests' | xargs -0 mypy

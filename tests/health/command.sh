@@ -40,10 +40,10 @@ test_verdicts() {
     expect_refusal "--expect-gpus needs --check" oarlock 1 topo --expect-gpus 8
 }
 
-# The second rank sees no more than the first GPU of three, and reaches no other through NVML.
+# Of three GPUs, the second rank sees only the first, which NVML refuses to the other rank.
 test_ranks_pool_their_views() {
     write_host 3
-    local run=("$OARLOCK" topo --device cpu --check --json)
+    local run=("$OARLOCK" topo --device cpu --threads 1 --check --json)
     launch 2 "$MPIEXEC" -n 1 "${noting_status[@]}" env MOCK_NVML="handle=4; ;errors=1" "${run[@]}" : \
         -n 1 "${noting_status[@]}" env MOCK_NVML=" ;handle=4;handle=4" OARLOCK_SIM_DEVICES=1 "${run[@]}"
     expect_status 1
@@ -54,10 +54,10 @@ test_ranks_pool_their_views() {
 }
 
 test_measure() {
-    oarlock 3 topo --device "$OARLOCK_TEST_DEVICE" --measure --json
+    oarlock 2 topo --device "$OARLOCK_TEST_DEVICE" --measure --json
     expect_status 0
-    expect_json '.[0].measure | (.matmuls | map(.rank) | sort) == [0, 1, 2] and all(.matmuls[]; .flops > 0)
-        and (.pairs | map(.ranks) | sort) == [[0, 1], [0, 2], [1, 2]]
+    expect_json '.[0].measure | (.matmuls | map(.rank) | sort) == [0, 1] and all(.matmuls[]; .flops > 0)
+        and (.pairs | map(.ranks) | sort) == [[0, 1]]
         and all(.pairs[]; .bytes_per_second > 0 and .link != "network")
         and (.slow != []) == any(.matmuls + .pairs | .[]; .slow)' stdout
 }

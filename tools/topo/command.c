@@ -5,13 +5,16 @@
 #include "tools/console.h"
 #include "tools/json_output.h"
 #include "tools/option_parser.h"
+#include "tools/topo/check.h"
 #include "tools/topo/options.h"
 #include "tools/topo/show.h"
 
 static exit_status run(world place, const topo_options *options) {
-    (void)place;
     json_t *result = options->json ? json_object() : NULL;
     exit_status status = topo_show(options, result);
+    /* A host that cannot even be described is the one whose verdict is wanted most. */
+    exit_status examined = topo_examine(place, options, result);
+    status = examined == STATUS_DONE ? status : examined;
     char *text = json_object_size(result) ? json_dumps(result, JSON_STYLE) : NULL;
     if (text)
         console_result("%s", text);
@@ -34,6 +37,14 @@ exit_status topo_command(world place, int count, const char **words) {
          .integer = &options.threads, .least = 1, .most = 1024},
         {"device", "NAME", "auto (default), cpu or cuda", .choice = &options.device, .choices = devices},
         {"svg", "FILE", "draw the machine", .path = &options.svg},
+        {"measure", NULL, "time each device's matmul and each pair of ranks, and name the slow",
+         .flag = &options.measure},
+        {"check", NULL, "look for faults: status 0 if healthy, 1 if faulty, 3 if not all could be checked",
+         .flag = &options.check},
+        {"expect-gpus", "N", "with --check: a host with fewer GPUs is faulty",
+         .integer = &options.expected_gpus, .least = 1, .most = 4096},
+        {"expect-ports", "N", "with --check: a host with fewer network ports up is faulty",
+         .integer = &options.expected_ports, .least = 1, .most = 4096},
         {"json", NULL, "print one JSON object", .flag = &options.json},
         timeout_option(&options.timeout),
     };
@@ -41,7 +52,8 @@ exit_status topo_command(world place, int count, const char **words) {
     bool helped = false;
     exit_status status = STATUS_DONE;
     if (options_parse(table, COUNT_OF(table), "[mpirun -np RANKS] oarlock topo [OPTION...]", count, words,
-                      &helped, &error) != OLK_OK) {
+                      &helped, &error) != OLK_OK ||
+        topo_examine_refuses(&options, &error) != OLK_OK) {
         console_note("oarlock: %s", error.message);
         status = STATUS_BAD_INPUT;
     } else if (!helped) {

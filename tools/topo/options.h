@@ -13,6 +13,9 @@ typedef struct topo_options {
     int device; /* an olk_device_kind */
     double timeout;
     bool json;
+    bool measure;
+    bool check;
+    int64_t expected_gpus, expected_ports; /* on each host; 0 for any number */
 } topo_options;
 
 #endif

@@ -1,0 +1,202 @@
+/* The rounds of `topo --measure`, and its judgement of given figures. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/support/support.h"
+#include "tools/topo/measure.h"
+#include "tools/topo/measure_rounds.h"
+
+#define MOST_RANKS 1024
+
+static int hosts[MOST_RANKS];
+
+/* Hosts take the ranks in blocks, or in turn as under mpirun --map-by node. */
+static void deal_ranks(int ranks, int per_host, bool in_turn) {
+    for (int rank = 0; rank < ranks; rank++)
+        hosts[rank] = in_turn ? rank % ((ranks + per_host - 1) / per_host) : rank / per_host * per_host;
+}
+
+/* Checks that no rank is in two places at once and that no pair meets twice. Returns the rounds. */
+static int count_rounds(int ranks, int *within, int *across) {
+    static bool met[MOST_RANKS][MOST_RANKS];
+    int count, rounds = 0, last_round[MOST_RANKS] = {0};
+    memset(met, 0, ranks * sizeof *met);
+    meeting *meetings = plan_meetings(hosts, ranks, &count);
+    *within = *across = 0;
+    for (const meeting *each = meetings; each < meetings + count; each++) {
+        rounds += each == meetings || each->round != each[-1].round;
+        assert_true(each == meetings || each->round >= each[-1].round);
+        assert_true(0 <= each->first && each->first < each->second && each->second < ranks);
+        assert_false(met[each->first][each->second]);
+        assert_true(last_round[each->first] < rounds && last_round[each->second] < rounds);
+        met[each->first][each->second] = true;
+        last_round[each->first] = last_round[each->second] = rounds;
+        ++*(hosts[each->first] == hosts[each->second] ? within : across);
+    }
+    free(meetings);
+    return rounds;
+}
+
+static void every_pair_meets_once(void **state) {
+    (void)state;
+    int within, across;
+    for (int ranks = 1; ranks <= MOST_ROUNDS_ACROSS_HOSTS + 1; ranks++)
+        for (int per_host = 1; per_host <= ranks; per_host += 1 + per_host / 2) {
+            deal_ranks(ranks, per_host, ranks % 3 == 0);
+            assert_true(count_rounds(ranks, &within, &across) <= ranks + per_host);
+            assert_int_equal(within + across, ranks * (ranks - 1) / 2);
+        }
+    deal_ranks(8, 8, false);
+    assert_int_equal(count_rounds(8, &within, &across), 7);
+}
+
+static void large_jobs_take_no_more_rounds(void **state) {
+    (void)state;
+    int within, across;
+    deal_ranks(MOST_RANKS, 8, false);
+    assert_int_equal(count_rounds(MOST_RANKS, &within, &across), 7 + MOST_ROUNDS_ACROSS_HOSTS);
+    assert_int_equal(within, MOST_RANKS / 8 * 28);
+    assert_true(across > MOST_RANKS / 2 * 60);
+}
+
+/* A machine whose true rates are known. */
+typedef struct machine {
+    double share[MOST_RANKS]; /* of the usual rate that a rank's matmul, and its pairs across hosts, reach */
+    int bad_pair[2];          /* which runs at half */
+    int disturbances;         /* how many retrials of rank 0 yet lose half their rate */
+    int retrials;
+    measurement taken;
+} machine;
+
+static double true_rate(void *context, const timing *what) {
+    machine *made = context;
+    made->retrials++;
+    double share = made->share[what->first];
+    if (what->first == 0 && made->disturbances-- > 0)
+        share /= 2;
+    if (what->second < 0)
+        return 100e9 * share;
+    if (what->first == made->bad_pair[0] && what->second == made->bad_pair[1])
+        return 100e9;
+    double other = made->share[what->second];
+    return hosts[what->first] == hosts[what->second] ? 200e9 : 25e9 * (share < other ? share : other);
+}
+
+static machine *make_machine(int ranks, int per_host) {
+    machine *made = calloc(1, sizeof *made);
+    deal_ranks(ranks, per_host, false);
+    made->taken = (measurement){.ranks = ranks, .hosts = hosts};
+    made->taken.members = calloc(ranks, sizeof(measured_rank));
+    made->taken.matmuls = calloc(ranks, sizeof(timing));
+    meeting *meetings = plan_meetings(hosts, ranks, &made->taken.pair_count);
+    made->taken.pairs = calloc(made->taken.pair_count + 1, sizeof(timing));
+    for (int rank = 0; rank < ranks; rank++) {
+        made->share[rank] = 1;
+        made->taken.matmuls[rank] = (timing){.first = rank, .second = -1};
+        snprintf(made->taken.members[rank].host, sizeof made->taken.members->host, "node%d", rank / per_host);
+    }
+    for (int i = 0; i < made->taken.pair_count; i++) {
+        timing *pair = &made->taken.pairs[i];
+        *pair = (timing){.first = meetings[i].first, .second = meetings[i].second};
+        snprintf(pair->link, sizeof pair->link,
+                 hosts[pair->first] == hosts[pair->second] ? "NV18" : "network");
+    }
+    free(meetings);
+    return made;
+}
+
+static void time_and_judge(machine *made, timing *timings, int count) {
+    for (int i = 0; i < count; i++)
+        timings[i].rate = true_rate(made, &timings[i]);
+    made->retrials = 0;
+    assert_true(judge_timings(timings, count, true_rate, made));
+}
+
+/* Frees the machine, after checking the count of complaints and the first. */
+static void expect_complaints(machine *made, size_t count, const char *host, const char *subject,
+                              const char *detail) {
+    json_t *complaints = measurement_complaints(&made->taken), *first = json_array_get(complaints, 0);
+    assert_int_equal(json_array_size(complaints), count);
+    if (count > 0) {
+        assert_string_equal(json_string_value(json_object_get(first, "host")), host);
+        assert_string_equal(json_string_value(json_object_get(first, "subject")), subject);
+        assert_string_equal(json_string_value(json_object_get(first, "detail")), detail);
+    }
+    json_decref(complaints);
+    free(made->taken.members);
+    free(made->taken.matmuls);
+    free(made->taken.pairs);
+    free(made);
+}
+
+static void a_fifth_below_is_slow(void **state) {
+    (void)state;
+    for (int ranks = 2; ranks <= 8; ranks++) {
+        machine *made = make_machine(ranks, 8);
+        made->share[1] = 0.8;
+        made->share[0] = ranks > 2 ? 0.81 : 1;
+        time_and_judge(made, made->taken.matmuls, ranks);
+        expect_complaints(made, 1, "node0", "rank 1",
+                          "it multiplies at 80.0 GFLOP/s, 20% below its peers' 100.0");
+    }
+}
+
+static void noise_is_not_blamed(void **state) {
+    (void)state;
+    machine *made = make_machine(4, 4);
+    made->disturbances = RETRIALS;
+    time_and_judge(made, made->taken.matmuls, 4);
+    assert_int_equal(made->retrials, 2 * RETRIALS);
+    expect_complaints(made, 0, NULL, NULL, NULL);
+}
+
+static void only_the_alike_are_compared(void **state) {
+    (void)state;
+    machine *made = make_machine(4, 2);
+    made->share[3] = 0.1;
+    made->taken.matmuls[3].model = 3;
+    time_and_judge(made, made->taken.matmuls, 4);
+    assert_true(made->taken.matmuls[3].first == 3 && made->taken.matmuls[3].peer_rate == 0);
+    made->share[3] = 1;
+    time_and_judge(made, made->taken.pairs, 6);
+    assert_int_equal(made->retrials, 0);
+    expect_complaints(made, 0, NULL, NULL, NULL);
+}
+
+static void a_slow_link_names_its_pair(void **state) {
+    (void)state;
+    machine *made = make_machine(16, 8);
+    made->bad_pair[0] = 9;
+    made->bad_pair[1] = 12;
+    time_and_judge(made, made->taken.pairs, made->taken.pair_count);
+    expect_complaints(made, 1, "node1", "rank 9",
+                      "with rank 12 of node1 (NV18) it moves 100.00 GB/s, 50% below its peers' 200.00");
+}
+
+static void a_slow_card_names_its_rank(void **state) {
+    (void)state;
+    machine *made = make_machine(16, 8);
+    made->share[11] = 0.5;
+    time_and_judge(made, made->taken.pairs, made->taken.pair_count);
+    expect_complaints(made, 1, "node1", "rank 11",
+                      "8 of its 8 pairs across hosts are slow, on average 50% below their peers");
+
+    /* Two thirds of the pairs across hosts are then slow. */
+    made = make_machine(24, 8);
+    for (int rank = 8; rank < 16; rank++)
+        made->share[rank] = 0.7;
+    time_and_judge(made, made->taken.pairs, made->taken.pair_count);
+    assert_int_equal(made->retrials, 2 * RETRIALS * MOST_CONFIRMED);
+    expect_complaints(made, 8, "node1", "rank 8",
+                      "16 of its 16 pairs across hosts are slow, on average 30% below their peers");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_pair_meets_once),       cmocka_unit_test(large_jobs_take_no_more_rounds),
+        cmocka_unit_test(a_fifth_below_is_slow),       cmocka_unit_test(noise_is_not_blamed),
+        cmocka_unit_test(only_the_alike_are_compared), cmocka_unit_test(a_slow_link_names_its_pair),
+        cmocka_unit_test(a_slow_card_names_its_rank)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,251 @@
+#include "tools/topo/measure.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tools/topo/measure_rounds.h"
+#include "tools/trial_job.h"
+
+/* Work grows until the fastest rank takes this long over it, so that launches and latency do not count. */
+#define ENOUGH_SECONDS 0.004
+#define LEAST_SIDE 64
+#define MOST_SIDE 8192
+#define LEAST_BYTES ((int64_t)64 << 10)
+#define MOST_BYTES ((int64_t)256 << 20)
+#define TRIES 3
+
+typedef struct bench {
+    olk_job *job;
+    int rank;
+    measurement *taken;
+    olk_tensor *matrix, *message;
+} bench;
+
+static bool pool(olk_job *job, void *values, olk_dtype dtype, int64_t count, olk_reduction reduction) {
+    return olk_all_reduce_host(job, values, dtype, count, OLK_AXIS_WORLD, reduction) == OLK_OK;
+}
+
+/* The best of a few runs, after one that connects or loads. With no partner, it is the matmul. */
+static double best_seconds(const bench *run, int partner) {
+    double best = INFINITY;
+    for (int attempt = 0; attempt <= TRIES; attempt++) {
+        double start = trial_clock(run->job);
+        olk_release(partner < 0 ? olk_linear(run->matrix, run->matrix, NULL)
+                                : olk_send_receive(run->message, OLK_AXIS_WORLD, partner, partner));
+        double seconds = trial_clock(run->job) - start;
+        best = attempt > 0 ? fmin(best, seconds) : best;
+    }
+    return best;
+}
+
+static double rate_of(const measurement *taken, const timing *what, double seconds) {
+    return (what->second < 0 ? 2 * pow((double)taken->matmul_side, 3) : (double)taken->pair_bytes) / seconds;
+}
+
+/* 0 if this rank has no part in it. A pair's time is the longer of its two ranks'. */
+static double own_seconds(const bench *run, int first, int second) {
+    if (run->rank != first && run->rank != second)
+        return 0;
+    return best_seconds(run, run->rank == first ? second : first);
+}
+
+static double retime(void *context, const timing *what) {
+    const bench *run = context;
+    double seconds = own_seconds(run, what->first, what->second);
+    return pool(run->job, &seconds, OLK_F64, 1, OLK_MAX) ? rate_of(run->taken, what, seconds) : 0;
+}
+
+static bool is_long_enough(const bench *run, double own) {
+    double fastest = own > 0 ? own : INFINITY;
+    return !pool(run->job, &fastest, OLK_F64, 1, OLK_MIN) || fastest >= ENOUGH_SECONDS;
+}
+
+/* A GPU draws less power for zeros, and so would not show that it throttles. */
+static olk_tensor *random_matrix(olk_job *job, olk_dtype dtype, int64_t side) {
+    int8_t *values = trial_allocate(job, side * side, 1);
+    unsigned seed = 1;
+    for (int64_t i = 0; values && i < side * side; i++)
+        values[i] = (int8_t)(rand_r(&seed) % 255 - 127);
+    olk_tensor *integers = olk_tensor_from(job, values, OLK_I8, OLK_SHAPE(side, side), OLK_REPLICATED);
+    olk_tensor *matrix = olk_cast(integers, dtype);
+    olk_release(integers);
+    free(values);
+    return matrix;
+}
+
+static void choose_matrix(bench *run) {
+    for (int64_t side = LEAST_SIDE;; side *= 2) {
+        olk_release(run->matrix);
+        run->matrix = random_matrix(run->job, run->taken->dtype, side);
+        run->taken->matmul_side = side;
+        if (side == MOST_SIDE || is_long_enough(run, best_seconds(run, -1)))
+            return;
+    }
+}
+
+static void choose_message(bench *run, const meeting *pair) {
+    for (int64_t bytes = LEAST_BYTES;; bytes *= 4) {
+        olk_release(run->message);
+        run->message = olk_zeros(run->job, OLK_F32, OLK_SHAPE(bytes / 4));
+        run->taken->pair_bytes = bytes;
+        if (bytes == MOST_BYTES || is_long_enough(run, own_seconds(run, pair->first, pair->second)))
+            return;
+    }
+}
+
+static bool time_matmuls(bench *run, const int *models) {
+    measurement *taken = run->taken;
+    double *seconds = trial_allocate(run->job, taken->ranks, sizeof *seconds);
+    taken->matmuls = trial_allocate(run->job, taken->ranks, sizeof *taken->matmuls);
+    choose_matrix(run);
+    bool done = seconds && taken->matmuls && olk_barrier(run->job, OLK_AXIS_WORLD) == OLK_OK;
+    if (done)
+        seconds[run->rank] = best_seconds(run, -1);
+    done = done && pool(run->job, seconds, OLK_F64, taken->ranks, OLK_MAX);
+    for (int rank = 0; done && rank < taken->ranks; rank++) {
+        timing *matmul = &taken->matmuls[rank];
+        *matmul = (timing){.first = rank, .second = -1, .model = models[rank]};
+        matmul->rate = rate_of(taken, matmul, seconds[rank]);
+    }
+    free(seconds);
+    return done && judge_timings(taken->matmuls, taken->ranks, retime, run);
+}
+
+typedef char link_name[LINK_NAME_SIZE];
+
+/* GPUs of a host are joined as the topology's matrix says, and processors within a socket or across. */
+static void name_link(const olk_topology *topology, const measured_rank *a, const measured_rank *b,
+                      link_name name) {
+    olk_link link =
+        olk_topology_link(topology, olk_topology_find(topology, a->gpu), olk_topology_find(topology, b->gpu));
+    const char *text = a->lowest_on_host != b->lowest_on_host          ? "network"
+                       : link.kind != OLK_LINK_NONE                    ? link.name
+                       : a->package < 0 || b->package < 0 || a->gpu[0] ? "host"
+                       : a->package == b->package                      ? "socket"
+                                                                       : "sockets";
+    snprintf(name, sizeof(link_name), "%s", text);
+}
+
+static void hold_meetings(const bench *run, const olk_topology *topology, const meeting *meetings,
+                          double *seconds, link_name *links) {
+    const measurement *taken = run->taken;
+    for (int i = 0; i < taken->pair_count; i++) {
+        const meeting *pair = &meetings[i];
+        if (i == 0 || pair->round != meetings[i - 1].round)
+            olk_barrier(run->job, OLK_AXIS_WORLD);
+        seconds[i] = own_seconds(run, pair->first, pair->second);
+        if (pair->first == run->rank)
+            name_link(topology, &taken->members[pair->first], &taken->members[pair->second], links[i]);
+    }
+}
+
+static bool time_meetings(bench *run, const olk_topology *topology, const int *models,
+                          const meeting *meetings) {
+    measurement *taken = run->taken;
+    int count = taken->pair_count;
+    double *seconds = trial_allocate(run->job, count, sizeof *seconds);
+    link_name *links = trial_allocate(run->job, count, sizeof *links);
+    taken->pairs = trial_allocate(run->job, count, sizeof *taken->pairs);
+    bool done = seconds && links && taken->pairs;
+    if (done && count > 0) {
+        choose_message(run, &meetings[0]);
+        hold_meetings(run, topology, meetings, seconds, links);
+    }
+    done = done && pool(run->job, seconds, OLK_F64, count, OLK_MAX) &&
+           pool(run->job, links, OLK_U8, (int64_t)(count * sizeof *links), OLK_MAX);
+    for (int i = 0; done && i < count; i++) {
+        int64_t a = models[meetings[i].first], b = models[meetings[i].second];
+        timing *pair = &taken->pairs[i];
+        *pair = (timing){.first = meetings[i].first, .second = meetings[i].second};
+        pair->model = a < b ? a * taken->ranks + b : b * taken->ranks + a;
+        memcpy(pair->link, links[i], sizeof pair->link);
+        pair->rate = rate_of(taken, pair, seconds[i]);
+    }
+    free(seconds);
+    free(links);
+    return done && judge_timings(taken->pairs, count, retime, run);
+}
+
+static bool time_pairs(bench *run, const olk_topology *topology, const int *models) {
+    meeting *meetings = plan_meetings(run->taken->hosts, run->taken->ranks, &run->taken->pair_count);
+    if (!meetings)
+        trial_raise_no_memory(run->job);
+    bool done = meetings && time_meetings(run, topology, models, meetings);
+    free(meetings);
+    return done;
+}
+
+static int package_of(const olk_topology *topology, const olk_cpu_set *cpus) {
+    const olk_cpu_group *package;
+    for (int index = 0; (package = olk_topology_package(topology, index)); index++) {
+        uint64_t outside = 0;
+        for (int word = 0; word < COUNT_OF(cpus->words); word++)
+            outside |= cpus->words[word] & ~package->cpus.words[word];
+        if (!outside)
+            return index;
+    }
+    return -1;
+}
+
+static void describe_rank(const bench *run, const olk_topology *topology, measured_rank *member) {
+    olk_job_info info = OLK_JOB_INFO_INIT;
+    olk_job_describe(run->job, &info);
+    run->taken->dtype = info.fast_bf16 ? OLK_BF16 : OLK_F32;
+    gethostname(member->host, sizeof member->host - 1);
+    snprintf(member->device, sizeof member->device, "%s", info.device_name);
+    member->threads = info.device == OLK_DEVICE_CPU ? info.threads : 0;
+    member->lowest_on_host = run->rank;
+    const olk_seat *seat;
+    for (int index = 0; (seat = olk_seating_seat(olk_job_seating(run->job), index)); index++) {
+        member->lowest_on_host = seat->rank < member->lowest_on_host ? seat->rank : member->lowest_on_host;
+        if (seat->rank != run->rank)
+            continue;
+        snprintf(member->gpu, sizeof member->gpu, "%s", seat->gpu);
+        member->package = package_of(topology, &seat->cpus);
+    }
+}
+
+/* A rank's model is the lowest rank with the same device and threads. */
+static bool introduce_ranks(const bench *run, const olk_topology *topology, int *models) {
+    measurement *taken = run->taken;
+    measured_rank *members = taken->members = trial_allocate(run->job, taken->ranks, sizeof *members);
+    taken->hosts = trial_allocate(run->job, taken->ranks, sizeof *taken->hosts);
+    if (!members || !taken->hosts)
+        return false;
+    describe_rank(run, topology, &members[run->rank]);
+    if (!pool(run->job, members, OLK_U8, (int64_t)(taken->ranks * sizeof *members), OLK_MAX))
+        return false;
+    for (int rank = 0; rank < taken->ranks; rank++) {
+        taken->hosts[rank] = members[rank].lowest_on_host;
+        while (members[models[rank]].threads != members[rank].threads ||
+               strcmp(members[models[rank]].device, members[rank].device) != 0)
+            models[rank]++;
+    }
+    return true;
+}
+
+bool measurement_take(measurement *taken, olk_job *job) {
+    *taken = (measurement){.ranks = olk_job_ranks(job, OLK_AXIS_WORLD)};
+    bench run = {.job = job, .rank = olk_job_rank(job, OLK_AXIS_WORLD), .taken = taken};
+    olk_error error;
+    olk_topology *topology = olk_topology_open(NULL, &error);
+    if (!topology)
+        olk_raise(job, &error);
+    int *models = trial_allocate(job, taken->ranks, sizeof *models);
+    bool done = topology && models && introduce_ranks(&run, topology, models) && time_matmuls(&run, models) &&
+                time_pairs(&run, topology, models);
+    free(models);
+    olk_topology_close(topology);
+    return done;
+}
+
+void measurement_free(measurement *taken) {
+    free(taken->members);
+    free(taken->hosts);
+    free(taken->matmuls);
+    free(taken->pairs);
+    *taken = (measurement){0};
+}
