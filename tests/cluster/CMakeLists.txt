@@ -1,4 +1,4 @@
-# two-hosts.sh needs root, and is run by hand.
+# two-hosts.sh and slurm.sh need root, and are run by hand.
 
 # The benchmark checks its own errors and counters. Its times are not judged.
 oarlock_test(bench.recovery COMMAND bench_errors recovery --errors 6 RANKS 3)
