@@ -35,7 +35,11 @@ OLK_SCALAR float olk_window_sum(const void *plane, olk_dtype dtype, int64_t widt
     return sum;
 }
 
-/* The first of the largest pixels, or the last NaN. */
+/* Taking pixels in order, this finds the first of the largest, or the last NaN. */
+OLK_SCALAR bool olk_pixel_wins(float value, float best) {
+    return (value > best) | (value != value);
+}
+
 OLK_SCALAR int64_t olk_window_winner(const void *plane, olk_dtype dtype, int64_t width, olk_covered down,
                                      olk_covered across) {
     int64_t winner = down.first * width + across.first;
@@ -44,7 +48,7 @@ OLK_SCALAR int64_t olk_window_winner(const void *plane, olk_dtype dtype, int64_t
         for (int64_t i = y * width + across.first; i < y * width + across.end; i++) {
             float value = olk_load_float(plane, dtype, i);
             /* By masks, since a branch would be guessed wrongly half of the time. */
-            int64_t wins = -(int64_t)((value > best) | (value != value));
+            int64_t wins = -(int64_t)olk_pixel_wins(value, best);
             winner ^= (winner ^ i) & wins;
             best = olk_bits_float(olk_float_bits(best) ^
                                   ((olk_float_bits(best) ^ olk_float_bits(value)) & (uint32_t)wins));

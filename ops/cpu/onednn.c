@@ -177,8 +177,8 @@ static dnnl_status_t find_convolution(onednn_state *state, const olk_convolve_ar
 /* Its kernels keep sizes and offsets in `int`s. */
 static bool is_small_enough(const olk_convolution_sizes *sizes) {
     const olk_sweep *down = &sizes->sweeps.down, *across = &sizes->sweeps.across;
-    double padded = (double)(down->length + 2 * down->padding + down->stride) *
-                    (double)(across->length + 2 * across->padding + across->stride);
+    double padded = (double)(down->length + 2 * down->padding + down->stride + down->dilation) *
+                    (double)(across->length + 2 * across->padding + across->stride + across->dilation);
     double widest = (double)olk_whole_blocks(olk_greatest(sizes->channels, sizes->outputs), 16);
     double weights = widest *
                      (double)(olk_least(sizes->channels, sizes->outputs) * down->taps * across->taps) /

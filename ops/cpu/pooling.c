@@ -35,15 +35,56 @@ static void pool_plane(float *out, int32_t *winners, const float *pixels, olk_po
     }
 }
 
+/* The usual case, 2 by 2 side by side, whose maxima are found several times sooner a line at once. */
+static bool halves(const olk_sweep *sweep) {
+    return sweep->taps == 2 && sweep->stride == 2 && sweep->padding == 0 &&
+           2 * sweep->places <= sweep->length;
+}
+
+static void halve_line(float *restrict out, int32_t *restrict winners, const float *restrict pixels,
+                       int32_t first, int32_t width, int64_t count) {
+    const float *upper = pixels + first, *lower = upper + width;
+#pragma omp simd
+    for (int64_t i = 0; i < count; i++) {
+        const float window[] = {upper[2 * i], upper[2 * i + 1], lower[2 * i], lower[2 * i + 1]};
+        float best = window[0];
+        int32_t winner = 0;
+#pragma GCC unroll 3
+        for (int tap = 1; tap < 4; tap++) {
+            bool wins = olk_pixel_wins(window[tap], best);
+            winner = wins ? tap / 2 * width + tap % 2 : winner;
+            best = wins ? window[tap] : best;
+        }
+        out[i] = best;
+        winners[i] = first + 2 * (int32_t)i + winner;
+    }
+}
+
+static void halve_plane(float *out, int32_t *winners, const float *pixels, olk_sweeps sweeps) {
+    int32_t unwanted[SPAN];
+    int64_t width = sweeps.across.length, places = sweeps.across.places;
+    for (int64_t line = 0; line < sweeps.down.places; line++) {
+        for (int64_t column = 0; column < places; column += SPAN) {
+            int64_t place = line * places + column;
+            halve_line(out + place, winners ? winners + place : unwanted, pixels,
+                       (int32_t)(2 * (line * width + column)), (int32_t)width,
+                       olk_least(SPAN, places - column));
+        }
+    }
+}
+
 static void pool_planes(const void *context, olk_share share) {
     const olk_pooling_args *args = context;
     int64_t pixels = pixels_in(&args->sweeps), places = places_in(&args->sweeps);
     float *out_buffer = share.scratch ? share.scratch + pixels : NULL;
     for (int64_t plane = share.first; plane < share.end; plane++) {
         float *out = output_floats(out_buffer, args->dtype, args->out, plane * places);
-        pool_plane(out, args->winners ? args->winners + plane * places : NULL,
-                   input_floats(share.scratch, args->dtype, args->input, plane * pixels, pixels), args->kind,
-                   args->sweeps);
+        int32_t *winners = args->winners ? args->winners + plane * places : NULL;
+        const float *input = input_floats(share.scratch, args->dtype, args->input, plane * pixels, pixels);
+        if (args->kind == OLK_POOL_MAX && halves(&args->sweeps.down) && halves(&args->sweeps.across))
+            halve_plane(out, winners, input, args->sweeps);
+        else
+            pool_plane(out, winners, input, args->kind, args->sweeps);
         store_floats(args->dtype, args->out, plane * places, out, places);
     }
 }

@@ -161,6 +161,7 @@ static const op_case cases[] = {
     {&conv2d_op, "one tap", {IN(2, 4, 2, 3), IN(2, 4, 1, 1)}},
     {&conv2d_op, "all unlike", {IN(1, 2, 6, 7), IN(2, 2, 2, 3), IN(2)}, .settings = {2, 3, 1, 2, 3, 2}},
     {&conv2d_op, "strides that skip", {IN(2, 1, 5, 6), IN(2, 1, 1, 2), IN(2)}, .settings = {3, 3}},
+    {&conv2d_op, "at the limits", {IN(1, 2, 2, 3), IN(2, 2, 1, 1)}, .settings = {INT32_MAX, 1, 0, 0, 1, INT32_MAX}},
     {&conv2d_op, "only padding in places", {IN(1, 2, 2, 1), IN(2, 2, 2, 2), IN(2)}, .settings = {[PADDING] = 3, 2}},
     {&conv2d_op, "two groups", {IN(2, 4, 3, 3), IN(6, 2, 2, 2), IN(6)}, .settings = {[GROUPS] = 2}},
     {&conv2d_op, "depthwise", {IN(1, 4, 3, 4), IN(4, 1, 3, 3), IN(4)}, .settings = {1, 2, 1, 1, [GROUPS] = 4}},
@@ -178,6 +179,8 @@ static const op_case cases[] = {
     {&max_pool2d_op, "overlapping, below the padding", {AROUND(-2, 1, 2, 5, 6)}, .settings = {2, 1, 1, 1, 3, 3}},
     {&max_pool2d_op, "rounded up, with gaps", {IN(2, 1, 5, 7)}, .settings = {2, 3, 1, 0, 2, 2, [ROUND_UP] = 1}},
     {&max_pool2d_op, "", {IN(3, 11, 33, 31)}, HUGE_CASE, .settings = {2, 2, 1, 1, 3, 3}},
+    {&max_pool2d_op, "long lines", {IN(1, 1, 4, 1067)}, LARGE, .settings = {[WINDOW] = 2, 2}},
+    {&max_pool2d_op, "rounded up", {IN(1, 2, 3, 4)}, .settings = {[WINDOW] = 2, 2, [ROUND_UP] = 1}},
     {&max_pool2d_op, "", {IN(0, 2, 4, 4)}, .settings = {[WINDOW] = 2, 2}},
 
     {&average_pool2d_op, "", {IN(2, 3, 4, 5)}, .settings = {[WINDOW] = 2, 2}},
