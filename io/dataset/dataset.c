@@ -8,6 +8,7 @@
 #include "io/dataset/packing.h"
 #include "io/permutation.h"
 #include "runtime/error.h"
+#include "runtime/pool.h"
 #include "runtime/sized.h"
 
 #define MOST_PERCENT_LOST 5
@@ -191,6 +192,10 @@ static olk_status read_rows(const olk_dataset *dataset, int64_t first, int64_t c
         return olk_error_set(error, OLK_ERROR_INDEX, "there are no %" PRId64 " rows from row %" PRId64, count,
                              first);
     const olk_dataset_options *options = &dataset->corpus.options;
+    if (count > OLK_MAX_BYTES / (int64_t)sizeof *to.tokens / options->seq_len)
+        return olk_error_set(error, OLK_ERROR_OVERFLOW,
+                             "%" PRId64 " rows of %" PRId64 " tokens are beyond the limit of 2^56 bytes",
+                             count, options->seq_len);
     int64_t rows = olk_dataset_rows(dataset);
     olk_status status = OLK_OK;
     for (int64_t i = 0; i < count && status == OLK_OK; i++) {

@@ -97,6 +97,9 @@ static olk_status convert(olk_corpus *corpus, const char *path, const char *npy_
 
 olk_status olk_dataset_write_npy(const char *path, const char *npy_path, const olk_dataset_options *options,
                                  olk_dataset_info *info, olk_error *error) {
+    if (info && info->size <= sizeof info->size)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "info gives its size as %zu: set it with OLK_DATASET_INFO_INIT", info->size);
     olk_corpus corpus = {0};
     olk_error unread;
     olk_status status = convert(&corpus, path, npy_path, options, error ? error : &unread);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "io/tokenizer/tokenizer.h"
+#include "runtime/pool.h"
 
 typedef enum token_spelling {
     SPELLING_PLAIN,
@@ -139,7 +140,8 @@ int64_t olk_decode(const olk_tokenizer *tokenizer, const int32_t *ids, int64_t c
                    char *bytes, int64_t capacity) {
     int64_t size = 0, room = capacity > 0 ? capacity - 1 : 0;
     bool later = flags & OLK_DECODE_CONTINUES;
-    for (int64_t i = 0; tokenizer && ids && i < count; i++) {
+    bool has_ids = tokenizer && ids && count <= OLK_MAX_BYTES / (int64_t)sizeof *ids;
+    for (int64_t i = 0; has_ids && i < count; i++) {
         const olk_decoded_token *token =
             ids[i] >= 0 && ids[i] < tokenizer->info.vocabulary ? &tokenizer->decoded[ids[i]] : NULL;
         if (!token || !token->exists || (token->special && flags & OLK_DECODE_SKIP_SPECIAL))

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "runtime/error.h"
+#include "runtime/pool.h"
 
 enum {
     STRETCH = 1 << 16 /* text is encoded about this much at a time, which keeps the working memory small */
@@ -124,6 +125,9 @@ olk_status olk_encode_part(olk_encoder *encoder, const char *text, int64_t size,
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
                              "bytes %" PRId64 " to %" PRId64 " are no part of a text of %" PRId64, begin, end,
                              size);
+    if (size > OLK_MAX_BYTES)
+        return olk_error_set(error, OLK_ERROR_OVERFLOW,
+                             "a text of %" PRId64 " bytes is beyond the limit of 2^56", size);
     if (flags & ~(unsigned)OLK_ENCODE_ADD_SPECIAL)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "0x%X is not made of OLK_ENCODE flags", flags);
     if (begin == end && size > 0)
