@@ -33,6 +33,7 @@ typedef struct olk_device_info {
     bool fast_bf16;
     bool host_memory;           /* the host can read and write its memory, and copies finish at once */
     int64_t logits_chunk_bytes; /* how many logits to compute at a time */
+    bool gathers_spare_own; /* an all-gather in place never writes this rank's piece, even if it is aborted */
 } olk_device_info;
 
 /* Each chunk of logits costs a pass over the output weight's gradient, so on a GPU chunks are large. */

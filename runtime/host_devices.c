@@ -11,7 +11,7 @@
 #define UNUSED __attribute__((unused))
 
 static olk_result describe(olk_device *device UNUSED, int index UNUSED, olk_device_info *info) {
-    *info = (olk_device_info){.host_memory = true, .logits_chunk_bytes = 32 << 20};
+    *info = (olk_device_info){.host_memory = true, .logits_chunk_bytes = 32 << 20, .gathers_spare_own = true};
     return OLK_DONE;
 }
 

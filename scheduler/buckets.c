@@ -100,14 +100,13 @@ static olk_value piece_of(const olk_call *call, const olk_bucket *bucket, const 
     return olk_lasting_zeros(call, dtype, OLK_SHAPE(bucket->piece.count));
 }
 
-/* Split masters are never a part of the weights, since an all-gather that is aborted may ruin all of those.
- */
+/* Split masters are a part of the weights only where an all-gather that is aborted cannot ruin them. */
 static void allocate_bucket(const olk_call *call, const olk_model *model, olk_bucket *bucket) {
     bool rounds = model->dtype != OLK_F32 && !bucket->frozen;
     bucket->weights = whole_of(call, bucket, model->dtype, model->zero < 3);
     olk_storage_count_as(call->job, bucket->weights.storage, OLK_FOR_WEIGHTS);
-    bucket->masters =
-        piece_of(call, bucket, &bucket->weights, rounds ? OLK_F32 : model->dtype, !bucket->split && !rounds);
+    bucket->masters = piece_of(call, bucket, &bucket->weights, rounds ? OLK_F32 : model->dtype,
+                               !rounds && (!bucket->split || call->job->device_info.gathers_spare_own));
     olk_storage_count_as(call->job, bucket->masters.storage,
                          model->zero == 3 && !rounds ? OLK_FOR_WEIGHTS : OLK_FOR_OPTIMIZER);
     if (rounds)

@@ -86,8 +86,9 @@ static void store(const olk_call *call, const olk_bucket *bucket, olk_range rang
     olk_value weights = bucket->weights.storage->window
                             ? olk_piece_part(bucket, &bucket->rounded, own)
                             : olk_value_sliced(bucket->weights, 0, range.first, range.count);
-    olk_copy(call, &masters, &of_own);
-    if (weights.storage && weights.storage != masters.storage)
+    if (weights.storage != masters.storage)
+        olk_copy(call, &masters, &of_own);
+    if (weights.storage)
         olk_copy(call, &weights, values);
 }
 

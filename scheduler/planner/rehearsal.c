@@ -32,10 +32,13 @@ static olk_job *create_job(const olk_plan *plan, const olk_planned_layout *layou
     options.meta_ranks = plan->options.ranks;
     options.meta_rank = plan->options.ranks / layout->pipeline_ranks * stage;
     olk_job *job = olk_job_create(&options, error);
-    if (job && plan->kernels)
+    if (!job)
+        return NULL;
+    if (plan->kernels)
         job->kernels = plan->kernels;
-    if (job && plan->hardware.logits_chunk_bytes > 0)
+    if (plan->hardware.logits_chunk_bytes > 0)
         job->device_info.logits_chunk_bytes = plan->hardware.logits_chunk_bytes;
+    job->device_info.gathers_spare_own = plan->hardware.device == OLK_DEVICE_CPU;
     return job;
 }
 

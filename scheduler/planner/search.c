@@ -12,7 +12,7 @@
 #include "scheduler/planner/rehearsal.h"
 
 /* A larger micro-batch must save this share of a step to be worth its memory. */
-#define LEAST_GAIN 0.01
+#define LEAST_GAIN 0.02
 
 static bool fits(const olk_plan *plan, const olk_planned_layout *layout) {
     return layout->peak_bytes <= plan->hardware.memory;
@@ -23,7 +23,8 @@ static int64_t even_rows(int64_t share, int64_t most) {
     return olk_divide_up(share, olk_divide_up(share, most));
 }
 
-/* Doubles the micro-batch while that pays and leaves one for each stage, and then tries halfway to one that was too large. */
+/* Doubles the micro-batch while that pays and leaves one for each stage, and then tries halfway to one that
+ * was too large. */
 static olk_status choose_micro_rows(const olk_plan *plan, olk_planned_layout *best, olk_error *error) {
     int64_t share = olk_largest_share(plan, best), given = plan->options.micro_rows;
     best->micro_rows = given == OLK_PLAN_ANY ? 1 : given < share ? given : share;

@@ -35,8 +35,8 @@ static void each_stage_of_zero_lowers_the_peak(void **state) {
     const struct {
         const char *text;
         double f32_bytes, bf16_bytes, in_flight;
-    } stages[] = {{"dp4 zero1", 4 + 4 + 12 / 4.0, 2 + 4 + 12 / 4.0, 0.5},
-                  {"dp4 zero2", 4 + 16 / 4.0, 2 + 16 / 4.0, 1},
+    } stages[] = {{"dp4 zero1", 4 + 4 + 8 / 4.0, 2 + 4 + 12 / 4.0, 0.5},
+                  {"dp4 zero2", 4 + 12 / 4.0, 2 + 16 / 4.0, 1},
                   {"dp4 zero3", 16 / 4.0, 18 / 4.0, 1.5}};
     for (olk_dtype dtype = OLK_F32; dtype <= OLK_BF16; dtype++) {
         recipe plan = plan_of(4, 2, dtype);
