@@ -77,6 +77,8 @@ static void a_failed_build_can_be_tried_again(void **state) {
     olk_job *job = test_job_create(&options);
     learner tested;
     learner_describe(&tested, job);
+    /* Or a slow rank would hear of the error before it had described its model. */
+    assert_int_equal(olk_barrier(job, OLK_AXIS_WORLD), OLK_OK);
     /* Leaves room for some of the weights. */
     olk_tensor *hoard[] = {NULL, NULL};
     if (rank == 1) {
