@@ -113,13 +113,15 @@ test_report_states() {
     report out
     expect_page "'state Stopped'" "No step of this run has recorded its times"
 
-    printf '%s\n' '{"step": 4, "loss": NaN, "grad_norm": null, "lr": -Infinity}'$'\r' '' '[1' '{"step": 5, "loss": 2}' >>out/metrics.jsonl
+    printf '%s\n' '{"step": 4, "loss": NaN, "grad_norm": null, "lr": -Infinity}'$'\r' '' '[1' '{"step": 9} x' \
+        "$(printf '{"step": 9, "note": "%1100000s"}' '')" '{"event": "eval", "step": 4, "val_loss": NaN}' \
+        '{"new":[{"loss":7,"a":"}\""},true],"loss":2e0,"step":5}' >>out/metrics.jsonl
     printf '{"step": 6, "lo' >>out/metrics.jsonl
     exec {lock}>out/.lock
     flock "$lock"
     report out
-    expect_page "'state Running'>Running</span> step 5" "not finite: 3 figures" "Left out: 1 line "
-    expect_json '.[0].series.loss | map(.[0]) == [1, 2, 3, 5]' drawn
+    expect_page "'state Running'>Running</span> step 5" "not finite: 4 figures" "Left out: 3 lines" "the first being line 7" "the loss was not finite"
+    expect_json '.[0].series.loss | map(.[0]) == [1, 2, 3, 5] and .[3] == [5, 2]' drawn
 }
 
 # write_metrics STEPS WAITED: with one spike, and an event at every tenth step.

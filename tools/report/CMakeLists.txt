@@ -8,4 +8,3 @@ configure_file(assets.c.in assets.c @ONLY)
 
 target_sources(oarlock_command PRIVATE command.c events.c headline.c history.c html.c lines.c page.c peak.c series.c times.c
                                        ${CMAKE_CURRENT_BINARY_DIR}/assets.c)
-target_link_libraries(oarlock_command PRIVATE OpenMP::OpenMP_C)

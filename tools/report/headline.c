@@ -60,10 +60,10 @@ static void write_warnings(FILE *page, const history *run) {
         if (run->unreadable[i])
             fprintf(page, "<p class=warning>%s is there, but could not be read.</p>\n", run->unreadable[i]);
     if (run->damaged_lines > 0)
-        fprintf(
-            page,
-            "<p class=warning>Left out: %s of metrics.jsonl that could not be read, from record %s.</p>\n",
-            format_counted(run->damaged_lines, "line").text, format_count(run->first_damaged_line).text);
+        fprintf(page,
+                "<p class=warning>Left out: %s of metrics.jsonl that could not be read, the first being line "
+                "%s.</p>\n",
+                format_counted(run->damaged_lines, "line").text, format_count(run->first_damaged_line).text);
     if (run->not_finite > 0)
         fprintf(page, "<p class=warning>Not drawn, since not finite: %s.</p>\n",
                 format_counted(run->not_finite, "figure").text);
@@ -74,9 +74,9 @@ static void write_warnings(FILE *page, const history *run) {
             __VA_ARGS__)
 
 static void write_speed_tiles(FILE *page, const history *run) {
-    if (run->timed_steps == 0)
+    if (run->steps_with_speed == 0)
         return;
-    double speed = run->timed_steps / run->seconds_a_token;
+    double speed = run->steps_with_speed / run->seconds_a_token;
     double flops = speed * number_in(run->run, "flops_per_token");
     bucket utilisation = series_whole(&run->figures[FIGURE_UTILISATION]);
     TILE(page, "Throughput", "%s", "%s", format_scaled(speed, "").text, "tokens/s, all ranks");

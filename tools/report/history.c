@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/report/lines.h"
 #include "tools/report/peak.h"
 #include "tools/train/files.h"
 #include "tools/train/output.h"
@@ -13,7 +12,6 @@
 /* About as many as a chart has pixels. */
 #define CHART_BUCKETS 1024
 #define RANK_BUCKETS 96
-#define MOST_RANKS 16384
 
 const char *const figure_names[FIGURES] = {"loss",     "grad_norm",   "lr",      "tokens_per_s", "peak_bytes",
                                            "val_loss", "utilisation", "skipped", "recovered",    "resumed"};
@@ -29,9 +27,12 @@ const char *text_in(const json_t *object, const char *key) {
     return text ? text : "";
 }
 
+static int64_t as_count(double number) {
+    return number > 0 && number < 0x1p53 ? (int64_t)number : 0;
+}
+
 int64_t count_in(const json_t *object, const char *key) {
-    double count = number_in(object, key);
-    return count > 0 && count < 0x1p53 ? (int64_t)count : 0;
+    return as_count(number_in(object, key));
 }
 
 static void forget_ranks(waiting *waits) {
@@ -52,17 +53,17 @@ static bool begin_ranks(waiting *waits, int ranks, int64_t step) {
     return waits->ranks == ranks && series_create(&waits->mean_share, RANK_BUCKETS);
 }
 
-static void add_waiting(history *run, int64_t step, const json_t *waited) {
+static void add_waiting(history *run, int64_t step, const double *waited, int ranks) {
     waiting *waits = &run->waits;
-    size_t ranks = json_array_size(waited);
-    if (ranks < 2 || ranks > MOST_RANKS || !(waits->seconds_pending > 0))
+    if (ranks < 2 || !(waits->seconds_pending > 0))
         return;
-    if ((int)ranks != waits->ranks && (run->out_of_memory = !begin_ranks(waits, (int)ranks, step)))
+    run->out_of_memory = ranks != waits->ranks && !begin_ranks(waits, ranks, step);
+    if (run->out_of_memory)
         return;
     int slowest = 0;
     double sum = 0, least = INFINITY;
     for (int rank = 0; rank < waits->ranks; rank++) {
-        double seconds = json_number_value(json_array_get(waited, (size_t)rank));
+        double seconds = waited[rank];
         waits->of_rank[rank].waited += seconds;
         series_add(&waits->of_rank[rank].share, step, seconds / waits->seconds_pending);
         sum += seconds;
@@ -77,9 +78,9 @@ static void add_waiting(history *run, int64_t step, const json_t *waited) {
 }
 
 /* Ranks do not count their waiting while they evaluate or save. */
-static void add_phases(history *run, int64_t step, const json_t *seconds) {
-    for (olk_phase phase = 0; phase < PHASES && json_is_object(seconds); phase++) {
-        double spent = fmax(0, number_in(seconds, olk_phase_name(phase)));
+static void add_phases(history *run, int64_t step, const double *seconds) {
+    for (olk_phase phase = 0; phase < PHASES; phase++) {
+        double spent = fmax(0, seconds[phase]);
         series_add(&run->phases[phase], step, spent);
         if (phase != OLK_PHASE_EVALUATING && phase != OLK_PHASE_SAVING)
             run->waits.seconds_pending += spent;
@@ -96,61 +97,55 @@ static void set_hardware(history *run, const json_t *hardware) {
         forget_ranks(&run->waits);
 }
 
-static void add_figure(history *run, figure_kind kind, int64_t step, const json_t *record) {
-    double value = number_in(record, figure_names[kind]);
-    run->not_finite += isnan(value) && json_object_get(record, figure_names[kind]);
-    series_add(&run->figures[kind], step, value);
-}
-
-static void add_step(history *run, int64_t step, const json_t *record) {
-    if (json_object_get(record, "hardware"))
-        set_hardware(run, json_object_get(record, "hardware"));
-    for (figure_kind kind = 0; kind < FIGURE_VAL_LOSS; kind++)
-        add_figure(run, kind, step, record);
-    double speed = number_in(record, "tokens_per_s");
+static void add_step(history *run, int64_t step, const metrics_line *line) {
+    if (line->record)
+        set_hardware(run, json_object_get(line->record, "hardware"));
+    double speed = line->fields[FIELD_TOKENS_PER_S];
     if (speed > 0) {
-        run->timed_steps++;
+        run->steps_with_speed++;
         run->seconds_a_token += 1 / speed;
     }
     if (run->job_peak > 0)
         series_add(&run->figures[FIGURE_UTILISATION], step,
                    speed * number_in(run->run, "flops_per_token") / run->job_peak);
-    run->time = fmax(run->time, number_in(record, "time"));
-    add_phases(run, step, json_object_get(record, "seconds"));
-    add_waiting(run, step, json_object_get(record, "waited"));
+    run->time = fmax(run->time, line->fields[FIELD_TIME]);
+    if (line->has_seconds)
+        add_phases(run, step, line->seconds);
+    add_waiting(run, step, line->waited, line->ranks);
 }
 
-static void add_event(history *run, int64_t step, json_t *record) {
+static void add_event(history *run, int64_t step, const metrics_line *line) {
     event_kind kind = 0;
-    while (kind < EVENT_OTHER && strcmp(text_in(record, "event"), event_names[kind]) != 0)
+    while (kind < EVENT_OTHER && strcmp(text_in(line->record, "event"), event_names[kind]) != 0)
         kind++;
     int64_t count = run->event_counts[kind]++;
     event *place =
         &run->events[kind]
                     [count < EVENTS_AT_EACH_END ? count : EVENTS_AT_EACH_END + count % EVENTS_AT_EACH_END];
     json_decref(place->record);
-    *place = (event){run->lines, kind, json_incref(record)};
+    *place = (event){line->number, kind, json_incref(line->record)};
     if (kind == EVENT_SAVED || kind == EVENT_RESUMED)
         run->saved_step = step;
-    if (step > 0 && kind == EVENT_EVAL)
-        add_figure(run, FIGURE_VAL_LOSS, step, record);
     if (step > 0 && kind <= EVENT_RESUMED)
         series_add(&run->figures[FIGURE_SKIPPED + kind], step, 1);
 }
 
-static void add_line(void *context, json_t *record) {
+static void add_line(void *context, const metrics_line *line) {
     history *run = context;
-    int64_t step = count_in(record, "step");
-    run->lines++;
-    run->step = step > run->step ? step : run->step;
     if (run->out_of_memory)
         return;
-    if (json_object_get(record, "event"))
-        add_event(run, step, record);
+    int64_t step = as_count(line->fields[FIELD_STEP]);
+    run->step = step > run->step ? step : run->step;
+    for (line_field field = 0; field <= FIELD_VAL_LOSS && step > 0; field++) {
+        run->not_finite += line->has[field] && isnan(line->fields[field]);
+        series_add(&run->figures[field], step, line->fields[field]);
+    }
+    if (json_object_get(line->record, "event"))
+        add_event(run, step, line);
     else if (step > 0)
-        add_step(run, step, record);
+        add_step(run, step, line);
     else if (run->damaged_lines++ == 0)
-        run->first_damaged_line = run->lines;
+        run->first_damaged_line = line->number;
 }
 
 /* Returns whether any is there. */

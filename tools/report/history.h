@@ -2,19 +2,16 @@
 #ifndef OLK_TOOLS_REPORT_HISTORY_H
 #define OLK_TOOLS_REPORT_HISTORY_H
 
-#include "oarlock.h"
-#include "tools/json_output.h"
+#include "tools/report/lines.h"
 #include "tools/report/series.h"
 
-#define PHASES (OLK_PHASE_SAVING + 1)
-
 typedef enum figure_kind {
-    FIGURE_LOSS,
-    FIGURE_GRAD_NORM,
-    FIGURE_LR,
-    FIGURE_TOKENS_PER_S,
-    FIGURE_PEAK_BYTES,
-    FIGURE_VAL_LOSS, /* the first that is not a key of a step's line */
+    FIGURE_LOSS = FIELD_LOSS,
+    FIGURE_GRAD_NORM = FIELD_GRAD_NORM,
+    FIGURE_LR = FIELD_LR,
+    FIGURE_TOKENS_PER_S = FIELD_TOKENS_PER_S,
+    FIGURE_PEAK_BYTES = FIELD_PEAK_BYTES,
+    FIGURE_VAL_LOSS = FIELD_VAL_LOSS,
     FIGURE_UTILISATION,
     FIGURE_SKIPPED, /* these three have a 1 for each such event */
     FIGURE_RECOVERED,
@@ -63,11 +60,12 @@ typedef struct history {
     json_t *run, *error, *earlier_error; /* each may be NULL */
     bool is_running;
     const char *unreadable[3]; /* the names of those three, if they are there but damaged */
-    int64_t lines, damaged_lines, first_damaged_line;
+    int64_t damaged_lines, first_damaged_line;
 
-    int64_t step, saved_step, not_finite; /* the last two steps, and a count of figures */
+    int64_t step, saved_step; /* the last of each */
+    int64_t not_finite;       /* figures */
     double time;
-    double timed_steps, seconds_a_token; /* a sum over those */
+    double steps_with_speed, seconds_a_token; /* the second is a sum over the first */
     series figures[FIGURES], phases[PHASES];
     waiting waits;
     event events[EVENT_KINDS][2 * EVENTS_AT_EACH_END];
