@@ -100,7 +100,7 @@ function frame(holder, height, axis, format, right) {
 
 const through = (points) => points.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join("L");
 
-function drawLine({ svg, x, y }, buckets, colour, dotted) {
+function drawLine({ svg, x, y, left, end }, buckets, colour, dotted) {
   const edge = (key) => buckets.map((bucket) => [x(bucket.step), y(bucket[key])]);
   const style = { stroke: paint(colour), "stroke-linejoin": "round" };
   // The band has an outline, so that a spike one step wide is still a pixel wide.
@@ -108,7 +108,7 @@ function drawLine({ svg, x, y }, buckets, colour, dotted) {
     add(svg, "path", { ...style, d: `M${through([...edge("most"), ...edge("least").reverse()])}Z`,
                        fill: paint(colour), "fill-opacity": 0.15, "stroke-opacity": 0.45 });
   add(svg, "path", { ...style, d: `M${through(edge("mean"))}`, fill: "none", "stroke-width": 1.5 });
-  if (buckets.length <= (dotted ? 60 : 12))
+  if (buckets.length <= (dotted ? (end - left) / 20 : 12))
     for (const [cx, cy] of edge("mean")) add(svg, "circle", { cx, cy, r: 3, fill: paint(colour) });
 }
 
@@ -170,8 +170,8 @@ function speedChart() {
 }
 
 const charts = {
-  loss: { name: "training", format: plain, height: 300, scalable: true, second: series.val_loss, hasLegend: true },
-  grad_norm: { name: "norm", format: plain, fromZero: true, scalable: true, level: [run.clip, "clip"] },
+  loss: { name: "training", format: plain, height: 300, switches: ["log", "zoom"], second: series.val_loss, hasLegend: true },
+  grad_norm: { name: "norm", format: plain, fromZero: true, switches: ["log", "zoom"], level: [run.clip, "clip"] },
   lr: { name: "rate", format: (value) => (value ? Number(value.toPrecision(4)).toExponential() : "0"), fromZero: true },
   tokens_per_s: speedChart(),
   peak_bytes: { name: "peak", format: bytes, fromZero: true, binary: true, level: [run.memory_limit, "limit"] },
@@ -182,10 +182,12 @@ function drawFigure(holder, chart) {
   const [level, levelName] = chart.level ?? [];
   const low = Math.min(...all.map((bucket) => bucket.least));
   let high = Math.max(...all.map((bucket) => bucket.most));
-  const middle = all.map((bucket) => bucket.mean).sort((a, b) => a - b)[all.length >> 1];
+  const ranked = (key, share) => all.map((bucket) => bucket[key]).sort((a, b) => a - b)[Math.floor(share * all.length)];
   const floor = Math.min(...all.flatMap((bucket) => [bucket.least, bucket.most]).filter((value) => value > 0));
-  chart.isLog ??= Boolean(chart.scalable) && middle > 0 && high > 12 * middle;
-  const isLog = chart.isLog && high > 0, showsLevel = level > 0 && level <= 2 * high && (!isLog || level >= floor);
+  chart.log ??= Boolean(chart.switches) && floor < Infinity && high > 12 * ranked("mean", 0.5);
+  // Zooming cuts off the first fall and the spikes.
+  if (chart.zoom) high = ranked("most", 0.9);
+  const isLog = chart.log && high > 0, showsLevel = level > 0 && level <= 2 * high && (!isLog || level >= floor);
   if (showsLevel) high = Math.max(high, level);
   const axis = isLog ? logAxis(floor, high) : linearAxis(low, high, chart);
 
@@ -249,18 +251,19 @@ function drawStrips(table) {
 
 for (const holder of document.querySelectorAll(".chart")) {
   const chart = charts[holder.dataset.chart];
-  const button = chart?.scalable && add(holder.closest("section"), "button", { class: "scale" }, "log");
+  const bar = chart?.switches && add(holder.closest("section"), "div", { class: "switches" });
+  const buttons = (chart?.switches ?? []).map((name) => add(bar, "button", {}, name));
   let width;
   const draw = () => {
     width = holder.clientWidth;
     holder.replaceChildren();
     if (width === 0) return;
     (chart ? drawFigure : drawPhases)(holder, chart);
-    if (button) button.setAttribute("aria-pressed", chart.isLog);
+    for (const button of buttons) button.setAttribute("aria-pressed", Boolean(chart[button.textContent]));
   };
-  if (button)
+  for (const button of buttons)
     button.onclick = () => {
-      chart.isLog = !chart.isLog;
+      chart[button.textContent] = !chart[button.textContent];
       draw();
     };
   draw();

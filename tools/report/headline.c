@@ -39,7 +39,7 @@ static void write_subject(FILE *page, const json_t *settings) {
     html_text(page, text_in(settings, text_in(settings, "model")[0] ? "model" : "family"));
     fputs("</bdi>", page);
     if (count_in(settings, "parameters"))
-        fprintf(page, ", %s parameters", format_scaled(number_in(settings, "parameters"), "").text);
+        fprintf(page, ", %s parameters", format_count(count_in(settings, "parameters")).text);
     if (count_in(settings, "ranks")) {
         fprintf(page, "</span><span>%s on <bdi>", format_counted(count_in(settings, "ranks"), "rank").text);
         html_text(page, text_in(settings, text_in(settings, "device_name")[0] ? "device_name" : "device"));
@@ -81,7 +81,7 @@ static void write_speed_tiles(FILE *page, const history *run) {
     bucket utilisation = series_whole(&run->figures[FIGURE_UTILISATION]);
     TILE(page, "Throughput", "%s", "%s", format_scaled(speed, "").text, "tokens/s, all ranks");
     if (utilisation.count > 0)
-        TILE(page, "Utilisation", "%s", "%sFLOP/s of the model", format_share(utilisation.mean).text,
+        TILE(page, "Utilisation", "%s", "%sFLOP/s", format_share(utilisation.mean).text,
              format_scaled(flops, " ").text);
     else if (isfinite(flops))
         TILE(page, "Model FLOP/s", "%s", "%s", format_scaled(flops, "").text, "peak not known");

@@ -37,9 +37,12 @@ static void widen(series *figure) {
 void series_add(series *figure, int64_t step, double value) {
     if (!isfinite(value))
         return;
-    while ((step - 1) / figure->width >= figure->capacity)
+    if (figure->start == 0)
+        figure->start = step;
+    int64_t distance = step > figure->start ? step - figure->start : 0;
+    while (distance / figure->width >= figure->capacity)
         widen(figure);
-    bucket *place = &figure->buckets[(step - 1) / figure->width];
+    bucket *place = &figure->buckets[distance / figure->width];
     *place = merged(*place, (bucket){1, value, value, value, step, step, step});
     figure->last = value;
 }

@@ -16,6 +16,7 @@ typedef struct bucket {
 typedef struct series {
     bucket *buckets;
     int capacity; /* even */
+    int64_t start; /* the first step that it was given */
     int64_t width;
     double last;
 } series;
@@ -24,7 +25,7 @@ typedef struct series {
 bool series_create(series *figure, int capacity);
 void series_free(series *figure);
 
-/* Steps count from 1. A value that is not finite is left out. */
+/* Steps count from 1, and one before the first goes with that. A value that is not finite is left out. */
 void series_add(series *figure, int64_t step, double value);
 
 /* All buckets as one. */

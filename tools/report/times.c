@@ -122,7 +122,7 @@ static void write_rank_table(FILE *page, const history *run, const int *order) {
                     format_counted(waits->ranks - MOST_RANKS_SHOWN, "rank").text);
     }
     fputs("</table><p class=note>The rank that waits least is the one that the others wait for. A strip is "
-          "darker where its rank waited less than the mean.</p>",
+          "coloured where its rank waited less than the mean.</p>",
           page);
 }
 
