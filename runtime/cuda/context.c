@@ -2,15 +2,20 @@
 
 #include <dlfcn.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 /* A thread that never chose a GPU reports number 0. Going back to that would start a context there, and every
  * rank on the host would take hundreds of megabytes from one GPU. Only the driver can tell the two apart. */
 static bool first_gpu_is_unused(void) {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
-    if (!driver)
+    /* The runtime has loaded it by now or never will, and each search for it goes through the whole path. */
+    static atomic_bool has_no_driver;
+    void *driver = has_no_driver ? NULL : dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
+    if (!driver) {
+        has_no_driver = true;
         return false;
+    }
     int (*get_device)(int *, int) = dlsym(driver, "cuDeviceGet");
     int (*get_state)(int, unsigned *, int *) = dlsym(driver, "cuDevicePrimaryCtxGetState");
     int handle, active;
