@@ -33,7 +33,7 @@ static int64_t next_time(const olk_timeline *timeline, const olk_track *track, i
 
 static void describe_span(const olk_job *job, olk_track_kind kind, const olk_span *span, int64_t ended,
                           bool finished, olk_trace_cell *cell) {
-    char name[6 * sizeof span->name], details[400] = "";
+    char name[3 * sizeof span->name], details[400] = "";
     olk_trace_escape(name, sizeof name, span->name);
     int used = 0;
     if (span->file) {
@@ -86,7 +86,7 @@ void olk_timeline_name(const olk_job *job, olk_trace_cell *names) {
     static const char *const on_host[OLK_TRACKS] = {"steps", "compute", NULL, "communication"};
     static const char *const on_gpu[OLK_TRACKS] = {"steps", "host", "compute stream", "communication stream"};
     const char *const *tracks = job->devices->profiling ? on_gpu : on_host;
-    char host[6 * sizeof job->host];
+    char host[3 * sizeof job->host];
     olk_trace_escape(host, sizeof host, job->host);
 #define METADATA(name, value)                                                                                \
     "{\"name\":\"" name "\",\"ph\":\"M\",\"pid\":%d,\"tid\":%d,\"args\":{" value "}}"

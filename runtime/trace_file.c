@@ -20,6 +20,7 @@
 #define SIGNATURE "{\"traceEvents\":[{\"name\":\"oarlock_trace\","
 #define HEADER SIGNATURE "\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{\"unix_microseconds\":%" PRId64 "}}"
 #define TRAILER "\n]}\n"
+#define LONGEST_CHARACTER 4
 
 /* The cells of a region. */
 enum {
@@ -45,19 +46,23 @@ bool olk_trace_cell_add(olk_trace_cell *cell, const char *format, ...) {
     return true;
 }
 
+/* Some versions of Perfetto refuse a whole file over one numbered escape or control character. */
 void olk_trace_escape(char *to, size_t size, const char *bytes) {
     size_t used = 0;
-    while (*bytes && used + sizeof "\\u0000" <= size) {
+    while (*bytes && used + LONGEST_CHARACTER < size) {
         utf8proc_int32_t point;
         utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)bytes, -1, &point);
         if (length < 1) {
             length = 1;
             point = 0xfffd;
         }
-        if (point < ' ' || point == '"' || point == '\\')
-            used += (size_t)sprintf(to + used, "\\u%04x", (unsigned)point);
-        else
-            used += (size_t)utf8proc_encode_char(point, (utf8proc_uint8_t *)to + used);
+        if (point == '"' || point == '\\' || point == '\n') {
+            to[used++] = '\\';
+            point = point == '\n' ? 'n' : point;
+        } else if (point < ' ' || point == 0x7f) {
+            point = ' ';
+        }
+        used += (size_t)utf8proc_encode_char(point, (utf8proc_uint8_t *)to + used);
         bytes += length;
     }
     to[used] = '\0';

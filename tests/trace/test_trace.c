@@ -99,7 +99,6 @@ static void take_steps(const learner *toy, int count) {
         assert_int_equal(try_step(toy), OLK_OK);
 }
 
-/* Every rank reads it while none is writing. */
 static json_t *read_events(const learner *toy) {
     json_error_t error;
     json_t *trace = json_load_file(toy->path, JSON_REJECT_DUPLICATES, &error);
@@ -199,7 +198,7 @@ static void a_trace_has_every_rank_on_one_clock(void **state) {
     clock_ahead = toy->rank == OTHER_HOSTS_RANK ? CLOCK_SECONDS_APART : 0;
     assert_int_equal(olk_trace_start(toy->job, toy->path, NULL), OLK_OK);
     olk_span_end(toy->job);
-    olk_span_begin(toy->job, "a \"batch\"\\\n\xff", OLK_PHASE_DATA);
+    olk_span_begin(toy->job, "a \"batch\"\\\n\x01\xff", OLK_PHASE_DATA);
     for (int i = 0; i < 80; i++)
         i < 40 ? olk_span_begin(toy->job, "deep", OLK_PHASE_OTHER) : olk_span_end(toy->job);
     olk_span_end(toy->job);
@@ -211,7 +210,7 @@ static void a_trace_has_every_rank_on_one_clock(void **state) {
 
     json_t *events = read_events(toy);
     const char *const computed[] = {
-        "a \"batch\"\\\n\xef\xbf\xbd", "forward", "backward", "optimizer", "block 1", "olk_linear (matmul)"};
+        "a \"batch\"\\\n \xef\xbf\xbd", "forward", "backward", "optimizer", "block 1", "olk_linear (matmul)"};
     for (int i = 0; i < COUNT_OF(computed); i++)
         assert_non_null(find(events, toy->rank, compute_track(), computed[i]));
     const json_t *sum =
