@@ -42,13 +42,19 @@ olk_cpu_set olk_cores_of(const olk_topology *topology, const olk_cpu_set *cpus) 
     return cores;
 }
 
-/* A package that counts points at its group. */
+/* A package that counts points at its group. An object may also hang above the only package that it is near.
+ */
 int olk_package_holding(hwloc_topology_t tree, hwloc_obj_t object) {
-    for (hwloc_obj_t above = object; above; above = above->parent)
-        if (above->type == HWLOC_OBJ_PACKAGE)
-            return above->userdata ? ((const olk_cpu_group *)above->userdata)->number : -1;
-    bool is_only_one = hwloc_get_nbobjs_by_type(tree, HWLOC_OBJ_PACKAGE) == 1;
-    return is_only_one ? olk_package_holding(tree, hwloc_get_obj_by_type(tree, HWLOC_OBJ_PACKAGE, 0)) : -1;
+    const olk_cpu_group *found = NULL;
+    for (hwloc_obj_t package = NULL;
+         (package = hwloc_get_next_obj_by_type(tree, HWLOC_OBJ_PACKAGE, package));) {
+        if (package != object && !hwloc_bitmap_intersects(package->cpuset, object->cpuset))
+            continue;
+        if (found)
+            return -1;
+        found = package->userdata;
+    }
+    return found ? found->number : -1;
 }
 
 static bool has_devices(hwloc_topology_t tree, hwloc_obj_t package) {

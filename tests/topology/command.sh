@@ -56,10 +56,8 @@ test_launched() {
 # Only NVML knows of these GPUs. At first it withholds one, so that CUDA's numbers start at the next.
 test_driver() {
     export LD_LIBRARY_PATH=$MOCK_NVML_FOLDER${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} OARLOCK_SIM_DEVICES=4
-    # shellcheck disable=SC2016
-    local mocked='[.gpus[] | select(.name == "Mock")] as $gpus | ($gpus | map(.pci[5:7])) as $buses'
     MOCK_NVML='handle=6;links=ssss;links=ss.s' CUDA_VISIBLE_DEVICES=1 oarlock 1 topo --json --ranks 1
-    expect_json ".[0] | $mocked"' | $buses == ["1b", "1c"] and .ranks[0].gpu == "0000:1c:00.0"
+    expect_json '.[0] | [.gpus[] | select(.name == "Mock").pci[5:7]] == ["1b", "1c"] and .ranks[0].gpu == "0000:1c:00.0"
         and any(.links[]; [.from, .link, .kind, .bytes_per_second] == ["0000:1b:00.0", "NV3", "nvswitch", 75e9])' stdout
 
     export MOCK_NVML='links=22;links=33;links=00;links=11'

@@ -252,6 +252,7 @@ static void threads_follow_the_allowed_cores(void **state) {
 static void a_recorded_cpuset_is_kept_to(void **state) {
     (void)state;
     machine = open_recorded("16amd64-8n2c-cpusets.xml");
+    assert_int_equal(olk_topology_numa_node(machine, 0)->package, 1);
     start_seeing(1, 1, NULL);
     assert_string_equal(listed(THREADS), "10");
     start_seeing(5, 1, NULL);

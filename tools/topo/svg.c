@@ -130,7 +130,7 @@ static void draw_card(const picture *page, int x, int y, const json_t *device) {
              is_gpu ? "#333" : "#999");
     draw_text(page, x + 8, y + 16, "bold", 8, label_of(page->machine, pci).text);
     draw_text(page, x + 66, y + 16, "", 16, pci);
-    draw_text(page, x + 8, y + 32, "small", 37, description_of(device).text);
+    draw_text(page, x + 8, y + 32, "small", 35, description_of(device).text);
     long_text whose = {0};
     text_append(&whose, users == 1 ? "rank %d" : "%d ranks", users == 1 ? rank_in(page, owner) : users);
     if (users > 0)
