@@ -126,6 +126,7 @@ static olk_tensor *of_two(olk_call *call, olk_map_function function, olk_tensor 
     return olk_call_return(call, olk_apply(call, &op));
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define DEFINE_OF_ONE(name, function)                                                                        \
     olk_tensor *olk_##name##_at(OLK_SITE, olk_tensor *input) {                                               \
         return of_one(&OLK_CALL(OLK_JOB_OF(input), "olk_" #name), OLK_MAP_##function, input, 0, 0);          \
@@ -135,6 +136,7 @@ static olk_tensor *of_two(olk_call *call, olk_map_function function, olk_tensor 
     olk_tensor *olk_##name##_at(OLK_SITE, olk_tensor *a, olk_tensor *b) {                                    \
         return of_two(&OLK_CALL(OLK_JOB_OF(a, b), "olk_" #name), OLK_MAP_##function, a, b);                  \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 DEFINE_OF_ONE(negate, NEGATE)
 DEFINE_OF_ONE(abs, ABS)

@@ -206,10 +206,12 @@ static olk_tensor *reduction(olk_call *call, olk_reduce_kind kind, outcome wante
     return olk_call_return(call, out);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define DEFINE_REDUCTION(name, kind, wanted)                                                                 \
     olk_tensor *olk_##name##_at(OLK_SITE, olk_tensor *input, olk_axes axes, bool keep_dims) {                \
         return reduction(&OLK_CALL(OLK_JOB_OF(input), "olk_" #name), kind, wanted, input, &axes, keep_dims); \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
 DEFINE_REDUCTION(sum, OLK_REDUCE_SUM, VALUE)
 DEFINE_REDUCTION(mean, OLK_REDUCE_SUM, MEAN)

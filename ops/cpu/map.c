@@ -69,8 +69,10 @@ static void apply_quickly(const olk_map_args *args, float *out, const float *xs,
     const float first = args->first, second = args->second;
     const bool quick = true;
     switch (args->function) {
+        // NOLINTBEGIN(bugprone-branch-clone): it does not look inside OpenMP loops.
         OLK_PLAIN_MAPS(QUICK_LOOP)
         OLK_LIBM_MAPS(QUICK_LOOP)
+        // NOLINTEND(bugprone-branch-clone)
     default:
         break;
     }

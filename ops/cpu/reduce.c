@@ -96,7 +96,7 @@ static void reduce_piece(const reduction *whole, int64_t outer, int64_t column, 
     int64_t at = outer * args->length * args->inner + column, result = outer * args->inner + column;
     int64_t top = piece * whole->height, end = olk_least(top + whole->height, args->length);
     olk_reduced all[SPAN];
-    if (args->inner == 1) {
+    if (columns == 1 && args->inner == 1) {
         all[0] = reduce_run(args, at, top, end);
     } else {
         for (int i = 0; i < columns; i++)

@@ -203,7 +203,7 @@ bool is_simulated(void) {
 
 int run_cases(const char *group, const op_case *const *rows, size_t count, CMUnitTestFunction test,
               CMFixtureFunction teardown) {
-    struct CMUnitTest *tests = calloc(count, sizeof *tests);
+    struct CMUnitTest *tests = calloc(count + 1, sizeof *tests);
     if (!tests)
         abort();
     for (size_t i = 0; i < count; i++)
