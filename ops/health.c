@@ -10,11 +10,9 @@
 
 static void inspect_this_host(olk_inspection *host) {
     olk_find_gpus_to_inspect(host);
-    if (host->gpu_count > 0) {
-        olk_error absence;
-        const olk_backend *cuda = olk_load_plugin(&absence);
-        olk_inspect_cuda(host, (olk_cuda_view){cuda ? cuda->device : NULL, absence.message});
-    }
+    olk_error absence;
+    const olk_backend *cuda = olk_load_plugin(&absence);
+    olk_inspect_cuda(host, (olk_cuda_view){cuda ? cuda->device : NULL, absence.message});
     olk_inspect_gpu_parts(host);
     olk_inspect_ports(host);
     free(host->gpus);

@@ -97,7 +97,7 @@ part_health() {
     keep 200 mpiexec -n "$gpus" "$build/bin/oarlock" topo --check --device cuda
     local status=$?
     ((status == 3)) || return "$status"
-    not_run="a whole: some of it could not be checked"
+    not_run="some of it could not be checked"
 }
 
 part_collectives() {

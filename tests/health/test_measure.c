@@ -65,13 +65,12 @@ typedef struct machine {
     double share[MOST_RANKS]; /* of the usual rate that a rank's matmul, and its pairs across hosts, reach */
     int bad_pair[2];          /* which runs at half */
     int disturbances;         /* how many retrials of rank 0 yet lose half their rate */
+    bool crowded;             /* other processes are always in the way */
     int retrials;
     measurement taken;
 } machine;
 
-static double true_rate(void *context, const timing *what) {
-    machine *made = context;
-    made->retrials++;
+static double true_rate(machine *made, const timing *what) {
     double share = made->share[what->first];
     if (what->first == 0 && made->disturbances-- > 0)
         share /= 2;
@@ -81,6 +80,12 @@ static double true_rate(void *context, const timing *what) {
         return 100e9;
     double other = made->share[what->second];
     return hosts[what->first] == hosts[what->second] ? 200e9 : 25e9 * (share < other ? share : other);
+}
+
+static retrial retime(void *context, const timing *what) {
+    machine *made = context;
+    made->retrials++;
+    return (retrial){true_rate(made, what), made->crowded};
 }
 
 static machine *make_machine(int ranks, int per_host) {
@@ -110,7 +115,7 @@ static void time_and_judge(machine *made, timing *timings, int count) {
     for (int i = 0; i < count; i++)
         timings[i].rate = true_rate(made, &timings[i]);
     made->retrials = 0;
-    assert_true(judge_timings(timings, count, true_rate, made));
+    assert_true(judge_timings(timings, count, retime, made));
 }
 
 /* Frees the machine, after checking the count of complaints and the first. */
@@ -148,6 +153,16 @@ static void noise_is_not_blamed(void **state) {
     made->disturbances = RETRIALS;
     time_and_judge(made, made->taken.matmuls, 4);
     assert_int_equal(made->retrials, 2 * RETRIALS);
+    assert_int_equal(tally_timings(made->taken.matmuls, 4).sound, 4);
+    expect_complaints(made, 0, NULL, NULL, NULL);
+
+    made = make_machine(100, 4);
+    made->crowded = true;
+    for (int rank = 0; rank < 40; rank++)
+        made->share[rank] = 0.5;
+    time_and_judge(made, made->taken.matmuls, 100);
+    tally counts = tally_timings(made->taken.matmuls, 100);
+    assert_true(counts.disturbed == 40 && counts.sound == 60);
     expect_complaints(made, 0, NULL, NULL, NULL);
 }
 

@@ -29,18 +29,21 @@ olk_status topo_examine_refuses(const topo_options *options, olk_error *error) {
 }
 
 static void note_comparisons(findings *found, const char *subject, const timing *timings, int count) {
-    int sound = 0, alone = 0;
-    for (int i = 0; i < count; i++) {
-        alone += timings[i].peer_rate == 0;
-        sound += timings[i].peer_rate > 0 && !timings[i].slow;
+    tally counts = tally_timings(timings, count);
+    const struct {
+        int count;
+        olk_health_outcome outcome;
+        const char *text;
+    } ends[] = {
+        {counts.sound, OLK_HEALTH_PASSED, "kept up with their peers"},
+        {counts.alone, OLK_HEALTH_SKIPPED, "had no peer to compare with"},
+        {counts.disturbed, OLK_HEALTH_NOT_CHECKED, "seemed slow, but other processes took their cores"}};
+    for (int i = 0; i < COUNT_OF(ends); i++) {
+        long_text detail = {""};
+        text_append(&detail, "%d of %d %s", ends[i].count, count, ends[i].text);
+        if (ends[i].count > 0)
+            findings_add(found, ends[i].outcome, NULL, "rate", subject, detail.text);
     }
-    long_text passed = {""}, skipped = {""};
-    text_append(&passed, "%d of %d keep up with their peers", sound, count);
-    text_append(&skipped, "%d of %d had no peer to compare with", alone, count);
-    if (sound > 0)
-        findings_add(found, OLK_HEALTH_PASSED, NULL, "rate", subject, passed.text);
-    if (alone > 0)
-        findings_add(found, OLK_HEALTH_SKIPPED, NULL, "rate", subject, skipped.text);
 }
 
 static void note_measurement(examination *exam, const measurement *taken) {

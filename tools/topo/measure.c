@@ -16,6 +16,7 @@
 #define LEAST_BYTES ((int64_t)64 << 10)
 #define MOST_BYTES ((int64_t)256 << 20)
 #define TRIES 3
+#define DISTURBING_SHARE 0.05
 
 typedef struct bench {
     olk_job *job;
@@ -28,15 +29,33 @@ static bool pool(olk_job *job, void *values, olk_dtype dtype, int64_t count, olk
     return olk_all_reduce_host(job, values, dtype, count, OLK_AXIS_WORLD, reduction) == OLK_OK;
 }
 
+/* How long this thread has been ready to run with no core to run on, or 0 if the kernel does not count that.
+ */
+static double seconds_kept_waiting(void) {
+    char line[96] = "";
+    FILE *file = fopen("/proc/thread-self/schedstat", "re");
+    const char *second_field = file && fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+    if (file)
+        fclose(file);
+    return second_field ? strtod(second_field, NULL) / 1e9 : 0;
+}
+
+/* Two doubles, so that ranks can pool them. */
+typedef struct duration {
+    double seconds;
+    double share_kept_waiting;
+} duration;
+
 /* The best of a few runs, after one that connects or loads. With no partner, it is the matmul. */
-static double best_seconds(const bench *run, int partner) {
-    double best = INFINITY;
+static duration best_run(const bench *run, int partner) {
+    duration best = {INFINITY, 0};
     for (int attempt = 0; attempt <= TRIES; attempt++) {
-        double start = trial_clock(run->job);
+        double waited = seconds_kept_waiting(), start = trial_clock(run->job);
         olk_release(partner < 0 ? olk_linear(run->matrix, run->matrix, NULL)
                                 : olk_send_receive(run->message, OLK_AXIS_WORLD, partner, partner));
         double seconds = trial_clock(run->job) - start;
-        best = attempt > 0 ? fmin(best, seconds) : best;
+        if (attempt > 0 && seconds < best.seconds)
+            best = (duration){seconds, (seconds_kept_waiting() - waited) / seconds};
     }
     return best;
 }
@@ -45,17 +64,19 @@ static double rate_of(const measurement *taken, const timing *what, double secon
     return (what->second < 0 ? 2 * pow((double)taken->matmul_side, 3) : (double)taken->pair_bytes) / seconds;
 }
 
-/* 0 if this rank has no part in it. A pair's time is the longer of its two ranks'. */
-static double own_seconds(const bench *run, int first, int second) {
+/* Zeros if this rank has no part in it. A pair's time is the longer of its two ranks'. */
+static duration own_part(const bench *run, int first, int second) {
     if (run->rank != first && run->rank != second)
-        return 0;
-    return best_seconds(run, run->rank == first ? second : first);
+        return (duration){0};
+    return best_run(run, run->rank == first ? second : first);
 }
 
-static double retime(void *context, const timing *what) {
+static retrial retime(void *context, const timing *what) {
     const bench *run = context;
-    double seconds = own_seconds(run, what->first, what->second);
-    return pool(run->job, &seconds, OLK_F64, 1, OLK_MAX) ? rate_of(run->taken, what, seconds) : 0;
+    duration took = own_part(run, what->first, what->second);
+    if (!pool(run->job, &took, OLK_F64, 2, OLK_MAX))
+        return (retrial){0};
+    return (retrial){rate_of(run->taken, what, took.seconds), took.share_kept_waiting > DISTURBING_SHARE};
 }
 
 static bool is_long_enough(const bench *run, double own) {
@@ -81,17 +102,22 @@ static void choose_matrix(bench *run) {
         olk_release(run->matrix);
         run->matrix = random_matrix(run->job, run->taken->dtype, side);
         run->taken->matmul_side = side;
-        if (side == MOST_SIDE || is_long_enough(run, best_seconds(run, -1)))
+        if (side == MOST_SIDE || is_long_enough(run, best_run(run, -1).seconds))
             return;
     }
 }
 
-static void choose_message(bench *run, const meeting *pair) {
+/* By the pairs of the first round. */
+static void choose_message(bench *run, const meeting *meetings) {
+    meeting own = {.first = -1, .second = -1};
+    for (int i = 0; i < run->taken->pair_count && meetings[i].round == meetings[0].round; i++)
+        if (meetings[i].first == run->rank || meetings[i].second == run->rank)
+            own = meetings[i];
     for (int64_t bytes = LEAST_BYTES;; bytes *= 4) {
         olk_release(run->message);
         run->message = olk_zeros(run->job, OLK_F32, OLK_SHAPE(bytes / 4));
         run->taken->pair_bytes = bytes;
-        if (bytes == MOST_BYTES || is_long_enough(run, own_seconds(run, pair->first, pair->second)))
+        if (bytes == MOST_BYTES || is_long_enough(run, own_part(run, own.first, own.second).seconds))
             return;
     }
 }
@@ -103,7 +129,7 @@ static bool time_matmuls(bench *run, const int *models) {
     choose_matrix(run);
     bool done = seconds && taken->matmuls && olk_barrier(run->job, OLK_AXIS_WORLD) == OLK_OK;
     if (done)
-        seconds[run->rank] = best_seconds(run, -1);
+        seconds[run->rank] = best_run(run, -1).seconds;
     done = done && pool(run->job, seconds, OLK_F64, taken->ranks, OLK_MAX);
     for (int rank = 0; done && rank < taken->ranks; rank++) {
         timing *matmul = &taken->matmuls[rank];
@@ -136,7 +162,7 @@ static void hold_meetings(const bench *run, const olk_topology *topology, const 
         const meeting *pair = &meetings[i];
         if (i == 0 || pair->round != meetings[i - 1].round)
             olk_barrier(run->job, OLK_AXIS_WORLD);
-        seconds[i] = own_seconds(run, pair->first, pair->second);
+        seconds[i] = own_part(run, pair->first, pair->second).seconds;
         if (pair->first == run->rank)
             name_link(topology, &taken->members[pair->first], &taken->members[pair->second], links[i]);
     }
@@ -151,7 +177,7 @@ static bool time_meetings(bench *run, const olk_topology *topology, const int *m
     taken->pairs = trial_allocate(run->job, count, sizeof *taken->pairs);
     bool done = seconds && links && taken->pairs;
     if (done && count > 0) {
-        choose_message(run, &meetings[0]);
+        choose_message(run, meetings);
         hold_meetings(run, topology, meetings, seconds, links);
     }
     done = done && pool(run->job, seconds, OLK_F64, count, OLK_MAX) &&

@@ -32,13 +32,14 @@ static bool is_slow(const timing *suspect) {
 }
 
 static bool try_again(timing *suspect, const timing *peer, retime_function *retime, void *context) {
-    for (int trial = 0; trial < RETRIALS && suspect->slow; trial++) {
-        double rate = retime(context, suspect), peer_rate = retime(context, peer);
-        if (rate == 0 || peer_rate == 0)
+    suspect->disturbed = true;
+    for (int trial = 0; trial < RETRIALS && is_slow(suspect); trial++) {
+        retrial own = retime(context, suspect), peers = retime(context, peer);
+        if (own.rate == 0 || peers.rate == 0)
             return false;
-        suspect->rate = fmax(suspect->rate, rate);
-        suspect->peer_rate = fmax(suspect->peer_rate, peer_rate);
-        suspect->slow = is_slow(suspect);
+        suspect->rate = fmax(suspect->rate, own.rate);
+        suspect->peer_rate = fmax(suspect->peer_rate, peers.rate);
+        suspect->disturbed &= own.disturbed;
     }
     return true;
 }
@@ -46,13 +47,17 @@ static bool try_again(timing *suspect, const timing *peer, retime_function *reti
 /* The median would not do: one bad host of three is in two thirds of the pairs. */
 static bool judge_kind(timing *timings, int count, retime_function *retime, void *context) {
     const timing *peer = &timings[3 * (int64_t)count / 4];
-    int confirmed = 0;
+    int confirmed = 0, disturbed = 0;
     for (timing *each = timings; each < timings + count; each++) {
         each->peer_rate = count > 1 ? peer->rate : 0;
-        each->slow = count > 1 && is_slow(each);
-        if (confirmed < MOST_CONFIRMED && !try_again(each, peer, retime, context))
+        each->disturbed = disturbed > confirmed;
+        if (is_slow(each) && confirmed + disturbed < MOST_CONFIRMED &&
+            !try_again(each, peer, retime, context))
             return false;
+        each->disturbed &= is_slow(each);
+        each->slow = is_slow(each) && !each->disturbed;
         confirmed += each->slow;
+        disturbed += each->disturbed;
     }
     return true;
 }
@@ -66,6 +71,16 @@ bool judge_timings(timing *timings, int count, retime_function *retime, void *co
     }
     qsort(timings, count, sizeof *timings, compare_timings);
     return true;
+}
+
+tally tally_timings(const timing *timings, int count) {
+    tally counts = {0};
+    for (const timing *each = timings; each < timings + count; each++) {
+        counts.alone += each->peer_rate == 0;
+        counts.disturbed += each->disturbed;
+        counts.sound += each->peer_rate > 0 && !is_slow(each);
+    }
+    return counts;
 }
 
 void record_pairs(const timing *pairs, int count, const int *hosts, rank_record *records) {

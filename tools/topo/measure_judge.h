@@ -24,10 +24,16 @@ typedef struct timing {
     /* The judge sets these. */
     double peer_rate; /* the upper quartile of its kind, or 0 if it has no peers */
     bool slow;
+    bool disturbed; /* it seemed slow, but never had its cores to itself */
 } timing;
 
-/* Times it again while all other ranks are idle, and returns the rate, or 0 after a failure. */
-typedef double retime_function(void *context, const timing *what);
+typedef struct retrial {
+    double rate;    /* 0 after a failure */
+    bool disturbed; /* other processes kept one of its ranks waiting */
+} retrial;
+
+/* Times it again while all other ranks are idle. */
+typedef retrial retime_function(void *context, const timing *what);
 
 /* Sorts the timings by kind and then by rate, and judges them. Noise only ever slows, so the best of a
  * suspect's tries counts, against the best of a peer that is timed in turn with it. False after
@@ -36,6 +42,12 @@ bool judge_timings(timing *timings, int count, retime_function *retime, void *co
 
 /* How many timings from the first on are of its kind. */
 int count_peers(const timing *timings, int count);
+
+/* How many timings ended in each way but slow. */
+typedef struct tally {
+    int sound, alone, disturbed;
+} tally;
+tally tally_timings(const timing *timings, int count);
 
 /* How one rank's pairs fared, either within its host or across hosts. */
 typedef struct rank_record {

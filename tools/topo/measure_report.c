@@ -78,12 +78,13 @@ static json_t *timing_to_json(const measurement *taken, const timing *each) {
     const measured_rank *member = &taken->members[each->first];
     json_t *peers = each->peer_rate > 0 ? json_from_real(each->peer_rate) : json_null();
     if (each->second >= 0)
-        return json_pack("{s[ii] ss so so sb}", "ranks", each->first, each->second, "link", each->link,
-                         "bytes_per_second", json_from_real(each->rate), "peers", peers, "slow", each->slow);
-    return json_pack("{si so so so so so sb}", "rank", each->first, "host", json_from_bytes(member->host),
-                     "device", json_from_bytes(member->device), "gpu",
-                     json_from_bytes(member->gpu[0] ? member->gpu : NULL), "flops",
-                     json_from_real(each->rate), "peers", peers, "slow", each->slow);
+        return json_pack("{s[ii] ss so so sb sb}", "ranks", each->first, each->second, "link", each->link,
+                         "bytes_per_second", json_from_real(each->rate), "peers", peers, "slow", each->slow,
+                         "disturbed", each->disturbed);
+    return json_pack(
+        "{si so so so so so sb sb}", "rank", each->first, "host", json_from_bytes(member->host), "device",
+        json_from_bytes(member->device), "gpu", json_from_bytes(member->gpu[0] ? member->gpu : NULL), "flops",
+        json_from_real(each->rate), "peers", peers, "slow", each->slow, "disturbed", each->disturbed);
 }
 
 static json_t *timings_to_json(const measurement *taken, const timing *timings, int count) {
@@ -123,7 +124,10 @@ static void append_cell(long_text *row, const timing *timings, int count, int fi
     for (const timing *each = timings; each < timings + count; each++)
         if ((each->first == first && each->second == second) ||
             (each->first == second && each->second == first)) {
-            text_append(row, "%*.1f%c", second < 0 ? 10 : 6, each->rate / 1e9, each->slow ? '*' : ' ');
+            text_append(row, "%*.*f%c", second < 0 ? 10 : 6, each->rate < 10e9 ? 2 : 1, each->rate / 1e9,
+                        each->slow        ? '*'
+                        : each->disturbed ? '?'
+                                          : ' ');
             return;
         }
     text_append(row, "%6s ", "-");
@@ -146,13 +150,6 @@ static void print_table(const measurement *taken) {
     }
 }
 
-static bool any_has_peers(const timing *timings, int count) {
-    for (int i = 0; i < count; i++)
-        if (timings[i].peer_rate > 0)
-            return true;
-    return false;
-}
-
 void measurement_print(const measurement *taken, json_t *complaints) {
     console_result("\nMatmul of side %s in %s, in GFLOP/s", format_count(taken->matmul_side).text,
                    olk_dtype_name(taken->dtype));
@@ -171,7 +168,12 @@ void measurement_print(const measurement *taken, json_t *complaints) {
                        json_string_value(json_object_get(complaint, "subject")),
                        json_string_value(json_object_get(complaint, "detail")));
     }
-    if (!any_has_peers(taken->matmuls, taken->ranks) && !any_has_peers(taken->pairs, taken->pair_count))
+    tally matmuls = tally_timings(taken->matmuls, taken->ranks),
+          pairs = tally_timings(taken->pairs, taken->pair_count);
+    if (matmuls.disturbed + pairs.disturbed > 0)
+        console_result("Not judged (?): %s, as other processes took their cores.",
+                       format_counted(matmuls.disturbed + pairs.disturbed, "low rate").text);
+    else if (matmuls.alone + pairs.alone == taken->ranks + taken->pair_count)
         console_result("No rate has a peer to compare with: start several ranks that are alike.");
     else if (json_array_size(complaints) == 0)
         console_result("No rate is %.0f%% below its peers.", percent_below(SLOW_SHARE));
