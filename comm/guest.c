@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "comm/comm.h"
 #include "comm/world.h"
 #include "oarlock/mpi.h"
-#include "runtime/job.h"
 
 static olk_status check_comm(MPI_Comm comm, olk_error *error) {
     /* Zero is no family's handle: it is a variable that was never set, or Open MPI's word for a bad number.
@@ -83,4 +83,30 @@ olk_neighbours olk_host_neighbours(const olk_job *job) {
         if (told[i].index >= 0 && told[i].index < told[i].count)
             return told[i].count > own.count ? told[i] : own;
     return own;
+}
+
+/* CUDA reports GPU 0 for a thread that never chose, so only another number on some rank shows a choice. */
+int olk_guest_choose_gpu(const olk_call *call, const olk_device_table *table, int gpus) {
+    olk_job *job = call->job;
+    if (!job->guest || gpus == 0 || !olk_ok(call))
+        return -1;
+    enum {
+        CHOSE,
+        HAVE_NEIGHBOURS,
+        USERS,
+        MOST_GPUS = 64
+    };
+    olk_neighbours neighbours = olk_host_neighbours(job);
+    int current = 0, by_place = neighbours.index % gpus;
+    olk_check(call, table->current(&job->device, &current));
+    int32_t ranks_that[USERS + MOST_GPUS] = {
+        [CHOSE] = current != 0, [HAVE_NEIGHBOURS] = neighbours.count > job->ranks[OLK_GROUP_HOST]};
+    ranks_that[USERS + by_place % MOST_GPUS] = 1;
+    olk_host_reduce(call, OLK_GROUP_HOST, ranks_that, OLK_I32, USERS + MOST_GPUS, OLK_SUM);
+    if (ranks_that[CHOSE])
+        return current;
+    for (int gpu = 0; gpu < MOST_GPUS; gpu++)
+        if (ranks_that[USERS + gpu] > 1)
+            return -1;
+    return ranks_that[HAVE_NEIGHBOURS] ? by_place : -1;
 }

@@ -17,4 +17,9 @@ typedef struct olk_neighbours {
 } olk_neighbours;
 olk_neighbours olk_host_neighbours(const olk_job *job);
 
+/* A guest's GPU, of the `gpus` that this rank sees: the one that the program has made current, or else the
+ * one that its place among its neighbours gives. -1, on all of the host's ranks, leaves the choice to the
+ * usual rule, as for a job that is no guest. Collective over those ranks. */
+int olk_guest_choose_gpu(const olk_call *call, const olk_device_table *table, int gpus);
+
 #endif

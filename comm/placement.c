@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "comm/comm.h"
+#include "comm/guest.h"
 #include "runtime/binding.h"
 #include "runtime/quota.h"
 #include "runtime/random.h"
@@ -12,11 +13,14 @@
 static olk_claim my_claim(const olk_job *job, const olk_job_options *options, const olk_gpu_view *gpus) {
     bool keeps_binding = options->keep_binding || options->alone || job->guest || olk_user_keeps_binding();
     olk_cpu_set given = olk_given_cpus(), cpus = keeps_binding ? olk_current_cpus() : given;
+    int neighbours = olk_host_neighbours(job).count;
     return (olk_claim){
         .rank = job->rank[OLK_AXIS_WORLD],
         .tensor_group = job->rank[OLK_AXIS_PIPELINE] * job->ranks[OLK_AXIS_DATA] + job->rank[OLK_AXIS_DATA],
         .threads = olk_threads_asked_for(options->threads),
-        .most_threads = olk_threads_in_quota(job->ranks[OLK_GROUP_HOST]),
+        .most_threads = olk_threads_in_quota(neighbours),
+        .strangers = neighbours - job->ranks[OLK_GROUP_HOST],
+        .chose_gpu = gpus->is_chosen,
         .keeps_binding = keeps_binding,
         .was_narrowed = !olk_cpu_sets_equal(&cpus, &given),
         .cpus = cpus,
@@ -32,7 +36,8 @@ static uint64_t gpu_identity(const olk_device_info *info) {
 }
 
 static bool describe_gpu(const olk_call *call, const olk_gpu_view *gpus, int gpu, olk_device_info *info) {
-    return olk_ok(call) && olk_check(call, gpus->table->describe(&call->job->device, gpu, info));
+    return olk_ok(call) &&
+           olk_check(call, gpus->table->describe(&call->job->device, gpus->first + gpu, info));
 }
 
 /* Points each claim at its rank's GPUs. Returns their memory, which the caller frees. */
@@ -191,8 +196,9 @@ static void check_sharing(const olk_call *call, const olk_assignment *place, int
         olk_fail(call, OLK_ERROR_DEVICE,
                  "%d ranks would share the GPU at %s: this host has %d ranks, and this one sees %d GPUs. "
                  "Start one "
-                 "rank for each GPU, or set OARLOCK_SHARE_GPU=1 for a slow test",
-                 place->gpu_users, place->seat.gpu, job->ranks[OLK_GROUP_HOST], gpus);
+                 "rank for each GPU%s, or set OARLOCK_SHARE_GPU=1 for a slow test",
+                 place->gpu_users, place->seat.gpu, job->ranks[OLK_GROUP_HOST], gpus,
+                 job->guest ? " and give each its own in any cudaSetDevice" : "");
     if (olk_host_barrier(call, OLK_AXIS_WORLD) && job->seating->warnings[OLK_WARN_SHARED_GPU][0] &&
         !job->guest)
         let_nccl_share_gpus(job);
@@ -221,12 +227,23 @@ static void bind_to_seat(const olk_call *call, const olk_seat *seat) {
     olk_fail_with(call, &error);
 }
 
-int olk_take_seat(const olk_call *call, const olk_gpu_view *gpus) {
+static olk_gpu_view narrowed_for_guest(const olk_call *call, olk_gpu_view gpus) {
+    int chosen = olk_guest_choose_gpu(call, gpus.table, gpus.count);
+    if (chosen >= 0) {
+        gpus.is_chosen = true;
+        gpus.first = chosen;
+        gpus.count = 1;
+    }
+    return gpus;
+}
+
+int olk_take_seat(const olk_call *call, const olk_gpu_view *seen) {
     olk_job *job = call->job;
+    const olk_gpu_view gpus = narrowed_for_guest(call, *seen);
     if (job->info.device == OLK_DEVICE_META)
         seat_on_meta(job);
     else
-        job->seating = olk_seat_job(call, &job->options, gpus);
+        job->seating = olk_seat_job(call, &job->options, &gpus);
     if (!job->seating)
         return 1;
     const olk_assignment *place = &job->seating->places[job->rank[OLK_GROUP_HOST]];
@@ -239,9 +256,9 @@ int olk_take_seat(const olk_call *call, const olk_gpu_view *gpus) {
     if (place->binds)
         bind_to_seat(call, &place->seat);
     if (place->gpu < 0)
-        return job->ranks[OLK_GROUP_HOST];
-    job->device.index = place->gpu;
-    check_sharing(call, place, gpus->count);
+        return olk_host_neighbours(job).count;
+    job->device.index = gpus.first + place->gpu;
+    check_sharing(call, place, seen->count);
     return place->gpu_users;
 }
 

@@ -32,6 +32,8 @@ typedef struct olk_claim {
     int most_threads;   /* that it gets unless it asks, or 0 for no limit */
     bool keeps_binding; /* it stays on all of `cpus` */
     bool was_narrowed;  /* `cpus` is not the launcher's choice, but that of another job in the process */
+    bool chose_gpu;     /* it lists one, but sees others */
+    int strangers;      /* the host's other processes, if it is a guest among them */
     olk_cpu_set cpus;
     int gpu_count;
     const olk_seen_gpu *gpus; /* in CUDA's order */

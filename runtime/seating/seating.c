@@ -46,7 +46,8 @@ static void warn_of_one_core(const olk_topology *topology, const olk_claim *clai
     int idle = topology->info.cores - olk_cpu_set_count(&busy);
     for (int rank = 0; rank < seating->count && idle > 0; rank++) {
         olk_cpu_set given = olk_cores_of(topology, &claims[rank].cpus);
-        if (olk_cpu_set_count(&given) == 1 && claims[rank].threads != 1 && !claims[rank].was_narrowed)
+        if (olk_cpu_set_count(&given) == 1 && claims[rank].threads != 1 && !claims[rank].was_narrowed &&
+            !claims[rank].strangers)
             olk_warn(
                 seating, OLK_WARN_ONE_CORE,
                 "rank %d is bound to one core, while %d of its host's %d are idle; give mpirun --bind-to "
@@ -83,7 +84,8 @@ static void warn_of_gpu(const olk_topology *topology, const olk_claim *claims, i
                 : "too few near it are allocated: give sbatch --gres-flags=enforce-binding or --exclusive");
     /* Any hidden GPU is hidden from a neighbour, in the layouts that launchers make. */
     int next = (rank + 1) % seating->count;
-    if (claims[next].gpu_count > 0 && !sees(&claims[next], claims[rank].gpus[place->gpu].identity) &&
+    if (claims[next].gpu_count > 0 && !claims[next].chose_gpu &&
+        !sees(&claims[next], claims[rank].gpus[place->gpu].identity) &&
         strcmp(seat->gpu, seating->places[next].seat.gpu) != 0)
         olk_warn(
             seating, OLK_WARN_HIDDEN_GPUS,
@@ -100,6 +102,9 @@ bool olk_seat_ranks(const olk_topology *topology, olk_claim *claims, int ranks, 
         olk_cpu_set_restrict(&claim->cpus, &topology->info.cpus);
         if (olk_cpu_set_count(&claim->cpus) == 0)
             claim->cpus = topology->info.cpus;
+        int fair = topology->info.cores / (ranks + claim->strangers);
+        if (claim->strangers > 0 && fair < claim->most_threads)
+            claim->most_threads = fair > 1 ? fair : 1;
         seating->places[rank].binds = topology->is_this_host && !claim->keeps_binding;
         seating->places[rank].seat =
             (olk_seat){.rank = claim->rank, .tensor_group = claim->tensor_group, .given = claim->cpus};

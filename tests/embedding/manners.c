@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "comm/guest.h"
@@ -83,6 +84,51 @@ static void every_call_leaves_the_process_as_it_was(void **state) {
     assert_false(finalized);
 }
 
+static void jobs_on_one_host_share_its_cores_and_memory(void **state) {
+    (void)state;
+    olk_job_options options = test_job_options();
+    options.device = OLK_DEVICE_CPU;
+    olk_job *job = guest_on(MPI_COMM_SELF, &options);
+    assert_int_equal(olk_host_neighbours(job).index, world_rank());
+    assert_int_equal(olk_host_neighbours(job).count, 4);
+    if (!getenv("OMP_NUM_THREADS"))
+        assert_true(job->info.threads == 1 || 4 * (long)job->info.threads <= sysconf(_SC_NPROCESSORS_ONLN));
+    assert_true(job->pool.usage.limit <= sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4);
+    assert_string_equal(job->info.warning, "");
+    test_job_destroy(job);
+}
+
+static int gpu_of_guest(MPI_Comm comm) {
+    olk_job *job = guest_on(comm, NULL);
+    int gpu = job->device.index;
+    assert_null(strstr(job->info.warning, "GPU"));
+    test_job_destroy(job);
+    return gpu;
+}
+
+static void jobs_on_one_host_take_different_gpus_or_the_programs(void **state) {
+    (void)state;
+    const gpu_tools *gpu = test_gpu_tools();
+    if (!gpu) {
+        skip();
+        return;
+    }
+    MPI_Comm half = split_world();
+    assert_int_equal(gpu_of_guest(half), world_rank());
+    assert_int_equal(gpu_of_guest(MPI_COMM_SELF), world_rank());
+    gpu->choose(3 - world_rank());
+    assert_int_equal(gpu_of_guest(half), 3 - world_rank());
+    assert_int_equal(gpu->current(), 3 - world_rank());
+
+    gpu->choose(5);
+    olk_error error;
+    olk_job_options options = test_job_options();
+    assert_null(olk_job_create_on(half, &options, &error));
+    assert_error(&error, OLK_ERROR_DEVICE, "2 ranks would share the GPU");
+    gpu->choose(0);
+    MPI_Comm_free(&half);
+}
+
 static olk_neighbours under_slurm(const char *tasks, const char *host) {
     static char *variables[4];
     char tasks_variable[64], host_variable[64], **programs = environ;
@@ -119,6 +165,8 @@ static void slurms_list_of_tasks_is_read(void **state) {
 int run_manners(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slurms_list_of_tasks_is_read),
-        cmocka_unit_test(every_call_leaves_the_process_as_it_was)};
+        cmocka_unit_test(every_call_leaves_the_process_as_it_was),
+        cmocka_unit_test(jobs_on_one_host_share_its_cores_and_memory),
+        cmocka_unit_test(jobs_on_one_host_take_different_gpus_or_the_programs)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
