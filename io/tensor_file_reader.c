@@ -19,7 +19,7 @@
 #include "runtime/sized.h"
 
 enum {
-    CHUNK_BYTES = 1 << 20,
+    CHUNK_ELEMENTS = 1 << 17,
     MOST_ARRAYS = 1000000,
     MOST_INFLATION = 1032 /* deflate's best: 258 bytes from two bits */
 };
@@ -297,8 +297,10 @@ static olk_status open_safetensor(reading *array, olk_error *error) {
 static olk_status open_array(reading *array, olk_tensor_file *file, int index, olk_error *error) {
     const char *name = olk_tensor_file_name(file, index);
     *array = (reading){file, index, .entry = {sizeof array->entry, .name = name}};
-    if (!file)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "file is NULL");
+    if (!file) {
+        olk_error_set(error, OLK_ERROR_ARGUMENT, "file is NULL");
+        return OLK_ERROR_ARGUMENT;
+    }
     if (!name)
         return olk_error_set(error, OLK_ERROR_INDEX, "there is no array %d among the %d of %s", index,
                              file->count, file->path);
@@ -340,9 +342,11 @@ static olk_strides destinations(const reading *array) {
 static olk_status read_elements(reading *array, void *data, olk_dtype dtype, int64_t count,
                                 olk_progress progress, olk_error *error) {
     const olk_strides strides = destinations(array);
-    int64_t most = olk_clamp(CHUNK_BYTES / array->type.width, 1, count);
-    void *chunk = malloc((size_t)(most * array->type.width));
-    olk_status status = chunk ? OLK_OK : olk_error_no_host_memory(error);
+    int64_t most = olk_clamp(count, 1, CHUNK_ELEMENTS);
+    void *chunk = calloc((size_t)most, sizeof(double)); /* room for the widest */
+    if (!chunk)
+        return olk_error_no_host_memory(error);
+    olk_status status = OLK_OK;
     for (int64_t done = 0; done < count && status == OLK_OK; done += most) {
         int64_t length = olk_clamp(count - done, 1, most);
         status = take_bytes(array, chunk, length * array->type.width, error);

@@ -107,7 +107,7 @@ static olk_tensor *take_checked(olk_call *call, offer *offered, olk_placement pl
     bool empty = olk_shape_count(offered->shape) == 0;
     bool as_it_is = offered->type.width == (int)olk_dtype_size(offered->dtype) &&
                     !(offered->type.kind == OLK_KIND_UNSIGNED && offered->dtype == OLK_I64) &&
-                    (uintptr_t)offered->data % (uintptr_t)offered->type.width == 0;
+                    ((uintptr_t)offered->data & (uintptr_t)(offered->type.width - 1)) == 0;
     bool shares = !empty && as_it_is && is_plain_view(&strides);
     if (empty || (offered->on_host && !(shares && call->job->info.device == OLK_DEVICE_CPU)))
         return olk_return_made(

@@ -114,7 +114,7 @@ olk_status olk_tensor_read_strided_at(OLK_SITE, olk_tensor *tensor, void *data, 
     if (olk_check_shape(&call, dtype, shape) && !olk_shape_equal(shape, value.shape))
         olk_fail(&call, OLK_ERROR_SHAPE, "%s is %s, but the array is %s", what_is_read(&value),
                  OLK_SHAPE_TEXT(value.shape), OLK_SHAPE_TEXT(shape));
-    olk_strides merged;
+    olk_strides merged = {0};
     if (!olk_check_strided(&call, data, olk_element_type_of(dtype), shape, strides, &merged) ||
         olk_shape_count(shape) == 0)
         return olk_call_status(&call);

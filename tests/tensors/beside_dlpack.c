@@ -4,7 +4,7 @@
 #endif
 #include "oarlock.h"
 
-#include DLPACK_HEADER
+#include DLPACK_HEADER // NOLINT(readability-duplicate-include)
 
 DLManagedTensor *round_trip(olk_job *job, DLManagedTensor *legacy) {
     olk_tensor *tensor = olk_from_dlpack_legacy(job, legacy, NULL, OLK_LOCAL);
