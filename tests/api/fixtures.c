@@ -125,14 +125,6 @@ olk_job *spare_job(void) {
     return own(test_job_create(&options), destroy_job);
 }
 
-olk_job *after_work(olk_job *job) {
-    if (job) {
-        olk_gelu(olk_zeros(job, OLK_F32, OLK_SHAPE(512, 512)));
-        assert_int_equal(olk_recover(job, NULL), OLK_OK);
-    }
-    return job;
-}
-
 const MPI_Comm *world(void) {
     static MPI_Comm comm;
     assert_int_equal(olk_world_start(NULL, NULL, NULL), OLK_OK);

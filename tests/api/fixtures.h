@@ -21,8 +21,6 @@ olk_job_options job_options(void);
 olk_job *the_job(void);
 olk_job *other_job(void); /* on meta */
 olk_job *spare_job(void); /* for a call to destroy */
-/* Returns a new job, or NULL, once it has run an op that uses its threads. */
-olk_job *after_work(olk_job *job);
 const MPI_Comm *world(void);
 const MPI_Comm *no_communicator(void);
 const olk_error *jobs_error(void);

@@ -2,7 +2,7 @@
 #include "tests/api/fixtures.h"
 
 static olk_dl_tensor matrix(void) {
-    static int64_t shape[2];
+    int64_t *shape = filled(0);
     shape[0] = shape[1] = 2;
     return (olk_dl_tensor){filled(0), OLK_DL_CPU, 0, 2, OLK_DL_FLOAT, 32, 1, .shape = shape};
 }

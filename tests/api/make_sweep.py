@@ -74,7 +74,6 @@ class Writer:
         if function.type == "olk_status":
             return f"return {call} == OLK_OK ? SUCCEEDED : FAILED;"
         made = pointee_of(function.type)
-        call = f"after_work({call})" if made == "olk_job" else call
         is_the_callers = re.search("_(create|open|begin)", function.name) or "destroys" in function.comment
         if made in self.freers and is_the_callers and not function.type.startswith("const "):
             return f"return own_{made}({call}) ? SUCCEEDED : FAILED;"
@@ -121,4 +120,6 @@ def is_freed(name, part):
 
 if __name__ == "__main__":
     include, library, output = map(Path, sys.argv[1:])
-    output.write_text(Writer(read_headers(include), exported_names(library)).source())
+    # Under AddressSanitizer the library also stands in for a few of MPI's functions.
+    exported = {name for name in exported_names(library) if name.startswith("olk_")}
+    output.write_text(Writer(read_headers(include), exported).source())

@@ -71,6 +71,8 @@ test_moved_prefix() {
     needs jq
     install_and_move
     expect_files "$prefix" "$PLUGIN"
+    ! nm --dynamic --defined-only "$prefix/$LIB"/*.so | grep -E '^[0-9a-f]+ ' | grep -v ' T olk_' ||
+        fail "only olk_ functions should be exported"
     expect_command_learns "$prefix"
 
     copy_project
