@@ -15,11 +15,11 @@ expect_page() {
     done
 }
 
-# expect_events OUT: one event file, with each line's figures once.
+# expect_events OUT: the newest event file has each line's figures once, and one before it is empty.
 expect_events() {
     local files=("$1"/events.out.tfevents.*)
-    ((${#files[@]} == 1)) || fail "$1 has ${files[*]}"
-    "$READ_EVENTS" <"${files[0]}" >events || fail "the event file is damaged"
+    [[ ${#files[@]} == 1 || (${#files[@]} == 2 && ! -s ${files[0]}) ]] || fail "$1 has ${files[*]}"
+    "$READ_EVENTS" <"${files[-1]}" >events || fail "the event file is damaged"
     expect_json '.[0].version == "brain.Event:2" and .[1].starts and .[1].step == 0' events
     expect_json ".[2:] | map(.step, .[\"run/loss\", \"run/val_loss\", \"seconds/forward\"] | values) | all_near($(
         jq --slurp 'map(select(.loss or .val_loss) | .step, .loss, .val_loss, .seconds.forward | values)' "$1/metrics.jsonl"
@@ -44,11 +44,14 @@ test_observed_run() {
     expect_json '.[0].series | (.loss | map(.[0])) == [1, 2, 4] and .skipped == [[3, 1]] and .utilisation == []' drawn
 
     # Steps 3 and 4 are taken again, on one rank and with another trace.
+    local first_events
+    first_events=$(echo out/events.*)
     rm -r out/checkpoints/step-4
     train 1 "${run[@]}" --steps 5 --trace traces/second.json
     expect_json '.[0].traceEvents | map(select(.cat == "step").name) == ["step 3", "step 4", "step 5"]' traces/second.json
     expect_json 'steps | map(.step) == [1, 2, 3, 4, 5] and map(.hardware.ranks) == [2, null, 1, null, null]' out/metrics.jsonl
     expect_events out
+    [[ -e $first_events ]] || fail "a TensorBoard that was reading $first_events would be stuck"
     report out --peak-tflops 1e-3
     expect_page "from checkpoints/step-2" "The job has only one rank" "as given by --peak-tflops"
     expect_json "(.[0].series.utilisation | map(.[1])) as \$drawn | .[0].flops_per_token as \$flops | .[1:] | steps

@@ -17,10 +17,11 @@ static void write_state(FILE *page, const history *run) {
                         : run->is_running                               ? "Running"
                         : run->step > 0 && run->saved_step == run->step ? "Stopped"
                                                                         : "Unfinished";
-    fprintf(page, "<p class=standing><span class='state %s'>%s</span> step %s", state, state,
-            format_count(run->step).text);
+    fprintf(page, "<p class=standing><span class='state %s'>%s</span>", state, state);
+    if (run->step > 0)
+        fprintf(page, " step %s", format_count(run->step).text);
     int64_t steps = count_in(run->run, "steps");
-    if (steps > 0)
+    if (run->step > 0 && steps > 0)
         fprintf(page, " of %s", format_count(steps).text);
     if (!complete && run->saved_step > 0)
         fprintf(page, ", with a checkpoint of step %s", format_count(run->saved_step).text);

@@ -4,6 +4,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+/* So that sums and axes stay finite. */
+#define LARGEST 1e100
+
 bool series_create(series *figure, int capacity) {
     *figure = (series){calloc((size_t)capacity, sizeof(bucket)), capacity, .width = 1, .last = NAN};
     return figure->buckets != NULL;
@@ -37,6 +40,7 @@ static void widen(series *figure) {
 void series_add(series *figure, int64_t step, double value) {
     if (!isfinite(value))
         return;
+    value = fmax(-LARGEST, fmin(value, LARGEST));
     if (figure->start == 0)
         figure->start = step;
     int64_t distance = step > figure->start ? step - figure->start : 0;

@@ -7,7 +7,9 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tools/command.h"
 #include "tools/console.h"
@@ -112,10 +114,14 @@ static void write_event(tensorboard *board, int64_t step, int field, const void 
     write_checked(board, event.bytes, event.size);
 }
 
+static int is_ours(const struct dirent *entry) {
+    return fnmatch(NAME_PATTERN, entry->d_name, 0) == 0;
+}
+
 bool tensorboard_find(const char *folder, char name[NAME_MAX + 1]) {
     DIR *listing = opendir(folder);
     const struct dirent *entry = NULL;
-    while (listing && (entry = readdir(listing)) && fnmatch(NAME_PATTERN, entry->d_name, 0) != 0)
+    while (listing && (entry = readdir(listing)) && !is_ours(entry))
         continue;
     if (entry)
         snprintf(name, NAME_MAX + 1, "%s", entry->d_name);
@@ -124,10 +130,23 @@ bool tensorboard_find(const char *folder, char name[NAME_MAX + 1]) {
     return entry != NULL;
 }
 
+/* TensorBoard's Python loader never gets past a file that has gone while it was reading, so the newest is
+ * only emptied. */
+static void retire_files(const char *folder) {
+    struct dirent **found;
+    int count = scandir(folder, &found, is_ours, alphasort);
+    for (int i = 0; i < count; i++) {
+        path name = path_in(folder, "%s", found[i]->d_name);
+        if (i < count - 1 || truncate(name.text, 0) != 0)
+            remove(name.text);
+        free(found[i]);
+    }
+    if (count >= 0)
+        free(found);
+}
+
 void tensorboard_open(tensorboard *board, const char *folder) {
-    for (char old[NAME_MAX + 1];
-         tensorboard_find(folder, old) && remove(path_in(folder, "%s", old).text) == 0;)
-        continue;
+    retire_files(folder);
     board->time = calendar_seconds();
     board->file = fopen(path_in(folder, NAME_FORMAT, board->time).text, "wxe");
     if (!board->file)
