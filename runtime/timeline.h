@@ -86,7 +86,7 @@ void olk_track_mark(olk_job *job, olk_track_kind kind, olk_mark_kind mark, const
 
 /* The same at the time that the device reaches this point of a stream. Observing must not change a run, so
  * a mark that the device refuses only loses its time. */
-void olk_stream_mark(olk_job *job, olk_stream stream, olk_mark_kind mark, const olk_span *span);
+void olk_stream_mark(olk_job *job, olk_stream stream, olk_mark_kind kind, const olk_span *span);
 
 /* Applies the marks that the device has reached. */
 void olk_marks_collect(olk_job *job);

@@ -60,7 +60,8 @@ static void print_event(bytes event) {
     if (key == 0x1a)
         printf(", \"version\": \"%.*s\"", (int)(body.end - body.at), body.at);
     else if (key == 0x3a)
-        printf(", \"starts\": %s", varint(&body) == 0x08 && varint(&body) == 1 ? "true" : "false");
+        printf(", \"starts\": %s",
+               body.end - body.at == 2 && memcmp(body.at, "\x08\x01", 2) == 0 ? "true" : "false");
     else
         REQUIRE(key == 0x2a);
     while (key == 0x2a && body.at < body.end) {

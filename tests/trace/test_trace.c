@@ -294,8 +294,10 @@ static void tracing_adds_no_wait_for_the_device(void **state) {
     learner *toy = *state;
     void *plugin = is_on_gpu() ? dlopen(getenv("OARLOCK_CUDA_PLUGIN"), RTLD_NOW) : NULL;
     const olk_sim_probe *probe = plugin ? dlsym(plugin, OLK_SIM_PROBE) : NULL;
-    if (!probe)
+    if (!probe) {
         skip();
+        return;
+    }
     int64_t waits[2];
     for (int traced = 0; traced < 2; traced++) {
         if (traced)
