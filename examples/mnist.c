@@ -118,7 +118,8 @@ static olk_status read_shape(gzFile file, const char *path, olk_shape *shape, ol
 static olk_status read_values(gzFile file, const char *path, olk_shape shape, unsigned char **values,
                               olk_error *error) {
     int64_t count = shape.size[0] * (shape.dims == 3 ? SIDE * SIDE : 1);
-    if (!(*values = malloc((size_t)count)))
+    *values = count > 0 ? malloc((size_t)count) : NULL;
+    if (!*values)
         return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "%s does not fit in memory", path);
     if (read_bytes(file, path, *values, count, error) != OLK_OK)
         return error->kind;

@@ -136,9 +136,10 @@ static array pool(const op_problem *problem, bool largest) {
     for (int side = 0; side < 2; side++)
         shape.size[2 + side] = pool_places(problem->row, side, shape.size[2 + side]);
     array out = array_new(shape);
-    for (int64_t i = 0; i < out.count; i++)
-        out.at[i] = pool_window(problem, largest, i / shape.size[3] / shape.size[2],
-                                i / shape.size[3] % shape.size[2], i % shape.size[3]);
+    for (int64_t plane = 0, i = 0; i < out.count; plane++)
+        for (int64_t line = 0; line < shape.size[2]; line++)
+            for (int64_t column = 0; column < shape.size[3]; column++)
+                out.at[i++] = pool_window(problem, largest, plane, line, column);
     return out;
 }
 
