@@ -76,7 +76,7 @@ static void halve_plane(float *out, int32_t *winners, const float *pixels, olk_s
 static void pool_planes(const void *context, olk_share share) {
     const olk_pooling_args *args = context;
     int64_t pixels = pixels_in(&args->sweeps), places = places_in(&args->sweeps);
-    float *out_buffer = share.scratch ? share.scratch + pixels : NULL;
+    float *out_buffer = args->dtype == OLK_F32 ? NULL : share.scratch + pixels;
     for (int64_t plane = share.first; plane < share.end; plane++) {
         float *out = output_floats(out_buffer, args->dtype, args->out, plane * places);
         int32_t *winners = args->winners ? args->winners + plane * places : NULL;
@@ -114,7 +114,7 @@ static void spread_averages(float *sums, const float *d_out, olk_pooling kind, o
 static void unpool_planes(const void *context, olk_share share) {
     const olk_pooling_backward_args *args = context;
     int64_t pixels = pixels_in(&args->sweeps), places = places_in(&args->sweeps);
-    float *d_out_buffer = share.scratch ? share.scratch + pixels : NULL;
+    float *d_out_buffer = args->dtype == OLK_F32 ? NULL : share.scratch + pixels;
     for (int64_t plane = share.first; plane < share.end; plane++) {
         const float *d_out = input_floats(d_out_buffer, args->dtype, args->d_out, plane * places, places);
         float *sums = output_floats(share.scratch, args->dtype, args->d_input, plane * pixels);
