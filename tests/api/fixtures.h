@@ -81,6 +81,7 @@ olk_plan *plan(void);
 olk_status zeroing_kernel(olk_custom_call *call);
 olk_custom_op custom_op(void);
 olk_custom_call *custom_call(void);
+void *a_stream(void); /* NULL on cpu */
 
 olk_checkpoint_contents contents_of(olk_model *model);
 olk_checkpoint *checkpoint_of(olk_model *model);

@@ -41,6 +41,7 @@ static struct {
     olk_tokenizer *tokenizer;
     olk_block *block;
     void (*block_body)(void);
+    void *stream;
     int paths;
 } shared;
 
@@ -229,6 +230,7 @@ olk_plan *plan(void) {
 
 olk_status zeroing_kernel(olk_custom_call *call) {
     const olk_custom_tensor *output = &call->outputs[0];
+    shared.stream = call->stream;
     if (call->device == OLK_DEVICE_CPU && output->data)
         memset(output->data, 0, (size_t)output->count * olk_dtype_size(output->dtype));
     return OLK_OK;
@@ -241,6 +243,12 @@ olk_custom_op custom_op(void) {
     op.cpu.forward = op.cuda.forward = zeroing_kernel;
     op.settings_bytes = 8;
     return op;
+}
+
+void *a_stream(void) {
+    olk_custom_op op = custom_op();
+    olk_custom(&op, filled(0), pair(cube(OLK_F32, 2), cube(OLK_F32, 2)), 2);
+    return shared.stream;
 }
 
 olk_custom_call *custom_call(void) {

@@ -217,7 +217,7 @@ class Catalogue:
         if name == "strides":
             return values(["NULL"], ["filled(0)", "filled(0xff)"], ["filled(0x7f)", "filled(0x80)"])
         if name == "stream":
-            return values(["NULL"])  # CUDA's own calls do not survive a stream that is none
+            return values(["a_stream()"])  # CUDA's own calls do not survive a stream that is none
         if pointee == "olk_tensor":
             return TENSORS
         if kind == "const char *":
