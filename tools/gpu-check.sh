@@ -97,7 +97,7 @@ part_health() {
     keep 200 mpiexec -n "$gpus" "$build/bin/oarlock" topo --check --device cuda
     local status=$?
     ((status == 3)) || return "$status"
-    not_run="some of it could not be checked"
+    verdict="incomplete, as not all could be checked"
 }
 
 part_collectives() {
@@ -220,7 +220,7 @@ part_pytorch() {
 }
 
 run_part() {
-    local part=$1 start=$SECONDS status=1
+    local part=$1 start=$SECONDS status=1 verdict=passed
     deadline=$((start + part_seconds)) not_run=
     record "--- $part"
     if [[ $part != build ]] && ((gpus == 0)); then
@@ -231,7 +231,6 @@ run_part() {
         "part_$part"
         status=$?
     fi
-    local verdict=passed
     [[ -z $not_run ]] || verdict="not run, as $not_run"
     ((status == 0)) || verdict=FAILED
     verdicts+=("$part: $verdict ($((SECONDS - start)) s)")
