@@ -34,6 +34,7 @@ typedef struct kernel_arguments {
 
 #define NORM_EPSILON 1e-5f
 
+// NOLINTBEGIN(clang-analyzer-core.NullDereference): it cannot know which tensors each op has
 KERNEL float get(array values, int64_t i) {
     if (values.dtype == OLK_F32)
         return ((const float *)values.data)[i];
@@ -51,6 +52,7 @@ KERNEL void put(array values, int64_t i, float value) {
     else
         ((uint16_t *)values.data)[i] = (uint16_t)((bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
+// NOLINTEND(clang-analyzer-core.NullDereference)
 
 KERNEL void add(array sums, int64_t i, float term) {
     if (sums.data)

@@ -20,6 +20,15 @@ int MPI_Finalize(void) {
     return code;
 }
 
+/* Open MPI 4.1 leaks a short string here. */
+int MPI_Intercomm_create(MPI_Comm own, int leader, MPI_Comm bridge, int other_leader, int tag,
+                         MPI_Comm *made) {
+    __lsan_disable();
+    int code = PMPI_Intercomm_create(own, leader, bridge, other_leader, tag, made);
+    __lsan_enable();
+    return code;
+}
+
 /* A module that stays loaded keeps what its static variables point to reachable, and its name in a stack. */
 __attribute__((visibility("default"))) int dlclose(void *module);
 int dlclose(void *module) {
