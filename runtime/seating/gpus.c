@@ -60,7 +60,7 @@ static void pose(puzzle *problem, const olk_topology *topology) {
     for (int rank = 0; rank < problem->ranks; rank++) {
         const olk_claim *claim = &problem->claims[rank];
         olk_cpu_set_include(&given, &claim->cpus);
-        for (const olk_seen_gpu *seen = claim->gpus; seen < claim->gpus + claim->gpu_count; seen++) {
+        for (const olk_seen_gpu *seen = claim->gpus; seen && seen < claim->gpus + claim->gpu_count; seen++) {
             if (number_of(problem, seen) < 0 && problem->gpus < OLK_MAX_GPUS)
                 problem->seen[problem->gpus++] = seen;
             int gpu = number_of(problem, seen);
