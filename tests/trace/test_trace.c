@@ -221,6 +221,7 @@ static void a_trace_has_every_rank_on_one_clock(void **state) {
         const char *name = i ? "step 4" : "step 1";
         const json_t *mine = find(events, toy->rank, "steps", name), *first = find(events, 0, "steps", name);
         assert_true(mine && first);
+        assert_true(end_of(mine) > number_in(first, "ts"));
         assert_near(end_of(mine), end_of(first), 1e6 * CLOCK_SECONDS_APART / 4);
     }
     json_decref(events);
