@@ -33,12 +33,20 @@ if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
 # Machine code for Ampere and Hopper, and Hopper's PTX, which the driver compiles for later chips.
-if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-  set(CMAKE_CUDA_ARCHITECTURES 80-real 90)
+set(default_architectures 80-real 90)
+if(PROJECT_IS_TOP_LEVEL AND NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(CMAKE_CUDA_ARCHITECTURES ${default_architectures} CACHE STRING "The GPU architectures to compile for")
 endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  # The parent's, or nvcc's default, may be older than the kernels can be built for.
+  list(FILTER CMAKE_CUDA_ARCHITECTURES EXCLUDE REGEX "^([1-7][0-9](-.*)?|all.*)$")
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES ${default_architectures})
+  endif()
+endif()
 
 file(GLOB OARLOCK_CUDA_SOURCES CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/cuda/*.c
      ${PROJECT_SOURCE_DIR}/comm/nccl/*.c ${PROJECT_SOURCE_DIR}/ops/cuda/*.c ${PROJECT_SOURCE_DIR}/ops/cuda/*.cu)

@@ -19,8 +19,11 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 set(CPACK_DEBIAN_OARLOCK_PACKAGE_NAME oarlock)
 set(CPACK_DEBIAN_OARLOCK_DESCRIPTION "The library liboarlock, its headers, and the command oarlock.")
 set(CPACK_DEBIAN_OARLOCK_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
-set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+# CPack can write these only for all packages at once, and would complain of the plug-in.
+set(control ${PROJECT_BINARY_DIR}/package)
+file(WRITE ${control}/shlibs "liboarlock ${PROJECT_VERSION_MAJOR} oarlock (>= ${PROJECT_VERSION})\n")
+file(WRITE ${control}/triggers "activate-noawait ldconfig\n")
+set(CPACK_DEBIAN_OARLOCK_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
 
 # CUDA and NCCL come as often from modules, containers or pip as from apt, so the plug-in names no package of theirs.
 if(TARGET oarlock_cuda)
