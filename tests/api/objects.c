@@ -7,6 +7,7 @@
 #include "tests/io/scratch.h"
 
 /* Defines `name`, which has fixtures_end free an object that must have been made. */
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define OWNER(name, type, free_function)                                                                     \
     static void name##_free(void *object) {                                                                  \
         free_function(object);                                                                               \
@@ -15,8 +16,8 @@
         assert_non_null(object);                                                                             \
         return own(object, name##_free);                                                                     \
     }
+// NOLINTEND(bugprone-macro-parentheses)
 
-// NOLINTBEGIN(bugprone-macro-parentheses)
 OWNER(own_model, olk_model, olk_model_destroy)
 OWNER(own_optimizer, olk_optimizer, olk_optimizer_destroy)
 OWNER(own_plan, olk_plan, olk_plan_destroy)
@@ -32,7 +33,6 @@ OWNER(own_dataset, olk_dataset, olk_dataset_close)
 OWNER(own_source, olk_lm_source, olk_lm_source_close)
 OWNER(own_lm, olk_lm, olk_lm_destroy)
 OWNER(own_sequence, olk_lm_sequence, olk_lm_sequence_destroy)
-// NOLINTEND(bugprone-macro-parentheses)
 
 /* What a call's arguments share. */
 static struct {
@@ -99,7 +99,7 @@ const char *tokenizer_file(void) {
 #define SETS "os_index=\"0\" cpuset=\"0x1\" complete_cpuset=\"0x1\" nodeset=\"0x1\" complete_nodeset=\"0x1\""
 #define GPU(bus)                                                                                             \
     "<object type=\"PCIDev\" pci_busid=\"0000:" bus ":00.0\" pci_type=\"0302 [10de:2330] [0000:0000] "       \
-                                                    "a1\"/>\n"
+    "a1\"/>\n"
 
 const char *topology_file(void) {
     return file_of(new_path(".xml"),

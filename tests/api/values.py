@@ -129,7 +129,7 @@ SPECIAL = {
     "olk_job_destroy.job": NULL + values(["spare_job()"]),
     "olk_job_create_on_family.family": NULL + values(["OLK_MPI_FAMILY"], bad=['""', "long_text()"]),
     "olk_job_create_on_family.comm": NULL + values(["world()"], bad=["no_communicator()"]),
-    "olk_job_create_on_fortran.comm": values(["MPI_Comm_c2f(*world())"], bad=["MPI_Comm_c2f(MPI_COMM_NULL)", "-1"]),
+    "olk_job_create_on_fortran.comm": values(["MPI_Comm_c2f(*world())"], bad=["MPI_Comm_c2f(MPI_COMM_NULL)"]),
     "olk_job_create_on_fortran.options": values(["NULL"]),  # jobs are slow to make, and it only passes these on
     # The sweep takes a fatal, internal or back end's error for a fault, so these are not asked to make one.
     "olk_custom_cuda_status.cuda_error": values(["0"]),

@@ -76,7 +76,8 @@ test_moved_prefix() {
     expect_command_learns "$prefix"
 
     copy_project
-    quietly "$CMAKE" -S project -B build -DCMAKE_PREFIX_PATH="$prefix" -DWANTED_VERSION="$VERSION"
+    mkdir -p "root/$(dirname "$LIB")" && ln -s "$prefix/$LIB" "root/$LIB" # as /lib is a link to /usr/lib
+    quietly "$CMAKE" -S project -B build -DCMAKE_PREFIX_PATH="$PWD/root" -DWANTED_VERSION="$VERSION"
     quietly "$CMAKE" --build build
     expect_program_learns build/first
     [[ -z $PLUGIN ]] || expect_plugin_loads build/first
