@@ -6,6 +6,9 @@
  * bf16 attention may round the softmax's weights and their gradients to bf16. Outputs never overlap inputs
  * unless a comment allows it, and hold garbage beforehand unless the kernel adds to them.
  *
+ * A kernel that must load code, allocate or wait, as it may at its first use, does nothing and returns
+ * OLK_PENDING. The core lets both streams finish, and calls it again with the device's `idle` set.
+ *
  * The same arguments give the same bits: always on cpu, and on cuda if the device is `deterministic`. */
 #ifndef OLK_OPS_KERNELS_H
 #define OLK_OPS_KERNELS_H

@@ -1,5 +1,6 @@
 #include "ops/launch.h"
 
+#include "comm/comm.h"
 #include "ops/effort.h"
 #include "runtime/trace.h"
 
@@ -11,7 +12,17 @@ static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage
     return olk_ok(call) && call->job->info.device != OLK_DEVICE_META;
 }
 
+/* For a kernel that asks for an idle device. Unlike a wait inside CUDA, this one ends if a peer fails. */
+static bool make_idle(const olk_call *call) {
+    olk_job *job = call->job;
+    olk_watch_device(call, OLK_WORKING);
+    job->device.idle = olk_await(call, job->comm->queue.posted) && olk_synchronise(call);
+    olk_watch_device(call, OLK_WAITING);
+    return job->device.idle;
+}
+
 static bool end_launch(const olk_call *call, olk_result result, olk_storage *scratch) {
+    call->job->device.idle = false;
     olk_watch_device(call, OLK_WORKING);
     bool launched = olk_check(call, result);
     OLK_TRACED(call->job, end(call->job));
@@ -33,7 +44,9 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
         olk_result result = OLK_DONE;                                                                        \
         OLK_TRACED(job, kernel(call, #name));                                                                \
         if (begin_launch(call, bytes, &scratch))                                                             \
-            result = job->kernels->name(&job->device, args, scratch ? scratch->memory : NULL);               \
+            do                                                                                               \
+                result = job->kernels->name(&job->device, args, scratch ? scratch->memory : NULL);           \
+            while (result == OLK_PENDING && make_idle(call));                                                \
         return end_launch(call, result, scratch);                                                            \
     }
 OLK_KERNELS(DEFINE_LAUNCH)

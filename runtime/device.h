@@ -1,7 +1,8 @@
 /* The first of a back end's three tables: memory, streams and events.
  *
  * No call in any table waits for the device or for another rank, and none allocates tensor memory. The core
- * does both. A call that fails returns OLK_FAILED and describes the failure in the device's `error`. */
+ * does both. The exception is a kernel on an `idle` device. A call that fails returns OLK_FAILED and
+ * describes the failure in the device's `error`. */
 #ifndef OLK_RUNTIME_DEVICE_H
 #define OLK_RUNTIME_DEVICE_H
 
@@ -42,6 +43,8 @@ static inline int64_t olk_gpu_logits_chunk_bytes(int64_t gpu_bytes) {
     return gpu_bytes / 64 < most ? gpu_bytes / 64 : most;
 }
 
+#define OLK_MAX_DEVICE_WARNINGS 8
+
 /* The core owns this, and sets the first four members before `open`. */
 typedef struct olk_device {
     int index;
@@ -52,6 +55,9 @@ typedef struct olk_device {
     void *state;        /* the device table's */
     void *kernel_state; /* the kernel table's */
     uint64_t advances;  /* counts the pieces of transfers that have finished, to show that a long one moves */
+    bool idle;          /* set by the core for a kernel that asked, as ops/kernels.h describes */
+    int warning_count;  /* a back end adds to these, for olk_job_warning */
+    char warnings[OLK_MAX_DEVICE_WARNINGS][384];
 } olk_device;
 
 typedef struct olk_event olk_event;

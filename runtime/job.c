@@ -25,6 +25,10 @@ olk_status olk_job_memory(const olk_job *job, olk_memory_info *info) {
     return job ? olk_sized_write(info, &job->pool.usage) : OLK_ERROR_ARGUMENT;
 }
 
+const char *olk_job_warning(const olk_job *job, int index) {
+    return job && index >= 0 && index < job->device.warning_count ? job->device.warnings[index] : NULL;
+}
+
 void olk_split(int64_t total, int parts, int index, int64_t *first, int64_t *count) {
     int64_t each = total / parts, extra = total % parts;
     *first = index * each + (index < extra ? index : extra);

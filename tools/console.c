@@ -66,3 +66,12 @@ void console_warnings(const olk_seating *seating) {
     for (int i = 0; olk_seating_warning(seating, i); i++)
         console_note("warning: %s", olk_seating_warning(seating, i));
 }
+
+int console_job_warnings(const olk_job *job, int told) {
+    bool printed = prints;
+    prints = true;
+    for (; olk_job_warning(job, told); told++)
+        console_note("warning: rank %d: %s", olk_job_rank(job, OLK_AXIS_WORLD), olk_job_warning(job, told));
+    prints = printed;
+    return told;
+}

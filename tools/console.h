@@ -21,6 +21,10 @@ void console_error(const olk_error *error);
 /* Each warning about where the ranks sit. */
 void console_warnings(const olk_seating *seating);
 
+/* This rank's warnings from olk_job_warning, after the first `told`. Unlike the rest, every rank is heard.
+ * Returns how many have been told now. */
+int console_job_warnings(const olk_job *job, int told);
+
 /* A line for a terminal, which whatever is printed next replaces. */
 void console_status(const char *text);
 

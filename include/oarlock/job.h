@@ -106,6 +106,10 @@ OLK_API int olk_job_world_rank(const olk_job *job, int pipeline, int data, int t
 OLK_API olk_status olk_job_describe(const olk_job *job, olk_job_info *info);
 OLK_API olk_status olk_job_memory(const olk_job *job, olk_memory_info *info);
 
+/* What this rank's kernels have had to warn of, such as a fast path that stood down: the warning with this
+ * index, from 0 in the order of their coming, or NULL past the last. The job owns the text. Local. */
+OLK_API const char *olk_job_warning(const olk_job *job, int index);
+
 /* This rank's share of `rows` rows along the data axis: consecutive, in rank order, perhaps none. Local. */
 OLK_API void olk_job_share(const olk_job *job, int64_t rows, int64_t *first, int64_t *count);
 

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A thread that never chose a GPU reports number 0. Going back to that would start a context there, and every
  * rank on the host would take hundreds of megabytes from one GPU. Only the driver can tell the two apart. */
@@ -96,6 +97,20 @@ olk_result olk_cuda_fail(olk_device *device, olk_status kind, olk_stage stage, i
     device->error = (olk_device_error){.kind = kind, .stage = stage, .code = code};
     snprintf(device->error.text, sizeof device->error.text, "%s", text);
     return OLK_FAILED;
+}
+
+void olk_cuda_warn(olk_device *device, const char *format, ...) {
+    if (device->warning_count == OLK_MAX_DEVICE_WARNINGS)
+        return;
+    char *text = device->warnings[device->warning_count];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof device->warnings[0], format, arguments);
+    va_end(arguments);
+    for (int i = 0; i < device->warning_count; i++)
+        if (strcmp(device->warnings[i], text) == 0)
+            return;
+    device->warning_count++;
 }
 
 void *olk_cuda_host_memory(olk_device *device, size_t bytes) {

@@ -13,6 +13,7 @@ extern "C" {
 /* A device's `state`. */
 typedef struct olk_cuda_state {
     cudaStream_t streams[2]; /* by olk_stream */
+    struct olk_cuda_attention_state *attention;
 } olk_cuda_state;
 
 extern const olk_device_table olk_cuda_device_table;
@@ -61,6 +62,9 @@ olk_result olk_cuda_check(olk_device *device, olk_stage stage, const char *call,
  * NCCL hide the runtime's code, so this asks the device whether a sticky error is behind theirs. */
 olk_result olk_cuda_fail(olk_device *device, olk_status kind, olk_stage stage, int code, const char *format,
                          ...) __attribute__((format(printf, 5, 6)));
+
+/* Adds to the device's warnings, unless it has this one or no room. */
+void olk_cuda_warn(olk_device *device, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* Zeroed host memory, or NULL with the device's error filled. */
 void *olk_cuda_host_memory(olk_device *device, size_t bytes);

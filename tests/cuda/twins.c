@@ -46,7 +46,8 @@ int open_twins(void **state) {
 
     const olk_backend *backend = plugin_entry()(OLK_PLUGIN_VERSION);
     const olk_device_table *table = backend->device;
-    cuda = (twin){.table = table, .kernels = backend->kernels};
+    /* No collective runs beside these kernels. */
+    cuda = (twin){.device.idle = true, .table = table, .kernels = backend->kernels};
     int count;
     check_done(&cuda, table->count(&cuda.device, &count));
     assert_true(count > 0);

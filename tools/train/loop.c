@@ -31,6 +31,7 @@ typedef struct trainer {
     observer watch;
     int64_t step;         /* the one in progress, or the one that a validation or the save follows */
     int non_finite_steps; /* since the last update */
+    int warnings_told;
 } trainer;
 
 /* Returns the status of its vote. */
@@ -168,10 +169,11 @@ static bool complete(trainer *run, task *attempt) {
                       .step = run->step,
                       .reader = attempt == take_step || attempt == validate ? &run->reader : NULL,
                       .memory_advice = run->plan->advice.for_step.text};
-    while (attempt(run) != OLK_OK)
-        if (!recovery_try(&state, &run->result->error))
-            return false;
-    return true;
+    bool goes_on = true;
+    while (goes_on && attempt(run) != OLK_OK)
+        goes_on = recovery_try(&state, &run->result->error);
+    run->warnings_told = console_job_warnings(run->job, run->warnings_told);
+    return goes_on;
 }
 
 /* The same for a task that is no part of a step. */
