@@ -95,11 +95,12 @@ struct olk_lm_family {
     void (*list_layer)(const olk_lm_config *config, olk_lm_layout *layout);
     void (*list_final_norm)(const olk_lm_config *config, olk_lm_layout *layout);
 
-    /* Each gives [rows, tokens, width]. `attend` and `feed_forward` are a layer's two residual branches. */
+    /* Each gives [rows, tokens, width]. `normalise` uses the norm in `slot`, and first adds `branch` to the
+     * residual stream unless that is NULL. `feed_forward` takes normalised input. */
     olk_tensor *(*embed)(const olk_lm_call *call);
-    olk_tensor *(*attend)(const olk_lm_call *call, olk_tensor *hidden);
-    olk_tensor *(*feed_forward)(const olk_lm_call *call, olk_tensor *hidden);
-    olk_tensor *(*final_norm)(const olk_lm_call *call, olk_tensor *hidden);
+    olk_tensor *(*normalise)(const olk_lm_call *call, olk_lm_slot slot, olk_tensor **hidden,
+                             olk_tensor *branch);
+    olk_tensor *(*feed_forward)(const olk_lm_call *call, olk_tensor *input);
 };
 
 extern const olk_lm_family olk_gpt2_family, olk_llama_family, olk_mistral_family, olk_ministral_family,

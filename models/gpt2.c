@@ -88,24 +88,19 @@ static olk_tensor *embed(const olk_lm_call *call) {
     return olk_add(olk_lm_by_tokens(olk_embedding(call->weights[OLK_SLOT_TOKENS], call->tokens)), places);
 }
 
-static olk_tensor *normalise(const olk_lm_call *call, olk_tensor *hidden, olk_lm_slot slot) {
-    return olk_layer_norm(hidden, call->weights[slot], call->weights[slot + 1], call->config->epsilon);
+static olk_tensor *normalise(const olk_lm_call *call, olk_lm_slot slot, olk_tensor **hidden,
+                             olk_tensor *branch) {
+    olk_tensor *weight = call->weights[slot], *bias = call->weights[slot + 1];
+    double epsilon = call->config->epsilon;
+    return branch ? olk_add_layer_norm(*hidden, branch, weight, bias, epsilon, hidden)
+                  : olk_layer_norm(*hidden, weight, bias, epsilon);
 }
 
-static olk_tensor *attend(const olk_lm_call *call, olk_tensor *hidden) {
-    return olk_lm_self_attention(call, normalise(call, hidden, OLK_SLOT_NORM));
-}
-
-static olk_tensor *feed_forward(const olk_lm_call *call, olk_tensor *hidden) {
+static olk_tensor *feed_forward(const olk_lm_call *call, olk_tensor *input) {
     olk_tensor *const *weights = call->weights;
-    olk_tensor *input = normalise(call, hidden, OLK_SLOT_MLP_NORM);
     olk_tensor *up = olk_linear(input, weights[OLK_SLOT_UP], weights[OLK_SLOT_UP_BIAS]);
     olk_tensor *active = call->config->exact_gelu ? olk_gelu(up) : olk_gelu_tanh(up);
     return olk_linear(active, weights[OLK_SLOT_DOWN], weights[OLK_SLOT_DOWN_BIAS]);
-}
-
-static olk_tensor *final_norm(const olk_lm_call *call, olk_tensor *hidden) {
-    return normalise(call, hidden, OLK_SLOT_NORM);
 }
 
 const olk_lm_family olk_gpt2_family = {
@@ -119,7 +114,6 @@ const olk_lm_family olk_gpt2_family = {
     .list_layer = list_layer,
     .list_final_norm = list_final_norm,
     .embed = embed,
-    .attend = attend,
+    .normalise = normalise,
     .feed_forward = feed_forward,
-    .final_norm = final_norm,
 };

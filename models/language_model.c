@@ -63,15 +63,20 @@ static void run_layer(olk_block *block, void *context) {
     call.window = call.config->slides[layer] ? call.config->window : 0;
     call.past = lm->extension ? &lm->extension->pasts[layer] : NULL;
     olk_tensor *hidden = olk_block_input(block, 0);
-    hidden = olk_add(hidden, to_residual(lm, family->attend(&call, hidden), "attention"));
-    hidden = olk_add(hidden, to_residual(lm, family->feed_forward(&call, hidden), "mlp"));
-    olk_block_return(block, hidden);
+    olk_tensor *attended =
+        olk_lm_self_attention(&call, family->normalise(&call, OLK_SLOT_NORM, &hidden, NULL));
+    olk_tensor *input =
+        family->normalise(&call, OLK_SLOT_MLP_NORM, &hidden, to_residual(lm, attended, "attention"));
+    olk_block_return(block, olk_add(hidden, to_residual(lm, family->feed_forward(&call, input), "mlp")));
+}
+
+static olk_tensor *final_norm(const olk_lm_call *call, olk_tensor *hidden) {
+    return call->config->family->normalise(call, OLK_SLOT_NORM, &hidden, NULL);
 }
 
 static void read_last_logits(const olk_lm_call *call, olk_tensor *hidden, float *to) {
     hidden = olk_slice(hidden, 1, olk_tensor_shape(hidden).size[1] - 1, 1);
-    olk_tensor *logits =
-        olk_linear(call->config->family->final_norm(call, hidden), call->weights[OLK_SLOT_TOKENS], NULL);
+    olk_tensor *logits = olk_linear(final_norm(call, hidden), call->weights[OLK_SLOT_TOKENS], NULL);
     logits = olk_redistribute(logits, OLK_AXIS_TENSOR, OLK_PLACED(OLK_REPLICATED));
     if (to)
         olk_tensor_read(logits, to, OLK_F32, call->config->vocabulary);
@@ -86,7 +91,7 @@ static void run_loss(olk_block *block, void *context) {
         olk_block_return(block, olk_zeros(lm->job, OLK_F32, OLK_SHAPE(2))); /* a loss of no terms */
         return;
     }
-    olk_tensor *hidden = call.config->family->final_norm(&call, olk_block_input(block, 0));
+    olk_tensor *hidden = final_norm(&call, olk_block_input(block, 0));
     olk_tensor *labels = olk_block_field(block, OLK_FIELD_LABELS);
     olk_block_return(block, olk_linear_cross_entropy(hidden, call.weights[OLK_SLOT_TOKENS], labels));
 }

@@ -56,24 +56,19 @@ static olk_tensor *embed(const olk_lm_call *call) {
     return olk_embedding_padded(call->weights[OLK_SLOT_TOKENS], call->tokens, call->config->padding_id);
 }
 
-static olk_tensor *normalise(const olk_lm_call *call, olk_tensor *hidden, olk_lm_slot slot) {
-    return olk_rms_norm(hidden, call->weights[slot], call->config->epsilon);
+static olk_tensor *normalise(const olk_lm_call *call, olk_lm_slot slot, olk_tensor **hidden,
+                             olk_tensor *branch) {
+    double epsilon = call->config->epsilon;
+    return branch ? olk_add_rms_norm(*hidden, branch, call->weights[slot], epsilon, hidden)
+                  : olk_rms_norm(*hidden, call->weights[slot], epsilon);
 }
 
-static olk_tensor *attend(const olk_lm_call *call, olk_tensor *hidden) {
-    return olk_lm_self_attention(call, normalise(call, hidden, OLK_SLOT_NORM));
-}
-
-static olk_tensor *feed_forward(const olk_lm_call *call, olk_tensor *hidden) {
+static olk_tensor *feed_forward(const olk_lm_call *call, olk_tensor *input) {
     olk_tensor *const *weights = call->weights;
-    olk_tensor *input = normalise(call, hidden, OLK_SLOT_MLP_NORM), *gate_and_up[2];
+    olk_tensor *gate_and_up[2];
     olk_linear_many(input, 2, &weights[OLK_SLOT_GATE], &weights[OLK_SLOT_GATE_BIAS], gate_and_up);
     olk_tensor *active = olk_swiglu(gate_and_up[0], gate_and_up[1]);
     return olk_linear(active, weights[OLK_SLOT_DOWN], weights[OLK_SLOT_DOWN_BIAS]);
-}
-
-static olk_tensor *final_norm(const olk_lm_call *call, olk_tensor *hidden) {
-    return normalise(call, hidden, OLK_SLOT_NORM);
 }
 
 static const char *const old_buffers[] = {"*rotary_emb.inv_freq", NULL};
@@ -83,7 +78,7 @@ static const char *const old_buffers[] = {"*rotary_emb.inv_freq", NULL};
         .model_type = (type), .architecture = (class), .read_config = (reader), .base_prefix = "model.",     \
         .unused_tensors = old_buffers, .rotary = true, .layer_prefix = "model.layers.",                      \
         .list_embedding = list_embedding, .list_layer = list_layer, .list_final_norm = list_final_norm,      \
-        .embed = embed, .attend = attend, .feed_forward = feed_forward, .final_norm = final_norm             \
+        .embed = embed, .normalise = normalise, .feed_forward = feed_forward                                 \
     }
 
 const olk_lm_family olk_llama_family = RELATIVE("llama", "LlamaForCausalLM", olk_llama_config_read);

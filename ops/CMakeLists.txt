@@ -4,6 +4,6 @@ target_sources(oarlock_objects PRIVATE activation.c append.c attention.c backwar
 target_sources(oarlock_objects PRIVATE custom/backward.c custom/dims.c custom/forward.c custom/use.c)
 target_sources(oarlock_objects PRIVATE batched_matmul.c concatenate.c convolution.c convolve.c gather.c pooling.c
                                        sweeps.c)
-target_sources(oarlock_objects PRIVATE broadcast.c elementwise.c loss.c reduce.c softmax.c)
+target_sources(oarlock_objects PRIVATE broadcast.c elementwise.c loss.c reduce.c remake.c softmax.c)
 target_sources(oarlock_objects PRIVATE effort.c)
 target_sources(oarlock_objects PRIVATE health.c)

@@ -45,7 +45,7 @@ static void run_node(olk_job *job, olk_node *node) {
     for (int i = 0; i < OLK_NODE_INPUTS; i++)
         if (node->inputs[i])
             node->inputs[i]->reached = true;
-    if (!node->output->written && !node->collective)
+    if (!node->backward || (!node->output->written && !node->collective))
         return;
     olk_call call = {.job = job, .origin = node->origin};
     olk_value d_out = olk_gradient_value(&call, node->output);

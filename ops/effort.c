@@ -133,7 +133,8 @@ olk_effort olk_embedding_backward_effort(const olk_embedding_backward_args *args
 }
 
 olk_effort olk_norm_effort(const olk_norm_args *args) {
-    return streaming((double)args->rows * (double)args->width, 2 * bytes_of(args->dtype), 8);
+    return streaming((double)args->rows * (double)args->width, (args->addend ? 4 : 2) * bytes_of(args->dtype),
+                     8);
 }
 
 olk_effort olk_norm_backward_effort(const olk_norm_backward_args *args) {
@@ -172,7 +173,8 @@ olk_effort olk_attention_backward_effort(const olk_attention_backward_args *args
 }
 
 olk_effort olk_gelu_effort(const olk_gelu_args *args) {
-    return streaming((double)args->count, (args->d_out ? 3 : 2) * bytes_of(args->dtype), EXPONENTIAL);
+    int arrays = 2 + (args->d_out != NULL) + (args->remade != NULL);
+    return streaming((double)args->count, arrays * bytes_of(args->dtype), EXPONENTIAL);
 }
 
 olk_effort olk_swiglu_effort(const olk_swiglu_args *args) {
@@ -180,7 +182,7 @@ olk_effort olk_swiglu_effort(const olk_swiglu_args *args) {
 }
 
 olk_effort olk_swiglu_backward_effort(const olk_swiglu_backward_args *args) {
-    return streaming((double)args->count, 5 * bytes_of(args->dtype), EXPONENTIAL);
+    return streaming((double)args->count, (args->remade ? 6 : 5) * bytes_of(args->dtype), EXPONENTIAL);
 }
 
 olk_effort olk_dropout_effort(const olk_dropout_args *args) {

@@ -26,8 +26,7 @@ static void replace_sum(const olk_call *call, olk_gradient *gradient, olk_value 
 /* A sum may be a term that was shared with other gradients, which must not see it change. */
 static void make_writable(const olk_call *call, olk_gradient *gradient) {
     const olk_value *sum = &gradient->sum;
-    bool own = sum->storage && sum->storage->references == 1 && !sum->storage->give_back;
-    if (gradient->of_parameter || (own && olk_value_is_dense(sum)))
+    if (gradient->of_parameter || (olk_storage_is_private(sum->storage) && olk_value_is_dense(sum)))
         return;
     olk_call copying = olk_call_nested(call);
     replace_sum(call, gradient,

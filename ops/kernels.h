@@ -81,7 +81,8 @@ typedef struct olk_embedding_backward_args {
 } olk_embedding_backward_args;
 
 /* out = (input - mean) * scale * weight + bias, with scale = 1 / sqrt(mean((input - mean)^2) + epsilon) for
- * each row. RMSNorm has NULL `means`, and takes the mean as zero. `bias` may be NULL. */
+ * each row. RMSNorm has NULL `means`, and takes the mean as zero. `bias` may be NULL. With an `addend`, it
+ * sets sum = input + addend, and normalises that as it was stored. */
 typedef struct olk_norm_args {
     olk_dtype dtype;
     void *out;
@@ -89,6 +90,8 @@ typedef struct olk_norm_args {
     const void *input, *weight, *bias;
     int64_t rows, width;
     float epsilon;
+    const void *addend;
+    void *sum;
 } olk_norm_args;
 
 /* Sets d_input, or adds to it with `accumulate`; adds to d_weight and d_bias. Each of them may be NULL. */
@@ -143,13 +146,15 @@ typedef struct olk_attention_backward_args {
     const void *d_out;
 } olk_attention_backward_args;
 
-/* out = gelu(input); with `d_out`, out = d_out * gelu'(input) instead, and may be `d_out`. */
+/* out = gelu(input); with `d_out`, out = d_out * gelu'(input) instead, and remade = gelu(input) unless that
+ * is NULL. An output may be an input. */
 typedef struct olk_gelu_args {
     olk_dtype dtype;
     void *out;
     const void *input, *d_out;
     int64_t count;
     bool tanh_form;
+    void *remade;
 } olk_gelu_args;
 
 typedef struct olk_swiglu_args {
@@ -159,12 +164,13 @@ typedef struct olk_swiglu_args {
     int64_t count;
 } olk_swiglu_args;
 
-/* Sets both gradients. */
+/* Sets both gradients, and `remade` to forward's output unless it is NULL. An output may be an input. */
 typedef struct olk_swiglu_backward_args {
     olk_dtype dtype;
     void *d_gate, *d_up;
     const void *d_out, *gate, *up;
     int64_t count;
+    void *remade;
 } olk_swiglu_backward_args;
 
 /* A shard's elements lie in the whole tensor in runs of `length`, with `gap` others between them. With no gap

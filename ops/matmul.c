@@ -2,6 +2,7 @@
 #include "ops/matmul.h"
 
 #include "ops/op.h"
+#include "ops/remake.h"
 
 olk_matrix olk_matrix_of(const olk_value *value) {
     int64_t columns = olk_shape_width(value->shape);
@@ -37,14 +38,14 @@ static void add_product(olk_call *call, olk_gradient *gradient, olk_matrix a, ol
 }
 
 static void product_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
-    olk_matrix input = olk_matrix_of(&node->saved[0]), weight = olk_matrix_of(&node->saved[1]);
-    olk_matrix d_product = olk_matrix_of(d_out);
-    if (node->settings[0].integer) {
-        add_product(call, node->inputs[0], d_product, weight);
-        add_product(call, node->inputs[1], olk_matrix_transposed(d_product), input);
-    } else {
-        add_product(call, node->inputs[0], d_product, olk_matrix_transposed(weight));
-        add_product(call, node->inputs[1], olk_matrix_transposed(input), d_product);
+    bool transposed = node->settings[0].integer;
+    olk_matrix weight = olk_matrix_of(&node->saved[1]), d_product = olk_matrix_of(d_out);
+    add_product(call, node->inputs[0], d_product, transposed ? weight : olk_matrix_transposed(weight));
+    if (node->inputs[1]) {
+        olk_value kept = node->saved[0].storage ? node->saved[0] : olk_remade(call, node->inputs[0]);
+        olk_matrix input = olk_matrix_of(&kept);
+        add_product(call, node->inputs[1], olk_matrix_transposed(transposed ? d_product : input),
+                    transposed ? input : d_product);
     }
     olk_gradient_add_rows(call, node->inputs[2], d_out);
 }
@@ -84,7 +85,7 @@ static olk_tensor *product(olk_call *call, olk_value *input, olk_value *weight, 
     if (input->gradient || weight->gradient || bias->gradient) {
         olk_node node = {product_backward, .inputs = {input->gradient, weight->gradient, bias->gradient},
                          .settings = {{transposed}}};
-        if (weight->gradient)
+        if (weight->gradient && !olk_can_remake(call, input))
             node.saved[0] = *input;
         if (input->gradient)
             node.saved[1] = *weight;

@@ -174,6 +174,10 @@ void olk_storage_count_as(olk_job *job, olk_storage *storage, olk_use use) {
     count_bytes(&job->pool.usage, use, storage->bytes);
 }
 
+bool olk_storage_is_private(const olk_storage *storage) {
+    return storage && storage->references == 1 && !storage->give_back && !storage->window;
+}
+
 void olk_storage_retain(olk_storage *storage) {
     if (storage)
         storage->references++;

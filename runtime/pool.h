@@ -57,6 +57,9 @@ olk_storage *olk_storage_create(const olk_call *call, int64_t bytes);
 /* Says what new storage is for, unless it is NULL or that has been said. */
 void olk_storage_count_as(olk_job *job, olk_storage *storage, olk_use use);
 
+/* Whether its one holder may write over it. */
+bool olk_storage_is_private(const olk_storage *storage);
+
 /* Both allow NULL. */
 void olk_storage_retain(olk_storage *storage);
 void olk_storage_release(olk_job *job, olk_storage *storage);

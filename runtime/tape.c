@@ -38,6 +38,8 @@ bool olk_tape_record(const olk_call *call, const olk_node *node, olk_value *outp
         olk_storage_retain(kept->deferred);
     }
     kept->output = output->gradient = gradient;
+    gradient->maker = kept->remake ? kept : NULL;
+    kept->block = call->job->block;
     kept->origin = call->origin;
     kept->previous = tape->last;
     tape->last = kept;
@@ -77,6 +79,7 @@ static void release_node(olk_job *job, olk_node *node) {
     if (!node->output->tracked)
         olk_value_release(job, &node->output->sum);
     node->output->closed = true;
+    node->output->maker = NULL;
     olk_gradient_release(job, node->output);
 }
 

@@ -6,6 +6,8 @@
 
 #define OLK_NODE_INPUTS 3
 #define OLK_NODE_SAVED 6
+/* Where a node with `remake` holds its output, once that has been made again. */
+#define OLK_REMADE (OLK_NODE_SAVED - 1)
 
 typedef struct olk_node olk_node;
 
@@ -18,7 +20,7 @@ typedef struct olk_attachment {
     void (*release)(olk_job *job, struct olk_attachment *attachment);
 } olk_attachment;
 
-/* An op fills in the first seven members, and olk_tape_record the rest. */
+/* An op fills in the first eight members, and olk_tape_record the rest. */
 struct olk_node {
     olk_backward_function *backward;
     olk_gradient *inputs[OLK_NODE_INPUTS];
@@ -33,7 +35,11 @@ struct olk_node {
     /* Other ranks wait for its backward, which so runs even if this rank's gradient is zero or empty. */
     bool collective;
     olk_attachment *attachment;
+    /* Set by an op whose output is cheap to make again: see ops/remake.h. If it is given the output's whole
+     * gradient, it may do backward's work in the same pass, and then clears `backward`. */
+    olk_value (*remake)(olk_call *call, olk_node *node, const olk_value *d_out);
 
+    int block;             /* the job's, when it was recorded */
     olk_storage *deferred; /* the output's, until it is computed */
     olk_gradient *output;
     olk_origin origin;

@@ -26,9 +26,10 @@ typedef struct olk_gradient {
     bool open;     /* a kernel is about to write it */
     bool closed;   /* nothing more may be added: backward has passed, or the ranks have summed it */
     bool of_parameter;
-    bool frozen;  /* for now: ops take the parameter as a constant */
-    bool tracked; /* the caller will ask for `sum`, which so outlasts backward */
-    int64_t step; /* in which the value was computed */
+    bool frozen;            /* for now: ops take the parameter as a constant */
+    bool tracked;           /* the caller will ask for `sum`, which so outlasts backward */
+    int64_t step;           /* in which the value was computed */
+    struct olk_node *maker; /* the tape's node that can make the value again, or NULL */
 } olk_gradient;
 
 /* Dense, uninitialised, replicated, and a temporary of the call. The shape is checked. */

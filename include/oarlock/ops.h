@@ -88,6 +88,15 @@ OLK_API olk_tensor *olk_rms_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *wei
 OLK_API olk_tensor *olk_layer_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias,
                                       double epsilon);
 
+/* The same norms of input + addend, two tensors of one shape, in one pass: a residual connection and the norm
+ * that follows it. `sum` receives their sum, unless it is NULL. */
+#define olk_add_rms_norm(...) olk_add_rms_norm_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_add_rms_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *addend, olk_tensor *weight,
+                                        double epsilon, olk_tensor **sum);
+#define olk_add_layer_norm(...) olk_add_layer_norm_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_add_layer_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *addend, olk_tensor *weight,
+                                          olk_tensor *bias, double epsilon, olk_tensor **sum);
+
 /* Rotary position embedding of input [rows, tokens, heads, width]: elements i and i + width / 2 turn by the
  * f32 product of the position and frequencies[i]. `frequencies` is f32 [width / 2] and gets no gradient.
  * `positions` is [rows, tokens], or NULL for 0, 1, 2... in each row. */

@@ -4,9 +4,16 @@
 #define ACTIVATION_COST 4
 
 /* Inlined with constant functions, which leaves loops that vectorise. */
-INLINE void activate(float *out, const float *x, const float *d_out, int64_t count, float value(float),
-                     float slope(float)) {
-    if (d_out) {
+INLINE void activate(float *out, float *remade, const float *x, const float *d_out, int64_t count,
+                     float value(float), float slope(float)) {
+    if (remade) {
+#pragma omp simd
+        for (int64_t i = 0; i < count; i++) {
+            float active = value(x[i]), gradient = d_out[i] * slope(x[i]);
+            remade[i] = active;
+            out[i] = gradient;
+        }
+    } else if (d_out) {
 #pragma omp simd
         for (int64_t i = 0; i < count; i++)
             out[i] = d_out[i] * slope(x[i]);
@@ -26,11 +33,15 @@ static void gelu_elements(const void *context, olk_share share) {
         const float *d_out =
             args->d_out ? input_floats(d_out_buffer, args->dtype, args->d_out, at, span) : NULL;
         float *out = output_floats(buffer, args->dtype, args->out, at);
+        float *remade =
+            d_out && args->remade ? output_floats(d_out_buffer, args->dtype, args->remade, at) : NULL;
         if (args->tanh_form)
-            activate(out, x, d_out, span, olk_gelu_tanh_value, olk_gelu_tanh_slope);
+            activate(out, remade, x, d_out, span, olk_gelu_tanh_value, olk_gelu_tanh_slope);
         else
-            activate(out, x, d_out, span, olk_gelu_value, olk_gelu_slope);
+            activate(out, remade, x, d_out, span, olk_gelu_value, olk_gelu_slope);
         store_floats(args->dtype, args->out, at, out, span);
+        if (remade)
+            store_floats(args->dtype, args->remade, at, remade, span);
     }
 }
 
@@ -69,12 +80,18 @@ static void swiglu_gradients(const void *context, olk_share share) {
         const float *d_out = input_floats(d_out_buffer, args->dtype, args->d_out, at, span);
         float *d_gate = output_floats(gate_buffer, args->dtype, args->d_gate, at);
         float *d_up = output_floats(up_buffer, args->dtype, args->d_up, at);
+        float *remade =
+            args->remade ? output_floats(d_out_buffer, args->dtype, args->remade, at) : d_out_buffer;
 #pragma omp simd
         for (int64_t i = 0; i < span; i++) {
-            float value = olk_silu_value(gate[i]), slope = olk_silu_slope(gate[i]), gradient = d_out[i];
-            d_gate[i] = gradient * up[i] * slope;
+            float value = olk_silu_value(gate[i]), slope = olk_silu_slope(gate[i]);
+            float factor = up[i], gradient = d_out[i];
+            d_gate[i] = gradient * factor * slope;
             d_up[i] = gradient * value;
+            remade[i] = value * factor;
         }
+        if (args->remade)
+            store_floats(args->dtype, args->remade, at, remade, span);
         store_floats(args->dtype, args->d_gate, at, d_gate, span);
         store_floats(args->dtype, args->d_up, at, d_up, span);
     }

@@ -1,15 +1,27 @@
 /* LayerNorm and RMSNorm. */
 #include "ops/cpu/floats.h"
 
+/* A row of what is normalised. The second of `buffers`' two rows is scratch. */
+static const float *row_to_normalise(const olk_norm_args *args, int64_t start, float *buffers) {
+    int64_t width = args->width;
+    const float *x = input_floats(buffers, args->dtype, args->input, start, width);
+    if (!args->addend)
+        return x;
+    float *sum = output_floats(buffers, args->dtype, args->sum, start);
+    add_floats(sum, x, input_floats(buffers + width, args->dtype, args->addend, start, width), width);
+    store_floats(args->dtype, args->sum, start, sum, width);
+    return input_floats(buffers, args->dtype, args->sum, start, width);
+}
+
 static void normalise_rows(const void *context, olk_share share) {
     const olk_norm_args *args = context;
     int64_t width = args->width;
     float *buffer = share.scratch;
-    const float *weight = input_floats(buffer + width, args->dtype, args->weight, 0, width);
+    const float *weight = input_floats(buffer + 2 * width, args->dtype, args->weight, 0, width);
     const float *bias =
-        args->bias ? input_floats(buffer + 2 * width, args->dtype, args->bias, 0, width) : NULL;
+        args->bias ? input_floats(buffer + 3 * width, args->dtype, args->bias, 0, width) : NULL;
     for (int64_t row = share.first; row < share.end; row++) {
-        const float *x = input_floats(buffer, args->dtype, args->input, row * width, width);
+        const float *x = row_to_normalise(args, row * width, buffer);
         if (args->means) {
             float mean = args->means[row] = sum_of_floats(x, width) / (float)width;
 #pragma omp simd
@@ -30,7 +42,7 @@ static void normalise_rows(const void *context, olk_share share) {
 }
 
 static olk_work forward_work(const olk_norm_args *args) {
-    return (olk_work){args->rows, 2 * args->width, 3 * args->width};
+    return (olk_work){args->rows, 2 * args->width, 4 * args->width};
 }
 
 size_t ISA(norm_scratch)(const olk_device *device, const olk_norm_args *args) {

@@ -59,13 +59,21 @@ static void recomputation_keeps_one_block_of_activations(void **state) {
     assert_true(activations_of(4, "dp1 recompute") < activations_of(4, "dp1") / 4);
 }
 
-/* A layer keeps about 3900 values for each token. The 512 that its two norms give are gathered for the linear
- * layers, and the rest are shared, which makes 0.35. With the residuals whole too it would be 0.45. */
+/* For each token a layer keeps its two residuals, Q, K, V, attention's output, gate and up: 2688 values. The
+ * model's ends and the work in hand add up to a sixth to its 16 layers', and its SwiGLUs would add a quarter.
+ */
+static void a_layer_keeps_neither_norms_nor_activations(void **state) {
+    (void)state;
+    assert_near(activations_of(4, "dp1") / (4 * 511 * 16 * sizeof(float)), 2688 * 1.08, 2688 * 0.08);
+}
+
+/* Four ranks share those, and each keeps the 512 that the two norms give, gathered for the linear layers.
+ * That makes 0.44. With the residuals whole too it would be 0.58. */
 static void tensor_ranks_share_weights_and_activations(void **state) {
     (void)state;
     recipe plan = plan_of(1, 1, OLK_F32);
     assert_near(peak_of(plan, "tp4") / peak_of(plan, "dp1"), 0.25, 0.01);
-    assert_true(activations_of(4, "tp4") < 0.36 * activations_of(4, "dp1"));
+    assert_true(activations_of(4, "tp4") < 0.45 * activations_of(4, "dp1"));
 }
 
 static void stages_share_the_weights(void **state) {
@@ -90,6 +98,7 @@ static void peak_does_not_grow_with_the_micro_batches(void **state) {
 void add_memory(void) {
     ADD_IN_LAYOUTS(each_stage_of_zero_lowers_the_peak, "", "dp1");
     ADD_IN_LAYOUTS(recomputation_keeps_one_block_of_activations, "", "dp1");
+    ADD_IN_LAYOUTS(a_layer_keeps_neither_norms_nor_activations, "", "dp1");
     ADD_IN_LAYOUTS(tensor_ranks_share_weights_and_activations, "", "dp1");
     ADD_IN_LAYOUTS(stages_share_the_weights, "", "dp1");
     ADD_IN_LAYOUTS(peak_does_not_grow_with_the_micro_batches, "", "dp1");

@@ -148,6 +148,9 @@ static void bad_arithmetic(void **state) {
     STOPPED(SHAPE, "[5]", olk_linear_many(F32(3), 2, (olk_tensor *[]){F32(5, 3), F32(5)}, NULL, outputs));
     REFUSED(SHAPE, "weight", olk_rms_norm(F32(2, 3), F32(2), 1e-5));
     REFUSED(SHAPE, "bias", olk_layer_norm(F32(2, 3), F32(3), F32(4), 1e-5));
+    REFUSED(SHAPE, "addend", olk_add_rms_norm(F32(2, 3), F32(3), F32(3), 1e-5, NULL));
+    REFUSED(DTYPE, "addend", olk_add_layer_norm(F32(3), BF16(3), F32(3), NULL, 1e-5, NULL));
+    REFUSED(ARGUMENT, "addend", olk_add_rms_norm(F32(3), NULL, F32(3), 1e-5, NULL));
     REFUSED(DTYPE, "weight", olk_rms_norm(BF16(2, 3), F32(3), 1e-5));
     REFUSED(ARGUMENT, "epsilon", olk_rms_norm(F32(3), F32(3), -1));
     REFUSED(ARGUMENT, "epsilon", olk_layer_norm(F32(3), F32(3), NULL, NAN));

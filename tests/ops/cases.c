@@ -6,6 +6,7 @@
 #define LINEAR(rows, in, out) {IN(rows, in), IN(out, in), IN(out)}
 #define RMS(rows, width) {IN(rows, width), IN(width)}, .epsilon = 1e-5
 #define LAYER(rows, width) {IN(rows, width), IN(width), IN(width)}, .epsilon = 1e-5
+#define RESIDUAL(rows, width) {IN(rows, width), IN(rows, width), IN(width)}, .epsilon = 1e-5
 /* Scores have a deviation of 4/3, so that a few keys matter to each query and a wrong mask shows. */
 #define QKV(rows, queries, keys, heads, kv_heads, width) \
     {SPREAD(2, rows, queries, heads, width), SPREAD(2, rows, keys, kv_heads, width), IN(rows, keys, kv_heads, width)}
@@ -139,6 +140,16 @@ static const op_case cases[] = {
     {&layer_norm_op, "", LAYER(391, 264), HUGE_CASE},
     {&layer_norm_op, "", LAYER(0, 5)},
     {&layer_norm_op, "", LAYER(3, 0)},
+
+    {&add_rms_norm_op, "", {IN(2, 3, 17), IN(2, 3, 17), IN(17)}, .epsilon = 1e-5},
+    {&add_rms_norm_op, "no sum", RESIDUAL(5, 64), .unused_output = 1},
+    {&add_rms_norm_op, "to itself", {IN(3, 9), ABSENT, IN(9)}, .epsilon = 1e-5, .uses = 2},
+    {&add_rms_norm_op, "", RESIDUAL(3, 1031), LARGE},
+    {&add_rms_norm_op, "", RESIDUAL(0, 5)},
+    {&add_layer_norm_op, "", {IN(5, 64), IN(5, 64), IN(64), IN(64)}, .epsilon = 1e-5},
+    {&add_layer_norm_op, "", RESIDUAL(7, 520), LARGE},
+    {&add_layer_norm_op, "", RESIDUAL(391, 264), HUGE_CASE},
+    {&add_layer_norm_op, "", RESIDUAL(3, 0)},
 
     {&rope_op, "", {IN(1, 1, 1, 2)}},
     {&rope_op, "", {IN(2, 5, 3, 6)}},

@@ -232,19 +232,49 @@ static olk_tensor *call_layer_norm(const op_inputs *in) {
     return olk_layer_norm(in->operands[0], in->operands[1], in->operands[2], in->row->epsilon);
 }
 
-static array norm(const op_problem *problem) {
-    array out = array_copy(problem->operands[0]), weight = problem->operands[1], bias = problem->operands[2];
+static array normalised(array input, array weight, array bias, double epsilon, bool centred) {
+    array out = array_copy(input);
     int64_t width = weight.count;
     for (double *row = out.at; row < out.at + out.count; row += width) {
         double mean = 0;
-        for (int64_t i = 0; problem->row->op == &layer_norm_op && i < width; i++)
+        for (int64_t i = 0; centred && i < width; i++)
             mean += row[i] / (double)width;
         for (int64_t i = 0; i < width; i++)
             row[i] -= mean;
-        double deviation = sqrt(dot(row, row, width) / (double)width + problem->row->epsilon);
+        double deviation = sqrt(dot(row, row, width) / (double)width + epsilon);
         for (int64_t i = 0; i < width; i++)
             row[i] = row[i] / deviation * weight.at[i] + (bias.at ? bias.at[i] : 0);
     }
+    return out;
+}
+
+static array norm(const op_problem *problem) {
+    const array *operands = problem->operands;
+    return normalised(operands[0], operands[1], operands[2], problem->row->epsilon,
+                      problem->row->op == &layer_norm_op);
+}
+
+/* The result is the norm plus the sum, or the norm alone if the row has an unused output. */
+static olk_tensor *call_add_norm(const op_inputs *in) {
+    olk_tensor *const *operands = in->operands;
+    olk_tensor *sum = NULL, **wanted = in->row->unused_output ? NULL : &sum;
+    double epsilon = in->row->epsilon;
+    olk_tensor *out =
+        in->row->op == &add_rms_norm_op
+            ? olk_add_rms_norm(operands[0], operands[1], operands[2], epsilon, wanted)
+            : olk_add_layer_norm(operands[0], operands[1], operands[2], operands[3], epsilon, wanted);
+    return wanted ? olk_add(out, sum) : out;
+}
+
+static array add_norm(const op_problem *problem) {
+    const array *operands = problem->operands;
+    array sum = array_copy(operands[0]);
+    for (int64_t i = 0; i < sum.count; i++)
+        sum.at[i] += operands[1].at[i];
+    array out = normalised(sum, operands[2], operands[3], problem->row->epsilon,
+                           problem->row->op == &add_layer_norm_op);
+    for (int64_t i = 0; !problem->row->unused_output && i < sum.count; i++)
+        out.at[i] += sum.at[i];
     return out;
 }
 
@@ -443,6 +473,18 @@ const op_spec embedding_op = {"embedding", prepare_ids, call_embedding, embeddin
 const op_spec embedding_padded_op = {"embedding_padded", prepare_ids, call_embedding_padded, embedding};
 const op_spec rms_norm_op = {"rms_norm", NULL, call_rms_norm, norm};
 const op_spec layer_norm_op = {"layer_norm", NULL, call_layer_norm, norm};
+/* The sum and the norm are rounded on the way, and in backward so are the sum and its gradient. */
+#define ADD_NORM(name)                                                                                       \
+    {                                                                                                        \
+        name, NULL, call_add_norm, add_norm, .forward_roundings = 2, .backward_roundings = 2,                \
+                                             .refuses_cuts = true, .letters = {                              \
+                                                 "ab_",                                                      \
+                                                 "ab_",                                                      \
+                                                 "_",                                                        \
+                                                 "_"                                                         \
+                                             }                                                               \
+    }
+const op_spec add_rms_norm_op = ADD_NORM("add_rms_norm"), add_layer_norm_op = ADD_NORM("add_layer_norm");
 const op_spec rope_op = {"rope",
                          prepare_positions,
                          call_rope,

@@ -56,6 +56,7 @@ int main(int argc, char **argv) {
     if (ranks == 1) {
         failed += test_models();
         failed += test_misuse();
+        failed += test_remaking();
     }
     return failed != 0;
 }
