@@ -38,7 +38,7 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
             return false;                                                                                    \
         olk_job *job = call->job;                                                                            \
         if (job->meter)                                                                                      \
-            olk_meter_launch(job->meter, olk_##name##_effort(args));                                         \
+            olk_meter_launch(call, olk_##name##_effort(args));                                               \
         size_t bytes = job->kernels->name##_scratch ? job->kernels->name##_scratch(&job->device, args) : 0;  \
         olk_storage *scratch;                                                                                \
         olk_result result = OLK_DONE;                                                                        \

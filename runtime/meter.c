@@ -36,8 +36,10 @@ double olk_effort_seconds(const olk_hardware *hardware, const olk_effort *work) 
            alone / (1 + THREAD_GAIN * more_threads);
 }
 
-void olk_meter_launch(olk_meter *meter, olk_effort work) {
-
+void olk_meter_launch(const olk_call *call, olk_effort work) {
+    olk_meter *meter = call->job->meter;
+    if (call->job->pool.usage.peak > meter->hardware->memory)
+        olk_fail(call, OLK_ERROR_OUT_OF_MEMORY, "the step does not fit the hardware's memory");
     double seconds = olk_effort_seconds(meter->hardware, &work) * meter->slowness[work.kind];
     meter->now += seconds;
     if (meter->observe)

@@ -49,7 +49,8 @@ typedef struct olk_meter {
 /* The estimate, before any measured slowness. */
 double olk_effort_seconds(const olk_hardware *hardware, const olk_effort *work);
 
-void olk_meter_launch(olk_meter *meter, olk_effort work);
+/* Fails for lack of memory once the job has used more than the hardware has, which ends the step early. */
+void olk_meter_launch(const olk_call *call, olk_effort work);
 
 /* A transfer in which this rank sends `bytes` along an axis, over `hops` links in turn. Returns its ticket.
  */

@@ -6,16 +6,13 @@
 #include "scheduler/gradients.h"
 #include "scheduler/pipeline.h"
 
-bool olk_check_field_shape(const olk_call *call, const olk_field *field, int index, int64_t rows) {
-    if (field->row_shape.dims < 0 || field->row_shape.dims >= OLK_MAX_DIMS)
-        return olk_fail(call, OLK_ERROR_SHAPE, "a row of field %d has %d dimensions, but may have 0 to %d",
-                        index, field->row_shape.dims, OLK_MAX_DIMS - 1);
-    return olk_check_shape(call, field->dtype, olk_field_shape(field, rows));
-}
-
+/* The planner's batches have no data. */
 static void check_field(const olk_call *call, const olk_field *field, int index, int64_t rows) {
-    if (olk_check_field_shape(call, field, index, rows) && !field->data &&
-        olk_shape_count(olk_field_shape(field, rows)) > 0)
+    if (field->row_shape.dims < 0 || field->row_shape.dims >= OLK_MAX_DIMS)
+        olk_fail(call, OLK_ERROR_SHAPE, "a row of field %d has %d dimensions, but may have 0 to %d", index,
+                 field->row_shape.dims, OLK_MAX_DIMS - 1);
+    else if (olk_check_shape(call, field->dtype, olk_field_shape(field, rows)) && !field->data &&
+             !call->job->meter && olk_shape_count(olk_field_shape(field, rows)) > 0)
         olk_fail(call, OLK_ERROR_ARGUMENT, "field %d has no data for this rank's %" PRId64 " rows", index,
                  rows);
 }

@@ -5,6 +5,7 @@
 #include "ops/backward.h"
 #include "ops/op.h"
 #include "runtime/meter.h"
+#include "runtime/scalar.h"
 #include "runtime/trace.h"
 #include "scheduler/gradients.h"
 #include "scheduler/trade.h"
@@ -44,6 +45,14 @@ static olk_range rows_of(const olk_planned_batch *plan, int64_t micro_batch) {
     return (olk_range){first, plan->rows - first < most ? plan->rows - first : most};
 }
 
+/* For a field with no data: it has no elements, or it is the planner's, on meta, and counts as zeros. */
+static olk_value imagined_field(olk_call *call, olk_dtype dtype, olk_shape shape) {
+    olk_value value = olk_value_create(call, dtype, shape);
+    if (olk_ok(call) && olk_is_integer(dtype))
+        olk_take_bounds(&value, NULL, 0);
+    return value;
+}
+
 static void upload_fields(const olk_call *whole, const olk_planned_batch *plan, int64_t index,
                           flight *micro) {
     int64_t first = rows_of(plan, index).first, rows = rows_of(plan, index).count;
@@ -55,9 +64,10 @@ static void upload_fields(const olk_call *whole, const olk_planned_batch *plan, 
             continue;
         int64_t skipped =
             olk_shape_count(olk_field_shape(field, first)) * (int64_t)olk_dtype_size(field->dtype);
-        const char *data = field->data ? (const char *)field->data + skipped : NULL;
-        micro->fields[i] =
-            olk_value_retain(olk_value_from_host(&call, data, field->dtype, olk_field_shape(field, rows)));
+        olk_shape shape = olk_field_shape(field, rows);
+        micro->fields[i] = olk_value_retain(
+            field->data ? olk_value_from_host(&call, (const char *)field->data + skipped, field->dtype, shape)
+                        : imagined_field(&call, field->dtype, shape));
         micro->fields[i].layout.along[OLK_AXIS_DATA] = OLK_UNCUT(OLK_LOCAL);
     }
     olk_call_end(&call);

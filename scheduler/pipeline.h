@@ -14,7 +14,6 @@ typedef struct olk_planned_batch {
 
 /* The shape of some of a field's rows. */
 olk_shape olk_field_shape(const olk_field *field, int64_t rows);
-bool olk_check_field_shape(const olk_call *call, const olk_field *field, int index, int64_t rows);
 
 /* Runs the batch by a schedule, and adds its losses to `totals`. */
 void olk_pipeline_run(const olk_call *call, olk_model *model, const olk_planned_batch *plan,

@@ -6,7 +6,7 @@
 #include "ops/backward.h"
 #include "ops/op.h"
 #include "runtime/progress.h"
-#include "scheduler/pipeline.h"
+#include "scheduler/timetable.h"
 #include "scheduler/weights.h"
 
 /* Bytes a second at which a device gives memory that the pool has had to hand back. */
@@ -75,21 +75,6 @@ static int64_t rehearsed_rows(const olk_plan *plan, const olk_planned_layout *la
     return layout->micro_rows > share / micro_batches ? share : micro_batches * layout->micro_rows;
 }
 
-/* One run of zeros serves every field. The caller frees it. */
-static void *fill_fields(const olk_call *call, olk_batch *batch, int64_t rows) {
-    size_t most = 0;
-    for (olk_field *field = batch->fields; field < batch->fields + OLK_MAX_FIELDS; field++) {
-        if (!field->present || !olk_check_field_shape(call, field, (int)(field - batch->fields), rows))
-            continue;
-        size_t bytes = (size_t)olk_shape_count(olk_field_shape(field, rows)) * olk_dtype_size(field->dtype);
-        most = bytes > most ? bytes : most;
-    }
-    void *zeros = olk_host_allocate(call, most, 1);
-    for (int i = 0; i < OLK_MAX_FIELDS; i++)
-        batch->fields[i].data = zeros;
-    return zeros;
-}
-
 /* A step's update sends weights that travel behind the next forward, so they are sent first here. */
 static void take_step(const olk_call *call, olk_model *model, olk_optimizer *optimizer,
                       const olk_batch *batch) {
@@ -133,11 +118,11 @@ static void rehearse_model(const olk_call *call, const olk_plan *plan, const olk
         olk_batch batch = plan->batch;
         batch.rows = rows * data_ranks(plan, layout);
         batch.micro_rows = layout->micro_rows;
-        void *zeros = fill_fields(call, &batch, rows);
+        for (int i = 0; i < OLK_MAX_FIELDS; i++)
+            batch.fields[i].data = NULL;
         job->meter = meter;
         take_step(call, model, optimizer, &batch);
         job->meter = NULL;
-        free(zeros);
         result->times = read_clocks(meter, layout, rows);
     }
     result->memory = job->pool.usage;
@@ -163,5 +148,7 @@ olk_status olk_rehearse(const olk_plan *plan, const olk_planned_layout *layout, 
         plan->options.unmake(model, plan->options.context);
     }
     free(meter.ends);
-    return olk_job_destroy(job, error);
+    olk_status status = olk_job_destroy(job, error);
+    bool too_large = status == OLK_ERROR_OUT_OF_MEMORY && result->memory.peak > plan->hardware.memory;
+    return too_large ? OLK_OK : status;
 }

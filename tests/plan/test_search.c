@@ -1,4 +1,5 @@
-/* What a plan lists, and the model of time behind its order. Nothing here depends on how long anything takes. */
+/* What a plan lists, and the model of time behind its order. Nothing here depends on how long anything takes.
+ */
 #include <math.h>
 
 #include "scheduler/planner/timeline.h"
@@ -114,8 +115,8 @@ static void a_slow_network_is_crossed_by_the_pipeline(void **state) {
     (void)state;
     subject planned;
     subject_open(&planned, NULL, 4, 16, 16);
-planned.hardware.f32_rate = 1e9;
- planned.hardware.ranks_per_host = 2;
+    planned.hardware.f32_rate = 1e9;
+    planned.hardware.ranks_per_host = 2;
     assert_int_equal(first_of(&planned).pipeline_ranks, 1);
     planned.hardware.network_rate = 1e6;
     assert_true(first_of(&planned).pipeline_ranks > 1);
@@ -144,6 +145,16 @@ static void if_none_fits_more_ranks_would(void **state) {
     assert_int_equal(olk_plan_ranks_needed(plan, &ranks, NULL), OLK_OK);
     assert_int_equal(ranks, 0);
     olk_plan_destroy(plan);
+    subject_close(&planned);
+}
+
+static void a_step_far_too_large_is_dismissed(void **state) {
+    (void)state;
+    subject planned;
+    /* No host could hold even the tokens. */
+    subject_open(&planned, NULL, 1, 100000000, 100000);
+    planned.options.micro_rows = planned.batch.rows;
+    assert_int_equal(first_of(&planned).peak_bytes, 0);
     subject_close(&planned);
 }
 
@@ -198,6 +209,7 @@ int main(void) {
         cmocka_unit_test(the_micro_batch_is_the_fastest_that_fits),
         cmocka_unit_test(a_slow_network_is_crossed_by_the_pipeline),
         cmocka_unit_test(if_none_fits_more_ranks_would),
+        cmocka_unit_test(a_step_far_too_large_is_dismissed),
         cmocka_unit_test(measuring_scales_all_times_alike),
         cmocka_unit_test(bad_options_are_refused),
     };
