@@ -57,6 +57,10 @@ test_chosen_layouts() {
     expect_planned_run tight
     expect_same_figures tight usual 1e-5
 
+    train 2 --micro-batch 12 --out halved
+    expect_once stderr "the default layout does not fit, so the run takes --tp"
+    expect_once stderr "--micro-batch 12 will not fit"
+
     oarlock 2 "${quick[@]}" --zero 1
     expect_failure
     expect_once stderr "as it is, --tp $(first_choice tp) --pp $(first_choice pp)"

@@ -10,7 +10,8 @@
 
 typedef struct fitting {
     olk_planned_layout layout; /* its peak is 0 if none fits */
-    long_text remark;          /* why it is not what was asked for, or what would fit */
+    bool replaces_default;     /* the user gave no layout, and the default one does not fit */
+    long_text remark;          /* why the micro-batch is not what was asked for, or what would fit */
 } fitting;
 
 /* Leaves `first` as it is if no layout fits. Returns the plan, which the caller destroys, or NULL. */
@@ -90,9 +91,7 @@ static bool choose(const workload *step, bool may_choose, fitting *found, olk_er
     if (!found->layout.peak_bytes && (automatic || (may_choose && none_given))) {
         if (!fit_given_layout(step->options, found, error))
             return false;
-        if (!automatic && found->layout.peak_bytes && !found->remark.text[0])
-            text_append(&found->remark, "the default layout does not fit, so the run takes %s",
-                        workload_layout_flags(&found->layout).text);
+        found->replaces_default = !automatic;
     }
     return found->layout.peak_bytes || say_what_fits(step, asked, &found->remark, error);
 }
@@ -118,6 +117,11 @@ static olk_status agree_on_fitting(const train_plan *plan, olk_job *job, bool ma
     return olk_barrier(job, OLK_AXIS_WORLD);
 }
 
+static bool has_chosen_mesh(const train_options *chosen, const olk_job *job) {
+    return chosen->tp == olk_job_ranks(job, OLK_AXIS_TENSOR) &&
+           chosen->pp == olk_job_ranks(job, OLK_AXIS_PIPELINE);
+}
+
 static void adopt(train_plan *plan, const olk_job *job, const fitting *found) {
     train_options *options = &plan->options;
     const olk_planned_layout *layout = &found->layout;
@@ -133,7 +137,11 @@ static void adopt(train_plan *plan, const olk_job *job, const fitting *found) {
     if (layout->peak_bytes) {
         if (options->micro_batch == layout->micro_rows)
             plan->estimate = *layout;
-        if (found->remark.text[0])
+        if (found->replaces_default)
+            console_note("the default layout does not fit, so the run takes %s",
+                         workload_layout_flags(layout).text);
+        /* Another mesh takes a second job, which would say it again. */
+        if (found->remark.text[0] && has_chosen_mesh(options, job))
             console_note("%s", found->remark.text);
         return;
     }
@@ -167,7 +175,7 @@ olk_job *fitting_start_job(train_plan *plan, failure_reporter *reporter, exit_st
     train_options *chosen = &plan->options;
     olk_job_options options = session_job_options(chosen);
     olk_job *job = start_once(plan, options, true, reporter, status);
-    if (!job || (chosen->tp == options.tensor_ranks && chosen->pp == options.pipeline_ranks))
+    if (!job || has_chosen_mesh(chosen, job))
         return job;
     *status = session_end_job(job, plan, STATUS_DONE, reporter);
     options.tensor_ranks = (int)chosen->tp;
