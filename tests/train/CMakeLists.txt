@@ -83,6 +83,6 @@ command_test(resuming first_format)
 command_test(resuming other_optimizers)
 
 command_test(planning memory_cap DEVICES cpu sim-late gpu)
-foreach(case chosen_layouts listed_command_runs named_machines)
+foreach(case chosen_layouts advice_counts_on_tensor_ranks listed_command_runs named_machines)
   command_test(planning ${case})
 endforeach()

@@ -71,6 +71,24 @@ test_chosen_layouts() {
     expect_planned_run automatic
 }
 
+# Only tensor ranks can split the embedding, which is larger than the limit.
+test_advice_counts_on_tensor_ranks() {
+    write_config tiny '.vocab_size = 65536'
+    without_checkpoints
+    quick+=(--data text.txt --batch 1 --steps 1 --from-scratch)
+    plan
+    quick+=(--memory-limit $(($(first_choice memory.weights) / 2)))
+    oarlock 1 plan "${quick[@]:1}" --json
+    expect_status 1
+    local needed
+    needed=$(jq --exit-status .ranks_needed stdout) || fail "no number of ranks was named"
+    plan --ranks "$needed"
+    expect_json '.[0].layouts | all(.tp > 1)' plan.json
+    oarlock 1 "${quick[@]}"
+    expect_failure
+    expect_once stderr "$needed ranks with as much memory each would do"
+}
+
 test_listed_command_runs() {
     mv tiny "it's tiny"
     oarlock 1 plan --model "it's tiny" --ranks=2 --data text.txt --device "$OARLOCK_TEST_DEVICE" --dtype f32 --pp 2 --steps 1 \

@@ -60,6 +60,8 @@ static void describe_this_machine(const request *asked, const olk_job *job, olk_
     int64_t sharing =
         asked->gpus_per_host && asked->gpus_per_host < asked->ranks ? asked->gpus_per_host : asked->ranks;
     set_ranks_per_host(hardware, sharing);
+    if (!asked->gpus_per_host)
+        workload_leave_room_on_host(hardware);
     hardware->memory = hardware->memory > sharing ? hardware->memory / sharing : 1;
     if (!asked->plan.options.threads && !getenv("OMP_NUM_THREADS"))
         hardware->threads = hardware->threads > sharing ? hardware->threads / (int)sharing : 1;

@@ -106,6 +106,8 @@ static olk_status agree_on_fitting(const train_plan *plan, olk_job *job, bool ma
         olk_job_rank(job, OLK_AXIS_WORLD) == 0) {
         hardware.memory = least[0];
         hardware.threads = (int)-least[1];
+        if (hardware.ranks_per_host == olk_job_ranks(job, OLK_AXIS_WORLD))
+            workload_leave_room_on_host(&hardware);
         workload step;
         workload_describe(&step, plan, &hardware, olk_job_ranks(job, OLK_AXIS_WORLD));
         step.options.progress = olk_job_progress(job);

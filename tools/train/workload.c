@@ -5,6 +5,8 @@
 #include "tools/batches.h"
 #include "tools/train/session.h"
 
+#define CPU_RANKS_A_HOST 64
+
 _Static_assert(UNSET == OLK_PLAN_ANY, "an option that was not given is the planner's to choose");
 
 static olk_model *make_model(olk_job *job, const olk_model_options *layout, void *context) {
@@ -40,6 +42,12 @@ void workload_describe(workload *step, const train_plan *plan, const olk_hardwar
     options->optimizer = &step->optimizer;
     options->hardware = &step->hardware;
     options->deterministic = given->deterministic;
+}
+
+void workload_leave_room_on_host(olk_hardware *hardware) {
+    int room = hardware->device == OLK_DEVICE_CUDA ? hardware->gpus : CPU_RANKS_A_HOST;
+    if (room > hardware->ranks_per_host)
+        hardware->ranks_per_host = room;
 }
 
 long_text workload_layout_flags(const olk_planned_layout *layout) {

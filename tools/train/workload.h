@@ -17,6 +17,10 @@ typedef struct workload {
 /* Holds fixed what the command line gave of the layout. The plan's dtype must be resolved. */
 void workload_describe(workload *step, const train_plan *plan, const olk_hardware *hardware, int ranks);
 
+/* For a job on one host. More ranks could join it there, so the advice on how many would fit may count on
+ * tensor groups. */
+void workload_leave_room_on_host(olk_hardware *hardware);
+
 /* As in "--tp 2 --pp 1 --zero 3 --recompute --micro-batch 4". */
 long_text workload_layout_flags(const olk_planned_layout *layout);
 
