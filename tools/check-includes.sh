@@ -28,7 +28,7 @@ only io 'runtime/'
 only scheduler 'runtime/|comm/|ops/|io/'
 only models 'runtime/(error|folder|progress|sized|scalar)\.h'
 only tools ''
-only examples ''
+only examples '(rings|network)\.h' # the tutorial's own, which readers copy to another folder
 
 plugin=(runtime/cuda comm/nccl ops/cuda)
 forbid "public headers include no other library's" '<(mpi|cuda|cublas|nccl|hwloc|jansson)' include \

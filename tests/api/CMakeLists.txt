@@ -13,10 +13,11 @@ endif()
 set(reader ${PROJECT_SOURCE_DIR}/tools/api)
 add_custom_command(
   OUTPUT functions.c
-  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${reader} ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/make_sweep.py
-          ${PROJECT_SOURCE_DIR}/include $<TARGET_FILE:oarlock> functions.c
+  COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${reader} ${Python3_EXECUTABLE} -B
+          ${CMAKE_CURRENT_SOURCE_DIR}/make_sweep.py ${PROJECT_SOURCE_DIR}/include $<TARGET_FILE:oarlock> functions.c
   DEPENDS oarlock make_sweep.py values.py ${reader}/headers.py VERBATIM)
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/functions.c PROPERTIES COMPILE_OPTIONS "-O0;-Wno-format-security")
+set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/functions.c
+                            PROPERTIES COMPILE_OPTIONS "-O0;-Wno-format-security")
 oarlock_test_program(test_sweep sweep.c fixtures.c lent.c objects.c ${CMAKE_CURRENT_BINARY_DIR}/functions.c)
 target_link_libraries(test_sweep PRIVATE test_scratch MPI::MPI_C)
 # It makes and syncs thousands of small files.

@@ -24,7 +24,8 @@ END
 # build SED_SCRIPT: a library whose header is changed so.
 build() {
     sed "$1" original.h >include/oarlock.h
-    sed '/^OLK_API/s/;/ {}/' include/oarlock.h | gcc -w -shared -fPIC -Wl,-soname,liboarlock.so.0 -x c - -o lib/liboarlock.so
+    sed '/^OLK_API/s/;/ {}/' include/oarlock.h |
+        gcc -w -shared -fPIC -Wl,-soname,liboarlock.so.0 -x c - -o lib/liboarlock.so
 }
 
 # breaks TEXT SED_SCRIPT

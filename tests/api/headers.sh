@@ -8,7 +8,8 @@ trap 'rm -rf "$scratch"' EXIT
 
 # As system headers, MPI's own draw no warnings.
 export C_INCLUDE_PATH=${MPI_HEADERS:-} CPLUS_INCLUDE_PATH=${MPI_HEADERS:-}
-strict=(-pedantic -Wall -Wextra -Wshadow -Wconversion -Wundef -Werror -I. "-I$scratch" -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX)
+strict=(-pedantic -Wall -Wextra -Wshadow -Wconversion -Wundef -Werror -I. "-I$scratch"
+    -DOMPI_SKIP_MPICXX -DMPICH_SKIP_MPICXX)
 as_c=("${CC:-cc}" -x c -std=c99 -Wstrict-prototypes "${strict[@]}")
 as_cxx=("${CXX:-c++}" -x c++ -std=c++17 -Wold-style-cast "${strict[@]}")
 
@@ -23,7 +24,8 @@ printf 'extern "C" {\n#include <oarlock.h>\n}\n' >"$scratch/wrapped.cpp"
 
 # An initialiser belongs to the last struct above it, which must have one if it starts with its size.
 awk '/^    size_t size;/ { is_sized = 1 }
-     /^} olk_[a-z0-9_]+;/ && is_sized { type = substr($2, 1, length($2) - 1); is_sized = 0; print "SHOW_SIZED(" type ", " toupper(type) "_INIT)" }
+     /^} olk_[a-z0-9_]+;/ && is_sized {
+         type = substr($2, 1, length($2) - 1); is_sized = 0; print "SHOW_SIZED(" type ", " toupper(type) "_INIT)" }
      /^#define OLK_[A-Z0-9_]+_INIT / && $2 != toupper(type) "_INIT" { print "SHOW_SIZED(" type ", " $2 ")" }' \
     oarlock/*.h >"$scratch/initialisers.inc"
 grep -q OLK_JOB_OPTIONS_INIT "$scratch/initialisers.inc"

@@ -23,7 +23,8 @@ quietly() {
 # Installs the build elsewhere, and moves it to $prefix. Naming the components keeps install_manifest.txt as it is.
 install_and_move() {
     for component in oarlock cuda; do
-        DESTDIR=$scratch/staged quietly "$CMAKE" --install "$BUILD" --prefix /opt/oarlock --component "$component" --strip
+        DESTDIR=$scratch/staged quietly "$CMAKE" --install "$BUILD" --prefix /opt/oarlock \
+            --component "$component" --strip
     done
     mv "$scratch/staged/opt/oarlock" "$prefix"
 }
