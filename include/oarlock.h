@@ -26,6 +26,7 @@
 #include "oarlock/ops.h"
 #include "oarlock/optimizer.h"
 #include "oarlock/plan.h"
+#include "oarlock/profile.h"
 #include "oarlock/safetensors.h"
 #include "oarlock/sharding.h"
 #include "oarlock/tensor.h"

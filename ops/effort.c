@@ -155,13 +155,16 @@ static olk_effort attend(const olk_attention_args *args, int products, int passe
     double seen = keys - (double)args->queries / 2;
     if (args->window > 0 && args->window < args->keys)
         seen = fmin(seen, (double)args->window * (1 - (double)args->window / (2 * keys)));
-    double scores = (double)args->rows * heads * (double)args->queries * fmin(keys, seen + WASTED_KEYS);
+    double queries = (double)args->rows * heads * (double)args->queries;
+    double flops = queries * fmin(keys, seen + WASTED_KEYS) * (2 * products * width + EXPONENTIAL);
     double elements =
         (double)args->rows * width * ((double)args->queries * heads + keys * (double)args->kv_heads);
-    return (olk_effort){OLK_EFFORT_ATTENTION, args->dtype,
-                        .flops = scores * (2 * products * width + EXPONENTIAL),
+    return (olk_effort){OLK_EFFORT_ATTENTION,
+                        args->dtype,
+                        .flops = flops,
                         .bytes = 2 * passes * elements * bytes_of(args->dtype),
-                        .sizes = {args->keys, args->heads, args->width}};
+                        .sizes = {args->keys, args->heads, args->width},
+                        .overhead_flops = flops - queries * seen * 2 * products * width};
 }
 
 olk_effort olk_attention_effort(const olk_attention_args *args) {

@@ -2,6 +2,7 @@
 
 #include "comm/comm.h"
 #include "ops/effort.h"
+#include "runtime/launch_log.h"
 #include "runtime/trace.h"
 
 /* Returns whether to call the kernel. Meta has cpu's table, for the scratch sizes, and runs none of it. */
@@ -23,8 +24,9 @@ static bool make_idle(const olk_call *call) {
 
 static bool end_launch(const olk_call *call, olk_result result, olk_storage *scratch) {
     call->job->device.idle = false;
-    olk_watch_device(call, OLK_WORKING);
     bool launched = olk_check(call, result);
+    OLK_LOGGED(call->job, end(call));
+    olk_watch_device(call, OLK_WORKING);
     OLK_TRACED(call->job, end(call->job));
     olk_storage_release(call->job, scratch);
     /* Collectives have no thread of their own: they advance here, between kernels. */
@@ -43,7 +45,9 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
         olk_storage *scratch;                                                                                \
         olk_result result = OLK_DONE;                                                                        \
         OLK_TRACED(job, kernel(call, #name));                                                                \
-        if (begin_launch(call, bytes, &scratch))                                                             \
+        bool runs = begin_launch(call, bytes, &scratch);                                                     \
+        OLK_LOGGED(job, begin(call, #name, olk_##name##_effort(args)));                                      \
+        if (runs)                                                                                            \
             do                                                                                               \
                 result = job->kernels->name(&job->device, args, scratch ? scratch->memory : NULL);           \
             while (result == OLK_PENDING && make_idle(call));                                                \
@@ -59,7 +63,9 @@ bool olk_launch_foreign(const olk_call *call, size_t scratch_bytes, olk_foreign_
     olk_storage *scratch;
     olk_result result = OLK_DONE;
     OLK_TRACED(call->job, kernel(call, "callback"));
-    if (begin_launch(call, scratch_bytes, &scratch))
+    bool runs = begin_launch(call, scratch_bytes, &scratch);
+    OLK_LOGGED(call->job, begin(call, "callback", (olk_effort){0}));
+    if (runs)
         result = kernel(context, scratch ? scratch->memory : NULL);
     return end_launch(call, result, scratch);
 }

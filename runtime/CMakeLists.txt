@@ -5,4 +5,4 @@ target_sources(oarlock_objects PRIVATE base.c call.c elements.c error.c fault.c 
 target_sources(oarlock_objects PRIVATE meter.c)
 target_sources(oarlock_objects PRIVATE nvml.c health/cuda.c health/gpus.c health/inspection.c health/nvlinks.c
                                        health/pcie.c health/ports.c)
-target_sources(oarlock_objects PRIVATE timeline.c timeline_marks.c trace.c trace_file.c)
+target_sources(oarlock_objects PRIVATE launch_log.c timeline.c timeline_marks.c trace.c trace_file.c)

@@ -20,6 +20,7 @@ typedef struct olk_effort {
     double flops, bytes;
     int64_t sizes[3]; /* a matmul's m, n and k; attention's keys, heads and width */
     bool transposes[2];
+    double overhead_flops; /* those of attention's that stand for exponentials and hidden scores */
 } olk_effort;
 
 /* The least and the last time that some kind of duty in a stage's timetable took, and the time before that.

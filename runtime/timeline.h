@@ -58,6 +58,13 @@ typedef struct olk_meeting {
     int64_t entered, left;
 } olk_meeting;
 
+typedef struct olk_launch_log {
+    struct olk_logged_launch *entries;
+    int count, made, capacity; /* those that were made may have timers */
+    bool recording;
+    double began; /* the last launch, on the host's clock */
+} olk_launch_log;
+
 typedef struct olk_timeline {
     olk_track tracks[OLK_TRACKS];
     int hidden;        /* open spans of the host's that were too deep */
@@ -65,6 +72,7 @@ typedef struct olk_timeline {
     olk_marks marks[2];
     bool profiled; /* the vendor's profiler has been there from the start */
     bool error_noted;
+    olk_launch_log launches;
 
     bool timed;
     int64_t spent[OLK_PHASES], spent_until;

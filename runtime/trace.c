@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/launch_log.h"
 #include "runtime/profiling.h"
 #include "runtime/timeline.h"
 
@@ -268,6 +269,7 @@ void olk_timeline_close(olk_job *job) {
     end_step(job);
     end_range(job, &timeline->transfer);
     olk_marks_close(job);
+    olk_launch_log_close(job);
     free(timeline->offered);
     free(timeline->pooled);
     free(timeline);

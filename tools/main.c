@@ -20,7 +20,7 @@ static const struct {
     {"export", "make a Hugging Face folder from a checkpoint", export_command},
     {"report", "one page of charts and events about a run", report_command},
     {"topo", "the machine, and where ranks sit on it", topo_command},
-    {"bench", "time the collectives", bench_command},
+    {"bench", "time the kernels or the collectives", bench_command},
 };
 
 static void print_help(void) {

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "tools/console.h"
+#include "tools/json_output.h"
 #include "tools/progress.h"
 #include "tools/train/session.h"
 
@@ -37,4 +39,26 @@ double trial_clock(olk_job *job) {
     /* This rank is alone along that axis, so the barrier waits only for its device. */
     olk_barrier(job, OLK_AXIS_PIPELINE);
     return clock_seconds();
+}
+
+olk_tensor *trial_random_matrix(olk_job *job, olk_dtype dtype, int64_t rows, int64_t columns) {
+    int8_t *values = trial_allocate(job, rows * columns, 1);
+    unsigned seed = 1;
+    for (int64_t i = 0; values && i < rows * columns; i++)
+        values[i] = (int8_t)(rand_r(&seed) % 255 - 127);
+    olk_tensor *integers = olk_tensor_from(job, values, OLK_I8, OLK_SHAPE(rows, columns), OLK_REPLICATED);
+    olk_tensor *matrix = olk_cast(integers, dtype);
+    olk_release(integers);
+    free(values);
+    return matrix;
+}
+
+void trial_print_json(olk_job *job, json_t *result) {
+    char *text = json_dumps(result, JSON_STYLE);
+    if (text)
+        console_result("%s", text);
+    else
+        trial_raise_no_memory(job);
+    free(text);
+    json_decref(result);
 }

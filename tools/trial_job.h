@@ -2,6 +2,8 @@
 #ifndef OLK_TOOLS_TRIAL_JOB_H
 #define OLK_TOOLS_TRIAL_JOB_H
 
+#include <jansson.h>
+
 #include "oarlock.h"
 #include "tools/command.h"
 
@@ -16,6 +18,12 @@ exit_status trial_end(world place, olk_job *job);
 /* Zeroed memory that the caller frees, or NULL with the job's error. */
 void *trial_allocate(olk_job *job, size_t count, size_t size);
 void trial_raise_no_memory(olk_job *job);
+
+/* To time products with: hardware draws less power for zeros, and so would not show that it throttles. */
+olk_tensor *trial_random_matrix(olk_job *job, olk_dtype dtype, int64_t rows, int64_t columns);
+
+/* Prints the result and lets go of it. NULL stands for a lack of memory. */
+void trial_print_json(olk_job *job, json_t *result);
 
 /* The time, on the clock of clock_seconds, once this rank's device has finished its work. Local. */
 double trial_clock(olk_job *job);

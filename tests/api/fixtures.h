@@ -70,6 +70,7 @@ olk_model *other_jobs_model(void);
 olk_parameter *parameter_of(olk_model *model);
 olk_optimizer *optimizer_of(olk_model *model);
 olk_batch batch(void);
+void ignore_launch(const olk_launch_info *launch, void *context);
 void empty_block(olk_block *block, void *context);
 /* Calls `body` from the last block of built_model(). */
 void run_in_block(void (*body)(void));

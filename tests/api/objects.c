@@ -133,6 +133,11 @@ static void last_block(olk_block *block, void *context) {
     olk_block_return(block, olk_cross_entropy(olk_block_input(block, 0), olk_block_field(block, 1)));
 }
 
+void ignore_launch(const olk_launch_info *launch, void *context) {
+    (void)launch;
+    (void)context;
+}
+
 void empty_block(olk_block *block, void *context) {
     (void)block, (void)context;
 }

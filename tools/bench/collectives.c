@@ -231,13 +231,7 @@ static void print_json(const benchmark *run, int ranks) {
     json_t *result = json_pack("{si si so ss sI sO}", "ranks", ranks, "hosts", run->info.hosts, "device",
                                json_from_bytes(run->info.device_name), "dtype", olk_dtype_name(run->dtype),
                                "wrong", (json_int_t)run->wrong, "rows", run->rows);
-    char *text = json_dumps(result, JSON_STYLE);
-    if (text)
-        console_result("%s", text);
-    else
-        trial_raise_no_memory(run->job);
-    free(text);
-    json_decref(result);
+    trial_print_json(run->job, result);
 }
 
 static void run_all(benchmark *run, int ranks) {

@@ -3,12 +3,14 @@
 #include <string.h>
 
 #include "tools/bench/collectives.h"
+#include "tools/bench/ops.h"
 #include "tools/console.h"
 
 static const struct {
     const char *name, *purpose;
     exit_status (*run)(world place, int count, const char **words);
 } benchmarks[] = {
+    {"ops", "each kernel of a training step, against the hardware's limits", bench_ops},
     {"collectives", "each collective's time and bandwidth, as nccl-tests gives them", bench_collectives},
 };
 

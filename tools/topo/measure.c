@@ -84,23 +84,10 @@ static bool is_long_enough(const bench *run, double own) {
     return !pool(run->job, &fastest, OLK_F64, 1, OLK_MIN) || fastest >= ENOUGH_SECONDS;
 }
 
-/* A GPU draws less power for zeros, and so would not show that it throttles. */
-static olk_tensor *random_matrix(olk_job *job, olk_dtype dtype, int64_t side) {
-    int8_t *values = trial_allocate(job, side * side, 1);
-    unsigned seed = 1;
-    for (int64_t i = 0; values && i < side * side; i++)
-        values[i] = (int8_t)(rand_r(&seed) % 255 - 127);
-    olk_tensor *integers = olk_tensor_from(job, values, OLK_I8, OLK_SHAPE(side, side), OLK_REPLICATED);
-    olk_tensor *matrix = olk_cast(integers, dtype);
-    olk_release(integers);
-    free(values);
-    return matrix;
-}
-
 static void choose_matrix(bench *run) {
     for (int64_t side = LEAST_SIDE;; side *= 2) {
         olk_release(run->matrix);
-        run->matrix = random_matrix(run->job, run->taken->dtype, side);
+        run->matrix = trial_random_matrix(run->job, run->taken->dtype, side, side);
         run->taken->matmul_side = side;
         if (side == MOST_SIDE || is_long_enough(run, best_run(run, -1).seconds))
             return;

@@ -1,0 +1,16 @@
+/* The most that this rank's device was seen to do. */
+#ifndef OLK_TOOLS_BENCH_LIMITS_H
+#define OLK_TOOLS_BENCH_LIMITS_H
+
+#include "oarlock.h"
+
+typedef struct device_limits {
+    double flops_per_s; /* of products in one dtype */
+    double bytes_per_s;
+} device_limits;
+
+/* All ranks measure at once, as they would train. Errors are the job's. Collective. */
+double measure_matmul_rate(olk_job *job, olk_dtype dtype);
+double measure_bandwidth(olk_job *job);
+
+#endif
