@@ -3,7 +3,8 @@
 # shellcheck disable=SC2317 # the parts are called by name
 set -uo pipefail
 
-all_parts=(build health collectives tests ranks memcheck racecheck bench pytorch)
+models=(gpt2-124m qwen2.5-0.5b qwen2.5-1.5b)
+all_parts=(build health collectives tests ranks memcheck racecheck ops "${models[@]}")
 part_seconds=570
 
 usage() {
@@ -18,9 +19,11 @@ Parts, each of which is stopped after $part_seconds seconds (default: all, in th
   ranks        those that need several, sharing GPUs if there are too few
   memcheck     the op table and the plug-in's tests under compute-sanitizer, for bad addresses
   racecheck    the op table under compute-sanitizer, for races in shared memory
-  bench        tokens/s of GPT-2 and Llama, in f32 and bf16, on one GPU and on all
-  pytorch      tokens/s of compiled PyTorch on the same GPT-2, in bf16 on one GPU
+  ops          oarlock bench ops, on one GPU
+  gpt2-124m, qwen2.5-0.5b, qwen2.5-1.5b
+               a column of the table: tokens/s in bf16 beside compiled PyTorch, a published mark and the plan
 
+bench means ops and the three models, and pytorch the models alone.
 --simulator rehearses the script with no GPU, on the simulator and with tiny models.
 Results are appended to gpu-results.txt, in \$OUT or else the project's folder.
 \$BUILD_DIR names the build folder (default: build), and \$PYTHON the Python that has PyTorch (default: python3).
@@ -149,74 +152,34 @@ part_racecheck() {
     sanitize racecheck test_ops
 }
 
-# GPT-2 124M, a Llama with the sizes of Qwen2.5-0.5B, and some text.
-write_inputs() {
-    local layers=12 head=64 gpt2_tokens=50257 llama_tokens=151936
-    ! $simulator || layers=1 head=4 gpt2_tokens=257 llama_tokens=256
-    mkdir -p "$scratch/gpt2" "$scratch/llama"
-    cat >"$scratch/gpt2/config.json" <<JSON
-{"model_type": "gpt2", "vocab_size": $gpt2_tokens, "n_layer": $layers, "n_head": 12, "n_embd": $((12 * head)),
- "n_positions": 1024}
-JSON
-    cat >"$scratch/llama/config.json" <<JSON
-{"model_type": "llama", "vocab_size": $llama_tokens, "num_hidden_layers": $((2 * layers)),
- "num_attention_heads": 14, "num_key_value_heads": 2, "hidden_size": $((14 * head)),
- "intermediate_size": $((76 * head)), "max_position_embeddings": 1024, "tie_word_embeddings": true}
-JSON
-    cat "$root"/{runtime,comm,ops,scheduler,io,models}/*.c >"$scratch/text.txt"
+# gpu_table LINES ARGUMENT...
+gpu_table() {
+    keep "$1" "${PYTHON:-python3}" "$root/tools/bench/gpu_table.py" "$figures" "${@:2}"
 }
 
-# A field of every step in the last run's metrics, a line each.
-step_metric() {
-    sed -nE "/\"tokens_per_s\"/s/.*\"$1\": *([^,}]+).*/\1/p" "$scratch/run/metrics.jsonl"
+part_model() {
+    local options=(--oarlock "$build/bin/oarlock" --gpus "$gpus")
+    ! $simulator || options+=(--rehearse)
+    has_table=true
+    gpu_table 300 measure "$1" "${options[@]}"
 }
 
-# benchmark TITLE MODEL RANKS ROWS COMMAND...
-# ROWS is a rank's rows a step. A quarter of them make a micro-batch.
-benchmark() {
-    local title=$1 model=$2 ranks=$3 rows=$4 steps=8 warm_up=3 tokens=1024
-    ! $simulator || tokens=16 rows=4
-    rm -rf "$scratch/run"
-    keep 0 "${@:5}" --model "$scratch/$model" --data "$scratch/text.txt" --seq-len "$tokens" \
-        --batch $((rows * ranks)) --micro-batch $((rows / 4)) --steps "$steps" --out "$scratch/run" || return
-    local speed first last
-    speed=$(step_metric tokens_per_s | tail -n +$((warm_up + 1)) | sort -g | sed -n "$(((steps - warm_up + 1) / 2))p")
-    first=$(step_metric loss | head -n 1)
-    last=$(step_metric loss | tail -n 1)
-    record "$(printf '%-5s %-12s %2d ranks of %3d rows: %9.0f tokens/s (median), loss %.3f to %.3f, peak %d MiB' \
-        "$model" "$title" "$ranks" "$rows" "$speed" "$first" "$last" $(($(step_metric peak_bytes | tail -n 1) >> 20)))"
-    if ! awk -v first="$first" -v last="$last" 'BEGIN { exit !(last + 0 > 0 && last + 0 < first + 0) }'; then
-        record "The loss did not fall."
-        return 1
+part_ops() {
+    local sizes=()
+    if $simulator; then
+        mkdir -p "$scratch/tiny"
+        echo '{"model_type": "gpt2", "vocab_size": 257, "n_head": 2, "n_embd": 32}' >"$scratch/tiny/config.json"
+        sizes=(--model "$scratch/tiny" --seq-len 16 --micro-batch 2)
     fi
+    keep 300 mpiexec -n 1 "$build/bin/oarlock" bench ops --device cuda "${sizes[@]}"
 }
 
-declare -A step_rows=([gpt2 f32]=16 [gpt2 bf16]=128 [llama f32]=8 [llama bf16]=64)
-
-part_bench() {
-    local model dtype ranks status=0
-    write_inputs
-    for model in gpt2 llama; do
-        for dtype in f32 bf16; do
-            for ranks in $(printf '%s\n' 1 "$gpus" | uniq); do
-                benchmark "$dtype" "$model" "$ranks" "${step_rows[$model $dtype]}" \
-                    mpiexec -n "$ranks" "$build/bin/oarlock" train --device cuda --dtype "$dtype" || status=1
-            done
-        done
-    done
-    return "$status"
-}
-
-part_pytorch() {
-    local python=${PYTHON:-python3} version
-    local find_version='import torch, transformers; assert torch.cuda.is_available(); print(torch.__version__)'
-    if $simulator || ! version=$("$python" -c "$find_version" 2>/dev/null); then
-        not_run="it needs a GPU, and a \$PYTHON with transformers and PyTorch for CUDA"
-        return
-    fi
-    record "PyTorch $version"
-    write_inputs
-    benchmark "PyTorch bf16" gpt2 1 "${step_rows[gpt2 bf16]}" "$python" "$root/tools/bench/torch_gpu.py"
+# It has the models of earlier calls too, so that the parts can be run one at a time.
+show_table() {
+    deadline=$((SECONDS + part_seconds))
+    record "--- the table"
+    ! $simulator || record "A rehearsal with tiny models: the figures mean nothing."
+    gpu_table 100 show
 }
 
 run_part() {
@@ -227,6 +190,9 @@ run_part() {
         record "No GPU is visible. --simulator rehearses this script without one."
     elif [[ $part != build && ! -e $OARLOCK_CUDA_PLUGIN ]]; then
         record "$OARLOCK_CUDA_PLUGIN is missing: run the build part first."
+    elif [[ " ${models[*]} " == *" $part "* ]]; then
+        part_model "$part"
+        status=$?
     else
         "part_$part"
         status=$?
@@ -243,11 +209,15 @@ for word in "$@"; do
     case $word in
     -h | --help) usage && exit ;;
     --simulator) simulator=true ;;
-    build | health | collectives | tests | ranks | memcheck | racecheck | bench | pytorch) parts+=("$word") ;;
+    build | health | collectives | tests | ranks | memcheck | racecheck | ops) parts+=("$word") ;;
+    gpt2-124m | qwen2.5-0.5b | qwen2.5-1.5b) parts+=("$word") ;;
+    bench) parts+=(ops "${models[@]}") ;;
+    pytorch) parts+=("${models[@]}") ;;
     *) echo "gpu-check.sh: \"$word\" is not a part; they are: ${all_parts[*]}" >&2 && exit 2 ;;
     esac
 done
 ((${#parts[@]} > 0)) || parts=("${all_parts[@]}")
+mapfile -t parts < <(printf '%s\n' "${parts[@]}" | awk '!seen[$0]++')
 
 if $simulator; then
     label=sim gpus=2 OARLOCK_CUDA_PLUGIN=$build/lib/liboarlock_cuda_sim.so
@@ -255,18 +225,22 @@ else
     label=gpu gpus=$(count_gpus) OARLOCK_CUDA_PLUGIN=$build/lib/liboarlock-cuda.so
 fi
 export OARLOCK_CUDA_PLUGIN LC_NUMERIC=C
+figures=${results%.txt}-$label.json
 
 mkdir -p "$(dirname "$results")" && touch "$results" && scratch=$(mktemp -d) || exit 2
 trap 'rm -rf "$scratch"' EXIT
 trap 'exit 130' INT
 
 describe_machine
-verdicts=() failed=0
+verdicts=() failed=0 has_table=false
 for part in "${parts[@]}"; do
     run_part "$part" && continue
     failed=1
     [[ $part != build ]] || break
 done
+if $has_table && [[ -e $figures ]]; then
+    show_table || failed=1
+fi
 printf '\n'
 printf '%s\n' "${verdicts[@]}" "The results are in $results"
 exit "$failed"

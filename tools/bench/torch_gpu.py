@@ -1,6 +1,6 @@
 """PyTorch's side of gpu-check.sh: the steps of `oarlock train` on one GPU, compiled, in bf16 with f32 weights.
 
-It uses autocast, fused attention and fused AdamW, and writes metrics.jsonl as the command does.
+It uses autocast, fused attention and fused AdamW, and writes metrics.jsonl as the command does. Step 1 only warms up.
 """
 
 import argparse
@@ -20,7 +20,7 @@ def build_model(folder: Path) -> transformers.PreTrainedModel:
     # A layer at a time. They share one compilation, and are told that attention is causal rather than given a mask.
     for module in model.modules():
         if isinstance(module, transformers.GradientCheckpointingLayer):
-            module.compile()
+            module.compile(dynamic=False)
     return model
 
 
@@ -29,32 +29,53 @@ def mean_loss(hidden: torch.Tensor, weight: torch.Tensor, targets: torch.Tensor)
     return torch.nn.functional.cross_entropy(logits, targets.flatten())
 
 
-def train(options: argparse.Namespace) -> None:
-    torch.set_default_device(options.device)
-    torch.manual_seed(0)
-    model = build_model(options.model)
-    optimizer = torch.optim.AdamW(model.parameters(), 3e-4, betas=(0.9, 0.95), weight_decay=0.1, fused=True)
-    all_rows = torch.tensor(list(options.data.read_bytes())).unfold(0, options.seq_len + 1, options.seq_len)
-    compiled_loss = torch.compile(mean_loss)
-    lines = []
-    for step in range(1, options.steps + 1):
-        began = time.perf_counter()
+class Trainer:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.device, self.micro_batch = options.device, options.micro_batch
+        self.model = build_model(options.model)
+        self.optimizer = torch.optim.AdamW(self.model.parameters(), 1e-4, (0.9, 0.95), weight_decay=0.1, fused=True)
+        self.all_rows = torch.tensor(list(options.data.read_bytes())).unfold(0, options.seq_len + 1, options.seq_len)
+        self.loss = torch.compile(mean_loss, dynamic=False)
+
+    def step(self, batch: int) -> float:
+        """Returns the loss."""
+        self.optimizer.zero_grad()
         losses = []
-        for rows in all_rows[torch.randint(len(all_rows), (options.batch,))].split(options.micro_batch):
-            with torch.autocast(options.device, torch.bfloat16):
-                hidden = model.base_model(input_ids=rows[:, :-1]).last_hidden_state
-                share = compiled_loss(hidden, model.lm_head.weight, rows[:, 1:]) * (len(rows) / options.batch)
+        for rows in self.all_rows[torch.randint(len(self.all_rows), (batch,))].split(self.micro_batch):
+            with torch.autocast(self.device, torch.bfloat16):
+                hidden = self.model.base_model(input_ids=rows[:, :-1]).last_hidden_state
+                share = self.loss(hidden, self.model.lm_head.weight, rows[:, 1:]) * (len(rows) / batch)
             share.backward()
             losses.append(share.detach())
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
-        loss = torch.stack(losses).sum().item()
-        speed = options.batch * options.seq_len / (time.perf_counter() - began)
-        peak = torch.cuda.max_memory_allocated() if options.device == "cuda" else 0
-        lines.append(json.dumps({"step": step, "loss": loss, "tokens_per_s": speed, "peak_bytes": peak}) + "\n")
+        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+        self.optimizer.step()
+        return float(torch.stack(losses).sum())
+
+    def warm_up(self, batch: int) -> float:
+        """Two short steps, the second with the optimizer's state in memory. Returns the first loss."""
+        while True:
+            try:
+                return [self.step(min(batch, 2 * self.micro_batch)) for _ in range(2)][0]
+            except torch.OutOfMemoryError:
+                if self.micro_batch == 1:
+                    raise
+                self.micro_batch //= 2
+
+
+def train(options: argparse.Namespace) -> None:
+    torch.manual_seed(0)
+    # Only while building: as the default device, it would slow every call of the steps.
+    with torch.device(options.device):
+        trainer = Trainer(options)
+    records = [{"step": 1, "loss": trainer.warm_up(options.batch)}]
+    for step in range(2, options.steps + 1):
+        began = time.perf_counter()
+        record = {"step": step, "loss": trainer.step(options.batch), "micro_batch": trainer.micro_batch}
+        record["tokens_per_s"] = options.batch * options.seq_len / (time.perf_counter() - began)
+        record["peak_bytes"] = torch.cuda.max_memory_allocated() if options.device == "cuda" else 0
+        records.append(record)
     options.out.mkdir(parents=True, exist_ok=True)
-    (options.out / "metrics.jsonl").write_text("".join(lines))
+    (options.out / "metrics.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
 
 
 def main() -> None:

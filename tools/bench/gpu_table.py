@@ -1,0 +1,226 @@
+"""The GPU table of gpu-check.sh: `oarlock train` in bf16, beside compiled PyTorch, published marks and its own plan.
+
+`measure` adds one model's results to a file, and `show` prints those in it. PyTorch is left out if this Python has
+none for CUDA.
+"""
+
+import argparse
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from results import by_round, with_spread
+
+HERE = Path(__file__).resolve().parent
+SEQ_LEN, BATCH = 1024, 512
+ROUNDS = 2
+CREDIT = """\
+The marks are for an H100 in bf16, with the same rows and steps, as published by llm.c (github.com/karpathy/llm.c; for
+each GPU) and llmq (github.com/IST-DASLab/llmq). llmq's master weights and moments are bf16; Oarlock's are f32."""
+
+
+@dataclass(frozen=True)
+class Model:
+    config: dict[str, Any]
+    mark: int  # tokens/s
+    mark_by: str
+    steps: int  # timed in a turn
+    torch_micro_batch: int  # for 80 GB; it is halved until it fits
+
+
+def qwen(layers: int, width: int, mlp_width: int, heads: int) -> dict[str, Any]:
+    sizes = {"num_hidden_layers": layers, "hidden_size": width, "intermediate_size": mlp_width, "vocab_size": 151936}
+    attention = {"num_attention_heads": heads, "num_key_value_heads": 2, "max_position_embeddings": 32768}
+    return {"model_type": "qwen2", "rope_theta": 1e6, "tie_word_embeddings": True, **sizes, **attention}
+
+
+GPT2 = {"model_type": "gpt2", "vocab_size": 50257, "n_layer": 12, "n_head": 12, "n_embd": 768, "n_positions": 1024}
+MODELS = {
+    "gpt2-124m": Model(GPT2, 468_000, "llm.c", steps=3, torch_micro_batch=64),
+    "qwen2.5-0.5b": Model(qwen(24, 896, 4864, 14), 149_000, "llmq", steps=2, torch_micro_batch=16),
+    "qwen2.5-1.5b": Model(qwen(28, 1536, 8960, 12), 58_800, "llmq", steps=1, torch_micro_batch=8),
+}
+TINY = {
+    "gpt2": {**GPT2, "vocab_size": 257, "n_layer": 1, "n_head": 2, "n_embd": 32},
+    "qwen2": {**qwen(1, 32, 48, 2), "vocab_size": 256},
+}
+
+
+@dataclass
+class Figures:
+    """One model's."""
+
+    device: str = ""
+    tokens_a_step: int = 0
+    micro_batch: int = 0
+    peak_bytes: int = 0
+    planned_peak_bytes: int = 0
+    planned_seconds: float = 0
+    tokens_per_s: list[float] = field(default_factory=list)  # in each round
+    torch_tokens_per_s: list[float] = field(default_factory=list)
+    torch_micro_batch: int = 0
+    torch_peak_bytes: int = 0
+    gpus: int = 1
+    all_gpus_tokens_per_s: float = 0
+
+
+def run(command: list[str]) -> str:
+    # What a failed command said is on its way to the caller's log already.
+    finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
+    if finished.returncode:
+        sys.exit(f"{finished.stdout}\nThis failed: {shlex.join(command)}")
+    return finished.stdout
+
+
+class Contest:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.model, self.oarlock, self.out = MODELS[options.model], str(options.oarlock), scratch / "run"
+        self.torch_device = "cpu" if options.rehearse else "cuda"
+        self.batch, seq_len = (4, 16) if options.rehearse else (BATCH, SEQ_LEN)
+        config = TINY[self.model.config["model_type"]] if options.rehearse else self.model.config
+        (scratch / "model").mkdir()
+        (scratch / "model/config.json").write_text(json.dumps(config))
+        # Real text, read as bytes, so that the loss must fall.
+        (scratch / "text.txt").write_bytes(b"".join(map(Path.read_bytes, sorted(HERE.parents[1].glob("[a-s]*/*.c")))))
+        self.step = ["--model", str(scratch / "model"), "--data", str(scratch / "text.txt")]
+        self.step += ["--batch", str(self.batch), "--seq-len", str(seq_len)]
+        self.figures = Figures(tokens_a_step=self.batch * seq_len, torch_micro_batch=self.model.torch_micro_batch)
+
+    def take_turn(self, name: str, trainer: list[str]) -> tuple[float, dict[str, Any]]:
+        """The median tokens/s after one step that warms up, and the last step's metrics."""
+        shutil.rmtree(self.out, ignore_errors=True)
+        run([*trainer, *self.step, "--steps", str(1 + self.model.steps), "--out", str(self.out)])
+        records = map(json.loads, (self.out / "metrics.jsonl").read_text().splitlines())
+        steps = [record for record in records if "event" not in record]
+        first, least = steps[0]["loss"], min(step["loss"] for step in steps)
+        if len(steps) <= self.model.steps or not 0 < least < first:
+            sys.exit(f"{name} skipped a step, or its loss did not fall: {[step['loss'] for step in steps]}")
+        speed = median(step["tokens_per_s"] for step in steps[1:])
+        print(f"{name}: {speed:,.0f} tokens/s, loss {first:.3f} to {least:.3f}", flush=True)
+        return speed, steps[-1]
+
+    def oarlock_turn(self, gpus: int) -> tuple[float, dict[str, Any]]:
+        options = ["--device", "cuda", "--dtype", "bf16", "--lr", "1e-4", "--save-every", "0", "--export-dtype", "bf16"]
+        return self.take_turn(f"Oarlock on {gpus}", ["mpiexec", "-n", str(gpus), self.oarlock, "train", *options])
+
+    def note_plan(self) -> None:
+        """For the layout that the last run chose."""
+        chosen = json.loads((self.out / "run.json").read_bytes())
+        command = [self.oarlock, "plan", "--json", "--ranks", "1", "--device", "cuda", "--dtype", "bf16", *self.step]
+        plan = json.loads(run([*command, "--zero", str(chosen["zero"]), "--micro-batch", str(chosen["micro_batch"])]))
+        layout = next(layout for layout in plan["layouts"] if layout["recompute"] == chosen["recompute"])
+        self.figures.device, self.figures.micro_batch = chosen["device_name"], chosen["micro_batch"]
+        self.figures.planned_peak_bytes, self.figures.planned_seconds = layout["peak_bytes"], layout["step_seconds"]
+
+    def play_round(self, with_torch: bool) -> None:
+        figures = self.figures
+        speed, last = self.oarlock_turn(gpus=1)
+        figures.tokens_per_s.append(speed)
+        figures.peak_bytes = last["peak_bytes"]
+        if not figures.micro_batch:
+            self.note_plan()
+        if with_torch:
+            trainer = [sys.executable, str(HERE / "torch_gpu.py"), "--device", self.torch_device]
+            speed, last = self.take_turn("PyTorch", [*trainer, "--micro-batch", str(figures.torch_micro_batch)])
+            figures.torch_tokens_per_s.append(speed)
+            figures.torch_micro_batch, figures.torch_peak_bytes = last["micro_batch"], last["peak_bytes"]
+
+
+def has_torch(needs_cuda: bool) -> bool:
+    check = "import torch, transformers; print('PyTorch', torch.__version__)"
+    check += "; assert torch.cuda.is_available()" if needs_cuda else ""
+    found = subprocess.run([sys.executable, "-c", check], stderr=subprocess.DEVNULL, check=False).returncode == 0
+    if not found:
+        print(f"PyTorch is left out: {sys.executable} lacks it for CUDA, or lacks transformers", flush=True)
+    return found
+
+
+def load(path: Path) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
+
+
+def measure(options: argparse.Namespace) -> None:
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(Path.home() / ".cache/oarlock-bench"))
+    with_torch = has_torch(needs_cuda=not options.rehearse)
+    with tempfile.TemporaryDirectory(prefix="oarlock-bench-") as scratch:
+        contest = Contest(options, Path(scratch))
+
+        def save() -> None:
+            options.file.write_text(json.dumps(load(options.file) | {options.model: asdict(contest.figures)}, indent=1))
+
+        for _ in range(ROUNDS):
+            contest.play_round(with_torch)
+            save()
+        if options.gpus > 1:
+            contest.figures.gpus, contest.figures.all_gpus_tokens_per_s = (
+                options.gpus,
+                contest.oarlock_turn(options.gpus)[0],
+            )
+            save()
+
+
+def in_gib(size: int) -> str:
+    return f"{size / 2**30:.2f} GiB"
+
+
+def column(model: Model, figures: Figures) -> dict[str, str]:
+    speed, torch_speeds = median(figures.tokens_per_s), figures.torch_tokens_per_s
+    seconds = figures.tokens_a_step / speed
+    torch_memory = f"{figures.torch_micro_batch}, {in_gib(figures.torch_peak_bytes)}"
+    on_all = f"{figures.all_gpus_tokens_per_s / figures.gpus:,.0f} on {figures.gpus}"
+    return {
+        "Device": figures.device,
+        "Oarlock, tokens/s": with_spread(figures.tokens_per_s, ",.0f"),
+        "Published mark": f"{model.mark:,} ({model.mark_by})",
+        "Oarlock over the mark": f"{speed / model.mark:.2f}",
+        "Compiled PyTorch, tokens/s": with_spread(torch_speeds, ",.0f"),
+        "Oarlock over PyTorch, by round": with_spread(by_round(figures.tokens_per_s, torch_speeds), ".2f"),
+        "Oarlock's micro-batch and peak": f"{figures.micro_batch}, {in_gib(figures.peak_bytes)}",
+        "PyTorch's micro-batch and peak": torch_memory if torch_speeds else "-",
+        "Planned peak, and over measured": (
+            f"{in_gib(figures.planned_peak_bytes)}, {figures.planned_peak_bytes / figures.peak_bytes:.3f}"
+        ),
+        "Measured step": f"{seconds:.3f} s",
+        "Planned step, and over measured": f"{figures.planned_seconds:.3f} s, {figures.planned_seconds / seconds:.2f}",
+        "Tokens/s a GPU, on all": on_all if figures.gpus > 1 else "-",
+    }
+
+
+def show(options: argparse.Namespace) -> None:
+    saved = load(options.file)
+    columns = {name: column(model, Figures(**saved[name])) for name, model in MODELS.items() if name in saved}
+    if not columns:
+        sys.exit(f"{options.file} has no results")
+    rows = [["", *columns]] + [[key, *(cells[key] for cells in columns.values())] for key in [*columns.values()][0]]
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * width for width in widths])
+    for row in rows:
+        print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")
+    print(CREDIT)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="of results, in JSON")
+    actions = parser.add_subparsers(required=True)
+    actions.add_parser("show").set_defaults(action=show)
+    measuring = actions.add_parser("measure")
+    measuring.set_defaults(action=measure)
+    measuring.add_argument("model", choices=MODELS)
+    measuring.add_argument("--oarlock", type=Path, required=True, help="the command")
+    measuring.add_argument("--gpus", type=int, default=1, help="above 1, a last run has them all")
+    measuring.add_argument("--rehearse", action="store_true", help="with a tiny model, and PyTorch on the processor")
+    options = parser.parse_args()
+    options.action(options)
+
+
+if __name__ == "__main__":
+    main()
