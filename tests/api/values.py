@@ -81,6 +81,7 @@ POINTERS = {
     "olk_parameter": values(["parameter_of(built_model())", "parameter_of(unbuilt_model())"])
     + values(foreign=["parameter_of(other_jobs_model())"]),
     "olk_block": values(["running_block()"]),
+    "olk_launch_function": values(["ignore_launch"]),
     "olk_block_function": values(["empty_block"]),
     "olk_optimizer": values(["optimizer_of(built_model())"], foreign=["optimizer_of(other_jobs_model())"]),
     "olk_checkpoint": values(["checkpoint_of(built_model())", "checkpoint_of(olk_lm_model(language_model()))"]),

@@ -4,24 +4,19 @@ All sides train the same model from random weights on random tokens, with AdamW 
 Run it on an idle machine, with a Python that has torch and transformers.
 """
 
-import statistics
 import sys
+import time
+from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
 
-from runs import (
-    HERE,
-    Run,
-    Setup,
-    check_setup,
-    describe_processor,
-    in_mib,
-    make_parser,
-    measure,
-    positive,
-    temporary_inputs,
-)
+from results import Outcome, Side, by_round, save, with_spread
+from runs import Run, Setup, check_setup, describe_processor, in_mib, make_parser, measure, positive, temporary_inputs
+from torch_side import TorchSide, start_torch
 
-WARM_UP_STEPS = 2  # in which PyTorch compiles, and all sides first touch their memory
+OARLOCK_WARM_UP = 1  # steps in each run, in which it first touches its memory
+TORCH_WARM_UP = 2  # steps before the first round: it compiles in one, and DDP rebuilds its buckets in the next
 TORCH_MODES = ("eager", "compiled")
 TORCH_WRAPPERS = ("ddp", "fsdp2")
 
@@ -30,69 +25,101 @@ TORCH_WRAPPERS = ("ddp", "fsdp2")
 class Contest(Setup):
     steps: int
     rounds: int
+    heats: int | None
     dtype: list[str]
     zero: list[int]
     against: list[str]
     torch: list[str]
-
-    def trainers(self) -> dict[str, list[str]]:
-        """Each side's name and command."""
-        sides = {oarlock_side(zero): self.oarlock_command(zero) for zero in self.zero}
-        script = [sys.executable, str(HERE / "torch_train.py"), "--ranks", str(self.ranks)]
-        for wrapper in self.against:
-            sides |= {torch_side(wrapper, mode): [*script, "--wrapper", wrapper, "--mode", mode] for mode in self.torch}
-        return sides
-
-
-def oarlock_side(zero: int) -> str:
-    return f"--zero {zero}"
-
-
-def torch_side(wrapper: str, mode: str) -> str:
-    return f"PyTorch {wrapper.upper()} {mode}"
+    json: Path | None
+    prepare: bool
 
 
 def parse_contest(has_bf16: bool) -> Contest:
     parser = make_parser(__doc__, ranks=2, batch=8, seq_len=256)
-    parser.add_argument("--steps", type=positive, default=6, help=f"timed in a run, after {WARM_UP_STEPS} that are not")
-    parser.add_argument("--rounds", type=positive, default=3, help="runs of each side")
+    parser.add_argument("--steps", type=positive, default=4, help="timed in a turn, which counts as their median")
+    parser.add_argument("--rounds", type=positive, default=3, help="turns of each side")
+    parser.add_argument("--heats", type=positive, help="rounds after which only PyTorch's faster mode goes on")
     dtypes = ["f32", "bf16"] if has_bf16 else ["f32"]
     parser.add_argument("--dtype", nargs="+", choices=dtypes, default=dtypes, help="of those that this processor has")
     parser.add_argument("--zero", nargs="+", type=int, choices=range(4), default=[1], help="Oarlock's stages")
     parser.add_argument("--against", nargs="*", choices=TORCH_WRAPPERS, default=["ddp"], help="PyTorch's wrappers")
     parser.add_argument("--torch", nargs="+", choices=TORCH_MODES, default=TORCH_MODES, help="the modes to try")
+    parser.add_argument("--json", type=Path, help="a file for the results so far, after each round; see chart.py")
+    parser.add_argument("--prepare", action="store_true", help="only fill torch.compile's cache, and time nothing")
     contest = Contest(**vars(parser.parse_args()))
     check_setup(parser, contest)
     if contest.against and contest.batch % contest.ranks:
         parser.error(f"PyTorch needs --batch ({contest.batch}) to be a multiple of --ranks ({contest.ranks})")
+    if contest.json and not contest.json.parent.is_dir():
+        parser.error(f"there is no folder {contest.json.parent} for --json")
     return contest
 
 
-def tokens_per_s(run: Run) -> float:
-    return statistics.median(float(step["tokens_per_s"]) for step in run.steps[WARM_UP_STEPS:])
+def print_row(name: str, rate: str, share: str, memory: str) -> None:
+    print(f"{name:<40}{rate:<32}{share:<22}{memory}", flush=True)
 
 
-def with_spread(values: list[float], style: str) -> str:
-    return f"{statistics.median(values):{style}} ({min(values):{style}} to {max(values):{style}})"
-
-
-def print_table(contest: Contest, dtype: str, results: dict[str, list[Run]]) -> None:
+def print_table(outcome: Outcome) -> None:
     """Each side, then each stage over the first and over PyTorch's best modes, round by round."""
-    rates = {side: [tokens_per_s(run) for run in runs] for side, runs in results.items()}
-    peaks = {side: max(run.peak_rss for run in runs) for side, runs in results.items()}
-    print(f"\n{dtype:<40}{'tokens/s, median (range)':<32}peak RSS of a rank")
-    for side in results:
-        print(f"{side:<40}{with_spread(rates[side], ',.0f'):<32}{in_mib(peaks[side])}")
-    stages = [oarlock_side(zero) for zero in contest.zero]
-    best_modes = [
-        max((torch_side(wrapper, mode) for mode in contest.torch), key=lambda side: statistics.median(rates[side]))
-        for wrapper in contest.against
-    ]
-    for base in (stages[0], *best_modes):
-        for side in (stage for stage in stages if stage != base):
-            ratios = [ours / theirs for ours, theirs in zip(rates[side], rates[base], strict=True)]
-            name = f"{side} over {base}"
-            print(f"{name:<40}{with_spread(ratios, '.2f'):<32}{peaks[side] / peaks[base]:.2f}", flush=True)
+    limits = outcome.limit_tokens_per_s
+    print()
+    print_row(outcome.dtype, "tokens/s, median (range)", "of the limit", "peak RSS of a rank")
+    for side in outcome.sides:
+        shares = with_spread(by_round(side.tokens_per_s, limits), ".0%")
+        print_row(side.name, with_spread(side.tokens_per_s, ",.0f"), shares, in_mib(side.peak_rss))
+    print_row("the matmul limit", with_spread(limits, ",.0f"), "", "")
+    for base in (outcome.ours()[0], *outcome.best_of_torch()):
+        for side in (stage for stage in outcome.ours() if stage is not base):
+            ratios = with_spread(by_round(side.tokens_per_s, base.tokens_per_s), ".2f")
+            print_row(f"{side.name} over {base.name}", ratios, "", f"{side.peak_rss / base.peak_rss:.2f}")
+
+
+def note_turn(side: Side, run: Run, warm_up: int) -> None:
+    side.tokens_per_s.append(median(float(step["tokens_per_s"]) for step in run.steps[warm_up:]))
+    side.peak_rss = max(side.peak_rss, run.peak_rss)
+    print(f"round {len(side.tokens_per_s)}, {side.name}: {side.tokens_per_s[-1]:,.0f} tokens/s", file=sys.stderr)
+
+
+def start_rivals(contest: Contest, inputs: Path, outcome: Outcome, stack: ExitStack) -> list[tuple[Side, TorchSide]]:
+    rivals = []
+    for wrapper in contest.against:
+        for mode in ["compiled"] if contest.prepare else contest.torch:
+            began = time.monotonic()
+            side = Side(f"PyTorch {wrapper.upper()} {mode}", wrapper)
+            if wrapper == "ddp" and contest.ranks == 1:
+                side.name = f"PyTorch {mode}"
+            ranks = stack.enter_context(start_torch(contest, inputs, outcome.dtype, wrapper, mode))
+            ranks.train(1 if contest.prepare else TORCH_WARM_UP)
+            print(f"{side.name} is ready after {time.monotonic() - began:.0f} s", file=sys.stderr)
+            outcome.sides.append(side)
+            rivals.append((side, ranks))
+    return rivals
+
+
+def play_round(contest: Contest, inputs: Path, outcome: Outcome, rivals: list[tuple[Side, TorchSide]]) -> None:
+    for zero, side in zip(contest.zero, outcome.ours(), strict=True):
+        run = measure(contest, contest.oarlock_command(zero), inputs, outcome.dtype, OARLOCK_WARM_UP + contest.steps)
+        note_turn(side, run, OARLOCK_WARM_UP)
+    if rivals:
+        outcome.limit_tokens_per_s.append(rivals[0][1].limit())
+    for side, ranks in rivals:
+        note_turn(side, ranks.train(contest.steps), 0)
+
+
+def hold_contest(contest: Contest, inputs: Path, outcomes: list[Outcome]) -> None:
+    """Fills in the last of the outcomes."""
+    outcome = outcomes[-1]
+    with ExitStack() as stack:
+        rivals = start_rivals(contest, inputs, outcome, stack)
+        if contest.prepare:
+            return
+        for number in range(1, contest.rounds + 1):
+            play_round(contest, inputs, outcome, rivals)
+            if number == contest.heats:
+                rivals = [(side, ranks) for side, ranks in rivals if side in outcome.best_of_torch()]
+            if contest.json:
+                save(outcomes, contest.json)
+    print_table(outcome)
 
 
 def main() -> None:
@@ -100,15 +127,13 @@ def main() -> None:
     contest = parse_contest(has_bf16)
     print(f"{processor}, {'with' if has_bf16 else 'without'} bf16 instructions")
     print(f"{contest.describe()}, rounds: {contest.rounds}", flush=True)
-    steps, trainers = WARM_UP_STEPS + contest.steps, contest.trainers()
-    with temporary_inputs(contest, steps) as inputs:
+    sizes = contest.ranks, contest.threads, contest.batch, contest.seq_len
+    outcomes = []
+    with temporary_inputs(contest, OARLOCK_WARM_UP + contest.steps) as inputs:
         for dtype in contest.dtype:
-            results: dict[str, list[Run]] = {side: [] for side in trainers}
-            for number in range(1, contest.rounds + 1):
-                for side, runs in results.items():
-                    runs.append(measure(contest, trainers[side], inputs, dtype, steps))
-                    print(f"{dtype}, round {number}, {side}: {tokens_per_s(runs[-1]):,.0f} tokens/s", file=sys.stderr)
-            print_table(contest, dtype, results)
+            ours = [Side(f"--zero {zero}", None) for zero in contest.zero]
+            outcomes.append(Outcome(processor, contest.model.resolve().name, dtype, *sizes, ours))
+            hold_contest(contest, inputs, outcomes)
 
 
 if __name__ == "__main__":

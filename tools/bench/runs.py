@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +34,11 @@ class Setup:
         launcher = [*shlex.split(self.launcher), "-np", str(self.ranks)]
         options = ["--device", "cpu", "--zero", str(zero), "--save-every", "0"]
         return [*launcher, str(self.oarlock.resolve()), "train", *options]
+
+    def step_options(self, inputs: Path, dtype: str) -> list[str]:
+        """For `oarlock train` or torch_train.py."""
+        files = ["--model", str(inputs / "model"), "--data", str(inputs / "tokens.npy")]
+        return [*files, "--batch", str(self.batch), "--seq-len", str(self.seq_len), "--dtype", dtype]
 
     def describe(self) -> str:
         work = f"{self.model.resolve().name}: {self.batch} rows of {self.seq_len} tokens a step"
@@ -92,14 +97,21 @@ def temporary_inputs(setup: Setup, steps: int) -> Iterator[Path]:
         yield folder
 
 
-def measure(setup: Setup, trainer: list[str], inputs: Path, dtype: str, steps: int) -> Run:
-    """Runs `oarlock train` or torch_train.py. They take the same options, and write the same metrics."""
+def measure(
+    setup: Setup,
+    trainer: list[str],
+    inputs: Path,
+    dtype: str,
+    steps: int,
+    watch: Callable[[int, Path], None] | None = None,
+) -> Run:
+    """Runs `oarlock train`. `watch` is given the launcher's process id, and the file that the metrics go to."""
     with tempfile.TemporaryDirectory(dir=inputs) as out, tempfile.TemporaryFile("w+") as log:
-        command = [*trainer, "--model", str(inputs / "model"), "--data", str(inputs / "tokens.npy"), "--out", out]
-        command += ["--batch", str(setup.batch), "--seq-len", str(setup.seq_len), "--dtype", dtype]
-        command += ["--steps", str(steps)]
+        command = [*trainer, *setup.step_options(inputs, dtype), "--steps", str(steps), "--out", out]
         environment = {**os.environ, "OMP_NUM_THREADS": str(setup.threads)}
         with subprocess.Popen(command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log) as process:
+            if watch:
+                watch(process.pid, Path(out, "metrics.jsonl"))
             # The peak that wait4 gives is that of the largest descendant, which is a rank.
             _, status, usage = os.wait4(process.pid, 0)
         if status:
