@@ -48,6 +48,7 @@ void olk_model_destroy(olk_model *model) {
         free(model->blocks[i].buckets);
     }
     free(model->parameters);
+    free(model->by_name);
     free(model->blocks);
     free(model);
 }
@@ -106,6 +107,7 @@ olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char
 
     olk_host_grow(&call, &model->parameters, &model->parameter_capacity, model->parameter_count,
                   sizeof(olk_parameter *));
+    olk_names_make_room(&call, model);
     size_t name_bytes = strlen(name) + 1;
     char *own_name = olk_host_allocate(&call, name_bytes, 1);
     olk_parameter *parameter = olk_host_allocate(&call, 1, sizeof *parameter);
@@ -120,6 +122,7 @@ olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char
                                  .index = model->parameter_count,
                                  .cut = cut,
                                  .box = box_of(call.job, shape, cut)};
+    olk_names_add(parameter);
     return model->parameters[model->parameter_count++] = parameter;
 }
 
@@ -198,11 +201,4 @@ int olk_model_parameter_count(const olk_model *model) {
 
 olk_parameter *olk_model_parameter(const olk_model *model, int index) {
     return index >= 0 && index < olk_model_parameter_count(model) ? model->parameters[index] : NULL;
-}
-
-olk_parameter *olk_model_find_parameter(const olk_model *model, const char *name) {
-    for (int i = 0; name && i < olk_model_parameter_count(model); i++)
-        if (strcmp(model->parameters[i]->name, name) == 0)
-            return model->parameters[i];
-    return NULL;
 }

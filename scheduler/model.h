@@ -80,6 +80,8 @@ struct olk_model {
     olk_model_options options;
     olk_parameter **parameters;
     int parameter_count, parameter_capacity;
+    olk_parameter **by_name;
+    size_t name_slots;
     olk_block_definition *blocks;
     int block_count, block_capacity;
 
@@ -101,6 +103,10 @@ struct olk_model {
 bool olk_check_built(olk_call *call, const olk_model *model);
 
 bool olk_block_lists(const olk_block_definition *block, const olk_parameter *parameter);
+
+/* For olk_model_find_parameter: makes room for one more parameter, and then adds it. */
+bool olk_names_make_room(const olk_call *call, olk_model *model);
+void olk_names_add(olk_parameter *parameter);
 
 /* Gives each block a stage. */
 bool olk_stages_assign(const olk_call *call, olk_model *model);
