@@ -11,6 +11,7 @@ struct olk_plan {
     olk_batch batch;
     const olk_kernel_table *kernels; /* whose scratch memory counts; NULL for cpu's */
     int blocks;                      /* of the model */
+    int64_t least_bytes;             /* that the ranks keep between them, in any layout */
     olk_planned_layout *layouts;
     int count;
 };

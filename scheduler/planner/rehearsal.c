@@ -54,7 +54,7 @@ static olk_model *make_model(const olk_call *call, const olk_plan *plan, const o
     return NULL;
 }
 
-olk_status olk_count_blocks(olk_plan *plan, olk_error *error) {
+olk_status olk_size_up_model(olk_plan *plan, olk_error *error) {
     const olk_planned_layout plain = {.tensor_ranks = 1, .pipeline_ranks = 1};
     olk_job *job = create_job(plan, &plain, 0, error);
     if (!job)
@@ -62,6 +62,11 @@ olk_status olk_count_blocks(olk_plan *plan, olk_error *error) {
     olk_model *model = make_model(&(olk_call){.job = job, .origin = {.op = "olk_plan_create"}}, plan, &plain);
     if (model) {
         plan->blocks = model->block_count;
+        olk_optimizer *optimizer = olk_optimizer_create(model, plan->options.optimizer);
+        /* The pool rounds up by under 1/64, which another layout may not. */
+        plan->least_bytes = job->pool.usage.in_use - job->pool.usage.split.activations;
+        plan->least_bytes -= plan->least_bytes / 64;
+        olk_optimizer_destroy(optimizer);
         plan->options.unmake(model, plan->options.context);
     }
     return olk_job_destroy(job, error);

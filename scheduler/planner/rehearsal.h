@@ -28,8 +28,8 @@ typedef struct olk_rehearsal {
 olk_status olk_rehearse(const olk_plan *plan, const olk_planned_layout *layout, int stage, olk_meter meter,
                         olk_rehearsal *result, olk_stage_outline *outlines, olk_error *error);
 
-/* Makes the model once, to set the plan's `blocks`. */
-olk_status olk_count_blocks(olk_plan *plan, olk_error *error);
+/* Makes the model once, to set the plan's `blocks` and `least_bytes`. */
+olk_status olk_size_up_model(olk_plan *plan, olk_error *error);
 
 /* The most rows that a data rank has, with this many ranks along the other two axes. */
 int64_t olk_largest_share(const olk_plan *plan, const olk_planned_layout *layout);

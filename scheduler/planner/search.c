@@ -95,6 +95,8 @@ static olk_status try_mesh(olk_plan *plan, int tensor, int pipeline, olk_error *
 }
 
 static olk_status search(olk_plan *plan, int enough, olk_error *error) {
+    if (plan->least_bytes / plan->options.ranks > plan->hardware.memory)
+        return OLK_OK;
     olk_status status = OLK_OK;
     for (int tensor = plan->options.ranks; tensor >= 1; tensor--)
         for (int pipeline = 1; plan->options.ranks % tensor == 0 && pipeline <= plan->blocks; pipeline++)
@@ -179,7 +181,7 @@ static olk_status open_plan(olk_plan *plan, const olk_plan_options *options, olk
     const olk_backend *cuda =
         plan->hardware.device == OLK_DEVICE_CUDA ? olk_load_plugin(&(olk_error){0}) : NULL;
     plan->kernels = cuda ? cuda->kernels : NULL;
-    if (olk_count_blocks(plan, error) != OLK_OK)
+    if (olk_size_up_model(plan, error) != OLK_OK)
         return error->kind;
     if (plan->blocks < at_least_one(plan->options.pipeline_ranks))
         return olk_error_set(error, OLK_ERROR_ARGUMENT,

@@ -146,7 +146,7 @@ test_keeping() {
     refuses 1 "or as HH:MM:SS, not '10:00'" --data text.txt --max-time 10:00
 
     write_config huge '.hidden_size = 131072 | .num_attention_heads = 1024 | .intermediate_size = 1048576 | .num_hidden_layers = 4096'
-    refuses 2 "and the run needs" --model huge --data text.txt --out new/folder
+    refuses 2 "and the run needs" --model huge --memory-limit 1GiB --data text.txt --out new/folder
 }
 
 # As in test_keeping, the validation loss rises.
