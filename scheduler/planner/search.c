@@ -13,6 +13,8 @@
 
 /* A larger micro-batch must save this share of a step to be worth its memory. */
 #define LEAST_GAIN 0.02
+/* Models have no more heads to share out, and a count of ranks may have hundreds of larger divisors. */
+#define MOST_TENSOR_RANKS 128
 
 static bool fits(const olk_plan *plan, const olk_planned_layout *layout) {
     return layout->peak_bytes <= plan->hardware.memory;
@@ -58,13 +60,13 @@ static bool allows(int64_t option, int value) {
     return option == OLK_PLAN_ANY || option == value;
 }
 
-/* Tensor ranks stay on one host, unless the caller says otherwise. */
+/* Tensor ranks are few, and stay on one host, unless the caller says otherwise. */
 static bool allows_mesh(const olk_plan *plan, int tensor, int pipeline) {
     const olk_plan_options *options = &plan->options;
     int per_host = plan->hardware.ranks_per_host;
+    bool is_sensible = tensor <= MOST_TENSOR_RANKS && (options->ranks <= per_host || per_host % tensor == 0);
     return allows(options->tensor_ranks, tensor) && allows(options->pipeline_ranks, pipeline) &&
-           options->ranks / tensor % pipeline == 0 &&
-           (options->tensor_ranks == tensor || options->ranks <= per_host || per_host % tensor == 0);
+           options->ranks / tensor % pipeline == 0 && (options->tensor_ranks == tensor || is_sensible);
 }
 
 static olk_status add_if_it_fits(olk_plan *plan, olk_planned_layout layout, olk_error *error) {

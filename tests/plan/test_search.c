@@ -94,6 +94,20 @@ static void layouts_fit_and_the_fastest_is_first(void **state) {
     subject_close(&planned);
 }
 
+static void huge_tensor_groups_are_tried_only_if_given(void **state) {
+    (void)state;
+    subject planned;
+    subject_open(&planned, NULL, 131, 1, 8);
+    planned.hardware.ranks_per_host = 131;
+    fix_layout(&planned, OLK_PLAN_ANY, 1, 1, 0);
+    olk_plan *plan = subject_plan(&planned);
+    assert_int_equal(olk_plan_count(plan), 1);
+    olk_plan_destroy(plan);
+    planned.options.tensor_ranks = 131;
+    assert_int_equal(first_of(&planned).tensor_ranks, 131);
+    subject_close(&planned);
+}
+
 static void the_micro_batch_is_the_fastest_that_fits(void **state) {
     (void)state;
     subject planned;
@@ -206,6 +220,7 @@ int main(void) {
         cmocka_unit_test(time_is_the_arithmetic_over_the_rate),
         cmocka_unit_test(memory_is_split_by_its_use),
         cmocka_unit_test(layouts_fit_and_the_fastest_is_first),
+        cmocka_unit_test(huge_tensor_groups_are_tried_only_if_given),
         cmocka_unit_test(the_micro_batch_is_the_fastest_that_fits),
         cmocka_unit_test(a_slow_network_is_crossed_by_the_pipeline),
         cmocka_unit_test(if_none_fits_more_ranks_would),
