@@ -7,6 +7,7 @@
 
 #define CPU_RANKS_A_HOST 64
 
+// NOLINTNEXTLINE(misc-redundant-expression)
 _Static_assert(UNSET == OLK_PLAN_ANY, "an option that was not given is the planner's to choose");
 
 static olk_model *make_model(olk_job *job, const olk_model_options *layout, void *context) {
