@@ -5,6 +5,7 @@ list(JOIN version_numbers . version)
 project(Oarlock VERSION ${version} DESCRIPTION "A distributed training runtime for CPUs and NVIDIA GPUs" LANGUAGES C)
 
 option(OARLOCK_CUDA "Build the cuda plug-in if there is a CUDA toolkit with NCCL" ON)
+option(OARLOCK_CUDNN "Let the cuda plug-in use cuDNN for attention, if its headers are there" ON)
 option(OARLOCK_ONEDNN "Use oneDNN for cpu matmuls and convolutions if it is there" ON)
 option(OARLOCK_TESTS "Build the tests if there is cmocka" ${PROJECT_IS_TOP_LEVEL})
 option(OARLOCK_INSTALL "Install the library, its headers and the command" ${PROJECT_IS_TOP_LEVEL})

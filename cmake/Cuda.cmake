@@ -1,6 +1,9 @@
 # Finds what the cuda plug-in needs. If all of it is there, enables CUDA and sets:
 #   OARLOCK_CUDA_FOUND
 #   OARLOCK_NCCL_INCLUDE_DIR, OARLOCK_NCCL_LIBRARY   (NCCL_ROOT or NCCL_HOME says where to look first)
+#   OARLOCK_CUDNN_FOUND                              its headers (likewise CUDNN_ROOT or CUDNN_HOME)
+#   OARLOCK_CUDNN_FOLDER                             where its libraries are, if they are here
+#   OARLOCK_CUDA_INCLUDE_DIRS                        of NCCL and cuDNN
 #   OARLOCK_CUDA_SOURCES                             the plug-in's .c and .cu files, which the simulator builds too
 set(OARLOCK_CUDA_FOUND FALSE)
 
@@ -50,5 +53,33 @@ endif()
 
 file(GLOB OARLOCK_CUDA_SOURCES CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/cuda/*.c
      ${PROJECT_SOURCE_DIR}/comm/nccl/*.c ${PROJECT_SOURCE_DIR}/ops/cuda/*.c ${PROJECT_SOURCE_DIR}/ops/cuda/*.cu)
+
+# cuDNN is loaded when it is needed, so building takes only its headers.
+find_path(OARLOCK_CUDNN_INCLUDE_DIR cudnn_graph.h PATH_SUFFIXES include
+          HINTS ${CUDNN_ROOT} $ENV{CUDNN_ROOT} $ENV{CUDNN_HOME} ${CUDAToolkit_INCLUDE_DIRS})
+set(OARLOCK_CUDNN_FOUND FALSE)
+if(OARLOCK_CUDNN AND OARLOCK_CUDNN_INCLUDE_DIR)
+  file(STRINGS ${OARLOCK_CUDNN_INCLUDE_DIR}/cudnn_version.h cudnn_version REGEX "^#define CUDNN_M(AJ|IN)OR ")
+  if(cudnn_version MATCHES "MAJOR 9;.*MINOR [1-9][0-9]")
+    set(OARLOCK_CUDNN_FOUND TRUE)
+  endif()
+endif()
+if(OARLOCK_CUDNN_FOUND)
+  set(cudnn_sources attention.c attention_graphs.c graph.c)
+  set(OARLOCK_CUDA_INCLUDE_DIRS ${OARLOCK_NCCL_INCLUDE_DIR} ${OARLOCK_CUDNN_INCLUDE_DIR})
+  find_library(OARLOCK_CUDNN_LIBRARY libcudnn_graph.so.9 PATH_SUFFIXES lib lib64
+               HINTS ${OARLOCK_CUDNN_INCLUDE_DIR}/.. ${CUDAToolkit_LIBRARY_DIR})
+  if(OARLOCK_CUDNN_LIBRARY)
+    get_filename_component(OARLOCK_CUDNN_FOLDER ${OARLOCK_CUDNN_LIBRARY} DIRECTORY)
+  endif()
+else()
+  message(STATUS "Left out: attention by cuDNN, which needs OARLOCK_CUDNN and the headers of a cuDNN 9 from 9.10 "
+                 "(set CUDNN_ROOT)")
+  set(cudnn_sources absent.c)
+  set(OARLOCK_CUDA_INCLUDE_DIRS ${OARLOCK_NCCL_INCLUDE_DIR})
+endif()
+list(TRANSFORM cudnn_sources PREPEND ${PROJECT_SOURCE_DIR}/ops/cuda/cudnn/)
+list(APPEND OARLOCK_CUDA_SOURCES ${cudnn_sources})
+
 set(OARLOCK_CUDA_FOUND TRUE)
 message(STATUS "The cuda plug-in uses CUDA ${CUDAToolkit_VERSION} and ${OARLOCK_NCCL_LIBRARY}")

@@ -18,7 +18,8 @@ install(DIRECTORY docs examples DESTINATION ${documents} COMPONENT oarlock
 
 if(TARGET oarlock_cuda)
   get_filename_component(nccl_folder ${OARLOCK_NCCL_LIBRARY} DIRECTORY)
-  set_property(TARGET oarlock_cuda APPEND PROPERTY INSTALL_RPATH ${nccl_folder} ${CUDAToolkit_LIBRARY_DIR})
+  set_property(TARGET oarlock_cuda APPEND PROPERTY INSTALL_RPATH ${nccl_folder} ${OARLOCK_CUDNN_FOLDER}
+                                                                 ${CUDAToolkit_LIBRARY_DIR})
   install(TARGETS oarlock_cuda LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT cuda)
 endif()
 

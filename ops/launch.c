@@ -1,9 +1,9 @@
 #include "ops/launch.h"
 
-#include "comm/comm.h"
 #include "ops/effort.h"
 #include "runtime/launch_log.h"
 #include "runtime/trace.h"
+#include "runtime/wait.h"
 
 /* Returns whether to call the kernel. Meta has cpu's table, for the scratch sizes, and runs none of it. */
 static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage **scratch) {
@@ -17,7 +17,7 @@ static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage
 static bool make_idle(const olk_call *call) {
     olk_job *job = call->job;
     olk_watch_device(call, OLK_WORKING);
-    job->device.idle = olk_await(call, job->comm->queue.posted) && olk_synchronise(call);
+    job->device.idle = olk_wait_for_transfers(call) && olk_synchronise(call);
     olk_watch_device(call, OLK_WAITING);
     return job->device.idle;
 }

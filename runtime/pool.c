@@ -60,10 +60,7 @@ void olk_pool_trim(olk_job *job) {
  * here first, where an error can interrupt. */
 static bool empty_cache(const olk_call *call) {
     olk_job *job = call->job;
-    olk_event *event = job->staging.finished;
-    if (job->info.device == OLK_DEVICE_CUDA &&
-        !(olk_wait(call, job->peers->transfers_enqueued, NULL) &&
-          OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM) && olk_wait_for_event(call, event)))
+    if (job->info.device == OLK_DEVICE_CUDA && !olk_wait_for_transfers(call))
         return false;
     olk_watch_device(call, OLK_WAITING);
     olk_pool_trim(job);

@@ -77,3 +77,9 @@ bool olk_wait_for_event(const olk_call *call, olk_event *event) {
      * again. */
     return olk_wait(call, event_happened, event) && !is_interrupted(call->job, true);
 }
+
+bool olk_wait_for_transfers(const olk_call *call) {
+    olk_event *event = call->job->staging.finished;
+    return olk_wait(call, call->job->peers->transfers_enqueued, NULL) &&
+           OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM) && olk_wait_for_event(call, event);
+}

@@ -15,6 +15,9 @@ bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void
 
 bool olk_wait_for_event(const olk_call *call, olk_event *event);
 
+/* Waits until a GPU has finished every transfer that was posted. They are still to be awaited. */
+bool olk_wait_for_transfers(const olk_call *call);
+
 /* Seconds on a clock that never goes back. */
 double olk_now(void);
 

@@ -1,10 +1,11 @@
 /* Causal attention in the manner of FlashAttention-2 (Dao, 2023), in f32 arithmetic. A block keeps one tile
  * of tokens and passes over the tiles that it can see or be seen by, so scores never reach global memory. The
  * backward pass computes them twice, once by queries and once by keys, and so needs no atomics.
- * These kernels take whatever those on tensor cores (attention_mma.cuh) do not. */
+ * These are the plain kernels of attention_paths.h. */
 #include <float.h>
 
 #include "ops/cuda/attention_mma.cuh"
+#include "ops/cuda/attention_paths.h"
 #include "ops/cuda/attention_tiles.cuh"
 
 /* A tile of queries or of keys. */
@@ -187,9 +188,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1) attention_kernel(ol
     }
 }
 
-olk_result olk_cuda_attention(olk_device *device, const olk_attention_args *args, void *) {
-    if (suits_mma(*args))
-        return attend_by_mma(device, *args);
+static olk_result attend(olk_device *device, const olk_attention_args *args) {
     return with_tiling(args->width, [&](auto chosen) {
         using Tiling = decltype(chosen);
         grid_shape shape = {tile_count<Tiling>(*args, args->heads, args->queries), Tiling::THREADS};
@@ -343,18 +342,9 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
     }
 }
 
-size_t olk_cuda_attention_backward_scratch(const olk_device *, const olk_attention_backward_args *args) {
+static olk_result attend_backward(olk_device *device, const olk_attention_backward_args *args,
+                                  float *deltas) {
     const olk_attention_args &forward = args->forward;
-    size_t each = forward.dtype == OLK_BF16 ? sizeof(query_offsets) : sizeof(float);
-    return (size_t)(forward.rows * forward.heads * forward.queries) * each;
-}
-
-olk_result olk_cuda_attention_backward(olk_device *device, const olk_attention_backward_args *args,
-                                       void *scratch) {
-    if (suits_mma(*args))
-        return attend_backward_by_mma(device, *args, static_cast<query_offsets *>(scratch));
-    const olk_attention_args &forward = args->forward;
-    float *deltas = static_cast<float *>(scratch);
     return with_tiling(forward.width, [&](auto chosen) {
         using Tiling = decltype(chosen);
         constexpr size_t shared_bytes = sizeof(backward_tiles<Tiling>);
@@ -365,4 +355,24 @@ olk_result olk_cuda_attention_backward(olk_device *device, const olk_attention_b
         OLK_CUDA_TRY((run<query_gradient_kernel<Tiling>, shared_bytes>(device, by_queries, *args, deltas)));
         return run<key_gradient_kernel<Tiling>, shared_bytes>(device, by_keys, *args, deltas);
     });
+}
+
+olk_result olk_attend_plainly(olk_device *device, const olk_attention_pass *pass, void *scratch) {
+    return pass->backward ? attend_backward(device, &pass->args, static_cast<float *>(scratch))
+                          : attend(device, &pass->args.forward);
+}
+
+bool olk_mma_takes(const olk_attention_pass *pass) {
+    return pass->backward ? suits_mma(pass->args) : suits_mma(pass->args.forward);
+}
+
+olk_result olk_attend_by_mma(olk_device *device, const olk_attention_pass *pass, void *scratch) {
+    return pass->backward ? attend_backward_by_mma(device, pass->args, static_cast<query_offsets *>(scratch))
+                          : attend_by_mma(device, pass->args.forward);
+}
+
+size_t olk_own_attention_scratch(const olk_attention_pass *pass) {
+    const olk_attention_args &args = pass->args.forward;
+    size_t each = args.dtype == OLK_BF16 ? sizeof(query_offsets) : sizeof(float);
+    return pass->backward ? (size_t)(args.rows * args.heads * args.queries) * each : 0;
 }

@@ -10,7 +10,8 @@ extern "C" {
 #endif
 
 #define OLK_CUDA_KERNELS_WITH_SCRATCH(X)                                                                     \
-    X(column_sum) X(norm_backward) X(attention_backward) X(cross_entropy) X(sum_squares) X(reduce)
+    X(column_sum)                                                                                            \
+    X(norm_backward) X(attention) X(attention_backward) X(cross_entropy) X(sum_squares) X(reduce)
 
 #define OLK_CUDA_DECLARE(name)                                                                               \
     olk_result olk_cuda_##name(olk_device *device, const olk_##name##_args *args, void *scratch);
@@ -24,6 +25,10 @@ olk_provoke_function olk_cuda_provoke;
 /* cuBLASLt's handle, workspace and plans, which are the device's `kernel_state`. */
 olk_result olk_cuda_matmul_open(olk_device *device);
 void olk_cuda_matmul_close(olk_device *device);
+
+/* Which paths attention has tried, and cuDNN's plans. */
+olk_result olk_cuda_attention_open(olk_device *device);
+void olk_cuda_attention_close(olk_device *device);
 
 /* A __global__ function, in the list of all that the plug-in can launch. */
 typedef struct olk_cuda_function {

@@ -30,13 +30,15 @@ static olk_result open_kernels(olk_device *device) {
     OLK_CUDA_ENTER(device);
     for (const olk_cuda_function *function = functions; function; function = function->next)
         OLK_CUDA_TRY(load_function(device, function));
-    return olk_cuda_matmul_open(device);
+    OLK_CUDA_TRY(olk_cuda_matmul_open(device));
+    return olk_cuda_attention_open(device);
 }
 
 static void close_kernels(olk_device *device) {
     if (!device->kernel_state)
         return;
     OLK_CUDA_ENTER_TO_RELEASE(device);
+    olk_cuda_attention_close(device);
     olk_cuda_matmul_close(device);
 }
 

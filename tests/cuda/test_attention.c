@@ -1,231 +1,8 @@
-/* bf16 attention on cuda's tensor cores, against cpu's f32 kernels on the same numbers. With the argument
+/* Each path of bf16 attention on cuda, forced, so that none can hide behind another. With the argument
  * "large" it adds cases that would take the simulator minutes. */
-#include <stdlib.h>
+#include <string.h>
 
-#include "runtime/scalar.h"
-#include "tests/cuda/twins.h"
-
-enum {
-    ARENA_BYTES = 36 << 20,
-    CPU_SCRATCH_BYTES = 32 << 20, /* long rows need more than a twin has */
-    GARBAGE = 0xff                /* as bytes of bf16 or f32, NaN */
-};
-
-typedef enum id_pattern {
-    NO_DOCUMENTS,
-    RISING,    /* runs of up to `run` tokens */
-    RECURRING, /* the same, with three ids that come back: the lowest, the highest and one between */
-} id_pattern;
-
-typedef struct problem {
-    const char *name;
-    int rows, queries, keys, heads, kv_heads, width, window;
-    int narrower; /* for check_widths: by how much the width falls short of the kernel's */
-    id_pattern documents;
-    int run;
-    float sharpness; /* the scale, as a multiple of the usual one; 0 means 1 */
-    int padding; /* elements after each token of the query, key and value, and three times that after a row */
-    int shift;   /* elements by which `shifted` is off its alignment */
-    int shifted;
-} problem;
-
-#define SIZES(r, q, k, h, kv) .rows = (r), .queries = (q), .keys = (k), .heads = (h), .kv_heads = (kv)
-
-enum {
-    QUERY,
-    KEY,
-    VALUE,
-    D_OUT,
-    OUT,
-    D_QUERY,
-    D_KEY,
-    D_VALUE,
-    ARRAYS
-};
-
-static const char *const array_names[] = {"query", "key",     "value", "d_out",
-                                          "out",   "d_query", "d_key", "d_value"};
-
-/* Where an array of [rows, tokens, heads, width] lies in the arena, in elements. */
-typedef struct array {
-    int64_t start, tokens, heads, row_stride, token_stride;
-} array;
-
-/* One plan serves cuda's arena of bf16 and cpu's of f32. The log sums and document ids follow it. */
-typedef struct arena_plan {
-    array arrays[ARRAYS];
-    int64_t elements, log_sums, documents;
-} arena_plan;
-
-static uint16_t *staged; /* pinned: cuda's arena, on its way in or out */
-
-static arena_plan plan_arena(const problem *p) {
-    arena_plan plan = {.log_sums = (int64_t)p->rows * p->heads * p->queries,
-                       .documents = (int64_t)p->rows * p->keys};
-    for (int a = 0; a < ARRAYS; a++) {
-        bool of_keys = a == KEY || a == VALUE || a == D_KEY || a == D_VALUE;
-        int padding = a <= VALUE ? p->padding : 0;
-        array *each = &plan.arrays[a];
-        each->start = plan.elements + (a == p->shifted ? p->shift : 0);
-        each->tokens = of_keys ? p->keys : p->queries;
-        each->heads = of_keys ? p->kv_heads : p->heads;
-        each->token_stride = each->heads * p->width + padding;
-        each->row_stride = each->tokens * each->token_stride + 3 * padding;
-        plan.elements = (each->start + p->rows * each->row_stride + 64) / 8 * 8;
-    }
-    return plan;
-}
-
-static size_t arena_bytes(const arena_plan *plan, olk_dtype dtype) {
-    return (size_t)plan->elements * olk_dtype_size(dtype) + (size_t)(plan->log_sums + plan->documents) * 4;
-}
-
-/* The n-th vector of `width` elements. */
-static int64_t vector_start(const problem *p, const array *a, int64_t n) {
-    int64_t token = n / a->heads;
-    return a->start + token / a->tokens * a->row_stride + token % a->tokens * a->token_stride +
-           n % a->heads * p->width;
-}
-
-static int64_t vector_count(const problem *p, const array *a) {
-    return p->rows * a->tokens * a->heads;
-}
-
-static olk_attention_backward_args arguments(const problem *p, const arena_plan *plan, void *arena,
-                                             olk_dtype dtype) {
-    char *at[ARRAYS];
-    olk_heads inputs[ARRAYS];
-    for (int a = 0; a < ARRAYS; a++) {
-        at[a] = (char *)arena + plan->arrays[a].start * (int64_t)olk_dtype_size(dtype);
-        inputs[a] = (olk_heads){at[a], plan->arrays[a].row_stride, plan->arrays[a].token_stride};
-    }
-    float *log_sums = (float *)((char *)arena + plan->elements * (int64_t)olk_dtype_size(dtype));
-    olk_attention_args forward = {.dtype = dtype,
-                                  .out = at[OUT],
-                                  .log_sums = log_sums,
-                                  .query = inputs[QUERY],
-                                  .key = inputs[KEY],
-                                  .value = inputs[VALUE],
-                                  .documents = p->documents ? (int32_t *)(log_sums + plan->log_sums) : NULL,
-                                  .rows = p->rows,
-                                  .queries = p->queries,
-                                  .keys = p->keys,
-                                  .heads = p->heads,
-                                  .kv_heads = p->kv_heads,
-                                  .width = p->width,
-                                  .window = p->window,
-                                  .scale = (p->sharpness != 0 ? p->sharpness : 1) / sqrtf((float)p->width)};
-    return (olk_attention_backward_args){forward, at[D_QUERY], at[D_KEY], at[D_VALUE], at[D_OUT]};
-}
-
-/* All but the inputs is NaN, so a read between them or a result left unwritten shows. */
-static void fill_inputs(const problem *p, const arena_plan *plan) {
-    uint64_t seed = 1;
-    memset(staged, GARBAGE, arena_bytes(plan, OLK_BF16));
-    for (const array *a = plan->arrays; a <= &plan->arrays[D_OUT]; a++)
-        for (int64_t n = 0; n < vector_count(p, a); n++)
-            for (int k = 0; k < p->width; k++)
-                staged[vector_start(p, a, n) + k] = olk_to_bf16(2 * (float)test_random_real(&seed));
-
-    static const int32_t recurring[] = {INT32_MAX, INT32_MIN, -1};
-    int32_t *ids = (int32_t *)(staged + plan->elements) + plan->log_sums;
-    for (int64_t i = 0, left = 0, number = 0; p->documents && i < plan->documents; i++, left--) {
-        if (left == 0) {
-            left = 1 + test_random_below(&seed, p->run);
-            number++;
-        }
-        ids[i] = p->documents == RISING ? (int32_t)number : recurring[number % 3];
-    }
-}
-
-static void run_on_cuda(const problem *p, const arena_plan *plan) {
-    const olk_device_table *table = cuda.table;
-    size_t bytes = arena_bytes(plan, OLK_BF16);
-    assert_true(bytes <= ARENA_BYTES);
-    fill_inputs(p, plan);
-    check_done(&cuda, table->copy_in(&cuda.device, cuda.memory, staged, bytes));
-    olk_attention_backward_args args = arguments(p, plan, cuda.memory, OLK_BF16);
-    RUN(&cuda, attention, &args.forward);
-    RUN(&cuda, attention_backward, &args);
-    check_done(&cuda, table->copy_out(&cuda.device, staged, cuda.memory, bytes));
-
-    olk_event *finished;
-    check_done(&cuda, table->event_create(&cuda.device, &finished));
-    olk_result result = table->event_record(&cuda.device, finished, OLK_STREAM_COMPUTE);
-    check_done(&cuda, result);
-    do
-        result = table->event_query(&cuda.device, finished);
-    while (result == OLK_PENDING);
-    table->event_destroy(&cuda.device, finished);
-    check_done(&cuda, result);
-}
-
-/* The weights are rounded to bf16, and then the results: each by up to 2^-8, and by under 2^-9 on average.
- * Where terms cancel, the error is still that of the terms, which the array's typical vector stands for. One
- * key too many among 100 moves a vector by a tenth. */
-static void compare_vectors(const problem *p, const array *a, const char *name, const float *expected) {
-    double all_squares = 0;
-    for (int64_t n = 0; n < vector_count(p, a); n++)
-        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->width; i++)
-            all_squares += (double)expected[i] * expected[i];
-    double typical = sqrt(all_squares / (double)vector_count(p, a));
-    for (int64_t n = 0; n < vector_count(p, a); n++) {
-        double squares = 0, errors = 0;
-        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->width; i++) {
-            squares += (double)expected[i] * expected[i];
-            errors += pow(olk_from_bf16(staged[i]) - expected[i], 2);
-        }
-        if (!(sqrt(errors) <= 0x1p-7 * (sqrt(squares) + typical / 8)))
-            fail_msg("%s, width %d: token %d, head %d of %s is off by %g, and %g long", p->name, p->width,
-                     (int)(n / a->heads), (int)(n % a->heads), name, sqrt(errors), sqrt(squares));
-    }
-}
-
-/* cpu starts from all that cuda left, and overwrites one pass's results at a time. */
-static void compare_with_cpu(const problem *p, const arena_plan *plan, float *arena) {
-    olk_attention_backward_args args = arguments(p, plan, arena, OLK_F32);
-    const float *log_sums = (const float *)(staged + plan->elements);
-    for (int64_t i = 0; i < plan->elements; i++)
-        arena[i] = olk_from_bf16(staged[i]);
-    memcpy(args.forward.log_sums, log_sums, (size_t)(plan->log_sums + plan->documents) * 4);
-    void *scratch = aligned_alloc(OLK_ALIGNMENT, CPU_SCRATCH_BYTES);
-    assert_true(cpu.kernels->attention_backward_scratch(&cpu.device, &args) <= CPU_SCRATCH_BYTES);
-    assert_true(cpu.kernels->attention_scratch(&cpu.device, &args.forward) <= CPU_SCRATCH_BYTES);
-    check_done(&cpu, cpu.kernels->attention_backward(&cpu.device, &args, scratch));
-    check_done(&cpu, cpu.kernels->attention(&cpu.device, &args.forward, scratch));
-    free(scratch);
-    for (int64_t i = 0; i < plan->log_sums; i++)
-        assert_near(log_sums[i], args.forward.log_sums[i], 1e-5 * fmaxf(1, fabsf(log_sums[i])));
-    for (int a = OUT; a < ARRAYS; a++)
-        compare_vectors(p, &plan->arrays[a], array_names[a], arena);
-}
-
-static void check_only_results_changed(const problem *p, const arena_plan *plan, uint16_t *after) {
-    memcpy(after, staged, arena_bytes(plan, OLK_BF16));
-    for (const array *a = &plan->arrays[OUT]; a < plan->arrays + ARRAYS; a++)
-        memset(after + a->start, GARBAGE, (size_t)(p->rows * a->row_stride) * sizeof *after);
-    memset(after + plan->elements, GARBAGE, (size_t)plan->log_sums * sizeof(float));
-    fill_inputs(p, plan);
-    assert_true(memcmp(after, staged, arena_bytes(plan, OLK_BF16)) == 0);
-}
-
-static void check(problem p) {
-    arena_plan plan = plan_arena(&p);
-    void *arena = test_malloc(arena_bytes(&plan, OLK_F32));
-    run_on_cuda(&p, &plan);
-    compare_with_cpu(&p, &plan, arena);
-    check_only_results_changed(&p, &plan, arena);
-    test_free(arena);
-}
-
-/* Each in the kernels for heads of 64, and in those for 128. */
-static void check_widths(const problem *problems, int count) {
-    for (int i = 0; i < 2 * count; i++) {
-        problem p = problems[i / 2];
-        p.width = (i % 2 ? 128 : 64) - p.narrower;
-        check(p);
-    }
-}
+#include "tests/cuda/attention_check.h"
 
 static void masks_hold_at_ragged_lengths(void **state) {
     (void)state;
@@ -267,17 +44,6 @@ static void what_tensor_cores_do_not_take_is_still_right(void **state) {
         check((problem){array_names[a], SIZES(2, 5, 9, 2, 1), .width = 64, .shift = 4, .shifted = a});
 }
 
-static void check_repeats(problem p) {
-    arena_plan plan = plan_arena(&p);
-    size_t bytes = arena_bytes(&plan, OLK_BF16);
-    void *first = test_malloc(bytes);
-    run_on_cuda(&p, &plan);
-    memcpy(first, staged, bytes);
-    run_on_cuda(&p, &plan);
-    assert_true(memcmp(first, staged, bytes) == 0);
-    test_free(first);
-}
-
 static void every_run_gives_the_same_bits(void **state) {
     (void)state;
     check_repeats((problem){"repeated", SIZES(1, 140, 140, 2, 1), .width = 64});
@@ -297,26 +63,88 @@ static void large_problems(void **state) {
     check_repeats((problem){"repeated", SIZES(2, 1024, 1024, 12, 4), .width = 128});
 }
 
-static int set_up(void **state) {
-    open_twins(state);
-    check_done(&cuda, cuda.table->allocate_pinned(&cuda.device, ARENA_BYTES, (void **)&staged));
-    return 0;
+static void cudnn_takes_groups_strides_and_windows(void **state) {
+    (void)state;
+    skip_without_cudnn();
+    check((problem){"grouped and strided", SIZES(2, 128, 128, 4, 2), .width = 40, .padding = 8});
+    check((problem){"a window", SIZES(1, 256, 256, 1, 1), .width = 32, .window = 70, .sharpness = 3});
+    cuda.device.deterministic = true;
+    problem repeated = {"deterministic", SIZES(1, 128, 128, 2, 1), .width = 32};
+    check(repeated);
+    check_repeats(repeated);
 }
 
-static int tear_down(void **state) {
-    cuda.table->release_pinned(&cuda.device, staged);
-    return close_twins(state);
+static const char *backward_path;
+
+static void use_backward_path(void) {
+    use_path(backward_path);
+}
+
+static void check_pairs_of_paths(problem p) {
+    static const char *const paths[] = {"cudnn", "mma", "plain"};
+    p.between_passes = use_backward_path;
+    for (int i = 0; i < 9; i++) {
+        use_path(paths[i / 3]);
+        backward_path = paths[i % 3];
+        check(p);
+    }
+}
+
+static void any_path_can_follow_any_other(void **state) {
+    (void)state;
+    skip_without_cudnn();
+    check_pairs_of_paths((problem){"two paths", SIZES(1, 128, 128, 1, 1), .width = 32});
+}
+
+static const problem like_models[] = {
+    {"as GPT-2", SIZES(2, 1024, 1024, 6, 6), .width = 64, .padding = 2 * 6 * 64},
+    {"as Qwen", SIZES(1, 1024, 1024, 14, 2), .width = 64},
+    {"as Mistral", SIZES(1, 2048, 2048, 4, 1), .width = 128, .window = 1000},
+    {"wide heads", SIZES(1, 512, 512, 4, 2), .width = 256},
+};
+
+static void large_problems_on_all_paths(void **state) {
+    (void)state;
+    skip_without_cudnn();
+    for (int i = 0; i < COUNT_OF(like_models); i++)
+        check_pairs_of_paths(like_models[i]);
+    use_path("cudnn");
+    cuda.device.deterministic = true;
+    check(like_models[0]);
+    check_repeats(like_models[0]);
+}
+
+static void large_problems_pass_their_trials(void **state) {
+    (void)state;
+    use_path("auto");
+    for (int i = 0; i < COUNT_OF(like_models); i++)
+        check(like_models[i]);
+    check((problem){"documents", SIZES(1, 300, 300, 2, 1), .width = 128, .documents = RISING, .run = 90});
+    if (cuda.device.warning_count > 0)
+        fail_msg("%s", cuda.device.warnings[0]);
+}
+
+static int force_mma(void **state) {
+    (void)state;
+    cuda.device.deterministic = false;
+    use_path("mma");
+    reopen_kernels();
+    return 0;
 }
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(masks_hold_at_ragged_lengths),
-        cmocka_unit_test(a_single_pair_decides_what_a_step_needs),
-        cmocka_unit_test(what_tensor_cores_do_not_take_is_still_right),
-        cmocka_unit_test(every_run_gives_the_same_bits),
-        cmocka_unit_test(large_problems),
+        cmocka_unit_test_setup(masks_hold_at_ragged_lengths, force_mma),
+        cmocka_unit_test_setup(a_single_pair_decides_what_a_step_needs, force_mma),
+        cmocka_unit_test_setup(what_tensor_cores_do_not_take_is_still_right, force_mma),
+        cmocka_unit_test_setup(every_run_gives_the_same_bits, force_mma),
+        cmocka_unit_test_setup(cudnn_takes_groups_strides_and_windows, force_mma),
+        cmocka_unit_test_setup(any_path_can_follow_any_other, force_mma),
+        cmocka_unit_test_setup(large_problems, force_mma),
+        cmocka_unit_test_setup(large_problems_on_all_paths, force_mma),
+        cmocka_unit_test_setup(large_problems_pass_their_trials, force_mma),
     };
     if (argc < 2 || strcmp(argv[1], "large") != 0)
-        cmocka_set_skip_filter("large_problems");
+        cmocka_set_skip_filter("large_problems*");
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -7,7 +7,7 @@
 
 enum {
     MEMORY_BYTES = 40 << 20,
-    SCRATCH_BYTES = 8 << 20,
+    SCRATCH_BYTES = 32 << 20,
     GAP_BYTES = 64 /* after each array, where a kernel that overruns it shows */
 };
 

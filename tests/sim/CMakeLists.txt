@@ -12,14 +12,14 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Optimising the rest would take longer than it saves in the tests.
 add_compile_options($<$<NOT:$<CONFIG:Debug>>:-O1>)
-set_source_files_properties(block.cpp matmul.cpp ptx.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(block.cpp cudnn_operations.cpp matmul.cpp ptx.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_library(cuda_simulator OBJECT
             block.cpp communicator.cpp copies.cpp cublaslt.cpp devices.cpp events.cpp failures.cpp fiber.cpp gate.cpp
             launch.cpp mailbox.cpp matmul.cpp memory.cpp nccl.cpp ptx.cpp recorder.cpp reduction.cpp settings.cpp
             streams.cpp transfer.cpp)
 target_include_directories(cuda_simulator PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-target_include_directories(cuda_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${OARLOCK_NCCL_INCLUDE_DIR})
+target_include_directories(cuda_simulator SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${OARLOCK_CUDA_INCLUDE_DIRS})
 target_link_libraries(cuda_simulator PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
 # Kernels cast pointers freely and use nvcc's pragmas. Fibers return on other stacks, which a shadow stack forbids.
 target_compile_options(cuda_simulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas -fcf-protection=none)
@@ -33,6 +33,12 @@ add_library(oarlock_cuda_sim MODULE ${OARLOCK_CUDA_SOURCES})
 target_link_libraries(oarlock_cuda_sim PRIVATE cuda_simulator)
 # Like a driver, the simulator keeps its state and its thread until the process ends.
 target_link_options(oarlock_cuda_sim PRIVATE LINKER:--no-undefined LINKER:-z,nodelete)
+if(OARLOCK_CUDNN_FOUND)
+  # The plug-in opens itself in place of cuDNN.
+  target_sources(oarlock_cuda_sim PRIVATE cudnn.cpp cudnn_operations.cpp)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/ops/cuda/cudnn/graph.c PROPERTIES COMPILE_DEFINITIONS
+                              OLK_CUDNN_LIBRARY="$<TARGET_FILE:oarlock_cuda_sim>")
+endif()
 
 add_executable(test_planted_bugs planted/kernels.cpp planted/main.cpp planted/matmul.cpp planted/nccl.cpp
                                  planted/runtime.cpp)

@@ -36,6 +36,7 @@ constexpr struct {
     {"cublasLtMatmulAlgo", CUBLAS_STATUS_INVALID_VALUE},
     {"cublasLtMatmul", CUBLAS_STATUS_EXECUTION_FAILED},
     {"cublasLt", CUBLAS_STATUS_INVALID_VALUE},
+    {"cudnn", 4000}, // CUDNN_STATUS_INTERNAL_ERROR; a build may lack the header
     {"ncclGroupStart", 0},
     {"ncclGetUniqueId", ncclSystemError},
     {"ncclCommGetAsyncError", ncclRemoteError},

@@ -9,6 +9,7 @@
 #include "tests/sim/block.h"
 #include "tests/sim/limits.h"
 #include "tests/sim/memory.h"
+#include "tests/sim/settings.h"
 
 namespace sim {
 namespace {
@@ -73,6 +74,8 @@ void multiply_for_warp(const Product (&lanes)[warp_lanes]) {
         for (unsigned n = 0; n < 4; n++)
             b[pair + n % 2 + n / 2 * 8][group] = nth_bf16(lanes[i].b, n);
     }
+    if (goes_wrong("mma"))
+        std::swap(a[3], a[11]);
     for (unsigned row = 0; row < 16; row++)
         for (unsigned k = 0; k < 16; k++)
             for (unsigned column = 0; column < 8; column++)

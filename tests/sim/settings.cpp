@@ -55,4 +55,9 @@ int64_t call_to_fail() {
     return read_number("OARLOCK_SIM_FAIL", 0, INT32_MAX);
 }
 
+bool goes_wrong(const char *part) {
+    const char *text = getenv("OARLOCK_SIM_WRONG");
+    return text && strstr(text, part);
+}
+
 } // namespace sim

@@ -18,4 +18,6 @@ int driver_version(int fallback); // OARLOCK_SIM_DRIVER
 int device_count();               // OARLOCK_SIM_DEVICES
 int64_t call_to_fail();           // OARLOCK_SIM_FAIL
 
+bool goes_wrong(const char *part); // OARLOCK_SIM_WRONG
+
 } // namespace sim

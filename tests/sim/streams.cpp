@@ -128,6 +128,12 @@ void wait_for(const Mark &goal) {
     }
 }
 
+bool has_busy_neighbour(const StreamRef &stream) {
+    return std::any_of(streams.begin(), streams.end(), [&](const StreamRef &other) {
+        return other != stream && other->device == stream->device && !other->queue.empty();
+    });
+}
+
 void wait_for_device() {
     counters.host_waits++;
     for (const StreamRef &stream : streams) {

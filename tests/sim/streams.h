@@ -67,6 +67,9 @@ cudaError_t ask_about(const Mark &goal, int &queries);
 void wait_for(const Mark &goal);
 void wait_for_device();
 
+// Whether another stream of this one's device has work queued.
+bool has_busy_neighbour(const StreamRef &stream);
+
 // Defined with NCCL: exchanges messages, and adds the work that other ranks are waiting for.
 void add_goals_of_peers(std::vector<Mark> &goals);
 

@@ -1,0 +1,126 @@
+/* Gives each pass of attention to the fastest path that takes it and has passed its trial. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <strings.h>
+
+#include "ops/cuda/attention_paths.h"
+
+#define SETTING "OARLOCK_ATTENTION"
+
+typedef enum setting {
+    AUTO,
+    CUDNN,
+    MMA,
+    PLAIN,
+    UNKNOWN
+} setting;
+
+/* Not kept with the device, since the planner asks for scratch with none open. */
+static setting read_setting(void) {
+    static const char *const names[] = {"auto", "cudnn", "mma", "plain"};
+    const char *text = getenv(SETTING);
+    setting found = AUTO;
+    while (text && *text && found < UNKNOWN && strcasecmp(text, names[found]) != 0)
+        found++;
+    return found;
+}
+
+olk_result olk_cuda_attention_open(olk_device *device) {
+    if (read_setting() == UNKNOWN)
+        return olk_cuda_fail(device, OLK_ERROR_UNSUPPORTED, OLK_STAGE_INITIALISE, 0,
+                             SETTING " is \"%.100s\", but must be auto, cudnn, mma or plain",
+                             getenv(SETTING));
+    olk_cuda_state *state = device->state;
+    state->attention = olk_cuda_host_memory(device, sizeof *state->attention);
+    return state->attention ? OLK_DONE : OLK_FAILED;
+}
+
+void olk_cuda_attention_close(olk_device *device) {
+    olk_cuda_state *state = device->state;
+    if (!state->attention)
+        return;
+    olk_cudnn_close(device);
+    free(state->attention);
+    state->attention = NULL;
+}
+
+/* A small pass that runs the same code as a real one. It has grouped heads, keys before the first query, two
+ * blocks of queries and three tiles of keys, the last of each ragged. */
+static olk_attention_pass small_twin(const olk_attention_pass *pass) {
+    const int64_t queries = 133, keys = 140, heads = 2, window = 70, width = pass->args.forward.width;
+    olk_heads of_keys = {.row_stride = keys * width, .token_stride = width};
+    olk_attention_args args = {
+        .dtype = OLK_BF16,
+        .query = {.row_stride = queries * heads * width, .token_stride = heads * width},
+        .key = of_keys,
+        .value = of_keys,
+        .documents = pass->args.forward.documents,
+        .rows = 1,
+        .queries = queries,
+        .keys = keys,
+        .heads = heads,
+        .kv_heads = 1,
+        .width = width,
+        .window = pass->args.forward.window ? window : 0};
+    return (olk_attention_pass){{.forward = args}, pass->backward};
+}
+
+static olk_result choose_mma(olk_device *device, const olk_attention_pass *pass, bool forced, bool *chosen) {
+    struct olk_cuda_attention_state *state = olk_attention_state(device);
+    const olk_attention_args *args = &pass->args.forward;
+    *chosen = !state->mma_stood_down && olk_mma_takes(pass);
+    if (!*chosen || forced)
+        return OLK_DONE;
+    bool *passed = &state->mma_passed[pass->backward][args->width / 8][!!args->documents][!!args->window];
+    if (*passed)
+        return OLK_DONE;
+    if (!device->idle)
+        return OLK_PENDING;
+    olk_attention_pass twin = small_twin(pass);
+    const char *differing;
+    OLK_CUDA_TRY(olk_try_attention_path(device, olk_attend_by_mma, &twin, NULL, 0, &differing));
+    *chosen = *passed = !differing;
+    state->mma_stood_down = !*passed;
+    if (differing)
+        olk_cuda_warn(device,
+                      "the mma attention kernels differ from the plain ones in %s, for heads of %" PRId64
+                      "; the plain ones take over, and are many times slower",
+                      differing, args->width);
+    return OLK_DONE;
+}
+
+static olk_result attend(olk_device *device, const olk_attention_pass *pass, void *scratch) {
+    setting asked = read_setting();
+    bool chosen = false;
+    if (asked <= CUDNN)
+        OLK_CUDA_TRY(olk_cudnn_choose(device, pass, scratch, asked == CUDNN, &chosen));
+    if (chosen)
+        return olk_attend_by_cudnn(device, pass, scratch);
+    if (asked <= MMA)
+        OLK_CUDA_TRY(choose_mma(device, pass, asked == MMA, &chosen));
+    return chosen ? olk_attend_by_mma(device, pass, scratch) : olk_attend_plainly(device, pass, scratch);
+}
+
+static size_t scratch_bytes(const olk_device *device, const olk_attention_pass *pass) {
+    size_t own = olk_own_attention_scratch(pass);
+    size_t cudnn = read_setting() <= CUDNN ? olk_cudnn_scratch(device, pass) : 0;
+    return own > cudnn ? own : cudnn;
+}
+
+olk_result olk_cuda_attention(olk_device *device, const olk_attention_args *args, void *scratch) {
+    return attend(device, &(olk_attention_pass){.args.forward = *args}, scratch);
+}
+
+size_t olk_cuda_attention_scratch(const olk_device *device, const olk_attention_args *args) {
+    return scratch_bytes(device, &(olk_attention_pass){.args.forward = *args});
+}
+
+olk_result olk_cuda_attention_backward(olk_device *device, const olk_attention_backward_args *args,
+                                       void *scratch) {
+    return attend(device, &(olk_attention_pass){*args, .backward = true}, scratch);
+}
+
+size_t olk_cuda_attention_backward_scratch(const olk_device *device,
+                                           const olk_attention_backward_args *args) {
+    return scratch_bytes(device, &(olk_attention_pass){*args, .backward = true});
+}

@@ -1,0 +1,211 @@
+/* The trial of a fast path against the plain one. It makes its own inputs, because a model's may be zero or
+ * NaN, or cancel so closely that rounding looks like a fault. */
+#include <algorithm>
+#include <sched.h>
+
+#include "ops/cuda/grid.cuh"
+/* After the device language, which the simulator must define before CUDA's headers do. */
+#include "ops/cuda/attention_paths.h"
+
+namespace {
+
+constexpr int GARBAGE = 0xff;       /* as bytes of bf16 or f32, NaN */
+constexpr int INPUT_SPACING = 8;    /* the four inputs are views of one array, this many elements apart */
+constexpr int DOCUMENT_TOKENS = 53; /* so that documents end inside tiles */
+constexpr int MAX_RESULTS = 3;
+
+/* How far a vector may be from the plain path's: a share of its length, and an amount for each element. */
+struct tolerance {
+    float relative, absolute;
+};
+
+/* Rounding to bf16 moves a vector by about 2^-8 of its length, and one key too many in 100 by a tenth. */
+constexpr tolerance OF_VECTORS = {0x1p-5f, 0x1p-12f}, OF_LOG_SUMS = {0, 0x1p-7f};
+
+struct result {
+    const char *name;
+    olk_dtype dtype;
+    int64_t vectors, width;
+    void *plain, *fast;
+
+    size_t bytes() const {
+        return (size_t)(vectors * width) * olk_cuda_element_bytes(dtype);
+    }
+};
+
+/* Memory that is freed when the trial ends, and starts as garbage. */
+class holdings {
+  public:
+    explicit holdings(olk_device *owner) : device(owner) {}
+    holdings(const holdings &) = delete;
+    ~holdings() {
+        while (count > 0)
+            cudaFree(held[--count]);
+        if (verdicts)
+            cudaFreeHost(verdicts);
+    }
+
+    olk_result spoil(void *memory, size_t bytes) const {
+        return OLK_CUDA_CALL(device, OLK_STAGE_LAUNCH, cudaMemsetAsync, memory, GARBAGE, bytes,
+                             olk_cuda_stream(device, OLK_STREAM_COMPUTE));
+    }
+
+    template <class T>
+    olk_result take(T *&memory, size_t bytes) {
+        OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaMalloc, &held[count], bytes));
+        memory = static_cast<T *>(held[count++]);
+        return spoil(memory, bytes);
+    }
+
+    void *verdicts = nullptr; /* pinned */
+
+  private:
+    olk_device *device;
+    void *held[6 + 2 * MAX_RESULTS];
+    int count = 0;
+};
+
+} // namespace
+
+static __global__ void make_inputs_kernel(uint16_t *numbers, int64_t count, int32_t *documents,
+                                          int64_t tokens) {
+    for (int64_t i = thread_index(); i < count; i += thread_count())
+        numbers[i] = olk_to_bf16(olk_normal(1, (uint64_t)i));
+    for (int64_t i = thread_index(); i < tokens; i += thread_count())
+        documents[i] = (int32_t)(i / DOCUMENT_TOKENS);
+}
+
+static __device__ float element(olk_dtype dtype, const void *array, int64_t index) {
+    return dtype == OLK_BF16 ? olk_from_bf16(static_cast<const uint16_t *>(array)[index])
+                             : static_cast<const float *>(array)[index];
+}
+
+/* Sets `verdict` to 1 if any vector differs. */
+static __global__ void compare_kernel(olk_dtype dtype, const void *plain, const void *fast, int64_t vectors,
+                                      int width, tolerance allowed, int32_t *verdict) {
+    for (int64_t n = thread_index(); n < vectors; n += thread_count()) {
+        float squares = 0, errors = 0;
+        for (int64_t i = n * width; i < (n + 1) * width; i++) {
+            float expected = element(dtype, plain, i);
+            float error = element(dtype, fast, i) - expected;
+            squares += expected * expected;
+            errors += error * error;
+        }
+        if (!(sqrtf(errors) <= allowed.relative * sqrtf(squares) + allowed.absolute * sqrtf((float)width)))
+            *verdict = 1;
+    }
+}
+
+static int64_t extent(const olk_attention_args &args, olk_heads array, int64_t tokens, int64_t heads) {
+    return (args.rows - 1) * array.row_stride + (tokens - 1) * array.token_stride + heads * args.width;
+}
+
+static olk_result make_inputs(olk_device *device, holdings &memory, olk_attention_backward_args &backward) {
+    olk_attention_args &args = backward.forward;
+    int64_t count = 3 * INPUT_SPACING + std::max({extent(args, args.query, args.queries, args.heads),
+                                                  extent(args, args.key, args.keys, args.kv_heads),
+                                                  extent(args, args.value, args.keys, args.kv_heads),
+                                                  args.rows * args.queries * args.heads * args.width});
+    int64_t tokens = args.rows * args.keys;
+    uint16_t *numbers;
+    int32_t *documents;
+    OLK_CUDA_TRY(memory.take(numbers, count * sizeof *numbers));
+    OLK_CUDA_TRY(memory.take(documents, tokens * sizeof *documents));
+    args.query.data = numbers;
+    args.key.data = numbers + INPUT_SPACING;
+    args.value.data = numbers + 2 * INPUT_SPACING;
+    backward.d_out = numbers + 3 * INPUT_SPACING;
+    args.documents = args.documents ? documents : nullptr;
+    args.scale = 1 / sqrtf((float)args.width);
+    return run<make_inputs_kernel>(device, thread_each(count), numbers, count, documents, tokens);
+}
+
+/* Returns their count. */
+static int list_results(const olk_attention_pass &pass, result (&results)[MAX_RESULTS]) {
+    const olk_attention_args &args = pass.args.forward;
+    int64_t queries = args.rows * args.queries * args.heads, keys = args.rows * args.keys * args.kv_heads;
+    if (!pass.backward) {
+        results[0] = {"the output", OLK_BF16, queries, args.width, nullptr, nullptr};
+        results[1] = {"the softmax's sums", OLK_F32, queries, 1, nullptr, nullptr};
+        return 2;
+    }
+    results[0] = {"the query's gradient", OLK_BF16, queries, args.width, nullptr, nullptr};
+    results[1] = {"the key's gradient", OLK_BF16, keys, args.width, nullptr, nullptr};
+    results[2] = {"the value's gradient", OLK_BF16, keys, args.width, nullptr, nullptr};
+    return 3;
+}
+
+/* Runs a path into new memory, which becomes one `side` of the results. */
+static olk_result run_path(olk_device *device, holdings &memory, olk_attention_path *path,
+                           olk_attention_pass &pass, void *scratch, result (&results)[MAX_RESULTS],
+                           void *result::*side) {
+    for (result &each : results)
+        if (each.name)
+            OLK_CUDA_TRY(memory.take(each.*side, each.bytes()));
+    if (pass.backward) {
+        pass.args.d_query = results[0].*side;
+        pass.args.d_key = results[1].*side;
+        pass.args.d_value = results[2].*side;
+    } else {
+        pass.args.forward.out = results[0].*side;
+        pass.args.forward.log_sums = static_cast<float *>(results[1].*side);
+    }
+    return path(device, &pass, scratch);
+}
+
+/* Gives a backward pass the results of a plain forward one. */
+static olk_result run_forward(olk_device *device, holdings &memory, olk_attention_pass &pass) {
+    olk_attention_pass forward = {pass.args, false};
+    result results[MAX_RESULTS] = {};
+    list_results(forward, results);
+    OLK_CUDA_TRY(run_path(device, memory, olk_attend_plainly, forward, nullptr, results, &result::plain));
+    pass.args.forward = forward.args.forward;
+    return OLK_DONE;
+}
+
+static olk_result compare(olk_device *device, holdings &memory, const result *results, int count,
+                          const char **differing) {
+    cudaStream_t stream = olk_cuda_stream(device, OLK_STREAM_COMPUTE);
+    size_t bytes = count * sizeof(int32_t);
+    int32_t *verdicts;
+    OLK_CUDA_TRY(memory.take(verdicts, bytes));
+    for (int i = 0; i < count; i++) {
+        const result &each = results[i];
+        OLK_CUDA_TRY(run<compare_kernel>(device, thread_each(each.vectors), each.dtype, each.plain, each.fast,
+                                         each.vectors, (int)each.width,
+                                         each.dtype == OLK_BF16 ? OF_VECTORS : OF_LOG_SUMS, verdicts + i));
+    }
+    OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaMallocHost, &memory.verdicts, bytes));
+    OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_COPY_OUT, cudaMemcpyAsync, memory.verdicts, verdicts, bytes,
+                               cudaMemcpyDeviceToHost, stream));
+    cudaError_t code;
+    while ((code = cudaStreamQuery(stream)) == cudaErrorNotReady)
+        sched_yield();
+    OLK_CUDA_TRY(olk_cuda_check(device, OLK_STAGE_SYNCHRONISE, "cudaStreamQuery", code));
+    *differing = nullptr;
+    for (int i = 0; i < count && !*differing; i++)
+        if (static_cast<const int32_t *>(memory.verdicts)[i] == 1)
+            *differing = results[i].name;
+    return OLK_DONE;
+}
+
+olk_result olk_try_attention_path(olk_device *device, olk_attention_path *path,
+                                  const olk_attention_pass *like, void *scratch, size_t scratch_bytes,
+                                  const char **differing) {
+    holdings memory(device);
+    olk_attention_pass pass = *like;
+    void *own_scratch = nullptr;
+    OLK_CUDA_TRY(make_inputs(device, memory, pass.args));
+    if (pass.backward) {
+        OLK_CUDA_TRY(run_forward(device, memory, pass));
+        OLK_CUDA_TRY(memory.take(own_scratch, olk_own_attention_scratch(&pass)));
+    }
+    if (scratch)
+        OLK_CUDA_TRY(memory.spoil(scratch, scratch_bytes));
+    result results[MAX_RESULTS] = {};
+    int count = list_results(pass, results);
+    OLK_CUDA_TRY(
+        run_path(device, memory, path, pass, scratch ? scratch : own_scratch, results, &result::fast));
+    OLK_CUDA_TRY(run_path(device, memory, olk_attend_plainly, pass, own_scratch, results, &result::plain));
+    return compare(device, memory, results, count, differing);
+}

@@ -1,0 +1,100 @@
+/* cuDNN's backend API: loading it, describing a graph of operations, and planning and running that. Nothing
+ * here calls CUDA, so that a test can have the real library judge a graph on a host with no GPU. */
+#ifndef OLK_OPS_CUDA_CUDNN_GRAPH_H
+#define OLK_OPS_CUDA_CUDNN_GRAPH_H
+
+#include <cudnn_graph.h>
+#include <stdbool.h>
+
+#define OLK_CUDNN_FUNCTIONS(X)                                                                               \
+    X(cudnnGetVersion)                                                                                       \
+    X(cudnnGetLastErrorString)                                                                               \
+    X(cudnnCreate)                                                                                           \
+    X(cudnnDestroy) X(cudnnSetStream) X(cudnnBackendCreateDescriptor) X(cudnnBackendDestroyDescriptor)       \
+        X(cudnnBackendSetAttribute) X(cudnnBackendGetAttribute) X(cudnnBackendFinalize)                      \
+            X(cudnnBackendExecute)
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
+#define OLK_CUDNN_MEMBER(name) __typeof__(name) *name;
+typedef struct olk_cudnn {
+    OLK_CUDNN_FUNCTIONS(OLK_CUDNN_MEMBER)
+} olk_cudnn;
+
+/* Names another file to load. */
+#define OLK_CUDNN_VARIABLE "OARLOCK_CUDNN"
+
+/* Returns NULL, or the loader's reason for failing. The library is never unloaded. */
+const char *olk_cudnn_load(olk_cudnn *cudnn);
+
+enum {
+    OLK_CUDNN_MAX_DESCRIPTORS = 160,
+    OLK_CUDNN_MAX_OPERATIONS = 40,
+    OLK_CUDNN_MAX_BOUND = 20,
+    OLK_CUDNN_MAX_ENGINES = 8
+};
+
+/* The first call that fails is noted, and later ones do nothing. */
+typedef struct olk_cudnn_graph {
+    const olk_cudnn *cudnn;
+    cudnnStatus_t status;
+    char failure[200];
+    /* They refer to each other, so all last as long as the plan. */
+    cudnnBackendDescriptor_t descriptors[OLK_CUDNN_MAX_DESCRIPTORS];
+    cudnnBackendDescriptor_t operations[OLK_CUDNN_MAX_OPERATIONS];
+    int descriptor_count, operation_count;
+    /* The tensors that are given an address for each run. */
+    int64_t ids[OLK_CUDNN_MAX_BOUND];
+    int slots[OLK_CUDNN_MAX_BOUND], bound_count;
+    cudnnBackendDescriptor_t plan;
+} olk_cudnn_graph;
+
+typedef struct olk_cudnn_layout {
+    cudnnDataType_t type;
+    int64_t size[4], stride[4];
+} olk_cudnn_layout;
+
+typedef struct olk_cudnn_tensor {
+    cudnnBackendDescriptor_t descriptor;
+    olk_cudnn_layout layout;
+} olk_cudnn_tensor;
+
+olk_cudnn_layout olk_cudnn_dense(cudnnDataType_t type, const int64_t size[4]);
+/* The same elements, with the last two dimensions swapped. */
+olk_cudnn_layout olk_cudnn_transposed(olk_cudnn_layout layout);
+
+/* A `slot` is an index into the addresses of a run: of device memory aligned to 16 bytes, or for a scalar,
+ * of a float on the host. A virtual tensor lives inside the kernel. */
+olk_cudnn_tensor olk_cudnn_array(olk_cudnn_graph *graph, int slot, olk_cudnn_layout layout);
+olk_cudnn_tensor olk_cudnn_scalar(olk_cudnn_graph *graph, int slot);
+olk_cudnn_tensor olk_cudnn_virtual(olk_cudnn_graph *graph, olk_cudnn_layout layout);
+
+/* Each of these returns its `result`. */
+typedef struct olk_cudnn_pointwise_args {
+    cudnnPointwiseMode_t mode;
+    olk_cudnn_tensor x, b, condition; /* the last two only if the mode has them */
+    int64_t axis;                     /* of CUDNN_POINTWISE_GEN_INDEX */
+} olk_cudnn_pointwise_args;
+olk_cudnn_tensor olk_cudnn_pointwise(olk_cudnn_graph *graph, olk_cudnn_pointwise_args args,
+                                     olk_cudnn_tensor result);
+olk_cudnn_tensor olk_cudnn_matmul(olk_cudnn_graph *graph, olk_cudnn_tensor a, olk_cudnn_tensor b,
+                                  olk_cudnn_tensor result);
+olk_cudnn_tensor olk_cudnn_reduce(olk_cudnn_graph *graph, cudnnReduceTensorOp_t reduction, olk_cudnn_tensor x,
+                                  olk_cudnn_tensor result);
+olk_cudnn_tensor olk_cudnn_reshape(olk_cudnn_graph *graph, olk_cudnn_tensor x, olk_cudnn_tensor result);
+
+/* Ends the graph, and returns the count of the engines that cuDNN proposes, best first. They are for the GPU
+ * of the `handle` or, with none, for the one that a DEVICEPROP descriptor describes. */
+int olk_cudnn_find_engines(olk_cudnn_graph *graph, cudnnHandle_t handle, cudnnBackendDescriptor_t gpu,
+                           cudnnBackendDescriptor_t engines[OLK_CUDNN_MAX_ENGINES]);
+
+/* Ends the graph, and makes a plan with the first engine that builds and needs no more workspace than that.
+ * This compiles and loads kernels. */
+bool olk_cudnn_plan(olk_cudnn_graph *graph, cudnnHandle_t handle, int64_t workspace_bytes);
+
+/* Enqueues the plan. It may be called again after it has failed. */
+bool olk_cudnn_run(olk_cudnn_graph *graph, cudnnHandle_t handle, const void *const addresses[],
+                   void *workspace);
+
+void olk_cudnn_graph_clear(olk_cudnn_graph *graph);
+
+#endif

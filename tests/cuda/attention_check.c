@@ -1,0 +1,253 @@
+#include "tests/cuda/attention_check.h"
+
+#include <stdlib.h>
+
+#include "runtime/scalar.h"
+
+enum {
+    ARENA_BYTES = 36 << 20,
+    CPU_SCRATCH_BYTES = 32 << 20,
+    GARBAGE = 0xff /* as bytes of bf16 or f32, NaN */
+};
+
+const char *const array_names[] = {"query", "key", "value", "d_out", "out", "d_query", "d_key", "d_value"};
+
+/* Where an array of [rows, tokens, heads, width] lies in the arena, in elements. */
+typedef struct array {
+    int64_t start, tokens, heads, row_stride, token_stride;
+} array;
+
+/* One plan serves cuda's arena of bf16 and cpu's of f32. The log sums and document ids follow it. */
+typedef struct arena_plan {
+    array arrays[ARRAYS];
+    int64_t elements, log_sums, documents;
+} arena_plan;
+
+static uint16_t *staged; /* pinned: cuda's arena, on its way in or out */
+
+static arena_plan plan_arena(const problem *p) {
+    arena_plan plan = {.log_sums = (int64_t)p->rows * p->heads * p->queries,
+                       .documents = (int64_t)p->rows * p->keys};
+    for (int a = 0; a < ARRAYS; a++) {
+        bool of_keys = a == KEY || a == VALUE || a == D_KEY || a == D_VALUE;
+        int padding = a <= VALUE ? p->padding : 0;
+        array *each = &plan.arrays[a];
+        each->start = plan.elements + (a == p->shifted ? p->shift : 0);
+        each->tokens = of_keys ? p->keys : p->queries;
+        each->heads = of_keys ? p->kv_heads : p->heads;
+        each->token_stride = each->heads * p->width + padding;
+        each->row_stride = each->tokens * each->token_stride + 3 * padding;
+        plan.elements = (each->start + p->rows * each->row_stride + 64) / 8 * 8;
+    }
+    return plan;
+}
+
+static size_t arena_bytes(const arena_plan *plan, olk_dtype dtype) {
+    return (size_t)plan->elements * olk_dtype_size(dtype) + (size_t)(plan->log_sums + plan->documents) * 4;
+}
+
+/* The n-th vector of `width` elements. */
+static int64_t vector_start(const problem *p, const array *a, int64_t n) {
+    int64_t token = n / a->heads;
+    return a->start + token / a->tokens * a->row_stride + token % a->tokens * a->token_stride +
+           n % a->heads * p->width;
+}
+
+static int64_t vector_count(const problem *p, const array *a) {
+    return p->rows * a->tokens * a->heads;
+}
+
+static olk_attention_backward_args arguments(const problem *p, const arena_plan *plan, void *arena,
+                                             olk_dtype dtype) {
+    char *at[ARRAYS];
+    olk_heads inputs[ARRAYS];
+    for (int a = 0; a < ARRAYS; a++) {
+        at[a] = (char *)arena + plan->arrays[a].start * (int64_t)olk_dtype_size(dtype);
+        inputs[a] = (olk_heads){at[a], plan->arrays[a].row_stride, plan->arrays[a].token_stride};
+    }
+    float *log_sums = (float *)((char *)arena + plan->elements * (int64_t)olk_dtype_size(dtype));
+    olk_attention_args forward = {.dtype = dtype,
+                                  .out = at[OUT],
+                                  .log_sums = log_sums,
+                                  .query = inputs[QUERY],
+                                  .key = inputs[KEY],
+                                  .value = inputs[VALUE],
+                                  .documents = p->documents ? (int32_t *)(log_sums + plan->log_sums) : NULL,
+                                  .rows = p->rows,
+                                  .queries = p->queries,
+                                  .keys = p->keys,
+                                  .heads = p->heads,
+                                  .kv_heads = p->kv_heads,
+                                  .width = p->width,
+                                  .window = p->window,
+                                  .scale = (p->sharpness != 0 ? p->sharpness : 1) / sqrtf((float)p->width)};
+    return (olk_attention_backward_args){forward, at[D_QUERY], at[D_KEY], at[D_VALUE], at[D_OUT]};
+}
+
+/* All but the inputs is NaN, so a read between them or a result left unwritten shows. */
+static void fill_inputs(const problem *p, const arena_plan *plan) {
+    uint64_t seed = 1;
+    memset(staged, GARBAGE, arena_bytes(plan, OLK_BF16));
+    for (const array *a = plan->arrays; a <= &plan->arrays[D_OUT]; a++)
+        for (int64_t n = 0; n < vector_count(p, a); n++)
+            for (int k = 0; k < p->width; k++)
+                staged[vector_start(p, a, n) + k] = olk_to_bf16(2 * (float)test_random_real(&seed));
+
+    static const int32_t recurring[] = {INT32_MAX, INT32_MIN, -1};
+    int32_t *ids = (int32_t *)(staged + plan->elements) + plan->log_sums;
+    for (int64_t i = 0, left = 0, number = 0; p->documents && i < plan->documents; i++, left--) {
+        if (left == 0) {
+            left = 1 + test_random_below(&seed, p->run);
+            number++;
+        }
+        ids[i] = p->documents == RISING ? (int32_t)number : recurring[number % 3];
+    }
+}
+
+static void wait_for_cuda(void) {
+    const olk_device_table *table = cuda.table;
+    olk_event *finished;
+    check_done(&cuda, table->event_create(&cuda.device, &finished));
+    olk_result result = table->event_record(&cuda.device, finished, OLK_STREAM_COMPUTE);
+    check_done(&cuda, result);
+    do
+        result = table->event_query(&cuda.device, finished);
+    while (result == OLK_PENDING);
+    table->event_destroy(&cuda.device, finished);
+    check_done(&cuda, result);
+}
+
+static void run_on_cuda(const problem *p, const arena_plan *plan) {
+    const olk_device_table *table = cuda.table;
+    size_t bytes = arena_bytes(plan, OLK_BF16);
+    assert_true(bytes <= ARENA_BYTES);
+    fill_inputs(p, plan);
+    check_done(&cuda, table->copy_in(&cuda.device, cuda.memory, staged, bytes));
+    olk_attention_backward_args args = arguments(p, plan, cuda.memory, OLK_BF16);
+    RUN(&cuda, attention, &args.forward);
+    if (p->between_passes) {
+        wait_for_cuda();
+        p->between_passes();
+    }
+    RUN(&cuda, attention_backward, &args);
+    check_done(&cuda, table->copy_out(&cuda.device, staged, cuda.memory, bytes));
+    wait_for_cuda();
+}
+
+/* The weights are rounded to bf16, and then the results: each by up to 2^-8, and by under 2^-9 on average.
+ * Where terms cancel, the error is still that of the terms, which the array's typical vector stands for. One
+ * key too many among 100 moves a vector by a tenth. */
+static void compare_vectors(const problem *p, const array *a, const char *name, const float *expected) {
+    double all_squares = 0;
+    for (int64_t n = 0; n < vector_count(p, a); n++)
+        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->width; i++)
+            all_squares += (double)expected[i] * expected[i];
+    double typical = sqrt(all_squares / (double)vector_count(p, a));
+    for (int64_t n = 0; n < vector_count(p, a); n++) {
+        double squares = 0, errors = 0;
+        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->width; i++) {
+            squares += (double)expected[i] * expected[i];
+            errors += pow(olk_from_bf16(staged[i]) - expected[i], 2);
+        }
+        if (!(sqrt(errors) <= 0x1p-7 * (sqrt(squares) + typical / 8)))
+            fail_msg("%s, width %d: token %d, head %d of %s is off by %g, and %g long", p->name, p->width,
+                     (int)(n / a->heads), (int)(n % a->heads), name, sqrt(errors), sqrt(squares));
+    }
+}
+
+/* cpu starts from all that cuda left, and overwrites one pass's results at a time. */
+static void compare_with_cpu(const problem *p, const arena_plan *plan, float *arena) {
+    olk_attention_backward_args args = arguments(p, plan, arena, OLK_F32);
+    const float *log_sums = (const float *)(staged + plan->elements);
+    for (int64_t i = 0; i < plan->elements; i++)
+        arena[i] = olk_from_bf16(staged[i]);
+    memcpy(args.forward.log_sums, log_sums, (size_t)(plan->log_sums + plan->documents) * 4);
+    void *scratch = aligned_alloc(OLK_ALIGNMENT, CPU_SCRATCH_BYTES);
+    assert_true(cpu.kernels->attention_backward_scratch(&cpu.device, &args) <= CPU_SCRATCH_BYTES);
+    assert_true(cpu.kernels->attention_scratch(&cpu.device, &args.forward) <= CPU_SCRATCH_BYTES);
+    check_done(&cpu, cpu.kernels->attention_backward(&cpu.device, &args, scratch));
+    check_done(&cpu, cpu.kernels->attention(&cpu.device, &args.forward, scratch));
+    free(scratch);
+    for (int64_t i = 0; i < plan->log_sums; i++)
+        assert_near(log_sums[i], args.forward.log_sums[i], 1e-5 * fmaxf(1, fabsf(log_sums[i])));
+    for (int a = OUT; a < ARRAYS; a++)
+        compare_vectors(p, &plan->arrays[a], array_names[a], arena);
+}
+
+static void check_only_results_changed(const problem *p, const arena_plan *plan, uint16_t *after) {
+    memcpy(after, staged, arena_bytes(plan, OLK_BF16));
+    for (const array *a = &plan->arrays[OUT]; a < plan->arrays + ARRAYS; a++)
+        memset(after + a->start, GARBAGE, (size_t)(p->rows * a->row_stride) * sizeof *after);
+    memset(after + plan->elements, GARBAGE, (size_t)plan->log_sums * sizeof(float));
+    fill_inputs(p, plan);
+    assert_true(memcmp(after, staged, arena_bytes(plan, OLK_BF16)) == 0);
+}
+
+void check(problem p) {
+    arena_plan plan = plan_arena(&p);
+    void *arena = test_malloc(arena_bytes(&plan, OLK_F32));
+    run_on_cuda(&p, &plan);
+    compare_with_cpu(&p, &plan, arena);
+    check_only_results_changed(&p, &plan, arena);
+    test_free(arena);
+}
+
+void check_widths(const problem *problems, int count) {
+    for (int i = 0; i < 2 * count; i++) {
+        problem p = problems[i / 2];
+        p.width = (i % 2 ? 128 : 64) - p.narrower;
+        check(p);
+    }
+}
+
+void check_repeats(problem p) {
+    arena_plan plan = plan_arena(&p);
+    size_t bytes = arena_bytes(&plan, OLK_BF16);
+    void *first = test_malloc(bytes);
+    run_on_cuda(&p, &plan);
+    memcpy(first, staged, bytes);
+    run_on_cuda(&p, &plan);
+    assert_true(memcmp(first, staged, bytes) == 0);
+    test_free(first);
+}
+
+int set_up(void **state) {
+    open_twins(state);
+    check_done(&cuda, cuda.table->allocate_pinned(&cuda.device, ARENA_BYTES, (void **)&staged));
+    return 0;
+}
+
+void use_path(const char *name) {
+    setenv("OARLOCK_ATTENTION", name, 1);
+}
+
+olk_result start_forward(problem p) {
+    arena_plan plan = plan_arena(&p);
+    olk_attention_args args = arguments(&p, &plan, cuda.memory, OLK_BF16).forward;
+    return cuda.kernels->attention(&cuda.device, &args,
+                                   scratch_of(&cuda, cuda.kernels->attention_scratch(&cuda.device, &args)));
+}
+
+void reopen_kernels(void) {
+    wait_for_cuda();
+    cuda.kernels->close(&cuda.device);
+    cuda.device.warning_count = 0;
+    check_done(&cuda, cuda.kernels->open(&cuda.device));
+}
+
+void skip_without_cudnn(void) {
+    use_path("cudnn");
+    olk_result result = start_forward((problem){"any", SIZES(1, 128, 128, 1, 1), .width = 32});
+    const char *why = cuda.device.error.text;
+    if (result == OLK_FAILED && (strstr(why, "cannot load cuDNN") || strstr(why, "built without cuDNN"))) {
+        print_message("%s\n", why);
+        skip();
+    }
+    check_done(&cuda, result);
+    reopen_kernels();
+}
+
+int tear_down(void **state) {
+    cuda.table->release_pinned(&cuda.device, staged);
+    return close_twins(state);
+}

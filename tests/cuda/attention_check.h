@@ -1,0 +1,62 @@
+/* bf16 attention on cuda, against cpu's f32 kernels on the same numbers. */
+#ifndef OLK_TESTS_CUDA_ATTENTION_CHECK_H
+#define OLK_TESTS_CUDA_ATTENTION_CHECK_H
+
+#include "tests/cuda/twins.h"
+
+typedef enum id_pattern {
+    NO_DOCUMENTS,
+    RISING,    /* runs of up to `run` tokens */
+    RECURRING, /* the same, with three ids that come back: the lowest, the highest and one between */
+} id_pattern;
+
+typedef struct problem {
+    const char *name;
+    int rows, queries, keys, heads, kv_heads, width, window;
+    int narrower; /* for check_widths: by how much the width falls short of the kernel's */
+    id_pattern documents;
+    int run;
+    float sharpness; /* the scale, as a multiple of the usual one; 0 means 1 */
+    int padding; /* elements after each token of the query, key and value, and three times that after a row */
+    int shift;   /* elements by which `shifted` is off its alignment */
+    int shifted;
+    void (*between_passes)(void);
+} problem;
+
+#define SIZES(r, q, k, h, kv) .rows = (r), .queries = (q), .keys = (k), .heads = (h), .kv_heads = (kv)
+
+enum {
+    QUERY,
+    KEY,
+    VALUE,
+    D_OUT,
+    OUT,
+    D_QUERY,
+    D_KEY,
+    D_VALUE,
+    ARRAYS
+};
+
+extern const char *const array_names[ARRAYS];
+
+int set_up(void **state);
+int tear_down(void **state);
+
+/* Runs both passes, and compares all that they write. */
+void check(problem p);
+/* Each in the kernels for heads of 64, and in those for 128. */
+void check_widths(const problem *problems, int count);
+/* A second run must give the same bits. */
+void check_repeats(problem p);
+
+/* Calls the forward kernel on whatever is in memory. */
+olk_result start_forward(problem p);
+
+/* Sets OARLOCK_ATTENTION. */
+void use_path(const char *name);
+/* Forgets plans, trials and warnings. */
+void reopen_kernels(void);
+/* Leaves the path forced to cuDNN. */
+void skip_without_cudnn(void);
+
+#endif

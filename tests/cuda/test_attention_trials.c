@@ -1,0 +1,217 @@
+/* The choice of attention's path, on a simulator with planted faults. Whatever stands down, results stay
+ * right. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/cuda/attention_check.h"
+#include "tests/sim/probe.h"
+
+static const olk_sim_probe *probe;
+
+static const problem for_cudnn = {"for cuDNN", SIZES(1, 128, 128, 1, 1), .width = 32};
+static const problem for_mma = {"for mma", SIZES(1, 30, 30, 1, 1), .width = 32};
+
+static void plant(const char *fault) {
+    setenv("OARLOCK_SIM_WRONG", fault, 1);
+}
+
+static void plant_in_mma(void) {
+    plant("mma");
+}
+
+static void plant_in_cudnn(void) {
+    plant("cudnn");
+}
+
+static int start_afresh(void **state) {
+    (void)state;
+    plant("");
+    use_path("auto");
+    unsetenv("OARLOCK_CUDNN");
+    cuda.device.idle = true;
+    cuda.device.deterministic = false;
+    reopen_kernels();
+    return 0;
+}
+
+static void need_cudnn(void) {
+    skip_without_cudnn();
+    use_path("auto");
+}
+
+static void expect_one_warning(const char *text) {
+    assert_int_equal(cuda.device.warning_count, 1);
+    if (!strstr(cuda.device.warnings[0], text))
+        fail_msg("\"%s\" lacks \"%s\"", cuda.device.warnings[0], text);
+}
+
+static bool runs_cudnn(problem p) {
+    probe->fail_call("cudnnBackendExecute", 1);
+    bool failed = start_forward(p) == OLK_FAILED;
+    probe->fail_call(NULL, 0);
+    return failed;
+}
+
+static void expect_to_ask_for_idleness(problem p) {
+    cuda.device.idle = false;
+    probe->start();
+    assert_int_equal(start_forward(p), OLK_PENDING);
+    assert_int_equal(probe->stop().log_length, 0);
+    cuda.device.idle = true;
+}
+
+static void expect_one_trial(problem p) {
+    expect_to_ask_for_idleness(p);
+    check(p);
+    cuda.device.idle = false;
+    p.sharpness = 2;
+    check(p);
+    probe->start();
+    check_done(&cuda, start_forward(p));
+    olk_sim_record steady = probe->stop();
+    assert_int_equal(steady.launches, 1);
+    assert_int_equal(steady.allocations + steady.host_waits + cuda.device.warning_count, 0);
+}
+
+static void mma_is_tried_once_for_each_kind_of_shape(void **state) {
+    (void)state;
+    expect_one_trial(for_mma);
+    check_done(&cuda, start_forward((problem){"longer", SIZES(2, 9, 50, 2, 1), .width = 32}));
+    expect_to_ask_for_idleness((problem){"wider", SIZES(1, 30, 30, 1, 1), .width = 128});
+    expect_to_ask_for_idleness((problem){"a window", SIZES(1, 30, 30, 1, 1), .width = 32, .window = 9});
+    expect_to_ask_for_idleness((problem){"ids", SIZES(1, 30, 30, 1, 1), .width = 32, .documents = RISING});
+}
+
+static void cudnn_is_tried_once_for_each_shape(void **state) {
+    (void)state;
+    need_cudnn();
+    expect_one_trial(for_cudnn);
+    assert_true(runs_cudnn(for_cudnn));
+    problem strided = for_cudnn;
+    strided.padding = 8;
+    expect_to_ask_for_idleness(strided);
+}
+
+static void a_wrong_mma_stands_down(void **state) {
+    (void)state;
+    plant_in_mma();
+    check(for_mma);
+    expect_one_warning("mma attention kernels differ from the plain ones in the output");
+
+    start_afresh(NULL);
+    problem late = for_mma;
+    late.between_passes = plant_in_mma;
+    check(late);
+    expect_one_warning("in the query's gradient");
+}
+
+static void a_wrong_cudnn_stands_down(void **state) {
+    (void)state;
+    need_cudnn();
+    plant_in_cudnn();
+    check_done(&cuda, start_forward(for_cudnn));
+    expect_one_warning("cuDNN's attention differs from the plain kernels in the output, on [1, 128, 1, 32]");
+    assert_false(runs_cudnn(for_cudnn));
+
+    start_afresh(NULL);
+    problem late = for_cudnn;
+    late.between_passes = plant_in_cudnn;
+    check(late);
+    expect_one_warning("'s gradient, on [1, 128, 1, 32]");
+    assert_false(runs_cudnn(for_cudnn));
+}
+
+/* That is an error if cuDNN is forced. */
+static void expect_cudnn_to_be_passed_over(const char *reason) {
+    use_path("cudnn");
+    for (int attempt = 0; attempt < 2; attempt++) {
+        assert_int_equal(start_forward(for_cudnn), OLK_FAILED);
+        assert_non_null(strstr(cuda.device.error.text, reason));
+    }
+    use_path("auto");
+    check_done(&cuda, start_forward(for_cudnn));
+    expect_one_warning(reason);
+    cuda.device.idle = false;
+    assert_false(runs_cudnn(for_cudnn));
+    start_afresh(NULL);
+}
+
+static void a_cudnn_that_cannot_serve_is_passed_over(void **state) {
+    (void)state;
+    need_cudnn();
+    static const char *const faults[][2] = {
+        {"engines", "no engine"}, {"workspace", "1099511627776 bytes of workspace"}, {"version", "is 9.1.0"}};
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        plant(faults[i][0]);
+        expect_cudnn_to_be_passed_over(faults[i][1]);
+    }
+    setenv("OARLOCK_CUDNN", "/nowhere/libcudnn_graph.so.9", 1);
+    expect_cudnn_to_be_passed_over("cannot load cuDNN: /nowhere");
+}
+
+static void failed_calls_in_a_first_use_leak_nothing(void **state) {
+    (void)state;
+    need_cudnn();
+    static const struct {
+        const char *function;
+        int number;
+    } calls[] = {{"cudnnCreate", 1},
+                 {"cudnnSetStream", 1},
+                 {"cudnnBackendCreateDescriptor", 20},
+                 {"cudnnBackendFinalize", 30},
+                 {"cudnnBackendGetAttribute", 1},
+                 {"cudnnBackendExecute", 1},
+                 {"cudaMalloc", 3}};
+    int64_t before = probe->live_resources();
+    for (int i = 0; i < COUNT_OF(calls); i++) {
+        probe->fail_call(calls[i].function, calls[i].number);
+        check_done(&cuda, start_forward(for_cudnn));
+        expect_one_warning(calls[i].function);
+        reopen_kernels();
+        assert_int_equal(probe->live_resources(), before);
+    }
+}
+
+static size_t backward_scratch(int64_t tokens, bool deterministic) {
+    olk_heads heads = {.row_stride = tokens * 8 * 64, .token_stride = 8 * 64};
+    olk_attention_backward_args args = {.forward = {.dtype = OLK_BF16,
+                                                    .query = heads,
+                                                    .key = heads,
+                                                    .value = heads,
+                                                    SIZES(1, tokens, tokens, 8, 8),
+                                                    .width = 64,
+                                                    .scale = 1}};
+    return cuda.kernels->attention_backward_scratch(&(olk_device){.deterministic = deterministic}, &args);
+}
+
+static void scratch_is_linear_and_needs_no_open_device(void **state) {
+    (void)state;
+    for (int deterministic = 0; deterministic < 2; deterministic++)
+        assert_true(backward_scratch(10240, deterministic) <= 10 * backward_scratch(1024, deterministic));
+    use_path("mma");
+    assert_int_equal(backward_scratch(1024, false), 1024 * 8 * 2 * sizeof(float));
+}
+
+static void an_unknown_path_is_refused(void **state) {
+    (void)state;
+    use_path("flash");
+    cuda.kernels->close(&cuda.device);
+    assert_int_equal(cuda.kernels->open(&cuda.device), OLK_FAILED);
+    assert_string_equal(cuda.device.error.text,
+                        "OARLOCK_ATTENTION is \"flash\", but must be auto, cudnn, mma or plain");
+}
+
+int main(void) {
+    probe = plugin_symbol(OLK_SIM_PROBE);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup(mma_is_tried_once_for_each_kind_of_shape, start_afresh),
+        cmocka_unit_test_setup(cudnn_is_tried_once_for_each_shape, start_afresh),
+        cmocka_unit_test_setup(a_wrong_mma_stands_down, start_afresh),
+        cmocka_unit_test_setup(a_wrong_cudnn_stands_down, start_afresh),
+        cmocka_unit_test_setup(a_cudnn_that_cannot_serve_is_passed_over, start_afresh),
+        cmocka_unit_test_setup(failed_calls_in_a_first_use_leak_nothing, start_afresh),
+        cmocka_unit_test_setup(scratch_is_linear_and_needs_no_open_device, start_afresh),
+        cmocka_unit_test_setup(an_unknown_path_is_refused, start_afresh),
+    };
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
