@@ -31,11 +31,11 @@ only tools ''
 only examples '(rings|network)\.h' # the tutorial's own, which readers copy to another folder
 
 plugin=(runtime/cuda comm/nccl ops/cuda)
-forbid "public headers include no other library's" '<(mpi|cuda|cublas|nccl|hwloc|jansson)' include \
+forbid "public headers include no other library's" '<(mpi|cuda|cublas|cudnn|nccl|hwloc|jansson)' include \
     ':!include/oarlock/mpi.h'
 forbid "oarlock/mpi.h is for programs that ask for it" '"oarlock/mpi\.h"' include
 forbid "MPI belongs to comm/" '<mpi\.h>' runtime ops io scheduler models tools comm/nccl
-forbid "NVIDIA's headers belong to the plug-in" '(<(cuda|cublas|nccl)|"(runtime/cuda|comm/nccl|ops/cuda)/)' \
+forbid "NVIDIA's headers belong to the plug-in" '(<(cuda|cublas|cudnn|nccl)|"(runtime/cuda|comm/nccl|ops/cuda)/)' \
     runtime comm ops io scheduler models tools "${plugin[@]/#/:!}"
 forbid "includes are written from the root" '"[^"]*\.\./' .
 exit $((failures > 0))

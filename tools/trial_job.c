@@ -18,6 +18,7 @@ exit_status trial_failed(world place, const olk_error *error) {
 }
 
 exit_status trial_end(world place, olk_job *job) {
+    console_job_warnings(job, 0);
     olk_error error;
     return olk_job_destroy(job, &error) == OLK_OK ? STATUS_DONE : trial_failed(place, &error);
 }

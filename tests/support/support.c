@@ -28,6 +28,10 @@ olk_job *test_job_create(const olk_job_options *options) {
 }
 
 void test_job_destroy(olk_job *job) {
+    /* A wrong fast path would otherwise pass, behind the one that took over from it. */
+    for (int i = 0; olk_job_warning(job, i); i++)
+        if (strstr(olk_job_warning(job, i), "from the plain"))
+            fail_msg("%s", olk_job_warning(job, i));
     olk_error error;
     if (olk_job_destroy(job, &error) != OLK_OK)
         fail_with("the job failed", &error, __FILE__, __LINE__);

@@ -107,6 +107,7 @@ static exit_status run_job(const generate_request *request, failure_reporter *re
     bool loaded = lm != NULL;
     if (loaded)
         generate(job, lm, request);
+    console_job_warnings(job, 0);
     olk_lm_destroy(lm);
     if (olk_job_destroy(job, &error) == OLK_OK)
         return STATUS_DONE;
