@@ -24,6 +24,8 @@ static void write_apart(trial *self, olk_parameter *parameter, olk_axis axis, da
 static void assert_difference_is_found(const char *name, olk_axis axis, const char *axis_name) {
     trial tested = trial_open_tested(toy_recipe(toy_describe_plain));
     trial_step(&tested, 0);
+    /* Or one stage could find its difference while another is still checking that the step went well. */
+    olk_barrier(tested.job, OLK_AXIS_WORLD);
     olk_parameter *parameter = olk_model_find_parameter(tested.model, name);
     for (damage kind = LAST_BIT; kind < DAMAGES; kind++) {
         write_apart(&tested, parameter, axis, kind);
