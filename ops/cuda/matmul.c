@@ -14,6 +14,10 @@
 /* Stricter alignment than this does not make a product faster, and would only multiply the plans. */
 #define BEST_ALIGNMENT 16
 
+/* A product with a side this long is worth two launches, if that aligns nearly all of it. */
+#define LEAST_LENGTH_TO_CUT 1024
+#define BF16_RUN (BEST_ALIGNMENT / (int64_t)sizeof(uint16_t))
+
 /* Some of cuBLASLt's kernels lay a batch along an axis of the grid that is no longer than this. */
 #define MAX_BATCH 65535
 
@@ -211,6 +215,10 @@ static const matmul_plan *find_plan(olk_device *device, const olk_batched_matmul
     return plan;
 }
 
+static const matmul_plan *plan_for(olk_device *device, const olk_matmul_args *args) {
+    return find_plan(device, &(olk_batched_matmul_args){*args, .count = 1});
+}
+
 static olk_result run_plan(olk_device *device, const matmul_plan *plan, const olk_matmul_args *args) {
     if (!plan->has_algorithm)
         return olk_cuda_fail(device, OLK_ERROR_UNSUPPORTED, OLK_STAGE_KERNEL_ARGUMENT,
@@ -244,16 +252,60 @@ static olk_result run_unfused(olk_device *device, const olk_matmul_args *args) {
     olk_matmul_args rest = *args;
     rest.bias = NULL;
     rest.accumulate = true;
-    const matmul_plan *plan = find_plan(device, &(olk_batched_matmul_args){rest, .count = 1});
+    const matmul_plan *plan = plan_for(device, &rest);
     return plan ? run_plan(device, plan, &rest) : OLK_FAILED;
+}
+
+static olk_result run_whole(olk_device *device, const olk_matmul_args *args) {
+    const matmul_plan *plan = plan_for(device, args);
+    if (!plan)
+        return OLK_FAILED;
+    return args->bias && !plan->has_algorithm ? run_unfused(device, args) : run_plan(device, plan, args);
+}
+
+static bool is_ragged(int64_t length) {
+    return length >= LEAST_LENGTH_TO_CUT && length % BF16_RUN != 0;
+}
+
+/* The best kernels for tensor cores need each stored row's length, and not only its stride, to be a multiple
+ * of 16 bytes. Padded rows of logits have only the stride, so their last few classes become a product of
+ * their own. That runs first: along k, it is then the one that is rounded twice. */
+static bool cut_ragged_end(const olk_matmul_args *args, olk_matmul_args *end, olk_matmul_args *most) {
+    if (args->dtype != OLK_BF16 || args->bias ||
+        (args->a_stride | args->b_stride | args->c_stride) % BF16_RUN != 0)
+        return false;
+    *end = *most = *args;
+    const uint16_t *a = args->a, *b = args->b;
+    int64_t c_bytes = args->c_dtype == OLK_BF16 ? 2 : 4;
+    if (is_ragged(args->n)) {
+        most->n -= end->n %= BF16_RUN;
+        end->b = b + most->n * (args->transpose_b ? args->b_stride : 1);
+        end->c = (char *)args->c + most->n * c_bytes;
+    } else if (is_ragged(args->m) && args->transpose_a) {
+        most->m -= end->m %= BF16_RUN;
+        end->a = a + most->m;
+        end->c = (char *)args->c + most->m * args->c_stride * c_bytes;
+    } else if (is_ragged(args->k) && !args->transpose_a) {
+        most->k -= end->k %= BF16_RUN;
+        end->a = a + most->k;
+        end->b = b + most->k * (args->transpose_b ? 1 : args->b_stride);
+        most->accumulate = true;
+    } else {
+        return false;
+    }
+    return true;
 }
 
 olk_result olk_cuda_matmul(olk_device *device, const olk_matmul_args *args, void *scratch) {
     (void)scratch;
-    const matmul_plan *plan = find_plan(device, &(olk_batched_matmul_args){*args, .count = 1});
-    if (!plan)
-        return OLK_FAILED;
-    return args->bias && !plan->has_algorithm ? run_unfused(device, args) : run_plan(device, plan, args);
+    olk_matmul_args end, most;
+    if (!cut_ragged_end(args, &end, &most))
+        return run_whole(device, args);
+    const matmul_plan *plan = plan_for(device, &end);
+    if (plan && !plan->has_algorithm)
+        return run_whole(device, args);
+    OLK_CUDA_TRY(plan ? run_plan(device, plan, &end) : OLK_FAILED);
+    return run_whole(device, &most);
 }
 
 olk_result olk_cuda_batched_matmul(olk_device *device, const olk_batched_matmul_args *args, void *scratch) {

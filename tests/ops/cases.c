@@ -251,6 +251,7 @@ static const op_case cases[] = {
     {&linear_cross_entropy_op, "chunks", HEAD(70, 16, 97), LARGE, .chunk_bytes = 8192,
      .pattern = TARGETS_SOME_IGNORED},
     {&linear_cross_entropy_op, "", HEAD(5, 8, 1031), LARGE},
+    {&linear_cross_entropy_op, "chunks, one class past a packet", HEAD(5, 16, 1025), LARGE, .chunk_bytes = 8192},
     {&linear_cross_entropy_op, "chunks", HEAD(150, 24, 515), HUGE_CASE, .chunk_bytes = 70000},
     {&linear_cross_entropy_op, "", HEAD(0, 4, 5)},
     {&linear_cross_entropy_op, "", HEAD(3, 0, 5)},
