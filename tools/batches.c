@@ -25,7 +25,14 @@ olk_status batch_reader_open(batch_reader *reader, olk_job *job, int64_t rows, i
                              int64_t seq_len) {
     int64_t largest_share = batch_largest_share(job, rows);
     int64_t bytes = largest_share * seq_len * (int64_t)sizeof(int32_t);
-    *reader = (batch_reader){job, rows, micro_rows, seq_len, .largest_share = largest_share};
+    olk_job_info info = OLK_JOB_INFO_INIT;
+    olk_job_describe(job, &info);
+    *reader = (batch_reader){job,
+                             rows,
+                             micro_rows,
+                             seq_len,
+                             .largest_share = largest_share,
+                             .reads_ahead = info.device == OLK_DEVICE_CUDA};
     bool allocated = true;
     for (int i = 0; i < COUNT_OF(reader->fields); i++)
         allocated &= (reader->fields[i] = malloc(bytes)) != NULL;
@@ -43,28 +50,53 @@ void batch_reader_close(batch_reader *reader) {
         free(reader->fields[i]);
 }
 
-olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end,
-                      olk_batch *batch) {
-    *batch = batch_outline(data, end - first < reader->rows ? end - first : reader->rows, reader->seq_len);
-    reader->largest_share = batch_largest_share(reader->job, batch->rows);
-    batch->micro_rows = reader->micro_rows;
-    for (int i = 0; i < COUNT_OF(reader->fields); i++)
-        batch->fields[i].data = reader->fields[i];
+static int64_t rows_from(const batch_reader *reader, int64_t first, int64_t end) {
+    return end - first < reader->rows ? end - first : reader->rows;
+}
 
+static olk_status fill_fields(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t rows,
+                              olk_error *error) {
+    if (reader->held.data == data && reader->held.first == first && reader->held.rows == rows)
+        return OLK_OK;
+    reader->held.data = NULL;
     int64_t offset, count;
-    olk_job_share(reader->job, batch->rows, &offset, &count);
+    olk_job_share(reader->job, rows, &offset, &count);
     /* A row at a time, since each may have to come from a slow disk. */
     for (int64_t i = 0; i < count; i++) {
-        olk_error error;
         int32_t *const *fields = reader->fields;
         int64_t start = i * reader->seq_len;
         if (olk_dataset_read_packed(data, first + offset + i, 1, fields[OLK_FIELD_TOKENS] + start,
                                     fields[OLK_FIELD_LABELS] + start, fields[OLK_FIELD_POSITIONS] + start,
-                                    fields[OLK_FIELD_DOCUMENTS] + start, &error) != OLK_OK)
-            return olk_raise(reader->job, &error);
+                                    fields[OLK_FIELD_DOCUMENTS] + start, error) != OLK_OK)
+            return error->kind;
         olk_report_progress(reader->job);
     }
+    reader->held.data = data;
+    reader->held.first = first;
+    reader->held.rows = rows;
+    return OLK_OK;
+}
+
+olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end,
+                      olk_batch *batch) {
+    *batch = batch_outline(data, rows_from(reader, first, end), reader->seq_len);
+    reader->largest_share = batch_largest_share(reader->job, batch->rows);
+    batch->micro_rows = reader->micro_rows;
+    for (int i = 0; i < COUNT_OF(reader->fields); i++)
+        batch->fields[i].data = reader->fields[i];
+    olk_error error;
+    if (fill_fields(reader, data, first, batch->rows, &error) != OLK_OK)
+        return olk_raise(reader->job, &error);
     return olk_job_status(reader->job);
+}
+
+void batch_read_ahead(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end) {
+    if (!reader->reads_ahead || first >= end)
+        return;
+    olk_error ignored;
+    olk_span_begin(reader->job, "next batch", OLK_PHASE_DATA);
+    fill_fields(reader, data, first, rows_from(reader, first, end), &ignored);
+    olk_span_end(reader->job);
 }
 
 bool batch_halve_micro_rows(batch_reader *reader) {

@@ -12,6 +12,11 @@ typedef struct batch_reader {
     int64_t seq_len;
     int32_t *fields[OLK_FIELD_DOCUMENTS + 1];
     int64_t largest_share; /* the most rows that a rank had of the batch read last */
+    bool reads_ahead;      /* the device works while the host reads */
+    struct {
+        const olk_dataset *data; /* NULL if the fields hold nothing whole */
+        int64_t first, rows;
+    } held;
 } batch_reader;
 
 /* The most of a batch's `rows` that one rank has. Local. */
@@ -31,6 +36,10 @@ void batch_reader_close(batch_reader *reader);
  * read. Local. */
 olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end,
                       olk_batch *batch);
+
+/* Reads what the next batch_read will ask for, if the host would otherwise only wait for the device. The
+ * batch before is then invalid. A failure is left for that read to meet. Local. */
+void batch_read_ahead(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end);
 
 /* Halves the rows that a rank computed at once in the batch read last, or returns false if that was one.
  * Local. */

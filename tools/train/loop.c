@@ -70,7 +70,8 @@ static olk_status take_step(trainer *run) {
     olk_span_begin(run->job, "data", OLK_PHASE_DATA);
     batch_read(&run->reader, plan->data, run->result->position.rows, plan->total_rows, &batch);
     olk_span_end(run->job);
-    olk_forward_backward(olk_lm_model(run->lm), &batch);
+    if (olk_forward_backward(olk_lm_model(run->lm), &batch) == OLK_OK)
+        batch_read_ahead(&run->reader, plan->data, run->result->position.rows + batch.rows, plan->total_rows);
     olk_status status = olk_optimizer_step(run->optimizer);
     if (status != OLK_OK)
         return status;
