@@ -215,7 +215,8 @@ olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
     bool passed = olk_gradients_finish(&call, optimizer->model) && tally_step(&call, optimizer);
     if (passed) {
         judge_step(optimizer->tally, &optimizer->last);
-        if (optimizer->last.outcome == OLK_STEP_UPDATED || job->meter) /* meta counts no targets */
+        /* Meta counts no targets, but its launches are metered and profiled. */
+        if (optimizer->last.outcome == OLK_STEP_UPDATED || job->info.device == OLK_DEVICE_META)
             begin_update(&call, optimizer);
         olk_gradients_reset(optimizer->model);
         optimizer->last.step = ++job->steps_done;

@@ -51,3 +51,7 @@ set_tests_properties(sim.planted_bugs PROPERTIES LABELS "sim;quick" TIMEOUT 120)
 oarlock_test_program(test_step test_step.c)
 target_link_libraries(test_step PRIVATE ${CMAKE_DL_LIBS})
 oarlock_test(sim.step COMMAND test_step DEVICES sim-eager sim-late sim-newest sim-random RANKS 2 QUICK)
+
+oarlock_test_program(test_counts test_counts.c)
+target_link_libraries(test_counts PRIVATE test_scratch ${CMAKE_DL_LIBS})
+oarlock_test(sim.counts COMMAND test_counts DEVICES sim-late QUICK)

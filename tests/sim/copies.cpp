@@ -29,6 +29,7 @@ cudaError_t cudaMemcpyAsync(void *dst, const void *src, size_t count, cudaMemcpy
             return cudaErrorInvalidValue;
         if (uintptr_t(dst) < uintptr_t(src) + count && uintptr_t(src) < uintptr_t(dst) + count)
             return SIM_REFUSE(cudaErrorInvalidValue, "the source and the target overlap");
+        counters.copied_bytes += from_host || to_host ? int64_t(count) : 0;
         enqueue_work(queue, OLK_SIM_COPY, [=] { memcpy(dst, src, count); });
         return cudaSuccess;
     });

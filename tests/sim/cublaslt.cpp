@@ -184,6 +184,13 @@ cublasStatus_t check_workspace(const void *workspace, size_t bytes, const Algori
     return !bytes || check_device_range(workspace, bytes, device, "the workspace") ? success : invalid;
 }
 
+// What cuBLAS's manual asks of an operand, for the best use of tensor cores.
+bool is_aligned(const Matrix &matrix) {
+    const Layout &layout = matrix.layout;
+    return least_alignment(matrix) >= vector_alignment &&
+           (layout.rows | uint64_t(layout.leading)) * layout.element_bytes() % vector_alignment == 0;
+}
+
 cublasStatus_t enqueue_matmul(Matmul matmul, const Algorithm &algorithm, void *workspace,
                               size_t workspace_bytes, const StreamRef &stream) {
     if (cublasStatus_t status = check_operands(matmul, algorithm, stream->device))
@@ -194,6 +201,9 @@ cublasStatus_t enqueue_matmul(Matmul matmul, const Algorithm &algorithm, void *w
     matmul.round_partial_sums =
         used_bytes && algorithm.promised.reductions &
                           (CUBLASLT_REDUCTION_SCHEME_INPLACE | CUBLASLT_REDUCTION_SCHEME_OUTPUT_TYPE);
+    if (!is_aligned(matmul.a) || !is_aligned(matmul.b) || !is_aligned(matmul.d))
+        counters.unaligned_flops +=
+            int64_t(2 * matmul.d.rows() * matmul.d.columns() * matmul.a.columns()) * matmul.d.layout.batch;
     enqueue_work(stream, OLK_SIM_MATMUL, [=] {
         fill_with_garbage(workspace, used_bytes);
         multiply(matmul);

@@ -37,6 +37,9 @@ typedef struct olk_sim_record {
     int64_t host_waits;       /* times that the host asked about work which it had not yet seen finish */
     const olk_sim_entry *log; /* what was enqueued, in order; valid until the next `start` */
     int64_t log_length;
+    int64_t copied_bytes; /* to or from the host */
+    int64_t
+        unaligned_flops; /* of matmuls with a row length, stride or address that is no multiple of 16 bytes */
 } olk_sim_record;
 
 typedef struct olk_sim_probe {

@@ -1,5 +1,8 @@
 #include "tests/sim/recorder.h"
 
+#include <cinttypes>
+#include <cstdio>
+#include <cstdlib>
 #include <vector>
 
 #include "tests/sim/gate.h"
@@ -33,6 +36,18 @@ olk_sim_record stop() {
 int64_t live_resources() {
     Inside inside(__func__);
     return resources;
+}
+
+__attribute__((destructor)) void append_counts() {
+    const char *path = getenv("OARLOCK_SIM_COUNTS");
+    if (!path)
+        return;
+    FILE *file = fopen(path, "a");
+    if (!file)
+        give_up("OARLOCK_SIM_COUNTS is \"%s\", which cannot be written", path);
+    fprintf(file, "{\"launches\": %" PRId64 ", \"host_waits\": %" PRId64 ", \"allocations\": %" PRId64 "}\n",
+            counters.launches, counters.host_waits, counters.allocations);
+    fclose(file);
 }
 
 } // namespace

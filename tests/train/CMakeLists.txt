@@ -28,6 +28,8 @@ foreach(case built_in_model same_bits any_layout schedules uneven_data passes de
   command_test(training ${case})
 endforeach()
 command_test(attention fast_attention DEVICES sim-late gpu)
+command_test(counting steady_steps DEVICES sim-late)
+command_test(counting reading_ahead DEVICES sim-random gpu)
 command_test(data records DEVICES cpu sim-random gpu)
 foreach(case dry_run dated_chat_resumes tokenize)
   command_test(data ${case})

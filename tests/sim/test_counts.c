@@ -1,0 +1,206 @@
+/* What a language model's steady step costs a GPU: launches, waits and allocations from the simulator, and
+ * bytes from a profile, at full size on meta.
+ *
+ * `test_counts MODEL ROWS MICRO_ROWS TOKENS` prints the profile's counts for a model's folder instead. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/io/scratch.h"
+#include "tests/sim/probe.h"
+
+#define MOST_KERNELS 32
+
+typedef struct training {
+    olk_job *job;
+    olk_lm_source *source;
+    olk_lm *lm;
+    olk_optimizer *optimizer;
+    olk_batch batch;
+    int32_t *ids;
+} training;
+
+typedef struct kernel_count {
+    const char *name;
+    double calls, flops, bytes;
+} kernel_count;
+
+typedef struct step_count {
+    kernel_count of_kernel[MOST_KERNELS];
+    double memory_bound_bytes;
+} step_count;
+
+static const olk_sim_probe *probe;
+
+/* On one rank, in bf16, with an H100's chunks of logits. */
+static training begin_training(olk_device_kind device, const char *folder, int64_t rows, int64_t micro_rows,
+                               int64_t tokens) {
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    options.device = device;
+    options.memory_limit = device == OLK_DEVICE_META ? INT64_MAX : 0;
+    options.logits_chunk_bytes = 1 << 30;
+    olk_error error;
+    training run = {test_job_create(&options), olk_lm_source_open(folder, NULL, &error),
+                    .batch = OLK_BATCH_INIT};
+    if (!run.source)
+        fail_msg("%s", error.message);
+    olk_lm_options model = OLK_LM_OPTIONS_INIT;
+    model.dtype = OLK_BF16;
+    run.lm = olk_lm_create(run.job, run.source, &model);
+    run.optimizer = olk_optimizer_create(olk_lm_model(run.lm), NULL);
+    run.ids = calloc((size_t)(rows * tokens), sizeof *run.ids);
+    run.batch.rows = rows;
+    run.batch.micro_rows = micro_rows;
+    for (int field = OLK_FIELD_TOKENS; field <= OLK_FIELD_LABELS; field++)
+        run.batch.fields[field] = (olk_field){run.ids, OLK_I32, OLK_SHAPE(tokens), true};
+    return run;
+}
+
+static void take_step(const training *run) {
+    olk_forward_backward(olk_lm_model(run->lm), &run->batch);
+    olk_optimizer_step(run->optimizer);
+    assert_job_ok(run->job);
+}
+
+static void end_training(training *run) {
+    olk_optimizer_destroy(run->optimizer);
+    olk_lm_destroy(run->lm);
+    olk_lm_source_close(run->source);
+    test_job_destroy(run->job);
+    free(run->ids);
+}
+
+static void count_launch(const olk_launch_info *launch, void *context) {
+    step_count *count = context;
+    kernel_count *own = count->of_kernel;
+    while (own->name && strcmp(own->name, launch->kernel) != 0)
+        assert_true(++own < count->of_kernel + MOST_KERNELS - 1);
+    *own = (kernel_count){launch->kernel, own->calls + 1, own->flops + launch->flops,
+                          own->bytes + launch->bytes};
+    count->memory_bound_bytes += launch->flops == 0 ? launch->bytes : 0;
+}
+
+static step_count profile_step(const char *folder, int64_t rows, int64_t micro_rows, int64_t tokens) {
+    training run = begin_training(OLK_DEVICE_META, folder, rows, micro_rows, tokens);
+    step_count count = {0};
+    olk_profile_start(run.job);
+    take_step(&run);
+    olk_profile_stop(run.job, count_launch, &count);
+    end_training(&run);
+    return count;
+}
+
+static olk_sim_record simulate_steady_step(int64_t rows, int64_t micro_rows, int64_t tokens) {
+    training run = begin_training(OLK_DEVICE_CUDA, ".", rows, micro_rows, tokens);
+    take_step(&run);
+    probe->start();
+    take_step(&run);
+    olk_sim_record record = probe->stop();
+    end_training(&run);
+    return record;
+}
+
+typedef struct sizes {
+    int vocabulary, layers, width, mlp_width, heads, kv_heads;
+} sizes;
+
+static void write_config(const char *family, sizes model) {
+    char text[512];
+    int length = snprintf(text, sizeof text,
+                          "{\"model_type\": \"%s\", \"vocab_size\": %d, \"num_hidden_layers\": %d, "
+                          "\"hidden_size\": %d, \"intermediate_size\": %d, \"num_attention_heads\": %d, "
+                          "\"num_key_value_heads\": %d, \"head_dim\": %d, \"tie_word_embeddings\": true}",
+                          family, model.vocabulary, model.layers, model.width, model.mlp_width, model.heads,
+                          model.kv_heads, model.width / model.heads);
+    scratch_write("config.json", text, (size_t)length);
+}
+
+/* The launches of a layer are 39 to 45 for each micro-batch, about half of them products, and 6 to 11 for the
+ * update. */
+static void each_family_launches_few_kernels_and_waits_once(void **state) {
+    (void)state;
+    const struct {
+        const char *name;
+        int launches;
+    } families[] = {{"gpt2", 219}, {"llama", 196}, {"mistral", 196}, {"qwen2", 212}, {"qwen3", 224}};
+    const int layers = 2, rows = 2, tokens = 8;
+    for (int i = 0; i < COUNT_OF(families); i++) {
+        write_config(families[i].name, (sizes){16, layers, 32, 32, 1, 1});
+        olk_sim_record record = simulate_steady_step(rows, 1, tokens);
+        assert_in_range(record.launches, families[i].launches / 2, families[i].launches);
+        assert_int_equal(record.host_waits, 1);
+        assert_int_equal(record.allocations, 0);
+        /* The ids go in, with a loss's gradient for each micro-batch, and only the totals come out. */
+        assert_in_range(record.copied_bytes, rows * tokens * 8, rows * (tokens + 1) * 8 + 64);
+    }
+}
+
+static void an_odd_vocabulary_leaves_only_its_last_classes_unaligned(void **state) {
+    (void)state;
+    const int rows = 3, tokens = 7, width = 16;
+    for (int left_over = 0; left_over < 8; left_over += 7) {
+        write_config("gpt2", (sizes){1024 + left_over, 1, width, 0, 1, 1});
+        assert_int_equal(simulate_steady_step(rows, rows, tokens).unaligned_flops,
+                         3 * 2 * rows * tokens * width * left_over);
+    }
+}
+
+/* The passes that memory-bound kernels make over arrays of each size, for each token. */
+typedef struct passes {
+    int over_width, over_kv_width, over_mlp_width; /* in a layer */
+    int over_ends;                                 /* over the width, in the first and last blocks */
+} passes;
+
+static void assert_bytes_of_passes(const char *family, sizes model, passes made) {
+    const int rows = 512, tokens = 1024;
+    write_config(family, model);
+    step_count count = profile_step(".", rows, 16, tokens);
+    double kv_width = (double)model.width / model.heads * model.kv_heads;
+    double values = model.layers * (made.over_width * model.width + made.over_kv_width * kv_width +
+                                    made.over_mlp_width * model.mlp_width) +
+                    made.over_ends * model.width + 2 * model.vocabulary;
+    /* The optimizer's pass and the norm's add 34 bytes a weight, which is under a hundredth of this. */
+    double bytes = 2 * values * rows * tokens;
+    assert_near(count.memory_bound_bytes / bytes, 1.005, 0.005);
+}
+
+/* Over the width: the norms 2 and 4, and again 2 each; their gradients 4 each; the last residual 3. SwiGLU
+ * has 3 and 6 over the MLP's, and GELU 2 and 4. RoPE has 4, and a bias's gradient 1. */
+static void memory_bound_kernels_make_no_needless_pass(void **state) {
+    (void)state;
+    assert_bytes_of_passes("gpt2", (sizes){50257, 12, 768, 3072, 12, 12}, (passes){21 + 3, 2, 6 + 1, 16});
+    assert_bytes_of_passes("qwen2", (sizes){151936, 24, 896, 4864, 14, 2}, (passes){21 + 5, 6, 9, 12});
+    assert_bytes_of_passes("llama", (sizes){32000, 8, 1024, 2816, 16, 4}, (passes){21 + 4, 4, 9, 12});
+}
+
+static int find_probe(void **state) {
+    (void)state;
+    const char *path = getenv("OARLOCK_CUDA_PLUGIN");
+    void *plugin = path ? dlopen(path, RTLD_NOW) : NULL;
+    probe = plugin ? dlsym(plugin, OLK_SIM_PROBE) : NULL;
+    if (!probe)
+        print_error("OARLOCK_CUDA_PLUGIN must name the simulator\n");
+    return probe ? 0 : -1;
+}
+
+static void print_counts(void **state) {
+    char **words = *state;
+    step_count count = profile_step(words[1], strtoll(words[2], NULL, 10), strtoll(words[3], NULL, 10),
+                                    strtoll(words[4], NULL, 10));
+    printf("%-20s %8s %10s %10s\n", "kernel", "calls", "GB", "TFLOP");
+    for (const kernel_count *own = count.of_kernel; own->name; own++)
+        printf("%-20s %8.0f %10.1f %10.2f\n", own->name, own->calls, own->bytes / 1e9, own->flops / 1e12);
+    printf("memory-bound kernels: %.1f GB\n", count.memory_bound_bytes / 1e9);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest printing[] = {cmocka_unit_test_prestate(print_counts, argv)};
+    const struct CMUnitTest tests[] = {
+        scratch_test(each_family_launches_few_kernels_and_waits_once),
+        scratch_test(an_odd_vocabulary_leaves_only_its_last_classes_unaligned),
+        scratch_test(memory_bound_kernels_make_no_needless_pass),
+    };
+    return argc == 5 ? cmocka_run_group_tests(printing, NULL, NULL)
+                     : cmocka_run_group_tests(tests, find_probe, NULL);
+}
