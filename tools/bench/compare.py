@@ -56,7 +56,7 @@ def parse_contest(has_bf16: bool) -> Contest:
 
 
 def print_row(name: str, rate: str, share: str, memory: str) -> None:
-    print(f"{name:<40}{rate:<32}{share:<22}{memory}", flush=True)
+    print(f"{name:<40}{rate:<32}{share:<22}{memory}".rstrip(), flush=True)
 
 
 def print_table(outcome: Outcome) -> None:

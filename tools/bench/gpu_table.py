@@ -43,6 +43,7 @@ def qwen(layers: int, width: int, mlp_width: int, heads: int) -> dict[str, Any]:
 
 
 GPT2 = {"model_type": "gpt2", "vocab_size": 50257, "n_layer": 12, "n_head": 12, "n_embd": 768, "n_positions": 1024}
+GPT2 |= {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 MODELS = {
     "gpt2-124m": Model(GPT2, 468_000, "llm.c", steps=3, torch_micro_batch=64),
     "qwen2.5-0.5b": Model(qwen(24, 896, 4864, 14), 149_000, "llmq", steps=2, torch_micro_batch=16),
@@ -73,10 +74,13 @@ class Figures:
 
 
 def run(command: list[str]) -> str:
-    # What a failed command said is on its way to the caller's log already.
-    finished = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=False)
+    """Returns its output. Of the rest, only warnings are shown unless it fails: one may say that a fast path is off."""
+    finished = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if finished.returncode:
-        sys.exit(f"{finished.stdout}\nThis failed: {shlex.join(command)}")
+        sys.exit(f"{finished.stdout}{finished.stderr}\nThis failed: {shlex.join(command)}")
+    for line in finished.stderr.splitlines():
+        if line.startswith("warning:"):
+            print(line, flush=True)
     return finished.stdout
 
 
@@ -84,7 +88,7 @@ class Contest:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.model, self.oarlock, self.out = MODELS[options.model], str(options.oarlock), scratch / "run"
         self.torch_device = "cpu" if options.rehearse else "cuda"
-        self.batch, seq_len = (4, 16) if options.rehearse else (BATCH, SEQ_LEN)
+        self.batch, seq_len, self.rate = (4, 16, 1e-2) if options.rehearse else (BATCH, SEQ_LEN, 1e-4)
         config = TINY[self.model.config["model_type"]] if options.rehearse else self.model.config
         (scratch / "model").mkdir()
         (scratch / "model/config.json").write_text(json.dumps(config))
@@ -97,7 +101,9 @@ class Contest:
     def take_turn(self, name: str, trainer: list[str]) -> tuple[float, dict[str, Any]]:
         """The median tokens/s after one step that warms up, and the last step's metrics."""
         shutil.rmtree(self.out, ignore_errors=True)
-        run([*trainer, *self.step, "--steps", str(1 + self.model.steps), "--out", str(self.out)])
+        run(
+            [*trainer, *self.step, "--lr", str(self.rate), "--steps", str(1 + self.model.steps), "--out", str(self.out)]
+        )
         records = map(json.loads, (self.out / "metrics.jsonl").read_text().splitlines())
         steps = [record for record in records if "event" not in record]
         first, least = steps[0]["loss"], min(step["loss"] for step in steps)
@@ -108,8 +114,8 @@ class Contest:
         return speed, steps[-1]
 
     def oarlock_turn(self, gpus: int) -> tuple[float, dict[str, Any]]:
-        options = ["--device", "cuda", "--dtype", "bf16", "--lr", "1e-4", "--save-every", "0", "--export-dtype", "bf16"]
-        return self.take_turn(f"Oarlock on {gpus}", ["mpiexec", "-n", str(gpus), self.oarlock, "train", *options])
+        options = ["--device", "cuda", "--dtype", "bf16", "--save-every", "0", "--export-dtype", "bf16"]
+        return self.take_turn(f"Oarlock, -n {gpus}", ["mpiexec", "-n", str(gpus), self.oarlock, "train", *options])
 
     def note_plan(self) -> None:
         """For the layout that the last run chose."""
@@ -120,18 +126,21 @@ class Contest:
         self.figures.device, self.figures.micro_batch = chosen["device_name"], chosen["micro_batch"]
         self.figures.planned_peak_bytes, self.figures.planned_seconds = layout["peak_bytes"], layout["step_seconds"]
 
-    def play_round(self, with_torch: bool) -> None:
-        figures = self.figures
+    def time_oarlock(self) -> None:
         speed, last = self.oarlock_turn(gpus=1)
-        figures.tokens_per_s.append(speed)
-        figures.peak_bytes = last["peak_bytes"]
-        if not figures.micro_batch:
+        self.figures.tokens_per_s.append(speed)
+        self.figures.peak_bytes = last["peak_bytes"]
+        if not self.figures.micro_batch:
             self.note_plan()
-        if with_torch:
-            trainer = [sys.executable, str(HERE / "torch_gpu.py"), "--device", self.torch_device]
-            speed, last = self.take_turn("PyTorch", [*trainer, "--micro-batch", str(figures.torch_micro_batch)])
-            figures.torch_tokens_per_s.append(speed)
-            figures.torch_micro_batch, figures.torch_peak_bytes = last["micro_batch"], last["peak_bytes"]
+
+    def time_torch(self) -> None:
+        trainer = [sys.executable, str(HERE / "torch_gpu.py"), "--device", self.torch_device]
+        speed, last = self.take_turn("PyTorch", [*trainer, "--micro-batch", str(self.figures.torch_micro_batch)])
+        self.figures.torch_tokens_per_s.append(speed)
+        self.figures.torch_micro_batch, self.figures.torch_peak_bytes = last["micro_batch"], last["peak_bytes"]
+
+    def time_all_gpus(self) -> None:
+        self.figures.all_gpus_tokens_per_s = self.oarlock_turn(self.figures.gpus)[0]
 
 
 def has_torch(needs_cuda: bool) -> bool:
@@ -152,19 +161,12 @@ def measure(options: argparse.Namespace) -> None:
     with_torch = has_torch(needs_cuda=not options.rehearse)
     with tempfile.TemporaryDirectory(prefix="oarlock-bench-") as scratch:
         contest = Contest(options, Path(scratch))
-
-        def save() -> None:
+        contest.figures.gpus = options.gpus
+        turns = ROUNDS * ([contest.time_oarlock, contest.time_torch] if with_torch else [contest.time_oarlock])
+        # Saved after each, since a later one may fail or run out of time.
+        for turn in turns + ([contest.time_all_gpus] if options.gpus > 1 else []):
+            turn()
             options.file.write_text(json.dumps(load(options.file) | {options.model: asdict(contest.figures)}, indent=1))
-
-        for _ in range(ROUNDS):
-            contest.play_round(with_torch)
-            save()
-        if options.gpus > 1:
-            contest.figures.gpus, contest.figures.all_gpus_tokens_per_s = (
-                options.gpus,
-                contest.oarlock_turn(options.gpus)[0],
-            )
-            save()
 
 
 def in_gib(size: int) -> str:
@@ -190,7 +192,7 @@ def column(model: Model, figures: Figures) -> dict[str, str]:
         ),
         "Measured step": f"{seconds:.3f} s",
         "Planned step, and over measured": f"{figures.planned_seconds:.3f} s, {figures.planned_seconds / seconds:.2f}",
-        "Tokens/s a GPU, on all": on_all if figures.gpus > 1 else "-",
+        "Tokens/s a GPU, on all": on_all if figures.all_gpus_tokens_per_s else "-",
     }
 
 

@@ -31,9 +31,11 @@ def mean_loss(hidden: torch.Tensor, weight: torch.Tensor, targets: torch.Tensor)
 
 class Trainer:
     def __init__(self, options: argparse.Namespace) -> None:
-        self.device, self.micro_batch = options.device, options.micro_batch
+        self.device, self.micro_batch = options.device, min(options.micro_batch, options.batch)
         self.model = build_model(options.model)
-        self.optimizer = torch.optim.AdamW(self.model.parameters(), 1e-4, (0.9, 0.95), weight_decay=0.1, fused=True)
+        self.optimizer = torch.optim.AdamW(
+            self.model.parameters(), options.lr, (0.9, 0.95), weight_decay=0.1, fused=True
+        )
         self.all_rows = torch.tensor(list(options.data.read_bytes())).unfold(0, options.seq_len + 1, options.seq_len)
         self.loss = torch.compile(mean_loss, dynamic=False)
 
@@ -84,6 +86,7 @@ def main() -> None:
         parser.add_argument(name, type=Path, required=True)
     for name in ("--batch", "--micro-batch", "--seq-len", "--steps"):
         parser.add_argument(name, type=int, required=True)
+    parser.add_argument("--lr", type=float, required=True)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu is for rehearsals")
     train(parser.parse_args())
 
