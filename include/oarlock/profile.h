@@ -16,6 +16,7 @@ typedef struct olk_launch_info {
     int64_t sizes[3];   /* a product's m, n and k; attention's keys, heads and width; else zeros */
     bool transposed[2]; /* a product's first and second operands are stored so */
 } olk_launch_info;
+#define OLK_LAUNCH_INFO_INIT OLK_INIT(olk_launch_info)
 
 /* Is told of a launch, whose record lasts for the call. It must not use the job. */
 typedef void olk_launch_function(const olk_launch_info *launch, void *context);
