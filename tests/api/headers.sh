@@ -22,11 +22,9 @@ printf 'extern "C" {\n#include <oarlock.h>\n}\n' >"$scratch/wrapped.cpp"
 "${as_c[@]}" -fsyntax-only "$scratch"/alone-*.c
 "${as_cxx[@]}" -fsyntax-only "$scratch"/alone-*.c "$scratch/wrapped.cpp"
 
-# An initialiser belongs to the last struct above it, which must have one if it starts with its size.
-awk '/^    size_t size;/ { is_sized = 1 }
-     /^} olk_[a-z0-9_]+;/ && is_sized {
-         type = substr($2, 1, length($2) - 1); is_sized = 0; print "SHOW_SIZED(" type ", " toupper(type) "_INIT)" }
-     /^#define OLK_[A-Z0-9_]+_INIT / && $2 != toupper(type) "_INIT" { print "SHOW_SIZED(" type ", " $2 ")" }' \
+# An initialiser belongs to the last struct above it.
+awk '/^typedef struct .* {$/ { type = $3 }
+     /^#define OLK_[A-Z0-9_]+_INIT / { print "SHOW_SIZED(" type ", " $2 ")" }' \
     oarlock/*.h >"$scratch/initialisers.inc"
 grep -q OLK_JOB_OPTIONS_INIT "$scratch/initialisers.inc"
 "${as_c[@]}" "$here/literals.c" -o "$scratch/c"
