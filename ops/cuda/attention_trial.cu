@@ -19,8 +19,8 @@ struct tolerance {
     float relative, absolute;
 };
 
-/* Rounding to bf16 moves a vector by about 2^-8 of its length, and one key too many in 100 by a tenth. */
-constexpr tolerance OF_VECTORS = {0x1p-5f, 0x1p-12f}, OF_LOG_SUMS = {0, 0x1p-7f};
+/* Rounding to bf16 moves a vector by about 2^-8 of its length, and a wrong tile by much of it. */
+constexpr tolerance OF_VECTORS = {0x1p-5f, 0x1p-12f}, OF_LOG_SUMS = {0, 0x1p-8f};
 
 struct result {
     const char *name;

@@ -17,7 +17,8 @@ if(OARLOCK_CUDNN_FOUND AND OARLOCK_CUDA_STUB)
   target_include_directories(test_cudnn_graphs SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS} ${OARLOCK_CUDNN_INCLUDE_DIR})
   target_link_libraries(test_cudnn_graphs PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(test_cudnn_graphs PROPERTIES BUILD_RPATH "${OARLOCK_CUDNN_FOLDER}")
-  oarlock_test(cudnn.graphs COMMAND test_cudnn_graphs ${OARLOCK_CUDA_STUB})
+  # cuDNN unloads its parts at exit without freeing their memory. The simulator counts our descriptors.
+  oarlock_test(cudnn.graphs COMMAND test_cudnn_graphs ${OARLOCK_CUDA_STUB} ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 endif()
 
 # The plug-in was built, so none of its kernels spills, provided that its options refuse one that does.

@@ -50,7 +50,7 @@ struct View {
             reinterpret_cast<float *>(data)[place] = value;
     }
     float operator[](const Index &at) const {
-        return data ? load(offset(at)) : 0;
+        return load(offset(at));
     }
 };
 
@@ -147,9 +147,10 @@ class Run {
     }
 
   private:
-    // Has no data if the operation has no such tensor.
+    // All zeros if the operation has no such tensor.
     View view(const Descriptor &operation, int name) {
         View made;
+        made.data = reinterpret_cast<char *>(&zero);
         if (!operation.references.count(name))
             return made;
         Tensor tensor(operation.reference(name));
@@ -168,6 +169,7 @@ class Run {
         return made;
     }
 
+    float zero = 0;
     Bindings bindings;
     std::map<int64_t, std::vector<float>> virtuals;
 };
