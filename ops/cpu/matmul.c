@@ -6,8 +6,9 @@
 #include "ops/cpu/tile.h"
 #include "ops/parts.h"
 
-#define BLOCK_DEPTH 256    /* of k */
-#define BLOCK_COLUMNS 256  /* of b: with the depth, half of a small second-level cache */
+#define BLOCK_DEPTH 256 /* of k */
+#define BLOCK_COLUMNS                                                                                        \
+    128 /* of b: with the depth, a quarter of a small second-level cache, which may be shared */
 #define PATCH_ROWS 1536    /* of c, among which the cost of packing b is shared */
 #define PATCH_COLUMNS 1024 /* of a bf16 c, whose f32 sums wait in scratch */
 

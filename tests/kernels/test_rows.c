@@ -50,7 +50,7 @@ static void run_embedding(variant *form, const operands *on) {
 static void run_norm(variant *form, const operands *on) {
     float *means = on->floats[0], *scales = means + ROWS;
     olk_norm_args args = {on->dtype,     on->outputs[0], means, scales, on->inputs[0],
-                          on->inputs[1], on->inputs[2],  ROWS,  WIDTH,  1e-5f};
+                          on->inputs[1], on->inputs[2],  ROWS,  WIDTH,  .epsilon = 1e-5f};
     RUN_KERNEL(form, norm, &args);
     olk_norm_backward_args backward = {on->dtype,     on->outputs[1], on->floats[1], on->floats[2],
                                        on->inputs[2], args.input,     args.weight,   means,
@@ -65,16 +65,18 @@ static void run_rope(variant *form, const operands *on) {
 }
 
 static void run_activations(variant *form, const operands *on) {
-    RUN_KERNEL(form, gelu, (&(olk_gelu_args){on->dtype, on->outputs[0], on->inputs[0], NULL, COUNT, false}));
     RUN_KERNEL(form, gelu,
-               (&(olk_gelu_args){on->dtype, on->outputs[1], on->inputs[0], on->outputs[1], COUNT, true}));
+               (&(olk_gelu_args){on->dtype, on->outputs[0], on->inputs[0], NULL, COUNT, .tanh_form = false}));
+    RUN_KERNEL(form, gelu,
+               (&(olk_gelu_args){on->dtype, on->outputs[1], on->inputs[0], on->outputs[1], COUNT,
+                                 .tanh_form = true}));
     RUN_KERNEL(form, swiglu,
                (&(olk_swiglu_args){on->dtype, on->outputs[2], on->inputs[0], on->inputs[1], COUNT}));
 }
 
 static void run_swiglu_backward(variant *form, const operands *on) {
     olk_swiglu_backward_args args = {on->dtype,     on->outputs[0], on->outputs[1], on->inputs[0],
-                                     on->inputs[1], on->inputs[2],  COUNT};
+                                     on->inputs[1], on->inputs[2],  COUNT,          .remade = on->outputs[2]};
     RUN_KERNEL(form, swiglu_backward, &args);
 }
 

@@ -114,7 +114,7 @@ test_defaults() {
         == [16, 3, 1, 34, 1, 0.003, 0, 0.1, 1, 0] and [.optimizer, .schedule, .shuffle] == ["adamw", "cosine", true]
         and [.zero, .tp, .pp, .recompute] == [1, 1, 1, false]' one/run.json
     train 2 --data text.txt --out two
-    expect_json 'map(del(.ranks, .data_ranks, .micro_batch, .memory_limit, .out)) | .[0] == .[1]' one/run.json two/run.json
+    expect_json 'map(del(.ranks, .hosts, .data_ranks, .micro_batch, .memory_limit, .out)) | .[0] == .[1]' one/run.json two/run.json
     train 1 --data text.txt --steps 1 --model one/model --optimizer sgd --memory-limit 1.5GB --out tuned
     expect_json '.[0] | .lr == 2e-5 and .optimizer == "sgd" and .memory_limit == 1.5e9' tuned/run.json
     train 1 --data text.txt --steps 1 --model one/model --from-scratch --out fresh
