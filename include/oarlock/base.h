@@ -24,18 +24,18 @@
 #define OLK_HERE __FILE__, __LINE__
 
 /* The initialisers of structs that start with their size are made of these, which suit both C and C++.
- * `defaults` is a run of OLK_DEFAULT with no commas between, and other members are zero. */
+ * After the type comes a run of OLK_DEFAULT with no commas between, and other members are zero. */
 #ifdef __cplusplus
-#define OLK_INIT_WITH(type, defaults)                                                                        \
+#define OLK_INIT_WITH(type, ...)                                                                             \
     ([] {                                                                                                    \
         type olk_made{};                                                                                     \
         olk_made.size = sizeof(type);                                                                        \
-        defaults return olk_made;                                                                            \
+        __VA_ARGS__ return olk_made;                                                                         \
     }())
 #define OLK_DEFAULT(member, value) olk_made.member = (value);
 #else
-#define OLK_INIT_WITH(type, defaults)                                                                        \
-    { .size = sizeof(type), defaults }
+#define OLK_INIT_WITH(type, ...)                                                                             \
+    { .size = sizeof(type), __VA_ARGS__ }
 #define OLK_DEFAULT(member, value) .member = (value),
 #endif
 #define OLK_INIT(type) OLK_INIT_WITH(type, )

@@ -210,6 +210,7 @@ static int crew_size(const olk_plan *plan) {
     return hardware->device == OLK_DEVICE_CPU ? (int)fmax(1, fmin(ranks, MOST_CREW)) : 1;
 }
 
+/* A step waits for its slowest rank. */
 static olk_status measure_slowness(const olk_plan *plan, const survey *seen, olk_meter *meter,
                                    olk_error *error) {
     int size = crew_size(plan), started = 0;
@@ -230,7 +231,7 @@ static olk_status measure_slowness(const olk_plan *plan, const survey *seen, olk
     for (prober *member = crew; member < crew + started; member++) {
         pthread_join(member->thread, NULL);
         for (int kind = 0; kind < OLK_EFFORT_KINDS; kind++)
-            meter->slowness[kind] += member->slowness[kind] / size;
+            meter->slowness[kind] = fmax(meter->slowness[kind], member->slowness[kind]);
         if (member->error.kind != OLK_OK)
             status = (*error = member->error).kind;
     }

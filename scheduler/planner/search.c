@@ -12,7 +12,7 @@
 #include "scheduler/planner/rehearsal.h"
 
 /* A larger micro-batch must save this share of a step to be worth its memory. */
-#define LEAST_GAIN 0.015
+#define LEAST_GAIN 0.01
 /* Models have no more heads to share out, and a count of ranks may have hundreds of larger divisors. */
 #define MOST_TENSOR_RANKS 128
 

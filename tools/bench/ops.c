@@ -1,5 +1,6 @@
 #include "tools/bench/ops.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "tools/bench/ops_output.h"
@@ -103,9 +104,10 @@ static exit_status open_models(benchmark *run, world place) {
 static void run_model(benchmark *run, specimen *model, olk_dtype dtype, double bandwidth) {
     int64_t tokens = run->info.device == OLK_DEVICE_CUDA ? TOKENS_ON_CUDA : TOKENS_ON_CPU;
     model->rows = run->micro_batch ? run->micro_batch : (tokens + model->seq_len - 1) / model->seq_len;
-    /* Just before each model, since a machine's speed drifts. */
+    /* Both before and after each model, since a machine's speed drifts. */
     ops_result result = {model, dtype, .limits = {measure_matmul_rate(run->job, dtype), bandwidth}};
     result.profile = specimen_profile(model, run->job, dtype, run->steps);
+    result.limits.flops_per_s = fmax(result.limits.flops_per_s, measure_matmul_rate(run->job, dtype));
     bool timed = olk_barrier(run->job, OLK_AXIS_WORLD) == OLK_OK;
     if (timed && !run->as_json)
         ops_print(&result);
