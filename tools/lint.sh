@@ -17,14 +17,19 @@ sources '*.py' ':!tests' | xargs -0 mypy
 tools/check-includes.sh
 
 # A file may be compiled several times, and once is enough. clang cannot follow nvcc's commands, so the kernels
-# are checked as the simulator compiles them. The analyzer gets a sixth of its usual steps in a function, as it would
-# else take most of CI's time.
+# are checked as the simulator compiles them. The analyzer gets a tenth of its usual steps in a function, and fewer in
+# tests, as it would else take most of CI's time. What the build generates is not linted.
 database=$(mktemp -d)
 trap 'rm -rf "$database"' EXIT
 jq 'map(select(.command | contains("nvcc") | not)) | unique_by(.file)' "$build/compile_commands.json" \
     >"$database/compile_commands.json"
-jq -r '.[].file' "$database/compile_commands.json" |
+tidy() {
     xargs -d '\n' -n 4 -P "$(nproc)" clang-tidy -p "$database" --quiet --extra-arg=-Wno-unknown-warning-option \
         --extra-arg=-Wno-ignored-optimization-argument --extra-arg=-Xclang --extra-arg=-analyzer-config \
-        --extra-arg=-Xclang --extra-arg=max-nodes=37500 2> >(grep -v 'warnings\? generated' >&2)
-echo "lint: clean"
+        --extra-arg=-Xclang --extra-arg=max-nodes="$1" 2> >(grep -v 'warnings\? generated' >&2)
+}
+status=0
+jq -r '.[].file' "$database/compile_commands.json" >"$database/files"
+grep -vF -e "$PWD/tests/" -e "$PWD/$build/" "$database/files" | tidy 20000 || status=1
+grep -F "$PWD/tests/" "$database/files" | tidy 5000 || status=1
+((status == 0)) && echo "lint: clean"

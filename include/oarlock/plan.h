@@ -43,7 +43,8 @@ OLK_API olk_status olk_hardware_named(const char *name, olk_hardware *hardware, 
 /* The same for what this rank of a job has. */
 OLK_API olk_status olk_job_hardware(const olk_job *job, olk_hardware *hardware);
 
-/* Makes a built model in a meta job, configured with `options`, or returns NULL with the job's error. */
+/* Makes a built model in a meta job, configured with `options`, or returns NULL with the job's error, which
+ * fails the plan: so hold fixed any option that the model does not take. */
 typedef olk_model *olk_model_maker(olk_job *job, const olk_model_options *options, void *context);
 /* Destroys the model that was made last. */
 typedef void olk_model_unmaker(olk_model *model, void *context);

@@ -12,8 +12,10 @@ target_link_libraries(oarlock_cuda PRIVATE CUDA::cudart CUDA::cublasLt ${OARLOCK
 target_link_options(oarlock_cuda PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # CMake takes nvcc's own folder for a system one, but the loader may not know it.
 set_property(TARGET oarlock_cuda PROPERTY BUILD_RPATH ${OARLOCK_CUDNN_FOLDER} ${CUDAToolkit_LIBRARY_DIR})
-# Clang leaves a sanitizer's symbols for the program to define.
-if(NOT OARLOCK_SANITIZE)
+# Sanitizers reach the kernels through the simulator. Clang leaves their symbols for the program to define.
+if(OARLOCK_SANITIZE)
+  set_target_properties(oarlock_cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+else()
   target_link_options(oarlock_cuda PRIVATE LINKER:--no-undefined)
 endif()
 

@@ -30,10 +30,12 @@ static void train_and_compare(subject *planned, const olk_planned_layout *layout
     olk_step_info step = OLK_STEP_INFO_INIT;
     olk_optimizer_last_step(optimizer, &step);
     if (step.peak_bytes != layout->peak_bytes)
-        fail_msg("tp %d, pp %d, zero %d, recompute %d: planned %ld, but took %ld", layout->tensor_ranks, layout->pipeline_ranks,
-                 layout->zero, layout->recompute, (long)layout->peak_bytes, (long)step.peak_bytes);
+        fail_msg("tp %d, pp %d, zero %d, recompute %d: planned %ld, but took %ld", layout->tensor_ranks,
+                 layout->pipeline_ranks, layout->zero, layout->recompute, (long)layout->peak_bytes,
+                 (long)step.peak_bytes);
     const olk_memory_split *split = &layout->split;
-    assert_int_equal(split->weights + split->gradients + split->optimizer + split->activations, step.peak_bytes);
+    assert_int_equal(split->weights + split->gradients + split->optimizer + split->activations,
+                     step.peak_bytes);
     olk_optimizer_destroy(optimizer);
     planned->options.unmake(model, planned);
     test_job_destroy(job);
@@ -76,6 +78,7 @@ static void gpt2_in_bf16_with_dropout(void **state) {
 
 int main(int count, char **words) {
     gpt2_folder = words[count - 1];
-    const struct CMUnitTest tests[] = {cmocka_unit_test(llama_in_f32), cmocka_unit_test(gpt2_in_bf16_with_dropout)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(llama_in_f32),
+                                       cmocka_unit_test(gpt2_in_bf16_with_dropout)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

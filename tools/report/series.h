@@ -15,7 +15,7 @@ typedef struct bucket {
 
 typedef struct series {
     bucket *buckets;
-    int capacity; /* even */
+    int capacity;  /* even */
     int64_t start; /* the first step that it was given */
     int64_t width;
     double last;

@@ -22,7 +22,8 @@ static json_t *describe_phases(const olk_job *job) {
     json_t *phases = json_object();
     for (olk_phase phase = 0; olk_phase_name(phase); phase++)
         if (olk_timing_mean(job, phase) >= 0.5e-6)
-            json_object_set_new(phases, olk_phase_name(phase), to_the_microsecond(olk_timing_mean(job, phase)));
+            json_object_set_new(phases, olk_phase_name(phase),
+                                to_the_microsecond(olk_timing_mean(job, phase)));
     return phases;
 }
 
@@ -30,8 +31,9 @@ static void add_waiting(observer *watch, int64_t step, json_t *line) {
     int ranks = olk_job_ranks(watch->job, OLK_AXIS_WORLD);
     json_t *sums = json_array();
     for (int rank = 0; rank < ranks; rank++)
-        json_array_append_new(sums, to_the_microsecond(json_number_value(json_array_get(watch->waited, rank)) +
-                                                       olk_timing_waited(watch->job, rank)));
+        json_array_append_new(sums,
+                              to_the_microsecond(json_number_value(json_array_get(watch->waited, rank)) +
+                                                 olk_timing_waited(watch->job, rank)));
     json_decref(watch->waited);
     watch->waited = sums;
     if (++watch->steps_waited * RANKS_A_STEP < ranks && step < watch->plan->options.steps)
@@ -68,7 +70,8 @@ void observer_end(observer *watch) {
  * Tables that are only looked up cost nothing. */
 double observer_flops_per_token(const train_plan *plan) {
     const olk_lm_info *model = &plan->model;
-    int64_t table_rows = (model->tied ? 0 : model->vocabulary) + (model->context_is_limit ? model->context : 0);
+    int64_t table_rows =
+        (model->tied ? 0 : model->vocabulary) + (model->context_is_limit ? model->context : 0);
     return 6 * (double)(model->parameters - table_rows * model->width) +
            12 * (double)model->layers * (double)model->width * (double)plan->options.seq_len;
 }
@@ -84,7 +87,8 @@ json_t *observer_list_hosts(olk_job *job) {
     }
     gethostname(names[olk_job_rank(job, OLK_AXIS_WORLD)], HOST_BYTES - 1);
     json_t *hosts = NULL;
-    if (olk_all_reduce_host(job, names, OLK_U8, (int64_t)ranks * HOST_BYTES, OLK_AXIS_WORLD, OLK_MAX) == OLK_OK)
+    if (olk_all_reduce_host(job, names, OLK_U8, (int64_t)ranks * HOST_BYTES, OLK_AXIS_WORLD, OLK_MAX) ==
+        OLK_OK)
         hosts = json_array();
     for (int rank = 0; hosts && rank < ranks; rank++)
         json_array_append_new(hosts, json_from_bytes(names[rank]));

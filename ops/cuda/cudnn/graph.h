@@ -6,13 +6,20 @@
 #include <cudnn_graph.h>
 #include <stdbool.h>
 
-#define OLK_CUDNN_FUNCTIONS(X)                                                                               \
-    X(cudnnGetVersion)                                                                                       \
-    X(cudnnGetLastErrorString)                                                                               \
-    X(cudnnCreate)                                                                                           \
-    X(cudnnDestroy) X(cudnnSetStream) X(cudnnBackendCreateDescriptor) X(cudnnBackendDestroyDescriptor)       \
-        X(cudnnBackendSetAttribute) X(cudnnBackendGetAttribute) X(cudnnBackendFinalize)                      \
-            X(cudnnBackendExecute)
+// clang-format off
+#define OLK_CUDNN_FUNCTIONS(X) \
+    X(cudnnGetVersion) \
+    X(cudnnGetLastErrorString) \
+    X(cudnnCreate) \
+    X(cudnnDestroy) \
+    X(cudnnSetStream) \
+    X(cudnnBackendCreateDescriptor) \
+    X(cudnnBackendDestroyDescriptor) \
+    X(cudnnBackendSetAttribute) \
+    X(cudnnBackendGetAttribute) \
+    X(cudnnBackendFinalize) \
+    X(cudnnBackendExecute)
+// clang-format on
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define OLK_CUDNN_MEMBER(name) __typeof__(name) *name;
