@@ -206,7 +206,7 @@ bool olk_assign_gpus(const olk_topology *topology, const olk_claim *claims, olk_
         for (int i = 0; gpu >= 0 && i < claim->gpu_count; i++)
             if (claim->gpus[i].identity == problem->seen[gpu]->identity)
                 place->gpu = i;
-        if (place->gpu >= 0)
+        if (place->gpu >= 0 && claim->gpus)
             memcpy(place->seat.gpu, claim->gpus[place->gpu].pci, sizeof place->seat.gpu);
     }
     free(problem);

@@ -12,7 +12,7 @@ target_sources(test_ops PRIVATE image_calls.c pick_calls.c refusals.c)
 target_link_libraries(test_ops PRIVATE op_table)
 
 # OARLOCK_CPU_ISA only lowers the instruction set, so a processor without one repeats its best.
-oarlock_test(ops.avx512 COMMAND test_ops ENVIRONMENT OARLOCK_CPU_ISA=avx512 OMP_NUM_THREADS=1 QUICK)
+oarlock_test(ops.avx512 COMMAND test_ops ENVIRONMENT OARLOCK_CPU_ISA=avx512 OMP_NUM_THREADS=1)
 foreach(isa baseline avx2)
   oarlock_test(ops.${isa} COMMAND test_ops ENVIRONMENT OARLOCK_CPU_ISA=${isa} OMP_NUM_THREADS=1)
 endforeach()
