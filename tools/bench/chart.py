@@ -9,7 +9,7 @@ from results import Outcome, Side, by_round, load
 
 # Each has a contrast of at least 3.5 on white and on near-black, so the chart needs no background of its own.
 INK, OURS, THEIRS = "#737c87", "#2f7de1", "#b8741a"
-WIDTH, LEFT, FULL_BAR = 760, 170, 380  # FULL_BAR is the length at the limit
+LEFT, LABEL, FULL_BAR = 170, 200, 380  # FULL_BAR is the length at the limit
 TOP, LINE, BAR, GAP = 34, 21, 14, 12
 
 
@@ -54,9 +54,11 @@ def draw(outcomes: list[Outcome]) -> str:
         y += 3 * LINE + GAP
     processors = ", ".join(dict.fromkeys(outcome.processor for outcome in outcomes))
     height = y + LINE
+    shares = (by_round(side.tokens_per_s, outcome.limit_tokens_per_s) for outcome in outcomes for side in outcome.sides)
+    width = round(LEFT + FULL_BAR * max(1, *map(max, shares)) + LABEL)
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {height}" width="{WIDTH}" role="img"',
+            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}" role="img"',
             f' font-family="sans-serif" font-size="12" fill="{INK}">',
             "<title>Oarlock and PyTorch as shares of the matmul limit</title>",
             text(0, 16, "Training speed as a share of the matmul limit", 'font-size="15" font-weight="bold"'),
