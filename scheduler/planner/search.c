@@ -25,35 +25,48 @@ static int64_t even_rows(int64_t share, int64_t most) {
     return olk_divide_up(share, olk_divide_up(share, most));
 }
 
-/* Doubles the micro-batch while that pays and leaves one for each stage, and then tries halfway to one that
- * was too large. */
+typedef enum trial {
+    NO_WORSE,
+    NO_GAIN,
+    TOO_LARGE, /* for the memory, or to leave a micro-batch for each stage */
+    FAILED
+} trial;
+
+/* Gives `best` micro-batches of up to `most` rows, if that pays. */
+static trial try_micro_rows(const olk_plan *plan, olk_planned_layout *best, int64_t most, olk_error *error) {
+    int64_t share = olk_largest_share(plan, best);
+    olk_planned_layout larger = *best;
+    larger.micro_rows = even_rows(share, most);
+    if (larger.micro_rows <= best->micro_rows)
+        return NO_WORSE;
+    if (olk_divide_up(share, larger.micro_rows) < best->pipeline_ranks)
+        return TOO_LARGE;
+    if (olk_estimate(plan, olk_plan_meter(plan), &larger, error) != OLK_OK)
+        return FAILED;
+    if (!fits(plan, &larger))
+        return TOO_LARGE;
+    if (larger.step_seconds > (1 - LEAST_GAIN) * best->step_seconds)
+        return NO_GAIN;
+    *best = larger;
+    return NO_WORSE;
+}
+
+/* Doubles the micro-batch while that pays, and then tries halfway to one that was too large. */
 static olk_status choose_micro_rows(const olk_plan *plan, olk_planned_layout *best, olk_error *error) {
     int64_t share = olk_largest_share(plan, best), given = plan->options.micro_rows;
     best->micro_rows = given == OLK_PLAN_ANY ? 1 : given < share ? given : share;
     olk_status status = olk_estimate(plan, olk_plan_meter(plan), best, error);
     if (status != OLK_OK || given != OLK_PLAN_ANY || !fits(plan, best))
         return status;
-    bool too_large = false;
-    for (int64_t most = 2; best->micro_rows < share; most = too_large ? most * 3 / 4 : most * 2) {
-        olk_planned_layout larger = *best;
-        larger.micro_rows = even_rows(share, most);
-        if (larger.micro_rows > best->micro_rows) {
-            bool fills = olk_divide_up(share, larger.micro_rows) >= best->pipeline_ranks;
-            if (fills && olk_estimate(plan, olk_plan_meter(plan), &larger, error) != OLK_OK)
-                return error->kind;
-            bool possible = fills && fits(plan, &larger);
-            if (!possible && !too_large) {
-                too_large = true;
-                continue;
-            }
-            if (!possible || larger.step_seconds > (1 - LEAST_GAIN) * best->step_seconds)
-                break;
-            *best = larger;
-        }
-        if (too_large)
-            break;
+    int64_t most = 1;
+    trial last = NO_WORSE;
+    while (last == NO_WORSE && best->micro_rows < share) {
+        most *= 2;
+        last = try_micro_rows(plan, best, most, error);
     }
-    return OLK_OK;
+    if (last == TOO_LARGE)
+        last = try_micro_rows(plan, best, most * 3 / 4, error);
+    return last == FAILED ? error->kind : OLK_OK;
 }
 
 static bool allows(int64_t option, int value) {
