@@ -1,4 +1,5 @@
-/* How long a rank waits for each thing. All follow from the job's timeout, and docs/errors.md lists them. */
+/* How long a rank waits for each thing. All follow from the job's timeout, and docs/guides/errors.md lists
+ * them. */
 #ifndef OLK_COMM_LIMITS_H
 #define OLK_COMM_LIMITS_H
 

@@ -4,7 +4,7 @@
 #     sbatch --nodes=4 examples/train.sbatch --model llama-8b --data 'data/*.npy' --out runs/first
 #
 # Options before the script's name override the lines below, and those after it go to `oarlock train`.
-# $OARLOCK names the command, and $LAUNCHER is srun (the default) or your MPI's mpirun. See docs/clusters.md.
+# $OARLOCK names the command, and $LAUNCHER is srun (the default) or your MPI's mpirun. See docs/guides/clusters.md.
 #
 #SBATCH --job-name=oarlock
 #SBATCH --nodes=1

@@ -1,4 +1,4 @@
-/* Bringing a job back from an error. docs/protocol.md says why each step comes where it does. */
+/* Bringing a job back from an error. docs/contributing/protocol.md says why each step comes where it does. */
 #include "comm/comm.h"
 #include "ops/op.h"
 

@@ -13,8 +13,9 @@ if(OARLOCK_SANITIZE MATCHES address)
 endif()
 
 # The simulator comes first: the others ask whether it is there.
-foreach(folder sim runtime comm kernels cuda ops sharding io tokenizer scheduler errors checkpoints optimizers tensors
-               models layouts plan train trace topology cluster health embedding fuzz api install nvcc)
+foreach(folder sim runtime comm ops/kernels ops/cuda ops ops/sharding io io/tokenizer scheduler job/errors
+               scheduler/checkpoint scheduler/optim ops/interop models scheduler/layouts scheduler/planner tools
+               runtime/trace runtime/topology system/cluster runtime/health job/embedded fuzz api system/install ops/nvcc)
   add_subdirectory(${folder})
   list(APPEND folders ${folder})
 endforeach()

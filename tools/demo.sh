@@ -61,4 +61,4 @@ if [[ -d build/demo/out/model ]]; then
     show_and_run build/bin/oarlock generate --model build/demo/out/model --prompt olk_status --temperature 0.7 \
         --device $device
 fi
-printf '\nGuessing bytes at random has a loss of 5.55. docs/train.md tells how to train on your own data.\n'
+printf '\nGuessing bytes at random has a loss of 5.55. docs/guides/training.md tells how to train on your own data.\n'

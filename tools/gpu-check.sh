@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks Oarlock on real GPUs. See docs/gpu-check.md.
+# Checks Oarlock on real GPUs. See docs/contributing/gpu-check.md.
 # shellcheck disable=SC2317 # the parts are called by name
 set -uo pipefail
 

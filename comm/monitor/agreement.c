@@ -1,4 +1,5 @@
-/* Spreading an error, and settling on one. docs/protocol.pml is a model of this file, and changes with it.
+/* Spreading an error, and settling on one. docs/contributing/protocol.pml is a model of this file, and
+ * changes with it.
  *
  * A rank's peers are those 1, 2, 4... places after it. An alarm floods along those edges. Then in round j a
  * rank sends the least error and the least count of votes that it knows of to its j-th peer, once it has

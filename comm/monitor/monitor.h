@@ -1,5 +1,5 @@
 /* The monitor: a thread on each rank that shares errors, settles the ranks on one, decides interrupted votes,
- * and notices deadlocks and absent ranks. docs/protocol.md describes what it says to its peers.
+ * and notices deadlocks and absent ranks. docs/contributing/protocol.md describes what it says to its peers.
  *
  * These functions are for the job's own thread, except where they say otherwise. None waits for another rank.
  */

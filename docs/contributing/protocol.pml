@@ -1,4 +1,4 @@
-/* A model of the protocol in docs/protocol.md, for spin. tools/check-protocol.sh runs it.
+/* A model of the protocol in docs/contributing/protocol.md, for spin. tools/dev/check-protocol.sh runs it.
  *
  * Three ranks each have a job's thread and a monitor. The threads run STEPS steps and a last barrier, and recover
  * whenever a call fails. In each of the first EPOCHS epochs any of the RAISERS may meet an error, at any moment.

@@ -1,7 +1,7 @@
 /* Checkpoints: weights, optimizer, step and random state, with whatever else the caller needs to go on.
  *
  * A checkpoint is a folder that all ranks see. It appears whole or not at all, and any layout and device
- * reads any other's. docs/checkpoints.md has the format. */
+ * reads any other's. docs/guides/checkpoints.md has the format. */
 #ifndef OARLOCK_CHECKPOINT_H
 #define OARLOCK_CHECKPOINT_H
 

@@ -1,5 +1,5 @@
 /* A program's own ops: its kernels on Oarlock's tensors, with gradients, placements and shared errors.
- * docs/embedding.md has examples. */
+ * docs/guides/embedded-mode.md has examples. */
 #ifndef OARLOCK_CUSTOM_H
 #define OARLOCK_CUSTOM_H
 

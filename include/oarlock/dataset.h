@@ -1,5 +1,5 @@
-/* Files of tokens, text or records, cut into rows: see docs/data.md. Nothing here needs a job. All is local,
- * except opening with a `sum`. */
+/* Files of tokens, text or records, cut into rows: see docs/guides/data.md. Nothing here needs a job. All is
+ * local, except opening with a `sum`. */
 #ifndef OARLOCK_DATASET_H
 #define OARLOCK_DATASET_H
 

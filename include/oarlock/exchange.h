@@ -25,10 +25,10 @@ struct DLManagedTensorVersioned;
 struct DLManagedTensor;
 
 /* A tensor on another library's memory, which must not change while Oarlock uses it. What cannot be shared is
- * copied: see docs/tensors.md. It takes `managed` whatever the result, and calls the deleter once, when the
- * memory is needed no longer: at the latest in olk_job_destroy, unless it was lent on; the deleter must not
- * use the job. `stream` is the cudaStream_t on which a GPU's memory becomes ready, with NULL for the default
- * stream. */
+ * copied: see docs/reference/tensors.md. It takes `managed` whatever the result, and calls the deleter once,
+ * when the memory is needed no longer: at the latest in olk_job_destroy, unless it was lent on; the deleter
+ * must not use the job. `stream` is the cudaStream_t on which a GPU's memory becomes ready, with NULL for the
+ * default stream. */
 #define olk_from_dlpack(...) olk_from_dlpack_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_from_dlpack_at(OLK_SITE, olk_job *job, struct DLManagedTensorVersioned *managed,
                                        void *stream, olk_placement placement);

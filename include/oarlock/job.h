@@ -87,8 +87,8 @@ typedef struct olk_memory_info {
 OLK_API olk_status olk_world_start(int *rank, int *ranks, olk_error *error);
 
 /* If Oarlock starts MPI, a process that hangs outside any job, as in MPI's start or end, is ended with a
- * message after a limit that follows from this timeout (see docs/mpi.md). Call it before olk_world_start. 0
- * means 60 s. Without it, the newest job's timeout counts. Local. */
+ * message after a limit that follows from this timeout (see docs/reference/mpi.md). Call it before
+ * olk_world_start. 0 means 60 s. Without it, the newest job's timeout counts. Local. */
 OLK_API void olk_world_set_timeout(double seconds);
 
 /* Does now what is otherwise done at exit, for a process that is about to exit with `status`: waits for the

@@ -1,5 +1,5 @@
 /* Elementwise maths, comparisons, reductions, softmax and losses. What ops.h says of all ops holds here, and
- * docs/ops.md has each one's sharding rule.
+ * docs/reference/ops.md has each one's sharding rule.
  *
  * Operands broadcast as in NumPy: their dimensions pair up from the last, and one that is missing or of size
  * 1 is repeated. They may be views with any strides. NaN, infinities, ties and the gradients at kinks are as

@@ -17,7 +17,8 @@ typedef struct olk_block olk_block;         /* A block while its function runs. 
 OLK_API olk_model *olk_model_create_at(OLK_SITE, olk_job *job, olk_dtype dtype);
 OLK_API void olk_model_destroy(olk_model *model);
 
-/* How a model trades memory for time. With the job's mesh, this is its layout: see docs/parallelism.md. */
+/* How a model trades memory for time. With the job's mesh, this is its layout: see
+ * docs/guides/parallelism.md. */
 typedef struct olk_model_options {
     size_t size;
     int zero;       /* the data ranks share out: 1 the optimizer's state; 2 gradients too; 3 weights too */

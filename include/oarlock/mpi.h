@@ -3,7 +3,7 @@
  * Such a job is a guest. It neither starts nor finalizes MPI and installs no signal handler, and each call
  * leaves the affinity, OpenMP's settings, the environment and the current CUDA device as it found them. Its
  * `timeout` option is INFINITY by default, since a solver may keep a rank for long; heartbeats still find a
- * rank that is lost. docs/embedding.md says how it shares a host with the rest of the program. */
+ * rank that is lost. docs/guides/embedded-mode.md says how it shares a host with the rest of the program. */
 #ifndef OARLOCK_MPI_H
 #define OARLOCK_MPI_H
 

@@ -8,7 +8,7 @@
 
 typedef struct olk_optimizer olk_optimizer; /* A rule for updating one model, and its state. */
 
-/* Each follows the class of its name in PyTorch. docs/optimizers.md has the formulas. */
+/* Each follows the class of its name in PyTorch. docs/reference/optimizers.md has the formulas. */
 typedef enum olk_optimizer_kind {
     OLK_ADAMW = 0,  /* Adam with decoupled weight decay */
     OLK_SGD = 1,    /* gradient descent, with or without momentum */

@@ -1,4 +1,5 @@
-/* Tensors that are cut among the ranks along an axis of the mesh. docs/parallelism.md has each op's rule.
+/* Tensors that are cut among the ranks along an axis of the mesh. docs/guides/parallelism.md has each op's
+ * rule.
  *
  * A sharded tensor has one shape, the whole's, and every op takes it as that whole: the result does not
  * depend on the placements, beyond rounding. An axis of one rank follows the same rules at no cost, so a

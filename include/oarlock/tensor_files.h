@@ -1,5 +1,5 @@
-/* Tensors in files: safetensors, and NumPy's .npy and .npz. Everything here is local. docs/tensors.md has the
- * types and the limits. */
+/* Tensors in files: safetensors, and NumPy's .npy and .npz. Everything here is local.
+ * docs/reference/tensors.md has the types and the limits. */
 #ifndef OARLOCK_TENSOR_FILES_H
 #define OARLOCK_TENSOR_FILES_H
 

@@ -259,7 +259,7 @@ static olk_status report_keys(json_t *record, olk_error *error) {
         "rename the keys; or if the file is no data set, leave it out, or make it one record "
         "with `jq -cRs '{text: .}'`";
     if (member(record, "conversations") || member(record, "instruction"))
-        advice = "docs/data.md has jq commands that convert ShareGPT and Alpaca records";
+        advice = "docs/guides/data.md has jq commands that convert ShareGPT and Alpaca records";
     return olk_error_set(error, OLK_ERROR_PARSE, WHAT_A_RECORD_HAS ", and this has %s: %s",
                          keys[0] ? keys : "no keys", advice);
 }

@@ -1,4 +1,4 @@
-/* Faults planted by OARLOCK_FAULT, for tests and users' drills. docs/errors.md has the syntax. */
+/* Faults planted by OARLOCK_FAULT, for tests and users' drills. docs/guides/errors.md has the syntax. */
 #ifndef OLK_RUNTIME_CORE_FAULT_H
 #define OLK_RUNTIME_CORE_FAULT_H
 

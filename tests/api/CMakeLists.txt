@@ -3,7 +3,7 @@ oarlock_test(api.headers COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/headers.sh UNSANITI
              ENVIRONMENT CC=${CMAKE_C_COMPILER} MPI_HEADERS=${mpi_headers})
 
 if(Python3_FOUND)
-  set(reader ${PROJECT_SOURCE_DIR}/tools/api)
+  set(reader ${PROJECT_SOURCE_DIR}/tools/dev/api)
   add_custom_command(
     OUTPUT functions.c
     COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=${reader} ${Python3_EXECUTABLE} -B

@@ -2,7 +2,7 @@
 # Usage: abi.sh PYTHON
 # The ABI check passes the changes that old programs survive, and fails the others.
 set -euo pipefail
-check=("$1" -B "$(cd "$(dirname "$0")/../.." && pwd)/tools/api/check_abi.py" . --include include --baseline baseline)
+check=("$1" -B "$(cd "$(dirname "$0")/../.." && pwd)/tools/dev/api/check_abi.py" . --include include --baseline baseline)
 command -v abidiff >/dev/null || { echo "skipped: abigail-tools is not installed" && exit 77; }
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT

@@ -31,7 +31,7 @@ find_program(JQ_EXECUTABLE jq)
 
 # scaling_test(<case> [<oarlock_test's argument>...]) runs test_<case> of scaling.sh.
 function(scaling_test case)
-  oarlock_test(scaling.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../comm/scaling ${case} ${ARGN}
+  oarlock_test(scaling.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/run.sh ../comm/scaling ${case} ${ARGN}
                NEEDS JQ_EXECUTABLE
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> MPIEXEC=${MPIEXEC_EXECUTABLE}
                            TRAFFIC_LIBRARY=$<TARGET_FILE:traffic> ASAN_OPTIONS=exitcode=23:verify_asan_link_order=0)

@@ -18,7 +18,7 @@ if(OARLOCK_FUZZ)
 endif()
 
 target_sources(fuzz_values PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli/common/values.c)
-target_compile_definitions(fuzz_tensor_file PRIVATE MADE="${PROJECT_SOURCE_DIR}/tests/tensors/made/")
+target_compile_definitions(fuzz_tensor_file PRIVATE MADE="${PROJECT_SOURCE_DIR}/tests/ops/interop/made/")
 
 add_library(fuzz_data OBJECT data.c)
 target_link_libraries(fuzz_data PRIVATE test_support)

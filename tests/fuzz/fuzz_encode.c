@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/encoding.h"
 #include "tests/fuzz/harness.h"
-#include "tests/tokenizer/cases.h"
+#include "tests/io/tokenizer/cases.h"
 
 enum {
     MAX_CASES = 256,

@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/encoding.h"
 #include "tests/fuzz/harness.h"
-#include "tests/tokenizer/cases.h"
+#include "tests/io/tokenizer/cases.h"
 
 static const char small_model[] =
     "{\"type\":\"BPE\",\"vocab\":{\"<unk>\":0,\"<s>\":1,\"r\":2,\"o\":3,\"w\":4,\"ro\":5,\"row\":6,\"<0x2C>"

@@ -2,7 +2,7 @@
 #ifndef OLK_TESTS_SCHEDULER_TINY_H
 #define OLK_TESTS_SCHEDULER_TINY_H
 
-#include "tests/layouts/layout.h"
+#include "tests/scheduler/layouts/layout.h"
 
 enum {
     TINY_WIDTH = 32,

@@ -1,4 +1,4 @@
-# See docs/simulator.md.
+# See docs/contributing/simulator.md.
 include(Simulator.cmake)
 
 # These try every order themselves.

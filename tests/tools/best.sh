@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # run.sh sets the variables, and jq has its own
 # The best checkpoint, runs that grow, and what the closing lines say of the model.
 
-# shellcheck source=tests/train/interruptions.sh
+# shellcheck source=tests/tools/interruptions.sh
 source "$here/interruptions.sh"
 
 # Six sequences are soon learned by heart, and the loss on others falls and then rises.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 # Data that differs between ranks, or changes during a run.
 
-# shellcheck source=tests/train/data.sh
+# shellcheck source=tests/tools/data.sh
 source "$here/data.sh"
 
 # on_two_hosts ARGUMENT...: ranks 1 and 2 have the files in other-host.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 # Which files and tokens a run reads.
 
-# shellcheck source=tests/train/data.sh
+# shellcheck source=tests/tools/data.sh
 source "$here/data.sh"
 
 # A model with large weights and learned positions, on which a token's place and context show.

@@ -99,7 +99,7 @@ END
 
 # An earlier version's export has no record and no end token, and a copy of it has lost the order of its times.
 test_copied_export() {
-    local checkpoint=$here/../checkpoints/format-1-data/complete/checkpoints/step-15
+    local checkpoint=$here/stored/format-1-data/complete/checkpoints/step-15
     oarlock 1 export "$checkpoint" --out whole
     mkdir copy
     cp "$checkpoint"/tokenizer*.json whole/model.safetensors copy

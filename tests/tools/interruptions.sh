@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 # Kills, full disks, signals and time limits.
 
-# shellcheck source=tests/train/resuming.sh
+# shellcheck source=tests/tools/resuming.sh
 source "$here/resuming.sh"
 
 # with_faulty_disk RANKS SETTING OPTION...: the last rank has the fault, as faulty_disk.c describes it.

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 # Runs that commit a797819 saved, which read their data in another way.
 
-stored=$here/../checkpoints/format-1-data
+stored=$here/stored/format-1-data
 
 write_inputs() {
     write_config small '{model_type: "gpt2", vocab_size: 267, n_embd: 4, n_layer: 1, n_head: 1, n_positions: 64,

@@ -107,7 +107,7 @@ test_end_of_turn_without_a_token() {
 
 # Saved before checkpoints had fingerprints or end tokens, from a folder whose files give id 260 to two tokens.
 test_run_without_fingerprints() {
-    local fixture=$here/../checkpoints/spelled-chat
+    local fixture=$here/stored/spelled-chat
     mkdir -p base out/checkpoints
     cp -r "$fixture"/step-2 out/checkpoints
     cp "$fixture"/step-2/{config,tokenizer,tokenizer_config,added_tokens}.json base

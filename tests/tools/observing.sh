@@ -112,7 +112,7 @@ test_report_states() {
     expect_refusal "must name a file that ends in .html" oarlock 1 report out --out out/error.json
 
     rm out/error.json
-    cp "$here/../checkpoints/format-1/out/metrics.jsonl" out
+    cp "$here/stored/format-1/out/metrics.jsonl" out
     report out
     expect_page "'state Stopped'" "No step of this run has recorded its times"
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # How the commands read a file's content: its kind, its line ends, and its records' keys and special tokens.
-# shellcheck source=tests/train/data.sh
+# shellcheck source=tests/tools/data.sh
 source "${here:?}/data.sh"
 
 chats=(--model toy --from-scratch --chat-format chatml --seq-len 128 --batch 2 --no-shuffle)

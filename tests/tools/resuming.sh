@@ -182,7 +182,7 @@ test_export() {
 
 # The fixture is a run of two tensor ranks that was stopped after step 3. It must go on as it would have, for good.
 test_first_format() {
-    local fixture=$here/../checkpoints/format-1
+    local fixture=$here/stored/format-1
     cp -r "$fixture"/{tiny,out,text.txt} .
     oarlock 1 "${quick[@]}" --data text.txt --steps 6 --batch 3 --dropout 0.1 --lr 0.01 --optimizer sgd --momentum 0.5
     expect_status 2

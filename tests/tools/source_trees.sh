@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 # Data that lies among other files, and what the user is told when it is not as it should be.
 
-# shellcheck source=tests/train/data.sh
+# shellcheck source=tests/tools/data.sh
 source "$here/data.sh"
 
 test_logs_are_no_data() {
@@ -81,8 +81,8 @@ test_odd_records() {
     echo '{"instruction": "Translate", "input": "Bonjour", "output": "Hello"}' >alpaca.jsonl
     echo '{"conversations": [{"from": "human", "value": "Bonjour"}, {"from": "gpt", "value": "Hello"}]}' >sharegpt.jsonl
     for name in alpaca sharegpt; do
-        refuses 1 "docs/data.md has jq commands" "${run[@]}" --data "$name.jsonl"
-        bash -c "$(sed -n "/^# $name\$/I,/ $name.jsonl /p" "$here/../../docs/data.md")"
+        refuses 1 "docs/guides/data.md has jq commands" "${run[@]}" --data "$name.jsonl"
+        bash -c "$(sed -n "/^# $name\$/I,/ $name.jsonl /p" "$here/../../docs/guides/data.md")"
         train 1 "${run[@]}" --data chats.jsonl
         expect_once stdout "Bonjour<|im_end|>"
         expect_once stdout "⟦Hello<|im_end|>⟧"

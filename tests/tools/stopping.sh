@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # run.sh sets the variables, and jq has its own
 # Whatever ends a run, its work is saved, and the same command gets further.
 
-# shellcheck source=tests/train/interruptions.sh
+# shellcheck source=tests/tools/interruptions.sh
 source "$here/interruptions.sh"
 
 test_validation_outlasts_the_time() {

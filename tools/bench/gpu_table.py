@@ -109,7 +109,7 @@ class Contest:
 
     def write_data(self, scratch: Path, seq_len: int) -> list[str]:
         """Returns the options that name it. It is real text, read as bytes, so that the loss must fall."""
-        text = b"".join(map(Path.read_bytes, sorted(HERE.parents[1].glob("[a-s]*/*.c"))))
+        text = b"".join(map(Path.read_bytes, sorted(HERE.parents[1].glob("[c-s]*/**/*.c"))))
         if not self.model.packed:
             (scratch / "text.txt").write_bytes(text)
             return ["--data", str(scratch / "text.txt")]

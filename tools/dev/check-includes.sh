@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Checks that includes point one way, as docs/architecture.md describes.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 failures=0
 
 # forbid WHY PATTERN PATH...: no include in those paths may match the Perl pattern.

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Checks docs/protocol.pml with spin: every search must be exhaustive, and every planted bug must be found.
+# Checks docs/contributing/protocol.pml with spin: every search must be exhaustive, and every planted bug must be found.
 # With --full it adds larger configurations, which take minutes and gigabytes.
 set -euo pipefail
-model=$(cd "$(dirname "$0")/.." && pwd)/docs/protocol.pml
+model=$(cd "$(dirname "$0")/../.." && pwd)/docs/contributing/protocol.pml
 if (($# > 1)) || [[ ${1:---full} != --full ]]; then
     echo "usage: $0 [--full]" >&2
     exit 2

@@ -2,7 +2,7 @@
 # Format, lint and type checks. The argument is a configured build folder, for clang-tidy; the default is build.
 # Needs clang-format, clang-tidy, shellcheck, ruff and mypy.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+cd "$(dirname "$0")/../.."
 build=${1:-build}
 
 sources() {
@@ -14,7 +14,7 @@ sources '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck --external-sources
 sources '*.py' | xargs -0 ruff check --quiet
 sources '*.py' | xargs -0 ruff format --check --quiet
 sources '*.py' ':!tests' | xargs -0 mypy
-tools/check-includes.sh
+tools/dev/check-includes.sh
 
 # A file may be compiled several times, and once is enough. clang cannot follow nvcc's commands, so the kernels
 # are checked as the simulator compiles them. The analyzer gets a tenth of its usual steps in a function, and fewer in

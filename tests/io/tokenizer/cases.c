@@ -1,4 +1,4 @@
-#include "tests/tokenizer/cases.h"
+#include "tests/io/tokenizer/cases.h"
 
 json_t *tokenizer_cases(void) {
     json_t *root = json_load_file(TOKENIZER_CASES, JSON_ALLOW_NUL, NULL), *entry;

@@ -1,6 +1,6 @@
 /* cases.json, which make_cases.py wrote with `tokenizers`. */
-#ifndef OLK_TESTS_TOKENIZER_CASES_H
-#define OLK_TESTS_TOKENIZER_CASES_H
+#ifndef OLK_TESTS_IO_TOKENIZER_CASES_H
+#define OLK_TESTS_IO_TOKENIZER_CASES_H
 
 #include <jansson.h>
 

@@ -1,4 +1,4 @@
-#include "tests/tokenizer/checks.h"
+#include "tests/io/tokenizer/checks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

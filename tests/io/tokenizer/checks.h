@@ -1,6 +1,6 @@
 /* What the tokenizer's tests share. */
-#ifndef OLK_TESTS_TOKENIZER_CHECKS_H
-#define OLK_TESTS_TOKENIZER_CHECKS_H
+#ifndef OLK_TESTS_IO_TOKENIZER_CHECKS_H
+#define OLK_TESTS_IO_TOKENIZER_CHECKS_H
 
 #include "tests/support/support.h"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import samples
 import tokenizers
 
-sys.path.append(str(Path(__file__).parents[2] / "tools" / "bench"))
+sys.path.append(str(Path(__file__).parents[3] / "tools" / "bench"))
 import oarlock_tokenizer as oarlock  # noqa: E402
 
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "tests/io/scratch.h"
-#include "tests/tokenizer/cases.h"
-#include "tests/tokenizer/checks.h"
+#include "tests/io/tokenizer/cases.h"
+#include "tests/io/tokenizer/checks.h"
 
 enum {
     FAMILIES = 8 /* the first cases have the stages of real models */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "tests/io/scratch.h"
-#include "tests/tokenizer/checks.h"
+#include "tests/io/tokenizer/checks.h"
 
 #define TOKENS "'a':0,'b':1,'c':2,'ab':3,'abc':4,'?':5"
 #define MODEL(more) "'model':{'vocab':{" TOKENS "},'merges':['a b']" more "}"

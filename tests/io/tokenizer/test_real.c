@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/tokenizer/checks.h"
+#include "tests/io/tokenizer/checks.h"
 
 /* Seven digits, a fraction, both forms of a letter, an emoji, CRLF, and text right after a special token. */
 static const char awkward[] =

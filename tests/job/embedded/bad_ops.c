@@ -1,5 +1,5 @@
 /* Ops that are declared or applied wrongly, and the shapes that `dims` and `describe` give. */
-#include "tests/embedding/own_ops.h"
+#include "tests/job/embedded/own_ops.h"
 
 static olk_job *job;
 

@@ -1,5 +1,5 @@
 /* A program's own ops, on three ranks. */
-#include "tests/embedding/own_ops.h"
+#include "tests/job/embedded/own_ops.h"
 
 int main(int argc, char **argv) {
     if (argc > 1)

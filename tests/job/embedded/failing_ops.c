@@ -1,7 +1,7 @@
 /* An op's failure on one rank is every rank's error, and the job recovers from it. */
 #include <stdlib.h>
 
-#include "tests/embedding/own_ops.h"
+#include "tests/job/embedded/own_ops.h"
 
 #define CULPRIT 1
 #define CUDA_ERROR_INVALID_VALUE 1

@@ -1,4 +1,4 @@
-#include "tests/embedding/gpu_tools.h"
+#include "tests/job/embedded/gpu_tools.h"
 
 static __global__ void loops_kernel(kernel_arguments arguments) {
     run_loops(&arguments);

@@ -1,4 +1,4 @@
-#include "tests/embedding/gpu_tools.h"
+#include "tests/job/embedded/gpu_tools.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Jobs in a program that has MPI of its own. */
 #include <string.h>
 
-#include "tests/embedding/guest.h"
+#include "tests/job/embedded/guest.h"
 
 int main(int argc, char **argv) {
     bool single_thread = argc > 1 && strcmp(argv[1], "--single-thread") == 0;

@@ -1,4 +1,4 @@
-#include "tests/embedding/guest.h"
+#include "tests/job/embedded/guest.h"
 
 int world_rank(void) {
     int rank;

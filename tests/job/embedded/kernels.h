@@ -1,6 +1,6 @@
 /* The tests' own ops as plain loops, which the host runs, and so does one thread of a GPU. */
-#ifndef OLK_TESTS_EMBEDDING_KERNELS_H
-#define OLK_TESTS_EMBEDDING_KERNELS_H
+#ifndef OLK_TESTS_JOB_EMBEDDED_KERNELS_H
+#define OLK_TESTS_JOB_EMBEDDED_KERNELS_H
 
 #include <math.h>
 #include <string.h>

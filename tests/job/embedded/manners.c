@@ -10,8 +10,8 @@
 #include "comm/guest.h"
 #include "runtime/core/job.h"
 #include "runtime/tensor/random.h"
-#include "tests/embedding/gpu_tools.h"
-#include "tests/embedding/guest.h"
+#include "tests/job/embedded/gpu_tools.h"
+#include "tests/job/embedded/guest.h"
 
 #define TEAM 3
 

@@ -1,6 +1,6 @@
-#include "tests/embedding/own_ops.h"
+#include "tests/job/embedded/own_ops.h"
 
-#include "tests/embedding/gpu_tools.h"
+#include "tests/job/embedded/gpu_tools.h"
 
 #define CUDA_ERROR_ILLEGAL_ADDRESS 700
 #define TOO_MANY_THREADS 2048

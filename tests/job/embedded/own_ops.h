@@ -1,8 +1,8 @@
 /* The ops of kernels.h as a program would declare them, and the suites that use them. */
-#ifndef OLK_TESTS_EMBEDDING_OWN_OPS_H
-#define OLK_TESTS_EMBEDDING_OWN_OPS_H
+#ifndef OLK_TESTS_JOB_EMBEDDED_OWN_OPS_H
+#define OLK_TESTS_JOB_EMBEDDED_OWN_OPS_H
 
-#include "tests/embedding/kernels.h"
+#include "tests/job/embedded/kernels.h"
 #include "tests/support/support.h"
 
 typedef enum mishap {

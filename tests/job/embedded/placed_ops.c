@@ -1,5 +1,5 @@
 /* However an op's inputs lie, its outputs and gradients are those of the library's ops on whole tensors. */
-#include "tests/embedding/own_ops.h"
+#include "tests/job/embedded/own_ops.h"
 
 #define MOST 256
 

@@ -1,7 +1,7 @@
 /* Two jobs at once: on different ranks, and in one process. Each ends with the bits that it has alone. */
 #include <pthread.h>
 
-#include "tests/embedding/guest.h"
+#include "tests/job/embedded/guest.h"
 
 #define STEPS 4
 

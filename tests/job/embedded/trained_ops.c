@@ -1,5 +1,5 @@
 /* An op of one's own in a model: with parameters as inputs, under each layout, and on meta. */
-#include "tests/embedding/own_ops.h"
+#include "tests/job/embedded/own_ops.h"
 
 enum {
     WIDTH = 4,

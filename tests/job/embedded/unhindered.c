@@ -2,7 +2,7 @@
 #include <math.h>
 
 #include "comm/comm.h"
-#include "tests/embedding/guest.h"
+#include "tests/job/embedded/guest.h"
 
 #define STEPS 6
 

@@ -13,7 +13,7 @@ oarlock_test(errors.recovery COMMAND test_errors votes recovery leaks DEVICES si
 oarlock_test(errors.sweeps COMMAND test_errors sweeps RANKS 2 4)
 oarlock_test(errors.sweeps COMMAND test_errors sweeps DEVICES sim-random RANKS 2)
 
-# Real GPUs take seconds to start NCCL, so they get a sample: see docs/gpu-check.md.
+# Real GPUs take seconds to start NCCL, so they get a sample: see docs/contributing/gpu-check.md.
 string(JOIN , cases one_rank_fails* an_allocation_fails*pp2* the_first_cause* a_rank_that_must_empty* a_failed_save*
        a_ring_receives_first a_rank_goes_straight*)
 oarlock_test(errors.shared COMMAND test_errors start_up one_fails mismatches DEVICES gpu RANKS 4 TIMEOUT 300

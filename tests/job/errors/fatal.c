@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tests/errors/harness.h"
+#include "tests/job/errors/harness.h"
 
 static olk_job_options impatient_options(void) {
     olk_job_options options = test_job_options();

@@ -1,5 +1,5 @@
 /* NCCL's warm-up, and errors of CUDA's that need more than their code to judge. All need the simulator. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 enum {
     CUDA_ERROR_NVLINK_UNCORRECTABLE = 220,

@@ -1,4 +1,4 @@
-#include "tests/errors/harness.h"
+#include "tests/job/errors/harness.h"
 
 #include <dlfcn.h>
 #include <mpi.h>

@@ -1,9 +1,9 @@
 /* What the tests of errors share. The ranks compare notes over MPI itself, which works whatever state a job
  * is in. */
-#ifndef OLK_TESTS_ERRORS_HARNESS_H
-#define OLK_TESTS_ERRORS_HARNESS_H
+#ifndef OLK_TESTS_JOB_ERRORS_HARNESS_H
+#define OLK_TESTS_JOB_ERRORS_HARNESS_H
 
-#include "tests/layouts/layout.h"
+#include "tests/scheduler/layouts/layout.h"
 #include "tests/sim/probe.h"
 
 /* Short, but enough for a rank to start its job on a busy machine, or to open a real GPU. */

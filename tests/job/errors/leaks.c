@@ -1,6 +1,6 @@
 /* Recovery leaves nothing behind. MPI's profiling interface counts the communicators, whose memory the leak
  * checker is told to overlook. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <glob.h>
 #include <mpi.h>

@@ -1,4 +1,4 @@
-#include "tests/errors/learner.h"
+#include "tests/job/errors/learner.h"
 
 #include <stdio.h>
 

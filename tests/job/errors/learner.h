@@ -1,9 +1,9 @@
 /* A model of two layers with its optimizer, small enough to take thousands of steps on the simulator. It
  * takes the layout under test. */
-#ifndef OLK_TESTS_ERRORS_LEARNER_H
-#define OLK_TESTS_ERRORS_LEARNER_H
+#ifndef OLK_TESTS_JOB_ERRORS_LEARNER_H
+#define OLK_TESTS_JOB_ERRORS_LEARNER_H
 
-#include "tests/errors/harness.h"
+#include "tests/job/errors/harness.h"
 
 enum {
     LEARNER_LAYERS = 2,

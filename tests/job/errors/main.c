@@ -1,5 +1,5 @@
 /* test_errors [--brief] SUITE... runs those suites. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <string.h>
 

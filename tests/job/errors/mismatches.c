@@ -1,5 +1,5 @@
 /* Ranks that make different calls, or wait for each other, on a mesh of 2 x 2. Rank 1 is the odd one out. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* One rank of four fails, and the others get its error wherever they are. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <mpi.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* What takes longer than the timeout, and is no error. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <signal.h>
 #include <time.h>

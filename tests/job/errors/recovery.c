@@ -1,5 +1,5 @@
 /* What olk_recover keeps, and what it drops. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 static olk_tensor *from_host(olk_job *job, float value) {
     return olk_tensor_from(job, &value, OLK_F32, OLK_SHAPE(1), OLK_LOCAL);

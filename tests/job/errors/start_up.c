@@ -1,5 +1,5 @@
 /* A failure inside olk_job_create leaves every rank with no job, and with the same error. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 /* Each returns how many of its tests failed. */
-#ifndef OLK_TESTS_ERRORS_SUITES_H
-#define OLK_TESTS_ERRORS_SUITES_H
+#ifndef OLK_TESTS_JOB_ERRORS_SUITES_H
+#define OLK_TESTS_JOB_ERRORS_SUITES_H
 
-#include "tests/errors/learner.h"
+#include "tests/job/errors/learner.h"
 
 #define SHARDED_ON_FOUR "dp4 zero1, dp4 zero3, dp2 tp2 zero2, dp2 pp2 zero1 micro1"
 

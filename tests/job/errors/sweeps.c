@@ -1,6 +1,6 @@
 /* A fault at each point of a step in turn, in sharded layouts. After all those recoveries the weights have
  * the bits of an unbroken run's. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <stdio.h>
 #include <string.h>

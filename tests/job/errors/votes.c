@@ -1,5 +1,5 @@
 /* The ranks agree: on one error, and on whether a step was taken. */
-#include "tests/errors/suites.h"
+#include "tests/job/errors/suites.h"
 
 #include <stdio.h>
 

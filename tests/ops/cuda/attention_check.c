@@ -1,4 +1,4 @@
-#include "tests/cuda/attention_check.h"
+#include "tests/ops/cuda/attention_check.h"
 
 #include <stdio.h>
 #include <stdlib.h>

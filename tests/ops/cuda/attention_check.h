@@ -1,8 +1,8 @@
 /* bf16 attention on cuda, against cpu's f32 kernels on the same numbers. */
-#ifndef OLK_TESTS_CUDA_ATTENTION_CHECK_H
-#define OLK_TESTS_CUDA_ATTENTION_CHECK_H
+#ifndef OLK_TESTS_OPS_CUDA_ATTENTION_CHECK_H
+#define OLK_TESTS_OPS_CUDA_ATTENTION_CHECK_H
 
-#include "tests/cuda/twins.h"
+#include "tests/ops/cuda/twins.h"
 
 typedef enum id_pattern {
     NO_DOCUMENTS,

@@ -2,7 +2,7 @@
  * "large" it adds cases that would take the simulator minutes. */
 #include <string.h>
 
-#include "tests/cuda/attention_check.h"
+#include "tests/ops/cuda/attention_check.h"
 
 static void masks_hold_at_ragged_lengths(void **state) {
     (void)state;

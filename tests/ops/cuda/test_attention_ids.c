@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/cuda/twins.h"
+#include "tests/ops/cuda/twins.h"
 #include "tests/sim/probe.h"
 
 enum {

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/cuda/attention_check.h"
+#include "tests/ops/cuda/attention_check.h"
 #include "tests/sim/probe.h"
 
 static const olk_sim_probe *probe;

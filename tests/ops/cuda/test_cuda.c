@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "tests/cuda/twins.h"
+#include "tests/ops/cuda/twins.h"
 #include "tests/sim/probe.h"
 
 /* Just more blocks and threads than the largest grid has, so that each kernel's outer loop repeats. */

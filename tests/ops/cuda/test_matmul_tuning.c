@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/device/profiling.h"
-#include "tests/cuda/twins.h"
+#include "tests/ops/cuda/twins.h"
 #include "tests/sim/probe.h"
 
 /* Of the heuristic's first choice, of the fastest, and of the fastest that rounds only to f32. */

@@ -1,4 +1,4 @@
-#include "tests/cuda/twins.h"
+#include "tests/ops/cuda/twins.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>

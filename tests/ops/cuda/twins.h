@@ -1,7 +1,7 @@
 /* The same bytes in host memory and on the cuda device, so that a kernel can run on both back ends and all of
  * the memory be compared afterwards. */
-#ifndef OLK_TESTS_CUDA_TWINS_H
-#define OLK_TESTS_CUDA_TWINS_H
+#ifndef OLK_TESTS_OPS_CUDA_TWINS_H
+#define OLK_TESTS_OPS_CUDA_TWINS_H
 
 #include "ops/kernels/backend.h"
 #include "tests/support/support.h"

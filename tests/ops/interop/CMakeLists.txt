@@ -1,4 +1,4 @@
-oarlock_test_program(test_exchange INTERNAL main.c dlpack.c files.c strided.c ../io/scratch.c)
+oarlock_test_program(test_exchange INTERNAL main.c dlpack.c files.c strided.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 target_compile_definitions(test_exchange PRIVATE MADE="${CMAKE_CURRENT_SOURCE_DIR}/made/")
 oarlock_test(exchange COMMAND test_exchange DEVICES cpu sim-late sim-newest gpu QUICK)
 

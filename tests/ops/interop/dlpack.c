@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include "runtime/core/job.h"
-#include "tests/tensors/suites.h"
+#include "tests/ops/interop/suites.h"
 
 static const float six[] = {0, 1, 2, 3, 4, 5};
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tests/tensors/suites.h"
+#include "tests/ops/interop/suites.h"
 
 static const char *const paths[] = {"out.npy", "out.npz", "out.zip", "out.safetensors"};
 

@@ -1,5 +1,5 @@
 /* test_exchange [PATTERN] runs the tests whose names match, with * and ? as wildcards. */
-#include "tests/tensors/suites.h"
+#include "tests/ops/interop/suites.h"
 
 olk_job *job;
 

@@ -1,5 +1,5 @@
 /* Tensors from and to strided arrays on the host. */
-#include "tests/tensors/suites.h"
+#include "tests/ops/interop/suites.h"
 
 enum {
     ROOM = 2048

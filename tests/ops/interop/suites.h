@@ -1,6 +1,6 @@
 /* What the tests of tensors' ways in and out share. */
-#ifndef OLK_TESTS_TENSORS_SUITES_H
-#define OLK_TESTS_TENSORS_SUITES_H
+#ifndef OLK_TESTS_OPS_INTEROP_SUITES_H
+#define OLK_TESTS_OPS_INTEROP_SUITES_H
 
 #include "tests/io/scratch.h"
 

@@ -1,5 +1,5 @@
 /* Blocked attention against the plain formula in double, over sequences of several blocks. */
-#include "tests/kernels/variants.h"
+#include "tests/ops/kernels/variants.h"
 
 enum {
     OUT,

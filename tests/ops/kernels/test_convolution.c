@@ -2,7 +2,7 @@
  * batches of products against single ones. The op table holds each op against a reference. */
 #include "ops/image/im2col.h"
 #include "ops/op.h"
-#include "tests/kernels/variants.h"
+#include "tests/ops/kernels/variants.h"
 
 typedef struct shape_case {
     int64_t rows, channels, outputs, groups, height, width, taps[2], stride[2], padding[2], dilation[2];

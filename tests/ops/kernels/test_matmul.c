@@ -2,7 +2,7 @@
 #include <omp.h>
 
 #include "ops/cpu/onednn.h"
-#include "tests/kernels/variants.h"
+#include "tests/ops/kernels/variants.h"
 
 /* A matmul with random operands, whose `args.c` holds c as it was before. */
 typedef struct problem {

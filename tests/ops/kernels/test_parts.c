@@ -1,6 +1,6 @@
 /* A kernel that is given one rank's part of a tensor must compute that part of what it does for the whole, in
  * every variant. The parts are uneven, longer than a span, and large enough for threads. */
-#include "tests/kernels/variants.h"
+#include "tests/ops/kernels/variants.h"
 
 #define ROWS 64
 #define RUNS 2

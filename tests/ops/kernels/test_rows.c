@@ -1,6 +1,6 @@
 /* The kernels that work along rows or elements, on arrays large enough for threads: every variant must agree
  * with the first, which the op tests hold against the formulas. */
-#include "tests/kernels/variants.h"
+#include "tests/ops/kernels/variants.h"
 
 #define ROWS 96
 #define WIDTH 1114 /* two whole spans and a ragged one */

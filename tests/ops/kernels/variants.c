@@ -1,4 +1,4 @@
-#include "tests/kernels/variants.h"
+#include "tests/ops/kernels/variants.h"
 
 #include <stdio.h>
 

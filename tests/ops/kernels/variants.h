@@ -1,6 +1,6 @@
 /* Calling the cpu kernels directly, in every form that this processor can run. */
-#ifndef OLK_TESTS_KERNELS_VARIANTS_H
-#define OLK_TESTS_KERNELS_VARIANTS_H
+#ifndef OLK_TESTS_OPS_KERNELS_VARIANTS_H
+#define OLK_TESTS_OPS_KERNELS_VARIANTS_H
 
 #include <stdlib.h>
 

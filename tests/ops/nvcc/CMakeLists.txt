@@ -1,6 +1,6 @@
-# What nvcc made of the plug-in: its PTX is run, and its machine code is read. See docs/simulator.md.
+# What nvcc made of the plug-in: its PTX is run, and its machine code is read. See docs/contributing/simulator.md.
 function(training_test case)
-  oarlock_test(nvcc.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../nvcc/training ${case} DEVICES ${ARGN}
+  oarlock_test(nvcc.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/run.sh ../ops/nvcc/training ${case} DEVICES ${ARGN}
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> MPIEXEC=${MPIEXEC_EXECUTABLE})
 endfunction()
 

@@ -1,6 +1,6 @@
 /* Each bad call gives a failed tensor, and an error of the right kind that shows the values and the caller's
  * line. The job is on meta, as the last rank of 2 data x 3 tensor ranks. */
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 #define ZEROS(dtype, ...) olk_zeros(job, dtype, OLK_SHAPE(__VA_ARGS__))
 #define F32(...) ZEROS(OLK_F32, __VA_ARGS__)

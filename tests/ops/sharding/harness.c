@@ -1,4 +1,4 @@
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 #include <math.h>
 #include <stdlib.h>

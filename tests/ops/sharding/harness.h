@@ -1,7 +1,7 @@
 /* What the tests of sharded tensors share. They cut arrays on the host, so as not to rely on what they test.
  */
-#ifndef OLK_TESTS_SHARDING_HARNESS_H
-#define OLK_TESTS_SHARDING_HARNESS_H
+#ifndef OLK_TESTS_OPS_SHARDING_HARNESS_H
+#define OLK_TESTS_OPS_SHARDING_HARNESS_H
 
 #include "tests/ops/array.h"
 

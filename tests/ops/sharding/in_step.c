@@ -1,5 +1,5 @@
 /* Ranks with nothing to compute still take part in each collective, and ranks that disagree are told so. */
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 enum {
     UP,

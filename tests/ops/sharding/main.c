@@ -1,5 +1,5 @@
 /* test_sharding [PATTERN] runs the tests whose names match, on any number of ranks. */
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 int main(int argc, char **argv) {
     if (argc > 1)

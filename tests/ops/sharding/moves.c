@@ -1,5 +1,5 @@
 /* The functions of sharding.h, between every two placements along each axis. */
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 #include <math.h>
 

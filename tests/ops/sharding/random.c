@@ -1,5 +1,5 @@
 /* Random numbers on shards are those of the whole, to the bit. */
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 /* Runs start at every offset from the generator's groups of four, and pass the widest vector. */
 #define SHAPE OLK_SHAPE(5, 7, 3, 38)

@@ -1,5 +1,5 @@
 /* Where each op's result lies, and which ops send nothing. tests/ops checks the values. */
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 #define PLACED(sharding, ...)                                                                                \
     olk_redistribute(olk_zeros(job, OLK_F32, OLK_SHAPE(__VA_ARGS__)), TENSOR, sharding)

@@ -1,5 +1,5 @@
 /* An embedding and a loss whose vocabulary is cut: GPT-2's, which no small number of ranks divides. */
-#include "tests/sharding/harness.h"
+#include "tests/ops/sharding/harness.h"
 
 #include <math.h>
 

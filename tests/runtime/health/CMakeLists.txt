@@ -4,7 +4,7 @@ set_target_properties(mock_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1 C_
                                            LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib/nvml)
 set(with_mock_nvml ${CMAKE_CURRENT_SOURCE_DIR}/with-library.sh $<TARGET_FILE_DIR:mock_nvml>)
 
-oarlock_test_program(test_health test_health.c fake_host.c ../io/scratch.c)
+oarlock_test_program(test_health test_health.c fake_host.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 target_link_libraries(test_health PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(test_health mock_nvml)
 oarlock_test(health COMMAND ${with_mock_nvml} $<TARGET_FILE:test_health> DEVICES cpu sim-late QUICK)
@@ -26,7 +26,7 @@ target_link_libraries(wrong_value PRIVATE ${CMAKE_DL_LIBS})
 
 # health_command_test(<case> <prefix> [<oarlock_test's argument>...]) runs test_<case> of command.sh.
 function(health_command_test case prefix)
-  oarlock_test(health.command.${case} COMMAND ${prefix} ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../health/command ${case}
+  oarlock_test(health.command.${case} COMMAND ${prefix} ${PROJECT_SOURCE_DIR}/tests/tools/run.sh ../runtime/health/command ${case}
                ${ARGN} ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> WRONG_VALUE=$<TARGET_FILE:wrong_value>
                                    MPIEXEC=${MPIEXEC_EXECUTABLE} ASAN_OPTIONS=exitcode=23)
 endfunction()

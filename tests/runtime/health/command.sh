@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016 # tests/train/run.sh sets the variables; filters are jq's
+# shellcheck shell=bash disable=SC2154,SC2016 # tests/tools/run.sh sets the variables; filters are jq's
 # `oarlock topo --check`, `--measure` and `oarlock bench collectives`. No time is judged.
 
 # write_host GPUS: GPUs at the simulator's addresses, and a port that is up.

@@ -1,4 +1,4 @@
-#include "tests/health/fake_host.h"
+#include "tests/runtime/health/fake_host.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* The kernel's files of a host, in the working directory, and what an inspection makes of them. */
-#ifndef OLK_TESTS_HEALTH_FAKE_HOST_H
-#define OLK_TESTS_HEALTH_FAKE_HOST_H
+#ifndef OLK_TESTS_RUNTIME_HEALTH_FAKE_HOST_H
+#define OLK_TESTS_RUNTIME_HEALTH_FAKE_HOST_H
 
 #include "tests/io/scratch.h"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/health/fake_host.h"
+#include "tests/runtime/health/fake_host.h"
 #include "tests/sim/probe.h"
 
 #define CARD "0000:40:00.0"

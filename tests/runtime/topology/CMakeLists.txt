@@ -1,4 +1,4 @@
-oarlock_test_program(test_topology INTERNAL main.c machines.c reading.c seating.c ../io/scratch.c)
+oarlock_test_program(test_topology INTERNAL main.c machines.c reading.c seating.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 oarlock_test(topology COMMAND test_topology QUICK)
 
 oarlock_test_program(test_seated_jobs jobs.c machines.c mock_hosts.c)
@@ -14,7 +14,7 @@ target_link_libraries(test_seated_jobs PRIVATE OpenMP::OpenMP_C)
 
 # topo_command_test(<case> [<oarlock_test's argument>...]) runs test_<case> of command.sh.
 function(topo_command_test case)
-  oarlock_test(topo.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../topology/command ${case} ${ARGN}
+  oarlock_test(topo.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/run.sh ../runtime/topology/command ${case} ${ARGN}
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> MPIEXEC=${MPIEXEC_EXECUTABLE}
                            TEST_TOPOLOGY=$<TARGET_FILE:test_topology> MOCK_HOSTS_LIBRARY=$<TARGET_FILE:mock_hosts>
                            MOCK_NVML_FOLDER=$<TARGET_FILE_DIR:mock_nvml>

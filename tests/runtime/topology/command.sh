@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # tests/train/run.sh sets the variables
+# shellcheck shell=bash disable=SC2154 # tests/tools/run.sh sets the variables
 # `oarlock topo`, and the other commands on hosts that the launcher dealt ranks to in turn.
 unset CUDA_VISIBLE_DEVICES
 

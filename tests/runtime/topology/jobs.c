@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tests/runtime/topology/machines.h"
 #include "tests/support/support.h"
-#include "tests/topology/machines.h"
 
 static int rank, ranks;
 static char machine_file[] = "/tmp/oarlock-machine-XXXXXX";

@@ -1,4 +1,4 @@
-#include "tests/topology/machines.h"
+#include "tests/runtime/topology/machines.h"
 
 #include <stdio.h>
 #include <string.h>

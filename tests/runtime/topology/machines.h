@@ -1,6 +1,6 @@
 /* Made-up machines in hwloc's XML. Core c has CPU c and, with two threads, CPU c plus the number of cores. */
-#ifndef OLK_TESTS_TOPOLOGY_MACHINES_H
-#define OLK_TESTS_TOPOLOGY_MACHINES_H
+#ifndef OLK_TESTS_RUNTIME_TOPOLOGY_MACHINES_H
+#define OLK_TESTS_RUNTIME_TOPOLOGY_MACHINES_H
 
 #include <stdbool.h>
 

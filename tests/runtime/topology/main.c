@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "tests/topology/suites.h"
+#include "tests/runtime/topology/suites.h"
 
 static olk_topology *open_file(const char *path) {
     olk_error error;

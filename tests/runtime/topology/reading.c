@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "runtime/hardware/affinity/cpu_set.h"
-#include "tests/topology/suites.h"
+#include "tests/runtime/topology/suites.h"
 
 static olk_topology_info info_of(const olk_topology *topology) {
     olk_topology_info info = OLK_TOPOLOGY_INFO_INIT;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/topology/suites.h"
+#include "tests/runtime/topology/suites.h"
 
 #define MOST_RANKS 24
 

@@ -1,9 +1,9 @@
 /* The suites of test_topology, and what they share. Each returns its number of failures. */
-#ifndef OLK_TESTS_TOPOLOGY_SUITES_H
-#define OLK_TESTS_TOPOLOGY_SUITES_H
+#ifndef OLK_TESTS_RUNTIME_TOPOLOGY_SUITES_H
+#define OLK_TESTS_RUNTIME_TOPOLOGY_SUITES_H
 
 #include "tests/io/scratch.h"
-#include "tests/topology/machines.h"
+#include "tests/runtime/topology/machines.h"
 
 int run_reading(void);
 int run_seating(void);

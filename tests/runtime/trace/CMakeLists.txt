@@ -9,7 +9,7 @@ set_target_properties(read_events PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_
 
 # observing_test(<case> [<oarlock_test's argument>...]) runs the function test_<case> of train/observing.sh.
 function(observing_test case)
-  oarlock_test(trace.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh observing ${case}
+  oarlock_test(trace.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/run.sh observing ${case}
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> READ_EVENTS=$<TARGET_FILE:read_events>
                            FAULTY_LIBRARY=$<TARGET_FILE:faulty_disk> MPIEXEC=${MPIEXEC_EXECUTABLE}
                            ASAN_OPTIONS=exitcode=23 ${ARGN})
@@ -21,7 +21,7 @@ endforeach()
 
 # bench_ops_test(<case> [<oarlock_test's argument>...]) runs test_<case> of bench_ops.sh.
 function(bench_ops_test case)
-  oarlock_test(trace.bench_ops.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/train/run.sh ../trace/bench_ops ${case} ${ARGN}
+  oarlock_test(trace.bench_ops.${case} COMMAND ${PROJECT_SOURCE_DIR}/tests/tools/run.sh ../runtime/trace/bench_ops ${case} ${ARGN}
                ENVIRONMENT OARLOCK=$<TARGET_FILE:oarlock_command> MPIEXEC=${MPIEXEC_EXECUTABLE} ASAN_OPTIONS=exitcode=23)
 endfunction()
 

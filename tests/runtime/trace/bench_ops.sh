@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016 # tests/train/run.sh sets the variables; filters are jq's
+# shellcheck shell=bash disable=SC2154,SC2016 # tests/tools/run.sh sets the variables; filters are jq's
 # `oarlock bench ops`: its arithmetic and its output. No time is judged.
 
 ops=(bench ops --device "$OARLOCK_TEST_DEVICE" --threads 1 --micro-batch 3 --memory-limit 4MiB)

@@ -1,4 +1,4 @@
-#include "tests/checkpoints/learner.h"
+#include "tests/scheduler/checkpoint/learner.h"
 
 enum {
     VOCABULARY = 23,

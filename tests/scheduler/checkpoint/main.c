@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "tests/checkpoints/learner.h"
+#include "tests/scheduler/checkpoint/learner.h"
 
 int world_rank, world_ranks;
 

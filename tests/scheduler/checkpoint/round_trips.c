@@ -5,7 +5,7 @@
 
 #include "io/checkpoint/box.h"
 #include "runtime/tensor/shape.h"
-#include "tests/checkpoints/learner.h"
+#include "tests/scheduler/checkpoint/learner.h"
 
 enum {
     SAVED_STEP = 2,

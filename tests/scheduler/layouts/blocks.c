@@ -1,9 +1,9 @@
 /* What a user's own blocks may do, whichever stages and shards they end up on. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <math.h>
 
-#include "tests/layouts/toy.h"
+#include "tests/scheduler/layouts/toy.h"
 
 #define MATCH 1e-5
 #define MAX_WEIGHTS (TOY_VOCABULARY * TOY_WIDTH)

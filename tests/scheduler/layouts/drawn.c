@@ -1,5 +1,5 @@
 /* Models, batches and layouts drawn from a seed. With SGD, since Adam magnifies rounding. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "tests/layouts/layout.h"
+#include "tests/scheduler/layouts/layout.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
  *
  * Runs the tests that suit the launch and the device. LAYOUTs, such as "dp2 tp2 zero3", stand in for the
  * matrix and the drawn models. PATTERN picks tests by name, with * and ? as wildcards. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <getopt.h>
 

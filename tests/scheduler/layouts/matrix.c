@@ -1,5 +1,5 @@
 /* GPT-2 and Llama in every layout, from random weights and with dropout. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <stdlib.h>
 

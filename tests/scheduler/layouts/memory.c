@@ -1,6 +1,6 @@
 /* What each choice saves. This is measured on meta, which the matrix shows to have cpu's peak in every
  * layout. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <math.h>
 

@@ -1,11 +1,11 @@
 /* What travels while the device computes, read from the simulator's log: by order, never by time. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/layouts/toy.h"
+#include "tests/scheduler/layouts/toy.h"
 #include "tests/sim/probe.h"
 
 #define LAYERS 5

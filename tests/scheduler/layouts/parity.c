@@ -1,4 +1,4 @@
-#include "tests/layouts/parity.h"
+#include "tests/scheduler/layouts/parity.h"
 
 #include <math.h>
 #include <stdio.h>

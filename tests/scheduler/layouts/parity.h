@@ -1,10 +1,10 @@
 /* Training a language model in a layout gives what it gives on one rank, by three measures: each step's loss,
  * each step's gradient norm, and the logits of the exported model. */
-#ifndef OLK_TESTS_LAYOUTS_PARITY_H
-#define OLK_TESTS_LAYOUTS_PARITY_H
+#ifndef OLK_TESTS_SCHEDULER_LAYOUTS_PARITY_H
+#define OLK_TESTS_SCHEDULER_LAYOUTS_PARITY_H
 
-#include "tests/layouts/transformer.h"
-#include "tests/layouts/trial.h"
+#include "tests/scheduler/layouts/transformer.h"
+#include "tests/scheduler/layouts/trial.h"
 
 #define MAX_STEPS 20
 

@@ -1,9 +1,9 @@
 /* A parameter is drawn, written and read as a whole, wherever the cuts fall. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <string.h>
 
-#include "tests/layouts/toy.h"
+#include "tests/scheduler/layouts/toy.h"
 
 #define SMALL_COUNT (7 * 10 * 9)
 /* Each of two tensor ranks has more than the 2^20 weights that the library moves at once. */

@@ -1,7 +1,7 @@
 /* Layouts that cannot work, and calls that a layout cannot serve, are refused by name. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
-#include "tests/layouts/toy.h"
+#include "tests/scheduler/layouts/toy.h"
 
 static void assert_refused(trial *self, olk_status kind, const char *text) {
     olk_error error = trial_abandon(self);

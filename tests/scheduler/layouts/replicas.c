@@ -1,12 +1,12 @@
 /* olk_model_check_replicas notices the least difference, along each axis, and saving and training make that
  * check. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/layouts/toy.h"
+#include "tests/scheduler/layouts/toy.h"
 
 typedef enum damage {
     LAST_BIT,

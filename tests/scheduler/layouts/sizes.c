@@ -1,5 +1,5 @@
 /* Sizes that other systems refuse or get silently wrong, and tied weights across stages. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #define SHORT_PLAN                                                                                           \
     { .sgd = true, .steps = 3, .rows = 4, .tokens = 6 }

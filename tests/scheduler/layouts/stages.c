@@ -1,9 +1,9 @@
 /* How blocks are shared out among pipeline stages. Meta stands in for the ranks. */
-#include "tests/layouts/suites.h"
+#include "tests/scheduler/layouts/suites.h"
 
 #include <math.h>
 
-#include "tests/layouts/toy.h"
+#include "tests/scheduler/layouts/toy.h"
 
 #define MAX_BLOCKS 10
 

@@ -1,8 +1,8 @@
 /* Each adds those of its tests that suit the number of ranks. */
-#ifndef OLK_TESTS_LAYOUTS_SUITES_H
-#define OLK_TESTS_LAYOUTS_SUITES_H
+#ifndef OLK_TESTS_SCHEDULER_LAYOUTS_SUITES_H
+#define OLK_TESTS_SCHEDULER_LAYOUTS_SUITES_H
 
-#include "tests/layouts/parity.h"
+#include "tests/scheduler/layouts/parity.h"
 
 /* With `exhaustive`, every model in every layout; otherwise the models take turns, as do recomputation and
  * micro-batches on larger meshes. */

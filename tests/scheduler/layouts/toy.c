@@ -1,4 +1,4 @@
-#include "tests/layouts/toy.h"
+#include "tests/scheduler/layouts/toy.h"
 
 #include <stdio.h>
 #include <string.h>

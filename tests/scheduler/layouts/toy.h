@@ -1,8 +1,8 @@
 /* Small models made of blocks, which name their parameters. A block's context is its model. */
-#ifndef OLK_TESTS_LAYOUTS_TOY_H
-#define OLK_TESTS_LAYOUTS_TOY_H
+#ifndef OLK_TESTS_SCHEDULER_LAYOUTS_TOY_H
+#define OLK_TESTS_SCHEDULER_LAYOUTS_TOY_H
 
-#include "tests/layouts/trial.h"
+#include "tests/scheduler/layouts/trial.h"
 
 enum {
     TOY_VOCABULARY = 11,

@@ -1,4 +1,4 @@
-#include "tests/layouts/transformer.h"
+#include "tests/scheduler/layouts/transformer.h"
 
 #include <math.h>
 #include <stdio.h>

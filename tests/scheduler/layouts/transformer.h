@@ -1,8 +1,8 @@
 /* GPT-2 and Llama of any size: their configs, and the logits of their exports. */
-#ifndef OLK_TESTS_LAYOUTS_TRANSFORMER_H
-#define OLK_TESTS_LAYOUTS_TRANSFORMER_H
+#ifndef OLK_TESTS_SCHEDULER_LAYOUTS_TRANSFORMER_H
+#define OLK_TESTS_SCHEDULER_LAYOUTS_TRANSFORMER_H
 
-#include "tests/layouts/layout.h"
+#include "tests/scheduler/layouts/layout.h"
 
 typedef struct transformer {
     bool gpt2;

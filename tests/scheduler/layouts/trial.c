@@ -1,4 +1,4 @@
-#include "tests/layouts/trial.h"
+#include "tests/scheduler/layouts/trial.h"
 
 #include <float.h>
 

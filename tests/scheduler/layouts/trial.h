@@ -1,8 +1,8 @@
 /* A model in some layout, with its job, its optimizer and made-up data that no layout changes. */
-#ifndef OLK_TESTS_LAYOUTS_TRIAL_H
-#define OLK_TESTS_LAYOUTS_TRIAL_H
+#ifndef OLK_TESTS_SCHEDULER_LAYOUTS_TRIAL_H
+#define OLK_TESTS_SCHEDULER_LAYOUTS_TRIAL_H
 
-#include "tests/layouts/layout.h"
+#include "tests/scheduler/layouts/layout.h"
 
 /* Beside tokens and labels, a batch has one f32 for each token: 0, or FLT_MAX in a spiked batch's last row.
  */

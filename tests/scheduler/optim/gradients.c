@@ -1,6 +1,6 @@
 /* Modes without gradients, detaching, tracking and freezing, on y = x W' for a weight W of [[1, 2], [3, 4]].
  */
-#include "tests/optimizers/network.h"
+#include "tests/scheduler/optim/network.h"
 
 typedef struct bench {
     olk_job *job;

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "tests/io/scratch.h"
-#include "tests/optimizers/network.h"
+#include "tests/scheduler/optim/network.h"
 
 int main(int argc, char **argv) {
     void *scratch = NULL;

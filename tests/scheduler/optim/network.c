@@ -1,4 +1,4 @@
-#include "tests/optimizers/network.h"
+#include "tests/scheduler/optim/network.h"
 
 void read_fixture(const char *name, void *data, olk_dtype dtype, int64_t count) {
     olk_tensor_file *file = olk_tensor_file_open(FIXTURE, NULL);

@@ -1,8 +1,8 @@
 /* make_fixture.py's network, on any layout. */
-#ifndef OLK_TESTS_OPTIMIZERS_NETWORK_H
-#define OLK_TESTS_OPTIMIZERS_NETWORK_H
+#ifndef OLK_TESTS_SCHEDULER_OPTIM_NETWORK_H
+#define OLK_TESTS_SCHEDULER_OPTIM_NETWORK_H
 
-#include "tests/layouts/layout.h"
+#include "tests/scheduler/layouts/layout.h"
 
 enum {
     EMBEDDING,

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tests/optimizers/network.h"
+#include "tests/scheduler/optim/network.h"
 
 /* Weights are near 0.4 and move by 0.003 or more. */
 #define TOLERANCE 2e-6

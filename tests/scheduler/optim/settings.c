@@ -1,7 +1,7 @@
 /* Optimizers' options and groups: what they accept, what they cost, and what they refuse. */
 #include <string.h>
 
-#include "tests/optimizers/network.h"
+#include "tests/scheduler/optim/network.h"
 
 static optimizer_case rule_of(olk_optimizer_kind kind, double momentum) {
     optimizer_case rule = {.options = OLK_OPTIMIZER_OPTIONS_INIT};

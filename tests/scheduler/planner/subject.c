@@ -1,4 +1,4 @@
-#include "tests/plan/subject.h"
+#include "tests/scheduler/planner/subject.h"
 
 static olk_model *make(olk_job *job, const olk_model_options *options, void *context) {
     subject *planned = context;

@@ -1,6 +1,6 @@
 /* A language model to plan for. */
-#ifndef OLK_TESTS_PLAN_SUBJECT_H
-#define OLK_TESTS_PLAN_SUBJECT_H
+#ifndef OLK_TESTS_SCHEDULER_PLANNER_SUBJECT_H
+#define OLK_TESTS_SCHEDULER_PLANNER_SUBJECT_H
 
 #include "tests/support/support.h"
 

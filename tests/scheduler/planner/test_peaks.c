@@ -1,5 +1,5 @@
 /* Every layout that a plan lists is trained, and must take the memory that the plan says. */
-#include "tests/plan/subject.h"
+#include "tests/scheduler/planner/subject.h"
 
 /* More micro-batches than the planner rehearses, and a short last one. */
 #define ROWS 19

@@ -4,7 +4,7 @@
 
 #include "runtime/trace/cost_model.h"
 #include "scheduler/planner/pipeline_time.h"
-#include "tests/plan/subject.h"
+#include "tests/scheduler/planner/subject.h"
 
 /* Of the built-in model. */
 enum {

@@ -1,4 +1,4 @@
-# The second launcher, which runs the PTX in nvcc's own objects. See docs/simulator.md.
+# The second launcher, which runs the PTX in nvcc's own objects. See docs/contributing/simulator.md.
 pkg_check_modules(decompressors QUIET IMPORTED_TARGET libzstd liblz4)
 if(NOT decompressors_FOUND)
   message(STATUS "Left out: the PTX interpreter, since libzstd and liblz4 were not both found")

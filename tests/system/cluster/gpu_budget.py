@@ -2,7 +2,7 @@
 """Usage: gpu_budget.py BUILD_FOLDER [PART...]
 
 Runs the gpu tests of gpu-check.sh's multi-rank parts on the simulator, and counts their launches and NCCL
-communicators. Fails if those would take a test over its time limit, or a part over its own. See docs/gpu-check.md.
+communicators. Fails if those would take a test over its time limit, or a part over its own. See docs/contributing/gpu-check.md.
 """
 
 import json
@@ -16,7 +16,7 @@ from typing import Any
 START_UP_SECONDS = 5
 PART_SECONDS = 570
 PARTS = ["ranks", "training", "faults", "commands"]
-GPU_CHECK = Path(__file__).resolve().parents[2] / "tools/gpu-check.sh"
+GPU_CHECK = Path(__file__).resolve().parents[3] / "tools/gpu-check.sh"
 
 
 def tests_of(build: Path, part: str) -> list[dict[str, Any]]:

@@ -1,12 +1,12 @@
 #!/usr/bin/env bash
-# Usage: tests/cluster/slurm.sh [BUILD_DIR [CASE...]]
+# Usage: tests/system/cluster/slurm.sh [BUILD_DIR [CASE...]]
 # Proves examples/train.sbatch on a Slurm of one node, from Debian's slurm-wlm and munge. The daemons run in
 # namespaces with only a loopback, and end with this script, so it needs root. $MPIRUN and $SLURM_MPI_TYPE name
-# the launcher and srun's plug-in for a build with another MPI than Open MPI. See docs/clusters.md.
+# the launcher and srun's plug-in for a build with another MPI than Open MPI. See docs/guides/clusters.md.
 # shellcheck disable=SC2317 # the cases are called by name
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-build=$(realpath -m "${1:-$here/../../build}")
+build=$(realpath -m "${1:-$here/../../../build}")
 export OARLOCK=$build/bin/oarlock SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmix}
 mpirun=${MPIRUN:-mpirun}
 all_cases=(signalled warned_by_slurm out_of_time preempted cancelled failing)
@@ -90,7 +90,7 @@ submit() {
         shift
     done
     job=$(sbatch --parsable --ntasks-per-node=2 --gpus-per-node=2 --cpus-per-task=1 "${options[@]}" \
-        "$here/../../examples/train.sbatch" --device cpu --dtype f32 --data text.txt --batch 2 --seq-len 32 \
+        "$here/../../../examples/train.sbatch" --device cpu --dtype f32 --data text.txt --batch 2 --seq-len 32 \
         --steps "$steps" --out "$out" "${@:2}")
 }
 

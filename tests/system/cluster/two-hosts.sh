@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Usage: tests/cluster/two-hosts.sh [BUILD_DIR]
+# Usage: tests/system/cluster/two-hosts.sh [BUILD_DIR]
 # Trains across two hosts over TCP, plants a fault, and cuts the link. The hosts are network namespaces that this
-# script makes and removes, so it needs root. See docs/mpi.md.
+# script makes and removes, so it needs root. See docs/reference/mpi.md.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-build=$(realpath -m "${1:-$here/../../build}")
+build=$(realpath -m "${1:-$here/../../../build}")
 oarlock=$build/bin/oarlock
 
 hosts=("bow-$$" "stern-$$")

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2153,SC2154,SC2034 # run.sh and the scripts of tests/train share the variables
+# shellcheck shell=bash disable=SC2153,SC2154,SC2034 # run.sh and the scripts of tests/tools share the variables
 # The drills that run.sh starts. Each stops at the first run that hangs, leaves a process or ends wrongly.
 
 # shellcheck source=/dev/null

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: tests/drills/run.sh cross [BUILD]
-#        tests/drills/run.sh soak|kills [BUILD [FAULTS [SEED]]]
+# Usage: tests/system/drills/run.sh cross [BUILD]
+#        tests/system/drills/run.sh soak|kills [BUILD [FAULTS [SEED]]]
 # Long drills of `oarlock train` under OARLOCK_FAULT, on cpu and on the simulator, or under kills. BUILD is a folder
 # built with the tests (default: build). DEVICES may name only one of "cpu sim", and MPIEXEC another launcher.
 set -euo pipefail
@@ -26,4 +26,4 @@ while IFS= read -r setting; do
 done <<<"$settings"
 file=drills
 [[ $1 != kills ]] || file=kills
-exec "$here/../train/run.sh" "../drills/$file" "$1"
+exec "$here/../../tools/run.sh" "../system/drills/$file" "$1"

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Usage: run.sh CASE
-# Runs the function test_CASE in a fresh folder. tests/install/CMakeLists.txt sets the variables in capitals.
+# Runs the function test_CASE in a fresh folder. tests/system/install/CMakeLists.txt sets the variables in capitals.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-source_tree=${here%/tests/install}
+source_tree=${here%/tests/system/install}
 : "${BUILD:?}" "${VERSION:?}" "${LIB:?}" "${CMAKE:?}" "${CPACK:?}" "${MPICC:?}" "${MPIEXEC:?}" "${PLUGIN?}"
 
 fail() {
@@ -89,7 +89,7 @@ test_moved_prefix() {
 # The tutorial builds by pkg-config.
 test_tutorial() {
     install_and_move
-    PKG_CONFIG_PATH=$prefix/$LIB/pkgconfig "$here/follow.sh" "$source_tree"/{docs/tutorial.md,examples/tutorial}
+    PKG_CONFIG_PATH=$prefix/$LIB/pkgconfig "$here/follow.sh" "$source_tree"/{docs/guides/tutorial.md,examples/tutorial}
 }
 
 # Commits the sources as they are now, whether or not they are a checkout.

@@ -76,7 +76,7 @@ def drop_new_enumerators(current: ElementTree.Element, baseline: ElementTree.Ele
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, nargs="?", default=Path("build"), help="the folder with lib/liboarlock.so")
-    parser.add_argument("--include", type=Path, default=HERE.parents[1] / "include", help="its headers")
+    parser.add_argument("--include", type=Path, default=HERE.parents[2] / "include", help="its headers")
     parser.add_argument("--baseline", type=Path, default=HERE / "liboarlock.abi")
     parser.add_argument("--renew", action="store_true", help="make this build the baseline")
     options = parser.parse_args()
@@ -102,7 +102,7 @@ def main() -> int:
     if comparison.returncode == 0:
         print("ABI: compatible with the baseline")
         return 0
-    print(f"{comparison.stdout}ABI: this breaks programs built against the baseline; see docs/install.md")
+    print(f"{comparison.stdout}ABI: this breaks programs built against the baseline; see docs/guides/install.md")
     return 1
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from headers import Item, is_sized, read_header, read_headers
 
-INCLUDE = Path(__file__).resolve().parents[2] / "include"
+INCLUDE = Path(__file__).resolve().parents[3] / "include"
 SIZE_COMMENT = "The struct's size in the caller's build, which its initialiser sets."
 
 
