@@ -5,7 +5,7 @@ target_sources(
   bench/collective_cases.c bench/collectives.c bench/command.c bench/kernel_rows.c bench/limits.c bench/ops.c
     bench/ops_output.c bench/specimen.c
   common/batches.c common/console.c common/gpu.c common/json_input.c common/json_output.c common/option_parser.c
-    common/path_list.c common/progress.c common/shell.c common/startup.c common/terminal.c common/trial_job.c
+    common/path_list.c common/progress.c common/shell.c common/startup.c common/terminal.c common/benchmark_job.c
     common/values.c
   data/cut_files.c data/file_search.c data/logs.c data/own_files.c data/patterns.c data/preview.c data/reading.c
   generate/answer.c generate/command.c generate/hint.c generate/request.c generate/text_stream.c

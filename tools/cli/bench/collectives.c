@@ -7,7 +7,7 @@
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
-#include "tools/cli/common/trial_job.h"
+#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/values.h"
 
 #define DEFAULT_LEAST_BYTES ((int64_t)1 << 10)

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "tools/cli/common/trial_job.h"
+#include "tools/cli/common/benchmark_job.h"
 
 /* Work grows until one launch takes this long, which on cpu puts an addition's arrays beyond the caches. */
 #define ENOUGH_SECONDS 0.01

@@ -8,7 +8,7 @@
 #include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/trial_job.h"
+#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/values.h"
 
 #define USUAL_SEQ_LEN 1024

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/common/trial_job.h"
+#include "tools/cli/common/benchmark_job.h"
 
 #define CONFIG_FILE "/config.json"
 

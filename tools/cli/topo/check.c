@@ -4,7 +4,7 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/trial_job.h"
+#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/values.h"
 #include "tools/cli/topo/check_verdict.h"
 #include "tools/cli/topo/measure.h"

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/common/trial_job.h"
+#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/topo/measure_rounds.h"
 
 /* Work grows until the fastest rank takes this long over it, so that launches and latency do not count. */

@@ -1,4 +1,4 @@
-#include "tools/cli/common/trial_job.h"
+#include "tools/cli/common/benchmark_job.h"
 
 #include <stdlib.h>
 
