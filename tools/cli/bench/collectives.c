@@ -4,10 +4,10 @@
 #include <stdlib.h>
 
 #include "tools/cli/bench/collective_cases.h"
+#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
-#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/values.h"
 
 #define DEFAULT_LEAST_BYTES ((int64_t)1 << 10)
@@ -127,7 +127,7 @@ static olk_tensor *call(const collective_case *shape, olk_tensor *input) {
 }
 
 static olk_tensor *make_input(benchmark *run, const collective_case *shape) {
-    int8_t *values = trial_allocate(run->job, shape->inputs, 1);
+    int8_t *values = benchmark_allocate(run->job, shape->inputs, 1);
     if (values)
         case_fill(shape, ++run->seed, values);
     olk_tensor *integers = olk_tensor_from(run->job, values, OLK_I8, OLK_SHAPE(shape->inputs), OLK_LOCAL);
@@ -143,17 +143,17 @@ static double time_calls(benchmark *run, const collective_case *shape) {
     for (int64_t i = 0; i < run->warmup && olk_job_status(run->job) == OLK_OK; i++)
         olk_release(call(shape, input));
     olk_barrier(run->job, OLK_AXIS_WORLD);
-    double start = trial_clock(run->job);
+    double start = benchmark_clock(run->job);
     for (int64_t i = 0; i < run->iterations && olk_job_status(run->job) == OLK_OK; i++)
         olk_release(call(shape, input));
-    double seconds = trial_clock(run->job) - start;
+    double seconds = benchmark_clock(run->job) - start;
     olk_release(input);
     return seconds / (double)run->iterations;
 }
 
 static int64_t count_wrong(benchmark *run, const collective_case *shape) {
     olk_tensor *input = make_input(run, shape), *result = call(shape, input);
-    float *values = trial_allocate(run->job, shape->outputs, sizeof *values);
+    float *values = benchmark_allocate(run->job, shape->outputs, sizeof *values);
     bool read = values && olk_tensor_read(result, values, OLK_F32, shape->outputs) == OLK_OK;
     int64_t wrong = read ? case_count_wrong(shape, run->seed, values) : 0;
     free(values);
@@ -184,7 +184,7 @@ static void show_row(benchmark *run, const collective_case *shape, const figures
                                json_from_real(microseconds), "algbw", json_from_real(row->algorithm_gb_per_s),
                                "busbw", json_from_real(row->bus_gb_per_s), "wrong", (json_int_t)row->wrong);
     if (json_array_append_new(run->rows, object) != 0)
-        trial_raise_no_memory(run->job);
+        benchmark_raise_no_memory(run->job);
 }
 
 static bool run_case(benchmark *run, const collective_case *shape, figures *row) {
@@ -258,12 +258,12 @@ static exit_status run_job(benchmark *run, world place) {
     olk_error error;
     run->job = olk_job_create(&options, &error);
     if (!run->job)
-        return trial_refused(place, &error);
+        return benchmark_job_refused(place, &error);
     olk_job_describe(run->job, &run->info);
     bool possible = settle_sizes(run);
     if (possible)
         run_all(run, place.ranks);
-    exit_status status = trial_end(place, run->job);
+    exit_status status = benchmark_job_end(place, run->job);
     if (status != STATUS_DONE || !possible)
         return status != STATUS_DONE ? status : STATUS_BAD_INPUT;
     if (run->wrong == 0)

@@ -51,8 +51,8 @@ double measure_matmul_rate(olk_job *job, olk_dtype dtype) {
     double rate = 0;
     /* Rows of a power of two would fall into few sets of a processor's cache. */
     for (int64_t side = LEAST_SIDE;; side *= 2) {
-        work best = fastest_of(job, true, trial_random_matrix(job, dtype, side, side),
-                               trial_random_matrix(job, dtype, side, side));
+        work best = fastest_of(job, true, benchmark_random_matrix(job, dtype, side, side),
+                               benchmark_random_matrix(job, dtype, side, side));
         rate = fmax(rate, best.flops / best.seconds);
         if (side == MOST_SIDE || !may_grow(job, &best, 4 * side * side))
             return rate;

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "tools/cli/bench/ops_output.h"
+#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/values.h"
 
 #define USUAL_SEQ_LEN 1024
@@ -91,14 +91,14 @@ static exit_status open_models(benchmark *run, world place) {
     olk_error failure, error;
     olk_job *meeting = startup_begin(run->timeout, &error);
     if (!meeting)
-        return trial_refused(place, &error);
+        return benchmark_job_refused(place, &error);
     run->model_count = run->folder ? 1 : COUNT_OF(usual_models);
     bool opened = true;
     for (int i = 0; opened && i < run->model_count; i++)
         opened = open_model(run, i, &run->models[i], &failure) == OLK_OK;
     exit_status status =
         startup_agree(meeting, &(startup_findings){.failure = opened ? NULL : &failure}, &error);
-    return status == STATUS_JOB_FAILED ? trial_failed(place, &error) : status;
+    return status == STATUS_JOB_FAILED ? benchmark_job_failed(place, &error) : status;
 }
 
 static void run_model(benchmark *run, specimen *model, olk_dtype dtype, double bandwidth) {
@@ -112,7 +112,7 @@ static void run_model(benchmark *run, specimen *model, olk_dtype dtype, double b
     if (timed && !run->as_json)
         ops_print(&result);
     else if (timed && !ops_append_json(&result, run->json_steps, run->json_rows))
-        trial_raise_no_memory(run->job);
+        benchmark_raise_no_memory(run->job);
     free(result.profile.table.rows);
 }
 
@@ -155,14 +155,14 @@ static exit_status run_job(benchmark *run, world place) {
     olk_error error;
     run->job = olk_job_create(&options, &error);
     if (!run->job)
-        return trial_refused(place, &error);
+        return benchmark_job_refused(place, &error);
     run->json_steps = json_array();
     run->json_rows = json_array();
     run_all(run, place.ranks);
     json_decref(run->json_steps);
     json_decref(run->json_rows);
     bool lacks_memory = olk_job_status(run->job) == OLK_ERROR_OUT_OF_MEMORY;
-    exit_status status = trial_end(place, run->job);
+    exit_status status = benchmark_job_end(place, run->job);
     if (lacks_memory)
         console_note("  lower --micro-batch, --seq-len or --layers");
     return status;

@@ -121,13 +121,13 @@ static step_profile train(trainer run, const olk_lm_source *source, olk_lm_optio
     take_steps(&run, warmup);
 
     step_profile profile = {0};
-    double began = trial_clock(run.job);
+    double began = benchmark_clock(run.job);
     olk_profile_start(run.job);
     take_steps(&run, steps);
-    double seconds = trial_clock(run.job) - began;
+    double seconds = benchmark_clock(run.job) - began;
     olk_profile_stop(run.job, kernel_table_add, &profile.table);
     if (profile.table.out_of_memory)
-        trial_raise_no_memory(run.job);
+        benchmark_raise_no_memory(run.job);
     profile.share_in_kernels = kernel_table_total(&profile.table).sum.seconds / seconds;
     kernel_table_divide(&profile.table, (double)steps);
     olk_optimizer_destroy(run.optimizer);
@@ -137,7 +137,7 @@ static step_profile train(trainer run, const olk_lm_source *source, olk_lm_optio
 
 step_profile specimen_profile(const specimen *model, olk_job *job, olk_dtype dtype, int64_t steps) {
     int64_t count = model->rows * model->seq_len + 1;
-    int32_t *ids = trial_allocate(job, count, sizeof *ids);
+    int32_t *ids = benchmark_allocate(job, count, sizeof *ids);
     if (!ids)
         return (step_profile){0};
     unsigned seed = 1;

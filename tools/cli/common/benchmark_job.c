@@ -6,43 +6,43 @@
 #include "tools/cli/common/progress.h"
 #include "tools/cli/train/session.h"
 
-exit_status trial_refused(world place, const olk_error *error) {
+exit_status benchmark_job_refused(world place, const olk_error *error) {
     train_output nowhere = output_for(NULL, place);
     return session_report_start(&(failure_reporter){.output = &nowhere, .place = place}, error, false);
 }
 
-exit_status trial_failed(world place, const olk_error *error) {
+exit_status benchmark_job_failed(world place, const olk_error *error) {
     train_output nowhere = output_for(NULL, place);
     return failure_report(&(failure_reporter){.output = &nowhere, .place = place}, error);
 }
 
-exit_status trial_end(world place, olk_job *job) {
+exit_status benchmark_job_end(world place, olk_job *job) {
     console_job_warnings(job, 0);
     olk_error error;
-    return olk_job_destroy(job, &error) == OLK_OK ? STATUS_DONE : trial_failed(place, &error);
+    return olk_job_destroy(job, &error) == OLK_OK ? STATUS_DONE : benchmark_job_failed(place, &error);
 }
 
-void trial_raise_no_memory(olk_job *job) {
+void benchmark_raise_no_memory(olk_job *job) {
     olk_error error;
     olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left");
     olk_raise(job, &error);
 }
 
-void *trial_allocate(olk_job *job, size_t count, size_t size) {
+void *benchmark_allocate(olk_job *job, size_t count, size_t size) {
     void *memory = calloc(count ? count : 1, size);
     if (!memory)
-        trial_raise_no_memory(job);
+        benchmark_raise_no_memory(job);
     return memory;
 }
 
-double trial_clock(olk_job *job) {
+double benchmark_clock(olk_job *job) {
     /* This rank is alone along that axis, so the barrier waits only for its device. */
     olk_barrier(job, OLK_AXIS_PIPELINE);
     return clock_seconds();
 }
 
-olk_tensor *trial_random_matrix(olk_job *job, olk_dtype dtype, int64_t rows, int64_t columns) {
-    int8_t *values = trial_allocate(job, rows * columns, 1);
+olk_tensor *benchmark_random_matrix(olk_job *job, olk_dtype dtype, int64_t rows, int64_t columns) {
+    int8_t *values = benchmark_allocate(job, rows * columns, 1);
     unsigned seed = 1;
     for (int64_t i = 0; values && i < rows * columns; i++)
         values[i] = (int8_t)(rand_r(&seed) % 255 - 127);

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/values.h"
 #include "tools/cli/topo/check_verdict.h"
 #include "tools/cli/topo/measure.h"
@@ -84,7 +84,8 @@ static exit_status measure(examination *exam) {
     if (done)
         return STATUS_DONE;
     if (error.fatal || !exam->options->check)
-        return started ? trial_failed(exam->place, &error) : trial_refused(exam->place, &error);
+        return started ? benchmark_job_failed(exam->place, &error)
+                       : benchmark_job_refused(exam->place, &error);
     bool broken = started && error.kind != OLK_ERROR_OUT_OF_MEMORY;
     findings_add(&exam->found, broken ? OLK_HEALTH_FAULT : OLK_HEALTH_NOT_CHECKED,
                  error.host[0] ? error.host : NULL, "rate", "", error.message);
@@ -95,7 +96,7 @@ static exit_status inspect(examination *exam) {
     olk_error error;
     olk_job *job = startup_begin(exam->options->timeout, &error);
     if (!job)
-        return trial_refused(exam->place, &error);
+        return benchmark_job_refused(exam->place, &error);
     olk_health_options options = OLK_HEALTH_OPTIONS_INIT;
     options.expected_gpus = (int)exam->options->expected_gpus;
     options.expected_ports = (int)exam->options->expected_ports;
@@ -105,7 +106,7 @@ static exit_status inspect(examination *exam) {
     for (int index = 0; (each = olk_health_get(health, index)); index++)
         findings_add(&exam->found, each->outcome, each->host, each->check, each->subject, each->detail);
     olk_health_destroy(health);
-    return trial_end(exam->place, job);
+    return benchmark_job_end(exam->place, job);
 }
 
 static exit_status check(examination *exam) {

@@ -56,10 +56,10 @@ typedef struct duration {
 static duration best_run(const bench *run, int partner) {
     duration best = {INFINITY, 0};
     for (int attempt = 0; attempt <= TRIES; attempt++) {
-        double waited = seconds_kept_waiting(), start = trial_clock(run->job);
+        double waited = seconds_kept_waiting(), start = benchmark_clock(run->job);
         olk_release(partner < 0 ? olk_linear(run->matrix, run->matrix, NULL)
                                 : olk_send_receive(run->message, OLK_AXIS_WORLD, partner, partner));
-        double seconds = trial_clock(run->job) - start;
+        double seconds = benchmark_clock(run->job) - start;
         if (attempt > 0 && seconds < best.seconds)
             best = (duration){seconds, (seconds_kept_waiting() - waited) / seconds};
     }
@@ -93,7 +93,7 @@ static bool is_long_enough(const bench *run, double own) {
 static void choose_matrix(bench *run) {
     for (int64_t side = LEAST_SIDE;; side *= 2) {
         olk_release(run->matrix);
-        run->matrix = trial_random_matrix(run->job, run->taken->dtype, side, side);
+        run->matrix = benchmark_random_matrix(run->job, run->taken->dtype, side, side);
         run->taken->matmul_side = side;
         if (side == MOST_SIDE || is_long_enough(run, best_run(run, -1).seconds))
             return;
@@ -117,8 +117,8 @@ static void choose_message(bench *run, const meeting *meetings) {
 
 static bool time_matmuls(bench *run, const int *models) {
     measurement *taken = run->taken;
-    double *seconds = trial_allocate(run->job, taken->ranks, sizeof *seconds);
-    taken->matmuls = trial_allocate(run->job, taken->ranks, sizeof *taken->matmuls);
+    double *seconds = benchmark_allocate(run->job, taken->ranks, sizeof *seconds);
+    taken->matmuls = benchmark_allocate(run->job, taken->ranks, sizeof *taken->matmuls);
     choose_matrix(run);
     bool done = seconds && taken->matmuls && olk_barrier(run->job, OLK_AXIS_WORLD) == OLK_OK;
     if (done)
@@ -165,9 +165,9 @@ static bool time_meetings(bench *run, const olk_topology *topology, const int *m
                           const meeting *meetings) {
     measurement *taken = run->taken;
     int count = taken->pair_count;
-    double *seconds = trial_allocate(run->job, count, sizeof *seconds);
-    link_name *links = trial_allocate(run->job, count, sizeof *links);
-    taken->pairs = trial_allocate(run->job, count, sizeof *taken->pairs);
+    double *seconds = benchmark_allocate(run->job, count, sizeof *seconds);
+    link_name *links = benchmark_allocate(run->job, count, sizeof *links);
+    taken->pairs = benchmark_allocate(run->job, count, sizeof *taken->pairs);
     bool done = seconds && links && taken->pairs;
     if (done && count > 0) {
         choose_message(run, meetings);
@@ -191,7 +191,7 @@ static bool time_meetings(bench *run, const olk_topology *topology, const int *m
 static bool time_pairs(bench *run, const olk_topology *topology, const int *models) {
     meeting *meetings = plan_meetings(run->taken->hosts, run->taken->ranks, &run->taken->pair_count);
     if (!meetings)
-        trial_raise_no_memory(run->job);
+        benchmark_raise_no_memory(run->job);
     bool done = meetings && time_meetings(run, topology, models, meetings);
     free(meetings);
     return done;
@@ -230,8 +230,8 @@ static void describe_rank(const bench *run, const olk_topology *topology, measur
 /* A rank's model is the lowest rank with the same device and threads. */
 static bool introduce_ranks(const bench *run, const olk_topology *topology, int *models) {
     measurement *taken = run->taken;
-    measured_rank *members = taken->members = trial_allocate(run->job, taken->ranks, sizeof *members);
-    taken->hosts = trial_allocate(run->job, taken->ranks, sizeof *taken->hosts);
+    measured_rank *members = taken->members = benchmark_allocate(run->job, taken->ranks, sizeof *members);
+    taken->hosts = benchmark_allocate(run->job, taken->ranks, sizeof *taken->hosts);
     if (!members || !taken->hosts)
         return false;
     describe_rank(run, topology, &members[run->rank]);
@@ -253,7 +253,7 @@ bool measurement_take(measurement *taken, olk_job *job) {
     olk_topology *topology = olk_topology_open(NULL, &error);
     if (!topology)
         olk_raise(job, &error);
-    int *models = trial_allocate(job, taken->ranks, sizeof *models);
+    int *models = benchmark_allocate(job, taken->ranks, sizeof *models);
     bool done = topology && models && introduce_ranks(&run, topology, models) && time_matmuls(&run, models) &&
                 time_pairs(&run, topology, models);
     free(models);
