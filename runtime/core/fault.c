@@ -7,12 +7,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/job.h"
 
 #define ANYWHERE (OLK_FAULT_STALL | OLK_FAULT_KILL)
 #define ON_DEVICE (OLK_FAULT_LAUNCH | OLK_FAULT_STICKY)
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 #define BLANKS " \t\r\n"
 
 static const char *const place_names[] = {"",          "init", "forward", "backward", "collective",

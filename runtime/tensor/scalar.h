@@ -7,12 +7,7 @@
 #include <string.h>
 
 #include "oarlock/base.h"
-
-#ifdef __CUDACC__
-#define OLK_SCALAR static inline __host__ __device__
-#else
-#define OLK_SCALAR static inline __attribute__((always_inline))
-#endif
+#include "runtime/core/arithmetic.h"
 
 OLK_SCALAR uint32_t olk_float_bits(float value) {
     uint32_t bits;
@@ -76,10 +71,6 @@ OLK_SCALAR int64_t olk_load_integer(const void *array, olk_dtype dtype, int64_t 
     default:
         return ((const int64_t *)array)[i];
     }
-}
-
-OLK_SCALAR int64_t olk_clamp(int64_t value, int64_t low, int64_t high) {
-    return value < low ? low : value > high ? high : value;
 }
 
 /* Saturates. */

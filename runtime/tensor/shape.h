@@ -2,15 +2,11 @@
 #define OLK_RUNTIME_TENSOR_SHAPE_H
 
 #include "oarlock/tensor.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/call.h"
 
 /* Fails unless a tensor of this dtype and shape can exist. No product of its sizes can then overflow. */
 bool olk_check_shape(const olk_call *call, olk_dtype dtype, olk_shape shape);
-
-/* For a total from 0, and parts from 1. */
-static inline int64_t olk_divide_up(int64_t total, int64_t each) {
-    return total / each + (total % each != 0);
-}
 
 int64_t olk_shape_count(olk_shape shape);
 bool olk_shape_equal(olk_shape a, olk_shape b);
