@@ -12,25 +12,25 @@
 
 enum {
     FEATURES = 4,
-    ROWS = 12,
+    BATCH = 12,
     STEPS = 8,
     MALFORMED_BATCH = 3,
     MOST_RECOVERIES = 5
 };
 
-/* The task is to say which of a row's features is set. */
+/* The task is to say which of a sample's features is set. */
 static olk_tensor *batch_loss(olk_job *job, olk_parameter *weight, int batch) {
     int64_t first, count;
-    olk_job_share(job, ROWS, &first, &count);
-    float rows[ROWS][FEATURES] = {{0}};
-    int32_t labels[ROWS];
+    olk_job_share(job, BATCH, &first, &count);
+    float samples[BATCH][FEATURES] = {{0}};
+    int32_t labels[BATCH];
     for (int64_t i = 0; i < count; i++) {
         labels[i] = (int32_t)((batch + first + i) % FEATURES);
-        rows[i][labels[i]] = 1;
+        samples[i][labels[i]] = 1;
     }
     bool is_last_rank = olk_job_rank(job, OLK_AXIS_WORLD) == olk_job_ranks(job, OLK_AXIS_WORLD) - 1;
     int features = batch == MALFORMED_BATCH && is_last_rank ? FEATURES - 1 : FEATURES;
-    olk_tensor *input = olk_tensor_from(job, rows, OLK_F32, OLK_SHAPE(count, features), OLK_LOCAL);
+    olk_tensor *input = olk_tensor_from(job, samples, OLK_F32, OLK_SHAPE(count, features), OLK_LOCAL);
     return olk_cross_entropy(olk_linear(input, olk_parameter_tensor(weight), NULL),
                              olk_tensor_from(job, labels, OLK_I32, OLK_SHAPE(count), OLK_LOCAL));
 }

@@ -1,10 +1,10 @@
 /* A model of your own, written once and trained on any layout:
  *
  *     build/bin/sharded
- *     mpirun -np 8 build/bin/sharded 2 2 3     # tensor ranks, pipeline ranks, ZeRO stage
+ *     mpirun -np 8 build/bin/sharded 2 2 3     # TP size, PP size, ZeRO stage
  *
- * The ranks that are left over share the batch. The model learns to add two numbers modulo a prime, and
- * prints the same losses on every layout. None of its sizes has to divide. */
+ * The remaining ranks are data-parallel. The model learns to add two numbers modulo a prime, and prints the
+ * same losses on every layout. None of its sizes has to divide. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,9 +13,9 @@
 
 enum {
     MODULUS = 13,
-    DIGIT_WIDTH = 12,
-    WIDTH = 2 * DIGIT_WIDTH,
-    HIDDEN = 75,
+    EMBEDDING_SIZE = 12,
+    HIDDEN_SIZE = 2 * EMBEDDING_SIZE,
+    MLP_SIZE = 75,
     LAYERS = 3,
     BATCH = 50,
     STEPS = 60
@@ -35,16 +35,16 @@ typedef struct network {
     layer layers[LAYERS];
 } network;
 
-/* The blocks know nothing of the layout. Each op works out what to send from where its operands lie. */
+/* The blocks know nothing of the layout. Each op works out what to send from its operands' placements. */
 
 static void embed(olk_block *block, void *table) {
     olk_tensor *terms = olk_embedding(olk_block_parameter(block, table), olk_block_field(block, FIELD_TERMS));
-    olk_block_return(block, olk_reshape(terms, OLK_SHAPE(olk_tensor_shape(terms).size[0], WIDTH)));
+    olk_block_return(block, olk_reshape(terms, OLK_SHAPE(olk_tensor_shape(terms).size[0], HIDDEN_SIZE)));
 }
 
 static void refine(olk_block *block, void *context) {
     const layer *weights = context;
-    /* Between layers each tensor rank keeps only some of the rows. */
+    /* As in sequence parallelism, the activations between layers are sharded over the TP ranks. */
     olk_tensor *input = olk_redistribute(olk_block_input(block, 0), OLK_AXIS_TENSOR, OLK_CUT(0));
     olk_tensor *hidden = olk_gelu(olk_linear(input, olk_block_parameter(block, weights->up), NULL));
     hidden = olk_dropout(hidden, 0.05, "hidden");
@@ -58,32 +58,32 @@ static void score(olk_block *block, void *output) {
                                               olk_block_field(block, FIELD_SUM)));
 }
 
-/* A random matrix, of which each tensor rank holds a part along the dimension `cut`. */
-static olk_parameter *add_matrix(olk_model *model, const char *kind, int number, olk_shape shape, int cut) {
+/* A random matrix, sharded over the tensor-parallel ranks along dimension `dim`. */
+static olk_parameter *add_matrix(olk_model *model, const char *kind, int number, olk_shape shape, int dim) {
     char name[32];
     snprintf(name, sizeof name, "%s.%d", kind, number);
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
     options.deviation = 1 / sqrt((double)shape.size[1]);
-    options.sharding = OLK_CUT(cut);
+    options.sharding = OLK_CUT(dim);
     return olk_model_add_parameter(model, name, shape, &options);
 }
 
-/* Blocks are what ZeRO gathers and what pipeline stages share out. Cutting `up` by its outputs and `down` by
- * its inputs keeps the wide activations between them where they are. */
+/* Blocks are what ZeRO gathers and what pipeline stages divide. As in Megatron's MLP, `up` is column-parallel
+ * and `down` is row-parallel, so the wide activations between them need no communication. */
 static void describe(olk_model *model, network *net) {
-    net->table = add_matrix(model, "table", 0, OLK_SHAPE(MODULUS, DIGIT_WIDTH), 0);
+    net->table = add_matrix(model, "table", 0, OLK_SHAPE(MODULUS, EMBEDDING_SIZE), 0);
     olk_model_add_block(model, embed, net->table, &net->table, 1);
     for (int i = 0; i < LAYERS; i++) {
         layer *added = &net->layers[i];
-        added->up = add_matrix(model, "up", i, OLK_SHAPE(HIDDEN, WIDTH), 0);
-        added->down = add_matrix(model, "down", i, OLK_SHAPE(WIDTH, HIDDEN), 1);
+        added->up = add_matrix(model, "up", i, OLK_SHAPE(MLP_SIZE, HIDDEN_SIZE), 0);
+        added->down = add_matrix(model, "down", i, OLK_SHAPE(HIDDEN_SIZE, MLP_SIZE), 1);
         olk_model_add_block(model, refine, added, (olk_parameter *[]){added->up, added->down}, 2);
     }
-    net->output = add_matrix(model, "output", 0, OLK_SHAPE(MODULUS, WIDTH), 0);
+    net->output = add_matrix(model, "output", 0, OLK_SHAPE(MODULUS, HIDDEN_SIZE), 0);
     olk_model_add_block(model, score, net->output, &net->output, 1);
 }
 
-/* Each rank supplies its share of the rows. Micro-batches of 13 keep a pipeline's stages busy. */
+/* Each rank supplies its share of the global batch. Micro-batches of 13 keep a pipeline's stages busy. */
 static void forward_backward(olk_job *job, olk_model *model, int step) {
     int64_t first, count;
     olk_job_share(job, BATCH, &first, &count);

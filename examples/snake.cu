@@ -11,25 +11,26 @@
 
 /* The op. */
 
-static __global__ void snake_kernel(float *y, const float *x, const float *a, int64_t count, int64_t width) {
+static __global__ void snake_kernel(float *y, const float *x, const float *a, int64_t count,
+                                    int64_t features) {
     int64_t i = blockIdx.x * (int64_t)blockDim.x + threadIdx.x;
     if (i >= count)
         return;
-    float frequency = a[i % width], sine = sinf(frequency * x[i]);
+    float frequency = a[i % features], sine = sinf(frequency * x[i]);
     y[i] = x[i] + sine * sine / frequency;
 }
 
 /* Gradients are added to, and one that nobody wants is NULL. */
 static __global__ void snake_backward_kernel(float *d_x, float *d_a, const float *d_y, const float *x,
-                                             const float *a, int64_t count, int64_t width) {
+                                             const float *a, int64_t count, int64_t features) {
     int64_t i = blockIdx.x * (int64_t)blockDim.x + threadIdx.x;
     if (i >= count)
         return;
-    float frequency = a[i % width], sine = sinf(frequency * x[i]), slope = sinf(2 * frequency * x[i]);
+    float frequency = a[i % features], sine = sinf(frequency * x[i]), slope = sinf(2 * frequency * x[i]);
     if (d_x)
         d_x[i] += d_y[i] * (1 + slope);
     if (d_a)
-        atomicAdd(&d_a[i % width], d_y[i] * (x[i] * slope - sine * sine / frequency) / frequency);
+        atomicAdd(&d_a[i % features], d_y[i] * (x[i] * slope - sine * sine / frequency) / frequency);
 }
 
 static float *floats(const olk_custom_tensor &tensor) {
@@ -62,17 +63,17 @@ static olk_status snake_forward(olk_custom_call *call) {
 }
 
 static olk_status snake_backward(olk_custom_call *call) {
-    const olk_custom_tensor &x = call->inputs[0], &a = call->inputs[1], *sums = call->input_gradients;
+    const olk_custom_tensor &x = call->inputs[0], &a = call->inputs[1], *grads = call->input_gradients;
     cudaLaunchConfig_t config = thread_each(call);
-    return olk_custom_cuda_status(call, cudaLaunchKernelEx(&config, snake_backward_kernel, floats(sums[0]),
-                                                           floats(sums[1]), floats(call->output_gradients[0]),
-                                                           floats(x), floats(a), x.count, a.count));
+    return olk_custom_cuda_status(
+        call, cudaLaunchKernelEx(&config, snake_backward_kernel, floats(grads[0]), floats(grads[1]),
+                                 floats(call->output_gradients[0]), floats(x), floats(a), x.count, a.count));
 }
 
 static olk_tensor *snake(olk_tensor *input, olk_tensor *frequencies) {
     olk_custom_op op = OLK_CUSTOM_OP_INIT;
     op.name = "snake";
-    op.dims = "...w, w -> ...w"; /* rows and features may both be cut among the ranks */
+    op.dims = "...w, w -> ...w"; /* samples and features may both be sharded */
     op.describe = snake_describe;
     op.cuda = {snake_forward, snake_backward};
     op.unsaved_outputs = 1; /* backward needs only the inputs */

@@ -43,7 +43,7 @@ static void make_point(int64_t number, float point[2], int32_t *arm) {
     point[1] = (float)(radius * sin(angle));
 }
 
-/* This rank's rows of a step's batch. */
+/* This rank's samples of a step's batch. */
 static void load_batch(olk_job *job, int step, olk_tensor **points, olk_tensor **arms) {
     int64_t first, count;
     olk_job_share(job, BATCH, &first, &count);

@@ -3,8 +3,8 @@
  *     mpirun -np 3 build/bin/surrogate
  *
  * The solver owns MPI, and spreads a flame round a ring of cells. After each time step the ranks give 0, 3
- * and 100 of their cells to a step of training. To show that this sharing does not matter, rank 0 also trains
- * a twin on all of those cells, in a job of its own. */
+ * and 100 of their cells to a step of training. To show that this uneven split does not matter, rank 0 also
+ * trains a twin on all of those cells, in a job of its own. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* Oarlock: a distributed training runtime. This header brings in the whole public API.
+/* Oarlock: a distributed training runtime. This header includes the whole public API. To train a model, start
+ * with trainer.h. To write a loop of your own, start with job.h, model.h and optimizer.h.
  *
  * Four rules hold throughout:
  *  - A tensor belongs to the innermost open scope; any other object, to whoever created it.

@@ -23,8 +23,9 @@
 #define OLK_SITE const char *file, int line
 #define OLK_HERE __FILE__, __LINE__
 
-/* The initialisers of structs that start with their size are made of these, which suit both C and C++.
- * After the type comes a run of OLK_DEFAULT with no commas between, and other members are zero. */
+/* Option and info structs start with their size, so that they can grow. These macros build their
+ * initialisers, in both C and C++. The type is followed by any number of OLK_DEFAULT, with no commas between
+ * them, and all other members are zero. */
 #ifdef __cplusplus
 #define OLK_INIT_WITH(type, ...)                                                                             \
     ([] {                                                                                                    \
@@ -43,8 +44,9 @@
 /* The most dimensions that a tensor has. */
 #define OLK_MAX_DIMS 6
 
-/* How long work that has no job shows that it is alive: it calls `report`, unless that is NULL, from the
- * calling thread after each file and every few megabytes. A rank passes that on to olk_report_progress. */
+/* A liveness callback for long work that has no job, such as opening a dataset. The work calls `report`,
+ * unless that is NULL, from the calling thread after each file and every few megabytes. On a rank, pass
+ * olk_job_progress so that the other ranks do not time out. */
 typedef struct olk_progress {
     void (*report)(void *context); /* or NULL */
     void *context;                 /* passed to it */

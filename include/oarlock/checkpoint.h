@@ -1,27 +1,27 @@
 /* Checkpoints: weights, optimizer, step and random state, with whatever else the caller needs to go on.
  *
- * A checkpoint is a folder that all ranks see. It appears whole or not at all, and any layout and device
- * reads any other's. docs/guides/checkpoints.md has the format. */
+ * A checkpoint is a folder that all ranks see. It is written atomically, and can be loaded with any parallel
+ * layout on any device, whatever saved it. docs/guides/checkpoints.md has the format. */
 #ifndef OARLOCK_CHECKPOINT_H
 #define OARLOCK_CHECKPOINT_H
 
 #include "oarlock/optimizer.h"
 
-typedef struct olk_checkpoint olk_checkpoint;               /* One that is open for reading. */
-typedef struct olk_checkpoint_writer olk_checkpoint_writer; /* One that is being written. */
+typedef struct olk_checkpoint olk_checkpoint;               /* A checkpoint that is open for reading. */
+typedef struct olk_checkpoint_writer olk_checkpoint_writer; /* A checkpoint that is being written. */
 
 /* A tensor to save. */
 typedef struct olk_named_tensor {
-    const char *name;   /* UTF-8, and no parameter's */
+    const char *name;   /* UTF-8, and different from every parameter's name */
     olk_tensor *tensor; /* f32 or bf16; replicated or sharded */
 } olk_named_tensor;
 
-/* What to save. Any of it may be left out, and all stays the caller's. */
+/* What to save. Any member may be left out, and the caller keeps ownership of all of them. */
 typedef struct olk_checkpoint_contents {
     size_t size;
-    olk_model *model;                /* a built one */
-    olk_optimizer *optimizer;        /* the model's */
-    const olk_named_tensor *tensors; /* any others to save */
+    olk_model *model;                /* a built model */
+    olk_optimizer *optimizer;        /* the model's optimizer */
+    const olk_named_tensor *tensors; /* any other tensors to save */
     int tensor_count;                /* the length of `tensors` */
     const char *state;               /* UTF-8 text, such as the position in the data; rank 0's is kept */
     /* Writes and syncs more files, or folders of them, in `folder`, which is empty. They move from there into
@@ -30,8 +30,8 @@ typedef struct olk_checkpoint_contents {
      * olk_report_progress, and puts olk_io_begin and olk_io_end around its file calls. */
     olk_status (*add_files)(const char *folder, void *context, olk_error *error);
     void *context; /* passed to `add_files` */
-    /* The most host memory for this rank's copy; 0 means half of its share of what is free. A rank whose part
-     * is larger writes it before olk_checkpoint_begin returns. */
+    /* The most host memory for the copy of this rank's shard; 0 means half of the free memory available to
+     * this rank. A larger shard is written synchronously, before olk_checkpoint_begin returns. */
     int64_t copy_limit;
     /* Keep the copy in host memory, and write nothing before olk_checkpoint_finish: for a checkpoint that may
      * never be needed, such as the best so far. If any rank has no room for its copy, olk_checkpoint_begin
@@ -40,20 +40,21 @@ typedef struct olk_checkpoint_contents {
 } olk_checkpoint_contents;
 #define OLK_CHECKPOINT_CONTENTS_INIT OLK_INIT(olk_checkpoint_contents)
 
-/* Between steps, starts a checkpoint in `folder`, which must not exist, though its parent must. Each rank
- * copies its part to host memory, and a thread writes that while training goes on. Weights that are not
+/* Between steps, starts an asynchronous save to `folder`, which must not exist, though its parent must. Each
+ * rank copies its shard to host memory, and a thread writes that while training goes on. Weights that are not
  * finite are refused, and so are replicas that differ (olk_model_check_replicas). Returns a writer that the
  * caller destroys before the job, or NULL on every rank with the job's error. Collective. */
 #define olk_checkpoint_begin(...) olk_checkpoint_begin_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_checkpoint_writer *olk_checkpoint_begin_at(OLK_SITE, olk_job *job, const char *folder,
                                                        const olk_checkpoint_contents *contents);
 
-/* Whether this rank's writing has ended, well or not, so that finishing would not wait for it. Local. */
+/* Whether this rank's writing has succeeded or failed, so that olk_checkpoint_finish would not wait for it.
+ * Local. */
 OLK_API bool olk_checkpoint_written(const olk_checkpoint_writer *writer);
 
 /* Waits for the writing, and makes the folder appear. Returns OLK_OK on every rank once it is on disk, or the
- * job's error on every rank. If that error was not the writing's, or the checkpoint is deferred, this may be
- * called again after olk_recover. Collective. */
+ * job's error on every rank. If that error did not come from the writing, or the checkpoint is deferred, this
+ * may be called again after olk_recover. Collective. */
 #define olk_checkpoint_finish(...) olk_checkpoint_finish_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_checkpoint_finish_at(OLK_SITE, olk_checkpoint_writer *writer);
 
@@ -61,7 +62,7 @@ OLK_API olk_status olk_checkpoint_finish_at(OLK_SITE, olk_checkpoint_writer *wri
  * leaves the files, and waits for no disk. NULL is allowed. Local. */
 OLK_API void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer);
 
-/* Begins, finishes and destroys. Collective. */
+/* Saves synchronously: begins a checkpoint, finishes it and destroys the writer. Collective. */
 #define olk_checkpoint_save(...) olk_checkpoint_save_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_checkpoint_save_at(OLK_SITE, olk_job *job, const char *folder,
                                           const olk_checkpoint_contents *contents);
@@ -77,8 +78,8 @@ OLK_API void olk_checkpoint_close(olk_checkpoint *checkpoint);
 /* What olk_checkpoint_describe fills. */
 typedef struct olk_checkpoint_info {
     size_t size;
-    int64_t step;      /* the steps that were done */
-    const char *state; /* the checkpoint's; "" if there is none */
+    int64_t step;      /* the number of steps that were done */
+    const char *state; /* owned by the checkpoint; "" if there is none */
 } olk_checkpoint_info;
 #define OLK_CHECKPOINT_INFO_INIT OLK_INIT(olk_checkpoint_info)
 
@@ -94,7 +95,7 @@ OLK_API olk_status olk_checkpoint_load_at(OLK_SITE, olk_checkpoint *checkpoint, 
                                           olk_optimizer *optimizer);
 
 /* A saved tensor or parameter, in the innermost open scope, with the dtype, shape and placements of `like`.
- * Each rank reads only its part. Local. */
+ * Each rank reads only its shard. Local. */
 #define olk_checkpoint_tensor(...) olk_checkpoint_tensor_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_checkpoint_tensor_at(OLK_SITE, olk_checkpoint *checkpoint, const char *name,
                                              olk_tensor *like);
@@ -108,10 +109,10 @@ OLK_API olk_status olk_checkpoint_read(olk_checkpoint *checkpoint, const char *n
  * job. */
 OLK_API bool olk_is_checkpoint(const char *folder);
 
-/* Deletes a checkpoint so that it never looks whole when it is not, and what an interrupted save or removal
- * of that name has left. Files that were put in it or edited since it was saved stay, in their folder, which
- * for an interrupted save is renamed FOLDER.kept-N. A link, or a folder that is no checkpoint, is refused.
- * Local, for one rank, and needs no job. */
+/* Deletes a checkpoint, and whatever an interrupted save or removal of that name has left. A partly deleted
+ * checkpoint never looks complete. Files that were put in it or edited since it was saved stay, in their
+ * folder, which for an interrupted save is renamed FOLDER.kept-N. A link, or a folder that is no checkpoint,
+ * is refused. Local, for one rank, and needs no job. */
 OLK_API olk_status olk_checkpoint_remove(const char *folder, olk_progress progress, olk_error *error);
 
 #endif

@@ -1,4 +1,5 @@
-/* Communication along an axis of the mesh: by NCCL on cuda, and by MPI messages on cpu.
+/* Collectives and point-to-point communication along an axis of the device mesh: by NCCL on cuda, and by MPI
+ * messages on cpu.
  *
  * Each call is collective over the ranks along `axis`, which give the same dtype and shape, except where it
  * names a peer. Ranks are numbered along the axis. Inputs stay as they are, results belong to the innermost
@@ -29,7 +30,7 @@ OLK_API olk_tensor *olk_reduce_scatter_at(OLK_SITE, olk_tensor *input, olk_axis 
 #define olk_all_gather(...) olk_all_gather_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_all_gather_at(OLK_SITE, olk_tensor *input, olk_axis axis);
 
-/* The root's tensor. The others' give only the dtype and shape. */
+/* The root's tensor. The other ranks' inputs give only the dtype and shape. */
 #define olk_broadcast(...) olk_broadcast_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_broadcast_at(OLK_SITE, olk_tensor *input, olk_axis axis, int root);
 
@@ -48,15 +49,15 @@ OLK_API olk_tensor *olk_receive_at(OLK_SITE, olk_job *job, olk_dtype dtype, olk_
 #define olk_send_receive(...) olk_send_receive_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_send_receive_at(OLK_SITE, olk_tensor *input, olk_axis axis, int to, int from);
 
-/* Returns once every rank has arrived and its device has finished its work. Over all ranks it is a vote, as
- * olk_all_reduce_host is: it returns OLK_OK on every rank, or the job's error on every rank. */
+/* Returns once every rank has arrived and its device has finished its work. Over OLK_AXIS_WORLD it is a vote,
+ * as olk_all_reduce_host is. A vote returns OLK_OK on every rank, or the job's error on every rank. */
 #define olk_barrier(...) olk_barrier_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_barrier_at(OLK_SITE, olk_job *job, olk_axis axis);
 
-/* For figures and decisions in host memory: in place, without the device. They go along a tree, so a rank's
- * messages grow with the logarithm of the ranks. Every rank gets the same bits: sums are taken in pairs, in
- * an order that depends on the number of ranks alone, and in f32 for 16-bit floats. They return the job's
- * status. */
+/* Collectives on host memory, for metrics and decisions. They work in place and do not use the device. They
+ * go along a tree, so a rank's messages grow with the logarithm of the ranks. Every rank gets the same bits:
+ * sums are taken in pairs, in an order that depends on the number of ranks alone, and in f32 for 16-bit
+ * floats. They return the job's status. */
 #define olk_all_reduce_host(...) olk_all_reduce_host_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_all_reduce_host_at(OLK_SITE, olk_job *job, void *values, olk_dtype dtype,
                                           int64_t count, olk_axis axis, olk_reduction reduction);

@@ -1,4 +1,4 @@
-/* A program's own ops: its kernels on Oarlock's tensors, with gradients, placements and shared errors.
+/* Custom ops: a program's own kernels on Oarlock's tensors, with gradients, placements and shared errors.
  * docs/guides/embedded-mode.md has examples. */
 #ifndef OARLOCK_CUSTOM_H
 #define OARLOCK_CUSTOM_H
@@ -8,14 +8,14 @@
 /* The most inputs that an op can have, and the most outputs. */
 #define OLK_CUSTOM_MAX_TENSORS 8
 
-/* This rank's part of a tensor, dense and row-major. */
+/* This rank's shard of a tensor, dense and row-major. */
 typedef struct olk_custom_tensor {
     void *data;                  /* on the job's device, aligned to an element; NULL if `count` is 0 */
     olk_dtype dtype;             /* of the elements */
     int64_t count;               /* of the elements in `shape` */
-    olk_shape shape;             /* of this part */
-    olk_shape whole;             /* larger than `shape` where the tensor is sharded */
-    int64_t first[OLK_MAX_DIMS]; /* the whole's index of the first element */
+    olk_shape shape;             /* of this shard */
+    olk_shape whole;             /* the global shape, larger than `shape` where sharded */
+    int64_t first[OLK_MAX_DIMS]; /* the global index of the first element */
 } olk_custom_tensor;
 
 /* What a callback gets. The library owns it and all that it points to, which is valid until the callback
@@ -52,8 +52,9 @@ typedef struct olk_custom_call {
  * tensors, except olk_report_progress. */
 typedef olk_status olk_custom_function(olk_custom_call *call);
 
-/* Neither runs on meta, or when this rank's outputs are all empty. Nor do they when a dimension that may be
- * cut is empty here: the outputs that lack it are then zeros. */
+/* An op's kernels for one device. Neither runs on meta, or when this rank's outputs are all empty. Nor do
+ * they when a dimension that may be sharded is empty on this rank: the outputs that lack it are then
+ * zeros. */
 typedef struct olk_custom_kernels {
     olk_custom_function *forward;  /* NULL if the op does not run on this device */
     olk_custom_function *backward; /* if it is NULL, backward through the op is an error */
@@ -67,17 +68,18 @@ typedef struct olk_custom_op {
     /* The inputs' and outputs' dimensions, which give the outputs' shapes and the placements that the op
      * accepts. A matmul is "...k, kn -> ...n", and a norm with a weight "...W, W -> ...W".
      *
-     *   a to z   may be cut among ranks; an output that lacks the letter is a sum over it
-     *   A to Z   must be whole
-     *   ...      any leading dimensions, which may be cut as a to z may
-     *   _        a dimension of any size, which must be whole
-     *   *        alone: any shape, which must be whole
+     *   a to z   may be sharded; an output that lacks the letter is a sum over it
+     *   A to Z   must not be sharded
+     *   ...      any leading dimensions, which may be sharded
+     *   _        a dimension of any size, which must not be sharded
+     *   *        alone: any shape, which must not be sharded
      *
      * A letter or "..." has the same sizes wherever it appears. Along each axis of the mesh, the first input
-     * that is cut where the op allows leads, and the others are redistributed to suit it. */
+     * that is sharded where the op allows it decides the placement, and the others are redistributed to
+     * match. */
     const char *dims;
 
-    /* Optional. Checks the inputs, and sets the `dtype` and `shape` of outputs. It sees whole shapes and no
+    /* Optional. Checks the inputs, and sets the `dtype` and `shape` of outputs. It sees global shapes and no
      * data. Outputs start with the first input's dtype, and with the sizes that `dims` gives, or else -1. */
     olk_custom_function *describe;
     /* Optional. Sets the three sizes in bytes, which start at 0. It sees this rank's shapes and no data. */
@@ -89,7 +91,7 @@ typedef struct olk_custom_op {
     size_t settings_bytes; /* how much of `settings` to copy for the callbacks */
 
     /* In these, bit i stands for input or output i. */
-    uint32_t unsaved_inputs;   /* backward does not read their data, which is so not kept for it */
+    uint32_t unsaved_inputs;   /* backward does not read their data, so it is not kept */
     uint32_t unsaved_outputs;  /* the same for outputs */
     uint32_t narrow_gradients; /* these inputs' gradients have their dtype, which saves a pass in bf16 */
 } olk_custom_op;
@@ -109,8 +111,8 @@ OLK_API void olk_custom_many_at(OLK_SITE, const olk_custom_op *op, const void *s
                                 int output_count);
 
 /* What a cuda kernel's callback returns for a cudaError_t, as in `return olk_custom_cuda_status(call,
- * cudaGetLastError())`: OLK_OK for cudaSuccess. The job's error gets CUDA's code and words, and is fatal only
- * if the GPU is ruined. Local. */
+ * cudaGetLastError())`: OLK_OK for cudaSuccess. The job's error gets CUDA's code and message, and is fatal
+ * only if the GPU can no longer be used. Local. */
 OLK_API olk_status olk_custom_cuda_status(olk_custom_call *call, int cuda_error);
 
 #endif

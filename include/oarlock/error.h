@@ -1,7 +1,7 @@
 /* Errors. The library never prints, exits or aborts over a caller's mistake: it fills a record.
  *
- * Functions that have a job report to it (see job.h). Those with none take an `olk_error *` last, which may
- * be NULL, and fill it only when they fail. */
+ * Functions that have a job report to it (see job.h). Functions without a job take an `olk_error *` last,
+ * which may be NULL, and fill it only when they fail. */
 #ifndef OARLOCK_ERROR_H
 #define OARLOCK_ERROR_H
 
@@ -22,7 +22,7 @@ typedef enum olk_status {
     OLK_ERROR_AUTOGRAD = 10,      /* no gradient can be had */
     OLK_ERROR_OUT_OF_MEMORY = 11, /* on the device or the host */
     OLK_ERROR_IO = 12,            /* a file could not be opened, read or written */
-    OLK_ERROR_PARSE = 13,         /* a malformed or cut file */
+    OLK_ERROR_PARSE = 13,         /* a malformed or truncated file */
     OLK_ERROR_NO_BACKEND = 14,    /* the cuda plug-in, the driver or a GPU is missing */
     OLK_ERROR_BACKEND = 15,       /* CUDA, cuBLASLt, NCCL or MPI refused a call */
     OLK_ERROR_NON_FINITE = 16,    /* NaN or infinity where there must be none */
@@ -38,16 +38,16 @@ typedef enum olk_stage {
     OLK_STAGE_NONE = 0,             /* the error is not a back end's */
     OLK_STAGE_LOAD = 1,             /* loading the plug-in */
     OLK_STAGE_INITIALISE = 2,       /* starting a device or a library */
-    OLK_STAGE_SHUT_DOWN = 3,        /* ending one */
+    OLK_STAGE_SHUT_DOWN = 3,        /* shutting one down */
     OLK_STAGE_ENUMERATE = 4,        /* counting devices */
     OLK_STAGE_QUERY = 5,            /* asking for a device's properties or state */
     OLK_STAGE_ALLOCATE = 6,         /* getting memory */
-    OLK_STAGE_FREE = 7,             /* giving it back */
+    OLK_STAGE_FREE = 7,             /* freeing memory */
     OLK_STAGE_COPY_IN = 8,          /* copying to the device */
     OLK_STAGE_COPY_OUT = 9,         /* copying to the host */
     OLK_STAGE_KERNEL_ARGUMENT = 10, /* setting up a kernel's operands */
     OLK_STAGE_COMPILE = 11,         /* preparing a kernel */
-    OLK_STAGE_LAUNCH = 12,          /* starting one */
+    OLK_STAGE_LAUNCH = 12,          /* launching a kernel */
     OLK_STAGE_SYNCHRONISE = 13,     /* waiting for the device, or ordering its streams */
     OLK_STAGE_COLLECTIVE = 14       /* communicating */
 } olk_stage;
@@ -62,7 +62,7 @@ typedef struct olk_error {
     int32_t line;       /* the caller's, with `file`; 0 if there is none */
     int64_t step;       /* from 1; 0 before the first step */
     char op[64];        /* the function that failed */
-    char host[64];      /* that of `rank` */
+    char host[64];      /* the host of `rank` */
     char file[224];     /* the caller's source file, or "" */
     char message[1152]; /* what was wrong, with the values */
 } olk_error;
@@ -82,9 +82,9 @@ OLK_API olk_status olk_error_set(olk_error *error, olk_status kind, const char *
 #define OLK_ERROR_TEXT_SIZE 2048
 OLK_API int olk_error_format(const olk_error *error, char *text, size_t size);
 
-/* Copies `source` so that a terminal shows all of it and obeys none: control characters other than newline
- * and tab, and bytes that are not UTF-8, are spelled as in \x1b or \u009b. Writes as many whole characters as
- * fit in `size` with a NUL, and returns the length that all would take. */
+/* Copies `source` so that it is safe to print on a terminal: control characters other than newline and tab,
+ * and bytes that are not UTF-8, are spelled as in \x1b or \u009b. Writes as many whole characters as fit in
+ * `size` with a NUL, and returns the length that all would take. */
 OLK_API size_t olk_escape_text(const char *source, char *text, size_t size);
 
 #endif

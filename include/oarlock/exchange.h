@@ -1,4 +1,4 @@
-/* Tensors from and to other code's memory: strided arrays on the host, and DLPack. Everything here is local,
+/* Exchanging tensors with other libraries: strided arrays on the host, and DLPack. Everything here is local,
  * and the tensors that are returned belong to the innermost open scope. `placement` is as for
  * olk_tensor_from. */
 #ifndef OARLOCK_EXCHANGE_H
@@ -14,8 +14,9 @@ OLK_API olk_tensor *olk_tensor_from_strided_at(OLK_SITE, olk_job *job, const voi
                                                olk_shape shape, const int64_t *strides, olk_dtype dtype,
                                                olk_placement placement);
 
-/* The reverse: waits for this rank's values, whose shape must be `shape`, and writes them alone, leaving what
- * lies between. No stride of a dimension above 1 may be zero. Returns the job's status. */
+/* The reverse: waits for this rank's values, whose shape must be `shape`, and writes them without touching
+ * the memory between the elements. A dimension of size above 1 cannot have a stride of zero. Returns the
+ * job's status. */
 #define olk_tensor_read_strided(...) olk_tensor_read_strided_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_tensor_read_strided_at(OLK_SITE, olk_tensor *tensor, void *data, olk_dtype dtype,
                                               olk_shape shape, const int64_t *strides);
@@ -25,10 +26,10 @@ struct DLManagedTensorVersioned;
 struct DLManagedTensor;
 
 /* A tensor on another library's memory, which must not change while Oarlock uses it. What cannot be shared is
- * copied: see docs/reference/tensors.md. It takes `managed` whatever the result, and calls the deleter once,
- * when the memory is needed no longer: at the latest in olk_job_destroy, unless it was lent on; the deleter
- * must not use the job. `stream` is the cudaStream_t on which a GPU's memory becomes ready, with NULL for the
- * default stream. */
+ * copied: see docs/reference/tensors.md. It takes ownership of `managed` whatever the result, and calls the
+ * deleter once, when the memory is needed no longer: at the latest in olk_job_destroy, unless it was exported
+ * again; the deleter must not use the job. `stream` is the cudaStream_t on which a GPU's memory becomes
+ * ready, with NULL for the default stream. */
 #define olk_from_dlpack(...) olk_from_dlpack_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_from_dlpack_at(OLK_SITE, olk_job *job, struct DLManagedTensorVersioned *managed,
                                        void *stream, olk_placement placement);
@@ -36,7 +37,7 @@ OLK_API olk_tensor *olk_from_dlpack_at(OLK_SITE, olk_job *job, struct DLManagedT
 OLK_API olk_tensor *olk_from_dlpack_legacy_at(OLK_SITE, olk_job *job, struct DLManagedTensor *managed,
                                               void *stream, olk_placement placement);
 
-/* Waits for this rank's values and lends their memory, for reading; NULL with the job's error. The caller
+/* Waits for this rank's values and exports their memory, read-only; NULL with the job's error. The caller
  * calls the deleter once, from any thread, even after the job is gone. On cuda, `stream` is the one that will
  * use the memory, with NULL for the default: Oarlock waits for it before it reuses the memory, so it must
  * last as long as the job. */

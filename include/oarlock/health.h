@@ -1,4 +1,4 @@
-/* Whether a job's hosts are fit for work: their GPUs, PCIe links, NVLinks, network ports and memory. */
+/* Health checks of a job's hosts: their GPUs, PCIe links, NVLinks, network ports and memory. */
 #ifndef OARLOCK_HEALTH_H
 #define OARLOCK_HEALTH_H
 
@@ -7,24 +7,24 @@
 /* What was found on all hosts of a job. */
 typedef struct olk_health olk_health;
 
-/* How one check ended. Where the ranks of a host see different things, the highest stands. */
+/* How one check ended. Where the ranks of a host see different things, the highest value wins. */
 typedef enum olk_health_outcome {
     OLK_HEALTH_NOT_CHECKED = 0, /* it could not be read, and may hide a fault */
     OLK_HEALTH_SKIPPED = 1,     /* there is nothing to check, as with a port that is not in use */
-    OLK_HEALTH_PASSED = 2,      /* it was read, and is sound */
-    OLK_HEALTH_FAULT = 3        /* it was read, and is not */
+    OLK_HEALTH_PASSED = 2,      /* it was read, and is healthy */
+    OLK_HEALTH_FAULT = 3        /* it was read, and is faulty */
 } olk_health_outcome;
 
 /* One check of one part. It grows at the end. */
 typedef struct olk_health_finding {
     olk_health_outcome outcome; /* how the check ended */
-    char host[64];              /* its name */
+    char host[64];              /* the host's name */
     char check[16];             /* "gpu", "pcie", "nvlink", "ecc" or "port" */
     char subject[80];           /* a PCI address or a port's name; "" for the host as a whole */
     char detail[320];           /* what was seen, for people */
 } olk_health_finding;
 
-/* What to hold the hosts to. A part that has vanished leaves no other sign than its number. */
+/* What each host should have. A GPU or port that has vanished can be noticed only by counting. */
 typedef struct olk_health_options {
     size_t size;
     int expected_gpus;  /* a host with fewer has a fault */

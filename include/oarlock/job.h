@@ -4,7 +4,7 @@
 
 #include "oarlock/error.h"
 
-typedef struct olk_job olk_job; /* This rank's handle on one. */
+typedef struct olk_job olk_job; /* This rank's handle on a job. */
 
 /* What a job computes on. */
 typedef enum olk_device_kind {
@@ -14,12 +14,12 @@ typedef enum olk_device_kind {
     OLK_DEVICE_META = 3  /* shapes and memory use as on cpu, with no data: values read as zero */
 } olk_device_kind;
 
-/* The ranks form a mesh of pipeline x data x tensor, the last varying fastest. They fill it host by host,
- * which is in the order of their numbers unless the launcher dealt them to the hosts in turn. */
+/* The ranks form a device mesh of pipeline x data x tensor, the last varying fastest. They fill it host by
+ * host, which is in rank order unless the launcher assigned them to the hosts round-robin. */
 typedef enum olk_axis {
-    OLK_AXIS_DATA = 0,     /* ranks that share out a batch's rows */
-    OLK_AXIS_TENSOR = 1,   /* ranks that share out a layer */
-    OLK_AXIS_PIPELINE = 2, /* ranks that share out the blocks */
+    OLK_AXIS_DATA = 0,     /* data parallel (DP): the ranks split the batch */
+    OLK_AXIS_TENSOR = 1,   /* tensor parallel (TP): the ranks shard each layer */
+    OLK_AXIS_PIPELINE = 2, /* pipeline parallel (PP): the ranks are stages of consecutive blocks */
     OLK_AXIS_WORLD = 3     /* all ranks */
 } olk_axis;
 
@@ -30,9 +30,9 @@ typedef struct olk_job_options {
     int threads;                /* for cpu kernels; 0: OMP_NUM_THREADS, or this rank's share of its cores */
     uint64_t seed;              /* of random weights and dropout */
     int64_t memory_limit;       /* bytes of tensor memory on this rank; 0: what is free, less a margin */
-    int64_t logits_chunk_bytes; /* the most logits, or unfolded images, at once; 0: what suits the device */
-    int tensor_ranks;           /* sizes of the mesh's axes, 0 meaning 1; the data axis takes the rest */
-    int pipeline_ranks;         /* the pipeline's stages; 0 means 1 */
+    int64_t logits_chunk_bytes; /* the largest chunk of logits, or im2col buffer; 0: the device's default */
+    int tensor_ranks;           /* the TP size, 0 meaning 1; the DP size is what the other axes leave */
+    int pipeline_ranks;         /* the PP size, which is the number of stages; 0 means 1 */
     int meta_rank;              /* on meta, act as this rank of `meta_ranks` (0 meaning 1), with no MPI */
     int meta_ranks;             /* the size of the job that `meta_rank` is in */
     bool deterministic; /* on cuda, give up speed for the same bits on every run; cpu always gives them */
@@ -52,18 +52,18 @@ typedef struct olk_job_info {
     size_t size;
     olk_device_kind device; /* never OLK_DEVICE_AUTO */
     int threads;            /* of this rank's cpu kernels */
-    int hosts;              /* that the ranks are on */
+    int hosts;              /* how many hosts the ranks are on */
     bool fast_bf16;         /* every rank's hardware multiplies bf16 faster than f32 */
     char device_name[128];  /* the processor or GPU */
-    char warning[256];      /* the first of olk_job_seating's, the same on all ranks; or "" */
+    char warning[256];      /* the first affinity warning, the same on all ranks; or "" */
 } olk_job_info;
 #define OLK_JOB_INFO_INIT OLK_INIT(olk_job_info)
 
-/* What bytes of tensor memory are used for. */
+/* A breakdown of tensor memory, in bytes. */
 typedef struct olk_memory_split {
-    int64_t weights;     /* that ops read, gathered ones too */
+    int64_t weights;     /* in the compute dtype, including those that ZeRO 3 has gathered */
     int64_t gradients;   /* of the parameters */
-    int64_t optimizer;   /* its state, and master weights that are a second copy */
+    int64_t optimizer;   /* optimizer state, and the f32 master weights of mixed precision */
     int64_t activations; /* all the rest, with scratch memory */
 } olk_memory_split;
 
@@ -80,10 +80,10 @@ typedef struct olk_memory_info {
 } olk_memory_info;
 #define OLK_MEMORY_INFO_INIT OLK_INIT(olk_memory_info)
 
-/* Starts MPI unless it is running, and tells this process's place among those launched; either pointer may
- * be NULL. olk_job_create does this too: call it to know who prints before there is a job. MPI that was
- * started here is finalized at exit. Fails with OLK_ERROR_ARGUMENT if a launcher started several tasks but
- * MPI sees one; `rank` is then the launcher's number for the task. Collective. */
+/* Starts MPI unless it is running, and gives this process's rank and the world size; either pointer may be
+ * NULL. olk_job_create does this too: call it to know who prints before there is a job. MPI that was started
+ * here is finalized at exit. Fails with OLK_ERROR_ARGUMENT if a launcher started several tasks but MPI sees
+ * one; `rank` is then the launcher's number for the task. Collective. */
 OLK_API olk_status olk_world_start(int *rank, int *ranks, olk_error *error);
 
 /* If Oarlock starts MPI, a process that hangs outside any job, as in MPI's start or end, is ended with a
@@ -101,8 +101,8 @@ OLK_API void olk_world_end(int status);
  * defaults. Collective. */
 OLK_API olk_job *olk_job_create(const olk_job_options *options, olk_error *error);
 
-/* Frees the job and its tensors; destroy its optimizers and models first. Returns the job's error, one that
- * another rank met last of all included, and copies it to `error`. After a fatal error it returns at once and
+/* Frees the job and its tensors; destroy its optimizers and models first. Returns the job's error, even one
+ * that another rank met at the very end, and copies it to `error`. After a fatal error it returns at once and
  * frees nothing, and the caller should exit. NULL is allowed. Collective. */
 OLK_API olk_status olk_job_destroy(olk_job *job, olk_error *error);
 
@@ -117,18 +117,21 @@ OLK_API int olk_job_world_rank(const olk_job *job, int pipeline, int data, int t
 OLK_API olk_status olk_job_describe(const olk_job *job, olk_job_info *info);
 OLK_API olk_status olk_job_memory(const olk_job *job, olk_memory_info *info);
 
-/* What this rank's kernels have had to warn of, such as a fast path that stood down: the warning with this
- * index, from 0 in the order of their coming, or NULL past the last. The job owns the text. Local. */
+/* This rank's warnings from kernels, such as that a fast path failed its self-test and fell back. Returns the
+ * warning with this index, from 0 in the order in which they arose, or NULL past the last. The job owns the
+ * text. Local. */
 OLK_API const char *olk_job_warning(const olk_job *job, int index);
 
-/* This rank's share of `rows` rows along the data axis: consecutive, in rank order, perhaps none. Local. */
+/* This data-parallel rank's share of a global batch of `rows` samples. Shares are consecutive, in rank order,
+ * and may be empty. Local. */
 OLK_API void olk_job_share(const olk_job *job, int64_t rows, int64_t *first, int64_t *count);
 
-/* Sets the global number of this rank's first row, on which dropout depends. Only loops that call
- * olk_backward themselves need it. Local. */
+/* Sets the index in the global batch of this rank's first sample, on which dropout depends. Only loops that
+ * call olk_backward themselves need it. Local. */
 OLK_API void olk_job_set_first_row(olk_job *job, int64_t row);
 
-/* The first error on any rank becomes the job's. While it stands ops launch nothing and waits return.
+/* The first error on any rank becomes the job's. Until it is cleared, ops launch nothing and waits return at
+ * once.
  *
  * olk_job_status returns its kind, or OLK_OK if this rank knows of none. It is local, but once there is an
  * error it waits until the ranks agree on one record, as does any function that returns the job's status.
@@ -141,8 +144,8 @@ OLK_API const olk_error *olk_job_error(olk_job *job);
 #define olk_raise(...) olk_raise_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_raise_at(OLK_SITE, olk_job *job, const olk_error *error);
 
-/* Clears a recoverable error: stops what is in flight, reconnects the ranks, and finishes the step if it was
- * voted through or drops it if not. Tensors that ops computed since the last step, olk_barrier over all
+/* Clears a recoverable error: stops what is in flight, reconnects the ranks, and finishes the step if its
+ * vote passed, or drops it otherwise. Tensors that ops computed since the last step, olk_barrier over all
  * ranks, olk_model_build, olk_save_begin or olk_recover become failed, and an olk_parameter_write since then
  * must be repeated. Sets `next_step`, unless it is NULL, to the number of the step to run next, from 1.
  * Returns OLK_OK on every rank or an error on every rank: the fatal one, or a new one, after which it may be
@@ -168,8 +171,8 @@ OLK_API int olk_io_begin(const char *action, const char *path, int descriptor);
 OLK_API void olk_io_end(int ticket);
 
 /* Call this before writing a job's state anywhere. Returns OLK_OK on every rank if all work so far has
- * finished without an error or a mismatch, and else the error on every rank. OARLOCK_FAULT's `save` strikes
- * here. Collective. */
+ * finished without an error or a mismatch, and else the error on every rank. OARLOCK_FAULT's `save` fault is
+ * injected here. Collective. */
 #define olk_save_begin(...) olk_save_begin_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_save_begin_at(OLK_SITE, olk_job *job);
 

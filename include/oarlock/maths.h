@@ -41,7 +41,7 @@ OLK_API olk_tensor *olk_minimum_at(OLK_SITE, olk_tensor *a, olk_tensor *b);
 #define olk_clip(...) olk_clip_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_clip_at(OLK_SITE, olk_tensor *input, double low, double high);
 
-/* Functions of each element. The slope of olk_abs at 0 is 0, and olk_log is the natural logarithm. */
+/* Functions of each element. The derivative of olk_abs at 0 is 0, and olk_log is the natural logarithm. */
 #define olk_negate(...) olk_negate_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_negate_at(OLK_SITE, olk_tensor *input);
 #define olk_abs(...) olk_abs_at(OLK_HERE, __VA_ARGS__)
@@ -59,7 +59,7 @@ OLK_API olk_tensor *olk_sin_at(OLK_SITE, olk_tensor *input);
 #define olk_cos(...) olk_cos_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_cos_at(OLK_SITE, olk_tensor *input);
 
-/* Activations. The slope of olk_relu at 0 is 0, and olk_silu is input * sigmoid(input). */
+/* Activations. The derivative of olk_relu at 0 is 0, and olk_silu is input * sigmoid(input). */
 #define olk_relu(...) olk_relu_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_relu_at(OLK_SITE, olk_tensor *input);
 #define olk_sigmoid(...) olk_sigmoid_at(OLK_HERE, __VA_ARGS__)
@@ -111,8 +111,9 @@ constexpr olk_axes olk_axes_of(Axes... axes) {
 
 /* Reductions drop their axes, or with `keep_dims` leave them of size 1.
  *
- * Of a sharded tensor they are the whole's, and a sum or mean over the dimension that is cut is OLK_PARTIAL.
- * Of a local tensor they are this rank's own, and local: olk_loss_from makes a mean over all ranks' rows. */
+ * On a sharded tensor they reduce the global tensor, and a sum or mean over the sharded dimension is
+ * OLK_PARTIAL. On a local tensor they reduce only this rank's values, with no communication: use
+ * olk_loss_from for a mean over all ranks' samples. */
 
 /* Over no elements the sum is 0, and the mean NaN. */
 #define olk_sum(...) olk_sum_at(OLK_HERE, __VA_ARGS__)
@@ -142,9 +143,9 @@ OLK_API olk_tensor *olk_softmax_at(OLK_SITE, olk_tensor *input, int axis);
 #define olk_log_softmax(...) olk_log_softmax_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_log_softmax_at(OLK_SITE, olk_tensor *input, int axis);
 
-/* A loss, as ops.h describes them, of any terms: their sum and their number. Training so minimises their mean
- * over all ranks, however many each has. `mask` is NULL, or has an integer dtype and broadcasts to the terms'
- * shape; where it is 0, a term adds to neither. */
+/* Turns unreduced loss terms, such as one for each token, into a loss as ops.h describes it: their sum and
+ * their count. Training then minimises their mean over all ranks, however many each has. `mask` is NULL, or
+ * has an integer dtype and broadcasts to the terms' shape; where it is 0, a term adds to neither. */
 #define olk_loss_from(...) olk_loss_from_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_loss_from_at(OLK_SITE, olk_tensor *terms, olk_tensor *mask);
 

@@ -1,9 +1,10 @@
-/* Jobs inside a program that already uses MPI. oarlock.h leaves this header out, since it alone needs MPI's.
+/* Embedded mode: jobs inside a program that already uses MPI. oarlock.h leaves this header out, since it
+ * alone needs MPI's.
  *
- * Such a job is a guest. It neither starts nor finalizes MPI and installs no signal handler, and each call
- * leaves the affinity, OpenMP's settings, the environment and the current CUDA device as it found them. Its
- * `timeout` option is INFINITY by default, since a solver may keep a rank for long; heartbeats still find a
- * rank that is lost. docs/guides/embedded-mode.md says how it shares a host with the rest of the program. */
+ * An embedded job neither starts nor finalizes MPI and installs no signal handler, and each call leaves the
+ * affinity, OpenMP's settings, the environment and the current CUDA device as it found them. Its `timeout`
+ * option is INFINITY by default, since a solver may keep a rank for long; heartbeats still find a rank that
+ * is lost. docs/guides/embedded-mode.md says how it shares a host with the rest of the program. */
 #ifndef OARLOCK_MPI_H
 #define OARLOCK_MPI_H
 

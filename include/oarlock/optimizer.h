@@ -1,4 +1,4 @@
-/* Optimizers, the step that they end, and learning-rate schedules.
+/* Optimizers, the optimizer step, and learning-rate schedules.
  *
  * A step's number and its loss belong to the job, so a job trains one model at a time. */
 #ifndef OARLOCK_OPTIMIZER_H
@@ -63,7 +63,7 @@ typedef struct olk_step_info {
     olk_step_outcome outcome; /* whether the weights changed */
     int64_t step;             /* from 1; skipped steps count */
     double loss;              /* the mean over all micro-batches and ranks */
-    double count;             /* the terms in that mean */
+    double count;             /* the loss terms in that mean, such as tokens */
     double grad_norm;         /* of the mean loss, before clipping */
     int64_t peak_bytes;       /* the most tensor memory that any rank has used */
 } olk_step_info;
@@ -95,11 +95,12 @@ OLK_API void olk_optimizer_set_rate_at(OLK_SITE, olk_optimizer *optimizer, doubl
 OLK_API void olk_optimizer_set_group_rate_at(OLK_SITE, olk_optimizer *optimizer, int group,
                                              double learning_rate);
 
-/* Ends the step: sums gradients and losses over the ranks, divides by the count, clips, updates the weights
- * and clears the gradients. A parameter that no rank used is left alone. The ranks vote first: it returns
- * OLK_OK on every rank, for a skipped step too, or the job's error on every rank with nothing changed. An
- * error after the vote surfaces in the next call, and olk_recover finishes the update. Some steps first
- * compare the replicas, as olk_model_check_replicas does. Collective. */
+/* Ends the step: all-reduces gradients and losses over the ranks, divides by the count, clips, updates the
+ * weights and clears the gradients. A parameter that no rank used is left alone. The ranks first vote, which
+ * means that they agree on whether any of them has failed. It therefore returns OLK_OK on every rank, for a
+ * skipped step too, or the job's error on every rank with nothing changed. An error after the vote surfaces
+ * in the next call, and olk_recover finishes the update. Some steps first compare the replicas, as
+ * olk_model_check_replicas does. Collective. */
 #define olk_optimizer_step(...) olk_optimizer_step_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer);
 
@@ -119,8 +120,8 @@ typedef struct olk_schedule {
     olk_schedule_kind kind; /* how it falls */
     double peak_rate;       /* at the end of the warm-up */
     double final_rate;      /* after the last step */
-    int64_t warmup_steps;   /* in which it rises from 0 */
-    int64_t steps;          /* in all, the warm-up's included */
+    int64_t warmup_steps;   /* over which the rate rises from 0 */
+    int64_t steps;          /* in total, including the warm-up */
     int64_t extended_after; /* the step after which `steps` was last raised, or 0; see olk_schedule_extend */
     double extended_from;   /* that step's rate */
 } olk_schedule;

@@ -1,4 +1,4 @@
-/* Each kernel that a stretch of work launches: how long it took, and how much it had to compute and move. */
+/* A kernel profiler: the time, FLOPs and memory traffic of each kernel launch. */
 #ifndef OARLOCK_PROFILE_H
 #define OARLOCK_PROFILE_H
 
@@ -11,14 +11,14 @@ typedef struct olk_launch_info {
     const char *op;     /* the function that launched it */
     olk_phase phase;    /* of the innermost span */
     double seconds;     /* on the device's own clock */
-    double flops;       /* of the matrix products that the result needs; 0 for a kernel with none */
+    double flops;       /* of the matmuls that the result needs; 0 for a kernel with none */
     double bytes;       /* if each input were read once, and each output written once */
-    int64_t sizes[3];   /* a product's m, n and k; attention's keys, heads and width; else zeros */
-    bool transposed[2]; /* a product's first and second operands are stored so */
+    int64_t sizes[3];   /* a matmul's m, n and k; attention's keys, heads and head dim; else zeros */
+    bool transposed[2]; /* whether a matmul's first and second operands are transposed */
 } olk_launch_info;
 #define OLK_LAUNCH_INFO_INIT OLK_INIT(olk_launch_info)
 
-/* Is told of a launch, whose record lasts for the call. It must not use the job. */
+/* Receives one launch, whose record is valid during the call. It must not use the job. */
 typedef void olk_launch_function(const olk_launch_info *launch, void *context);
 
 /* Starts recording this rank's launches, and forgets any so far. Each takes about 100 bytes of the host's

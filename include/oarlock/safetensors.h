@@ -1,11 +1,11 @@
-/* Files in the safetensors format, read and written in pieces. Everything here is local and needs no job. */
+/* Files in the safetensors format, read and written in chunks. Everything here is local and needs no job. */
 #ifndef OARLOCK_SAFETENSORS_H
 #define OARLOCK_SAFETENSORS_H
 
 #include "oarlock/tensor.h"
 
 typedef struct olk_safetensors olk_safetensors;               /* A file that is open for reading. */
-typedef struct olk_safetensors_writer olk_safetensors_writer; /* One that is being written. */
+typedef struct olk_safetensors_writer olk_safetensors_writer; /* A file that is being written. */
 
 /* Its strings belong to the file. */
 typedef struct olk_safetensors_entry {

@@ -1,7 +1,7 @@
-/* Tensors that are cut among the ranks along an axis of the mesh. docs/guides/parallelism.md has each op's
- * rule.
+/* Tensors that are sharded along an axis of the device mesh, as PyTorch's DTensors are.
+ * docs/guides/parallelism.md has each op's rule.
  *
- * A sharded tensor has one shape, the whole's, and every op takes it as that whole: the result does not
+ * A sharded tensor has its global shape, and every op treats it as that global tensor: the result does not
  * depend on the placements, beyond rounding. An axis of one rank follows the same rules at no cost, so a
  * program needs no branch on the layout. The tensors that are returned here belong to the innermost open
  * scope, and gradients flow through all of them. */
@@ -13,12 +13,12 @@
 /* A placement along one axis. A zeroed one is replicated. */
 typedef struct olk_sharding {
     olk_placement placement; /* replicated, sharded, partial or local */
-    int dim;      /* with OLK_SHARDED: the dimension that is cut; a negative one counts from the end */
-    int64_t unit; /* and the indexes that stay together, as a head's; it divides the size, and 0 means 1 */
+    int dim;                 /* with OLK_SHARDED: the sharded dimension; a negative one counts from the end */
+    int64_t unit; /* how many indexes stay together, such as a head dim; divides the size; 0 means 1 */
 } olk_sharding;
 
-/* OLK_CUT(1) cuts dimension 1, OLK_CUT_IN(0, 64) cuts dimension 0 in units of 64, and
- * OLK_PLACED(OLK_PARTIAL) is a placement with no dimension. */
+/* OLK_CUT(1) shards dimension 1, like DTensor's Shard(1). OLK_CUT_IN(0, 64) shards dimension 0 in units of
+ * 64, and OLK_PLACED(OLK_PARTIAL) is a placement with no dimension. */
 #ifdef __cplusplus
 #define OLK_CUT_IN(dim, unit) (olk_sharding{OLK_SHARDED, static_cast<int>(dim), static_cast<int64_t>(unit)})
 #define OLK_PLACED(placement) (olk_sharding{placement, 0, 0})
@@ -34,27 +34,28 @@ typedef struct olk_sharding {
 OLK_API olk_status olk_shard_range(const olk_job *job, olk_axis axis, int64_t size, int64_t unit,
                                    int64_t *first, int64_t *count);
 
-/* How a tensor lies along an axis, with `dim` from 0 and `unit` from 1 if it is sharded. Local. */
+/* A tensor's placement along an axis, with `dim` from 0 and `unit` from 1 if it is sharded. Local. */
 OLK_API olk_sharding olk_tensor_sharding(const olk_tensor *tensor, olk_axis axis);
 
-/* The same tensor with another placement along an axis: replicated, sharded or partial. A local tensor has no
- * whole, and is refused. Two axes cannot cut one dimension. Collective over the axis, in backward too. */
+/* The same tensor with another placement along an axis: replicated, sharded or partial. A local tensor is not
+ * part of a global one, and is refused. Two axes cannot shard the same dimension. Collective over the axis,
+ * in backward too. */
 #define olk_redistribute(...) olk_redistribute_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_redistribute_at(OLK_SITE, olk_tensor *input, olk_axis axis, olk_sharding to);
 
-/* Gathers the shards and completes the partial sums along every axis. Collective over those axes. */
+/* All-gathers the shards and all-reduces the partial sums along every axis. Collective over those axes. */
 #define olk_replicate(...) olk_replicate_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_replicate_at(OLK_SITE, olk_tensor *input);
 
-/* This rank's part, sharing its memory: OLK_LOCAL along each axis where the input is sharded or partial.
- * Local. */
+/* This rank's shard, sharing its memory, like DTensor's to_local. It is OLK_LOCAL along each axis where the
+ * input is sharded or partial. Local. */
 #define olk_local_shard(...) olk_local_shard_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_local_shard_at(OLK_SITE, olk_tensor *input);
 
-/* The reverse, for one axis, which makes a tensor that no rank ever holds whole. `shard` is local or
- * replicated along it, and becomes this rank's part of a tensor that lies as `sharding` says. If that is
- * sharded, `size` is the whole's along its dimension, of which the shard has the indexes of olk_shard_range.
- * Local. */
+/* The reverse for one axis, like DTensor's from_local: it makes a global tensor that no rank ever holds in
+ * full. `shard` is local or replicated along the axis, and becomes this rank's shard of a tensor whose
+ * placement is `sharding`. If that is sharded, `size` is the global size of the sharded dimension, of which
+ * the shard has the indexes of olk_shard_range. Local. */
 #define olk_from_shard(...) olk_from_shard_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_from_shard_at(OLK_SITE, olk_tensor *shard, olk_axis axis, olk_sharding sharding,
                                       int64_t size);

@@ -27,12 +27,12 @@ constexpr olk_shape olk_shape_of(Sizes... sizes) {
 #define OLK_SHAPE(...) ((olk_shape){(int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), {__VA_ARGS__}})
 #endif
 
-/* How a tensor lies along one axis of the mesh. */
+/* How a tensor is distributed along one axis of the device mesh. */
 typedef enum olk_placement {
     OLK_REPLICATED = 0, /* the same on every rank */
-    OLK_SHARDED = 1,    /* cut along a dimension: see sharding.h */
-    OLK_PARTIAL = 2,    /* the sum of the ranks' values, as a loss over local rows is */
-    OLK_LOCAL = 3       /* each rank's own, as its rows of a batch are: any number, or none */
+    OLK_SHARDED = 1,    /* split along a dimension: see sharding.h */
+    OLK_PARTIAL = 2,    /* the sum of the ranks' values, as a loss over local samples is */
+    OLK_LOCAL = 3       /* each rank's own, as its samples of a batch are: any number, or none */
 } olk_placement;
 
 /* Scopes nest. Ending one releases the tensors made in it; ending the outermost also drops the tape. Tensors
@@ -49,8 +49,9 @@ OLK_API olk_tensor *olk_keep_at(OLK_SITE, olk_tensor *tensor);
 #define olk_release(...) olk_release_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_release_at(OLK_SITE, olk_tensor *tensor);
 
-/* Copies row-major `data`, whose elements are of `dtype`, to the device. `placement` is that on the data
- * axis: OLK_REPLICATED, OLK_LOCAL or OLK_PARTIAL. `data` may be NULL if the shape has no elements. */
+/* Copies row-major `data`, whose elements are of `dtype`, to the device. `placement` is the tensor's
+ * placement on the data-parallel axis: OLK_REPLICATED, OLK_LOCAL or OLK_PARTIAL. `data` may be NULL if the
+ * shape has no elements. */
 #define olk_tensor_from(...) olk_tensor_from_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_tensor_from_at(OLK_SITE, olk_job *job, const void *data, olk_dtype dtype,
                                        olk_shape shape, olk_placement placement);
@@ -60,14 +61,14 @@ OLK_API olk_tensor *olk_tensor_from_at(OLK_SITE, olk_job *job, const void *data,
 OLK_API olk_tensor *olk_zeros_at(OLK_SITE, olk_job *job, olk_dtype dtype, olk_shape shape);
 
 /* Waits for this rank's values and copies them to `data`, row-major, converted to `dtype`. `count` must be
- * their number: for a sharded tensor the shard's, so olk_replicate it to read the whole. Returns the job's
- * status. */
+ * their number: for a sharded tensor that of the local shard, so call olk_replicate first to read the global
+ * tensor. Returns the job's status. */
 #define olk_tensor_read(...) olk_tensor_read_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_tensor_read_at(OLK_SITE, olk_tensor *tensor, void *data, olk_dtype dtype,
                                       int64_t count);
 
 /* True for a failed, released or NULL tensor, for which the three below return zeros. A sharded tensor's
- * shape is the whole's. */
+ * shape is its global shape. */
 OLK_API bool olk_tensor_failed(const olk_tensor *tensor);
 OLK_API olk_shape olk_tensor_shape(const olk_tensor *tensor);
 OLK_API olk_dtype olk_tensor_dtype(const olk_tensor *tensor);

@@ -29,7 +29,7 @@ OLK_API const char *olk_tensor_file_name(const olk_tensor_file *file, int index)
 OLK_API int olk_tensor_file_find(const olk_tensor_file *file, const char *name);
 
 /* Fills a struct that was set with its initialiser. It fails for an array that cannot be read, such as one of
- * objects, and the file's others are none the worse. */
+ * objects, and the file's other arrays can still be read. */
 OLK_API olk_status olk_tensor_file_describe(olk_tensor_file *file, int index, olk_tensor_file_entry *entry,
                                             olk_error *error);
 
@@ -58,7 +58,7 @@ typedef enum olk_tensor_format {
 } olk_tensor_format;
 
 /* Writes this rank's tensors, of any dtype, replicated or local. NumPy has no bf16, and gets it as f32. The
- * file appears whole, in place of any that was there, or nothing changes. Returns the job's status. */
+ * file is created or replaced atomically. Returns the job's status. */
 #define olk_tensors_save(...) olk_tensors_save_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_tensors_save_at(OLK_SITE, olk_job *job, const char *path,
                                        const olk_named_tensor *tensors, int count, olk_tensor_format format);

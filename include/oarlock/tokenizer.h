@@ -23,7 +23,7 @@ OLK_API olk_tokenizer *olk_tokenizer_open_leniently(const char *path, olk_error 
 /* What olk_tokenizer_describe fills. */
 typedef struct olk_tokenizer_info {
     size_t size;
-    uint64_t fingerprint;  /* of all that decides ids, however the files spell it */
+    uint64_t fingerprint;  /* a hash of all that determines ids, however the files spell it */
     int32_t vocabulary;    /* the highest id, plus one */
     int32_t bos;           /* the `bos_token`, or else the first that is added before; or -1 */
     int32_t end_of_text;   /* the `eos_token`, or else a customary one such as "<|endoftext|>"; or -1 */
@@ -32,7 +32,7 @@ typedef struct olk_tokenizer_info {
     int32_t longest_token; /* the most bytes that one id decodes to */
     /* A tokenizer_config.json with which transformers 4 and 5 give these ids. The tokenizer owns it. */
     const char *config;
-    bool splits_as_qwen2; /* transformers 5 makes the tokenizer of any qwen2 model do so */
+    bool splits_as_qwen2; /* it pre-tokenizes as transformers 5 forces any qwen2 model to */
 } olk_tokenizer_info;
 #define OLK_TOKENIZER_INFO_INIT OLK_INIT(olk_tokenizer_info)
 
@@ -73,11 +73,11 @@ enum {
 OLK_API olk_status olk_encode(olk_encoder *encoder, const char *text, int64_t size, unsigned flags,
                               olk_ids *ids, olk_error *error);
 
-/* Appends the ids of one part of a text, so that ranks and threads can share it. `text` and `size` are the
- * whole, and `begin` and `end` any offsets in it: each is moved forward to the next place where cutting
- * changes no id. Parts that tile the text so give, in order, exactly what olk_encode gives, and some may be
- * empty. An empty text has one part. Little is read outside the part, and errors give offsets in the whole.
- */
+/* Appends the ids of one part of a text, so that ranks and threads can share the work. `text` and `size` are
+ * the whole text, and `begin` and `end` are any offsets in it. Each offset is moved forward to the next place
+ * where splitting changes no id. Parts that cover the text therefore give, in order, exactly what olk_encode
+ * gives, and some may be empty. An empty text has one part. Little is read outside the part, and errors give
+ * offsets in the whole text. */
 OLK_API olk_status olk_encode_part(olk_encoder *encoder, const char *text, int64_t size, int64_t begin,
                                    int64_t end, unsigned flags, olk_ids *ids, olk_error *error);
 

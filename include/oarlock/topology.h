@@ -1,7 +1,10 @@
-/* A machine's cores, GPUs and network cards, how they are joined, and the seat that each rank takes there.
+/* A machine's topology (its cores, GPUs and NICs, and the links between them) and each rank's affinity. The
+ * names in this header call one rank's cores, GPU and NIC its "seat", and all the seats of a host a
+ * "seating".
  *
- * All is local unless it says otherwise. A pointer to a struct or a string belongs to the object that it came
- * from, and such structs grow at the end. Those that take a number return NULL if there is no such part. */
+ * Everything is local unless it says otherwise. A pointer to a struct or a string belongs to the object that
+ * it came from, and such structs grow at the end. Functions that take an index return NULL if there is no
+ * such part. */
 #ifndef OARLOCK_TOPOLOGY_H
 #define OARLOCK_TOPOLOGY_H
 
@@ -31,7 +34,7 @@ typedef struct olk_topology_info {
     int numa_nodes;         /* over all packages */
     int cores;              /* over all packages */
     int gpus;               /* of any vendor */
-    int nics;               /* network cards */
+    int nics;               /* network interface cards */
     int nvswitches;         /* that join the GPUs */
     int cuda_gpus;          /* NVIDIA's that the process may open, before CUDA_VISIBLE_DEVICES */
     bool nvlink;            /* there are several of those, and NVLink joins every pair */
@@ -50,24 +53,24 @@ typedef struct olk_cpu_group {
     olk_cpu_set cpus;     /* that it has */
 } olk_cpu_group;
 
-/* A GPU or a network card. A card is a PCI function that has an interface. */
+/* A GPU or a NIC. A NIC is a PCI function that has an interface. */
 typedef struct olk_pci_device {
     char pci[32];       /* "0000:3b:00.0" */
     char name[128];     /* the model, or else the vendor and the device's id */
-    char interface[64]; /* of a card: its RDMA device, as "mlx5_0", or else its network interface */
+    char interface[64]; /* of a NIC: its RDMA device, as "mlx5_0", or else its network interface */
     char uuid[64];      /* of a GPU, as "GPU-d3977428-...", or "" */
     int vendor;         /* PCI's id, as 0x10de */
     int package;        /* -1 unless it is attached to just one */
     int numa_node;      /* the operating system's number of the first that is near it; -1 if all are alike */
-    bool rdma;          /* a card that has an RDMA device */
-    bool down;          /* a card of which no port is active */
+    bool rdma;          /* a NIC that has an RDMA device */
+    bool down;          /* a NIC of which no port is active */
     bool withheld;      /* a GPU that NVML does not show this process, as under a control group */
     int64_t memory_bytes;         /* of a GPU, or 0 if that is unknown */
     double pcie_bytes_per_second; /* each way, or 0 if that is unknown */
     olk_cpu_set cpus;             /* those near it */
 } olk_pci_device;
 
-/* The best way between two devices, with its name in `nvidia-smi topo -m`. */
+/* The fastest path between two devices, with its name in `nvidia-smi topo -m`. */
 typedef enum olk_link_kind {
     OLK_LINK_NONE = 0,          /* there is no such device */
     OLK_LINK_PACKAGES = 1,      /* SYS: PCIe, and the link between sockets */
@@ -82,10 +85,10 @@ typedef enum olk_link_kind {
     OLK_LINK_SELF = 10          /* X */
 } olk_link_kind;
 
-/* How two devices are joined. */
+/* The link between two devices. */
 typedef struct olk_link {
-    olk_link_kind kind;      /* the best way between them */
-    int nvlinks;             /* how many that has, or 0 */
+    olk_link_kind kind;      /* the fastest path between them */
+    int nvlinks;             /* the NVLinks on that path, or 0 */
     double bytes_per_second; /* each way, by the links' ratings; 0 if that is unknown */
     char name[8];            /* "NV6", "PIX" */
 } olk_link;
@@ -98,35 +101,35 @@ OLK_API void olk_topology_close(olk_topology *topology);
 /* Fills a struct that was set with its initialiser. */
 OLK_API olk_status olk_topology_describe(const olk_topology *topology, olk_topology_info *info);
 
-/* The parts of the processors, each from 0, in the order in which they lie. */
+/* The packages, NUMA nodes and cores, each numbered from 0 in the order of the topology. */
 OLK_API const olk_cpu_group *olk_topology_package(const olk_topology *topology, int index);
 OLK_API const olk_cpu_group *olk_topology_numa_node(const olk_topology *topology, int index);
 OLK_API const olk_cpu_group *olk_topology_core(const olk_topology *topology, int index);
 
-/* Devices are numbered from 0: the GPUs and then the cards, each in the order of their PCI addresses. */
+/* Devices are numbered from 0: the GPUs and then the NICs, each in the order of their PCI addresses. */
 OLK_API const olk_pci_device *olk_topology_device(const olk_topology *topology, int index);
 OLK_API olk_link olk_topology_link(const olk_topology *topology, int first, int second);
 
 /* The number of the device at a PCI address, or -1. */
 OLK_API int olk_topology_find(const olk_topology *topology, const char *pci);
 
-/* The seats of one host's ranks, and what is wrong with them. */
+/* The affinity of one host's ranks, with warnings about it. */
 typedef struct olk_seating olk_seating;
 
-/* What one rank works with. */
+/* One rank's affinity: its cores, GPU and NIC. */
 typedef struct olk_seat {
     int rank;          /* among all ranks */
-    int tensor_group;  /* the same for the ranks along one tensor axis */
+    int tensor_group;  /* the same for all ranks of a tensor-parallel group */
     int cores;         /* among `cpus` */
     int threads;       /* for its cpu kernels */
     bool own_cores;    /* no other rank runs on `cpus` */
     char gpu[32];      /* the PCI address, or "" */
-    char nic[32];      /* that of the nearest card, or "" */
+    char nic[32];      /* the PCI address of the nearest NIC, or "" */
     olk_cpu_set given; /* where the launcher or the user put the rank */
     olk_cpu_set cpus;  /* where it runs, which is inside `given` */
 } olk_seat;
 
-/* A job to seat on one host. */
+/* The job whose affinity is to be worked out, for one host. */
 typedef struct olk_seating_options {
     size_t size;
     int ranks;                /* at most 4,096; 0 means 1 */
@@ -137,18 +140,19 @@ typedef struct olk_seating_options {
 } olk_seating_options;
 #define OLK_SEATING_OPTIONS_INIT OLK_INIT(olk_seating_options)
 
-/* Seats ranks as a job does. On this host they keep inside the process's binding. The caller destroys the
- * result, which is NULL on an error and may outlive the topology. NULL options mean the defaults. */
+/* Assigns cores, GPUs and NICs to ranks as a job does. On this host they stay inside the process's binding.
+ * The caller destroys the result, which is NULL on an error and may outlive the topology. NULL options mean
+ * the defaults. */
 OLK_API olk_seating *olk_seating_create(const olk_topology *topology, const olk_seating_options *options,
                                         olk_error *error);
 OLK_API void olk_seating_destroy(olk_seating *seating);
 
-/* The seats, in the order of their ranks, and the warnings, of which each says what would mend it. Both count
+/* Each rank's affinity, in rank order, and the warnings, each of which says how to fix its cause. Both count
  * from 0. A NULL seating has neither. */
 OLK_API const olk_seat *olk_seating_seat(const olk_seating *seating, int index);
 OLK_API const char *olk_seating_warning(const olk_seating *seating, int index);
 
-/* The seats of the job's ranks on this host, with the warnings of all hosts; NULL on meta. */
+/* The affinity of the job's ranks on this host, with the warnings of all hosts; NULL on meta. */
 OLK_API const olk_seating *olk_job_seating(const olk_job *job);
 
 /* The same for a job that these ranks would now create with `options`, on the mesh of `job`. It opens no GPU
