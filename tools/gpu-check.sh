@@ -26,7 +26,7 @@ Parts (default: all, in this order, which is that of their worth):
   health       oarlock topo --check, with a rank on each GPU
   kernels      the tests of every kernel against the cpu's
   qwen2.5-0.5b, packed, qwen2.5-1.5b, gpt2-124m
-               a column of the table: tokens/s in bf16, beside a published mark and the plan
+               a column of the table: tokens/s in bf16, beside a published baseline and the plan
   collectives  oarlock bench collectives, on all GPUs
   ops          oarlock bench ops, on one GPU
   ranks        the tests of collectives and sharded ops, on ranks that share GPUs if there are too few
@@ -41,7 +41,7 @@ Parts (default: all, in this order, which is that of their worth):
 
 bench means the four columns and ops, and pytorch the last three parts.
 --seconds N  stops within that time, with status $UNFINISHED if something is left
---resume     passes over the parts and tests that the last calls finished
+--resume     skips the parts and tests that the last calls finished
 --simulator  rehearses the script with no GPU, on the simulator and with tiny models
 --list       prints the names of the parts' CTest tests, and runs nothing
 Results are appended to gpu-results.txt, in \$OUT or else the project's folder.
@@ -122,7 +122,7 @@ count_gpus() {
 describe_machine() {
     record "=== $(date -u '+%F %T UTC'), $(git -C "$root" describe --always --dirty 2>/dev/null || echo 'no commit')"
     if $simulator; then
-        record "A rehearsal on the simulator. Nothing below ran on a GPU."
+        record "A dry run on the simulator. Nothing below ran on a GPU."
     elif ((gpus > 0)); then
         record "$(nvidia-smi --query-gpu=name,memory.total,driver_version --format=csv,noheader)"
     fi
@@ -215,7 +215,7 @@ tests_labelled() {
     ctest --test-dir "$build" --show-only -L "^$1\$" | sed -n 's/^ *Test *#[0-9]*: //p'
 }
 
-# A rehearsal has each one's twin on the simulator, if there is one.
+# A dry run has each one's twin on the simulator, if there is one.
 list_tests() {
     local name twins=
     ! $simulator || twins=$(tests_labelled sim)
@@ -231,7 +231,7 @@ list_tests() {
 }
 
 # run_each FUNCTION NAME...
-# Each name is a piece of work that --resume passes over. A part with skipped ones has not passed.
+# Each name is a piece of work that --resume skips. A part with skipped ones has not passed.
 run_each() {
     local name status skipped=() failed=0
     for name in "${@:2}"; do
@@ -319,7 +319,7 @@ part_racecheck() {
 
 # gpu_table LINES ARGUMENT...
 gpu_table() {
-    keep "$1" "${PYTHON:-python3}" "$root/tools/bench/gpu_table.py" "$figures" "${@:2}"
+    keep "$1" "${PYTHON:-python3}" "$root/tools/bench/gpu_table.py" "$measurements" "${@:2}"
 }
 
 part_model() {
@@ -343,7 +343,7 @@ part_ops() {
 show_table() {
     deadline=$((SECONDS + part_seconds))
     record "--- the table"
-    ! $simulator || record "A rehearsal with tiny models: the figures mean nothing."
+    ! $simulator || record "A dry run with tiny models: the measurements mean nothing."
     gpu_table 100 show
 }
 
@@ -444,7 +444,7 @@ else
 fi
 export OARLOCK_CUDA_PLUGIN LC_NUMERIC=C
 # These are in the build folder, since $OUT may be a new one at each call.
-figures=$build/figures-$label.json progress=$build/progress-$label.txt
+measurements=$build/figures-$label.json progress=$build/progress-$label.txt
 
 mkdir -p "$(dirname "$results")" "$build" && touch "$results" "$progress" && scratch=$(mktemp -d) || exit 2
 trap 'rm -rf "$scratch"' EXIT
@@ -462,9 +462,9 @@ for part in "${parts[@]}"; do
     ! is_among "$part" "${models[@]}" "${beside_pytorch[@]}" || has_table=true
     [[ $part != build || $verdict != FAILED* ]] || break
 done
-if $has_table && [[ -e $figures ]]; then
+if $has_table && [[ -e $measurements ]]; then
     show_table || verdicts+=("the table: FAILED")
-    cp "$figures" "${results%.txt}-$label.json"
+    cp "$measurements" "${results%.txt}-$label.json"
 fi
 record "--- summary"
 record "$(printf '%s\n' "${verdicts[@]}")"

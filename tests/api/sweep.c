@@ -21,25 +21,25 @@ typedef enum setting {
     AFTER_AN_ERROR
 } setting;
 
-typedef struct trial {
+typedef struct test_call {
     const function *function;
     int choices[MAX_ARGUMENTS];
     setting setting;
     verdict verdict;
     bool succeeded;
     olk_tensor *result;
-} trial;
+} test_call;
 
-static trial current;
+static test_call current;
 static char description[2048];
 static bool prints_calls;
 static int complaints, calls;
 
-static const value *chosen(const trial *call, int index) {
+static const value *chosen(const test_call *call, int index) {
     return &call->function->arguments[index].values[call->choices[index]];
 }
 
-static void describe(const trial *call) {
+static void describe(const test_call *call) {
     static const char *const settings[] = {"", " outside any scope", " after an error"};
     FILE *stream = fmemopen(description, sizeof description, "w");
     fprintf(stream, "%s(", call->function->name);
@@ -84,7 +84,7 @@ outcome tensor_outcome(olk_tensor *result) {
     return SUCCEEDED;
 }
 
-static bool takes_error_record(const trial *call) {
+static bool takes_error_record(const test_call *call) {
     int last = call->function->count - 1;
     return last >= 0 && strcmp(call->function->arguments[last].type, "olk_error *") == 0 &&
            chosen(call, last)->verdict == VALID;
@@ -119,7 +119,7 @@ static void call_and_judge(void) {
     }
 }
 
-static bool attempt(trial call) {
+static bool attempt(test_call call) {
     current = call;
     describe(&call);
     if (prints_calls)
@@ -136,7 +136,7 @@ static bool attempt(trial call) {
 }
 
 /* Tries the mixes of valid values for the arguments from `index` on, and leaves the one that succeeds. */
-static bool find_valid_call(trial *call, int index) {
+static bool find_valid_call(test_call *call, int index) {
     if (index == call->function->count)
         return attempt(*call);
     for (int choice = 0; choice < call->function->arguments[index].count; choice++) {
@@ -150,7 +150,7 @@ static bool find_valid_call(trial *call, int index) {
 }
 
 /* One argument's value in all arguments of its type, which takes it past checks that they agree. */
-static trial with_all_alike(trial call, int index) {
+static test_call with_all_alike(test_call call, int index) {
     const argument *arguments = call.function->arguments;
     for (int i = 0; i < call.function->count; i++)
         if (strcmp(arguments[i].type, arguments[index].type) == 0)
@@ -161,15 +161,15 @@ static trial with_all_alike(trial call, int index) {
     return call;
 }
 
-static void spoil(const trial *valid, int index) {
+static void spoil(const test_call *valid, int index) {
     for (int choice = 0; choice < valid->function->arguments[index].count; choice++) {
         if (choice == valid->choices[index])
             continue;
-        trial call = *valid;
+        test_call call = *valid;
         call.choices[index] = choice;
         call.verdict = chosen(&call, index)->verdict;
         attempt(call);
-        trial alike = with_all_alike(call, index);
+        test_call alike = with_all_alike(call, index);
         if (memcmp(alike.choices, call.choices, sizeof call.choices) != 0)
             attempt(alike);
         alike.setting = OUTSIDE_SCOPES;
@@ -179,7 +179,7 @@ static void spoil(const trial *valid, int index) {
 }
 
 static void test_function(void **state) {
-    trial call = {.function = *state};
+    test_call call = {.function = *state};
     complaints = 0;
     description[0] = '\0';
     if (call.function->obstacle)

@@ -1,4 +1,4 @@
-"""Draws the results of `compare.py --json` as an SVG: each contest's fastest sides, as shares of the matmul limit."""
+"""Draws the results of `compare.py --json` as an SVG: each benchmark's fastest sides, as shares of the matmul limit."""
 
 import argparse
 from html import escape
@@ -23,7 +23,7 @@ def counted(count: int, noun: str) -> str:
 
 def title(outcome: Outcome) -> str:
     workers = f"{counted(outcome.ranks, 'rank')} of {counted(outcome.threads, 'thread')}"
-    return f"{outcome.model} in {outcome.dtype}: {counted(outcome.batch, 'row')} of {outcome.seq_len:,}, {workers}"
+    return f"{outcome.model} in {outcome.dtype}: {counted(outcome.batch, 'sequence')} of {outcome.seq_len:,}, {workers}"
 
 
 def draw_side(outcome: Outcome, side: Side, y: float, remark: str = "") -> list[str]:
@@ -82,7 +82,7 @@ def main() -> None:
         except (OSError, ValueError, TypeError, KeyError) as problem:
             parser.error(f"cannot read {path} as compare.py's results: {problem}")
         if not all(outcome.limit_tokens_per_s for outcome in outcomes):
-            parser.error(f"{path} has a contest with no side of PyTorch's, and so no limit")
+            parser.error(f"{path} has a benchmark with no side of PyTorch's, and so no limit")
     options.out.write_text(draw(outcomes), encoding="utf-8")
 
 

@@ -1,4 +1,4 @@
-"""Times `oarlock train` and PyTorch by turns on this machine's processor, and prints their ratios.
+"""Times `oarlock train` and PyTorch in interleaved runs on this machine's processor, and prints their ratios.
 
 All sides train the same model from random weights on random tokens, with AdamW and clipping and without dropout.
 Run it on an idle machine, with a Python that has torch and transformers.
@@ -22,10 +22,10 @@ TORCH_WRAPPERS = ("ddp", "fsdp2")
 
 
 @dataclass(frozen=True)
-class Contest(Setup):
+class Benchmark(Setup):
     steps: int
     rounds: int
-    heats: int | None
+    qualifying_rounds: int | None
     dtype: list[str]
     zero: list[int]
     against: list[str]
@@ -34,11 +34,17 @@ class Contest(Setup):
     prepare: bool
 
 
-def parse_contest(has_bf16: bool) -> Contest:
+def parse_benchmark(has_bf16: bool) -> Benchmark:
     parser = make_parser(__doc__, ranks=2, batch=8, seq_len=256)
-    parser.add_argument("--steps", type=positive, default=4, help="timed in a turn, which counts as their median")
-    parser.add_argument("--rounds", type=positive, default=3, help="turns of each side")
-    parser.add_argument("--heats", type=positive, help="rounds after which only PyTorch's faster mode goes on")
+    parser.add_argument("--steps", type=positive, default=4, help="timed steps in each run, of which the median counts")
+    parser.add_argument("--rounds", type=positive, default=3, help="interleaved runs of each side")
+    parser.add_argument(
+        "--heats",
+        dest="qualifying_rounds",
+        metavar="N",
+        type=positive,
+        help="qualifying rounds, after which only PyTorch's faster mode is timed",
+    )
     dtypes = ["f32", "bf16"] if has_bf16 else ["f32"]
     parser.add_argument("--dtype", nargs="+", choices=dtypes, default=dtypes, help="of those that this processor has")
     parser.add_argument("--zero", nargs="+", type=int, choices=range(4), default=[1], help="Oarlock's stages")
@@ -46,13 +52,13 @@ def parse_contest(has_bf16: bool) -> Contest:
     parser.add_argument("--torch", nargs="+", choices=TORCH_MODES, default=TORCH_MODES, help="the modes to try")
     parser.add_argument("--json", type=Path, help="a file for the results so far, after each round; see chart.py")
     parser.add_argument("--prepare", action="store_true", help="only fill torch.compile's cache, and time nothing")
-    contest = Contest(**vars(parser.parse_args()))
-    check_setup(parser, contest)
-    if contest.against and contest.batch % contest.ranks:
-        parser.error(f"PyTorch needs --batch ({contest.batch}) to be a multiple of --ranks ({contest.ranks})")
-    if contest.json and not contest.json.parent.is_dir():
-        parser.error(f"there is no folder {contest.json.parent} for --json")
-    return contest
+    benchmark = Benchmark(**vars(parser.parse_args()))
+    check_setup(parser, benchmark)
+    if benchmark.against and benchmark.batch % benchmark.ranks:
+        parser.error(f"PyTorch needs --batch ({benchmark.batch}) to be a multiple of --ranks ({benchmark.ranks})")
+    if benchmark.json and not benchmark.json.parent.is_dir():
+        parser.error(f"there is no folder {benchmark.json.parent} for --json")
+    return benchmark
 
 
 def print_row(name: str, rate: str, share: str, memory: str) -> None:
@@ -74,66 +80,70 @@ def print_table(outcome: Outcome) -> None:
             print_row(f"{side.name} over {base.name}", ratios, "", f"{side.peak_rss / base.peak_rss:.2f}")
 
 
-def note_turn(side: Side, run: Run, warm_up: int) -> None:
+def record_run(side: Side, run: Run, warm_up: int) -> None:
     side.tokens_per_s.append(median(float(step["tokens_per_s"]) for step in run.steps[warm_up:]))
     side.peak_rss = max(side.peak_rss, run.peak_rss)
     print(f"round {len(side.tokens_per_s)}, {side.name}: {side.tokens_per_s[-1]:,.0f} tokens/s", file=sys.stderr)
 
 
-def start_rivals(contest: Contest, inputs: Path, outcome: Outcome, stack: ExitStack) -> list[tuple[Side, TorchSide]]:
-    rivals = []
-    for wrapper in contest.against:
-        for mode in ["compiled"] if contest.prepare else contest.torch:
+def start_baselines(
+    benchmark: Benchmark, inputs: Path, outcome: Outcome, stack: ExitStack
+) -> list[tuple[Side, TorchSide]]:
+    baselines = []
+    for wrapper in benchmark.against:
+        for mode in ["compiled"] if benchmark.prepare else benchmark.torch:
             began = time.monotonic()
             side = Side(f"PyTorch {wrapper.upper()} {mode}", wrapper)
-            if wrapper == "ddp" and contest.ranks == 1:
+            if wrapper == "ddp" and benchmark.ranks == 1:
                 side.name = f"PyTorch {mode}"
-            ranks = stack.enter_context(start_torch(contest, inputs, outcome.dtype, wrapper, mode))
-            ranks.train(1 if contest.prepare else TORCH_WARM_UP)
+            ranks = stack.enter_context(start_torch(benchmark, inputs, outcome.dtype, wrapper, mode))
+            ranks.train(1 if benchmark.prepare else TORCH_WARM_UP)
             print(f"{side.name} is ready after {time.monotonic() - began:.0f} s", file=sys.stderr)
             outcome.sides.append(side)
-            rivals.append((side, ranks))
-    return rivals
+            baselines.append((side, ranks))
+    return baselines
 
 
-def play_round(contest: Contest, inputs: Path, outcome: Outcome, rivals: list[tuple[Side, TorchSide]]) -> None:
-    for zero, side in zip(contest.zero, outcome.ours(), strict=True):
-        run = measure(contest, contest.oarlock_command(zero), inputs, outcome.dtype, OARLOCK_WARM_UP + contest.steps)
-        note_turn(side, run, OARLOCK_WARM_UP)
-    if rivals:
-        outcome.limit_tokens_per_s.append(rivals[0][1].limit())
-    for side, ranks in rivals:
-        note_turn(side, ranks.train(contest.steps), 0)
+def run_round(benchmark: Benchmark, inputs: Path, outcome: Outcome, baselines: list[tuple[Side, TorchSide]]) -> None:
+    for zero, side in zip(benchmark.zero, outcome.ours(), strict=True):
+        run = measure(
+            benchmark, benchmark.oarlock_command(zero), inputs, outcome.dtype, OARLOCK_WARM_UP + benchmark.steps
+        )
+        record_run(side, run, OARLOCK_WARM_UP)
+    if baselines:
+        outcome.limit_tokens_per_s.append(baselines[0][1].limit())
+    for side, ranks in baselines:
+        record_run(side, ranks.train(benchmark.steps), 0)
 
 
-def hold_contest(contest: Contest, inputs: Path, outcomes: list[Outcome]) -> None:
+def run_benchmark(benchmark: Benchmark, inputs: Path, outcomes: list[Outcome]) -> None:
     """Fills in the last of the outcomes."""
     outcome = outcomes[-1]
     with ExitStack() as stack:
-        rivals = start_rivals(contest, inputs, outcome, stack)
-        if contest.prepare:
+        baselines = start_baselines(benchmark, inputs, outcome, stack)
+        if benchmark.prepare:
             return
-        for number in range(1, contest.rounds + 1):
-            play_round(contest, inputs, outcome, rivals)
-            if number == contest.heats:
-                rivals = [(side, ranks) for side, ranks in rivals if side in outcome.best_of_torch()]
-            if contest.json:
-                save(outcomes, contest.json)
+        for number in range(1, benchmark.rounds + 1):
+            run_round(benchmark, inputs, outcome, baselines)
+            if number == benchmark.qualifying_rounds:
+                baselines = [(side, ranks) for side, ranks in baselines if side in outcome.best_of_torch()]
+            if benchmark.json:
+                save(outcomes, benchmark.json)
     print_table(outcome)
 
 
 def main() -> None:
     processor, has_bf16 = describe_processor()
-    contest = parse_contest(has_bf16)
+    benchmark = parse_benchmark(has_bf16)
     print(f"{processor}, {'with' if has_bf16 else 'without'} bf16 instructions")
-    print(f"{contest.describe()}, rounds: {contest.rounds}", flush=True)
-    sizes = contest.ranks, contest.threads, contest.batch, contest.seq_len
+    print(f"{benchmark.describe()}, rounds: {benchmark.rounds}", flush=True)
+    sizes = benchmark.ranks, benchmark.threads, benchmark.batch, benchmark.seq_len
     outcomes = []
-    with temporary_inputs(contest, OARLOCK_WARM_UP + contest.steps) as inputs:
-        for dtype in contest.dtype:
-            ours = [Side(f"--zero {zero}", None) for zero in contest.zero]
-            outcomes.append(Outcome(processor, contest.model.resolve().name, dtype, *sizes, ours))
-            hold_contest(contest, inputs, outcomes)
+    with temporary_inputs(benchmark, OARLOCK_WARM_UP + benchmark.steps) as inputs:
+        for dtype in benchmark.dtype:
+            ours = [Side(f"--zero {zero}", None) for zero in benchmark.zero]
+            outcomes.append(Outcome(processor, benchmark.model.resolve().name, dtype, *sizes, ours))
+            run_benchmark(benchmark, inputs, outcomes)
 
 
 if __name__ == "__main__":

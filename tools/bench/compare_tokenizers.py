@@ -1,4 +1,4 @@
-"""Times Oarlock's tokenizer and `tokenizers` by turns on one thread, and shows how Oarlock scales.
+"""Times Oarlock's tokenizer and `tokenizers` in interleaved runs on one thread, and shows how Oarlock scales.
 
 Times are the least processor time of the rounds. Each round opens the tokenizer anew, so caches start empty.
 """

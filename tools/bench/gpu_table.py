@@ -1,4 +1,4 @@
-"""The GPU table of gpu-check.sh: `oarlock train` in bf16, beside compiled PyTorch, published marks and its own plan.
+"""The GPU table of gpu-check.sh: `oarlock train` in bf16, beside compiled PyTorch, published baselines and its plan.
 
 `measure` adds one model's results to a file, and `show` prints those in it.
 """
@@ -24,24 +24,30 @@ TOKENS_A_STEP = 512 * 1024
 ROUNDS = 2
 NOT_RUN = 77  # the exit status
 CREDIT = """\
-The marks are for an H100 in bf16, with the same rows and steps, as published by llm.c (github.com/karpathy/llm.c; for
-each GPU) and llmq (github.com/IST-DASLab/llmq). llmq's master weights and moments are bf16; Oarlock's are f32.
+The baselines are for one H100 in bf16, with the same sequence length and batch size, as published by llm.c
+(github.com/karpathy/llm.c) and llmq (github.com/IST-DASLab/llmq).
+llmq's master weights and moments are bf16; Oarlock's are f32.
 "packed" is Qwen2.5-0.5B on conversations, packed into sequences of 2,048 tokens."""
 
 
 @dataclass(frozen=True)
 class Model:
     config: dict[str, Any]
-    steps: int  # timed in a turn
-    mark: int = 0  # tokens/s
-    mark_by: str = ""
+    steps: int  # timed in each run
+    baseline: int = 0  # tokens/s
+    baseline_by: str = ""
     torch_micro_batch: int = 0  # for 80 GB; it is halved until it fits
     seq_len: int = 1024
     packed: bool = False  # with conversations
 
 
-def qwen(layers: int, width: int, mlp_width: int, heads: int) -> dict[str, Any]:
-    sizes = {"num_hidden_layers": layers, "hidden_size": width, "intermediate_size": mlp_width, "vocab_size": 151936}
+def qwen(layers: int, hidden_size: int, mlp_size: int, heads: int) -> dict[str, Any]:
+    sizes = {
+        "num_hidden_layers": layers,
+        "hidden_size": hidden_size,
+        "intermediate_size": mlp_size,
+        "vocab_size": 151936,
+    }
     attention = {"num_attention_heads": heads, "num_key_value_heads": 2, "max_position_embeddings": 32768}
     return {"model_type": "qwen2", "rope_theta": 1e6, "tie_word_embeddings": True, **sizes, **attention}
 
@@ -50,12 +56,12 @@ GPT2 = {"model_type": "gpt2", "vocab_size": 50257, "n_layer": 12, "n_head": 12, 
 GPT2 |= {"resid_pdrop": 0, "embd_pdrop": 0, "attn_pdrop": 0}
 SMALL_QWEN = qwen(24, 896, 4864, 14)
 MODELS = {
-    "qwen2.5-0.5b": Model(SMALL_QWEN, steps=2, mark=149_000, mark_by="llmq", torch_micro_batch=16),
+    "qwen2.5-0.5b": Model(SMALL_QWEN, steps=2, baseline=149_000, baseline_by="llmq", torch_micro_batch=16),
     "packed": Model(SMALL_QWEN | {"eos_token_id": END_OF_TURN}, steps=2, seq_len=2048, packed=True),
-    "qwen2.5-1.5b": Model(qwen(28, 1536, 8960, 12), steps=1, mark=58_800, mark_by="llmq", torch_micro_batch=8),
-    "gpt2-124m": Model(GPT2, steps=3, mark=468_000, mark_by="llm.c", torch_micro_batch=64),
+    "qwen2.5-1.5b": Model(qwen(28, 1536, 8960, 12), steps=1, baseline=58_800, baseline_by="llmq", torch_micro_batch=8),
+    "gpt2-124m": Model(GPT2, steps=3, baseline=468_000, baseline_by="llm.c", torch_micro_batch=64),
 }
-# For rehearsals, with heads that the fast paths of attention take.
+# For dry runs, with heads that the fast paths of attention take.
 TINY = {
     "gpt2": {"vocab_size": 257, "n_layer": 1, "n_head": 2, "n_embd": 64},
     "qwen2": {**qwen(1, 64, 48, 2), "vocab_size": 264},
@@ -63,7 +69,7 @@ TINY = {
 
 
 @dataclass
-class Figures:
+class Measurements:
     """One model's."""
 
     device: str = ""
@@ -92,7 +98,7 @@ def run(command: list[str]) -> str:
     return finished.stdout
 
 
-class Contest:
+class Benchmark:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.model, self.oarlock, self.out = MODELS[options.model], str(options.oarlock), scratch / "run"
         self.torch_device = "cpu" if options.rehearse else "cuda"
@@ -104,7 +110,7 @@ class Contest:
         self.folder.mkdir()
         (self.folder / "config.json").write_text(json.dumps(config))
         self.step = ["--model", str(self.folder), "--batch", str(batch), "--seq-len", str(seq_len)]
-        self.figures = Figures(tokens_a_step=batch * seq_len, torch_micro_batch=self.model.torch_micro_batch)
+        self.measured = Measurements(tokens_a_step=batch * seq_len, torch_micro_batch=self.model.torch_micro_batch)
         self.step += self.write_data(scratch, seq_len)
 
     def write_data(self, scratch: Path, seq_len: int) -> list[str]:
@@ -114,11 +120,11 @@ class Contest:
             (scratch / "text.txt").write_bytes(text)
             return ["--data", str(scratch / "text.txt")]
         write_tokenizer(self.folder)
-        tokens = (2 + self.model.steps) * self.figures.tokens_a_step
+        tokens = (2 + self.model.steps) * self.measured.tokens_a_step
         write_conversations(scratch / "chats.jsonl", text.decode("ascii", "ignore"), tokens, seq_len)
         return ["--data", str(scratch / "chats.jsonl"), "--chat-format", "chatml", "--from-scratch"]
 
-    def take_turn(self, name: str, trainer: list[str]) -> tuple[float, dict[str, Any]]:
+    def time_run(self, name: str, trainer: list[str]) -> tuple[float, dict[str, Any]]:
         """The median tokens/s after one step that warms up, and the last step's metrics."""
         shutil.rmtree(self.out, ignore_errors=True)
         run(
@@ -133,9 +139,9 @@ class Contest:
         print(f"{name}: {speed:,.0f} tokens/s, loss {first:.3f} to {least:.3f}", flush=True)
         return speed, steps[-1]
 
-    def oarlock_turn(self, gpus: int) -> tuple[float, dict[str, Any]]:
+    def time_oarlock_run(self, gpus: int) -> tuple[float, dict[str, Any]]:
         options = ["--device", "cuda", "--dtype", "bf16", "--save-every", "0", "--export-dtype", "bf16"]
-        return self.take_turn(f"Oarlock, -n {gpus}", ["mpiexec", "-n", str(gpus), self.oarlock, "train", *options])
+        return self.time_run(f"Oarlock, -n {gpus}", ["mpiexec", "-n", str(gpus), self.oarlock, "train", *options])
 
     def note_plan(self) -> None:
         """For the layout that the last run chose."""
@@ -143,30 +149,30 @@ class Contest:
         command = [self.oarlock, "plan", "--json", "--ranks", "1", "--device", "cuda", "--dtype", "bf16", *self.step]
         plan = json.loads(run([*command, "--zero", str(chosen["zero"]), "--micro-batch", str(chosen["micro_batch"])]))
         layout = next(layout for layout in plan["layouts"] if layout["recompute"] == chosen["recompute"])
-        self.figures.device, self.figures.micro_batch = chosen["device_name"], chosen["micro_batch"]
-        self.figures.planned_peak_bytes, self.figures.planned_seconds = layout["peak_bytes"], layout["step_seconds"]
+        self.measured.device, self.measured.micro_batch = chosen["device_name"], chosen["micro_batch"]
+        self.measured.planned_peak_bytes, self.measured.planned_seconds = layout["peak_bytes"], layout["step_seconds"]
 
     def note_attention(self) -> None:
         lines = self.attention_log.read_text().splitlines() if self.attention_log.exists() else []
-        self.figures.attention = ", ".join(dict.fromkeys(lines))
+        self.measured.attention = ", ".join(dict.fromkeys(lines))
 
     def time_oarlock(self) -> None:
         os.environ["OARLOCK_ATTENTION_LOG"] = str(self.attention_log)
-        speed, last = self.oarlock_turn(gpus=1)
+        speed, last = self.time_oarlock_run(gpus=1)
         self.note_attention()
-        self.figures.tokens_per_s.append(speed)
-        self.figures.peak_bytes = last["peak_bytes"]
-        if not self.figures.micro_batch:
+        self.measured.tokens_per_s.append(speed)
+        self.measured.peak_bytes = last["peak_bytes"]
+        if not self.measured.micro_batch:
             self.note_plan()
 
     def time_torch(self) -> None:
         trainer = [sys.executable, str(HERE / "torch_gpu.py"), "--device", self.torch_device]
-        speed, last = self.take_turn("PyTorch", [*trainer, "--micro-batch", str(self.figures.torch_micro_batch)])
-        self.figures.torch_tokens_per_s.append(speed)
-        self.figures.torch_micro_batch, self.figures.torch_peak_bytes = last["micro_batch"], last["peak_bytes"]
+        speed, last = self.time_run("PyTorch", [*trainer, "--micro-batch", str(self.measured.torch_micro_batch)])
+        self.measured.torch_tokens_per_s.append(speed)
+        self.measured.torch_micro_batch, self.measured.torch_peak_bytes = last["micro_batch"], last["peak_bytes"]
 
     def time_all_gpus(self) -> None:
-        self.figures.all_gpus_tokens_per_s = self.oarlock_turn(self.figures.gpus)[0]
+        self.measured.all_gpus_tokens_per_s = self.time_oarlock_run(self.measured.gpus)[0]
 
 
 def has_torch(needs_cuda: bool) -> bool:
@@ -185,46 +191,50 @@ def measure(options: argparse.Namespace) -> None:
         print(f"{sys.executable} lacks PyTorch for CUDA, or transformers")
         sys.exit(NOT_RUN)
     with tempfile.TemporaryDirectory(prefix="oarlock-bench-") as scratch:
-        contest = Contest(options, Path(scratch))
-        contest.figures.gpus = options.gpus
-        turns = ROUNDS * ([contest.time_oarlock, contest.time_torch] if options.pytorch else [contest.time_oarlock])
+        benchmark = Benchmark(options, Path(scratch))
+        benchmark.measured.gpus = options.gpus
+        runs = ROUNDS * (
+            [benchmark.time_oarlock, benchmark.time_torch] if options.pytorch else [benchmark.time_oarlock]
+        )
         # Saved after each, since a later one may fail or run out of time.
-        for turn in turns + ([contest.time_all_gpus] if options.gpus > 1 else []):
-            turn()
-            options.file.write_text(json.dumps(load(options.file) | {options.model: asdict(contest.figures)}, indent=1))
+        for timed_run in runs + ([benchmark.time_all_gpus] if options.gpus > 1 else []):
+            timed_run()
+            options.file.write_text(
+                json.dumps(load(options.file) | {options.model: asdict(benchmark.measured)}, indent=1)
+            )
 
 
 def in_gib(size: int) -> str:
     return f"{size / 2**30:.2f} GiB"
 
 
-def column(model: Model, figures: Figures) -> dict[str, str]:
-    speed, torch_speeds = median(figures.tokens_per_s), figures.torch_tokens_per_s
-    seconds = figures.tokens_a_step / speed
-    torch_memory = f"{figures.torch_micro_batch}, {in_gib(figures.torch_peak_bytes)}"
-    on_all = f"{figures.all_gpus_tokens_per_s / figures.gpus:,.0f} on {figures.gpus}"
+def column(model: Model, measured: Measurements) -> dict[str, str]:
+    speed, torch_speeds = median(measured.tokens_per_s), measured.torch_tokens_per_s
+    seconds, planned_seconds = measured.tokens_a_step / speed, measured.planned_seconds
+    torch_memory = f"{measured.torch_micro_batch}, {in_gib(measured.torch_peak_bytes)}"
+    on_all = f"{measured.all_gpus_tokens_per_s / measured.gpus:,.0f} on {measured.gpus}"
     return {
-        "Device": figures.device,
-        "Oarlock, tokens/s": with_spread(figures.tokens_per_s, ",.0f"),
-        "Attention": figures.attention or "-",
-        "Published mark": f"{model.mark:,} ({model.mark_by})" if model.mark else "-",
-        "Oarlock over the mark": f"{speed / model.mark:.2f}" if model.mark else "-",
+        "Device": measured.device,
+        "Oarlock, tokens/s": with_spread(measured.tokens_per_s, ",.0f"),
+        "Attention": measured.attention or "-",
+        "Published baseline": f"{model.baseline:,} ({model.baseline_by})" if model.baseline else "-",
+        "Oarlock over the baseline": f"{speed / model.baseline:.2f}" if model.baseline else "-",
         "Compiled PyTorch, tokens/s": with_spread(torch_speeds, ",.0f"),
-        "Oarlock over PyTorch, by round": with_spread(by_round(figures.tokens_per_s, torch_speeds), ".2f"),
-        "Oarlock's micro-batch and peak": f"{figures.micro_batch}, {in_gib(figures.peak_bytes)}",
+        "Oarlock over PyTorch, by round": with_spread(by_round(measured.tokens_per_s, torch_speeds), ".2f"),
+        "Oarlock's micro-batch and peak": f"{measured.micro_batch}, {in_gib(measured.peak_bytes)}",
         "PyTorch's micro-batch and peak": torch_memory if torch_speeds else "-",
         "Planned peak, and over measured": (
-            f"{in_gib(figures.planned_peak_bytes)}, {figures.planned_peak_bytes / figures.peak_bytes:.3f}"
+            f"{in_gib(measured.planned_peak_bytes)}, {measured.planned_peak_bytes / measured.peak_bytes:.3f}"
         ),
         "Measured step": f"{seconds:.3f} s",
-        "Planned step, and over measured": f"{figures.planned_seconds:.3f} s, {figures.planned_seconds / seconds:.2f}",
-        "Tokens/s a GPU, on all": on_all if figures.all_gpus_tokens_per_s else "-",
+        "Planned step, and over measured": f"{planned_seconds:.3f} s, {planned_seconds / seconds:.2f}",
+        "Tokens/s a GPU, on all": on_all if measured.all_gpus_tokens_per_s else "-",
     }
 
 
 def show(options: argparse.Namespace) -> None:
     saved = load(options.file)
-    columns = {name: column(model, Figures(**saved[name])) for name, model in MODELS.items() if name in saved}
+    columns = {name: column(model, Measurements(**saved[name])) for name, model in MODELS.items() if name in saved}
     if not columns:
         sys.exit(f"{options.file} has no results")
     rows = [["", *columns]] + [[key, *(cells[key] for cells in columns.values())] for key in [*columns.values()][0]]
@@ -245,7 +255,7 @@ def main() -> None:
     measuring.add_argument("model", choices=MODELS)
     measuring.add_argument("--oarlock", type=Path, required=True, help="the command")
     measuring.add_argument("--gpus", type=int, default=1, help="above 1, a last run has them all")
-    measuring.add_argument("--pytorch", action="store_true", help="compiled PyTorch takes turns with Oarlock")
+    measuring.add_argument("--pytorch", action="store_true", help="compiled PyTorch is interleaved with Oarlock")
     measuring.add_argument("--rehearse", action="store_true", help="with a tiny model, and PyTorch on the processor")
     options = parser.parse_args()
     if options.action is measure and options.pytorch and MODELS[options.model].packed:

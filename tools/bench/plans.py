@@ -1,6 +1,6 @@
 """Holds `oarlock plan` against training on this machine's processor, and times the planner itself.
 
-Each layout that the plan lists is trained by turns with the others, and the plan is made again in each round.
+The layouts that the plan lists are trained in interleaved runs, and the plan is made again in each round.
 Needs a Python that has numpy.
 """
 
@@ -19,7 +19,7 @@ from runs import Run, Setup, check_setup, describe_processor, in_mib, make_parse
 
 WARM_UP_STEPS = 1
 
-# Llama 3.1's sizes (layers, width, MLP width, heads), from Meta's model card, and what each is planned for.
+# Llama 3.1's sizes (layers, hidden size, MLP size, heads), from Meta's model card, and what each is planned for.
 LARGE_MODELS = {
     "Llama 3.1 8B": ((32, 4096, 14336, 32), "--ranks 8 --gpu h100"),
     "Llama 3.1 405B": ((126, 16384, 53248, 128), "--ranks 16384 --batch 2048 --seq-len 8192 --gpu h100"),
@@ -39,15 +39,15 @@ def plan(oarlock: Path, model: Path, options: str) -> tuple[list[dict[str, Any]]
 
 
 def time_planner(oarlock: Path, rounds: int) -> None:
-    for name, ((layers, width, mlp_width, heads), options) in LARGE_MODELS.items():
+    for name, ((layers, hidden_size, mlp_size, heads), options) in LARGE_MODELS.items():
         config = {
             "model_type": "llama",
             "vocab_size": 128256,
             "max_position_embeddings": 131072,
             "num_key_value_heads": 8,
             "num_hidden_layers": layers,
-            "hidden_size": width,
-            "intermediate_size": mlp_width,
+            "hidden_size": hidden_size,
+            "intermediate_size": mlp_size,
             "num_attention_heads": heads,
         }
         seconds = []

@@ -16,7 +16,7 @@ class Side:
 
 @dataclass
 class Outcome:
-    """One contest in one dtype."""
+    """One benchmark in one dtype."""
 
     processor: str
     model: str

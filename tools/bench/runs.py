@@ -41,7 +41,7 @@ class Setup:
         return [*files, "--batch", str(self.batch), "--seq-len", str(self.seq_len), "--dtype", dtype]
 
     def describe(self) -> str:
-        work = f"{self.model.resolve().name}: {self.batch} rows of {self.seq_len} tokens a step"
+        work = f"{self.model.resolve().name}: {self.batch} sequences of {self.seq_len} tokens a step"
         return f"{work}\nranks: {self.ranks}, threads a rank: {self.threads}"
 
 
@@ -72,8 +72,8 @@ def make_parser(description: str | None, ranks: int, batch: int, seq_len: int) -
     parser.add_argument("--launcher", default="mpirun --bind-to none", help="which should leave the ranks unbound")
     parser.add_argument("--ranks", type=positive, default=ranks, help="data-parallel processes")
     parser.add_argument("--threads", type=positive, default=1, help="for each rank")
-    parser.add_argument("--batch", type=positive, default=batch, help="rows a step, over all ranks")
-    parser.add_argument("--seq-len", type=positive, default=seq_len, help="tokens a row")
+    parser.add_argument("--batch", type=positive, default=batch, help="the global batch size, in sequences")
+    parser.add_argument("--seq-len", type=positive, default=seq_len, help="sequence length")
     return parser
 
 

@@ -1,4 +1,4 @@
-"""Measures how a step of `oarlock train` grows on this machine's processor: with its rows, and with their length.
+"""Measures how a step of `oarlock train` grows with the batch size and the sequence length, on this processor.
 
 The micro-batch stays the same. It also counts the page faults of a steady step. Needs a Python that has numpy.
 """
@@ -83,13 +83,13 @@ def main() -> None:
         parser.error(f"counting page faults needs --steps of at least {WARM_UP_STEPS + 2}")
     micro_batch = -(-setup.batch // setup.ranks)
     print(f"{describe_processor()[0]}\n{setup.describe()}, --micro-batch {micro_batch}\n")
-    print_row("rows", "tokens a row", "s a step", "peak_bytes", "peak RSS", "faults a step")
+    print_row("batch", "sequence length", "s a step", "peak_bytes", "peak RSS", "faults a step")
     base = measure_cost(setup, micro_batch, dtype, steps)
     tall, double, long = (
-        measure_cost(replace(setup, batch=rows * setup.batch, seq_len=length * setup.seq_len), micro_batch, dtype, 2)
-        for rows, length in ((10, 1), (1, 2), (1, 10))
+        measure_cost(replace(setup, batch=batch * setup.batch, seq_len=length * setup.seq_len), micro_batch, dtype, 2)
+        for batch, length in ((10, 1), (1, 2), (1, 10))
     )
-    print(f"\nAt ten times the rows, a step takes {tall.seconds / base.seconds:.2f} times as long,")
+    print(f"\nAt ten times the batch size, a step takes {tall.seconds / base.seconds:.2f} times as long,")
     tensors, rss = tall.peak_bytes / base.peak_bytes, tall.peak_rss / base.peak_rss
     print(f"with {tensors:.3f} times the peak_bytes and {rss:.3f} times the RSS.")
     for cost, times in ((double, 2), (long, 10)):

@@ -1,6 +1,6 @@
 /* bench_tiny_ops [CALLS] prints what a call of each op on tiny tensors costs on cpu, in nanoseconds of this
- * thread's time: without the tape, and with it. That includes releasing the result. tiny_ops.py runs it by
- * turns with PyTorch. */
+ * thread's time: without the tape, and with it. That includes releasing the result. tiny_ops.py interleaves
+ * its runs with PyTorch's. */
 #include <oarlock.h>
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
-"""The cost of an op on 4 by 4 tensors on cpu, in Oarlock and in PyTorch by turns, without the tape and with it.
+"""The cost of an op on 4 by 4 tensors on cpu, in Oarlock and in PyTorch, interleaved, without the tape and with it.
 
-Figures are medians of the rounds, in the calling thread's processor time. PyTorch's include Python's call.
+Times are medians of the rounds, in the calling thread's processor time. PyTorch's include Python's call.
 """
 
 import argparse

@@ -36,17 +36,19 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(), options.lr, (0.9, 0.95), weight_decay=0.1, fused=True
         )
-        self.all_rows = torch.tensor(list(options.data.read_bytes())).unfold(0, options.seq_len + 1, options.seq_len)
+        self.all_sequences = torch.tensor(list(options.data.read_bytes())).unfold(
+            0, options.seq_len + 1, options.seq_len
+        )
         self.loss = torch.compile(mean_loss, dynamic=False)
 
     def step(self, batch: int) -> float:
         """Returns the loss."""
         self.optimizer.zero_grad()
         losses = []
-        for rows in self.all_rows[torch.randint(len(self.all_rows), (batch,))].split(self.micro_batch):
+        for sequences in self.all_sequences[torch.randint(len(self.all_sequences), (batch,))].split(self.micro_batch):
             with torch.autocast(self.device, torch.bfloat16):
-                hidden = self.model.base_model(input_ids=rows[:, :-1]).last_hidden_state
-                share = self.loss(hidden, self.model.lm_head.weight, rows[:, 1:]) * (len(rows) / batch)
+                hidden = self.model.base_model(input_ids=sequences[:, :-1]).last_hidden_state
+                share = self.loss(hidden, self.model.lm_head.weight, sequences[:, 1:]) * (len(sequences) / batch)
             share.backward()
             losses.append(share.detach())
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)

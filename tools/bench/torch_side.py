@@ -1,4 +1,4 @@
-"""The ranks of torch_train.py, which sleep between their turns."""
+"""The ranks of torch_train.py, which sleep between their timed runs."""
 
 import json
 import os

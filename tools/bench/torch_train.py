@@ -1,6 +1,6 @@
 """One rank of PyTorch's side of compare.py: the steps of `oarlock train`, with DDP or FSDP2 and fused AdamW.
 
-It stays between its turns, so that it starts and compiles once. Each line of its input is a request, `steps N` or
+It stays between its timed runs, so that it starts and compiles once. Each line of its input is a request, `steps N` or
 `limit`, and gets a line of JSON.
 """
 
@@ -51,9 +51,9 @@ def build_model(config: transformers.PretrainedConfig, options: argparse.Namespa
     return torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
 
 
-def median_seconds(product: Callable[[], object]) -> float:
+def median_seconds(matmul: Callable[[], object]) -> float:
     torch.distributed.barrier()
-    return statistics.median(timeit.repeat(product, number=1, repeat=LIMIT_REPEATS))
+    return statistics.median(timeit.repeat(matmul, number=1, repeat=LIMIT_REPEATS))
 
 
 def matmul_rate(dtype: torch.dtype) -> float:
@@ -75,15 +75,15 @@ class Trainer:
         tokens = torch.from_numpy(np.load(options.data)[:-1]).long()
         by_step = tokens.view(-1, options.ranks, options.batch // options.ranks, options.seq_len)
         self.batches = itertools.cycle(by_step[:, options.rank])
-        # Six for each weight, and causal attention costs as much as a weight for each token of a row and channel.
+        # Six for each weight, and causal attention costs as much as a weight for each position and channel.
         weights = sum(parameter.numel() for parameter in self.model.parameters())
         self.flops_per_token = 6 * (weights + config.num_hidden_layers * options.seq_len * config.hidden_size)
 
     def time_step(self) -> float:
-        rows = next(self.batches)
+        sequences = next(self.batches)
         began = time.perf_counter()
         with torch.autocast("cpu", torch.bfloat16, enabled=self.autocasts):
-            loss = self.model(input_ids=rows, labels=rows).loss
+            loss = self.model(input_ids=sequences, labels=sequences).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
         self.optimizer.step()

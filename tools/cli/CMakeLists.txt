@@ -2,8 +2,8 @@ add_executable(oarlock_command)
 target_sources(
   oarlock_command PRIVATE
   eval.c export.c main.c tokenize.c
-  bench/collective_cases.c bench/collectives.c bench/command.c bench/kernel_rows.c bench/limits.c bench/ops.c
-    bench/ops_output.c bench/specimen.c
+  bench/collective_cases.c bench/collectives.c bench/command.c bench/kernel_table.c bench/roofline.c bench/ops.c
+    bench/ops_output.c bench/profiled_model.c
   common/batches.c common/console.c common/gpu.c common/json_input.c common/json_output.c common/option_parser.c
     common/path_list.c common/progress.c common/shell.c common/startup.c common/terminal.c common/benchmark_job.c
     common/values.c

@@ -15,7 +15,7 @@ from playwright.sync_api import Browser, sync_playwright
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
 from tensorboard.util import tensor_util
 
-FIGURES = ("loss", "val_loss", "grad_norm", "lr", "tokens_per_s", "peak_bytes")
+METRICS = ("loss", "val_loss", "grad_norm", "lr", "tokens_per_s", "peak_bytes")
 VIEWS = {"wide": (1280, False), "narrow": (390, False), "dark": (1280, True)}
 
 Curve = list[tuple[int, float]]
@@ -25,9 +25,9 @@ def curves_of_metrics(run: Path) -> dict[str, Curve]:
     curves: dict[str, Curve] = {}
     with (run / "metrics.jsonl").open() as lines:
         for line in map(json.loads, lines):
-            figures = {f"run/{key}": line[key] for key in FIGURES if key in line}
-            figures |= {f"seconds/{phase}": seconds for phase, seconds in line.get("seconds", {}).items()}
-            for tag, value in figures.items():
+            scalars = {f"run/{key}": line[key] for key in METRICS if key in line}
+            scalars |= {f"seconds/{phase}": seconds for phase, seconds in line.get("seconds", {}).items()}
+            for tag, value in scalars.items():
                 curves.setdefault(tag, []).append((line["step"], math.nan if value is None else value))
     return curves
 

@@ -93,7 +93,7 @@ def comparisons(path: str, ours: Json) -> list[tuple[str, Any, Any]]:
     rows: list[tuple[str, Any, Any]] = [
         ("CPUs", ours["cpus"], calc(path, "--physical-output", "--intersect", "pu", "all")),
         ("GPUs", [gpu["pci"] for gpu in ours["gpus"]], sorted(gpus)),
-        ("cards", [nic["pci"] for nic in ours["nics"]], sorted(nics)),
+        ("NICs", [nic["pci"] for nic in ours["nics"]], sorted(nics)),
     ]
     for key, kind in (("packages", "package"), ("numa_nodes", "numanode"), ("cores", "core")):
         rows.append((key, len(ours[key]), len(lstopo(path, "--only", kind).stdout.splitlines())))

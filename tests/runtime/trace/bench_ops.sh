@@ -31,7 +31,7 @@ test_table() {
     write_config gpt2 '{model_type: "gpt2", vocab_size: 50, n_layer: 3, n_head: 2, n_embd: 16, n_positions: 8}'
     oarlock 2 "${ops[@]}" --model gpt2 --dtype f32
     expect_status 0
-    expect_once stdout "gpt2 in f32: 3 rows of 8 tokens; 2 of its 3 layers timed"
+    expect_once stdout "gpt2 in f32: 3 sequences of 8 tokens; 2 of its 3 layers timed"
     grep -qE '^forward +attention +8x2x8 +3( +[0-9.]+%?){5} of (matmul|memory)$' stdout || fail "attention's row is missing"
     grep -qE '^backward +matmul +24x50x16 NT +1 ' stdout || fail "the output layer's row is missing"
 

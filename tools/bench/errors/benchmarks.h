@@ -9,8 +9,8 @@ typedef struct workload {
     olk_model *model;
     olk_optimizer *optimizer;
     int64_t vocabulary;
-    int rows, seq_len; /* of a step, over all ranks */
-    int rounds;        /* errors or steps to time */
+    int batch_size, seq_len; /* of a step, over all ranks */
+    int rounds;              /* errors or steps to time */
     bool prints;
 } workload;
 

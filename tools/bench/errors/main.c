@@ -16,23 +16,23 @@ typedef struct settings {
     olk_status (*benchmark)(const workload *work);
     char *model;
     int f32;
-    int errors, steps, rows, seq_len;
+    int errors, steps, batch_size, seq_len;
 } settings;
 
 static olk_status check_settings(const settings *given, int ranks, olk_error *error) {
     if (given->errors < 1 || given->errors > MOST_ROUNDS || given->steps < 1 || given->steps > MOST_ROUNDS)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "--errors (%d) and --steps (%d) must be from 1 to %d",
                              given->errors, given->steps, MOST_ROUNDS);
-    if (given->rows < 1 || given->seq_len < 1)
+    if (given->batch_size < 1 || given->seq_len < 1)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "--batch (%d) and --seq-len (%d) must be at least 1",
-                             given->rows, given->seq_len);
+                             given->batch_size, given->seq_len);
     if (ranks < 2)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "this needs two ranks or more: start it with mpirun");
     return OLK_OK;
 }
 
 static olk_status read_settings(int count, const char **words, settings *given, olk_error *error) {
-    *given = (settings){.errors = 200, .steps = 20, .rows = 8, .seq_len = 256};
+    *given = (settings){.errors = 200, .steps = 20, .batch_size = 8, .seq_len = 256};
     const unsigned number = POPT_ARG_INT | POPT_ARGFLAG_SHOW_DEFAULT;
     const struct poptOption table[] = {
         {"model", 0, POPT_ARG_STRING, &given->model, 0, "a Hugging Face folder (default: the built-in model)",
@@ -40,8 +40,8 @@ static olk_status read_settings(int count, const char **words, settings *given, 
         {"f32", 0, POPT_ARG_NONE, &given->f32, 0, "compute in f32 even where bf16 is faster", NULL},
         {"errors", 0, number, &given->errors, 0, "recovery: errors to time", "N"},
         {"steps", 0, number, &given->steps, 0, "overhead: steps to time", "N"},
-        {"batch", 0, number, &given->rows, 0, "overhead: rows a step over all ranks", "N"},
-        {"seq-len", 0, number, &given->seq_len, 0, "overhead: tokens a row", "T"},
+        {"batch", 0, number, &given->batch_size, 0, "overhead: the global batch size", "N"},
+        {"seq-len", 0, number, &given->seq_len, 0, "overhead: the sequence length", "T"},
         POPT_AUTOHELP POPT_TABLEEND};
     poptContext context = poptGetContext(NULL, count, words, table, 0);
     poptSetOtherOptionHelp(context, "recovery|overhead [OPTION...]");
@@ -73,7 +73,7 @@ static void run_on_model(olk_job *job, const olk_lm_source *source, const settin
                      .model = olk_lm_model(lm),
                      .optimizer = olk_optimizer_create(olk_lm_model(lm), NULL),
                      .vocabulary = model.vocabulary,
-                     .rows = given->rows,
+                     .batch_size = given->batch_size,
                      .seq_len = given->seq_len,
                      .rounds = given->benchmark == bench_recovery ? given->errors : given->steps,
                      .prints = olk_job_rank(job, OLK_AXIS_WORLD) == 0};

@@ -73,7 +73,7 @@ static double time_step(const workload *work, const olk_batch *batch) {
 static void measure_steps(const workload *work, const int32_t *ids, costs *found) {
     static double seconds[MOST_ROUNDS];
     olk_batch batch = OLK_BATCH_INIT;
-    batch.rows = work->rows;
+    batch.rows = work->batch_size;
     batch.fields[OLK_FIELD_TOKENS] = (olk_field){ids, OLK_I32, OLK_SHAPE(work->seq_len), true};
     batch.fields[OLK_FIELD_LABELS] = (olk_field){ids + 1, OLK_I32, OLK_SHAPE(work->seq_len), true};
     for (int step = 0; step < WARM_UP_STEPS; step++)
@@ -93,7 +93,7 @@ static void measure_steps(const workload *work, const int32_t *ids, costs *found
 /* This rank's tokens and one more, for the last label; NULL if there is no memory. */
 static int32_t *draw_ids(const workload *work) {
     int64_t rows;
-    olk_job_share(work->job, work->rows, NULL, &rows);
+    olk_job_share(work->job, work->batch_size, NULL, &rows);
     int64_t count = rows * work->seq_len + 1;
     int32_t *ids = calloc(count, sizeof *ids);
     unsigned seed = olk_job_rank(work->job, OLK_AXIS_WORLD);
@@ -115,8 +115,8 @@ static void print_share(const char *what, double seconds, const costs *found) {
 }
 
 static void print_costs(const workload *work, const costs *found) {
-    printf("a step of %d rows of %d tokens takes %.1f ms (median of %d)\n\n", work->rows, work->seq_len,
-           1e3 * found->step_seconds, work->rounds);
+    printf("a step of %d sequences of %d tokens takes %.1f ms (median of %d)\n\n", work->batch_size,
+           work->seq_len, 1e3 * found->step_seconds, work->rounds);
     printf("%-28s %12s %9s\n", "", "a step", "share");
     double total = found->thread_share * found->step_seconds;
     print_share("monitor and watchdog", total, found);

@@ -17,9 +17,9 @@
 /* What a rank notes in a round. The greatest of each over the ranks is the job's. */
 enum {
     RAISED_AT,
-    SETTLED_AT,
+    AGREED_AT,
     RECOVERY_SECONDS,
-    FIGURES
+    TIMES
 };
 
 static void raise_after_pause(olk_job *job, int round, double *raised_at) {
@@ -39,18 +39,18 @@ static void wait_in_collective(olk_job *job) {
     olk_scope_end(job);
 }
 
-static bool run_round(olk_job *job, int round, double figures[FIGURES]) {
+static bool run_round(olk_job *job, int round, double times[TIMES]) {
     int raiser = round % olk_job_ranks(job, OLK_AXIS_WORLD);
     if (olk_job_rank(job, OLK_AXIS_WORLD) == raiser)
-        raise_after_pause(job, round, &figures[RAISED_AT]);
+        raise_after_pause(job, round, &times[RAISED_AT]);
     else
         wait_in_collective(job);
     const olk_error *error = olk_job_error(job);
-    figures[SETTLED_AT] = now();
+    times[AGREED_AT] = now();
     if (!error || error->kind != OLK_ERROR_USER || error->rank != raiser || olk_recover(job, NULL) != OLK_OK)
         return false;
-    figures[RECOVERY_SECONDS] = now() - figures[SETTLED_AT];
-    return olk_all_reduce_host(job, figures, OLK_F64, FIGURES, OLK_AXIS_WORLD, OLK_MAX) == OLK_OK;
+    times[RECOVERY_SECONDS] = now() - times[AGREED_AT];
+    return olk_all_reduce_host(job, times, OLK_F64, TIMES, OLK_AXIS_WORLD, OLK_MAX) == OLK_OK;
 }
 
 static void print_spread(const char *what, double *seconds, int count) {
@@ -59,7 +59,7 @@ static void print_spread(const char *what, double *seconds, int count) {
 }
 
 olk_status bench_recovery(const workload *work) {
-    static double settling[MOST_ROUNDS], recovering[MOST_ROUNDS];
+    static double agreeing[MOST_ROUNDS], recovering[MOST_ROUNDS];
     olk_error error;
     olk_job_info info = OLK_JOB_INFO_INIT;
     olk_job_describe(work->job, &info);
@@ -69,19 +69,19 @@ olk_status bench_recovery(const workload *work) {
         return olk_raise(work->job, &error);
     }
     for (int round = 0; round < work->rounds; round++) {
-        double figures[FIGURES] = {0};
-        if (!run_round(work->job, round, figures)) {
+        double times[TIMES] = {0};
+        if (!run_round(work->job, round, times)) {
             olk_error_set(&error, OLK_ERROR_INTERNAL, "this rank never had the error of round %d", round);
             return olk_raise(work->job, &error);
         }
-        settling[round] = figures[SETTLED_AT] - figures[RAISED_AT];
-        recovering[round] = figures[RECOVERY_SECONDS];
+        agreeing[round] = times[AGREED_AT] - times[RAISED_AT];
+        recovering[round] = times[RECOVERY_SECONDS];
     }
     if (work->prints) {
         printf("%d errors, raised by each rank in turn while the others wait in an all-reduce\n\n",
                work->rounds);
         printf("%-48s %10s %10s\n", "", "median", "worst");
-        print_spread("from olk_raise until settled on every rank", settling, work->rounds);
+        print_spread("from olk_raise until settled on every rank", agreeing, work->rounds);
         print_spread("olk_recover, on the rank where it takes longest", recovering, work->rounds);
     }
     return OLK_OK;

@@ -1,5 +1,7 @@
 #include "tools/cli/bench/collective_cases.h"
 
+#include "runtime/core/arithmetic.h"
+
 /* Values repeat, so that the sums over all ranks are few. As a prime, the period divides no usual offset. */
 #define PERIOD 4099
 /* bf16 holds every whole number up to the product of these. */
@@ -11,14 +13,14 @@ collective_case case_within(collective kind, int64_t bytes, olk_dtype dtype, int
     int64_t element = (int64_t)olk_dtype_size(dtype);
     bool in_parts = kind == ALL_GATHER || kind == REDUCE_SCATTER || kind == ALL_TO_ALL;
     int64_t count = in_parts ? bytes / ranks / PART_ALIGNMENT * PART_ALIGNMENT / element : bytes / element;
-    int64_t whole = in_parts ? count * ranks : count;
+    int64_t total = in_parts ? count * ranks : count;
     return (collective_case){kind,
                              rank,
                              ranks,
                              count,
-                             .inputs = kind == ALL_GATHER ? count : whole,
-                             .outputs = kind == REDUCE_SCATTER ? count : whole,
-                             .bytes = whole * element};
+                             .inputs = kind == ALL_GATHER ? count : total,
+                             .outputs = kind == REDUCE_SCATTER ? count : total,
+                             .bytes = total * element};
 }
 
 bool case_sums(const collective_case *shape) {
@@ -31,10 +33,10 @@ double case_bus_factor(const collective_case *shape) {
     return (shape->kind == ALL_REDUCE ? 2.0 : 1.0) * (shape->ranks - 1) / shape->ranks;
 }
 
-/* In a sum over many ranks, they take turns to add something. */
+/* In a sum over many ranks, only a few contribute to each element, so that the sum stays exact. */
 static int value_of(const collective_case *shape, int seed, int rank, int64_t index) {
-    uint64_t place = (uint64_t)(index % PERIOD), turns = (shape->ranks + MOST_TERMS - 1) / MOST_TERMS;
-    if (case_sums(shape) && (rank + place) % turns != 0)
+    uint64_t place = (uint64_t)(index % PERIOD), stride = olk_divide_up(shape->ranks, MOST_TERMS);
+    if (case_sums(shape) && (rank + place) % stride != 0)
         return 0;
     uint64_t mixed = (place + PERIOD * (rank + ((uint64_t)seed << 32))) * 0x9e3779b97f4a7c15;
     mixed = (mixed ^ mixed >> 32) * 0x9e3779b97f4a7c15;

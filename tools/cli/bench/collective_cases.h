@@ -19,7 +19,7 @@ typedef enum collective {
 typedef struct collective_case {
     collective kind;
     int rank, ranks;
-    int64_t count; /* as NCCL's function takes it: a rank's part, if the array is cut into parts */
+    int64_t count; /* as NCCL's function takes it: one rank's shard, if the array is sharded */
     int64_t inputs, outputs;
     int64_t bytes; /* of the larger of those two */
 } collective_case;

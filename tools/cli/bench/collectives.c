@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "runtime/core/arithmetic.h"
 #include "tools/cli/bench/collective_cases.h"
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
@@ -42,13 +43,13 @@ static olk_status read_options(benchmark *to, int count, const char **words, boo
          "all_reduce, all_gather, reduce_scatter, broadcast, alltoall, sendrecv or all (default)",
          .choice = &to->chosen, .choices = collective_names},
         {"min-bytes", "SIZE", "the first size (default: 1KiB)", .bytes = &to->least_bytes},
-        {"max-bytes", "SIZE", "the largest (default: 256MiB on cuda, 16MiB on cpu)",
+        {"max-bytes", "SIZE", "the largest size (default: 256MiB on cuda, 16MiB on cpu)",
          .bytes = &to->most_bytes},
-        {"factor", "N", "each size over the one before (default: 4)", .integer = &to->factor, .least = 2,
-         .most = 1 << 20},
+        {"factor", "N", "the ratio of each size to the one before (default: 4)", .integer = &to->factor,
+         .least = 2, .most = 1 << 20},
         {"iterations", "N", "timed calls at each size (default: 20)", .integer = &to->iterations, .least = 1,
          .most = 1e9},
-        {"warmup", "N", "calls before those (default: 5)", .integer = &to->warmup, .most = 1e9},
+        {"warmup", "N", "untimed calls before those (default: 5)", .integer = &to->warmup, .most = 1e9},
         {"dtype", "NAME", "f32 (default) or bf16", .choice = &to->dtype, .choices = dtypes},
         {"device", "NAME", "auto (default), cpu or cuda", .choice = &to->device, .choices = devices},
         {"json", NULL, "print one JSON object", .flag = &to->as_json},
@@ -78,13 +79,13 @@ static bool is_chosen(const benchmark *run, collective kind) {
 }
 
 /* Returns the same on every rank, having said why if the sizes will not do. */
-static bool settle_sizes(benchmark *run) {
+static bool resolve_sizes(benchmark *run) {
     int64_t usual =
         run->info.device == OLK_DEVICE_CUDA ? DEFAULT_MOST_BYTES_ON_CUDA : DEFAULT_MOST_BYTES_ON_CPU;
     if (!run->most_bytes)
-        run->most_bytes = run->least_bytes > usual ? run->least_bytes : usual;
+        run->most_bytes = olk_max_i64(run->least_bytes, usual);
     if (!run->least_bytes)
-        run->least_bytes = run->most_bytes < DEFAULT_LEAST_BYTES ? run->most_bytes : DEFAULT_LEAST_BYTES;
+        run->least_bytes = olk_min_i64(run->most_bytes, DEFAULT_LEAST_BYTES);
     int64_t last = run->least_bytes;
     while (next_size(run, last))
         last = next_size(run, last);
@@ -162,21 +163,25 @@ static int64_t count_wrong(benchmark *run, const collective_case *shape) {
     return wrong;
 }
 
-typedef struct figures {
+typedef struct measurement {
     double seconds, algorithm_gb_per_s, bus_gb_per_s;
     int64_t wrong;
-} figures;
+} measurement;
 
-static void show_row(benchmark *run, const collective_case *shape, const figures *row) {
+static int decimals_for(double microseconds) {
+    if (microseconds >= 1e4)
+        return 0;
+    return microseconds >= 100 ? 1 : 2;
+}
+
+static void show_row(benchmark *run, const collective_case *shape, const measurement *row) {
     double microseconds = row->seconds * 1e6;
     if (!run->as_json) {
         console_result("%12" PRId64 "  %12" PRId64 "  %8s  %6s  %6d  %7.*f  %6.2f  %6.2f  %6" PRId64,
                        shape->bytes, shape->count, run->dtype == OLK_F32 ? "float" : "bfloat16",
                        case_sums(shape) ? "sum" : "none", shape->kind == BROADCAST ? 0 : -1,
-                       microseconds >= 1e4   ? 0
-                       : microseconds >= 100 ? 1
-                                             : 2,
-                       microseconds, row->algorithm_gb_per_s, row->bus_gb_per_s, row->wrong);
+                       decimals_for(microseconds), microseconds, row->algorithm_gb_per_s, row->bus_gb_per_s,
+                       row->wrong);
         return;
     }
     json_t *object = json_pack("{ss sI sI so so so sI}", "op", collective_names[shape->kind], "size",
@@ -187,12 +192,12 @@ static void show_row(benchmark *run, const collective_case *shape, const figures
         benchmark_raise_no_memory(run->job);
 }
 
-static bool run_case(benchmark *run, const collective_case *shape, figures *row) {
+static bool run_case(benchmark *run, const collective_case *shape, measurement *row) {
     double sums[2] = {time_calls(run, shape)};
     sums[1] = (double)count_wrong(run, shape);
     if (olk_all_reduce_host(run->job, sums, OLK_F64, 2, OLK_AXIS_WORLD, OLK_SUM) != OLK_OK)
         return false;
-    *row = (figures){.seconds = sums[0] / shape->ranks, .wrong = (int64_t)sums[1]};
+    *row = (measurement){.seconds = sums[0] / shape->ranks, .wrong = (int64_t)sums[1]};
     row->algorithm_gb_per_s = (double)shape->bytes / row->seconds / 1e9;
     row->bus_gb_per_s = row->algorithm_gb_per_s * case_bus_factor(shape);
     return true;
@@ -210,7 +215,7 @@ static bool run_collective(benchmark *run, collective kind) {
     int64_t rows = 0, wrong = 0;
     for (int64_t bytes = run->least_bytes; bytes; bytes = next_size(run, bytes)) {
         collective_case shape = case_of(run, kind, bytes);
-        figures row;
+        measurement row;
         if (shape.count == 0)
             continue;
         if (!run_case(run, &shape, &row))
@@ -260,12 +265,14 @@ static exit_status run_job(benchmark *run, world place) {
     if (!run->job)
         return benchmark_job_refused(place, &error);
     olk_job_describe(run->job, &run->info);
-    bool possible = settle_sizes(run);
+    bool possible = resolve_sizes(run);
     if (possible)
         run_all(run, place.ranks);
     exit_status status = benchmark_job_end(place, run->job);
-    if (status != STATUS_DONE || !possible)
-        return status != STATUS_DONE ? status : STATUS_BAD_INPUT;
+    if (status != STATUS_DONE)
+        return status;
+    if (!possible)
+        return STATUS_BAD_INPUT;
     if (run->wrong == 0)
         return STATUS_DONE;
     console_note("oarlock: the collectives gave %s", format_counted(run->wrong, "wrong value").text);

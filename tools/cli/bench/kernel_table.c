@@ -1,4 +1,4 @@
-#include "tools/cli/bench/kernel_rows.h"
+#include "tools/cli/bench/kernel_table.h"
 
 #include <math.h>
 #include <stdlib.h>

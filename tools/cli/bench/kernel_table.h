@@ -1,8 +1,8 @@
 /* A step's launches, added up by kernel and shape. */
-#ifndef OLK_TOOLS_CLI_BENCH_KERNEL_ROWS_H
-#define OLK_TOOLS_CLI_BENCH_KERNEL_ROWS_H
+#ifndef OLK_TOOLS_CLI_BENCH_KERNEL_TABLE_H
+#define OLK_TOOLS_CLI_BENCH_KERNEL_TABLE_H
 
-#include "tools/cli/bench/limits.h"
+#include "tools/cli/bench/roofline.h"
 
 typedef struct kernel_row {
     olk_launch_info sum; /* its seconds, FLOPs and bytes are those of all the launches */
@@ -28,10 +28,10 @@ void kernel_table_extend(kernel_table *table, const kernel_table *smaller, doubl
 /* The longest first. */
 void kernel_table_sort(kernel_table *table);
 
-/* A row with the whole step's figures. */
+/* A row with the whole step's totals. */
 kernel_row kernel_table_total(const kernel_table *table);
 
-/* Whether its arithmetic would take longer at the limits than its memory traffic, and that longer time. */
+/* Whether the kernel is compute-bound rather than memory-bound, and its time at the roofline. */
 bool kernel_row_is_bound_by_matmul(const kernel_row *row, device_limits limits);
 double kernel_row_least_seconds(const kernel_row *row, device_limits limits);
 

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "runtime/core/arithmetic.h"
 #include "tools/cli/bench/ops_output.h"
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
@@ -14,7 +15,7 @@
 #define USUAL_SEQ_LEN 1024
 #define TOKENS_ON_CPU 1024
 #define TOKENS_ON_CUDA 16384
-#define MOST_SIZE 1e8 /* of rows, or of a row, as in train */
+#define MOST_SIZE 1e8 /* of the micro-batch or the sequence length, as in train */
 #define ALL_FAST_DTYPES (-1)
 
 /* One of each family of layers, which between them launch all of training's kernels. */
@@ -37,7 +38,7 @@ typedef struct benchmark {
     double timeout;
     bool as_json;
 
-    specimen models[COUNT_OF(usual_models)];
+    profiled_model models[COUNT_OF(usual_models)];
     int model_count;
     olk_job *job;
     olk_job_info info;
@@ -50,9 +51,9 @@ static olk_status read_options(benchmark *to, int count, const char **words, boo
     const option table[] = {
         {"model", "DIR", "a Hugging Face folder, for its shapes (default: a Llama of 32M, and GPT-2 124M)",
          .path = &to->folder},
-        {"seq-len", "T", "tokens in a row (default: the model's context, at most 1024)",
+        {"seq-len", "T", "the sequence length, in tokens (default: the model's context, at most 1024)",
          .integer = &to->seq_len, .least = 1, .most = MOST_SIZE},
-        {"micro-batch", "N", "rows on each rank (default: about 1024 tokens on cpu, and 16384 on cuda)",
+        {"micro-batch", "N", "sequences on each rank (default: about 1024 tokens on cpu, and 16384 on cuda)",
          .integer = &to->micro_batch, .least = 1, .most = MOST_SIZE},
         {"layers", "N", "the most layers to build; the rest are taken to be as fast (default: 2)",
          .integer = &to->layers, .least = 2},
@@ -72,14 +73,18 @@ static olk_status read_options(benchmark *to, int count, const char **words, boo
                          words, helped, error);
 }
 
-static olk_status open_model(const benchmark *run, int index, specimen *model, olk_error *error) {
+static olk_status open_model(const benchmark *run, int index, profiled_model *model, olk_error *error) {
     model->name = run->folder ? run->folder : usual_models[index].name;
-    if (run->folder ? specimen_open_folder(model, run->folder, run->layers, error)
-                    : specimen_open_config(model, usual_models[index].config, run->layers, error))
-        return error->kind;
-    int64_t context = model->whole.context;
-    model->seq_len = run->seq_len ? run->seq_len : context < USUAL_SEQ_LEN ? context : USUAL_SEQ_LEN;
-    if (model->whole.context_is_limit && model->seq_len > context)
+    olk_status status;
+    if (run->folder)
+        status = profiled_model_open_folder(model, run->folder, run->layers, error);
+    else
+        status = profiled_model_open_config(model, usual_models[index].config, run->layers, error);
+    if (status != OLK_OK)
+        return status;
+    int64_t context = model->full.context;
+    model->seq_len = run->seq_len ? run->seq_len : olk_min_i64(context, USUAL_SEQ_LEN);
+    if (model->full.context_is_limit && model->seq_len > context)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "--seq-len is %s, and %s has only %s",
                              format_count(model->seq_len).text, model->name,
                              format_counted(context, "position").text);
@@ -101,12 +106,12 @@ static exit_status open_models(benchmark *run, world place) {
     return status == STATUS_JOB_FAILED ? benchmark_job_failed(place, &error) : status;
 }
 
-static void run_model(benchmark *run, specimen *model, olk_dtype dtype, double bandwidth) {
+static void run_model(benchmark *run, profiled_model *model, olk_dtype dtype, double bandwidth) {
     int64_t tokens = run->info.device == OLK_DEVICE_CUDA ? TOKENS_ON_CUDA : TOKENS_ON_CPU;
-    model->rows = run->micro_batch ? run->micro_batch : (tokens + model->seq_len - 1) / model->seq_len;
+    model->micro_batch = run->micro_batch ? run->micro_batch : olk_divide_up(tokens, model->seq_len);
     /* Both before and after each model, since a machine's speed drifts. */
     ops_result result = {model, dtype, .limits = {measure_matmul_rate(run->job, dtype), bandwidth}};
-    result.profile = specimen_profile(model, run->job, dtype, run->steps);
+    result.profile = profiled_model_profile(model, run->job, dtype, run->steps);
     result.limits.flops_per_s = fmax(result.limits.flops_per_s, measure_matmul_rate(run->job, dtype));
     bool timed = olk_barrier(run->job, OLK_AXIS_WORLD) == OLK_OK;
     if (timed && !run->as_json)
@@ -176,11 +181,13 @@ exit_status bench_ops(world place, int count, const char **words) {
     if (read_options(&run, count, words, &helped, &error) != OLK_OK) {
         console_note("oarlock: %s", error.message);
         status = STATUS_BAD_INPUT;
-    } else if (!helped && (status = open_models(&run, place)) == STATUS_DONE) {
-        status = run_job(&run, place);
+    } else if (!helped) {
+        status = open_models(&run, place);
+        if (status == STATUS_DONE)
+            status = run_job(&run, place);
     }
     for (int i = 0; i < run.model_count; i++)
-        specimen_close(&run.models[i]);
+        profiled_model_close(&run.models[i]);
     free(run.folder);
     return status;
 }

@@ -13,9 +13,9 @@ static short_text shape_of(const olk_launch_info *launch) {
     const int64_t *size = launch->sizes;
     if (size[0] == 0)
         return shape;
-    char layout[] = {' ', launch->transposed[0] ? 'T' : 'N', launch->transposed[1] ? 'T' : 'N', '\0'};
+    char transposes[] = {' ', launch->transposed[0] ? 'T' : 'N', launch->transposed[1] ? 'T' : 'N', '\0'};
     snprintf(shape.text, sizeof shape.text, "%" PRId64 "x%" PRId64 "x%" PRId64 "%s", size[0], size[1],
-             size[2], strstr(launch->kernel, "attention") ? "" : layout);
+             size[2], strstr(launch->kernel, "attention") ? "" : transposes);
     return shape;
 }
 
@@ -39,13 +39,13 @@ static void print_row(const kernel_row *row, device_limits limits, double step_s
 }
 
 void ops_print(const ops_result *result) {
-    const specimen *model = result->model;
+    const profiled_model *model = result->model;
     const kernel_table *table = &result->profile.table;
     kernel_row total = kernel_table_total(table);
     console_result("\n%s in %s: %s of %s; %" PRId64 " of its %s timed", model->name,
-                   olk_dtype_name(result->dtype), format_counted(model->rows, "row").text,
+                   olk_dtype_name(result->dtype), format_counted(model->micro_batch, "sequence").text,
                    format_counted(model->seq_len, "token").text, model->layers,
-                   format_counted(model->whole.layers, "layer").text);
+                   format_counted(model->full.layers, "layer").text);
     console_result("limits: %.1f GFLOP/s in matmuls, %.1f GB/s of memory", result->limits.flops_per_s / 1e9,
                    result->limits.bytes_per_s / 1e9);
     console_result("%-9s %-22s %-21s %8s %9s %6s %9s %7s %s", "phase", "kernel", "shape", "launches", "ms",
@@ -70,13 +70,13 @@ static json_t *row_as_json(const ops_result *result, const kernel_row *row, doub
 }
 
 bool ops_append_json(const ops_result *result, json_t *steps, json_t *rows) {
-    const specimen *model = result->model;
+    const profiled_model *model = result->model;
     const kernel_table *table = &result->profile.table;
     kernel_row total = kernel_table_total(table);
     json_t *step =
         json_pack("{so ss sI sI sI sI so so so so so}", "model", json_from_bytes(model->name), "dtype",
-                  olk_dtype_name(result->dtype), "micro_batch", (json_int_t)model->rows, "seq_len",
-                  (json_int_t)model->seq_len, "layers", (json_int_t)model->whole.layers, "layers_timed",
+                  olk_dtype_name(result->dtype), "micro_batch", (json_int_t)model->micro_batch, "seq_len",
+                  (json_int_t)model->seq_len, "layers", (json_int_t)model->full.layers, "layers_timed",
                   (json_int_t)model->layers, "limit_flops_per_s", json_from_real(result->limits.flops_per_s),
                   "limit_bytes_per_s", json_from_real(result->limits.bytes_per_s), "seconds",
                   json_from_real(total.sum.seconds), "flops", json_from_real(total.sum.flops),

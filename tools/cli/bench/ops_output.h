@@ -2,10 +2,10 @@
 #ifndef OLK_TOOLS_CLI_BENCH_OPS_OUTPUT_H
 #define OLK_TOOLS_CLI_BENCH_OPS_OUTPUT_H
 
-#include "tools/cli/bench/specimen.h"
+#include "tools/cli/bench/profiled_model.h"
 
 typedef struct ops_result {
-    const specimen *model;
+    const profiled_model *model;
     olk_dtype dtype;
     device_limits limits;
     step_profile profile;

@@ -1,4 +1,4 @@
-#include "tools/cli/bench/specimen.h"
+#include "tools/cli/bench/profiled_model.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/core/arithmetic.h"
 #include "tools/cli/common/benchmark_job.h"
 
 #define CONFIG_FILE "/config.json"
@@ -48,23 +49,28 @@ static olk_lm_source *open_first_layers(json_t *config, int64_t layers, olk_erro
 }
 
 /* Takes over the source and its config. */
-static olk_status cut_down(specimen *model, olk_lm_source *whole, json_t *config, int64_t layers,
-                           olk_error *error) {
-    model->whole = (olk_lm_info)OLK_LM_INFO_INIT;
-    olk_lm_source_describe(whole, &model->whole);
-    model->whole.family = model->whole.folder = NULL;
-    model->layers = layers < model->whole.layers ? layers : model->whole.layers;
-    bool opened = whole && (model->cut = open_first_layers(config, model->layers, error));
-    if (opened && model->layers < model->whole.layers)
-        opened = (model->one_layer = open_first_layers(config, 1, error)) != NULL;
-    olk_lm_source_close(whole);
+static olk_status shorten(profiled_model *model, olk_lm_source *full, json_t *config, int64_t layers,
+                          olk_error *error) {
+    model->full = (olk_lm_info)OLK_LM_INFO_INIT;
+    olk_lm_source_describe(full, &model->full);
+    model->full.family = model->full.folder = NULL;
+    model->layers = olk_min_i64(layers, model->full.layers);
+    if (full)
+        model->shortened = open_first_layers(config, model->layers, error);
+    bool opened = model->shortened != NULL;
+    if (opened && model->layers < model->full.layers) {
+        model->one_layer = open_first_layers(config, 1, error);
+        opened = model->one_layer != NULL;
+    }
+    olk_lm_source_close(full);
     json_decref(config);
     return opened ? OLK_OK : error->kind;
 }
 
-olk_status specimen_open_config(specimen *model, const char *config, int64_t layers, olk_error *error) {
+olk_status profiled_model_open_config(profiled_model *model, const char *config, int64_t layers,
+                                      olk_error *error) {
     json_t *parsed = json_loads(config, 0, NULL);
-    return cut_down(model, open_json(parsed, error), parsed, layers, error);
+    return shorten(model, open_json(parsed, error), parsed, layers, error);
 }
 
 /* One that the library has accepted, which allows a byte order mark. */
@@ -80,39 +86,40 @@ static json_t *read_config(const char *folder) {
     return config;
 }
 
-olk_status specimen_open_folder(specimen *model, const char *folder, int64_t layers, olk_error *error) {
-    olk_lm_source *whole = open_from_scratch(folder, error);
+olk_status profiled_model_open_folder(profiled_model *model, const char *folder, int64_t layers,
+                                      olk_error *error) {
+    olk_lm_source *full = open_from_scratch(folder, error);
     olk_lm_info info = OLK_LM_INFO_INIT;
-    if (olk_lm_source_describe(whole, &info) != OLK_OK)
+    if (olk_lm_source_describe(full, &info) != OLK_OK)
         return error->kind;
     json_t *config = read_config(info.folder);
     if (config)
-        return cut_down(model, whole, config, layers, error);
-    olk_lm_source_close(whole);
+        return shorten(model, full, config, layers, error);
+    olk_lm_source_close(full);
     return olk_error_set(error, OLK_ERROR_IO, "the config.json of %s could not be read a second time",
                          folder);
 }
 
-void specimen_close(specimen *model) {
-    olk_lm_source_close(model->cut);
+void profiled_model_close(profiled_model *model) {
+    olk_lm_source_close(model->shortened);
     olk_lm_source_close(model->one_layer);
 }
 
-typedef struct trainer {
+typedef struct training {
     olk_job *job;
     olk_lm *lm;
     olk_optimizer *optimizer;
     olk_batch batch;
-} trainer;
+} training;
 
-static void take_steps(const trainer *run, int64_t steps) {
+static void take_steps(const training *run, int64_t steps) {
     for (int64_t i = 0; i < steps && olk_job_status(run->job) == OLK_OK; i++) {
         olk_forward_backward(olk_lm_model(run->lm), &run->batch);
         olk_optimizer_step(run->optimizer);
     }
 }
 
-static step_profile train(trainer run, const olk_lm_source *source, olk_lm_options options, int64_t warmup,
+static step_profile train(training run, const olk_lm_source *source, olk_lm_options options, int64_t warmup,
                           int64_t steps) {
     const olk_model_options as_train_does = {sizeof as_train_does, .zero = 1};
     options.model = &as_train_does;
@@ -135,28 +142,29 @@ static step_profile train(trainer run, const olk_lm_source *source, olk_lm_optio
     return profile;
 }
 
-step_profile specimen_profile(const specimen *model, olk_job *job, olk_dtype dtype, int64_t steps) {
-    int64_t count = model->rows * model->seq_len + 1;
+step_profile profiled_model_profile(const profiled_model *model, olk_job *job, olk_dtype dtype,
+                                    int64_t steps) {
+    int64_t count = model->micro_batch * model->seq_len + 1;
     int32_t *ids = benchmark_allocate(job, count, sizeof *ids);
     if (!ids)
         return (step_profile){0};
     unsigned seed = 1;
     for (int64_t i = 0; i < count; i++)
-        ids[i] = (int32_t)(rand_r(&seed) % model->whole.vocabulary);
-    trainer run = {job, .batch = OLK_BATCH_INIT};
-    run.batch.rows = model->rows * olk_job_ranks(job, OLK_AXIS_DATA);
+        ids[i] = (int32_t)(rand_r(&seed) % model->full.vocabulary);
+    training run = {job, .batch = OLK_BATCH_INIT};
+    run.batch.rows = model->micro_batch * olk_job_ranks(job, OLK_AXIS_DATA);
     run.batch.fields[OLK_FIELD_TOKENS] = (olk_field){ids, OLK_I32, OLK_SHAPE(model->seq_len), true};
     run.batch.fields[OLK_FIELD_LABELS] = (olk_field){ids + 1, OLK_I32, OLK_SHAPE(model->seq_len), true};
 
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
     options.dtype = dtype;
-    step_profile profile = train(run, model->cut, options, 1, steps);
+    step_profile profile = train(run, model->shortened, options, 1, steps);
     if (model->one_layer && olk_job_status(job) == OLK_OK) {
         /* Only its work is counted, which shows what a layer adds to each row. */
         options.zero_weights = true;
         kernel_table smaller = train(run, model->one_layer, options, 0, 1).table;
         kernel_table_extend(&profile.table, &smaller,
-                            (double)(model->whole.layers - model->layers) / (double)(model->layers - 1));
+                            (double)(model->full.layers - model->layers) / (double)(model->layers - 1));
         free(smaller.rows);
     }
     kernel_table_sort(&profile.table);

@@ -1,4 +1,4 @@
-#include "tools/cli/bench/limits.h"
+#include "tools/cli/bench/roofline.h"
 
 #include <math.h>
 
@@ -23,13 +23,23 @@ static void add_launch(const olk_launch_info *launch, void *context) {
     *sum = (work){sum->flops + launch->flops, sum->bytes + launch->bytes, sum->seconds + launch->seconds};
 }
 
-/* The fastest of a few products, or sums. Releases the operands. */
-static work fastest_of(olk_job *job, bool multiplies, olk_tensor *first, olk_tensor *second) {
+typedef olk_tensor *binary_op(olk_tensor *first, olk_tensor *second);
+
+static olk_tensor *matmul(olk_tensor *first, olk_tensor *second) {
+    return olk_linear(first, second, NULL);
+}
+
+static olk_tensor *add(olk_tensor *first, olk_tensor *second) {
+    return olk_add(first, second);
+}
+
+/* The fastest of a few runs of an op. Releases the operands. */
+static work fastest_of(olk_job *job, binary_op *op, olk_tensor *first, olk_tensor *second) {
     work best = {.seconds = INFINITY};
     for (int attempt = 0; attempt < TRIES; attempt++) {
         work taken = {0};
         olk_profile_start(job);
-        olk_release(multiplies ? olk_linear(first, second, NULL) : olk_add(first, second));
+        olk_release(op(first, second));
         if (olk_profile_stop(job, add_launch, &taken) == OLK_OK && taken.seconds < best.seconds)
             best = taken;
     }
@@ -51,7 +61,7 @@ double measure_matmul_rate(olk_job *job, olk_dtype dtype) {
     double rate = 0;
     /* Rows of a power of two would fall into few sets of a processor's cache. */
     for (int64_t side = LEAST_SIDE;; side *= 2) {
-        work best = fastest_of(job, true, benchmark_random_matrix(job, dtype, side, side),
+        work best = fastest_of(job, matmul, benchmark_random_matrix(job, dtype, side, side),
                                benchmark_random_matrix(job, dtype, side, side));
         rate = fmax(rate, best.flops / best.seconds);
         if (side == MOST_SIDE || !may_grow(job, &best, 4 * side * side))
@@ -61,7 +71,7 @@ double measure_matmul_rate(olk_job *job, olk_dtype dtype) {
 
 double measure_bandwidth(olk_job *job) {
     for (int64_t count = LEAST_ELEMENTS;; count *= 2) {
-        work best = fastest_of(job, false, olk_zeros(job, OLK_F32, OLK_SHAPE(count)),
+        work best = fastest_of(job, add, olk_zeros(job, OLK_F32, OLK_SHAPE(count)),
                                olk_zeros(job, OLK_F32, OLK_SHAPE(count)));
         if (count == MOST_ELEMENTS || !may_grow(job, &best, 2 * count))
             return best.bytes / best.seconds;

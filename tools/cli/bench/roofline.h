@@ -1,11 +1,11 @@
-/* The most that this rank's device was seen to do. */
-#ifndef OLK_TOOLS_CLI_BENCH_LIMITS_H
-#define OLK_TOOLS_CLI_BENCH_LIMITS_H
+/* The roofline of this rank's device: its measured matmul rate and memory bandwidth. */
+#ifndef OLK_TOOLS_CLI_BENCH_ROOFLINE_H
+#define OLK_TOOLS_CLI_BENCH_ROOFLINE_H
 
 #include "oarlock.h"
 
 typedef struct device_limits {
-    double flops_per_s; /* of products in one dtype */
+    double flops_per_s; /* of matmuls in one dtype */
     double bytes_per_s;
 } device_limits;
 
