@@ -13,7 +13,7 @@
 #include "io/formats/tensor_file.h"
 #include "io/fs/file.h"
 #include "runtime/core/error.h"
-#include "runtime/fs/replacement.h"
+#include "runtime/fs/atomic_write.h"
 #include "runtime/tensor/scalar.h"
 #include "runtime/tensor/shape.h"
 

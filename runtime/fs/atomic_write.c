@@ -1,4 +1,4 @@
-#include "runtime/fs/replacement.h"
+#include "runtime/fs/atomic_write.h"
 
 #include <dirent.h>
 #include <errno.h>
