@@ -3,7 +3,7 @@ target_sources(
   core/base.c core/call.c core/error.c core/escape.c core/fault.c core/job.c core/json.c core/sized.c core/thread.c
     core/wait.c
   device/host_devices.c device/run_ahead.c
-  fs/atomic_write.c fs/folder.c fs/io_watch.c fs/io_wrappers.c fs/permissions.c
+  fs/atomic_write.c fs/folder.c fs/io_watch.c fs/io_wrappers.c fs/path.c fs/permissions.c
   hardware/cgroup.c hardware/nvml.c
   hardware/affinity/binding.c hardware/affinity/cores.c hardware/affinity/cpu_set.c hardware/affinity/gpus.c
     hardware/affinity/nics.c hardware/affinity/seating.c hardware/affinity/visible.c

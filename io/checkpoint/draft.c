@@ -14,6 +14,7 @@
 #include "oarlock/safetensors.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
+#include "runtime/fs/atomic_write.h"
 #include "runtime/fs/folder.h"
 #include "runtime/fs/permissions.h"
 #include "runtime/tensor/shape.h"
@@ -253,8 +254,5 @@ olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shard
         rmdir(added.text);
     }
     olk_progress_report(progress);
-    if (status == OLK_OK)
-        status = olk_folder_sync(folder, error);
-    olk_progress_report(progress);
-    return status == OLK_OK ? olk_rename_durably(folder, draft->target.text, error) : status;
+    return status == OLK_OK ? olk_folder_commit(folder, draft->target.text, progress, error) : status;
 }

@@ -11,6 +11,7 @@
 #include "oarlock/checkpoint.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
+#include "runtime/fs/atomic_write.h"
 #include "runtime/fs/folder.h"
 
 /* A shard, or the list of its pieces. */

@@ -9,6 +9,7 @@
 #include "io/fs/file.h"
 #include "oarlock/safetensors.h"
 #include "runtime/core/error.h"
+#include "runtime/fs/atomic_write.h"
 #include "runtime/tensor/scalar.h"
 
 /* A sync cannot report progress, and one of a whole large file could outlast any timeout. */
@@ -245,10 +246,7 @@ olk_status olk_safetensors_writer_finish(olk_safetensors_writer *writer, olk_err
     }
     status =
         olk_file_write(writer->descriptor, writer->path, 0, writer->preamble, writer->data_offset, error);
-    if (status == OLK_OK && fsync(writer->descriptor) != 0)
-        status = olk_error_from_errno(error, "sync", writer->path);
-    if (close(writer->descriptor) != 0 && status == OLK_OK)
-        status = olk_error_from_errno(error, "close", writer->path);
+    status = olk_file_sync_and_close(writer->descriptor, writer->path, status, error);
     writer->descriptor = -1;
     writer->finished = status == OLK_OK;
     return status;

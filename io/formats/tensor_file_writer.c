@@ -255,9 +255,9 @@ olk_status olk_tensor_file_write(const char *path, olk_tensor_format format, con
     if (choose_format(path, &format, error) != OLK_OK ||
         check_arrays(path, format, outgoing, error) != OLK_OK)
         return error->kind;
-    olk_replacement replacement;
-    if (olk_replacement_begin(&replacement, path, error) != OLK_OK)
+    olk_atomic_write write;
+    if (olk_atomic_write_begin(&write, path, error) != OLK_OK)
         return error->kind;
-    draft file = {replacement.draft, path, .outgoing = outgoing};
-    return olk_replacement_end(&replacement, write_draft(&file, format, error), error);
+    draft file = {write.temporary_file, path, .outgoing = outgoing};
+    return olk_atomic_write_end(&write, write_draft(&file, format, error), error);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "runtime/core/error.h"
+#include "runtime/fs/atomic_write.h"
 
 olk_status olk_file_open(const char *path, int *descriptor, int64_t *size, olk_error *error) {
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
@@ -55,14 +56,16 @@ olk_status olk_file_write(int descriptor, const char *path, int64_t offset, cons
     return OLK_OK;
 }
 
-olk_status olk_file_create(const char *path, const char *text, int64_t bytes, olk_error *error) {
+olk_status olk_file_create_for(olk_readers readers, const char *path, const void *data, int64_t bytes,
+                               olk_error *error) {
     int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (descriptor < 0)
         return olk_error_from_errno(error, "create", path);
-    olk_status status = olk_file_write(descriptor, path, 0, text, bytes, error);
-    if (status == OLK_OK && fsync(descriptor) != 0)
-        status = olk_error_from_errno(error, "sync", path);
-    if (close(descriptor) != 0 && status == OLK_OK)
-        status = olk_error_from_errno(error, "close", path);
-    return status;
+    olk_readers_enforce(readers, path);
+    olk_status written = olk_file_write(descriptor, path, 0, data, bytes, error);
+    return olk_file_sync_and_close(descriptor, path, written, error);
+}
+
+olk_status olk_file_create(const char *path, const void *data, int64_t bytes, olk_error *error) {
+    return olk_file_create_for((olk_readers){.limited = false}, path, data, bytes, error);
 }

@@ -9,6 +9,7 @@
 #include "models/export/swap.h"
 #include "oarlock/model_folders.h"
 #include "runtime/core/error.h"
+#include "runtime/fs/atomic_write.h"
 
 /* Where the first model of a folder is written, so that the folder appears whole. */
 static olk_path beside(const olk_staging *staging) {

@@ -11,6 +11,7 @@
 #include "io/fs/file.h"
 #include "models/export/model_files.h"
 #include "runtime/core/error.h"
+#include "runtime/fs/atomic_write.h"
 
 #define COMMITTED_STAGE OLK_OWN_PREFIX "ready"
 #define KEPT_NAME_FILE "kept-name" /* in a stage */

@@ -7,6 +7,7 @@
 
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
+#include "runtime/fs/atomic_write.h"
 #include "runtime/fs/folder.h"
 
 static json_t *make_config(const olk_lm_description *description) {

@@ -27,9 +27,9 @@ only ops 'runtime/|comm/'
 only io 'runtime/'
 only job 'runtime/|comm/|ops/|io/'
 only scheduler 'runtime/|comm/|ops/|io/|job/'
-helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(folder|permissions)|tensor/scalar)\.h'
+helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(atomic_write|folder|path|permissions)|tensor/scalar)\.h'
 only models "$helpers|io/(fs/(checksum|file)|formats/safetensors_format)\.h"
-only tools 'runtime/core/arithmetic\.h'
+only tools 'runtime/(core/arithmetic|fs/path)\.h'
 only examples '(rings|network)\.h' # the tutorial's own, which readers copy to another folder
 
 plugin=(runtime/device/cuda comm/nccl ops/cuda)
