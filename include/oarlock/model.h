@@ -46,8 +46,9 @@ OLK_API olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, co
                                                   olk_shape shape, const olk_parameter_options *options);
 
 /* A block's forward pass, run in a scope of its own. It gives its results to olk_block_return; the last block
- * gives a loss. It must have no side effects, except under olk_evaluate, which runs it once a micro-batch.
- * Data ranks may take different branches inside it, and the ranks along the tensor axis take the same. */
+ * gives a loss, unless olk_forward runs it. It must have no side effects, except under olk_forward and
+ * olk_evaluate, which run it once for each micro-batch. Data ranks may take different branches inside it, and
+ * the ranks along the tensor axis take the same. */
 typedef void olk_block_function(olk_block *block, void *context);
 
 /* Appends a block that may use these parameters; NULL entries are skipped, and a parameter may be in several
@@ -170,6 +171,11 @@ OLK_API olk_tensor *olk_block_input_at(OLK_SITE, olk_block *block, int index);
 #define OLK_MAX_BLOCK_OUTPUTS 8
 #define olk_block_return(...) olk_block_return_at(OLK_HERE, __VA_ARGS__)
 OLK_API void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output);
+/* The index, in the global batch, of the micro-batch's first sample. */
+OLK_API int64_t olk_block_first_row(const olk_block *block);
+/* The `block_argument` of the olk_forward call that is running the block, such as a KV cache or a choice of
+ * output head. It is NULL under olk_forward_backward and olk_evaluate. */
+OLK_API void *olk_block_argument(const olk_block *block);
 
 /* Running a batch through the blocks. */
 
@@ -179,6 +185,16 @@ OLK_API void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output)
  * Collective. */
 #define olk_forward_backward(...) olk_forward_backward_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *batch);
+
+/* Runs a batch forward only, in any layout, without gradients or dropout. The last block may return any
+ * tensors, or none. On the last pipeline stage, `receive` (unless it is NULL) is then called with `context`
+ * for each micro-batch in order, as one more block with no parameters: olk_block_input gives it the last
+ * block's results, and it reads or keeps those that it wants. `block_argument` is for olk_block_argument; the
+ * author of the blocks says what it points to, and it is NULL for olk_lm_model. Both pointers stay the
+ * caller's. The call waits for the device, and succeeds on every rank or on none. Collective. */
+#define olk_forward(...) olk_forward_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_forward_at(OLK_SITE, olk_model *model, const olk_batch *batch, void *block_argument,
+                                  olk_block_function *receive, void *context);
 
 /* Runs a batch forward only, without dropout, and gives the loss's sum and count over all ranks. It succeeds
  * on every rank or on none. Collective. */

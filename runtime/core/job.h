@@ -106,6 +106,11 @@ int64_t olk_current_step(const olk_job *job);
 /* For a job with an error: waits until that is settled, and tells whether it is fatal. */
 bool olk_settles_fatal(olk_job *job);
 
+/* On meta: runs work that belongs to another rank, so that it counts toward neither this rank's memory nor
+ * its estimated time. The work must release all that it allocates. */
+void olk_run_unmeasured(const olk_call *call, void (*work)(const olk_call *call, void *context),
+                        void *context);
+
 void olk_member_join(olk_job *job, olk_member *member);
 void olk_member_leave(olk_job *job, olk_member *member);
 

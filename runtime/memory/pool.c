@@ -70,18 +70,6 @@ void olk_pool_close(olk_job *job) {
     pthread_mutex_unlock(&orphans_lock);
 }
 
-olk_pool olk_pool_set_aside(const olk_call *call) {
-    olk_pool own = call->job->pool;
-    call->job->pool = OLK_POOL_INIT;
-    olk_pool_open(call);
-    return own;
-}
-
-void olk_pool_resume(olk_job *job, olk_pool own) {
-    olk_pool_close(job);
-    job->pool = own;
-}
-
 void olk_orphan_release(olk_extent *extent, int device_index) {
     olk_allocator *allocator = extent->allocator;
     pthread_mutex_lock(&orphans_lock);

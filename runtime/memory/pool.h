@@ -95,11 +95,6 @@ int64_t olk_memory_less_margin(int64_t free_bytes);
 /* Gives all free memory back to the device. */
 bool olk_pool_trim(const olk_call *call);
 
-/* For work on meta that is not this rank's. Until olk_pool_resume, by which time it must have released all
- * that it made, it has a pool of its own with no limit. */
-olk_pool olk_pool_set_aside(const olk_call *call);
-void olk_pool_resume(olk_job *job, olk_pool own);
-
 /* Frees the extent of storage whose job is gone, from any thread. */
 void olk_orphan_release(olk_extent *extent, int device_index);
 

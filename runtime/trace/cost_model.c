@@ -82,13 +82,3 @@ void olk_cost_model_await(olk_cost_model *cost_model, int64_t ticket) {
     if (ticket > 0)
         cost_model->now = fmax(cost_model->now, cost_model->ends[ticket - 1]);
 }
-
-void olk_cost_model_end_action(olk_cost_model *cost_model, int kind) {
-    olk_action_times *times = &cost_model->actions[kind];
-    double seconds = cost_model->now - cost_model->action_began;
-    bool first = times->count++ == 0;
-    times->least = first ? seconds : fmin(times->least, seconds);
-    times->before_last = first ? seconds : times->last;
-    times->last = seconds;
-    cost_model->action_began = cost_model->now;
-}

@@ -23,15 +23,6 @@ typedef struct olk_kernel_cost {
     double overhead_flops; /* those of attention's that stand for exponentials and hidden scores */
 } olk_kernel_cost;
 
-/* The least and the last time that some kind of action in a stage's schedule took, and the time before that.
- */
-typedef struct olk_action_times {
-    int64_t count;
-    double least, before_last, last;
-} olk_action_times;
-
-#define OLK_TIMED_ACTIONS 4
-
 typedef struct olk_cost_model {
     const olk_hardware *hardware;
     double slowness[OLK_COST_KINDS]; /* measured over estimated time, or 1 */
@@ -43,8 +34,6 @@ typedef struct olk_cost_model {
     double transfers_end; /* on the other */
     double *ends;         /* of each transfer, by its ticket; the owner frees them */
     int end_count, end_capacity;
-    double action_began;
-    olk_action_times actions[OLK_TIMED_ACTIONS];
 } olk_cost_model;
 
 /* The estimate, before any measured slowness. */
@@ -57,8 +46,5 @@ void olk_cost_model_launch(const olk_call *call, olk_kernel_cost work);
  */
 int64_t olk_cost_model_post(const olk_call *call, olk_axis axis, double bytes, int hops);
 void olk_cost_model_await(olk_cost_model *cost_model, int64_t ticket);
-
-/* Gives the time since the last action ended to one of this kind. */
-void olk_cost_model_end_action(olk_cost_model *cost_model, int kind);
 
 #endif

@@ -5,47 +5,53 @@ enum {
     RECEIVE = 2
 };
 
-static void add(const olk_call *call, olk_pipeline_schedule *table, olk_action action) {
-    if (olk_host_grow(call, &table->actions, &table->capacity, table->count, sizeof action))
-        table->actions[table->count++] = action;
+static void add(const olk_call *call, olk_pipeline_schedule *schedule, olk_action action) {
+    if (olk_host_grow(call, &schedule->actions, &schedule->capacity, schedule->count, sizeof action))
+        schedule->actions[schedule->count++] = action;
 }
 
-static void pass(const olk_call *call, olk_pipeline_schedule *table, olk_action_kind kind,
-                 int64_t micro_batch) {
-    add(call, table, (olk_action){kind, .micro_batch = micro_batch});
+static void add_pass(const olk_call *call, olk_pipeline_schedule *schedule, olk_action_kind kind,
+                     int64_t micro_batch) {
+    add(call, schedule, (olk_action){.kind = kind, .micro_batch = micro_batch});
 }
 
-/* The ends of the pipeline have no neighbour there. */
-static void p2p(const olk_call *call, olk_pipeline_schedule *table, olk_action_kind kind, int ways) {
-    if (table->stage != (kind == OLK_P2P_WITH_NEXT ? table->stages - 1 : 0))
-        add(call, table, (olk_action){kind, .sends = ways & SEND, .receives = ways & RECEIVE});
+/* Adds nothing where the pipeline ends, and the neighbour does not exist. */
+static void add_p2p(const olk_call *call, olk_pipeline_schedule *schedule, olk_action_kind kind,
+                    int directions) {
+    int neighbor = kind == OLK_P2P_WITH_NEXT ? schedule->stage + 1 : schedule->stage - 1;
+    if (neighbor >= 0 && neighbor < schedule->stages)
+        add(call, schedule,
+            (olk_action){.kind = kind, .sends = directions & SEND, .receives = directions & RECEIVE});
 }
 
-static void run_ahead(const olk_call *call, olk_pipeline_schedule *table, int64_t count) {
+static void add_forward_passes(const olk_call *call, olk_pipeline_schedule *schedule, int64_t count) {
     for (int64_t i = 0; i < count && olk_ok(call); i++) {
-        p2p(call, table, OLK_P2P_WITH_PREVIOUS, RECEIVE);
-        pass(call, table, OLK_FORWARD, i);
-        p2p(call, table, OLK_P2P_WITH_NEXT, SEND);
+        add_p2p(call, schedule, OLK_P2P_WITH_PREVIOUS, RECEIVE);
+        add_pass(call, schedule, OLK_FORWARD, i);
+        add_p2p(call, schedule, OLK_P2P_WITH_NEXT, SEND);
     }
 }
 
-void olk_one_forward_one_backward(const olk_call *call, olk_pipeline_schedule *table) {
-    int64_t all = table->micro_batches, later_stages = table->stages - 1 - table->stage;
-    int64_t ahead = later_stages < all ? later_stages : all;
-    table->in_flight = (int)ahead + (ahead < all);
-    run_ahead(call, table, ahead);
-    if (ahead < all)
-        p2p(call, table, OLK_P2P_WITH_PREVIOUS, RECEIVE);
-    for (int64_t i = 0; i < all && olk_ok(call); i++) {
-        if (ahead + i < all)
-            pass(call, table, OLK_FORWARD, ahead + i);
-        p2p(call, table, OLK_P2P_WITH_NEXT, ahead + i < all ? SEND | RECEIVE : RECEIVE);
-        pass(call, table, OLK_BACKWARD, i);
-        p2p(call, table, OLK_P2P_WITH_PREVIOUS, ahead + i + 1 < all ? SEND | RECEIVE : SEND);
+void olk_schedule_1f1b(const olk_call *call, olk_pipeline_schedule *schedule) {
+    int64_t total = schedule->micro_batches, later_stages = schedule->stages - 1 - schedule->stage;
+    int64_t warmup = later_stages < total ? later_stages : total;
+    bool has_steady_state = warmup < total;
+    schedule->max_in_flight = (int)(has_steady_state ? warmup + 1 : warmup);
+    add_forward_passes(call, schedule, warmup);
+    if (has_steady_state)
+        add_p2p(call, schedule, OLK_P2P_WITH_PREVIOUS, RECEIVE);
+    /* Once the forward passes have run out, the same loop is the cool-down. */
+    for (int64_t backward = 0; backward < total && olk_ok(call); backward++) {
+        int64_t forward = warmup + backward;
+        if (forward < total)
+            add_pass(call, schedule, OLK_FORWARD, forward);
+        add_p2p(call, schedule, OLK_P2P_WITH_NEXT, forward < total ? SEND | RECEIVE : RECEIVE);
+        add_pass(call, schedule, OLK_BACKWARD, backward);
+        add_p2p(call, schedule, OLK_P2P_WITH_PREVIOUS, forward + 1 < total ? SEND | RECEIVE : SEND);
     }
 }
 
-void olk_forward_only(const olk_call *call, olk_pipeline_schedule *table) {
-    table->in_flight = 1;
-    run_ahead(call, table, table->micro_batches);
+void olk_schedule_forward_only(const olk_call *call, olk_pipeline_schedule *schedule) {
+    schedule->max_in_flight = 1;
+    add_forward_passes(call, schedule, schedule->micro_batches);
 }

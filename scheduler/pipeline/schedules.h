@@ -1,9 +1,9 @@
-/* A pipeline's schedule, as the table of what one stage does in a step. With one stage it is the plain loop
- * over micro-batches.
+/* Pipeline schedules. A schedule is the list of actions that one stage takes for a batch: forward passes,
+ * backward passes, and point-to-point (P2P) transfers with its neighbours.
  *
- * A P2P transfer is a meeting with one neighbour, which may carry something each way. A send waits for its
- * receive, so two neighbours' transfers must pair off in order. A stage receives what its next pass takes,
- * and sends what its last gave. */
+ * One P2P action can both send to a neighbour and receive from it. A send waits for the matching receive, so
+ * two neighbours' P2P actions must pair off in order. A stage sends what its last pass produced, and receives
+ * what its next pass needs. */
 #ifndef OLK_SCHEDULER_PIPELINE_SCHEDULES_H
 #define OLK_SCHEDULER_PIPELINE_SCHEDULES_H
 
@@ -16,25 +16,38 @@ typedef enum olk_action_kind {
     OLK_P2P_WITH_PREVIOUS /* sends gradients, receives activations */
 } olk_action_kind;
 
+#define OLK_ACTION_KINDS (OLK_P2P_WITH_PREVIOUS + 1)
+
 typedef struct olk_action {
     olk_action_kind kind;
-    bool sends, receives;
-    int64_t micro_batch; /* of a pass; forward and backward each take them in order */
+    bool sends, receives; /* of a P2P action */
+    int64_t micro_batch;  /* of a pass; forward and backward passes each take the micro-batches in order */
 } olk_action;
 
 typedef struct olk_pipeline_schedule {
     int stage, stages;
     int64_t micro_batches;
-    /* A schedule fills in the rest. The caller frees `actions`. */
+    /* A schedule function fills in the rest. The caller frees `actions`. */
     olk_action *actions;
     int count, capacity;
-    int in_flight; /* the most micro-batches that are between forward and backward */
+    int max_in_flight; /* the most micro-batches that have had their forward pass and not their backward pass
+                        */
 } olk_pipeline_schedule;
 
-typedef void olk_schedule_function(const olk_call *call, olk_pipeline_schedule *table);
+typedef void olk_schedule_function(const olk_call *call, olk_pipeline_schedule *schedule);
 
-/* Runs ahead by as many micro-batches as there are later stages, and then one backward for each forward. */
-olk_schedule_function olk_one_forward_one_backward;
-olk_schedule_function olk_forward_only;
+/* 1F1B, "one forward, one backward", as in Megatron-LM. A stage warms up with one forward pass for each later
+ * stage, then alternates forward and backward passes, and cools down with the backward passes that are left.
+ * It keeps the activations of at most one micro-batch for each stage, however many the batch has. On three
+ * stages, with four micro-batches:
+ *
+ *     stage 0:  F0 F1 F2       B0 F3 B1    B2    B3
+ *     stage 1:     F0 F1    B0 F2 B1 F3 B2    B3
+ *     stage 2:        F0 B0 F1 B1 F2 B2 F3 B3
+ */
+olk_schedule_function olk_schedule_1f1b;
+
+/* Every micro-batch's forward pass, in order. */
+olk_schedule_function olk_schedule_forward_only;
 
 #endif

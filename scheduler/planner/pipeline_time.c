@@ -66,7 +66,7 @@ olk_status olk_pipeline_seconds(const olk_stage_times *times, int stages, double
     stage_clock *clocks = olk_host_allocate(&call, (size_t)stages, sizeof *clocks);
     for (int i = 0; clocks && i < stages; i++) {
         clocks[i] = (stage_clock){{i, stages, .micro_batches = (int64_t)followed}, .times = &times[i]};
-        olk_one_forward_one_backward(&call, &clocks[i].table);
+        olk_schedule_1f1b(&call, &clocks[i].table);
     }
     if (clocks && olk_ok(&call))
         *seconds = follow(clocks, stages) + (micro_batches - followed) * slowest_pace(times, stages);

@@ -6,7 +6,7 @@
 #include "ops/autograd/backward.h"
 #include "ops/op.h"
 #include "runtime/core/progress.h"
-#include "scheduler/pipeline/schedules.h"
+#include "scheduler/pipeline/pipeline.h"
 #include "scheduler/zero/param_gather.h"
 
 /* Bytes a second at which a device gives memory that the pool has had to hand back. */
@@ -84,29 +84,64 @@ static int64_t rehearsed_rows(const olk_plan *plan, const olk_planned_layout *la
     return micro_batches * layout->micro_rows + share % layout->micro_rows;
 }
 
-/* A step's update sends weights that travel behind the next forward, so they are sent first here. */
-static void take_step(const olk_call *call, olk_model *model, olk_optimizer *optimizer,
-                      const olk_batch *batch) {
-    olk_cost_model *cost_model = call->job->cost_model;
-    for (int i = 0; i < model->bucket_count; i++)
-        olk_weights_publish(call, model, &model->buckets[i]);
-    cost_model->action_began = cost_model->now;
-    olk_ensure_totals(call, &call->job->totals);
-    olk_forward_backward(model, batch);
-    cost_model->ignores_transfers = true;
-    olk_optimizer_step(optimizer);
+/* How long one kind of action has taken. */
+typedef struct action_times {
+    int64_t count;
+    double least, before_last, last;
+} action_times;
+
+/* Observes the pipeline's executor, and times its actions by the cost model's clock. */
+typedef struct action_timer {
+    const olk_cost_model *cost_model;
+    double action_began;
+    action_times of_kind[OLK_ACTION_KINDS];
+} action_timer;
+
+static void time_action(void *context, olk_action_kind kind) {
+    action_timer *timer = context;
+    action_times *times = &timer->of_kind[kind];
+    double seconds = timer->cost_model->now - timer->action_began;
+    bool is_first = times->count == 0;
+    times->count++;
+    times->least = is_first ? seconds : fmin(times->least, seconds);
+    times->before_last = is_first ? seconds : times->last;
+    times->last = seconds;
+    timer->action_began = timer->cost_model->now;
 }
 
-static olk_stage_times read_clocks(const olk_cost_model *cost_model, const olk_planned_layout *layout,
+/* A real step begins while the previous update's all-gathers are still under way, so this one starts them
+ * first, and leaves out those of its own update. */
+static action_timer take_step(const olk_call *planning, olk_model *model, olk_optimizer *optimizer,
+                              const olk_batch *batch) {
+    olk_call call = olk_call_nested(planning);
+    olk_cost_model *cost_model = call.job->cost_model;
+    for (int i = 0; i < model->bucket_count; i++)
+        olk_weights_publish(&call, model, &model->buckets[i]);
+    action_timer timer = {.cost_model = cost_model, .action_began = cost_model->now};
+    olk_ensure_totals(&call, &call.job->totals);
+    olk_local_batch local;
+    if (olk_batch_split(&call, model, batch, &local))
+        olk_pipeline_train(&call, model, &local,
+                           &(olk_action_observer){.action_ended = time_action, .context = &timer});
+    olk_call_end(&call);
+    cost_model->ignores_transfers = true;
+    olk_optimizer_step(optimizer);
+    return timer;
+}
+
+static olk_stage_times stage_times(const action_timer *timer, const olk_planned_layout *layout,
                                    int64_t rows) {
-    const olk_action_times *of = cost_model->actions, *next = &of[OLK_P2P_WITH_NEXT],
-                           *previous = &of[OLK_P2P_WITH_PREVIOUS];
-    /* The last micro-batch may be short, and its backward waits for the step's reductions. */
+    const action_times *forward = &timer->of_kind[OLK_FORWARD], *backward = &timer->of_kind[OLK_BACKWARD];
+    const action_times *next = &timer->of_kind[OLK_P2P_WITH_NEXT],
+                       *previous = &timer->of_kind[OLK_P2P_WITH_PREVIOUS];
+    /* The last micro-batch is not typical: it may be short, and its backward pass waits for the reductions.
+     */
     bool last_is_short = rows % layout->micro_rows != 0;
-    olk_stage_times times = {last_is_short ? of[OLK_FORWARD].before_last : of[OLK_FORWARD].last,
-                             of[OLK_BACKWARD].before_last, .p2p = fmax(next->least, previous->least)};
+    olk_stage_times times = {.forward = last_is_short ? forward->before_last : forward->last,
+                             .backward = backward->before_last,
+                             .p2p = fmax(next->least, previous->least)};
     double micro_batches = (double)rows / (double)layout->micro_rows;
-    times.once = fmax(0, cost_model->now - micro_batches * (times.forward + times.backward) -
+    times.once = fmax(0, timer->cost_model->now - micro_batches * (times.forward + times.backward) -
                              (double)(next->count + previous->count) * times.p2p);
     return times;
 }
@@ -128,9 +163,9 @@ static void rehearse_model(const olk_call *call, const olk_plan *plan, const olk
         for (int i = 0; i < OLK_MAX_FIELDS; i++)
             batch.fields[i].data = NULL;
         job->cost_model = cost_model;
-        take_step(call, model, optimizer, &batch);
+        action_timer timer = take_step(call, model, optimizer, &batch);
         job->cost_model = NULL;
-        result->times = read_clocks(cost_model, layout, rows);
+        result->times = stage_times(&timer, layout, rows);
         result->times.forward += remapping_seconds(&plan->hardware, job->pool.given_back) /
                                  (double)olk_divide_up(rows, layout->micro_rows);
     }

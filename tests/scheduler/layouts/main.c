@@ -18,6 +18,7 @@ static void add_tests(bool exhaustive, char **layouts, int layout_count) {
     add_precision_and_files();
     add_awkward_sizes();
     add_blocks();
+    add_forward();
     add_pieces();
     add_replicas();
     add_refusals();

@@ -14,6 +14,7 @@ void add_drawn_models(int count);
 void add_precision_and_files(void);
 void add_awkward_sizes(void);
 void add_blocks(void);
+void add_forward(void);
 void add_pieces(void);
 void add_replicas(void);
 void add_refusals(void);
