@@ -53,7 +53,7 @@ if(OARLOCK_ONEDNN AND avx512 IN_LIST isas)
 endif()
 
 if(OARLOCK_HAS_ONEDNN)
-  target_sources(oarlock_objects PRIVATE onednn.c onednn_convolution.c onednn_plan.c)
+  target_sources(oarlock_objects PRIVATE onednn.c onednn_convolution.c onednn_matmul.c)
   target_include_directories(oarlock_objects SYSTEM PRIVATE ${ONEDNN_INCLUDE_DIR})
   target_link_libraries(oarlock_objects PUBLIC ${ONEDNN_LIBRARY})
 else()

@@ -1,6 +1,6 @@
 /* GELU and SwiGLU. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 #define ACTIVATION_COST 4
 

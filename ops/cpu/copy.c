@@ -1,6 +1,6 @@
 /* Strided copies, with conversion. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/maths_rules.h"
+#include "ops/kernels/maths_scalar.h"
 
 static void copy_dense_floats(const olk_copy_args *args, int64_t to, int64_t from, int64_t count) {
     float source_buffer[SPAN], target_buffer[SPAN];

@@ -1,6 +1,6 @@
 /* The softmax loss and its gradient, with one exp for each logit. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 /* A worker's scratch. */
 typedef struct tally {

@@ -1,6 +1,6 @@
 /* Dropout, whose mask is made again for the gradient. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 #define DROPOUT_COST 8
 

@@ -1,6 +1,6 @@
 /* Table lookups and their gradient. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 static void look_up_rows(const void *context, olk_share share) {
     const olk_embedding_args *args = context;

@@ -1,5 +1,5 @@
 #include "ops/cpu/floats.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 /* Inlined with a constant `size`, so that copying an element is one move. */
 INLINE void pick_runs_of(const olk_gather_args *args, olk_share share, int64_t size) {

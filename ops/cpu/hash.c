@@ -1,5 +1,5 @@
 #include "ops/cpu/floats.h"
-#include "ops/kernels/hash_rules.h"
+#include "ops/kernels/hash_scalar.h"
 
 INLINE uint64_t sum_terms(const char *bytes, int64_t first_word, int64_t words) {
     uint64_t sum = 0;

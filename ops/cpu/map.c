@@ -1,7 +1,7 @@
 /* Elementwise functions. Operands that are strided, repeated or not f32 are gathered into buffers a span at a
  * time, so each function has one loop, over plain floats. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/maths_rules.h"
+#include "ops/kernels/maths_scalar.h"
 
 #define LIBM_COST 8
 

@@ -4,7 +4,7 @@
 #include "ops/cpu/floats.h"
 #include "ops/cpu/onednn.h"
 #include "ops/cpu/tile.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 #define BLOCK_DEPTH 256 /* of k */
 #define BLOCK_COLUMNS                                                                                        \

@@ -1,6 +1,6 @@
 /* LayerNorm and RMSNorm. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 /* A row of what is normalised. The second of `buffers`' two rows is scratch. */
 static const float *row_to_normalise(const olk_norm_args *args, int64_t start, float *buffers) {

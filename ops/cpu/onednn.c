@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "ops/cpu/onednn_convolution.h"
-#include "ops/cpu/onednn_plan.h"
+#include "ops/cpu/onednn_matmul.h"
 #include "ops/cpu/threads.h"
 
 /* A model has a few dozen shapes. Past this many, the oldest plan makes room. */

@@ -1,6 +1,6 @@
 /* Pooling, a plane at a time. A bf16 one passes through scratch as floats. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/pooling_rules.h"
+#include "ops/kernels/pooling_scalar.h"
 
 static int64_t pixels_in(const olk_sweeps *sweeps) {
     return sweeps->down.length * sweeps->across.length;

@@ -1,6 +1,6 @@
 /* Initial weights. Compiled without fused multiply-adds, so every instruction set gives the same bits. */
 #include "ops/cpu/isa.h"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 #define NORMAL_COST 32
 

@@ -1,7 +1,7 @@
 /* Sums and extremes. Floats are summed only a span or a band at a time, and those subtotals in double. A
  * reduction with few results is cut into pieces along its length, so that threads can share it. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/maths_rules.h"
+#include "ops/kernels/maths_scalar.h"
 
 #define BAND_ROWS 32
 #define LEAST_VECTOR_RUN 12

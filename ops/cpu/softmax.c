@@ -1,6 +1,6 @@
 /* Softmax, its logarithm, and their gradients. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/maths_rules.h"
+#include "ops/kernels/maths_scalar.h"
 
 #define SOFTMAX_COST 8
 

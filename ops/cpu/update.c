@@ -1,7 +1,7 @@
 /* The gradient's norm and the optimizer's update. Compiled without fused multiply-adds, so every instruction
  * set gives the same bits. */
 #include "ops/cpu/floats.h"
-#include "ops/kernels/update_rules.h"
+#include "ops/kernels/update_scalar.h"
 
 /* The norm sets the clipping scale, so its order of summation is fixed too: by these, and by the count. */
 #define RUNNING_SUMS 16

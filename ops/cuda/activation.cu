@@ -1,6 +1,6 @@
 /* GELU and SwiGLU. An element's value and slope share one exponential, and nothing branches on an element, so
  * that the kernels keep up with memory. */
-#include "ops/cuda/packet.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 struct activated {
     float value, slope;

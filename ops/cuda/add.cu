@@ -1,4 +1,4 @@
-#include "ops/cuda/packet.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 template <class Packet>
 static __global__ void add_kernel(olk_add_args args) {

@@ -8,7 +8,7 @@
 #ifndef OLK_OPS_CUDA_ATTENTION_MMA_CUH
 #define OLK_OPS_CUDA_ATTENTION_MMA_CUH
 
-#include "ops/cuda/packet.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 constexpr int BF16_PACKET = PACKET_BYTES / sizeof(uint16_t);
 

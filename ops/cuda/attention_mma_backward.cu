@@ -1,6 +1,6 @@
 /* The backward pass of attention on tensor cores. Each kernel finds the weights again, and from them
  * d_scores = weights * (d_weights - d_out . out). The scale is applied once, to the sums. */
-#include "ops/cuda/attention_mma_sweep.cuh"
+#include "ops/cuda/attention_mma_mainloop.cuh"
 #include "ops/cuda/reduce.cuh"
 
 /* The arguments, and the scratch that the queries' kernel fills for the keys'. */

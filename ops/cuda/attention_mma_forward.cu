@@ -1,7 +1,7 @@
 /* The forward pass of attention on tensor cores. Scores are in units of log2. */
 #include <float.h>
 
-#include "ops/cuda/attention_mma_sweep.cuh"
+#include "ops/cuda/attention_mma_mainloop.cuh"
 
 /* The softmax-weighted sum of the values so far, for a warp's queries. */
 template <class Tiling>

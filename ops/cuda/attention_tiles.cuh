@@ -2,8 +2,8 @@
 #ifndef OLK_OPS_CUDA_ATTENTION_TILES_CUH
 #define OLK_OPS_CUDA_ATTENTION_TILES_CUH
 
-#include "ops/cuda/packet.cuh"
 #include "ops/cuda/reduce.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 using quad = vector_of<float, 4>;
 

@@ -1,5 +1,5 @@
 #include "ops/cuda/column_sum.cuh"
-#include "ops/cuda/packet.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 constexpr int MAX_WARPS = 16, MAX_THREADS = MAX_WARPS * WARP, LEAST_ROWS_A_WARP = 8;
 

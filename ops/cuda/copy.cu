@@ -1,6 +1,6 @@
 /* Strided copies. Within one dtype they move bits, between f32 and bf16 they convert packets, and whatever is
  * left goes an element at a time. */
-#include "ops/cuda/packet.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 struct copy_offsets {
     int64_t to, from;

@@ -6,9 +6,9 @@
  * to stay in the L2 cache, since a long row has a multiprocessor to itself. */
 #include <float.h>
 
-#include "ops/cuda/packet.cuh"
 #include "ops/cuda/reduce.cuh"
-#include "ops/kernels/parts.h"
+#include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/indexing.h"
 
 constexpr int MAX_ROW_THREADS = 1024;
 /* A thread's packets in shared memory. The largest block then takes 96 KiB, which every chip has. */

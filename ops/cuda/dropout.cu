@@ -1,5 +1,5 @@
-#include "ops/cuda/packet.cuh"
-#include "ops/kernels/parts.h"
+#include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/indexing.h"
 
 /* words.word[index], without the trip through local memory that a variable subscript costs. */
 static __device__ uint32_t pick(olk_random_words words, int index) {

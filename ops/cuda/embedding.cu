@@ -1,5 +1,5 @@
-#include "ops/cuda/packet.cuh"
-#include "ops/kernels/parts.h"
+#include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/indexing.h"
 
 template <class Packet>
 static __global__ void embedding_kernel(olk_embedding_args args) {

@@ -1,5 +1,5 @@
-#include "ops/cuda/packet.cuh"
-#include "ops/kernels/parts.h"
+#include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/indexing.h"
 
 /* The input's element that the result's `index`-th is picked from; -1 for none. */
 static __device__ int64_t source_of(const olk_picks &picks, int64_t index) {

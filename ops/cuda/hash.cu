@@ -1,5 +1,5 @@
 #include "ops/cuda/reduce.cuh"
-#include "ops/kernels/hash_rules.h"
+#include "ops/kernels/hash_scalar.h"
 
 using word_pair = vector_of<uint64_t, PACKET_BYTES / sizeof(uint64_t)>;
 

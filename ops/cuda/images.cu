@@ -1,7 +1,7 @@
 /* Unfolding, folding and pooling. A thread makes one element of the result, and finds for itself the terms
  * that reach it, so nothing needs atomics and every sum has a fixed order. */
 #include "ops/cuda/grid.cuh"
-#include "ops/kernels/pooling_rules.h"
+#include "ops/kernels/pooling_scalar.h"
 
 static __device__ void store_float(void *array, olk_dtype dtype, int64_t i, float value) {
     if (dtype == OLK_F32)

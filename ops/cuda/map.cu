@@ -1,7 +1,7 @@
 /* Elementwise functions. They are bound by memory, so one kernel serves them all, and branches on the
  * function and the dtypes alike in every thread. */
-#include "ops/cuda/packet.cuh"
-#include "ops/kernels/maths_rules.h"
+#include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/maths_scalar.h"
 
 constexpr int WIDE = 4;
 

@@ -1,6 +1,6 @@
 /* Matmuls, as one or a few launches of cuBLASLt. */
-#include "ops/cuda/matmul_plans.h"
-#include "ops/kernels/parts.h"
+#include "ops/cuda/matmul_algorithms.h"
+#include "ops/kernels/indexing.h"
 
 /* A product with a side this long is worth two launches, if that aligns nearly all of it. */
 #define LEAST_LENGTH_TO_CUT 1024

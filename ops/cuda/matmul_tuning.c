@@ -5,7 +5,7 @@
 #include <math.h>
 #include <sched.h>
 
-#include "ops/cuda/matmul_plans.h"
+#include "ops/cuda/matmul_algorithms.h"
 
 /* A smaller matmul takes about as long as its launch. */
 #define LEAST_FLOPS 1e9

@@ -1,7 +1,7 @@
 /* RMSNorm and LayerNorm, forward. A team takes a row and holds it in registers, so that memory is read once,
  * and all at once. What a row has beyond that is read again, from the cache. */
-#include "ops/cuda/team.cuh"
-#include "ops/kernels/parts.h"
+#include "ops/cuda/row_group.cuh"
+#include "ops/kernels/indexing.h"
 
 constexpr int MAX_THREADS = 256, HELD_PACKETS = 4;
 

@@ -6,8 +6,8 @@
  * so all three gradients come from one pass over memory. Rows that are wider than a block are split into
  * strips, and take a pass before that, for the two means. */
 #include "ops/cuda/column_sum.cuh"
-#include "ops/cuda/team.cuh"
-#include "ops/kernels/parts.h"
+#include "ops/cuda/row_group.cuh"
+#include "ops/kernels/indexing.h"
 
 /* The launch bound holds a thread to 64 registers, so this many fit on a multiprocessor in blocks of any
  * size.

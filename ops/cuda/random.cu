@@ -1,5 +1,5 @@
 #include "ops/cuda/grid.cuh"
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 
 static __global__ void fill_normal_kernel(olk_fill_normal_args args) {
     for (int64_t i = thread_index(); i < args.count; i += thread_count()) {

@@ -3,8 +3,8 @@
  * fill the GPU is cut into pieces along its length, which a second launch merges. */
 #include <type_traits>
 
-#include "ops/cuda/packet.cuh"
-#include "ops/kernels/maths_rules.h"
+#include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/maths_scalar.h"
 
 constexpr int64_t WANTED_THREADS = 1 << 17, LEAST_ROWS_A_THREAD = 32, FEW_COLUMNS = 8;
 

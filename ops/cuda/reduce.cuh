@@ -3,7 +3,7 @@
 #ifndef OLK_OPS_CUDA_REDUCE_CUH
 #define OLK_OPS_CUDA_REDUCE_CUH
 
-#include "ops/cuda/packet.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 struct sum_of {
     template <class T>

@@ -1,7 +1,7 @@
 /* Rotary position embedding. A thread takes a packet of one token's angles through a few of its heads: enough
  * to pay for the exact sines, and so few that the grid fills a GPU. The fast __sincosf is no use here, since
  * its error grows with the angle. */
-#include "ops/cuda/packet.cuh"
+#include "ops/cuda/vector_access.cuh"
 
 constexpr int HEADS_A_THREAD = 4;
 

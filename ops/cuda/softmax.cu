@@ -1,6 +1,6 @@
 /* Softmax, its logarithm, and their gradients. A block takes a row. */
 #include "ops/cuda/reduce.cuh"
-#include "ops/kernels/maths_rules.h"
+#include "ops/kernels/maths_scalar.h"
 
 constexpr int MAX_THREADS = 512, PACKETS_A_THREAD = 4;
 

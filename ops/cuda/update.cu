@@ -1,8 +1,8 @@
 /* The optimizer's kernels. This file is compiled without fused multiply-adds, so that a weight's update has
  * the same bits on every GPU, in either size of packet, and on the cpu device. */
-#include "ops/cuda/packet.cuh"
 #include "ops/cuda/reduce.cuh"
-#include "ops/kernels/update_rules.h"
+#include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/update_scalar.h"
 
 template <class Packet>
 static __global__ void update_kernel(olk_update_args args) {

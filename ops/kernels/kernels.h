@@ -219,7 +219,7 @@ typedef struct olk_sum_squares_args {
     int64_t count;
 } olk_sum_squares_args;
 
-/* *total += the hash of the values' bits, by hash_rules.h. They are f32 or bf16, and start and end at
+/* *total += the hash of the values' bits, by hash_scalar.h. They are f32 or bf16, and start and end at
  * multiples of eight elements. */
 typedef struct olk_hash_args {
     uint64_t *total;
@@ -229,7 +229,7 @@ typedef struct olk_hash_args {
     bool rounds; /* hash f32 values as the bf16 ones that the update would make of them */
 } olk_hash_args;
 
-/* One optimizer step's constants, for update_rules.h. */
+/* One optimizer step's constants, for update_scalar.h. */
 typedef struct olk_update_rule {
     float gradient_scale;                            /* clipping, and one over the loss's count */
     float decay;                                     /* rate * weight decay, taken from the weight itself */
@@ -241,7 +241,7 @@ typedef struct olk_update_rule {
     bool nesterov, rmsprop;
 } olk_update_rule;
 
-/* One pass of the optimizer that update_rules.h finds from the rule, and from which of the means, variances
+/* One pass of the optimizer that update_scalar.h finds from the rule, and from which of the means, variances
  * and velocities are NULL. Also rounds the new weights into `rounded` unless that is NULL. The bits must not
  * depend on the instruction set, or replicas on unlike hosts would drift apart. */
 typedef struct olk_update_args {

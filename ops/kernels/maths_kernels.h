@@ -1,4 +1,4 @@
-/* The kernels behind maths.h, on the terms that kernels.h sets out. maths_rules.h has their scalar maths. */
+/* The kernels behind maths.h, on the terms that kernels.h sets out. maths_scalar.h has their scalar maths. */
 #ifndef OLK_OPS_KERNELS_MATHS_KERNELS_H
 #define OLK_OPS_KERNELS_MATHS_KERNELS_H
 

@@ -3,7 +3,7 @@
 #ifndef OLK_OPS_MATH_BROADCAST_H
 #define OLK_OPS_MATH_BROADCAST_H
 
-#include "ops/kernels/maths_rules.h"
+#include "ops/kernels/maths_scalar.h"
 #include "ops/sharding/rule.h"
 
 /* Widens `shape` to that of its broadcast with `other`. Returns false if there is none. */

@@ -5,7 +5,7 @@
 #ifndef OLK_SCHEDULER_MODEL_PARAMETER_H
 #define OLK_SCHEDULER_MODEL_PARAMETER_H
 
-#include "ops/kernels/parts.h"
+#include "ops/kernels/indexing.h"
 #include "scheduler/model/model.h"
 
 #define OLK_PARAMETER_CALL(parameter, name) OLK_CALL((parameter) ? (parameter)->model->job : NULL, name)

@@ -11,8 +11,8 @@ oarlock_test(cuda.attention COMMAND test_cuda_attention DEVICES sim-late sim-amp
 # cuDNN takes a second or so to compile each of some 70 plans.
 oarlock_test(cuda.attention COMMAND test_cuda_attention large DEVICES gpu TIMEOUT 500)
 
-oarlock_test_program(test_attention_trials INTERNAL test_attention_trials.c attention_check.c twins.c)
-oarlock_test(cuda.attention_trials COMMAND test_attention_trials DEVICES sim-late)
+oarlock_test_program(test_attention_self_tests INTERNAL test_attention_self_tests.c attention_check.c twins.c)
+oarlock_test(cuda.attention_self_tests COMMAND test_attention_self_tests DEVICES sim-late)
 
 oarlock_test_program(test_attention_ids INTERNAL test_attention_ids.c twins.c)
 oarlock_test(cuda.attention_ids COMMAND test_attention_ids DEVICES sim-late)

@@ -1,7 +1,7 @@
 /* The hash kernel, on the device under test. */
 #include <string.h>
 
-#include "ops/kernels/hash_rules.h"
+#include "ops/kernels/hash_scalar.h"
 #include "ops/op.h"
 #include "tests/support/support.h"
 

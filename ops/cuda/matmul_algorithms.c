@@ -1,6 +1,6 @@
 /* cuBLASLt is column-major. Read that way, a row-major matrix is its transpose, so c = a b is asked for as
  * c' = b' a': cuBLASLt's A is our b, and its B is our a. */
-#include "ops/cuda/matmul_plans.h"
+#include "ops/cuda/matmul_algorithms.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Arithmetic for every back end's kernels that work on one rank's part of a tensor. */
-#ifndef OLK_OPS_KERNELS_PARTS_H
-#define OLK_OPS_KERNELS_PARTS_H
+#ifndef OLK_OPS_KERNELS_INDEXING_H
+#define OLK_OPS_KERNELS_INDEXING_H
 
 #include <float.h>
 

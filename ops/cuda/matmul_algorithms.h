@@ -1,6 +1,6 @@
 /* What cuBLASLt needs to run a matmul of one shape, kept from call to call. */
-#ifndef OLK_OPS_CUDA_MATMUL_PLANS_H
-#define OLK_OPS_CUDA_MATMUL_PLANS_H
+#ifndef OLK_OPS_CUDA_MATMUL_ALGORITHMS_H
+#define OLK_OPS_CUDA_MATMUL_ALGORITHMS_H
 
 #include <cublasLt.h>
 

@@ -1,6 +1,6 @@
 /* The scalar maths of maths_kernels.h, which all back ends share. It compiles as C, C++ and CUDA. */
-#ifndef OLK_OPS_KERNELS_MATHS_RULES_H
-#define OLK_OPS_KERNELS_MATHS_RULES_H
+#ifndef OLK_OPS_KERNELS_MATHS_SCALAR_H
+#define OLK_OPS_KERNELS_MATHS_SCALAR_H
 
 #include "ops/kernels/maths_kernels.h"
 #include "runtime/tensor/scalar.h"

@@ -1,7 +1,7 @@
 /* A block's way through attention: which tokens it owns, which others it must visit, and which pairs are
  * masked. */
-#ifndef OLK_OPS_CUDA_ATTENTION_MMA_SWEEP_CUH
-#define OLK_OPS_CUDA_ATTENTION_MMA_SWEEP_CUH
+#ifndef OLK_OPS_CUDA_ATTENTION_MMA_MAINLOOP_CUH
+#define OLK_OPS_CUDA_ATTENTION_MMA_MAINLOOP_CUH
 
 #include "ops/cuda/attention_mma_tiles.cuh"
 #include "ops/cuda/attention_paths.h"

@@ -1,6 +1,6 @@
 /* One weight's update, for every back end's `update` kernel. */
-#ifndef OLK_OPS_KERNELS_UPDATE_RULES_H
-#define OLK_OPS_KERNELS_UPDATE_RULES_H
+#ifndef OLK_OPS_KERNELS_UPDATE_SCALAR_H
+#define OLK_OPS_KERNELS_UPDATE_SCALAR_H
 
 #include "ops/kernels/kernels.h"
 #include "runtime/tensor/scalar.h"

@@ -1,6 +1,6 @@
 /* The arithmetic of pooling windows, for every back end's kernels. */
-#ifndef OLK_OPS_KERNELS_POOLING_RULES_H
-#define OLK_OPS_KERNELS_POOLING_RULES_H
+#ifndef OLK_OPS_KERNELS_POOLING_SCALAR_H
+#define OLK_OPS_KERNELS_POOLING_SCALAR_H
 
 #include "ops/kernels/image_kernels.h"
 #include "runtime/tensor/scalar.h"

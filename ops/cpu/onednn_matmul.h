@@ -1,6 +1,6 @@
 /* One shape's matmul primitive. All that differs between oneDNN's versions 2 and 3 is behind this header. */
-#ifndef OLK_OPS_CPU_ONEDNN_PLAN_H
-#define OLK_OPS_CPU_ONEDNN_PLAN_H
+#ifndef OLK_OPS_CPU_ONEDNN_MATMUL_H
+#define OLK_OPS_CPU_ONEDNN_MATMUL_H
 
 #include <oneapi/dnnl/dnnl.h>
 

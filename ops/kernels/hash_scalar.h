@@ -1,7 +1,7 @@
 /* The hash of an array, for every back end: the sum, modulo 2^64, of a term for each of its 64-bit words.
  * Threads may so add the terms in any order. It finds accidents, and is no defence against an adversary. */
-#ifndef OLK_OPS_KERNELS_HASH_RULES_H
-#define OLK_OPS_KERNELS_HASH_RULES_H
+#ifndef OLK_OPS_KERNELS_HASH_SCALAR_H
+#define OLK_OPS_KERNELS_HASH_SCALAR_H
 
 #include "runtime/tensor/scalar.h"
 

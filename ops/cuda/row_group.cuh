@@ -1,6 +1,6 @@
 /* The threads that share a row: part of a warp for a short one, and a whole block for a long one. */
-#ifndef OLK_OPS_CUDA_TEAM_CUH
-#define OLK_OPS_CUDA_TEAM_CUH
+#ifndef OLK_OPS_CUDA_ROW_GROUP_CUH
+#define OLK_OPS_CUDA_ROW_GROUP_CUH
 
 #include "ops/cuda/reduce.cuh"
 

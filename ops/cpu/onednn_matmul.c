@@ -1,4 +1,4 @@
-#include "ops/cpu/onednn_plan.h"
+#include "ops/cpu/onednn_matmul.h"
 
 #include "ops/cpu/onednn_versions.h"
 

@@ -1,7 +1,7 @@
 /* Reading and writing f32 or bf16 arrays a packet at a time: 16 bytes where the pointers and sizes allow, and
  * one element otherwise. A kernel is written once, as a template over its `Packet`. */
-#ifndef OLK_OPS_CUDA_PACKET_CUH
-#define OLK_OPS_CUDA_PACKET_CUH
+#ifndef OLK_OPS_CUDA_VECTOR_ACCESS_CUH
+#define OLK_OPS_CUDA_VECTOR_ACCESS_CUH
 
 #include <initializer_list>
 #include <type_traits>
