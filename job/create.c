@@ -107,7 +107,7 @@ static void open_device(const olk_call *call) {
     if (!olk_ok(call))
         return;
     job->device.deterministic = job->options.deterministic;
-    job->faults.provoke = cuda ? cuda->provoke : olk_cpu_provoke;
+    job->faults.inject_fault = cuda ? cuda->inject_fault : olk_cpu_inject_fault;
     cuda ? open_gpu(call, cuda) : open_host_device(call);
 
     olk_run_ahead_open(call);

@@ -64,9 +64,9 @@ olk_value olk_indexes(olk_call *call, olk_tensor *tensor, const char *name, int6
     return olk_dense_as(call, value, OLK_I32);
 }
 
-bool olk_check_dims(const olk_call *call, const olk_value *value, const char *name, int least, int most,
-                    const char *meaning) {
-    if (olk_ok(call) && (value->shape.dims < least || value->shape.dims > most))
+bool olk_check_dims(const olk_call *call, const olk_value *value, const char *name, int min_dims,
+                    int max_dims, const char *meaning) {
+    if (olk_ok(call) && (value->shape.dims < min_dims || value->shape.dims > max_dims))
         olk_fail(call, OLK_ERROR_SHAPE, "%s is %s, but must be %s", name,
                  OLK_SHAPE_TEXT(olk_whole_shape(value)), meaning);
     return olk_ok(call);

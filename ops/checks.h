@@ -20,8 +20,8 @@ bool olk_check_arithmetic(const olk_call *call, const olk_value *value, const ch
 olk_value olk_indexes(olk_call *call, olk_tensor *tensor, const char *name, int64_t lowest, int64_t end);
 
 /* `meaning` names the dimensions, as "[rows, width]". */
-bool olk_check_dims(const olk_call *call, const olk_value *value, const char *name, int least, int most,
-                    const char *meaning);
+bool olk_check_dims(const olk_call *call, const olk_value *value, const char *name, int min_dims,
+                    int max_dims, const char *meaning);
 
 /* Passes an absent value. `reason` names the argument whose shape decides the expected one. */
 bool olk_check_same_shape(const olk_call *call, const olk_value *value, const char *name, olk_shape expected,

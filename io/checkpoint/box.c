@@ -43,7 +43,7 @@ static int64_t index_in(const olk_box *box, const olk_box *part, int64_t index) 
 void olk_box_copy(float *to, const olk_box *to_box, const float *from, const olk_box *from_box) {
     olk_box shared = olk_box_overlap(to_box, from_box);
     int64_t count = olk_shape_count(shared.shape),
-            run = shared.shape.dims ? olk_shape_width(shared.shape) : 1;
+            run = shared.shape.dims ? olk_shape_columns(shared.shape) : 1;
     for (int64_t done = 0; done < count; done += run)
         memcpy(to + index_in(to_box, &shared, done), from + index_in(from_box, &shared, done),
                (size_t)run * sizeof *to);

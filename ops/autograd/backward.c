@@ -11,7 +11,7 @@ bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *nam
         olk_fail(call, loss->dtype == OLK_F32 ? OLK_ERROR_SHAPE : OLK_ERROR_DTYPE,
                  "%s is %s %s, but a loss is f32 [2]: a sum and a count", name, olk_dtype_name(loss->dtype),
                  OLK_SHAPE_TEXT(olk_whole_shape(loss)));
-    int cutting = olk_axis_cutting(&loss->placements, 0);
+    int cutting = olk_axis_sharding_dim(&loss->placements, 0);
     if (cutting >= 0)
         olk_fail(call, OLK_ERROR_PLACEMENT,
                  "%s is sharded on the %s axis, but a loss's sum and count stay together", name,
@@ -24,7 +24,7 @@ void olk_mark_as_loss(const olk_call *call, olk_value *loss, const olk_placement
         olk_upload(call, olk_value_data(loss), &(float){NAN}, sizeof(float));
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (of_terms->along[axis].placement != OLK_REPLICATED)
-            loss->placements.along[axis] = OLK_UNCUT(OLK_PARTIAL);
+            loss->placements.along[axis] = OLK_UNSHARDED(OLK_PARTIAL);
 }
 
 /* Along the tensor axis, a replicated loss is one loss. */
@@ -125,10 +125,10 @@ static olk_value placed_as_gradient(olk_call *call, olk_value seed, const olk_va
                      olk_axis_name(axis), OLK_PLACEMENT_TEXT(to), OLK_PLACEMENT_TEXT(from));
         if (local || (!sharded && axis != OLK_AXIS_TENSOR))
             continue;
-        int other = to.placement == OLK_SHARDED ? olk_axis_cutting(&seed.placements, to.dim) : -1;
+        int other = to.placement == OLK_SHARDED ? olk_axis_sharding_dim(&seed.placements, to.dim) : -1;
         if (other >= 0 && other != axis)
-            seed = olk_move(call, seed, other, OLK_UNCUT(OLK_REPLICATED));
-        seed = olk_move(call, seed, axis, olk_dual(to));
+            seed = olk_move(call, seed, other, OLK_UNSHARDED(OLK_REPLICATED));
+        seed = olk_move(call, seed, axis, olk_gradient_placement(to));
     }
     return seed;
 }

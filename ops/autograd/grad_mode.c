@@ -59,11 +59,11 @@ olk_tensor *olk_track_at(OLK_SITE, olk_tensor *input) {
 static olk_value placed_for_caller(olk_call *call, olk_value sum, olk_placements of_tensor) {
     sum.placements = of_tensor;
     for (int axis = OLK_AXIS_DATA; axis <= OLK_AXIS_TENSOR; axis++)
-        sum.placements.along[axis] = olk_dual(of_tensor.along[axis]);
+        sum.placements.along[axis] = olk_gradient_placement(of_tensor.along[axis]);
     if (of_tensor.along[OLK_AXIS_DATA].placement == OLK_REPLICATED)
-        sum.placements.along[OLK_AXIS_DATA] = OLK_UNCUT(OLK_LOCAL);
+        sum.placements.along[OLK_AXIS_DATA] = OLK_UNSHARDED(OLK_LOCAL);
     return of_tensor.along[OLK_AXIS_TENSOR].placement == OLK_REPLICATED
-               ? olk_move(call, sum, OLK_AXIS_TENSOR, OLK_UNCUT(OLK_REPLICATED))
+               ? olk_move(call, sum, OLK_AXIS_TENSOR, OLK_UNSHARDED(OLK_REPLICATED))
                : sum;
 }
 

@@ -5,7 +5,7 @@ static void add_elements(const void *context, olk_share share) {
     const olk_add_args *args = context;
     float a_buffer[SPAN], b_buffer[SPAN];
     for (int64_t at = share.first, phase = at % args->period; at < share.end;) {
-        int64_t span = olk_least(SPAN, olk_least(share.end - at, args->period - phase));
+        int64_t span = olk_min_i64(SPAN, olk_min_i64(share.end - at, args->period - phase));
         float *out = output_floats(a_buffer, args->dtype, args->out, at);
         add_floats(out, input_floats(a_buffer, args->dtype, args->a, at, span),
                    input_floats(b_buffer, args->dtype, args->b, phase, span), span);
@@ -28,9 +28,9 @@ static void sum_columns(const void *context, olk_share share) {
     float buffer[SPAN], subtotals[SPAN];
     for (int64_t top = 0; top < args->rows; top += ROWS_IN_A_SUBTOTAL) {
         for (int64_t column = share.first; column < share.end; column += SPAN) {
-            int64_t span = olk_least(SPAN, share.end - column);
+            int64_t span = olk_min_i64(SPAN, share.end - column);
             memset(subtotals, 0, span * sizeof(float));
-            for (int64_t row = top; row < olk_least(top + ROWS_IN_A_SUBTOTAL, args->rows); row++)
+            for (int64_t row = top; row < olk_min_i64(top + ROWS_IN_A_SUBTOTAL, args->rows); row++)
                 add_floats(subtotals, subtotals,
                            input_floats(buffer, args->dtype, args->input, row * args->columns + column, span),
                            span);

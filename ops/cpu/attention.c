@@ -13,49 +13,49 @@ typedef struct forward_state {
     float *scores;        /* [KEY_BLOCK, QUERY_BLOCK] */
     float *queries, *out; /* [width, QUERY_BLOCK] */
     float *keys, *values; /* [keys, width] */
-    float tops[QUERY_BLOCK], sums[QUERY_BLOCK];
+    float row_maxes[QUERY_BLOCK], sums[QUERY_BLOCK];
 } forward_state;
 
 static int64_t forward_floats(const olk_attention_args *args) {
-    return (KEY_BLOCK + 2 * args->width) * QUERY_BLOCK + 2 * args->keys * args->width;
+    return (KEY_BLOCK + 2 * args->head_dim) * QUERY_BLOCK + 2 * args->keys * args->head_dim;
 }
 
 /* For one vector of queries: turns the scores into weights against the highest score so far, and rescales
  * what earlier keys gave. */
-static void advance_softmax(forward_state *state, int64_t width, int64_t keys, int64_t lane) {
-    float tops[OLK_LANES], fades[OLK_LANES], sums[OLK_LANES] = {0};
+static void advance_softmax(forward_state *state, int64_t head_dim, int64_t keys, int64_t lane) {
+    float row_maxes[OLK_LANES], rescales[OLK_LANES], sums[OLK_LANES] = {0};
     float *scores = state->scores + lane, *out = state->out + lane;
-    memcpy(tops, state->tops + lane, sizeof tops);
+    memcpy(row_maxes, state->row_maxes + lane, sizeof row_maxes);
     for (int64_t key = 0; key < keys; key++) {
 #pragma omp simd
         for (int i = 0; i < OLK_LANES; i++)
-            tops[i] = olk_higher(scores[key * QUERY_BLOCK + i], tops[i]);
+            row_maxes[i] = olk_higher(scores[key * QUERY_BLOCK + i], row_maxes[i]);
     }
     for (int64_t key = 0; key < keys; key++) {
 #pragma omp simd
         for (int i = 0; i < OLK_LANES; i++) {
-            float weight = olk_quick_exp(scores[key * QUERY_BLOCK + i] - tops[i]);
-            scores[key * QUERY_BLOCK + i] = weight;
-            sums[i] += weight;
+            float prob = olk_quick_exp(scores[key * QUERY_BLOCK + i] - row_maxes[i]);
+            scores[key * QUERY_BLOCK + i] = prob;
+            sums[i] += prob;
         }
     }
 #pragma omp simd
     for (int i = 0; i < OLK_LANES; i++) {
-        fades[i] = olk_quick_exp(state->tops[lane + i] - tops[i]);
-        state->sums[lane + i] = state->sums[lane + i] * fades[i] + sums[i];
-        state->tops[lane + i] = tops[i];
+        rescales[i] = olk_quick_exp(state->row_maxes[lane + i] - row_maxes[i]);
+        state->sums[lane + i] = state->sums[lane + i] * rescales[i] + sums[i];
+        state->row_maxes[lane + i] = row_maxes[i];
     }
-    for (int64_t element = 0; element < width; element++)
-        *(vector *)(out + element * QUERY_BLOCK) *= *(const vector *)fades;
+    for (int64_t element = 0; element < head_dim; element++)
+        *(vector *)(out + element * QUERY_BLOCK) *= *(const vector *)rescales;
 }
 
 static void finish_softmax(const olk_attention_args *args, forward_state *state, const query_block *queries) {
-    float *log_sums = query_log_sums(args, queries), *out = state->out, inverses[QUERY_BLOCK] = {0};
+    float *lse = query_lse(args, queries), *out = state->out, inverses[QUERY_BLOCK] = {0};
     for (int64_t i = 0; i < queries->count; i++) {
-        log_sums[i] = state->tops[i] + logf(state->sums[i]);
+        lse[i] = state->row_maxes[i] + logf(state->sums[i]);
         inverses[i] = 1.0f / state->sums[i];
     }
-    for (int64_t element = 0; element < args->width; element++) {
+    for (int64_t element = 0; element < args->head_dim; element++) {
 #pragma omp simd
         for (int i = 0; i < QUERY_BLOCK; i++)
             out[element * QUERY_BLOCK + i] *= inverses[i];
@@ -65,18 +65,18 @@ static void finish_softmax(const olk_attention_args *args, forward_state *state,
 
 static void attend_block(const olk_attention_args *args, forward_state *state, const query_block *queries) {
     pack_scaled_queries(state->queries, args, queries);
-    memset(state->out, 0, args->width * QUERY_BLOCK * sizeof(float));
+    memset(state->out, 0, args->head_dim * QUERY_BLOCK * sizeof(float));
     for (int i = 0; i < QUERY_BLOCK; i++) {
         /* Not -inf, which would give NaN for a query that sees nothing of its first block. */
-        state->tops[i] = -FLT_MAX;
+        state->row_maxes[i] = -FLT_MAX;
         state->sums[i] = 0;
     }
     for (key_block keys = {0}; next_key_block(args, queries, &keys);) {
-        multiply_by_keys(state->scores, state->keys, state->queries, args->width, &keys);
+        multiply_by_keys(state->scores, state->keys, state->queries, args->head_dim, &keys);
         mask_scores(state->scores, args, queries, &keys);
         for (int64_t lane = keys.lane; lane < keys.end_lane; lane += OLK_LANES)
-            advance_softmax(state, args->width, keys.count, lane);
-        add_weighted_keys(state->out, state->values, state->scores, args->width, &keys);
+            advance_softmax(state, args->head_dim, keys.count, lane);
+        add_weighted_keys(state->out, state->values, state->scores, args->head_dim, &keys);
     }
     finish_softmax(args, state, queries);
 }
@@ -86,9 +86,9 @@ static void attend_tasks(const void *context, olk_share share) {
     const olk_attention_args *args = job->args;
     forward_state state = {.scores = share.scratch};
     state.queries = state.scores + KEY_BLOCK * QUERY_BLOCK;
-    state.out = state.queries + args->width * QUERY_BLOCK;
-    state.keys = state.out + args->width * QUERY_BLOCK;
-    state.values = state.keys + args->keys * args->width;
+    state.out = state.queries + args->head_dim * QUERY_BLOCK;
+    state.keys = state.out + args->head_dim * QUERY_BLOCK;
+    state.values = state.keys + args->keys * args->head_dim;
     for (int64_t task = share.first; task < share.end; task++) {
         pack_keys_and_values(state.keys, state.values, args, job->parts, task);
         query_block queries;
@@ -98,11 +98,11 @@ static void attend_tasks(const void *context, olk_share share) {
 }
 
 size_t ISA(attention_scratch)(const olk_device *device, const olk_attention_args *args) {
-    return olk_work_scratch(device, plan_attention(device, args, forward_floats(args)).work);
+    return olk_work_scratch(device, split_attention(device, args, forward_floats(args)).work);
 }
 
 olk_result ISA(attention)(olk_device *device, const olk_attention_args *args, void *scratch) {
-    attention_plan plan = plan_attention(device, args, forward_floats(args));
-    olk_work_run(device, plan.work, attend_tasks, &(forward_job){args, plan.parts}, scratch);
+    attention_split split = split_attention(device, args, forward_floats(args));
+    olk_work_run(device, split.work, attend_tasks, &(forward_job){args, split.parts}, scratch);
     return OLK_DONE;
 }

@@ -6,18 +6,18 @@
 #define DIAGONAL_BLOCK 16
 
 static int64_t blocks_of_kv_head(const olk_attention_args *args) {
-    return args->heads / args->kv_heads * olk_blocks_in(args->queries, QUERY_BLOCK);
+    return args->heads / args->kv_heads * olk_divide_up(args->queries, QUERY_BLOCK);
 }
 
-attention_plan plan_attention(const olk_device *device, const olk_attention_args *args,
-                              int64_t private_floats) {
-    int64_t kv_heads = args->rows * args->kv_heads, blocks = blocks_of_kv_head(args);
-    int64_t block_cost = args->keys * args->width * (QUERY_BLOCK / OLK_LANES);
-    int64_t parts = olk_greatest(1, olk_least(blocks, device->threads / kv_heads));
+attention_split split_attention(const olk_device *device, const olk_attention_args *args,
+                                int64_t private_floats) {
+    int64_t kv_heads = args->batch_size * args->kv_heads, blocks = blocks_of_kv_head(args);
+    int64_t block_cost = args->keys * args->head_dim * (QUERY_BLOCK / OLK_LANES);
+    int64_t parts = olk_max_i64(1, olk_min_i64(blocks, device->threads / kv_heads));
     olk_work work = {kv_heads * parts, blocks / parts * block_cost, private_floats};
     if (olk_work_workers(device, work) == work.items)
-        return (attention_plan){work, parts};
-    return (attention_plan){{kv_heads, blocks * block_cost, private_floats}, 1};
+        return (attention_split){work, parts};
+    return (attention_split){{kv_heads, blocks * block_cost, private_floats}, 1};
 }
 
 bool find_query_block(const olk_attention_args *args, int64_t parts, int64_t task, int64_t index,
@@ -26,14 +26,14 @@ bool find_query_block(const olk_attention_args *args, int64_t parts, int64_t tas
     int64_t number = index * parts + task % parts, group = args->heads / args->kv_heads;
     if (number >= blocks_of_kv_head(args))
         return false;
-    *queries = (query_block){.row = task / parts / args->kv_heads,
+    *queries = (query_block){.sequence = task / parts / args->kv_heads,
                              .head = task / parts % args->kv_heads * group + number % group,
                              .first = number / group * QUERY_BLOCK};
-    queries->count = olk_least(QUERY_BLOCK, args->queries - queries->first);
-    queries->lanes = olk_whole_blocks(queries->count, OLK_LANES);
+    queries->count = olk_min_i64(QUERY_BLOCK, args->queries - queries->first);
+    queries->lanes = olk_round_up(queries->count, OLK_LANES);
     queries->position = args->keys - args->queries + queries->first;
     if (args->documents)
-        memcpy(queries->documents, args->documents + queries->row * args->keys + queries->position,
+        memcpy(queries->documents, args->documents + queries->sequence * args->keys + queries->position,
                queries->count * sizeof(int32_t));
     return true;
 }
@@ -46,7 +46,7 @@ static bool may_share_a_document(const olk_attention_args *args, const query_blo
         lowest = queries->documents[i] < lowest ? queries->documents[i] : lowest;
         highest = queries->documents[i] > highest ? queries->documents[i] : highest;
     }
-    const int32_t *documents = args->documents + queries->row * args->keys + keys->first;
+    const int32_t *documents = args->documents + queries->sequence * args->keys + keys->first;
     for (int64_t i = 0; i < keys->count; i++)
         shared |= (documents[i] >= lowest) & (documents[i] <= highest);
     return shared;
@@ -54,54 +54,54 @@ static bool may_share_a_document(const olk_attention_args *args, const query_blo
 
 /* No window is the same as one that holds every key. */
 static int64_t window_of(const olk_attention_args *args) {
-    return args->window ? olk_least(args->window, args->keys) : args->keys;
+    return args->window ? olk_min_i64(args->window, args->keys) : args->keys;
 }
 
 bool next_key_block(const olk_attention_args *args, const query_block *queries, key_block *keys) {
     int64_t position = queries->position, window = window_of(args);
     do {
-        keys->first = olk_greatest(keys->first + keys->count, position - window + 1);
+        keys->first = olk_max_i64(keys->first + keys->count, position - window + 1);
         int64_t before = position - keys->first;
-        keys->count =
-            before > 0 ? olk_least(KEY_BLOCK, before) : olk_least(DIAGONAL_BLOCK, queries->count + before);
+        keys->count = before > 0 ? olk_min_i64(KEY_BLOCK, before)
+                                 : olk_min_i64(DIAGONAL_BLOCK, queries->count + before);
         if (keys->count == 0)
             return false;
     } while (args->documents && !may_share_a_document(args, queries, keys));
     int64_t last = keys->first + keys->count - 1;
-    keys->lane = olk_greatest(0, keys->first - position) / OLK_LANES * OLK_LANES;
-    keys->end_lane = olk_least(queries->lanes, olk_whole_blocks(last + window - position, OLK_LANES));
+    keys->lane = olk_max_i64(0, keys->first - position) / OLK_LANES * OLK_LANES;
+    keys->end_lane = olk_min_i64(queries->lanes, olk_round_up(last + window - position, OLK_LANES));
     return true;
 }
 
-void multiply_by_keys(float *out, const float *rows, const float *columns, int64_t width,
+void multiply_by_keys(float *out, const float *rows, const float *columns, int64_t head_dim,
                       const key_block *keys) {
-    block_product product = {.c = out + keys->lane,
-                             .a = rows + keys->first * width,
-                             .b = columns + keys->lane,
-                             .m = keys->count,
-                             .n = keys->end_lane - keys->lane,
-                             .k = width,
-                             .c_stride = QUERY_BLOCK,
-                             .b_stride = QUERY_BLOCK,
-                             .a_stride = width,
-                             .a_step = 1};
-    multiply_blocks(&product);
+    block_gemm gemm = {.c = out + keys->lane,
+                       .a = rows + keys->first * head_dim,
+                       .b = columns + keys->lane,
+                       .m = keys->count,
+                       .n = keys->end_lane - keys->lane,
+                       .k = head_dim,
+                       .c_stride = QUERY_BLOCK,
+                       .b_stride = QUERY_BLOCK,
+                       .a_stride = head_dim,
+                       .a_step = 1};
+    multiply_blocks(&gemm);
 }
 
-void add_weighted_keys(float *sums, const float *rows, const float *weights, int64_t width,
+void add_weighted_keys(float *sums, const float *rows, const float *probs, int64_t head_dim,
                        const key_block *keys) {
-    block_product product = {.c = sums + keys->lane,
-                             .a = rows + keys->first * width,
-                             .b = weights + keys->lane,
-                             .m = width,
-                             .n = keys->end_lane - keys->lane,
-                             .k = keys->count,
-                             .c_stride = QUERY_BLOCK,
-                             .b_stride = QUERY_BLOCK,
-                             .a_stride = 1,
-                             .a_step = width,
-                             .accumulate = true};
-    multiply_blocks(&product);
+    block_gemm gemm = {.c = sums + keys->lane,
+                       .a = rows + keys->first * head_dim,
+                       .b = probs + keys->lane,
+                       .m = head_dim,
+                       .n = keys->end_lane - keys->lane,
+                       .k = keys->count,
+                       .c_stride = QUERY_BLOCK,
+                       .b_stride = QUERY_BLOCK,
+                       .a_stride = 1,
+                       .a_step = head_dim,
+                       .accumulate = true};
+    multiply_blocks(&gemm);
 }
 
 void mask_scores(float *scores, const olk_attention_args *args, const query_block *queries,
@@ -113,7 +113,7 @@ void mask_scores(float *scores, const olk_attention_args *args, const query_bloc
         int high = (int)olk_clamp(key - queries->position + window_of(args), 0, QUERY_BLOCK);
         if (low <= first_lane && high >= end_lane && !args->documents)
             continue;
-        int32_t document = args->documents ? args->documents[queries->row * args->keys + key] : 0;
+        int32_t document = args->documents ? args->documents[queries->sequence * args->keys + key] : 0;
 #pragma omp simd
         for (int lane = first_lane; lane < end_lane; lane++) {
             float score = scores[lane];
@@ -125,8 +125,8 @@ void mask_scores(float *scores, const olk_attention_args *args, const query_bloc
 
 static void pack_kv_head(float *to, const olk_attention_args *args, olk_heads heads, int64_t kv_head) {
     int64_t first = kv_head_start(args, heads, kv_head);
-    pack(to, args->width, args->width,
-         (block){args->dtype, heads.data, first, heads.token_stride, args->keys, args->width});
+    pack(to, args->head_dim, args->head_dim,
+         (block){args->dtype, heads.data, first, heads.token_stride, args->keys, args->head_dim});
 }
 
 void pack_keys_and_values(float *keys, float *values, const olk_attention_args *args, int64_t parts,
@@ -137,18 +137,20 @@ void pack_keys_and_values(float *keys, float *values, const olk_attention_args *
 
 void pack_scaled_queries(float *columns, const olk_attention_args *args, const query_block *queries) {
     pack_transposed(columns, QUERY_BLOCK, queries->lanes, query_rows(args, args->query, queries));
-    for (int64_t i = 0; i < args->width; i++, columns += QUERY_BLOCK)
+    for (int64_t i = 0; i < args->head_dim; i++, columns += QUERY_BLOCK)
         scale_floats(columns, columns, args->scale, queries->lanes);
 }
 
 void store_query_columns(olk_heads array, const float *columns, const olk_attention_args *args,
                          const query_block *queries) {
-    float rows[4 * OLK_MAX_HEAD_WIDTH];
+    float rows[4 * OLK_MAX_HEAD_DIM];
     block to = query_rows(args, array, queries);
     for (int64_t lane = 0; lane < queries->count; lane += 4) {
-        int64_t count = olk_least(4, queries->count - lane), width = args->width;
-        pack_transposed(rows, width, width, (block){OLK_F32, columns, lane, QUERY_BLOCK, width, count});
+        int64_t count = olk_min_i64(4, queries->count - lane), head_dim = args->head_dim;
+        pack_transposed(rows, head_dim, head_dim,
+                        (block){OLK_F32, columns, lane, QUERY_BLOCK, head_dim, count});
         for (int64_t i = 0; i < count; i++)
-            store_floats(args->dtype, array.data, to.first + (lane + i) * to.stride, rows + i * width, width);
+            store_floats(args->dtype, array.data, to.first + (lane + i) * to.stride, rows + i * head_dim,
+                         head_dim);
     }
 }

@@ -8,7 +8,7 @@
 #include "ops/cpu/tile.h"
 
 /* Each instruction set has its own. */
-#define plan_attention ISA(plan_attention)
+#define split_attention ISA(split_attention)
 #define find_query_block ISA(find_query_block)
 #define next_key_block ISA(next_key_block)
 #define multiply_by_keys ISA(multiply_by_keys)
@@ -23,16 +23,16 @@
 
 /* A task is one row's KV head, or, where those are fewer than the threads, one of `parts` of its query
  * blocks. In that case each task has a worker to itself. */
-typedef struct attention_plan {
+typedef struct attention_split {
     olk_work work;
     int64_t parts;
-} attention_plan;
+} attention_split;
 
-attention_plan plan_attention(const olk_device *device, const olk_attention_args *args,
-                              int64_t private_floats);
+attention_split split_attention(const olk_device *device, const olk_attention_args *args,
+                                int64_t private_floats);
 
 typedef struct query_block {
-    int64_t row, head, first, count;
+    int64_t sequence, head, first, count;
     int64_t lanes;                  /* the count, in whole vectors */
     int64_t position;               /* the key at which the first query stands */
     int32_t documents[QUERY_BLOCK]; /* zeros if there are none */
@@ -52,11 +52,11 @@ typedef struct key_block {
 bool next_key_block(const olk_attention_args *args, const query_block *queries, key_block *keys);
 
 /* out[key, lane] = the product of rows[keys->first + key, :] and columns[:, lane]. */
-void multiply_by_keys(float *out, const float *rows, const float *columns, int64_t width,
+void multiply_by_keys(float *out, const float *rows, const float *columns, int64_t head_dim,
                       const key_block *keys);
 
 /* sums[:, lane] += the sum over the keys of rows[keys->first + key, :] * weights[key, lane]. */
-void add_weighted_keys(float *sums, const float *rows, const float *weights, int64_t width,
+void add_weighted_keys(float *sums, const float *rows, const float *probs, int64_t head_dim,
                        const key_block *keys);
 
 /* Sets the scores of the keys that a query does not see to -inf. */
@@ -76,23 +76,23 @@ void store_query_columns(olk_heads array, const float *columns, const olk_attent
 
 /* `kv_head` counts those of all rows. */
 INLINE int64_t kv_head_start(const olk_attention_args *args, olk_heads heads, int64_t kv_head) {
-    return kv_head / args->kv_heads * heads.row_stride + kv_head % args->kv_heads * args->width;
+    return kv_head / args->kv_heads * heads.batch_stride + kv_head % args->kv_heads * args->head_dim;
 }
 
 INLINE olk_heads dense_queries(const olk_attention_args *args, const void *array) {
-    int64_t token_stride = args->heads * args->width;
+    int64_t token_stride = args->heads * args->head_dim;
     return (olk_heads){(void *)array, args->queries * token_stride, token_stride};
 }
 
-/* A block's part of an array that is shaped as the query, and of `log_sums`. */
+/* A block's part of an array that is shaped as the query, and of `lse`. */
 INLINE block query_rows(const olk_attention_args *args, olk_heads heads, const query_block *queries) {
-    int64_t first =
-        queries->row * heads.row_stride + queries->first * heads.token_stride + queries->head * args->width;
-    return (block){args->dtype, heads.data, first, heads.token_stride, queries->count, args->width};
+    int64_t first = queries->sequence * heads.batch_stride + queries->first * heads.token_stride +
+                    queries->head * args->head_dim;
+    return (block){args->dtype, heads.data, first, heads.token_stride, queries->count, args->head_dim};
 }
 
-INLINE float *query_log_sums(const olk_attention_args *args, const query_block *queries) {
-    return args->log_sums + (queries->row * args->heads + queries->head) * args->queries + queries->first;
+INLINE float *query_lse(const olk_attention_args *args, const query_block *queries) {
+    return args->lse + (queries->sequence * args->heads + queries->head) * args->queries + queries->first;
 }
 
 #endif

@@ -5,7 +5,7 @@
 static void copy_dense_floats(const olk_copy_args *args, int64_t to, int64_t from, int64_t count) {
     float source_buffer[SPAN], target_buffer[SPAN];
     for (int64_t done = 0; done < count; done += SPAN) {
-        int64_t span = olk_least(SPAN, count - done);
+        int64_t span = olk_min_i64(SPAN, count - done);
         const float *values = input_floats(source_buffer, args->from_dtype, args->from, from + done, span);
         if (args->accumulate) {
             const float *before = input_floats(target_buffer, args->to_dtype, args->to, to + done, span);
@@ -63,7 +63,7 @@ static void copy_elements(const void *context, olk_share share) {
             from += rest % args->size[dim] * args->from_stride[dim];
             rest /= args->size[dim];
         }
-        int64_t count = olk_least(width - element % width, share.end - element);
+        int64_t count = olk_min_i64(width - element % width, share.end - element);
         copy_run(args, to, from, count);
         element += count;
     }

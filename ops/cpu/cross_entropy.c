@@ -34,7 +34,7 @@ static float highest_of(const float *values, int64_t count) {
 static double exponentiate(float *exps, const float *logits, float top, int64_t count) {
     double sum = 0;
     for (int64_t at = 0; at < count; at += SPAN) {
-        int64_t span = olk_least(SPAN, count - at);
+        int64_t span = olk_min_i64(SPAN, count - at);
 #pragma omp simd
         for (int64_t i = at; i < at + span; i++)
             exps[i] = olk_quick_exp(logits[i] - top);

@@ -4,29 +4,32 @@
 
 #define DROPOUT_COST 8
 
-/* The random words for `count` elements from `column`, a multiple of 4. */
-static void draw_words(uint32_t *restrict words, uint64_t key, int64_t row, int64_t column, int64_t count) {
-    for (int64_t i = 0; i < olk_blocks_in(count, 4); i++) {
-        olk_random_words drawn = olk_philox(key, row, column / 4 + i);
+/* The random words for `count` elements from `element`, a multiple of 4. */
+static void draw_words(uint32_t *restrict words, uint64_t key, int64_t sample, int64_t element,
+                       int64_t count) {
+    for (int64_t i = 0; i < olk_divide_up(count, 4); i++) {
+        olk_random_words drawn = olk_philox(key, sample, element / 4 + i);
         for (int word = 0; word < 4; word++)
             words[4 * i + word] = drawn.word[word];
     }
 }
 
 static int64_t run_length(const olk_dropout_args *args) {
-    return args->runs.gap ? args->runs.length : args->width;
+    return args->runs.gap ? args->runs.length : args->sample_size;
 }
 
 static void drop_spans(const void *context, olk_share share) {
     const olk_dropout_args *args = context;
-    int64_t length = run_length(args), run_spans = olk_blocks_in(length, SPAN);
+    int64_t length = run_length(args), run_spans = olk_divide_up(length, SPAN);
     float buffer[SPAN], scale = args->scale;
     uint32_t drawn[SPAN + 4] = {0}, threshold = args->threshold;
     for (int64_t item = share.first; item < share.end; item++) {
-        int64_t in_run = item % run_spans * SPAN, span = olk_least(SPAN, length - in_run);
+        int64_t in_run = item % run_spans * SPAN, span = olk_min_i64(SPAN, length - in_run);
         int64_t at = item / run_spans * length + in_run;
-        int64_t column = args->first_column + olk_spread(args->runs, at % args->width), early = column % 4;
-        draw_words(drawn, args->key, args->first_row + at / args->width, column - early, early + span);
+        int64_t element = args->first_element + olk_offset_in_runs(args->runs, at % args->sample_size),
+                early = element % 4;
+        draw_words(drawn, args->key, args->first_sample + at / args->sample_size, element - early,
+                   early + span);
         const uint32_t *words = drawn + early;
         const float *x = input_floats(buffer, args->dtype, args->input, at, span);
         float *out = output_floats(buffer, args->dtype, args->out, at);
@@ -41,8 +44,8 @@ static void drop_spans(const void *context, olk_share share) {
 
 olk_result ISA(dropout)(olk_device *device, const olk_dropout_args *args, void *scratch) {
     int64_t length = run_length(args);
-    olk_work work = {args->rows * (args->width / length) * olk_blocks_in(length, SPAN),
-                     DROPOUT_COST * olk_least(SPAN, length), 0};
+    olk_work work = {args->samples * (args->sample_size / length) * olk_divide_up(length, SPAN),
+                     DROPOUT_COST * olk_min_i64(SPAN, length), 0};
     olk_work_run(device, work, drop_spans, args, scratch);
     return OLK_DONE;
 }

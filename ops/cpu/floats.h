@@ -69,7 +69,7 @@ INLINE float sum_of_lanes(vector lanes) {
 
 /* The sum of a[i] * b[i], or of a[i] if `b` is NULL, in an order that does not depend on the addresses. Four
  * running sums hide the latency of an addition. */
-INLINE float sum_of_products(const float *a, const float *b, int64_t count) {
+INLINE float dot_product(const float *a, const float *b, int64_t count) {
     vector sums[4] = {{0}}, ones = (vector){0} + 1.0f;
     int64_t i = 0;
     while (i + 4 * (int64_t)OLK_LANES <= count)
@@ -84,7 +84,7 @@ INLINE float sum_of_products(const float *a, const float *b, int64_t count) {
 }
 
 INLINE float sum_of_floats(const float *values, int64_t count) {
-    return sum_of_products(values, NULL, count);
+    return dot_product(values, NULL, count);
 }
 
 #endif

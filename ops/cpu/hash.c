@@ -17,8 +17,8 @@ static void hash_spans(const void *context, olk_share share) {
     const olk_hash_args *args = context;
     const int64_t in_word = args->dtype == OLK_BF16 || args->rounds ? 4 : 2;
     uint64_t sum = 0;
-    for (int64_t at = share.first * SPAN; at < olk_least(share.end * SPAN, args->count); at += SPAN) {
-        int64_t count = olk_least(SPAN, args->count - at);
+    for (int64_t at = share.first * SPAN; at < olk_min_i64(share.end * SPAN, args->count); at += SPAN) {
+        int64_t count = olk_min_i64(SPAN, args->count - at);
         const void *span = (const uint64_t *)args->values + at / in_word;
         uint16_t rounded[SPAN];
         if (args->rounds) {
@@ -31,6 +31,6 @@ static void hash_spans(const void *context, olk_share share) {
 }
 
 olk_result ISA(hash)(olk_device *device, const olk_hash_args *args, void *scratch) {
-    olk_work_run(device, (olk_work){olk_blocks_in(args->count, SPAN), SPAN, 0}, hash_spans, args, scratch);
+    olk_work_run(device, (olk_work){olk_divide_up(args->count, SPAN), SPAN, 0}, hash_spans, args, scratch);
     return OLK_DONE;
 }

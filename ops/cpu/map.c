@@ -31,24 +31,24 @@ static void gather_run(float *buffer, const olk_map_operand *operand, int64_t at
 static const float *gather(float *buffer, const olk_map_args *args, const olk_map_operand *operand,
                            int64_t first, int64_t count) {
     int last = args->dims - 1;
-    int64_t place[OLK_MAX_DIMS], at = 0;
+    int64_t position[OLK_MAX_DIMS], at = 0;
     for (int dim = last; dim >= 0; dim--) {
-        place[dim] = dim > 0 ? first % args->size[dim] : first;
+        position[dim] = dim > 0 ? first % args->size[dim] : first;
         first = dim > 0 ? first / args->size[dim] : 0;
-        at += place[dim] * operand->stride[dim];
+        at += position[dim] * operand->stride[dim];
     }
-    if (operand->dtype == OLK_F32 && operand->stride[last] == 1 && place[last] + count <= args->size[last])
+    if (operand->dtype == OLK_F32 && operand->stride[last] == 1 && position[last] + count <= args->size[last])
         return (const float *)operand->data + at;
     for (int64_t done = 0; done < count;) {
-        int64_t run = olk_least(count - done, args->size[last] - place[last]);
+        int64_t run = olk_min_i64(count - done, args->size[last] - position[last]);
         gather_run(buffer + done, operand, at, operand->stride[last], run);
         done += run;
-        place[last] += run;
+        position[last] += run;
         at += run * operand->stride[last];
-        for (int dim = last; dim > 0 && place[dim] == args->size[dim]; dim--) {
-            at += operand->stride[dim - 1] - place[dim] * operand->stride[dim];
-            place[dim] = 0;
-            place[dim - 1]++;
+        for (int dim = last; dim > 0 && position[dim] == args->size[dim]; dim--) {
+            at += operand->stride[dim - 1] - position[dim] * operand->stride[dim];
+            position[dim] = 0;
+            position[dim - 1]++;
         }
     }
     return buffer;
@@ -56,7 +56,7 @@ static const float *gather(float *buffer, const olk_map_args *args, const olk_ma
 
 #define READ_OPERANDS(i) __attribute__((unused)) const float x = xs[i], y = ys[i], z = zs[i]
 
-#define QUICK_LOOP(name, value)                                                                              \
+#define FAST_LOOP(name, value)                                                                               \
     case OLK_MAP_##name:                                                                                     \
         _Pragma("omp simd") for (int i = 0; i < count; i++) {                                                \
             READ_OPERANDS(i);                                                                                \
@@ -64,14 +64,14 @@ static const float *gather(float *buffer, const olk_map_args *args, const olk_ma
         }                                                                                                    \
         break;
 
-static void apply_quickly(const olk_map_args *args, float *out, const float *xs, const float *ys,
-                          const float *zs, int count) {
+static void apply_fast(const olk_map_args *args, float *out, const float *xs, const float *ys,
+                       const float *zs, int count) {
     const float first = args->first, second = args->second;
-    const bool quick = true;
+    const bool fast = true;
     switch (args->function) {
         // NOLINTBEGIN(bugprone-branch-clone): it does not look inside OpenMP loops.
-        OLK_PLAIN_MAPS(QUICK_LOOP)
-        OLK_LIBM_MAPS(QUICK_LOOP)
+        OLK_PLAIN_MAPS(FAST_LOOP)
+        OLK_LIBM_MAPS(FAST_LOOP)
         // NOLINTEND(bugprone-branch-clone)
     default:
         break;
@@ -85,7 +85,7 @@ static void apply_quickly(const olk_map_args *args, float *out, const float *xs,
 
 static void redo_nans(int function, float *out, const float *xs, const float *ys, const float *zs,
                       int count) {
-    const bool quick = false;
+    const bool fast = false;
     int nans = 0;
 #pragma omp simd reduction(+ : nans)
     for (int i = 0; i < count; i++)
@@ -110,13 +110,13 @@ static void map_floats(const void *context, olk_share share) {
     const olk_map_args *args = context;
     float buffers[OLK_MAP_OPERANDS][SPAN], results[SPAN];
     for (int64_t at = share.first; at < share.end; at += SPAN) {
-        int span = (int)olk_least(SPAN, share.end - at);
+        int span = (int)olk_min_i64(SPAN, share.end - at);
         const float *in[OLK_MAP_OPERANDS];
         for (int i = 0; i < OLK_MAP_OPERANDS; i++)
             in[i] = i == 0 || args->operands[i].data ? gather(buffers[i], args, &args->operands[i], at, span)
                                                      : in[0];
         float *out = output_floats(results, args->dtype, args->out, at);
-        apply_quickly(args, out, in[0], in[1], in[2], span);
+        apply_fast(args, out, in[0], in[1], in[2], span);
         if (uses_libm(args))
             redo_nans(args->function, out, in[0], in[1], in[2], span);
         if (args->dtype != OLK_U8) {

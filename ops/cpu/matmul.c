@@ -16,7 +16,7 @@
 #define SHARE_UNIT (3 * TILE_COLUMNS)
 
 /* Milliseconds of work, beside which starting a team for each product of a batch costs nothing. */
-#define LARGE_SHARE_COST (1 << 22)
+#define LARGE_MATMUL_COST (1 << 22)
 
 /* A part of c, and the f32 sums for it. */
 typedef struct patch {
@@ -26,21 +26,21 @@ typedef struct patch {
 } patch;
 
 /* A run of k, and packed copies of the operands over it. */
-typedef struct slice {
+typedef struct k_block {
     int64_t first, depth;
     const float *a;
     int64_t a_stride; /* for each row of a strip */
     float *b;
-} slice;
+} k_block;
 
 /* The size of the fewest equal parts, in whole units, that are within `limit`. */
 static int64_t even_part(int64_t count, int64_t limit, int64_t unit) {
-    return olk_whole_blocks(olk_blocks_in(count, olk_blocks_in(count, limit)), unit);
+    return olk_round_up(olk_divide_up(count, olk_divide_up(count, limit)), unit);
 }
 
 /* The part of an operand, as it is stored, that has `count` of c's rows or columns from `first`. */
 static block operand_block(olk_dtype dtype, const void *array, int64_t stride, bool k_is_outer, int64_t first,
-                           int64_t count, const slice *run) {
+                           int64_t count, const k_block *run) {
     return k_is_outer ? (block){dtype, array, run->first * stride + first, stride, run->depth, count}
                       : (block){dtype, array, first * stride + run->first, stride, count, run->depth};
 }
@@ -54,14 +54,14 @@ INLINE void pack_panels(float *to, block from, int64_t width) {
         COLUMNS_AT_ONCE = 384
     };
     float buffers[ROWS_AT_ONCE][COLUMNS_AT_ONCE];
-    int64_t whole = from.columns / width * width;
+    int64_t full = from.columns / width * width;
     for (int64_t top = 0; top < from.rows; top += ROWS_AT_ONCE) {
-        int64_t count = olk_least(ROWS_AT_ONCE, from.rows - top);
-        for (int64_t left = 0; left < whole; left += COLUMNS_AT_ONCE) {
-            int64_t span = olk_least(COLUMNS_AT_ONCE, whole - left);
+        int64_t count = olk_min_i64(ROWS_AT_ONCE, from.rows - top);
+        for (int64_t left = 0; left < full; left += COLUMNS_AT_ONCE) {
+            int64_t span = olk_min_i64(COLUMNS_AT_ONCE, full - left);
             const float *rows[ROWS_AT_ONCE];
             for (int64_t i = 0; i < count; i++) {
-                if (whole <= COLUMNS_AT_ONCE)
+                if (full <= COLUMNS_AT_ONCE)
                     prefetch_ahead(from, top + i);
                 rows[i] = input_floats(buffers[i], from.dtype, from.array,
                                        from.first + (top + i) * from.stride + left, span);
@@ -72,10 +72,10 @@ INLINE void pack_panels(float *to, block from, int64_t width) {
                            width * sizeof(float));
         }
     }
-    from.first += whole;
-    from.columns -= whole;
+    from.first += full;
+    from.columns -= full;
     if (from.columns)
-        pack(to + whole * from.rows, width, width, from);
+        pack(to + full * from.rows, width, width, from);
 }
 
 static bool packs_a(const olk_matmul_args *args) {
@@ -84,7 +84,7 @@ static bool packs_a(const olk_matmul_args *args) {
 
 /* Sets where the tiles find a: a strip of TILE_ROWS rows is contiguous, unless a can be read where it lies.
  */
-static void pack_a(const olk_matmul_args *args, const patch *part, slice *run, float *scratch) {
+static void pack_a(const olk_matmul_args *args, const patch *part, k_block *run, float *scratch) {
     block from =
         operand_block(args->dtype, args->a, args->a_stride, args->transpose_a, part->top, part->rows, run);
     run->a = packs_a(args) ? scratch : (const float *)args->a + from.first;
@@ -96,14 +96,14 @@ static void pack_a(const olk_matmul_args *args, const patch *part, slice *run, f
 }
 
 /* Into panels of [depth, TILE_COLUMNS]. */
-static void pack_b(const olk_matmul_args *args, int64_t left, int64_t columns, const slice *run) {
+static void pack_b(const olk_matmul_args *args, int64_t left, int64_t columns, const k_block *run) {
     if (!args->transpose_b) {
         pack_panels(run->b, operand_block(args->dtype, args->b, args->b_stride, true, left, columns, run),
                     TILE_COLUMNS);
         return;
     }
     for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
-        int64_t width = olk_least(TILE_COLUMNS, columns - column);
+        int64_t width = olk_min_i64(TILE_COLUMNS, columns - column);
         pack_transposed(
             run->b + column * run->depth, TILE_COLUMNS, TILE_COLUMNS,
             operand_block(args->dtype, args->b, args->b_stride, false, left + column, width, run));
@@ -111,84 +111,83 @@ static void pack_b(const olk_matmul_args *args, int64_t left, int64_t columns, c
 }
 
 /* For one strip with any n: the columns past the last whole vector go through a copy. */
-static void multiply_ragged(block_product product) {
-    int64_t extra = product.n % OLK_LANES, whole = product.n - extra;
-    product.n = whole;
-    multiply_blocks(&product);
+static void multiply_ragged(block_gemm gemm) {
+    int64_t extra = gemm.n % OLK_LANES, full = gemm.n - extra;
+    gemm.n = full;
+    multiply_blocks(&gemm);
     if (!extra)
         return;
     float edge[TILE_ROWS * OLK_LANES];
-    block_product last = product;
+    block_gemm last = gemm;
     last.c = edge;
     last.c_stride = last.n = OLK_LANES;
-    last.b += whole / TILE_COLUMNS * product.b_panel_stride + whole % TILE_COLUMNS;
-    if (product.accumulate)
-        pack(edge, OLK_LANES, OLK_LANES,
-             (block){OLK_F32, product.c, whole, product.c_stride, product.m, extra});
+    last.b += full / TILE_COLUMNS * gemm.b_panel_stride + full % TILE_COLUMNS;
+    if (gemm.accumulate)
+        pack(edge, OLK_LANES, OLK_LANES, (block){OLK_F32, gemm.c, full, gemm.c_stride, gemm.m, extra});
     multiply_blocks(&last);
-    pack(product.c + whole, product.c_stride, extra, (block){OLK_F32, edge, 0, OLK_LANES, product.m, extra});
+    pack(gemm.c + full, gemm.c_stride, extra, (block){OLK_F32, edge, 0, OLK_LANES, gemm.m, extra});
 }
 
 /* Multiplies the packed operands into `columns` of a patch's columns, from `column`. */
-static void multiply_packed(const olk_matmul_args *args, const patch *part, const slice *run, int64_t column,
-                            int64_t columns) {
-    bool narrow = args->c_dtype != OLK_F32, first = run->first == 0,
+static void multiply_packed(const olk_matmul_args *args, const patch *part, const k_block *run,
+                            int64_t column, int64_t columns) {
+    bool needs_f32_copy = args->c_dtype != OLK_F32, first = run->first == 0,
          last = run->first + run->depth == args->k;
-    block_product product = {.b = run->b,
-                             .n = columns,
-                             .k = run->depth,
-                             .c_stride = part->stride,
-                             .b_stride = TILE_COLUMNS,
-                             .a_stride = args->transpose_a ? 1 : run->a_stride,
-                             .a_step = args->transpose_a ? TILE_ROWS : 1,
-                             .b_panel_stride = run->depth * TILE_COLUMNS,
-                             .accumulate = !first || args->accumulate || args->bias};
+    block_gemm gemm = {.b = run->b,
+                       .n = columns,
+                       .k = run->depth,
+                       .c_stride = part->stride,
+                       .b_stride = TILE_COLUMNS,
+                       .a_stride = args->transpose_a ? 1 : run->a_stride,
+                       .a_step = args->transpose_a ? TILE_ROWS : 1,
+                       .b_panel_stride = run->depth * TILE_COLUMNS,
+                       .accumulate = !first || args->accumulate || args->bias};
     for (int64_t row = 0; row < part->rows; row += TILE_ROWS) {
         int64_t left = part->left + column, at = (part->top + row) * args->c_stride + left;
-        product.c = part->sums + row * part->stride + column;
-        product.a = run->a + row * run->a_stride;
-        product.m = olk_least(TILE_ROWS, part->rows - row);
+        gemm.c = part->sums + row * part->stride + column;
+        gemm.a = run->a + row * run->a_stride;
+        gemm.m = olk_min_i64(TILE_ROWS, part->rows - row);
         if (first && args->bias)
-            pack(product.c, part->stride, columns,
-                 (block){args->dtype, args->bias, left, 0, product.m, columns});
-        else if (first && narrow && args->accumulate)
-            pack(product.c, part->stride, columns,
-                 (block){args->c_dtype, args->c, at, args->c_stride, product.m, columns});
-        multiply_ragged(product);
-        if (last && narrow)
-            for (int64_t i = 0; i < product.m; i++)
-                store_floats(args->c_dtype, args->c, at + i * args->c_stride, product.c + i * part->stride,
+            pack(gemm.c, part->stride, columns, (block){args->dtype, args->bias, left, 0, gemm.m, columns});
+        else if (first && needs_f32_copy && args->accumulate)
+            pack(gemm.c, part->stride, columns,
+                 (block){args->c_dtype, args->c, at, args->c_stride, gemm.m, columns});
+        multiply_ragged(gemm);
+        if (last && needs_f32_copy)
+            for (int64_t i = 0; i < gemm.m; i++)
+                store_floats(args->c_dtype, args->c, at + i * args->c_stride, gemm.c + i * part->stride,
                              columns);
     }
 }
 
 /* The floats of each part of a worker's scratch, in order. */
 static int64_t packed_b_floats(const olk_matmul_args *args) {
-    return olk_least(args->k, BLOCK_DEPTH) *
-           olk_whole_blocks(olk_least(args->n, BLOCK_COLUMNS), TILE_COLUMNS);
+    return olk_min_i64(args->k, BLOCK_DEPTH) *
+           olk_round_up(olk_min_i64(args->n, BLOCK_COLUMNS), TILE_COLUMNS);
 }
 
 static int64_t sums_floats(const olk_matmul_args *args) {
-    return args->c_dtype == OLK_F32 ? 0 : olk_least(args->m, PATCH_ROWS) * olk_least(args->n, PATCH_COLUMNS);
+    return args->c_dtype == OLK_F32 ? 0
+                                    : olk_min_i64(args->m, PATCH_ROWS) * olk_min_i64(args->n, PATCH_COLUMNS);
 }
 
 static int64_t packed_a_floats(const olk_matmul_args *args) {
-    int64_t rows = packs_a(args) ? olk_whole_blocks(olk_least(args->m, PATCH_ROWS), TILE_ROWS) : 0;
-    return olk_least(args->k, BLOCK_DEPTH) * rows;
+    int64_t rows = packs_a(args) ? olk_round_up(olk_min_i64(args->m, PATCH_ROWS), TILE_ROWS) : 0;
+    return olk_min_i64(args->k, BLOCK_DEPTH) * rows;
 }
 
 static void multiply_patch(const olk_matmul_args *args, patch part, float *scratch) {
     float *sums = scratch + packed_b_floats(args);
-    bool narrow = args->c_dtype != OLK_F32;
-    part.sums = narrow ? sums : (float *)args->c + part.top * args->c_stride + part.left;
-    part.stride = narrow ? part.columns : args->c_stride;
+    bool needs_f32_copy = args->c_dtype != OLK_F32;
+    part.sums = needs_f32_copy ? sums : (float *)args->c + part.top * args->c_stride + part.left;
+    part.stride = needs_f32_copy ? part.columns : args->c_stride;
     int64_t depth = even_part(args->k, BLOCK_DEPTH, 1),
             width = even_part(part.columns, BLOCK_COLUMNS, TILE_COLUMNS);
     for (int64_t first = 0; first < args->k; first += depth) {
-        slice run = {.first = first, .depth = olk_least(depth, args->k - first), .b = scratch};
+        k_block run = {.first = first, .depth = olk_min_i64(depth, args->k - first), .b = scratch};
         pack_a(args, &part, &run, sums + sums_floats(args));
         for (int64_t column = 0; column < part.columns; column += width) {
-            int64_t columns = olk_least(width, part.columns - column);
+            int64_t columns = olk_min_i64(width, part.columns - column);
             pack_b(args, part.left + column, columns, &run);
             multiply_packed(args, &part, &run, column, columns);
         }
@@ -203,9 +202,9 @@ static void multiply_one_row(const olk_matmul_args *args, int64_t left, int64_t 
         if (args->bias || args->accumulate)
             load_floats(&sum, args->c_dtype, args->bias ? args->bias : args->c, column, 1);
         for (int64_t first = 0; first < args->k; first += SPAN) {
-            int64_t count = olk_least(SPAN, args->k - first), at = column * args->b_stride + first;
-            sum += sum_of_products(input_floats(of_a, args->dtype, args->a, first, count),
-                                   input_floats(of_b, args->dtype, args->b, at, count), count);
+            int64_t count = olk_min_i64(SPAN, args->k - first), at = column * args->b_stride + first;
+            sum += dot_product(input_floats(of_a, args->dtype, args->a, first, count),
+                               input_floats(of_b, args->dtype, args->b, at, count), count);
         }
         store_floats(args->c_dtype, args->c, column, &sum, 1);
     }
@@ -215,7 +214,7 @@ static void multiply_share(const void *context, olk_share share) {
     const olk_matmul_args *args = context;
     bool by_rows = args->m >= args->n;
     int64_t first = share.first * SHARE_UNIT,
-            end = olk_least(share.end * SHARE_UNIT, by_rows ? args->m : args->n);
+            end = olk_min_i64(share.end * SHARE_UNIT, by_rows ? args->m : args->n);
     int64_t top = by_rows ? first : 0, bottom = by_rows ? end : args->m;
     int64_t left = by_rows ? 0 : first, right = by_rows ? args->n : end;
     if (args->m == 1 && args->transpose_b && !args->transpose_a) {
@@ -230,14 +229,14 @@ static void multiply_share(const void *context, olk_share share) {
             multiply_patch(args,
                            (patch){.top = row,
                                    .left = column,
-                                   .rows = olk_least(height, bottom - row),
-                                   .columns = olk_least(width, right - column)},
+                                   .rows = olk_min_i64(height, bottom - row),
+                                   .columns = olk_min_i64(width, right - column)},
                            share.scratch);
 }
 
 static olk_work matmul_work(const olk_matmul_args *args) {
-    return (olk_work){olk_blocks_in(olk_greatest(args->m, args->n), SHARE_UNIT),
-                      SHARE_UNIT / OLK_LANES * olk_least(args->m, args->n) * args->k,
+    return (olk_work){olk_divide_up(olk_max_i64(args->m, args->n), SHARE_UNIT),
+                      SHARE_UNIT / OLK_LANES * olk_min_i64(args->m, args->n) * args->k,
                       packed_b_floats(args) + sums_floats(args) + packed_a_floats(args)};
 }
 
@@ -248,7 +247,7 @@ size_t ISA(matmul_scratch)(const olk_device *device, const olk_matmul_args *args
 /* Up to AVX2 the packed matmul keeps pace with oneDNN's, which also allocates in every call. Thin shapes, as
  * in generation, change too often to be worth compiling for. */
 static bool suits_onednn(const olk_matmul_args *args) {
-    if (olk_least(args->k, olk_least(args->m, args->n)) < 16)
+    if (olk_min_i64(args->k, olk_min_i64(args->m, args->n)) < 16)
         return false;
     return OLK_LANES == 16 && (args->dtype == OLK_F32 || olk_onednn_fast_bf16());
 }
@@ -261,39 +260,39 @@ olk_result ISA(matmul)(olk_device *device, const olk_matmul_args *args, void *sc
     return result;
 }
 
-static void multiply_whole_matrices(const void *context, olk_share share) {
+static void multiply_one_each(const void *context, olk_share share) {
     for (int64_t i = share.first; i < share.end; i++) {
-        olk_matmul_args one = olk_product_in_batch(context, i);
+        olk_matmul_args one = olk_matmul_in_batch(context, i);
         multiply_share(&one, (olk_share){0, matmul_work(&one).items, share.scratch});
     }
 }
 
 static olk_work batch_work(const olk_batched_matmul_args *args) {
     const olk_matmul_args *each = &args->first;
-    return (olk_work){args->count, each->m * olk_blocks_in(each->n, OLK_LANES) * each->k,
+    return (olk_work){args->count, each->m * olk_divide_up(each->n, OLK_LANES) * each->k,
                       matmul_work(each).private_floats};
 }
 
 /* Workers take whole products, unless those are too few for them, or large enough to share one at a time. */
-static bool shares_out_batch(const olk_device *device, const olk_batched_matmul_args *args) {
+static bool parallelises_over_batch(const olk_device *device, const olk_batched_matmul_args *args) {
     olk_work batch = batch_work(args);
-    return batch.item_cost < (int64_t)device->threads * LARGE_SHARE_COST &&
+    return batch.item_cost < (int64_t)device->threads * LARGE_MATMUL_COST &&
            olk_work_workers(device, batch) >= olk_work_workers(device, matmul_work(&args->first));
 }
 
 size_t ISA(batched_matmul_scratch)(const olk_device *device, const olk_batched_matmul_args *args) {
-    return olk_work_scratch(device,
-                            shares_out_batch(device, args) ? batch_work(args) : matmul_work(&args->first));
+    return olk_work_scratch(device, parallelises_over_batch(device, args) ? batch_work(args)
+                                                                          : matmul_work(&args->first));
 }
 
 olk_result ISA(batched_matmul)(olk_device *device, const olk_batched_matmul_args *args, void *scratch) {
-    if (shares_out_batch(device, args)) {
-        olk_work_run(device, batch_work(args), multiply_whole_matrices, args, scratch);
+    if (parallelises_over_batch(device, args)) {
+        olk_work_run(device, batch_work(args), multiply_one_each, args, scratch);
         return OLK_DONE;
     }
     olk_result result = OLK_DONE;
     for (int64_t i = 0; i < args->count && result == OLK_DONE; i++) {
-        olk_matmul_args one = olk_product_in_batch(args, i);
+        olk_matmul_args one = olk_matmul_in_batch(args, i);
         result = ISA(matmul)(device, &one, scratch);
     }
     return result;

@@ -4,47 +4,48 @@
 
 /* A row of what is normalised. The second of `buffers`' two rows is scratch. */
 static const float *row_to_normalise(const olk_norm_args *args, int64_t start, float *buffers) {
-    int64_t width = args->width;
-    const float *x =
-        input_floats(buffers, args->dtype, args->input, olk_spread(args->input_runs, start), width);
+    int64_t hidden_size = args->hidden_size;
+    const float *x = input_floats(buffers, args->dtype, args->input,
+                                  olk_offset_in_runs(args->input_runs, start), hidden_size);
     if (!args->addend)
         return x;
     float *sum = output_floats(buffers, args->dtype, args->sum, start);
-    add_floats(sum, x, input_floats(buffers + width, args->dtype, args->addend, start, width), width);
-    store_floats(args->dtype, args->sum, start, sum, width);
-    return input_floats(buffers, args->dtype, args->sum, start, width);
+    add_floats(sum, x, input_floats(buffers + hidden_size, args->dtype, args->addend, start, hidden_size),
+               hidden_size);
+    store_floats(args->dtype, args->sum, start, sum, hidden_size);
+    return input_floats(buffers, args->dtype, args->sum, start, hidden_size);
 }
 
 static void normalise_rows(const void *context, olk_share share) {
     const olk_norm_args *args = context;
-    int64_t width = args->width;
+    int64_t hidden_size = args->hidden_size;
     float *buffer = share.scratch;
-    const float *weight = input_floats(buffer + 2 * width, args->dtype, args->weight, 0, width);
+    const float *weight = input_floats(buffer + 2 * hidden_size, args->dtype, args->weight, 0, hidden_size);
     const float *bias =
-        args->bias ? input_floats(buffer + 3 * width, args->dtype, args->bias, 0, width) : NULL;
+        args->bias ? input_floats(buffer + 3 * hidden_size, args->dtype, args->bias, 0, hidden_size) : NULL;
     for (int64_t row = share.first; row < share.end; row++) {
-        const float *x = row_to_normalise(args, row * width, buffer);
+        const float *x = row_to_normalise(args, row * hidden_size, buffer);
         if (args->means) {
-            float mean = args->means[row] = sum_of_floats(x, width) / (float)width;
+            float mean = args->means[row] = sum_of_floats(x, hidden_size) / (float)hidden_size;
 #pragma omp simd
-            for (int64_t i = 0; i < width; i++)
+            for (int64_t i = 0; i < hidden_size; i++)
                 buffer[i] = x[i] - mean;
             x = buffer;
         }
-        float scale = 1.0f / sqrtf(sum_of_products(x, x, width) / (float)width + args->epsilon);
-        args->scales[row] = scale;
-        float *out = output_floats(buffer, args->dtype, args->out, row * width);
+        float rstd = 1.0f / sqrtf(dot_product(x, x, hidden_size) / (float)hidden_size + args->epsilon);
+        args->rstds[row] = rstd;
+        float *out = output_floats(buffer, args->dtype, args->out, row * hidden_size);
 #pragma omp simd
-        for (int64_t i = 0; i < width; i++)
-            out[i] = x[i] * scale * weight[i];
+        for (int64_t i = 0; i < hidden_size; i++)
+            out[i] = x[i] * rstd * weight[i];
         if (bias)
-            add_floats(out, out, bias, width);
-        store_floats(args->dtype, args->out, row * width, out, width);
+            add_floats(out, out, bias, hidden_size);
+        store_floats(args->dtype, args->out, row * hidden_size, out, hidden_size);
     }
 }
 
 static olk_work forward_work(const olk_norm_args *args) {
-    return (olk_work){args->rows, 2 * args->width, 4 * args->width};
+    return (olk_work){args->rows, 2 * args->hidden_size, 4 * args->hidden_size};
 }
 
 size_t ISA(norm_scratch)(const olk_device *device, const olk_norm_args *args) {
@@ -70,40 +71,42 @@ enum {
 /* Takes the normalised row and its gradient from `scratch`. */
 static void store_input_gradient(const olk_norm_backward_args *args, int64_t row, int64_t start,
                                  float *scratch) {
-    int64_t width = args->width;
-    const float *normal = scratch + NORMAL * width, *d_normal = scratch + D_NORMAL * width;
-    float *buffer = scratch + D_INPUT * width;
-    float along = sum_of_products(d_normal, normal, width) / (float)width;
-    float shift = args->means ? sum_of_floats(d_normal, width) / (float)width : 0, scale = args->scales[row];
+    int64_t hidden_size = args->hidden_size;
+    const float *normal = scratch + NORMAL * hidden_size, *d_normal = scratch + D_NORMAL * hidden_size;
+    float *buffer = scratch + D_INPUT * hidden_size;
+    float along = dot_product(d_normal, normal, hidden_size) / (float)hidden_size;
+    float shift = args->means ? sum_of_floats(d_normal, hidden_size) / (float)hidden_size : 0,
+          rstd = args->rstds[row];
     float *d_input = output_floats(buffer, args->dtype, args->d_input, start);
     if (!args->accumulate)
-        memset(d_input, 0, width * sizeof(float));
+        memset(d_input, 0, hidden_size * sizeof(float));
     else if (d_input == buffer)
-        load_floats(buffer, args->dtype, args->d_input, start, width);
+        load_floats(buffer, args->dtype, args->d_input, start, hidden_size);
 #pragma omp simd
-    for (int64_t i = 0; i < width; i++)
-        d_input[i] += scale * (d_normal[i] - shift - normal[i] * along);
-    store_floats(args->dtype, args->d_input, start, d_input, width);
+    for (int64_t i = 0; i < hidden_size; i++)
+        d_input[i] += rstd * (d_normal[i] - shift - normal[i] * along);
+    store_floats(args->dtype, args->d_input, start, d_input, hidden_size);
 }
 
 static void differentiate_rows(const void *context, olk_share share) {
     const olk_norm_backward_args *args = context;
-    int64_t width = args->width;
-    float *d_weight = share.scratch + D_WEIGHT * width, *d_bias = share.scratch + D_BIAS * width;
-    float *normal = share.scratch + NORMAL * width, *d_normal = share.scratch + D_NORMAL * width;
-    const float *weight = input_floats(share.scratch + WEIGHT * width, args->dtype, args->weight, 0, width);
-    memset(d_weight, 0, width * sizeof(float));
-    memset(d_bias, 0, width * sizeof(float));
+    int64_t hidden_size = args->hidden_size;
+    float *d_weight = share.scratch + D_WEIGHT * hidden_size, *d_bias = share.scratch + D_BIAS * hidden_size;
+    float *normal = share.scratch + NORMAL * hidden_size, *d_normal = share.scratch + D_NORMAL * hidden_size;
+    const float *weight =
+        input_floats(share.scratch + WEIGHT * hidden_size, args->dtype, args->weight, 0, hidden_size);
+    memset(d_weight, 0, hidden_size * sizeof(float));
+    memset(d_bias, 0, hidden_size * sizeof(float));
     for (int64_t row = share.first; row < share.end; row++) {
-        int64_t start = olk_spread(args->runs, row * width);
-        const float *x = input_floats(normal, args->dtype, args->input, start, width);
-        const float *d_out = input_floats(d_normal, args->dtype, args->d_out, start, width);
-        float mean = args->means ? args->means[row] : 0, scale = args->scales[row];
+        int64_t start = olk_offset_in_runs(args->runs, row * hidden_size);
+        const float *x = input_floats(normal, args->dtype, args->input, start, hidden_size);
+        const float *d_out = input_floats(d_normal, args->dtype, args->d_out, start, hidden_size);
+        float mean = args->means ? args->means[row] : 0, rstd = args->rstds[row];
         if (args->d_bias)
-            add_floats(d_bias, d_bias, d_out, width);
+            add_floats(d_bias, d_bias, d_out, hidden_size);
 #pragma omp simd
-        for (int64_t i = 0; i < width; i++) {
-            float normalised = (x[i] - mean) * scale, gradient = d_out[i];
+        for (int64_t i = 0; i < hidden_size; i++) {
+            float normalised = (x[i] - mean) * rstd, gradient = d_out[i];
             normal[i] = normalised;
             d_weight[i] += gradient * normalised;
             d_normal[i] = gradient * weight[i];
@@ -114,7 +117,7 @@ static void differentiate_rows(const void *context, olk_share share) {
 }
 
 static olk_work backward_work(const olk_norm_backward_args *args) {
-    return (olk_work){args->rows, 4 * args->width, BACKWARD_ROWS * args->width};
+    return (olk_work){args->rows, 4 * args->hidden_size, BACKWARD_ROWS * args->hidden_size};
 }
 
 size_t ISA(norm_backward_scratch)(const olk_device *device, const olk_norm_backward_args *args) {
@@ -127,9 +130,10 @@ olk_result ISA(norm_backward)(olk_device *device, const olk_norm_backward_args *
     for (int worker = 0; worker < olk_work_workers(device, work); worker++) {
         const float *sums = olk_worker_scratch(work, scratch, worker);
         if (args->d_weight)
-            add_floats(args->d_weight, args->d_weight, sums + D_WEIGHT * args->width, args->width);
+            add_floats(args->d_weight, args->d_weight, sums + D_WEIGHT * args->hidden_size,
+                       args->hidden_size);
         if (args->d_bias)
-            add_floats(args->d_bias, args->d_bias, sums + D_BIAS * args->width, args->width);
+            add_floats(args->d_bias, args->d_bias, sums + D_BIAS * args->hidden_size, args->hidden_size);
     }
     return OLK_DONE;
 }

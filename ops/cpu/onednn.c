@@ -12,11 +12,11 @@
 #include "ops/cpu/threads.h"
 
 /* A model has a few dozen shapes. Past this many, the oldest plan makes room. */
-#define MOST_PLANS 256
-#define MOST_CONVOLUTIONS 1024 /* a layer has three passes, and perhaps a shorter last run of rows */
+#define MAX_MATMULS 256
+#define MAX_CONVOLUTIONS 1024 /* a layer has three passes, and perhaps a shorter last run of rows */
 
 #define PANEL_ELEMENTS (1 << 20)
-#define LEAST_PANEL_COLUMNS 256
+#define MIN_PANEL_COLUMNS 256
 
 typedef struct onednn_state {
     dnnl_engine_t engine;
@@ -25,10 +25,10 @@ typedef struct onednn_state {
      * cannot be the core's scratch. */
     void *scratchpad;
     size_t scratchpad_bytes;
-    int64_t plans_made;
-    olk_onednn_plan plans[MOST_PLANS];
+    int64_t matmuls_made;
+    olk_onednn_matmul_primitive matmuls[MAX_MATMULS];
     int64_t convolutions_made;
-    olk_onednn_convolution *convolutions; /* MOST_CONVOLUTIONS, from the first one on */
+    olk_onednn_convolution *convolutions; /* MAX_CONVOLUTIONS, from the first one on */
 } onednn_state;
 
 static olk_result report(olk_device *device, olk_stage stage, const char *what, dnnl_status_t status) {
@@ -52,9 +52,9 @@ void olk_onednn_close(olk_device *device) {
     onednn_state *state = device->kernel_state;
     if (!state)
         return;
-    for (int64_t i = 0; i < olk_least(state->plans_made, MOST_PLANS); i++)
-        olk_onednn_plan_destroy(&state->plans[i]);
-    for (int64_t i = 0; i < olk_least(state->convolutions_made, MOST_CONVOLUTIONS); i++)
+    for (int64_t i = 0; i < olk_min_i64(state->matmuls_made, MAX_MATMULS); i++)
+        olk_onednn_matmul_destroy(&state->matmuls[i]);
+    for (int64_t i = 0; i < olk_min_i64(state->convolutions_made, MAX_CONVOLUTIONS); i++)
         olk_onednn_convolution_destroy(&state->convolutions[i]);
     free(state->convolutions);
     if (state->stream)
@@ -71,27 +71,29 @@ bool olk_onednn_fast_bf16(void) {
     return (dnnl_get_effective_cpu_isa() & dnnl_cpu_isa_avx512_core_bf16) == dnnl_cpu_isa_avx512_core_bf16;
 }
 
-static dnnl_status_t find_plan(onednn_state *state, const olk_matmul_args *args, olk_onednn_plan **plan) {
-    for (int64_t i = 0; i < olk_least(state->plans_made, MOST_PLANS); i++) {
-        *plan = &state->plans[i];
-        if (olk_onednn_plan_fits(*plan, args))
+static dnnl_status_t find_matmul(onednn_state *state, const olk_matmul_args *args,
+                                 olk_onednn_matmul_primitive **cached) {
+    for (int64_t i = 0; i < olk_min_i64(state->matmuls_made, MAX_MATMULS); i++) {
+        *cached = &state->matmuls[i];
+        if (olk_onednn_matmul_matches(*cached, args))
             return dnnl_success;
     }
-    *plan = &state->plans[state->plans_made++ % MOST_PLANS];
-    olk_onednn_plan_destroy(*plan);
-    return olk_onednn_plan_create(*plan, state->engine, args);
+    *cached = &state->matmuls[state->matmuls_made++ % MAX_MATMULS];
+    olk_onednn_matmul_destroy(*cached);
+    return olk_onednn_matmul_create(*cached, state->engine, args);
 }
 
-static dnnl_status_t run_plan(onednn_state *state, const olk_onednn_plan *plan, const olk_matmul_args *args) {
-    if (plan->scratchpad_bytes > state->scratchpad_bytes) {
-        size_t bytes = olk_whole_blocks((int64_t)plan->scratchpad_bytes, OLK_ALIGNMENT);
+static dnnl_status_t run_matmul(onednn_state *state, const olk_onednn_matmul_primitive *cached,
+                                const olk_matmul_args *args) {
+    if (cached->scratchpad_bytes > state->scratchpad_bytes) {
+        size_t bytes = olk_round_up((int64_t)cached->scratchpad_bytes, OLK_ALIGNMENT);
         free(state->scratchpad);
         state->scratchpad = aligned_alloc(OLK_ALIGNMENT, bytes);
         state->scratchpad_bytes = state->scratchpad ? bytes : 0;
         if (!state->scratchpad)
             return dnnl_out_of_memory;
     }
-    return olk_onednn_plan_run(plan, state->stream, args, state->scratchpad);
+    return olk_onednn_matmul_run(cached, state->stream, args, state->scratchpad);
 }
 
 /* For a bf16 c with gaps between its rows, as the logits of an odd vocabulary have, version 2 asks for an f32
@@ -99,8 +101,8 @@ static dnnl_status_t run_plan(onednn_state *state, const olk_onednn_plan *plan, 
 static int64_t panel_columns(const olk_matmul_args *args) {
     if (args->c_dtype == OLK_F32 || args->c_stride == args->n || args->accumulate)
         return args->n;
-    int64_t widest = olk_greatest(LEAST_PANEL_COLUMNS, PANEL_ELEMENTS / args->m);
-    return olk_blocks_in(args->n, olk_blocks_in(args->n, widest));
+    int64_t widest = olk_max_i64(MIN_PANEL_COLUMNS, PANEL_ELEMENTS / args->m);
+    return olk_divide_up(args->n, olk_divide_up(args->n, widest));
 }
 
 static olk_matmul_args panel_of(const olk_matmul_args *args, int64_t left, int64_t columns) {
@@ -116,33 +118,33 @@ static olk_matmul_args panel_of(const olk_matmul_args *args, int64_t left, int64
 static olk_result multiply(olk_device *device, const olk_matmul_args *args, bool *taken) {
     int64_t columns = panel_columns(args);
     olk_matmul_args panel = panel_of(args, 0, columns);
-    olk_onednn_plan *plan;
+    olk_onednn_matmul_primitive *cached;
     olk_result result = report(device, OLK_STAGE_COMPILE, "planning a matmul",
-                               find_plan(device->kernel_state, &panel, &plan));
-    *taken = plan->primitive != NULL;
+                               find_matmul(device->kernel_state, &panel, &cached));
+    *taken = cached->primitive != NULL;
     for (int64_t left = 0; *taken && result == OLK_DONE && left < args->n; left += columns) {
         /* The last panel may overlap the one before, so that one plan serves all. */
-        panel = panel_of(args, olk_least(left, args->n - columns), columns);
+        panel = panel_of(args, olk_min_i64(left, args->n - columns), columns);
         result = report(device, OLK_STAGE_LAUNCH, "running a matmul",
-                        run_plan(device->kernel_state, plan, &panel));
+                        run_matmul(device->kernel_state, cached, &panel));
     }
     return result;
 }
 
 /* oneDNN shares out the work before its team starts, and leaves undone the share of a thread that is missing.
  */
-static bool gets_whole_team(int threads) {
+static bool gets_all_threads(int threads) {
     return threads == 1 ||
            (!omp_in_parallel() && omp_get_max_active_levels() > 0 && omp_get_thread_limit() >= threads);
 }
 
-typedef struct team_settings {
+typedef struct openmp_settings {
     int threads, dynamic;
-} team_settings;
+} openmp_settings;
 
 /* oneDNN takes its team's size from these, both when it plans and when it runs. Returns the earlier ones. */
-static team_settings set_team(team_settings wanted) {
-    team_settings callers = {omp_get_max_threads(), omp_get_dynamic()};
+static openmp_settings set_openmp(openmp_settings wanted) {
+    openmp_settings callers = {omp_get_max_threads(), omp_get_dynamic()};
     omp_set_num_threads(wanted.threads);
     omp_set_dynamic(wanted.dynamic);
     return callers;
@@ -150,67 +152,70 @@ static team_settings set_team(team_settings wanted) {
 
 olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bool *taken) {
     *taken = false;
-    if (!gets_whole_team(device->threads))
+    if (!gets_all_threads(device->threads))
         return OLK_DONE;
-    team_settings callers = set_team((team_settings){device->threads, false});
+    openmp_settings callers = set_openmp((openmp_settings){device->threads, false});
     olk_result result = multiply(device, args, taken);
-    set_team(callers);
+    set_openmp(callers);
     return result;
 }
 
 static dnnl_status_t find_convolution(onednn_state *state, const olk_convolve_args *args,
-                                      olk_onednn_convolution **plan) {
-    for (int64_t i = 0; i < olk_least(state->convolutions_made, MOST_CONVOLUTIONS); i++) {
-        *plan = &state->convolutions[i];
-        if (olk_onednn_convolution_fits(*plan, args))
+                                      olk_onednn_convolution **cached) {
+    for (int64_t i = 0; i < olk_min_i64(state->convolutions_made, MAX_CONVOLUTIONS); i++) {
+        *cached = &state->convolutions[i];
+        if (olk_onednn_convolution_matches(*cached, args))
             return dnnl_success;
     }
     if (!state->convolutions)
-        state->convolutions = calloc(MOST_CONVOLUTIONS, sizeof *state->convolutions);
+        state->convolutions = calloc(MAX_CONVOLUTIONS, sizeof *state->convolutions);
     if (!state->convolutions)
         return dnnl_out_of_memory;
-    *plan = &state->convolutions[state->convolutions_made++ % MOST_CONVOLUTIONS];
-    olk_onednn_convolution_destroy(*plan);
-    return olk_onednn_convolution_create(*plan, state->engine, args);
+    *cached = &state->convolutions[state->convolutions_made++ % MAX_CONVOLUTIONS];
+    olk_onednn_convolution_destroy(*cached);
+    return olk_onednn_convolution_create(*cached, state->engine, args);
 }
 
 /* Its kernels keep sizes and offsets in `int`s. */
 static bool is_small_enough(const olk_convolution_sizes *sizes) {
-    const olk_sweep *down = &sizes->sweeps.down, *across = &sizes->sweeps.across;
-    double padded = (double)(down->length + 2 * down->padding + down->stride + down->dilation) *
-                    (double)(across->length + 2 * across->padding + across->stride + across->dilation);
-    double widest = (double)olk_whole_blocks(olk_greatest(sizes->channels, sizes->outputs), 16);
+    const olk_axis_geometry *vertical = &sizes->geometry.vertical, *horizontal = &sizes->geometry.horizontal;
+    double padded =
+        (double)(vertical->input_size + 2 * vertical->padding + vertical->stride + vertical->dilation) *
+        (double)(horizontal->input_size + 2 * horizontal->padding + horizontal->stride +
+                 horizontal->dilation);
+    double widest = (double)olk_round_up(olk_max_i64(sizes->channels, sizes->out_channels), 16);
     double weights = widest *
-                     (double)(olk_least(sizes->channels, sizes->outputs) * down->taps * across->taps) /
+                     (double)(olk_min_i64(sizes->channels, sizes->out_channels) * vertical->kernel_size *
+                              horizontal->kernel_size) /
                      (double)sizes->groups;
     return padded * widest * sizeof(float) <= INT32_MAX && weights * sizeof(float) <= INT32_MAX;
 }
 
 size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_args *args) {
-    if (!gets_whole_team(device->threads) || !is_small_enough(&args->sizes) ||
+    if (!gets_all_threads(device->threads) || !is_small_enough(&args->sizes) ||
         (args->dtype == OLK_BF16 && !olk_onednn_fast_bf16()))
         return 0;
     /* Only a plan knows its size, so meta, whose device is never opened, makes one for the moment. */
-    olk_device planner = *device;
-    team_settings callers = set_team((team_settings){device->threads, false});
-    olk_onednn_convolution *plan;
-    bool planned = (device->kernel_state || olk_onednn_open(&planner) == OLK_DONE) &&
-                   find_convolution(planner.kernel_state, args, &plan) == dnnl_success;
-    size_t bytes = planned ? plan->scratch_bytes : 0;
-    set_team(callers);
+    olk_device opened = *device;
+    openmp_settings callers = set_openmp((openmp_settings){device->threads, false});
+    olk_onednn_convolution *cached;
+    bool found = (device->kernel_state || olk_onednn_open(&opened) == OLK_DONE) &&
+                 find_convolution(opened.kernel_state, args, &cached) == dnnl_success;
+    size_t bytes = found ? cached->scratch_bytes : 0;
+    set_openmp(callers);
     if (!device->kernel_state)
-        olk_onednn_close(&planner);
+        olk_onednn_close(&opened);
     return bytes;
 }
 
 olk_result olk_onednn_convolve(olk_device *device, const olk_convolve_args *args, void *scratch) {
     onednn_state *state = device->kernel_state;
-    team_settings callers = set_team((team_settings){device->threads, false});
-    olk_onednn_convolution *plan;
-    dnnl_status_t status = find_convolution(state, args, &plan);
+    openmp_settings callers = set_openmp((openmp_settings){device->threads, false});
+    olk_onednn_convolution *cached;
+    dnnl_status_t status = find_convolution(state, args, &cached);
     if (status == dnnl_success)
-        status = plan->scratch_bytes ? olk_onednn_convolution_run(plan, state->stream, args, scratch)
-                                     : dnnl_unimplemented;
-    set_team(callers);
+        status = cached->scratch_bytes ? olk_onednn_convolution_run(cached, state->stream, args, scratch)
+                                       : dnnl_unimplemented;
+    set_openmp(callers);
     return report(device, OLK_STAGE_LAUNCH, "running a convolution", status);
 }

@@ -11,7 +11,7 @@ typedef struct olk_onednn_step {
     dnnl_primitive_t primitive;
     int operand_count;
     dnnl_exec_arg_t operands[5];
-    int64_t homes[5]; /* where each lies */
+    int64_t locations[5]; /* where each lies */
 } olk_onednn_step;
 
 typedef struct olk_onednn_convolution {
@@ -22,12 +22,12 @@ typedef struct olk_onednn_convolution {
 } olk_onednn_convolution;
 
 /* After a failure or `destroy`, a plan is all zeros: it fits nothing, and may be destroyed again. */
-dnnl_status_t olk_onednn_convolution_create(olk_onednn_convolution *plan, dnnl_engine_t engine,
+dnnl_status_t olk_onednn_convolution_create(olk_onednn_convolution *cached, dnnl_engine_t engine,
                                             const olk_convolve_args *args);
-void olk_onednn_convolution_destroy(olk_onednn_convolution *plan);
+void olk_onednn_convolution_destroy(olk_onednn_convolution *cached);
 
-bool olk_onednn_convolution_fits(const olk_onednn_convolution *plan, const olk_convolve_args *args);
-dnnl_status_t olk_onednn_convolution_run(const olk_onednn_convolution *plan, dnnl_stream_t stream,
+bool olk_onednn_convolution_matches(const olk_onednn_convolution *cached, const olk_convolve_args *args);
+dnnl_status_t olk_onednn_convolution_run(const olk_onednn_convolution *cached, dnnl_stream_t stream,
                                          const olk_convolve_args *args, void *scratch);
 
 #endif

@@ -12,108 +12,110 @@ enum {
 
 #if DNNL_VERSION_MAJOR >= 3
 static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
-                                     const dnnl_memory_desc_t layouts[MATRICES], bool bias,
+                                     const dnnl_memory_desc_t memory_descs[MATRICES], bool bias,
                                      dnnl_primitive_attr_t attributes) {
-    return dnnl_matmul_primitive_desc_create(description, engine, layouts[A], layouts[B],
-                                             bias ? layouts[BIAS] : NULL, layouts[C], attributes);
+    return dnnl_matmul_primitive_desc_create(description, engine, memory_descs[A], memory_descs[B],
+                                             bias ? memory_descs[BIAS] : NULL, memory_descs[C], attributes);
 }
 #else
 static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *description, dnnl_engine_t engine,
-                                     const dnnl_memory_desc_t layouts[MATRICES], bool bias,
+                                     const dnnl_memory_desc_t memory_descs[MATRICES], bool bias,
                                      dnnl_primitive_attr_t attributes) {
     dnnl_matmul_desc_t matmul;
-    TRY(dnnl_matmul_desc_init(&matmul, &layouts[A], &layouts[B], bias ? &layouts[BIAS] : NULL, &layouts[C]));
+    TRY(dnnl_matmul_desc_init(&matmul, &memory_descs[A], &memory_descs[B], bias ? &memory_descs[BIAS] : NULL,
+                              &memory_descs[C]));
     return dnnl_primitive_desc_create(description, &matmul, attributes, engine, NULL);
 }
 #endif
 
 /* What a primitive is made from, and does not need afterwards. */
-typedef struct draft {
-    dnnl_memory_desc_t layouts[MATRICES];
+typedef struct descriptors {
+    dnnl_memory_desc_t memory_descs[MATRICES];
     dnnl_post_ops_t post_ops;
     dnnl_primitive_attr_t attributes;
     dnnl_primitive_desc_t description;
-} draft;
+} descriptors;
 
-static dnnl_status_t describe_matrix(dnnl_memory_desc_t *layout, olk_dtype dtype, int64_t rows,
+static dnnl_status_t describe_matrix(dnnl_memory_desc_t *memory_desc, olk_dtype dtype, int64_t rows,
                                      int64_t columns, int64_t stride, bool transposed) {
     dnnl_dims_t sizes = {rows, columns}, strides = {transposed ? 1 : stride, transposed ? stride : 1};
-    return layout_create(layout, 2, sizes, type_of(dtype), strides);
+    return memory_desc_create(memory_desc, 2, sizes, type_of(dtype), strides);
 }
 
-static dnnl_status_t write_draft(draft *parts, dnnl_engine_t engine, const olk_matmul_args *args) {
-    TRY(describe_matrix(&parts->layouts[A], args->dtype, args->m, args->k, args->a_stride,
+static dnnl_status_t create_descriptors(descriptors *descs, dnnl_engine_t engine,
+                                        const olk_matmul_args *args) {
+    TRY(describe_matrix(&descs->memory_descs[A], args->dtype, args->m, args->k, args->a_stride,
                         args->transpose_a));
-    TRY(describe_matrix(&parts->layouts[B], args->dtype, args->k, args->n, args->b_stride,
+    TRY(describe_matrix(&descs->memory_descs[B], args->dtype, args->k, args->n, args->b_stride,
                         args->transpose_b));
-    TRY(describe_matrix(&parts->layouts[BIAS], args->dtype, 1, args->n, args->n, false));
-    TRY(describe_matrix(&parts->layouts[C], args->c_dtype, args->m, args->n, args->c_stride, false));
-    TRY(dnnl_post_ops_create(&parts->post_ops));
+    TRY(describe_matrix(&descs->memory_descs[BIAS], args->dtype, 1, args->n, args->n, false));
+    TRY(describe_matrix(&descs->memory_descs[C], args->c_dtype, args->m, args->n, args->c_stride, false));
+    TRY(dnnl_post_ops_create(&descs->post_ops));
     if (args->accumulate)
-        TRY(append_sum(parts->post_ops));
-    TRY(dnnl_primitive_attr_create(&parts->attributes));
-    TRY(dnnl_primitive_attr_set_post_ops(parts->attributes, parts->post_ops));
-    TRY(dnnl_primitive_attr_set_scratchpad_mode(parts->attributes, dnnl_scratchpad_mode_user));
-    return describe_matmul(&parts->description, engine, parts->layouts, args->bias != NULL,
-                           parts->attributes);
+        TRY(append_sum(descs->post_ops));
+    TRY(dnnl_primitive_attr_create(&descs->attributes));
+    TRY(dnnl_primitive_attr_set_post_ops(descs->attributes, descs->post_ops));
+    TRY(dnnl_primitive_attr_set_scratchpad_mode(descs->attributes, dnnl_scratchpad_mode_user));
+    return describe_matmul(&descs->description, engine, descs->memory_descs, args->bias != NULL,
+                           descs->attributes);
 }
 
-static void discard_draft(draft *parts) {
+static void destroy_descriptors(descriptors *descs) {
     for (int i = 0; i < MATRICES; i++)
-        layout_destroy(parts->layouts[i]);
-    dnnl_post_ops_destroy(parts->post_ops);
-    dnnl_primitive_attr_destroy(parts->attributes);
-    dnnl_primitive_desc_destroy(parts->description);
+        memory_desc_destroy(descs->memory_descs[i]);
+    dnnl_post_ops_destroy(descs->post_ops);
+    dnnl_primitive_attr_destroy(descs->attributes);
+    dnnl_primitive_desc_destroy(descs->description);
 }
 
 /* An operand's memory has no address until the plan runs. */
-static dnnl_status_t add_operand(olk_onednn_plan *plan, dnnl_engine_t engine,
+static dnnl_status_t add_operand(olk_onednn_matmul_primitive *cached, dnnl_engine_t engine,
                                  const_dnnl_primitive_desc_t description, int role) {
-    dnnl_exec_arg_t *operand = &plan->operands[plan->operand_count];
+    dnnl_exec_arg_t *operand = &cached->operands[cached->operand_count];
     operand->arg = role;
-    TRY(dnnl_memory_create(&operand->memory, layout_for(description, role), engine, DNNL_MEMORY_NONE));
-    plan->operand_count++;
+    TRY(dnnl_memory_create(&operand->memory, memory_desc_for(description, role), engine, DNNL_MEMORY_NONE));
+    cached->operand_count++;
     return dnnl_success;
 }
 
-static dnnl_status_t compile(olk_onednn_plan *plan, dnnl_engine_t engine,
+static dnnl_status_t compile(olk_onednn_matmul_primitive *cached, dnnl_engine_t engine,
                              const_dnnl_primitive_desc_t description) {
     TRY(refuse_if_slow(description));
-    TRY(add_operand(plan, engine, description, DNNL_ARG_SRC));
-    TRY(add_operand(plan, engine, description, DNNL_ARG_WEIGHTS));
-    TRY(add_operand(plan, engine, description, DNNL_ARG_DST));
-    if (plan->shape.bias)
-        TRY(add_operand(plan, engine, description, DNNL_ARG_BIAS));
-    plan->scratchpad_bytes = scratchpad_bytes_of(description);
-    if (plan->scratchpad_bytes)
-        TRY(add_operand(plan, engine, description, DNNL_ARG_SCRATCHPAD));
-    return dnnl_primitive_create(&plan->primitive, description);
+    TRY(add_operand(cached, engine, description, DNNL_ARG_SRC));
+    TRY(add_operand(cached, engine, description, DNNL_ARG_WEIGHTS));
+    TRY(add_operand(cached, engine, description, DNNL_ARG_DST));
+    if (cached->shape.bias)
+        TRY(add_operand(cached, engine, description, DNNL_ARG_BIAS));
+    cached->scratchpad_bytes = scratchpad_bytes_of(description);
+    if (cached->scratchpad_bytes)
+        TRY(add_operand(cached, engine, description, DNNL_ARG_SCRATCHPAD));
+    return dnnl_primitive_create(&cached->primitive, description);
 }
 
-dnnl_status_t olk_onednn_plan_create(olk_onednn_plan *plan, dnnl_engine_t engine,
-                                     const olk_matmul_args *args) {
-    *plan = (olk_onednn_plan){.shape = *args};
-    draft parts = {0};
-    dnnl_status_t status = write_draft(&parts, engine, args);
+dnnl_status_t olk_onednn_matmul_create(olk_onednn_matmul_primitive *cached, dnnl_engine_t engine,
+                                       const olk_matmul_args *args) {
+    *cached = (olk_onednn_matmul_primitive){.shape = *args};
+    descriptors descs = {0};
+    dnnl_status_t status = create_descriptors(&descs, engine, args);
     if (status == dnnl_success)
-        status = compile(plan, engine, parts.description);
-    discard_draft(&parts);
+        status = compile(cached, engine, descs.description);
+    destroy_descriptors(&descs);
     /* Any other failure is a refusal, which the plan remembers. */
     if (status != dnnl_out_of_memory)
         return dnnl_success;
-    olk_onednn_plan_destroy(plan);
+    olk_onednn_matmul_destroy(cached);
     return status;
 }
 
-void olk_onednn_plan_destroy(olk_onednn_plan *plan) {
-    for (int i = 0; i < plan->operand_count; i++)
-        dnnl_memory_destroy(plan->operands[i].memory);
-    dnnl_primitive_destroy(plan->primitive);
-    *plan = (olk_onednn_plan){0};
+void olk_onednn_matmul_destroy(olk_onednn_matmul_primitive *cached) {
+    for (int i = 0; i < cached->operand_count; i++)
+        dnnl_memory_destroy(cached->operands[i].memory);
+    dnnl_primitive_destroy(cached->primitive);
+    *cached = (olk_onednn_matmul_primitive){0};
 }
 
-bool olk_onednn_plan_fits(const olk_onednn_plan *plan, const olk_matmul_args *args) {
-    const olk_matmul_args *own = &plan->shape;
+bool olk_onednn_matmul_matches(const olk_onednn_matmul_primitive *cached, const olk_matmul_args *args) {
+    const olk_matmul_args *own = &cached->shape;
     return own->m == args->m && own->n == args->n && own->k == args->k && own->dtype == args->dtype &&
            own->c_dtype == args->c_dtype && own->a_stride == args->a_stride &&
            own->b_stride == args->b_stride && own->c_stride == args->c_stride &&
@@ -136,11 +138,11 @@ static void *address_for(int role, const olk_matmul_args *args, void *scratchpad
     }
 }
 
-dnnl_status_t olk_onednn_plan_run(const olk_onednn_plan *plan, dnnl_stream_t stream,
-                                  const olk_matmul_args *args, void *scratchpad) {
-    for (int i = 0; i < plan->operand_count; i++)
-        TRY(dnnl_memory_set_data_handle(plan->operands[i].memory,
-                                        address_for(plan->operands[i].arg, args, scratchpad)));
-    TRY(dnnl_primitive_execute(plan->primitive, stream, plan->operand_count, plan->operands));
+dnnl_status_t olk_onednn_matmul_run(const olk_onednn_matmul_primitive *cached, dnnl_stream_t stream,
+                                    const olk_matmul_args *args, void *scratchpad) {
+    for (int i = 0; i < cached->operand_count; i++)
+        TRY(dnnl_memory_set_data_handle(cached->operands[i].memory,
+                                        address_for(cached->operands[i].arg, args, scratchpad)));
+    TRY(dnnl_primitive_execute(cached->primitive, stream, cached->operand_count, cached->operands));
     return dnnl_stream_wait(stream);
 }

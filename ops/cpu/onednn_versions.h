@@ -17,18 +17,18 @@
 /* Version 2 describes an array in a struct, and version 3 behind a handle. Functions take a view of either.
  */
 #if DNNL_VERSION_MAJOR >= 3
-typedef const_dnnl_memory_desc_t layout_view;
-#define view_of(layout) (layout)
-#define layout_create dnnl_memory_desc_create_with_strides
-#define layout_create_by_tag dnnl_memory_desc_create_with_tag
-#define layout_destroy dnnl_memory_desc_destroy
+typedef const_dnnl_memory_desc_t memory_desc_view;
+#define view_of(memory_desc) (memory_desc)
+#define memory_desc_create dnnl_memory_desc_create_with_strides
+#define memory_desc_create_by_tag dnnl_memory_desc_create_with_tag
+#define memory_desc_destroy dnnl_memory_desc_destroy
 #define append_sum(post_ops) dnnl_post_ops_append_sum(post_ops, 1.0f, 0, dnnl_data_type_undef)
 #else
-typedef const dnnl_memory_desc_t *layout_view;
-#define view_of(layout) (&(layout))
-#define layout_create dnnl_memory_desc_init_by_strides
-#define layout_create_by_tag dnnl_memory_desc_init_by_tag
-#define layout_destroy(layout) (void)(layout)
+typedef const dnnl_memory_desc_t *memory_desc_view;
+#define view_of(memory_desc) (&(memory_desc))
+#define memory_desc_create dnnl_memory_desc_init_by_strides
+#define memory_desc_create_by_tag dnnl_memory_desc_init_by_tag
+#define memory_desc_destroy(memory_desc) (void)(memory_desc)
 #define append_sum(post_ops) dnnl_post_ops_append_sum(post_ops, 1.0f)
 #endif
 
@@ -36,7 +36,7 @@ static inline dnnl_data_type_t type_of(olk_dtype dtype) {
     return dtype == OLK_F32 ? dnnl_f32 : dnnl_bf16;
 }
 
-static inline layout_view layout_for(const_dnnl_primitive_desc_t description, int role) {
+static inline memory_desc_view memory_desc_for(const_dnnl_primitive_desc_t description, int role) {
     return dnnl_primitive_desc_query_md(description, dnnl_query_exec_arg_md, role);
 }
 

@@ -8,7 +8,7 @@ static void draw_normals(const void *context, olk_share share) {
     const olk_fill_normal_args args = *(const olk_fill_normal_args *)context;
     int64_t length = args.runs.gap ? args.runs.length : INT64_MAX;
     for (int64_t at = share.first, count; at < share.end; at += count) {
-        int64_t first = args.first + olk_spread(args.runs, args.skipped + at);
+        int64_t first = args.first + olk_offset_in_runs(args.runs, args.skipped + at);
         count = olk_clamp(length - (args.skipped + at) % length, 1, share.end - at);
         for (int64_t i = 0; i < count; i++)
             args.out[at + i] = args.mean + args.deviation * olk_normal(args.key, first + i);

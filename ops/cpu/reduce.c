@@ -4,33 +4,33 @@
 #include "ops/kernels/maths_scalar.h"
 
 #define BAND_ROWS 32
-#define LEAST_VECTOR_RUN 12
+#define MIN_VECTOR_RUN 12
 #define WANTED_ITEMS 64
-#define LEAST_PIECE_ELEMENTS 32768
+#define MIN_SPLIT_ELEMENTS 32768
 
 /* An item of work is a piece of a strip: up to SPAN columns, of one outer index. */
 typedef struct reduction {
     const olk_reduce_args *args;
-    int64_t strips, pieces, height;
-    olk_reduced *of_pieces; /* [outer, inner, pieces], if there are several pieces */
+    int64_t strips, splits, height;
+    olk_reduced *partials; /* [outer, inner, pieces], if there are several pieces */
 } reduction;
 
-static reduction plan(const olk_reduce_args *args, void *scratch) {
-    reduction whole = {args, olk_blocks_in(args->inner, SPAN), 1, args->length, scratch};
-    int64_t most = args->length * olk_least(args->inner, SPAN) / LEAST_PIECE_ELEMENTS;
-    if (most > 1) {
-        whole.height =
-            olk_blocks_in(args->length, olk_clamp(WANTED_ITEMS / (args->outer * whole.strips), 1, most));
-        whole.pieces = olk_blocks_in(args->length, whole.height);
+static reduction split_reduction(const olk_reduce_args *args, void *scratch) {
+    reduction problem = {args, olk_divide_up(args->inner, SPAN), 1, args->length, scratch};
+    int64_t max_splits = args->length * olk_min_i64(args->inner, SPAN) / MIN_SPLIT_ELEMENTS;
+    if (max_splits > 1) {
+        problem.height = olk_divide_up(
+            args->length, olk_clamp(WANTED_ITEMS / (args->outer * problem.strips), 1, max_splits));
+        problem.splits = olk_divide_up(args->length, problem.height);
     }
-    return whole;
+    return problem;
 }
 
 static olk_reduced extreme_of_span(const float *values, int count, float sign, int64_t first_index) {
-    if (count < LEAST_VECTOR_RUN) {
+    if (count < MIN_VECTOR_RUN) {
         int at = 0;
         for (int i = 1; i < count; i++)
-            at = olk_beats(sign * values[i], sign * values[at]) ? i : at;
+            at = olk_is_new_max(sign * values[i], sign * values[at]) ? i : at;
         return (olk_reduced){sign * values[at], first_index + at};
     }
     float best = -INFINITY;
@@ -54,7 +54,7 @@ static olk_reduced reduce_run(const olk_reduce_args *args, int64_t at, int64_t t
     float buffer[SPAN];
     olk_reduced all = olk_reduce_start(args->kind);
     for (int64_t row = top; row < end; row += SPAN) {
-        int span = (int)olk_least(SPAN, end - row);
+        int span = (int)olk_min_i64(SPAN, end - row);
         const float *values = input_floats(buffer, args->dtype, args->input, at + row, span);
         olk_reduced part = args->kind == OLK_REDUCE_SUM
                                ? (olk_reduced){sum_of_floats(values, span), 0}
@@ -82,19 +82,19 @@ static void reduce_band(const olk_reduce_args *args, olk_reduced *all, int64_t a
 #pragma omp simd
         for (int i = 0; i < columns; i++) {
             float value = sign * values[i], best = of_band[i];
-            best_row[i] = olk_beats(value, best) ? row : best_row[i];
-            of_band[i] = olk_beats(value, best) ? value : best;
+            best_row[i] = olk_is_new_max(value, best) ? row : best_row[i];
+            of_band[i] = olk_is_new_max(value, best) ? value : best;
         }
     }
     for (int i = 0; i < columns; i++)
         all[i] = olk_reduce_merge(args->kind, all[i], (olk_reduced){of_band[i], top + best_row[i]});
 }
 
-static void reduce_piece(const reduction *whole, int64_t outer, int64_t column, int64_t piece) {
-    const olk_reduce_args *args = whole->args;
-    int columns = (int)olk_least(SPAN, args->inner - column);
+static void reduce_split(const reduction *problem, int64_t outer, int64_t column, int64_t split) {
+    const olk_reduce_args *args = problem->args;
+    int columns = (int)olk_min_i64(SPAN, args->inner - column);
     int64_t at = outer * args->length * args->inner + column, result = outer * args->inner + column;
-    int64_t top = piece * whole->height, end = olk_least(top + whole->height, args->length);
+    int64_t top = split * problem->height, end = olk_min_i64(top + problem->height, args->length);
     olk_reduced all[SPAN];
     if (columns == 1 && args->inner == 1) {
         all[0] = reduce_run(args, at, top, end);
@@ -102,39 +102,40 @@ static void reduce_piece(const reduction *whole, int64_t outer, int64_t column, 
         for (int i = 0; i < columns; i++)
             all[i] = olk_reduce_start(args->kind);
         for (int64_t row = top; row < end; row += BAND_ROWS)
-            reduce_band(args, all, at, columns, row, (int)olk_least(BAND_ROWS, end - row));
+            reduce_band(args, all, at, columns, row, (int)olk_min_i64(BAND_ROWS, end - row));
     }
     for (int i = 0; i < columns; i++) {
-        if (whole->pieces == 1)
+        if (problem->splits == 1)
             olk_reduce_store(args, result + i, all[i]);
         else
-            whole->of_pieces[(result + i) * whole->pieces + piece] = all[i];
+            problem->partials[(result + i) * problem->splits + split] = all[i];
     }
 }
 
 static void reduce_items(const void *context, olk_share share) {
-    const reduction *whole = context;
+    const reduction *problem = context;
     for (int64_t item = share.first; item < share.end; item++) {
-        int64_t strip = item / whole->pieces;
-        reduce_piece(whole, strip / whole->strips, strip % whole->strips * SPAN, item % whole->pieces);
+        int64_t strip = item / problem->splits;
+        reduce_split(problem, strip / problem->strips, strip % problem->strips * SPAN,
+                     item % problem->splits);
     }
 }
 
 size_t ISA(reduce_scratch)(const olk_device *device, const olk_reduce_args *args) {
     (void)device;
-    int64_t pieces = plan(args, NULL).pieces;
-    return pieces == 1 ? 0 : (size_t)(args->outer * args->inner * pieces) * sizeof(olk_reduced);
+    int64_t splits = split_reduction(args, NULL).splits;
+    return splits == 1 ? 0 : (size_t)(args->outer * args->inner * splits) * sizeof(olk_reduced);
 }
 
 olk_result ISA(reduce)(olk_device *device, const olk_reduce_args *args, void *scratch) {
-    reduction whole = plan(args, scratch);
-    olk_work work = {args->outer * whole.strips * whole.pieces, whole.height * olk_least(args->inner, SPAN),
-                     0};
-    olk_work_run(device, work, reduce_items, &whole, NULL);
-    for (int64_t result = 0; whole.pieces > 1 && result < args->outer * args->inner; result++) {
+    reduction problem = split_reduction(args, scratch);
+    olk_work work = {args->outer * problem.strips * problem.splits,
+                     problem.height * olk_min_i64(args->inner, SPAN), 0};
+    olk_work_run(device, work, reduce_items, &problem, NULL);
+    for (int64_t result = 0; problem.splits > 1 && result < args->outer * args->inner; result++) {
         olk_reduced all = olk_reduce_start(args->kind);
-        for (int64_t piece = 0; piece < whole.pieces; piece++)
-            all = olk_reduce_merge(args->kind, all, whole.of_pieces[result * whole.pieces + piece]);
+        for (int64_t split = 0; split < problem.splits; split++)
+            all = olk_reduce_merge(args->kind, all, problem.partials[result * problem.splits + split]);
         olk_reduce_store(args, result, all);
     }
     return OLK_DONE;

@@ -1,18 +1,18 @@
 #include "ops/cpu/threads.h"
 
 /* Some microseconds of work, which is what starting and joining a team costs. */
-#define LEAST_SHARE_COST 32768
+#define MIN_SHARE_COST 32768
 
 int olk_work_workers(const olk_device *device, olk_work work) {
-    if (work.items < LEAST_SHARE_COST && work.item_cost < LEAST_SHARE_COST &&
-        work.items * work.item_cost < LEAST_SHARE_COST)
+    if (work.items < MIN_SHARE_COST && work.item_cost < MIN_SHARE_COST &&
+        work.items * work.item_cost < MIN_SHARE_COST)
         return 1;
-    int64_t least_items = olk_blocks_in(LEAST_SHARE_COST, work.item_cost);
-    return (int)olk_greatest(1, olk_least(device->threads, work.items / least_items));
+    int64_t min_items = olk_divide_up(MIN_SHARE_COST, work.item_cost);
+    return (int)olk_max_i64(1, olk_min_i64(device->threads, work.items / min_items));
 }
 
 static int64_t private_stride(olk_work work) {
-    return olk_whole_blocks(work.private_floats, OLK_ALIGNMENT / sizeof(float));
+    return olk_round_up(work.private_floats, OLK_ALIGNMENT / sizeof(float));
 }
 
 size_t olk_work_scratch(const olk_device *device, olk_work work) {
@@ -25,7 +25,7 @@ float *olk_worker_scratch(olk_work work, void *scratch, int64_t worker) {
 
 static olk_share share_of(olk_work work, void *scratch, int worker, int workers) {
     int64_t each = work.items / workers, extra = work.items % workers;
-    int64_t first = worker * each + olk_least(worker, extra);
+    int64_t first = worker * each + olk_min_i64(worker, extra);
     return (olk_share){first, first + each + (worker < extra), olk_worker_scratch(work, scratch, worker)};
 }
 

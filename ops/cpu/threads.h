@@ -3,6 +3,7 @@
 #ifndef OLK_OPS_CPU_THREADS_H
 #define OLK_OPS_CPU_THREADS_H
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/device/device.h"
 
 typedef struct olk_work {
@@ -28,21 +29,5 @@ float *olk_worker_scratch(olk_work work, void *scratch, int64_t worker);
 /* Calls `task` once for each worker, with consecutive runs of items. */
 void olk_work_run(const olk_device *device, olk_work work, olk_task *task, const void *context,
                   void *scratch);
-
-static inline int64_t olk_least(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
-
-static inline int64_t olk_greatest(int64_t a, int64_t b) {
-    return a > b ? a : b;
-}
-
-static inline int64_t olk_blocks_in(int64_t count, int64_t block) {
-    return (count + block - 1) / block;
-}
-
-static inline int64_t olk_whole_blocks(int64_t count, int64_t block) {
-    return olk_blocks_in(count, block) * block;
-}
 
 #endif

@@ -10,17 +10,17 @@
 #endif
 
 /* Inlined with constant `rows` and `vectors`, so that the sums stay in registers. */
-INLINE void multiply_tile(const block_product *product, float *c, const float *a, const float *b,
-                          int64_t rows, int64_t vectors) {
-    int64_t a_stride = product->a_stride, a_step = product->a_step, b_stride = product->b_stride;
+INLINE void micro_kernel(const block_gemm *gemm, float *c, const float *a, const float *b, int64_t rows,
+                         int64_t vectors) {
+    int64_t a_stride = gemm->a_stride, a_step = gemm->a_step, b_stride = gemm->b_stride;
     vector sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int64_t i = 0; i < rows; i++) {
         UNROLLED for (int64_t j = 0; j < vectors; j++) {
             sums[i][j] = (vector){0};
-            __builtin_prefetch(c + i * product->c_stride + j * OLK_LANES, 1);
+            __builtin_prefetch(c + i * gemm->c_stride + j * OLK_LANES, 1);
         }
     }
-    int64_t left = product->k;
+    int64_t left = gemm->k;
     do {
         UNROLLED for (int64_t i = 0; i < rows; i++) {
             UNROLLED for (int64_t j = 0; j < vectors; j++) {
@@ -30,8 +30,8 @@ INLINE void multiply_tile(const block_product *product, float *c, const float *a
         a += a_step;
         b += b_stride;
     } while (--left);
-    int64_t c_stride = product->c_stride;
-    bool accumulate = product->accumulate;
+    int64_t c_stride = gemm->c_stride;
+    bool accumulate = gemm->accumulate;
     UNROLLED for (int64_t i = 0; i < rows; i++) {
         UNROLLED for (int64_t j = 0; j < vectors; j++) {
             vector *out = (vector *)(c + i * c_stride + j * OLK_LANES);
@@ -43,11 +43,11 @@ INLINE void multiply_tile(const block_product *product, float *c, const float *a
 }
 
 /* A function for each shape of tile: inlined in the loops below, they would be short of registers. */
-typedef void tile_function(const block_product *product, float *c, const float *a, const float *b);
+typedef void tile_function(const block_gemm *gemm, float *c, const float *a, const float *b);
 #define DEFINE_TILE(name, rows, vectors)                                                                     \
-    static __attribute__((noinline)) void name(const block_product *product, float *c, const float *a,       \
+    static __attribute__((noinline)) void name(const block_gemm *gemm, float *c, const float *a,             \
                                                const float *b) {                                             \
-        multiply_tile(product, c, a, b, rows, vectors);                                                      \
+        micro_kernel(gemm, c, a, b, rows, vectors);                                                          \
     }
 
 /* A strip's tiles are TILE_VECTORS wide, then half that, and so on down to one vector. */
@@ -61,32 +61,32 @@ DEFINE_STRIP(full_strip, TILE_ROWS)
 DEFINE_STRIP(four_rows, 4)
 DEFINE_STRIP(one_row, 1)
 
-INLINE void multiply_strip(const block_product *product, int64_t top, tile_function *const *tiles) {
-    float *c = product->c + top * product->c_stride;
-    const float *a = product->a + top * product->a_stride;
-    int64_t panel_stride = product->b_panel_stride ? product->b_panel_stride : TILE_COLUMNS;
+INLINE void multiply_strip(const block_gemm *gemm, int64_t top, tile_function *const *tiles) {
+    float *c = gemm->c + top * gemm->c_stride;
+    const float *a = gemm->a + top * gemm->a_stride;
+    int64_t panel_stride = gemm->b_panel_stride ? gemm->b_panel_stride : TILE_COLUMNS;
     int64_t column = 0, b_at = 0;
-    for (; column + TILE_COLUMNS <= product->n; column += TILE_COLUMNS, b_at += panel_stride)
-        tiles[0](product, c + column, a, product->b + b_at);
+    for (; column + TILE_COLUMNS <= gemm->n; column += TILE_COLUMNS, b_at += panel_stride)
+        tiles[0](gemm, c + column, a, gemm->b + b_at);
     for (int64_t halvings = 1; TILE_VECTORS >> halvings; halvings++) {
         int64_t columns = TILE_COLUMNS >> halvings;
-        if (column + columns <= product->n) {
-            tiles[halvings](product, c + column, a, product->b + b_at);
+        if (column + columns <= gemm->n) {
+            tiles[halvings](gemm, c + column, a, gemm->b + b_at);
             column += columns;
             b_at += columns;
         }
     }
 }
 
-void multiply_blocks(const block_product *product) {
-    int64_t top = 0, m = product->m;
+void multiply_blocks(const block_gemm *gemm) {
+    int64_t top = 0, m = gemm->m;
     /* Two rows have too few sums to hide an addition's latency, so the last eight go as two fours. */
     for (; m - top >= TILE_ROWS && m - top != 8; top += TILE_ROWS)
-        multiply_strip(product, top, full_strip);
+        multiply_strip(gemm, top, full_strip);
     for (; m - top >= 4; top += 4)
-        multiply_strip(product, top, four_rows);
+        multiply_strip(gemm, top, four_rows);
     for (; top < m; top++)
-        multiply_strip(product, top, one_row);
+        multiply_strip(gemm, top, one_row);
 }
 
 void pack(float *to, int64_t stride, int64_t padded_columns, block from) {
@@ -127,10 +127,10 @@ static void transpose_four_rows(float *to, int64_t stride, const float *const ro
 void pack_transposed(float *to, int64_t stride, int64_t padded_rows, block from) {
     float buffers[4][SPAN];
     for (int64_t left = 0; left < from.columns; left += SPAN) {
-        int64_t span = olk_least(SPAN, from.columns - left);
+        int64_t span = olk_min_i64(SPAN, from.columns - left);
         for (int64_t top = 0; top < from.rows; top += 4) {
             const float *rows[4];
-            int64_t count = olk_least(4, from.rows - top);
+            int64_t count = olk_min_i64(4, from.rows - top);
             for (int i = 0; i < count; i++)
                 rows[i] = input_floats(buffers[i], from.dtype, from.array,
                                        from.first + (top + i) * from.stride + left, span);

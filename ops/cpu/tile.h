@@ -21,7 +21,7 @@
 #define TILE_COLUMNS ((int64_t)TILE_VECTORS * OLK_LANES)
 
 /* c[m, n] = a[m, k] b[k, n], or c += a b. OLK_LANES divides n, and k is above zero. */
-typedef struct block_product {
+typedef struct block_gemm {
     float *c;
     const float *a, *b;
     int64_t m, n, k;
@@ -29,9 +29,9 @@ typedef struct block_product {
     int64_t a_stride, a_step;   /* between rows, and along one */
     int64_t b_panel_stride;     /* between runs of TILE_COLUMNS columns, or 0 if they follow each other */
     bool accumulate;
-} block_product;
+} block_gemm;
 
-void multiply_blocks(const block_product *product);
+void multiply_blocks(const block_gemm *gemm);
 
 /* `rows` by `columns` elements of an f32 or bf16 array, from element `first`. */
 typedef struct block {

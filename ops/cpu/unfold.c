@@ -3,38 +3,41 @@
 
 /* What one tap meets at `count` places on a line. Those from `first` to `end` are on pixels, a stride apart
  * from `pixel` on, and the rest on padding. */
-typedef struct trail {
+typedef struct tap_segment {
     int64_t count, first, end, pixel;
-} trail;
+} tap_segment;
 
 /* From the tile's place `done` to the end of its line. */
-static trail trail_of(const olk_image_tile *tile, int64_t tap, int64_t done) {
-    const olk_sweep *down = &tile->sweeps.down, *across = &tile->sweeps.across;
-    int64_t line = (tile->first_place + done) / across->places;
-    int64_t column = (tile->first_place + done) % across->places;
-    int64_t y = line * down->stride - down->padding + tap / across->taps * down->dilation;
-    int64_t x = column * across->stride - across->padding + tap % across->taps * across->dilation;
-    trail met = {.count = olk_least(across->places - column, tile->places - done)};
-    if (y < 0 || y >= down->length || x >= across->length)
-        return met;
-    met.end = olk_least(met.count, olk_blocks_in(across->length - x, across->stride));
-    met.first = x < 0 ? olk_least(met.end, olk_blocks_in(-x, across->stride)) : 0;
-    met.pixel = met.first < met.end ? y * across->length + x + met.first * across->stride : 0;
-    return met;
+static tap_segment segment_of(const olk_image_tile *tile, int64_t tap, int64_t done) {
+    const olk_axis_geometry *vertical = &tile->geometry.vertical, *horizontal = &tile->geometry.horizontal;
+    int64_t line = (tile->first_position + done) / horizontal->output_size;
+    int64_t column = (tile->first_position + done) % horizontal->output_size;
+    int64_t y =
+        line * vertical->stride - vertical->padding + tap / horizontal->kernel_size * vertical->dilation;
+    int64_t x = column * horizontal->stride - horizontal->padding +
+                tap % horizontal->kernel_size * horizontal->dilation;
+    tap_segment segment = {.count = olk_min_i64(horizontal->output_size - column, tile->positions - done)};
+    if (y < 0 || y >= vertical->input_size || x >= horizontal->input_size)
+        return segment;
+    segment.end = olk_min_i64(segment.count, olk_divide_up(horizontal->input_size - x, horizontal->stride));
+    segment.first = x < 0 ? olk_min_i64(segment.end, olk_divide_up(-x, horizontal->stride)) : 0;
+    segment.pixel =
+        segment.first < segment.end ? y * horizontal->input_size + x + segment.first * horizontal->stride : 0;
+    return segment;
 }
 
 static int64_t taps_in(const olk_image_tile *tile) {
-    return tile->sweeps.down.taps * tile->sweeps.across.taps;
+    return tile->geometry.vertical.kernel_size * tile->geometry.horizontal.kernel_size;
 }
 
 static int64_t pixels_in(const olk_image_tile *tile) {
-    return tile->sweeps.down.length * tile->sweeps.across.length;
+    return tile->geometry.vertical.input_size * tile->geometry.horizontal.input_size;
 }
 
 /* Where a plane's run of places for a tap starts in the matrix. */
 static int64_t run_start(const olk_image_tile *tile, int64_t plane, int64_t tap) {
     int64_t row = plane / tile->channels, channel = plane % tile->channels;
-    return ((channel * taps_in(tile) + tap) * tile->rows + row) * tile->places;
+    return ((channel * taps_in(tile) + tap) * tile->batch_size + row) * tile->positions;
 }
 
 /* Inlined with a constant `size`, so that copying an element is one move. */
@@ -42,17 +45,17 @@ INLINE void unfold_run(const olk_unfold_args *args, int64_t plane, int64_t tap, 
     const olk_image_tile *tile = &args->tile;
     const char *pixels = (const char *)args->images + plane * pixels_in(tile) * size;
     char *run = (char *)args->unfolded + run_start(tile, plane, tap) * size;
-    int64_t stride = tile->sweeps.across.stride;
-    memset(run, 0, tile->places * size);
-    for (int64_t done = 0; done < tile->places;) {
-        trail met = trail_of(tile, tap, done);
-        char *to = run + (done + met.first) * size;
+    int64_t stride = tile->geometry.horizontal.stride;
+    memset(run, 0, tile->positions * size);
+    for (int64_t done = 0; done < tile->positions;) {
+        tap_segment segment = segment_of(tile, tap, done);
+        char *to = run + (done + segment.first) * size;
         if (stride == 1)
-            memcpy(to, pixels + met.pixel * size, (met.end - met.first) * size);
+            memcpy(to, pixels + segment.pixel * size, (segment.end - segment.first) * size);
         else
-            for (int64_t i = 0; i < met.end - met.first; i++)
-                memcpy(to + i * size, pixels + (met.pixel + i * stride) * size, size);
-        done += met.count;
+            for (int64_t i = 0; i < segment.end - segment.first; i++)
+                memcpy(to + i * size, pixels + (segment.pixel + i * stride) * size, size);
+        done += segment.count;
     }
 }
 
@@ -69,7 +72,7 @@ static void unfold_runs(const void *context, olk_share share) {
 
 olk_result ISA(unfold)(olk_device *device, const olk_unfold_args *args, void *scratch) {
     const olk_image_tile *tile = &args->tile;
-    olk_work_run(device, (olk_work){tile->rows * tile->channels * taps_in(tile), tile->places, 0},
+    olk_work_run(device, (olk_work){tile->batch_size * tile->channels * taps_in(tile), tile->positions, 0},
                  unfold_runs, args, scratch);
     return OLK_DONE;
 }
@@ -77,14 +80,14 @@ olk_result ISA(unfold)(olk_device *device, const olk_unfold_args *args, void *sc
 static void fold_run(const olk_fold_args *args, int64_t plane, int64_t tap) {
     const olk_image_tile *tile = &args->tile;
     const float *run = args->unfolded + run_start(tile, plane, tap);
-    int64_t stride = tile->sweeps.across.stride;
-    for (int64_t done = 0; done < tile->places;) {
-        trail met = trail_of(tile, tap, done);
-        float *restrict sums = args->images + plane * pixels_in(tile) + met.pixel;
-        const float *restrict terms = run + done + met.first;
-        for (int64_t i = 0; i < met.end - met.first; i++)
+    int64_t stride = tile->geometry.horizontal.stride;
+    for (int64_t done = 0; done < tile->positions;) {
+        tap_segment segment = segment_of(tile, tap, done);
+        float *restrict sums = args->images + plane * pixels_in(tile) + segment.pixel;
+        const float *restrict terms = run + done + segment.first;
+        for (int64_t i = 0; i < segment.end - segment.first; i++)
             sums[i * stride] += terms[i];
-        done += met.count;
+        done += segment.count;
     }
 }
 
@@ -98,7 +101,7 @@ static void fold_planes(const void *context, olk_share share) {
 
 olk_result ISA(fold)(olk_device *device, const olk_fold_args *args, void *scratch) {
     const olk_image_tile *tile = &args->tile;
-    olk_work_run(device, (olk_work){tile->rows * tile->channels, taps_in(tile) * tile->places, 0},
+    olk_work_run(device, (olk_work){tile->batch_size * tile->channels, taps_in(tile) * tile->positions, 0},
                  fold_planes, args, scratch);
     return OLK_DONE;
 }

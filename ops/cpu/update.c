@@ -32,18 +32,18 @@ static void find_subtotals(const void *context, olk_share share) {
     for (int64_t block = share.first; block < share.end; block++) {
         int64_t at = block * SUBTOTAL_COUNT;
         job->subtotals[block] =
-            subtotal_of(job->args->values + at, olk_least(SUBTOTAL_COUNT, job->args->count - at));
+            subtotal_of(job->args->values + at, olk_min_i64(SUBTOTAL_COUNT, job->args->count - at));
     }
 }
 
 size_t ISA(sum_squares_scratch)(const olk_device *device, const olk_sum_squares_args *args) {
     (void)device;
-    return olk_blocks_in(args->count, SUBTOTAL_COUNT) * sizeof(double);
+    return olk_divide_up(args->count, SUBTOTAL_COUNT) * sizeof(double);
 }
 
 olk_result ISA(sum_squares)(olk_device *device, const olk_sum_squares_args *args, void *scratch) {
     squares_job job = {args, scratch};
-    int64_t blocks = olk_blocks_in(args->count, SUBTOTAL_COUNT);
+    int64_t blocks = olk_divide_up(args->count, SUBTOTAL_COUNT);
     olk_work_run(device, (olk_work){blocks, SUBTOTAL_COUNT, 0}, find_subtotals, &job, NULL);
     for (int64_t block = 0; block < blocks; block++)
         *args->total += job.subtotals[block];
@@ -53,14 +53,15 @@ olk_result ISA(sum_squares)(olk_device *device, const olk_sum_squares_args *args
 /* Inlined with a constant form, the loop has no branch. */
 INLINE void update_span(int form, const olk_update_args *args, int64_t first, int64_t end) {
     const olk_update_rule rule = args->rule;
-    float *weights = args->weights, *means = args->means, *variances = args->variances;
-    float *velocities = args->velocities;
+    float *weights = args->weights, *exp_avg = args->exp_avg, *exp_avg_sq = args->exp_avg_sq;
+    float *momentum_buffer = args->momentum_buffer;
     const float *gradients = args->gradients;
 #pragma omp simd
     for (int64_t i = first; i < end; i++)
-        weights[i] = olk_updated(form, rule, weights[i], gradients[i], form & OLK_HAS_MEAN ? &means[i] : NULL,
-                                 form & OLK_HAS_VARIANCE ? &variances[i] : NULL,
-                                 form & OLK_HAS_VELOCITY ? &velocities[i] : NULL);
+        weights[i] = olk_updated_weight(form, rule, weights[i], gradients[i],
+                                        form & OLK_HAS_EXP_AVG ? &exp_avg[i] : NULL,
+                                        form & OLK_HAS_EXP_AVG_SQ ? &exp_avg_sq[i] : NULL,
+                                        form & OLK_HAS_MOMENTUM_BUFFER ? &momentum_buffer[i] : NULL);
 }
 
 #define UPDATE_AS(form)                                                                                      \
@@ -71,19 +72,19 @@ INLINE void update_span(int form, const olk_update_args *args, int64_t first, in
 static void update_weights(const void *context, olk_share share) {
     const olk_update_args *args = context;
     for (int64_t at = share.first; at < share.end; at += SPAN) {
-        int64_t end = olk_least(at + SPAN, share.end);
+        int64_t end = olk_min_i64(at + SPAN, share.end);
         switch (olk_update_form(args)) {
-            UPDATE_AS(OLK_FORM_SGD | OLK_HAS_VELOCITY);
+            UPDATE_AS(OLK_FORM_SGD | OLK_HAS_MOMENTUM_BUFFER);
             UPDATE_AS(OLK_FORM_ADAM);
             UPDATE_AS(OLK_FORM_RMSPROP);
-            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_MEAN);
-            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_VELOCITY);
-            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_MEAN | OLK_HAS_VELOCITY);
+            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_EXP_AVG);
+            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_MOMENTUM_BUFFER);
+            UPDATE_AS(OLK_FORM_RMSPROP | OLK_HAS_EXP_AVG | OLK_HAS_MOMENTUM_BUFFER);
         default:
             update_span(OLK_FORM_SGD, args, at, end);
         }
-        if (args->rounded)
-            store_floats(OLK_BF16, args->rounded, at, args->weights + at, end - at);
+        if (args->bf16_weights)
+            store_floats(OLK_BF16, args->bf16_weights, at, args->weights + at, end - at);
     }
 }
 

@@ -9,58 +9,58 @@
 #include "ops/cuda/attention_tiles.cuh"
 
 /* A tile of queries or of keys. */
-struct tile_place {
-    int64_t row, head, first;
+struct tile_coord {
+    int64_t sequence, head, first;
 };
 
 template <class Tiling>
 static __host__ __device__ int64_t tile_count(const olk_attention_args &args, int64_t heads, int64_t tokens) {
-    return args.rows * heads * divide_up(tokens, Tiling::TOKENS);
+    return args.batch_size * heads * olk_divide_up(tokens, Tiling::TOKENS);
 }
 
 template <class Tiling>
-static __device__ tile_place nth_tile(int64_t index, int64_t heads, int64_t tokens) {
-    int64_t tiles = divide_up(tokens, Tiling::TOKENS);
+static __device__ tile_coord nth_tile(int64_t index, int64_t heads, int64_t tokens) {
+    int64_t tiles = olk_divide_up(tokens, Tiling::TOKENS);
     return {index / tiles / heads, index / tiles % heads, index % tiles * Tiling::TOKENS};
 }
 
-static __device__ token_span query_span(const olk_attention_args &args, olk_heads heads, tile_place queries) {
-    return {args, heads, queries.row, queries.head, queries.first, args.queries};
+static __device__ token_span query_span(const olk_attention_args &args, olk_heads heads, tile_coord queries) {
+    return {args, heads, queries.sequence, queries.head, queries.first, args.queries};
 }
 
 static __device__ token_span query_span(const olk_attention_args &args, const void *dense,
-                                        tile_place queries) {
-    int64_t stride = args.heads * args.width;
+                                        tile_coord queries) {
+    int64_t stride = args.heads * args.head_dim;
     return query_span(args, olk_heads{const_cast<void *>(dense), args.queries * stride, stride}, queries);
 }
 
-static __device__ token_span key_span(const olk_attention_args &args, olk_heads heads, tile_place keys) {
-    return {args, heads, keys.row, keys.head, keys.first, args.keys};
+static __device__ token_span key_span(const olk_attention_args &args, olk_heads heads, tile_coord keys) {
+    return {args, heads, keys.sequence, keys.head, keys.first, args.keys};
 }
 
-/* A query's index in `log_sums`. */
-static __device__ int64_t statistic_index(const olk_attention_args &args, tile_place queries, int token) {
-    return (queries.row * args.heads + queries.head) * args.queries + queries.first + token;
+/* A query's index in `lse`. */
+static __device__ int64_t statistic_index(const olk_attention_args &args, tile_coord queries, int token) {
+    return (queries.sequence * args.heads + queries.head) * args.queries + queries.first + token;
 }
 
 /* The first tile of keys that a tile of queries may see. */
-static __device__ tile_place first_keys(const olk_attention_args &args, tile_place queries) {
+static __device__ tile_coord first_keys(const olk_attention_args &args, tile_coord queries) {
     int64_t position = args.keys - args.queries + queries.first;
     int64_t first = args.window == 0 || args.window > position ? 0 : position - args.window + 1;
-    return {queries.row, queries.head / (args.heads / args.kv_heads), first};
+    return {queries.sequence, queries.head / (args.heads / args.kv_heads), first};
 }
 
 template <class Tiling>
-static __device__ int64_t end_of_keys(const olk_attention_args &args, tile_place queries) {
+static __device__ int64_t end_of_keys(const olk_attention_args &args, tile_coord queries) {
     return olk_clamp(args.keys - args.queries + queries.first + Tiling::TOKENS, 0, args.keys);
 }
 
-static __device__ bool sees(const olk_attention_args &args, int64_t row, int64_t query, int64_t key) {
+static __device__ bool sees(const olk_attention_args &args, int64_t sequence, int64_t query, int64_t key) {
     int64_t position = args.keys - args.queries + query;
     if (query >= args.queries || key > position || (args.window != 0 && position - key >= args.window))
         return false;
     return !args.documents ||
-           args.documents[row * args.keys + key] == args.documents[row * args.keys + position];
+           args.documents[sequence * args.keys + key] == args.documents[sequence * args.keys + position];
 }
 
 /* Which of a thread's pairs of tokens are not masked. */
@@ -68,30 +68,30 @@ template <class Tiling, bool owns_queries>
 struct pair_mask {
     unsigned bits = 0;
 
-    __device__ pair_mask(const olk_attention_args &args, tile_place queries, tile_place keys) {
+    __device__ pair_mask(const olk_attention_args &args, tile_coord queries, tile_coord keys) {
         /* Most tiles have no masked pair, and their two far corners show it. */
         constexpr int LAST = Tiling::TOKENS - 1;
-        if (!args.documents && sees(args, queries.row, queries.first, keys.first + LAST) &&
-            sees(args, queries.row, queries.first + LAST, keys.first)) {
+        if (!args.documents && sees(args, queries.sequence, queries.first, keys.first + LAST) &&
+            sees(args, queries.sequence, queries.first + LAST, keys.first)) {
             bits = ~0u;
             return;
         }
         NO_UNROLL
-        for (int pair = 0; pair < Tiling::SHARE * Tiling::SHARE; pair++) {
-            int own = Tiling::own_token(pair / Tiling::SHARE),
-                other = Tiling::other_token(pair % Tiling::SHARE);
-            bool visible = sees(args, queries.row, queries.first + (owns_queries ? own : other),
+        for (int pair = 0; pair < Tiling::PER_THREAD * Tiling::PER_THREAD; pair++) {
+            int own = Tiling::own_token(pair / Tiling::PER_THREAD),
+                other = Tiling::other_token(pair % Tiling::PER_THREAD);
+            bool visible = sees(args, queries.sequence, queries.first + (owns_queries ? own : other),
                                 keys.first + (owns_queries ? other : own));
             bits |= (unsigned)visible << pair;
         }
     }
 
     __device__ bool visible(int i, int j) const {
-        return (bits >> (i * Tiling::SHARE + j) & 1) != 0;
+        return (bits >> (i * Tiling::PER_THREAD + j) & 1) != 0;
     }
 
     /* Whether the block can skip the tile. This is also the barrier after which the last tile is free. */
-    __device__ bool hides_everything() const {
+    __device__ bool masks_everything() const {
         return __syncthreads_or(bits != 0) == 0;
     }
 };
@@ -99,53 +99,53 @@ struct pair_mask {
 template <class Tiling>
 struct forward_tiles {
     typename Tiling::token_tile query, key, value;
-    typename Tiling::weight_tile exchange;
+    typename Tiling::prob_tile exchange;
 };
 
 /* The softmax-weighted sum of the values so far, for a thread's queries. `sums` has only this thread's keys.
  */
 template <class Tiling>
-struct running_softmax {
-    typename Tiling::per_token peaks, sums = {};
+struct online_softmax {
+    typename Tiling::per_token row_maxes, sums = {};
     typename Tiling::results out = {};
 
     /* Peaks start finite, so that a query that has seen no key yet gets weights of 0 and not NaN. */
-    __device__ running_softmax() {
+    __device__ online_softmax() {
         UNROLL
-        for (int i = 0; i < Tiling::SHARE; i++)
-            peaks[i] = -FLT_MAX;
+        for (int i = 0; i < Tiling::PER_THREAD; i++)
+            row_maxes[i] = -FLT_MAX;
     }
 
     /* Turns a tile's dot products into weights, and rescales what came before to match. */
-    __device__ void weigh(typename Tiling::per_pair &dots, pair_mask<Tiling, true> mask, float scale) {
+    __device__ void exponentiate(typename Tiling::per_pair &dots, pair_mask<Tiling, true> mask, float scale) {
         UNROLL
-        for (int i = 0; i < Tiling::SHARE; i++) {
-            float peak = peaks[i];
+        for (int i = 0; i < Tiling::PER_THREAD; i++) {
+            float row_max = row_maxes[i];
             UNROLL
-            for (int j = 0; j < Tiling::SHARE; j++) {
+            for (int j = 0; j < Tiling::PER_THREAD; j++) {
                 dots[i][j] = mask.visible(i, j) ? dots[i][j] * scale : -INFINITY;
-                peak = fmaxf(peak, dots[i][j]);
+                row_max = fmaxf(row_max, dots[i][j]);
             }
-            peak = across_lanes<largest_of, Tiling::SIDE>(peak);
-            float fade = olk_quick_exp(peaks[i] - peak);
-            peaks[i] = peak;
-            sums[i] *= fade;
-            Tiling::scale_token(out, i, fade);
+            row_max = across_lanes<max_of, Tiling::SIDE>(row_max);
+            float rescale = olk_quick_exp(row_maxes[i] - row_max);
+            row_maxes[i] = row_max;
+            sums[i] *= rescale;
+            Tiling::scale_token(out, i, rescale);
             UNROLL
-            for (int j = 0; j < Tiling::SHARE; j++) {
-                dots[i][j] = olk_quick_exp(dots[i][j] - peak);
+            for (int j = 0; j < Tiling::PER_THREAD; j++) {
+                dots[i][j] = olk_quick_exp(dots[i][j] - row_max);
                 sums[i] += dots[i][j];
             }
         }
     }
 
-    __device__ void finish(const olk_attention_args &args, tile_place queries) {
+    __device__ void finish(const olk_attention_args &args, tile_coord queries) {
         UNROLL
-        for (int i = 0; i < Tiling::SHARE; i++) {
+        for (int i = 0; i < Tiling::PER_THREAD; i++) {
             float sum = across_lanes<sum_of, Tiling::SIDE>(sums[i]);
             Tiling::scale_token(out, i, 1 / sum);
             if (Tiling::other_token(0) == 0 && queries.first + Tiling::own_token(i) < args.queries)
-                args.log_sums[statistic_index(args, queries, Tiling::own_token(i))] = peaks[i] + logf(sum);
+                args.lse[statistic_index(args, queries, Tiling::own_token(i))] = row_maxes[i] + logf(sum);
         }
     }
 };
@@ -156,24 +156,24 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1) attention_kernel(ol
     /* Late queries see the most keys, so they start first. */
     for (int64_t n = tile_count<Tiling>(args, args.heads, args.queries) - 1 - blockIdx.x; n >= 0;
          n -= gridDim.x) {
-        tile_place queries = nth_tile<Tiling>(n, args.heads, args.queries);
+        tile_coord queries = nth_tile<Tiling>(n, args.heads, args.queries);
         Tiling::load(tiles.query, query_span(args, args.query, queries));
-        running_softmax<Tiling> softmax;
+        online_softmax<Tiling> softmax;
 
         int64_t end = end_of_keys<Tiling>(args, queries);
-        for (tile_place keys = first_keys(args, queries); keys.first < end; keys.first += Tiling::TOKENS) {
+        for (tile_coord keys = first_keys(args, queries); keys.first < end; keys.first += Tiling::TOKENS) {
             pair_mask<Tiling, true> mask(args, queries, keys);
-            if (mask.hides_everything())
+            if (mask.masks_everything())
                 continue;
             token_span values = key_span(args, args.value, keys);
             Tiling::load(tiles.key, key_span(args, args.key, keys));
             Tiling::load(tiles.value, values);
             __syncthreads();
 
-            typename Tiling::per_pair weights = {};
-            Tiling::add_dots(weights, tiles.query, tiles.key, values.width);
-            softmax.weigh(weights, mask, args.scale);
-            Tiling::add_weighted(softmax.out, weights, tiles.exchange, tiles.value, values);
+            typename Tiling::per_pair probs = {};
+            Tiling::add_dots(probs, tiles.query, tiles.key, values.head_dim);
+            softmax.exponentiate(probs, mask, args.scale);
+            Tiling::add_weighted(softmax.out, probs, tiles.exchange, tiles.value, values);
         }
         softmax.finish(args, queries);
         Tiling::store(query_span(args, args.out, queries), softmax.out, tiles.query);
@@ -181,7 +181,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1) attention_kernel(ol
 }
 
 static olk_result attend(olk_device *device, const olk_attention_args *args) {
-    return with_tiling(args->width, [&](auto chosen) {
+    return with_tiling(args->head_dim, [&](auto chosen) {
         using Tiling = decltype(chosen);
         grid_shape shape = {tile_count<Tiling>(*args, args->heads, args->queries), Tiling::THREADS};
         return run<attention_kernel<Tiling>, sizeof(forward_tiles<Tiling>)>(device, shape, *args);
@@ -191,40 +191,40 @@ static olk_result attend(olk_device *device, const olk_attention_args *args) {
 template <class Tiling>
 struct backward_tiles {
     typename Tiling::token_tile query, key, value, d_out;
-    typename Tiling::weight_tile exchange;
-    float log_sums[Tiling::TOKENS], deltas[Tiling::TOKENS]; /* of the queries; a delta is d_out . out */
+    typename Tiling::prob_tile exchange;
+    float lse[Tiling::TOKENS], deltas[Tiling::TOKENS]; /* of the queries; a delta is d_out . out */
 };
 
 /* For a thread's pairs, the softmax's weights, and the gradient of the dot product of query and key. */
 template <class Tiling, bool owns_queries>
 struct pair_gradients {
-    typename Tiling::per_pair weights = {}, d_dots = {};
+    typename Tiling::per_pair probs = {}, d_dots = {};
 
     __device__ pair_gradients(const olk_attention_args &args, const backward_tiles<Tiling> &tiles,
                               pair_mask<Tiling, owns_queries> mask) {
-        int width = (int)args.width;
-        Tiling::add_dots(weights, owns_queries ? tiles.query : tiles.key,
-                         owns_queries ? tiles.key : tiles.query, width);
+        int head_dim = (int)args.head_dim;
+        Tiling::add_dots(probs, owns_queries ? tiles.query : tiles.key,
+                         owns_queries ? tiles.key : tiles.query, head_dim);
         Tiling::add_dots(d_dots, owns_queries ? tiles.d_out : tiles.value,
-                         owns_queries ? tiles.value : tiles.d_out, width);
+                         owns_queries ? tiles.value : tiles.d_out, head_dim);
         UNROLL
-        for (int i = 0; i < Tiling::SHARE; i++) {
+        for (int i = 0; i < Tiling::PER_THREAD; i++) {
             UNROLL
-            for (int j = 0; j < Tiling::SHARE; j++) {
+            for (int j = 0; j < Tiling::PER_THREAD; j++) {
                 int query = owns_queries ? Tiling::own_token(i) : Tiling::other_token(j);
-                float weight = olk_quick_exp(weights[i][j] * args.scale - tiles.log_sums[query]);
-                weights[i][j] = mask.visible(i, j) ? weight : 0;
+                float prob = olk_quick_exp(probs[i][j] * args.scale - tiles.lse[query]);
+                probs[i][j] = mask.visible(i, j) ? prob : 0;
                 d_dots[i][j] =
-                    mask.visible(i, j) ? weight * (d_dots[i][j] - tiles.deltas[query]) * args.scale : 0;
+                    mask.visible(i, j) ? prob * (d_dots[i][j] - tiles.deltas[query]) * args.scale : 0;
             }
         }
     }
 };
 
-/* Copies a tile of queries' values from an array shaped as `log_sums`. */
+/* Copies a tile of queries' values from an array shaped as `lse`. */
 template <class Tiling>
 static __device__ void load_statistics(float *tile, const float *array, const olk_attention_args &args,
-                                       tile_place queries) {
+                                       tile_coord queries) {
     int token = (int)threadIdx.x;
     if (token < Tiling::TOKENS)
         tile[token] = queries.first + token < args.queries ? array[statistic_index(args, queries, token)] : 0;
@@ -232,16 +232,16 @@ static __device__ void load_statistics(float *tile, const float *array, const ol
 
 template <class Tiling>
 static __device__ void load_queries(backward_tiles<Tiling> &tiles,
-                                    const olk_attention_backward_args &backward, tile_place queries) {
+                                    const olk_attention_backward_args &backward, tile_coord queries) {
     const olk_attention_args &args = backward.forward;
     Tiling::load(tiles.query, query_span(args, args.query, queries));
     Tiling::load(tiles.d_out, query_span(args, backward.d_out, queries));
-    load_statistics<Tiling>(tiles.log_sums, args.log_sums, args, queries);
+    load_statistics<Tiling>(tiles.lse, args.lse, args, queries);
 }
 
 template <class Tiling>
 static __device__ void load_keys(backward_tiles<Tiling> &tiles, const olk_attention_args &args,
-                                 tile_place keys) {
+                                 tile_coord keys) {
     Tiling::load(tiles.key, key_span(args, args.key, keys));
     Tiling::load(tiles.value, key_span(args, args.value, keys));
 }
@@ -249,12 +249,12 @@ static __device__ void load_keys(backward_tiles<Tiling> &tiles, const olk_attent
 /* Sets the tile's deltas, and saves them for the keys' kernel. Borrows the tile of values for the output. */
 template <class Tiling>
 static __device__ void find_deltas(backward_tiles<Tiling> &tiles, const olk_attention_args &args,
-                                   tile_place queries, float *deltas) {
+                                   tile_coord queries, float *deltas) {
     Tiling::load(tiles.value, query_span(args, args.out, queries));
     __syncthreads();
     NO_UNROLL
-    for (int i = 0; i < Tiling::SHARE; i++) {
-        float delta = Tiling::token_dot(tiles.d_out, tiles.value, i, (int)args.width);
+    for (int i = 0; i < Tiling::PER_THREAD; i++) {
+        float delta = Tiling::token_dot(tiles.d_out, tiles.value, i, (int)args.head_dim);
         int token = Tiling::own_token(i);
         if (Tiling::other_token(0) != 0)
             continue;
@@ -271,15 +271,15 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
     auto &tiles = *dynamic_shared<backward_tiles<Tiling>>();
     for (int64_t n = tile_count<Tiling>(args, args.heads, args.queries) - 1 - blockIdx.x; n >= 0;
          n -= gridDim.x) {
-        tile_place queries = nth_tile<Tiling>(n, args.heads, args.queries);
+        tile_coord queries = nth_tile<Tiling>(n, args.heads, args.queries);
         load_queries(tiles, backward, queries);
         find_deltas(tiles, args, queries, deltas);
         typename Tiling::results d_query = {};
 
         int64_t end = end_of_keys<Tiling>(args, queries);
-        for (tile_place keys = first_keys(args, queries); keys.first < end; keys.first += Tiling::TOKENS) {
+        for (tile_coord keys = first_keys(args, queries); keys.first < end; keys.first += Tiling::TOKENS) {
             pair_mask<Tiling, true> mask(args, queries, keys);
-            if (mask.hides_everything())
+            if (mask.masks_everything())
                 continue;
             load_keys(tiles, args, keys);
             __syncthreads();
@@ -293,7 +293,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
 
 /* One past the last query that may see a tile of keys. */
 template <class Tiling>
-static __device__ int64_t end_of_queries(const olk_attention_args &args, tile_place keys) {
+static __device__ int64_t end_of_queries(const olk_attention_args &args, tile_coord keys) {
     if (args.window == 0 || args.window >= args.keys)
         return args.queries;
     return olk_clamp(keys.first + Tiling::TOKENS - 1 + args.window - (args.keys - args.queries), 0,
@@ -308,24 +308,24 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
     auto &tiles = *dynamic_shared<backward_tiles<Tiling>>();
     int64_t group = args.heads / args.kv_heads;
     for (int64_t n = blockIdx.x; n < tile_count<Tiling>(args, args.kv_heads, args.keys); n += gridDim.x) {
-        tile_place keys = nth_tile<Tiling>(n, args.kv_heads, args.keys);
+        tile_coord keys = nth_tile<Tiling>(n, args.kv_heads, args.keys);
         load_keys(tiles, args, keys);
         typename Tiling::results d_key = {}, d_value = {};
 
         int64_t first = olk_clamp(keys.first - (args.keys - args.queries), 0, args.queries);
         int64_t end = end_of_queries<Tiling>(args, keys);
         for (int64_t head = keys.head * group; head < (keys.head + 1) * group; head++) {
-            for (tile_place queries = {keys.row, head, first}; queries.first < end;
+            for (tile_coord queries = {keys.sequence, head, first}; queries.first < end;
                  queries.first += Tiling::TOKENS) {
                 pair_mask<Tiling, false> mask(args, queries, keys);
-                if (mask.hides_everything())
+                if (mask.masks_everything())
                     continue;
                 load_queries(tiles, backward, queries);
                 load_statistics<Tiling>(tiles.deltas, deltas, args, queries);
                 __syncthreads();
                 pair_gradients<Tiling, false> pairs(args, tiles, mask);
                 token_span span = query_span(args, args.query, queries);
-                Tiling::add_weighted(d_value, pairs.weights, tiles.exchange, tiles.d_out, span);
+                Tiling::add_weighted(d_value, pairs.probs, tiles.exchange, tiles.d_out, span);
                 Tiling::add_weighted(d_key, pairs.d_dots, tiles.exchange, tiles.query, span);
             }
         }
@@ -337,7 +337,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
 static olk_result attend_backward(olk_device *device, const olk_attention_backward_args *args,
                                   float *deltas) {
     const olk_attention_args &forward = args->forward;
-    return with_tiling(forward.width, [&](auto chosen) {
+    return with_tiling(forward.head_dim, [&](auto chosen) {
         using Tiling = decltype(chosen);
         constexpr size_t shared_bytes = sizeof(backward_tiles<Tiling>);
         static_assert(shared_bytes <= 99 * 1024, "see with_tiling");
@@ -349,7 +349,7 @@ static olk_result attend_backward(olk_device *device, const olk_attention_backwa
     });
 }
 
-olk_result olk_attend_plainly(olk_device *device, const olk_attention_pass *pass, void *scratch) {
+olk_result olk_attend_by_plain(olk_device *device, const olk_attention_pass *pass, void *scratch) {
     return pass->backward ? attend_backward(device, &pass->args, static_cast<float *>(scratch))
                           : attend(device, &pass->args.forward);
 }
@@ -368,5 +368,5 @@ size_t olk_own_attention_scratch(const olk_attention_pass *pass) {
     if (!pass->backward)
         return 0;
     return sizes_suit_mma(args) ? mma_backward_scratch(args, pass->key_splits)
-                                : (size_t)(args.rows * args.heads * args.queries) * sizeof(float);
+                                : (size_t)(args.batch_size * args.heads * args.queries) * sizeof(float);
 }

@@ -56,23 +56,23 @@ void olk_cuda_attention_close(olk_device *device) {
 
 /* A small pass that runs the same code as a real one. It has grouped heads in two splits, strides, keys
  * before the first query, two blocks of queries and three tiles of keys, the last of each ragged. */
-static olk_attention_pass small_twin(const olk_attention_pass *pass) {
+static olk_attention_pass self_test_problem(const olk_attention_pass *pass) {
     const int64_t queries = 133, keys = 140, heads = pass->backward ? 4 : 2, window = 70,
-                  width = pass->args.forward.width;
-    int64_t stride = (heads + 2) * width;
-    olk_heads slice = {.row_stride = keys * stride, .token_stride = stride};
+                  head_dim = pass->args.forward.head_dim;
+    int64_t stride = (heads + 2) * head_dim;
+    olk_heads slice = {.batch_stride = keys * stride, .token_stride = stride};
     olk_attention_args args = {.dtype = OLK_BF16,
                                .query = slice,
                                .key = slice,
                                .value = slice,
                                .documents = pass->args.forward.documents,
                                .document_count = pass->args.forward.document_count ? 3 : 0,
-                               .rows = 1,
+                               .batch_size = 1,
                                .queries = queries,
                                .keys = keys,
                                .heads = heads,
                                .kv_heads = 1,
-                               .width = width,
+                               .head_dim = head_dim,
                                .window = pass->args.forward.window ? window : 0};
     return (olk_attention_pass){
         {args, .d_query = slice, .d_key = slice, .d_value = slice}, pass->backward, .key_splits = 2};
@@ -81,25 +81,25 @@ static olk_attention_pass small_twin(const olk_attention_pass *pass) {
 static olk_result choose_mma(olk_device *device, const olk_attention_pass *pass, bool forced, bool *chosen) {
     struct olk_cuda_attention_state *state = olk_attention_state(device);
     const olk_attention_args *args = &pass->args.forward;
-    *chosen = !state->mma_stood_down && olk_mma_takes(pass);
+    *chosen = !state->mma_disabled && olk_mma_takes(pass);
     if (!*chosen || forced)
         return OLK_DONE;
     int documents = !!args->documents + !!args->document_count;
-    bool *passed = &state->mma_passed[pass->backward][args->width / 8][documents][!!args->window];
+    bool *passed = &state->mma_passed[pass->backward][args->head_dim / 8][documents][!!args->window];
     if (*passed)
         return OLK_DONE;
     if (!device->idle)
         return OLK_PENDING;
-    olk_attention_pass twin = small_twin(pass);
+    olk_attention_pass problem = self_test_problem(pass);
     const char *differing;
-    OLK_CUDA_TRY(olk_try_attention_path(device, olk_attend_by_mma, &twin, NULL, 0, &differing));
+    OLK_CUDA_TRY(olk_self_test_attention_path(device, olk_attend_by_mma, &problem, NULL, 0, &differing));
     *chosen = *passed = !differing;
-    state->mma_stood_down = !*passed;
+    state->mma_disabled = !*passed;
     if (differing)
         olk_cuda_warn(device,
                       "the mma attention kernels differ from the plain ones in %s, for heads of %" PRId64
                       "; the plain ones take over, and are many times slower",
-                      differing, args->width);
+                      differing, args->head_dim);
     return OLK_DONE;
 }
 
@@ -129,7 +129,7 @@ static olk_result attend(olk_device *device, const olk_attention_pass *pass, voi
     log_first_use(device, pass, by_cudnn ? CUDNN : by_mma ? MMA : PLAIN);
     if (by_cudnn)
         return olk_attend_by_cudnn(device, pass, scratch);
-    return by_mma ? olk_attend_by_mma(device, pass, scratch) : olk_attend_plainly(device, pass, scratch);
+    return by_mma ? olk_attend_by_mma(device, pass, scratch) : olk_attend_by_plain(device, pass, scratch);
 }
 
 static size_t scratch_bytes(const olk_device *device, const olk_attention_pass *pass) {

@@ -11,40 +11,40 @@ struct backward_arrays : olk_attention_backward_args {
 
 /* Turns a step's dot products into weights. offsets(i, j) is of a pair's query. */
 template <class Tiling, class Offsets>
-static __device__ void weigh(pair_sums<Tiling> &dots, float scale, Offsets offsets) {
+static __device__ void exponentiate(pair_sums<Tiling> &dots, float scale, Offsets offsets) {
     dots.each(
         [&](float &dot, int i, int j) { dot = quick_exp2(dot * (scale * LOG2_E) + offsets(i, j).score); });
 }
 
 /* Turns the gradients of a step's weights into those of its scores. */
 template <class Tiling, class Offsets>
-static __device__ void differentiate(pair_sums<Tiling> &gradients, pair_sums<Tiling> &weights,
+static __device__ void differentiate(pair_sums<Tiling> &gradients, pair_sums<Tiling> &probs,
                                      Offsets offsets) {
     gradients.each([&](float &gradient, int i, int j) {
-        gradient = weights.at(i, j) * (gradient + offsets(i, j).d_weight);
+        gradient = probs.at(i, j) * (gradient + offsets(i, j).d_prob);
     });
 }
 
 /* Four neighbouring lanes find a query's offsets. Reading the last query or packet again, in place of those
  * past the end, needs no branch and so lets all the loads be in flight at once. */
-template <int WIDTH>
+template <int HEAD_DIM>
 static __device__ query_offsets find_offsets(const backward_arrays &args, const token_side &queries,
-                                             token_place query) {
-    using Packet = packet<uint16_t, BF16_PACKET>;
+                                             token_coord query) {
+    using Vec = vector_access<uint16_t, BF16_VECTOR>;
     query.token = min(query.token, queries.tokens - 1);
     bf16_span out = queries.span(args.forward.out, query), d_out = queries.span(args.d_out, query);
-    float log_sum = args.forward.log_sums[queries.index(query)], dot = 0;
+    float lse = args.forward.lse[queries.index(query)], dot = 0;
     UNROLL
-    for (int done = 0; done < WIDTH / BF16_PACKET; done += 4) {
-        int wanted = done + lane_index() % 4, place = min(wanted, queries.width / BF16_PACKET - 1);
-        Packet::values a = Packet::load(out.at(0, place), 0), b = Packet::load(d_out.at(0, place), 0);
+    for (int done = 0; done < HEAD_DIM / BF16_VECTOR; done += 4) {
+        int wanted = done + lane_index() % 4, place = min(wanted, queries.head_dim / BF16_VECTOR - 1);
+        Vec::values a = Vec::load(out.at(0, place), 0), b = Vec::load(d_out.at(0, place), 0);
         float part = 0;
         UNROLL
-        for (int k = 0; k < BF16_PACKET; k++)
+        for (int k = 0; k < BF16_VECTOR; k++)
             part += a[k] * b[k];
         dot += place == wanted ? part : 0;
     }
-    return {-log_sum * LOG2_E, -across_lanes<sum_of, 4>(dot)};
+    return {-lse * LOG2_E, -across_lanes<sum_of, 4>(dot)};
 }
 
 template <class Tiling>
@@ -56,37 +56,38 @@ struct query_gradient_memory {
 
 template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
-    mma_query_gradient_kernel(sweep_plan plan, backward_arrays args) {
+    mma_query_gradient_kernel(mainloop_params params, backward_arrays args) {
     constexpr int ROWS = head_sums<Tiling>::ROWS;
     auto &memory = *dynamic_shared<query_gradient_memory<Tiling>>();
     const olk_attention_args &forward = args.forward;
-    token_place own = plan.piece(Tiling::BLOCK_TOKENS, true);
-    memory.query.template start_load<Tiling::THREADS>(plan.own.span(forward.query, own));
-    memory.d_out.template start_load<Tiling::THREADS>(plan.own.span(args.d_out, own));
-    sweep_over_keys<Tiling> keys(plan, own, forward.documents, memory.stages, forward);
+    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, true);
+    memory.query.template start_load<Tiling::THREADS>(params.own.span(forward.query, own));
+    memory.d_out.template start_load<Tiling::THREADS>(params.own.span(args.d_out, own));
+    mainloop_over_keys<Tiling> keys(params, own, forward.documents, memory.stages, forward);
     head_sums<Tiling> d_query;
     query_offsets offsets[ROWS];
     int first = own.token + keys.warp_first;
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        offsets[i] = find_offsets<Tiling::WIDTH>(args, plan.own, {own.row, own.head, first + d_query.row(i)});
+        offsets[i] = find_offsets<Tiling::HEAD_DIM>(args, params.own,
+                                                    {own.sequence, own.head, first + d_query.row(i)});
     UNROLL
     for (int i = 0; i < ROWS; i++)
-        if (d_query.column(0) == 0 && first + d_query.row(i) < plan.own.tokens)
-            args.offsets[plan.own.index({own.row, own.head, first + d_query.row(i)})] = offsets[i];
+        if (d_query.column(0) == 0 && first + d_query.row(i) < params.own.tokens)
+            args.offsets[params.own.index({own.sequence, own.head, first + d_query.row(i)})] = offsets[i];
     if (threadIdx.x == 0)
-        memory.d_query = plan.own.span(args.d_query, own);
+        memory.d_query = params.own.span(args.d_query, own);
     keys.wait();
 
     own_tokens<Tiling> query(memory.query, keys.warp_first), d_out(memory.d_out, keys.warp_first);
-    keys.run([&](key_stage<Tiling> &stage, int step, auto hide) {
-        pair_sums<Tiling> weights, d_scores;
-        query.add_dots(weights, stage.key, step);
-        hide(weights);
+    keys.run([&](key_stage<Tiling> &stage, int step, auto apply_mask) {
+        pair_sums<Tiling> probs, d_scores;
+        query.add_dots(probs, stage.key, step);
+        apply_mask(probs);
         auto of_pair = [&](int i, int) { return offsets[i]; };
-        weigh<Tiling>(weights, forward.scale, of_pair);
+        exponentiate<Tiling>(probs, forward.scale, of_pair);
         d_out.add_dots(d_scores, stage.value, step);
-        differentiate<Tiling>(d_scores, weights, of_pair);
+        differentiate<Tiling>(d_scores, probs, of_pair);
         d_query.add_weighted(d_scores, stage.key, step);
     });
     d_query.each([&](float &sum, int, int) { sum *= forward.scale; });
@@ -100,7 +101,7 @@ struct query_stage {
     query_offsets offsets[Tiling::TILE];
     int32_t documents[Tiling::TILE];
 
-    __device__ void start_load(const backward_arrays &args, const token_side &queries, token_place from) {
+    __device__ void start_load(const backward_arrays &args, const token_side &queries, token_coord from) {
         query.template start_load<Tiling::THREADS>(queries.span(args.forward.query, from));
         d_out.template start_load<Tiling::THREADS>(queries.span(args.d_out, from));
         ::start_load(offsets, args.offsets + queries.index(from), queries.tokens - from.token);
@@ -117,32 +118,32 @@ struct key_gradient_memory {
 /* The sweep goes over the heads of queries that share the block's keys, or over one split of them. */
 template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
-    mma_key_gradient_kernel(sweep_plan plan, backward_arrays args) {
+    mma_key_gradient_kernel(mainloop_params params, backward_arrays args) {
     auto &memory = *dynamic_shared<key_gradient_memory<Tiling>>();
     const olk_attention_args &forward = args.forward;
-    token_place own = plan.piece(Tiling::BLOCK_TOKENS, false);
-    token_place shared = {own.row, own.head / args.key_splits, own.token};
-    memory.key.template start_load<Tiling::THREADS>(plan.own.span(forward.key, shared));
-    memory.value.template start_load<Tiling::THREADS>(plan.own.span(forward.value, shared));
-    sweep<Tiling, false, query_stage<Tiling>, backward_arrays> queries(plan, own, forward.documents,
-                                                                       memory.stages, args);
+    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, false);
+    token_coord shared = {own.sequence, own.head / args.key_splits, own.token};
+    memory.key.template start_load<Tiling::THREADS>(params.own.span(forward.key, shared));
+    memory.value.template start_load<Tiling::THREADS>(params.own.span(forward.value, shared));
+    mainloop<Tiling, false, query_stage<Tiling>, backward_arrays> queries(params, own, forward.documents,
+                                                                          memory.stages, args);
     if (threadIdx.x == 0) {
-        memory.d_key = plan.own.span(args.d_key, own);
-        memory.d_value = plan.own.span(args.d_value, own);
+        memory.d_key = params.own.span(args.d_key, own);
+        memory.d_value = params.own.span(args.d_value, own);
     }
     queries.wait();
 
     own_tokens<Tiling> key(memory.key, queries.warp_first), value(memory.value, queries.warp_first);
     head_sums<Tiling> d_key, d_value;
-    queries.run([&](query_stage<Tiling> &stage, int step, auto hide) {
-        pair_sums<Tiling> weights, d_scores;
-        key.add_dots(weights, stage.query, step);
-        hide(weights);
-        auto of_pair = [&](int, int j) { return stage.offsets[step + weights.column(j)]; };
-        weigh<Tiling>(weights, forward.scale, of_pair);
-        d_value.add_weighted(weights, stage.d_out, step);
+    queries.run([&](query_stage<Tiling> &stage, int step, auto apply_mask) {
+        pair_sums<Tiling> probs, d_scores;
+        key.add_dots(probs, stage.query, step);
+        apply_mask(probs);
+        auto of_pair = [&](int, int j) { return stage.offsets[step + probs.column(j)]; };
+        exponentiate<Tiling>(probs, forward.scale, of_pair);
+        d_value.add_weighted(probs, stage.d_out, step);
         value.add_dots(d_scores, stage.d_out, step);
-        differentiate<Tiling>(d_scores, weights, of_pair);
+        differentiate<Tiling>(d_scores, probs, of_pair);
         d_key.add_weighted(d_scores, stage.query, step);
     });
     d_key.each([&](float &sum, int, int) { sum *= forward.scale; });
@@ -153,33 +154,33 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
 /* Adds up, in order, the splits of the key's and the value's gradients. `splits` has all of the key's and
  * then the value's, as [rows, keys, kv_heads, key_splits, width]. */
 static __global__ void sum_key_splits_kernel(backward_arrays args, const uint16_t *splits) {
-    using Packet = packet<uint16_t, BF16_PACKET>;
+    using Vec = vector_access<uint16_t, BF16_VECTOR>;
     const olk_attention_args &sizes = args.forward;
-    auto width = (unsigned)sizes.width, of_token = (unsigned)sizes.kv_heads * width,
+    auto head_dim = (unsigned)sizes.head_dim, of_token = (unsigned)sizes.kv_heads * head_dim,
          keys = (unsigned)sizes.keys;
-    unsigned count = (unsigned)sizes.rows * keys * of_token;
-    for (auto i = (unsigned)Packet::grid_first(); i < 2 * count; i += (unsigned)Packet::grid_step()) {
-        Packet::values sum = {};
+    unsigned count = (unsigned)sizes.batch_size * keys * of_token;
+    for (auto i = (unsigned)Vec::grid_first(); i < 2 * count; i += (unsigned)Vec::grid_step()) {
+        Vec::values sum = {};
         for (int split = 0; split < args.key_splits; split++)
-            sum += Packet::load(splits, (i / width * args.key_splits + split) * width + i % width);
+            sum += Vec::load(splits, (i / head_dim * args.key_splits + split) * head_dim + i % head_dim);
         olk_heads gradient = i < count ? args.d_key : args.d_value;
         unsigned token = i % count / of_token;
-        Packet::store(
-            gradient.data,
-            token / keys * gradient.row_stride + token % keys * gradient.token_stride + i % of_token, sum);
+        Vec::store(gradient.data,
+                   token / keys * gradient.batch_stride + token % keys * gradient.token_stride + i % of_token,
+                   sum);
     }
 }
 
 template <class Tiling>
 static olk_result find_query_gradient(olk_device *device, const backward_arrays &args) {
-    return run_sweeps<mma_query_gradient_kernel<Tiling>, Tiling, query_gradient_memory<Tiling>>(
-        device, plan_sweep<Tiling, true>(args.forward), args);
+    return launch_mainloop<mma_query_gradient_kernel<Tiling>, Tiling, query_gradient_memory<Tiling>>(
+        device, make_mainloop_params<Tiling, true>(args.forward), args);
 }
 
 template <class Tiling>
 static olk_result find_key_gradients(olk_device *device, const backward_arrays &args) {
-    return run_sweeps<mma_key_gradient_kernel<Tiling>, Tiling, key_gradient_memory<Tiling>>(
-        device, plan_sweep<Tiling, false>(args.forward, args.key_splits), args);
+    return launch_mainloop<mma_key_gradient_kernel<Tiling>, Tiling, key_gradient_memory<Tiling>>(
+        device, make_mainloop_params<Tiling, false>(args.forward, args.key_splits), args);
 }
 
 using narrow_key_tiling = mma_tiling<64, 4, 2, 64, 32, false, 2>;
@@ -200,7 +201,7 @@ static olk_result find_wide_key_gradients(olk_device *device, const backward_arr
 }
 
 static olk_result find_gradients(olk_device *device, const backward_arrays &args) {
-    if (args.forward.width <= 64) {
+    if (args.forward.head_dim <= 64) {
         using usual = mma_tiling<64, 4, 2, 64, 32, true, 2>;
         using lean = mma_tiling<64, 4, 2, 32, 32, true, 2>;
         OLK_CUDA_TRY((find_query_gradient_with_either<usual, lean>(device, args)));
@@ -213,7 +214,7 @@ static olk_result find_gradients(olk_device *device, const backward_arrays &args
 }
 
 static int64_t key_elements(const olk_attention_args &args) {
-    return args.rows * args.keys * args.kv_heads * args.width;
+    return args.batch_size * args.keys * args.kv_heads * args.head_dim;
 }
 
 /* The first block of a head has twice the mean work, so a launch ends evenly only with some four blocks for
@@ -223,8 +224,8 @@ int olk_mma_key_splits(const olk_attention_args *args) {
     constexpr int64_t ENOUGH_BLOCKS = 1024;
     if (!sizes_suit_mma(*args))
         return 1;
-    int block_tokens = args->width <= 64 ? narrow_key_tiling::BLOCK_TOKENS : wide_key_tiling::BLOCK_TOKENS;
-    int64_t blocks = args->rows * args->kv_heads * divide_up(args->keys, block_tokens);
+    int block_tokens = args->head_dim <= 64 ? narrow_key_tiling::BLOCK_TOKENS : wide_key_tiling::BLOCK_TOKENS;
+    int64_t blocks = args->batch_size * args->kv_heads * olk_divide_up(args->keys, block_tokens);
     int group = (int)(args->heads / args->kv_heads), splits = 1;
     while (splits < group && (blocks * splits < ENOUGH_BLOCKS || group % splits != 0))
         splits++;
@@ -232,7 +233,7 @@ int olk_mma_key_splits(const olk_attention_args *args) {
 }
 
 static size_t offsets_bytes(const olk_attention_args &args) {
-    return divide_up(args.rows * args.heads * args.queries, 2) * 2 *
+    return olk_divide_up(args.batch_size * args.heads * args.queries, 2) * 2 *
            sizeof(query_offsets); /* in whole packets */
 }
 
@@ -244,14 +245,14 @@ size_t mma_backward_scratch(const olk_attention_args &args, int key_splits) {
 olk_result attend_backward_by_mma(olk_device *device, const olk_attention_backward_args &args, int key_splits,
                                   void *scratch) {
     const olk_attention_args &sizes = args.forward;
-    backward_arrays whole = {args, static_cast<query_offsets *>(scratch), key_splits}, split = whole;
+    backward_arrays unsplit = {args, static_cast<query_offsets *>(scratch), key_splits}, split = unsplit;
     if (key_splits == 1)
-        return find_gradients(device, whole);
+        return find_gradients(device, unsplit);
     auto *splits = reinterpret_cast<uint16_t *>(static_cast<char *>(scratch) + offsets_bytes(sizes));
-    int64_t stride = sizes.kv_heads * key_splits * sizes.width;
+    int64_t stride = sizes.kv_heads * key_splits * sizes.head_dim;
     split.d_key = {splits, sizes.keys * stride, stride};
     split.d_value = {splits + key_elements(sizes) * key_splits, sizes.keys * stride, stride};
     OLK_CUDA_TRY(find_gradients(device, split));
-    return run<sum_key_splits_kernel>(device, thread_each(2 * key_elements(sizes) / BF16_PACKET), whole,
+    return run<sum_key_splits_kernel>(device, thread_each(2 * key_elements(sizes) / BF16_VECTOR), unsplit,
                                       splits);
 }

@@ -22,17 +22,17 @@ struct online_softmax {
     }
 
     /* Turns a step's dot products into weights. */
-    __device__ void weigh(pair_sums<Tiling> &dots, float scale) {
-        float peaks[ROWS] = {};
-        dots.each([&](float dot, int i, int j) { peaks[i] = j == 0 ? dot : fmaxf(peaks[i], dot); });
+    __device__ void exponentiate(pair_sums<Tiling> &dots, float scale) {
+        float row_maxes[ROWS] = {};
+        dots.each([&](float dot, int i, int j) { row_maxes[i] = j == 0 ? dot : fmaxf(row_maxes[i], dot); });
         bool outgrown = false;
         UNROLL
         for (int i = 0; i < ROWS; i++) {
-            peaks[i] *= scale;
-            outgrown |= peaks[i] > bases[i] + HEADROOM;
+            row_maxes[i] *= scale;
+            outgrown |= row_maxes[i] > bases[i] + HEADROOM;
         }
-        if (__ballot_sync(WHOLE_WARP, outgrown) != 0)
-            raise_bases(peaks);
+        if (__ballot_sync(FULL_WARP, outgrown) != 0)
+            raise_bases(row_maxes);
         dots.each([&](float &dot, int i, int) {
             dot = quick_exp2(dot * scale - bases[i]);
             sums[i] += dot;
@@ -40,30 +40,30 @@ struct online_softmax {
     }
 
     /* Each query decides for itself, so that not even its rounding depends on tokens that it cannot see. */
-    __device__ void raise_bases(const float (&peaks)[ROWS]) {
-        float fades[ROWS];
+    __device__ void raise_bases(const float (&row_maxes)[ROWS]) {
+        float rescales[ROWS];
         UNROLL
         for (int i = 0; i < ROWS; i++) {
-            float peak = across_lanes<largest_of, 4>(peaks[i]);
-            float base = peak > bases[i] + HEADROOM ? peak : bases[i];
-            fades[i] = quick_exp2(bases[i] - base);
+            float row_max = across_lanes<max_of, 4>(row_maxes[i]);
+            float base = row_max > bases[i] + HEADROOM ? row_max : bases[i];
+            rescales[i] = quick_exp2(bases[i] - base);
             bases[i] = base;
-            sums[i] *= fades[i];
+            sums[i] *= rescales[i];
         }
-        out.each([&](float &sum, int i, int) { sum *= fades[i]; });
+        out.each([&](float &sum, int i, int) { sum *= rescales[i]; });
     }
 
     /* Divides by the sums, and writes the logs of the first `count`. */
-    __device__ void finish(float *log_sums, int count) {
-        float shares[ROWS];
+    __device__ void finish(float *lse, int count) {
+        float inverse_sums[ROWS];
         UNROLL
         for (int i = 0; i < ROWS; i++) {
             float sum = across_lanes<sum_of, 4>(sums[i]);
-            shares[i] = __fdividef(1, sum);
+            inverse_sums[i] = __fdividef(1, sum);
             if (out.column(0) == 0 && out.row(i) < count)
-                log_sums[out.row(i)] = bases[i] * LN_2 + __logf(sum);
+                lse[out.row(i)] = bases[i] * LN_2 + __logf(sum);
         }
-        out.each([&](float &sum, int i, int) { sum *= shares[i]; });
+        out.each([&](float &sum, int i, int) { sum *= inverse_sums[i]; });
     }
 };
 
@@ -73,39 +73,39 @@ struct forward_memory {
     key_stage<Tiling> stages[2];
     /* Where the results go. Kept in registers all through the sweep, these would spill. */
     bf16_span out;
-    float *log_sums;
+    float *lse;
 };
 
 template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
-    mma_attention_kernel(sweep_plan plan, olk_attention_args args) {
+    mma_attention_kernel(mainloop_params params, olk_attention_args args) {
     auto &memory = *dynamic_shared<forward_memory<Tiling>>();
-    token_place own = plan.piece(Tiling::BLOCK_TOKENS, true);
-    memory.query.template start_load<Tiling::THREADS>(plan.own.span(args.query, own));
-    sweep_over_keys<Tiling> keys(plan, own, args.documents, memory.stages, args);
+    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, true);
+    memory.query.template start_load<Tiling::THREADS>(params.own.span(args.query, own));
+    mainloop_over_keys<Tiling> keys(params, own, args.documents, memory.stages, args);
     if (threadIdx.x == 0) {
-        memory.out = plan.own.span(args.out, own);
-        memory.log_sums = args.log_sums + plan.own.index(own);
+        memory.out = params.own.span(args.out, own);
+        memory.lse = args.lse + params.own.index(own);
     }
     keys.wait();
 
     own_tokens<Tiling> query(memory.query, keys.warp_first);
     online_softmax<Tiling> softmax;
-    keys.run([&](key_stage<Tiling> &stage, int step, auto hide) {
-        pair_sums<Tiling> weights;
-        query.add_dots(weights, stage.key, step);
-        hide(weights);
-        softmax.weigh(weights, args.scale * LOG2_E);
-        softmax.out.add_weighted(weights, stage.value, step);
+    keys.run([&](key_stage<Tiling> &stage, int step, auto apply_mask) {
+        pair_sums<Tiling> probs;
+        query.add_dots(probs, stage.key, step);
+        apply_mask(probs);
+        softmax.exponentiate(probs, args.scale * LOG2_E);
+        softmax.out.add_weighted(probs, stage.value, step);
     });
-    softmax.finish(memory.log_sums + keys.warp_first, memory.out.count - keys.warp_first);
+    softmax.finish(memory.lse + keys.warp_first, memory.out.count - keys.warp_first);
     softmax.out.store(memory.out, memory.query, keys.warp_first);
 }
 
 template <class Tiling>
 static olk_result attend(olk_device *device, const olk_attention_args &args) {
-    return run_sweeps<mma_attention_kernel<Tiling>, Tiling, forward_memory<Tiling>>(
-        device, plan_sweep<Tiling, true>(args), args);
+    return launch_mainloop<mma_attention_kernel<Tiling>, Tiling, forward_memory<Tiling>>(
+        device, make_mainloop_params<Tiling, true>(args), args);
 }
 
 template <class Usual, class Lean>
@@ -116,7 +116,7 @@ static olk_result attend_with_either(olk_device *device, const olk_attention_arg
 }
 
 olk_result attend_by_mma(olk_device *device, const olk_attention_args &args) {
-    if (args.width <= 64)
+    if (args.head_dim <= 64)
         return attend_with_either<mma_tiling<64, 4, 2, 64, 64, true, 2>,
                                   mma_tiling<64, 4, 2, 32, 32, true, 2>>(device, args);
     return attend_with_either<mma_tiling<128, 4, 2, 64, 32, false, 2>,

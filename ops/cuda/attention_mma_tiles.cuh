@@ -7,9 +7,9 @@
 /* A block has WARPS warps, and each owns SLABS slabs of 16 tokens. The other tokens reach shared memory TILE
  * at a time, and a warp takes them STEP at a time. Registers are rationed for BLOCKS blocks to a
  * multiprocessor. */
-template <int width, int warps, int slabs, int tile, int step, bool own_in_registers, int blocks>
+template <int head_dim, int warps, int slabs, int tile, int step, bool own_in_registers, int blocks>
 struct mma_tiling {
-    static constexpr int WIDTH = width, SLABS = slabs, TILE = tile, STEP = step, BLOCKS = blocks;
+    static constexpr int HEAD_DIM = head_dim, SLABS = slabs, TILE = tile, STEP = step, BLOCKS = blocks;
     static constexpr int THREADS = warps * WARP, WARP_TOKENS = SLABS * 16, BLOCK_TOKENS = warps * WARP_TOKENS;
     static constexpr bool OWN_IN_REGISTERS = own_in_registers;
 };
@@ -18,41 +18,41 @@ struct mma_tiling {
 struct bf16_span {
     uint16_t *data;
     unsigned stride;
-    int count, width;
+    int count, head_dim;
 
-    __device__ uint16_t *at(int token, int packet) const {
-        return data + (token * stride + packet * BF16_PACKET);
+    __device__ uint16_t *at(int token, int vector) const {
+        return data + (token * stride + vector * BF16_VECTOR);
     }
-    __device__ bool has(int token, int packet) const {
-        return token < count && packet * BF16_PACKET < width;
+    __device__ bool has(int token, int vector) const {
+        return token < count && vector * BF16_VECTOR < head_dim;
     }
 };
 
 /* Tokens lie in panels 128 bytes wide, which is once across the banks. A token's packets are permuted by its
  * number, so that a column of eight is in eight different groups of banks, as a row is. */
-template <int TOKENS, int WIDTH>
+template <int TOKENS, int HEAD_DIM>
 struct swizzled_tile {
-    using bf16_packet = vector_of<uint32_t, 4>;
-    static constexpr int PACKETS = WIDTH / BF16_PACKET;
+    using bf16_vector = vector_of<uint32_t, 4>;
+    static constexpr int VECTORS = HEAD_DIM / BF16_VECTOR;
 
-    bf16_packet panels[PACKETS / 8][TOKENS][8];
+    bf16_vector panels[VECTORS / 8][TOKENS][8];
 
     /* Token first + token, where `first` is a multiple of 8. Given apart, it is a constant in an address. */
-    __device__ bf16_packet *at(int first, int token, int packet) {
-        return &panels[(unsigned)packet / 8][first][0] + (token * 8 + ((packet ^ token) & 7));
+    __device__ bf16_vector *at(int first, int token, int vector) {
+        return &panels[(unsigned)vector / 8][first][0] + (token * 8 + ((vector ^ token) & 7));
     }
 
     /* The block starts to fill the tile, with zeros where the span has nothing. */
     template <int THREADS>
     __device__ void start_load(const bf16_span &span) {
-        constexpr int AT_ONCE = THREADS / PACKETS;
+        constexpr int AT_ONCE = THREADS / VECTORS;
         static_assert(AT_ONCE % 8 == 0 && TOKENS % AT_ONCE == 0);
-        int token = (int)(threadIdx.x / PACKETS), packet = (int)(threadIdx.x % PACKETS);
-        int count = span.has(0, packet) ? span.count - token : 0;
-        const uint16_t *from = span.at(token, packet);
+        int token = (int)(threadIdx.x / VECTORS), vector = (int)(threadIdx.x % VECTORS);
+        int count = span.has(0, vector) ? span.count - token : 0;
+        const uint16_t *from = span.at(token, vector);
         UNROLL
         for (int first = 0; first < TOKENS; first += AT_ONCE)
-            start_copy<PACKET_BYTES>(at(first, token, packet), from + (size_t)first * span.stride,
+            start_copy<VECTOR_BYTES>(at(first, token, vector), from + (size_t)first * span.stride,
                                      first < count);
     }
 
@@ -73,8 +73,8 @@ struct swizzled_tile {
   private:
     /* at(first, token, 2 * band + half), written so that a lane keeps one offset for all bands. */
     __device__ const void *in_band(int first, int token, int band, int half) {
-        int offset = (token * 8 + (half ^ token % 8)) * PACKET_BYTES;
-        return reinterpret_cast<char *>(panels[band / 4][first]) + (offset ^ band % 4 * 2 * PACKET_BYTES);
+        int offset = (token * 8 + (half ^ token % 8)) * VECTOR_BYTES;
+        return reinterpret_cast<char *>(panels[band / 4][first]) + (offset ^ band % 4 * 2 * VECTOR_BYTES);
     }
 };
 
@@ -119,14 +119,14 @@ struct warp_sums {
 
     /* Row r gains the sum, over t, of weights[r, t] rounded to bf16 times the tile's token first + t. */
     template <int STEP, class Tile>
-    __device__ void add_weighted(warp_sums<SLABS, STEP> &weights, Tile &tile, int first) {
+    __device__ void add_weighted(warp_sums<SLABS, STEP> &probs, Tile &tile, int first) {
         UNROLL
         for (int part = 0; part < STEP / 16; part++) {
             uint32_t a[SLABS][4], b[4];
             UNROLL
             for (int i = 0; i < ROWS; i++) {
-                a[i / 2][i % 2] = weights.pair(i, 4 * part);
-                a[i / 2][i % 2 + 2] = weights.pair(i, 4 * part + 2);
+                a[i / 2][i % 2] = probs.pair(i, 4 * part);
+                a[i / 2][i % 2 + 2] = probs.pair(i, 4 * part + 2);
             }
             UNROLL
             for (int band = 0; band < COLUMNS / 16; band++) {
@@ -152,27 +152,27 @@ struct warp_sums {
                 (*staging.at(first, row(i), j / 2))[lane_index() % 4] = pair(i, j);
         }
         __syncwarp();
-        constexpr int AT_ONCE = WARP / Tile::PACKETS;
-        int token = lane_index() / Tile::PACKETS, packet = lane_index() % Tile::PACKETS;
-        uint16_t *to = span.at(first + token, packet);
+        constexpr int AT_ONCE = WARP / Tile::VECTORS;
+        int token = lane_index() / Tile::VECTORS, vector = lane_index() % Tile::VECTORS;
+        uint16_t *to = span.at(first + token, vector);
         UNROLL
         for (int done = 0; done < SLABS * 16; done += AT_ONCE) {
-            auto values = *staging.at(first, token + done, packet);
-            if (span.has(first + token + done, packet))
+            auto values = *staging.at(first, token + done, vector);
+            if (span.has(first + token + done, vector))
                 *reinterpret_cast<decltype(values) *>(to + (size_t)done * span.stride) = values;
         }
     }
 };
 
 template <class Tiling>
-using own_tile = swizzled_tile<Tiling::BLOCK_TOKENS, Tiling::WIDTH>;
+using own_tile = swizzled_tile<Tiling::BLOCK_TOKENS, Tiling::HEAD_DIM>;
 template <class Tiling>
-using other_tile = swizzled_tile<Tiling::TILE, Tiling::WIDTH>;
+using other_tile = swizzled_tile<Tiling::TILE, Tiling::HEAD_DIM>;
 /* For each of a warp's tokens, a value for each token of a step, or one for each column of a head. */
 template <class Tiling>
 using pair_sums = warp_sums<Tiling::SLABS, Tiling::STEP>;
 template <class Tiling>
-using head_sums = warp_sums<Tiling::SLABS, Tiling::WIDTH>;
+using head_sums = warp_sums<Tiling::SLABS, Tiling::HEAD_DIM>;
 
 /* A warp's own tokens, which are read once if there are registers for them, and otherwise at every step. */
 template <class Tiling>
@@ -202,7 +202,7 @@ class own_tokens {
     }
 
   private:
-    static constexpr int BANDS = Tiling::WIDTH / 16;
+    static constexpr int BANDS = Tiling::HEAD_DIM / 16;
 
     __device__ void read(int band) {
         UNROLL

@@ -1,5 +1,5 @@
 /* Attention has three paths: cuDNN's kernels, ours on tensor cores, and the plain ones that take anything.
- * All leave the same `log_sums`, so one may do the backward pass of another's forward. */
+ * All leave the same `lse`, so one may do the backward pass of another's forward. */
 #ifndef OLK_OPS_CUDA_ATTENTION_PATHS_H
 #define OLK_OPS_CUDA_ATTENTION_PATHS_H
 
@@ -18,7 +18,7 @@ typedef struct olk_attention_pass {
 
 typedef olk_result olk_attention_path(olk_device *device, const olk_attention_pass *pass, void *scratch);
 
-olk_attention_path olk_attend_plainly, olk_attend_by_mma, olk_attend_by_cudnn;
+olk_attention_path olk_attend_by_plain, olk_attend_by_mma, olk_attend_by_cudnn;
 
 /* Enough for the first two. */
 size_t olk_own_attention_scratch(const olk_attention_pass *pass);
@@ -29,9 +29,9 @@ int olk_mma_key_splits(const olk_attention_args *args);
 /* On an idle device, runs a path and the plain one on random numbers of their own, with the sizes, strides
  * and masks of `like`. Sets `differing` to the name of a result in which they differ by more than rounding
  * explains, or NULL. With no `scratch`, the path gets what olk_own_attention_scratch asks for. */
-olk_result olk_try_attention_path(olk_device *device, olk_attention_path *path,
-                                  const olk_attention_pass *like, void *scratch, size_t scratch_bytes,
-                                  const char **differing);
+olk_result olk_self_test_attention_path(olk_device *device, olk_attention_path *path,
+                                        const olk_attention_pass *like, void *scratch, size_t scratch_bytes,
+                                        const char **differing);
 
 /* 0 for sizes that cuDNN is never given. It needs no cuDNN and no open device. */
 size_t olk_cudnn_scratch(const olk_device *device, const olk_attention_pass *pass);
@@ -42,15 +42,16 @@ olk_result olk_cudnn_choose(olk_device *device, const olk_attention_pass *pass, 
                             bool *chosen);
 void olk_cudnn_close(olk_device *device);
 
-#define OLK_MMA_WIDTHS (128 / 8 + 1)
+#define OLK_MMA_HEAD_DIMS (128 / 8 + 1)
 
 struct olk_cuda_attention_state {
     int major;                     /* of the GPU's compute capability */
     size_t shared_bytes;           /* of a multiprocessor */
     struct olk_cudnn_state *cudnn; /* NULL until a pass suits it */
     unsigned paths_used[2];        /* by pass, a bit for each */
-    bool mma_stood_down;
-    bool mma_passed[2][OLK_MMA_WIDTHS][3][2]; /* by pass, packets in a head, kind of documents and window */
+    bool mma_disabled;
+    bool mma_passed[2][OLK_MMA_HEAD_DIMS][3]
+                   [2]; /* by pass, packets in a head, kind of documents and window */
 };
 
 static inline struct olk_cuda_attention_state *olk_attention_state(const olk_device *device) {

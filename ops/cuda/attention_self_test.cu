@@ -25,39 +25,40 @@ struct tolerance {
 };
 
 /* Rounding to bf16 moves a vector by about 2^-8 of its length, and a wrong tile by much of it. */
-constexpr tolerance OF_VECTORS = {0x1p-5f, 0x1p-12f}, OF_LOG_SUMS = {0, 0x1p-8f};
+constexpr tolerance OF_VECTORS = {0x1p-5f, 0x1p-12f}, OF_LSE = {0, 0x1p-8f};
 
 /* An array of [rows, tokens, heads, width], as each path left it. */
 struct result {
     olk_dtype dtype;
-    int64_t rows, tokens, heads, width;
+    int64_t batch_size, tokens, heads, head_dim;
     olk_heads plain, fast;
 
     __host__ __device__ int64_t vectors() const {
-        return rows * tokens * heads;
+        return batch_size * tokens * heads;
     }
     __host__ __device__ int64_t start_of(int64_t vector, olk_heads side) const {
         int64_t token = vector / heads;
-        return token / tokens * side.row_stride + token % tokens * side.token_stride + vector % heads * width;
+        return token / tokens * side.batch_stride + token % tokens * side.token_stride +
+               vector % heads * head_dim;
     }
     size_t bytes(olk_heads side) const {
-        return (size_t)(start_of(vectors() - 1, side) + width) * olk_cuda_element_bytes(dtype);
+        return (size_t)(start_of(vectors() - 1, side) + head_dim) * olk_cuda_element_bytes(dtype);
     }
 };
 
 /* Memory that is freed when the trial ends, and starts as garbage. */
-class holdings {
+class test_memory {
   public:
-    explicit holdings(olk_device *owner) : device(owner) {}
-    holdings(const holdings &) = delete;
-    ~holdings() {
+    explicit test_memory(olk_device *owner) : device(owner) {}
+    test_memory(const test_memory &) = delete;
+    ~test_memory() {
         while (count > 0)
             cudaFree(held[--count]);
         if (verdicts)
             cudaFreeHost(verdicts);
     }
 
-    olk_result spoil(void *memory, size_t bytes) const {
+    olk_result fill_with_garbage(void *memory, size_t bytes) const {
         return OLK_CUDA_CALL(device, OLK_STAGE_LAUNCH, cudaMemsetAsync, memory, GARBAGE, bytes,
                              olk_cuda_stream(device, OLK_STREAM_COMPUTE));
     }
@@ -66,7 +67,7 @@ class holdings {
     olk_result take(T *&memory, size_t bytes) {
         OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaMalloc, &held[count], bytes));
         memory = static_cast<T *>(held[count++]);
-        return spoil(memory, bytes);
+        return fill_with_garbage(memory, bytes);
     }
 
     void *verdicts = nullptr; /* pinned */
@@ -81,10 +82,11 @@ class holdings {
 
 /* Rows get nearly equal counts of documents, which grow steeply from one token. With no count, two ids take
  * turns. */
-static __device__ int32_t document_of(const olk_attention_args &args, int64_t row, int64_t token) {
+static __device__ int32_t document_of(const olk_attention_args &args, int64_t sequence, int64_t token) {
     if (args.document_count == 0)
         return (int32_t)(token / RECURRING_TOKENS % 2);
-    int64_t last = (args.document_count + row) / args.rows - 1, spare = args.keys - last - 1, id = 0;
+    int64_t last = (args.document_count + sequence) / args.batch_size - 1, spare = args.keys - last - 1,
+            id = 0;
     while (id < last && id + 1 + spare * id / last * id / last * id / last <= token)
         id++;
     return (int32_t)id;
@@ -94,7 +96,7 @@ static __global__ void make_inputs_kernel(uint16_t *numbers, int64_t count, int3
                                           olk_attention_args args) {
     for (int64_t i = thread_index(); i < count; i += thread_count())
         numbers[i] = olk_to_bf16(olk_normal(1, (uint64_t)i));
-    for (int64_t i = thread_index(); i < args.rows * args.keys; i += thread_count())
+    for (int64_t i = thread_index(); i < args.batch_size * args.keys; i += thread_count())
         documents[i] = document_of(args, i / args.keys, i % args.keys);
 }
 
@@ -108,29 +110,32 @@ static __global__ void compare_kernel(result each, tolerance allowed, int32_t *v
     for (int64_t n = thread_index(); n < each.vectors(); n += thread_count()) {
         int64_t plain = each.start_of(n, each.plain), fast = each.start_of(n, each.fast);
         float squares = 0, errors = 0;
-        for (int64_t i = 0; i < each.width; i++) {
+        for (int64_t i = 0; i < each.head_dim; i++) {
             float expected = element(each.dtype, each.plain.data, plain + i);
             float error = element(each.dtype, each.fast.data, fast + i) - expected;
             squares += expected * expected;
             errors += error * error;
         }
         if (!(sqrtf(errors) <=
-              allowed.relative * sqrtf(squares) + allowed.absolute * sqrtf((float)each.width)))
+              allowed.relative * sqrtf(squares) + allowed.absolute * sqrtf((float)each.head_dim)))
             *verdict = 1;
     }
 }
 
 static int64_t extent(const olk_attention_args &args, olk_heads array, int64_t tokens, int64_t heads) {
-    return (args.rows - 1) * array.row_stride + (tokens - 1) * array.token_stride + heads * args.width;
+    return (args.batch_size - 1) * array.batch_stride + (tokens - 1) * array.token_stride +
+           heads * args.head_dim;
 }
 
-static olk_result make_inputs(olk_device *device, holdings &memory, olk_attention_backward_args &backward) {
+static olk_result make_inputs(olk_device *device, test_memory &memory,
+                              olk_attention_backward_args &backward) {
     olk_attention_args &args = backward.forward;
-    int64_t count = 3 * INPUT_SPACING + std::max({extent(args, args.query, args.queries, args.heads),
-                                                  extent(args, args.key, args.keys, args.kv_heads),
-                                                  extent(args, args.value, args.keys, args.kv_heads),
-                                                  args.rows * args.queries * args.heads * args.width});
-    int64_t tokens = args.rows * args.keys;
+    int64_t count =
+        3 * INPUT_SPACING + std::max({extent(args, args.query, args.queries, args.heads),
+                                      extent(args, args.key, args.keys, args.kv_heads),
+                                      extent(args, args.value, args.keys, args.kv_heads),
+                                      args.batch_size * args.queries * args.heads * args.head_dim});
+    int64_t tokens = args.batch_size * args.keys;
     uint16_t *numbers;
     int32_t *documents;
     OLK_CUDA_TRY(memory.take(numbers, count * sizeof *numbers));
@@ -140,24 +145,26 @@ static olk_result make_inputs(olk_device *device, holdings &memory, olk_attentio
     args.value.data = numbers + 2 * INPUT_SPACING;
     backward.d_out = numbers + 3 * INPUT_SPACING;
     args.documents = args.documents ? documents : nullptr;
-    args.scale = 1 / sqrtf((float)args.width);
+    args.scale = 1 / sqrtf((float)args.head_dim);
     return run<make_inputs_kernel>(device, thread_each(count), numbers, count, documents, args);
 }
 
-static result dense_result(olk_dtype dtype, int64_t rows, int64_t tokens, int64_t heads, int64_t width) {
-    olk_heads dense = {nullptr, tokens * heads * width, heads * width};
-    return {dtype, rows, tokens, heads, width, dense, dense};
+static result dense_result(olk_dtype dtype, int64_t batch_size, int64_t tokens, int64_t heads,
+                           int64_t head_dim) {
+    olk_heads dense = {nullptr, tokens * heads * head_dim, heads * head_dim};
+    return {dtype, batch_size, tokens, heads, head_dim, dense, dense};
 }
 
 /* Returns their count. Only the fast path is given the gradients' strides. */
 static int list_results(const olk_attention_pass &pass, result (&results)[MAX_RESULTS]) {
     const olk_attention_args &args = pass.args.forward;
-    results[0] = dense_result(OLK_BF16, args.rows, args.queries, args.heads, args.width);
+    results[0] = dense_result(OLK_BF16, args.batch_size, args.queries, args.heads, args.head_dim);
     if (!pass.backward) {
-        results[1] = dense_result(OLK_F32, args.rows, args.heads, args.queries, 1);
+        results[1] = dense_result(OLK_F32, args.batch_size, args.heads, args.queries, 1);
         return 2;
     }
-    results[1] = results[2] = dense_result(OLK_BF16, args.rows, args.keys, args.kv_heads, args.width);
+    results[1] = results[2] =
+        dense_result(OLK_BF16, args.batch_size, args.keys, args.kv_heads, args.head_dim);
     results[0].fast = pass.args.d_query;
     results[1].fast = pass.args.d_key;
     results[2].fast = pass.args.d_value;
@@ -169,14 +176,15 @@ static bool fit_side_by_side(const result (&results)[MAX_RESULTS], olk_heads res
     olk_heads first = results[0].*side;
     int64_t elements = 0;
     for (const result &each : results) {
-        if ((each.*side).row_stride != first.row_stride || (each.*side).token_stride != first.token_stride)
+        if ((each.*side).batch_stride != first.batch_stride ||
+            (each.*side).token_stride != first.token_stride)
             return false;
-        elements += each.heads * each.width;
+        elements += each.heads * each.head_dim;
     }
-    return elements <= first.token_stride && results[1].tokens * first.token_stride <= first.row_stride;
+    return elements <= first.token_stride && results[1].tokens * first.token_stride <= first.batch_stride;
 }
 
-static olk_result take_results(holdings &memory, result (&results)[MAX_RESULTS], olk_heads result::*side) {
+static olk_result take_results(test_memory &memory, result (&results)[MAX_RESULTS], olk_heads result::*side) {
     if (!fit_side_by_side(results, side)) {
         for (result &each : results)
             if (each.vectors() > 0)
@@ -184,16 +192,16 @@ static olk_result take_results(holdings &memory, result (&results)[MAX_RESULTS],
         return OLK_DONE;
     }
     uint16_t *slice;
-    OLK_CUDA_TRY(memory.take(slice, results[0].rows * (results[0].*side).row_stride * sizeof *slice));
+    OLK_CUDA_TRY(memory.take(slice, results[0].batch_size * (results[0].*side).batch_stride * sizeof *slice));
     for (result &each : results) {
         (each.*side).data = slice;
-        slice += each.heads * each.width;
+        slice += each.heads * each.head_dim;
     }
     return OLK_DONE;
 }
 
 /* Runs a path into new memory, which becomes one `side` of the results. */
-static olk_result run_path(olk_device *device, holdings &memory, olk_attention_path *path,
+static olk_result run_path(olk_device *device, test_memory &memory, olk_attention_path *path,
                            olk_attention_pass &pass, void *scratch, result (&results)[MAX_RESULTS],
                            olk_heads result::*side) {
     OLK_CUDA_TRY(take_results(memory, results, side));
@@ -203,22 +211,22 @@ static olk_result run_path(olk_device *device, holdings &memory, olk_attention_p
         pass.args.d_value = results[2].*side;
     } else {
         pass.args.forward.out = (results[0].*side).data;
-        pass.args.forward.log_sums = static_cast<float *>((results[1].*side).data);
+        pass.args.forward.lse = static_cast<float *>((results[1].*side).data);
     }
     return path(device, &pass, scratch);
 }
 
 /* Gives a backward pass the results of a plain forward one. */
-static olk_result run_forward(olk_device *device, holdings &memory, olk_attention_pass &pass) {
+static olk_result run_forward(olk_device *device, test_memory &memory, olk_attention_pass &pass) {
     olk_attention_pass forward = {pass.args, false, 1};
     result results[MAX_RESULTS] = {};
     list_results(forward, results);
-    OLK_CUDA_TRY(run_path(device, memory, olk_attend_plainly, forward, nullptr, results, &result::plain));
+    OLK_CUDA_TRY(run_path(device, memory, olk_attend_by_plain, forward, nullptr, results, &result::plain));
     pass.args.forward = forward.args.forward;
     return OLK_DONE;
 }
 
-static olk_result compare(olk_device *device, holdings &memory, const result *results,
+static olk_result compare(olk_device *device, test_memory &memory, const result *results,
                           const char *const *names, int count, const char **differing) {
     cudaStream_t stream = olk_cuda_stream(device, OLK_STREAM_COMPUTE);
     size_t bytes = count * sizeof(int32_t);
@@ -227,7 +235,7 @@ static olk_result compare(olk_device *device, holdings &memory, const result *re
     for (int i = 0; i < count; i++) {
         const result &each = results[i];
         OLK_CUDA_TRY(run<compare_kernel>(device, thread_each(each.vectors()), each,
-                                         each.dtype == OLK_BF16 ? OF_VECTORS : OF_LOG_SUMS, verdicts + i));
+                                         each.dtype == OLK_BF16 ? OF_VECTORS : OF_LSE, verdicts + i));
     }
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaMallocHost, &memory.verdicts, bytes));
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_COPY_OUT, cudaMemcpyAsync, memory.verdicts, verdicts, bytes,
@@ -243,10 +251,10 @@ static olk_result compare(olk_device *device, holdings &memory, const result *re
     return OLK_DONE;
 }
 
-olk_result olk_try_attention_path(olk_device *device, olk_attention_path *path,
-                                  const olk_attention_pass *like, void *scratch, size_t scratch_bytes,
-                                  const char **differing) {
-    holdings memory(device);
+olk_result olk_self_test_attention_path(olk_device *device, olk_attention_path *path,
+                                        const olk_attention_pass *like, void *scratch, size_t scratch_bytes,
+                                        const char **differing) {
+    test_memory memory(device);
     olk_attention_pass pass = *like;
     void *own_scratch = nullptr;
     OLK_CUDA_TRY(make_inputs(device, memory, pass.args));
@@ -255,11 +263,11 @@ olk_result olk_try_attention_path(olk_device *device, olk_attention_path *path,
         OLK_CUDA_TRY(memory.take(own_scratch, olk_own_attention_scratch(&pass)));
     }
     if (scratch)
-        OLK_CUDA_TRY(memory.spoil(scratch, scratch_bytes));
+        OLK_CUDA_TRY(memory.fill_with_garbage(scratch, scratch_bytes));
     result results[MAX_RESULTS] = {};
     int count = list_results(pass, results);
     OLK_CUDA_TRY(
         run_path(device, memory, path, pass, scratch ? scratch : own_scratch, results, &result::fast));
-    OLK_CUDA_TRY(run_path(device, memory, olk_attend_plainly, pass, own_scratch, results, &result::plain));
+    OLK_CUDA_TRY(run_path(device, memory, olk_attend_by_plain, pass, own_scratch, results, &result::plain));
     return compare(device, memory, results, RESULT_NAMES[pass.backward], count, differing);
 }

@@ -12,12 +12,12 @@ struct token_span {
     olk_dtype dtype;
     const char *data;
     int64_t stride, count;
-    int width;
+    int head_dim;
 
-    __device__ token_span(const olk_attention_args &args, olk_heads heads, int64_t row, int64_t head,
+    __device__ token_span(const olk_attention_args &args, olk_heads heads, int64_t sequence, int64_t head,
                           int64_t first, int64_t end)
-        : dtype(args.dtype), stride(heads.token_stride), count(end - first), width((int)args.width) {
-        int64_t offset = row * heads.row_stride + first * stride + head * width;
+        : dtype(args.dtype), stride(heads.token_stride), count(end - first), head_dim((int)args.head_dim) {
+        int64_t offset = sequence * heads.batch_stride + first * stride + head * head_dim;
         data = static_cast<const char *>(heads.data) + offset * element_bytes();
     }
 
@@ -27,7 +27,7 @@ struct token_span {
 
     __device__ bool has_runs_of(int elements) const {
         return reinterpret_cast<uintptr_t>(data) % (elements * element_bytes()) == 0 &&
-               stride % elements == 0 && width % elements == 0;
+               stride % elements == 0 && head_dim % elements == 0;
     }
 };
 
@@ -37,49 +37,49 @@ struct tile_view {
     int tokens, pitch;
 };
 
-template <class Packet, bool inward>
-static __device__ void move_packets(tile_view tile, const token_span &span) {
-    int packets = (span.width + 3) / 4 * 4 / Packet::size;
-    for (int i = (int)threadIdx.x; i < tile.tokens * packets; i += (int)blockDim.x) {
-        int token = i / packets, column = i % packets * Packet::size;
-        bool exists = token < span.count && column < span.width;
+template <class Vec, bool to_shared>
+static __device__ void move_vectors(tile_view tile, const token_span &span) {
+    int vectors = (span.head_dim + 3) / 4 * 4 / Vec::size;
+    for (int i = (int)threadIdx.x; i < tile.tokens * vectors; i += (int)blockDim.x) {
+        int token = i / vectors, column = i % vectors * Vec::size;
+        bool exists = token < span.count && column < span.head_dim;
         int64_t in_span = token * span.stride + column, in_tile = token * tile.pitch + column;
-        if constexpr (inward)
-            Packet::f32::store(tile.values, in_tile,
-                               exists ? Packet::load(span.data, in_span) : typename Packet::values{});
+        if constexpr (to_shared)
+            Vec::f32::store(tile.values, in_tile,
+                            exists ? Vec::load(span.data, in_span) : typename Vec::values{});
         else if (exists)
-            Packet::store(const_cast<char *>(span.data), in_span, Packet::f32::load(tile.values, in_tile));
+            Vec::store(const_cast<char *>(span.data), in_span, Vec::f32::load(tile.values, in_tile));
     }
 }
 
 /* Between global and shared memory. Out of line, one copy serves every kernel, and no kernel has a dtype. */
-template <bool inward>
+template <bool to_shared>
 static __device__ __attribute__((noinline)) void move_tile(tile_view tile, token_span span) {
     if (span.dtype == OLK_BF16)
-        span.has_runs_of(8) ? move_packets<packet<uint16_t, 8>, inward>(tile, span)
-                            : move_packets<packet<uint16_t, 1>, inward>(tile, span);
+        span.has_runs_of(8) ? move_vectors<vector_access<uint16_t, 8>, to_shared>(tile, span)
+                            : move_vectors<vector_access<uint16_t, 1>, to_shared>(tile, span);
     else
-        span.has_runs_of(4) ? move_packets<packet<float, 4>, inward>(tile, span)
-                            : move_packets<packet<float, 1>, inward>(tile, span);
+        span.has_runs_of(4) ? move_vectors<vector_access<float, 4>, to_shared>(tile, span)
+                            : move_vectors<vector_access<float, 1>, to_shared>(tile, span);
 }
 
-/* A block is SIDE by SIDE threads, and a tile is SIDE * SHARE tokens of up to MAX_WIDTH f32 values. Thread
- * (y, x) owns a tile's tokens y + i * SIDE, for i below SHARE. For each it holds, in registers, its scores
- * against the other tile's tokens x + j * SIDE, and every SIDE-th quad of its result from the x-th. The
- * threads that own a token are neighbours in one warp. */
-template <int side, int share, int max_width>
+/* A block is SIDE by SIDE threads, and a tile is SIDE * PER_THREAD tokens of up to MAX_HEAD_DIM f32 values.
+ * Thread (y, x) owns a tile's tokens y + i * SIDE, for i below PER_THREAD. For each it holds, in registers,
+ * its scores against the other tile's tokens x + j * SIDE, and every SIDE-th quad of its result from the
+ * x-th. The threads that own a token are neighbours in one warp. */
+template <int side, int per_thread, int max_head_dim>
 struct tiling {
-    static constexpr int SIDE = side, SHARE = share, MAX_WIDTH = max_width;
-    static constexpr int THREADS = SIDE * SIDE, TOKENS = SIDE * SHARE, QUADS = MAX_WIDTH / 4 / SIDE;
+    static constexpr int SIDE = side, PER_THREAD = per_thread, MAX_HEAD_DIM = max_head_dim;
+    static constexpr int THREADS = SIDE * SIDE, TOKENS = SIDE * PER_THREAD, QUADS = MAX_HEAD_DIM / 4 / SIDE;
 
     /* The extra quad puts the same column of neighbouring tokens in different banks. */
-    using token_tile = quad[TOKENS][MAX_WIDTH / 4 + 1];
+    using token_tile = quad[TOKENS][MAX_HEAD_DIM / 4 + 1];
     static constexpr int TILE_ROW_FLOATS = sizeof(token_tile) / TOKENS / sizeof(float);
-    using weight_tile = quad[TOKENS][TOKENS / 4 + 1];
+    using prob_tile = quad[TOKENS][TOKENS / 4 + 1];
 
-    using per_token = float[SHARE];
-    using per_pair = float[SHARE][SHARE];
-    using results = quad[SHARE][QUADS];
+    using per_token = float[PER_THREAD];
+    using per_pair = float[PER_THREAD][PER_THREAD];
+    using results = quad[PER_THREAD][QUADS];
 
     static __device__ int own_token(int i) {
         return (int)threadIdx.x / SIDE + i * SIDE;
@@ -101,7 +101,7 @@ struct tiling {
     static __device__ void store(const token_span &span, const results &sums, token_tile &staging) {
         __syncthreads();
         UNROLL
-        for (int i = 0; i < SHARE; i++) {
+        for (int i = 0; i < PER_THREAD; i++) {
             UNROLL
             for (int c = 0; c < QUADS; c++)
                 staging[own_token(i)][own_quad(c)] = sums[i][c];
@@ -125,55 +125,55 @@ struct tiling {
 
     /* dots[i][j] += own[own_token(i)] . other[other_token(j)] */
     static __device__ void add_dots(per_pair &dots, const token_tile &own, const token_tile &other,
-                                    int width) {
+                                    int head_dim) {
         NO_UNROLL
-        for (int q = 0; q * 4 < width; q++) {
-            quad others[SHARE];
+        for (int q = 0; q * 4 < head_dim; q++) {
+            quad others[PER_THREAD];
             UNROLL
-            for (int j = 0; j < SHARE; j++)
+            for (int j = 0; j < PER_THREAD; j++)
                 others[j] = other[other_token(j)][q];
             UNROLL
-            for (int i = 0; i < SHARE; i++) {
+            for (int i = 0; i < PER_THREAD; i++) {
                 quad mine = own[own_token(i)][q];
                 UNROLL
-                for (int j = 0; j < SHARE; j++)
+                for (int j = 0; j < PER_THREAD; j++)
                     add_dot(dots[i][j], mine, others[j]);
             }
         }
     }
 
     /* Shows each thread's weights to the others that own the same tokens. */
-    static __device__ void share_weights(weight_tile &exchange, const per_pair &weights) {
+    static __device__ void share_probs(prob_tile &exchange, const per_pair &probs) {
         __syncwarp();
         UNROLL
-        for (int i = 0; i < SHARE; i++) {
+        for (int i = 0; i < PER_THREAD; i++) {
             UNROLL
-            for (int j = 0; j < SHARE; j++)
-                exchange[own_token(i)][other_token(j) / 4][other_token(j) % 4] = weights[i][j];
+            for (int j = 0; j < PER_THREAD; j++)
+                exchange[own_token(i)][other_token(j) / 4][other_token(j) % 4] = probs[i][j];
         }
         __syncwarp();
     }
 
     /* sums[i] += the sum, over the other tile's tokens t, of weight(own_token(i), t) * other[t]. */
-    static __device__ void add_weighted(results &sums, const per_pair &weights, weight_tile &exchange,
+    static __device__ void add_weighted(results &sums, const per_pair &probs, prob_tile &exchange,
                                         const token_tile &other, const token_span &span) {
-        share_weights(exchange, weights);
+        share_probs(exchange, probs);
         int tokens = (int)olk_clamp(span.count, 0, TOKENS);
         NO_UNROLL
         for (int q = 0; q * 4 < tokens; q++) {
-            quad factors[SHARE];
+            quad factors[PER_THREAD];
             UNROLL
-            for (int i = 0; i < SHARE; i++)
+            for (int i = 0; i < PER_THREAD; i++)
                 factors[i] = exchange[own_token(i)][q];
             UNROLL
             for (int c = 0; c < QUADS; c++) {
-                if (own_quad(c) * 4 >= span.width)
+                if (own_quad(c) * 4 >= span.head_dim)
                     continue;
                 UNROLL
                 for (int t = 0; t < 4; t++) {
                     quad x = other[q * 4 + t][own_quad(c)];
                     UNROLL
-                    for (int i = 0; i < SHARE; i++)
+                    for (int i = 0; i < PER_THREAD; i++)
                         add_multiple(sums[i][c], factors[i][t], x);
                 }
             }
@@ -190,10 +190,10 @@ struct tiling {
     }
 
     /* The dot product of the same own token in two tiles. */
-    static __device__ float token_dot(const token_tile &a, const token_tile &b, int i, int width) {
+    static __device__ float token_dot(const token_tile &a, const token_tile &b, int i, int head_dim) {
         float sum = 0;
         NO_UNROLL
-        for (int c = 0; own_quad(c) * 4 < width; c++)
+        for (int c = 0; own_quad(c) * 4 < head_dim; c++)
             add_dot(sum, a[own_token(i)][own_quad(c)], b[own_token(i)][own_quad(c)]);
         return across_lanes<sum_of, SIDE>(sum);
     }
@@ -202,11 +202,11 @@ struct tiling {
 /* Calls `body` with the tiling for a width. Wider heads get fewer tokens, so that the backward pass stays
  * within the 99 KiB of shared memory that a block has on the smallest chips since Ampere. */
 template <class Body>
-static olk_result with_tiling(int64_t width, Body body) {
-    return width <= 32    ? body(tiling<8, 4, 32>{})
-           : width <= 64  ? body(tiling<16, 4, 64>{})
-           : width <= 128 ? body(tiling<16, 2, 128>{})
-                          : body(tiling<16, 1, OLK_MAX_HEAD_WIDTH>{});
+static olk_result with_tiling(int64_t head_dim, Body body) {
+    return head_dim <= 32    ? body(tiling<8, 4, 32>{})
+           : head_dim <= 64  ? body(tiling<16, 4, 64>{})
+           : head_dim <= 128 ? body(tiling<16, 2, 128>{})
+                             : body(tiling<16, 1, OLK_MAX_HEAD_DIM>{});
 }
 
 #endif

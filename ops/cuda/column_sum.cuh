@@ -8,10 +8,10 @@
 struct row_bands {
     int64_t rows, columns, height, count;
 
-    row_bands(int64_t all_rows, int64_t all_columns, int64_t least_height, int64_t most_bands)
+    row_bands(int64_t all_rows, int64_t all_columns, int64_t min_height, int64_t max_bands)
         : rows(all_rows), columns(all_columns),
-          height(olk_clamp(divide_up(all_rows, most_bands), least_height, INT64_MAX)),
-          count(divide_up(all_rows, height)) {}
+          height(olk_clamp(olk_divide_up(all_rows, max_bands), min_height, INT64_MAX)),
+          count(olk_divide_up(all_rows, height)) {}
 
     __device__ int64_t end_of(int64_t band) const {
         return olk_clamp((band + 1) * height, 0, rows);

@@ -1,6 +1,7 @@
 /* Strided copies. Within one dtype they move bits, between f32 and bf16 they convert packets, and whatever is
  * left goes an element at a time. */
 #include "ops/cuda/vector_access.cuh"
+#include "ops/kernels/maths_scalar.h"
 
 struct copy_offsets {
     int64_t to, from;
@@ -33,7 +34,7 @@ static __global__ void move_kernel(olk_copy_args args, int64_t count) {
 }
 
 template <class To, class From>
-static __global__ void convert_packets_kernel(olk_copy_args args, int64_t count) {
+static __global__ void convert_vectors_kernel(olk_copy_args args, int64_t count) {
     for (int64_t i = To::grid_first(); i < count; i += To::grid_step()) {
         copy_offsets at = locate(args, i);
         if (args.accumulate)
@@ -59,33 +60,31 @@ static __global__ void convert_elements_kernel(olk_copy_args args, int64_t count
 static bool has_runs_of(const olk_copy_args &args, int elements) {
     int last = args.dims - 1;
     bool fit = args.to_stride[last] == 1 && args.from_stride[last] == 1 &&
-               packets_fit(elements, {args.to, args.from}, {args.size[last]});
+               vectors_fit(elements, {args.to, args.from}, {args.size[last]});
     for (int dim = 0; dim < last; dim++)
-        fit &= packets_fit(elements, {}, {args.to_stride[dim], args.from_stride[dim]});
+        fit &= vectors_fit(elements, {}, {args.to_stride[dim], args.from_stride[dim]});
     return fit;
 }
 
 template <class Bits>
 static olk_result move_bits(olk_device *device, const olk_copy_args &args, int64_t count) {
-    constexpr int wide = PACKET_BYTES / sizeof(Bits);
+    constexpr int wide = VECTOR_BYTES / sizeof(Bits);
     return has_runs_of(args, wide)
                ? run<move_kernel<Bits, wide>>(device, thread_each(count / wide), args, count)
                : run<move_kernel<Bits, 1>>(device, thread_each(count), args, count);
 }
 
-constexpr int CONVERTED_RUN = PACKET_BYTES / sizeof(uint16_t);
+constexpr int CONVERTED_RUN = VECTOR_BYTES / sizeof(uint16_t);
 
 template <class ToElement>
-static olk_result convert_packets(olk_device *device, const olk_copy_args &args, int64_t count) {
-    using To = packet<ToElement, CONVERTED_RUN>;
+static olk_result convert_vectors(olk_device *device, const olk_copy_args &args, int64_t count) {
+    using To = vector_access<ToElement, CONVERTED_RUN>;
     grid_shape shape = thread_each(count / CONVERTED_RUN);
     return args.from_dtype == OLK_BF16
-               ? run<convert_packets_kernel<To, packet<uint16_t, CONVERTED_RUN>>>(device, shape, args, count)
-               : run<convert_packets_kernel<To, packet<float, CONVERTED_RUN>>>(device, shape, args, count);
-}
-
-static bool has_packets(olk_dtype dtype) {
-    return dtype == OLK_F32 || dtype == OLK_BF16;
+               ? run<convert_vectors_kernel<To, vector_access<uint16_t, CONVERTED_RUN>>>(device, shape, args,
+                                                                                         count)
+               : run<convert_vectors_kernel<To, vector_access<float, CONVERTED_RUN>>>(device, shape, args,
+                                                                                      count);
 }
 
 olk_result olk_cuda_copy(olk_device *device, const olk_copy_args *args, void *) {
@@ -105,8 +104,9 @@ olk_result olk_cuda_copy(olk_device *device, const olk_copy_args *args, void *) 
             return move_bits<uint64_t>(device, *args, count);
         }
     }
-    if (has_packets(args->to_dtype) && has_packets(args->from_dtype) && has_runs_of(*args, CONVERTED_RUN))
-        return args->to_dtype == OLK_BF16 ? convert_packets<uint16_t>(device, *args, count)
-                                          : convert_packets<float>(device, *args, count);
+    if (olk_is_arithmetic(args->to_dtype) && olk_is_arithmetic(args->from_dtype) &&
+        has_runs_of(*args, CONVERTED_RUN))
+        return args->to_dtype == OLK_BF16 ? convert_vectors<uint16_t>(device, *args, count)
+                                          : convert_vectors<float>(device, *args, count);
     return run<convert_elements_kernel>(device, thread_each(count), *args, count);
 }

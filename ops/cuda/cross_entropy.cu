@@ -12,7 +12,7 @@
 
 constexpr int MAX_ROW_THREADS = 1024;
 /* A thread's packets in shared memory. The largest block then takes 96 KiB, which every chip has. */
-constexpr int HELD_PACKETS = 6, HELD_BYTES = HELD_PACKETS * PACKET_BYTES;
+constexpr int HELD_VECTORS = 6, HELD_BYTES = HELD_VECTORS * VECTOR_BYTES;
 
 /* The sum of exp(x - peak). The peak starts finite, so that a logit of -inf adds 0 and not NaN. */
 struct exponential_sum {
@@ -32,71 +32,71 @@ struct logits_span {
 
 /* Calls visit(column, logits) for this thread's share. It asks for several packets before it uses any, to
  * keep the memory busy. */
-template <class Packet, bool backwards, class Visit>
-static __device__ void each_packet(logits_span span, Visit visit) {
+template <class Vec, bool backwards, class Visit>
+static __device__ void each_vector(logits_span span, Visit visit) {
     constexpr int AT_ONCE = 4;
-    auto column_at = [&](int64_t i) { return backwards ? span.end - Packet::size - i : span.first + i; };
-    int step = (int)blockDim.x * Packet::size;
+    auto column_at = [&](int64_t i) { return backwards ? span.end - Vec::size - i : span.first + i; };
+    int step = (int)blockDim.x * Vec::size;
     int64_t length = span.end - span.first;
     NO_UNROLL
-    for (int64_t i = threadIdx.x * Packet::size; i < length; i += AT_ONCE * step) {
+    for (int64_t i = threadIdx.x * Vec::size; i < length; i += AT_ONCE * step) {
         int left = (int)olk_clamp(length - i, 0, INT32_MAX);
-        typename Packet::stored x[AT_ONCE] = {};
+        typename Vec::stored x[AT_ONCE] = {};
         UNROLL
         for (int k = 0; k < AT_ONCE; k++)
             if (k * step < left)
-                x[k] = Packet::load_packed(span.row, column_at(i + k * step));
+                x[k] = Vec::load_packed(span.row, column_at(i + k * step));
         UNROLL
         for (int k = 0; k < AT_ONCE; k++)
             if (k * step < left)
-                visit(column_at(i + k * step), Packet::unpack(x[k]));
+                visit(column_at(i + k * step), Vec::unpack(x[k]));
     }
 }
 
-template <class Packet>
+template <class Vec>
 struct logits_row {
     logits_span held;    /* in shared memory, where going forwards a thread meets only what it copied */
-    logits_span packets; /* the other whole packets */
+    logits_span vectors; /* the other whole packets */
     logits_span singles;
 
     /* Starts the copies to shared memory. */
     __device__ logits_row(const olk_cross_entropy_args &args, int64_t index) {
-        using Element = typename Packet::element;
+        using Element = typename Vec::element;
         const Element *row = static_cast<const Element *>(args.logits) + index * args.stride;
-        int64_t whole = args.classes / Packet::size * Packet::size;
+        int64_t whole = args.classes / Vec::size * Vec::size;
         held = {};
-        if constexpr (Packet::size > 1) {
+        if constexpr (Vec::size > 1) {
             Element *copy = dynamic_shared<Element>();
-            int step = (int)blockDim.x * Packet::size, end = (int)olk_clamp(whole, 0, HELD_PACKETS * step);
+            int step = (int)blockDim.x * Vec::size, end = (int)olk_clamp(whole, 0, HELD_VECTORS * step);
             NO_UNROLL
-            for (int i = (int)threadIdx.x * Packet::size; i < end; i += step)
-                start_copy<PACKET_BYTES>(copy + i, row + i, true);
+            for (int i = (int)threadIdx.x * Vec::size; i < end; i += step)
+                start_copy<VECTOR_BYTES>(copy + i, row + i, true);
             held = {copy, 0, end};
         }
-        packets = {row, held.end, whole};
+        vectors = {row, held.end, whole};
         singles = {row, whole, args.classes};
     }
 };
 
-template <class Packet>
+template <class Vec>
 static __device__ void add_exponentials(exponential_sum &total, logits_span span) {
-    each_packet<Packet, false>(span, [&](int64_t, auto x) {
+    each_vector<Vec, false>(span, [&](int64_t, auto x) {
         float peak = total.peak;
         UNROLL
-        for (int k = 0; k < Packet::size; k++)
+        for (int k = 0; k < Vec::size; k++)
             peak = fmaxf(peak, x[k]);
-        total.sum *= Packet::exponential(total.peak - peak);
+        total.sum *= Vec::exponential(total.peak - peak);
         total.peak = peak;
         UNROLL
-        for (int k = 0; k < Packet::size; k++)
-            total.sum += Packet::exponential(x[k] - peak);
+        for (int k = 0; k < Vec::size; k++)
+            total.sum += Vec::exponential(x[k] - peak);
     });
 }
 
 /* Every thread gets the row's, has its copies, and has passed a barrier. */
-template <class Packet>
+template <class Vec>
 static __device__ exponential_sum row_total(const olk_cross_entropy_args &args, int64_t row,
-                                            const logits_row<Packet> &logits) {
+                                            const logits_row<Vec> &logits) {
     exponential_sum total;
     if (args.parts > 0) {
         olk_softmax_summary joined = olk_join_summaries(&args, row);
@@ -106,34 +106,33 @@ static __device__ exponential_sum row_total(const olk_cross_entropy_args &args, 
         __syncthreads();
         return total;
     }
-    add_exponentials<Packet>(total, logits.packets);
-    add_exponentials<typename Packet::single>(total, logits.singles);
+    add_exponentials<Vec>(total, logits.vectors);
+    add_exponentials<typename Vec::single>(total, logits.singles);
     wait_for_copies();
-    add_exponentials<Packet>(total, logits.held);
-    total.raise_peak(across_block<largest_of>(total.peak));
+    add_exponentials<Vec>(total, logits.held);
+    total.raise_peak(across_block<max_of>(total.peak));
     total.sum = across_block<sum_of>(total.sum);
     return total;
 }
 
-template <class Packet, bool backwards>
+template <class Vec, bool backwards>
 static __device__ void write_gradient(exponential_sum total, const olk_cross_entropy_args &args, int64_t row,
                                       logits_span span) {
     int64_t target = args.targets[row] - args.first_class;
     float d_loss = args.d_loss[0], inverse_sum = 1 / total.sum;
-    each_packet<Packet, backwards>(span, [&](int64_t column, auto x) {
-        int place = (int)olk_clamp(target - column, -1, Packet::size);
+    each_vector<Vec, backwards>(span, [&](int64_t column, auto x) {
+        int place = (int)olk_clamp(target - column, -1, Vec::size);
         UNROLL
-        for (int k = 0; k < Packet::size; k++)
-            x[k] =
-                (Packet::exponential(x[k] - total.peak) * inverse_sum - (k == place ? 1.0f : 0.0f)) * d_loss;
-        Packet::store(args.d_logits, row * args.stride + column, x);
+        for (int k = 0; k < Vec::size; k++)
+            x[k] = (Vec::exponential(x[k] - total.peak) * inverse_sum - (k == place ? 1.0f : 0.0f)) * d_loss;
+        Vec::store(args.d_logits, row * args.stride + column, x);
     });
 }
 
-template <class Packet>
+template <class Vec>
 static __device__ void score_row(const olk_cross_entropy_args &args, int64_t row, float *row_losses) {
-    using Single = typename Packet::single;
-    logits_row<Packet> logits(args, row);
+    using Single = typename Vec::single;
+    logits_row<Vec> logits(args, row);
     int64_t target = olk_index_among(args.targets[row], args.first_class, args.classes);
     /* Read before the barrier, after which the gradient may overwrite it. */
     float target_logit =
@@ -146,29 +145,29 @@ static __device__ void score_row(const olk_cross_entropy_args &args, int64_t row
     if (!args.d_logits)
         return;
     /* Backwards, since the end of the row is the likeliest to be in the cache still. */
-    write_gradient<Packet, true>(total, args, row, logits.packets);
+    write_gradient<Vec, true>(total, args, row, logits.vectors);
     write_gradient<Single, false>(total, args, row, logits.singles);
-    write_gradient<Packet, false>(total, args, row, logits.held);
+    write_gradient<Vec, false>(total, args, row, logits.held);
 }
 
-template <class Packet>
+template <class Vec>
 static __device__ void clear_gradient(const olk_cross_entropy_args &args, int64_t row, int64_t first,
                                       int64_t end) {
     NO_UNROLL
-    for (int64_t i = first + threadIdx.x * Packet::size; i < end; i += blockDim.x * Packet::size)
-        Packet::store(args.d_logits, row * args.stride + i, {});
+    for (int64_t i = first + threadIdx.x * Vec::size; i < end; i += blockDim.x * Vec::size)
+        Vec::store(args.d_logits, row * args.stride + i, {});
 }
 
-template <class Packet>
+template <class Vec>
 static __global__ void __launch_bounds__(MAX_ROW_THREADS, 1)
     cross_entropy_kernel(olk_cross_entropy_args args, float *row_losses) {
-    int64_t whole = args.classes / Packet::size * Packet::size;
+    int64_t whole = args.classes / Vec::size * Vec::size;
     for (int64_t row = blockIdx.x; row < args.rows; row += gridDim.x) {
         if (args.targets[row] >= 0) {
-            score_row<Packet>(args, row, row_losses);
+            score_row<Vec>(args, row, row_losses);
         } else if (args.d_logits) {
-            clear_gradient<Packet>(args, row, 0, whole);
-            clear_gradient<typename Packet::single>(args, row, whole, args.classes);
+            clear_gradient<Vec>(args, row, 0, whole);
+            clear_gradient<typename Vec::single>(args, row, whole, args.classes);
         }
     }
 }
@@ -195,12 +194,14 @@ size_t olk_cuda_cross_entropy_scratch(const olk_device *, const olk_cross_entrop
 
 olk_result olk_cuda_cross_entropy(olk_device *device, const olk_cross_entropy_args *args, void *scratch) {
     float *row_losses = static_cast<float *>(scratch);
-    OLK_CUDA_TRY(with_packet(args->dtype, {args->logits, args->d_logits}, {args->stride}, [&](auto chosen) {
-        constexpr size_t held_bytes = decltype(chosen)::size > 1 ? HELD_BYTES : 0;
-        int threads = threads_for(divide_up(args->classes / chosen.size, HELD_PACKETS), MAX_ROW_THREADS);
-        return run<cross_entropy_kernel<decltype(chosen)>, MAX_ROW_THREADS * held_bytes>(
-            device, {args->rows, threads, threads * held_bytes}, *args, row_losses);
-    }));
+    OLK_CUDA_TRY(
+        with_widest_vector(args->dtype, {args->logits, args->d_logits}, {args->stride}, [&](auto chosen) {
+            constexpr size_t held_bytes = decltype(chosen)::size > 1 ? HELD_BYTES : 0;
+            int threads =
+                threads_for(olk_divide_up(args->classes / chosen.size, HELD_VECTORS), MAX_ROW_THREADS);
+            return run<cross_entropy_kernel<decltype(chosen)>, MAX_ROW_THREADS * held_bytes>(
+                device, {args->rows, threads, threads * held_bytes}, *args, row_losses);
+        }));
     if (!args->loss)
         return OLK_DONE;
     return run<add_losses_kernel>(device, {1, threads_for(args->rows, BLOCK)}, *args, row_losses);

@@ -2,26 +2,26 @@
 #include "ops/kernels/indexing.h"
 
 /* The input's element that the result's `index`-th is picked from; -1 for none. */
-static __device__ int64_t source_of(const olk_picks &picks, int64_t index) {
-    int64_t run = index / picks.inner, j = index % picks.inner;
-    int64_t entry = olk_picked_entry(&picks, run, run % picks.count, j);
-    return entry < 0 ? -1 : (run / picks.count * picks.entries + entry) * picks.inner + j;
+static __device__ int64_t source_of(const olk_gather_indexing &indexing, int64_t index) {
+    int64_t run = index / indexing.inner, j = index % indexing.inner;
+    int64_t entry = olk_gathered_entry(&indexing, run, run % indexing.count, j);
+    return entry < 0 ? -1 : (run / indexing.count * indexing.entries + entry) * indexing.inner + j;
 }
 
-static __host__ __device__ int64_t elements_picked(const olk_picks &picks) {
-    return picks.outer * picks.count * picks.inner;
+static __host__ __device__ int64_t gathered_elements(const olk_gather_indexing &indexing) {
+    return indexing.outer * indexing.count * indexing.inner;
 }
 
 template <class Bits>
 static __global__ void gather_kernel(olk_gather_args args) {
-    for (int64_t i = thread_index(); i < elements_picked(args.picks); i += thread_count()) {
-        int64_t source = source_of(args.picks, i);
+    for (int64_t i = thread_index(); i < gathered_elements(args.indexing); i += thread_count()) {
+        int64_t source = source_of(args.indexing, i);
         static_cast<Bits *>(args.out)[i] = source < 0 ? 0 : static_cast<const Bits *>(args.input)[source];
     }
 }
 
 olk_result olk_cuda_gather(olk_device *device, const olk_gather_args *args, void *) {
-    grid_shape shape = thread_each(elements_picked(args->picks));
+    grid_shape shape = thread_each(gathered_elements(args->indexing));
     switch (olk_cuda_element_bytes(args->dtype)) {
     case 1:
         return run<gather_kernel<uint8_t>>(device, shape, *args);
@@ -34,9 +34,9 @@ olk_result olk_cuda_gather(olk_device *device, const olk_gather_args *args, void
     }
 }
 
-static __global__ void scatter_picks_atomically_kernel(olk_gather_backward_args args) {
-    for (int64_t i = thread_index(); i < elements_picked(args.picks); i += thread_count()) {
-        int64_t source = source_of(args.picks, i);
+static __global__ void scatter_add_atomically_kernel(olk_gather_backward_args args) {
+    for (int64_t i = thread_index(); i < gathered_elements(args.indexing); i += thread_count()) {
+        int64_t source = source_of(args.indexing, i);
         if (source >= 0)
             atomicAdd(&args.d_input[source], olk_load_float(args.d_out, args.dtype, i));
     }
@@ -44,29 +44,29 @@ static __global__ void scatter_picks_atomically_kernel(olk_gather_backward_args 
 
 /* A thread owns the entries of one remainder modulo `owners`, a power of two, on one line along the axis. It
  * looks through all of the line's indexes, and adds those that are its own in their order. */
-static __global__ void scatter_picks_in_order_kernel(olk_gather_backward_args args, int owners) {
-    const olk_picks &picks = args.picks;
-    int64_t lines = picks.outer * picks.inner;
+static __global__ void scatter_add_in_order_kernel(olk_gather_backward_args args, int owners) {
+    const olk_gather_indexing &indexing = args.indexing;
+    int64_t lines = indexing.outer * indexing.inner;
     for (int64_t thread = thread_index(); thread < lines * owners; thread += thread_count()) {
-        int64_t owner = thread / lines, outer = thread % lines / picks.inner, j = thread % picks.inner;
-        for (int64_t i = 0, run = outer * picks.count; i < picks.count; i++, run++) {
-            int64_t entry = olk_picked_entry(&picks, run, i, j);
+        int64_t owner = thread / lines, outer = thread % lines / indexing.inner, j = thread % indexing.inner;
+        for (int64_t i = 0, run = outer * indexing.count; i < indexing.count; i++, run++) {
+            int64_t entry = olk_gathered_entry(&indexing, run, i, j);
             if (entry >= 0 && (entry & (owners - 1)) == owner)
-                args.d_input[(outer * picks.entries + entry) * picks.inner + j] +=
-                    olk_load_float(args.d_out, args.dtype, run * picks.inner + j);
+                args.d_input[(outer * indexing.entries + entry) * indexing.inner + j] +=
+                    olk_load_float(args.d_out, args.dtype, run * indexing.inner + j);
         }
     }
 }
 
 olk_result olk_cuda_gather_backward(olk_device *device, const olk_gather_backward_args *args, void *) {
-    const olk_picks &picks = args->picks;
+    const olk_gather_indexing &indexing = args->indexing;
     if (!device->deterministic)
-        return run<scatter_picks_atomically_kernel>(device, thread_each(elements_picked(picks)), *args);
+        return run<scatter_add_atomically_kernel>(device, thread_each(gathered_elements(indexing)), *args);
     /* Long lines get more owners, as long as there are too few to fill a GPU. */
     constexpr int64_t ENOUGH_THREADS = 65536, MAX_OWNERS = 64;
-    int64_t lines = picks.outer * picks.inner;
+    int64_t lines = indexing.outer * indexing.inner;
     int owners = 1;
-    while (owners < MAX_OWNERS && owners < picks.count / WARP && lines * owners < ENOUGH_THREADS)
+    while (owners < MAX_OWNERS && owners < indexing.count / WARP && lines * owners < ENOUGH_THREADS)
         owners *= 2;
-    return run<scatter_picks_in_order_kernel>(device, thread_each(lines * owners), *args, owners);
+    return run<scatter_add_in_order_kernel>(device, thread_each(lines * owners), *args, owners);
 }

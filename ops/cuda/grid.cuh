@@ -10,27 +10,23 @@
 #include "runtime/tensor/scalar.h"
 
 constexpr int WARP = 32;
-constexpr unsigned WHOLE_WARP = 0xffffffffu;
+constexpr unsigned FULL_WARP = 0xffffffffu;
 constexpr int BLOCK = 256;
 constexpr int64_t MAX_BLOCKS = 8192; /* fills the largest GPU several times over */
 
-static inline __host__ __device__ int64_t divide_up(int64_t count, int64_t size) {
-    return (count + size - 1) / size;
-}
-
 struct grid_shape {
-    int64_t blocks;                      /* wanted: no more than MAX_BLOCKS are launched */
-    int threads;                         /* whole warps */
-    size_t most_shared_bytes = SIZE_MAX; /* for a block that needs less than the kernel's largest */
+    int64_t blocks;                     /* wanted: no more than MAX_BLOCKS are launched */
+    int threads;                        /* whole warps */
+    size_t max_shared_bytes = SIZE_MAX; /* for a block that needs less than the kernel's largest */
 };
 
 /* Whole warps for `count` threads, up to `limit` threads. */
 static inline int threads_for(int64_t count, int limit) {
-    return (int)olk_clamp(divide_up(count, WARP) * WARP, WARP, limit);
+    return (int)olk_clamp(olk_divide_up(count, WARP) * WARP, WARP, limit);
 }
 
 static inline grid_shape thread_each(int64_t count) {
-    return {divide_up(count, BLOCK), threads_for(count, BLOCK)};
+    return {olk_divide_up(count, BLOCK), threads_for(count, BLOCK)};
 }
 
 static inline grid_shape warp_each(int64_t count) {
@@ -60,24 +56,24 @@ static inline __device__ int lane_index() {
 /* Naming a kernel in `run` makes one of these, so the list that is loaded at start-up cannot miss any. A
  * variable template would be shorter, but crashes nvcc 12.1. */
 template <auto kernel, size_t shared_bytes>
-struct listing {
-    static listing entry;
+struct kernel_registration {
+    static kernel_registration entry;
     olk_cuda_function function;
 
-    listing() noexcept : function{reinterpret_cast<const void *>(kernel), shared_bytes, nullptr} {
+    kernel_registration() noexcept : function{reinterpret_cast<const void *>(kernel), shared_bytes, nullptr} {
         olk_cuda_list_function(&function);
     }
 };
 
 template <auto kernel, size_t shared_bytes>
-listing<kernel, shared_bytes> listing<kernel, shared_bytes>::entry;
+kernel_registration<kernel, shared_bytes> kernel_registration<kernel, shared_bytes>::entry;
 
 /* Launches a kernel on the compute stream. */
 template <auto kernel, size_t shared_bytes = 0, class... Arguments>
 static olk_result run(olk_device *device, grid_shape shape, Arguments... arguments) {
     dim3 grid((unsigned)olk_clamp(shape.blocks, 1, MAX_BLOCKS)), block((unsigned)shape.threads);
-    size_t listed_bytes = listing<kernel, shared_bytes>::entry.function.shared_bytes;
-    cudaError_t code = launch(kernel, grid, block, std::min(listed_bytes, shape.most_shared_bytes),
+    size_t listed_bytes = kernel_registration<kernel, shared_bytes>::entry.function.shared_bytes;
+    cudaError_t code = launch(kernel, grid, block, std::min(listed_bytes, shape.max_shared_bytes),
                               olk_cuda_stream(device, OLK_STREAM_COMPUTE), arguments...);
     return olk_cuda_check(device, OLK_STAGE_LAUNCH, "cudaLaunchKernel", code);
 }

@@ -1,11 +1,11 @@
 #include "ops/cuda/reduce.cuh"
 #include "ops/kernels/hash_scalar.h"
 
-using word_pair = vector_of<uint64_t, PACKET_BYTES / sizeof(uint64_t)>;
+using word_pair = vector_of<uint64_t, VECTOR_BYTES / sizeof(uint64_t)>;
 
 /* Eight f32 values, rounded as the update rounds them. */
 static __device__ word_pair rounded_pair(const void *values, int64_t pair) {
-    using Bf16 = packet<uint16_t, PACKET_BYTES / sizeof(uint16_t)>;
+    using Bf16 = vector_access<uint16_t, VECTOR_BYTES / sizeof(uint16_t)>;
     auto bits = Bf16::pack(Bf16::f32::load(values, pair * Bf16::size));
     return {bits[0] | (uint64_t)bits[1] << 32, bits[2] | (uint64_t)bits[3] << 32};
 }
@@ -24,7 +24,7 @@ static __global__ void hash_kernel(olk_hash_args args, int64_t pairs) {
 }
 
 olk_result olk_cuda_hash(olk_device *device, const olk_hash_args *args, void *) {
-    constexpr int PAIRS_A_THREAD = 8;
-    int64_t pairs = args->count * (args->dtype == OLK_BF16 || args->rounds ? 2 : 4) / PACKET_BYTES;
-    return run<hash_kernel>(device, thread_each(divide_up(pairs, PAIRS_A_THREAD)), *args, pairs);
+    constexpr int PAIRS_PER_THREAD = 8;
+    int64_t pairs = args->count * (args->dtype == OLK_BF16 || args->rounds ? 2 : 4) / VECTOR_BYTES;
+    return run<hash_kernel>(device, thread_each(olk_divide_up(pairs, PAIRS_PER_THREAD)), *args, pairs);
 }

@@ -10,35 +10,35 @@ static __device__ void store_float(void *array, olk_dtype dtype, int64_t i, floa
         static_cast<uint16_t *>(array)[i] = olk_to_bf16(value);
 }
 
-static __device__ int64_t pixel_under(const olk_sweep &sweep, int64_t place, int64_t tap) {
-    return place * sweep.stride - sweep.padding + tap * sweep.dilation;
+static __device__ int64_t pixel_under(const olk_axis_geometry &axis, int64_t position, int64_t tap) {
+    return position * axis.stride - axis.padding + tap * axis.dilation;
 }
 
 /* A thread takes one place in one channel through all the taps, so that it divides only once for them. */
 template <class Bits>
 static __global__ void unfold_kernel(olk_unfold_args args) {
     const olk_image_tile &tile = args.tile;
-    const olk_sweep &down = tile.sweeps.down, &across = tile.sweeps.across;
-    int64_t width = tile.rows * tile.places;
+    const olk_axis_geometry &vertical = tile.geometry.vertical, &horizontal = tile.geometry.horizontal;
+    int64_t width = tile.batch_size * tile.positions;
     for (int64_t i = thread_index(); i < tile.channels * width; i += thread_count()) {
-        int64_t channel = i / width, row = i % width / tile.places,
-                place = tile.first_place + i % tile.places;
-        int64_t line = place / across.places, column = place % across.places;
+        int64_t channel = i / width, row = i % width / tile.positions,
+                position = tile.first_position + i % tile.positions;
+        int64_t line = position / horizontal.output_size, column = position % horizontal.output_size;
         const Bits *plane = static_cast<const Bits *>(args.images) +
-                            (row * tile.channels + channel) * down.length * across.length;
-        int64_t to = channel * down.taps * across.taps * width + i % width;
-        for (int64_t tap_down = 0; tap_down < down.taps; tap_down++) {
-            for (int64_t tap_across = 0; tap_across < across.taps; tap_across++, to += width) {
-                int64_t y = pixel_under(down, line, tap_down), x = pixel_under(across, column, tap_across);
-                bool inside = y >= 0 && y < down.length && x >= 0 && x < across.length;
-                static_cast<Bits *>(args.unfolded)[to] = inside ? plane[y * across.length + x] : 0;
+                            (row * tile.channels + channel) * vertical.input_size * horizontal.input_size;
+        int64_t to = channel * vertical.kernel_size * horizontal.kernel_size * width + i % width;
+        for (int64_t tap_y = 0; tap_y < vertical.kernel_size; tap_y++) {
+            for (int64_t tap_x = 0; tap_x < horizontal.kernel_size; tap_x++, to += width) {
+                int64_t y = pixel_under(vertical, line, tap_y), x = pixel_under(horizontal, column, tap_x);
+                bool inside = y >= 0 && y < vertical.input_size && x >= 0 && x < horizontal.input_size;
+                static_cast<Bits *>(args.unfolded)[to] = inside ? plane[y * horizontal.input_size + x] : 0;
             }
         }
     }
 }
 
 olk_result olk_cuda_unfold(olk_device *device, const olk_unfold_args *args, void *) {
-    grid_shape shape = thread_each(args->tile.channels * args->tile.rows * args->tile.places);
+    grid_shape shape = thread_each(args->tile.channels * args->tile.batch_size * args->tile.positions);
     return args->dtype == OLK_F32 ? run<unfold_kernel<uint32_t>>(device, shape, *args)
                                   : run<unfold_kernel<uint16_t>>(device, shape, *args);
 }
@@ -48,33 +48,34 @@ struct index_range {
 };
 
 /* The places at which the window spans a pixel, though with a dilation no tap need lie on it. */
-static __device__ index_range places_over(const olk_sweep &sweep, int64_t pixel) {
-    int64_t last = pixel + sweep.padding, first = last - (sweep.taps - 1) * sweep.dilation;
-    return {first > 0 ? divide_up(first, sweep.stride) : 0,
-            olk_clamp(last / sweep.stride + 1, 0, sweep.places)};
+static __device__ index_range positions_over(const olk_axis_geometry &axis, int64_t pixel) {
+    int64_t last = pixel + axis.padding, first = last - (axis.kernel_size - 1) * axis.dilation;
+    return {first > 0 ? olk_divide_up(first, axis.stride) : 0,
+            olk_clamp(last / axis.stride + 1, 0, axis.output_size)};
 }
 
 /* The tap that lies on such a pixel; -1 for none. */
-static __device__ int64_t tap_on(const olk_sweep &sweep, int64_t place, int64_t pixel) {
-    int64_t distance = pixel - pixel_under(sweep, place, 0);
-    return sweep.dilation == 1 ? distance : distance % sweep.dilation == 0 ? distance / sweep.dilation : -1;
+static __device__ int64_t tap_on(const olk_axis_geometry &axis, int64_t position, int64_t pixel) {
+    int64_t distance = pixel - pixel_under(axis, position, 0);
+    return axis.dilation == 1 ? distance : distance % axis.dilation == 0 ? distance / axis.dilation : -1;
 }
 
 static __device__ float sum_unfolded(const olk_fold_args &args, int64_t plane, int64_t y, int64_t x) {
     const olk_image_tile &tile = args.tile;
-    const olk_sweep &down = tile.sweeps.down, &across = tile.sweeps.across;
-    int64_t width = tile.rows * tile.places;
-    const float *runs = args.unfolded + plane % tile.channels * down.taps * across.taps * width +
-                        plane / tile.channels * tile.places;
-    index_range lines = places_over(down, y), columns = places_over(across, x);
+    const olk_axis_geometry &vertical = tile.geometry.vertical, &horizontal = tile.geometry.horizontal;
+    int64_t width = tile.batch_size * tile.positions;
+    const float *runs = args.unfolded +
+                        plane % tile.channels * vertical.kernel_size * horizontal.kernel_size * width +
+                        plane / tile.channels * tile.positions;
+    index_range lines = positions_over(vertical, y), columns = positions_over(horizontal, x);
     float sum = 0;
     for (int64_t line = lines.first; line < lines.end; line++) {
-        int64_t tap_down = tap_on(down, line, y);
-        for (int64_t column = columns.first; tap_down >= 0 && column < columns.end; column++) {
-            int64_t tap_across = tap_on(across, column, x);
-            int64_t place = line * across.places + column - tile.first_place;
-            if (tap_across >= 0 && place >= 0 && place < tile.places)
-                sum += runs[(tap_down * across.taps + tap_across) * width + place];
+        int64_t tap_y = tap_on(vertical, line, y);
+        for (int64_t column = columns.first; tap_y >= 0 && column < columns.end; column++) {
+            int64_t tap_x = tap_on(horizontal, column, x);
+            int64_t position = line * horizontal.output_size + column - tile.first_position;
+            if (tap_x >= 0 && position >= 0 && position < tile.positions)
+                sum += runs[(tap_y * horizontal.kernel_size + tap_x) * width + position];
         }
     }
     return sum;
@@ -82,69 +83,72 @@ static __device__ float sum_unfolded(const olk_fold_args &args, int64_t plane, i
 
 /* Over the `reached` pixels of each plane. */
 static __global__ void fold_kernel(olk_fold_args args, index_range reached) {
-    const olk_sweep &down = args.tile.sweeps.down, &across = args.tile.sweeps.across;
+    const olk_axis_geometry &vertical = args.tile.geometry.vertical,
+                            &horizontal = args.tile.geometry.horizontal;
     int64_t count = reached.end - reached.first;
-    for (int64_t i = thread_index(); i < args.tile.rows * args.tile.channels * count; i += thread_count()) {
+    for (int64_t i = thread_index(); i < args.tile.batch_size * args.tile.channels * count;
+         i += thread_count()) {
         int64_t plane = i / count, pixel = reached.first + i % count;
-        args.images[plane * down.length * across.length + pixel] +=
-            sum_unfolded(args, plane, pixel / across.length, pixel % across.length);
+        args.images[plane * vertical.input_size * horizontal.input_size + pixel] +=
+            sum_unfolded(args, plane, pixel / horizontal.input_size, pixel % horizontal.input_size);
     }
 }
 
 olk_result olk_cuda_fold(olk_device *device, const olk_fold_args *args, void *) {
     const olk_image_tile &tile = args->tile;
-    const olk_sweep &down = tile.sweeps.down, &across = tile.sweeps.across;
-    int64_t top = tile.first_place / across.places * down.stride - down.padding;
-    int64_t bottom = (tile.first_place + tile.places - 1) / across.places * down.stride - down.padding +
-                     (down.taps - 1) * down.dilation;
-    index_range reached = {olk_clamp(top, 0, down.length) * across.length,
-                           olk_clamp(bottom + 1, 0, down.length) * across.length};
-    int64_t count = tile.rows * tile.channels * (reached.end - reached.first);
+    const olk_axis_geometry &vertical = tile.geometry.vertical, &horizontal = tile.geometry.horizontal;
+    int64_t top = tile.first_position / horizontal.output_size * vertical.stride - vertical.padding;
+    int64_t bottom = (tile.first_position + tile.positions - 1) / horizontal.output_size * vertical.stride -
+                     vertical.padding + (vertical.kernel_size - 1) * vertical.dilation;
+    index_range reached = {olk_clamp(top, 0, vertical.input_size) * horizontal.input_size,
+                           olk_clamp(bottom + 1, 0, vertical.input_size) * horizontal.input_size};
+    int64_t count = tile.batch_size * tile.channels * (reached.end - reached.first);
     return count == 0 ? OLK_DONE : run<fold_kernel>(device, thread_each(count), *args, reached);
 }
 
 static __global__ void pooling_kernel(olk_pooling_args args) {
-    const olk_sweep &down = args.sweeps.down, &across = args.sweeps.across;
-    int64_t places = down.places * across.places;
-    int64_t plane_bytes = down.length * across.length * (args.dtype == OLK_F32 ? 4 : 2);
-    for (int64_t i = thread_index(); i < args.planes * places; i += thread_count()) {
-        const void *plane = static_cast<const char *>(args.input) + i / places * plane_bytes;
-        olk_covered lines = olk_covered_at(&down, i % places / across.places);
-        olk_covered columns = olk_covered_at(&across, i % across.places);
+    const olk_axis_geometry &vertical = args.geometry.vertical, &horizontal = args.geometry.horizontal;
+    int64_t positions = vertical.output_size * horizontal.output_size;
+    int64_t plane_bytes = vertical.input_size * horizontal.input_size * (args.dtype == OLK_F32 ? 4 : 2);
+    for (int64_t i = thread_index(); i < args.planes * positions; i += thread_count()) {
+        const void *plane = static_cast<const char *>(args.input) + i / positions * plane_bytes;
+        olk_receptive_field lines = olk_receptive_field_at(&vertical, i % positions / horizontal.output_size);
+        olk_receptive_field columns = olk_receptive_field_at(&horizontal, i % horizontal.output_size);
         if (args.kind != OLK_POOL_MAX) {
             store_float(args.out, args.dtype, i,
-                        olk_window_sum(plane, args.dtype, across.length, lines, columns) /
+                        olk_pool_sum(plane, args.dtype, horizontal.input_size, lines, columns) /
                             olk_average_divisor(args.kind, lines, columns));
             continue;
         }
-        int64_t winner = olk_window_winner(plane, args.dtype, across.length, lines, columns);
-        store_float(args.out, args.dtype, i, olk_load_float(plane, args.dtype, winner));
-        if (args.winners)
-            args.winners[i] = (int32_t)winner;
+        int64_t max_index = olk_pool_argmax(plane, args.dtype, horizontal.input_size, lines, columns);
+        store_float(args.out, args.dtype, i, olk_load_float(plane, args.dtype, max_index));
+        if (args.argmax)
+            args.argmax[i] = (int32_t)max_index;
     }
 }
 
 olk_result olk_cuda_pooling(olk_device *device, const olk_pooling_args *args, void *) {
-    int64_t count = args->planes * args->sweeps.down.places * args->sweeps.across.places;
+    int64_t count =
+        args->planes * args->geometry.vertical.output_size * args->geometry.horizontal.output_size;
     return run<pooling_kernel>(device, thread_each(count), *args);
 }
 
 static __global__ void pooling_backward_kernel(olk_pooling_backward_args args) {
-    const olk_sweep &down = args.sweeps.down, &across = args.sweeps.across;
-    int64_t pixels = down.length * across.length;
+    const olk_axis_geometry &vertical = args.geometry.vertical, &horizontal = args.geometry.horizontal;
+    int64_t pixels = vertical.input_size * horizontal.input_size;
     for (int64_t i = thread_index(); i < args.planes * pixels; i += thread_count()) {
         int64_t plane = i / pixels, pixel = i % pixels;
-        index_range lines = places_over(down, pixel / across.length);
-        index_range columns = places_over(across, pixel % across.length);
+        index_range lines = positions_over(vertical, pixel / horizontal.input_size);
+        index_range columns = positions_over(horizontal, pixel % horizontal.input_size);
         float sum = 0;
         for (int64_t line = lines.first; line < lines.end; line++) {
             for (int64_t column = columns.first; column < columns.end; column++) {
-                int64_t place = (plane * down.places + line) * across.places + column;
-                float term = olk_load_float(args.d_out, args.dtype, place);
+                int64_t position = (plane * vertical.output_size + line) * horizontal.output_size + column;
+                float term = olk_load_float(args.d_out, args.dtype, position);
                 if (args.kind != OLK_POOL_MAX)
-                    sum += term / olk_average_divisor(args.kind, olk_covered_at(&down, line),
-                                                      olk_covered_at(&across, column));
-                else if (args.winners[place] == pixel)
+                    sum += term / olk_average_divisor(args.kind, olk_receptive_field_at(&vertical, line),
+                                                      olk_receptive_field_at(&horizontal, column));
+                else if (args.argmax[position] == pixel)
                     sum += term;
             }
         }
@@ -153,6 +157,6 @@ static __global__ void pooling_backward_kernel(olk_pooling_backward_args args) {
 }
 
 olk_result olk_cuda_pooling_backward(olk_device *device, const olk_pooling_backward_args *args, void *) {
-    int64_t count = args->planes * args->sweeps.down.length * args->sweeps.across.length;
+    int64_t count = args->planes * args->geometry.vertical.input_size * args->geometry.horizontal.input_size;
     return run<pooling_backward_kernel>(device, thread_each(count), *args);
 }

@@ -20,7 +20,7 @@ extern "C" {
 OLK_KERNELS(OLK_CUDA_DECLARE)
 OLK_CUDA_KERNELS_WITH_SCRATCH(OLK_CUDA_DECLARE_SCRATCH)
 
-olk_provoke_function olk_cuda_provoke;
+olk_inject_fault_function olk_cuda_inject_fault;
 
 /* A device's `kernel_state`. */
 typedef struct olk_cuda_kernel_state {

@@ -12,9 +12,9 @@ static __device__ vector_of<float, N> load_operand(const olk_map_operand &operan
     if (!operand.data)
         return values;
     if (!repeated && operand.dtype == OLK_F32)
-        return packet<float, N>::load(operand.data, at);
+        return vector_access<float, N>::load(operand.data, at);
     if (!repeated && operand.dtype == OLK_BF16)
-        return packet<uint16_t, N>::load(operand.data, at);
+        return vector_access<uint16_t, N>::load(operand.data, at);
     UNROLL
     for (int k = 0; k < N; k++) {
         int64_t own = repeated ? at : at + k;
@@ -28,7 +28,8 @@ static __device__ vector_of<float, N> load_operand(const olk_map_operand &operan
 
 /* Powers are found in double precision. Only the narrow kernel has them, to spare the other's registers. */
 static constexpr __host__ __device__ bool is_power(int function) {
-    return function == OLK_MAP_POWER || function == OLK_MAP_BASE_SLOPE || function == OLK_MAP_EXPONENT_SLOPE;
+    return function == OLK_MAP_POWER || function == OLK_MAP_BASE_BACKWARD ||
+           function == OLK_MAP_EXPONENT_BACKWARD;
 }
 
 #define APPLY(name, value)                                                                                   \
@@ -46,9 +47,9 @@ static constexpr __host__ __device__ bool is_power(int function) {
 template <int N>
 static __global__ void map_kernel(olk_map_args args, unsigned repeated) {
     const float first = args.first, second = args.second;
-    constexpr bool quick = false;
+    constexpr bool fast = false;
     for (int64_t i = thread_index() * N; i < args.count; i += thread_count() * N) {
-        olk_map_place at = olk_map_locate(&args, i);
+        olk_map_offsets at = olk_map_locate(&args, i);
         vector_of<float, N> in[OLK_MAP_OPERANDS], out = {};
         UNROLL
         for (int operand = 0; operand < OLK_MAP_OPERANDS; operand++)
@@ -61,9 +62,9 @@ static __global__ void map_kernel(olk_map_args args, unsigned repeated) {
             break;
         }
         if (args.dtype == OLK_F32) {
-            packet<float, N>::store(args.out, i, out);
+            vector_access<float, N>::store(args.out, i, out);
         } else if (args.dtype == OLK_BF16) {
-            packet<uint16_t, N>::store(args.out, i, out);
+            vector_access<uint16_t, N>::store(args.out, i, out);
         } else {
             UNROLL
             for (int k = 0; k < N; k++)
@@ -82,14 +83,14 @@ olk_result olk_cuda_map(olk_device *device, const olk_map_args *args, void *) {
         return run<map_exactly_kernel>(device, thread_each(args->count), *args);
     int last = args->dims - 1;
     unsigned repeated = 0;
-    bool wide = !is_power(args->function) && packets_fit(WIDE, {args->out}, {args->size[last]});
+    bool wide = !is_power(args->function) && vectors_fit(WIDE, {args->out}, {args->size[last]});
     for (int i = 0; i < OLK_MAP_OPERANDS; i++) {
         const olk_map_operand &operand = args->operands[i];
         if (operand.stride[last] == 0) {
             repeated |= 1U << i;
             continue;
         }
-        wide &= operand.stride[last] == 1 && packets_fit(WIDE, {operand.data}, {});
+        wide &= operand.stride[last] == 1 && vectors_fit(WIDE, {operand.data}, {});
         for (int dim = 0; dim < last; dim++)
             wide &= operand.stride[dim] % WIDE == 0;
     }

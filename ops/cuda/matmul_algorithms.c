@@ -49,9 +49,9 @@ static olk_matmul_operand operand_of(const void *data, olk_dtype dtype, int64_t 
 }
 
 /* Every matrix of a batch must be as aligned as the heuristic is told. */
-static void set_step(olk_matmul_operand *matrix, int64_t step) {
-    uintptr_t bits = (uintptr_t)step * (matrix->type == CUDA_R_16BF ? 2 : 4) | matrix->alignment;
-    matrix->step = step;
+static void set_batch_stride(olk_matmul_operand *matrix, int64_t batch_stride) {
+    uintptr_t bits = (uintptr_t)batch_stride * (matrix->type == CUDA_R_16BF ? 2 : 4) | matrix->alignment;
+    matrix->batch_stride = batch_stride;
     matrix->alignment = (uint32_t)(bits & -bits);
 }
 
@@ -68,57 +68,59 @@ static olk_matmul_key key_of(const olk_device *device, const olk_batched_matmul_
         .batch = (int32_t)batch->count,
         .tunable = args->tunable && !device->deterministic};
     if (batch->count > 1) {
-        set_step(&key.operands[A], batch->b_step);
-        set_step(&key.operands[B], batch->a_step);
-        set_step(&key.operands[C], batch->c_step);
+        set_batch_stride(&key.operands[A], batch->b_batch_stride);
+        set_batch_stride(&key.operands[B], batch->a_batch_stride);
+        set_batch_stride(&key.operands[C], batch->c_batch_stride);
     }
     return key;
 }
 
-static void clear_plan(olk_matmul_plan *plan) {
-    if (plan->description)
-        cublasLtMatmulDescDestroy(plan->description);
+static void clear_algorithm(olk_matmul_algorithm *algorithm) {
+    if (algorithm->description)
+        cublasLtMatmulDescDestroy(algorithm->description);
     for (int i = 0; i < OPERANDS; i++)
-        if (plan->layouts[i])
-            cublasLtMatrixLayoutDestroy(plan->layouts[i]);
-    memset(plan, 0, sizeof *plan);
+        if (algorithm->layouts[i])
+            cublasLtMatrixLayoutDestroy(algorithm->layouts[i]);
+    memset(algorithm, 0, sizeof *algorithm);
 }
 
-static olk_result describe_matmul(olk_device *device, olk_matmul_plan *plan, const void *bias) {
+static olk_result describe_matmul(olk_device *device, olk_matmul_algorithm *algorithm, const void *bias) {
     /* CUBLAS_COMPUTE_32F keeps all of an f32's bits: TF32 is another compute type. */
     OLK_CUDA_TRY(
-        SET_UP(device, cublasLtMatmulDescCreate, &plan->description, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-    int32_t on_a = plan->key.transposed[A] ? CUBLAS_OP_T : CUBLAS_OP_N;
-    int32_t on_b = plan->key.transposed[B] ? CUBLAS_OP_T : CUBLAS_OP_N;
-    OLK_CUDA_TRY(DESCRIBE(device, plan->description, CUBLASLT_MATMUL_DESC_TRANSA, on_a));
-    OLK_CUDA_TRY(DESCRIBE(device, plan->description, CUBLASLT_MATMUL_DESC_TRANSB, on_b));
+        SET_UP(device, cublasLtMatmulDescCreate, &algorithm->description, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    int32_t on_a = algorithm->key.transposed[A] ? CUBLAS_OP_T : CUBLAS_OP_N;
+    int32_t on_b = algorithm->key.transposed[B] ? CUBLAS_OP_T : CUBLAS_OP_N;
+    OLK_CUDA_TRY(DESCRIBE(device, algorithm->description, CUBLASLT_MATMUL_DESC_TRANSA, on_a));
+    OLK_CUDA_TRY(DESCRIBE(device, algorithm->description, CUBLASLT_MATMUL_DESC_TRANSB, on_b));
     if (bias) {
         uint32_t epilogue = CUBLASLT_EPILOGUE_BIAS;
-        OLK_CUDA_TRY(DESCRIBE(device, plan->description, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue));
+        OLK_CUDA_TRY(DESCRIBE(device, algorithm->description, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue));
         /* The heuristic reads the bias's alignment from this. */
-        OLK_CUDA_TRY(DESCRIBE(device, plan->description, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias));
+        OLK_CUDA_TRY(DESCRIBE(device, algorithm->description, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias));
     }
     for (int i = 0; i < OPERANDS; i++) {
-        const olk_matmul_operand *matrix = &plan->key.operands[i];
-        OLK_CUDA_TRY(SET_UP(device, cublasLtMatrixLayoutCreate, &plan->layouts[i], (cudaDataType)matrix->type,
-                            (uint64_t)matrix->rows, (uint64_t)matrix->columns, matrix->stride));
-        if (plan->key.batch == 1)
+        const olk_matmul_operand *matrix = &algorithm->key.operands[i];
+        OLK_CUDA_TRY(SET_UP(device, cublasLtMatrixLayoutCreate, &algorithm->layouts[i],
+                            (cudaDataType)matrix->type, (uint64_t)matrix->rows, (uint64_t)matrix->columns,
+                            matrix->stride));
+        if (algorithm->key.batch == 1)
             continue;
-        OLK_CUDA_TRY(LAY_OUT(device, plan->layouts[i], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, plan->key.batch));
         OLK_CUDA_TRY(
-            LAY_OUT(device, plan->layouts[i], CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrix->step));
+            LAY_OUT(device, algorithm->layouts[i], CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, algorithm->key.batch));
+        OLK_CUDA_TRY(LAY_OUT(device, algorithm->layouts[i], CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                             matrix->batch_stride));
     }
     return OLK_DONE;
 }
 
 /* Until they are timed, the heuristic's first is the choice, which is the same on every run and rank. */
-static olk_result list_algorithms(olk_device *device, olk_matmul_plan *plan,
+static olk_result list_candidates(olk_device *device, olk_matmul_algorithm *algorithm,
                                   cublasLtMatmulPreference_t preference) {
     const olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
-    const olk_matmul_operand *operands = plan->key.operands;
+    const olk_matmul_operand *operands = algorithm->key.operands;
     uint64_t workspace_bytes = state->workspace_bytes;
     /* The other ways to split k round partial sums to the output's type, which costs an f32 nothing. */
-    uint32_t schemes = plan->key.tunable && operands[C].type == CUDA_R_32F
+    uint32_t schemes = algorithm->key.tunable && operands[C].type == CUDA_R_32F
                            ? CUBLASLT_REDUCTION_SCHEME_MASK
                            : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
     OLK_CUDA_TRY(PREFER(device, preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_bytes));
@@ -133,50 +135,51 @@ static olk_result list_algorithms(olk_device *device, olk_matmul_plan *plan,
         PREFER(device, preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, operands[C].alignment));
 
     cublasLtMatmulHeuristicResult_t results[OLK_MATMUL_CANDIDATES];
-    int wanted = olk_worth_timing(device, &plan->key) ? OLK_MATMUL_CANDIDATES : 1, found = 0;
-    cublasStatus_t code = cublasLtMatmulAlgoGetHeuristic(state->handle, plan->description, plan->layouts[A],
-                                                         plan->layouts[B], plan->layouts[C], plan->layouts[C],
-                                                         preference, wanted, results, &found);
+    int wanted = olk_worth_timing(device, &algorithm->key) ? OLK_MATMUL_CANDIDATES : 1, found = 0;
+    cublasStatus_t code = cublasLtMatmulAlgoGetHeuristic(
+        state->handle, algorithm->description, algorithm->layouts[A], algorithm->layouts[B],
+        algorithm->layouts[C], algorithm->layouts[C], preference, wanted, results, &found);
     if (code == CUBLAS_STATUS_NOT_SUPPORTED)
         return OLK_DONE;
     OLK_CUDA_TRY(check(device, OLK_STAGE_KERNEL_ARGUMENT, "cublasLtMatmulAlgoGetHeuristic", code));
     for (int i = 0; i < found; i++)
         if (results[i].state == CUBLAS_STATUS_SUCCESS)
-            plan->algorithms[plan->algorithm_count++] = results[i].algo;
+            algorithm->candidates[algorithm->candidate_count++] = results[i].algo;
     return OLK_DONE;
 }
 
-static olk_result make_plan(olk_device *device, olk_matmul_plan *plan, const void *bias) {
-    OLK_CUDA_TRY(describe_matmul(device, plan, bias));
+static olk_result create_algorithm(olk_device *device, olk_matmul_algorithm *algorithm, const void *bias) {
+    OLK_CUDA_TRY(describe_matmul(device, algorithm, bias));
     cublasLtMatmulPreference_t preference;
     OLK_CUDA_TRY(SET_UP(device, cublasLtMatmulPreferenceCreate, &preference));
-    olk_result result = list_algorithms(device, plan, preference);
+    olk_result result = list_candidates(device, algorithm, preference);
     cublasLtMatmulPreferenceDestroy(preference);
     return result;
 }
 
-olk_matmul_plan *olk_find_matmul_plan(olk_device *device, const olk_batched_matmul_args *batch) {
+olk_matmul_algorithm *olk_find_matmul_algorithm(olk_device *device, const olk_batched_matmul_args *batch) {
     olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
     olk_matmul_key key = key_of(device, batch);
-    for (int i = 0; i < OLK_MAX_MATMUL_PLANS; i++)
-        if (memcmp(&state->plans[i].key, &key, sizeof key) == 0)
-            return &state->plans[i];
+    for (int i = 0; i < OLK_MATMUL_CACHE_SIZE; i++)
+        if (memcmp(&state->cache[i].key, &key, sizeof key) == 0)
+            return &state->cache[i];
 
-    while (state->plans[state->oldest].timed)
-        state->oldest = (state->oldest + 1) % OLK_MAX_MATMUL_PLANS;
-    olk_matmul_plan *plan = &state->plans[state->oldest];
-    clear_plan(plan);
-    plan->key = key;
-    if (make_plan(device, plan, batch->first.bias) != OLK_DONE) {
-        clear_plan(plan);
+    while (state->cache[state->oldest].timed)
+        state->oldest = (state->oldest + 1) % OLK_MATMUL_CACHE_SIZE;
+    olk_matmul_algorithm *algorithm = &state->cache[state->oldest];
+    clear_algorithm(algorithm);
+    algorithm->key = key;
+    if (create_algorithm(device, algorithm, batch->first.bias) != OLK_DONE) {
+        clear_algorithm(algorithm);
         return NULL;
     }
-    state->oldest = (state->oldest + 1) % OLK_MAX_MATMUL_PLANS;
-    return plan;
+    state->oldest = (state->oldest + 1) % OLK_MATMUL_CACHE_SIZE;
+    return algorithm;
 }
 
-olk_result olk_run_matmul_plan(olk_device *device, const olk_matmul_plan *plan, const olk_matmul_args *args) {
-    if (plan->algorithm_count == 0)
+olk_result olk_run_matmul_algorithm(olk_device *device, const olk_matmul_algorithm *algorithm,
+                                    const olk_matmul_args *args) {
+    if (algorithm->candidate_count == 0)
         return olk_cuda_fail(device, OLK_ERROR_UNSUPPORTED, OLK_STAGE_KERNEL_ARGUMENT,
                              CUBLAS_STATUS_NOT_SUPPORTED,
                              "cublasLtMatmulAlgoGetHeuristic: no algorithm for [%" PRId64 ", %" PRId64
@@ -184,13 +187,14 @@ olk_result olk_run_matmul_plan(olk_device *device, const olk_matmul_plan *plan, 
                              "below 2^31 have the widest support",
                              args->m, args->k, args->k, args->n, args->dtype == OLK_BF16 ? "bf16" : "f32");
     if (args->bias)
-        OLK_CUDA_TRY(DESCRIBE(device, plan->description, CUBLASLT_MATMUL_DESC_BIAS_POINTER, args->bias));
+        OLK_CUDA_TRY(DESCRIBE(device, algorithm->description, CUBLASLT_MATMUL_DESC_BIAS_POINTER, args->bias));
     const olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
     float alpha = 1, beta = args->accumulate ? 1 : 0;
     return check(device, OLK_STAGE_LAUNCH, "cublasLtMatmul",
-                 cublasLtMatmul(state->handle, plan->description, &alpha, args->b, plan->layouts[A], args->a,
-                                plan->layouts[B], &beta, args->c, plan->layouts[C], args->c, plan->layouts[C],
-                                &plan->algorithms[plan->chosen], state->workspace, state->workspace_bytes,
+                 cublasLtMatmul(state->handle, algorithm->description, &alpha, args->b, algorithm->layouts[A],
+                                args->a, algorithm->layouts[B], &beta, args->c, algorithm->layouts[C],
+                                args->c, algorithm->layouts[C], &algorithm->candidates[algorithm->chosen],
+                                state->workspace, state->workspace_bytes,
                                 olk_cuda_stream(device, OLK_STREAM_COMPUTE)));
 }
 
@@ -219,8 +223,8 @@ void olk_cuda_matmul_close(olk_device *device) {
         return;
     if (state->workspace)
         cudaFree(state->workspace);
-    for (int i = 0; i < OLK_MAX_MATMUL_PLANS; i++)
-        clear_plan(&state->plans[i]);
+    for (int i = 0; i < OLK_MATMUL_CACHE_SIZE; i++)
+        clear_algorithm(&state->cache[i]);
     if (state->began)
         cudaEventDestroy(state->began);
     if (state->ended)

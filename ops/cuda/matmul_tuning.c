@@ -8,40 +8,40 @@
 #include "ops/cuda/matmul_algorithms.h"
 
 /* A smaller matmul takes about as long as its launch. */
-#define LEAST_FLOPS 1e9
+#define MIN_FLOPS 1e9
 
 /* A job's allowance, which holds a model's shapes several times over. Later shapes get the heuristic's
  * choice, so a job whose shapes change at every step soon stops waiting. */
-#define MAX_TIMED_PLANS 64
+#define MAX_TIMED_SHAPES 64
 #define MAX_SECONDS 10.0
-#define MAX_SECONDS_A_PLAN 1.0
-_Static_assert(MAX_TIMED_PLANS < OLK_MAX_MATMUL_PLANS, "timed plans are never replaced");
+#define MAX_SECONDS_PER_SHAPE 1.0
+_Static_assert(MAX_TIMED_SHAPES < OLK_MATMUL_CACHE_SIZE, "timed plans are never replaced");
 
 /* Algorithms take turns, so that a change in the GPU's clock does not favour one. */
 #define ROUNDS 3
 #define TIMED_RUNS 2
 
 /* A smaller gain over the heuristic's choice may be noise. */
-#define LEAST_GAIN 1.02
+#define MIN_GAIN 1.02
 
 bool olk_worth_timing(const olk_device *device, const olk_matmul_key *key) {
     const olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
     const olk_matmul_operand *a = &key->operands[0], *c = &key->operands[2];
     double flops = 2.0 * (double)a->rows * (double)a->columns * (double)c->columns;
-    return key->tunable && key->batch == 1 && flops >= LEAST_FLOPS && state->timed_plans < MAX_TIMED_PLANS &&
+    return key->tunable && key->batch == 1 && flops >= MIN_FLOPS && state->timed_shapes < MAX_TIMED_SHAPES &&
            state->timing_seconds < MAX_SECONDS;
 }
 
 /* A run that is not timed comes first. It loads the code, and keeps the GPU busy while the others are
  * launched. */
-static olk_result time_chosen(olk_device *device, const olk_matmul_plan *plan, const olk_matmul_args *args,
-                              double *seconds) {
+static olk_result time_chosen(olk_device *device, const olk_matmul_algorithm *algorithm,
+                              const olk_matmul_args *args, double *seconds) {
     olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
     cudaStream_t stream = olk_cuda_stream(device, OLK_STREAM_COMPUTE);
-    OLK_CUDA_TRY(olk_run_matmul_plan(device, plan, args));
+    OLK_CUDA_TRY(olk_run_matmul_algorithm(device, algorithm, args));
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_SYNCHRONISE, cudaEventRecord, state->began, stream));
     for (int i = 0; i < TIMED_RUNS; i++)
-        OLK_CUDA_TRY(olk_run_matmul_plan(device, plan, args));
+        OLK_CUDA_TRY(olk_run_matmul_algorithm(device, algorithm, args));
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_SYNCHRONISE, cudaEventRecord, state->ended, stream));
     cudaError_t code;
     while ((code = cudaEventQuery(state->ended)) == cudaErrorNotReady)
@@ -57,36 +57,37 @@ static olk_result time_chosen(olk_device *device, const olk_matmul_plan *plan, c
 
 /* Sets each algorithm's least time. It is infinite for one that was not reached, or that failed, as one may
  * whose code does not fit in memory. */
-static olk_result time_algorithms(olk_device *device, olk_matmul_plan plan, const olk_matmul_args *args,
-                                  double *least) {
+static olk_result time_candidates(olk_device *device, olk_matmul_algorithm algorithm,
+                                  const olk_matmul_args *args, double *fastest) {
     const olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
-    double stop = fmin(state->timing_seconds + MAX_SECONDS_A_PLAN, MAX_SECONDS);
+    double stop = fmin(state->timing_seconds + MAX_SECONDS_PER_SHAPE, MAX_SECONDS);
     for (int i = 0; i < OLK_MATMUL_CANDIDATES; i++)
-        least[i] = INFINITY;
-    for (int turn = 0; turn < ROUNDS * plan.algorithm_count && state->timing_seconds < stop; turn++) {
-        plan.chosen = turn % plan.algorithm_count;
+        fastest[i] = INFINITY;
+    for (int run = 0; run < ROUNDS * algorithm.candidate_count && state->timing_seconds < stop; run++) {
+        algorithm.chosen = run % algorithm.candidate_count;
         double seconds = INFINITY;
-        if (time_chosen(device, &plan, args, &seconds) != OLK_DONE && device->error.sticky)
+        if (time_chosen(device, &algorithm, args, &seconds) != OLK_DONE && device->error.sticky)
             return OLK_FAILED;
-        least[plan.chosen] = fmin(least[plan.chosen], seconds);
+        fastest[algorithm.chosen] = fmin(fastest[algorithm.chosen], seconds);
     }
     return OLK_DONE;
 }
 
-olk_result olk_tune_matmul_plan(olk_device *device, olk_matmul_plan *plan, const olk_matmul_args *args) {
-    if (plan->timed || plan->algorithm_count < 2 || !olk_worth_timing(device, &plan->key))
+olk_result olk_tune_matmul_algorithm(olk_device *device, olk_matmul_algorithm *algorithm,
+                                     const olk_matmul_args *args) {
+    if (algorithm->timed || algorithm->candidate_count < 2 || !olk_worth_timing(device, &algorithm->key))
         return OLK_DONE;
     if (!device->idle)
         return OLK_PENDING;
     olk_matmul_args overwriting = *args;
     overwriting.accumulate = false;
-    double least[OLK_MATMUL_CANDIDATES];
-    OLK_CUDA_TRY(time_algorithms(device, *plan, &overwriting, least));
-    least[0] /= LEAST_GAIN;
-    for (int i = 1; i < plan->algorithm_count; i++)
-        if (least[i] < least[plan->chosen])
-            plan->chosen = i;
-    plan->timed = true;
-    olk_cuda_kernels_of(device)->matmul->timed_plans++;
+    double fastest[OLK_MATMUL_CANDIDATES];
+    OLK_CUDA_TRY(time_candidates(device, *algorithm, &overwriting, fastest));
+    fastest[0] /= MIN_GAIN;
+    for (int i = 1; i < algorithm->candidate_count; i++)
+        if (fastest[i] < fastest[algorithm->chosen])
+            algorithm->chosen = i;
+    algorithm->timed = true;
+    olk_cuda_kernels_of(device)->matmul->timed_shapes++;
     return OLK_DONE;
 }

@@ -22,25 +22,25 @@ enum {
 };
 
 /* A packet of one row, as it is loaded. */
-template <class Packet>
+template <class Vec>
 struct row_part {
-    using values = typename Packet::values;
-    typename Packet::stored input = {}, d_out = {};
-    float mean = 0, scale = 0;
+    using values = typename Vec::values;
+    typename Vec::stored input = {}, d_out = {};
+    float mean = 0, rstd = 0;
 
     __device__ void load(const olk_norm_backward_args &args, int64_t row, int64_t at) {
-        input = Packet::load_packed(args.input, at);
-        d_out = Packet::load_packed(args.d_out, at);
-        scale = args.scales[row];
+        input = Vec::load_packed(args.input, at);
+        d_out = Vec::load_packed(args.d_out, at);
+        rstd = args.rstds[row];
         if (args.means)
             mean = args.means[row];
     }
 
     __device__ values normalised() const {
-        values n = Packet::unpack(input);
+        values n = Vec::unpack(input);
         UNROLL
-        for (int k = 0; k < Packet::size; k++)
-            n[k] = (n[k] - mean) * scale;
+        for (int k = 0; k < Vec::size; k++)
+            n[k] = (n[k] - mean) * rstd;
         return n;
     }
 };
@@ -62,16 +62,15 @@ static __device__ gradient_sums sums_of(const vector_of<float, N> &g, const vect
     return total;
 }
 
-template <class Packet>
+template <class Vec>
 static __global__ void row_sums_kernel(olk_norm_backward_args args, gradient_sums *row_sums) {
     for (int64_t row = warp_index(); row < args.rows; row += warp_count()) {
         gradient_sums total = {};
-        int64_t start = olk_spread(args.runs, row * args.width);
-        for (int64_t i = lane_index() * Packet::size; i < args.width; i += WARP * Packet::size) {
-            row_part<Packet> part;
+        int64_t start = olk_offset_in_runs(args.runs, row * args.hidden_size);
+        for (int64_t i = lane_index() * Vec::size; i < args.hidden_size; i += WARP * Vec::size) {
+            row_part<Vec> part;
             part.load(args, row, start + i);
-            total +=
-                sums_of(times(Packet::unpack(part.d_out), Packet::load(args.weight, i)), part.normalised());
+            total += sums_of(times(Vec::unpack(part.d_out), Vec::load(args.weight, i)), part.normalised());
         }
         total = across_lanes<sum_of>(total);
         if (lane_index() == 0)
@@ -86,44 +85,44 @@ struct partial_sums {
 };
 
 /* More than any GPU has. Scratch is sized by it, since the planner asks with no GPU open. */
-constexpr int MOST_MULTIPROCESSORS = 192;
+constexpr int MAX_MULTIPROCESSORS = 192;
 
 /* How rows and columns are shared out. The bands fill the GPU once, unless they would be so low that their
  * sums are much beside the rows. */
 struct partition {
-    static constexpr int LEAST_HEIGHT = 8, MAX_BANDS = 4096;
+    static constexpr int MIN_HEIGHT = 8, MAX_BANDS = 4096;
     int strips;
-    team_shape shape;
+    row_group_shape shape;
     row_bands bands;
-    float inverse_width;
+    float inverse_hidden_size;
     int rows_in_run;
 
-    partition(const olk_norm_backward_args &args, int packet_size, int multiprocessors)
-        : strips((int)divide_up(divide_up(args.width, packet_size), MAX_THREADS)),
-          shape(divide_up(divide_up(args.width, packet_size), strips), MAX_THREADS),
-          bands(args.rows, args.width, LEAST_HEIGHT, most_bands(multiprocessors)),
-          inverse_width(1 / (float)args.width),
-          rows_in_run(args.runs.gap ? (int)(args.runs.length / args.width) : INT32_MAX) {}
+    partition(const olk_norm_backward_args &args, int vector_size, int multiprocessors)
+        : strips((int)olk_divide_up(olk_divide_up(args.hidden_size, vector_size), MAX_THREADS)),
+          shape(olk_divide_up(olk_divide_up(args.hidden_size, vector_size), strips), MAX_THREADS),
+          bands(args.rows, args.hidden_size, MIN_HEIGHT, max_bands(multiprocessors)),
+          inverse_hidden_size(1 / (float)args.hidden_size),
+          rows_in_run(args.runs.gap ? (int)(args.runs.length / args.hidden_size) : INT32_MAX) {}
 
-    int64_t most_bands(int multiprocessors) const {
+    int64_t max_bands(int multiprocessors) const {
         return olk_clamp(multiprocessors * (MAX_THREADS / shape.threads) / strips, 1, MAX_BANDS);
     }
 };
 
 /* A thread past the last row or column has zeros, and stores nothing. */
-template <class Packet>
-static __device__ void descend_band(const olk_norm_backward_args &args, const partition &work,
-                                    partial_sums partial, team &peers, int band, int64_t column) {
-    using values = typename Packet::values;
+template <class Vec>
+static __device__ void backward_band(const olk_norm_backward_args &args, const partition &work,
+                                     partial_sums partial, row_group &group, int band, int64_t column) {
+    using values = typename Vec::values;
     int64_t row = band * work.bands.height;
-    int own_rows = column < args.width ? (int)olk_clamp(args.rows - row, 0, work.bands.height) : 0;
+    int own_rows = column < args.hidden_size ? (int)olk_clamp(args.rows - row, 0, work.bands.height) : 0;
     /* The loop steps over the gaps, since a division there would cost too many registers. */
-    int64_t at = row * args.width + row / work.rows_in_run * args.runs.gap + column;
+    int64_t at = row * args.hidden_size + row / work.rows_in_run * args.runs.gap + column;
     int left_in_run = work.rows_in_run - (int)(row % work.rows_in_run);
-    typename Packet::stored weight = {};
-    row_part<Packet> next;
+    typename Vec::stored weight = {};
+    row_part<Vec> next;
     if (own_rows > 0) {
-        weight = Packet::load_packed(args.weight, column);
+        weight = Vec::load_packed(args.weight, column);
         next.load(args, row, at);
     }
     /* In registers, these would halve the threads that a multiprocessor holds. */
@@ -133,19 +132,19 @@ static __device__ void descend_band(const olk_norm_backward_args &args, const pa
         *d_bias = {};
     NO_UNROLL
     for (int i = 0; i < (int)work.bands.height; i++, row++) {
-        values n = next.normalised(), d_out = Packet::unpack(next.d_out);
-        values g = times(d_out, Packet::unpack(weight));
-        float scale = next.scale;
+        values n = next.normalised(), d_out = Vec::unpack(next.d_out);
+        values g = times(d_out, Vec::unpack(weight));
+        float rstd = next.rstd;
         if (args.d_bias)
             *d_bias += d_out;
         *d_weight += times(d_out, n);
 
         /* These loads are under way while the team adds up this row. */
-        typename Packet::stored old_d_input = {};
+        typename Vec::stored old_d_input = {};
         if (i < own_rows && args.d_input && args.accumulate)
-            old_d_input = Packet::load_packed(args.d_input, at);
+            old_d_input = Vec::load_packed(args.d_input, at);
         int64_t own = at;
-        at += args.width;
+        at += args.hidden_size;
         if (--left_in_run == 0) {
             at += args.runs.gap;
             left_in_run = work.rows_in_run;
@@ -156,40 +155,40 @@ static __device__ void descend_band(const olk_norm_backward_args &args, const pa
         if (!args.d_input)
             continue;
 
-        gradient_sums sums = partial.of_rows ? gradient_sums{} : peers.sum(sums_of(g, n));
+        gradient_sums sums = partial.of_rows ? gradient_sums{} : group.sum(sums_of(g, n));
         if (i >= own_rows)
             continue;
         if (partial.of_rows)
             sums = partial.of_rows[row];
-        float mean_g = args.means ? sums[OF_G] * work.inverse_width : 0;
-        float mean_gn = sums[OF_GN] * work.inverse_width;
-        values d_input = Packet::unpack(old_d_input);
+        float mean_g = args.means ? sums[OF_G] * work.inverse_hidden_size : 0;
+        float mean_gn = sums[OF_GN] * work.inverse_hidden_size;
+        values d_input = Vec::unpack(old_d_input);
         UNROLL
-        for (int k = 0; k < Packet::size; k++)
-            d_input[k] += scale * (g[k] - mean_g - n[k] * mean_gn);
-        Packet::store(args.d_input, own, d_input);
+        for (int k = 0; k < Vec::size; k++)
+            d_input[k] += rstd * (g[k] - mean_g - n[k] * mean_gn);
+        Vec::store(args.d_input, own, d_input);
     }
     if (own_rows > 0 && args.d_weight)
-        Packet::f32::store(partial.d_weight, band * args.width + column, *d_weight);
+        Vec::f32::store(partial.d_weight, band * args.hidden_size + column, *d_weight);
     if (own_rows > 0 && args.d_bias)
-        Packet::f32::store(partial.d_bias, band * args.width + column, *d_bias);
+        Vec::f32::store(partial.d_bias, band * args.hidden_size + column, *d_bias);
 }
 
-template <class Packet>
+template <class Vec>
 static __global__ void __launch_bounds__(MAX_THREADS, 1)
     norm_backward_kernel(olk_norm_backward_args args, partition work, partial_sums partial) {
-    team peers(work.shape);
-    peers.each((int)work.bands.count * work.strips, [&](int piece) {
-        int64_t packet = (int64_t)(piece % work.strips) * peers.threads + peers.member;
-        descend_band<Packet>(args, work, partial, peers, piece / work.strips, packet * Packet::size);
+    row_group group(work.shape);
+    group.each((int)work.bands.count * work.strips, [&](int tile) {
+        int64_t vector = (int64_t)(tile % work.strips) * group.threads + group.member;
+        backward_band<Vec>(args, work, partial, group, tile / work.strips, vector * Vec::size);
     });
 }
 
 /* The widest packets make the smallest teams, and so the most bands. */
 static int64_t floats_for_band_sums(const olk_norm_backward_args &args) {
-    partition finest(args, PACKET_BYTES / olk_cuda_element_bytes(args.dtype), MOST_MULTIPROCESSORS);
-    int64_t low_bands = divide_up(args.rows, partition::LEAST_HEIGHT);
-    return std::min(low_bands, finest.most_bands(MOST_MULTIPROCESSORS)) * args.width;
+    partition finest(args, VECTOR_BYTES / olk_cuda_element_bytes(args.dtype), MAX_MULTIPROCESSORS);
+    int64_t low_bands = olk_divide_up(args.rows, partition::MIN_HEIGHT);
+    return std::min(low_bands, finest.max_bands(MAX_MULTIPROCESSORS)) * args.hidden_size;
 }
 
 size_t olk_cuda_norm_backward_scratch(const olk_device *, const olk_norm_backward_args *args) {
@@ -197,21 +196,21 @@ size_t olk_cuda_norm_backward_scratch(const olk_device *, const olk_norm_backwar
            (size_t)args->rows * sizeof(gradient_sums);
 }
 
-template <class Packet>
-static olk_result descend_bands(olk_device *device, const olk_norm_backward_args &args, float *scratch) {
-    int multiprocessors = std::min(olk_cuda_kernels_of(device)->multiprocessors, MOST_MULTIPROCESSORS);
-    partition work(args, Packet::size, multiprocessors);
+template <class Vec>
+static olk_result backward_bands(olk_device *device, const olk_norm_backward_args &args, float *scratch) {
+    int multiprocessors = std::min(olk_cuda_kernels_of(device)->multiprocessors, MAX_MULTIPROCESSORS);
+    partition work(args, Vec::size, multiprocessors);
     int64_t each = floats_for_band_sums(args);
     partial_sums partial = {scratch, scratch + each, nullptr};
     if (work.strips > 1 && args.d_input) {
         partial.of_rows = reinterpret_cast<gradient_sums *>(scratch + 2 * each);
-        OLK_CUDA_TRY(run<row_sums_kernel<Packet>>(device, warp_each(args.rows), args, partial.of_rows));
+        OLK_CUDA_TRY(run<row_sums_kernel<Vec>>(device, warp_each(args.rows), args, partial.of_rows));
     }
-    constexpr size_t sum_bytes = sizeof(typename Packet::values);
+    constexpr size_t sum_bytes = sizeof(typename Vec::values);
     grid_shape grid = work.shape.grid(work.bands.count * work.strips);
-    grid.most_shared_bytes = (args.d_bias ? 2 : 1) * grid.threads * sum_bytes;
+    grid.max_shared_bytes = (args.d_bias ? 2 : 1) * grid.threads * sum_bytes;
     olk_result launched =
-        run<norm_backward_kernel<Packet>, 2 * MAX_THREADS * sum_bytes>(device, grid, args, work, partial);
+        run<norm_backward_kernel<Vec>, 2 * MAX_THREADS * sum_bytes>(device, grid, args, work, partial);
     OLK_CUDA_TRY(launched);
     if (args.d_weight)
         OLK_CUDA_TRY(olk_cuda_add_band_sums(device, args.d_weight, partial.d_weight, work.bands));
@@ -220,7 +219,7 @@ static olk_result descend_bands(olk_device *device, const olk_norm_backward_args
 
 olk_result olk_cuda_norm_backward(olk_device *device, const olk_norm_backward_args *args, void *scratch) {
     pointer_list arrays = {args->d_input, args->d_out, args->input, args->weight};
-    return with_packet(args->dtype, arrays, {args->width, args->runs.gap}, [&](auto chosen) {
-        return descend_bands<decltype(chosen)>(device, *args, static_cast<float *>(scratch));
+    return with_widest_vector(args->dtype, arrays, {args->hidden_size, args->runs.gap}, [&](auto chosen) {
+        return backward_bands<decltype(chosen)>(device, *args, static_cast<float *>(scratch));
     });
 }

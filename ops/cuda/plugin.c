@@ -77,6 +77,6 @@ OLK_API olk_plugin_entry olk_cuda_backend;
 
 const olk_backend *olk_cuda_backend(int version) {
     static const olk_backend backend = {&olk_cuda_device_table, &olk_nccl_channel_table, &kernel_table,
-                                        olk_cuda_provoke, name_libraries};
+                                        olk_cuda_inject_fault, name_libraries};
     return version == OLK_PLUGIN_VERSION ? &backend : NULL;
 }

@@ -3,7 +3,7 @@
 
 static __global__ void fill_normal_kernel(olk_fill_normal_args args) {
     for (int64_t i = thread_index(); i < args.count; i += thread_count()) {
-        int64_t index = args.first + olk_spread(args.runs, args.skipped + i);
+        int64_t index = args.first + olk_offset_in_runs(args.runs, args.skipped + i);
         args.out[i] = args.mean + args.deviation * olk_normal(args.key, (uint64_t)index);
     }
 }

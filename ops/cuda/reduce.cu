@@ -6,13 +6,13 @@
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/maths_scalar.h"
 
-constexpr int64_t WANTED_THREADS = 1 << 17, LEAST_ROWS_A_THREAD = 32, FEW_COLUMNS = 8;
+constexpr int64_t WANTED_THREADS = 1 << 17, MIN_ROWS_PER_THREAD = 32, FEW_COLUMNS = 8;
 
 /* Rows [outer, length, inner] are reduced to [outer, pieces, inner]. */
 struct reduce_pass {
     const void *rows;
-    olk_reduced *of_pieces; /* NULL in the last pass, which has one piece */
-    int64_t length, height, pieces;
+    olk_reduced *partials; /* NULL in the last pass, which has one piece */
+    int64_t length, height, splits;
     int lanes; /* 1 or WARP, for each result */
 };
 
@@ -26,14 +26,14 @@ static __device__ olk_reduced reduce_rows(const olk_reduce_args &args, const voi
             all = olk_reduce_merge(args.kind, all, static_cast<const Element *>(rows)[at + row * args.inner]);
     } else if (args.kind == OLK_REDUCE_SUM) {
         for (; row < end; row += step)
-            all.value += packet<Element, 1>::load(rows, at + row * args.inner)[0];
+            all.value += vector_access<Element, 1>::load(rows, at + row * args.inner)[0];
     } else {
         float best = -INFINITY, sign = olk_reduce_sign(args.kind);
         all.index = row < end ? row : all.index;
         for (; row < end; row += step) {
-            float value = sign * packet<Element, 1>::load(rows, at + row * args.inner)[0];
-            all.index = olk_beats(value, best) ? row : all.index;
-            best = olk_beats(value, best) ? value : best;
+            float value = sign * vector_access<Element, 1>::load(rows, at + row * args.inner)[0];
+            all.index = olk_is_new_max(value, best) ? row : all.index;
+            best = olk_is_new_max(value, best) ? value : best;
         }
         all.value = best;
     }
@@ -43,21 +43,21 @@ static __device__ olk_reduced reduce_rows(const olk_reduce_args &args, const voi
 template <class Element>
 static __global__ void reduce_kernel(olk_reduce_args args, reduce_pass pass) {
     int lane = pass.lanes == 1 ? 0 : lane_index();
-    int64_t results = args.outer * pass.pieces * args.inner;
+    int64_t results = args.outer * pass.splits * args.inner;
     for (int64_t result = thread_index() / pass.lanes; result < results;
          result += thread_count() / pass.lanes) {
-        int64_t strip = result / args.inner, top = strip % pass.pieces * pass.height;
-        int64_t at = strip / pass.pieces * pass.length * args.inner + result % args.inner;
+        int64_t strip = result / args.inner, top = strip % pass.splits * pass.height;
+        int64_t at = strip / pass.splits * pass.length * args.inner + result % args.inner;
         olk_reduced all = reduce_rows<Element>(args, pass.rows, at, top + lane,
                                                olk_clamp(top + pass.height, 0, pass.length), pass.lanes);
         for (int distance = pass.lanes / 2; distance > 0; distance /= 2) {
-            olk_reduced other = {__shfl_xor_sync(WHOLE_WARP, all.value, distance), 0};
+            olk_reduced other = {__shfl_xor_sync(FULL_WARP, all.value, distance), 0};
             if (args.kind != OLK_REDUCE_SUM)
-                other.index = __shfl_xor_sync(WHOLE_WARP, all.index, distance);
+                other.index = __shfl_xor_sync(FULL_WARP, all.index, distance);
             all = olk_reduce_merge(args.kind, all, other);
         }
-        if (lane == 0 && pass.of_pieces)
-            pass.of_pieces[result] = all;
+        if (lane == 0 && pass.partials)
+            pass.partials[result] = all;
         else if (lane == 0)
             olk_reduce_store(&args, result, all);
     }
@@ -65,32 +65,32 @@ static __global__ void reduce_kernel(olk_reduce_args args, reduce_pass pass) {
 
 static reduce_pass first_pass(const olk_reduce_args *args, void *scratch) {
     int lanes = args->inner < FEW_COLUMNS && args->length >= WARP ? WARP : 1;
-    int64_t most = olk_clamp(args->length / (lanes * LEAST_ROWS_A_THREAD), 1, INT64_MAX);
-    int64_t height =
-        divide_up(args->length, olk_clamp(WANTED_THREADS / lanes / (args->outer * args->inner), 1, most));
-    int64_t pieces = divide_up(args->length, height);
-    return {args->input,  pieces > 1 ? static_cast<olk_reduced *>(scratch) : nullptr,
+    int64_t max_splits = olk_clamp(args->length / (lanes * MIN_ROWS_PER_THREAD), 1, INT64_MAX);
+    int64_t height = olk_divide_up(
+        args->length, olk_clamp(WANTED_THREADS / lanes / (args->outer * args->inner), 1, max_splits));
+    int64_t splits = olk_divide_up(args->length, height);
+    return {args->input,  splits > 1 ? static_cast<olk_reduced *>(scratch) : nullptr,
             args->length, height,
-            pieces,       lanes};
+            splits,       lanes};
 }
 
 template <class Element>
 static olk_result run_pass(olk_device *device, const olk_reduce_args *args, reduce_pass pass) {
     return run<reduce_kernel<Element>>(
-        device, thread_each(args->outer * pass.pieces * args->inner * pass.lanes), *args, pass);
+        device, thread_each(args->outer * pass.splits * args->inner * pass.lanes), *args, pass);
 }
 
 size_t olk_cuda_reduce_scratch(const olk_device *, const olk_reduce_args *args) {
-    int64_t pieces = first_pass(args, nullptr).pieces;
-    return pieces == 1 ? 0 : (size_t)(args->outer * pieces * args->inner) * sizeof(olk_reduced);
+    int64_t splits = first_pass(args, nullptr).splits;
+    return splits == 1 ? 0 : (size_t)(args->outer * splits * args->inner) * sizeof(olk_reduced);
 }
 
 olk_result olk_cuda_reduce(olk_device *device, const olk_reduce_args *args, void *scratch) {
     reduce_pass first = first_pass(args, scratch);
     OLK_CUDA_TRY(args->dtype == OLK_BF16 ? run_pass<uint16_t>(device, args, first)
                                          : run_pass<float>(device, args, first));
-    if (first.pieces == 1)
+    if (first.splits == 1)
         return OLK_DONE;
     return run_pass<olk_reduced>(
-        device, args, {scratch, nullptr, first.pieces, first.pieces, 1, first.pieces >= WARP ? WARP : 1});
+        device, args, {scratch, nullptr, first.splits, first.splits, 1, first.splits >= WARP ? WARP : 1});
 }

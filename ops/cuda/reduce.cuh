@@ -14,7 +14,7 @@ struct sum_of {
 };
 
 /* Passes over NaN. */
-struct largest_of {
+struct max_of {
     static __device__ float combine(float a, float b) {
         return fmaxf(a, b);
     }
@@ -25,7 +25,7 @@ template <class Reduction, int LANES = WARP, class T>
 static __device__ T across_lanes(T value) {
     UNROLL
     for (int distance = LANES / 2; distance > 0; distance /= 2)
-        value = Reduction::combine(value, __shfl_xor_sync(WHOLE_WARP, value, distance));
+        value = Reduction::combine(value, __shfl_xor_sync(FULL_WARP, value, distance));
     return value;
 }
 

@@ -4,37 +4,37 @@
 
 #include "ops/cuda/reduce.cuh"
 
-struct team_shape {
+struct row_group_shape {
     int threads; /* a power of two up to a warp, or whole warps */
-    int teams;   /* in a block */
+    int groups;  /* in a block */
 
     /* For `wanted` threads, up to `limit`. */
-    team_shape(int64_t wanted, int limit) : threads(threads_for(wanted, limit)) {
+    row_group_shape(int64_t wanted, int limit) : threads(threads_for(wanted, limit)) {
         constexpr int SHARED_BLOCK = 4 * WARP;
         while (threads <= WARP && threads > 1 && threads / 2 >= wanted)
             threads /= 2;
-        teams = threads <= WARP ? SHARED_BLOCK / threads : 1;
+        groups = threads <= WARP ? SHARED_BLOCK / threads : 1;
     }
 
     /* A grid with `count` teams, or a few more. */
     grid_shape grid(int64_t count) const {
-        return {divide_up(count, teams), threads * teams};
+        return {olk_divide_up(count, groups), threads * groups};
     }
 };
 
-class team {
+class row_group {
   public:
     const int threads, member;
 
-    explicit __device__ team(team_shape shape)
-        : threads(shape.threads), member((int)threadIdx.x % shape.threads), teams(shape.teams) {}
+    explicit __device__ row_group(row_group_shape shape)
+        : threads(shape.threads), member((int)threadIdx.x % shape.threads), groups(shape.groups) {}
 
     /* Calls visit(item) for this team's share of `count` items. A block's teams keep in step, so one may be
      * given an item past the last, for which it must still take part in sums. */
     template <class Index, class Visit>
     __device__ void each(Index count, Visit visit) const {
         NO_UNROLL
-        for (Index first = (int)blockIdx.x * teams; first < count; first += (int)gridDim.x * teams)
+        for (Index first = (int)blockIdx.x * groups; first < count; first += (int)gridDim.x * groups)
             visit(first + (int)threadIdx.x / threads);
     }
 
@@ -45,7 +45,7 @@ class team {
         for (int distance = WARP / 2; distance > 0; distance /= 2) {
             UNROLL
             for (int k = 0; k < N; k++) {
-                float other = __shfl_xor_sync(WHOLE_WARP, terms[k], distance);
+                float other = __shfl_xor_sync(FULL_WARP, terms[k], distance);
                 terms[k] += distance < threads ? other : 0;
             }
         }
@@ -53,19 +53,19 @@ class team {
             return terms;
         /* Sums take turns at two arrays, so that one barrier is enough for each. */
         __shared__ vector_of<float, N> of_warp[2][WARP];
-        turn ^= 1;
+        buffer ^= 1;
         if (lane_index() == 0)
-            of_warp[turn][threadIdx.x / WARP] = terms;
+            of_warp[buffer][threadIdx.x / WARP] = terms;
         __syncthreads();
         terms = {};
         if (lane_index() < threads / WARP)
-            terms = of_warp[turn][lane_index()];
+            terms = of_warp[buffer][lane_index()];
         return across_lanes<sum_of>(terms);
     }
 
   private:
-    const int teams;
-    int turn = 0;
+    const int groups;
+    int buffer = 0;
 };
 
 #endif

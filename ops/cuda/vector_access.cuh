@@ -1,5 +1,5 @@
 /* Reading and writing f32 or bf16 arrays a packet at a time: 16 bytes where the pointers and sizes allow, and
- * one element otherwise. A kernel is written once, as a template over its `Packet`. */
+ * one element otherwise. A kernel is written once, as a template over its `Vec`. */
 #ifndef OLK_OPS_CUDA_VECTOR_ACCESS_CUH
 #define OLK_OPS_CUDA_VECTOR_ACCESS_CUH
 
@@ -8,11 +8,11 @@
 
 #include "ops/cuda/grid.cuh"
 
-constexpr int PACKET_BYTES = 16;
+constexpr int VECTOR_BYTES = 16;
 
 /* N elements, whose alignment lets the compiler move them with as few instructions as can be. */
 template <class T, int N>
-struct alignas(sizeof(T) * N < PACKET_BYTES ? sizeof(T) * N : PACKET_BYTES) vector_of {
+struct alignas(sizeof(T) * N < VECTOR_BYTES ? sizeof(T) * N : VECTOR_BYTES) vector_of {
     T elements[N];
 
     __device__ T &operator[](int k) {
@@ -30,12 +30,12 @@ struct alignas(sizeof(T) * N < PACKET_BYTES ? sizeof(T) * N : PACKET_BYTES) vect
 
 /* Element is float, or uint16_t for bf16. Indexes count elements, and are multiples of N. */
 template <class Element, int N>
-struct packet {
+struct vector_access {
     static constexpr int size = N;
     using element = Element;
     using values = vector_of<float, N>;
-    using single = packet<Element, 1>;
-    using f32 = packet<float, N>;
+    using single = vector_access<Element, 1>;
+    using f32 = vector_access<float, N>;
     /* As it lies in memory, which in bf16 takes half the registers of its values. */
     static constexpr bool in_pairs = sizeof(Element) < sizeof(float) && N > 1;
     using stored = std::conditional_t<in_pairs, vector_of<uint32_t, (N + 1) / 2>, vector_of<Element, N>>;
@@ -108,10 +108,10 @@ using pointer_list = std::initializer_list<const void *>;
 using size_list = std::initializer_list<int64_t>;
 
 /* Whether all pointers are aligned for packets, as NULL is, and all sizes are multiples of `elements`. */
-static inline bool packets_fit(int elements, pointer_list pointers, size_list sizes) {
+static inline bool vectors_fit(int elements, pointer_list pointers, size_list sizes) {
     bool fit = true;
     for (const void *pointer : pointers)
-        fit &= reinterpret_cast<uintptr_t>(pointer) % PACKET_BYTES == 0;
+        fit &= reinterpret_cast<uintptr_t>(pointer) % VECTOR_BYTES == 0;
     for (int64_t size : sizes)
         fit &= size % elements == 0;
     return fit;
@@ -119,15 +119,16 @@ static inline bool packets_fit(int elements, pointer_list pointers, size_list si
 
 /* Calls `body` with the widest packet of an Element that fits. */
 template <class Element, class Body>
-static olk_result with_packet_of(pointer_list pointers, size_list sizes, Body body) {
-    constexpr int wide = PACKET_BYTES / sizeof(Element);
-    return packets_fit(wide, pointers, sizes) ? body(packet<Element, wide>{}) : body(packet<Element, 1>{});
+static olk_result with_widest_vector_of(pointer_list pointers, size_list sizes, Body body) {
+    constexpr int wide = VECTOR_BYTES / sizeof(Element);
+    return vectors_fit(wide, pointers, sizes) ? body(vector_access<Element, wide>{})
+                                              : body(vector_access<Element, 1>{});
 }
 
 template <class Body>
-static olk_result with_packet(olk_dtype dtype, pointer_list pointers, size_list sizes, Body body) {
-    return dtype == OLK_BF16 ? with_packet_of<uint16_t>(pointers, sizes, body)
-                             : with_packet_of<float>(pointers, sizes, body);
+static olk_result with_widest_vector(olk_dtype dtype, pointer_list pointers, size_list sizes, Body body) {
+    return dtype == OLK_BF16 ? with_widest_vector_of<uint16_t>(pointers, sizes, body)
+                             : with_widest_vector_of<float>(pointers, sizes, body);
 }
 
 #endif

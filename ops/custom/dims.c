@@ -8,12 +8,12 @@
 #define BLANKS " \t\r\n"
 #define UNNAMED '_'
 
-static bool may_be_cut(char letter) {
+static bool may_be_sharded(char letter) {
     return letter >= 'a' && letter <= 'z';
 }
 
 static bool is_letter(char letter) {
-    return may_be_cut(letter) || (letter >= 'A' && letter <= 'Z');
+    return may_be_sharded(letter) || (letter >= 'A' && letter <= 'Z');
 }
 
 static bool refuse(const olk_call *call, const olk_dims *dims, const char *at, const char *why) {
@@ -40,7 +40,7 @@ static bool read_term(const olk_call *call, const olk_dims *dims, const char **a
             break;
         if (count == OLK_MAX_DIMS)
             return refuse(call, dims, *at, "a tensor has more dimensions than OLK_MAX_DIMS");
-        if (may_be_cut(**at) && strchr(term->letters, **at))
+        if (may_be_sharded(**at) && strchr(term->letters, **at))
             return refuse(call, dims, *at, "a tensor has a letter twice, which must then be a capital");
         term->letters[count] = **at;
     }
@@ -146,14 +146,14 @@ olk_rule_text olk_dims_for_rule(const olk_dims_term *term, int count) {
     if (term->any)
         memset(end, UNNAMED, (size_t)count);
     for (const char *letter = term->letters; *letter; letter++)
-        *end++ = (char)(may_be_cut(*letter) ? *letter : UNNAMED);
+        *end++ = (char)(may_be_sharded(*letter) ? *letter : UNNAMED);
     return rule;
 }
 
-bool olk_dims_cut_is_empty(const olk_dims_term *term, olk_shape shape) {
+bool olk_dims_shard_is_empty(const olk_dims_term *term, olk_shape shape) {
     int leading = shape.dims - (int)strlen(term->letters);
     for (int dim = 0; dim < shape.dims && !term->any; dim++)
-        if (shape.size[dim] == 0 && (dim < leading || may_be_cut(term->letters[dim - leading])))
+        if (shape.size[dim] == 0 && (dim < leading || may_be_sharded(term->letters[dim - leading])))
             return true;
     return false;
 }

@@ -43,6 +43,6 @@ typedef struct olk_rule_text {
 olk_rule_text olk_dims_for_rule(const olk_dims_term *term, int count);
 
 /* Whether a dimension that the term allows to be cut has no indexes in this shape. */
-bool olk_dims_cut_is_empty(const olk_dims_term *term, olk_shape shape);
+bool olk_dims_shard_is_empty(const olk_dims_term *term, olk_shape shape);
 
 #endif

@@ -56,9 +56,9 @@ static bool describe_outputs(const olk_call *call, olk_custom_use *use, olk_dims
     olk_custom_frame frame;
     olk_custom_frame_fill(call->job, use, &frame);
     for (int i = 0; i < use->input_count; i++) {
-        olk_value whole = {.dtype = inputs[i].dtype, .shape = olk_whole_shape(&inputs[i])};
-        frame.inputs[i] = olk_custom_tensor_of(call->job, &whole);
-        olk_dims_bind(call, dims, i, whole.shape);
+        olk_value full = {.dtype = inputs[i].dtype, .shape = olk_whole_shape(&inputs[i])};
+        frame.inputs[i] = olk_custom_tensor_of(call->job, &full);
+        olk_dims_bind(call, dims, i, full.shape);
     }
     for (int i = 0; i < use->output_count; i++) {
         frame.outputs[i] = (olk_custom_tensor){.dtype = inputs[0].dtype};
@@ -72,11 +72,11 @@ static bool describe_outputs(const olk_call *call, olk_custom_use *use, olk_dims
     return olk_ok(call);
 }
 
-static olk_shape own_part(const olk_job *job, olk_shape whole, const olk_placements *placements) {
+static olk_shape own_shard(const olk_job *job, olk_shape full, const olk_placements *placements) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (placements->along[axis].placement == OLK_SHARDED)
-            whole.size[placements->along[axis].dim] = olk_own_shard(job, axis, placements->along[axis]).count;
-    return whole;
+            full.size[placements->along[axis].dim] = olk_own_shard(job, axis, placements->along[axis]).count;
+    return full;
 }
 
 /* The rule moves the inputs for the first output, and then finds them in place for the others. */
@@ -91,7 +91,7 @@ static void place(olk_call *call, olk_custom_use *use, const olk_dims *dims, olk
         olk_value *output = &use->outputs[i];
         olk_rule_text result = olk_dims_for_rule(&dims->terms[dims->inputs + i], output->shape.dims);
         output->placements = olk_place(call, result.text, terms, use->input_count);
-        output->shape = own_part(call->job, output->shape, &output->placements);
+        output->shape = own_shard(call->job, output->shape, &output->placements);
     }
 }
 
@@ -107,7 +107,7 @@ static void hold_tensors(const olk_call *call, olk_custom_use *use, const olk_va
 
 static bool is_idle(const olk_custom_use *use, const olk_dims *dims) {
     for (int i = 0; i < use->input_count; i++)
-        if (olk_dims_cut_is_empty(&dims->terms[i], use->inputs[i].shape))
+        if (olk_dims_shard_is_empty(&dims->terms[i], use->inputs[i].shape))
             return true;
     for (int i = 0; i < use->output_count; i++)
         if (olk_shape_count(use->outputs[i].shape) > 0)

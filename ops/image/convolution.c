@@ -14,7 +14,7 @@ enum {
 /* Over the places and then over the rows, since one sum over both would copy d_out. */
 static void add_bias_gradient(olk_call *call, olk_gradient *gradient, const olk_value *d_out) {
     olk_value sums = olk_value_create(
-        call, OLK_F32, OLK_SHAPE(d_out->shape.size[OLK_ROWS], d_out->shape.size[OLK_CHANNELS]));
+        call, OLK_F32, OLK_SHAPE(d_out->shape.size[OLK_BATCH], d_out->shape.size[OLK_CHANNELS]));
     olk_reduce_into(call, &sums, d_out,
                     (olk_reducing){OLK_REDUCE_SUM, 1U << OLK_HEIGHT | 1U << OLK_WIDTH, OLK_F32, 1});
     olk_gradient_add_rows(call, gradient, &sums);
@@ -25,17 +25,17 @@ static void convolution_backward(olk_call *call, olk_node *node, const olk_value
         add_bias_gradient(call, node->inputs[BIAS], d_out);
     if (!node->settings[0].integer)
         return;
-    olk_sweeps sweeps = olk_recorded_sweeps(node);
+    olk_image_geometry geometry = olk_recorded_geometry(node);
     olk_gradient_target d_weight = olk_gradient_open_sum(call, node->inputs[WEIGHT], OLK_F32);
     if (d_weight.gradient)
-        olk_convolve(call, &(olk_convolution){OLK_FIND_WEIGHT_GRADIENT, node->saved[INPUT], d_weight.value,
-                                              *d_out, .sweeps = sweeps});
+        olk_convolve(call, &(olk_convolution){OLK_CONV_BACKWARD_WEIGHTS, node->saved[INPUT], d_weight.value,
+                                              *d_out, .geometry = geometry});
     olk_gradient_close(call, &d_weight);
     if (!node->inputs[INPUT])
         return;
     olk_value d_input = olk_value_create(call, d_out->dtype, node->inputs[INPUT]->sum.shape);
-    olk_convolve(call, &(olk_convolution){OLK_FIND_INPUT_GRADIENT, d_input, node->saved[WEIGHT], *d_out,
-                                          .sweeps = sweeps});
+    olk_convolve(call, &(olk_convolution){OLK_CONV_BACKWARD_DATA, d_input, node->saved[WEIGHT], *d_out,
+                                          .geometry = geometry});
     olk_gradient_add(call, node->inputs[INPUT], d_input);
 }
 
@@ -61,26 +61,26 @@ static void check_operands(const olk_call *call, const olk_convolution *operands
                         "[outputs, channels / groups, height, width]"))
         return;
     olk_shape of_input = olk_whole_shape(&operands->input), of_weight = olk_whole_shape(&operands->weight);
-    int64_t channels = of_input.size[OLK_CHANNELS], outputs = of_weight.size[0];
-    if (channels % groups != 0 || outputs % groups != 0)
+    int64_t channels = of_input.size[OLK_CHANNELS], out_channels = of_weight.size[0];
+    if (channels % groups != 0 || out_channels % groups != 0)
         olk_fail(call, OLK_ERROR_SHAPE,
                  "%" PRId64 " groups must divide both the %" PRId64 " channels of input %s and the %" PRId64
                  " outputs of weight %s",
-                 groups, channels, OLK_SHAPE_TEXT(of_input), outputs, OLK_SHAPE_TEXT(of_weight));
+                 groups, channels, OLK_SHAPE_TEXT(of_input), out_channels, OLK_SHAPE_TEXT(of_weight));
     if (channels / groups != of_weight.size[1])
         olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " channels%s, weight %s expects %" PRId64,
                  OLK_SHAPE_TEXT(of_input), channels / groups, groups > 1 ? " a group" : "",
                  OLK_SHAPE_TEXT(of_weight), of_weight.size[1]);
-    olk_check_same_shape(call, &operands->bias, "bias", OLK_SHAPE(outputs), &operands->weight, "weight");
+    olk_check_same_shape(call, &operands->bias, "bias", OLK_SHAPE(out_channels), &operands->weight, "weight");
     olk_check_pair(call, &of_weight.size[OLK_HEIGHT], "weight's window", 1);
 }
 
 /* Gathers a dimension if a shard of it may hold part of a group. */
 static void keep_groups_whole(olk_call *call, olk_value *value, int dim, int64_t groups) {
-    int axis = olk_axis_cutting(&value->placements, dim);
+    int axis = olk_axis_sharding_dim(&value->placements, dim);
     if (axis >= 0 && (groups == 0 || value->placements.along[axis].units == 0 ||
                       groups % value->placements.along[axis].units != 0))
-        *value = olk_with_whole_dim(call, *value, dim);
+        *value = olk_unshard_dim(call, *value, dim);
 }
 
 static olk_placements place_operands(olk_call *call, olk_convolution *operands, int64_t groups) {
@@ -98,8 +98,9 @@ static olk_placements place_operands(olk_call *call, olk_convolution *operands, 
 }
 
 static olk_value convolution(olk_call *call, olk_convolution forward, olk_placements placements) {
-    olk_shape shape = OLK_SHAPE(forward.input.shape.size[OLK_ROWS], forward.weight.shape.size[0],
-                                forward.sweeps.down.places, forward.sweeps.across.places);
+    olk_shape shape =
+        OLK_SHAPE(forward.input.shape.size[OLK_BATCH], forward.weight.shape.size[0],
+                  forward.geometry.vertical.output_size, forward.geometry.horizontal.output_size);
     olk_value out = forward.output = olk_result_value(call, forward.input.dtype, shape, placements);
     olk_value input = forward.input = olk_dense(call, forward.input);
     olk_value weight = forward.weight = olk_dense(call, forward.weight);
@@ -116,21 +117,21 @@ static olk_value convolution(olk_call *call, olk_convolution forward, olk_placem
         .saved = {[INPUT] = weight.gradient ? input : OLK_NO_VALUE,
                   [WEIGHT] = input.gradient ? weight : OLK_NO_VALUE},
         .settings = {{multiplies}}};
-    olk_record_sweeps(call, node, &forward.sweeps, &out);
+    olk_record_with_geometry(call, node, &forward.geometry, &out);
     return out;
 }
 
 olk_tensor *olk_conv2d_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias,
                           const olk_conv2d_options *options) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input, weight, bias), "olk_conv2d");
-    olk_convolution forward = {OLK_FIND_OUTPUT, .input = olk_images(&call, input)};
+    olk_convolution forward = {OLK_CONV_FORWARD, .input = olk_images(&call, input)};
     forward.weight = olk_operand(&call, weight, "weight", &forward.input);
     forward.bias = olk_optional_operand(&call, bias, "bias", &forward.input);
     olk_conv2d_options how = checked_options(&call, options);
     check_operands(&call, &forward, how.groups);
     olk_shape of_weight = olk_whole_shape(&forward.weight);
-    forward.sweeps = olk_sweeps_over(&call, &forward.input, &of_weight.size[OLK_HEIGHT], how.stride,
-                                     how.padding, how.dilation, false);
+    forward.geometry = olk_image_geometry_of(&call, &forward.input, &of_weight.size[OLK_HEIGHT], how.stride,
+                                             how.padding, how.dilation, false);
     if (!olk_ok(&call))
         return olk_call_return(&call, OLK_NO_VALUE);
     olk_placements placements = place_operands(&call, &forward, how.groups);

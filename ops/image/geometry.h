@@ -6,7 +6,7 @@
 #include "runtime/tensor/tape.h"
 
 enum {
-    OLK_ROWS,
+    OLK_BATCH,
     OLK_CHANNELS,
     OLK_HEIGHT,
     OLK_WIDTH
@@ -18,18 +18,19 @@ olk_value olk_images(const olk_call *call, olk_tensor *tensor);
 /* Checks a caller's {height, width}. The upper limit keeps all arithmetic on pixels within 64 bits. */
 bool olk_check_pair(const olk_call *call, const int64_t pair[2], const char *name, int64_t least);
 
-/* A window's way over images, from checked pairs. Fails if it has no place. With `round_up` there is a last
+/* A window's way over images, from checked pairs. Fails if it has no place. With `ceil_mode` there is a last
  * place that overhangs the padding, if it starts before that. */
-olk_sweeps olk_sweeps_over(const olk_call *call, const olk_value *images, const int64_t taps[2],
-                           const int64_t stride[2], const int64_t padding[2], const int64_t dilation[2],
-                           bool round_up);
+olk_image_geometry olk_image_geometry_of(const olk_call *call, const olk_value *images,
+                                         const int64_t kernel_size[2], const int64_t stride[2],
+                                         const int64_t padding[2], const int64_t dilation[2], bool ceil_mode);
 
 /* Counts over both sides. */
-int64_t olk_sweeps_taps(const olk_sweeps *sweeps);
-int64_t olk_sweeps_places(const olk_sweeps *sweeps);
+int64_t olk_kernel_taps(const olk_image_geometry *geometry);
+int64_t olk_output_positions(const olk_image_geometry *geometry);
 
 /* olk_tape_record, with sweeps that the node's backward can ask for. */
-void olk_record_sweeps(const olk_call *call, olk_node node, const olk_sweeps *sweeps, olk_value *output);
-olk_sweeps olk_recorded_sweeps(const olk_node *node);
+void olk_record_with_geometry(const olk_call *call, olk_node node, const olk_image_geometry *geometry,
+                              olk_value *output);
+olk_image_geometry olk_recorded_geometry(const olk_node *node);
 
 #endif

@@ -9,9 +9,9 @@
 typedef struct olk_convolution {
     olk_convolution_pass pass;
     olk_value input, weight, output, bias;
-    olk_sweeps sweeps;
+    olk_image_geometry geometry;
 } olk_convolution;
 
-void olk_convolve(const olk_call *call, const olk_convolution *whole);
+void olk_convolve(const olk_call *call, const olk_convolution *convolution);
 
 #endif

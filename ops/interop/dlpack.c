@@ -14,9 +14,9 @@ static const uint8_t codes[] = {[OLK_KIND_FLOAT] = OLK_DL_FLOAT,
                                 [OLK_KIND_BOOL] = OLK_DL_BOOL};
 
 /* What another library has handed over. */
-typedef struct offer {
+typedef struct imported_tensor {
     const olk_dl_tensor *tensor;
-    void (*give_back)(void *managed);
+    void (*deleter)(void *managed);
     void *managed; /* NULL once storage has taken it */
     void *stream;
     /* Once it has been checked. */
@@ -25,15 +25,15 @@ typedef struct offer {
     olk_shape shape;
     char *data;
     bool on_host;
-} offer;
+} imported_tensor;
 
-static void read_type(const olk_call *call, offer *offered) {
-    const olk_dl_tensor *tensor = offered->tensor;
-    offered->type = (olk_element_type){.width = tensor->bits / 8};
+static void read_type(const olk_call *call, imported_tensor *imported) {
+    const olk_dl_tensor *tensor = imported->tensor;
+    imported->type = (olk_element_type){.width = tensor->bits / 8};
     for (int kind = OLK_KIND_FLOAT; kind <= OLK_KIND_BOOL; kind++)
         if (codes[kind] == tensor->code)
-            offered->type.kind = kind;
-    if (tensor->lanes != 1 || tensor->bits % 8 != 0 || !olk_element_dtype(offered->type, &offered->dtype))
+            imported->type.kind = kind;
+    if (tensor->lanes != 1 || tensor->bits % 8 != 0 || !olk_element_dtype(imported->type, &imported->dtype))
         olk_fail(
             call, OLK_ERROR_DTYPE,
             "the DLPack tensor has type code %d%s of %d bits and %d lanes; floats of 16 to 64 bits, integers "
@@ -41,26 +41,26 @@ static void read_type(const olk_call *call, offer *offered) {
             tensor->code, tensor->code == OLK_DL_COMPLEX ? " (complex)" : "", tensor->bits, tensor->lanes);
 }
 
-static void read_shape(const olk_call *call, offer *offered) {
-    const olk_dl_tensor *tensor = offered->tensor;
-    offered->shape.dims = tensor->ndim;
+static void read_shape(const olk_call *call, imported_tensor *imported) {
+    const olk_dl_tensor *tensor = imported->tensor;
+    imported->shape.dims = tensor->ndim;
     if (tensor->ndim > 0 && !tensor->shape)
         olk_fail(call, OLK_ERROR_ARGUMENT, "the DLPack tensor's shape is NULL");
     for (int i = 0; tensor->shape && i < tensor->ndim && i < OLK_MAX_DIMS; i++)
-        offered->shape.size[i] = tensor->shape[i];
-    olk_check_shape(call, offered->dtype, offered->shape);
+        imported->shape.size[i] = tensor->shape[i];
+    olk_check_shape(call, imported->dtype, imported->shape);
     if (tensor->byte_offset > OLK_MAX_BYTES)
         olk_fail(call, OLK_ERROR_OVERFLOW, "the DLPack tensor's byte_offset is %" PRIu64 ", beyond 2^56",
                  tensor->byte_offset);
     else if (tensor->data)
-        offered->data = (char *)tensor->data + tensor->byte_offset;
+        imported->data = (char *)tensor->data + tensor->byte_offset;
 }
 
-static void read_device(const olk_call *call, offer *offered) {
+static void read_device(const olk_call *call, imported_tensor *imported) {
     const olk_job *job = call->job;
-    int type = offered->tensor->device_type, id = offered->tensor->device_id;
-    offered->on_host = type == OLK_DL_CPU || type == OLK_DL_CUDA_HOST;
-    if (offered->on_host)
+    int type = imported->tensor->device_type, id = imported->tensor->device_id;
+    imported->on_host = type == OLK_DL_CPU || type == OLK_DL_CUDA_HOST;
+    if (imported->on_host)
         return;
     if (type != OLK_DL_CUDA && type != OLK_DL_CUDA_MANAGED)
         olk_fail(call, OLK_ERROR_DEVICE,
@@ -87,57 +87,57 @@ static bool is_plain_view(const olk_strides *strides) {
 }
 
 /* The caller releases it. */
-static olk_value borrow(const olk_call *call, offer *offered) {
-    olk_value value = olk_value_reshaped((olk_value){.dtype = offered->dtype}, offered->shape);
-    for (int i = 0; offered->tensor->strides && i < value.shape.dims; i++)
+static olk_value borrow(const olk_call *call, imported_tensor *imported) {
+    olk_value value = olk_value_reshaped((olk_value){.dtype = imported->dtype}, imported->shape);
+    for (int i = 0; imported->tensor->strides && i < value.shape.dims; i++)
         if (value.shape.size[i] > 1)
-            value.stride[i] = offered->tensor->strides[i];
-    olk_follow_stream(call, offered->stream);
-    value.storage = olk_storage_borrow(call, offered->data, offered->give_back, offered->managed);
+            value.stride[i] = imported->tensor->strides[i];
+    olk_follow_stream(call, imported->stream);
+    value.storage = olk_storage_borrow(call, imported->data, imported->deleter, imported->managed);
     if (value.storage)
-        offered->managed = NULL;
+        imported->managed = NULL;
     return value;
 }
 
-static olk_tensor *take_checked(olk_call *call, offer *offered, olk_placement placement) {
-    const int64_t *steps = offered->tensor->strides;
+static olk_tensor *import_checked(olk_call *call, imported_tensor *imported, olk_placement placement) {
+    const int64_t *steps = imported->tensor->strides;
     olk_strides strides;
-    if (!olk_check_strided(call, offered->data, offered->type, offered->shape, steps, &strides))
+    if (!olk_check_strided(call, imported->data, imported->type, imported->shape, steps, &strides))
         return olk_call_return(call, OLK_NO_VALUE);
-    bool empty = olk_shape_count(offered->shape) == 0;
-    bool as_it_is = offered->type.width == (int)olk_dtype_size(offered->dtype) &&
-                    !(offered->type.kind == OLK_KIND_UNSIGNED && offered->dtype == OLK_I64) &&
-                    ((uintptr_t)offered->data & (uintptr_t)(offered->type.width - 1)) == 0;
+    bool empty = olk_shape_count(imported->shape) == 0;
+    bool as_it_is = imported->type.width == (int)olk_dtype_size(imported->dtype) &&
+                    !(imported->type.kind == OLK_KIND_UNSIGNED && imported->dtype == OLK_I64) &&
+                    ((uintptr_t)imported->data & (uintptr_t)(imported->type.width - 1)) == 0;
     bool shares = !empty && as_it_is && is_plain_view(&strides);
-    if (empty || (offered->on_host && !(shares && call->job->info.device == OLK_DEVICE_CPU)))
-        return olk_return_made(
-            call,
-            olk_value_gathered(call, offered->data, offered->type, offered->shape, &strides, offered->dtype),
-            placement);
+    if (empty || (imported->on_host && !(shares && call->job->info.device == OLK_DEVICE_CPU)))
+        return olk_return_made(call,
+                               olk_value_gathered(call, imported->data, imported->type, imported->shape,
+                                                  &strides, imported->dtype),
+                               placement);
     if (!as_it_is)
         olk_fail(call, OLK_ERROR_DTYPE,
                  "the DLPack tensor is on a GPU, and is unaligned, or has integers that are no dtype; copy "
                  "it as %s",
-                 olk_dtype_name(offered->dtype));
-    olk_value borrowed = borrow(call, offered);
+                 olk_dtype_name(imported->dtype));
+    olk_value borrowed = borrow(call, imported);
     olk_tensor *tensor =
         olk_return_made(call, shares ? borrowed : olk_duplicate(call, borrowed, borrowed.dtype), placement);
     olk_value_release(call->job, &borrowed);
     return tensor;
 }
 
-static olk_tensor *take(olk_call *call, offer offered, olk_placement placement) {
+static olk_tensor *import_tensor(olk_call *call, imported_tensor imported, olk_placement placement) {
     olk_check_present(call, call->job, "the job");
     olk_check_host_placement(call, placement);
-    if (olk_check_present(call, offered.managed, "the DLPack tensor") && offered.tensor) {
-        read_type(call, &offered);
-        read_shape(call, &offered);
-        read_device(call, &offered);
+    if (olk_check_present(call, imported.managed, "the DLPack tensor") && imported.tensor) {
+        read_type(call, &imported);
+        read_shape(call, &imported);
+        read_device(call, &imported);
     }
-    olk_tensor *tensor = olk_ok(call) && offered.tensor ? take_checked(call, &offered, placement)
-                                                        : olk_call_return(call, OLK_NO_VALUE);
-    if (offered.managed)
-        offered.give_back(offered.managed);
+    olk_tensor *tensor = olk_ok(call) && imported.tensor ? import_checked(call, &imported, placement)
+                                                         : olk_call_return(call, OLK_NO_VALUE);
+    if (imported.managed)
+        imported.deleter(imported.managed);
     return tensor;
 }
 
@@ -160,41 +160,43 @@ olk_tensor *olk_from_dlpack_at(OLK_SITE, olk_job *job, struct DLManagedTensorVer
         olk_fail(&call, OLK_ERROR_UNSUPPORTED,
                  "the tensor is of DLPack %" PRIu32 ".%" PRIu32 "; ask its library for version 1",
                  managed->major, managed->minor);
-    return take(&call,
-                (offer){managed ? &managed->dl_tensor : NULL, delete_theirs, managed, .stream = stream},
-                placement);
+    return import_tensor(
+        &call,
+        (imported_tensor){managed ? &managed->dl_tensor : NULL, delete_theirs, managed, .stream = stream},
+        placement);
 }
 
 olk_tensor *olk_from_dlpack_legacy_at(OLK_SITE, olk_job *job, struct DLManagedTensor *managed, void *stream,
                                       olk_placement placement) {
-    return take(&OLK_CALL(job, "olk_from_dlpack_legacy"),
-                (offer){managed ? &managed->dl_tensor : NULL, delete_their_legacy, managed, .stream = stream},
-                placement);
+    return import_tensor(&OLK_CALL(job, "olk_from_dlpack_legacy"),
+                         (imported_tensor){managed ? &managed->dl_tensor : NULL, delete_their_legacy, managed,
+                                           .stream = stream},
+                         placement);
 }
 
 /* One tensor that is lent, in both forms. */
-typedef struct lending {
+typedef struct exported_tensor {
     struct DLManagedTensorVersioned versioned;
     struct DLManagedTensor legacy;
     olk_value value;
     olk_loan *loan;
-} lending;
+} exported_tensor;
 
-static void end_lending(lending *lent) {
-    olk_loan_end(lent->loan);
-    free(lent);
+static void end_export(exported_tensor *exported) {
+    olk_loan_end(exported->loan);
+    free(exported);
 }
 
 static void delete_ours(struct DLManagedTensorVersioned *managed) {
-    end_lending(managed->manager_ctx);
+    end_export(managed->manager_ctx);
 }
 
 static void delete_our_legacy(struct DLManagedTensor *managed) {
-    end_lending(managed->manager_ctx);
+    end_export(managed->manager_ctx);
 }
 
-static void describe(lending *lent, const olk_job *job, uint64_t flags) {
-    olk_value *value = &lent->value;
+static void describe(exported_tensor *exported, const olk_job *job, uint64_t flags) {
+    olk_value *value = &exported->value;
     olk_element_type type = olk_element_type_of(value->dtype);
     bool on_gpu = job->info.device == OLK_DEVICE_CUDA;
     olk_dl_tensor tensor = {.data = olk_value_data(value),
@@ -206,11 +208,12 @@ static void describe(lending *lent, const olk_job *job, uint64_t flags) {
                             .lanes = 1,
                             .shape = value->shape.size,
                             .strides = value->stride};
-    lent->versioned = (struct DLManagedTensorVersioned){OLK_DL_MAJOR, 0, lent, delete_ours, flags, tensor};
-    lent->legacy = (struct DLManagedTensor){tensor, lent, delete_our_legacy};
+    exported->versioned =
+        (struct DLManagedTensorVersioned){OLK_DL_MAJOR, 0, exported, delete_ours, flags, tensor};
+    exported->legacy = (struct DLManagedTensor){tensor, exported, delete_our_legacy};
 }
 
-static lending *lend(olk_call *call, olk_tensor *tensor, void *stream) {
+static exported_tensor *export_tensor(olk_call *call, olk_tensor *tensor, void *stream) {
     olk_value value = olk_input(call, tensor, "the tensor");
     if (olk_ok(call) && call->job->info.device == OLK_DEVICE_META)
         olk_fail(call, OLK_ERROR_DEVICE, "the meta device has no values to lend");
@@ -221,27 +224,28 @@ static lending *lend(olk_call *call, olk_tensor *tensor, void *stream) {
     if (copies)
         value = olk_duplicate(call, value, value.dtype);
     olk_synchronise(call);
-    lending *lent = olk_host_allocate(call, 1, sizeof *lent);
-    if (lent)
-        *lent = (lending){.value = value, .loan = olk_loan_begin(call, value.storage, stream)};
-    if (lent && lent->loan) {
+    exported_tensor *exported = olk_host_allocate(call, 1, sizeof *exported);
+    if (exported)
+        *exported = (exported_tensor){.value = value, .loan = olk_loan_begin(call, value.storage, stream)};
+    if (exported && exported->loan) {
         /* Not every borrower heeds the flag. */
         value.storage->has_bounds = false;
-        describe(lent, call->job, copies ? OLK_DL_IS_COPIED : OLK_DL_READ_ONLY);
+        describe(exported, call->job, copies ? OLK_DL_IS_COPIED : OLK_DL_READ_ONLY);
         olk_call_end(call);
-        return lent;
+        return exported;
     }
-    free(lent);
+    free(exported);
     olk_call_status(call);
     return NULL;
 }
 
 struct DLManagedTensorVersioned *olk_to_dlpack_at(OLK_SITE, olk_tensor *tensor, void *stream) {
-    lending *lent = lend(&OLK_CALL(OLK_JOB_OF(tensor), "olk_to_dlpack"), tensor, stream);
-    return lent ? &lent->versioned : NULL;
+    exported_tensor *exported = export_tensor(&OLK_CALL(OLK_JOB_OF(tensor), "olk_to_dlpack"), tensor, stream);
+    return exported ? &exported->versioned : NULL;
 }
 
 struct DLManagedTensor *olk_to_dlpack_legacy_at(OLK_SITE, olk_tensor *tensor, void *stream) {
-    lending *lent = lend(&OLK_CALL(OLK_JOB_OF(tensor), "olk_to_dlpack_legacy"), tensor, stream);
-    return lent ? &lent->legacy : NULL;
+    exported_tensor *exported =
+        export_tensor(&OLK_CALL(OLK_JOB_OF(tensor), "olk_to_dlpack_legacy"), tensor, stream);
+    return exported ? &exported->legacy : NULL;
 }

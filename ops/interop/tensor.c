@@ -16,7 +16,7 @@ bool olk_check_host_placement(const olk_call *call, olk_placement placement) {
 }
 
 olk_tensor *olk_return_made(olk_call *call, olk_value value, olk_placement placement) {
-    value.placements.along[OLK_AXIS_DATA] = OLK_UNCUT(placement);
+    value.placements.along[OLK_AXIS_DATA] = OLK_UNSHARDED(placement);
     if (value.storage && olk_ok(call))
         value.storage->made_in = OLK_DURABLE;
     return olk_call_return(call, value);

@@ -10,7 +10,7 @@ typedef struct olk_backend {
     const olk_device_table *device;
     const olk_channel_table *channels;
     const olk_kernel_table *kernels;
-    olk_provoke_function *provoke;
+    olk_inject_fault_function *inject_fault;
     void (*name_libraries)(char *text, size_t size); /* with their versions, for ranks to compare */
 } olk_backend;
 

@@ -50,24 +50,26 @@ olk_kernel_cost olk_batched_matmul_cost(const olk_batched_matmul_args *args) {
     return cost;
 }
 
-static double taps_of(const olk_sweeps *sweeps) {
-    return (double)sweeps->down.taps * (double)sweeps->across.taps;
+static double taps_of(const olk_image_geometry *geometry) {
+    return (double)geometry->vertical.kernel_size * (double)geometry->horizontal.kernel_size;
 }
 
-static double places_of(const olk_sweeps *sweeps) {
-    return (double)sweeps->down.places * (double)sweeps->across.places;
+static double positions_of(const olk_image_geometry *geometry) {
+    return (double)geometry->vertical.output_size * (double)geometry->horizontal.output_size;
 }
 
 /* Each pass is as much arithmetic as the product with the unfolded images. */
 olk_kernel_cost olk_convolve_cost(const olk_convolve_args *args) {
     const olk_convolution_sizes *sizes = &args->sizes;
-    return olk_matmul_cost(&(olk_matmul_args){
-        args->dtype, args->dtype, .m = sizes->outputs, .n = sizes->rows * (int64_t)places_of(&sizes->sweeps),
-        .k = sizes->channels / sizes->groups * (int64_t)taps_of(&sizes->sweeps)});
+    return olk_matmul_cost(
+        &(olk_matmul_args){args->dtype, args->dtype, .m = sizes->out_channels,
+                           .n = sizes->batch_size * (int64_t)positions_of(&sizes->geometry),
+                           .k = sizes->channels / sizes->groups * (int64_t)taps_of(&sizes->geometry)});
 }
 
 static double elements_of(const olk_image_tile *tile) {
-    return (double)tile->rows * (double)tile->channels * (double)tile->places * taps_of(&tile->sweeps);
+    return (double)tile->batch_size * (double)tile->channels * (double)tile->positions *
+           taps_of(&tile->geometry);
 }
 
 olk_kernel_cost olk_unfold_cost(const olk_unfold_args *args) {
@@ -79,26 +81,27 @@ olk_kernel_cost olk_fold_cost(const olk_fold_args *args) {
 }
 
 olk_kernel_cost olk_pooling_cost(const olk_pooling_args *args) {
-    return streaming((double)args->planes * places_of(&args->sweeps) * taps_of(&args->sweeps),
+    return streaming((double)args->planes * positions_of(&args->geometry) * taps_of(&args->geometry),
                      bytes_of(args->dtype), INDEXING);
 }
 
 olk_kernel_cost olk_pooling_backward_cost(const olk_pooling_backward_args *args) {
-    return olk_pooling_cost(&(olk_pooling_args){args->dtype, .planes = args->planes, .sweeps = args->sweeps});
+    return olk_pooling_cost(
+        &(olk_pooling_args){args->dtype, .planes = args->planes, .geometry = args->geometry});
 }
 
-static double picked_by(const olk_picks *picks) {
-    return (double)picks->outer * (double)picks->count * (double)picks->inner;
+static double gathered_elements(const olk_gather_indexing *indexing) {
+    return (double)indexing->outer * (double)indexing->count * (double)indexing->inner;
 }
 
 olk_kernel_cost olk_gather_cost(const olk_gather_args *args) {
-    return streaming(picked_by(&args->picks), 2 * bytes_of(args->dtype),
-                     args->picks.whole_slices ? 0 : INDEXING);
+    return streaming(gathered_elements(&args->indexing), 2 * bytes_of(args->dtype),
+                     args->indexing.selects_slices ? 0 : INDEXING);
 }
 
 olk_kernel_cost olk_gather_backward_cost(const olk_gather_backward_args *args) {
-    return streaming(picked_by(&args->picks), bytes_of(args->dtype) + 2 * bytes_of(OLK_F32),
-                     args->picks.whole_slices ? 1 : INDEXING);
+    return streaming(gathered_elements(&args->indexing), bytes_of(args->dtype) + 2 * bytes_of(OLK_F32),
+                     args->indexing.selects_slices ? 1 : INDEXING);
 }
 
 olk_kernel_cost olk_map_cost(const olk_map_args *args) {
@@ -114,8 +117,8 @@ olk_kernel_cost olk_reduce_cost(const olk_reduce_args *args) {
 }
 
 olk_kernel_cost olk_softmax_cost(const olk_softmax_args *args) {
-    return streaming((double)args->rows * (double)args->width, (args->d_out ? 3 : 2) * bytes_of(args->dtype),
-                     EXPONENTIAL);
+    return streaming((double)args->rows * (double)args->columns,
+                     (args->d_out ? 3 : 2) * bytes_of(args->dtype), EXPONENTIAL);
 }
 
 olk_kernel_cost olk_fill_normal_cost(const olk_fill_normal_args *args) {
@@ -123,59 +126,60 @@ olk_kernel_cost olk_fill_normal_cost(const olk_fill_normal_args *args) {
 }
 
 olk_kernel_cost olk_embedding_cost(const olk_embedding_args *args) {
-    return streaming((double)args->count * (double)args->width, 2 * bytes_of(args->dtype), 0);
+    return streaming((double)args->count * (double)args->hidden_size, 2 * bytes_of(args->dtype), 0);
 }
 
 olk_kernel_cost olk_embedding_backward_cost(const olk_embedding_backward_args *args) {
-    return streaming((double)args->count * (double)args->width, bytes_of(args->dtype) + 2 * bytes_of(OLK_F32),
-                     1);
+    return streaming((double)args->count * (double)args->hidden_size,
+                     bytes_of(args->dtype) + 2 * bytes_of(OLK_F32), 1);
 }
 
 olk_kernel_cost olk_norm_cost(const olk_norm_args *args) {
-    return streaming((double)args->rows * (double)args->width, (args->addend ? 4 : 2) * bytes_of(args->dtype),
-                     8);
+    return streaming((double)args->rows * (double)args->hidden_size,
+                     (args->addend ? 4 : 2) * bytes_of(args->dtype), 8);
 }
 
 olk_kernel_cost olk_norm_backward_cost(const olk_norm_backward_args *args) {
-    return streaming((double)args->rows * (double)args->width, (3 + args->accumulate) * bytes_of(args->dtype),
-                     16);
+    return streaming((double)args->rows * (double)args->hidden_size,
+                     (3 + args->accumulate) * bytes_of(args->dtype), 16);
 }
 
 olk_kernel_cost olk_rope_cost(const olk_rope_args *args) {
-    double elements = (double)args->rows * (double)args->tokens * (double)args->heads * (double)args->width;
+    double elements =
+        (double)args->batch_size * (double)args->tokens * (double)args->heads * (double)args->head_dim;
     return streaming(elements, 2 * bytes_of(args->dtype), 4 + 2.0 * EXPONENTIAL / (double)args->heads);
 }
 
 /* Kernels work on blocks of keys, so a query pays for about half a block beyond those that it sees. */
 #define WASTED_KEYS 32
 
-static olk_kernel_cost attend(const olk_attention_args *args, int products, int passes) {
-    double keys = (double)args->keys, width = (double)args->width, heads = (double)args->heads;
+static olk_kernel_cost attention_cost(const olk_attention_args *args, int matmuls, int passes) {
+    double keys = (double)args->keys, head_dim = (double)args->head_dim, heads = (double)args->heads;
     double seen = keys - (double)args->queries / 2;
     if (args->window > 0 && args->window < args->keys)
         seen = fmin(seen, (double)args->window * (1 - (double)args->window / (2 * keys)));
-    double queries = (double)args->rows * heads * (double)args->queries;
-    double flops = queries * fmin(keys, seen + WASTED_KEYS) * (2 * products * width + EXPONENTIAL);
+    double queries = (double)args->batch_size * heads * (double)args->queries;
+    double flops = queries * fmin(keys, seen + WASTED_KEYS) * (2 * matmuls * head_dim + EXPONENTIAL);
     double elements =
-        (double)args->rows * width * ((double)args->queries * heads + keys * (double)args->kv_heads);
+        (double)args->batch_size * head_dim * ((double)args->queries * heads + keys * (double)args->kv_heads);
     return (olk_kernel_cost){OLK_COST_ATTENTION,
                              args->dtype,
                              .flops = flops,
                              .bytes = 2 * passes * elements * bytes_of(args->dtype),
-                             .sizes = {args->keys, args->heads, args->width},
-                             .overhead_flops = flops - queries * seen * 2 * products * width};
+                             .sizes = {args->keys, args->heads, args->head_dim},
+                             .overhead_flops = flops - queries * seen * 2 * matmuls * head_dim};
 }
 
 olk_kernel_cost olk_attention_cost(const olk_attention_args *args) {
-    return attend(args, 2, 1);
+    return attention_cost(args, 2, 1);
 }
 
 olk_kernel_cost olk_attention_backward_cost(const olk_attention_backward_args *args) {
-    return attend(&args->forward, 5, 2);
+    return attention_cost(&args->forward, 5, 2);
 }
 
 olk_kernel_cost olk_gelu_cost(const olk_gelu_args *args) {
-    int arrays = 2 + (args->d_out != NULL) + (args->remade != NULL);
+    int arrays = 2 + (args->d_out != NULL) + (args->rematerialized != NULL);
     return streaming((double)args->count, arrays * bytes_of(args->dtype), EXPONENTIAL);
 }
 
@@ -184,11 +188,13 @@ olk_kernel_cost olk_swiglu_cost(const olk_swiglu_args *args) {
 }
 
 olk_kernel_cost olk_swiglu_backward_cost(const olk_swiglu_backward_args *args) {
-    return streaming((double)args->count, (args->remade ? 6 : 5) * bytes_of(args->dtype), EXPONENTIAL);
+    return streaming((double)args->count, (args->rematerialized ? 6 : 5) * bytes_of(args->dtype),
+                     EXPONENTIAL);
 }
 
 olk_kernel_cost olk_dropout_cost(const olk_dropout_args *args) {
-    return streaming((double)args->rows * (double)args->width, 2 * bytes_of(args->dtype), RANDOM_NUMBER);
+    return streaming((double)args->samples * (double)args->sample_size, 2 * bytes_of(args->dtype),
+                     RANDOM_NUMBER);
 }
 
 olk_kernel_cost olk_cross_entropy_cost(const olk_cross_entropy_args *args) {
@@ -206,8 +212,9 @@ olk_kernel_cost olk_hash_cost(const olk_hash_args *args) {
 }
 
 olk_kernel_cost olk_update_cost(const olk_update_args *args) {
-    int read_and_written = 1 + (args->means != NULL) + (args->variances != NULL) + (args->velocities != NULL);
+    int read_and_written =
+        1 + (args->exp_avg != NULL) + (args->exp_avg_sq != NULL) + (args->momentum_buffer != NULL);
     return streaming(
         (double)args->count,
-        (1 + 2 * read_and_written) * bytes_of(OLK_F32) + (args->rounded ? bytes_of(OLK_BF16) : 0), 0);
+        (1 + 2 * read_and_written) * bytes_of(OLK_F32) + (args->bf16_weights ? bytes_of(OLK_BF16) : 0), 0);
 }

@@ -6,18 +6,18 @@
 
 /* Which elements of an input [outer, entries, inner] make a result [outer, count, inner]. Result [o, i, j] is
  * input [o, index - first_index, j], if the input has that entry. */
-typedef struct olk_picks {
-    const int32_t *indexes; /* shaped as the result, or [count] with `whole_slices` */
+typedef struct olk_gather_indexing {
+    const int32_t *indexes; /* shaped as the result, or [count] with `selects_slices` */
     int64_t outer, entries, count, inner, first_index;
-    bool whole_slices;
-} olk_picks;
+    bool selects_slices;
+} olk_gather_indexing;
 
 /* Takes any dtype. Where there is no such entry the result is zero. */
 typedef struct olk_gather_args {
     olk_dtype dtype;
     void *out;
     const void *input;
-    olk_picks picks;
+    olk_gather_indexing indexing;
 } olk_gather_args;
 
 /* Adds each element of d_out to the one of d_input that it was picked from. */
@@ -25,7 +25,7 @@ typedef struct olk_gather_backward_args {
     olk_dtype dtype;
     float *d_input;
     const void *d_out;
-    olk_picks picks;
+    olk_gather_indexing indexing;
 } olk_gather_backward_args;
 
 #define OLK_GATHER_KERNELS(X) X(gather) X(gather_backward)

@@ -8,7 +8,7 @@
 #include "runtime/tensor/scalar.h"
 
 /* How far the part's element `index` lies, in the whole, from its first. */
-OLK_SCALAR int64_t olk_spread(olk_runs runs, int64_t index) {
+OLK_SCALAR int64_t olk_offset_in_runs(olk_runs runs, int64_t index) {
     return runs.gap ? index + index / runs.length * runs.gap : index;
 }
 
@@ -35,22 +35,23 @@ OLK_SCALAR int64_t olk_index_among(int64_t id, int64_t first, int64_t count) {
 
 /* The entry that element [run, j] of a gather's result is picked from, or -1. `i` is the run's on the axis.
  */
-OLK_SCALAR int64_t olk_picked_entry(const olk_picks *picks, int64_t run, int64_t i, int64_t j) {
-    return olk_index_among(picks->indexes[picks->whole_slices ? i : run * picks->inner + j],
-                           picks->first_index, picks->entries);
+OLK_SCALAR int64_t olk_gathered_entry(const olk_gather_indexing *indexing, int64_t run, int64_t i,
+                                      int64_t j) {
+    return olk_index_among(indexing->indexes[indexing->selects_slices ? i : run * indexing->inner + j],
+                           indexing->first_index, indexing->entries);
 }
 
-OLK_SCALAR olk_matmul_args olk_product_in_batch(const olk_batched_matmul_args *batch, int64_t index) {
+OLK_SCALAR olk_matmul_args olk_matmul_in_batch(const olk_batched_matmul_args *batch, int64_t index) {
     olk_matmul_args one = batch->first;
     int64_t size = one.dtype == OLK_F32 ? 4 : 2, c_size = one.c_dtype == OLK_F32 ? 4 : 2;
-    one.a = (const char *)one.a + index * batch->a_step * size;
-    one.b = (const char *)one.b + index * batch->b_step * size;
-    one.c = (char *)one.c + index * batch->c_step * c_size;
+    one.a = (const char *)one.a + index * batch->a_batch_stride * size;
+    one.b = (const char *)one.b + index * batch->b_batch_stride * size;
+    one.c = (char *)one.c + index * batch->c_batch_stride * c_size;
     return one;
 }
 
 /* The row of d_table to which a lookup adds; -1 for none. */
-OLK_SCALAR int64_t olk_entry_to_train(const olk_embedding_backward_args *args, int64_t lookup) {
+OLK_SCALAR int64_t olk_embedding_gradient_row(const olk_embedding_backward_args *args, int64_t lookup) {
     int64_t id = args->ids[lookup];
     return id == args->padding_id ? -1 : olk_index_among(id, args->first_id, args->entries);
 }

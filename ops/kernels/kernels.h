@@ -20,7 +20,8 @@
 #include "runtime/device/device.h"
 
 /* An array's elements lie in runs of `length`, with `gap` others between them, as a shard's do in the whole
- * tensor and a slice's in a joined one. With no gap they are one run, whatever `length` is. See olk_spread.
+ * tensor and a slice's in a joined one. With no gap they are one run, whatever `length` is. See
+ * olk_offset_in_runs.
  */
 typedef struct olk_runs {
     int64_t length, gap;
@@ -69,7 +70,7 @@ typedef struct olk_matmul_args {
 /* `count` products with no bias, whose matrices lie a step apart. An operand's step may be 0. */
 typedef struct olk_batched_matmul_args {
     olk_matmul_args first;
-    int64_t count, a_step, b_step, c_step;
+    int64_t count, a_batch_stride, b_batch_stride, c_batch_stride;
 } olk_batched_matmul_args;
 
 /* out[i, :] = table[ids[i] - first_id, :], or zeros if the table has no such entry. */
@@ -78,7 +79,7 @@ typedef struct olk_embedding_args {
     void *out;
     const void *table;
     const int32_t *ids;
-    int64_t count, width, entries, first_id;
+    int64_t count, hidden_size, entries, first_id;
 } olk_embedding_args;
 
 /* d_table[ids[i] - first_id, :] += d_out[i, :], unless there is no such entry or ids[i] is padding_id. */
@@ -87,7 +88,7 @@ typedef struct olk_embedding_backward_args {
     float *d_table;
     const void *d_out;
     const int32_t *ids;
-    int64_t count, width, entries, padding_id, first_id;
+    int64_t count, hidden_size, entries, padding_id, first_id;
 } olk_embedding_backward_args;
 
 /* out = (input - mean) * scale * weight + bias, with scale = 1 / sqrt(mean((input - mean)^2) + epsilon) for
@@ -96,9 +97,9 @@ typedef struct olk_embedding_backward_args {
 typedef struct olk_norm_args {
     olk_dtype dtype;
     void *out;
-    float *means, *scales; /* outputs, [rows] */
+    float *means, *rstds; /* outputs, [rows] */
     const void *input, *weight, *bias;
-    int64_t rows, width;
+    int64_t rows, hidden_size;
     float epsilon;
     const void *addend;
     void *sum;
@@ -112,8 +113,8 @@ typedef struct olk_norm_backward_args {
     void *d_input;
     float *d_weight, *d_bias;
     const void *d_out, *input, *weight;
-    const float *means, *scales;
-    int64_t rows, width;
+    const float *means, *rstds;
+    int64_t rows, hidden_size;
     bool accumulate;
     olk_runs runs; /* of input, d_out and d_input; whole rows */
 } olk_norm_backward_args;
@@ -127,7 +128,7 @@ typedef struct olk_rope_args {
     const void *input;
     const float *frequencies;
     const int32_t *positions; /* [rows, tokens], or NULL for the token's index */
-    int64_t rows, tokens, heads, width;
+    int64_t batch_size, tokens, heads, head_dim;
     bool inverse;
     int64_t out_gap, input_gap; /* between one token's heads and the next's */
 } olk_rope_args;
@@ -140,7 +141,7 @@ typedef struct olk_gelu_args {
     const void *input, *d_out;
     int64_t count;
     bool tanh_form;
-    void *remade;
+    void *rematerialized;
 } olk_gelu_args;
 
 typedef struct olk_swiglu_args {
@@ -151,27 +152,28 @@ typedef struct olk_swiglu_args {
     olk_runs runs; /* of gate and up */
 } olk_swiglu_args;
 
-/* Sets both gradients, and `remade` to forward's output unless it is NULL. An output may be an input. */
+/* Sets both gradients, and `rematerialized` to forward's output unless it is NULL. An output may be an input.
+ */
 typedef struct olk_swiglu_backward_args {
     olk_dtype dtype;
     void *d_gate, *d_up;
     const void *d_out, *gate, *up;
     int64_t count;
-    void *remade;
+    void *rematerialized;
     olk_runs runs; /* of gate, up and their gradients */
 } olk_swiglu_backward_args;
 
-/* With j = first_column + olk_spread(runs, i): out[r, i] = input[r, i] * scale if word j % 4 of
+/* With j = first_element + olk_offset_in_runs(runs, i): out[r, i] = input[r, i] * scale if word j % 4 of
  * olk_philox(key, first_row + r, j / 4) is at least `threshold`, and 0 otherwise. A row has whole runs. */
 typedef struct olk_dropout_args {
     olk_dtype dtype;
     void *out;
     const void *input;
-    int64_t rows, width, first_row;
+    int64_t samples, sample_size, first_sample;
     uint64_t key;
     uint32_t threshold;
     float scale;
-    int64_t first_column;
+    int64_t first_element;
     olk_runs runs;
 } olk_dropout_args;
 
@@ -201,7 +203,7 @@ typedef struct olk_cross_entropy_args {
     int parts;                            /* 0 for whole rows */
 } olk_cross_entropy_args;
 
-/* out[i] = mean + deviation * olk_normal(key, first + olk_spread(runs, skipped + i)). */
+/* out[i] = mean + deviation * olk_normal(key, first + olk_offset_in_runs(runs, skipped + i)). */
 typedef struct olk_fill_normal_args {
     float *out;
     int64_t count, first;
@@ -242,15 +244,15 @@ typedef struct olk_update_rule {
 } olk_update_rule;
 
 /* One pass of the optimizer that update_scalar.h finds from the rule, and from which of the means, variances
- * and velocities are NULL. Also rounds the new weights into `rounded` unless that is NULL. The bits must not
- * depend on the instruction set, or replicas on unlike hosts would drift apart. */
+ * and velocities are NULL. Also rounds the new weights into `bf16_weights` unless that is NULL. The bits must
+ * not depend on the instruction set, or replicas on unlike hosts would drift apart. */
 typedef struct olk_update_args {
-    float *weights, *means, *variances;
-    uint16_t *rounded; /* bf16 */
+    float *weights, *exp_avg, *exp_avg_sq;
+    uint16_t *bf16_weights; /* bf16 */
     const float *gradients;
     int64_t count;
     olk_update_rule rule;
-    float *velocities;
+    float *momentum_buffer;
 } olk_update_args;
 
 #define OLK_KERNELS(X)                                                                                       \

@@ -26,8 +26,8 @@ typedef struct olk_map_args {
 
 typedef enum olk_reduce_kind {
     OLK_REDUCE_SUM,
-    OLK_REDUCE_GREATEST,
-    OLK_REDUCE_LEAST
+    OLK_REDUCE_MAX,
+    OLK_REDUCE_MIN
 } olk_reduce_kind;
 
 /* out[outer, inner] from input[outer, length, inner]. A sum is divided by `divisor`, and its error does not
@@ -48,7 +48,7 @@ typedef struct olk_softmax_args {
     olk_dtype dtype;
     void *out;
     const void *input, *d_out;
-    int64_t rows, width;
+    int64_t rows, columns;
     bool logarithm;
 } olk_softmax_args;
 

@@ -5,11 +5,11 @@
 #include "ops/kernels/maths_kernels.h"
 #include "runtime/tensor/scalar.h"
 
-/* A call to libm would keep a loop from vectorising. So these have a `quick` form, with no branch or call and
+/* A call to libm would keep a loop from vectorising. So these have a `fast` form, with no branch or call and
  * within 5e-7 of the true value, which gives NaN for the rare arguments that it cannot take. */
 
-OLK_SCALAR float olk_exp_value(float x, bool quick) {
-    if (!quick)
+OLK_SCALAR float olk_exp_value(float x, bool fast) {
+    if (!fast)
         return expf(x);
     return fabsf(x) <= 87.0f || x < -104.0f ? olk_quick_exp(x) : NAN;
 }
@@ -18,28 +18,28 @@ OLK_SCALAR bool olk_is_positive_normal(float x) {
     return x >= 0x1p-126f && x < INFINITY;
 }
 
-OLK_SCALAR float olk_log_value(float x, bool quick) {
-    if (!quick)
+OLK_SCALAR float olk_log_value(float x, bool fast) {
+    if (!fast)
         return logf(x);
     return olk_is_positive_normal(x) ? olk_quick_log(x) : NAN;
 }
 
 /* Taking whole turns out of an angle leaves an error of 2^-52 of it, which must be small beside the result.
  */
-OLK_SCALAR float olk_unless_lost(float result, float angle) {
+OLK_SCALAR float olk_nan_if_imprecise(float result, float angle) {
     return (fabsf(angle) <= 1e8f) & (fabsf(result) >= fabsf(angle) * 0x1p-28f) ? result : NAN;
 }
 
-OLK_SCALAR float olk_sin_value(float x, bool quick) {
-    return quick ? olk_unless_lost(olk_turn_by(x).sine, x) : sinf(x);
+OLK_SCALAR float olk_sin_value(float x, bool fast) {
+    return fast ? olk_nan_if_imprecise(olk_sincos_of(x).sine, x) : sinf(x);
 }
 
-OLK_SCALAR float olk_cos_value(float x, bool quick) {
-    return quick ? olk_unless_lost(olk_turn_by(x).cosine, x) : cosf(x);
+OLK_SCALAR float olk_cos_value(float x, bool fast) {
+    return fast ? olk_nan_if_imprecise(olk_sincos_of(x).cosine, x) : cosf(x);
 }
 
-OLK_SCALAR float olk_tanh_value(float x, bool quick) {
-    if (!quick)
+OLK_SCALAR float olk_tanh_value(float x, bool fast) {
+    if (!fast)
         return tanhf(x);
     /* Near 0 the exponential's form would cancel, and Taylor's series serves. */
     float s = x * x, high = 62.0f / 2835 + s * (-1382.0f / 155925 + s * (21844.0f / 6081075));
@@ -60,8 +60,8 @@ OLK_SCALAR double olk_precise_log2(float x) {
 
 /* In double precision, so that 3 to the power 2 is exactly 9. CUDA's powf may be 4 units out in the last
  * place. */
-OLK_SCALAR float olk_power_value(float x, float y, bool quick) {
-    if (!quick)
+OLK_SCALAR float olk_power_value(float x, float y, bool fast) {
+    if (!fast)
         return (float)pow((double)x, (double)y);
     /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits. */
     const float shift = 0x1.8p23f;
@@ -95,43 +95,43 @@ OLK_SCALAR float olk_power_value(float x, float y, bool quick) {
     X(SUBTRACT, x - y)                                                                                       \
     X(MULTIPLY, x * y)                                                                                       \
     X(DIVIDE, x / y)                                                                                         \
-    X(DIVISOR_SLOPE, -x * (y / z / z))                                                                       \
+    X(DIVISOR_BACKWARD, -x * (y / z / z))                                                                       \
     X(MAXIMUM, (x > y) | (x != x) ? x : y)                                                                   \
     X(MINIMUM, (x < y) | (x != x) ? x : y)                                                                   \
-    X(GREATER_SLOPE, y < z ? 0.0f : y == z ? 0.5f * x : x)                                                   \
+    X(GREATER_BACKWARD, y < z ? 0.0f : y == z ? 0.5f * x : x)                                                   \
     X(SQUARED_ERROR, (x - y) * (x - y))                                                                      \
-    X(SQUARED_ERROR_SLOPE, 2.0f * (y - z) * x)                                                               \
+    X(SQUARED_ERROR_BACKWARD, 2.0f * (y - z) * x)                                                               \
     X(SCALE, x * first)                                                                                      \
     X(SHIFT, x + first)                                                                                      \
     X(CLIP, (x < first ? first : x) > second ? second : x < first ? first : x)                               \
-    X(CLIP_SLOPE, (y >= first) & (y <= second) ? x : 0.0f)                                                   \
+    X(CLIP_BACKWARD, (y >= first) & (y <= second) ? x : 0.0f)                                                   \
     X(NEGATE, -x)                                                                                            \
     X(ABS, fabsf(x))                                                                                         \
-    X(ABS_SLOPE, x * (y > 0 ? 1.0f : y < 0 ? -1.0f : 0.0f))                                                  \
+    X(ABS_BACKWARD, x * (y > 0 ? 1.0f : y < 0 ? -1.0f : 0.0f))                                                  \
     X(SQUARE, x * x)                                                                                         \
-    X(SQUARE_SLOPE, x * (2.0f * y))                                                                          \
+    X(SQUARE_BACKWARD, x * (2.0f * y))                                                                          \
     X(SQRT, sqrtf(x))                                                                                        \
-    X(SQRT_SLOPE, x / (2.0f * y))                                                                            \
+    X(SQRT_BACKWARD, x / (2.0f * y))                                                                            \
     X(RELU, x < 0 ? 0.0f : x)                                                                                \
-    X(RELU_SLOPE, y <= 0 ? 0.0f : x)                                                                         \
+    X(RELU_BACKWARD, y <= 0 ? 0.0f : x)                                                                         \
     X(SIGMOID, olk_sigmoid_value(x))                                                                         \
-    X(SIGMOID_SLOPE, x * (1.0f - y) * y)                                                                     \
-    X(TANH, olk_tanh_value(x, quick))                                                                        \
-    X(TANH_SLOPE, x * (1.0f - y * y))                                                                        \
+    X(SIGMOID_BACKWARD, x * (1.0f - y) * y)                                                                     \
+    X(TANH, olk_tanh_value(x, fast))                                                                        \
+    X(TANH_BACKWARD, x * (1.0f - y * y))                                                                        \
     X(SILU, olk_silu_value(x))                                                                               \
-    X(SILU_SLOPE, x * olk_silu_slope(y))
+    X(SILU_BACKWARD, x * olk_silu_slope(y))
 
 /* Those whose NaN may only mean that the quick form gave up. */
 #define OLK_LIBM_MAPS(X)                                                                                     \
-    X(EXP, olk_exp_value(x, quick))                                                                          \
-    X(LOG, olk_log_value(x, quick))                                                                          \
-    X(SIN, olk_sin_value(x, quick))                                                                          \
-    X(SIN_SLOPE, x * olk_cos_value(y, quick))                                                                \
-    X(COS, olk_cos_value(x, quick))                                                                          \
-    X(COS_SLOPE, x * -olk_sin_value(y, quick))                                                               \
-    X(POWER, olk_power_value(x, y, quick))                                                                   \
-    X(BASE_SLOPE, z == 0 ? 0.0f : x * (z * olk_power_value(y, z - 1.0f, quick)))                             \
-    X(EXPONENT_SLOPE, x * ((y == 0) & (z >= 0) ? 0.0f : olk_power_value(y, z, quick) * olk_log_value(y, quick)))
+    X(EXP, olk_exp_value(x, fast))                                                                          \
+    X(LOG, olk_log_value(x, fast))                                                                          \
+    X(SIN, olk_sin_value(x, fast))                                                                          \
+    X(SIN_BACKWARD, x * olk_cos_value(y, fast))                                                                \
+    X(COS, olk_cos_value(x, fast))                                                                          \
+    X(COS_BACKWARD, x * -olk_sin_value(y, fast))                                                               \
+    X(POWER, olk_power_value(x, y, fast))                                                                   \
+    X(BASE_BACKWARD, z == 0 ? 0.0f : x * (z * olk_power_value(y, z - 1.0f, fast)))                             \
+    X(EXPONENT_BACKWARD, x * ((y == 0) & (z >= 0) ? 0.0f : olk_power_value(y, z, fast) * olk_log_value(y, fast)))
 /* clang-format on */
 
 #define OLK_MAP_NAME(name, value) OLK_MAP_##name,
@@ -154,23 +154,23 @@ OLK_SCALAR bool olk_map_is_exact(const olk_map_args *args) {
     return args->function == OLK_MAP_WHERE && !olk_is_arithmetic(args->dtype);
 }
 
-typedef struct olk_map_place {
+typedef struct olk_map_offsets {
     int64_t offset[OLK_MAP_OPERANDS];
-} olk_map_place;
+} olk_map_offsets;
 
 /* Where each operand has its part in out[index]. */
-OLK_SCALAR olk_map_place olk_map_locate(const olk_map_args *args, int64_t index) {
-    olk_map_place place = {{0, 0, 0}};
+OLK_SCALAR olk_map_offsets olk_map_locate(const olk_map_args *args, int64_t index) {
+    olk_map_offsets position = {{0, 0, 0}};
     /* With fixed bounds the loops unroll, which keeps the arrays in a GPU's parameter memory. */
     for (int dim = OLK_MAX_DIMS - 1; dim >= 0; dim--) {
         if (dim >= args->dims)
             continue;
         int64_t rest = dim > 0 ? index / args->size[dim] : 0;
         for (int i = 0; i < OLK_MAP_OPERANDS; i++)
-            place.offset[i] += (index - rest * args->size[dim]) * args->operands[i].stride[dim];
+            position.offset[i] += (index - rest * args->size[dim]) * args->operands[i].stride[dim];
         index = rest;
     }
-    return place;
+    return position;
 }
 
 /* Negative, zero or positive as x[i] is below, at or above y[j]; NaN if they have no order. */
@@ -185,7 +185,7 @@ OLK_SCALAR double olk_order(const olk_map_operand *x, int64_t i, const olk_map_o
 
 OLK_SCALAR void olk_map_exactly(const olk_map_args *args, int64_t index) {
     const olk_map_operand *x = &args->operands[0], *y = &args->operands[1], *z = &args->operands[2];
-    olk_map_place at = olk_map_locate(args, index);
+    olk_map_offsets at = olk_map_locate(args, index);
     int function = args->function;
     if (function == OLK_MAP_WHERE) {
         bool chosen = olk_load_integer(x->data, x->dtype, at.offset[0]) != 0;
@@ -210,10 +210,10 @@ typedef struct olk_reduced {
 
 /* The least is found as the greatest of the negated elements. */
 OLK_SCALAR float olk_reduce_sign(olk_reduce_kind kind) {
-    return kind == OLK_REDUCE_LEAST ? -1.0f : 1.0f;
+    return kind == OLK_REDUCE_MIN ? -1.0f : 1.0f;
 }
 
-OLK_SCALAR bool olk_beats(float value, float best) {
+OLK_SCALAR bool olk_is_new_max(float value, float best) {
     return (value > best) | ((value != value) & (best == best));
 }
 
@@ -229,7 +229,7 @@ OLK_SCALAR olk_reduced olk_reduce_merge(olk_reduce_kind kind, olk_reduced a, olk
         return a;
     }
     float of_a = (float)a.value, of_b = (float)b.value;
-    return olk_beats(of_b, of_a) || (!olk_beats(of_a, of_b) && b.index < a.index) ? b : a;
+    return olk_is_new_max(of_b, of_a) || (!olk_is_new_max(of_a, of_b) && b.index < a.index) ? b : a;
 }
 
 OLK_SCALAR void olk_reduce_store(const olk_reduce_args *args, int64_t at, olk_reduced all) {

@@ -6,29 +6,31 @@
 #include "runtime/tensor/scalar.h"
 
 /* The pixels under a window along one side, and how many that makes with the padding. */
-typedef struct olk_covered {
+typedef struct olk_receptive_field {
     int64_t first, end, padded;
-} olk_covered;
+} olk_receptive_field;
 
-OLK_SCALAR olk_covered olk_covered_at(const olk_sweep *sweep, int64_t place) {
-    int64_t first = place * sweep->stride - sweep->padding, end = first + sweep->taps;
-    int64_t padded_end = sweep->length + sweep->padding;
-    olk_covered covered = {first < 0 ? 0 : first, end < sweep->length ? end : sweep->length,
-                           (end < padded_end ? end : padded_end) - first};
-    return covered;
+OLK_SCALAR olk_receptive_field olk_receptive_field_at(const olk_axis_geometry *axis, int64_t position) {
+    int64_t first = position * axis->stride - axis->padding, end = first + axis->kernel_size;
+    int64_t padded_end = axis->input_size + axis->padding;
+    olk_receptive_field field = {first < 0 ? 0 : first, end < axis->input_size ? end : axis->input_size,
+                                 (end < padded_end ? end : padded_end) - first};
+    return field;
 }
 
-OLK_SCALAR float olk_average_divisor(olk_pooling kind, olk_covered down, olk_covered across) {
-    return (float)(kind == OLK_POOL_AVERAGE ? down.padded * across.padded
-                                            : (down.end - down.first) * (across.end - across.first));
+OLK_SCALAR float olk_average_divisor(olk_pooling kind, olk_receptive_field vertical,
+                                     olk_receptive_field horizontal) {
+    return (float)(kind == OLK_POOL_AVERAGE
+                       ? vertical.padded * horizontal.padded
+                       : (vertical.end - vertical.first) * (horizontal.end - horizontal.first));
 }
 
-OLK_SCALAR float olk_window_sum(const void *plane, olk_dtype dtype, int64_t width, olk_covered down,
-                                olk_covered across) {
+OLK_SCALAR float olk_pool_sum(const void *plane, olk_dtype dtype, int64_t width, olk_receptive_field vertical,
+                              olk_receptive_field horizontal) {
     float sum = 0;
-    for (int64_t y = down.first; y < down.end; y++) {
+    for (int64_t y = vertical.first; y < vertical.end; y++) {
         float of_line = 0;
-        for (int64_t x = across.first; x < across.end; x++)
+        for (int64_t x = horizontal.first; x < horizontal.end; x++)
             of_line += olk_load_float(plane, dtype, y * width + x);
         sum += of_line;
     }
@@ -36,25 +38,25 @@ OLK_SCALAR float olk_window_sum(const void *plane, olk_dtype dtype, int64_t widt
 }
 
 /* Taking pixels in order, this finds the first of the largest, or the last NaN. */
-OLK_SCALAR bool olk_pixel_wins(float value, float best) {
+OLK_SCALAR bool olk_is_new_pool_max(float value, float best) {
     return (value > best) | (value != value);
 }
 
-OLK_SCALAR int64_t olk_window_winner(const void *plane, olk_dtype dtype, int64_t width, olk_covered down,
-                                     olk_covered across) {
-    int64_t winner = down.first * width + across.first;
-    float best = olk_load_float(plane, dtype, winner);
-    for (int64_t y = down.first; y < down.end; y++) {
-        for (int64_t i = y * width + across.first; i < y * width + across.end; i++) {
+OLK_SCALAR int64_t olk_pool_argmax(const void *plane, olk_dtype dtype, int64_t width,
+                                   olk_receptive_field vertical, olk_receptive_field horizontal) {
+    int64_t max_index = vertical.first * width + horizontal.first;
+    float best = olk_load_float(plane, dtype, max_index);
+    for (int64_t y = vertical.first; y < vertical.end; y++) {
+        for (int64_t i = y * width + horizontal.first; i < y * width + horizontal.end; i++) {
             float value = olk_load_float(plane, dtype, i);
             /* By masks, since a branch would be guessed wrongly half of the time. */
-            int64_t wins = -(int64_t)olk_pixel_wins(value, best);
-            winner ^= (winner ^ i) & wins;
+            int64_t wins = -(int64_t)olk_is_new_pool_max(value, best);
+            max_index ^= (max_index ^ i) & wins;
             best = olk_bits_float(olk_float_bits(best) ^
                                   ((olk_float_bits(best) ^ olk_float_bits(value)) & (uint32_t)wins));
         }
     }
-    return winner;
+    return max_index;
 }
 
 #endif

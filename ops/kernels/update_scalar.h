@@ -7,43 +7,43 @@
 
 /* Which state an update has, and what it is for: a set of these. */
 enum {
-    OLK_HAS_MEAN = 1,
-    OLK_HAS_VARIANCE = 2,
-    OLK_HAS_VELOCITY = 4,
+    OLK_HAS_EXP_AVG = 1,
+    OLK_HAS_EXP_AVG_SQ = 2,
+    OLK_HAS_MOMENTUM_BUFFER = 4,
     OLK_IS_RMSPROP = 8,
     OLK_FORM_SGD = 0,
-    OLK_FORM_ADAM = OLK_HAS_MEAN | OLK_HAS_VARIANCE,
-    OLK_FORM_RMSPROP = OLK_IS_RMSPROP | OLK_HAS_VARIANCE
+    OLK_FORM_ADAM = OLK_HAS_EXP_AVG | OLK_HAS_EXP_AVG_SQ,
+    OLK_FORM_RMSPROP = OLK_IS_RMSPROP | OLK_HAS_EXP_AVG_SQ
 };
 
 OLK_SCALAR int olk_update_form(const olk_update_args *args) {
-    return (args->means ? OLK_HAS_MEAN : 0) | (args->variances ? OLK_HAS_VARIANCE : 0) |
-           (args->velocities ? OLK_HAS_VELOCITY : 0) | (args->rule.rmsprop ? OLK_IS_RMSPROP : 0);
+    return (args->exp_avg ? OLK_HAS_EXP_AVG : 0) | (args->exp_avg_sq ? OLK_HAS_EXP_AVG_SQ : 0) |
+           (args->momentum_buffer ? OLK_HAS_MOMENTUM_BUFFER : 0) | (args->rule.rmsprop ? OLK_IS_RMSPROP : 0);
 }
 
 /* The gradient over its running size. */
-OLK_SCALAR float olk_normalised(int form, olk_update_rule rule, float gradient, float *mean,
-                                float *variance) {
-    if (form & OLK_HAS_MEAN)
-        *mean += rule.one_minus_beta1 * (gradient - *mean);
-    *variance += rule.one_minus_beta2 * (gradient * gradient - *variance);
+OLK_SCALAR float olk_adaptive_direction(int form, olk_update_rule rule, float gradient, float *exp_avg,
+                                        float *exp_avg_sq) {
+    if (form & OLK_HAS_EXP_AVG)
+        *exp_avg += rule.one_minus_beta1 * (gradient - *exp_avg);
+    *exp_avg_sq += rule.one_minus_beta2 * (gradient * gradient - *exp_avg_sq);
     if (!(form & OLK_IS_RMSPROP))
-        return *mean / (sqrtf(*variance) * rule.variance_scale + rule.epsilon);
+        return *exp_avg / (sqrtf(*exp_avg_sq) * rule.variance_scale + rule.epsilon);
     /* Rounding can leave the difference below zero. */
-    float spread = form & OLK_HAS_MEAN ? olk_higher(*variance - *mean * *mean, 0) : *variance;
-    return gradient / (sqrtf(spread) + rule.epsilon);
+    float variance = form & OLK_HAS_EXP_AVG ? olk_higher(*exp_avg_sq - *exp_avg * *exp_avg, 0) : *exp_avg_sq;
+    return gradient / (sqrtf(variance) + rule.epsilon);
 }
 
 /* Returns the new weight, and updates the state that the form has. */
-OLK_SCALAR float olk_updated(int form, olk_update_rule rule, float weight, float gradient, float *mean,
-                             float *variance, float *velocity) {
+OLK_SCALAR float olk_updated_weight(int form, olk_update_rule rule, float weight, float gradient,
+                                    float *exp_avg, float *exp_avg_sq, float *momentum_buffer) {
     float scaled = gradient * rule.gradient_scale;
     float direction = rule.coupled_decay != 0 ? scaled + rule.coupled_decay * weight : scaled;
-    if (form & OLK_HAS_VARIANCE)
-        direction = olk_normalised(form, rule, direction, mean, variance);
-    if (form & OLK_HAS_VELOCITY) {
-        *velocity = rule.momentum * *velocity + rule.one_minus_dampening * direction;
-        direction = rule.nesterov ? direction + rule.momentum * *velocity : *velocity;
+    if (form & OLK_HAS_EXP_AVG_SQ)
+        direction = olk_adaptive_direction(form, rule, direction, exp_avg, exp_avg_sq);
+    if (form & OLK_HAS_MOMENTUM_BUFFER) {
+        *momentum_buffer = rule.momentum * *momentum_buffer + rule.one_minus_dampening * direction;
+        direction = rule.nesterov ? direction + rule.momentum * *momentum_buffer : *momentum_buffer;
     }
     return weight - (rule.decay * weight + rule.rate * direction);
 }

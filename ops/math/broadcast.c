@@ -3,7 +3,7 @@
 #include "ops/op.h"
 
 /* Shorter rows are added faster by the map. */
-#define LEAST_ADD_PERIOD 16
+#define MIN_ADD_PERIOD 16
 
 static int64_t size_from_last(const olk_shape *shape, int back) {
     return back <= shape->dims ? shape->size[shape->dims - back] : 1;
@@ -49,19 +49,19 @@ static const char letters[] = "abcdef";
 _Static_assert(sizeof letters == OLK_MAX_DIMS + 1, "each dimension has a letter");
 
 static olk_placements place_by_letters(olk_call *call, const olk_term *terms, int count,
-                                       const olk_shape *whole) {
+                                       const olk_shape *global) {
     char names[OLK_MAP_OPERANDS][sizeof letters] = {{0}};
     olk_term named[OLK_MAP_OPERANDS];
     for (int i = 0; i < count; i++) {
         olk_shape own = olk_whole_shape(terms[i].value);
         for (int back = 1; back <= own.dims; back++)
-            names[i][own.dims - back] = size_from_last(&own, back) == size_from_last(whole, back)
+            names[i][own.dims - back] = size_from_last(&own, back) == size_from_last(global, back)
                                             ? letters[OLK_MAX_DIMS - back]
                                             : '_';
         named[i] = terms[i];
         named[i].dims = names[i];
     }
-    return olk_place(call, letters + OLK_MAX_DIMS - whole->dims, named, count);
+    return olk_place(call, letters + OLK_MAX_DIMS - global->dims, named, count);
 }
 
 olk_placements olk_place_broadcast(olk_call *call, const olk_term *terms, int count, olk_shape *shape) {
@@ -69,8 +69,8 @@ olk_placements olk_place_broadcast(olk_call *call, const olk_term *terms, int co
     olk_placements placements;
     bool stay = olk_terms_stay(terms, count, &placements);
     for (int i = 0; i < count; i++) {
-        olk_shape whole = stay ? terms[i].value->shape : olk_whole_shape(terms[i].value);
-        if (!olk_broadcast_shapes(shape, &whole))
+        olk_shape global = stay ? terms[i].value->shape : olk_whole_shape(terms[i].value);
+        if (!olk_broadcast_shapes(shape, &global))
             refuse_shapes(call, terms, i);
     }
     if (stay || !olk_ok(call))
@@ -103,7 +103,7 @@ static bool is_plain_addition(const olk_map_args *args) {
     int last = args->dims - 1;
     return args->function == OLK_MAP_ADD && a->dtype == args->dtype && b->dtype == args->dtype &&
            a->stride[last] == 1 && b->stride[last] == 1 &&
-           (last == 0 || (last == 1 && args->size[1] >= LEAST_ADD_PERIOD && a->stride[0] == args->size[1] &&
+           (last == 0 || (last == 1 && args->size[1] >= MIN_ADD_PERIOD && a->stride[0] == args->size[1] &&
                           b->stride[0] == 0));
 }
 

@@ -15,38 +15,38 @@ typedef enum source {
 } source;
 
 /* An operand's gradient is `function` of the result's gradient and of `reads`, summed to its shape. */
-typedef struct slope {
+typedef struct derivative {
     olk_map_function function;
     source reads[2];
-} slope;
+} derivative;
 
 /* One that is left out passes the gradient on as it is. */
 /* clang-format off */
-static const slope slopes[OLK_MAP_FUNCTIONS][OLK_MAP_OPERANDS] = {
+static const derivative derivatives[OLK_MAP_FUNCTIONS][OLK_MAP_OPERANDS] = {
     [OLK_MAP_WHERE] = {[1] = {OLK_MAP_KEEP_IF, {FIRST}}, [2] = {OLK_MAP_KEEP_UNLESS, {FIRST}}},
     [OLK_MAP_KEEP_IF] = {{OLK_MAP_KEEP_IF, {SECOND}}},
     [OLK_MAP_SUBTRACT] = {[1] = {OLK_MAP_NEGATE, {NOTHING}}},
     [OLK_MAP_MULTIPLY] = {{OLK_MAP_MULTIPLY, {SECOND}}, {OLK_MAP_MULTIPLY, {FIRST}}},
-    [OLK_MAP_DIVIDE] = {{OLK_MAP_DIVIDE, {SECOND}}, {OLK_MAP_DIVISOR_SLOPE, {FIRST, SECOND}}},
-    [OLK_MAP_POWER] = {{OLK_MAP_BASE_SLOPE, {FIRST, SECOND}}, {OLK_MAP_EXPONENT_SLOPE, {FIRST, SECOND}}},
-    [OLK_MAP_MAXIMUM] = {{OLK_MAP_GREATER_SLOPE, {FIRST, SECOND}}, {OLK_MAP_GREATER_SLOPE, {SECOND, FIRST}}},
-    [OLK_MAP_MINIMUM] = {{OLK_MAP_GREATER_SLOPE, {SECOND, FIRST}}, {OLK_MAP_GREATER_SLOPE, {FIRST, SECOND}}},
-    [OLK_MAP_SQUARED_ERROR] = {{OLK_MAP_SQUARED_ERROR_SLOPE, {FIRST, SECOND}},
-                               {OLK_MAP_SQUARED_ERROR_SLOPE, {SECOND, FIRST}}},
+    [OLK_MAP_DIVIDE] = {{OLK_MAP_DIVIDE, {SECOND}}, {OLK_MAP_DIVISOR_BACKWARD, {FIRST, SECOND}}},
+    [OLK_MAP_POWER] = {{OLK_MAP_BASE_BACKWARD, {FIRST, SECOND}}, {OLK_MAP_EXPONENT_BACKWARD, {FIRST, SECOND}}},
+    [OLK_MAP_MAXIMUM] = {{OLK_MAP_GREATER_BACKWARD, {FIRST, SECOND}}, {OLK_MAP_GREATER_BACKWARD, {SECOND, FIRST}}},
+    [OLK_MAP_MINIMUM] = {{OLK_MAP_GREATER_BACKWARD, {SECOND, FIRST}}, {OLK_MAP_GREATER_BACKWARD, {FIRST, SECOND}}},
+    [OLK_MAP_SQUARED_ERROR] = {{OLK_MAP_SQUARED_ERROR_BACKWARD, {FIRST, SECOND}},
+                               {OLK_MAP_SQUARED_ERROR_BACKWARD, {SECOND, FIRST}}},
     [OLK_MAP_SCALE] = {{OLK_MAP_SCALE, {NOTHING}}},
-    [OLK_MAP_CLIP] = {{OLK_MAP_CLIP_SLOPE, {FIRST}}},
+    [OLK_MAP_CLIP] = {{OLK_MAP_CLIP_BACKWARD, {FIRST}}},
     [OLK_MAP_NEGATE] = {{OLK_MAP_NEGATE, {NOTHING}}},
-    [OLK_MAP_ABS] = {{OLK_MAP_ABS_SLOPE, {FIRST}}},
-    [OLK_MAP_SQUARE] = {{OLK_MAP_SQUARE_SLOPE, {FIRST}}},
-    [OLK_MAP_SQRT] = {{OLK_MAP_SQRT_SLOPE, {RESULT}}},
+    [OLK_MAP_ABS] = {{OLK_MAP_ABS_BACKWARD, {FIRST}}},
+    [OLK_MAP_SQUARE] = {{OLK_MAP_SQUARE_BACKWARD, {FIRST}}},
+    [OLK_MAP_SQRT] = {{OLK_MAP_SQRT_BACKWARD, {RESULT}}},
     [OLK_MAP_EXP] = {{OLK_MAP_MULTIPLY, {RESULT}}},
     [OLK_MAP_LOG] = {{OLK_MAP_DIVIDE, {FIRST}}},
-    [OLK_MAP_SIN] = {{OLK_MAP_SIN_SLOPE, {FIRST}}},
-    [OLK_MAP_COS] = {{OLK_MAP_COS_SLOPE, {FIRST}}},
-    [OLK_MAP_RELU] = {{OLK_MAP_RELU_SLOPE, {RESULT}}},
-    [OLK_MAP_SIGMOID] = {{OLK_MAP_SIGMOID_SLOPE, {RESULT}}},
-    [OLK_MAP_TANH] = {{OLK_MAP_TANH_SLOPE, {RESULT}}},
-    [OLK_MAP_SILU] = {{OLK_MAP_SILU_SLOPE, {FIRST}}},
+    [OLK_MAP_SIN] = {{OLK_MAP_SIN_BACKWARD, {FIRST}}},
+    [OLK_MAP_COS] = {{OLK_MAP_COS_BACKWARD, {FIRST}}},
+    [OLK_MAP_RELU] = {{OLK_MAP_RELU_BACKWARD, {RESULT}}},
+    [OLK_MAP_SIGMOID] = {{OLK_MAP_SIGMOID_BACKWARD, {RESULT}}},
+    [OLK_MAP_TANH] = {{OLK_MAP_TANH_BACKWARD, {RESULT}}},
+    [OLK_MAP_SILU] = {{OLK_MAP_SILU_BACKWARD, {FIRST}}},
 };
 /* clang-format on */
 
@@ -55,7 +55,7 @@ static void elementwise_backward(olk_call *call, olk_node *node, const olk_value
         olk_gradient *gradient = node->inputs[i];
         if (!gradient)
             continue;
-        const slope *own = &slopes[node->settings[0].integer][i];
+        const derivative *own = &derivatives[node->settings[0].integer][i];
         olk_mapping mapping = {
             own->function, {d_out}, (float)node->settings[1].real, (float)node->settings[2].real};
         for (int read = 0; read < 2 && own->reads[read]; read++)
@@ -75,7 +75,7 @@ static void record(const olk_call *call, const olk_elementwise *op, olk_value *o
                      .settings = {{op->function}, {.real = op->first}, {.real = op->second}}};
     for (int i = 0; i < op->count; i++) {
         node.inputs[i] = op->terms[i].value->gradient;
-        const source *reads = slopes[op->function][i].reads;
+        const source *reads = derivatives[op->function][i].reads;
         for (int read = 0; read < 2 && node.inputs[i] && reads[read]; read++)
             node.saved[reads[read] - FIRST] =
                 reads[read] == RESULT ? *out : *op->terms[reads[read] - FIRST].value;
@@ -106,8 +106,8 @@ static olk_role role_in(olk_map_function function) {
     return linear ? OLK_ADDEND : OLK_FACTOR;
 }
 
-static olk_tensor *of_one(olk_call *call, olk_map_function function, olk_tensor *input, double first,
-                          double second) {
+static olk_tensor *unary_op(olk_call *call, olk_map_function function, olk_tensor *input, double first,
+                            double second) {
     olk_value in = olk_input(call, input, "input");
     olk_check_arithmetic(call, &in, "input", NULL);
     olk_elementwise op = {function,     in.dtype,     1, {{&in, "input", .role = role_in(function)}},
@@ -115,7 +115,7 @@ static olk_tensor *of_one(olk_call *call, olk_map_function function, olk_tensor 
     return olk_call_return(call, olk_apply(call, &op));
 }
 
-static olk_tensor *of_two(olk_call *call, olk_map_function function, olk_tensor *a, olk_tensor *b) {
+static olk_tensor *binary_op(olk_call *call, olk_map_function function, olk_tensor *a, olk_tensor *b) {
     olk_value left = olk_input(call, a, "a"), right = olk_input(call, b, "b");
     bool compares = olk_is_comparison(function);
     if (!compares && olk_check_arithmetic(call, &left, "a", NULL))
@@ -127,50 +127,50 @@ static olk_tensor *of_two(olk_call *call, olk_map_function function, olk_tensor 
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define DEFINE_OF_ONE(name, function)                                                                        \
+#define DEFINE_UNARY(name, function)                                                                         \
     olk_tensor *olk_##name##_at(OLK_SITE, olk_tensor *input) {                                               \
-        return of_one(&OLK_CALL(OLK_JOB_OF(input), "olk_" #name), OLK_MAP_##function, input, 0, 0);          \
+        return unary_op(&OLK_CALL(OLK_JOB_OF(input), "olk_" #name), OLK_MAP_##function, input, 0, 0);        \
     }
 
-#define DEFINE_OF_TWO(name, function)                                                                        \
+#define DEFINE_BINARY(name, function)                                                                        \
     olk_tensor *olk_##name##_at(OLK_SITE, olk_tensor *a, olk_tensor *b) {                                    \
-        return of_two(&OLK_CALL(OLK_JOB_OF(a, b), "olk_" #name), OLK_MAP_##function, a, b);                  \
+        return binary_op(&OLK_CALL(OLK_JOB_OF(a, b), "olk_" #name), OLK_MAP_##function, a, b);               \
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-DEFINE_OF_ONE(negate, NEGATE)
-DEFINE_OF_ONE(abs, ABS)
-DEFINE_OF_ONE(square, SQUARE)
-DEFINE_OF_ONE(sqrt, SQRT)
-DEFINE_OF_ONE(exp, EXP)
-DEFINE_OF_ONE(log, LOG)
-DEFINE_OF_ONE(sin, SIN)
-DEFINE_OF_ONE(cos, COS)
-DEFINE_OF_ONE(relu, RELU)
-DEFINE_OF_ONE(sigmoid, SIGMOID)
-DEFINE_OF_ONE(tanh, TANH)
-DEFINE_OF_ONE(silu, SILU)
+DEFINE_UNARY(negate, NEGATE)
+DEFINE_UNARY(abs, ABS)
+DEFINE_UNARY(square, SQUARE)
+DEFINE_UNARY(sqrt, SQRT)
+DEFINE_UNARY(exp, EXP)
+DEFINE_UNARY(log, LOG)
+DEFINE_UNARY(sin, SIN)
+DEFINE_UNARY(cos, COS)
+DEFINE_UNARY(relu, RELU)
+DEFINE_UNARY(sigmoid, SIGMOID)
+DEFINE_UNARY(tanh, TANH)
+DEFINE_UNARY(silu, SILU)
 
-DEFINE_OF_TWO(add, ADD)
-DEFINE_OF_TWO(subtract, SUBTRACT)
-DEFINE_OF_TWO(multiply, MULTIPLY)
-DEFINE_OF_TWO(divide, DIVIDE)
-DEFINE_OF_TWO(power, POWER)
-DEFINE_OF_TWO(maximum, MAXIMUM)
-DEFINE_OF_TWO(minimum, MINIMUM)
-DEFINE_OF_TWO(equal, EQUAL)
-DEFINE_OF_TWO(not_equal, NOT_EQUAL)
-DEFINE_OF_TWO(less, LESS)
-DEFINE_OF_TWO(less_equal, LESS_EQUAL)
-DEFINE_OF_TWO(greater, GREATER)
-DEFINE_OF_TWO(greater_equal, GREATER_EQUAL)
+DEFINE_BINARY(add, ADD)
+DEFINE_BINARY(subtract, SUBTRACT)
+DEFINE_BINARY(multiply, MULTIPLY)
+DEFINE_BINARY(divide, DIVIDE)
+DEFINE_BINARY(power, POWER)
+DEFINE_BINARY(maximum, MAXIMUM)
+DEFINE_BINARY(minimum, MINIMUM)
+DEFINE_BINARY(equal, EQUAL)
+DEFINE_BINARY(not_equal, NOT_EQUAL)
+DEFINE_BINARY(less, LESS)
+DEFINE_BINARY(less_equal, LESS_EQUAL)
+DEFINE_BINARY(greater, GREATER)
+DEFINE_BINARY(greater_equal, GREATER_EQUAL)
 
 olk_tensor *olk_scale_at(OLK_SITE, olk_tensor *input, double factor) {
-    return of_one(&OLK_CALL(OLK_JOB_OF(input), "olk_scale"), OLK_MAP_SCALE, input, factor, 0);
+    return unary_op(&OLK_CALL(OLK_JOB_OF(input), "olk_scale"), OLK_MAP_SCALE, input, factor, 0);
 }
 
 olk_tensor *olk_shift_at(OLK_SITE, olk_tensor *input, double offset) {
-    return of_one(&OLK_CALL(OLK_JOB_OF(input), "olk_shift"), OLK_MAP_SHIFT, input, offset, 0);
+    return unary_op(&OLK_CALL(OLK_JOB_OF(input), "olk_shift"), OLK_MAP_SHIFT, input, offset, 0);
 }
 
 olk_tensor *olk_clip_at(OLK_SITE, olk_tensor *input, double low, double high) {
@@ -178,7 +178,7 @@ olk_tensor *olk_clip_at(OLK_SITE, olk_tensor *input, double low, double high) {
     if (isnan(low) || isnan(high))
         olk_fail(&call, OLK_ERROR_ARGUMENT,
                  "the bounds are %g and %g, but may not be NaN; INFINITY is no bound", low, high);
-    return of_one(&call, OLK_MAP_CLIP, input, low, high);
+    return unary_op(&call, OLK_MAP_CLIP, input, low, high);
 }
 
 olk_value olk_condition(const olk_call *call, olk_tensor *tensor, const char *name) {

@@ -6,7 +6,7 @@
 #include "ops/op.h"
 
 /* Narrower rows are summed faster by a reduction than by the kernel for biases. */
-#define LEAST_BIAS_WIDTH 16
+#define MIN_BIAS_COLUMNS 16
 
 static bool has_dim(unsigned dims, int dim) {
     return dims >> dim & 1;
@@ -85,7 +85,7 @@ void olk_gradient_add_summed(olk_call *call, olk_gradient *gradient, const olk_v
     bool together = measure(&term->shape, how.dims, &sizes);
     if (sizes.length == 1) {
         olk_gradient_add(call, gradient, olk_value_reshaped(*term, *own));
-    } else if (together && sizes.length > 0 && sizes.outer == 1 && sizes.inner >= LEAST_BIAS_WIDTH) {
+    } else if (together && sizes.length > 0 && sizes.outer == 1 && sizes.inner >= MIN_BIAS_COLUMNS) {
         olk_gradient_add_rows(call, gradient, term);
     } else {
         olk_value sum = olk_value_create(call, OLK_F32, *own);
@@ -179,13 +179,13 @@ static olk_tensor *reduction(olk_call *call, olk_reduce_kind kind, outcome wante
                              const olk_axes *axes, bool keep_dims) {
     olk_value in = olk_operand(call, input, "input", NULL);
     olk_reducing how = {kind, read_axes(call, &in, axes), wanted == INDEX ? OLK_I64 : in.dtype, 1};
-    olk_shape whole = olk_whole_shape(&in);
+    olk_shape global = olk_whole_shape(&in);
     olk_reduce_args sizes;
-    measure(&whole, how.dims, &sizes);
+    measure(&global, how.dims, &sizes);
     if (sizes.length == 0 && kind != OLK_REDUCE_SUM)
         olk_fail(call, OLK_ERROR_SHAPE,
                  "input %s is empty along an axis that is reduced, so it has no %s there",
-                 OLK_SHAPE_TEXT(whole), kind == OLK_REDUCE_GREATEST ? "greatest" : "least");
+                 OLK_SHAPE_TEXT(global), kind == OLK_REDUCE_MAX ? "greatest" : "least");
     how.divisor = wanted == MEAN ? (double)sizes.length : 1;
 
     olk_placements placements = place_reduction(call, &in, &how, keep_dims);
@@ -217,7 +217,7 @@ static olk_tensor *reduction(olk_call *call, olk_reduce_kind kind, outcome wante
 
 DEFINE_REDUCTION(sum, OLK_REDUCE_SUM, VALUE)
 DEFINE_REDUCTION(mean, OLK_REDUCE_SUM, MEAN)
-DEFINE_REDUCTION(max, OLK_REDUCE_GREATEST, VALUE)
-DEFINE_REDUCTION(min, OLK_REDUCE_LEAST, VALUE)
-DEFINE_REDUCTION(argmax, OLK_REDUCE_GREATEST, INDEX)
-DEFINE_REDUCTION(argmin, OLK_REDUCE_LEAST, INDEX)
+DEFINE_REDUCTION(max, OLK_REDUCE_MAX, VALUE)
+DEFINE_REDUCTION(min, OLK_REDUCE_MIN, VALUE)
+DEFINE_REDUCTION(argmax, OLK_REDUCE_MAX, INDEX)
+DEFINE_REDUCTION(argmin, OLK_REDUCE_MIN, INDEX)

@@ -51,7 +51,8 @@ static void make_room_for_terms(olk_call *call, const olk_value *inputs, olk_val
     terms[UP] = up->storage ? olk_in_place_of(call, up) : OLK_NO_VALUE;
 }
 
-static void differentiate(olk_call *call, const olk_node *node, const olk_value *d_out, void *remade) {
+static void differentiate(olk_call *call, const olk_node *node, const olk_value *d_out,
+                          void *rematerialized) {
     const olk_value *input = &node->saved[INPUT], *up = &node->saved[UP];
     olk_value terms[2];
     make_room_for_terms(call, node->saved, terms);
@@ -59,12 +60,12 @@ static void differentiate(olk_call *call, const olk_node *node, const olk_value 
     if (node->settings[0].integer == SWIGLU)
         OLK_LAUNCH(call, swiglu_backward, .dtype = d_out->dtype, .d_gate = olk_value_data(&terms[INPUT]),
                    .d_up = olk_value_data(&terms[UP]), .d_out = olk_value_data(d_out),
-                   .gate = olk_value_data(input), .up = olk_value_data(up), .count = count, .remade = remade,
-                   .runs = olk_runs_of(input));
+                   .gate = olk_value_data(input), .up = olk_value_data(up), .count = count,
+                   .rematerialized = rematerialized, .runs = olk_runs_of(input));
     else
         OLK_LAUNCH(call, gelu, .dtype = d_out->dtype, .out = olk_value_data(&terms[INPUT]),
                    .input = olk_value_data(input), .d_out = olk_value_data(d_out), .count = count,
-                   .tanh_form = node->settings[0].integer == GELU_TANH, .remade = remade);
+                   .tanh_form = node->settings[0].integer == GELU_TANH, .rematerialized = rematerialized);
     olk_gradient_add(call, node->inputs[INPUT], terms[INPUT]);
     olk_gradient_add(call, node->inputs[UP], terms[UP]);
 }
@@ -73,7 +74,7 @@ static void activation_backward(olk_call *call, olk_node *node, const olk_value 
     differentiate(call, node, d_out, NULL);
 }
 
-static olk_value remake_activation(olk_call *call, olk_node *node, const olk_value *d_out) {
+static olk_value rematerialize_activation(olk_call *call, olk_node *node, const olk_value *d_out) {
     if (!d_out)
         return activate(call, node);
     olk_value out = olk_in_place_of(call, d_out);
@@ -90,7 +91,7 @@ static olk_tensor *apply(olk_call *call, activation kind, olk_value input, olk_v
         up = olk_dense(call, up);
     }
     olk_node node = {activation_backward, .inputs = {input.gradient, up.gradient}, .saved = {input, up},
-                     .settings = {{kind}}, .remake = remake_activation};
+                     .settings = {{kind}}, .remake = rematerialize_activation};
     olk_value out = activate(call, &node);
     out.placements = placements;
     olk_tape_record(call, &node, &out);

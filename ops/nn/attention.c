@@ -10,7 +10,7 @@ enum {
     VALUE,
     DOCUMENTS,
     OUT,
-    LOG_SUMS
+    LSE
 };
 
 static olk_heads heads_of(const olk_value *value) {
@@ -22,17 +22,17 @@ static olk_attention_args forward_args(const olk_node *node) {
     const int64_t *query = saved[QUERY].shape.size, *key = saved[KEY].shape.size;
     return (olk_attention_args){.dtype = saved[OUT].dtype,
                                 .out = olk_value_data(&saved[OUT]),
-                                .log_sums = olk_value_data(&saved[LOG_SUMS]),
+                                .lse = olk_value_data(&saved[LSE]),
                                 .query = heads_of(&saved[QUERY]),
                                 .key = heads_of(&saved[KEY]),
                                 .value = heads_of(&saved[VALUE]),
                                 .documents = olk_value_data(&saved[DOCUMENTS]),
-                                .rows = query[0],
+                                .batch_size = query[0],
                                 .queries = query[1],
                                 .keys = key[1],
                                 .heads = query[2],
                                 .kv_heads = key[2],
-                                .width = query[3],
+                                .head_dim = query[3],
                                 .window = node->settings[0].integer,
                                 .scale = (float)node->settings[1].real,
                                 .document_count = olk_count_id_runs(&saved[DOCUMENTS])};
@@ -76,9 +76,9 @@ static bool check_shapes(const olk_call *call, const olk_value *saved) {
         return olk_fail(call, OLK_ERROR_SHAPE,
                         "the %" PRId64 " heads of key %s do not divide the %" PRId64 " of query %s", k[2],
                         OLK_SHAPE_TEXT(of_key), q[2], OLK_SHAPE_TEXT(of_query));
-    if (q[3] > OLK_MAX_HEAD_WIDTH)
+    if (q[3] > OLK_MAX_HEAD_DIM)
         return olk_fail(call, OLK_ERROR_UNSUPPORTED, "query %s has heads wider than %d",
-                        OLK_SHAPE_TEXT(of_query), OLK_MAX_HEAD_WIDTH);
+                        OLK_SHAPE_TEXT(of_query), OLK_MAX_HEAD_DIM);
     return true;
 }
 
@@ -113,8 +113,7 @@ olk_tensor *olk_attention_at(OLK_SITE, olk_tensor *query, olk_tensor *key, olk_t
         {&saved[VALUE], "value", .dims = "r_h_"}, {&saved[DOCUMENTS], "documents", .dims = "r_"});
     olk_shape shape = saved[QUERY].shape;
     olk_value out = saved[OUT] = olk_result_value(&call, saved[QUERY].dtype, shape, placements);
-    saved[LOG_SUMS] =
-        olk_value_create(&call, OLK_F32, OLK_SHAPE(shape.size[0], shape.size[2], shape.size[1]));
+    saved[LSE] = olk_value_create(&call, OLK_F32, OLK_SHAPE(shape.size[0], shape.size[2], shape.size[1]));
     for (int i = QUERY; i <= VALUE; i++) {
         saved[i] = with_dense_heads(&call, olk_apart_from_spent(&call, saved[i]));
         node.inputs[i] = saved[i].gradient;

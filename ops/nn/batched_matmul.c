@@ -8,7 +8,7 @@
 /* How a kernel finds a value's matrices. */
 typedef struct matrices {
     bool usable, transposed;
-    int64_t count, step, stride;
+    int64_t count, batch_stride, stride;
 } matrices;
 
 static matrices matrices_in(const olk_value *value) {
@@ -21,8 +21,8 @@ static matrices matrices_in(const olk_value *value) {
     for (int dim = row - 1; dim >= 0; dim--) {
         if (size[dim] == 1)
             continue;
-        found.step = found.count == 1 ? stride[dim] : found.step;
-        found.usable = found.usable && stride[dim] == found.count * found.step;
+        found.batch_stride = found.count == 1 ? stride[dim] : found.batch_stride;
+        found.usable = found.usable && stride[dim] == found.count * found.batch_stride;
         found.count *= size[dim];
     }
     return found;
@@ -36,7 +36,7 @@ void olk_multiply_batch(olk_call *call, const olk_value *c, olk_value a, olk_val
     if (!olk_ok(call))
         return;
     matrices of_a = matrices_in(&a), of_b = matrices_in(&b);
-    int64_t m = c->shape.size[c->shape.dims - 2], n = olk_shape_width(c->shape);
+    int64_t m = c->shape.size[c->shape.dims - 2], n = olk_shape_columns(c->shape);
     OLK_LAUNCH(call, batched_matmul,
                .first = {.dtype = a.dtype,
                          .c_dtype = c->dtype,
@@ -45,14 +45,15 @@ void olk_multiply_batch(olk_call *call, const olk_value *c, olk_value a, olk_val
                          .b = olk_value_data(&b),
                          .m = m,
                          .n = n,
-                         .k = olk_shape_width(a.shape),
+                         .k = olk_shape_columns(a.shape),
                          .a_stride = of_a.stride,
                          .b_stride = of_b.stride,
                          .c_stride = n,
                          .transpose_a = of_a.transposed,
                          .transpose_b = of_b.transposed,
                          .accumulate = accumulate},
-               .count = of_a.count, .a_step = of_a.step, .b_step = of_b.step, .c_step = m * n);
+               .count = of_a.count, .a_batch_stride = of_a.batch_stride, .b_batch_stride = of_b.batch_stride,
+               .c_batch_stride = m * n);
 }
 
 /* A view with a dimension of size 1 before `dim`. */
@@ -77,7 +78,7 @@ static void align(olk_value *a, olk_value *b) {
 }
 
 /* For aligned operands that broadcast. */
-static olk_shape product_shape(olk_shape a, olk_shape b) {
+static olk_shape output_shape(olk_shape a, olk_shape b) {
     for (int dim = 0; dim < a.dims; dim++)
         if (dim == a.dims - 1 || (dim < a.dims - 2 && a.size[dim] == 1))
             a.size[dim] = b.size[dim];
@@ -85,10 +86,10 @@ static olk_shape product_shape(olk_shape a, olk_shape b) {
 }
 
 /* A view of an aligned operand with a matrix for each of the product's. */
-static olk_value repeated(olk_value value, olk_shape product) {
-    for (int dim = 0; dim < product.dims - 2; dim++) {
-        value.stride[dim] = value.shape.size[dim] == product.size[dim] ? value.stride[dim] : 0;
-        value.shape.size[dim] = product.size[dim];
+static olk_value repeated(olk_value value, olk_shape output) {
+    for (int dim = 0; dim < output.dims - 2; dim++) {
+        value.stride[dim] = value.shape.size[dim] == output.size[dim] ? value.stride[dim] : 0;
+        value.shape.size[dim] = output.size[dim];
     }
     return value;
 }
@@ -98,11 +99,11 @@ static olk_value flipped(olk_value value) {
 }
 
 /* Adds left times right to the gradient of an operand whose aligned shape is `own`. */
-static void add_products(olk_call *call, olk_gradient *gradient, olk_shape own, olk_value left,
-                         olk_value right) {
+static void add_matmuls_to_gradient(olk_call *call, olk_gradient *gradient, olk_shape own, olk_value left,
+                                    olk_value right) {
     if (!gradient || olk_shape_count(own) == 0)
         return;
-    olk_shape shape = product_shape(left.shape, right.shape);
+    olk_shape shape = output_shape(left.shape, right.shape);
     if (olk_shape_equal(shape, own)) {
         olk_gradient_target target = olk_gradient_open(call, gradient, olk_gradient_dtype(gradient));
         olk_value sum = olk_value_reshaped(target.value, own);
@@ -122,10 +123,10 @@ static void add_products(olk_call *call, olk_gradient *gradient, olk_shape own, 
 
 static void batch_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     olk_value a = node->saved[0], b = node->saved[1];
-    olk_shape shape = product_shape(a.shape, b.shape);
-    olk_value d_product = olk_value_reshaped(*d_out, shape);
-    add_products(call, node->inputs[0], a.shape, d_product, flipped(repeated(b, shape)));
-    add_products(call, node->inputs[1], b.shape, flipped(repeated(a, shape)), d_product);
+    olk_shape shape = output_shape(a.shape, b.shape);
+    olk_value d_output = olk_value_reshaped(*d_out, shape);
+    add_matmuls_to_gradient(call, node->inputs[0], a.shape, d_output, flipped(repeated(b, shape)));
+    add_matmuls_to_gradient(call, node->inputs[1], b.shape, flipped(repeated(a, shape)), d_output);
 }
 
 static olk_value shape_unless(bool needed, olk_value value) {
@@ -167,25 +168,25 @@ static olk_placements place_operands(olk_call *call, olk_value *a, olk_value *b)
     return OLK_PLACE(call, result, {a, "a", .dims = of_left}, {b, "b", of_right, OLK_WEIGHT});
 }
 
-olk_value olk_batched_product(olk_call *call, olk_value a, olk_value b) {
+olk_value olk_batched_matmul_op(olk_call *call, olk_value a, olk_value b) {
     olk_placements placements = place_operands(call, &a, &b);
     if (!olk_ok(call))
         return OLK_NO_VALUE;
     bool has_rows = a.shape.dims > 1, has_columns = b.shape.dims > 1;
     align(&a, &b);
-    olk_shape shape = product_shape(a.shape, b.shape);
-    olk_value product = olk_result_value(call, a.dtype, shape, placements);
-    if (olk_shape_width(a.shape) == 0)
-        olk_value_clear(call, &product);
+    olk_shape shape = output_shape(a.shape, b.shape);
+    olk_value output = olk_result_value(call, a.dtype, shape, placements);
+    if (olk_shape_columns(a.shape) == 0)
+        olk_value_clear(call, &output);
     else
-        olk_multiply_batch(call, &product, repeated(a, shape), repeated(b, shape), false);
+        olk_multiply_batch(call, &output, repeated(a, shape), repeated(b, shape), false);
 
     if (!has_rows)
         shape.size[shape.dims - 2] = shape.size[shape.dims - 1];
     shape.dims -= !has_rows + !has_columns;
     if (!olk_ok(call))
         return OLK_NO_VALUE;
-    olk_value out = olk_value_reshaped(product, shape);
+    olk_value out = olk_value_reshaped(output, shape);
     olk_node node = {batch_backward, .inputs = {a.gradient, b.gradient},
                      .saved = {shape_unless(b.gradient, a), shape_unless(a.gradient, b)}};
     olk_tape_record(call, &node, &out);

@@ -40,7 +40,7 @@ static const olk_value *classes_in(const olk_node *node, int *dim) {
 static int class_axis(const olk_job *job, const olk_node *node) {
     int dim;
     const olk_value *operand = classes_in(node, &dim);
-    int axis = olk_axis_cutting(&operand->placements, dim);
+    int axis = olk_axis_sharding_dim(&operand->placements, dim);
     return axis >= 0 && job->ranks[axis] > 1 ? axis : -1;
 }
 
@@ -192,7 +192,7 @@ olk_tensor *olk_cross_entropy_at(OLK_SITE, olk_tensor *logits, olk_tensor *targe
     olk_value scores = olk_operand(&call, logits, "logits", NULL);
     olk_check_dims(&call, &scores, "logits", 1, OLK_MAX_DIMS, "[..., classes]");
     olk_node node = {logits_backward, .saved = {[INPUT] = scores}, .compute = logits_loss};
-    return make_loss(&call, &node, targets, olk_shape_width(olk_whole_shape(&scores)));
+    return make_loss(&call, &node, targets, olk_shape_columns(olk_whole_shape(&scores)));
 }
 
 olk_tensor *olk_linear_cross_entropy_at(OLK_SITE, olk_tensor *input, olk_tensor *weight,

@@ -4,20 +4,20 @@
 
 enum {
     KEY,
-    FIRST_ROW,
+    FIRST_SAMPLE,
     PROBABILITY
 };
 
 /* Where the part of a row that this rank has lies in the whole row. */
-static void locate_columns(const olk_job *job, const olk_value *input, olk_dropout_args *args) {
-    olk_shape whole = olk_whole_shape(input);
+static void locate_shard(const olk_job *job, const olk_value *input, olk_dropout_args *args) {
+    olk_shape global = olk_whole_shape(input);
     int64_t inner = 1;
-    for (int dim = whole.dims - 1; dim > 0; inner *= whole.size[dim--]) {
-        if (input->shape.size[dim] == whole.size[dim])
+    for (int dim = global.dims - 1; dim > 0; inner *= global.size[dim--]) {
+        if (input->shape.size[dim] == global.size[dim])
             continue;
-        args->first_column = olk_first_index(job, &input->placements, dim) * inner;
+        args->first_element = olk_first_index(job, &input->placements, dim) * inner;
         args->runs =
-            (olk_runs){input->shape.size[dim] * inner, (whole.size[dim] - input->shape.size[dim]) * inner};
+            (olk_runs){input->shape.size[dim] * inner, (global.size[dim] - input->shape.size[dim]) * inner};
     }
 }
 
@@ -27,27 +27,27 @@ static olk_value apply_mask(olk_call *call, const olk_node *node, olk_value inpu
     if (!olk_value_data(&out))
         return out;
     double probability = node->settings[PROBABILITY].real;
-    int64_t rows = input.shape.size[0];
+    int64_t samples = input.shape.size[0];
     olk_dropout_args args = {.dtype = out.dtype,
                              .out = olk_value_data(&out),
                              .input = olk_value_data(&input),
-                             .rows = rows,
-                             .width = olk_shape_count(out.shape) / rows,
-                             .first_row = node->settings[FIRST_ROW].integer,
+                             .samples = samples,
+                             .sample_size = olk_shape_count(out.shape) / samples,
+                             .first_sample = node->settings[FIRST_SAMPLE].integer,
                              .key = (uint64_t)node->settings[KEY].integer,
                              .threshold = (uint32_t)(probability * 0x1p32),
                              .scale = (float)(1 / (1 - probability))};
-    locate_columns(call->job, &input, &args);
+    locate_shard(call->job, &input, &args);
     olk_launch_dropout(call, &args);
     return out;
 }
 
 /* The kernel follows one cut inside a row, so any others are gathered. */
-static olk_value with_one_inner_cut(olk_call *call, olk_value value) {
+static olk_value with_one_sharded_inner_dim(olk_call *call, olk_value value) {
     OLK_PLACE(call, "...", {&value, "input", .dims = "..."});
-    for (int dim = 1, cuts = 0; dim < value.shape.dims; dim++)
-        if (olk_axis_cutting(&value.placements, dim) >= 0 && cuts++ > 0)
-            value = olk_with_whole_dim(call, value, dim);
+    for (int dim = 1, sharded_dims = 0; dim < value.shape.dims; dim++)
+        if (olk_axis_sharding_dim(&value.placements, dim) >= 0 && sharded_dims++ > 0)
+            value = olk_unshard_dim(call, value, dim);
     return value;
 }
 
@@ -72,13 +72,14 @@ olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, cons
         call.job->modes.inference)
         return olk_call_return(&call, in);
 
-    in = with_one_inner_cut(&call, in);
+    in = with_one_sharded_inner_dim(&call, in);
     /* A replicated tensor must get the same mask on every rank, or it would be replicated no longer. */
-    int64_t first_row = in.placements.along[OLK_AXIS_DATA].placement == OLK_LOCAL ? call.job->first_row : 0;
-    first_row += olk_first_index(call.job, &in.placements, 0);
+    int64_t first_sample =
+        in.placements.along[OLK_AXIS_DATA].placement == OLK_LOCAL ? call.job->first_row : 0;
+    first_sample += olk_first_index(call.job, &in.placements, 0);
     olk_node node = {dropout_backward, .inputs = {in.gradient}, .saved = {{.placements = in.placements}},
                      .settings = {[KEY] = {(int64_t)mask_key(call.job, label)},
-                                  [FIRST_ROW] = {first_row},
+                                  [FIRST_SAMPLE] = {first_sample},
                                   [PROBABILITY] = {.real = probability}}};
     in = olk_dense(&call, in);
     olk_value out = apply_mask(&call, &node, in);

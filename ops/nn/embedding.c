@@ -6,7 +6,7 @@ static void embedding_backward(olk_call *call, olk_node *node, const olk_value *
     if (d_table.gradient)
         OLK_LAUNCH(call, embedding_backward, .dtype = d_out->dtype, .d_table = olk_value_data(&d_table.value),
                    .d_out = olk_value_data(d_out), .ids = olk_value_data(ids),
-                   .count = olk_shape_count(ids->shape), .width = olk_shape_width(d_out->shape),
+                   .count = olk_shape_count(ids->shape), .hidden_size = olk_shape_columns(d_out->shape),
                    .entries = d_table.value.shape.size[0], .padding_id = node->settings[0].integer,
                    .first_id = node->settings[1].integer);
     olk_gradient_close(call, &d_table);
@@ -25,9 +25,9 @@ static olk_tensor *look_up(olk_call *call, olk_tensor *table, olk_tensor *ids, i
 
     olk_placements placements =
         OLK_PLACE(call, "...w", {&rows, "table", "vw", OLK_WEIGHT}, {&indexes, "ids", .dims = "..."});
-    int64_t width = rows.shape.size[1], first_id = olk_first_index(call->job, &rows.placements, 0);
+    int64_t hidden_size = rows.shape.size[1], first_id = olk_first_index(call->job, &rows.placements, 0);
     olk_shape shape = indexes.shape;
-    shape.size[shape.dims++] = width;
+    shape.size[shape.dims++] = hidden_size;
     olk_value out = olk_result_value(call, rows.dtype, shape, placements);
     rows = olk_dense(call, rows);
     if (!olk_value_data(&rows))
@@ -35,8 +35,8 @@ static olk_tensor *look_up(olk_call *call, olk_tensor *table, olk_tensor *ids, i
     else if (olk_value_data(&out))
         OLK_LAUNCH(call, embedding, .dtype = out.dtype, .out = olk_value_data(&out),
                    .table = olk_value_data(&rows), .ids = olk_value_data(&indexes),
-                   .count = olk_shape_count(indexes.shape), .width = width, .entries = rows.shape.size[0],
-                   .first_id = first_id);
+                   .count = olk_shape_count(indexes.shape), .hidden_size = hidden_size,
+                   .entries = rows.shape.size[0], .first_id = first_id);
     olk_node node = {embedding_backward, .inputs = {rows.gradient}, .saved = {indexes},
                      .settings = {{padding_id}, {first_id}}};
     olk_tape_record(call, &node, &out);

@@ -8,7 +8,7 @@
 #include "ops/op.h"
 
 /* In a node's settings: the node before it is a layer on the same input. */
-#define FOLLOWS_A_LAYER OLK_PRODUCT_SETTINGS
+#define FOLLOWS_A_LAYER OLK_MATMUL_SETTINGS
 
 /* What differs between layers in backward, for one or for several that are joined. */
 typedef struct backward_layers {
@@ -17,11 +17,11 @@ typedef struct backward_layers {
 } backward_layers;
 
 static backward_layers layer_at(const olk_node *node) {
-    backward_layers layer = {.d_out = node->output->sum, .weight = node->saved[OLK_PRODUCT_WEIGHT]};
-    if (node->inputs[OLK_PRODUCT_WEIGHT])
-        layer.d_weight = *node->inputs[OLK_PRODUCT_WEIGHT];
-    if (node->inputs[OLK_PRODUCT_BIAS])
-        layer.d_bias = *node->inputs[OLK_PRODUCT_BIAS];
+    backward_layers layer = {.d_out = node->output->sum, .weight = node->saved[OLK_MATMUL_WEIGHT]};
+    if (node->inputs[OLK_MATMUL_WEIGHT])
+        layer.d_weight = *node->inputs[OLK_MATMUL_WEIGHT];
+    if (node->inputs[OLK_MATMUL_BIAS])
+        layer.d_bias = *node->inputs[OLK_MATMUL_BIAS];
     return layer;
 }
 
@@ -36,7 +36,7 @@ static bool join_earlier_layer(backward_layers *layers, const olk_node *earlier)
 }
 
 static void mark_as_done(olk_node *node) {
-    for (int i = OLK_PRODUCT_WEIGHT; i <= OLK_PRODUCT_BIAS; i++)
+    for (int i = OLK_MATMUL_WEIGHT; i <= OLK_MATMUL_BIAS; i++)
         if (node->inputs[i])
             node->inputs[i]->written = true;
     node->backward = NULL;
@@ -53,16 +53,16 @@ static void joined_backward(olk_call *call, olk_node *node, const olk_value *d_o
         mark_as_done(first);
     }
     if (first == node) {
-        olk_product_backward(call, node, d_out);
+        olk_matmul_op_backward(call, node, d_out);
         return;
     }
     olk_node joined = *node;
-    joined.saved[OLK_PRODUCT_WEIGHT] = layers.weight;
-    if (node->inputs[OLK_PRODUCT_WEIGHT])
-        joined.inputs[OLK_PRODUCT_WEIGHT] = &layers.d_weight;
-    if (node->inputs[OLK_PRODUCT_BIAS])
-        joined.inputs[OLK_PRODUCT_BIAS] = &layers.d_bias;
-    olk_product_backward(call, &joined, &layers.d_out);
+    joined.saved[OLK_MATMUL_WEIGHT] = layers.weight;
+    if (node->inputs[OLK_MATMUL_WEIGHT])
+        joined.inputs[OLK_MATMUL_WEIGHT] = &layers.d_weight;
+    if (node->inputs[OLK_MATMUL_BIAS])
+        joined.inputs[OLK_MATMUL_BIAS] = &layers.d_bias;
+    olk_matmul_op_backward(call, &joined, &layers.d_out);
     mark_as_done(node);
 }
 
@@ -70,14 +70,14 @@ bool olk_check_linear(const olk_call *call, const olk_value *input, const olk_va
     olk_shape of_input = olk_whole_shape(input), of_weight = olk_whole_shape(weight);
     if (olk_check_dims(call, input, "input", 1, OLK_MAX_DIMS, "[..., in]") &&
         olk_check_dims(call, weight, "weight", 2, 2, "[out, in]") &&
-        olk_shape_width(of_input) != of_weight.size[1])
+        olk_shape_columns(of_input) != of_weight.size[1])
         olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " features, weight %s expects %" PRId64,
-                 OLK_SHAPE_TEXT(of_input), olk_shape_width(of_input), OLK_SHAPE_TEXT(of_weight),
+                 OLK_SHAPE_TEXT(of_input), olk_shape_columns(of_input), OLK_SHAPE_TEXT(of_weight),
                  of_weight.size[1]);
     return olk_ok(call);
 }
 
-static void place_layer(olk_call *call, olk_product *layer, olk_tensor *weight, olk_tensor *bias) {
+static void place_layer(olk_call *call, olk_matmul_op *layer, olk_tensor *weight, olk_tensor *bias) {
     layer->weight = olk_operand(call, weight, "weight", &layer->input);
     layer->bias = olk_optional_operand(call, bias, "bias", &layer->input);
     layer->transposed = true;
@@ -87,23 +87,23 @@ static void place_layer(olk_call *call, olk_product *layer, olk_tensor *weight, 
     layer->placements =
         OLK_PLACE(call, "...n", {&layer->input, "input", .dims = "...k"},
                   {&layer->weight, "weight", "nk", OLK_WEIGHT}, {&layer->bias, "bias", "n", OLK_ADDEND});
-    olk_product_make_dense(call, layer);
+    olk_matmul_op_make_dense(call, layer);
 }
 
 olk_tensor *olk_linear_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_tensor *bias) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input, weight, bias), "olk_linear");
-    olk_product layer;
+    olk_matmul_op layer;
     layer.input = olk_operand(&call, input, "input", NULL);
     place_layer(&call, &layer, weight, bias);
-    return olk_return_product(&call, &layer);
+    return olk_matmul_op_return(&call, &layer);
 }
 
 /* Retains the layers' operands. An input that had to be gathered or copied serves the next layer too. */
 static void place_layers(const olk_call *call, olk_value input, olk_tensor *const *weights,
-                         olk_tensor *const *biases, olk_product *layers, int count) {
+                         olk_tensor *const *biases, olk_matmul_op *layers, int count) {
     for (int i = 0; i < count; i++) {
         olk_call placing = olk_call_nested(call);
-        olk_product *layer = &layers[i];
+        olk_matmul_op *layer = &layers[i];
         layer->input = input;
         place_layer(&placing, layer, weights[i], biases ? biases[i] : NULL);
         olk_value_retain(layer->input);
@@ -115,8 +115,8 @@ static void place_layers(const olk_call *call, olk_value input, olk_tensor *cons
     }
 }
 
-static bool join_next_layer(olk_product *layers, const olk_product *next) {
-    olk_product all = *layers;
+static bool join_next_layer(olk_matmul_op *layers, const olk_matmul_op *next) {
+    olk_matmul_op all = *layers;
     if (all.input.storage != next->input.storage || all.input.offset != next->input.offset ||
         all.input.gradient != next->input.gradient || !olk_shape_equal(all.input.shape, next->input.shape) ||
         !olk_join(&all.weight, &next->weight, 0) || !olk_join(&all.bias, &next->bias, 0))
@@ -126,17 +126,17 @@ static bool join_next_layer(olk_product *layers, const olk_product *next) {
 }
 
 /* `joined` stands for `count` layers. */
-static void run_joined(olk_call *call, const olk_product *joined, const olk_product *layers, int count,
+static void run_joined(olk_call *call, const olk_matmul_op *joined, const olk_matmul_op *layers, int count,
                        olk_tensor **outputs) {
-    olk_value whole = olk_product_value(call, joined);
+    olk_value fused_output = olk_matmul_op_forward(call, joined);
     bool recorded = false;
     int64_t first = 0;
     for (int i = 0; i < count && olk_ok(call); first += layers[i++].weight.shape.size[0]) {
         olk_call slicing = olk_call_nested(call);
-        olk_value out =
-            olk_joined_slice(&slicing, &whole, whole.shape.dims - 1, first, layers[i].weight.shape.size[0]);
+        olk_value out = olk_joined_slice(&slicing, &fused_output, fused_output.shape.dims - 1, first,
+                                         layers[i].weight.shape.size[0]);
         out.placements = layers[i].placements;
-        olk_node node = olk_product_node(call, &layers[i]);
+        olk_node node = olk_matmul_op_node(call, &layers[i]);
         node.backward = joined_backward;
         node.settings[FOLLOWS_A_LAYER].integer = recorded;
         recorded = olk_tape_record(call, &node, &out);
@@ -145,15 +145,15 @@ static void run_joined(olk_call *call, const olk_product *joined, const olk_prod
     olk_call_end(call);
 }
 
-static void run_layers(olk_call *call, const olk_product *layers, int count, olk_tensor **outputs) {
+static void run_layers(olk_call *call, const olk_matmul_op *layers, int count, olk_tensor **outputs) {
     for (int first = 0, end = 1; first < count && olk_ok(call); first = end++) {
-        olk_product joined = layers[first];
+        olk_matmul_op joined = layers[first];
         while (end < count && join_next_layer(&joined, &layers[end]))
             end++;
         if (end - first > 1)
             run_joined(call, &joined, &layers[first], end - first, &outputs[first]);
         else
-            outputs[first] = olk_return_product(call, &layers[first]);
+            outputs[first] = olk_matmul_op_return(call, &layers[first]);
     }
 }
 
@@ -165,7 +165,7 @@ void olk_linear_many_at(OLK_SITE, olk_tensor *input, int count, olk_tensor *cons
     olk_check_present(&call, weights, "weights");
     olk_check_present(&call, outputs, "outputs");
     olk_value in = olk_operand(&call, input, "input", NULL);
-    olk_product *layers = olk_host_allocate(&call, (size_t)count, sizeof *layers);
+    olk_matmul_op *layers = olk_host_allocate(&call, (size_t)count, sizeof *layers);
     if (layers && weights && outputs) {
         place_layers(&call, in, weights, biases, layers, count);
         run_layers(&call, layers, count, outputs);

@@ -27,40 +27,40 @@ void olk_multiply_matrices(const olk_call *call, olk_matrix c, olk_matrix a, olk
 void olk_multiply_batch(olk_call *call, const olk_value *c, olk_value a, olk_value b, bool accumulate);
 
 /* olk_matmul, for operands whose inner sizes have been checked. */
-olk_value olk_batched_product(olk_call *call, olk_value a, olk_value b);
+olk_value olk_batched_matmul_op(olk_call *call, olk_value a, olk_value b);
 
 /* Sets a dense value to a bias that runs along one dimension, or to zero if the bias is absent. */
 void olk_fill_with_bias(const olk_call *call, const olk_value *out, olk_value bias, int dim);
 
 /* input [..., k] times weight [k, n], or its transpose, plus a bias [n] unless that is absent. The operands
  * have been checked and placed, and `placements` are the result's. */
-typedef struct olk_product {
+typedef struct olk_matmul_op {
     olk_value input, weight, bias;
     olk_placements placements;
     bool transposed;
-} olk_product;
+} olk_matmul_op;
 
 /* The places in a product's node: of its inputs and saved values, and of its settings. */
 enum {
-    OLK_PRODUCT_INPUT,
-    OLK_PRODUCT_WEIGHT,
-    OLK_PRODUCT_BIAS
+    OLK_MATMUL_INPUT,
+    OLK_MATMUL_WEIGHT,
+    OLK_MATMUL_BIAS
 };
 enum {
-    OLK_PRODUCT_TRANSPOSED,
-    OLK_PRODUCT_SETTINGS
+    OLK_MATMUL_TRANSPOSED,
+    OLK_MATMUL_SETTINGS
 };
 
 /* The functions after it need dense operands. */
-void olk_product_make_dense(olk_call *call, olk_product *product);
+void olk_matmul_op_make_dense(olk_call *call, olk_matmul_op *op);
 
 /* Ends the call with the result, and puts the product on the tape. */
-olk_tensor *olk_return_product(olk_call *call, const olk_product *product);
+olk_tensor *olk_matmul_op_return(olk_call *call, const olk_matmul_op *op);
 
 /* The parts of that: the result alone, the node, and its backward. */
-olk_value olk_product_value(olk_call *call, const olk_product *product);
-olk_node olk_product_node(const olk_call *call, const olk_product *product);
-olk_backward_function olk_product_backward;
+olk_value olk_matmul_op_forward(olk_call *call, const olk_matmul_op *op);
+olk_node olk_matmul_op_node(const olk_call *call, const olk_matmul_op *op);
+olk_backward_function olk_matmul_op_backward;
 
 /* Checks that input [..., in] suits weight [out, in]. */
 bool olk_check_linear(const olk_call *call, const olk_value *input, const olk_value *weight);

@@ -10,7 +10,7 @@ enum {
     WEIGHT,
     BIAS,
     MEANS,
-    SCALES
+    RSTDS
 };
 
 /* `d_input` may be absent. It lies as the input and `d_out` do. */
@@ -23,8 +23,9 @@ static void differentiate(olk_call *call, const olk_node *node, const olk_value 
                .d_weight = olk_value_data(&d_weight.value), .d_bias = olk_value_data(&d_bias.value),
                .d_out = olk_value_data(d_out), .input = olk_value_data(input),
                .weight = olk_value_data(&saved[WEIGHT]), .means = olk_value_data(&saved[MEANS]),
-               .scales = olk_value_data(&saved[SCALES]), .rows = olk_shape_rows(d_out->shape),
-               .width = olk_shape_width(d_out->shape), .accumulate = accumulate, .runs = olk_runs_of(input));
+               .rstds = olk_value_data(&saved[RSTDS]), .rows = olk_shape_rows(d_out->shape),
+               .hidden_size = olk_shape_columns(d_out->shape), .accumulate = accumulate,
+               .runs = olk_runs_of(input));
     olk_gradient_close(call, &d_weight);
     olk_gradient_close(call, &d_bias);
 }
@@ -55,17 +56,17 @@ static olk_value normalise(olk_call *call, const olk_node *node, const olk_value
     olk_value out = olk_value_create(call, input->dtype, input->shape);
     if (olk_value_data(&out))
         OLK_LAUNCH(call, norm, .dtype = out.dtype, .out = olk_value_data(&out),
-                   .means = olk_value_data(&saved[MEANS]), .scales = olk_value_data(&saved[SCALES]),
+                   .means = olk_value_data(&saved[MEANS]), .rstds = olk_value_data(&saved[RSTDS]),
                    .input = olk_value_data(terms ? &terms[0] : input),
                    .weight = olk_value_data(&saved[WEIGHT]), .bias = olk_value_data(&saved[BIAS]),
-                   .rows = olk_shape_rows(out.shape), .width = olk_shape_width(out.shape),
+                   .rows = olk_shape_rows(out.shape), .hidden_size = olk_shape_columns(out.shape),
                    .epsilon = (float)node->settings[0].real,
                    .addend = terms ? olk_value_data(&terms[1]) : NULL,
                    .sum = terms ? olk_value_data(input) : NULL, .input_runs = olk_runs_of(input));
     return out;
 }
 
-static olk_value remake_norm(olk_call *call, olk_node *node, const olk_value *d_out) {
+static olk_value rematerialize_norm(olk_call *call, olk_node *node, const olk_value *d_out) {
     (void)d_out;
     return normalise(call, node, NULL);
 }
@@ -91,11 +92,11 @@ static olk_placements take_operands(olk_call *call, const norm_request *asked, o
     *addend = asked->adds ? olk_operand(call, asked->addend, "addend", in) : OLK_NO_VALUE;
     *gain = olk_operand(call, asked->weight, "weight", in);
     *offset = olk_optional_operand(call, asked->bias, "bias", in);
-    int64_t width = olk_shape_width(olk_whole_shape(in));
+    int64_t hidden_size = olk_shape_columns(olk_whole_shape(in));
     olk_check_dims(call, in, "input", 1, OLK_MAX_DIMS, "[..., width]");
     olk_check_same_shape(call, addend, "addend", olk_whole_shape(in), in, "input");
-    olk_check_same_shape(call, gain, "weight", OLK_SHAPE(width), in, "input");
-    olk_check_same_shape(call, offset, "bias", OLK_SHAPE(width), in, "input");
+    olk_check_same_shape(call, gain, "weight", OLK_SHAPE(hidden_size), in, "input");
+    olk_check_same_shape(call, offset, "bias", OLK_SHAPE(hidden_size), in, "input");
     if (!isfinite(asked->epsilon) || asked->epsilon < 0)
         olk_fail(call, OLK_ERROR_ARGUMENT, "epsilon is %g, but must be finite and not negative",
                  asked->epsilon);
@@ -104,7 +105,7 @@ static olk_placements take_operands(olk_call *call, const norm_request *asked, o
         OLK_PLACE(call, "..._", {in, "input", .dims = "..._"}, {addend, "addend", .dims = "..._"},
                   {gain, "weight", .dims = "_"}, {offset, "bias", .dims = "_"});
     olk_runs runs = olk_runs_of(in);
-    if (asked->adds || !olk_is_joined_slice(in) || runs.gap < 0 || runs.length < width)
+    if (asked->adds || !olk_is_joined_slice(in) || runs.gap < 0 || runs.length < hidden_size)
         *in = olk_dense(call, *in);
     olk_value *operands[] = {addend, gain, offset};
     for (int i = 0; i < 3; i++)
@@ -127,10 +128,10 @@ static olk_tensor *norm(olk_call *call, norm_request asked) {
                      .saved = {[INPUT] = in, [WEIGHT] = gain, [BIAS] = offset},
                      .settings = {{.real = asked.epsilon}},
                      .strided = true,
-                     .remake = remake_norm};
+                     .remake = rematerialize_norm};
     if (asked.centred)
         node.saved[MEANS] = olk_value_create(call, OLK_F32, rows);
-    node.saved[SCALES] = olk_value_create(call, OLK_F32, rows);
+    node.saved[RSTDS] = olk_value_create(call, OLK_F32, rows);
     olk_value out = normalise(call, &node, asked.adds ? terms : NULL);
     out.placements = placements;
     olk_tape_record(call, &node, &out);

@@ -26,8 +26,8 @@ static void rotate_into(const olk_call *call, const rotation *of, const olk_valu
     if (olk_value_data(out))
         OLK_LAUNCH(call, rope, .dtype = out->dtype, .out = olk_value_data(out),
                    .input = olk_value_data(&of->heads), .frequencies = olk_value_data(&of->frequencies),
-                   .positions = olk_value_data(&of->positions), .rows = size[0], .tokens = size[1],
-                   .heads = size[2], .width = size[3], .inverse = of->inverse,
+                   .positions = olk_value_data(&of->positions), .batch_size = size[0], .tokens = size[1],
+                   .heads = size[2], .head_dim = size[3], .inverse = of->inverse,
                    .out_gap = olk_runs_of(out).gap, .input_gap = olk_runs_of(&of->heads).gap);
 }
 
@@ -69,26 +69,27 @@ static void rope_backward(olk_call *call, olk_node *node, const olk_value *d_out
     olk_gradient_add(call, node->inputs[0], back.heads);
 }
 
-static rotation placed_rotation(olk_call *call, olk_tensor *input, const char *name, olk_value rates,
-                                olk_value places) {
+static rotation placed_rotation(olk_call *call, olk_tensor *input, const char *name,
+                                olk_value frequencies_value, olk_value positions) {
     olk_value in = olk_operand(call, input, name, NULL);
-    olk_shape whole = olk_whole_shape(&in);
-    const int64_t *size = whole.size;
+    olk_shape global = olk_whole_shape(&in);
+    const int64_t *size = global.size;
     if (olk_check_dims(call, &in, name, 4, 4, "[rows, tokens, heads, width]") && size[3] % 2 != 0)
-        olk_fail(call, OLK_ERROR_SHAPE, "%s %s has an odd width", name, OLK_SHAPE_TEXT(whole));
-    if (rates.dtype != OLK_F32)
-        olk_fail(call, OLK_ERROR_DTYPE, "frequencies is %s, but must be f32", olk_dtype_name(rates.dtype));
-    olk_check_same_shape(call, &rates, "frequencies", OLK_SHAPE(size[3] / 2), &in, name);
-    olk_check_same_shape(call, &places, "positions", OLK_SHAPE(size[0], size[1]), &in, name);
+        olk_fail(call, OLK_ERROR_SHAPE, "%s %s has an odd width", name, OLK_SHAPE_TEXT(global));
+    if (frequencies_value.dtype != OLK_F32)
+        olk_fail(call, OLK_ERROR_DTYPE, "frequencies is %s, but must be f32",
+                 olk_dtype_name(frequencies_value.dtype));
+    olk_check_same_shape(call, &frequencies_value, "frequencies", OLK_SHAPE(size[3] / 2), &in, name);
+    olk_check_same_shape(call, &positions, "positions", OLK_SHAPE(size[0], size[1]), &in, name);
 
     /* Without positions, the kernel counts from its first token. */
-    const char *dims = places.storage ? "rth_" : "r_h_";
+    const char *dims = positions.storage ? "rth_" : "r_h_";
     olk_placements placements =
-        OLK_PLACE(call, dims, {&in, name, .dims = dims}, {&rates, "frequencies", .dims = "_"},
-                  {&places, "positions", .dims = "rt"});
+        OLK_PLACE(call, dims, {&in, name, .dims = dims}, {&frequencies_value, "frequencies", .dims = "_"},
+                  {&positions, "positions", .dims = "rt"});
     in.placements = placements;
     in = olk_in_rows(call, in, HEADS_DIM);
-    return (rotation){in, olk_dense(call, rates), places, false};
+    return (rotation){in, olk_dense(call, frequencies_value), positions, false};
 }
 
 static olk_value positions_of(olk_call *call, olk_tensor *positions) {
@@ -103,8 +104,9 @@ static olk_node node_of(const rotation *forward) {
 
 olk_tensor *olk_rope_at(OLK_SITE, olk_tensor *input, olk_tensor *frequencies, olk_tensor *positions) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input, frequencies, positions), "olk_rope");
-    olk_value rates = olk_operand(&call, frequencies, "frequencies", NULL);
-    rotation forward = placed_rotation(&call, input, "input", rates, positions_of(&call, positions));
+    olk_value frequencies_value = olk_operand(&call, frequencies, "frequencies", NULL);
+    rotation forward =
+        placed_rotation(&call, input, "input", frequencies_value, positions_of(&call, positions));
     olk_value out =
         olk_result_value(&call, forward.heads.dtype, forward.heads.shape, forward.heads.placements);
     rotate_into(&call, &forward, &out);
@@ -128,10 +130,10 @@ static void mark_if_overwritten(const olk_call *call, const olk_value *value) {
         value->storage->made_in = call->job->commits;
 }
 
-static void rotate_pair(olk_call *call, olk_tensor **query, olk_tensor **key, olk_value rates,
-                        olk_value places) {
-    rotation queries = placed_rotation(call, *query, "query", rates, places);
-    rotation keys = placed_rotation(call, *key, "key", rates, places);
+static void rotate_pair(olk_call *call, olk_tensor **query, olk_tensor **key, olk_value frequencies_value,
+                        olk_value positions) {
+    rotation queries = placed_rotation(call, *query, "query", frequencies_value, positions);
+    rotation keys = placed_rotation(call, *key, "key", frequencies_value, positions);
     olk_node of_queries = node_of(&queries), of_keys = node_of(&keys);
     mark_if_overwritten(call, &queries.heads);
     mark_if_overwritten(call, &keys.heads);
@@ -155,7 +157,7 @@ void olk_rope_in_place_at(OLK_SITE, olk_tensor **query, olk_tensor **key, olk_te
         return;
     if (*query && *query == *key)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "query and key are one tensor, which can be replaced only once");
-    olk_value rates = olk_operand(&call, frequencies, "frequencies", NULL);
-    rotate_pair(&call, query, key, rates, positions_of(&call, positions));
+    olk_value frequencies_value = olk_operand(&call, frequencies, "frequencies", NULL);
+    rotate_pair(&call, query, key, frequencies_value, positions_of(&call, positions));
     olk_call_end(&call);
 }

@@ -20,7 +20,7 @@ static olk_value along_axis(olk_call *call, const olk_value *input, const olk_va
     if (olk_value_data(&out))
         OLK_LAUNCH(call, softmax, .dtype = out.dtype, .out = olk_value_data(&out),
                    .input = olk_value_data(&rows), .d_out = olk_value_data(&d_rows),
-                   .rows = olk_shape_rows(out.shape), .width = olk_shape_width(out.shape),
+                   .rows = olk_shape_rows(out.shape), .columns = olk_shape_columns(out.shape),
                    .logarithm = logarithm);
     return olk_ok(call) ? swapped_with_last(out, axis) : OLK_NO_VALUE;
 }

@@ -4,27 +4,27 @@
 #include "ops/op.h"
 
 /* The inputs, which outnumber a call's temporaries and so are retained here. */
-typedef struct pieces {
+typedef struct input_list {
     int count;
     olk_value *values;
     olk_term *terms;
     char (*names)[24];
-} pieces;
+} input_list;
 
 enum {
-    PIECE,
-    EARLIER_PIECES
+    INPUT,
+    EARLIER_INPUTS
 };
 
 /* A node has few inputs, so each piece has its own, which hands the gradient on to that of the one before. */
-static void piece_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
-    olk_gradient_add(call, node->inputs[PIECE],
+static void input_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
+    olk_gradient_add(call, node->inputs[INPUT],
                      olk_value_sliced(*d_out, (int)node->settings[0].integer, node->settings[1].integer,
                                       node->settings[2].integer));
-    olk_gradient_add(call, node->inputs[EARLIER_PIECES], *d_out);
+    olk_gradient_add(call, node->inputs[EARLIER_INPUTS], *d_out);
 }
 
-static void read_pieces(const olk_call *call, pieces *all, olk_tensor *const *inputs, int *axis) {
+static void read_inputs(const olk_call *call, input_list *all, olk_tensor *const *inputs, int *axis) {
     const olk_value *first = &all->values[0];
     olk_shape joined = {0};
     for (int i = 0; i < all->count && olk_ok(call); i++) {
@@ -46,7 +46,7 @@ static void read_pieces(const olk_call *call, pieces *all, olk_tensor *const *in
     }
 }
 
-static olk_value concatenate(olk_call *call, const pieces *all, int axis) {
+static olk_value concatenate(olk_call *call, const input_list *all, int axis) {
     char dims[OLK_MAX_DIMS + 1] = "";
     for (int dim = 0; dim < all->values[0].shape.dims; dim++)
         dims[dim] = (char)(dim == axis ? '_' : 'a' + dim);
@@ -59,14 +59,14 @@ static olk_value concatenate(olk_call *call, const pieces *all, int axis) {
         shape.size[axis] += all->values[i].shape.size[axis];
     olk_value out = olk_result_value(call, all->values[0].dtype, shape, placements);
     int64_t first = 0;
-    for (const olk_value *piece = all->values; piece < all->values + all->count && olk_ok(call); piece++) {
-        int64_t length = piece->shape.size[axis];
+    for (const olk_value *input = all->values; input < all->values + all->count && olk_ok(call); input++) {
+        int64_t length = input->shape.size[axis];
         olk_value part = olk_value_sliced(out, axis, first, length);
-        olk_copy(call, &part, piece);
-        olk_node node = {piece_backward,
-                         .inputs = {[PIECE] = piece->gradient, [EARLIER_PIECES] = out.gradient},
+        olk_copy(call, &part, input);
+        olk_node node = {input_backward,
+                         .inputs = {[INPUT] = input->gradient, [EARLIER_INPUTS] = out.gradient},
                          .settings = {{axis}, {first}, {length}}};
-        if (piece->gradient)
+        if (input->gradient)
             olk_tape_record(call, &node, &out);
         first += length;
     }
@@ -80,12 +80,12 @@ olk_tensor *olk_concatenate_at(OLK_SITE, int count, olk_tensor *const *inputs, i
     olk_check_present(&call, inputs, "inputs");
     if (count < 1)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the count is %d, but must be at least 1", count);
-    pieces all = {.count = count};
+    input_list all = {.count = count};
     all.values = olk_host_allocate(&call, (size_t)count, sizeof *all.values);
     all.terms = olk_host_allocate(&call, (size_t)count, sizeof *all.terms);
     all.names = olk_host_allocate(&call, (size_t)count, sizeof *all.names);
     if (olk_ok(&call))
-        read_pieces(&call, &all, inputs, &axis);
+        read_inputs(&call, &all, inputs, &axis);
     olk_tensor *result =
         olk_call_return(&call, olk_ok(&call) ? concatenate(&call, &all, axis) : OLK_NO_VALUE);
     for (int i = 0; all.values && i < count; i++)

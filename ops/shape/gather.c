@@ -10,24 +10,24 @@ enum {
 enum {
     AXIS,
     FIRST_INDEX,
-    WHOLE_SLICES
+    SELECTS_SLICES
 };
 
-static olk_picks picks_of(const olk_node *node) {
+static olk_gather_indexing indexing_of(const olk_node *node) {
     const olk_value *indexes = &node->saved[INDEXES];
     olk_shape source = node->saved[SOURCE].shape;
     int axis = (int)node->settings[AXIS].integer;
-    olk_picks picks = {.indexes = olk_value_data(indexes),
-                       .outer = 1,
-                       .entries = source.size[axis],
-                       .inner = 1,
-                       .first_index = node->settings[FIRST_INDEX].integer,
-                       .whole_slices = node->settings[WHOLE_SLICES].integer};
-    picks.count = picks.whole_slices ? olk_shape_count(indexes->shape) : indexes->shape.size[axis];
+    olk_gather_indexing indexing = {.indexes = olk_value_data(indexes),
+                                    .outer = 1,
+                                    .entries = source.size[axis],
+                                    .inner = 1,
+                                    .first_index = node->settings[FIRST_INDEX].integer,
+                                    .selects_slices = node->settings[SELECTS_SLICES].integer};
+    indexing.count = indexing.selects_slices ? olk_shape_count(indexes->shape) : indexes->shape.size[axis];
     for (int dim = 0; dim < source.dims; dim++)
         if (dim != axis)
-            *(dim < axis ? &picks.outer : &picks.inner) *= source.size[dim];
-    return picks;
+            *(dim < axis ? &indexing.outer : &indexing.inner) *= source.size[dim];
+    return indexing;
 }
 
 static void gather_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
@@ -39,14 +39,14 @@ static void gather_backward(olk_call *call, olk_node *node, const olk_value *d_o
     bool in_place = olk_value_is_dense(&reached);
     olk_value sums = in_place ? reached : olk_value_zeros(call, OLK_F32, reached.shape);
     OLK_LAUNCH(call, gather_backward, .dtype = d_out->dtype, .d_input = olk_value_data(&sums),
-               .d_out = olk_value_data(d_out), .picks = picks_of(node));
+               .d_out = olk_value_data(d_out), .indexing = indexing_of(node));
     if (!in_place)
         olk_accumulate(call, &reached, &sums);
     olk_gradient_close(call, &d_input);
 }
 
-static olk_tensor *pick(olk_call *call, olk_value source, int axis, olk_value indexes, bool whole_slices,
-                        olk_shape shape, olk_placements placements) {
+static olk_tensor *run_gather(olk_call *call, olk_value source, int axis, olk_value indexes,
+                              bool selects_slices, olk_shape shape, olk_placements placements) {
     olk_value out = olk_result_value(call, source.dtype, shape, placements);
     source = olk_dense(call, source);
     indexes = olk_dense(call, indexes);
@@ -56,12 +56,12 @@ static olk_tensor *pick(olk_call *call, olk_value source, int axis, olk_value in
                      .saved = {[INDEXES] = indexes, [SOURCE] = {.shape = source.shape}},
                      .settings = {[AXIS] = {axis},
                                   [FIRST_INDEX] = {olk_first_index(call->job, &source.placements, axis)},
-                                  [WHOLE_SLICES] = {whole_slices}}};
+                                  [SELECTS_SLICES] = {selects_slices}}};
     if (!olk_value_data(&source))
         olk_value_clear(call, &out);
     else if (olk_value_data(&out))
         OLK_LAUNCH(call, gather, .dtype = out.dtype, .out = olk_value_data(&out),
-                   .input = olk_value_data(&source), .picks = picks_of(&node));
+                   .input = olk_value_data(&source), .indexing = indexing_of(&node));
     olk_take_bounds(&out, &source, 1);
     olk_tape_record(call, &node, &out);
     return olk_call_return(call, out);
@@ -81,8 +81,8 @@ static olk_value checked_indexes(olk_call *call, const olk_value *input, int *ax
 olk_tensor *olk_gather_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input, indexes), "olk_gather");
     olk_value source = olk_input(&call, input, "input");
-    olk_value picked = checked_indexes(&call, &source, &axis, indexes);
-    olk_shape of_input = olk_whole_shape(&source), of_indexes = olk_whole_shape(&picked);
+    olk_value index_values = checked_indexes(&call, &source, &axis, indexes);
+    olk_shape of_input = olk_whole_shape(&source), of_indexes = olk_whole_shape(&index_values);
     char input_dims[OLK_MAX_DIMS + 1] = "", index_dims[OLK_MAX_DIMS + 1] = "";
     for (int dim = 0; dim < of_input.dims; dim++) {
         if (of_indexes.dims != of_input.dims || (dim != axis && of_indexes.size[dim] > of_input.size[dim]))
@@ -96,22 +96,22 @@ olk_tensor *olk_gather_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *ind
     if (!olk_ok(&call))
         return olk_call_return(&call, OLK_NO_VALUE);
     olk_placements placements = OLK_PLACE(&call, index_dims, {&source, "input", input_dims, OLK_WEIGHT},
-                                          {&picked, "indexes", .dims = index_dims});
+                                          {&index_values, "indexes", .dims = index_dims});
     for (int dim = 0; dim < of_input.dims; dim++)
         if (dim != axis)
-            source.shape.size[dim] = picked.shape.size[dim];
-    return pick(&call, source, axis, picked, false, picked.shape, placements);
+            source.shape.size[dim] = index_values.shape.size[dim];
+    return run_gather(&call, source, axis, index_values, false, index_values.shape, placements);
 }
 
 olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input, indexes), "olk_index_select");
     olk_value source = olk_input(&call, input, "input");
-    olk_value picked = checked_indexes(&call, &source, &axis, indexes);
-    int added = picked.shape.dims;
+    olk_value index_values = checked_indexes(&call, &source, &axis, indexes);
+    int added = index_values.shape.dims;
     olk_shape shape = {.dims = source.shape.dims - 1 + added};
     if (shape.dims > OLK_MAX_DIMS)
         olk_fail(&call, OLK_ERROR_SHAPE, "input %s and indexes %s make %d dimensions, but the most is %d",
-                 OLK_SHAPE_TEXT(olk_whole_shape(&source)), OLK_SHAPE_TEXT(olk_whole_shape(&picked)),
+                 OLK_SHAPE_TEXT(olk_whole_shape(&source)), OLK_SHAPE_TEXT(olk_whole_shape(&index_values)),
                  shape.dims, OLK_MAX_DIMS);
     if (!olk_ok(&call))
         return olk_call_return(&call, OLK_NO_VALUE);
@@ -125,10 +125,10 @@ olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tenso
     }
     input_dims[axis] = name_of_axis(&source);
     olk_placements placements = OLK_PLACE(&call, result, {&source, "input", input_dims, OLK_WEIGHT},
-                                          {&picked, "indexes", .dims = index_dims});
+                                          {&index_values, "indexes", .dims = index_dims});
     for (int dim = 0; dim < shape.dims; dim++)
         shape.size[dim] = dim < axis           ? source.shape.size[dim]
-                          : dim < axis + added ? picked.shape.size[dim - axis]
+                          : dim < axis + added ? index_values.shape.size[dim - axis]
                                                : source.shape.size[dim - added + 1];
-    return pick(&call, source, axis, picked, true, shape, placements);
+    return run_gather(&call, source, axis, index_values, true, shape, placements);
 }

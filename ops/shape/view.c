@@ -18,35 +18,35 @@ static int64_t product_of_positive(olk_shape shape, int first, int end) {
 /* Where both shapes are empty, -1 gets the size that it would have with one row, so that a rank with no rows
  * sees the same shapes as the others. */
 static bool resolve_shape(const olk_call *call, const olk_value *input, olk_shape *shape) {
-    const olk_shape asked = *shape, whole = olk_whole_shape(input);
+    const olk_shape asked = *shape, full = olk_whole_shape(input);
     int unknown = -1;
     for (int i = 0; i < shape->dims && i < OLK_MAX_DIMS && unknown < 0; i++)
         if (shape->size[i] == -1)
             shape->size[unknown = i] = 1;
     if (!olk_check_shape(call, input->dtype, *shape))
         return false;
-    int64_t count = olk_shape_count(whole);
+    int64_t count = olk_shape_count(full);
     if (unknown >= 0) {
         bool both_empty = count == 0 && olk_shape_count(*shape) == 0;
-        shape->size[unknown] = (both_empty ? product_of_positive(whole, 0, whole.dims) : count) /
+        shape->size[unknown] = (both_empty ? product_of_positive(full, 0, full.dims) : count) /
                                product_of_positive(*shape, 0, shape->dims);
     }
     if (olk_shape_count(*shape) != count)
         return olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " elements, which do not make %s",
-                        OLK_SHAPE_TEXT(whole), count, OLK_SHAPE_TEXT(asked));
+                        OLK_SHAPE_TEXT(full), count, OLK_SHAPE_TEXT(asked));
     return true;
 }
 
 /* A cut lasts if a dimension of the new shape starts where the cut one did, and has whole indexes in a unit.
  */
-static bool carry_cut(olk_shape from, olk_shape to, int dim, olk_axis_placement *cut) {
-    int64_t unit = cut->unit * product_of_positive(from, cut->dim + 1, from.dims);
+static bool carry_sharding(olk_shape from, olk_shape to, int dim, olk_axis_placement *sharding) {
+    int64_t unit = sharding->unit * product_of_positive(from, sharding->dim + 1, from.dims);
     int64_t inner = product_of_positive(to, dim + 1, to.dims);
-    if (product_of_positive(to, 0, dim) != product_of_positive(from, 0, cut->dim) || unit % inner != 0 ||
-        to.size[dim] != cut->units * (unit / inner))
+    if (product_of_positive(to, 0, dim) != product_of_positive(from, 0, sharding->dim) || unit % inner != 0 ||
+        to.size[dim] != sharding->units * (unit / inner))
         return false;
-    cut->dim = dim;
-    cut->unit = unit / inner;
+    sharding->dim = dim;
+    sharding->unit = unit / inner;
     return true;
 }
 
@@ -54,19 +54,19 @@ static bool carry_cut(olk_shape from, olk_shape to, int dim, olk_axis_placement 
  * Dimensions of size 1 may offer several ways, of which the one that keeps the dimension's number comes
  * first. */
 static olk_placements reshaped_placements(olk_call *call, olk_value *input, olk_shape shape) {
-    olk_shape whole = olk_whole_shape(input);
+    olk_shape full = olk_whole_shape(input);
     olk_placements placements = {0};
     for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
-        olk_axis_placement cut = input->placements.along[axis];
-        bool kept = cut.placement != OLK_SHARDED;
+        olk_axis_placement sharding = input->placements.along[axis];
+        bool kept = sharding.placement != OLK_SHARDED;
         for (int i = 0; i < shape.dims && !kept; i++) {
-            int dim = (cut.dim + i) % shape.dims;
-            kept = olk_axis_cutting(&placements, dim) < 0 && carry_cut(whole, shape, dim, &cut);
+            int dim = (sharding.dim + i) % shape.dims;
+            kept = olk_axis_sharding_dim(&placements, dim) < 0 && carry_sharding(full, shape, dim, &sharding);
         }
         if (kept)
-            placements.along[axis] = cut;
+            placements.along[axis] = sharding;
         else
-            *input = olk_with_whole_dim(call, *input, cut.dim);
+            *input = olk_unshard_dim(call, *input, sharding.dim);
     }
     return placements;
 }
@@ -99,12 +99,12 @@ static void slice_backward(olk_call *call, olk_node *node, const olk_value *d_ou
 olk_tensor *olk_slice_at(OLK_SITE, olk_tensor *input, int axis, int64_t first, int64_t count) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_slice");
     olk_value in = olk_input(&call, input, "input");
-    olk_shape whole = olk_whole_shape(&in);
-    if (olk_check_axis(&call, &in, &axis) && (first < 0 || count < 0 || count > whole.size[axis] - first))
+    olk_shape full = olk_whole_shape(&in);
+    if (olk_check_axis(&call, &in, &axis) && (first < 0 || count < 0 || count > full.size[axis] - first))
         olk_fail(&call, OLK_ERROR_INDEX,
                  "%" PRId64 " indexes from %" PRId64 " are not within axis %d of input %s", count, first,
-                 axis, OLK_SHAPE_TEXT(whole));
-    in = olk_with_whole_dim(&call, in, axis);
+                 axis, OLK_SHAPE_TEXT(full));
+    in = olk_unshard_dim(&call, in, axis);
     if (!olk_ok(&call))
         return olk_call_return(&call, OLK_NO_VALUE);
     olk_value out = olk_value_sliced(in, axis, first, count);
@@ -124,9 +124,10 @@ olk_tensor *olk_transpose_at(OLK_SITE, olk_tensor *input, int axis, int other_ax
     if (!olk_check_axis(&call, &in, &axis) || !olk_check_axis(&call, &in, &other_axis))
         return olk_call_return(&call, OLK_NO_VALUE);
     olk_value out = olk_value_transposed(in, axis, other_axis);
-    for (olk_axis_placement *cut = out.placements.along; cut < out.placements.along + OLK_MESH_AXES; cut++)
-        if (cut->placement == OLK_SHARDED && (cut->dim == axis || cut->dim == other_axis))
-            cut->dim = axis + other_axis - cut->dim;
+    for (olk_axis_placement *sharding = out.placements.along; sharding < out.placements.along + OLK_MESH_AXES;
+         sharding++)
+        if (sharding->placement == OLK_SHARDED && (sharding->dim == axis || sharding->dim == other_axis))
+            sharding->dim = axis + other_axis - sharding->dim;
     olk_node node = {transpose_backward, .inputs = {in.gradient}, .settings = {{axis}, {other_axis}}};
     olk_tape_record(&call, &node, &out);
     return olk_call_return(&call, out);

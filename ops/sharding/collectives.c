@@ -49,7 +49,7 @@ static olk_tensor *run_to_new(olk_call *call, olk_axis axis, olk_transfer transf
     for (int i = 0; i < OLK_MESH_AXES && olk_ok(call); i++)
         if (i == (int)axis ||
             (axis == OLK_AXIS_WORLD && (i == OLK_AXIS_DATA || call->job->ranks[i] > 1 || same)))
-            placements.along[i] = OLK_UNCUT(same ? OLK_REPLICATED : OLK_LOCAL);
+            placements.along[i] = OLK_UNSHARDED(same ? OLK_REPLICATED : OLK_LOCAL);
     olk_value out = olk_result_value(call, dtype, shape, placements);
     run(call, axis, transfer, input, &out);
     return olk_call_return(call, out);

@@ -3,9 +3,9 @@
 #include "ops/op.h"
 #include "ops/sharding/move.h"
 
-olk_axis_placement olk_dual(olk_axis_placement along) {
-    return along.placement == OLK_REPLICATED ? OLK_UNCUT(OLK_PARTIAL)
-           : along.placement == OLK_PARTIAL  ? OLK_UNCUT(OLK_REPLICATED)
+olk_axis_placement olk_gradient_placement(olk_axis_placement along) {
+    return along.placement == OLK_REPLICATED ? OLK_UNSHARDED(OLK_PARTIAL)
+           : along.placement == OLK_PARTIAL  ? OLK_UNSHARDED(OLK_REPLICATED)
                                              : along;
 }
 
@@ -17,13 +17,13 @@ enum {
 static void redistribute_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     olk_axis axis = (olk_axis)node->settings[0].integer;
     olk_value term = *d_out;
-    term.placements.along[axis] = olk_dual(node->saved[AFTER].placements.along[axis]);
-    term = olk_move(call, term, axis, olk_dual(node->saved[BEFORE].placements.along[axis]));
+    term.placements.along[axis] = olk_gradient_placement(node->saved[AFTER].placements.along[axis]);
+    term = olk_move(call, term, axis, olk_gradient_placement(node->saved[BEFORE].placements.along[axis]));
     olk_gradient_add(call, node->inputs[0], term);
 }
 
 olk_value olk_redistributed(olk_call *call, olk_value value, olk_axis axis, olk_axis_placement to) {
-    if (!olk_check_cut_is_free(call, &value.placements, axis, to))
+    if (!olk_check_dim_is_unsharded(call, &value.placements, axis, to))
         return OLK_NO_VALUE;
     olk_value out = olk_move(call, value, axis, to);
     /* Where the elements stay as they are so does the gradient, and a parameter's is still added to in f32.
@@ -40,16 +40,16 @@ olk_value olk_redistributed(olk_call *call, olk_value value, olk_axis axis, olk_
     return out;
 }
 
-olk_value olk_with_whole_dim(olk_call *call, olk_value value, int dim) {
-    int axis = olk_axis_cutting(&value.placements, dim);
-    return axis < 0 ? value : olk_redistributed(call, value, axis, OLK_UNCUT(OLK_REPLICATED));
+olk_value olk_unshard_dim(olk_call *call, olk_value value, int dim) {
+    int axis = olk_axis_sharding_dim(&value.placements, dim);
+    return axis < 0 ? value : olk_redistributed(call, value, axis, OLK_UNSHARDED(OLK_REPLICATED));
 }
 
 olk_value olk_as_local(olk_value value, bool partial_too) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
         olk_placement placement = value.placements.along[axis].placement;
         if (placement == OLK_SHARDED || (placement == OLK_PARTIAL && partial_too))
-            value.placements.along[axis] = OLK_UNCUT(OLK_LOCAL);
+            value.placements.along[axis] = OLK_UNSHARDED(OLK_LOCAL);
     }
     return value;
 }
@@ -79,7 +79,7 @@ olk_tensor *olk_replicate_at(OLK_SITE, olk_tensor *input) {
     olk_value value = olk_input(&call, input, "input");
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (value.placements.along[axis].placement != OLK_LOCAL)
-            value = olk_redistributed(&call, value, axis, OLK_UNCUT(OLK_REPLICATED));
+            value = olk_redistributed(&call, value, axis, OLK_UNSHARDED(OLK_REPLICATED));
     return olk_call_return(&call, value);
 }
 
@@ -89,27 +89,27 @@ olk_tensor *olk_local_shard_at(OLK_SITE, olk_tensor *input) {
 }
 
 static void check_shard_size(const olk_call *call, const olk_value *shard, olk_axis axis,
-                             olk_axis_placement cut) {
-    int64_t expected = olk_own_shard(call->job, axis, cut).count;
-    if (shard->shape.size[cut.dim] != expected)
+                             olk_axis_placement sharding) {
+    int64_t expected = olk_own_shard(call->job, axis, sharding).count;
+    if (shard->shape.size[sharding.dim] != expected)
         olk_fail(call, OLK_ERROR_SHAPE,
                  "the shard is %s, but rank %d of the %s axis has %" PRId64 " of the %" PRId64
                  " indexes of dimension %d",
                  OLK_SHAPE_TEXT(shard->shape), call->job->rank[axis], olk_axis_name(axis), expected,
-                 cut.units * cut.unit, cut.dim);
+                 sharding.units * sharding.unit, sharding.dim);
 }
 
 olk_tensor *olk_from_shard_at(OLK_SITE, olk_tensor *shard, olk_axis axis, olk_sharding sharding,
                               int64_t size) {
     olk_call call = OLK_CALL(OLK_JOB_OF(shard), "olk_from_shard");
     olk_value value = olk_input(&call, shard, "the shard");
-    olk_shape whole = olk_whole_shape(&value);
-    if (sharding.placement == OLK_SHARDED && sharding.dim >= -whole.dims && sharding.dim < whole.dims)
-        whole.size[(sharding.dim + whole.dims) % whole.dims] = size;
+    olk_shape full = olk_whole_shape(&value);
+    if (sharding.placement == OLK_SHARDED && sharding.dim >= -full.dims && sharding.dim < full.dims)
+        full.size[(sharding.dim + full.dims) % full.dims] = size;
     olk_axis_placement along;
-    if (!check_tensor_axis(&call, axis) || !olk_check_shape(&call, value.dtype, whole) ||
-        !olk_read_sharding(&call, sharding, whole, &along) ||
-        !olk_check_cut_is_free(&call, &value.placements, axis, along))
+    if (!check_tensor_axis(&call, axis) || !olk_check_shape(&call, value.dtype, full) ||
+        !olk_read_sharding(&call, sharding, full, &along) ||
+        !olk_check_dim_is_unsharded(&call, &value.placements, axis, along))
         return olk_call_return(&call, OLK_NO_VALUE);
     olk_axis_placement *own = &value.placements.along[axis];
     if (own->placement != OLK_LOCAL && own->placement != OLK_REPLICATED)

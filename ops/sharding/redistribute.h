@@ -9,13 +9,13 @@
 #include "runtime/tensor/value.h"
 
 /* How the gradient lies, of a value that lies so. */
-olk_axis_placement olk_dual(olk_axis_placement along);
+olk_axis_placement olk_gradient_placement(olk_axis_placement along);
 
 /* As olk_move, and recorded on the tape. */
 olk_value olk_redistributed(olk_call *call, olk_value value, olk_axis axis, olk_axis_placement to);
 
 /* The value, gathered along whichever axis cuts a dimension. */
-olk_value olk_with_whole_dim(olk_call *call, olk_value value, int dim);
+olk_value olk_unshard_dim(olk_call *call, olk_value value, int dim);
 
 /* The same elements as this rank's own, along each axis where they are a part of something. */
 olk_value olk_as_local(olk_value value, bool partial_too);

@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 
-#define WHOLE '_'
+#define UNSHARDABLE '_'
 #define MAX_TERMS 8
 
 /* The rule at work along one axis, on the operands that are present. */
@@ -54,9 +54,10 @@ static olk_axis_placement placement_of(const placing *rule, const olk_term *term
     return term->value->placements.along[rule->axis];
 }
 
-static int cut_name(const placing *rule, const olk_term *term) {
+static int sharded_name(const placing *rule, const olk_term *term) {
     olk_axis_placement along = placement_of(rule, term);
-    return along.placement == OLK_SHARDED ? name_of(term->dims, term->value->shape.dims, along.dim) : WHOLE;
+    return along.placement == OLK_SHARDED ? name_of(term->dims, term->value->shape.dims, along.dim)
+                                          : UNSHARDABLE;
 }
 
 static const olk_term *first_placed(const placing *rule, olk_placement placement) {
@@ -79,17 +80,17 @@ static void refuse(const placing *rule, const olk_term *a, const olk_term *b) {
 /* The operand whose cut the others follow, if any is cut where the op allows. */
 static const olk_term *choose_leader(const placing *rule) {
     for (int i = 0; i < rule->count; i++)
-        if (rule->terms[i].role == OLK_WEIGHT && cut_name(rule, &rule->terms[i]) != WHOLE)
+        if (rule->terms[i].role == OLK_WEIGHT && sharded_name(rule, &rule->terms[i]) != UNSHARDABLE)
             return &rule->terms[i];
     const olk_term *leader = NULL;
     for (const olk_term *term = rule->terms; term < rule->terms + rule->count; term++) {
-        if (cut_name(rule, term) == WHOLE)
+        if (sharded_name(rule, term) == UNSHARDABLE)
             continue;
         if (!leader)
             leader = term;
         else if (term->role == OLK_ADDEND && leader->role != OLK_ADDEND)
             continue; /* a bias follows */
-        else if (cut_name(rule, term) != cut_name(rule, leader) ||
+        else if (sharded_name(rule, term) != sharded_name(rule, leader) ||
                  placement_of(rule, term).units != placement_of(rule, leader).units)
             refuse(rule, leader, term);
     }
@@ -97,10 +98,10 @@ static const olk_term *choose_leader(const placing *rule) {
 }
 
 /* Cuts agree if they have as many units, whatever their size: so a query's heads follow their KV head. */
-static olk_axis_placement cut_like(const placing *rule, const olk_term *term, const olk_term *leader) {
-    int dim = dim_named(term->dims, term->value->shape.dims, cut_name(rule, leader));
+static olk_axis_placement sharded_like(const placing *rule, const olk_term *term, const olk_term *leader) {
+    int dim = dim_named(term->dims, term->value->shape.dims, sharded_name(rule, leader));
     if (dim < 0)
-        return OLK_UNCUT(OLK_REPLICATED);
+        return OLK_UNSHARDED(OLK_REPLICATED);
     int64_t size = olk_whole_shape(term->value).size[dim], units = placement_of(rule, leader).units;
     if (units > 0 && size >= units && size % units == 0)
         return (olk_axis_placement){OLK_SHARDED, dim, size / units, units};
@@ -111,8 +112,8 @@ static olk_axis_placement cut_like(const placing *rule, const olk_term *term, co
 
 static olk_value redistributed(olk_call *call, olk_value value, olk_axis axis, olk_axis_placement to) {
     /* Where two axes want one dimension, the earlier has it. */
-    if (to.placement == OLK_SHARDED && olk_axis_cutting(&value.placements, to.dim) != (int)axis)
-        value = olk_with_whole_dim(call, value, to.dim);
+    if (to.placement == OLK_SHARDED && olk_axis_sharding_dim(&value.placements, to.dim) != (int)axis)
+        value = olk_unshard_dim(call, value, to.dim);
     return olk_redistributed(call, value, axis, to);
 }
 
@@ -135,14 +136,14 @@ static void place_term(const placing *rule, const olk_term *term, olk_axis_place
 }
 
 static olk_axis_placement follow_leader(const placing *rule, const olk_term *leader) {
-    int name = cut_name(rule, leader), result_dim = dim_named(rule->result, rule->result_dims, name);
-    olk_axis_placement result = OLK_UNCUT(OLK_PARTIAL);
+    int name = sharded_name(rule, leader), result_dim = dim_named(rule->result, rule->result_dims, name);
+    olk_axis_placement result = OLK_UNSHARDED(OLK_PARTIAL);
     for (const olk_term *term = rule->terms; term < rule->terms + rule->count && olk_ok(rule->call); term++) {
-        olk_axis_placement to = cut_like(rule, term, leader);
+        olk_axis_placement to = sharded_like(rule, term, leader);
         if (to.placement == OLK_SHARDED && result_dim >= 0 && result.placement == OLK_PARTIAL)
             result = (olk_axis_placement){OLK_SHARDED, result_dim, to.unit, to.units};
         if (to.placement == OLK_REPLICATED && result_dim < 0 && term->role == OLK_ADDEND)
-            to = OLK_UNCUT(OLK_PARTIAL);
+            to = OLK_UNSHARDED(OLK_PARTIAL);
         place_term(rule, term, to);
     }
     return result;
@@ -157,7 +158,7 @@ static bool adds_partial_sums(const placing *rule) {
 
 static olk_axis_placement place_along(const placing *rule) {
     if (adds_partial_sums(rule))
-        return OLK_UNCUT(OLK_PARTIAL);
+        return OLK_UNSHARDED(OLK_PARTIAL);
     const olk_term *local = first_placed(rule, OLK_LOCAL), *sharded = first_placed(rule, OLK_SHARDED);
     if (local && sharded)
         refuse(rule, local, sharded);
@@ -167,9 +168,9 @@ static olk_axis_placement place_along(const placing *rule) {
     for (int i = 0; i < rule->count; i++) {
         olk_placement placement = placement_of(rule, &rule->terms[i]).placement;
         if (placement == OLK_SHARDED || placement == OLK_PARTIAL)
-            place_term(rule, &rule->terms[i], OLK_UNCUT(OLK_REPLICATED));
+            place_term(rule, &rule->terms[i], OLK_UNSHARDED(OLK_REPLICATED));
     }
-    return OLK_UNCUT(local ? OLK_LOCAL : OLK_REPLICATED);
+    return OLK_UNSHARDED(local ? OLK_LOCAL : OLK_REPLICATED);
 }
 
 static olk_placements place_along_each(placing *rule) {

@@ -161,7 +161,7 @@ olk_fault_kind olk_fault_due_now(const olk_call *call, unsigned kinds) {
 
 void olk_fault_device(const olk_call *call, olk_fault_kind kind) {
     if (kind & ON_DEVICE)
-        olk_check(call, call->job->faults.provoke(&call->job->device, kind == OLK_FAULT_STICKY));
+        olk_check(call, call->job->faults.inject_fault(&call->job->device, kind == OLK_FAULT_STICKY));
 }
 
 void olk_fault_write(const olk_call *call, olk_fault_place place) {

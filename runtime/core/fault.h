@@ -42,7 +42,7 @@ typedef struct olk_faults {
     int count, capacity;
     olk_fault_place phase; /* where the job is, if the library knows; else an open scope means forward */
     bool suspended;        /* while the channels are warmed, which is no part of a step */
-    olk_provoke_function *provoke;
+    olk_inject_fault_function *inject_fault;
 } olk_faults;
 
 /* Reads OARLOCK_FAULT. Every rank refuses a bad one, whichever rank it names. */

@@ -123,6 +123,6 @@ typedef struct olk_device_table {
 } olk_device_table;
 
 /* For drills: makes a launch that fails, or with `sticky` one that ruins the device, perhaps only later. */
-typedef olk_result olk_provoke_function(olk_device *device, bool sticky);
+typedef olk_result olk_inject_fault_function(olk_device *device, bool sticky);
 
 #endif

@@ -45,7 +45,7 @@ static olk_result wait_in_stream(olk_device *device UNUSED, olk_stream stream UN
     return OLK_DONE;
 }
 
-olk_result olk_cpu_provoke(olk_device *device, bool sticky) {
+olk_result olk_cpu_inject_fault(olk_device *device, bool sticky) {
     device->error =
         (olk_device_error){.kind = OLK_ERROR_BACKEND, .stage = OLK_STAGE_LAUNCH, .sticky = sticky};
     snprintf(device->error.text, sizeof device->error.text, "the cpu %s, as OARLOCK_FAULT asked",

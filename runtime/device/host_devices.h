@@ -5,7 +5,7 @@
 #include "runtime/device/device.h"
 
 extern const olk_device_table olk_cpu_device;
-olk_provoke_function olk_cpu_provoke;
+olk_inject_fault_function olk_cpu_inject_fault;
 
 /* Hands out an address that is never dereferenced, and reads as zeros. */
 extern const olk_device_table olk_meta_device;

@@ -242,12 +242,12 @@ OLK_SCALAR float olk_silu_slope(float x) {
     return olk_silu_slope_given(x, olk_sigmoid_value(x));
 }
 
-typedef struct olk_turn {
+typedef struct olk_sincos {
     float cosine, sine;
-} olk_turn;
+} olk_sincos;
 
 /* Of an angle up to 1e8, within 2e-7 of the true values, with no branch or call. */
-OLK_SCALAR olk_turn olk_turn_by(float angle) {
+OLK_SCALAR olk_sincos olk_sincos_of(float angle) {
     /* Adding 1.5 * 2^52 leaves the nearest number of quarter turns in the low bits. */
     double quarters = angle * 0.63661977236758134, shifted = quarters + 0x1.8p52;
     uint64_t bits;
@@ -257,7 +257,7 @@ OLK_SCALAR olk_turn olk_turn_by(float angle) {
     float sine = r + r * s * (-1.0f / 6 + s * (1.0f / 120 + s * (-1.0f / 5040 + s * (1.0f / 362880))));
     float cosine = 1.0f + s * (-0.5f + s * (1.0f / 24 + s * (-1.0f / 720 + s * (1.0f / 40320))));
     float x = quadrant & 1u ? -sine : cosine, y = quadrant & 1u ? cosine : sine;
-    olk_turn turn = {quadrant & 2u ? -x : x, quadrant & 2u ? -y : y};
+    olk_sincos turn = {quadrant & 2u ? -x : x, quadrant & 2u ? -y : y};
     return turn;
 }
 
@@ -301,7 +301,7 @@ OLK_SCALAR olk_random_words olk_philox(uint64_t key, uint64_t high, uint64_t low
 OLK_SCALAR float olk_normal(uint64_t key, uint64_t index) {
     olk_random_words words = olk_philox(key, 0, index);
     float radius = sqrtf(-2.0f * olk_quick_log((float)((words.word[0] >> 8) + 1u) * 0x1p-24f));
-    return radius * olk_turn_by((float)(words.word[1] >> 8) * (6.2831853f * 0x1p-24f)).cosine;
+    return radius * olk_sincos_of((float)(words.word[1] >> 8) * (6.2831853f * 0x1p-24f)).cosine;
 }
 
 #endif

@@ -35,7 +35,7 @@ bool olk_shape_equal(olk_shape a, olk_shape b) {
     return a.dims == b.dims && memcmp(a.size, b.size, (size_t)a.dims * sizeof *a.size) == 0;
 }
 
-int64_t olk_shape_width(olk_shape shape) {
+int64_t olk_shape_columns(olk_shape shape) {
     return shape.dims > 0 ? shape.size[shape.dims - 1] : 1;
 }
 

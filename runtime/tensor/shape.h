@@ -12,7 +12,7 @@ int64_t olk_shape_count(olk_shape shape);
 bool olk_shape_equal(olk_shape a, olk_shape b);
 
 /* A shape of one dimension or more, seen as a matrix: the last size, and the product of the others. */
-int64_t olk_shape_width(olk_shape shape);
+int64_t olk_shape_columns(olk_shape shape);
 int64_t olk_shape_rows(olk_shape shape);
 
 /* OLK_SHAPE_TEXT(shape) is "[2, 3]", valid until the end of the full expression. */

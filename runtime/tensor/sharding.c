@@ -12,7 +12,7 @@ bool olk_axis_placement_equal(olk_axis_placement a, olk_axis_placement b) {
 
 bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape whole,
                        olk_axis_placement *along) {
-    *along = OLK_UNCUT(sharding.placement);
+    *along = OLK_UNSHARDED(sharding.placement);
     if ((unsigned)sharding.placement > OLK_PARTIAL)
         return olk_fail(call, OLK_ERROR_PLACEMENT,
                         "the placement is %s, but must be replicated, sharded or partial",
@@ -31,7 +31,7 @@ bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape wh
     return true;
 }
 
-int olk_axis_cutting(const olk_placements *placements, int dim) {
+int olk_axis_sharding_dim(const olk_placements *placements, int dim) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (placements->along[axis].placement == OLK_SHARDED && placements->along[axis].dim == dim)
             return axis;
@@ -46,9 +46,9 @@ bool olk_has_replicas(const olk_job *job, const olk_placements *placements) {
     return false;
 }
 
-bool olk_check_cut_is_free(const olk_call *call, const olk_placements *placements, olk_axis axis,
-                           olk_axis_placement to) {
-    int other = to.placement == OLK_SHARDED ? olk_axis_cutting(placements, to.dim) : -1;
+bool olk_check_dim_is_unsharded(const olk_call *call, const olk_placements *placements, olk_axis axis,
+                                olk_axis_placement to) {
+    int other = to.placement == OLK_SHARDED ? olk_axis_sharding_dim(placements, to.dim) : -1;
     if (other >= 0 && other != (int)axis)
         olk_fail(call, OLK_ERROR_PLACEMENT,
                  "a tensor that is %s on the %s axis cannot also be %s on the %s axis",
@@ -74,7 +74,7 @@ olk_range olk_overlap(olk_range a, olk_range b) {
 }
 
 int64_t olk_first_index(const olk_job *job, const olk_placements *placements, int dim) {
-    int axis = olk_axis_cutting(placements, dim);
+    int axis = olk_axis_sharding_dim(placements, dim);
     return axis < 0 ? 0 : olk_own_shard(job, axis, placements->along[axis]).first;
 }
 

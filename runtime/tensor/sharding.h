@@ -17,7 +17,7 @@ typedef struct olk_placements {
     olk_axis_placement along[OLK_MESH_AXES];
 } olk_placements;
 
-#define OLK_UNCUT(how) ((olk_axis_placement){.placement = (how)})
+#define OLK_UNSHARDED(how) ((olk_axis_placement){.placement = (how)})
 
 bool olk_axis_placement_equal(olk_axis_placement a, olk_axis_placement b);
 
@@ -26,14 +26,14 @@ bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape wh
                        olk_axis_placement *along);
 
 /* The axis that cuts a dimension, or -1. */
-int olk_axis_cutting(const olk_placements *placements, int dim);
+int olk_axis_sharding_dim(const olk_placements *placements, int dim);
 
 /* Whether other ranks compute the same values as this one. In a block, other stages never do. */
 bool olk_has_replicas(const olk_job *job, const olk_placements *placements);
 
 /* Fails if `to` cuts a dimension that another axis than `axis` cuts. */
-bool olk_check_cut_is_free(const olk_call *call, const olk_placements *placements, olk_axis axis,
-                           olk_axis_placement to);
+bool olk_check_dim_is_unsharded(const olk_call *call, const olk_placements *placements, olk_axis axis,
+                                olk_axis_placement to);
 
 typedef struct olk_range {
     int64_t first, count;

@@ -54,7 +54,7 @@ static olk_range held_part(const olk_parameter *parameter, olk_range of_whole) {
 void olk_copy_runs(olk_box_place box, olk_range range, int64_t first, float *to, const float *from,
                    bool to_whole) {
     for (int64_t done = 0, count; done < range.count; done += count) {
-        int64_t index = range.first + done, at = box.first + olk_spread(box.runs, index) - first;
+        int64_t index = range.first + done, at = box.first + olk_offset_in_runs(box.runs, index) - first;
         count = box.runs.gap ? olk_clamp(box.runs.length - index % box.runs.length, 1, range.count - done)
                              : range.count;
         memcpy(to + (to_whole ? at : done), from + (to_whole ? done : at), (size_t)count * sizeof *to);

@@ -153,13 +153,13 @@ static int update_run(const olk_call *call, const olk_optimizer *optimizer, int 
     float *state[OLK_ARRAYS] = {NULL};
     OLK_FOR_EACH_ARRAY (array, olk_arrays_of(optimizer, first))
         state[array] = data_in(bucket, &optimizer->of_bucket[index].arrays[array], own);
-    bool launched =
-        own.count == 0 || OLK_LAUNCH(call, update, .weights = data_in(bucket, &bucket->masters, own),
-                                     .means = state[OLK_ARRAY_MEANS], .variances = state[OLK_ARRAY_VARIANCES],
-                                     .velocities = state[OLK_ARRAY_VELOCITIES],
-                                     .rounded = data_in(bucket, &bucket->rounded, own),
-                                     .gradients = data_in(bucket, &bucket->sums, own), .count = own.count,
-                                     .rule = rule_for(optimizer, first));
+    bool launched = own.count == 0 ||
+                    OLK_LAUNCH(call, update, .weights = data_in(bucket, &bucket->masters, own),
+                               .exp_avg = state[OLK_ARRAY_MEANS], .exp_avg_sq = state[OLK_ARRAY_VARIANCES],
+                               .momentum_buffer = state[OLK_ARRAY_VELOCITIES],
+                               .bf16_weights = data_in(bucket, &bucket->rounded, own),
+                               .gradients = data_in(bucket, &bucket->sums, own), .count = own.count,
+                               .rule = rule_for(optimizer, first));
     return launched ? after : next;
 }
 

@@ -90,7 +90,7 @@ olk_micro_batch olk_micro_batch_upload(const olk_call *call, const olk_local_bat
         if (!local->batch.fields[i].present)
             continue;
         micro_batch.fields[i] = olk_value_retain(upload_field(&uploading, &local->batch.fields[i], samples));
-        micro_batch.fields[i].placements.along[OLK_AXIS_DATA] = OLK_UNCUT(OLK_LOCAL);
+        micro_batch.fields[i].placements.along[OLK_AXIS_DATA] = OLK_UNSHARDED(OLK_LOCAL);
     }
     olk_call_end(&uploading);
     return micro_batch;

@@ -116,18 +116,24 @@ static void prepare_attention(olk_call *call, const olk_hardware *hardware, cons
                               exercise *task) {
     olk_attention_args *args = &task->attention.forward;
     int64_t keys = work->sizes[0], heads = work->sizes[1];
-    *args = (olk_attention_args){work->dtype,    .rows = 1,         .queries = keys,         .keys = keys,
-                                 .heads = heads, .kv_heads = heads, .width = work->sizes[2], .scale = 1};
+    *args = (olk_attention_args){work->dtype,
+                                 .batch_size = 1,
+                                 .queries = keys,
+                                 .keys = keys,
+                                 .heads = heads,
+                                 .kv_heads = heads,
+                                 .head_dim = work->sizes[2],
+                                 .scale = 1};
     while (estimated_seconds(hardware, task) > LONGEST_LAUNCH && args->keys > 1) {
         if (args->heads >= 2 * (int64_t)hardware->threads)
             args->kv_heads = args->heads /= 2;
         else
             args->queries = args->keys /= 2;
     }
-    int64_t token = args->heads * args->width, count = args->keys * token;
+    int64_t token = args->heads * args->head_dim, count = args->keys * token;
     args->query = args->key = args->value = (olk_heads){random_array(call, args->dtype, count), count, token};
     args->out = random_array(call, args->dtype, count);
-    args->log_sums = random_array(call, OLK_F32, args->keys * args->heads);
+    args->lse = random_array(call, OLK_F32, args->keys * args->heads);
     task->attention.d_out = args->query.data;
     task->attention.d_query = (olk_heads){random_array(call, args->dtype, count), count, token};
     task->attention.d_key = (olk_heads){random_array(call, args->dtype, count), count, token};

@@ -79,19 +79,19 @@ void olk_cudnn_close(olk_device *device) {
 }
 
 /* One wrong result is enough to distrust the plans that passed, too. */
-static olk_result try_plan(olk_device *device, cudnn_state *state, const olk_attention_pass *pass,
-                           void *scratch) {
+static olk_result self_test_plan(olk_device *device, cudnn_state *state, const olk_attention_pass *pass,
+                                 void *scratch) {
     const char *differing;
-    OLK_CUDA_TRY(olk_try_attention_path(device, olk_attend_by_cudnn, pass, scratch,
-                                        olk_cudnn_scratch(device, pass), &differing));
+    OLK_CUDA_TRY(olk_self_test_attention_path(device, olk_attend_by_cudnn, pass, scratch,
+                                              olk_cudnn_scratch(device, pass), &differing));
     const olk_attention_args *args = &pass->args.forward;
     state->usable = !differing;
     if (differing)
         olk_cuda_warn(device,
                       "cuDNN's %sattention differs from the plain kernels in %s, on [%" PRId64 ", %" PRId64
                       ", %" PRId64 ", %" PRId64 "]; Oarlock's own kernels take over",
-                      args->documents ? "ragged " : "", differing, args->rows, args->keys, args->heads,
-                      args->width);
+                      args->documents ? "ragged " : "", differing, args->batch_size, args->keys, args->heads,
+                      args->head_dim);
     return OLK_DONE;
 }
 
@@ -99,11 +99,11 @@ static olk_result add_plan(olk_device *device, cudnn_state *state, const olk_att
                            void *scratch, bool forced) {
     attention_plan *plan = &state->plans[state->plan_count++];
     *plan = (attention_plan){shape_of(device, pass), {.cudnn = &state->cudnn}};
-    const char *obstacle =
-        olk_cudnn_obstacle(&plan->shape, olk_attention_state(device)->major, state->cudnn.cudnnGetVersion());
-    if (obstacle && forced)
-        olk_cuda_warn(device, "cuDNN was asked for, but %s; Oarlock's own kernels take over", obstacle);
-    if (obstacle)
+    const char *unsupported = olk_cudnn_unsupported_reason(&plan->shape, olk_attention_state(device)->major,
+                                                           state->cudnn.cudnnGetVersion());
+    if (unsupported && forced)
+        olk_cuda_warn(device, "cuDNN was asked for, but %s; Oarlock's own kernels take over", unsupported);
+    if (unsupported)
         return OLK_DONE;
     olk_cudnn_describe_attention(&plan->graph, &plan->shape);
     int64_t bytes[OLK_CUDNN_SLOTS];
@@ -112,13 +112,13 @@ static olk_result add_plan(olk_device *device, cudnn_state *state, const olk_att
     if (!olk_cudnn_plan(&plan->graph, state->handle, bytes[OLK_CUDNN_WORKSPACE]))
         result = olk_cudnn_fail_in(device, OLK_STAGE_LOAD, plan);
     else if (!forced)
-        result = try_plan(device, state, pass, scratch);
+        result = self_test_plan(device, state, pass, scratch);
     if (result != OLK_DONE)
         olk_cudnn_graph_clear(&plan->graph);
     return result;
 }
 
-static olk_result meet_shape(olk_device *device, const olk_attention_pass *pass, void *scratch, bool forced) {
+static olk_result add_shape(olk_device *device, const olk_attention_pass *pass, void *scratch, bool forced) {
     cudnn_state **state = &olk_attention_state(device)->cudnn;
     if (!*state) {
         if (!(*state = olk_cuda_host_memory(device, sizeof **state)))
@@ -138,7 +138,7 @@ static olk_result prepare(olk_device *device, const olk_attention_pass *pass, vo
         return OLK_DONE;
     if (!device->idle)
         return OLK_PENDING;
-    if (meet_shape(device, pass, scratch, forced) == OLK_DONE)
+    if (add_shape(device, pass, scratch, forced) == OLK_DONE)
         return OLK_DONE;
     if (forced) /* so that after a recovery it is tried again, and not passed over in silence */
         olk_cudnn_close(device);
@@ -160,7 +160,7 @@ olk_result olk_cudnn_choose(olk_device *device, const olk_attention_pass *pass, 
     for (int i = 0; i < count; i++)
         OLK_CUDA_TRY(prepare(device, &buckets[i], scratch, forced));
     if (!attention->cudnn || !attention->cudnn->usable ||
-        pass->args.forward.document_count > olk_cudnn_most_documents(pass, attention->major))
+        pass->args.forward.document_count > olk_cudnn_max_documents(pass, attention->major))
         return OLK_DONE;
     const attention_plan *plan = find_plan(device, pass);
     *chosen = plan && plan->graph.plan;

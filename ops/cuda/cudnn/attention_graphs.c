@@ -21,8 +21,8 @@ enum {
 typedef struct builder {
     olk_cudnn_graph *graph;
     const sizes *shape;
-    tensor query, transposed_key, out, log_sums, scale, query_lengths, key_lengths;
-    olk_cudnn_layout value;
+    tensor query, transposed_key, out, lse, scale, query_lengths, key_lengths;
+    olk_cudnn_format value;
 } builder;
 
 static tensor table(builder *b, int slot, cudnnDataType_t type, int64_t count) {
@@ -35,11 +35,11 @@ static cudnnBackendDescriptor_t offsets_of(builder *b, int slot) {
     return table(b, OLK_CUDNN_OFFSETS + slot, CUDNN_DATA_INT64, b->shape->batch + 1).descriptor;
 }
 
-static olk_cudnn_layout heads_in(builder *b, int slot, int64_t heads, olk_cudnn_strides strides) {
+static olk_cudnn_format heads_in(builder *b, int slot, int64_t heads, olk_cudnn_strides strides) {
     const sizes *shape = b->shape;
-    return (olk_cudnn_layout){BF16,
-                              {shape->batch, heads, shape->tokens, shape->width},
-                              {strides.row, shape->width, strides.token, 1},
+    return (olk_cudnn_format){BF16,
+                              {shape->batch, heads, shape->tokens, shape->head_dim},
+                              {strides.sequence, shape->head_dim, strides.token, 1},
                               offsets_of(b, slot)};
 }
 
@@ -47,23 +47,23 @@ static tensor heads_array(builder *b, int slot, int64_t heads, olk_cudnn_strides
     return olk_cudnn_array(b->graph, slot, heads_in(b, slot, heads, strides));
 }
 
-static olk_cudnn_layout per_query(const sizes *shape, cudnnDataType_t type, int64_t count) {
+static olk_cudnn_format per_query(const sizes *shape, cudnnDataType_t type, int64_t count) {
     return olk_cudnn_dense(type, (int64_t[]){shape->batch, shape->heads, shape->tokens, count});
 }
 
 /* Ragged ones are [tokens, heads]. Given [heads, tokens], cuDNN's backward pass is silently wrong. */
-static olk_cudnn_layout log_sums_layout(builder *b) {
-    olk_cudnn_layout layout = per_query(b->shape, F32, 1);
+static olk_cudnn_format lse_format(builder *b) {
+    olk_cudnn_format format = per_query(b->shape, F32, 1);
     if (b->shape->form == OLK_CUDNN_RAGGED) {
-        layout.stride[1] = 1;
-        layout.stride[2] = b->shape->heads;
-        layout.offsets = offsets_of(b, OLK_CUDNN_LOG_SUMS);
+        format.stride[1] = 1;
+        format.stride[2] = b->shape->heads;
+        format.offsets = offsets_of(b, OLK_CUDNN_LSE);
     }
-    return layout;
+    return format;
 }
 
 static tensor like(builder *b, tensor x, cudnnDataType_t type) {
-    return olk_cudnn_virtual(b->graph, olk_cudnn_dense(type, x.layout.size));
+    return olk_cudnn_virtual(b->graph, olk_cudnn_dense(type, x.format.size));
 }
 
 static tensor combine_into(builder *b, cudnnPointwiseMode_t mode, tensor x, tensor y, tensor result) {
@@ -101,9 +101,9 @@ static void sum_over_keys(builder *b, tensor pairs, tensor of_keys, tensor resul
 
 /* Also rounds to bf16. */
 static tensor transpose(builder *b, tensor x) {
-    olk_cudnn_layout layout = olk_cudnn_transposed(x.layout);
-    layout.type = BF16;
-    return olk_cudnn_reshape(b->graph, x, olk_cudnn_virtual(b->graph, layout));
+    olk_cudnn_format format = olk_cudnn_transposed(x.format);
+    format.type = BF16;
+    return olk_cudnn_reshape(b->graph, x, olk_cudnn_virtual(b->graph, format));
 }
 
 static tensor positions(builder *b, tensor scores, int axis, cudnnDataType_t maths, cudnnDataType_t type) {
@@ -142,12 +142,12 @@ static tensor scaled_dots(builder *b) {
 
 static void describe_forward(builder *b) {
     tensor scores = mask_by_distance(b, scaled_dots(b));
-    tensor peaks = reduce_rows(b, CUDNN_REDUCE_TENSOR_MAX, scores);
-    tensor powers = apply(b, CUDNN_POINTWISE_EXP, combine(b, CUDNN_POINTWISE_SUB, scores, peaks));
+    tensor row_maxes = reduce_rows(b, CUDNN_REDUCE_TENSOR_MAX, scores);
+    tensor powers = apply(b, CUDNN_POINTWISE_EXP, combine(b, CUDNN_POINTWISE_SUB, scores, row_maxes));
     tensor sums = reduce_rows(b, CUDNN_REDUCE_TENSOR_ADD, powers);
-    combine_into(b, CUDNN_POINTWISE_ADD, peaks, apply(b, CUDNN_POINTWISE_LOG, sums), b->log_sums);
-    tensor weights = combine_into(b, CUDNN_POINTWISE_DIV, powers, sums, like(b, powers, BF16));
-    sum_over_keys(b, weights, olk_cudnn_array(b->graph, OLK_CUDNN_VALUE, b->value), b->out);
+    combine_into(b, CUDNN_POINTWISE_ADD, row_maxes, apply(b, CUDNN_POINTWISE_LOG, sums), b->lse);
+    tensor probs = combine_into(b, CUDNN_POINTWISE_DIV, powers, sums, like(b, powers, BF16));
+    sum_over_keys(b, probs, olk_cudnn_array(b->graph, OLK_CUDNN_VALUE, b->value), b->out);
 }
 
 /* What each query head adds to a KV head's gradient. A ragged array of them shares the gradient's offsets,
@@ -155,12 +155,12 @@ static void describe_forward(builder *b) {
 static tensor terms_of(builder *b, tensor gradient, int slot) {
     if (b->shape->form != OLK_CUDNN_RAGGED)
         return like(b, b->query, BF16);
-    olk_cudnn_layout layout = gradient.layout;
+    olk_cudnn_format format = gradient.format;
     int64_t group = b->shape->heads / b->shape->kv_heads;
-    layout.size[1] *= group;
-    layout.stride[0] *= group;
-    layout.stride[2] *= group;
-    return olk_cudnn_array(b->graph, slot, layout);
+    format.size[1] *= group;
+    format.stride[0] *= group;
+    format.stride[2] *= group;
+    return olk_cudnn_array(b->graph, slot, format);
 }
 
 /* The gradient of the key or the value: `pairs`, transposed, times `of_queries`, summed over a group. */
@@ -185,29 +185,29 @@ static void find_query_gradient(builder *b, tensor d_dots) {
         sum_over_keys(b, d_dots, key, d_query);
         return;
     }
-    olk_cudnn_layout layout =
-        shape->form == OLK_CUDNN_RAGGED ? d_query.layout : per_query(shape, F32, shape->width);
-    layout.type = F32;
-    tensor sums = olk_cudnn_array(b->graph, OLK_CUDNN_D_QUERY_SUMS, layout);
+    olk_cudnn_format format =
+        shape->form == OLK_CUDNN_RAGGED ? d_query.format : per_query(shape, F32, shape->head_dim);
+    format.type = F32;
+    tensor sums = olk_cudnn_array(b->graph, OLK_CUDNN_D_QUERY_SUMS, format);
     sum_over_keys(b, d_dots, key, sums);
     combine_into(b, CUDNN_POINTWISE_IDENTITY, sums, (tensor){0}, d_query);
 }
 
 static void describe_backward(builder *b) {
     const sizes *shape = b->shape;
-    tensor d_out = olk_cudnn_array(b->graph, OLK_CUDNN_D_OUT, b->out.layout);
+    tensor d_out = olk_cudnn_array(b->graph, OLK_CUDNN_D_OUT, b->out.format);
     tensor sums = reduce_rows(b, CUDNN_REDUCE_TENSOR_ADD, combine(b, CUDNN_POINTWISE_MUL, d_out, b->out));
-    tensor deltas = olk_cudnn_array(b->graph, OLK_CUDNN_DELTAS, b->log_sums.layout);
+    tensor deltas = olk_cudnn_array(b->graph, OLK_CUDNN_DELTAS, b->lse.format);
     combine_into(b, CUDNN_POINTWISE_MUL, sums, olk_cudnn_scalar(b->graph, OLK_CUDNN_ONE), deltas);
 
-    tensor logs = combine(b, CUDNN_POINTWISE_SUB, scaled_dots(b), b->log_sums);
-    tensor weights = apply(b, CUDNN_POINTWISE_EXP, mask_by_distance(b, logs));
+    tensor logs = combine(b, CUDNN_POINTWISE_SUB, scaled_dots(b), b->lse);
+    tensor probs = apply(b, CUDNN_POINTWISE_EXP, mask_by_distance(b, logs));
     tensor d_value = heads_array(b, OLK_CUDNN_D_VALUE, shape->kv_heads, shape->d_value);
-    sum_over_queries(b, weights, d_out, d_value, OLK_CUDNN_D_VALUE_TERMS);
+    sum_over_queries(b, probs, d_out, d_value, OLK_CUDNN_D_VALUE_TERMS);
 
     tensor transposed_value = olk_cudnn_array(b->graph, OLK_CUDNN_VALUE, olk_cudnn_transposed(b->value));
     tensor centred = combine(b, CUDNN_POINTWISE_SUB, dots(b, d_out, transposed_value), deltas);
-    tensor d_scores = combine(b, CUDNN_POINTWISE_MUL, centred, weights);
+    tensor d_scores = combine(b, CUDNN_POINTWISE_MUL, centred, probs);
     tensor d_dots = combine(b, CUDNN_POINTWISE_MUL, d_scores, b->scale);
     tensor d_key = heads_array(b, OLK_CUDNN_D_KEY, shape->kv_heads, shape->d_key);
     sum_over_queries(b, d_dots, b->query, d_key, OLK_CUDNN_D_KEY_TERMS);
@@ -216,14 +216,14 @@ static void describe_backward(builder *b) {
 
 void olk_cudnn_describe_attention(olk_cudnn_graph *graph, const olk_cudnn_attention *shape) {
     builder b = {graph, .shape = shape};
-    int64_t of_token = shape->heads * shape->width;
+    int64_t of_token = shape->heads * shape->head_dim;
     b.query = heads_array(&b, OLK_CUDNN_QUERY, shape->heads, shape->query);
     b.transposed_key = olk_cudnn_array(
         graph, OLK_CUDNN_KEY, olk_cudnn_transposed(heads_in(&b, OLK_CUDNN_KEY, shape->kv_heads, shape->key)));
     b.value = heads_in(&b, OLK_CUDNN_VALUE, shape->kv_heads, shape->value);
     b.out =
         heads_array(&b, OLK_CUDNN_OUT, shape->heads, (olk_cudnn_strides){shape->tokens * of_token, of_token});
-    b.log_sums = olk_cudnn_array(graph, OLK_CUDNN_LOG_SUMS, log_sums_layout(&b));
+    b.lse = olk_cudnn_array(graph, OLK_CUDNN_LSE, lse_format(&b));
     b.scale = olk_cudnn_scalar(graph, OLK_CUDNN_SCALE);
     if (shape->form != OLK_CUDNN_DENSE) {
         b.query_lengths = table(&b, OLK_CUDNN_LENGTHS, I32, shape->batch);
@@ -241,13 +241,13 @@ void olk_cudnn_describe_attention(olk_cudnn_graph *graph, const olk_cudnn_attent
 void olk_cudnn_attention_scratch(const olk_cudnn_attention *shape, int64_t all_tokens,
                                  int64_t bytes[OLK_CUDNN_SLOTS]) {
     const int64_t spare = 64 << 10, for_document = 512;
-    int64_t queries = all_tokens * shape->heads, in_f32 = queries * shape->width * 4;
+    int64_t queries = all_tokens * shape->heads, in_f32 = queries * shape->head_dim * 4;
     bool grouped = shape->kv_heads < shape->heads;
     memset(bytes, 0, OLK_CUDNN_SLOTS * sizeof *bytes);
     bytes[OLK_CUDNN_WORKSPACE] = spare;
     if (shape->form != OLK_CUDNN_DENSE) {
         bytes[OLK_CUDNN_WORKSPACE] += shape->batch * for_document;
-        bytes[OLK_CUDNN_LOG_SUMS] = queries * 4;
+        bytes[OLK_CUDNN_LSE] = queries * 4;
         bytes[OLK_CUDNN_STARTS] = all_tokens / 8;
         bytes[OLK_CUDNN_LENGTHS] = shape->batch * 4;
         for (int slot = 0; slot < OLK_CUDNN_TABLES; slot++)

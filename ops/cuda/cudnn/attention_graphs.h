@@ -5,7 +5,7 @@
 #include "ops/cuda/cudnn/graph.h"
 
 typedef struct olk_cudnn_strides {
-    int64_t row, token;
+    int64_t sequence, token;
 } olk_cudnn_strides;
 
 typedef enum olk_cudnn_form {
@@ -18,7 +18,7 @@ typedef enum olk_cudnn_form {
 /* All that a plan depends on. Plans are found by comparing bytes, so there is no padding. */
 typedef struct olk_cudnn_attention {
     int64_t batch, tokens; /* for documents, the most that there can be, and the most tokens in one */
-    int64_t heads, kv_heads, width, window;
+    int64_t heads, kv_heads, head_dim, window;
     olk_cudnn_strides query, key, value;
     olk_cudnn_strides d_query, d_key, d_value; /* zeros in a forward pass */
     olk_cudnn_form form;
@@ -32,7 +32,7 @@ enum {
     OLK_CUDNN_KEY,
     OLK_CUDNN_VALUE,
     OLK_CUDNN_OUT,
-    OLK_CUDNN_LOG_SUMS,
+    OLK_CUDNN_LSE,
     OLK_CUDNN_D_QUERY,
     OLK_CUDNN_D_KEY,
     OLK_CUDNN_D_VALUE,

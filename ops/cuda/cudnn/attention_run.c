@@ -21,7 +21,7 @@ olk_result olk_cudnn_fail_in(olk_device *device, olk_stage stage, const olk_cudn
                          "cuDNN's %s%s attention on [%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "]: %s",
                          shape->form == OLK_CUDNN_DENSE ? "" : "ragged ",
                          shape->backward ? "backward" : "forward", shape->batch, shape->tokens, shape->heads,
-                         shape->width, plan->graph.failure);
+                         shape->head_dim, plan->graph.failure);
 }
 
 static olk_result execute(attention_run *run) {
@@ -38,8 +38,8 @@ static olk_document_batch first_batch(const attention_run *run) {
                                 .token_strides = {[OLK_CUDNN_QUERY] = shape->query.token,
                                                   [OLK_CUDNN_KEY] = shape->key.token,
                                                   [OLK_CUDNN_VALUE] = shape->value.token,
-                                                  [OLK_CUDNN_OUT] = shape->heads * shape->width,
-                                                  [OLK_CUDNN_LOG_SUMS] = shape->heads,
+                                                  [OLK_CUDNN_OUT] = shape->heads * shape->head_dim,
+                                                  [OLK_CUDNN_LSE] = shape->heads,
                                                   [OLK_CUDNN_D_QUERY] = shape->d_query.token,
                                                   [OLK_CUDNN_D_KEY] = shape->d_key.token,
                                                   [OLK_CUDNN_D_VALUE] = shape->d_value.token}};
@@ -53,37 +53,37 @@ static olk_result run_padded(attention_run *run) {
     for (olk_document_batch batch = first_batch(run); batch.first < args->document_count;
          batch.first += batch.count) {
         OLK_CUDA_TRY(olk_find_documents(run->device, args, &batch));
-        OLK_CUDA_TRY(olk_pad_log_sums(run->device, args, &batch, run->plan->shape.tokens,
-                                      run->addresses[OLK_CUDNN_LOG_SUMS]));
+        OLK_CUDA_TRY(
+            olk_pad_lse(run->device, args, &batch, run->plan->shape.tokens, run->addresses[OLK_CUDNN_LSE]));
         OLK_CUDA_TRY(execute(run));
     }
     return OLK_DONE;
 }
 
-/* Each of `rows` matrices of f32, from [height, width] to [width, height]. */
-static olk_result transpose(olk_device *device, void *to, const void *from, int64_t rows, int64_t height,
-                            int64_t width) {
-    olk_copy_args copy = {to,
-                          from,
-                          OLK_F32,
-                          OLK_F32,
+/* Each of `batch_size` matrices of f32, from [height, width] to [width, height]. */
+static olk_result transpose(olk_device *device, void *to, const void *from, int64_t count, int64_t rows,
+                            int64_t columns) {
+    olk_copy_args copy = {.to = to,
+                          .from = from,
+                          .to_dtype = OLK_F32,
+                          .from_dtype = OLK_F32,
                           .dims = 3,
-                          .size = {rows, width, height},
-                          .to_stride = {height * width, height, 1},
-                          .from_stride = {height * width, 1, width}};
+                          .size = {count, columns, rows},
+                          .to_stride = {rows * columns, rows, 1},
+                          .from_stride = {rows * columns, 1, columns}};
     return olk_cuda_copy(device, &copy, NULL);
 }
 
 /* If cuDNN wrote the gradient of the key or the value to scratch. */
 static olk_result deliver(const attention_run *run, int slot, olk_heads gradient) {
     const olk_attention_args *args = &run->pass->args.forward;
-    int64_t of_token = args->kv_heads * args->width;
+    int64_t of_token = args->kv_heads * args->head_dim;
     olk_copy_args copy = {gradient.data,
                           run->addresses[slot],
                           OLK_BF16,
                           OLK_BF16,
                           .dims = 2,
-                          .size = {args->rows * args->keys, of_token},
+                          .size = {args->batch_size * args->keys, of_token},
                           .to_stride = {gradient.token_stride, 1},
                           .from_stride = {of_token, 1}};
     return copy.from == copy.to ? OLK_DONE : olk_cuda_copy(run->device, &copy, NULL);
@@ -93,14 +93,14 @@ static olk_result deliver(const attention_run *run, int slot, olk_heads gradient
 static olk_result run_ragged(attention_run *run) {
     const olk_attention_backward_args *backward = &run->pass->args;
     const olk_attention_args *args = &backward->forward;
-    void *by_token = run->addresses[OLK_CUDNN_LOG_SUMS];
+    void *by_token = run->addresses[OLK_CUDNN_LSE];
     olk_document_batch batch = first_batch(run);
     OLK_CUDA_TRY(olk_find_documents(run->device, args, &batch));
     if (!run->pass->backward) {
         OLK_CUDA_TRY(execute(run));
-        return transpose(run->device, args->log_sums, by_token, args->rows, args->keys, args->heads);
+        return transpose(run->device, args->lse, by_token, args->batch_size, args->keys, args->heads);
     }
-    OLK_CUDA_TRY(transpose(run->device, by_token, args->log_sums, args->rows, args->heads, args->keys));
+    OLK_CUDA_TRY(transpose(run->device, by_token, args->lse, args->batch_size, args->heads, args->keys));
     OLK_CUDA_TRY(execute(run));
     OLK_CUDA_TRY(deliver(run, OLK_CUDNN_D_KEY, backward->d_key));
     return deliver(run, OLK_CUDNN_D_VALUE, backward->d_value);
@@ -128,7 +128,7 @@ olk_result olk_cudnn_run_attention(olk_device *device, cudnnHandle_t handle, olk
                                        [OLK_CUDNN_KEY] = args->key.data,
                                        [OLK_CUDNN_VALUE] = args->value.data,
                                        [OLK_CUDNN_OUT] = args->out,
-                                       [OLK_CUDNN_LOG_SUMS] = args->log_sums,
+                                       [OLK_CUDNN_LSE] = args->lse,
                                        [OLK_CUDNN_D_QUERY] = pass->args.d_query.data,
                                        [OLK_CUDNN_D_KEY] = pass->args.d_key.data,
                                        [OLK_CUDNN_D_VALUE] = pass->args.d_value.data,

@@ -31,18 +31,15 @@ enum {
     CONSUMER_BLACKWELL = 12
 };
 
-static int64_t rounded_up(int64_t count, int64_t multiple) {
-    return (count + multiple - 1) / multiple * multiple;
-}
-
 /* Tokens follow one another within rows, 16 bytes apart, and an int can count the elements. Documents are
  * found by their first token alone, so their rows must have no gaps between them. */
 static bool takes_strides(const olk_attention_args *args, olk_heads array, int64_t heads) {
-    if (args->documents && args->rows > 1 && array.row_stride != args->keys * array.token_stride)
+    if (args->documents && args->batch_size > 1 && array.batch_stride != args->keys * array.token_stride)
         return false;
-    return array.token_stride % 8 == 0 && array.row_stride % 8 == 0 &&
-           array.token_stride >= heads * args->width && array.row_stride / args->keys >= array.token_stride &&
-           array.row_stride <= INT32_MAX / args->rows;
+    return array.token_stride % 8 == 0 && array.batch_stride % 8 == 0 &&
+           array.token_stride >= heads * args->head_dim &&
+           array.batch_stride / args->keys >= array.token_stride &&
+           array.batch_stride <= INT32_MAX / args->batch_size;
 }
 
 static bool takes_all_strides(const olk_attention_args *args, olk_heads query, olk_heads key,
@@ -63,12 +60,12 @@ static bool takes_sizes(const olk_device *device, const olk_attention_pass *pass
     const olk_attention_backward_args *backward = &pass->args;
     const olk_attention_args *args = &backward->forward;
     /* NVIDIA's front end tells of a fault in the ragged backward pass at other widths. */
-    int64_t width_multiple = args->documents && pass->backward ? 16 : 8;
+    int64_t head_dim_multiple = args->documents && pass->backward ? 16 : 8;
     const int64_t longest_grid_side = 65535;
     return args->dtype == OLK_BF16 && args->scale > 0 && args->queries == args->keys &&
-           takes_length(args, pass->backward && device->deterministic) && args->width >= 32 &&
-           args->width % width_multiple == 0 &&
-           args->rows <= (args->documents ? LARGEST_BATCH : longest_grid_side) &&
+           takes_length(args, pass->backward && device->deterministic) && args->head_dim >= 32 &&
+           args->head_dim % head_dim_multiple == 0 &&
+           args->batch_size <= (args->documents ? LARGEST_BATCH : longest_grid_side) &&
            args->heads <= longest_grid_side && takes_all_strides(args, args->query, args->key, args->value) &&
            (!pass->backward ||
             takes_all_strides(args, backward->d_query, backward->d_key, backward->d_value));
@@ -77,7 +74,7 @@ static bool takes_sizes(const olk_device *device, const olk_attention_pass *pass
 static bool takes_addresses(const olk_attention_backward_args *args) {
     const olk_attention_args *forward = &args->forward;
     const void *all[] = {forward->query.data, forward->key.data, forward->value.data,
-                         forward->out,        forward->log_sums, args->d_out,
+                         forward->out,        forward->lse,      args->d_out,
                          args->d_query.data,  args->d_key.data,  args->d_value.data};
     uintptr_t bits = 0;
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
@@ -91,8 +88,8 @@ bool olk_cudnn_takes(const olk_device *device, const olk_attention_pass *pass) {
            takes_addresses(&pass->args);
 }
 
-const char *olk_cudnn_obstacle(const olk_cudnn_attention *shape, int major, size_t version) {
-    if (shape->width > 128 && major != HOPPER) /* the others have no backward pass for such heads */
+const char *olk_cudnn_unsupported_reason(const olk_cudnn_attention *shape, int major, size_t version) {
+    if (shape->head_dim > 128 && major != HOPPER) /* the others have no backward pass for such heads */
         return "it takes head dims over 128 only on Hopper";
     if (shape->deterministic && major > HOPPER) /* that would need a chosen engine */
         return "it is not given a deterministic backward pass after Hopper";
@@ -118,48 +115,51 @@ static int64_t ragged_batch(int64_t documents) {
     return batch;
 }
 
-int64_t olk_cudnn_most_documents(const olk_attention_pass *pass, int major) {
+int64_t olk_cudnn_max_documents(const olk_attention_pass *pass, int major) {
     const olk_attention_args *args = &pass->args.forward;
     if (form_of(pass, major) == OLK_CUDNN_PADDED)
-        return MAX_PADDED_RUNS * args->rows;
-    return ragged_batch(args->rows * ((args->keys + SHORT_DOCUMENT - 1) / SHORT_DOCUMENT));
+        return MAX_PADDED_RUNS * args->batch_size;
+    return ragged_batch(args->batch_size * ((args->keys + SHORT_DOCUMENT - 1) / SHORT_DOCUMENT));
 }
 
 /* Each gets few documents for its batch, so that a trial has long ones and empty ones. */
 int olk_cudnn_buckets(const olk_attention_pass *pass, int major,
                       olk_attention_pass buckets[OLK_CUDNN_MAX_BUCKETS]) {
     const olk_attention_args *args = &pass->args.forward;
-    int64_t rows = args->rows, tokens = rows * args->keys, most = olk_cudnn_most_documents(pass, major);
+    int64_t batch_size = args->batch_size, tokens = batch_size * args->keys,
+            most = olk_cudnn_max_documents(pass, major);
     olk_cudnn_form form = form_of(pass, major);
     if (form != OLK_CUDNN_RAGGED) {
         buckets[0] = *pass;
         if (form == OLK_CUDNN_PADDED)
-            buckets[0].args.forward.document_count = olk_clamp(2 * rows + 1, rows, tokens);
+            buckets[0].args.forward.document_count = olk_clamp(2 * batch_size + 1, batch_size, tokens);
         return 1;
     }
     int count = 0;
-    for (int64_t batch = ragged_batch(rows); batch <= most; batch *= BATCH_GROWTH) {
+    for (int64_t batch = ragged_batch(batch_size); batch <= most; batch *= BATCH_GROWTH) {
         buckets[count] = *pass;
-        buckets[count++].args.forward.document_count = olk_clamp(batch / BATCH_GROWTH + 1, rows, tokens);
+        buckets[count++].args.forward.document_count =
+            olk_clamp(batch / BATCH_GROWTH + 1, batch_size, tokens);
     }
     return count;
 }
 
 /* Offsets take the place of the stride between documents, which only has to look sound. */
 static olk_cudnn_strides strides_of(const olk_cudnn_attention *shape, olk_heads array) {
-    int64_t row = shape->form == OLK_CUDNN_DENSE ? array.row_stride : shape->tokens * array.token_stride;
-    return (olk_cudnn_strides){row, array.token_stride};
+    int64_t sequence =
+        shape->form == OLK_CUDNN_DENSE ? array.batch_stride : shape->tokens * array.token_stride;
+    return (olk_cudnn_strides){sequence, array.token_stride};
 }
 
 olk_cudnn_attention olk_cudnn_shape_of(const olk_device *device, const olk_attention_pass *pass, int major) {
     const olk_attention_args *args = &pass->args.forward;
     olk_cudnn_form form = form_of(pass, major);
     olk_cudnn_attention shape = {.batch = form == OLK_CUDNN_RAGGED ? ragged_batch(args->document_count)
-                                                                   : args->rows,
-                                 .tokens = rounded_up(args->keys, TOKENS_MULTIPLE),
+                                                                   : args->batch_size,
+                                 .tokens = olk_round_up(args->keys, TOKENS_MULTIPLE),
                                  .heads = args->heads,
                                  .kv_heads = args->kv_heads,
-                                 .width = args->width,
+                                 .head_dim = args->head_dim,
                                  .window = args->window < args->keys ? args->window : 0,
                                  .form = form,
                                  .backward = pass->backward,
@@ -174,24 +174,24 @@ olk_cudnn_attention olk_cudnn_shape_of(const olk_device *device, const olk_atten
      * them many times too large, so cuDNN is given dense gradients. */
     if (form == OLK_CUDNN_RAGGED && pass->backward && args->kv_heads < args->heads)
         shape.d_key = shape.d_value =
-            strides_of(&shape, (olk_heads){.token_stride = args->kv_heads * args->width});
+            strides_of(&shape, (olk_heads){.token_stride = args->kv_heads * args->head_dim});
     return shape;
 }
 
 size_t olk_cudnn_scratch_parts(const olk_cudnn_attention *shape, const olk_attention_pass *pass,
                                int64_t bytes[OLK_CUDNN_SLOTS]) {
-    olk_cudnn_attention_scratch(shape, pass->args.forward.rows * shape->tokens, bytes);
+    olk_cudnn_attention_scratch(shape, pass->args.forward.batch_size * shape->tokens, bytes);
     size_t sum = 0;
     for (int slot = 0; slot < OLK_CUDNN_SLOTS; slot++) {
-        bytes[slot] = rounded_up(bytes[slot], OLK_ALIGNMENT);
+        bytes[slot] = olk_round_up(bytes[slot], OLK_ALIGNMENT);
         sum += (size_t)bytes[slot];
     }
     return sum;
 }
 
-static size_t most_scratch(const olk_device *device, olk_attention_pass pass, int major) {
+static size_t max_scratch(const olk_device *device, olk_attention_pass pass, int major) {
     int64_t bytes[OLK_CUDNN_SLOTS];
-    pass.args.forward.document_count = olk_cudnn_most_documents(&pass, major);
+    pass.args.forward.document_count = olk_cudnn_max_documents(&pass, major);
     olk_cudnn_attention shape = olk_cudnn_shape_of(device, &pass, major);
     return olk_cudnn_scratch_parts(&shape, &pass, bytes);
 }
@@ -200,6 +200,6 @@ static size_t most_scratch(const olk_device *device, olk_attention_pass pass, in
 size_t olk_cudnn_scratch(const olk_device *device, const olk_attention_pass *pass) {
     if (!takes_sizes(device, pass))
         return 0;
-    size_t on_ampere = most_scratch(device, *pass, AMPERE), on_hopper = most_scratch(device, *pass, HOPPER);
+    size_t on_ampere = max_scratch(device, *pass, AMPERE), on_hopper = max_scratch(device, *pass, HOPPER);
     return on_ampere > on_hopper ? on_ampere : on_hopper;
 }

@@ -12,10 +12,10 @@ bool olk_cudnn_takes(const olk_device *device, const olk_attention_pass *pass);
 olk_cudnn_attention olk_cudnn_shape_of(const olk_device *device, const olk_attention_pass *pass, int major);
 
 /* Why this GPU or this version of cuDNN is not given the shape, or NULL if it is. */
-const char *olk_cudnn_obstacle(const olk_cudnn_attention *shape, int major, size_t version);
+const char *olk_cudnn_unsupported_reason(const olk_cudnn_attention *shape, int major, size_t version);
 
 /* Beyond this count, documents are so short that our own kernels do them. */
-int64_t olk_cudnn_most_documents(const olk_attention_pass *pass, int major);
+int64_t olk_cudnn_max_documents(const olk_attention_pass *pass, int major);
 
 /* The count of documents changes with every micro-batch. This gives one pass for each plan that the same
  * sizes can come to need, and returns how many. */

@@ -5,18 +5,19 @@
 constexpr int MAX_FINDERS = 1024;
 
 /* A warp reads 32 neighbouring ids for each word. */
-static __global__ void mark_starts_kernel(const int32_t *ids, int row_tokens, int tokens, uint32_t *starts) {
+static __global__ void mark_starts_kernel(const int32_t *ids, int sequence_length, int tokens,
+                                          uint32_t *starts) {
     for (auto word = (int)warp_index(); word * WARP < tokens; word += (int)warp_count()) {
         int token = word * WARP + lane_index();
-        bool is_start = token < tokens && (token % row_tokens == 0 || ids[token] != ids[token - 1]);
-        uint32_t bits = __ballot_sync(WHOLE_WARP, is_start);
+        bool is_start = token < tokens && (token % sequence_length == 0 || ids[token] != ids[token - 1]);
+        uint32_t bits = __ballot_sync(FULL_WARP, is_start);
         if (lane_index() == 0)
             starts[word] = bits;
     }
 }
 
 olk_result olk_mark_starts(olk_device *device, const olk_attention_args *args, uint32_t *starts) {
-    int64_t tokens = args->rows * args->keys;
+    int64_t tokens = args->batch_size * args->keys;
     return run<mark_starts_kernel>(device, thread_each(tokens), args->documents, (int)args->keys, (int)tokens,
                                    starts);
 }
@@ -27,7 +28,7 @@ static __device__ int sum_before(int value) {
     int lane = lane_index(), warp = (int)(threadIdx.x / WARP), so_far = value;
     UNROLL
     for (int distance = 1; distance < WARP; distance *= 2) {
-        int earlier = __shfl_sync(WHOLE_WARP, so_far, max(lane - distance, 0));
+        int earlier = __shfl_sync(FULL_WARP, so_far, max(lane - distance, 0));
         so_far += lane >= distance ? earlier : 0;
     }
     if (lane == WARP - 1)
@@ -43,7 +44,7 @@ static __global__ void __launch_bounds__(MAX_FINDERS)
     int64_t *firsts = batch.offsets[0];
     for (int64_t i = threadIdx.x; i <= batch.count; i += blockDim.x)
         firsts[i] = tokens;
-    int words = (int)divide_up(tokens, WARP), share = (words + (int)blockDim.x - 1) / (int)blockDim.x;
+    int words = (int)olk_divide_up(tokens, WARP), share = (words + (int)blockDim.x - 1) / (int)blockDim.x;
     int first = (int)threadIdx.x * share, end = min(first + share, words), found = 0;
     for (int word = first; word < end; word++)
         found += __popc(batch.starts[word]);
@@ -66,26 +67,27 @@ static __global__ void __launch_bounds__(MAX_FINDERS)
 
 olk_result olk_find_documents(olk_device *device, const olk_attention_args *args,
                               const olk_document_batch *batch) {
-    constexpr int LEAST_TOKENS_EACH = 2 * WARP;
-    int64_t tokens = args->rows * args->keys;
+    constexpr int MIN_TOKENS_PER_THREAD = 2 * WARP;
+    int64_t tokens = args->batch_size * args->keys;
     return run<find_documents_kernel>(
-        device, {1, threads_for(divide_up(tokens, LEAST_TOKENS_EACH), MAX_FINDERS)}, (int)tokens, *batch);
+        device, {1, threads_for(olk_divide_up(tokens, MIN_TOKENS_PER_THREAD), MAX_FINDERS)}, (int)tokens,
+        *batch);
 }
 
-static __global__ void pad_log_sums_kernel(olk_attention_args args, olk_document_batch batch, int tokens,
-                                           float *padded) {
+static __global__ void pad_lse_kernel(olk_attention_args args, olk_document_batch batch, int tokens,
+                                      float *padded) {
     auto heads = (int)args.heads, keys = (int)args.keys;
     for (int64_t i = thread_index(); i < batch.count * heads * tokens; i += thread_count()) {
         int token = (int)(i % tokens), head = (int)(i / tokens) % heads, document = (int)(i / tokens) / heads;
         int place = (int)batch.offsets[0][document] / (int)batch.token_strides[0] + token;
         padded[i] = token < batch.lengths[document]
-                        ? args.log_sums[(place / keys * heads + head) * keys + place % keys]
+                        ? args.lse[(place / keys * heads + head) * keys + place % keys]
                         : 0;
     }
 }
 
-olk_result olk_pad_log_sums(olk_device *device, const olk_attention_args *args,
-                            const olk_document_batch *batch, int64_t tokens, float *padded) {
-    return run<pad_log_sums_kernel>(device, thread_each(batch->count * args->heads * tokens), *args, *batch,
-                                    (int)tokens, padded);
+olk_result olk_pad_lse(olk_device *device, const olk_attention_args *args, const olk_document_batch *batch,
+                       int64_t tokens, float *padded) {
+    return run<pad_lse_kernel>(device, thread_each(batch->count * args->heads * tokens), *args, *batch,
+                               (int)tokens, padded);
 }

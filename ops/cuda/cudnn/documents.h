@@ -28,9 +28,9 @@ olk_result olk_mark_starts(olk_device *device, const olk_attention_args *args, u
 olk_result olk_find_documents(olk_device *device, const olk_attention_args *args,
                               const olk_document_batch *batch);
 
-/* Copies the batch's part of `args->log_sums` to [batch, heads, tokens], with zeros for padding. */
-olk_result olk_pad_log_sums(olk_device *device, const olk_attention_args *args,
-                            const olk_document_batch *batch, int64_t tokens, float *padded);
+/* Copies the batch's part of `args->lse` to [batch, heads, tokens], with zeros for padding. */
+olk_result olk_pad_lse(olk_device *device, const olk_attention_args *args, const olk_document_batch *batch,
+                       int64_t tokens, float *padded);
 
 #ifdef __cplusplus
 }

@@ -21,13 +21,13 @@ const char *olk_cudnn_load(olk_cudnn *cudnn) {
     return found ? NULL : dlerror();
 }
 
-static bool is_sound(const olk_cudnn_graph *graph) {
+static bool succeeded(const olk_cudnn_graph *graph) {
     return graph->status == CUDNN_STATUS_SUCCESS;
 }
 
 static bool check(olk_cudnn_graph *graph, const char *call, cudnnStatus_t status) {
     graph->status = status;
-    if (is_sound(graph))
+    if (succeeded(graph))
         return true;
     char reason[140] = "";
     graph->cudnn->cudnnGetLastErrorString(reason, sizeof reason);
@@ -37,7 +37,7 @@ static bool check(olk_cudnn_graph *graph, const char *call, cudnnStatus_t status
 }
 
 #define CALL(graph, function, ...)                                                                           \
-    (is_sound(graph) && check(graph, #function, (graph)->cudnn->function(__VA_ARGS__)))
+    (succeeded(graph) && check(graph, #function, (graph)->cudnn->function(__VA_ARGS__)))
 
 static void set(olk_cudnn_graph *graph, cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t name,
                 cudnnBackendAttributeType_t type, int64_t count, const void *values) {
@@ -72,52 +72,52 @@ void olk_cudnn_graph_clear(olk_cudnn_graph *graph) {
     *graph = (olk_cudnn_graph){.cudnn = graph->cudnn};
 }
 
-olk_cudnn_layout olk_cudnn_dense(cudnnDataType_t type, const int64_t size[4]) {
-    return (olk_cudnn_layout){type,
+olk_cudnn_format olk_cudnn_dense(cudnnDataType_t type, const int64_t size[4]) {
+    return (olk_cudnn_format){type,
                               {size[0], size[1], size[2], size[3]},
                               {size[1] * size[2] * size[3], size[2] * size[3], size[3], 1},
                               NULL};
 }
 
-olk_cudnn_layout olk_cudnn_transposed(olk_cudnn_layout layout) {
-    const int64_t *size = layout.size, *stride = layout.stride;
-    return (olk_cudnn_layout){layout.type,
+olk_cudnn_format olk_cudnn_transposed(olk_cudnn_format format) {
+    const int64_t *size = format.size, *stride = format.stride;
+    return (olk_cudnn_format){format.type,
                               {size[0], size[1], size[3], size[2]},
                               {stride[0], stride[1], stride[3], stride[2]},
-                              layout.offsets};
+                              format.offsets};
 }
 
 #define NO_SLOT (-1)
 
-static olk_cudnn_tensor add_tensor(olk_cudnn_graph *graph, int slot, olk_cudnn_layout layout, bool by_value) {
+static olk_cudnn_tensor add_tensor(olk_cudnn_graph *graph, int slot, olk_cudnn_format format, bool by_value) {
     cudnnBackendDescriptor_t tensor = create(graph, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
     const int64_t id = graph->descriptor_count, alignment = 16;
     const bool is_virtual = slot == NO_SLOT;
-    set(graph, tensor, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &layout.type);
-    set(graph, tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, 4, layout.size);
-    set(graph, tensor, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, 4, layout.stride);
+    set(graph, tensor, CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, 1, &format.type);
+    set(graph, tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, 4, format.size);
+    set(graph, tensor, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, 4, format.stride);
     set(graph, tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, 1, &id);
     set(graph, tensor, CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, 1, &alignment);
     set(graph, tensor, CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, 1, &is_virtual);
     set(graph, tensor, CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN, 1, &by_value);
-    refer(graph, tensor, CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC, layout.offsets);
+    refer(graph, tensor, CUDNN_ATTR_TENSOR_RAGGED_OFFSET_DESC, format.offsets);
     if (!is_virtual) {
         graph->ids[graph->bound_count] = id;
         graph->slots[graph->bound_count++] = slot;
     }
-    return (olk_cudnn_tensor){finish(graph, tensor), layout};
+    return (olk_cudnn_tensor){finish(graph, tensor), format};
 }
 
-olk_cudnn_tensor olk_cudnn_array(olk_cudnn_graph *graph, int slot, olk_cudnn_layout layout) {
-    return add_tensor(graph, slot, layout, false);
+olk_cudnn_tensor olk_cudnn_array(olk_cudnn_graph *graph, int slot, olk_cudnn_format format) {
+    return add_tensor(graph, slot, format, false);
 }
 
 olk_cudnn_tensor olk_cudnn_scalar(olk_cudnn_graph *graph, int slot) {
     return add_tensor(graph, slot, olk_cudnn_dense(CUDNN_DATA_FLOAT, (int64_t[]){1, 1, 1, 1}), true);
 }
 
-olk_cudnn_tensor olk_cudnn_virtual(olk_cudnn_graph *graph, olk_cudnn_layout layout) {
-    return add_tensor(graph, NO_SLOT, layout, false);
+olk_cudnn_tensor olk_cudnn_virtual(olk_cudnn_graph *graph, olk_cudnn_format format) {
+    return add_tensor(graph, NO_SLOT, format, false);
 }
 
 static olk_cudnn_tensor add_operation(olk_cudnn_graph *graph, cudnnBackendDescriptor_t operation,
@@ -177,19 +177,19 @@ olk_cudnn_tensor olk_cudnn_reshape(olk_cudnn_graph *graph, olk_cudnn_tensor x, o
 
 int olk_cudnn_find_engines(olk_cudnn_graph *graph, cudnnHandle_t handle, cudnnBackendDescriptor_t gpu,
                            cudnnBackendDescriptor_t engines[OLK_CUDNN_MAX_ENGINES]) {
-    cudnnBackendDescriptor_t whole = create(graph, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
-    set(graph, whole, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR, graph->operation_count,
-        graph->operations);
+    cudnnBackendDescriptor_t operation_graph = create(graph, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
+    set(graph, operation_graph, CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR,
+        graph->operation_count, graph->operations);
     /* Deprecated, but still how NVIDIA's own front end names the GPU. */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
     if (handle)
-        set(graph, whole, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle);
+        set(graph, operation_graph, CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, 1, &handle);
 #pragma GCC diagnostic pop
 
     const cudnnBackendHeurMode_t mode = CUDNN_HEUR_MODE_A;
     cudnnBackendDescriptor_t heuristics = create(graph, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    refer(graph, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, finish(graph, whole));
+    refer(graph, heuristics, CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, finish(graph, operation_graph));
     refer(graph, heuristics, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, gpu);
     set(graph, heuristics, CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, 1, &mode);
     finish(graph, heuristics);
@@ -219,7 +219,7 @@ static bool plan_with(olk_cudnn_graph *graph, cudnnBackendDescriptor_t engine, i
         snprintf(graph->failure, sizeof graph->failure,
                  "it wants %" PRId64 " bytes of workspace, and is allowed %" PRId64, wanted, workspace_bytes);
     }
-    return is_sound(graph);
+    return succeeded(graph);
 }
 
 bool olk_cudnn_plan(olk_cudnn_graph *graph, cudnnHandle_t handle, int64_t workspace_bytes) {

@@ -55,27 +55,27 @@ typedef struct olk_cudnn_graph {
     cudnnBackendDescriptor_t plan;
 } olk_cudnn_graph;
 
-typedef struct olk_cudnn_layout {
+typedef struct olk_cudnn_format {
     cudnnDataType_t type;
     int64_t size[4], stride[4];
     /* In a ragged tensor, the int64 tensor of where each index of the first dimension starts, in elements. */
     cudnnBackendDescriptor_t offsets;
-} olk_cudnn_layout;
+} olk_cudnn_format;
 
 typedef struct olk_cudnn_tensor {
     cudnnBackendDescriptor_t descriptor;
-    olk_cudnn_layout layout;
+    olk_cudnn_format format;
 } olk_cudnn_tensor;
 
-olk_cudnn_layout olk_cudnn_dense(cudnnDataType_t type, const int64_t size[4]);
+olk_cudnn_format olk_cudnn_dense(cudnnDataType_t type, const int64_t size[4]);
 /* The same elements, with the last two dimensions swapped. */
-olk_cudnn_layout olk_cudnn_transposed(olk_cudnn_layout layout);
+olk_cudnn_format olk_cudnn_transposed(olk_cudnn_format format);
 
 /* A `slot` is an index into the addresses of a run: of device memory aligned to 16 bytes, or for a scalar,
  * of a float on the host. A virtual tensor lives inside the kernel. */
-olk_cudnn_tensor olk_cudnn_array(olk_cudnn_graph *graph, int slot, olk_cudnn_layout layout);
+olk_cudnn_tensor olk_cudnn_array(olk_cudnn_graph *graph, int slot, olk_cudnn_format format);
 olk_cudnn_tensor olk_cudnn_scalar(olk_cudnn_graph *graph, int slot);
-olk_cudnn_tensor olk_cudnn_virtual(olk_cudnn_graph *graph, olk_cudnn_layout layout);
+olk_cudnn_tensor olk_cudnn_virtual(olk_cudnn_graph *graph, olk_cudnn_format format);
 
 /* Each of these returns its `result`. */
 typedef struct olk_cudnn_pointwise_args {

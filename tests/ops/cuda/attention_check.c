@@ -16,13 +16,13 @@ const char *const array_names[] = {"query", "key", "value", "d_out", "out", "d_q
 
 /* Where an array of [rows, tokens, heads, width] lies in the arena, in elements. */
 typedef struct array {
-    int64_t start, tokens, heads, row_stride, token_stride;
+    int64_t start, tokens, heads, batch_stride, token_stride;
 } array;
 
 /* One plan serves cuda's arena of bf16 and cpu's of f32. The log sums and document ids follow it. */
 typedef struct arena_plan {
     array arrays[ARRAYS];
-    int64_t elements, log_sums, documents;
+    int64_t elements, lse, documents;
 } arena_plan;
 
 static uint16_t *staged; /* pinned: cuda's arena, on its way in or out */
@@ -33,15 +33,15 @@ static char paths_taken[128];
 
 /* Makes it a slice of an array of queries, keys and values, after the `previous` one if there is any. */
 static void join(const problem *p, array *slice, const array *previous) {
-    slice->token_stride = (p->heads + 2 * p->kv_heads) * p->width;
-    slice->row_stride = p->keys * slice->token_stride;
+    slice->token_stride = (p->heads + 2 * p->kv_heads) * p->head_dim;
+    slice->batch_stride = p->keys * slice->token_stride;
     if (previous)
-        slice->start = previous->start + previous->heads * p->width;
+        slice->start = previous->start + previous->heads * p->head_dim;
 }
 
 static arena_plan plan_arena(const problem *p) {
-    arena_plan plan = {.log_sums = (int64_t)p->rows * p->heads * p->queries,
-                       .documents = (int64_t)p->rows * p->keys};
+    arena_plan plan = {.lse = (int64_t)p->batch_size * p->heads * p->queries,
+                       .documents = (int64_t)p->batch_size * p->keys};
     for (int a = 0; a < ARRAYS; a++) {
         bool of_keys = a == KEY || a == VALUE || a == D_KEY || a == D_VALUE;
         int padding = a == OUT || a == D_OUT ? 0 : p->padding;
@@ -49,28 +49,28 @@ static arena_plan plan_arena(const problem *p) {
         each->start = plan.elements + (a == p->shifted ? p->shift : 0);
         each->tokens = of_keys ? p->keys : p->queries;
         each->heads = of_keys ? p->kv_heads : p->heads;
-        each->token_stride = each->heads * p->width + padding;
-        each->row_stride = each->tokens * each->token_stride + 3 * padding;
+        each->token_stride = each->heads * p->head_dim + padding;
+        each->batch_stride = each->tokens * each->token_stride + 3 * padding;
         if (p->joined && a != OUT && a != D_OUT)
             join(p, each, a == QUERY || a == D_QUERY ? NULL : each - 1);
-        plan.elements = (each->start + p->rows * each->row_stride + 64) / 8 * 8;
+        plan.elements = (each->start + p->batch_size * each->batch_stride + 64) / 8 * 8;
     }
     return plan;
 }
 
 static size_t arena_bytes(const arena_plan *plan, olk_dtype dtype) {
-    return (size_t)plan->elements * olk_dtype_size(dtype) + (size_t)(plan->log_sums + plan->documents) * 4;
+    return (size_t)plan->elements * olk_dtype_size(dtype) + (size_t)(plan->lse + plan->documents) * 4;
 }
 
-/* The n-th vector of `width` elements. */
+/* The n-th vector of `head_dim` elements. */
 static int64_t vector_start(const problem *p, const array *a, int64_t n) {
     int64_t token = n / a->heads;
-    return a->start + token / a->tokens * a->row_stride + token % a->tokens * a->token_stride +
-           n % a->heads * p->width;
+    return a->start + token / a->tokens * a->batch_stride + token % a->tokens * a->token_stride +
+           n % a->heads * p->head_dim;
 }
 
 static int64_t vector_count(const problem *p, const array *a) {
-    return p->rows * a->tokens * a->heads;
+    return p->batch_size * a->tokens * a->heads;
 }
 
 /* Sets them unless `ids` is NULL, and returns the count of their runs in all rows. */
@@ -78,7 +78,7 @@ static int64_t make_ids(const problem *p, int32_t *ids) {
     static const int32_t recurring[] = {INT32_MAX, INT32_MIN, -1};
     uint64_t seed = 1;
     int64_t runs = 0;
-    for (int64_t i = 0, left = 0, number = 0; i < (int64_t)p->rows * p->keys; i++, left--) {
+    for (int64_t i = 0, left = 0, number = 0; i < (int64_t)p->batch_size * p->keys; i++, left--) {
         runs += left == 0 || i % p->keys == 0;
         if (left == 0) {
             left = 1 + test_random_below(&seed, p->run ? p->run : p->keys);
@@ -96,24 +96,24 @@ static olk_attention_backward_args arguments(const problem *p, const arena_plan 
     olk_heads heads[ARRAYS];
     for (int a = 0; a < ARRAYS; a++) {
         at[a] = (char *)arena + plan->arrays[a].start * (int64_t)olk_dtype_size(dtype);
-        heads[a] = (olk_heads){at[a], plan->arrays[a].row_stride, plan->arrays[a].token_stride};
+        heads[a] = (olk_heads){at[a], plan->arrays[a].batch_stride, plan->arrays[a].token_stride};
     }
-    float *log_sums = (float *)((char *)arena + plan->elements * (int64_t)olk_dtype_size(dtype));
+    float *lse = (float *)((char *)arena + plan->elements * (int64_t)olk_dtype_size(dtype));
     olk_attention_args forward = {.dtype = dtype,
                                   .out = at[OUT],
-                                  .log_sums = log_sums,
+                                  .lse = lse,
                                   .query = heads[QUERY],
                                   .key = heads[KEY],
                                   .value = heads[VALUE],
-                                  .documents = p->documents ? (int32_t *)(log_sums + plan->log_sums) : NULL,
-                                  .rows = p->rows,
+                                  .documents = p->documents ? (int32_t *)(lse + plan->lse) : NULL,
+                                  .batch_size = p->batch_size,
                                   .queries = p->queries,
                                   .keys = p->keys,
                                   .heads = p->heads,
                                   .kv_heads = p->kv_heads,
-                                  .width = p->width,
+                                  .head_dim = p->head_dim,
                                   .window = p->window,
-                                  .scale = (p->sharpness != 0 ? p->sharpness : 1) / sqrtf((float)p->width),
+                                  .scale = (p->sharpness != 0 ? p->sharpness : 1) / sqrtf((float)p->head_dim),
                                   .document_count = p->documents == PACKED ? make_ids(p, NULL) : 0};
     return (olk_attention_backward_args){forward, heads[D_QUERY], heads[D_KEY], heads[D_VALUE], at[D_OUT]};
 }
@@ -124,10 +124,10 @@ static void fill_inputs(const problem *p, const arena_plan *plan) {
     memset(staged, GARBAGE, arena_bytes(plan, OLK_BF16));
     for (const array *a = plan->arrays; a <= &plan->arrays[D_OUT]; a++)
         for (int64_t n = 0; n < vector_count(p, a); n++)
-            for (int k = 0; k < p->width; k++)
+            for (int k = 0; k < p->head_dim; k++)
                 staged[vector_start(p, a, n) + k] = olk_to_bf16(2 * (float)test_random_real(&seed));
     if (p->documents)
-        make_ids(p, (int32_t *)(staged + plan->elements) + plan->log_sums);
+        make_ids(p, (int32_t *)(staged + plan->elements) + plan->lse);
 }
 
 void wait_for_cuda(void) {
@@ -166,17 +166,17 @@ static void run_on_cuda(const problem *p, const arena_plan *plan) {
 static void compare_vectors(const problem *p, const array *a, const char *name, const float *expected) {
     double all_squares = 0;
     for (int64_t n = 0; n < vector_count(p, a); n++)
-        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->width; i++)
+        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->head_dim; i++)
             all_squares += (double)expected[i] * expected[i];
     double typical = sqrt(all_squares / (double)vector_count(p, a));
     for (int64_t n = 0; n < vector_count(p, a); n++) {
         double squares = 0, errors = 0;
-        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->width; i++) {
+        for (int64_t start = vector_start(p, a, n), i = start; i < start + p->head_dim; i++) {
             squares += (double)expected[i] * expected[i];
             errors += pow(olk_from_bf16(staged[i]) - expected[i], 2);
         }
         if (!(sqrt(errors) <= 0x1p-7 * (sqrt(squares) + typical / 8)))
-            fail_msg("%s, width %d: token %d, head %d of %s is off by %g, and %g long", p->name, p->width,
+            fail_msg("%s, width %d: token %d, head %d of %s is off by %g, and %g long", p->name, p->head_dim,
                      (int)(n / a->heads), (int)(n % a->heads), name, sqrt(errors), sqrt(squares));
     }
 }
@@ -184,18 +184,18 @@ static void compare_vectors(const problem *p, const array *a, const char *name, 
 /* cpu starts from all that cuda left, and overwrites one pass's results at a time. */
 static void compare_with_cpu(const problem *p, const arena_plan *plan, float *arena) {
     olk_attention_backward_args args = arguments(p, plan, arena, OLK_F32);
-    const float *log_sums = (const float *)(staged + plan->elements);
+    const float *lse = (const float *)(staged + plan->elements);
     for (int64_t i = 0; i < plan->elements; i++)
         arena[i] = olk_from_bf16(staged[i]);
-    memcpy(args.forward.log_sums, log_sums, (size_t)(plan->log_sums + plan->documents) * 4);
+    memcpy(args.forward.lse, lse, (size_t)(plan->lse + plan->documents) * 4);
     void *scratch = aligned_alloc(OLK_ALIGNMENT, CPU_SCRATCH_BYTES);
     assert_true(cpu.kernels->attention_backward_scratch(&cpu.device, &args) <= CPU_SCRATCH_BYTES);
     assert_true(cpu.kernels->attention_scratch(&cpu.device, &args.forward) <= CPU_SCRATCH_BYTES);
     check_done(&cpu, cpu.kernels->attention_backward(&cpu.device, &args, scratch));
     check_done(&cpu, cpu.kernels->attention(&cpu.device, &args.forward, scratch));
     free(scratch);
-    for (int64_t i = 0; i < plan->log_sums; i++)
-        assert_near(log_sums[i], args.forward.log_sums[i], 1e-5 * fmaxf(1, fabsf(log_sums[i])));
+    for (int64_t i = 0; i < plan->lse; i++)
+        assert_near(lse[i], args.forward.lse[i], 1e-5 * fmaxf(1, fabsf(lse[i])));
     for (int a = OUT; a < ARRAYS; a++)
         compare_vectors(p, &plan->arrays[a], array_names[a], arena);
 }
@@ -204,8 +204,8 @@ static void check_only_results_changed(const problem *p, const arena_plan *plan,
     memcpy(after, staged, arena_bytes(plan, OLK_BF16));
     for (const array *a = &plan->arrays[OUT]; a < plan->arrays + ARRAYS; a++)
         for (int64_t n = 0; n < vector_count(p, a); n++)
-            memset(after + vector_start(p, a, n), GARBAGE, (size_t)p->width * sizeof *after);
-    memset(after + plan->elements, GARBAGE, (size_t)plan->log_sums * sizeof(float));
+            memset(after + vector_start(p, a, n), GARBAGE, (size_t)p->head_dim * sizeof *after);
+    memset(after + plan->elements, GARBAGE, (size_t)plan->lse * sizeof(float));
     fill_inputs(p, plan);
     assert_true(memcmp(after, staged, arena_bytes(plan, OLK_BF16)) == 0);
 }
@@ -241,10 +241,10 @@ void check_paths(problem p, const char *forward, const char *backward) {
         fail_msg("%s: expected %s and %s, but the passes took\n%s", p.name, forward, backward, paths_taken);
 }
 
-void check_widths(const problem *problems, int count) {
+void check_head_dims(const problem *problems, int count) {
     for (int i = 0; i < 2 * count; i++) {
         problem p = problems[i / 2];
-        p.width = (i % 2 ? 128 : 64) - p.narrower;
+        p.head_dim = (i % 2 ? 128 : 64) - p.narrower;
         check_paths(p, "mma", "mma");
     }
 }
@@ -298,7 +298,7 @@ void reopen_kernels(void) {
 
 void skip_without_cudnn(void) {
     use_path("cudnn");
-    olk_result result = start_forward((problem){"any", SIZES(1, 128, 128, 1, 1), .width = 32});
+    olk_result result = start_forward((problem){"any", SIZES(1, 128, 128, 1, 1), .head_dim = 32});
     const char *why = cuda.device.error.text;
     if (result == OLK_FAILED && (strstr(why, "cannot load cuDNN") || strstr(why, "built without cuDNN"))) {
         print_message("%s\n", why);

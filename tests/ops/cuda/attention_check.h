@@ -13,8 +13,8 @@ typedef enum id_pattern {
 
 typedef struct problem {
     const char *name;
-    int rows, queries, keys, heads, kv_heads, width, window;
-    int narrower; /* for check_widths: by how much the width falls short of the kernel's */
+    int batch_size, queries, keys, heads, kv_heads, head_dim, window;
+    int narrower; /* for check_head_dims: by how much the width falls short of the kernel's */
     id_pattern documents;
     int run;
     float sharpness; /* the scale, as a multiple of the usual one; 0 means 1 */
@@ -25,7 +25,7 @@ typedef struct problem {
     void (*between_passes)(void);
 } problem;
 
-#define SIZES(r, q, k, h, kv) .rows = (r), .queries = (q), .keys = (k), .heads = (h), .kv_heads = (kv)
+#define SIZES(r, q, k, h, kv) .batch_size = (r), .queries = (q), .keys = (k), .heads = (h), .kv_heads = (kv)
 
 enum {
     QUERY,
@@ -51,7 +51,7 @@ void check(problem p);
 bool takes_paths(problem p, const char *forward, const char *backward);
 void check_paths(problem p, const char *forward, const char *backward);
 /* Each in the mma kernels for heads of 64, and in those for 128. */
-void check_widths(const problem *problems, int count);
+void check_head_dims(const problem *problems, int count);
 /* A second run must give the same bits. */
 void check_repeats(problem p);
 

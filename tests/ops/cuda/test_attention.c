@@ -24,7 +24,7 @@ static void masks_hold_at_ragged_lengths(void **state) {
          .run = 90},
         {"peaks that keep rising", SIZES(1, 70, 200, 1, 1), .sharpness = 12},
     };
-    check_widths(problems, COUNT_OF(problems));
+    check_head_dims(problems, COUNT_OF(problems));
 }
 
 /* Windows, and counts of keys before the first query, that mask one pair of some step or all but one. */
@@ -36,34 +36,35 @@ static void a_single_pair_decides_what_a_step_needs(void **state) {
         {"one pair in the future", SIZES(1, 70, 70 + 62, 1, 1)},
         {"one pair in the past", SIZES(1, 70, 70 + 1, 1, 1)},
     };
-    check_widths(problems, COUNT_OF(problems));
+    check_head_dims(problems, COUNT_OF(problems));
 }
 
 static void what_tensor_cores_do_not_take_is_still_right(void **state) {
     (void)state;
     static const problem problems[] = {
-        {"a negative scale", SIZES(2, 5, 9, 2, 1), .width = 64, .sharpness = -12},
-        {"odd strides", SIZES(2, 5, 9, 2, 1), .width = 64, .padding = 4},
-        {"narrow slices", SIZES(2, 5, 9, 2, 1), .width = 16, .joined = true},
-        {"an odd width", SIZES(2, 5, 9, 2, 2), .width = 60},
+        {"a negative scale", SIZES(2, 5, 9, 2, 1), .head_dim = 64, .sharpness = -12},
+        {"odd strides", SIZES(2, 5, 9, 2, 1), .head_dim = 64, .padding = 4},
+        {"narrow slices", SIZES(2, 5, 9, 2, 1), .head_dim = 16, .joined = true},
+        {"an odd width", SIZES(2, 5, 9, 2, 2), .head_dim = 60},
     };
     for (int i = 0; i < COUNT_OF(problems); i++)
         check_paths(problems[i], "plain", "plain");
     for (int a = 0; a < ARRAYS; a++) {
-        problem shifted = {array_names[a], SIZES(2, 5, 9, 2, 1), .width = 64, .shift = 4, .shifted = a};
+        problem shifted = {array_names[a], SIZES(2, 5, 9, 2, 1), .head_dim = 64, .shift = 4, .shifted = a};
         check_paths(shifted, a == D_OUT || a > OUT ? "mma" : "plain", "plain");
     }
 }
 
 static void every_run_gives_the_same_bits(void **state) {
     (void)state;
-    check_repeats((problem){"repeated", SIZES(1, 140, 140, 2, 1), .width = 64});
+    check_repeats((problem){"repeated", SIZES(1, 140, 140, 2, 1), .head_dim = 64});
 }
 
 /* With enough blocks, each takes all the query heads of a group. Smaller problems split their groups. */
 static void a_block_can_sum_a_whole_group(void **state) {
     (void)state;
-    check_paths((problem){"whole groups", SIZES(256, 1, 129, 4, 2), .width = 32, .window = 2}, "mma", "mma");
+    check_paths((problem){"whole groups", SIZES(256, 1, 129, 4, 2), .head_dim = 32, .window = 2}, "mma",
+                "mma");
 }
 
 static void large_problems(void **state) {
@@ -77,8 +78,8 @@ static void large_problems(void **state) {
         {"half groups", SIZES(256, 2, 2, 8, 2), .joined = true},
         {"ids that recur", SIZES(2, 1999, 2048, 2, 2), .documents = RECURRING, .run = 300},
     };
-    check_widths(problems, COUNT_OF(problems));
-    check_repeats((problem){"repeated", SIZES(2, 1024, 1024, 12, 4), .width = 128});
+    check_head_dims(problems, COUNT_OF(problems));
+    check_repeats((problem){"repeated", SIZES(2, 1024, 1024, 12, 4), .head_dim = 128});
 }
 
 static void check_on_cudnn(problem p) {
@@ -89,10 +90,11 @@ static void check_on_cudnn(problem p) {
 static void cudnn_takes_groups_strides_and_windows(void **state) {
     (void)state;
     skip_without_cudnn();
-    check_on_cudnn((problem){"grouped and strided", SIZES(2, 128, 128, 4, 2), .width = 40, .padding = 8});
-    check_on_cudnn((problem){"slices of one array", SIZES(2, 128, 128, 2, 1), .width = 32, .joined = true});
+    check_on_cudnn((problem){"grouped and strided", SIZES(2, 128, 128, 4, 2), .head_dim = 40, .padding = 8});
     check_on_cudnn(
-        (problem){"a window", SIZES(1, 256, 256, 1, 1), .width = 32, .window = 70, .sharpness = 3});
+        (problem){"slices of one array", SIZES(2, 128, 128, 2, 1), .head_dim = 32, .joined = true});
+    check_on_cudnn(
+        (problem){"a window", SIZES(1, 256, 256, 1, 1), .head_dim = 32, .window = 70, .sharpness = 3});
 }
 
 static void cudnn_can_be_deterministic(void **state) {
@@ -108,13 +110,13 @@ static void cudnn_takes_packed_documents(void **state) {
     (void)state;
     skip_without_cudnn();
     static const problem problems[] = {
-        {"grouped", SIZES(2, 150, 150, 4, 2), .width = 32, .run = 120},
-        {"slices of one array", SIZES(3, 70, 70, 4, 2), .width = 48, .run = 60, .joined = true},
-        {"slices with no groups", SIZES(2, 70, 70, 2, 2), .width = 32, .run = 60, .joined = true},
-        {"one document", SIZES(1, 40, 40, 1, 1), .width = 32, .run = INT32_MAX},
-        {"one or two tokens", SIZES(5, 3, 3, 2, 1), .width = 32, .run = 2},
-        {"a window", SIZES(1, 300, 300, 1, 1), .width = 32, .window = 40, .run = 250},
-        {"more than the smallest batch", SIZES(21, 100, 100, 1, 1), .width = 32, .run = 90},
+        {"grouped", SIZES(2, 150, 150, 4, 2), .head_dim = 32, .run = 120},
+        {"slices of one array", SIZES(3, 70, 70, 4, 2), .head_dim = 48, .run = 60, .joined = true},
+        {"slices with no groups", SIZES(2, 70, 70, 2, 2), .head_dim = 32, .run = 60, .joined = true},
+        {"one document", SIZES(1, 40, 40, 1, 1), .head_dim = 32, .run = INT32_MAX},
+        {"one or two tokens", SIZES(5, 3, 3, 2, 1), .head_dim = 32, .run = 2},
+        {"a window", SIZES(1, 300, 300, 1, 1), .head_dim = 32, .window = 40, .run = 250},
+        {"more than the smallest batch", SIZES(21, 100, 100, 1, 1), .head_dim = 32, .run = 90},
     };
     for (int i = 0; i < COUNT_OF(problems); i++) {
         problem p = problems[i];
@@ -127,14 +129,14 @@ static void what_cudnn_does_not_take_is_still_right(void **state) {
     (void)state;
     skip_without_cudnn();
     static const problem problems[] = {
-        {"ids that recur", SIZES(1, 128, 128, 1, 1), .width = 32, .documents = RECURRING, .run = 20},
-        {"gaps between rows", SIZES(2, 40, 40, 1, 1), .width = 32, .documents = PACKED, .padding = 8},
-        {"many documents", SIZES(1, 128, 128, 1, 1), .width = 32, .documents = PACKED, .run = 3},
+        {"ids that recur", SIZES(1, 128, 128, 1, 1), .head_dim = 32, .documents = RECURRING, .run = 20},
+        {"gaps between rows", SIZES(2, 40, 40, 1, 1), .head_dim = 32, .documents = PACKED, .padding = 8},
+        {"many documents", SIZES(1, 128, 128, 1, 1), .head_dim = 32, .documents = PACKED, .run = 3},
     };
     for (int i = 0; i < COUNT_OF(problems); i++)
         check_paths(problems[i], "mma", "mma");
     cuda.device.deterministic = true;
-    problem repeated = {"deterministic", SIZES(1, 128, 128, 2, 1), .width = 32, .documents = PACKED};
+    problem repeated = {"deterministic", SIZES(1, 128, 128, 2, 1), .head_dim = 32, .documents = PACKED};
     check_paths(repeated, "cudnn", "mma");
     check_repeats(repeated);
 }
@@ -176,18 +178,18 @@ static void mma_passes_its_self_test(void **state) {
 }
 
 /* Here too, the packed ones have at most four documents to a row. */
-static problem small_dense = {"dense", SIZES(1, 128, 128, 2, 1), .width = 32};
-static problem small_packed = {"packed", SIZES(2, 70, 70, 2, 1), .width = 32, .joined = true,
+static problem small_dense = {"dense", SIZES(1, 128, 128, 2, 1), .head_dim = 32};
+static problem small_packed = {"packed", SIZES(2, 70, 70, 2, 1), .head_dim = 32, .joined = true,
                                .documents = PACKED};
-static problem large_gpt2 = {"as GPT-2", SIZES(2, 1024, 1024, 6, 6), .width = 64, .joined = true};
-static problem large_qwen = {"as Qwen", SIZES(1, 1024, 1024, 14, 2), .width = 64};
-static problem large_mistral = {"as Mistral", SIZES(1, 2048, 2048, 4, 1), .width = 128, .window = 1000};
-static problem large_heads = {"wide heads", SIZES(1, 512, 512, 4, 2), .width = 256};
-static problem large_smollm2 = {"as SmolLM2, packed", SIZES(3, 1000, 1000, 9, 3), .width = 64,
+static problem large_gpt2 = {"as GPT-2", SIZES(2, 1024, 1024, 6, 6), .head_dim = 64, .joined = true};
+static problem large_qwen = {"as Qwen", SIZES(1, 1024, 1024, 14, 2), .head_dim = 64};
+static problem large_mistral = {"as Mistral", SIZES(1, 2048, 2048, 4, 1), .head_dim = 128, .window = 1000};
+static problem large_heads = {"wide heads", SIZES(1, 512, 512, 4, 2), .head_dim = 256};
+static problem large_smollm2 = {"as SmolLM2, packed", SIZES(3, 1000, 1000, 9, 3), .head_dim = 64,
                                 .joined = true,       .documents = PACKED,        .run = 800};
-static problem large_llama = {"as Llama, packed", SIZES(1, 2500, 2500, 4, 1), .width = 128,
+static problem large_llama = {"as Llama, packed", SIZES(1, 2500, 2500, 4, 1), .head_dim = 128,
                               .joined = true,     .documents = PACKED,        .run = 2100};
-static problem large_uncounted = {"uncounted documents", SIZES(1, 300, 300, 2, 1), .width = 128,
+static problem large_uncounted = {"uncounted documents", SIZES(1, 300, 300, 2, 1), .head_dim = 128,
                                   .documents = RISING, .run = 90};
 
 static int force_mma(void **state) {

@@ -10,8 +10,8 @@
 enum {
     ROWS = 2,
     TOKENS = 6,
-    WIDTH = 32,
-    ELEMENTS = ROWS * TOKENS * WIDTH
+    HEAD_DIM = 32,
+    ELEMENTS = ROWS * TOKENS * HEAD_DIM
 };
 
 static const olk_sim_probe *probe;
@@ -23,7 +23,7 @@ static int64_t attend(const char *path, olk_tensor *ids, float out[ELEMENTS]) {
     for (int i = 0; i < ELEMENTS; i++)
         out[i] = (float)test_random_real(&seed);
     olk_tensor *x = olk_cast(
-        olk_tensor_from(job, out, OLK_F32, OLK_SHAPE(ROWS, TOKENS, 1, WIDTH), OLK_REPLICATED), OLK_BF16);
+        olk_tensor_from(job, out, OLK_F32, OLK_SHAPE(ROWS, TOKENS, 1, HEAD_DIM), OLK_REPLICATED), OLK_BF16);
     olk_attention_options options = OLK_ATTENTION_OPTIONS_INIT;
     options.documents = ids;
     setenv("OARLOCK_ATTENTION", path, 1);
@@ -47,8 +47,8 @@ static bool goes_to_cudnn(olk_tensor *ids) {
     return more > 0;
 }
 
-static olk_tensor *uploaded(const int64_t *ids, int64_t rows, int64_t tokens) {
-    return olk_tensor_from(job, ids, OLK_I64, OLK_SHAPE(rows, tokens), OLK_REPLICATED);
+static olk_tensor *uploaded(const int64_t *ids, int64_t batch_size, int64_t tokens) {
+    return olk_tensor_from(job, ids, OLK_I64, OLK_SHAPE(batch_size, tokens), OLK_REPLICATED);
 }
 
 static void ids_that_never_recur_go_to_cudnn(void **state) {

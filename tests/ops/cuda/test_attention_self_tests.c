@@ -8,9 +8,10 @@
 
 static const olk_sim_probe *probe;
 
-static const problem for_cudnn = {"for cuDNN", SIZES(1, 128, 128, 1, 1), .width = 32};
-static const problem for_mma = {"for mma", SIZES(1, 30, 30, 1, 1), .width = 32};
-static const problem packed = {"packed", SIZES(2, 60, 60, 2, 1), .width = 32, .documents = PACKED, .run = 50};
+static const problem for_cudnn = {"for cuDNN", SIZES(1, 128, 128, 1, 1), .head_dim = 32};
+static const problem for_mma = {"for mma", SIZES(1, 30, 30, 1, 1), .head_dim = 32};
+static const problem packed = {"packed", SIZES(2, 60, 60, 2, 1), .head_dim = 32, .documents = PACKED,
+                               .run = 50};
 
 static void plant(const char *fault) {
     setenv("OARLOCK_SIM_WRONG", fault, 1);
@@ -78,10 +79,10 @@ static void expect_one_trial(problem p) {
 static void mma_is_tried_once_for_each_kind_of_shape(void **state) {
     (void)state;
     expect_one_trial(for_mma);
-    check_done(&cuda, start_forward((problem){"longer", SIZES(2, 9, 50, 2, 1), .width = 32}));
-    expect_to_ask_for_idleness((problem){"wider", SIZES(1, 30, 30, 1, 1), .width = 128});
-    expect_to_ask_for_idleness((problem){"a window", SIZES(1, 30, 30, 1, 1), .width = 32, .window = 9});
-    expect_to_ask_for_idleness((problem){"ids", SIZES(1, 30, 30, 1, 1), .width = 32, .documents = RISING});
+    check_done(&cuda, start_forward((problem){"longer", SIZES(2, 9, 50, 2, 1), .head_dim = 32}));
+    expect_to_ask_for_idleness((problem){"wider", SIZES(1, 30, 30, 1, 1), .head_dim = 128});
+    expect_to_ask_for_idleness((problem){"a window", SIZES(1, 30, 30, 1, 1), .head_dim = 32, .window = 9});
+    expect_to_ask_for_idleness((problem){"ids", SIZES(1, 30, 30, 1, 1), .head_dim = 32, .documents = RISING});
 }
 
 static void cudnn_is_tried_once_for_each_shape(void **state) {
@@ -92,7 +93,7 @@ static void cudnn_is_tried_once_for_each_shape(void **state) {
     problem strided = for_cudnn;
     strided.padding = 8;
     expect_to_ask_for_idleness(strided);
-    expect_one_trial((problem){"slices", SIZES(2, 128, 128, 2, 1), .width = 32, .joined = true});
+    expect_one_trial((problem){"slices", SIZES(2, 128, 128, 2, 1), .head_dim = 32, .joined = true});
 }
 
 static bool cudnn_does_backward(problem p) {
@@ -106,7 +107,8 @@ static bool cudnn_does_backward(problem p) {
 static void no_count_of_documents_waits_after_the_first(void **state) {
     (void)state;
     need_cudnn();
-    problem p = {"changing", SIZES(17, 100, 100, 1, 1), .width = 32, .documents = PACKED, .run = INT32_MAX};
+    problem p = {"changing", SIZES(17, 100, 100, 1, 1), .head_dim = 32, .documents = PACKED,
+                 .run = INT32_MAX};
     expect_to_ask_for_idleness(p);
     check(p);
     cuda.device.idle = false;
@@ -124,7 +126,7 @@ static void no_count_of_documents_waits_after_the_first(void **state) {
     }
     p.queries = p.keys = 90;
     p.run = 90;
-    p.rows = 18;
+    p.batch_size = 18;
     check(p);
     assert_true(runs_cudnn(p) && cudnn_does_backward(p));
 }
@@ -160,7 +162,7 @@ static void the_gpu_and_the_version_decide_what_cudnn_gets(void **state) {
 
 static void a_forced_cudnn_says_once_why_it_is_not_used(void **state) {
     (void)state;
-    const problem wide = {"wide", SIZES(1, 128, 128, 1, 1), .width = 136};
+    const problem wide = {"wide", SIZES(1, 128, 128, 1, 1), .head_dim = 136};
     const struct {
         const char *gpu, *fault;
         problem p;
@@ -285,13 +287,13 @@ static void failed_calls_in_a_first_use_leak_nothing(void **state) {
 }
 
 static size_t backward_scratch(int64_t tokens, bool deterministic) {
-    olk_heads heads = {.row_stride = tokens * 8 * 64, .token_stride = 8 * 64};
+    olk_heads heads = {.batch_stride = tokens * 8 * 64, .token_stride = 8 * 64};
     olk_attention_backward_args args = {.forward = {.dtype = OLK_BF16,
                                                     .query = heads,
                                                     .key = heads,
                                                     .value = heads,
                                                     SIZES(1, tokens, tokens, 8, 8),
-                                                    .width = 64,
+                                                    .head_dim = 64,
                                                     .scale = 1},
                                         .d_query = heads,
                                         .d_key = heads,

@@ -16,19 +16,21 @@ static olk_sim_record record_of(olk_result (*start)(problem), problem p) {
 
 static void a_small_grid_of_keys_has_a_block_for_each_query_head(void **state) {
     (void)state;
-    problem grouped = {"grouped", SIZES(1, 1, 2000, 7, 1), .width = 32, .window = 2};
+    problem grouped = {"grouped", SIZES(1, 1, 2000, 7, 1), .head_dim = 32, .window = 2};
     problem ungrouped = grouped;
     ungrouped.kv_heads = grouped.heads;
     assert_true(record_of(start_backward, grouped).blocks >= record_of(start_backward, ungrouped).blocks);
 }
 
 /* Each split has scratch of its own, for a bf16 gradient of the key and of the value. */
-static int64_t splits_for(int64_t rows, int64_t tokens, int64_t heads, int64_t kv_heads, int64_t width) {
-    olk_attention_backward_args args = {
-        .forward = {OLK_BF16, SIZES(rows, tokens, tokens, heads, kv_heads), .width = width, .scale = 1}};
-    int64_t bytes =
-        (int64_t)cuda.kernels->attention_backward_scratch(&cuda.device, &args) - rows * tokens * heads * 8;
-    return bytes == 0 ? 1 : bytes / (rows * tokens * kv_heads * width * 4);
+static int64_t splits_for(int64_t batch_size, int64_t tokens, int64_t heads, int64_t kv_heads,
+                          int64_t head_dim) {
+    olk_attention_backward_args args = {.forward = {OLK_BF16,
+                                                    SIZES(batch_size, tokens, tokens, heads, kv_heads),
+                                                    .head_dim = head_dim, .scale = 1}};
+    int64_t bytes = (int64_t)cuda.kernels->attention_backward_scratch(&cuda.device, &args) -
+                    batch_size * tokens * heads * 8;
+    return bytes == 0 ? 1 : bytes / (batch_size * tokens * kv_heads * head_dim * 4);
 }
 
 static void groups_are_split_no_further_than_fills_a_gpu(void **state) {
@@ -41,8 +43,8 @@ static void groups_are_split_no_further_than_fills_a_gpu(void **state) {
 
 static void a_block_reads_few_ids_of_other_documents(void **state) {
     (void)state;
-    problem p = {"short documents in a long row", SIZES(1, 16, 32768, 1, 1), .width = 32, .documents = PACKED,
-                 .run = 40};
+    problem p = {"short documents in a long row", SIZES(1, 16, 32768, 1, 1), .head_dim = 32,
+                 .documents = PACKED, .run = 40};
     check(p);
     assert_in_range(record_of(start_forward, p).loaded_bytes, 1, p.keys * sizeof(int32_t) / 4);
 }
@@ -64,7 +66,7 @@ static bool gpu_is(const char *name) {
 static void narrow_heads_gain_from_small_tiles_only_in_99_kib(void **state) {
     (void)state;
     const int tile = gpu_is("ada") ? 32 : 64, two_heads = 2 * 64 * sizeof(uint16_t);
-    assert_int_equal(tile_bytes(start_forward, (problem){"keys", SIZES(1, 1, 129, 1, 1), .width = 64}),
+    assert_int_equal(tile_bytes(start_forward, (problem){"keys", SIZES(1, 1, 129, 1, 1), .head_dim = 64}),
                      tile * two_heads);
 }
 
@@ -73,19 +75,20 @@ static void wide_heads_gain_from_small_tiles_only_on_an_a100(void **state) {
     (void)state;
     int tile = gpu_is("ampere") ? 32 : 64;
     const int two_heads = 2 * 128 * sizeof(uint16_t), offsets = 2 * sizeof(float);
-    assert_int_equal(tile_bytes(start_forward, (problem){"keys", SIZES(1, 1, 129, 1, 1), .width = 128}),
+    assert_int_equal(tile_bytes(start_forward, (problem){"keys", SIZES(1, 1, 129, 1, 1), .head_dim = 128}),
                      tile * two_heads);
-    assert_int_equal(tile_bytes(start_backward, (problem){"queries", SIZES(1, 128, 128, 1, 1), .width = 128}),
-                     tile * (two_heads + offsets));
+    assert_int_equal(
+        tile_bytes(start_backward, (problem){"queries", SIZES(1, 128, 128, 1, 1), .head_dim = 128}),
+        tile * (two_heads + offsets));
 }
 
 /* A token costs three words: its id, its neighbour's, and its log-sum-exp. */
 static void a_pass_on_cudnn_sweeps_the_ids_once(void **state) {
     (void)state;
     skip_without_cudnn();
-    problem p = {"packed", SIZES(4, 256, 256, 1, 1), .width = 32, .documents = PACKED, .run = 200};
+    problem p = {"packed", SIZES(4, 256, 256, 1, 1), .head_dim = 32, .documents = PACKED, .run = 200};
     check_paths(p, "cudnn", "cudnn");
-    assert_in_range(record_of(start_forward, p).loaded_bytes, 1, p.rows * p.keys * 4 * sizeof(int32_t));
+    assert_in_range(record_of(start_forward, p).loaded_bytes, 1, p.batch_size * p.keys * 4 * sizeof(int32_t));
 }
 
 int main(void) {

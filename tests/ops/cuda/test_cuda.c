@@ -14,8 +14,13 @@ static void elementwise(twin *side) {
     RUN(side, gelu, (&(olk_gelu_args){.out = out, .input = a, .count = THREADS}));
     RUN(side, add, (&(olk_add_args){.out = a, .a = a, .b = out, .count = THREADS, .period = THREADS}));
     RUN(side, swiglu, (&(olk_swiglu_args){.out = out, .gate = a, .up = b, .count = THREADS}));
-    olk_dropout_args dropout = {
-        .out = b, .input = out, .rows = 1, .width = THREADS, .key = 5, .threshold = 1u << 30, .scale = 2};
+    olk_dropout_args dropout = {.out = b,
+                                .input = out,
+                                .samples = 1,
+                                .sample_size = THREADS,
+                                .key = 5,
+                                .threshold = 1u << 30,
+                                .scale = 2};
     RUN(side, dropout, &dropout);
     olk_copy_args copy = {.to = a,
                           .from = b,
@@ -28,12 +33,12 @@ static void elementwise(twin *side) {
 }
 
 static olk_norm_args normalise_forward(twin *side, int64_t rows, int64_t width, bool centred) {
-    olk_norm_args norm = {.rows = rows, .width = width, .epsilon = 0.1f};
+    olk_norm_args norm = {.rows = rows, .hidden_size = width, .epsilon = 0.1f};
     norm.means = centred ? take_floats(side, rows) : NULL;
     norm.input = take_floats(side, rows * width);
     norm.weight = take_floats(side, width);
     norm.out = take_floats(side, rows * width);
-    norm.scales = take_floats(side, rows);
+    norm.rstds = take_floats(side, rows);
     RUN(side, norm, &norm);
     return norm;
 }
@@ -41,7 +46,7 @@ static olk_norm_args normalise_forward(twin *side, int64_t rows, int64_t width, 
 static void normalise(twin *side, int64_t rows, int64_t width, bool centred) {
     olk_norm_args norm = normalise_forward(side, rows, width, centred);
     olk_norm_backward_args backward = {
-        .input = norm.input, .weight = norm.weight, .scales = norm.scales, .rows = rows, .width = width};
+        .input = norm.input, .weight = norm.weight, .rstds = norm.rstds, .rows = rows, .hidden_size = width};
     /* With this gradient a column's terms have one sign, and their sum does not cancel. */
     backward.d_out = norm.out;
     backward.d_input = take_floats(side, rows * width);
@@ -83,12 +88,12 @@ static void embeddings(twin *side) {
     const int32_t *ids = take_integers(side, 1, 0, 1);
     RUN(side, embedding,
         (&(olk_embedding_args){
-            .out = out, .table = table, .ids = ids, .count = 1, .width = THREADS, .entries = 1}));
+            .out = out, .table = table, .ids = ids, .count = 1, .hidden_size = THREADS, .entries = 1}));
     olk_embedding_backward_args backward = {.d_table = table,
                                             .d_out = out,
                                             .ids = ids,
                                             .count = 1,
-                                            .width = THREADS,
+                                            .hidden_size = THREADS,
                                             .entries = 1,
                                             .padding_id = -1};
     side->device.deterministic = true;
@@ -108,9 +113,9 @@ static void joined_halves(twin *side) {
 }
 
 static void rotations(twin *side) {
-    olk_rope_args args = {.rows = THREADS / 3 + 1, .tokens = 3, .heads = 1, .width = 2};
-    args.input = take_floats(side, args.rows * args.tokens * args.width);
-    args.out = take_floats(side, args.rows * args.tokens * args.width);
+    olk_rope_args args = {.batch_size = THREADS / 3 + 1, .tokens = 3, .heads = 1, .head_dim = 2};
+    args.input = take_floats(side, args.batch_size * args.tokens * args.head_dim);
+    args.out = take_floats(side, args.batch_size * args.tokens * args.head_dim);
     args.frequencies = take_floats(side, 1);
     RUN(side, rope, &args);
 }
@@ -141,18 +146,18 @@ static void converted_packets(twin *side) {
 }
 
 static olk_heads take_heads(twin *side, const olk_attention_args *args, int64_t tokens, int64_t heads) {
-    int64_t token_stride = heads * args->width;
-    return (olk_heads){take_floats(side, args->rows * tokens * token_stride), tokens * token_stride,
+    int64_t token_stride = heads * args->head_dim;
+    return (olk_heads){take_floats(side, args->batch_size * tokens * token_stride), tokens * token_stride,
                        token_stride};
 }
 
 static void attend(twin *side, olk_attention_args args) {
-    int64_t query_count = args.rows * args.queries * args.heads * args.width;
+    int64_t query_count = args.batch_size * args.queries * args.heads * args.head_dim;
     args.query = take_heads(side, &args, args.queries, args.heads);
     args.key = take_heads(side, &args, args.keys, args.kv_heads);
     args.value = take_heads(side, &args, args.keys, args.kv_heads);
     args.out = take_floats(side, query_count);
-    args.log_sums = take_floats(side, args.rows * args.heads * args.queries);
+    args.lse = take_floats(side, args.batch_size * args.heads * args.queries);
     RUN(side, attention, &args);
     olk_attention_backward_args backward = {.forward = args, .d_out = take_floats(side, query_count)};
     backward.d_query = take_heads(side, &args, args.queries, args.heads);
@@ -162,9 +167,13 @@ static void attend(twin *side, olk_attention_args args) {
 }
 
 static void short_attentions(twin *side) {
-    attend(side,
-           (olk_attention_args){
-               .rows = BLOCKS, .queries = 2, .keys = 3, .heads = 1, .kv_heads = 1, .width = 2, .scale = 1});
+    attend(side, (olk_attention_args){.batch_size = BLOCKS,
+                                      .queries = 2,
+                                      .keys = 3,
+                                      .heads = 1,
+                                      .kv_heads = 1,
+                                      .head_dim = 2,
+                                      .scale = 1});
 }
 
 static void work_past_the_largest_grid_is_done(void **state) {
@@ -186,7 +195,8 @@ static void attention_in_every_tiling(twin *side) {
     static const int windows[] = {0, 2, 17, 64, 130};
     for (int i = 0; i < COUNT_OF(widths) * COUNT_OF(windows); i++) {
         int width = widths[i % COUNT_OF(widths)];
-        olk_attention_args args = {.rows = 1, .heads = 2, .kv_heads = 1, .width = width, .scale = 0.3f};
+        olk_attention_args args = {
+            .batch_size = 1, .heads = 2, .kv_heads = 1, .head_dim = width, .scale = 0.3f};
         args.window = windows[i % COUNT_OF(windows)];
         args.queries = (width <= 64 ? 129 : 47) + i % 4;
         args.keys = args.queries + i % 7 * 11;
@@ -296,11 +306,11 @@ static void the_start_of_a_row_of_logits_is_read_once(void **state) {
 
 /* Eight teams of this width fit on a multiprocessor. */
 static void tall_norm_backward(twin *side) {
-    olk_norm_backward_args args = {.rows = 108 * 8 * 9, .width = 127};
-    args.d_out = args.input = take_floats(side, args.rows * args.width);
-    args.d_input = take_floats(side, args.rows * args.width);
-    args.weight = take_floats(side, args.width);
-    args.scales = take_floats(side, args.rows);
+    olk_norm_backward_args args = {.rows = 108 * 8 * 9, .hidden_size = 127};
+    args.d_out = args.input = take_floats(side, args.rows * args.hidden_size);
+    args.d_input = take_floats(side, args.rows * args.hidden_size);
+    args.weight = take_floats(side, args.hidden_size);
+    args.rstds = take_floats(side, args.rows);
     RUN(side, norm_backward, &args);
 }
 
@@ -363,9 +373,9 @@ static void updates(twin *side) {
                                 .rule = {0.7f, 1e-3f, 1e-2f, 0.1f, 0.05f, 1e-8f, .variance_scale = 1.3f}};
         args.weights = take_floats(side, args.count);
         args.gradients = take_floats(side, args.count);
-        args.rounded = (uint16_t *)take_floats(side, args.count);
+        args.bf16_weights = (uint16_t *)take_floats(side, args.count);
         if (i >= 4) {
-            args.velocities = take_floats(side, args.count);
+            args.momentum_buffer = take_floats(side, args.count);
             args.rule.coupled_decay = 0.01f;
             args.rule.momentum = 0.9f;
             args.rule.one_minus_dampening = 0.7f;
@@ -373,9 +383,9 @@ static void updates(twin *side) {
             args.rule.nesterov = i < 6;
         }
         if (i % 4 >= 2) {
-            args.means = take_floats(side, args.count);
+            args.exp_avg = take_floats(side, args.count);
             /* As floats, these are from 0.5 to 1. */
-            args.variances = (float *)take_integers(side, args.count, 0x3f000000, 0x3f800000);
+            args.exp_avg_sq = (float *)take_integers(side, args.count, 0x3f000000, 0x3f800000);
         }
         RUN(side, update, &args);
     }
@@ -435,8 +445,8 @@ static void long_batch(twin *side) {
     olk_batched_matmul_args args = {
         .first = {.m = 1, .n = 3, .k = 2, .a_stride = 2, .b_stride = 3, .c_stride = 3},
         .count = count,
-        .a_step = 2,
-        .c_step = 3};
+        .a_batch_stride = 2,
+        .c_batch_stride = 3};
     args.first.a = take_floats(side, 2 * count);
     args.first.b = take_floats(side, 6);
     args.first.c = take_floats(side, 3 * count);
@@ -449,15 +459,15 @@ static void a_long_batch_takes_several_launches(void **state) {
 }
 
 static void stray_indexes(twin *side) {
-    olk_picks picks = {take_integers(side, 2 * 90 * 3, -40, 40), .outer = 2, .entries = 9, .count = 90,
-                       .inner = 3};
+    olk_gather_indexing indexing = {take_integers(side, 2 * 90 * 3, -40, 40), .outer = 2, .entries = 9,
+                                    .count = 90, .inner = 3};
     float *input = take_floats(side, 2 * 9 * 3), *out = take_floats(side, 2 * 90 * 3);
     for (int way = 0; way < 4; way++) {
-        picks.whole_slices = way % 2;
+        indexing.selects_slices = way % 2;
         side->device.deterministic = way / 2 == 0;
         RUN(side, gather_backward,
-            (&(olk_gather_backward_args){.d_input = input, .d_out = out, .picks = picks}));
-        RUN(side, gather, (&(olk_gather_args){.out = out, .input = input, .picks = picks}));
+            (&(olk_gather_backward_args){.d_input = input, .d_out = out, .indexing = indexing}));
+        RUN(side, gather, (&(olk_gather_args){.out = out, .input = input, .indexing = indexing}));
     }
 }
 

@@ -24,7 +24,7 @@ static gpu gpus[] = {{"NVIDIA H100 80GB HBM3", 900, 132, 227 << 10, 50 << 20, 19
 
 typedef struct model {
     const char *name;
-    int rows, tokens, heads, kv_heads, width, window;
+    int batch_size, tokens, heads, kv_heads, head_dim, window;
 } model;
 
 static const model models[] = {
@@ -50,23 +50,23 @@ static const form forms[] = {{"forward", false, false, false},
 /* With `joined`, the query, key and value are slices of one array, and so are their gradients. */
 static olk_attention_pass pass_of(const model *m, const form *how, bool joined) {
     static const int32_t ids[1];
-    int64_t query = (joined ? m->heads + 2 * m->kv_heads : m->heads) * m->width;
-    int64_t key = joined ? query : m->kv_heads * m->width;
+    int64_t query = (joined ? m->heads + 2 * m->kv_heads : m->heads) * m->head_dim;
+    int64_t key = joined ? query : m->kv_heads * m->head_dim;
     olk_heads of_queries = {NULL, m->tokens * query, query}, of_keys = {NULL, m->tokens * key, key};
     olk_attention_args args = {OLK_BF16,
                                .query = of_queries,
                                .key = of_keys,
                                .value = of_keys,
                                .documents = how->packed ? ids : NULL,
-                               .rows = m->rows,
+                               .batch_size = m->batch_size,
                                .queries = m->tokens,
                                .keys = m->tokens,
                                .heads = m->heads,
                                .kv_heads = m->kv_heads,
-                               .width = m->width,
+                               .head_dim = m->head_dim,
                                .window = m->window,
                                .scale = 1,
-                               .document_count = how->packed ? m->rows : 0};
+                               .document_count = how->packed ? m->batch_size : 0};
     if (!how->backward)
         return (olk_attention_pass){.args.forward = args};
     return (olk_attention_pass){{args, of_queries, of_keys, of_keys, NULL}, .backward = true};
@@ -104,7 +104,7 @@ static int check_plans(const model *m, const form *how, bool joined, const gpu *
         count = olk_cudnn_takes(&device, &pass) ? olk_cudnn_buckets(&pass, major, buckets) : 0;
     for (int i = 0; i < count; i++) {
         olk_cudnn_attention shape = olk_cudnn_shape_of(&device, &buckets[i], major);
-        if (olk_cudnn_obstacle(&shape, major, cudnn.cudnnGetVersion()))
+        if (olk_cudnn_unsupported_reason(&shape, major, cudnn.cudnnGetVersion()))
             return 0;
         int64_t allowed[OLK_CUDNN_SLOTS], wanted = best_workspace(&cudnn, &shape, target);
         assert_true(olk_cudnn_scratch_parts(&shape, &pass, allowed) <= olk_cudnn_scratch(&device, &pass));
@@ -126,7 +126,7 @@ static void real_models_have_engines_within_the_workspace(void **state) {
         for (const model *m = models; m < models + COUNT_OF(models); m++)
             for (int i = 0; i < 2 * COUNT_OF(forms); i++) {
                 int plans = check_plans(m, &forms[i / 2], i % 2, target);
-                if (target < gpus + 2 && forms[i / 2].packed && m->width <= 128 && has_ragged_attention())
+                if (target < gpus + 2 && forms[i / 2].packed && m->head_dim <= 128 && has_ragged_attention())
                     assert_in_range(plans, 1, 3);
             }
 }

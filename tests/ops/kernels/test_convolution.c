@@ -5,7 +5,8 @@
 #include "tests/ops/kernels/variants.h"
 
 typedef struct shape_case {
-    int64_t rows, channels, outputs, groups, height, width, taps[2], stride[2], padding[2], dilation[2];
+    int64_t batch_size, channels, out_channels, groups, height, width, kernel_size[2], stride[2], padding[2],
+        dilation[2];
 } shape_case;
 
 static const shape_case shapes[] = {
@@ -19,16 +20,16 @@ static const shape_case shapes[] = {
     {2, 3, 8, 1, 23, 23, {7, 7}, {2, 2}, {3, 3}, {1, 1}},
 };
 
-static olk_sweep sweep_of(const shape_case *shape, int side) {
-    olk_sweep sweep = {side ? shape->width : shape->height,
-                       shape->taps[side],
-                       shape->stride[side],
-                       shape->padding[side],
-                       shape->dilation[side],
-                       0};
-    sweep.places =
-        (sweep.length + 2 * sweep.padding - sweep.dilation * (sweep.taps - 1) - 1) / sweep.stride + 1;
-    return sweep;
+static olk_axis_geometry axis_geometry_of(const shape_case *shape, int side) {
+    olk_axis_geometry axis = {side ? shape->width : shape->height,
+                              shape->kernel_size[side],
+                              shape->stride[side],
+                              shape->padding[side],
+                              shape->dilation[side],
+                              0};
+    axis.output_size =
+        (axis.input_size + 2 * axis.padding - axis.dilation * (axis.kernel_size - 1) - 1) / axis.stride + 1;
+    return axis;
 }
 
 /* Small integers, whose sums are exact in any order. */
@@ -54,16 +55,17 @@ static olk_result convolve_on_garbage(olk_device *device, const olk_convolve_arg
 
 static olk_value result_of(olk_call *call, const shape_case *shape, olk_convolution_pass pass, bool direct) {
     uint64_t seed = 1;
-    olk_convolution all = {pass, .sweeps = {sweep_of(shape, 0), sweep_of(shape, 1)}};
-    all.input = integers(call, &seed, OLK_SHAPE(shape->rows, shape->channels, shape->height, shape->width));
-    all.weight =
-        integers(call, &seed,
-                 OLK_SHAPE(shape->outputs, shape->channels / shape->groups, shape->taps[0], shape->taps[1]));
-    all.output =
-        integers(call, &seed,
-                 OLK_SHAPE(shape->rows, shape->outputs, all.sweeps.down.places, all.sweeps.across.places));
-    if (pass == OLK_FIND_OUTPUT)
-        all.bias = integers(call, &seed, OLK_SHAPE(shape->outputs));
+    olk_convolution all = {pass, .geometry = {axis_geometry_of(shape, 0), axis_geometry_of(shape, 1)}};
+    all.input =
+        integers(call, &seed, OLK_SHAPE(shape->batch_size, shape->channels, shape->height, shape->width));
+    all.weight = integers(call, &seed,
+                          OLK_SHAPE(shape->out_channels, shape->channels / shape->groups,
+                                    shape->kernel_size[0], shape->kernel_size[1]));
+    all.output = integers(call, &seed,
+                          OLK_SHAPE(shape->batch_size, shape->out_channels, all.geometry.vertical.output_size,
+                                    all.geometry.horizontal.output_size));
+    if (pass == OLK_CONV_FORWARD)
+        all.bias = integers(call, &seed, OLK_SHAPE(shape->out_channels));
     usual_kernels = call->job->kernels;
     olk_kernel_table kernels = *usual_kernels;
     kernels.convolve = convolve_on_garbage;
@@ -72,11 +74,11 @@ static olk_value result_of(olk_call *call, const shape_case *shape, olk_convolut
     olk_convolve(call, &all);
     call->job->kernels = usual_kernels;
     assert_job_ok(call->job);
-    return pass == OLK_FIND_OUTPUT ? all.output : pass == OLK_FIND_INPUT_GRADIENT ? all.input : all.weight;
+    return pass == OLK_CONV_FORWARD ? all.output : pass == OLK_CONV_BACKWARD_DATA ? all.input : all.weight;
 }
 
 static void compare_passes(olk_job *job, const shape_case *shape) {
-    for (olk_convolution_pass pass = OLK_FIND_OUTPUT; pass <= OLK_FIND_WEIGHT_GRADIENT; pass++) {
+    for (olk_convolution_pass pass = OLK_CONV_FORWARD; pass <= OLK_CONV_BACKWARD_WEIGHTS; pass++) {
         olk_call call = {.job = job};
         olk_value direct = result_of(&call, shape, pass, true),
                   unfolded = result_of(&call, shape, pass, false);

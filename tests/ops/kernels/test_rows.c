@@ -3,8 +3,8 @@
 #include "tests/ops/kernels/variants.h"
 
 #define ROWS 96
-#define WIDTH 1114 /* two whole spans and a ragged one */
-#define COUNT ((int64_t)ROWS * WIDTH)
+#define COLUMNS 1114 /* two whole spans and a ragged one */
+#define COUNT ((int64_t)ROWS * COLUMNS)
 #define ARRAYS 3
 
 /* Inputs and `outputs` hold COUNT random values of `dtype`, and `floats` as many in f32. Kernels write to the
@@ -23,11 +23,11 @@ typedef struct kernel_case {
 } kernel_case;
 
 static void run_copy(variant *form, const operands *on) {
-    olk_copy_args args = {on->floats[0],     on->inputs[0],  OLK_F32,    on->dtype, 2,
-                          {ROWS, WIDTH - 1}, {WIDTH - 1, 1}, {WIDTH, 1}, true};
+    olk_copy_args args = {on->floats[0],       on->inputs[0],    OLK_F32,      on->dtype, 2,
+                          {ROWS, COLUMNS - 1}, {COLUMNS - 1, 1}, {COLUMNS, 1}, true};
     RUN_KERNEL(form, copy, &args);
-    args = (olk_copy_args){on->outputs[0], on->inputs[0], on->dtype,  on->dtype, 2,
-                           {WIDTH, ROWS},  {ROWS, 1},     {1, WIDTH}, false};
+    args = (olk_copy_args){on->outputs[0],  on->inputs[0], on->dtype,    on->dtype, 2,
+                           {COLUMNS, ROWS}, {ROWS, 1},     {1, COLUMNS}, false};
     RUN_KERNEL(form, copy, &args);
 }
 
@@ -35,32 +35,32 @@ static void run_add(variant *form, const operands *on) {
     RUN_KERNEL(form, add,
                (&(olk_add_args){on->dtype, on->outputs[0], on->outputs[0], on->inputs[0], COUNT, COUNT / 4}));
     RUN_KERNEL(form, column_sum,
-               (&(olk_column_sum_args){on->dtype, on->floats[0], on->inputs[0], ROWS, WIDTH}));
+               (&(olk_column_sum_args){on->dtype, on->floats[0], on->inputs[0], ROWS, COLUMNS}));
 }
 
 static void run_embedding(variant *form, const operands *on) {
     RUN_KERNEL(form, embedding,
-               (&(olk_embedding_args){on->dtype, on->outputs[0], on->inputs[0], on->ids, ROWS, WIDTH,
+               (&(olk_embedding_args){on->dtype, on->outputs[0], on->inputs[0], on->ids, ROWS, COLUMNS,
                                       .entries = ROWS}));
     olk_embedding_backward_args args = {on->dtype, on->floats[0], on->inputs[0], on->ids,
-                                        ROWS,      WIDTH,         ROWS,          .padding_id = 5};
+                                        ROWS,      COLUMNS,       ROWS,          .padding_id = 5};
     RUN_KERNEL(form, embedding_backward, &args);
 }
 
 static void run_norm(variant *form, const operands *on) {
-    float *means = on->floats[0], *scales = means + ROWS;
-    olk_norm_args args = {on->dtype,     on->outputs[0], means, scales, on->inputs[0],
-                          on->inputs[1], on->inputs[2],  ROWS,  WIDTH,  .epsilon = 1e-5f};
+    float *means = on->floats[0], *rstds = means + ROWS;
+    olk_norm_args args = {on->dtype,     on->outputs[0], means, rstds,   on->inputs[0],
+                          on->inputs[1], on->inputs[2],  ROWS,  COLUMNS, .epsilon = 1e-5f};
     RUN_KERNEL(form, norm, &args);
     olk_norm_backward_args backward = {on->dtype,     on->outputs[1], on->floats[1], on->floats[2],
                                        on->inputs[2], args.input,     args.weight,   means,
-                                       scales,        ROWS,           WIDTH,         .accumulate = true};
+                                       rstds,         ROWS,           COLUMNS,       .accumulate = true};
     RUN_KERNEL(form, norm_backward, &backward);
 }
 
 static void run_rope(variant *form, const operands *on) {
     olk_rope_args args = {on->dtype, on->outputs[0], on->inputs[0],   on->floats[0], NULL, 2, ROWS / 2,
-                          1,         WIDTH,          .inverse = false};
+                          1,         COLUMNS,        .inverse = false};
     RUN_KERNEL(form, rope, &args);
 }
 
@@ -75,21 +75,22 @@ static void run_activations(variant *form, const operands *on) {
 }
 
 static void run_swiglu_backward(variant *form, const operands *on) {
-    olk_swiglu_backward_args args = {on->dtype,     on->outputs[0], on->outputs[1], on->inputs[0],
-                                     on->inputs[1], on->inputs[2],  COUNT,          .remade = on->outputs[2]};
+    olk_swiglu_backward_args args = {
+        on->dtype,     on->outputs[0], on->outputs[1], on->inputs[0],
+        on->inputs[1], on->inputs[2],  COUNT,          .rematerialized = on->outputs[2]};
     RUN_KERNEL(form, swiglu_backward, &args);
 }
 
 static void run_dropout(variant *form, const operands *on) {
     RUN_KERNEL(form, dropout,
-               (&(olk_dropout_args){on->dtype, on->outputs[0], on->inputs[0], ROWS, WIDTH, 7, 42, 1u << 30,
+               (&(olk_dropout_args){on->dtype, on->outputs[0], on->inputs[0], ROWS, COLUMNS, 7, 42, 1u << 30,
                                     .scale = 1.25f}));
 }
 
 static void run_cross_entropy(variant *form, const operands *on) {
     const float d_loss = 100;
-    olk_cross_entropy_args args = {on->dtype, on->floats[0], on->outputs[0], on->outputs[0], on->ids,
-                                   &d_loss,   ROWS,          WIDTH - 3,      .stride = WIDTH};
+    olk_cross_entropy_args args = {on->dtype, on->floats[0], on->outputs[0], on->outputs[0],   on->ids,
+                                   &d_loss,   ROWS,          COLUMNS - 3,    .stride = COLUMNS};
     RUN_KERNEL(form, cross_entropy, &args);
 }
 
@@ -109,22 +110,22 @@ static void run_update(variant *form, const operands *on) {
                             .variance_scale = 1.3f};
     olk_update_args args = {on->floats[0], NULL, NULL, NULL, gradients, COUNT, .rule = rule};
     RUN_KERNEL(form, update, &args);
-    args.means = on->floats[1];
-    args.variances = on->floats[2];
-    args.rounded = on->dtype == OLK_BF16 ? on->outputs[0] : NULL;
+    args.exp_avg = on->floats[1];
+    args.exp_avg_sq = on->floats[2];
+    args.bf16_weights = on->dtype == OLK_BF16 ? on->outputs[0] : NULL;
     RUN_KERNEL(form, update, &args);
-    args.velocities = duplicate(gradients, COUNT * sizeof(float));
+    args.momentum_buffer = duplicate(gradients, COUNT * sizeof(float));
     args.rule.coupled_decay = 0.01f;
     args.rule.momentum = 0.9f;
     args.rule.one_minus_dampening = 0.7f;
     args.rule.epsilon = 0.1f;
     args.rule.rmsprop = true;
     RUN_KERNEL(form, update, &args);
-    args.means = args.variances = NULL;
+    args.exp_avg = args.exp_avg_sq = NULL;
     args.rule.rmsprop = false;
     args.rule.nesterov = true;
     RUN_KERNEL(form, update, &args);
-    free(args.velocities);
+    free(args.momentum_buffer);
     free(gradients);
 }
 

@@ -69,10 +69,10 @@ static void turns_are_within_their_bound(void **state) {
     uint64_t seed = 1;
     for (int i = 0; i < 450000; i++) {
         float angle = (float)(test_random_real(&seed) * pow(10, i % 9));
-        assert_near(olk_turn_by(angle).cosine, cos((double)angle), 2e-7);
-        assert_near(olk_turn_by(angle).sine, sin((double)angle), 2e-7);
+        assert_near(olk_sincos_of(angle).cosine, cos((double)angle), 2e-7);
+        assert_near(olk_sincos_of(angle).sine, sin((double)angle), 2e-7);
     }
-    assert_true(isnan(olk_turn_by(NAN).sine) && isnan(olk_turn_by(INFINITY).cosine));
+    assert_true(isnan(olk_sincos_of(NAN).sine) && isnan(olk_sincos_of(INFINITY).cosine));
 }
 
 static void the_normal_cdf_is_within_its_bound(void **state) {

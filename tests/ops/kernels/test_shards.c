@@ -43,11 +43,11 @@ static void check_dropout(variant *form, olk_dtype dtype) {
         void *own = columns_of(input, dtype, ROWS * RUNS, part),
              *expected = columns_of(whole, dtype, ROWS * RUNS, part);
         args.input = args.out = own;
-        args.width = RUNS * length_of(part);
-        args.first_column = starts[part];
+        args.sample_size = RUNS * length_of(part);
+        args.first_element = starts[part];
         args.runs = (olk_runs){length_of(part), WIDTH - length_of(part)};
         RUN_KERNEL(form, dropout, &args);
-        assert_same_bits(form, own, expected, dtype, ROWS * args.width);
+        assert_same_bits(form, own, expected, dtype, ROWS * args.sample_size);
         free(own);
         free(expected);
     }

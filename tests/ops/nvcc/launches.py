@@ -21,7 +21,7 @@ def read_launches(folder: Path) -> set[Launch]:
 
 
 def kernel_names(symbols: list[str]) -> dict[str, str]:
-    """Short names, such as add_kernel<packet<bf16,8>>."""
+    """Short names, such as add_kernel<vector_access<bf16,8>>."""
     lines = subprocess.run(
         ["c++filt", "--no-params"], input="\n".join(symbols), capture_output=True, text=True, check=True
     )
