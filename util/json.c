@@ -1,4 +1,4 @@
-#include "tools/cli/common/json_output.h"
+#include "util/json.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -23,4 +23,13 @@ json_t *json_from_bytes(const char *bytes) {
 
 json_t *json_from_real(double value) {
     return isfinite(value) ? json_real(value) : json_null();
+}
+
+double number_in(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+int64_t integer_in(const json_t *object, const char *key) {
+    return json_integer_value(json_object_get(object, key));
 }

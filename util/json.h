@@ -1,8 +1,9 @@
-/* JSON that stays valid whatever goes into it. */
-#ifndef OLK_TOOLS_CLI_COMMON_JSON_OUTPUT_H
-#define OLK_TOOLS_CLI_COMMON_JSON_OUTPUT_H
+/* Writing JSON that stays valid whatever goes into it, and reading members that may be absent. */
+#ifndef OLK_UTIL_JSON_H
+#define OLK_UTIL_JSON_H
 
 #include <jansson.h>
+#include <stdint.h>
 
 /* Fifteen digits give back any number as it was typed. */
 #define JSON_STYLE JSON_REAL_PRECISION(15)
@@ -14,5 +15,13 @@ json_t *json_from_bytes(const char *bytes);
 
 /* A number, or null if it is not finite. */
 json_t *json_from_real(double value);
+
+/* A NULL object has no members. */
+
+/* NaN unless the member is a number. */
+double number_in(const json_t *object, const char *key);
+
+/* 0 unless the member is an integer. */
+int64_t integer_in(const json_t *object, const char *key);
 
 #endif

@@ -1,16 +1,10 @@
-#include "tools/cli/common/startup.h"
+#include "util/meeting.h"
 
-#include <errno.h>
-#include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
+#include "util/json.h"
 
 static void raise_no_memory(olk_job *job) {
     olk_error error;
@@ -64,87 +58,41 @@ static void compare_settings(olk_job *job, json_t *settings) {
     }
 }
 
-/* Makes an empty file in `out`, or in the nearest folder above it that exists, so that `out` is not created.
- */
-static olk_status create_probe(const char *out, char probe[PATH_MAX], olk_error *error) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s", out);
-    char *folder = path;
-    struct stat file;
-    while (lstat(folder, &file) != 0 && errno == ENOENT && strcmp(folder, ".") != 0)
-        folder = dirname(folder);
-
-    snprintf(probe, PATH_MAX, "%.*s/.oarlock-probe-XXXXXX", PATH_MAX - 32, folder);
-    int descriptor = mkstemp(probe);
-    if (descriptor < 0)
-        return olk_error_set(error, OLK_ERROR_IO, "--out %.500s: cannot write in %.500s: %s", out, folder,
-                             strerror(errno));
-    close(descriptor);
-    return OLK_OK;
-}
-
-static void check_out(olk_job *job, const char *out) {
-    olk_error error;
-    char probe[PATH_MAX] = "";
-    bool creates = olk_job_rank(job, OLK_AXIS_WORLD) == 0;
-    if (creates && create_probe(out, probe, &error) != OLK_OK) {
-        olk_raise(job, &error);
-        return;
-    }
-    if (olk_broadcast_host(job, probe, sizeof probe, OLK_AXIS_WORLD, 0) == OLK_OK &&
-        access(probe, F_OK) != 0) {
-        olk_error_set(
-            &error, OLK_ERROR_IO,
-            "--out %.900s is not the folder that rank 0 sees; put it on a file system that all ranks share",
-            out);
-        olk_raise(job, &error);
-    }
-    olk_barrier(job, OLK_AXIS_WORLD);
-    if (creates)
-        unlink(probe);
-}
-
-olk_job *startup_begin(double timeout, olk_error *error) {
-    return startup_begin_with_threads(timeout, 1, error);
-}
-
-olk_job *startup_begin_with_threads(double timeout, int64_t threads, olk_error *error) {
+olk_job_options meeting_options(double timeout, int64_t threads) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.device = OLK_DEVICE_CPU;
     options.threads = (int)threads;
     options.keep_binding = true;
     options.timeout = timeout;
-    return olk_job_create(&options, error);
+    return options;
 }
 
-olk_status startup_failed_elsewhere(olk_job *meeting, olk_error *error) {
+olk_status meeting_failed_elsewhere(olk_job *meeting, olk_error *error) {
     return olk_error_set(error, olk_job_status(meeting), "start-up has failed on some rank");
 }
 
-olk_status startup_compare(olk_job *meeting, json_t *settings, olk_error *error) {
+olk_status meeting_compare(olk_job *meeting, json_t *settings, olk_error *error) {
     if (!settings)
         raise_no_memory(meeting);
     else if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
         compare_settings(meeting, settings);
-    return olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK ? OLK_OK : startup_failed_elsewhere(meeting, error);
+    return olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK ? OLK_OK : meeting_failed_elsewhere(meeting, error);
 }
 
-exit_status startup_agree(olk_job *meeting, const startup_findings *findings, olk_error *error) {
-    if (findings->failure)
-        olk_raise(meeting, findings->failure);
-    else if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
-        compare_settings(meeting, findings->settings);
-    if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK && findings->out)
-        check_out(meeting, findings->out);
+meeting_verdict meeting_end(olk_job *meeting, const olk_error *failure, olk_error *error) {
+    if (failure)
+        olk_raise(meeting, failure);
+    olk_barrier(meeting, OLK_AXIS_WORLD);
     if (olk_job_destroy(meeting, error) == OLK_OK)
-        return STATUS_DONE;
+        return MEETING_AGREED;
     if (error->fatal || error->kind == OLK_ERROR_OUT_OF_MEMORY || error->kind == OLK_ERROR_BACKEND)
-        return STATUS_JOB_FAILED;
+        return MEETING_FAILED;
 
-    /* A rank is named only if it met something that the printing rank did not. */
-    if (error->rank == 0 || (findings->failure && strcmp(findings->failure->message, error->message) == 0))
-        console_note("oarlock: %s", error->message);
-    else
-        console_note("oarlock: rank %d (%s): %s", error->rank, error->host, error->message);
-    return STATUS_BAD_INPUT;
+    /* The message names a rank only if that rank met something that this one did not. */
+    if (error->rank != 0 && (!failure || strcmp(failure->message, error->message) != 0)) {
+        olk_error located;
+        olk_error_set(&located, error->kind, "rank %d (%s): %s", error->rank, error->host, error->message);
+        memcpy(error->message, located.message, sizeof error->message);
+    }
+    return MEETING_REFUSED;
 }

@@ -1,4 +1,4 @@
-#include "tools/cli/common/path_list.h"
+#include "util/path_list.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* A list of paths. */
-#ifndef OLK_TOOLS_CLI_COMMON_PATH_LIST_H
-#define OLK_TOOLS_CLI_COMMON_PATH_LIST_H
+#ifndef OLK_UTIL_PATH_LIST_H
+#define OLK_UTIL_PATH_LIST_H
 
 #include "oarlock.h"
 

@@ -1,7 +1,7 @@
 /* A rank's own descriptors say nothing about the user. Open MPI and MPICH give it a pipe for standard error
  * even at a terminal, and Open MPI a pseudo-terminal for standard output even when that goes to a file. Both
  * copy those to the launcher's own streams, so these are the ones to look at, through /proc. */
-#include "tools/cli/common/terminal.h"
+#include "util/terminal.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
@@ -12,7 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tools/cli/command.h"
+#include "runtime/core/arithmetic.h"
+#include "runtime/fs/path.h"
 
 static int columns_of(int descriptor) {
     struct winsize size;
@@ -70,8 +71,7 @@ static bool find_launcher(process *ancestor) {
     for (pid_t id = getppid(); inspect(id, ancestor); id = ancestor->parent) {
         if (is_launcher(ancestor))
             return true;
-        bool shares_pipe =
-            ancestor->stderr_file.st_dev == ours.st_dev && ancestor->stderr_file.st_ino == ours.st_ino;
+        bool shares_pipe = olk_is_same_file(&ancestor->stderr_file, &ours);
         if (!shares_pipe && strcmp(ancestor->name, "hydra_pmi_proxy") != 0)
             break;
     }
@@ -115,19 +115,21 @@ bool terminal_may_show_results(void) {
 }
 
 bool terminal_is_redirected_to(const struct stat *file) {
-    static struct stat ends[4];
-    static int count = -1;
+    static _Thread_local struct stat ends[4];
+    static _Thread_local int count = -1;
     if (count < 0) {
         process launcher;
         bool has_launcher = find_launcher(&launcher);
         count = 0;
         for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
-            count += fstat(stream, &ends[count]) == 0;
-            count += has_launcher && stat(path_of(&launcher, stream).text, &ends[count]) == 0;
+            if (fstat(stream, &ends[count]) == 0)
+                count++;
+            if (has_launcher && stat(path_of(&launcher, stream).text, &ends[count]) == 0)
+                count++;
         }
     }
     for (int i = 0; i < count; i++)
-        if (ends[i].st_dev == file->st_dev && ends[i].st_ino == file->st_ino)
+        if (olk_is_same_file(&ends[i], file))
             return true;
     return false;
 }

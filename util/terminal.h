@@ -1,6 +1,6 @@
 /* Whether somebody is watching the command on a terminal, perhaps through a launcher. */
-#ifndef OLK_TOOLS_CLI_COMMON_TERMINAL_H
-#define OLK_TOOLS_CLI_COMMON_TERMINAL_H
+#ifndef OLK_UTIL_TERMINAL_H
+#define OLK_UTIL_TERMINAL_H
 
 #include <stdbool.h>
 #include <sys/stat.h>

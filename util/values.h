@@ -1,6 +1,6 @@
 /* Numbers as people type and read them. */
-#ifndef OLK_TOOLS_CLI_COMMON_VALUES_H
-#define OLK_TOOLS_CLI_COMMON_VALUES_H
+#ifndef OLK_UTIL_VALUES_H
+#define OLK_UTIL_VALUES_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -20,11 +20,11 @@ typedef struct short_text {
 } short_text;
 
 short_text format_count(int64_t count);                     /* 1,234,567 */
-short_text format_counted(int64_t count, const char *noun); /* 1 row, 2,048 rows */
+short_text format_counted(int64_t count, const char *noun); /* 1 step, 2,048 steps */
 short_text format_size(int64_t bytes);                      /* 1.5 GiB */
 short_text format_duration(double seconds);                 /* 1:02:03, or 2:03 */
 
-/* A text that is built in pieces, and fits in an error's message. */
+/* A text that is built by appending, and fits in an error's message. */
 typedef struct long_text {
     char text[1024];
 } long_text;

@@ -17,7 +17,6 @@ if(OARLOCK_FUZZ)
   target_compile_definitions(fuzz_harness PRIVATE OLK_LIBFUZZER)
 endif()
 
-target_sources(fuzz_values PRIVATE ${PROJECT_SOURCE_DIR}/tools/cli/common/values.c)
 target_compile_definitions(fuzz_tensor_file PRIVATE MADE="${PROJECT_SOURCE_DIR}/tests/ops/interop/made/")
 
 add_library(fuzz_data OBJECT data.c)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tests/fuzz/harness.h"
-#include "tools/cli/common/values.h"
+#include "util/values.h"
 
 void fuzz_make_seeds(void) {
     static const char *const seeds[] = {"0",    "-12",     "+7",    "9223372036854775807", "3e-4", "1.5GiB",

@@ -16,7 +16,7 @@
 #include "tools/cli/train/shelf.h"
 
 static olk_status refuse_source(const char *given, olk_error *error) {
-    path above = parent_of(given);
+    olk_path above = olk_path_parent(given);
     int64_t step;
     long_text advice = {""};
     if (olk_lm_has_export(given))
@@ -29,42 +29,42 @@ static olk_status refuse_source(const char *given, olk_error *error) {
 }
 
 /* A run's folder stands for its newest checkpoint. */
-static olk_status find_checkpoint(const char *given, path *found, olk_error *error) {
+static olk_status find_checkpoint(const char *given, olk_path *found, olk_error *error) {
     int64_t step;
     if (shelf_latest(given, INT64_MAX, &step, error) != OLK_OK)
         return error->kind;
-    *found = step != NO_STEP ? shelf_path(given, step) : path_in(given, "%s", "");
-    if (path_exists(given) && !path_exists(path_in(found->text, "manifest.json").text))
+    *found = step != NO_STEP ? shelf_path(given, step) : olk_path_in(given, "%s", "");
+    if (olk_path_exists(given) && !olk_path_exists(olk_path_in(found->text, "manifest.json").text))
         return refuse_source(given, error);
     return OLK_OK;
 }
 
 static bool is_inside_checkpoint(const char *name) {
-    return path_exists(path_in(nearest_folder(name).text, "manifest.xxh3").text);
+    return olk_path_exists(olk_path_in(nearest_folder(name).text, "manifest.xxh3").text);
 }
 
 static bool is_named(const char *name, const char *pattern) {
-    path copy;
+    olk_path copy;
     snprintf(copy.text, sizeof copy.text, "%s", name);
     return fnmatch(pattern, basename(copy.text), FNM_EXTMATCH) == 0;
 }
 
 /* The --out of the run that a checkpoint belongs to, or else the checkpoint. */
-static path run_of(path checkpoint) {
-    path shelf = parent_of(checkpoint.text);
-    return is_named(shelf.text, SHELF_FOLDER) ? parent_of(shelf.text) : checkpoint;
+static olk_path run_of(olk_path checkpoint) {
+    olk_path shelf = olk_path_parent(checkpoint.text);
+    return is_named(shelf.text, SHELF_FOLDER) ? olk_path_parent(shelf.text) : checkpoint;
 }
 
 /* No checkpoint need be left that could make it again. A run's own last one can. */
 static bool is_finished_model(const char *folder, const char *run, int64_t step) {
-    path above = parent_of(folder);
+    olk_path above = olk_path_parent(folder);
     if (is_named(folder, "@(previous-|" FINISHED_MODEL_PREFIX ")+([0-9])") ||
         is_named(above.text, "previous-+([0-9])"))
         return olk_lm_has_export(folder);
     exported_model found = results_read_export(above.text);
     if (!is_named(folder, found.name) || found.steps == 0)
         return false;
-    return found.steps != step || !names_same_file(above.text, run);
+    return found.steps != step || !olk_paths_are_same_file(above.text, run);
 }
 
 static int64_t step_of(const olk_checkpoint *checkpoint) {
@@ -74,7 +74,7 @@ static int64_t step_of(const olk_checkpoint *checkpoint) {
 }
 
 /* Why the model must not go there, or NULL. */
-static const char *objection_to(const char *out, const olk_checkpoint *checkpoint, path folder) {
+static const char *objection_to(const char *out, const olk_checkpoint *checkpoint, olk_path folder) {
     olk_error ignored;
     struct stat about;
     int64_t step;
@@ -85,7 +85,7 @@ static const char *objection_to(const char *out, const olk_checkpoint *checkpoin
         return "is the model that the run started from";
     if (shelf_latest(out, INT64_MAX, &step, &ignored) == OLK_OK && step != NO_STEP)
         return "is the --out of a run";
-    path real, run = run_of(folder);
+    olk_path real, run = run_of(folder);
     step = step_of(checkpoint);
     if (is_finished_model(out, run.text, step) ||
         (realpath(out, real.text) && is_finished_model(real.text, run.text, step)))
@@ -93,33 +93,33 @@ static const char *objection_to(const char *out, const olk_checkpoint *checkpoin
     return is_inside_checkpoint(out) ? "is inside a checkpoint" : NULL;
 }
 
-static olk_status prepare_out(const char *out, const olk_checkpoint *checkpoint, path folder,
+static olk_status prepare_out(const char *out, const olk_checkpoint *checkpoint, olk_path folder,
                               olk_error *error) {
     const char *objection = objection_to(out, checkpoint, folder);
     if (objection)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%.900s %s: name another folder", out, objection);
-    return make_folders(parent_of(out).text, error);
+    return make_folders(olk_path_parent(out).text, error);
 }
 
 /* The export is as private as any part of the way to the weights within their run. */
-static olk_lm_source *open_source(path folder, olk_checkpoint *checkpoint, olk_error *error) {
+static olk_lm_source *open_source(olk_path folder, olk_checkpoint *checkpoint, olk_error *error) {
     olk_lm_source *source = serving_open_checkpoint(folder.text, checkpoint, error);
     if (!source)
         return NULL;
-    path run = run_of(folder);
+    olk_path run = run_of(folder);
     olk_lm_source_limit_readers(source, run.text, NULL);
-    olk_lm_source_limit_readers(source, path_in(run.text, SHELF_FOLDER).text, NULL);
-    olk_lm_source_limit_readers(source, path_in(folder.text, FIRST_SHARD).text, NULL);
+    olk_lm_source_limit_readers(source, olk_path_in(run.text, SHELF_FOLDER).text, NULL);
+    olk_lm_source_limit_readers(source, olk_path_in(folder.text, FIRST_SHARD).text, NULL);
     return source;
 }
 
-static olk_status write_model(const olk_lm_source *source, olk_checkpoint *checkpoint, path folder,
+static olk_status write_model(const olk_lm_source *source, olk_checkpoint *checkpoint, olk_path folder,
                               const char *out, olk_dtype dtype, olk_error *error) {
-    path kept = first_free_name(out, "/previous-"), real;
+    olk_path kept = olk_path_first_free(olk_path_in(out, "previous-").text, ""), real;
     olk_status status = origin_is_superseded(out, checkpoint, run_of(folder).text)
                             ? olk_lm_export(source, checkpoint, out, dtype, (olk_progress){0}, error)
                             : olk_lm_export_keeping(source, checkpoint, out, dtype, (olk_progress){0}, error);
-    if (path_exists(kept.text))
+    if (olk_path_exists(kept.text))
         console_note("note: the model that was there is kept in %s", kept.text);
     if (status == OLK_OK)
         origin_record(out, checkpoint,
@@ -129,7 +129,7 @@ static olk_status write_model(const olk_lm_source *source, olk_checkpoint *check
 
 static exit_status export_checkpoint(const char *given, const char *out, olk_dtype dtype) {
     olk_error error;
-    path checkpoint;
+    olk_path checkpoint;
     olk_checkpoint *opened = find_checkpoint(given, &checkpoint, &error) == OLK_OK
                                  ? olk_checkpoint_open(checkpoint.text, &error)
                                  : NULL;

@@ -9,11 +9,11 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/data/cut_files.h"
 #include "tools/cli/data/file_search.h"
 #include "tools/cli/data/reading.h"
 #include "tools/cli/train/failure.h"
+#include "util/values.h"
 
 /* Beside --out, so that a run which was killed goes on from where it was. */
 #define CACHE_ENDING ".oarlock-cache"
@@ -67,7 +67,7 @@ static olk_status find_file(tokenizing *run, olk_job *meeting, olk_error *error)
 static olk_status compare_tokenizers(uint64_t fingerprint, olk_job *meeting, olk_error *error) {
     json_t *settings = json_pack("{so}", "the fingerprint of tokenizer.json and the files beside it",
                                  json_sprintf("%016" PRIx64, fingerprint));
-    olk_status status = startup_compare(meeting, settings, error);
+    olk_status status = meeting_compare(meeting, settings, error);
     json_decref(settings);
     return status;
 }

@@ -29,15 +29,16 @@ only job 'runtime/|comm/|ops/|io/'
 only scheduler 'runtime/|comm/|ops/|io/|job/'
 helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(atomic_write|folder|path|permissions)|tensor/scalar)\.h'
 only models "$helpers|io/(fs/(checksum|file)|formats/safetensors_format)\.h"
-only tools 'runtime/(core/arithmetic|fs/path)\.h'
+only util 'runtime/(core/arithmetic|fs/path)\.h'
+only tools 'util/|runtime/(core/arithmetic|fs/path)\.h'
 only examples '(rings|network)\.h' # the tutorial's own, which readers copy to another folder
 
 plugin=(runtime/device/cuda comm/nccl ops/cuda)
 forbid "public headers include no other library's" '<(mpi|cuda|cublas|cudnn|nccl|hwloc|jansson)' include \
     ':!include/oarlock/mpi.h'
 forbid "oarlock/mpi.h is for programs that ask for it" '"oarlock/mpi\.h"' include
-forbid "MPI belongs to comm/" '<mpi\.h>' runtime ops io job scheduler models tools comm/nccl
+forbid "MPI belongs to comm/" '<mpi\.h>' runtime ops io job scheduler models util tools comm/nccl
 forbid "NVIDIA's headers belong to the plug-in" '(<(cuda|cublas|cudnn|nccl)|"(runtime/device/cuda|comm/nccl|ops/cuda)/)' \
-    runtime comm ops io job scheduler models tools "${plugin[@]/#/:!}"
+    runtime comm ops io job scheduler models util tools "${plugin[@]/#/:!}"
 forbid "includes are written from the root" '"[^"]*\.\./' .
 exit $((failures > 0))

@@ -9,10 +9,10 @@ target_link_libraries(test_health PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(test_health mock_nvml)
 oarlock_test(health COMMAND ${with_mock_nvml} $<TARGET_FILE:test_health> DEVICES cpu sim-late QUICK)
 
-set(judging_sources common/console.c common/json_output.c common/values.c topo/measure_judge.c topo/measure_report.c
+set(judging_sources common/console.c topo/measure_judge.c topo/measure_report.c
                     topo/measure_rounds.c)
 list(TRANSFORM judging_sources PREPEND ${PROJECT_SOURCE_DIR}/tools/cli/)
-oarlock_test_program(test_measure test_measure.c ${judging_sources})
+oarlock_test_program(test_measure test_measure.c ${judging_sources} ${OARLOCK_UTIL_SOURCES})
 target_link_libraries(test_measure PRIVATE PkgConfig::jansson)
 oarlock_test(health.judging COMMAND test_measure QUICK)
 

@@ -7,9 +7,9 @@
 #include "tools/cli/bench/collective_cases.h"
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
-#include "tools/cli/common/values.h"
+#include "util/json.h"
+#include "util/values.h"
 
 #define DEFAULT_LEAST_BYTES ((int64_t)1 << 10)
 #define DEFAULT_MOST_BYTES_ON_CPU ((int64_t)16 << 20)

@@ -7,10 +7,10 @@
 #include "tools/cli/bench/ops_output.h"
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/values.h"
+#include "util/json.h"
+#include "util/values.h"
 
 #define USUAL_SEQ_LEN 1024
 #define TOKENS_ON_CPU 1024

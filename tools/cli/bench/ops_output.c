@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
-#include "tools/cli/common/values.h"
+#include "util/json.h"
+#include "util/values.h"
 
 static short_text shape_of(const olk_launch_info *launch) {
     short_text shape = {""};

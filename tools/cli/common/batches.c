@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/data/reading.h"
+#include "util/values.h"
 
 int64_t batch_largest_share(const olk_job *job, int64_t rows) {
     int ranks = olk_job_ranks(job, OLK_AXIS_DATA);

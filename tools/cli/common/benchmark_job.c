@@ -3,17 +3,15 @@
 #include <stdlib.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/progress.h"
-#include "tools/cli/train/session.h"
+#include "tools/cli/common/failure.h"
+#include "util/clock.h"
 
 exit_status benchmark_job_refused(world place, const olk_error *error) {
-    train_output nowhere = output_for(NULL, place);
-    return session_report_start(&(failure_reporter){.output = &nowhere, .place = place}, error, false);
+    return report_start_failure(place, error);
 }
 
 exit_status benchmark_job_failed(world place, const olk_error *error) {
-    train_output nowhere = output_for(NULL, place);
-    return failure_report(&(failure_reporter){.output = &nowhere, .place = place}, error);
+    return report_failure(place, error);
 }
 
 exit_status benchmark_job_end(world place, olk_job *job) {

@@ -8,7 +8,9 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/common/json_output.h"
+#include "util/failure.h"
+#include "util/json.h"
+#include "util/values.h"
 
 #define ERASE_TO_LINE_END "\033[K"
 
@@ -103,15 +105,7 @@ void console_note(const char *format, ...) {
 }
 
 void console_error(const olk_error *error) {
-    char text[OLK_ERROR_TEXT_SIZE];
-    olk_error shown = *error;
-    /* The command's own errors say all in their message. */
-    if (strcmp(shown.op, "olk_raise") == 0) {
-        shown.op[0] = '\0';
-        shown.line = 0;
-    }
-    olk_error_format(&shown, text, sizeof text);
-    console_note("oarlock: %s", text);
+    console_note("oarlock: %s", failure_describe(error).text);
 }
 
 void console_status(const char *text) {
@@ -125,6 +119,12 @@ void console_status(const char *text) {
 void console_warnings(const olk_seating *seating) {
     for (int i = 0; olk_seating_warning(seating, i); i++)
         console_note("warning: %s", olk_seating_warning(seating, i));
+}
+
+void console_dropped_bytes(const char *name, int64_t count) {
+    if (count > 0)
+        console_note("warning: %s has %s that the tokenizer has no token for, and drops", name,
+                     format_counted(count, "byte").text);
 }
 
 int console_job_warnings(const olk_job *job, int told) {

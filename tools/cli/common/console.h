@@ -32,6 +32,9 @@ void console_error(const olk_error *error);
 /* Each warning about where the ranks sit. */
 void console_warnings(const olk_seating *seating);
 
+/* Warns of any bytes that the tokenizer dropped from the text of the option or file `name`. */
+void console_dropped_bytes(const char *name, int64_t count);
+
 /* This rank's warnings from olk_job_warning, after the first `told`. Unlike the rest, every rank is heard.
  * Returns how many have been told now. */
 int console_job_warnings(const olk_job *job, int told);

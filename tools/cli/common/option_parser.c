@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/values.h"
+#include "util/values.h"
 
 #define DEFAULT_TIMEOUT 60
 /* Below this, a busy host alone would make ranks miss their heartbeats. */
@@ -18,6 +18,13 @@ option timeout_option(double *seconds) {
                     .real = seconds, .least = SHORTEST_TIMEOUT};
 }
 
+option gpu_option(char **value) {
+    return (option){"gpu", "NAME|FILE",
+                    "a GPU's data sheet: a name such as h100 or rtx4090, or a JSON file (default: by the "
+                    "device's name)",
+                    .path = value};
+}
+
 static olk_status no_memory(olk_error *error) {
     return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
 }
@@ -26,63 +33,6 @@ static olk_status set_string(char **to, const char *word, olk_error *error) {
     free(*to);
     *to = strdup(word);
     return *to ? OLK_OK : no_memory(error);
-}
-
-static olk_status refuse(const option *row, const char *wanted, const char *word, olk_error *error) {
-    return olk_error_set(error, OLK_ERROR_ARGUMENT, "--%s takes %s, not '%s'", row->name, wanted, word);
-}
-
-static olk_status set_choice(const option *row, const char *word, olk_error *error) {
-    char wanted[256] = "";
-    for (int i = 0; row->choices[i]; i++) {
-        if (strcmp(word, row->choices[i]) == 0) {
-            *row->choice = i;
-            return OLK_OK;
-        }
-        const char *joint = row->choices[i + 1] ? ", " : " or ";
-        size_t length = strlen(wanted);
-        snprintf(wanted + length, sizeof wanted - length, "%s%s", i > 0 ? joint : "", row->choices[i]);
-    }
-    return refuse(row, wanted, word, error);
-}
-
-static olk_status set_integer(const option *row, const char *word, olk_error *error) {
-    int64_t least = (int64_t)row->least, most = row->most > 0 ? (int64_t)row->most : INT64_MAX;
-    if (parse_integer(word, row->integer) && *row->integer >= least && *row->integer <= most)
-        return OLK_OK;
-    char wanted[128];
-    snprintf(wanted, sizeof wanted, "a whole number from %s to %s", format_count(least).text,
-             format_count(most).text);
-    return refuse(row, wanted, word, error);
-}
-
-static olk_status set_real(const option *row, const char *word, olk_error *error) {
-    double value;
-    if (parse_real(word, &value) && (row->excludes_least ? value > row->least : value >= row->least) &&
-        (row->most == 0 || (row->excludes_most ? value < row->most : value <= row->most))) {
-        *row->real = value;
-        return OLK_OK;
-    }
-    char wanted[128];
-    int length = snprintf(wanted, sizeof wanted, "a number that is %s %g",
-                          row->excludes_least ? "above" : "at least", row->least);
-    if (row->most > 0)
-        snprintf(wanted + length, sizeof wanted - length, " and %s %g",
-                 row->excludes_most ? "below" : "at most", row->most);
-    return refuse(row, wanted, word, error);
-}
-
-static olk_status set_bytes(const option *row, const char *word, olk_error *error) {
-    if (parse_size(word, row->bytes) && *row->bytes > 0)
-        return OLK_OK;
-    return refuse(row, "a size above zero, in bytes or with a unit as in 512MiB or 80GB", word, error);
-}
-
-static olk_status set_seconds(const option *row, const char *word, olk_error *error) {
-    if (parse_duration(word, row->seconds) && *row->seconds > 0)
-        return OLK_OK;
-    return refuse(row, "a time above zero with a unit, as in 90s, 30m, 4h or 2d, or as HH:MM:SS", word,
-                  error);
 }
 
 static olk_status set_option(const option *row, const char *word, olk_error *error) {
@@ -100,13 +50,21 @@ static olk_status set_option(const option *row, const char *word, olk_error *err
         return path_list_add(row->files, word, error);
     if (row->path)
         return set_string(row->path, word, error);
+    short_text flag;
+    snprintf(flag.text, sizeof flag.text, "--%s", row->name);
+    value_range range = {.least = row->least,
+                         .most = row->most,
+                         .excludes_least = row->excludes_least,
+                         .excludes_most = row->excludes_most};
     if (row->choice)
-        return set_choice(row, word, error);
+        return read_choice(flag.text, word, row->choices, row->choice, error);
     if (row->integer)
-        return set_integer(row, word, error);
+        return read_integer(flag.text, word, range, row->integer, error);
     if (row->seconds)
-        return set_seconds(row, word, error);
-    return row->real ? set_real(row, word, error) : set_bytes(row, word, error);
+        return read_duration(flag.text, word, row->seconds, error);
+    if (row->real)
+        return read_real(flag.text, word, range, row->real, error);
+    return read_size(flag.text, word, row->bytes, error);
 }
 
 /* popt's code for table[i] is FIRST_OPTION + i. */

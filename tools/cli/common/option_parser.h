@@ -2,7 +2,8 @@
 #ifndef OLK_TOOLS_CLI_COMMON_OPTION_PARSER_H
 #define OLK_TOOLS_CLI_COMMON_OPTION_PARSER_H
 
-#include "tools/cli/common/path_list.h"
+#include "util/option_values.h"
+#include "util/path_list.h"
 
 /* One row of the table. Exactly one destination is set, and it keeps its value if the option is not given.
  * When an option is repeated the last value wins, except that files add up. */
@@ -31,6 +32,9 @@ typedef struct option {
 
 /* The row of --timeout. Sets `seconds` to its default. */
 option timeout_option(double *seconds);
+
+/* The row of --gpu. The caller frees `value`. */
+option gpu_option(char **value);
 
 /* words[0] is the subcommand's name. On --help this prints `usage` and the table, sets `helped` and reads no
  * further. The caller frees the destinations after a failure too. */

@@ -4,11 +4,10 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/terminal.h"
-#include "tools/cli/common/values.h"
+#include "util/terminal.h"
+#include "util/values.h"
 
 enum {
     LOG_LINES = 20,      /* spread over a run's steps */
@@ -18,18 +17,6 @@ enum {
     NARROWEST_BAR = 5,
     WIDEST_BAR = 40
 };
-
-double clock_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-double calendar_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 progress progress_start(progress_style style, int64_t steps) {
     progress meter = {.steps = steps};

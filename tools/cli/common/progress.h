@@ -2,7 +2,7 @@
 #ifndef OLK_TOOLS_CLI_COMMON_PROGRESS_H
 #define OLK_TOOLS_CLI_COMMON_PROGRESS_H
 
-#include <stdint.h>
+#include "util/clock.h"
 
 typedef enum progress_style {
     PROGRESS_AUTO,
@@ -17,11 +17,6 @@ typedef struct progress {
     double first_step_ended;
     double last_shown;
 } progress;
-
-/* Seconds on a clock that never goes back. */
-double clock_seconds(void);
-/* Seconds since 1970. */
-double calendar_seconds(void);
 
 progress progress_start(progress_style style, int64_t steps);
 

@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/data/logs.h"
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
+#include "util/values.h"
 
 enum {
     MOST_NAMES_SHOWN = 3
@@ -38,14 +38,14 @@ bool is_pattern(const char *word) {
 }
 
 /* The root or the home folder that a pattern starts from, or "". Returns the rest of the pattern. */
-static const char *find_start(const char *pattern, path *folder) {
+static const char *find_start(const char *pattern, olk_path *folder) {
     int length = (int)strcspn(pattern, "/");
     snprintf(folder->text, sizeof folder->text, "%.*s", length, pattern);
     glob_t home = {0};
     bool is_home = pattern[0] == '~' && pattern[length] && !strpbrk(folder->text, "*?[") &&
                    glob(folder->text, GLOB_TILDE_CHECK, NULL, &home) == 0;
     if (is_home || length == 0) {
-        *folder = path_in(is_home ? home.gl_pathv[0] : "", "%s", "");
+        *folder = olk_path_in(is_home ? home.gl_pathv[0] : "", "%s", "");
         pattern += length + strspn(pattern + length, "/");
     } else {
         folder->text[0] = '\0';
@@ -68,7 +68,7 @@ static olk_status add_matches(file_search *search, const char *word, path_list *
         return add_name(search, word, found, error);
     const char *open = find_choices(word);
     int before = found->count;
-    path folder;
+    olk_path folder;
     const char *pattern = find_start(word, &folder);
     olk_status status = pattern_match(search, folder.text, pattern, found, error);
     if (!open || found->count > before)
@@ -76,7 +76,7 @@ static olk_status add_matches(file_search *search, const char *word, path_list *
     const char *close = strchr(open, '}');
     for (const char *choice = open + 1; choice <= close && status == OLK_OK;
          choice += strcspn(choice, ",}") + 1) {
-        path one;
+        olk_path one;
         snprintf(one.text, sizeof one.text, "%.*s%.*s%s", (int)(open - word), word,
                  (int)strcspn(choice, ",}"), choice, close + 1);
         status = add_matches(search, one.text, found, error);
@@ -140,7 +140,7 @@ static olk_status require_all_files_of(const file_search *search, const char *fo
                                        const found_path *sorted, int count, olk_error *error) {
     file_search inside = {search->option, search->own, .progress = search->progress};
     path_list files = {0};
-    path start = path_in(folder, "%s", "");
+    olk_path start = olk_path_in(folder, "%s", "");
     if (folder[strlen(folder) - 1] == '/')
         start.text[strlen(start.text) - 1] = '\0';
     olk_status status = pattern_match(&inside, start.text, "**", &files, error);

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/cli/common/terminal.h"
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
+#include "util/terminal.h"
 
 enum {
     SAMPLE_BYTES = 16 << 10 /* a job's script may print much before the command starts */

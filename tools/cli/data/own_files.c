@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 
 /* No wider than they must be, since the user's data may lie beside them, as with --out . */
 static const char *const in_out[] = {".lock",
@@ -31,8 +31,8 @@ static bool is_in_any(const char *const *patterns, const char *name) {
 }
 
 static bool holds_a_run(const char *folder) {
-    return path_exists(path_in(folder, "run.json").text) &&
-           path_exists(path_in(folder, "metrics.jsonl").text);
+    return olk_path_exists(olk_path_in(folder, "run.json").text) &&
+           olk_path_exists(olk_path_in(folder, "metrics.jsonl").text);
 }
 
 bool own_files_include(const own_places *places, const char *name) {
@@ -40,11 +40,11 @@ bool own_files_include(const own_places *places, const char *name) {
         bool suits_out = is_in_any(in_out, rest), suits_cache = is_in_any(in_cache, rest);
         if (!suits_out && !suits_cache)
             continue;
-        path folder;
+        olk_path folder;
         snprintf(folder.text, sizeof folder.text, "%.*s.", (int)(rest - name), name);
-        if ((suits_out && (names_same_file(folder.text, places->out) || holds_a_run(folder.text))) ||
-            (suits_cache && names_same_file(folder.text, places->cache)))
+        if ((suits_out && (olk_paths_are_same_file(folder.text, places->out) || holds_a_run(folder.text))) ||
+            (suits_cache && olk_paths_are_same_file(folder.text, places->cache)))
             return true;
     }
-    return names_same_file(name, places->trace);
+    return olk_paths_are_same_file(name, places->trace);
 }

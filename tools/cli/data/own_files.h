@@ -2,8 +2,8 @@
 #ifndef OLK_TOOLS_CLI_DATA_OWN_FILES_H
 #define OLK_TOOLS_CLI_DATA_OWN_FILES_H
 
+#include "runtime/fs/path.h"
 #include <stdbool.h>
-#include <sys/stat.h>
 
 /* Where this run writes. Each may be NULL. */
 typedef struct own_places {
@@ -12,9 +12,5 @@ typedef struct own_places {
 
 /* Whether this run, or another in the folder of its own --out, writes the file or folder. */
 bool own_files_include(const own_places *places, const char *name);
-
-static inline bool is_same_file(const struct stat *one, const struct stat *other) {
-    return one->st_dev == other->st_dev && one->st_ino == other->st_ino;
-}
 
 #endif

@@ -133,7 +133,7 @@ static olk_status descend(walk *at, const struct dirent *entry, const char *patt
     if (own_files_include(&at->search->own, at->path))
         return skip(at, SKIP_OWN);
     for (; inside; inside = inside->outer)
-        if (is_same_file(&inside->folder, &deeper.folder))
+        if (olk_is_same_file(&inside->folder, &deeper.folder))
             return OLK_OK;
     if (is_hidden(entry->d_name) && !(wanted[0] == '.' && fnmatch(split(wanted).name, entry->d_name, 0) == 0))
         return skip(at, SKIP_HIDDEN);

@@ -3,8 +3,8 @@
 #ifndef OLK_TOOLS_CLI_DATA_PATTERNS_H
 #define OLK_TOOLS_CLI_DATA_PATTERNS_H
 
-#include "tools/cli/common/path_list.h"
 #include "tools/cli/data/own_files.h"
+#include "util/path_list.h"
 
 /* Why a file or folder that an option's words lead to is not read. */
 typedef enum skip_reason {

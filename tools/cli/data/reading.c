@@ -4,7 +4,7 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
+#include "util/values.h"
 
 #define SECONDS_BEFORE_NOTICE 5
 

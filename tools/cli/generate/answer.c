@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/terminal.h"
+#include "util/terminal.h"
 
 static olk_status no_memory(olk_error *error) {
     return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the text");

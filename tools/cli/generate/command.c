@@ -1,15 +1,15 @@
 /* `oarlock generate`: check the request, load the model frozen, and sample. */
 #include "tools/cli/common/console.h"
+#include "tools/cli/common/failure.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/generate/answer.h"
-#include "tools/cli/train/session.h"
+#include "util/values.h"
 
 static void print_warnings(const generate_request *request) {
     const olk_lm_info *model = &request->model;
     if (model->random_weights)
         console_note("warning: %s has no weights, so they are random", model->folder);
-    reading_warn_of_dropped_bytes("--prompt", request->prompt.dropped_bytes);
+    console_dropped_bytes("--prompt", request->prompt.dropped_bytes);
 }
 
 /* Returns what ended the text, or NULL with the job's error. */
@@ -89,18 +89,18 @@ static olk_lm *load_model(olk_job *job, const generate_request *request) {
     return olk_lm_create(job, request->source, &options);
 }
 
-static exit_status run_job(const generate_request *request, failure_reporter *reporter) {
+static exit_status run_job(const generate_request *request, world place) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.device = request->options.device;
     options.threads = (int)request->options.threads;
     options.memory_limit = request->options.memory_limit;
     options.tensor_ranks = (int)request->options.tp;
-    options.pipeline_ranks = count_stages(request, reporter->place);
+    options.pipeline_ranks = count_stages(request, place);
     options.timeout = request->options.timeout;
     olk_error error;
     olk_job *job = olk_job_create(&options, &error);
     if (!job)
-        return session_report_start(reporter, &error, false);
+        return report_start_failure(place, &error);
     print_warnings(request);
     olk_lm *lm = load_model(job, request);
     bool loaded = lm != NULL;
@@ -110,19 +110,18 @@ static exit_status run_job(const generate_request *request, failure_reporter *re
     olk_lm_destroy(lm);
     if (olk_job_destroy(job, &error) == OLK_OK)
         return STATUS_DONE;
-    return loaded ? failure_report(reporter, &error) : session_report_start(reporter, &error, true);
+    return loaded ? report_failure(place, &error) : report_load_failure(place, &error);
 }
 
 /* `problem` has why this rank could not read its options, unless they were `parsed`. */
-static exit_status check_request(generate_request *request, bool parsed, olk_error *problem,
-                                 failure_reporter *reporter) {
+static exit_status check_request(generate_request *request, bool parsed, olk_error *problem, world place) {
     olk_error error;
     int64_t threads = parsed ? request->options.threads : 1;
     olk_job *meeting = startup_begin_with_threads(request->options.timeout, threads, &error);
     if (!meeting)
-        return session_report_start(reporter, &error, false);
+        return report_start_failure(place, &error);
     startup_findings findings = {0};
-    if (parsed && request_open(request, reporter->place, meeting, problem) == OLK_OK) {
+    if (parsed && request_open(request, place, meeting, problem) == OLK_OK) {
         findings.settings = request_to_json(request);
         if (!findings.settings)
             olk_error_set(problem, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
@@ -130,18 +129,16 @@ static exit_status check_request(generate_request *request, bool parsed, olk_err
     findings.failure = findings.settings ? NULL : problem;
     exit_status status = startup_agree(meeting, &findings, &error);
     json_decref(findings.settings);
-    return status == STATUS_JOB_FAILED ? failure_report(reporter, &error) : status;
+    return status == STATUS_JOB_FAILED ? report_failure(place, &error) : status;
 }
 
 exit_status generate_command(world place, int count, const char **words) {
     generate_request request = {0};
     olk_error problem;
     bool helped = false, parsed = request_parse(&request, count, words, &helped, &problem) == OLK_OK;
-    train_output no_files = output_for(NULL, place);
-    failure_reporter reporter = {.output = &no_files, .place = place};
-    exit_status status = helped ? STATUS_DONE : check_request(&request, parsed, &problem, &reporter);
+    exit_status status = helped ? STATUS_DONE : check_request(&request, parsed, &problem, place);
     if (status == STATUS_DONE && !helped)
-        status = run_job(&request, &reporter);
+        status = run_job(&request, place);
     request_close(&request);
     return status;
 }

@@ -7,14 +7,11 @@
 
 #include "tools/cli/common/option_parser.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/values.h"
-#include "tools/cli/train/options.h"
+#include "util/values.h"
 
 #define USUAL_TOKENS 256
 #define MOST_TOKENS 1e9
 #define MOST_THREADS 4096
-
-static const char *const dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", NULL};
 
 olk_status request_parse(generate_request *request, int count, const char **words, bool *helped,
                          olk_error *error) {
@@ -171,7 +168,7 @@ olk_status request_open(generate_request *request, world place, olk_job *meeting
     if (!request->source)
         return error->kind;
     if (olk_lm_source_agree(meeting, request->source) != OLK_OK)
-        return startup_failed_elsewhere(meeting, error);
+        return meeting_failed_elsewhere(meeting, error);
     if (olk_lm_source_describe(request->source, &request->model) != OLK_OK ||
         olk_lm_source_end_tokens(request->source, &request->ends, error) != OLK_OK ||
         encode_prompt(request, progress, error) != OLK_OK)

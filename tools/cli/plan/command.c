@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/gpu.h"
 #include "tools/cli/plan/listing.h"
 #include "tools/cli/train/session.h"
+#include "util/gpu.h"
 
 #define LAYOUTS_SHOWN 8
 #define MOST_GPUS_A_HOST 1024

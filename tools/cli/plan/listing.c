@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/gpu.h"
 #include "tools/cli/common/shell.h"
 #include "tools/cli/train/observer.h"
+#include "util/gpu.h"
 
 #define ROW(heading, format, ...) console_result("%-12s" format, heading, __VA_ARGS__)
 

@@ -3,10 +3,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "tools/cli/command.h"
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/gpu.h"
+#include "tools/cli/common/option_parser.h"
 #include "tools/cli/report/page.h"
-#include "tools/cli/train/results.h"
+#include "util/files.h"
+#include "util/gpu.h"
+#include "util/run_files.h"
 
 static olk_status write_page(FILE *page, void *run, olk_error *error) {
     (void)error;
@@ -27,8 +30,8 @@ static exit_status publish(const char *name, const char *folder, history *run, o
 static exit_status report(const char *folder, const char *out, const char *gpu, double peak_teraflops) {
     olk_error error;
     given_peak given = {1e12 * peak_teraflops, OLK_HARDWARE_INIT};
-    bool has_peak = !gpu || gpu_look_up(gpu, &given.gpu, &error) == OLK_OK;
-    path usual = path_in(folder, REPORT_FILE);
+    bool has_peak = !gpu || gpu_look_up("--gpu", gpu, &given.gpu, &error) == OLK_OK;
+    olk_path usual = olk_path_in(folder, REPORT_FILE);
     const char *name = out ? out : usual.text;
     history *run = has_peak ? history_read(folder, &given, &error) : NULL;
     exit_status status = run ? publish(name, folder, run, &error) : STATUS_BAD_INPUT;

@@ -5,9 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/common/gpu.h"
-#include "tools/cli/train/files.h"
-#include "tools/cli/train/output.h"
+#include "runtime/core/arithmetic.h"
+#include "util/files.h"
+#include "util/gpu.h"
+#include "util/run_files.h"
 
 /* About as many as a chart has pixels. */
 #define CHART_BUCKETS 1024
@@ -161,8 +162,8 @@ static bool read_documents(history *run, const char *folder) {
     json_t **documents[] = {&run->run, &run->error, &run->earlier_error};
     bool found = false;
     for (int i = 0; i < COUNT_OF(names); i++) {
-        path name = path_in(folder, "%s", names[i]);
-        if (!path_exists(name.text))
+        olk_path name = olk_path_in(folder, "%s", names[i]);
+        if (!olk_path_exists(name.text))
             continue;
         found = true;
         *documents[i] = json_load_file(name.text, LENIENT_JSON, NULL);
@@ -172,7 +173,7 @@ static bool read_documents(history *run, const char *folder) {
 }
 
 static olk_status read_folder(history *run, const char *folder, olk_error *error) {
-    path metrics = path_in(folder, METRICS_FILE), resolved;
+    olk_path metrics = olk_path_in(folder, METRICS_FILE), resolved;
     if (!realpath(folder, resolved.text)) {
         file_error(error, "find", folder);
         return error->kind = OLK_ERROR_ARGUMENT;
@@ -182,7 +183,7 @@ static olk_status read_folder(history *run, const char *folder, olk_error *error
     run->is_running = folder_is_locked(folder);
     bool has_documents = read_documents(run, folder);
     set_hardware(run, run->run);
-    if (path_exists(metrics.text))
+    if (olk_path_exists(metrics.text))
         return lines_read(metrics.text, add_line, run, error);
     return has_documents ? OLK_OK
                          : olk_error_set(error, OLK_ERROR_ARGUMENT,

@@ -2,9 +2,9 @@
 #ifndef OLK_TOOLS_CLI_REPORT_HISTORY_H
 #define OLK_TOOLS_CLI_REPORT_HISTORY_H
 
-#include "tools/cli/common/json_input.h"
 #include "tools/cli/report/lines.h"
 #include "tools/cli/report/series.h"
+#include "util/json.h"
 
 typedef enum figure_kind {
     FIGURE_LOSS = FIELD_LOSS,

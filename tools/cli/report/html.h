@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
-#include "tools/cli/common/json_output.h"
-#include "tools/cli/common/values.h"
+#include "util/json.h"
+#include "util/values.h"
 
 /* UTF-8 as text, cut after 2,000 bytes. */
 void html_text(FILE *page, const char *text);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/train/files.h"
+#include "util/files.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define MOST_DEPTH 32

@@ -6,7 +6,7 @@
 #define OLK_TOOLS_CLI_REPORT_LINES_H
 
 #include "oarlock.h"
-#include "tools/cli/common/json_output.h"
+#include "util/json.h"
 
 /* Whole numbers are read as reals, so that none is too large. */
 #define LENIENT_JSON (JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL)

@@ -3,8 +3,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "tools/cli/command.h"
 #include "tools/cli/report/html.h"
-#include "tools/cli/train/results.h"
+#include "util/run_files.h"
 
 #define MOST_SETTINGS 200
 

@@ -5,9 +5,9 @@
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/topo/check_verdict.h"
 #include "tools/cli/topo/measure.h"
+#include "util/values.h"
 
 typedef struct examination {
     world place;

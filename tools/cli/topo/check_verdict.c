@@ -1,8 +1,8 @@
 #include "tools/cli/topo/check_verdict.h"
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
-#include "tools/cli/common/values.h"
+#include "util/json.h"
+#include "util/values.h"
 
 static const char *const list_names[] = {[OLK_HEALTH_NOT_CHECKED] = "not_checked",
                                          [OLK_HEALTH_SKIPPED] = "skipped",

@@ -3,11 +3,11 @@
 
 #include "tools/cli/command.h"
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
 #include "tools/cli/topo/check.h"
 #include "tools/cli/topo/options.h"
 #include "tools/cli/topo/show.h"
+#include "util/json.h"
 
 static exit_status run(world place, const topo_options *options) {
     json_t *result = options->json ? json_object() : NULL;

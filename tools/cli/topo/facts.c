@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/common/json_output.h"
+#include "util/json.h"
 
 const link_style link_styles[LINK_STYLES] = {
     {"nvswitch", "NV#", "# NVLinks, through NVSwitches", "#74c476", OLK_LINK_NVSWITCH},

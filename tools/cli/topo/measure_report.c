@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/topo/measure.h"
+#include "util/json.h"
+#include "util/values.h"
 
 /* Larger jobs get only each kind's range. */
 #define MOST_RANKS_IN_A_TABLE 16

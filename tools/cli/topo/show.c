@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_output.h"
 #include "tools/cli/topo/facts.h"
 #include "tools/cli/topo/svg.h"
 #include "tools/cli/topo/text.h"
-#include "tools/cli/train/files.h"
+#include "util/files.h"
+#include "util/json.h"
 
 /* Two arrays. */
 typedef struct findings {
@@ -192,7 +192,7 @@ exit_status topo_show(const topo_options *options, json_t *result) {
     olk_error error;
     findings found = {json_array(), json_array()};
     olk_status status = OLK_OK;
-    if (names_same_file(options->input, options->svg))
+    if (olk_paths_are_same_file(options->input, options->svg))
         status =
             olk_error_set(&error, OLK_ERROR_ARGUMENT, "--svg %.900s would overwrite --input", options->svg);
     else

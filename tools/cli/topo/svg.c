@@ -11,7 +11,7 @@
 #include "tools/cli/command.h"
 #include "tools/cli/topo/facts.h"
 #include "tools/cli/topo/text.h"
-#include "tools/cli/train/files.h"
+#include "util/files.h"
 
 enum {
     MARGIN = 20,
@@ -304,7 +304,7 @@ static bool is_our_drawing(const char *name) {
 
 static olk_status save(const char *name, drawing whole, olk_error *error) {
     bool is_stream =
-        names_same_file(name, "/dev/stdout") || (access(name, F_OK) == 0 && !is_regular_file(name));
+        olk_paths_are_same_file(name, "/dev/stdout") || (access(name, F_OK) == 0 && !is_regular_file(name));
     if (!is_stream && is_regular_file(name) && !is_our_drawing(name))
         return refuse_to_replace(name, "a drawing", error);
     if (!is_stream)

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdbool.h>
 
-#include "tools/cli/common/values.h"
+#include "util/values.h"
 
 /* Returns false if memory has run out. */
 bool print_kinds(const json_t *kinds);

@@ -1,7 +1,6 @@
 /* `oarlock train`: check everything, start the job, resume, train, save. */
 #include "tools/cli/command.h"
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/data/preview.h"
 #include "tools/cli/train/evaluation.h"
 #include "tools/cli/train/fitting.h"
@@ -12,6 +11,7 @@
 #include "tools/cli/train/resume.h"
 #include "tools/cli/train/shelf.h"
 #include "tools/cli/train/summary.h"
+#include "util/values.h"
 
 static void print_unfinished(const train_plan *plan, const train_result *result) {
     if (result->saved_step != NO_STEP)

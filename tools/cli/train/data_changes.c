@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 
 #define HASHES_KEY "data_files"
 
@@ -162,7 +162,7 @@ static void put_changes(long_text *to, file_list before, file_list now, const ch
     }
     pair_up(before, now, by_name);
     name_list changed = {0};
-    path manifest = path_in(folder, "manifest.json");
+    olk_path manifest = olk_path_in(folder, "manifest.json");
     for (const data_file *file = now.files; file < now.files + now.count; file++)
         if (file->partner >= 0 && (has_hashes ? by_hash(file, &before.files[file->partner]) != 0
                                               : is_newer(file->name, manifest.text)))

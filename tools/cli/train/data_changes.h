@@ -2,8 +2,8 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_DATA_CHANGES_H
 #define OLK_TOOLS_CLI_TRAIN_DATA_CHANGES_H
 
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/plan.h"
+#include "util/values.h"
 
 /* Adds a short hash of each file to a checkpoint's state. Returns false if memory has run out. */
 bool data_changes_record(json_t *state, const train_plan *plan);

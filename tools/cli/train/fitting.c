@@ -5,9 +5,9 @@
 #include <inttypes.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/gpu.h"
 #include "tools/cli/train/session.h"
 #include "tools/cli/train/workload.h"
+#include "util/gpu.h"
 
 typedef struct fitting {
     olk_planned_layout layout; /* its peak is 0 if none fits */

@@ -3,12 +3,12 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "tools/cli/common/json_output.h"
 #include "tools/cli/train/outcome.h"
 #include "tools/cli/train/results.h"
+#include "util/json.h"
 
-static path note_path(const train_plan *plan) {
-    return path_in(plan->options.out, ".oarlock-handover.json");
+static olk_path note_path(const train_plan *plan) {
+    return olk_path_in(plan->options.out, ".oarlock-handover.json");
 }
 
 static olk_status write_note(FILE *file, void *note, olk_error *error) {

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "tools/cli/common/json_output.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/position.h"
 #include "tools/cli/train/shelf.h"
+#include "util/json.h"
+#include "util/values.h"
 
 #define WEIGHTS_KEY "model_fingerprint"
 #define TOKENIZER_KEY "tokenizer_fingerprint"

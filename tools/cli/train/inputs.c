@@ -4,11 +4,11 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/startup.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/data/cut_files.h"
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 #include "tools/cli/train/migration.h"
 #include "tools/cli/train/serving.h"
+#include "util/values.h"
 
 typedef struct date_text {
     char text[64];
@@ -18,7 +18,7 @@ typedef struct date_text {
 static void recall_date(const train_plan *plan, date_text *date) {
     if (plan->evaluates || plan->options.restart)
         return;
-    json_t *earlier = json_load_file(path_in(plan->options.out, "run.json").text, 0, NULL);
+    json_t *earlier = json_load_file(olk_path_in(plan->options.out, "run.json").text, 0, NULL);
     const char *recorded = json_string_value(json_object_get(earlier, "chat_date"));
     if (recorded)
         snprintf(date->text, sizeof date->text, "%s", recorded);
@@ -49,7 +49,7 @@ static olk_status open_format(train_plan *plan, olk_job *meeting, olk_error *err
         snprintf(date.text, sizeof date.text, "%s", info.date);
         recall_date(plan, &date);
         if (olk_broadcast_host(meeting, &date, sizeof date, OLK_AXIS_WORLD, 0) != OLK_OK)
-            return startup_failed_elsewhere(meeting, error);
+            return meeting_failed_elsewhere(meeting, error);
         chat.date = date.text;
     }
     olk_chat_close(plan->text.chat);
@@ -71,9 +71,9 @@ olk_status inputs_find(train_plan *plan, olk_job *meeting, olk_error *error) {
     return status != OLK_OK && plan->is_migrated ? migration_keep_files(plan, error) : status;
 }
 
-olk_dataset_options inputs_dataset_options(const train_plan *plan, olk_job *meeting, path *cache_in_out) {
+olk_dataset_options inputs_dataset_options(const train_plan *plan, olk_job *meeting, olk_path *cache_in_out) {
     const train_options *given = &plan->options;
-    *cache_in_out = path_in(given->out, "cache");
+    *cache_in_out = olk_path_in(given->out, "cache");
     olk_dataset_options options = reading_options(meeting);
     reading_use_format(&options, &plan->text);
     options.seq_len = given->seq_len;
@@ -103,7 +103,7 @@ static bool is_held_out(const void *data, int index) {
 
 static olk_status open_datasets(train_plan *plan, olk_job *meeting, olk_error *error) {
     train_options *given = &plan->options;
-    path cache;
+    olk_path cache;
     olk_dataset_options options = inputs_dataset_options(plan, meeting, &cache);
     /* If --eval-tokens leaves rows out, the rest are a sample of all files, and the same under any --seed. */
     if (given->val_data.count > 0 &&

@@ -2,7 +2,7 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_INPUTS_H
 #define OLK_TOOLS_CLI_TRAIN_INPUTS_H
 
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 #include "tools/cli/train/plan.h"
 
 /* Replaces the words of those options by the files that they name. Local. */
@@ -13,7 +13,7 @@ olk_status inputs_open(train_plan *plan, olk_job *meeting, olk_error *error);
 
 /* The two steps of opening either. The options may point to `cache_in_out`. The second is collective, and
  * sets `data` to a dataset or NULL, which the caller closes even after a failure. */
-olk_dataset_options inputs_dataset_options(const train_plan *plan, olk_job *meeting, path *cache_in_out);
+olk_dataset_options inputs_dataset_options(const train_plan *plan, olk_job *meeting, olk_path *cache_in_out);
 olk_status inputs_open_files(olk_dataset **data, const path_list *files, const olk_dataset_options *options,
                              olk_error *error);
 

@@ -2,8 +2,8 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_LAYOUT_H
 #define OLK_TOOLS_CLI_TRAIN_LAYOUT_H
 
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/options.h"
+#include "util/values.h"
 
 /* What to change if memory runs out. */
 typedef struct memory_advice {

@@ -9,8 +9,8 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
+#include "util/values.h"
 
 enum {
     MOST_BYTES = 16 << 20, /* some 40,000 steps */
@@ -18,7 +18,7 @@ enum {
 };
 
 struct log_file {
-    path name;
+    olk_path name;
     int descriptor; /* -1 until it could be opened */
     bool has_lines;
     /* The records since the last sync, which a failed sync may have lost. */

@@ -7,13 +7,13 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/defaults.h"
 #include "tools/cli/train/evaluation.h"
 #include "tools/cli/train/observer.h"
 #include "tools/cli/train/patience.h"
 #include "tools/cli/train/recovery.h"
 #include "tools/cli/train/warnings.h"
+#include "util/values.h"
 
 /* One bad batch can be skipped. This many in a row mean that the weights themselves have gone wrong. */
 enum {

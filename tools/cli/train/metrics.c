@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 
 enum {
     LINES_TO_SEARCH = 100

@@ -6,18 +6,18 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/json_input.h"
 #include "tools/cli/train/identity.h"
 #include "tools/cli/train/inputs.h"
 #include "tools/cli/train/scores.h"
 #include "tools/cli/train/shelf.h"
+#include "util/json.h"
 
 /* A record lost a doubled token at each end at most, and the white space between the last two. */
 #define MOST_TOKENS_ADJUSTED 4
 
 /* The run's settings, of which a checkpoint that was copied here without run.json has its own copy. */
 static json_t *load_settings(const char *out) {
-    json_t *run = json_load_file(path_in(out, "run.json").text, 0, NULL);
+    json_t *run = json_load_file(olk_path_in(out, "run.json").text, 0, NULL);
     olk_error ignored;
     int64_t step;
     if (run || shelf_latest(out, INT64_MAX, &step, &ignored) != OLK_OK)
@@ -63,7 +63,7 @@ static olk_status find_old_files(const file_search *search, path_list *files, ol
 
 static olk_status open_old_data(olk_dataset **data, const train_plan *plan, const path_list *files,
                                 uint64_t seed, olk_job *job, olk_error *error) {
-    path cache;
+    olk_path cache;
     olk_dataset_options options = inputs_dataset_options(plan, job, &cache);
     options.seed = seed;
     options.lenient = options.keep_line_ends = true;

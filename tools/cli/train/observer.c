@@ -7,9 +7,9 @@
 #include <unistd.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/gpu.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
+#include "util/gpu.h"
 
 /* With more ranks, their waiting is added up over several steps, so that lines stay short on average. */
 #define RANKS_A_STEP 16
@@ -103,7 +103,7 @@ json_t *observer_list_hosts(olk_job *job) {
 olk_status observer_start_trace(olk_job *job, const train_plan *plan) {
     if (!plan->options.trace)
         return OLK_OK;
-    path folder;
+    olk_path folder;
     olk_error error;
     snprintf(folder.text, sizeof folder.text, "%s", plan->options.trace);
     if (olk_job_rank(job, OLK_AXIS_WORLD) == 0 && make_folders(dirname(folder.text), &error) != OLK_OK) {

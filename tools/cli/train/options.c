@@ -6,10 +6,10 @@
 #include <string.h>
 
 #include "tools/cli/command.h"
-#include "tools/cli/common/gpu.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/defaults.h"
+#include "util/gpu.h"
+#include "util/values.h"
 
 const char *const optimizer_names[] = {
     [OLK_ADAMW] = "adamw", [OLK_SGD] = "sgd", [OLK_ADAM] = "adam", [OLK_RMSPROP] = "rmsprop", NULL};
@@ -17,9 +17,6 @@ const char *const schedule_names[] = {[OLK_SCHEDULE_COSINE] = "cosine",
                                       [OLK_SCHEDULE_LINEAR] = "linear",
                                       [OLK_SCHEDULE_CONSTANT] = "constant",
                                       NULL};
-const char *const device_names[] = {
-    [OLK_DEVICE_AUTO] = "auto", [OLK_DEVICE_CPU] = "cpu", [OLK_DEVICE_CUDA] = "cuda", NULL};
-static const char *const dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", NULL};
 const char *const export_dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", [OLK_F16] = "f16", NULL};
 static const char *const layout_names[] = {[LAYOUT_AUTO] = "auto", NULL};
 static const char *const progress_names[] = {

@@ -2,8 +2,8 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_OPTIONS_H
 #define OLK_TOOLS_CLI_TRAIN_OPTIONS_H
 
-#include "tools/cli/common/json_output.h"
 #include "tools/cli/common/option_parser.h"
+#include "util/json.h"
 
 /* An option that was not given, and whose default depends on the model, the data or the device (plan.h). */
 #define UNSET (-1)
@@ -73,8 +73,7 @@ typedef struct train_options {
 } train_options;
 
 /* Each value's name on the command line. */
-extern const char *const optimizer_names[], *const schedule_names[], *const device_names[],
-                                                                         *const export_dtype_names[];
+extern const char *const optimizer_names[], *const schedule_names[], *const export_dtype_names[];
 
 #define MOST_EXTRA_OPTIONS 8
 

@@ -3,7 +3,7 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_ORIGIN_H
 #define OLK_TOOLS_CLI_TRAIN_ORIGIN_H
 
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 
 /* For an export that was just made from the checkpoint. A run's last step has no note, nor has one that
  * `is_best`. A note that cannot be written only makes the next export keep this one. */

@@ -81,14 +81,14 @@ static bool print_if_worse(const train_plan *plan, const char *name, double loss
 }
 
 /* As a word that is not taken for an option. */
-static const char *quote_path(const char *name, path *relative, shell_word *word) {
-    *relative = path_in(".", "%s", name);
+static const char *quote_path(const char *name, olk_path *relative, shell_word *word) {
+    *relative = olk_path_in(".", "%s", name);
     return shell_quote(name[0] == '-' ? relative->text : name, word);
 }
 
 static void print_export_command(const train_plan *plan, const char *checkpoint, int64_t step) {
     const train_options *options = &plan->options;
-    path target = path_in(options->out, "model-step-%lld", (long long)step), relative[2];
+    olk_path target = olk_path_in(options->out, "model-step-%lld", (long long)step), relative[2];
     shell_word words[3];
     bool has_dtype = options->export_dtype != OLK_F32;
     console_result("export it: %s export %s --out %s%s%s", shell_quote(program_invocation_name, &words[0]),
@@ -130,7 +130,7 @@ static void print_best(const train_plan *plan, const run_position *position, con
     const run_scores *scores = &position->scores;
     for (int i = 0; i < scores->count && console_prints(); i++) {
         const score best = scores->sets[i].best;
-        path checkpoint;
+        olk_path checkpoint;
         bool saved = shelf_find_best(plan->options.out, best.step, &checkpoint);
         if (!saved && !(folder && best.step == position->step))
             continue;

@@ -10,18 +10,18 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/handover.h"
 #include "tools/cli/train/metrics.h"
 #include "tools/cli/train/observer.h"
 #include "tools/cli/train/shelf.h"
+#include "util/values.h"
 
-static path inside(const train_output *output, const char *name) {
-    return path_in(output->plan->options.out, "%s", name);
+static olk_path inside(const train_output *output, const char *name) {
+    return olk_path_in(output->plan->options.out, "%s", name);
 }
 
 static bool exists(const train_output *output, const char *name) {
-    return path_exists(inside(output, name).text);
+    return olk_path_exists(inside(output, name).text);
 }
 
 static ino_t error_file_number(const train_output *output) {
@@ -32,8 +32,8 @@ static ino_t error_file_number(const train_output *output) {
 /* An earlier version could be killed between moving --model OUT/model aside and putting the result there.
  * Every rank tries, since each is about to open it. */
 static void finish_old_swap(const train_output *output) {
-    path staged = inside(output, OLD_STAGED_MODEL_FOLDER);
-    if (output->plan->options.model && !path_exists(output->plan->options.model) &&
+    olk_path staged = inside(output, OLD_STAGED_MODEL_FOLDER);
+    if (output->plan->options.model && !olk_path_exists(output->plan->options.model) &&
         !exists(output, MODEL_FOLDER) && olk_lm_has_export(staged.text))
         rename(staged.text, inside(output, MODEL_FOLDER).text);
 }
@@ -47,7 +47,7 @@ train_output output_for(const train_plan *plan, world place) {
     return output;
 }
 
-path output_model(const train_output *output) {
+olk_path output_model(const train_output *output) {
     return inside(output, output->model);
 }
 
@@ -95,7 +95,7 @@ static olk_status move_run_aside(train_output *output, olk_error *error) {
 
 static olk_status retire_error_file(const train_output *output, olk_error *error) {
     const char *out = output->plan->options.out;
-    path file = inside(output, ERROR_FILE);
+    olk_path file = inside(output, ERROR_FILE);
     if (!results_include_file(out, ERROR_FILE) ||
         (exists(output, EARLIER_ERROR_FILE) && !results_include_file(out, EARLIER_ERROR_FILE)))
         return OLK_OK;
@@ -188,11 +188,12 @@ olk_status output_is_complete(train_output *output, olk_job *job, bool *complete
 }
 
 /* Where the model that is in --out goes once there is a new one, from --out. */
-static path kept_name(const train_output *output) {
-    path name;
+static olk_path kept_name(const train_output *output) {
+    olk_path name;
     snprintf(name.text, sizeof name.text, FINISHED_MODEL_PREFIX "%" PRId64, output->finished_steps);
     bool is_extended = output->finished_steps > 0 && output->finished_steps < output->plan->options.steps;
-    return is_extended && !exists(output, name.text) ? name : path_in(output->previous.text, MODEL_FOLDER);
+    return is_extended && !exists(output, name.text) ? name
+                                                     : olk_path_in(output->previous.text, MODEL_FOLDER);
 }
 
 static void note_finished_model(train_output *output) {
@@ -209,7 +210,7 @@ static void note_finished_model(train_output *output) {
 }
 
 static void open_logs(train_output *output, const run_position *position) {
-    path metrics = inside(output, METRICS_FILE);
+    olk_path metrics = inside(output, METRICS_FILE);
     if (output->plan->resumes)
         metrics_rewind(metrics.text, position);
     output->metrics = log_file_open(metrics.text, true);
@@ -293,7 +294,7 @@ static void take_after_last_model(const train_output *output) {
     previous_name last = previous_last(out);
     if (last.text[0] && !olk_lm_has_export(output_model(output).text))
         olk_lm_source_limit_readers(output->plan->source,
-                                    path_in(out, "%s/" MODEL_FOLDER "/model.safetensors", last.text).text,
+                                    olk_path_in(out, "%s/" MODEL_FOLDER "/model.safetensors", last.text).text,
                                     NULL);
 }
 
@@ -303,7 +304,7 @@ olk_status output_save(train_output *output, olk_lm *lm, const run_position *end
         choose_model_folder(output);
         take_after_last_model(output);
     }
-    path kept = kept_name(output);
+    olk_path kept = kept_name(output);
     bool had_kept = exists(output, kept.text);
     olk_status status =
         olk_lm_save_keeping(lm, output_model(output).text, output->plan->options.export_dtype, kept.text);
@@ -353,7 +354,7 @@ static json_t *describe_failure(const olk_error *failure) {
 
 /* Fails with EEXIST rather than replace another rank's. */
 static olk_status write_failure(const train_output *output, const olk_error *failure, olk_error *error) {
-    path place = inside(output, ERROR_FILE);
+    olk_path place = inside(output, ERROR_FILE);
     FILE *file = fopen(place.text, "wxe");
     if (!file)
         return file_error(error, "create", place.text);

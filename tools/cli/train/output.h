@@ -50,7 +50,7 @@ olk_status output_save(train_output *output, olk_lm *lm, const run_position *end
 olk_status output_finish(train_output *output, olk_job *job);
 
 /* Where the model is, once it is saved or found complete. Only rank 0 knows. */
-path output_model(const train_output *output);
+olk_path output_model(const train_output *output);
 
 /* Adds a line to metrics.jsonl and the event file, and takes over the reference to `line`. The second puts
  * the lines so far on disk. If the disk fails, both warn and the lines wait. Local. */

@@ -6,8 +6,8 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/defaults.h"
+#include "util/values.h"
 
 patience patience_start(const saver *saving) {
     return (patience){saving, .signals = stop_signal_count()};

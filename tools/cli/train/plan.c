@@ -5,7 +5,6 @@
 
 #include "tools/cli/common/batches.h"
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/gpu.h"
 #include "tools/cli/common/startup.h"
 #include "tools/cli/train/defaults.h"
 #include "tools/cli/train/identity.h"
@@ -13,6 +12,7 @@
 #include "tools/cli/train/migration.h"
 #include "tools/cli/train/repair.h"
 #include "tools/cli/train/serving.h"
+#include "util/gpu.h"
 
 static int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
@@ -31,7 +31,7 @@ static int64_t divide_up(int64_t total, int64_t part) {
 static olk_status open_model(train_plan *plan, olk_job *meeting, olk_error *error) {
     train_options *options = &plan->options;
     if (plan_has_out(plan) && repair_source(plan, meeting) != OLK_OK)
-        return startup_failed_elsewhere(meeting, error);
+        return meeting_failed_elsewhere(meeting, error);
     olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
     opening.from_scratch = options->from_scratch || options->only_plans;
     opening.resumes = identity_has_checkpoint(plan);
@@ -40,7 +40,7 @@ static olk_status open_model(train_plan *plan, olk_job *meeting, olk_error *erro
     if (!plan->source)
         return error->kind;
     if (olk_lm_source_agree(meeting, plan->source) != OLK_OK)
-        return startup_failed_elsewhere(meeting, error);
+        return meeting_failed_elsewhere(meeting, error);
     plan->model = (olk_lm_info)OLK_LM_INFO_INIT;
     olk_lm_source_describe(plan->source, &plan->model);
 
@@ -155,13 +155,13 @@ static olk_status compare_options(const train_plan *plan, olk_job *meeting, olk_
         json_decref(settings);
         settings = NULL;
     }
-    olk_status status = startup_compare(meeting, settings, error);
+    olk_status status = meeting_compare(meeting, settings, error);
     json_decref(settings);
     return status;
 }
 
 static olk_status open_gpu(train_plan *plan, olk_error *error) {
-    return plan->options.gpu ? gpu_look_up(plan->options.gpu, &plan->gpu, error) : OLK_OK;
+    return plan->options.gpu ? gpu_look_up("--gpu", plan->options.gpu, &plan->gpu, error) : OLK_OK;
 }
 
 olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error) {

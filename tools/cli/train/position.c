@@ -4,12 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli/common/json_input.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/data_changes.h"
-#include "tools/cli/train/files.h"
 #include "tools/cli/train/identity.h"
+#include "tools/cli/train/lock.h"
 #include "tools/cli/train/migration.h"
+#include "util/json.h"
+#include "util/values.h"
 
 #define SCORES_FILE ".oarlock-validation.json"
 #define WAYS_ON "Give another --out, or --restart to move that run aside"
@@ -23,7 +23,7 @@ static const char *const free_settings[] = {
     "keep_line_ends", "chat_*",     "trace",    "gpu",          NULL};
 
 static json_t *real_path(const char *folder) {
-    path resolved;
+    olk_path resolved;
     return json_from_bytes(folder && realpath(folder, resolved.text) ? resolved.text : NULL);
 }
 
@@ -74,7 +74,8 @@ static olk_status write_note(FILE *stream, void *note, olk_error *error) {
 
 olk_status position_write_scores(const run_position *position, const char *folder, olk_error *error) {
     json_t *note = json_pack("{so}", "scores", scores_to_json(&position->scores));
-    olk_status status = olk_file_replace(path_in(folder, SCORES_FILE).text, NULL, write_note, note, error);
+    olk_status status =
+        olk_file_replace(olk_path_in(folder, SCORES_FILE).text, NULL, write_note, note, error);
     json_decref(note);
     return status;
 }
@@ -92,7 +93,7 @@ static olk_status read_scores(run_position *position, const json_t *state, const
 
 olk_status position_read_scores(run_position *position, const char *folder, const train_plan *plan,
                                 olk_error *error) {
-    json_t *note = json_load_file(path_in(folder, SCORES_FILE).text, 0, NULL);
+    json_t *note = json_load_file(olk_path_in(folder, SCORES_FILE).text, 0, NULL);
     olk_status status = json_object_get(note, "scores") ? read_scores(position, note, plan, error) : OLK_OK;
     json_decref(note);
     return status;

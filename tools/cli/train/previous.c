@@ -47,12 +47,12 @@ previous_name previous_last(const char *out) {
 }
 
 previous_name previous_next(const char *out) {
-    long in_out = highest_number(out, ""), in_shelf = highest_number(path_in(out, SHELF_FOLDER).text, "");
+    long in_out = highest_number(out, ""), in_shelf = highest_number(olk_path_in(out, SHELF_FOLDER).text, "");
     return name_of((in_out > in_shelf ? in_out : in_shelf) + 1);
 }
 
 void previous_protect(const char *out, previous_name name) {
-    path folder = path_in(out, "%s", name.text);
+    olk_path folder = olk_path_in(out, "%s", name.text);
     struct stat outer, inner;
     if (stat(out, &outer) == 0 && stat(folder.text, &inner) == 0)
         chmod(folder.text, inner.st_mode & ALLPERMS & (outer.st_mode | ~(S_IRWXG | S_IRWXO)));
@@ -62,7 +62,7 @@ typedef struct move {
     const train_plan *plan;
     const char *out;
     previous_name name;
-    path folder; /* the one being filled */
+    olk_path folder; /* the one being filled */
 } move;
 
 static bool is_link(const char *name) {
@@ -99,9 +99,10 @@ static void remove_if_plain_and_empty(const move *work, const char *folder) {
 }
 
 static olk_status move_entry(const char *from, const char *to, const char *name, olk_error *error) {
-    path source = path_in(from, "%s", name);
-    return rename(source.text, path_in(to, "%s", name).text) == 0 ? OLK_OK
-                                                                  : file_error(error, "move", source.text);
+    olk_path source = olk_path_in(from, "%s", name);
+    return rename(source.text, olk_path_in(to, "%s", name).text) == 0
+               ? OLK_OK
+               : file_error(error, "move", source.text);
 }
 
 typedef bool entry_test(const char *folder, const char *name);
@@ -120,10 +121,10 @@ static bool find_entry(const char *folder, entry_test *is_wanted, char name[NAME
 }
 
 /* Checkpoints on another disk stay on it, and a link leads to them. */
-static olk_status make_shelf(const move *work, const char *shelf, path *kept, olk_error *error) {
-    path usual = path_in(work->folder.text, SHELF_FOLDER), real;
+static olk_status make_shelf(const move *work, const char *shelf, olk_path *kept, olk_error *error) {
+    olk_path usual = olk_path_in(work->folder.text, SHELF_FOLDER), real;
     bool stays = lies_elsewhere(work, shelf);
-    *kept = stays ? path_in(shelf, "%s", work->name.text) : usual;
+    *kept = stays ? olk_path_in(shelf, "%s", work->name.text) : usual;
     if (make_folders(kept->text, error) != OLK_OK || olk_copy_attributes(shelf, kept->text, error) != OLK_OK)
         return error->kind;
     if (stays && (!realpath(kept->text, real.text) || symlink(real.text, usual.text) != 0) && errno != EEXIST)
@@ -132,7 +133,7 @@ static olk_status make_shelf(const move *work, const char *shelf, path *kept, ol
 }
 
 static olk_status move_checkpoints(const move *work, olk_error *error) {
-    path shelf = path_in(work->out, SHELF_FOLDER), kept;
+    olk_path shelf = olk_path_in(work->out, SHELF_FOLDER), kept;
     char name[NAME_MAX + 1];
     bool found = find_entry(shelf.text, results_include_checkpoint, name);
     if (found && make_shelf(work, shelf.text, &kept, error) != OLK_OK)
@@ -140,24 +141,24 @@ static olk_status move_checkpoints(const move *work, olk_error *error) {
     for (; found; found = find_entry(shelf.text, results_include_checkpoint, name))
         if (move_entry(shelf.text, kept.text, name, error) != OLK_OK)
             return error->kind;
-    if (path_exists(path_in(work->folder.text, SHELF_FOLDER).text))
+    if (olk_path_exists(olk_path_in(work->folder.text, SHELF_FOLDER).text))
         remove_if_plain_and_empty(work, shelf.text);
     return OLK_OK;
 }
 
 /* Should this run fail, the same command must find its model again. */
 static bool has_model_to_move(const train_plan *plan, const char *name) {
-    path folder = path_in(plan->options.out, "%s", name);
-    return !names_same_file(plan->options.model, folder.text) && olk_lm_has_export(folder.text);
+    olk_path folder = olk_path_in(plan->options.out, "%s", name);
+    return !olk_paths_are_same_file(plan->options.model, folder.text) && olk_lm_has_export(folder.text);
 }
 
 static olk_status move_model(const move *work, const char *name, olk_error *error) {
-    path folder = path_in(work->out, "%s", name), kept_name;
+    olk_path folder = olk_path_in(work->out, "%s", name), kept_name;
     snprintf(kept_name.text, sizeof kept_name.text, "%s" UNFINISHED "/%s", work->name.text, name);
     if (has_model_to_move(work->plan, name) &&
         olk_lm_move_export(folder.text, kept_name.text, error) != OLK_OK)
         return error->kind;
-    if (path_exists(path_in(work->folder.text, "%s", name).text))
+    if (olk_path_exists(olk_path_in(work->folder.text, "%s", name).text))
         remove_if_plain_and_empty(work, folder.text);
     return OLK_OK;
 }
@@ -173,7 +174,7 @@ static olk_status move_finished_models(const move *work, olk_error *error) {
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         if (status == OLK_OK && fnmatch(FINISHED_MODEL_PREFIX "+([0-9])", name, FNM_EXTMATCH) == 0 &&
-            access(path_in(work->out, "%s", name).text, W_OK) == 0 && has_model_to_move(work->plan, name))
+            access(olk_path_in(work->out, "%s", name).text, W_OK) == 0 && has_model_to_move(work->plan, name))
             status = move_entry(work->out, work->folder.text, name, error);
         free(entries[i]);
     }
@@ -187,7 +188,7 @@ static bool is_rewritten(const char *name) {
 }
 
 static bool is_file_to_move(const char *out, const char *name) {
-    path file = path_in(out, "%s", name);
+    olk_path file = olk_path_in(out, "%s", name);
     struct stat about;
     if (!results_include_file(out, name) || stat(file.text, &about) != 0)
         return false;
@@ -212,7 +213,7 @@ static olk_status write_nothing(FILE *to, void *context, olk_error *error) {
 }
 
 static olk_status move_file(const move *work, const char *name, olk_error *error) {
-    path file = path_in(work->out, "%s", name), kept = path_in(work->folder.text, "%s", name);
+    olk_path file = olk_path_in(work->out, "%s", name), kept = olk_path_in(work->folder.text, "%s", name);
     if (!is_rewritten(name) || is_plain(work, file.text))
         return move_entry(work->out, work->folder.text, name, error);
     if (olk_file_replace(kept.text, file.text, copy_stream, file.text, error) != OLK_OK ||
@@ -230,7 +231,7 @@ static olk_status fill(const move *work, olk_error *error) {
     for (char name[NAME_MAX + 1]; find_entry(work->out, is_file_to_move, name);)
         if (move_file(work, name, error) != OLK_OK)
             return error->kind;
-    if (rename(work->folder.text, path_in(work->out, "%s", work->name.text).text) != 0)
+    if (rename(work->folder.text, olk_path_in(work->out, "%s", work->name.text).text) != 0)
         return file_error(error, "rename", work->folder.text);
     previous_protect(work->out, work->name);
     return OLK_OK;
@@ -238,7 +239,7 @@ static olk_status fill(const move *work, olk_error *error) {
 
 static move move_to(const train_plan *plan, previous_name name) {
     const char *out = plan->options.out;
-    return (move){plan, out, name, path_in(out, "%s" UNFINISHED, name.text)};
+    return (move){plan, out, name, olk_path_in(out, "%s" UNFINISHED, name.text)};
 }
 
 olk_status previous_finish(const train_plan *plan, olk_error *error) {
@@ -250,7 +251,7 @@ olk_status previous_keep_run(const train_plan *plan, previous_name *name, olk_er
     const char *out = plan->options.out;
     char found[NAME_MAX + 1];
     *name = (previous_name){""};
-    if (!find_entry(path_in(out, SHELF_FOLDER).text, results_include_checkpoint, found) &&
+    if (!find_entry(olk_path_in(out, SHELF_FOLDER).text, results_include_checkpoint, found) &&
         !find_entry(out, is_file_to_move, found) && !has_model_to_move(plan, MODEL_FOLDER))
         return OLK_OK;
     *name = previous_next(out);

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/values.h"
+#include "util/values.h"
 
 /* An error that comes back this often is not a passing one. */
 enum {

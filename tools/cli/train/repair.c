@@ -12,15 +12,15 @@
 static bool starts_from_result(const train_plan *plan) {
     const train_options *options = &plan->options;
     return results_are_the_source(plan) ||
-           (options->model && strcmp(options->model, path_in(options->out, MODEL_FOLDER).text) == 0);
+           (options->model && strcmp(options->model, olk_path_in(options->out, MODEL_FOLDER).text) == 0);
 }
 
 /* Someone else's model is no damage. Looking for an export also finishes a swap that a kill interrupted. */
 static bool is_damaged(const char *folder) {
     if (!olk_lm_has_export(folder))
-        return !path_exists(path_in(folder, "config.json").text);
+        return !olk_path_exists(olk_path_in(folder, "config.json").text);
     olk_error ignored;
-    olk_safetensors *weights = olk_safetensors_open(path_in(folder, "model.safetensors").text, &ignored);
+    olk_safetensors *weights = olk_safetensors_open(olk_path_in(folder, "model.safetensors").text, &ignored);
     bool opened = weights != NULL;
     olk_safetensors_close(weights);
     return !opened;
@@ -52,7 +52,7 @@ static olk_status export_again(const train_options *options, const char *from, o
 static void repair(const train_plan *plan, olk_job *meeting) {
     const train_options *options = &plan->options;
     exported_model found = results_read_export(options->out);
-    path from = shelf_path(options->out, found.steps);
+    olk_path from = shelf_path(options->out, found.steps);
     olk_error error;
     if (found.steps == 0 || strcmp(found.name, MODEL_FOLDER) != 0 || !olk_is_checkpoint(from.text) ||
         !is_damaged(options->model))

@@ -30,7 +30,7 @@ static bool is_document(const char *name, const char *signature, const char *key
 }
 
 bool results_include_file(const char *out, const char *name) {
-    path file = path_in(out, "%s", name);
+    olk_path file = olk_path_in(out, "%s", name);
     if (strcmp(name, RUN_FILE) == 0)
         return is_document(file.text, "{\n  \"family\": ", "data_tokens", "random_weights");
     if (strcmp(name, ERROR_FILE) == 0 || strcmp(name, EARLIER_ERROR_FILE) == 0)
@@ -44,12 +44,12 @@ bool results_include_file(const char *out, const char *name) {
 
 bool results_include_checkpoint(const char *shelf, const char *name) {
     return matches("?(@(damaged|earlier)-+([0-9])-)" CHECKPOINT_NAME, name) &&
-           (olk_is_checkpoint(path_in(shelf, "%s", name).text) ||
-            path_exists(path_in(shelf, "%s/" PRUNED_MARK, name).text));
+           (olk_is_checkpoint(olk_path_in(shelf, "%s", name).text) ||
+            olk_path_exists(olk_path_in(shelf, "%s/" PRUNED_MARK, name).text));
 }
 
 bool results_are_the_source(const train_plan *plan) {
-    return names_same_file(plan->options.model, path_in(plan->options.out, MODEL_FOLDER).text);
+    return olk_paths_are_same_file(plan->options.model, olk_path_in(plan->options.out, MODEL_FOLDER).text);
 }
 
 static olk_status refuse_foreign(const char *name, olk_error *error) {
@@ -60,7 +60,7 @@ static olk_status refuse_foreign(const char *name, olk_error *error) {
 
 static olk_status check_files(const char *out, olk_error *error) {
     for (int i = 0; i < COUNT_OF(run_files); i++) {
-        path file = path_in(out, "%s", run_files[i]);
+        olk_path file = olk_path_in(out, "%s", run_files[i]);
         struct stat about;
         if (stat(file.text, &about) != 0 || results_include_file(out, run_files[i]))
             continue;
@@ -86,18 +86,18 @@ static bool blocks_a_save(const char *shelf, const char *name, int64_t first, in
     const char *digits = strchr(name, '-') + 1;
     int64_t step = strtoll(digits, NULL, 10);
     return step >= first && step <= last && (digits[0] != '0' || step == 0) &&
-           !(strchr(name, '.') && is_empty_folder(path_in(shelf, "%s", name).text));
+           !(strchr(name, '.') && is_empty_folder(olk_path_in(shelf, "%s", name).text));
 }
 
 static olk_status check_checkpoints(const train_plan *plan, int64_t step, olk_error *error) {
-    path shelf = path_in(plan->options.out, SHELF_FOLDER);
+    olk_path shelf = olk_path_in(plan->options.out, SHELF_FOLDER);
     DIR *listing = opendir(shelf.text);
     if (!listing)
-        return path_exists(shelf.text) ? file_error(error, "keep checkpoints in", shelf.text) : OLK_OK;
+        return olk_path_exists(shelf.text) ? file_error(error, "keep checkpoints in", shelf.text) : OLK_OK;
     olk_status status = OLK_OK;
     for (const struct dirent *entry; status == OLK_OK && (entry = readdir(listing));)
         if (blocks_a_save(shelf.text, entry->d_name, plan->resumes ? step + 1 : 0, plan->options.steps))
-            status = refuse_foreign(path_in(shelf.text, "%s", entry->d_name).text, error);
+            status = refuse_foreign(olk_path_in(shelf.text, "%s", entry->d_name).text, error);
     closedir(listing);
     return status;
 }
@@ -106,15 +106,15 @@ static olk_status check_checkpoints(const train_plan *plan, int64_t step, olk_er
 typedef struct existing_results {
     struct stat files[COUNT_OF(run_files)];
     int file_count;
-    path shelf; /* resolved, or "" */
+    olk_path shelf; /* resolved, or "" */
 } existing_results;
 
 static existing_results find_results(const char *out) {
     existing_results found = {0};
     for (int i = 0; i < COUNT_OF(run_files); i++)
-        if (stat(path_in(out, "%s", run_files[i]).text, &found.files[found.file_count]) == 0)
+        if (stat(olk_path_in(out, "%s", run_files[i]).text, &found.files[found.file_count]) == 0)
             found.file_count++;
-    if (!realpath(path_in(out, SHELF_FOLDER).text, found.shelf.text))
+    if (!realpath(olk_path_in(out, SHELF_FOLDER).text, found.shelf.text))
         found.shelf.text[0] = '\0';
     return found;
 }
@@ -124,11 +124,11 @@ static bool is_result(const existing_results *results, const char *name) {
     struct stat about;
     if (results->file_count > 0 && stat(name, &about) == 0)
         for (int i = 0; i < results->file_count; i++)
-            if (is_same_file(&about, &results->files[i]))
+            if (olk_is_same_file(&about, &results->files[i]))
                 return true;
     const char *shelf = results->shelf.text;
     size_t length = strlen(shelf);
-    path inside;
+    olk_path inside;
     if (length == 0 || !realpath(name, inside.text) || strncmp(inside.text, shelf, length) != 0 ||
         inside.text[length] != '/')
         return false;
@@ -153,7 +153,7 @@ static olk_status check_trace_file(const char *trace, olk_error *error) {
     if (access(trace, F_OK) == 0 && !file_begins_with(trace, TRACE_SIGNATURE))
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
                              "%.900s is there already and is not a trace: name another file", trace);
-    path folder = path_in(nearest_folder(trace).text, ".");
+    olk_path folder = olk_path_in(nearest_folder(trace).text, ".");
     if (access(access(trace, F_OK) == 0 ? trace : folder.text, W_OK) != 0)
         return file_error(error, "create the trace", trace);
     return OLK_OK;
@@ -164,8 +164,9 @@ static olk_status check_trace(const train_options *options, olk_error *error) {
     if (!options->trace)
         return OLK_OK;
     const char *slash = strrchr(options->trace, '/'), *name = slash ? slash + 1 : options->trace;
-    path folder = parent_of(options->trace), out = parent_of(path_in(options->out, RUN_FILE).text);
-    if ((names_same_file(folder.text, out.text) || strcmp(folder.text, out.text) == 0) &&
+    olk_path folder = olk_path_parent(options->trace),
+             out = olk_path_parent(olk_path_in(options->out, RUN_FILE).text);
+    if ((olk_paths_are_same_file(folder.text, out.text) || strcmp(folder.text, out.text) == 0) &&
         matches("@(" RUN_FILE "|" METRICS_FILE "|" ERROR_FILE "|" EARLIER_ERROR_FILE "|" MODEL_FOLDER
                 "|" SHELF_FOLDER "|.lock)",
                 name))
@@ -178,7 +179,7 @@ static olk_status check_trace(const train_options *options, olk_error *error) {
 static olk_status check_inputs(const train_plan *plan, olk_error *error) {
     const train_options *options = &plan->options;
     olk_status status = check_trace(options, error);
-    if (status != OLK_OK || !path_exists(options->out))
+    if (status != OLK_OK || !olk_path_exists(options->out))
         return status;
     existing_results results = find_results(options->out);
     status = check_input(&results, "--model", options->model, error);
@@ -193,7 +194,8 @@ static olk_status check_inputs(const train_plan *plan, olk_error *error) {
 static olk_status check_model(const train_plan *plan, olk_error *error) {
     if (plan->resumes && results_are_the_source(plan))
         return OLK_OK;
-    return olk_lm_check_destination(plan->source, path_in(plan->options.out, MODEL_FOLDER).text, true, error);
+    return olk_lm_check_destination(plan->source, olk_path_in(plan->options.out, MODEL_FOLDER).text, true,
+                                    error);
 }
 
 olk_status results_check(const train_plan *plan, int64_t step, olk_error *error) {
@@ -205,7 +207,7 @@ olk_status results_check(const train_plan *plan, int64_t step, olk_error *error)
 
 exported_model results_read_export(const char *out) {
     json_t *run =
-        results_include_file(out, RUN_FILE) ? json_load_file(path_in(out, RUN_FILE).text, 0, NULL) : NULL;
+        results_include_file(out, RUN_FILE) ? json_load_file(olk_path_in(out, RUN_FILE).text, 0, NULL) : NULL;
     const char *dtype = json_string_value(json_object_get(run, "export_dtype"));
     const char *name = json_string_value(json_object_get(run, "model_folder"));
     exported_model found = {.is_current = json_is_true(json_object_get(run, "exported"))};

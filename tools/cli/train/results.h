@@ -3,25 +3,8 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_RESULTS_H
 #define OLK_TOOLS_CLI_TRAIN_RESULTS_H
 
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 #include "tools/cli/train/plan.h"
-
-#define RUN_FILE "run.json"
-#define METRICS_FILE "metrics.jsonl"
-#define ERROR_FILE "error.json"
-#define EARLIER_ERROR_FILE "earlier-error.json"
-#define REPORT_FILE "report.html"
-#define MODEL_FOLDER "model"
-/* With its step: where the finished model goes when its run is extended. */
-#define FINISHED_MODEL_PREFIX "finished-step-"
-/* Where earlier versions saved a model that was to replace its source. */
-#define OLD_STAGED_MODEL_FOLDER "model.new"
-
-/* How every report begins. */
-#define REPORT_SIGNATURE                                                                                     \
-    "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"                                                  \
-    "<meta name=viewport content='width=device-width,initial-scale=1'>\n"                                    \
-    "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'; "
 
 /* Whether a run wrote the file of this name in `out`, which is one of those above or an event file's. An
  * empty one counts. */

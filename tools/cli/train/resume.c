@@ -23,11 +23,11 @@ static olk_status agree_on_latest(const resumption *resume, olk_job *job, int64_
 
 static void forget_missing_bests(run_scores *scores, const char *out) {
     for (validation_set *set = scores->sets; set < scores->sets + scores->count; set++) {
-        path folder;
+        olk_path folder;
         if (set->best.step == NO_STEP || shelf_find_best(out, set->best.step, &folder))
             continue;
         console_note("warning: the best checkpoint so far, of step %lld, is no longer in %s",
-                     (long long)set->best.step, path_in(out, SHELF_FOLDER).text);
+                     (long long)set->best.step, olk_path_in(out, SHELF_FOLDER).text);
         set->best = (score){NO_STEP, NAN};
     }
 }
@@ -47,7 +47,7 @@ static olk_status agree_on_scores(resumption *resume, olk_job *job, const char *
 
 static olk_status open_step(resumption *resume, olk_job *job, int64_t step) {
     olk_error error;
-    path folder = shelf_path(resume->plan->options.out, step);
+    olk_path folder = shelf_path(resume->plan->options.out, step);
     resume->checkpoint = olk_checkpoint_open(folder.text, &error);
     if (!resume->checkpoint ||
         position_from_checkpoint(&resume->position, resume->checkpoint, folder.text, resume->plan,

@@ -115,8 +115,8 @@ void saver_limit_readers(const saver *saving) {
 
 /* The checkpoints of a private model are private, in a folder that was there already too. */
 static olk_status make_shelf(const train_plan *plan, olk_error *error) {
-    path shelf = path_in(plan->options.out, SHELF_FOLDER);
-    if (path_exists(shelf.text))
+    olk_path shelf = olk_path_in(plan->options.out, SHELF_FOLDER);
+    if (olk_path_exists(shelf.text))
         return OLK_OK;
     return make_folders(shelf.text, error) == OLK_OK ? olk_lm_source_protect(plan->source, shelf.text, error)
                                                      : error->kind;

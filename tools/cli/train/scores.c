@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "tools/cli/common/json_input.h"
+#include "util/json.h"
 
 #define STEPS_IN_AVERAGE 20
 

@@ -1,8 +1,54 @@
 #include "tools/cli/train/session.h"
 
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/startup.h"
 #include "tools/cli/train/recovery.h"
+
+/* Makes an empty file in `out`, or in the nearest folder above it that exists, so that `out` is not created.
+ */
+static olk_status create_probe(const char *out, char probe[PATH_MAX], olk_error *error) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", out);
+    char *folder = path;
+    struct stat file;
+    while (lstat(folder, &file) != 0 && errno == ENOENT && strcmp(folder, ".") != 0)
+        folder = dirname(folder);
+
+    snprintf(probe, PATH_MAX, "%.*s/.oarlock-probe-XXXXXX", PATH_MAX - 32, folder);
+    int descriptor = mkstemp(probe);
+    if (descriptor < 0)
+        return olk_error_set(error, OLK_ERROR_IO, "--out %.500s: cannot write in %.500s: %s", out, folder,
+                             strerror(errno));
+    close(descriptor);
+    return OLK_OK;
+}
+
+static void check_out(olk_job *job, const char *out) {
+    olk_error error;
+    char probe[PATH_MAX] = "";
+    bool creates = olk_job_rank(job, OLK_AXIS_WORLD) == 0;
+    if (creates && create_probe(out, probe, &error) != OLK_OK) {
+        olk_raise(job, &error);
+        return;
+    }
+    if (olk_broadcast_host(job, probe, sizeof probe, OLK_AXIS_WORLD, 0) == OLK_OK &&
+        access(probe, F_OK) != 0) {
+        olk_error_set(
+            &error, OLK_ERROR_IO,
+            "--out %.900s is not the folder that rank 0 sees; put it on a file system that all ranks share",
+            out);
+        olk_raise(job, &error);
+    }
+    olk_barrier(job, OLK_AXIS_WORLD);
+    if (creates)
+        unlink(probe);
+}
 
 exit_status session_check_input(train_plan *plan, const olk_error *bad_options, failure_reporter *reporter) {
     olk_error error, bad_input;
@@ -11,8 +57,7 @@ exit_status session_check_input(train_plan *plan, const olk_error *bad_options, 
     if (!meeting)
         return session_report_start(reporter, &error, false);
 
-    startup_findings findings = {.failure = bad_options ? bad_options : &bad_input,
-                                 .out = plan_has_out(plan) ? plan->options.out : NULL};
+    startup_findings findings = {.failure = bad_options ? bad_options : &bad_input};
     if (!bad_options && plan_open(plan, meeting, &bad_input) == OLK_OK) {
         findings.settings = plan_to_json(plan);
         if (findings.settings)
@@ -20,6 +65,8 @@ exit_status session_check_input(train_plan *plan, const olk_error *bad_options, 
         else
             olk_error_set(&bad_input, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
     }
+    if (!findings.failure && plan_has_out(plan) && olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
+        check_out(meeting, plan->options.out);
     exit_status status = startup_agree(meeting, &findings, &error);
     json_decref(findings.settings);
     return status == STATUS_JOB_FAILED ? failure_report(reporter, &error) : status;

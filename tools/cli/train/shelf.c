@@ -12,25 +12,25 @@
 #include <sys/statvfs.h>
 
 #include "tools/cli/common/console.h"
-#include "tools/cli/common/values.h"
+#include "util/values.h"
 
 #define WHOLE "step-"
 #define BEST "best-"
 #define PARTIAL ".partial"
 
-static path path_of(const char *out, const char *prefix, int64_t step, const char *suffix) {
-    return path_in(out, SHELF_FOLDER "/%s%" PRId64 "%s", prefix, step, suffix);
+static olk_path path_of(const char *out, const char *prefix, int64_t step, const char *suffix) {
+    return olk_path_in(out, SHELF_FOLDER "/%s%" PRId64 "%s", prefix, step, suffix);
 }
 
-path shelf_path(const char *out, int64_t step) {
+olk_path shelf_path(const char *out, int64_t step) {
     return path_of(out, WHOLE, step, "");
 }
 
-path shelf_best_path(const char *out, int64_t step) {
+olk_path shelf_best_path(const char *out, int64_t step) {
     return path_of(out, BEST, step, "");
 }
 
-bool shelf_find_best(const char *out, int64_t step, path *found) {
+bool shelf_find_best(const char *out, int64_t step, olk_path *found) {
     *found = shelf_best_path(out, step);
     if (!olk_is_checkpoint(found->text))
         *found = shelf_path(out, step);
@@ -59,7 +59,7 @@ static bool is_ours(const char *folder, const char *suffix) {
 /* The caller frees the steps. A folder that is not there has none. */
 static olk_status list_steps(const char *out, const char *prefix, const char *suffix, step_list *list,
                              olk_error *error) {
-    path folder = path_in(out, SHELF_FOLDER);
+    olk_path folder = olk_path_in(out, SHELF_FOLDER);
     struct dirent **entries;
     *list = (step_list){0};
     int count = scandir(folder.text, &entries, NULL, versionsort);
@@ -92,11 +92,11 @@ static olk_status set_aside_after(const char *out, const char *prefix, int64_t s
     step_list list;
     olk_status status = list_steps(out, prefix, "", &list, error);
     for (int i = 0; i < list.count && list.steps[i] > step && status == OLK_OK; i++) {
-        path from = path_of(out, prefix, list.steps[i], ""), to;
+        olk_path from = path_of(out, prefix, list.steps[i], ""), to;
         int number = 1;
         do
-            to = path_in(out, SHELF_FOLDER "/%s-%d-%s%" PRId64, reason, number++, prefix, list.steps[i]);
-        while (path_exists(to.text));
+            to = olk_path_in(out, SHELF_FOLDER "/%s-%d-%s%" PRId64, reason, number++, prefix, list.steps[i]);
+        while (olk_path_exists(to.text));
         if (rename(from.text, to.text) == 0)
             console_note("note: the %s checkpoint is kept as %s", reason, to.text);
         else
@@ -111,9 +111,11 @@ static void warn_of_leftover(const olk_error *error) {
 }
 
 static olk_status clear_draft(const char *checkpoint, olk_progress progress, olk_error *error) {
-    path kept = first_free_name(checkpoint, ".kept-");
+    olk_path prefix;
+    snprintf(prefix.text, sizeof prefix.text, "%.*s.kept-", PATH_MAX - 8, checkpoint);
+    olk_path kept = olk_path_first_free(prefix.text, "");
     olk_status status = olk_checkpoint_remove(checkpoint, progress, error);
-    if (path_exists(kept.text))
+    if (olk_path_exists(kept.text))
         console_note("note: the other files in %s" PARTIAL " are kept in %s", checkpoint, kept.text);
     return status;
 }
@@ -124,8 +126,8 @@ static olk_status clear_drafts(const char *out, const char *prefix, int64_t step
     step_list list;
     olk_status status = list_steps(out, prefix, PARTIAL, &list, error);
     for (int i = 0; i < list.count && status == OLK_OK; i++) {
-        path folder = path_of(out, prefix, list.steps[i], "");
-        if (path_exists(folder.text) || clear_draft(folder.text, progress, error) == OLK_OK)
+        olk_path folder = path_of(out, prefix, list.steps[i], "");
+        if (olk_path_exists(folder.text) || clear_draft(folder.text, progress, error) == OLK_OK)
             continue;
         if (list.steps[i] > step)
             status = error->kind;
@@ -151,14 +153,14 @@ typedef struct pruning {
 } pruning;
 
 static bool holds_a_best(const pruning *job, int64_t step, const char *folder) {
-    path best;
+    olk_path best;
     return (scores_is_best(job->saved, step) || scores_is_best(job->now, step)) &&
            shelf_find_best(job->out, step, &best) && strcmp(best.text, folder) == 0;
 }
 
 static void mark_as_pruned(const char *folder) {
     console_note("note: %s is pruned, except for the files that were added to it or edited", folder);
-    FILE *mark = fopen(path_in(folder, PRUNED_MARK).text, "ae");
+    FILE *mark = fopen(olk_path_in(folder, PRUNED_MARK).text, "ae");
     if (mark)
         fclose(mark);
 }
@@ -169,12 +171,12 @@ static void prune_kind(const pruning *job, const char *prefix, int64_t keep) {
     if (list_steps(job->out, prefix, "", &list, &error) != OLK_OK)
         warn_of_leftover(&error);
     for (int i = 0; i < list.count; i++) {
-        path folder = path_of(job->out, prefix, list.steps[i], "");
+        olk_path folder = path_of(job->out, prefix, list.steps[i], "");
         if (i < keep || holds_a_best(job, list.steps[i], folder.text))
             continue;
         if (olk_checkpoint_remove(folder.text, job->progress, &error) != OLK_OK)
             warn_of_leftover(&error);
-        else if (path_exists(folder.text))
+        else if (olk_path_exists(folder.text))
             mark_as_pruned(folder.text);
     }
     free(list.steps);
@@ -189,11 +191,11 @@ void shelf_prune(const train_options *options, const run_scores *saved, const ru
 
 static void take_after(const train_plan *plan, const char *checkpoint) {
     olk_lm_source_limit_readers(plan->source, checkpoint, NULL);
-    olk_lm_source_limit_readers(plan->source, path_in(checkpoint, FIRST_SHARD).text, NULL);
+    olk_lm_source_limit_readers(plan->source, olk_path_in(checkpoint, FIRST_SHARD).text, NULL);
 }
 
 void shelf_limit_readers(const train_plan *plan, int64_t step, const run_scores *scores) {
-    path best;
+    olk_path best;
     take_after(plan, shelf_path(plan->options.out, step).text);
     for (int i = 0; i < scores->count; i++)
         if (shelf_find_best(plan->options.out, scores->sets[i].best.step, &best))
@@ -258,8 +260,8 @@ static double draft_bytes(const char *out, const char *prefix) {
 
 /* What a kill has left of a save or an export, and a run clears away before it needs the room. */
 static double leftover_bytes(const char *out) {
-    return bytes_in(path_in(out, "model.oarlock-new").text) +
-           bytes_in(path_in(out, "model/.oarlock-new").text) + draft_bytes(out, WHOLE) +
+    return bytes_in(olk_path_in(out, "model.oarlock-new").text) +
+           bytes_in(olk_path_in(out, "model/.oarlock-new").text) + draft_bytes(out, WHOLE) +
            draft_bytes(out, BEST);
 }
 
@@ -272,7 +274,7 @@ olk_status shelf_check_room(const train_plan *plan, int64_t step, olk_error *err
         bytes_to_come(plan, step, list.count) - (options->restart ? 0 : leftover_bytes(options->out));
     free(list.steps);
 
-    path folder = nearest_folder(shelf_path(options->out, step).text);
+    olk_path folder = nearest_folder(shelf_path(options->out, step).text);
     /* Some file systems give no size. */
     struct statvfs disk;
     if (statvfs(folder.text, &disk) != 0 || disk.f_blocks == 0 ||

@@ -3,7 +3,7 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_SHELF_H
 #define OLK_TOOLS_CLI_TRAIN_SHELF_H
 
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 #include "tools/cli/train/scores.h"
 
 #define SHELF_FOLDER "checkpoints"
@@ -11,11 +11,11 @@
 /* In a pruned checkpoint's folder that other files keep there, and that still belongs to the run. */
 #define PRUNED_MARK ".oarlock-pruned"
 
-path shelf_path(const char *out, int64_t step);
-path shelf_best_path(const char *out, int64_t step);
+olk_path shelf_path(const char *out, int64_t step);
+olk_path shelf_best_path(const char *out, int64_t step);
 
 /* Finds a checkpoint of either kind with the weights of that step. */
-bool shelf_find_best(const char *out, int64_t step, path *found);
+bool shelf_find_best(const char *out, int64_t step, olk_path *found);
 
 /* The latest step below `before` that has a checkpoint to go on from, or NO_STEP. */
 olk_status shelf_latest(const char *out, int64_t before, int64_t *step, olk_error *error);

@@ -8,8 +8,8 @@
 
 #include "tools/cli/command.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/defaults.h"
+#include "util/values.h"
 
 #define SECONDS_OF_ECHO 0.5
 

@@ -5,10 +5,10 @@
 
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/defaults.h"
 #include "tools/cli/train/inputs.h"
 #include "tools/cli/train/stop.h"
+#include "util/values.h"
 
 #define ROW(heading, format, ...) console_note("  %-11s" format, heading, __VA_ARGS__)
 

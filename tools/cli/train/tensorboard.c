@@ -12,7 +12,7 @@
 
 #include "tools/cli/command.h"
 #include "tools/cli/common/progress.h"
-#include "tools/cli/train/files.h"
+#include "tools/cli/train/lock.h"
 
 /* TensorBoard reads a folder's files in the order of their names. */
 #define NAME_FORMAT "events.out.tfevents.%017.6f.oarlock"
@@ -113,7 +113,7 @@ static int has_our_name(const struct dirent *entry) {
 /* Every file starts with the length of the event that gives its version. */
 bool tensorboard_is_ours(const char *folder, const char *name) {
     return fnmatch(NAME_PATTERN, name, FNM_EXTMATCH) == 0 &&
-           file_begins_with(path_in(folder, "%s", name).text, "\x1a");
+           file_begins_with(olk_path_in(folder, "%s", name).text, "\x1a");
 }
 
 /* TensorBoard's Python loader never gets past a file that has gone while it was reading, so the newest is
@@ -122,7 +122,7 @@ static void retire_files(const char *folder) {
     struct dirent **found;
     int count = scandir(folder, &found, has_our_name, alphasort);
     for (int i = 0; i < count; i++) {
-        path name = path_in(folder, "%s", found[i]->d_name);
+        olk_path name = olk_path_in(folder, "%s", found[i]->d_name);
         if (tensorboard_is_ours(folder, found[i]->d_name) && (i < count - 1 || truncate(name.text, 0) != 0))
             remove(name.text);
         free(found[i]);
@@ -134,7 +134,7 @@ static void retire_files(const char *folder) {
 void tensorboard_open(tensorboard *board, const char *folder, const char *metrics) {
     retire_files(folder);
     board->time = calendar_seconds();
-    path name = path_in(folder, NAME_FORMAT, board->time);
+    olk_path name = olk_path_in(folder, NAME_FORMAT, board->time);
     board->file = log_file_open(name.text, false);
     if (is_regular_file(metrics))
         olk_copy_attributes(metrics, name.text, NULL);

@@ -3,8 +3,8 @@
 #ifndef OLK_TOOLS_CLI_TRAIN_TENSORBOARD_H
 #define OLK_TOOLS_CLI_TRAIN_TENSORBOARD_H
 
-#include "tools/cli/common/json_output.h"
 #include "tools/cli/train/log_file.h"
+#include "util/json.h"
 
 typedef struct tensorboard {
     log_file *file; /* NULL unless it is being written */

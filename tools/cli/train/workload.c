@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "tools/cli/common/batches.h"
+#include "tools/cli/common/console.h"
 #include "tools/cli/train/session.h"
 
 #define CPU_RANKS_A_HOST 64
@@ -75,4 +76,13 @@ olk_status workload_say_ranks_needed(const olk_plan *plan, int *ranks, long_text
     else
         text_append(to, "no number of such ranks would do");
     return status;
+}
+
+void gpu_warn_if_unknown(const olk_hardware *hardware) {
+    if (hardware->device == OLK_DEVICE_CUDA && !hardware->from_data_sheet)
+        console_note(
+            "note: there is no data sheet for %s, so the plan assumes %.3g TFLOP/s in bf16, memory at "
+            "%.4g GB/s and links of %.3g GB/s; --gpu FILE gives the real figures",
+            hardware->name, hardware->bf16_rate / 1e12, hardware->memory_rate / 1e9,
+            hardware->link_rate / 1e9);
 }

@@ -31,4 +31,6 @@ olk_status workload_say_ranks_needed(const olk_plan *plan, int *ranks, long_text
  * heads after all others. Its peak is 0 if there is none. */
 olk_planned_layout workload_ranked_layout(const workload *step, const olk_plan *plan, int place);
 
+void gpu_warn_if_unknown(const olk_hardware *hardware);
+
 #endif

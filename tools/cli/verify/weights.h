@@ -3,8 +3,8 @@
 #ifndef OLK_TOOLS_CLI_VERIFY_WEIGHTS_H
 #define OLK_TOOLS_CLI_VERIFY_WEIGHTS_H
 
-#include "tools/cli/common/values.h"
 #include "tools/cli/train/session.h"
+#include "util/values.h"
 
 /* Zeroed at first. */
 typedef struct kept_weights {

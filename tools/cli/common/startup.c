@@ -1,0 +1,24 @@
+#include "tools/cli/common/startup.h"
+
+#include "tools/cli/common/console.h"
+
+olk_job *startup_begin(double timeout, olk_error *error) {
+    return startup_begin_with_threads(timeout, 1, error);
+}
+
+olk_job *startup_begin_with_threads(double timeout, int64_t threads, olk_error *error) {
+    olk_job_options options = meeting_options(timeout, threads);
+    return olk_job_create(&options, error);
+}
+
+exit_status startup_agree(olk_job *meeting, const startup_findings *findings, olk_error *error) {
+    if (!findings->failure && findings->settings)
+        meeting_compare(meeting, findings->settings, NULL);
+    meeting_verdict verdict = meeting_end(meeting, findings->failure, error);
+    if (verdict == MEETING_AGREED)
+        return STATUS_DONE;
+    if (verdict == MEETING_FAILED)
+        return STATUS_JOB_FAILED;
+    console_note("oarlock: %s", error->message);
+    return STATUS_BAD_INPUT;
+}
