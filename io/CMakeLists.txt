@@ -3,13 +3,13 @@ target_sources(
   chat/chat.c chat/formats.c chat/render.c chat/template.c
   checkpoint/box.c checkpoint/draft.c checkpoint/format.c checkpoint/manifest.c checkpoint/reader.c
     checkpoint/removal.c
-  content/foreign.c content/json_shape.c content/table_shape.c content/utf16.c
-  dataset/checksums.c dataset/copies.c dataset/corpus.c dataset/dataset.c dataset/encode.c dataset/held_out.c
-    dataset/keys.c dataset/line_ends.c dataset/packing.c dataset/permutation.c dataset/prepare.c dataset/record.c
-    dataset/refusals.c dataset/shard.c dataset/special_tokens.c dataset/tally.c dataset/team.c dataset/write_npy.c
+  content/unsupported_formats.c content/json_shape.c content/table_shape.c content/utf16.c
+  dataset/checksums.c dataset/host_copies.c dataset/corpus.c dataset/dataset.c dataset/encode.c dataset/held_out.c
+    dataset/record_keys.c dataset/line_ends.c dataset/packing.c dataset/permutation.c dataset/prepare.c dataset/record.c
+    dataset/unreadable_files.c dataset/shard.c dataset/special_tokens.c dataset/read_stats.c dataset/collectives.c dataset/write_npy.c
   formats/llmc.c formats/megatron.c formats/npy.c formats/safetensors_format.c formats/safetensors_reader.c
     formats/safetensors_writer.c formats/tensor_file_reader.c formats/tensor_file_writer.c formats/token_file.c
-  fs/checksum.c fs/file.c fs/mapping.c fs/nameless.c
+  fs/checksum.c fs/file.c fs/mapping.c fs/anonymous_file.c
   tokenizer/added.c tokenizer/bpe.c tokenizer/cuts.c tokenizer/decoder.c tokenizer/encoder.c tokenizer/export_config.c
     tokenizer/pattern.c tokenizer/reader.c tokenizer/settings.c tokenizer/special.c tokenizer/split.c
     tokenizer/steps.c tokenizer/text.c tokenizer/tokenizer.c tokenizer/unicode.c tokenizer/unicode_tables.c

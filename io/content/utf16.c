@@ -5,7 +5,7 @@
 
 #include "io/content/content.h"
 #include "io/fs/file.h"
-#include "io/fs/nameless.h"
+#include "io/fs/anonymous_file.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 

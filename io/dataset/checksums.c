@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/dataset/team.h"
+#include "io/dataset/collectives.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 #include "runtime/tensor/scalar.h"

@@ -7,7 +7,7 @@
 
 #include "io/dataset/packing.h"
 #include "io/dataset/permutation.h"
-#include "io/dataset/refusals.h"
+#include "io/dataset/unreadable_files.h"
 #include "oarlock/ops.h"
 #include "runtime/core/error.h"
 #include "runtime/core/sized.h"

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "io/dataset/checksums.h"
-#include "io/dataset/copies.h"
+#include "io/dataset/host_copies.h"
 #include "io/dataset/encode.h"
 #include "io/dataset/held_out.h"
-#include "io/dataset/team.h"
+#include "io/dataset/collectives.h"
 #include "oarlock/job.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"

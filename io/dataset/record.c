@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/dataset/keys.h"
+#include "io/dataset/record_keys.h"
 #include "io/dataset/special_tokens.h"
 #include "oarlock/ops.h"
 #include "runtime/core/error.h"

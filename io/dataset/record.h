@@ -3,7 +3,7 @@
 #define OLK_IO_DATASET_RECORD_H
 
 #include "io/chat/example.h"
-#include "io/dataset/tally.h"
+#include "io/dataset/read_stats.h"
 
 #define OLK_MOST_RECORD_BYTES (64 << 20)
 

@@ -5,9 +5,9 @@
 
 #include <xxhash.h>
 
-#include "io/dataset/tally.h"
+#include "io/dataset/read_stats.h"
 #include "io/formats/token_file.h"
-#include "io/fs/nameless.h"
+#include "io/fs/anonymous_file.h"
 
 /* Part of every key. Raise it when the same input would give another shard. */
 #define OLK_SHARD_VERSION 3

@@ -1,11 +1,11 @@
-#include "io/dataset/copies.h"
+#include "io/dataset/host_copies.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "io/dataset/encode.h"
-#include "io/dataset/team.h"
+#include "io/dataset/collectives.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 #include "runtime/tensor/scalar.h"

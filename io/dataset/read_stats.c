@@ -1,4 +1,4 @@
-#include "io/dataset/tally.h"
+#include "io/dataset/read_stats.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "io/fs/nameless.h"
+#include "io/fs/anonymous_file.h"
 
 #include <fcntl.h>
 #include <stdio.h>

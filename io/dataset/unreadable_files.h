@@ -1,6 +1,6 @@
 /* All the files of a dataset that cannot be read, so that a tree of many takes one attempt to mend. */
-#ifndef OLK_IO_DATASET_REFUSALS_H
-#define OLK_IO_DATASET_REFUSALS_H
+#ifndef OLK_IO_DATASET_UNREADABLE_FILES_H
+#define OLK_IO_DATASET_UNREADABLE_FILES_H
 
 #include "oarlock/dataset.h"
 

@@ -1,7 +1,7 @@
 /* Parts on different hosts may read one file on a shared disk, or each host's own copy, which may be stale.
  * One file needs to be hashed only once. Copies must each be hashed whole, and compared. */
-#ifndef OLK_IO_DATASET_COPIES_H
-#define OLK_IO_DATASET_COPIES_H
+#ifndef OLK_IO_DATASET_HOST_COPIES_H
+#define OLK_IO_DATASET_HOST_COPIES_H
 
 #include "io/dataset/corpus.h"
 

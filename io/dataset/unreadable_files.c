@@ -1,4 +1,4 @@
-#include "io/dataset/refusals.h"
+#include "io/dataset/unreadable_files.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* What the parts that open a dataset together tell each other, all through the caller's sum. Without one,
  * these do nothing. */
-#ifndef OLK_IO_DATASET_TEAM_H
-#define OLK_IO_DATASET_TEAM_H
+#ifndef OLK_IO_DATASET_COLLECTIVES_H
+#define OLK_IO_DATASET_COLLECTIVES_H
 
 #include "io/fs/mapping.h"
 #include "oarlock/dataset.h"

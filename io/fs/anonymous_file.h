@@ -1,6 +1,6 @@
 /* Temporary files that vanish with their process. */
-#ifndef OLK_IO_FS_NAMELESS_H
-#define OLK_IO_FS_NAMELESS_H
+#ifndef OLK_IO_FS_ANONYMOUS_FILE_H
+#define OLK_IO_FS_ANONYMOUS_FILE_H
 
 #include <limits.h>
 

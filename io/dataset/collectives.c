@@ -1,4 +1,4 @@
-#include "io/dataset/team.h"
+#include "io/dataset/collectives.h"
 
 #include <stdlib.h>
 #include <string.h>

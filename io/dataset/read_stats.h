@@ -1,7 +1,7 @@
 /* What reading some data changed or left out, for start-up to report. Shards keep theirs, so a rerun from the
  * cache reports the same. */
-#ifndef OLK_IO_DATASET_TALLY_H
-#define OLK_IO_DATASET_TALLY_H
+#ifndef OLK_IO_DATASET_READ_STATS_H
+#define OLK_IO_DATASET_READ_STATS_H
 
 #include "oarlock/dataset.h"
 

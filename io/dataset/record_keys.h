@@ -1,11 +1,11 @@
 /* The keys with which other trainers' formats change a record's meaning. Each is honoured or refused, and any
  * other is listed as unused. */
-#ifndef OLK_IO_DATASET_KEYS_H
-#define OLK_IO_DATASET_KEYS_H
+#ifndef OLK_IO_DATASET_RECORD_KEYS_H
+#define OLK_IO_DATASET_RECORD_KEYS_H
 
 #include <jansson.h>
 
-#include "io/dataset/tally.h"
+#include "io/dataset/read_stats.h"
 
 /* What has keys: a record of one of three forms, or a message. */
 typedef enum olk_key_place {

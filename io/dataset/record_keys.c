@@ -1,4 +1,4 @@
-#include "io/dataset/keys.h"
+#include "io/dataset/record_keys.h"
 
 #include <ctype.h>
 #include <math.h>
