@@ -39,7 +39,7 @@ static json_t *default_template(json_t *templates) {
 
 static olk_status recognise_in_config(const olk_mapping *file, olk_chat_variant *variant, const char **name,
                                       olk_error *error) {
-    int mark = olk_mapping_mark_size(file, 0);
+    int mark = olk_mapping_bom_size(file, 0);
     json_error_t problem;
     /* model_max_length is often 10^30. */
     json_t *config = json_loadb(file->bytes ? (const char *)file->bytes + mark : "", file->size - mark,
@@ -64,7 +64,7 @@ olk_status olk_chat_recognise(const char *folder, olk_chat_variant *variant, con
     olk_status status = map_if_there(&found, folder, JINJA_FILE, error);
     if (status == OLK_OK && found.path) {
         *file = JINJA_FILE;
-        int mark = olk_mapping_mark_size(&found, 0);
+        int mark = olk_mapping_bom_size(&found, 0);
         *variant = olk_chat_variant_of_template(found.bytes ? (const char *)found.bytes + mark : "",
                                                 found.size - mark);
     } else if (status == OLK_OK) {

@@ -1,13 +1,14 @@
-/* A parser cannot tell JSON from prose, since records that are cut or malformed must not pass for prose. But
- * no JSON string spans lines, so each line shows by itself whether it has words outside quotes. */
+/* Telling JSON from prose. A parser cannot do it, since truncated or malformed records must not be mistaken
+ * for prose. But no JSON string spans lines, so each line shows by itself whether it has words outside
+ * quotes. */
 #include "io/content/content.h"
-#include "runtime/tensor/scalar.h"
+#include "runtime/core/arithmetic.h"
 
 enum {
-    SAMPLE_BYTES = 1 << 16, /* the lines that start in these are judged */
-    FEWEST_LINES = 4,       /* however long they are, since the first may be the end of a record */
-    MOST_LINES = 100,
-    MOST_BYTES = 1 << 22
+    SAMPLE_BYTES = 1 << 16, /* The lines that start in this many bytes are examined. */
+    MIN_LINES = 4,          /* So are this many, however long, since the first may be the end of a record. */
+    MAX_LINES = 100,
+    MAX_BYTES = 1 << 22
 };
 
 typedef struct line {
@@ -19,28 +20,28 @@ typedef struct line {
     bool is_quoted_object; /* as one that was encoded twice is, or put in a table's cell */
 } line;
 
-typedef struct tally {
+typedef struct line_counts {
     line first;
     int64_t lines, bytes;
     int64_t objects;    /* lines that are one */
     int64_t json_bytes; /* of lines with no words */
     bool has_key;
-} tally;
+} line_counts;
 
 static bool is_letter(char byte) {
     return (byte >= 'a' && byte <= 'z') || (byte >= 'A' && byte <= 'Z');
 }
 
-/* With exponents, and what Python prints. */
+/* Besides JSON's own words, this accepts an exponent's "e" and what Python prints. */
 static bool is_literal(const char *word, size_t size) {
     static const char *const literals[] = {"true", "false", "null", "e", "None", "NaN", "Infinity"};
-    for (size_t i = 0; i < sizeof literals / sizeof *literals; i++)
+    for (int i = 0; i < COUNT_OF(literals); i++)
         if (strlen(literals[i]) == size && strncasecmp(word, literals[i], size) == 0)
             return true;
     return false;
 }
 
-/* From an opening quote to the closing one, or to `end`. */
+/* Moves from an opening quote to the closing one, or to `end`. */
 static const char *skip_string(const char *at, const char *end) {
     char quote = *at++;
     while (at < end && *at != quote)
@@ -56,19 +57,21 @@ static line read_line(const char *at, const char *end) {
         if (*at == ' ' || *at == '\t' || *at == '\x1e') /* RFC 7464 puts the last before each value */
             continue;
         found.size = end - begin;
-        found.has_key |= *at == ':' && (found.last == '"' || found.last == '\'');
+        if (*at == ':' && (found.last == '"' || found.last == '\''))
+            found.has_key = true;
         found.last = *at;
         if (!found.first)
             found.first = *at;
         if (*at == '"' || *at == '\'') {
             at = skip_string(at, end);
-            if ((found.ends_in_string = at == end))
+            found.ends_in_string = at == end;
+            if (found.ends_in_string)
                 break;
         } else if (is_letter(*at)) {
             const char *word = at;
             while (at + 1 < end && is_letter(at[1]))
                 at++;
-            found.has_words |= !is_literal(word, at + 1 - word);
+            found.has_words = !is_literal(word, at + 1 - word);
         } else if (!strchr("{}[],:+-.0123456789", *at)) {
             found.has_words = true;
         }
@@ -77,27 +80,32 @@ static line read_line(const char *at, const char *end) {
 }
 
 /* `split -b` leaves the end of a record first, and the start of another last. */
-static void count_line(tally *sum, line one, bool is_whole) {
+static void count_line(line_counts *sum, line one, bool is_complete) {
     bool is_first = sum->bytes == 0;
-    bool is_object = one.first == '{' && one.has_key && !one.has_words && (one.last == '}' || !is_whole);
-    is_object |= one.is_quoted_object && !one.has_words;
-    bool may_be_cut = (is_first && one.ends_in_brace) || (!is_whole && one.first == '{');
+    bool is_object = one.first == '{' && one.has_key && !one.has_words && (one.last == '}' || !is_complete);
+    if (one.is_quoted_object && !one.has_words)
+        is_object = true;
+    bool may_be_truncated = (is_first && one.ends_in_brace) || (!is_complete && one.first == '{');
     if (is_first)
         sum->first = one;
-    sum->lines += is_object || !may_be_cut;
-    sum->objects += is_object;
+    if (is_object || !may_be_truncated)
+        sum->lines++;
+    if (is_object)
+        sum->objects++;
     sum->bytes += one.size;
-    sum->json_bytes += one.has_words ? 0 : one.size;
-    sum->has_key |= one.has_key && !one.has_words;
+    if (!one.has_words) {
+        sum->json_bytes += one.size;
+        sum->has_key = sum->has_key || one.has_key;
+    }
 }
 
-static bool needs_more(const tally *sum, int64_t offset) {
-    return sum->lines < (offset < SAMPLE_BYTES ? MOST_LINES : FEWEST_LINES);
+static bool needs_more(const line_counts *sum, int64_t offset) {
+    return sum->lines < (offset < SAMPLE_BYTES ? MAX_LINES : MIN_LINES);
 }
 
 olk_json_shape olk_json_shape_of(const char *text, int64_t size) {
-    tally sum = {0};
-    int64_t limit = olk_clamp(size, 0, MOST_BYTES);
+    line_counts sum = {0};
+    int64_t limit = olk_min_i64(size, MAX_BYTES);
     for (int64_t begin = 0, end; begin < limit && needs_more(&sum, begin); begin = end + 1) {
         if (size - begin >= 3 && memcmp(text + begin, OLK_BYTE_ORDER_MARK, 3) == 0)
             begin += 3;
@@ -114,6 +122,7 @@ olk_json_shape olk_json_shape_of(const char *text, int64_t size) {
     if (is_mostly_json && first.first == '[')
         return OLK_JSON_ARRAY;
     bool is_mostly_objects = sum.objects > 0 && 2 * sum.objects >= sum.lines;
-    return is_mostly_objects || (is_mostly_json && sum.has_key) || has_broken_string ? OLK_JSON_OBJECTS
-                                                                                     : OLK_NOT_JSON;
+    if (is_mostly_objects || (is_mostly_json && sum.has_key) || has_broken_string)
+        return OLK_JSON_OBJECTS;
+    return OLK_NOT_JSON;
 }

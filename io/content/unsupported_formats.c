@@ -1,6 +1,8 @@
+/* Recognising archives, images and other files that are not training data, and saying what to do with each.
+ */
 #include "io/content/content.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
-#include "runtime/tensor/scalar.h"
 
 #define SAVE_AS_TEXT "write it as JSON lines, or its text to a plain file"
 #define UNPACK "unpack it first"
@@ -9,11 +11,11 @@
 
 enum {
     SAMPLE_BYTES = 8192,
-    FEW = 16 /* so many odd bytes may stray into any text */
+    STRAY_BYTES = 16 /* Any text may have this many zeros or control characters. */
 };
 
-/* An extension only names a file that its content shows to be no text. */
-static const struct foreign_format {
+/* An extension is used only to name the format of a file whose content has shown that it is not text. */
+static const struct unsupported_format {
     const char *name, *advice;
     const char *extension;
     int offset; /* of the signature */
@@ -50,9 +52,9 @@ static const struct foreign_format {
     {"a 7z archive", UNPACK, ".7z", AT(0, "7z\xbc\xaf")},
     {"a tar archive", UNPACK, ".tar", AT(256, "\0ustar")},
 };
-#define FORMATS_END (formats + sizeof formats / sizeof *formats)
+#define FORMATS_END (formats + COUNT_OF(formats))
 
-static bool has_signature(const olk_mapping *file, const struct foreign_format *format) {
+static bool has_signature(const olk_mapping *file, const struct unsupported_format *format) {
     return format->signature &&
            olk_mapping_has(file, format->offset, format->signature, format->signature_size);
 }
@@ -60,13 +62,15 @@ static bool has_signature(const olk_mapping *file, const struct foreign_format *
 /* A tenth of compressed data is control characters, and much of an array of integers is zeros. Text may have
  * a terminal's escapes, and a zero after each document. */
 static bool is_binary(const olk_mapping *file) {
-    int64_t size = olk_clamp(file->size, 0, SAMPLE_BYTES), zeros = 0, controls = 0;
+    int64_t size = olk_min_i64(file->size, SAMPLE_BYTES), zeros = 0, controls = 0;
     for (int64_t i = 0; i < size; i++) {
         unsigned char byte = file->bytes[i];
-        zeros += byte == 0;
-        controls += byte > 0 && byte < ' ' && (byte < '\b' || byte > '\r') && byte != '\033';
+        if (byte == 0)
+            zeros++;
+        else if (byte < ' ' && (byte < '\b' || byte > '\r') && byte != '\033')
+            controls++;
     }
-    return (zeros > FEW && zeros > size / 4) || (controls > FEW && controls > size / 25);
+    return (zeros > STRAY_BYTES && zeros > size / 4) || (controls > STRAY_BYTES && controls > size / 25);
 }
 
 static olk_status refuse(const olk_mapping *file, const char *name, const char *advice, olk_error *error) {
@@ -75,13 +79,14 @@ static olk_status refuse(const olk_mapping *file, const char *name, const char *
                          name, advice);
 }
 
-olk_status olk_refuse_foreign_format(const olk_mapping *file, bool allows_binary, olk_error *error) {
-    bool is_foreign = !allows_binary && is_binary(file);
-    for (const struct foreign_format *format = formats; format < FORMATS_END; format++)
-        is_foreign |= has_signature(file, format);
-    if (!is_foreign)
+olk_status olk_refuse_unsupported_format(const olk_mapping *file, bool allows_binary, olk_error *error) {
+    bool is_unsupported = !allows_binary && is_binary(file);
+    for (const struct unsupported_format *format = formats; format < FORMATS_END; format++)
+        if (has_signature(file, format))
+            is_unsupported = true;
+    if (!is_unsupported)
         return OLK_OK;
-    for (const struct foreign_format *format = formats; format < FORMATS_END; format++)
+    for (const struct unsupported_format *format = formats; format < FORMATS_END; format++)
         if (has_signature(file, format) || olk_has_extension(file, format->extension))
             return refuse(file, format->name, format->advice, error);
     return refuse(file, "binary, or UTF-16 with no byte-order mark",

@@ -1,11 +1,12 @@
+/* Converting UTF-16 and UTF-32 text to UTF-8. */
 #include <errno.h>
 #include <iconv.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "io/content/content.h"
-#include "io/fs/file.h"
 #include "io/fs/anonymous_file.h"
+#include "io/fs/file.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 
@@ -29,7 +30,7 @@ static olk_status copy_converted(const olk_mapping *file, iconv_t converter, olk
     char path[PATH_MAX], *in = (char *)file->bytes;
     int descriptor = -1;
     int64_t size = 0;
-    olk_status status = olk_nameless_file_create(path, &descriptor, error);
+    olk_status status = olk_anonymous_file_create(path, &descriptor, error);
     for (size_t left = file->size; left > 0 && status == OLK_OK;) {
         char buffer[BUFFER_BYTES], *out = buffer;
         size_t room = sizeof buffer;

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "io/dataset/collectives.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
 
-/* Fingerprints depend on this. It is a whole number of blocks. */
+/* Stored fingerprints depend on this size, which is a multiple of every block size. */
 enum {
     SLICE_BYTES = 1 << 20
 };
@@ -24,16 +24,17 @@ static id_range input_of(const olk_chunk *chunk) {
 }
 
 static id_range ids_of(const olk_chunk *chunk) {
-    return chunk->source->is_encoded ? (id_range){&chunk->shard.file, 0, olk_chunk_tokens(chunk)}
-                                     : input_of(chunk);
+    if (chunk->source->is_encoded)
+        return (id_range){&chunk->shard.file, 0, olk_chunk_tokens(chunk)};
+    return input_of(chunk);
 }
 
 static int64_t size_of(id_range range) {
     return range.count * range.file->ids.width;
 }
 
-/* As much of the range as there is, up to `count` from its `first`. */
-static id_range part_of(id_range range, int64_t first, int64_t count) {
+/* Up to `count` ids from index `first` of the range. */
+static id_range slice_of(id_range range, int64_t first, int64_t count) {
     return (id_range){range.file, range.first + first, olk_clamp(range.count - first, 0, count)};
 }
 
@@ -49,30 +50,34 @@ static olk_status decode(id_range range, unsigned char *bytes, int64_t vocabular
     olk_token_file copy = *range.file;
     copy.map.bytes = bytes;
     copy.ids.offset = 0;
-    olk_status status = ids ? olk_token_file_read(&copy, 0, range.count, vocabulary, ids, error)
-                            : olk_token_file_check(&copy, 0, range.count, vocabulary, error);
-    if (status != OLK_OK) /* for a message with the id's place in the file */
+    olk_status status;
+    if (ids)
+        status = olk_token_file_read(&copy, 0, range.count, vocabulary, ids, error);
+    else
+        status = olk_token_file_check(&copy, 0, range.count, vocabulary, error);
+    /* Checking the file itself gives a message with the bad id's true offset. */
+    if (status != OLK_OK)
         olk_token_file_check(range.file, range.first, range.count, vocabulary, error);
     return status;
 }
 
 static int64_t count_blocks(const olk_chunk *chunk) {
-    return (size_of(ids_of(chunk)) + chunk->source->block_bytes - 1) / chunk->source->block_bytes;
+    return olk_divide_up(size_of(ids_of(chunk)), chunk->source->block_bytes);
 }
 
 static uint64_t block_checksum(const olk_chunk *chunk, const unsigned char *bytes, int64_t size,
                                int64_t offset) {
-    return XXH3_64bits(bytes + offset, olk_clamp(size - offset, 0, chunk->source->block_bytes));
+    return XXH3_64bits(bytes + offset, olk_min_i64(size - offset, chunk->source->block_bytes));
 }
 
-/* What to do with a range, which is read once. Each is optional. */
-typedef struct scan {
+/* What to compute while a range is read once. A member that is NULL or 0 is skipped. */
+typedef struct scan_request {
     uint64_t *hash;
     uint64_t *checksums;
     int64_t vocabulary;
-} scan;
+} scan_request;
 
-static olk_status scan_range(olk_copier *copier, const olk_chunk *chunk, id_range range, scan wanted,
+static olk_status scan_range(olk_copier *copier, const olk_chunk *chunk, id_range range, scan_request wanted,
                              olk_progress progress, olk_error *error) {
     unsigned char *bytes = malloc(olk_clamp(size_of(range), 1, SLICE_BYTES));
     if (!bytes)
@@ -82,7 +87,7 @@ static olk_status scan_range(olk_copier *copier, const olk_chunk *chunk, id_rang
     if (wanted.hash)
         *wanted.hash = 0;
     for (int64_t first = 0; first < range.count && status == OLK_OK; first += step) {
-        id_range slice = part_of(range, first, step);
+        id_range slice = slice_of(range, first, step);
         int64_t size = size_of(slice);
         status = copy_range(copier, slice, bytes, error);
         if (status != OLK_OK)
@@ -102,7 +107,7 @@ static olk_status scan_range(olk_copier *copier, const olk_chunk *chunk, id_rang
 
 olk_status olk_chunk_hash(olk_copier *copier, const olk_chunk *chunk, olk_progress progress, uint64_t *hash,
                           olk_error *error) {
-    return scan_range(copier, chunk, input_of(chunk), (scan){.hash = hash}, progress, error);
+    return scan_range(copier, chunk, input_of(chunk), (scan_request){.hash = hash}, progress, error);
 }
 
 static olk_status allocate_checksums(olk_chunk *chunk, olk_error *error) {
@@ -114,13 +119,16 @@ static olk_status allocate_checksums(olk_chunk *chunk, olk_error *error) {
 olk_status olk_chunk_inspect(olk_copier *copier, olk_chunk *chunk, const olk_dataset_options *options,
                              uint64_t *hash, olk_error *error) {
     olk_status status = allocate_checksums(chunk, error);
-    scan wanted = {hash, chunk->checksums, chunk->source->is_encoded ? 0 : options->vocabulary};
-    return status == OLK_OK ? scan_range(copier, chunk, ids_of(chunk), wanted, options->progress, error)
-                            : status;
+    if (status != OLK_OK)
+        return status;
+    scan_request wanted = {.hash = hash,
+                           .checksums = chunk->checksums,
+                           .vocabulary = chunk->source->is_encoded ? 0 : options->vocabulary};
+    return scan_range(copier, chunk, ids_of(chunk), wanted, options->progress, error);
 }
 
-olk_status olk_corpus_pool_checksums(olk_corpus *corpus, olk_error *error) {
-    if (!olk_team_exists(&corpus->options))
+olk_status olk_corpus_share_checksums(olk_corpus *corpus, olk_error *error) {
+    if (!olk_opens_collectively(&corpus->options))
         return OLK_OK;
     int64_t total = 0;
     for (int64_t i = 0; i < corpus->chunk_count; i++)
@@ -137,7 +145,7 @@ olk_status olk_corpus_pool_checksums(olk_corpus *corpus, olk_error *error) {
         first += count_blocks(chunk);
     }
     if (status == OLK_OK)
-        status = olk_team_pool(&corpus->options, all, total, error);
+        status = olk_data_all_reduce(&corpus->options, all, total, error);
     for (int64_t i = 0, first = 0; i < corpus->chunk_count && status == OLK_OK; i++) {
         olk_chunk *chunk = &corpus->chunks[i];
         memcpy(chunk->checksums, all + first, count_blocks(chunk) * sizeof *all);
@@ -153,7 +161,7 @@ olk_status olk_chunk_read(olk_copier *copier, const olk_chunk *chunk, int64_t fi
     int64_t width = all.file->ids.width, block_bytes = chunk->source->block_bytes,
             block_ids = block_bytes / width;
     int64_t block = first / block_ids, before = first % block_ids;
-    id_range blocks = part_of(all, first - before, (before + count + block_ids - 1) / block_ids * block_ids);
+    id_range blocks = slice_of(all, first - before, olk_round_up(before + count, block_ids));
     int64_t size = size_of(blocks);
     unsigned char *bytes = malloc(size + 1);
     if (!bytes)
@@ -165,7 +173,7 @@ olk_status olk_chunk_read(olk_copier *copier, const olk_chunk *chunk, int64_t fi
     if (status == OLK_OK && chunk->source->file.kind == OLK_DATA_RECORDS)
         memcpy(ids, bytes + before * width, count * sizeof *ids);
     else if (status == OLK_OK)
-        status = decode(part_of(all, first, count), bytes + before * width, vocabulary, ids, error);
+        status = decode(slice_of(all, first, count), bytes + before * width, vocabulary, ids, error);
     free(bytes);
     return status;
 }

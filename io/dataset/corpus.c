@@ -6,23 +6,23 @@
 
 #include "io/dataset/checksums.h"
 #include "oarlock/job.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 #include "runtime/core/sized.h"
-#include "runtime/tensor/scalar.h"
 
-/* Fingerprints depend on these, and checkpoints keep fingerprints. */
+/* The data's fingerprint depends on these, and checkpoints store that fingerprint. */
 enum {
-    SMALLEST_CHUNK = 256 << 10,
-    MOST_CHUNKS = 1024 /* besides each file's last; enough for many ranks, and few enough to open quickly */
+    MIN_CHUNK_BYTES = 256 << 10,
+    MAX_CHUNKS = 1024 /* besides each file's last; enough for many ranks, and few enough to open quickly */
 };
 
-/* Small blocks make reading a row cheap, and few of them keep the checksums small: 32 MiB up to 4 TiB of
- * data. */
+/* Small blocks make reading one sequence cheap. The limit on their number keeps the checksums within 32 MiB
+ * for up to 4 TiB of data. */
 enum {
-    SMALLEST_BLOCK = 4 << 10,
-    LARGEST_BLOCK = 1 << 20,
-    MOST_BLOCKS = 1 << 22
+    MIN_BLOCK_BYTES = 4 << 10,
+    MAX_BLOCK_BYTES = 1 << 20,
+    MAX_BLOCKS = 1 << 22
 };
 
 olk_status olk_corpus_configure(olk_corpus *corpus, const olk_dataset_options *options, olk_error *error) {
@@ -43,7 +43,7 @@ olk_status olk_corpus_configure(olk_corpus *corpus, const olk_dataset_options *o
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "cache is empty, where a folder or NULL is needed");
     if (ours->end_token_count < 0 || (ours->end_token_count > 0 && !ours->end_tokens))
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "end_token_count is %d, and end_tokens must have so many ids",
+                             "end_token_count is %d, and end_tokens must have that many ids",
                              ours->end_token_count);
     return OLK_OK;
 }
@@ -53,7 +53,8 @@ static bool is_index(const char *path) {
     return dot && strcasecmp(dot, ".idx") == 0;
 }
 
-/* The path that names a Megatron pair by its index, if `which` names it by its .bin; or else `which`. */
+/* If paths[which] is the .bin of a Megatron pair whose .idx is listed too, returns the position of the .idx.
+ * Otherwise it returns `which`. */
 static int preferred_name(const olk_corpus *corpus, const char *const *paths, int which) {
     const olk_token_file *file = &corpus->sources[which].file;
     if (!file->has_index || is_index(paths[which]))
@@ -66,11 +67,12 @@ static int preferred_name(const olk_corpus *corpus, const char *const *paths, in
     return which;
 }
 
-/* A pattern such as corpus.* names both halves of a Megatron pair, which count once. */
+/* A pattern such as corpus.* names both files of a Megatron pair, which must count once. Until an entry of
+ * `source_of` becomes a source's index, it holds the complement of the path that stands for it. */
 static void merge_pairs(olk_corpus *corpus, const char *const *paths) {
     int *source_of = corpus->source_of_path;
     for (int i = 0; i < corpus->path_count; i++)
-        source_of[i] = ~preferred_name(corpus, paths, i); /* negative until it is a source's index */
+        source_of[i] = ~preferred_name(corpus, paths, i);
     corpus->source_count = 0;
     for (int i = 0; i < corpus->path_count; i++) {
         if (source_of[i] == ~i) {
@@ -91,24 +93,25 @@ static olk_status open_source(olk_source *source, const char *path, const olk_da
     olk_status status = olk_token_file_open(&source->file, path, options->lenient, options->progress, error);
     olk_io_end(ticket);
     olk_data_kind kind = source->file.kind;
-    if (status == OLK_OK && kind != OLK_DATA_IDS && !options->tokenizer && !options->text_as_bytes)
-        return olk_error_set(error, OLK_ERROR_UNSUPPORTED, "%s is text, and %s", path,
-                             options->why_no_tokenizer
-                                 ? options->why_no_tokenizer
-                                 : "this model's tokens are not bytes: put its tokenizer.json in its "
-                                   "folder, or give token ids as a .npy file");
+    if (status == OLK_OK && kind != OLK_DATA_IDS && !options->tokenizer && !options->text_as_bytes) {
+        const char *reason = options->why_no_tokenizer;
+        if (!reason)
+            reason = "this model's tokens are not bytes: put its tokenizer.json in its folder, or give token "
+                     "ids as a .npy file";
+        return olk_error_set(error, OLK_ERROR_UNSUPPORTED, "%s is text, and %s", path, reason);
+    }
     source->is_encoded = kind == OLK_DATA_RECORDS || (kind == OLK_DATA_TEXT && options->tokenizer);
     olk_progress_report(options->progress);
     return status;
 }
 
-static olk_status cut_into_chunks(olk_corpus *corpus, olk_error *error) {
-    int64_t bytes = 0, chunk_bytes = SMALLEST_CHUNK, block_bytes = SMALLEST_BLOCK;
+static olk_status split_into_chunks(olk_corpus *corpus, olk_error *error) {
+    int64_t bytes = 0, chunk_bytes = MIN_CHUNK_BYTES, block_bytes = MIN_BLOCK_BYTES;
     for (int i = 0; i < corpus->source_count; i++)
         bytes += corpus->sources[i].file.ids.count * corpus->sources[i].file.ids.width;
-    while (bytes / chunk_bytes > MOST_CHUNKS)
+    while (bytes / chunk_bytes > MAX_CHUNKS)
         chunk_bytes *= 2;
-    while (bytes / block_bytes > MOST_BLOCKS && block_bytes < LARGEST_BLOCK)
+    while (bytes / block_bytes > MAX_BLOCKS && block_bytes < MAX_BLOCK_BYTES)
         block_bytes *= 2;
     corpus->chunks = calloc(bytes / chunk_bytes + corpus->source_count + 1, sizeof *corpus->chunks);
     if (!corpus->chunks)
@@ -120,7 +123,7 @@ static olk_status cut_into_chunks(olk_corpus *corpus, olk_error *error) {
         source->chunks = corpus->chunks + corpus->chunk_count;
         for (int64_t begin = 0; begin < count; begin += step)
             source->chunks[source->chunk_count++] =
-                (olk_chunk){source, begin, .end = olk_clamp(begin + step, 0, count)};
+                (olk_chunk){.source = source, .begin = begin, .end = olk_min_i64(begin + step, count)};
         corpus->chunk_count += source->chunk_count;
     }
     return OLK_OK;
@@ -144,11 +147,11 @@ olk_status olk_corpus_map(olk_corpus *corpus, const char *const *paths, int coun
             return status;
     }
     merge_pairs(corpus, paths);
-    return cut_into_chunks(corpus, error);
+    return split_into_chunks(corpus, error);
 }
 
 olk_dataset_info olk_corpus_describe(const olk_corpus *corpus) {
-    const olk_tally_counts *counts = &corpus->tally.counts;
+    const olk_read_counts *counts = &corpus->stats.counts;
     olk_dataset_info info = OLK_DATASET_INFO_INIT;
     info.tokens = corpus->tokens;
     info.dropped_bytes = corpus->dropped_bytes;
@@ -175,7 +178,7 @@ void olk_corpus_close(olk_corpus *corpus) {
     free(corpus->source_of_path);
 }
 
-/* The last chunk that starts at or before the token, which passes over empty ones. */
+/* Finds the last chunk that starts at or before the token, and thereby skips empty chunks. */
 static const olk_chunk *chunk_of_token(const olk_source *source, int64_t token) {
     int64_t low = 0, high = source->chunk_count;
     while (high - low > 1) {
@@ -194,7 +197,7 @@ olk_status olk_source_read(olk_copier *copier, const olk_source *source, int64_t
     for (int64_t done = 0; done < count && status == OLK_OK;) {
         const olk_chunk *chunk = chunk_of_token(source, first + done);
         int64_t start = first + done - chunk->first_token;
-        int64_t taken = olk_clamp(count - done, 0, olk_chunk_tokens(chunk) - start);
+        int64_t taken = olk_min_i64(count - done, olk_chunk_tokens(chunk) - start);
         status = olk_chunk_read(copier, chunk, start, taken, vocabulary, ids + done, error);
         done += taken;
     }

@@ -1,5 +1,6 @@
-/* A corpus as rows: the whole rows of its streams, file by file; then those that its records are packed in;
- * and then those of the streams' remainders. */
+/* A dataset is a corpus split into sequences, which the public API calls rows. They are numbered in this
+ * order: the full sequences of each stream, the sequences into which records are packed, and then the
+ * streams' remainders. */
 #include "oarlock/dataset.h"
 
 #include <inttypes.h>
@@ -13,34 +14,36 @@
 #include "runtime/core/sized.h"
 #include "runtime/memory/pool.h"
 
-#define MOST_PERCENT_LOST 5
+#define MAX_PERCENT_LOST 5
 
 struct olk_dataset {
     olk_corpus corpus;
-    int64_t *first_rows; /* of each source */
-    int64_t stream_rows;
+    int64_t *first_sequences; /* of each source */
+    int64_t stream_sequences;
     olk_packing records, remainders;
     int short_files;
     olk_dataset_info info;
 };
 
-static olk_status count_stream_rows(olk_dataset *dataset, olk_error *error) {
+static olk_status count_stream_sequences(olk_dataset *dataset, olk_error *error) {
     const olk_corpus *corpus = &dataset->corpus;
     int64_t seq_len = corpus->options.seq_len;
-    dataset->first_rows = calloc(corpus->source_count, sizeof *dataset->first_rows);
-    if (!dataset->first_rows)
+    dataset->first_sequences = calloc(corpus->source_count, sizeof *dataset->first_sequences);
+    if (!dataset->first_sequences)
         return olk_error_no_host_memory(error);
     for (int i = 0; i < corpus->source_count; i++) {
         const olk_source *source = &corpus->sources[i];
-        dataset->first_rows[i] = dataset->stream_rows;
-        dataset->stream_rows += olk_stream_targets(source) / seq_len;
-        dataset->short_files += source->tokens < 2 && !source->is_held_out;
+        dataset->first_sequences[i] = dataset->stream_sequences;
+        dataset->stream_sequences += olk_stream_labels(source) / seq_len;
+        if (source->tokens < 2 && !source->is_held_out)
+            dataset->short_files++;
     }
-    dataset->info.inputs = dataset->info.targets = dataset->stream_rows * seq_len;
+    dataset->info.inputs = dataset->stream_sequences * seq_len;
+    dataset->info.targets = dataset->info.inputs;
     return OLK_OK;
 }
 
-static olk_status explain_no_rows(const olk_dataset *dataset, olk_error *error) {
+static olk_status explain_no_sequences(const olk_dataset *dataset, olk_error *error) {
     const olk_corpus *corpus = &dataset->corpus;
     int64_t seq_len = corpus->options.seq_len;
     const olk_source *longest = &corpus->sources[0];
@@ -51,7 +54,7 @@ static olk_status explain_no_rows(const olk_dataset *dataset, olk_error *error) 
     const char *path = longest->file.map.path;
     if (dataset->info.cut_records > 0)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "no record of %s has a target within the sequence length of %" PRId64
+                             "no record of %s has a label within the sequence length of %" PRId64
                              "; all would fit in %" PRId64,
                              path, seq_len, dataset->info.longest_cut);
     if (dataset->info.masked_answers + dataset->info.rejected_records > 0)
@@ -62,27 +65,28 @@ static olk_status explain_no_rows(const olk_dataset *dataset, olk_error *error) 
             corpus->source_count > 1 ? "the data" : path);
     if (longest->file.kind == OLK_DATA_RECORDS)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s has no records%s", path,
-                             longest->tokens > 0 ? " with a target, such as an assistant's message" : "");
+                             longest->tokens > 0 ? " with a token to train on, such as an assistant's message"
+                                                 : "");
     return olk_error_set(error, OLK_ERROR_ARGUMENT,
                          "%s%s has %s, and it takes two to predict one from the other: give more data",
                          corpus->source_count > 1 ? "even the longest file is too short: " : "", path,
                          longest->tokens > 0 ? "one token" : "no tokens");
 }
 
-static olk_status check_rows(const olk_dataset *dataset, olk_error *error) {
+static olk_status check_sequences(const olk_dataset *dataset, olk_error *error) {
     const olk_dataset_info *info = &dataset->info;
     const olk_corpus *corpus = &dataset->corpus;
-    int64_t all_targets = info->targets + info->lost_targets;
-    if (!corpus->options.truncate && 100 * info->lost_targets > MOST_PERCENT_LOST * all_targets)
+    int64_t all_labels = info->targets + info->lost_targets;
+    if (!corpus->options.truncate && 100 * info->lost_targets > MAX_PERCENT_LOST * all_labels)
         return olk_error_set(
             error, OLK_ERROR_ARGUMENT,
-            "%s%s: a row of %" PRId64 " tokens cuts %" PRId64 " of the %" PRId64
-            " records short, which loses %" PRId64 " of the %" PRId64
-            " targets (%.1f%%, over %d%%): raise --seq-len (all fit in %" PRId64 "), or give --truncate",
+            "%s%s: a sequence length of %" PRId64 " truncates %" PRId64 " of the %" PRId64
+            " records, which loses %" PRId64 " of the %" PRId64
+            " labels (%.1f%%, over %d%%): raise --seq-len (all fit in %" PRId64 "), or give --truncate",
             corpus->sources[0].file.map.path, corpus->source_count > 1 ? " and the rest" : "",
-            corpus->options.seq_len, info->cut_records, info->records, info->lost_targets, all_targets,
-            100.0 * (double)info->lost_targets / (double)all_targets, MOST_PERCENT_LOST, info->longest_cut);
-    return olk_dataset_rows(dataset) > 0 ? OLK_OK : explain_no_rows(dataset, error);
+            corpus->options.seq_len, info->cut_records, info->records, info->lost_targets, all_labels,
+            100.0 * (double)info->lost_targets / (double)all_labels, MAX_PERCENT_LOST, info->longest_cut);
+    return olk_dataset_rows(dataset) > 0 ? OLK_OK : explain_no_sequences(dataset, error);
 }
 
 static olk_status open_dataset(olk_dataset *dataset, const char *const *paths, int count,
@@ -96,24 +100,25 @@ static olk_status open_dataset(olk_dataset *dataset, const char *const *paths, i
     if (corpus->options.held_out)
         corpus->held_out = &corpus->options.held_out->corpus;
     if (olk_corpus_map(corpus, paths, count, error) != OLK_OK || olk_corpus_prepare(corpus, error) != OLK_OK)
-        return olk_list_refused_files(&corpus->options, paths, count, error);
+        return olk_list_unreadable_files(&corpus->options, paths, count, error);
     dataset->info = olk_corpus_describe(corpus);
     dataset->info.all_held_out = corpus->is_all_held_out;
-    if (count_stream_rows(dataset, error) != OLK_OK ||
-        olk_pack_records(&dataset->records, corpus, &dataset->info, error) != OLK_OK ||
-        olk_pack_remainders(&dataset->remainders, corpus, olk_dataset_rows(dataset), &dataset->info, error) !=
-            OLK_OK)
-        return error->kind;
-    return check_rows(dataset, error);
+    olk_status status = count_stream_sequences(dataset, error);
+    if (status == OLK_OK)
+        status = olk_pack_records(&dataset->records, corpus, &dataset->info, error);
+    if (status == OLK_OK)
+        status = olk_pack_remainders(&dataset->remainders, corpus, olk_dataset_rows(dataset), &dataset->info,
+                                     error);
+    return status == OLK_OK ? check_sequences(dataset, error) : status;
 }
 
 olk_dataset *olk_dataset_open(const char *const *paths, int count, const olk_dataset_options *options,
                               olk_error *error) {
-    olk_error unread;
+    olk_error ignored;
     olk_dataset *dataset = calloc(1, sizeof *dataset);
     if (!dataset)
         olk_error_no_host_memory(error);
-    else if (open_dataset(dataset, paths, count, options, error ? error : &unread) == OLK_OK)
+    else if (open_dataset(dataset, paths, count, options, error ? error : &ignored) == OLK_OK)
         return dataset;
     olk_dataset_close(dataset);
     return NULL;
@@ -124,7 +129,7 @@ void olk_dataset_close(olk_dataset *dataset) {
         return;
     olk_packing_free(&dataset->records);
     olk_packing_free(&dataset->remainders);
-    free(dataset->first_rows);
+    free(dataset->first_sequences);
     olk_corpus_close(&dataset->corpus);
     free(dataset);
 }
@@ -134,7 +139,8 @@ int64_t olk_dataset_tokens(const olk_dataset *dataset) {
 }
 
 int64_t olk_dataset_rows(const olk_dataset *dataset) {
-    return dataset ? dataset->stream_rows + dataset->records.rows + dataset->remainders.rows : 0;
+    return dataset ? dataset->stream_sequences + dataset->records.sequences + dataset->remainders.sequences
+                   : 0;
 }
 
 uint64_t olk_dataset_fingerprint(const olk_dataset *dataset) {
@@ -162,7 +168,9 @@ bool olk_dataset_is_held_out(const olk_dataset *dataset, int index) {
 }
 
 bool olk_dataset_has_text(const olk_dataset *dataset) {
-    for (int i = 0; dataset && !dataset->corpus.options.tokenizer && i < dataset->corpus.source_count; i++)
+    if (!dataset || dataset->corpus.options.tokenizer)
+        return false;
+    for (int i = 0; i < dataset->corpus.source_count; i++)
         if (dataset->corpus.sources[i].file.kind != OLK_DATA_IDS)
             return true;
     return false;
@@ -172,12 +180,12 @@ olk_status olk_dataset_describe(const olk_dataset *dataset, olk_dataset_info *in
     return dataset ? olk_sized_write(info, &dataset->info) : OLK_ERROR_ARGUMENT;
 }
 
-/* The last source that starts at or before the row, which passes over those with no rows. */
-static int source_of_row(const olk_dataset *dataset, int64_t row) {
+/* Finds the last source that starts at or before the sequence, and thereby skips sources that have none. */
+static int source_of_sequence(const olk_dataset *dataset, int64_t sequence) {
     int low = 0, high = dataset->corpus.source_count;
     while (high - low > 1) {
         int middle = low + (high - low) / 2;
-        if (dataset->first_rows[middle] <= row)
+        if (dataset->first_sequences[middle] <= sequence)
             low = middle;
         else
             high = middle;
@@ -185,88 +193,94 @@ static int source_of_row(const olk_dataset *dataset, int64_t row) {
     return low;
 }
 
-/* The remainders' rows are spread evenly over a pass, in an order of their own, so that the order of all
- * other rows does not depend on them. */
-static int64_t shuffled_row(const olk_dataset *dataset, int64_t place, int64_t pass) {
-    int64_t rows = olk_dataset_rows(dataset), remainders = dataset->remainders.rows,
-            others = rows - remainders;
+/* Returns the sequence at a position in a shuffled epoch. The remainders are shuffled separately and spread
+ * evenly over the epoch, so that the order of all other sequences does not depend on them. */
+static int64_t shuffled_sequence(const olk_dataset *dataset, int64_t position, int64_t epoch) {
+    int64_t sequences = olk_dataset_rows(dataset), remainders = dataset->remainders.sequences,
+            others = sequences - remainders;
     uint64_t seed = dataset->corpus.options.seed;
-    int64_t passed = (int64_t)((__int128_t)place * remainders / rows);
-    if ((__int128_t)(place + 1) * remainders / rows > passed)
-        return others + olk_permute(passed, remainders, ~seed, pass);
-    return olk_permute(place - passed, others, seed, pass);
+    int64_t earlier_remainders = (int64_t)((__int128_t)position * remainders / sequences);
+    if ((__int128_t)(position + 1) * remainders / sequences > earlier_remainders)
+        return others + olk_permute(earlier_remainders, remainders, ~seed, epoch);
+    return olk_permute(position - earlier_remainders, others, seed, epoch);
 }
 
-/* One row's fields, each of seq_len entries. The last two may be NULL. */
-typedef struct row_fields {
+/* Where sequences are read to, with seq_len entries for each. `positions` and `documents` may be NULL. */
+typedef struct batch_fields {
     int32_t *tokens, *labels, *positions, *documents;
-} row_fields;
+} batch_fields;
 
-static void mark_document(row_fields to, int64_t place, int64_t places, int64_t document) {
-    for (int32_t i = 0; to.positions && i < places; i++) {
-        to.positions[place + i] = i;
-        to.documents[place + i] = (int32_t)document;
+static void mark_document(batch_fields to, int64_t position, int64_t length, int64_t index) {
+    for (int32_t i = 0; to.positions && i < length; i++) {
+        to.positions[position + i] = i;
+        to.documents[position + i] = (int32_t)index;
     }
 }
 
-/* What the rows of one call share. */
-typedef struct row_reader {
+/* What the sequences of one call share. */
+typedef struct sequence_reader {
     olk_copier copier;
-    int32_t *ids; /* with room for one more than a row */
-} row_reader;
+    int32_t *ids; /* with room for seq_len + 1 */
+} sequence_reader;
 
-static olk_status read_pieces(const olk_corpus *corpus, const olk_piece *pieces, int64_t count,
-                              row_reader *reader, row_fields to, olk_error *error) {
+static olk_status read_documents(const olk_corpus *corpus, const olk_document *contents, int64_t count,
+                                 sequence_reader *reader, batch_fields to, olk_error *error) {
     int32_t *ids = reader->ids;
-    int64_t place = 0;
-    for (int64_t document = 0; document < count; document++) {
-        olk_piece piece = pieces[document];
-        const olk_source *source = &corpus->sources[piece.source];
-        olk_status status = olk_source_read(&reader->copier, source, piece.first, piece.places + INT64_C(1),
-                                            corpus->options.vocabulary, ids, error);
+    int64_t position = 0;
+    for (int64_t index = 0; index < count; index++) {
+        olk_document document = contents[index];
+        const olk_source *source = &corpus->sources[document.source];
+        olk_status status =
+            olk_source_read(&reader->copier, source, document.first, document.length + INT64_C(1),
+                            corpus->options.vocabulary, ids, error);
         if (status != OLK_OK)
             return status;
-        mark_document(to, place, piece.places, document);
+        mark_document(to, position, document.length, index);
         bool is_stream = source->file.kind != OLK_DATA_RECORDS;
-        for (int32_t i = 0; i < piece.places; i++, place++) {
+        for (int32_t i = 0; i < document.length; i++, position++) {
             uint32_t token = ids[i], next = ids[i + 1];
-            to.tokens[place] = (int32_t)(token & ~OLK_TARGET_BIT);
-            to.labels[place] =
-                is_stream || next & OLK_TARGET_BIT ? (int32_t)(next & ~OLK_TARGET_BIT) : OLK_IGNORE;
+            to.tokens[position] = (int32_t)(token & ~OLK_LOSS_MASK_BIT);
+            bool has_label = is_stream || (next & OLK_LOSS_MASK_BIT) != 0;
+            to.labels[position] = has_label ? (int32_t)(next & ~OLK_LOSS_MASK_BIT) : OLK_IGNORE;
         }
     }
-    mark_document(to, place, corpus->options.seq_len - place, count);
-    for (; place < corpus->options.seq_len; place++) {
-        to.tokens[place] = 0;
-        to.labels[place] = OLK_IGNORE;
+    /* The padding is one more document. */
+    mark_document(to, position, corpus->options.seq_len - position, count);
+    for (; position < corpus->options.seq_len; position++) {
+        to.tokens[position] = 0;
+        to.labels[position] = OLK_IGNORE;
     }
     return OLK_OK;
 }
 
-static olk_status read_row(const olk_dataset *dataset, int64_t row, row_reader *reader, row_fields to,
-                           olk_error *error) {
+static olk_status read_sequence(const olk_dataset *dataset, int64_t sequence, sequence_reader *reader,
+                                batch_fields to, olk_error *error) {
     const olk_corpus *corpus = &dataset->corpus;
-    if (row < dataset->stream_rows) {
-        int source = source_of_row(dataset, row);
+    if (sequence < dataset->stream_sequences) {
+        int source = source_of_sequence(dataset, sequence);
         int64_t seq_len = corpus->options.seq_len;
-        olk_piece whole = {(row - dataset->first_rows[source]) * seq_len, source, (int32_t)seq_len};
-        return read_pieces(corpus, &whole, 1, reader, to, error);
+        olk_document full = {.first = (sequence - dataset->first_sequences[source]) * seq_len,
+                             .source = source,
+                             .length = (int32_t)seq_len};
+        return read_documents(corpus, &full, 1, reader, to, error);
     }
-    row -= dataset->stream_rows;
+    sequence -= dataset->stream_sequences;
+    const olk_packing *packing = &dataset->records;
+    if (sequence >= packing->sequences) {
+        sequence -= packing->sequences;
+        packing = &dataset->remainders;
+    }
     int64_t count;
-    const olk_piece *pieces =
-        row < dataset->records.rows
-            ? olk_packing_row(&dataset->records, row, &count)
-            : olk_packing_row(&dataset->remainders, row - dataset->records.rows, &count);
-    return read_pieces(corpus, pieces, count, reader, to, error);
+    const olk_document *contents = olk_packing_sequence(packing, sequence, &count);
+    return read_documents(corpus, contents, count, reader, to, error);
 }
 
-static int32_t *row_in(int32_t *field, int64_t offset) {
+static int32_t *offset_or_null(int32_t *field, int64_t offset) {
     return field ? field + offset : NULL;
 }
 
-static olk_status read_rows(const olk_dataset *dataset, int64_t first, int64_t count, row_fields to,
-                            olk_error *error) {
+static olk_status read_sequences(const olk_dataset *dataset, int64_t first, int64_t count, batch_fields to,
+                                 olk_error *error) {
     if (!dataset || (count > 0 && (!to.tokens || !to.labels)))
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "dataset, tokens or labels is NULL");
     if (count > 0 && dataset->info.packed && !to.positions)
@@ -275,25 +289,26 @@ static olk_status read_rows(const olk_dataset *dataset, int64_t first, int64_t c
                              "olk_dataset_read_packed",
                              dataset->info.records > 0 ? "records" : "packed remainders");
     if (first < 0 || count < 0 || count > INT64_MAX - first)
-        return olk_error_set(error, OLK_ERROR_INDEX, "there are no %" PRId64 " rows from row %" PRId64, count,
-                             first);
+        return olk_error_set(error, OLK_ERROR_INDEX, "cannot read %" PRId64 " sequences from index %" PRId64,
+                             count, first);
     const olk_dataset_options *options = &dataset->corpus.options;
     if (count > OLK_MAX_BYTES / (int64_t)sizeof *to.tokens / options->seq_len)
         return olk_error_set(error, OLK_ERROR_OVERFLOW,
-                             "%" PRId64 " rows of %" PRId64 " tokens are beyond the limit of 2^56 bytes",
+                             "%" PRId64 " sequences of %" PRId64 " tokens are beyond the limit of 2^56 bytes",
                              count, options->seq_len);
-    int64_t rows = olk_dataset_rows(dataset);
-    row_reader reader = {.ids = malloc((options->seq_len + 1) * sizeof *reader.ids)};
+    int64_t sequences = olk_dataset_rows(dataset);
+    sequence_reader reader = {.ids = malloc((options->seq_len + 1) * sizeof *reader.ids)};
     if (!reader.ids)
         return olk_error_no_host_memory(error);
     olk_status status = OLK_OK;
     for (int64_t i = 0; i < count && status == OLK_OK; i++) {
-        int64_t pass = (first + i) / rows, row = (first + i) % rows, offset = i * options->seq_len;
+        int64_t epoch = (first + i) / sequences, sequence = (first + i) % sequences,
+                offset = i * options->seq_len;
         if (options->shuffle)
-            row = shuffled_row(dataset, row, pass);
-        row_fields one = {to.tokens + offset, to.labels + offset, row_in(to.positions, offset),
-                          row_in(to.documents, offset)};
-        status = read_row(dataset, row, &reader, one, error);
+            sequence = shuffled_sequence(dataset, sequence, epoch);
+        batch_fields one = {to.tokens + offset, to.labels + offset, offset_or_null(to.positions, offset),
+                            offset_or_null(to.documents, offset)};
+        status = read_sequence(dataset, sequence, &reader, one, error);
     }
     olk_copier_close(&reader.copier);
     free(reader.ids);
@@ -302,7 +317,7 @@ static olk_status read_rows(const olk_dataset *dataset, int64_t first, int64_t c
 
 olk_status olk_dataset_read(const olk_dataset *dataset, int64_t first, int64_t count, int32_t *tokens,
                             int32_t *labels, olk_error *error) {
-    return read_rows(dataset, first, count, (row_fields){tokens, labels, NULL, NULL}, error);
+    return read_sequences(dataset, first, count, (batch_fields){tokens, labels, NULL, NULL}, error);
 }
 
 olk_status olk_dataset_read_packed(const olk_dataset *dataset, int64_t first, int64_t count, int32_t *tokens,
@@ -310,5 +325,5 @@ olk_status olk_dataset_read_packed(const olk_dataset *dataset, int64_t first, in
                                    olk_error *error) {
     if (count > 0 && (!positions || !documents))
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "positions or documents is NULL");
-    return read_rows(dataset, first, count, (row_fields){tokens, labels, positions, documents}, error);
+    return read_sequences(dataset, first, count, (batch_fields){tokens, labels, positions, documents}, error);
 }

@@ -6,10 +6,10 @@
 #include "io/content/content.h"
 #include "io/dataset/line_ends.h"
 #include "io/dataset/record.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
 
-/* So much of the input is in memory at once, with its ids. */
+/* This much of the input is in memory at once, with its ids. */
 enum {
     SLICE_BYTES = 1 << 20
 };
@@ -17,7 +17,7 @@ enum {
 typedef struct encoding {
     const olk_dataset_options *options;
     const olk_mapping *map;
-    const char *text; /* after any byte-order mark, as are the chunk's offsets */
+    const char *text; /* It starts after any byte-order mark, and the chunk's offsets count from here. */
     int64_t size;
     olk_record_reader reader;
     olk_shard_writer *writer;
@@ -46,7 +46,7 @@ uint64_t olk_encoding_fingerprint(const olk_dataset_options *options, olk_data_k
     return hash;
 }
 
-static void take_breath(const encoding *work) {
+static void release_and_report(const encoding *work) {
     olk_mapping_release(work->map);
     olk_progress_report(work->options->progress);
 }
@@ -69,7 +69,7 @@ static olk_status encode_slice(encoding *work, int64_t begin, int64_t end, olk_e
     if (work->options->keep_line_ends)
         return olk_encode_part(reader->encoder, work->text, work->size, begin, end, 0, &reader->ids, error);
     olk_text_part part = {work->text, work->size, begin, end};
-    reader->tally.counts.changed_line_ends += olk_count_carriage_returns(part);
+    reader->stats.counts.changed_line_ends += olk_count_carriage_returns(part);
     return olk_encode_with_line_feeds(work->options, reader->encoder, part, &reader->ids, error);
 }
 
@@ -78,11 +78,13 @@ static olk_status encode_text(encoding *work, int64_t begin, int64_t end, olk_er
     olk_status status = OLK_OK;
     for (; begin < end && status == OLK_OK; begin += SLICE_BYTES) {
         olk_error cause;
-        status = encode_slice(work, begin, olk_clamp(begin + SLICE_BYTES, 0, end), &cause);
-        if (status != OLK_OK || (status = check_ids(work, &cause)) != OLK_OK)
+        status = encode_slice(work, begin, olk_min_i64(begin + SLICE_BYTES, end), &cause);
+        if (status == OLK_OK)
+            status = check_ids(work, &cause);
+        if (status != OLK_OK)
             return olk_error_set(error, status, "%s: %s", work->map->path, cause.message);
         status = olk_shard_add_ids(work->writer, ids->data, ids->count, error);
-        take_breath(work);
+        release_and_report(work);
     }
     return status;
 }
@@ -90,9 +92,10 @@ static olk_status encode_text(encoding *work, int64_t begin, int64_t end, olk_er
 static int64_t line_number(const encoding *work, int64_t offset) {
     int64_t number = 1;
     for (int64_t i = 0; i < offset; i++) {
-        number += work->text[i] == '\n' || (work->text[i] == '\r' && work->text[i + 1] != '\n');
+        if (work->text[i] == '\n' || (work->text[i] == '\r' && work->text[i + 1] != '\n'))
+            number++;
         if ((i + 1) % SLICE_BYTES == 0)
-            take_breath(work);
+            release_and_report(work);
     }
     return number;
 }
@@ -106,9 +109,9 @@ static int64_t find_line_end(const encoding *work, int64_t offset, int64_t limit
 
 static olk_status encode_line(encoding *work, int64_t begin, int64_t end, olk_error *error) {
     olk_record_reader *reader = &work->reader;
-    if (end - begin <= OLK_MOST_RECORD_BYTES) {
-        /* Files that were joined have a mark at the start of each. */
-        begin += olk_mapping_mark_size(work->map, work->map->size - work->size + begin);
+    if (end - begin <= OLK_MAX_RECORD_BYTES) {
+        /* Files that were concatenated have a byte-order mark at the start of each. */
+        begin += olk_mapping_bom_size(work->map, work->map->size - work->size + begin);
         while (begin < end && (work->text[begin] == ' ' || work->text[begin] == '\t'))
             begin++;
     }
@@ -118,12 +121,15 @@ static olk_status encode_line(encoding *work, int64_t begin, int64_t end, olk_er
     olk_status status = olk_record_read(reader, work->text + begin, end - begin, &cause);
     if (status == OLK_ERROR_PARSE)
         olk_record_explain_document(work->text + begin, end - begin, work->size - begin, &cause);
-    if (status != OLK_OK || (status = check_ids(work, &cause)) != OLK_OK)
+    if (status == OLK_OK)
+        status = check_ids(work, &cause);
+    if (status != OLK_OK)
         return olk_error_set(error, status, "%s, line %" PRId64 ": %s%s", work->map->path,
                              line_number(work, begin), cause.message,
                              work->is_misnamed ? " (the file is read as records, since its content is JSON)"
                                                : "");
-    work->conversations += reader->kind == OLK_RECORD_CONVERSATION;
+    if (reader->kind == OLK_RECORD_CONVERSATION)
+        work->conversations++;
     return olk_shard_add_record(work->writer, reader->ids.data, reader->labels.data, reader->ids.count,
                                 reader->kind == OLK_RECORD_TEXT, error);
 }
@@ -134,10 +140,10 @@ static olk_status encode_records(encoding *work, int64_t begin, int64_t end, olk
     int64_t line = begin == 0 ? 0 : find_line_end(work, begin - 1, end) + 1;
     while (line < end && status == OLK_OK) {
         int64_t line_end =
-            find_line_end(work, line, olk_clamp(line + OLK_MOST_RECORD_BYTES + 1, 0, work->size));
+            find_line_end(work, line, olk_min_i64(line + OLK_MAX_RECORD_BYTES + 1, work->size));
         status = encode_line(work, line, line_end, error);
         if (line / SLICE_BYTES != (line_end + 1) / SLICE_BYTES)
-            take_breath(work);
+            release_and_report(work);
         line = line_end + 1;
     }
     return status;
@@ -148,7 +154,7 @@ bool olk_chunk_has_carriage_return(const olk_chunk *chunk, olk_progress progress
     bool found = false;
     for (int64_t begin = chunk->begin; begin < chunk->end && !found; begin += SLICE_BYTES) {
         found = memchr(file->map.bytes + file->ids.offset + begin, '\r',
-                       olk_clamp(chunk->end - begin, 0, SLICE_BYTES));
+                       olk_min_i64(chunk->end - begin, SLICE_BYTES)) != NULL;
         olk_mapping_release(&file->map);
         olk_progress_report(progress);
     }
@@ -159,20 +165,24 @@ olk_status olk_chunk_encode(olk_chunk *chunk, const olk_dataset_options *options
                             olk_error *error) {
     const olk_token_file *file = &chunk->source->file;
     bool has_records = file->kind == OLK_DATA_RECORDS;
-    encoding work = {options,
-                     &file->map,
-                     (const char *)file->map.bytes + file->ids.offset,
-                     file->ids.count,
+    encoding work = {.options = options,
+                     .map = &file->map,
+                     .text = (const char *)file->map.bytes + file->ids.offset,
+                     .size = file->ids.count,
                      .reader = {.options = options, .encoder = encoder},
                      .is_misnamed = file->is_misnamed};
     work.writer = olk_shard_writer_create(options->cache, chunk->key,
                                           has_records ? 4 : olk_id_width(options->vocabulary), error);
     if (!work.writer)
         return OLK_ERROR_OUT_OF_MEMORY;
-    olk_status status = (has_records ? encode_records : encode_text)(&work, chunk->begin, chunk->end, error);
+    olk_status status;
+    if (has_records)
+        status = encode_records(&work, chunk->begin, chunk->end, error);
+    else
+        status = encode_text(&work, chunk->begin, chunk->end, error);
     if (status == OLK_OK)
         status = olk_shard_writer_finish(work.writer, work.conversations, work.reader.ids.dropped_bytes,
-                                         &work.reader.tally, &chunk->shard, error);
+                                         &work.reader.stats, &chunk->shard, error);
     olk_shard_writer_destroy(work.writer);
     olk_record_reader_free(&work.reader);
     return status;

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
 
 enum {
     IDS_AT_ONCE = 1 << 16,
@@ -32,9 +32,9 @@ static olk_status read_ids(search *work, const olk_source *source, int64_t first
     return olk_source_read(&work->copier, source, first, count, INT32_MAX, ids, error);
 }
 
-/* Of the length and the middle, since many files may start and end alike. */
+/* A sketch hashes a source's length and its middle, since many files may start and end alike. */
 static olk_status sketch(search *work, const olk_source *source, sketched *result, olk_error *error) {
-    int64_t count = olk_clamp(source->tokens, 0, SAMPLE_IDS);
+    int64_t count = olk_min_i64(source->tokens, SAMPLE_IDS);
     olk_status status = read_ids(work, source, (source->tokens - count) / 2, count, work->ids[0], error);
     if (status == OLK_OK)
         *result =
@@ -53,7 +53,7 @@ static olk_status compare_ids(search *work, const olk_source *ours, const olk_so
     if (olk_mapping_is_same_file(&ours->file.map, &theirs->file.map))
         return OLK_OK;
     for (int64_t first = 0; first < ours->tokens && *same; first += IDS_AT_ONCE) {
-        int64_t count = olk_clamp(ours->tokens - first, 0, IDS_AT_ONCE);
+        int64_t count = olk_min_i64(ours->tokens - first, IDS_AT_ONCE);
         if (read_ids(work, ours, first, count, work->ids[0], error) != OLK_OK ||
             read_ids(work, theirs, first, count, work->ids[1], error) != OLK_OK)
             return error->kind;
@@ -92,7 +92,8 @@ static olk_status mark_sources(search *work, olk_corpus *corpus, olk_error *erro
             continue;
         if (look_for(work, source, error) != OLK_OK)
             return error->kind;
-        any_is_left |= !source->is_held_out;
+        if (!source->is_held_out)
+            any_is_left = true;
     }
     corpus->is_all_held_out = !any_is_left;
     for (int i = 0; i < corpus->source_count && !any_is_left; i++)

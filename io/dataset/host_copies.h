@@ -1,21 +1,22 @@
-/* Parts on different hosts may read one file on a shared disk, or each host's own copy, which may be stale.
- * One file needs to be hashed only once. Copies must each be hashed whole, and compared. */
+/* Checking that all ranks have the same data. Ranks on different hosts may read one file on a shared file
+ * system, or each host's own copy, which may be stale. A shared file is hashed only once. Copies are each
+ * hashed in full, and compared. */
 #ifndef OLK_IO_DATASET_HOST_COPIES_H
 #define OLK_IO_DATASET_HOST_COPIES_H
 
 #include "io/dataset/corpus.h"
 
-/* The parts that have the same copies of all files as this one. */
+/* The ranks that read the same copies of all files as this rank. */
 typedef struct olk_copy_readers {
-    int count, place;
-    bool include_first; /* part 0 is among them */
+    int count, index; /* how many they are, and this rank's index among them */
+    bool include_rank_0;
 } olk_copy_readers;
 
-/* Sets each source's is_common, and `readers`. It fails on a part whose files differ from part 0's in what
- * can be told without reading them whole. */
+/* Collective. Sets each source's `is_shared`, and `readers`. It fails on a rank whose files differ from rank
+ * 0's in a way that shows without reading them in full. */
 olk_status olk_corpus_find_copies(olk_corpus *corpus, olk_copy_readers *readers, olk_error *error);
 
-/* The error of a part whose `what` is not part 0's. */
+/* Reports that `what` differs between this rank and rank 0. */
 olk_status olk_report_other_copy(const char *what, olk_error *error);
 
 #endif

@@ -4,13 +4,13 @@
 #include <string.h>
 
 #include "io/tokenizer/tokenizer.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
 
 enum {
-    /* Whether a text can be cut at a place depends on one character to each side, which so many bytes hold.
-     */
+    /* Whether text can be split at an offset depends on one character to each side, which fits in this many
+     * bytes. */
     CONTEXT = 8,
     FIRST_MARGIN = 4096,
     BYTES_BETWEEN_REPORTS = 1 << 20
@@ -19,16 +19,19 @@ enum {
 int64_t olk_count_carriage_returns(olk_text_part part) {
     int64_t count = 0;
     const char *end = part.text + part.end;
-    for (const char *at = part.text + part.begin; (at = memchr(at, '\r', end - at)); at++)
+    for (const char *at = memchr(part.text + part.begin, '\r', part.end - part.begin); at;
+         at = memchr(at + 1, '\r', end - at - 1))
         count++;
     return count;
 }
 
-/* Returns how many bytes it wrote. The CR of a pair becomes its LF, wherever the range starts or ends. */
+/* Copies a range with its line ends converted, and returns the copy's size. The CR of a CRLF becomes the LF,
+ * even if the range starts or ends between the two. */
 static int64_t convert(const char *text, int64_t begin, int64_t end, char *out) {
     char *next = out;
     while (begin < end) {
-        begin += begin > 0 && text[begin - 1] == '\r' && text[begin] == '\n';
+        if (begin > 0 && text[begin - 1] == '\r' && text[begin] == '\n')
+            begin++;
         char *after = memccpy(next, text + begin, '\r', end - begin);
         if (!after)
             return next - out + end - begin;
@@ -39,24 +42,26 @@ static int64_t convert(const char *text, int64_t begin, int64_t end, char *out) 
     return next - out;
 }
 
-/* The part within a converted copy of it and its surroundings. The caller frees `copy`. */
+/* Converts the part and its surroundings into `copy`, which the caller frees, and returns where the part is
+ * in that copy. */
 static olk_text_part copy_with_margin(olk_text_part part, int64_t margin, char **copy) {
-    int64_t first = olk_clamp(part.begin - CONTEXT, 0, part.size);
-    int64_t last = olk_clamp(part.end + margin, 0, part.size);
+    int64_t first = olk_max_i64(part.begin - CONTEXT, 0);
+    int64_t last = olk_min_i64(part.end + margin, part.size);
     *copy = malloc(last - first + 1);
-    olk_text_part window = {.text = *copy};
+    olk_text_part excerpt = {.text = *copy};
     if (!*copy)
-        return window;
-    window.begin = convert(part.text, first, part.begin, *copy);
-    window.end = window.begin + convert(part.text, part.begin, part.end, *copy + window.begin);
-    window.size = window.end + convert(part.text, part.end, last, *copy + window.end);
-    return window;
+        return excerpt;
+    excerpt.begin = convert(part.text, first, part.begin, *copy);
+    excerpt.end = excerpt.begin + convert(part.text, part.begin, part.end, *copy + excerpt.begin);
+    excerpt.size = excerpt.end + convert(part.text, part.end, last, *copy + excerpt.end);
+    return excerpt;
 }
 
-static bool has_cut(const olk_dataset_options *options, olk_text_part window, int64_t begin, int64_t end) {
+static bool has_split_point(const olk_dataset_options *options, olk_text_part excerpt, int64_t begin,
+                            int64_t end) {
     int joined_steps;
     for (int64_t i = begin; i < end; i++) {
-        if (olk_can_cut(options->tokenizer, (olk_span){window.text, window.size}, i, &joined_steps))
+        if (olk_can_cut(options->tokenizer, (olk_span){excerpt.text, excerpt.size}, i, &joined_steps))
             return true;
         if (i % BYTES_BETWEEN_REPORTS == 0)
             olk_progress_report(options->progress);
@@ -64,18 +69,21 @@ static bool has_cut(const olk_dataset_options *options, olk_text_part window, in
     return false;
 }
 
-/* A part's ids run from its first cut to the first one after it, which the window must reach. */
-static bool is_wide_enough(const olk_dataset_options *options, olk_text_part window) {
-    return !options->tokenizer || !has_cut(options, window, window.begin, window.end) ||
-           has_cut(options, window, window.end, window.size - CONTEXT);
+/* A part's ids run from its first split point to the first one after its end, which the excerpt must reach.
+ */
+static bool is_wide_enough(const olk_dataset_options *options, olk_text_part excerpt) {
+    return !options->tokenizer || !has_split_point(options, excerpt, excerpt.begin, excerpt.end) ||
+           has_split_point(options, excerpt, excerpt.end, excerpt.size - CONTEXT);
 }
 
-static olk_status encode_window(olk_encoder *encoder, olk_text_part window, olk_ids *ids, olk_error *error) {
+static olk_status encode_excerpt(olk_encoder *encoder, olk_text_part excerpt, olk_ids *ids,
+                                 olk_error *error) {
     if (encoder)
-        return olk_encode_part(encoder, window.text, window.size, window.begin, window.end, 0, ids, error);
+        return olk_encode_part(encoder, excerpt.text, excerpt.size, excerpt.begin, excerpt.end, 0, ids,
+                               error);
     olk_status status = OLK_OK;
-    for (int64_t i = window.begin; i < window.end && status == OLK_OK; i++)
-        status = olk_ids_append(ids, &(int32_t){(unsigned char)window.text[i]}, 1, error);
+    for (int64_t i = excerpt.begin; i < excerpt.end && status == OLK_OK; i++)
+        status = olk_ids_append(ids, &(int32_t){(unsigned char)excerpt.text[i]}, 1, error);
     return status;
 }
 
@@ -83,15 +91,16 @@ olk_status olk_encode_with_line_feeds(const olk_dataset_options *options, olk_en
                                       olk_text_part part, olk_ids *ids, olk_error *error) {
     for (int64_t margin = FIRST_MARGIN;; margin *= 4) {
         char *copy;
-        olk_text_part window = copy_with_margin(part, margin, &copy);
+        olk_text_part excerpt = copy_with_margin(part, margin, &copy);
         if (!copy)
             return olk_error_no_host_memory(error);
-        bool suffices = part.end + margin >= part.size || is_wide_enough(options, window);
-        olk_status status = suffices ? encode_window(encoder, window, ids, error) : OLK_OK;
+        bool suffices = part.end + margin >= part.size || is_wide_enough(options, excerpt);
+        olk_status status = suffices ? encode_excerpt(encoder, excerpt, ids, error) : OLK_OK;
         free(copy);
-        /* The file's own text has the same bad byte, at the offset that its user can find. */
+        /* The unconverted text has the same bad byte, and gives a message with its true offset in the file.
+         */
         if (status == OLK_ERROR_PARSE)
-            encode_window(encoder, part, ids, error);
+            encode_excerpt(encoder, part, ids, error);
         if (suffices)
             return status;
     }

@@ -1,45 +1,48 @@
-/* First-fit decreasing, over a window of consecutive pieces at a time: a row takes the longest piece that
- * still fits, until none does. The rows then go in the order of their earliest pieces. */
+/* First-fit decreasing bin packing, over one group of consecutive documents at a time. A sequence takes the
+ * longest document that still fits, until none does. The sequences are then ordered by their earliest
+ * documents. */
 #include "io/dataset/packing.h"
 
 #include <stdlib.h>
 
 #include "oarlock/job.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
 
 enum {
-    WINDOW = 1 << 16,
-    /* Attention is faster with no documents to keep apart, so packing must save one row in so many. */
-    ROWS_FOR_ONE_SAVED = 100
+    GROUP_SIZE = 1 << 16,
+    /* Attention is faster without a document mask, so remainders are packed only if that saves over 1%. */
+    SEQUENCES_PER_SAVED_SEQUENCE = 100
 };
 
 typedef struct candidate {
-    olk_piece piece;
-    int32_t order;    /* in the window */
-    int32_t row;      /* the `order` of its row's earliest piece */
-    int32_t skip_to;  /* its own index while it is free; then one nearer to the next that is */
-    int32_t same_row; /* the one that its row took before it, or -1 */
+    olk_document document;
+    int32_t order;    /* its original index in the group */
+    int32_t sequence; /* the `order` of its sequence's earliest document */
+    int32_t skip_to;  /* its own index while it is free; afterwards, an index nearer to the next free one */
+    int32_t previous; /* the candidate that its sequence took before it, or -1 */
 } candidate;
 
 typedef struct packer {
     olk_packing *packing;
     olk_dataset_info *info;
     int64_t seq_len;
-    int64_t piece_count; /* in finished rows */
-    candidate *window;   /* with one more, which is always free */
+    int64_t document_count; /* in finished sequences */
+    candidate *group;       /* has one extra candidate at the end, which is always free */
     int32_t waiting;
 } packer;
 
 static int longest_first(const void *left, const void *right) {
     const candidate *a = left, *b = right;
-    return a->piece.places != b->piece.places ? b->piece.places - a->piece.places : a->order - b->order;
+    if (a->document.length != b->document.length)
+        return b->document.length - a->document.length;
+    return a->order - b->order;
 }
 
-static int by_row(const void *left, const void *right) {
+static int by_sequence(const void *left, const void *right) {
     const candidate *a = left, *b = right;
-    return a->row != b->row ? a->row - b->row : a->order - b->order;
+    return a->sequence != b->sequence ? a->sequence - b->sequence : a->order - b->order;
 }
 
 /* The longest free candidate that fits in `room`; `count` if there is none. */
@@ -47,92 +50,103 @@ static int32_t find_fit(candidate *sorted, int32_t count, int64_t room) {
     int32_t low = 0, high = count;
     while (low < high) {
         int32_t middle = (low + high) / 2;
-        if (sorted[middle].piece.places > room)
+        if (sorted[middle].document.length > room)
             low = middle + 1;
         else
             high = middle;
     }
+    /* Skip the candidates that are taken, and shorten the path for next time, as union-find does. */
     for (; sorted[low].skip_to != low; low = sorted[low].skip_to)
         sorted[low].skip_to = sorted[sorted[low].skip_to].skip_to;
     return low;
 }
 
 /* Returns false if no candidate was left. */
-static bool fill_row(candidate *sorted, int32_t count, int64_t room) {
+static bool fill_sequence(candidate *sorted, int32_t count, int64_t room) {
     int32_t last = -1, earliest = count;
-    for (int32_t next; (next = find_fit(sorted, count, room)) < count; last = next) {
+    for (int32_t next = find_fit(sorted, count, room); next < count; next = find_fit(sorted, count, room)) {
         sorted[next].skip_to = next + 1;
-        sorted[next].same_row = last;
-        room -= sorted[next].piece.places;
+        sorted[next].previous = last;
+        room -= sorted[next].document.length;
         if (sorted[next].order < earliest)
             earliest = sorted[next].order;
+        last = next;
     }
-    for (int32_t i = last; i >= 0; i = sorted[i].same_row)
-        sorted[i].row = earliest;
+    for (int32_t i = last; i >= 0; i = sorted[i].previous)
+        sorted[i].sequence = earliest;
     return last >= 0;
 }
 
-static void pack_window(packer *work) {
-    candidate *window = work->window;
+static void pack_group(packer *work) {
+    candidate *group = work->group;
     int32_t count = work->waiting;
-    qsort(window, count, sizeof *window, longest_first);
+    qsort(group, count, sizeof *group, longest_first);
     for (int32_t i = 0; i <= count; i++)
-        window[i].skip_to = i;
-    while (fill_row(window, count, work->seq_len))
+        group[i].skip_to = i;
+    while (fill_sequence(group, count, work->seq_len))
         continue;
-    qsort(window, count, sizeof *window, by_row);
+    qsort(group, count, sizeof *group, by_sequence);
     olk_packing *packing = work->packing;
     for (int32_t i = 0; i < count; i++) {
-        packing->pieces[work->piece_count++] = window[i].piece;
-        if (i + 1 == count || window[i + 1].row != window[i].row)
-            packing->row_ends[packing->rows++] = work->piece_count;
+        packing->documents[work->document_count++] = group[i].document;
+        if (i + 1 == count || group[i + 1].sequence != group[i].sequence)
+            packing->sequence_ends[packing->sequences++] = work->document_count;
     }
     work->waiting = 0;
 }
 
-static void add_piece(packer *work, olk_piece piece) {
-    work->window[work->waiting] = (candidate){piece, .order = work->waiting};
-    work->info->inputs += piece.places;
-    if (++work->waiting == WINDOW)
-        pack_window(work);
+static void add_document(packer *work, olk_document document) {
+    work->group[work->waiting] = (candidate){document, .order = work->waiting};
+    work->info->inputs += document.length;
+    work->waiting++;
+    if (work->waiting == GROUP_SIZE)
+        pack_group(work);
 }
 
-/* Returns how many of its targets the record keeps in one row. */
-static int64_t cut_to_row(packer *work, const olk_shard_record *record, const uint32_t *words) {
+/* Counts what is lost by truncating a record to one sequence, and returns how many labels it keeps. */
+static int64_t truncate_record(packer *work, const olk_shard_record *record, const uint32_t *words) {
     int64_t lost = 0;
     for (int64_t i = work->seq_len + 1; i < record->tokens; i++) {
-        if (words[i] & OLK_TARGET_BIT) {
+        if (words[i] & OLK_LOSS_MASK_BIT) {
             lost++;
-            work->info->longest_cut = olk_clamp(i, work->info->longest_cut, INT64_MAX);
+            work->info->longest_cut = olk_max_i64(work->info->longest_cut, i);
         }
     }
-    work->info->cut_records += lost > 0;
+    if (lost > 0)
+        work->info->cut_records++;
     work->info->lost_targets += lost;
-    return record->targets - lost;
+    return record->labels - lost;
 }
 
-/* `start` has no places yet. */
-static void add_record(packer *work, const olk_shard_record *record, const uint32_t *words, olk_piece start) {
-    int64_t places = record->tokens - 1;
-    int64_t targets = record->divisible ? record->targets : cut_to_row(work, record, words);
-    work->info->idle_records += record->targets == 0;
-    if (targets <= 0)
-        return;
-    work->info->targets += targets;
+/* `start` gives the record's source and first token. */
+static void add_record(packer *work, const olk_shard_record *record, const uint32_t *words,
+                       olk_document start) {
+    int64_t length = record->tokens - 1;
+    int64_t labels = record->labels;
     if (!record->divisible)
-        places = olk_clamp(places, 0, work->seq_len);
-    for (int64_t first = 0; first < places; first += work->seq_len)
-        add_piece(work, (olk_piece){start.first + first, start.source,
-                                    (int32_t)olk_clamp(places - first, 0, work->seq_len)});
+        labels = truncate_record(work, record, words);
+    if (record->labels == 0)
+        work->info->idle_records++;
+    if (labels <= 0)
+        return;
+    work->info->targets += labels;
+    if (!record->divisible)
+        length = olk_min_i64(length, work->seq_len);
+    for (int64_t first = 0; first < length; first += work->seq_len)
+        add_document(work, (olk_document){.first = start.first + first,
+                                          .source = start.source,
+                                          .length = (int32_t)olk_min_i64(length - first, work->seq_len)});
 }
 
 static void add_chunk(packer *work, const olk_chunk *chunk, int32_t source) {
     const olk_shard *shard = &chunk->shard;
     const uint32_t *words = (const void *)(shard->file.map.bytes + shard->file.ids.offset);
     int ticket = olk_io_begin("read", shard->file.map.path, -1);
-    for (int64_t i = 0, first = 0; i < shard->header.records; first += shard->records[i++].tokens)
-        add_record(work, &shard->records[i], words + first,
-                   (olk_piece){chunk->first_token + first, source, 0});
+    for (int64_t i = 0, first = 0; i < shard->header.records; i++) {
+        olk_document start = {.first = chunk->first_token + first, .source = source};
+        add_record(work, &shard->records[i], words + first, start);
+        first += shard->records[i].tokens;
+    }
     olk_io_end(ticket);
     work->info->records += shard->header.records;
     work->info->conversations += shard->header.conversations;
@@ -140,29 +154,30 @@ static void add_chunk(packer *work, const olk_chunk *chunk, int32_t source) {
 }
 
 /* Returns false if memory has run out. */
-static bool begin_packing(packer *work, int64_t most_pieces) {
+static bool begin_packing(packer *work, int64_t max_documents) {
     olk_packing *packing = work->packing;
-    packing->pieces = malloc((most_pieces + 1) * sizeof *packing->pieces);
-    packing->row_ends = malloc((most_pieces + 1) * sizeof *packing->row_ends);
-    if (packing->pieces && packing->row_ends)
-        work->window = calloc(olk_clamp(most_pieces, 0, WINDOW) + 1, sizeof *work->window);
-    return work->window;
+    packing->documents = malloc((max_documents + 1) * sizeof *packing->documents);
+    packing->sequence_ends = malloc((max_documents + 1) * sizeof *packing->sequence_ends);
+    if (packing->documents && packing->sequence_ends)
+        work->group = calloc(olk_min_i64(max_documents, GROUP_SIZE) + 1, sizeof *work->group);
+    return work->group != NULL;
 }
 
 static void finish_packing(packer *work) {
-    pack_window(work);
-    free(work->window);
+    pack_group(work);
+    free(work->group);
 }
 
 olk_status olk_pack_records(olk_packing *packing, const olk_corpus *corpus, olk_dataset_info *info,
                             olk_error *error) {
-    int64_t seq_len = corpus->options.seq_len, most_pieces = 0;
+    int64_t seq_len = corpus->options.seq_len, max_documents = 0;
     for (int64_t i = 0; i < corpus->chunk_count; i++) {
         const olk_shard_header *header = &corpus->chunks[i].shard.header;
-        most_pieces += header->records > 0 ? header->records + header->tokens / seq_len : 0;
+        if (header->records > 0)
+            max_documents += header->records + header->tokens / seq_len;
     }
-    packer work = {packing, info, .seq_len = seq_len};
-    if (!begin_packing(&work, most_pieces))
+    packer work = {.packing = packing, .info = info, .seq_len = seq_len};
+    if (!begin_packing(&work, max_documents))
         return olk_error_no_host_memory(error);
     for (int64_t i = 0; i < corpus->chunk_count; i++) {
         const olk_chunk *chunk = &corpus->chunks[i];
@@ -175,36 +190,41 @@ olk_status olk_pack_records(olk_packing *packing, const olk_corpus *corpus, olk_
     return OLK_OK;
 }
 
-olk_status olk_pack_remainders(olk_packing *packing, const olk_corpus *corpus, int64_t other_rows,
+olk_status olk_pack_remainders(olk_packing *packing, const olk_corpus *corpus, int64_t other_sequences,
                                olk_dataset_info *info, olk_error *error) {
     int64_t seq_len = corpus->options.seq_len;
-    packer work = {packing, info, .seq_len = seq_len};
+    packer work = {.packing = packing, .info = info, .seq_len = seq_len};
     if (!begin_packing(&work, corpus->source_count))
         return olk_error_no_host_memory(error);
     for (int i = 0; i < corpus->source_count; i++) {
-        int64_t targets = olk_stream_targets(&corpus->sources[i]), places = targets % seq_len;
-        if (places > 0)
-            add_piece(&work, (olk_piece){targets - places, i, (int32_t)places});
-        info->targets += places;
+        int64_t labels = olk_stream_labels(&corpus->sources[i]), length = labels % seq_len;
+        if (length > 0)
+            add_document(&work,
+                         (olk_document){.first = labels - length, .source = i, .length = (int32_t)length});
+        info->targets += length;
     }
     finish_packing(&work);
-    int64_t saved = work.piece_count - packing->rows;
-    info->packed |=
-        corpus->options.pack_remainders && saved * ROWS_FOR_ONE_SAVED > other_rows + packing->rows;
-    if (!info->packed)
-        for (packing->rows = 0; packing->rows < work.piece_count; packing->rows++)
-            packing->row_ends[packing->rows] = packing->rows + 1;
-    info->remainder_rows = packing->rows;
+    int64_t saved = work.document_count - packing->sequences;
+    if (corpus->options.pack_remainders &&
+        saved * SEQUENCES_PER_SAVED_SEQUENCE > other_sequences + packing->sequences)
+        info->packed = true;
+    if (!info->packed) {
+        /* Each remainder gets a sequence of its own. */
+        packing->sequences = work.document_count;
+        for (int64_t i = 0; i < packing->sequences; i++)
+            packing->sequence_ends[i] = i + 1;
+    }
+    info->remainder_rows = packing->sequences;
     return OLK_OK;
 }
 
 void olk_packing_free(olk_packing *packing) {
-    free(packing->pieces);
-    free(packing->row_ends);
+    free(packing->documents);
+    free(packing->sequence_ends);
 }
 
-const olk_piece *olk_packing_row(const olk_packing *packing, int64_t row, int64_t *count) {
-    int64_t first = row > 0 ? packing->row_ends[row - 1] : 0;
-    *count = packing->row_ends[row] - first;
-    return packing->pieces + first;
+const olk_document *olk_packing_sequence(const olk_packing *packing, int64_t sequence, int64_t *count) {
+    int64_t first = sequence > 0 ? packing->sequence_ends[sequence - 1] : 0;
+    *count = packing->sequence_ends[sequence] - first;
+    return packing->documents + first;
 }

@@ -7,10 +7,11 @@
 #include <string.h>
 
 #include "oarlock/ops.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define ONLY_ANSWERS "only the assistant's messages can be targets: remove it"
+#define ONLY_ANSWERS "only the assistant's messages can be trained on: remove it"
 
 enum {
     IN_DIALOGUE = OLK_IN_COMPLETION | OLK_IN_CONVERSATION,
@@ -18,12 +19,12 @@ enum {
     IN_MESSAGE = OLK_IN_ANSWER | OLK_IN_OTHER_MESSAGE
 };
 
-/* One key that has a value, and what has come of it. */
+/* A key that has a value, and where its effects go. */
 typedef struct entry {
     const olk_key_owner *owner;
     json_t *value;
     olk_key_effects *effects;
-    const char *objection; /* set by a rule that has a more exact one than its row's */
+    const char *reason; /* why it is refused; a rule may replace the table's reason by a more exact one */
 } entry;
 
 typedef enum outcome {
@@ -32,7 +33,7 @@ typedef enum outcome {
     REFUSED
 } outcome;
 
-/* In any case. The `words` start in lower case. */
+/* Ignores case. Each of `words` must start with a lower-case letter. */
 static bool is_among(const char *word, const char *const *words) {
     for (; word && *words; words++)
         if (tolower((unsigned char)*word) == **words && strcasecmp(word, *words) == 0)
@@ -44,12 +45,12 @@ static bool is_at(const entry *key, unsigned places) {
     return (key->owner->place & places) != 0;
 }
 
-static outcome object_that(entry *key, const char *objection) {
-    key->objection = objection;
+static outcome refuse_because(entry *key, const char *reason) {
+    key->reason = reason;
     return REFUSED;
 }
 
-/* A boolean or a number, also as the string that a spreadsheet makes of it. NaN for anything else. */
+/* Reads a boolean or a number, even as the string that a spreadsheet makes of it. Anything else gives NaN. */
 static double number_of(const json_t *value) {
     const char *text = json_string_value(value);
     if (json_is_true(value) || is_among(text, WORDS("true", "yes")))
@@ -74,12 +75,13 @@ static bool is_empty(const json_t *value) {
            is_among(json_string_value(value), WORDS("", "[]"));
 }
 
-/* Whether it is learned */
+/* Rules for the loss mask */
 
 static outcome set_learned(entry *key, bool learned) {
     if (learned && is_at(key, OLK_IN_OTHER_MESSAGE))
-        return object_that(key, ONLY_ANSWERS);
-    key->effects->is_masked |= !learned;
+        return refuse_because(key, ONLY_ANSWERS);
+    if (!learned)
+        key->effects->is_masked = true;
     return USED;
 }
 
@@ -99,8 +101,8 @@ static outcome learn_unless_set(entry *key) {
     return read_switch(key, 0);
 }
 
-/* NeMo names the roles to leave out. Among numbers, some trainers learn where a mask is 1 and others where 0.
- */
+/* NeMo names the roles to leave out. A number is refused, since some trainers learn where a mask is 1 and
+ * others where it is 0. */
 static outcome read_mask(entry *key) {
     if (is_among(json_string_value(key->value), WORDS("user", "human", "user,system", "system,user")))
         return USED;
@@ -114,7 +116,7 @@ static outcome read_label_list(entry *key) {
     for (size_t i = 0; i < json_array_size(key->value); i++) {
         const json_t *label = json_array_get(key->value, i);
         if (json_number_value(label) == OLK_IGNORE || (json_is_false(label) && !is_at(key, OLK_IN_TEXT)))
-            return object_that(key, "targets cannot be chosen by token or by step: remove it");
+            return refuse_because(key, "the loss mask cannot be set by token or by step: remove it");
     }
     return UNUSED;
 }
@@ -139,7 +141,7 @@ static outcome learn_only_last(entry *key) {
     return number == 0 || number == 1 ? USED : REFUSED;
 }
 
-/* Text that lies outside the form */
+/* Rules for text that is outside a record's usual keys */
 
 static const json_t *last_of(const json_t *list) {
     return json_array_get(list, json_array_size(list) - 1);
@@ -173,7 +175,7 @@ static bool is_the_answer(const entry *key, const json_t *value) {
     return are_equal(words, last_words(json_object_get(key->owner->object, form)));
 }
 
-/* Preference data sets keep a copy of the chosen answer for supervised training. */
+/* Preference datasets keep a copy of the chosen answer for supervised training. */
 static outcome read_chosen(entry *key) {
     if (is_truth_value(key->value))
         return learn_if_set(key);
@@ -194,7 +196,7 @@ static outcome read_answer_beside_messages(entry *key) {
 }
 
 /* A string, or Anthropic's and Bedrock's list with one block of text. NULL for anything else. */
-static const char *whole_string(const json_t *value) {
+static const char *text_of(const json_t *value) {
     if (json_array_size(value) == 1)
         value = json_object_get(json_array_get(value, 0), "text");
     const char *text = json_string_value(value);
@@ -203,7 +205,7 @@ static const char *whole_string(const json_t *value) {
 
 static outcome set_once(entry *key, const char **effect, const char *text) {
     if (!text)
-        return object_that(key, "it must be a string, with no \\u0000");
+        return refuse_because(key, "it must be a string, with no \\u0000");
     if (*effect && strcmp(*effect, text) != 0)
         return REFUSED;
     *effect = text;
@@ -211,7 +213,7 @@ static outcome set_once(entry *key, const char **effect, const char *text) {
 }
 
 static outcome read_system(entry *key) {
-    const char *text = whole_string(key->value);
+    const char *text = text_of(key->value);
     const json_t *first = json_array_get(json_object_get(key->owner->object, "messages"), 0);
     if (has_role(first, "system"))
         return are_equal(text, last_words(first)) ? USED : REFUSED;
@@ -229,24 +231,24 @@ static bool is_in_text_or_prompt(const entry *key, const char *words) {
     return memmem(whole, strlen(whole), words, size) != NULL;
 }
 
-/* Data sets keep the parts from which a template wrote the text or the prompt. */
+/* Datasets keep the parts from which a template wrote the text or the prompt. */
 static outcome require_written(entry *key) {
-    const char *words = whole_string(key->value);
+    const char *words = text_of(key->value);
     return !words || is_in_text_or_prompt(key, words) ? UNUSED : REFUSED;
 }
 
 static outcome require_written_system(entry *key) {
-    return is_at(key, OLK_IN_COMPLETION) && !whole_string(key->value) ? REFUSED : require_written(key);
+    return is_at(key, OLK_IN_COMPLETION) && !text_of(key->value) ? REFUSED : require_written(key);
 }
 
-/* Templates that do not think leave it out, in transformers too. */
+/* A chat template without reasoning ignores this key, as it does in transformers. */
 static outcome read_reasoning(entry *key) {
     if (!key->owner->thinks || json_is_boolean(key->value))
         return UNUSED;
-    return set_once(key, &key->effects->reasoning, whole_string(key->value));
+    return set_once(key, &key->effects->reasoning, text_of(key->value));
 }
 
-/* What cannot be honoured */
+/* Rules for what is not supported */
 
 static outcome refuse(entry *key) {
     (void)key;
@@ -278,17 +280,18 @@ static outcome read_template_arguments(entry *key) {
     return json_is_object(key->value) ? UNUSED : REFUSED;
 }
 
-#define ALL_OR_NOTHING "only 1 or true (a target) and 0 or false (no target) are supported"
+#define ALL_OR_NOTHING "only 1 or true (trained on) and 0 or false (masked) are supported"
 #define NO_TOOLS "tool calls are not supported"
 #define NO_SPANS "a part of a message or a text cannot be masked: mark whole answers with \"weight\": 0"
 #define WHOLE_TURNS "every message ends its turn: join it to the next"
 
-/* The first row that has a key and its place decides. Keys match in any case. */
+/* The first rule that matches a key and its place decides. Keys match in any case. The comments name the
+ * tools that write them. */
 static const struct rule {
     const char *keys[8];
     unsigned places;
     outcome (*apply)(entry *key);
-    const char *objection;
+    const char *reason;
 } rules[] = {
     /* OpenAI, Mistral, Together and Axolotl; ms-swift; slime */
     {{"weight", "loss_weight", "sample_weight", "loss_scale", "loss_mask", "step_loss_mask"},
@@ -306,7 +309,7 @@ static const struct rule {
     {{"masked"},
      IN_RECORD | IN_MESSAGE,
      learn_unless_set,
-     "only true (no target) and false (a target) are supported"},
+     "only true (masked) and false (trained on) are supported"},
     {{"mask"},
      IN_RECORD | IN_MESSAGE,
      read_mask,
@@ -384,7 +387,7 @@ static const struct rule {
 };
 
 static const struct rule *rule_for(const char *name, olk_key_place place) {
-    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
+    for (int i = 0; i < COUNT_OF(rules); i++)
         if ((rules[i].places & place) && is_among(name, rules[i].keys))
             return &rules[i];
     return NULL;
@@ -407,24 +410,31 @@ static olk_status report_refusal(const entry *key, const char *name, olk_error *
     else if (json_is_boolean(key->value))
         snprintf(value, sizeof value, ": %s", json_is_true(key->value) ? "true" : "false");
     return olk_error_set(error, OLK_ERROR_UNSUPPORTED, "%s has \"%s\"%s, and %s", subject, name, value,
-                         key->objection);
+                         key->reason);
 }
 
-olk_status olk_keys_read(olk_key_owner owner, olk_key_effects *effects, olk_tally *tally, olk_error *error) {
+olk_status olk_keys_read(olk_key_owner owner, olk_key_effects *effects, olk_read_stats *stats,
+                         olk_error *error) {
     *effects = (olk_key_effects){0};
     const char *name;
     json_t *value;
     json_object_foreach(owner.object, name, value) {
         if (json_is_null(value) || belongs_to_form(name, owner.place))
             continue;
-        bool is_plain = owner.lenient && !are_equal(name, "reasoning_content");
-        const struct rule *rule = is_plain || is_empty(value) ? NULL : rule_for(name, owner.place);
-        entry key = {&owner, value, effects, rule ? rule->objection : NULL};
-        outcome result = rule ? rule->apply(&key) : UNUSED;
+        bool skips_rules = owner.lenient && !are_equal(name, "reasoning_content");
+        const struct rule *rule = NULL;
+        if (!skips_rules && !is_empty(value))
+            rule = rule_for(name, owner.place);
+        entry key = {.owner = &owner, .value = value, .effects = effects};
+        outcome result = UNUSED;
+        if (rule) {
+            key.reason = rule->reason;
+            result = rule->apply(&key);
+        }
         if (result == REFUSED)
             return report_refusal(&key, name, error);
         if (result == UNUSED)
-            olk_tally_unused_key(tally, owner.place & IN_MESSAGE ? "messages[]." : "", name);
+            olk_read_stats_add_unused_key(stats, owner.place & IN_MESSAGE ? "messages[]." : "", name);
     }
     return OLK_OK;
 }

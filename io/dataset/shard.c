@@ -7,14 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "io/fs/file.h"
 #include "oarlock/ops.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
+#include "runtime/fs/folder.h"
 
 #define SIGNATURE "OLKSHARD"
 
@@ -53,23 +53,25 @@ static uint64_t finish_checksum(XXH3_state_t *state, const olk_shard_header *hea
     return XXH3_64bits_digest(state);
 }
 
-static uint64_t checksum_of_tally(const olk_shard_header *header, const olk_key_name *unused_keys) {
-    return XXH3_64bits_withSeed(unused_keys, header->tally.unused_keys * sizeof *unused_keys,
-                                XXH3_64bits(&header->tally, sizeof header->tally));
+static uint64_t checksum_of_stats(const olk_shard_header *header, const olk_key_name *unused_keys) {
+    return XXH3_64bits_withSeed(unused_keys, header->stats.unused_keys * sizeof *unused_keys,
+                                XXH3_64bits(&header->stats, sizeof header->stats));
 }
 
 /* Where the ids and the records end. */
 static int64_t keys_offset(const olk_shard *shard) {
-    return shard->file.map.size - shard->header.tally.unused_keys * (int64_t)sizeof(olk_key_name);
+    return shard->file.map.size - shard->header.stats.unused_keys * (int64_t)sizeof(olk_key_name);
 }
 
-static bool has_sound_layout(const olk_shard *shard) {
+static bool has_valid_sizes(const olk_shard *shard) {
     const olk_shard_header *header = &shard->header;
-    if (header->tally.unused_keys < 0 || header->tally.unused_keys > OLK_MAX_UNUSED_KEYS)
+    if (header->stats.unused_keys < 0 || header->stats.unused_keys > OLK_MAX_UNUSED_KEYS)
         return false;
     int64_t body = keys_offset(shard) - (int64_t)sizeof *header;
-    if ((header->width != 4 && (header->width != 2 || header->records != 0)) || header->tokens < 0 ||
-        header->tokens > body / header->width || header->records < 0 || header->records > header->tokens)
+    bool has_valid_width = header->width == 4 || (header->width == 2 && header->records == 0);
+    if (!has_valid_width || header->tokens < 0 || header->tokens > body / header->width)
+        return false;
+    if (header->records < 0 || header->records > header->tokens)
         return false;
     return header->tokens * header->width + header->records * (int64_t)sizeof(olk_shard_record) == body &&
            header->conversations >= 0 && header->conversations <= header->records &&
@@ -79,29 +81,35 @@ static bool has_sound_layout(const olk_shard *shard) {
 static bool records_tile_the_ids(const olk_shard *shard) {
     int64_t left = shard->header.tokens;
     for (int64_t i = 0; i < shard->header.records && left >= 0; i++) {
-        if (shard->records[i].targets >= shard->records[i].tokens)
+        if (shard->records[i].labels >= shard->records[i].tokens)
             return false;
         left -= shard->records[i].tokens;
     }
     return left == 0 || shard->header.records == 0;
 }
 
-olk_status olk_shard_parse(olk_shard *shard, uint64_t key, olk_error *error) {
+static bool parse(olk_shard *shard, uint64_t key) {
     const olk_mapping *map = &shard->file.map;
     olk_shard_header *header = &shard->header;
-    if (map->size >= (int64_t)sizeof *header && olk_mapping_has(map, 0, OLK_SIGNATURE(SIGNATURE))) {
-        memcpy(header, map->bytes, sizeof *header);
-        if (header->key == key && has_sound_layout(shard)) {
-            shard->file.ids = (olk_id_layout){sizeof *header, header->tokens, .width = (int)header->width};
-            shard->records =
-                header->records ? (const void *)(map->bytes + sizeof *header + 4 * header->tokens) : NULL;
-            shard->unused_keys = (const void *)(map->bytes + keys_offset(shard));
-            if (records_tile_the_ids(shard) &&
-                checksum_of_tally(header, shard->unused_keys) == header->tally_checksum)
-                return OLK_OK;
-        }
-    }
-    return olk_error_set(error, OLK_ERROR_IO, "%s, of the token cache, is damaged: delete it", map->path);
+    if (map->size < (int64_t)sizeof *header || !olk_mapping_has(map, 0, OLK_SIGNATURE(SIGNATURE)))
+        return false;
+    memcpy(header, map->bytes, sizeof *header);
+    if (header->key != key || !has_valid_sizes(shard))
+        return false;
+    shard->file.ids =
+        (olk_id_array){.offset = sizeof *header, .count = header->tokens, .width = (int)header->width};
+    shard->records =
+        header->records ? (const void *)(map->bytes + sizeof *header + 4 * header->tokens) : NULL;
+    shard->unused_keys = (const void *)(map->bytes + keys_offset(shard));
+    return records_tile_the_ids(shard) &&
+           checksum_of_stats(header, shard->unused_keys) == header->stats_checksum;
+}
+
+olk_status olk_shard_parse(olk_shard *shard, uint64_t key, olk_error *error) {
+    if (parse(shard, key))
+        return OLK_OK;
+    return olk_error_set(error, OLK_ERROR_IO, "%s, of the token cache, is damaged: delete it",
+                         shard->file.map.path);
 }
 
 olk_status olk_shard_open(olk_shard *shard, const char *cache, uint64_t key, olk_error *error) {
@@ -126,22 +134,13 @@ bool olk_shard_is_intact(const olk_shard *shard, olk_progress progress) {
     XXH3_64bits_reset(state);
     int64_t end = keys_offset(shard);
     for (int64_t done = sizeof shard->header; done < end; done += BUFFER_BYTES) {
-        XXH3_64bits_update(state, map->bytes + done, olk_clamp(end - done, 0, BUFFER_BYTES));
+        XXH3_64bits_update(state, map->bytes + done, olk_min_i64(end - done, BUFFER_BYTES));
         olk_mapping_release(map);
         olk_progress_report(progress);
     }
     bool intact = finish_checksum(state, &shard->header) == shard->header.checksum;
     XXH3_freeState(state);
     return intact;
-}
-
-/* Any that cannot be made shows when a file in it is opened. */
-static void make_folders_above(char *path) {
-    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path, 0777);
-        *slash = '/';
-    }
 }
 
 static olk_status create_partial(olk_shard_writer *writer, olk_error *error) {
@@ -156,11 +155,12 @@ static olk_status create_partial(olk_shard_writer *writer, olk_error *error) {
 
 static olk_status create_file(olk_shard_writer *writer, olk_error *error) {
     if (!writer->cache)
-        return olk_nameless_file_create(writer->path, &writer->descriptor, error);
+        return olk_anonymous_file_create(writer->path, &writer->descriptor, error);
     /* Only the first of many shards finds no folder. */
     if (create_partial(writer, NULL) == OLK_OK)
         return OLK_OK;
-    make_folders_above(writer->path);
+    /* If the folder cannot be created, the second attempt reports it. */
+    olk_folder_create(olk_path_parent(writer->path).text, NULL);
     return create_partial(writer, error);
 }
 
@@ -194,7 +194,7 @@ olk_shard_writer *olk_shard_writer_create(const char *cache, uint64_t key, int w
     if (writer) {
         memset(writer, 0, offsetof(olk_shard_writer, buffer));
         writer->cache = cache;
-        writer->header = (olk_shard_header){SIGNATURE, key, .width = width};
+        writer->header = (olk_shard_header){.signature = SIGNATURE, .key = key, .width = width};
         writer->descriptor = -1;
         writer->offset = sizeof writer->header;
         writer->checksum = XXH3_createState();
@@ -230,12 +230,16 @@ olk_status olk_shard_add_ids(olk_shard_writer *writer, const int32_t *ids, int64
 
 olk_status olk_shard_add_record(olk_shard_writer *writer, const int32_t *ids, const int32_t *labels,
                                 int64_t count, bool divisible, olk_error *error) {
-    olk_shard_record record = {(uint32_t)count, 0, divisible};
+    olk_shard_record record = {.tokens = (uint32_t)count, .divisible = divisible};
     olk_status status = OLK_OK;
     for (int64_t i = 0; i < count && status == OLK_OK; i++) {
-        bool is_target = i > 0 && labels[i] != OLK_IGNORE;
-        record.targets += is_target;
-        status = add_word(writer, ids[i] | (is_target ? OLK_TARGET_BIT : 0), error);
+        bool has_label = i > 0 && labels[i] != OLK_IGNORE;
+        uint32_t word = ids[i];
+        if (has_label) {
+            record.labels++;
+            word |= OLK_LOSS_MASK_BIT;
+        }
+        status = add_word(writer, word, error);
     }
     writer->header.records++;
     if (status == OLK_OK && fwrite(&record, sizeof record, 1, writer->table) != 1)
@@ -243,21 +247,21 @@ olk_status olk_shard_add_record(olk_shard_writer *writer, const int32_t *ids, co
     return status;
 }
 
-/* Other writers of a shard that is now there were killed, or have been overtaken. */
-static void remove_other_attempts(char *partial_path) {
-    char *name = strrchr(partial_path, '/');
-    *name++ = '\0';
-    DIR *folder = opendir(partial_path);
+/* Once a shard is in the cache, other temporary files with its key belong to writers that were killed or
+ * slower. */
+static void remove_other_attempts(const char *partial_path) {
+    DIR *folder = opendir(olk_path_parent(partial_path).text);
     if (!folder)
         return;
-    for (const struct dirent *entry; (entry = readdir(folder));)
-        if (strncmp(entry->d_name, name, KEY_DIGITS) == 0)
+    for (const struct dirent *entry = readdir(folder); entry; entry = readdir(folder))
+        if (strncmp(entry->d_name, olk_path_name(partial_path), KEY_DIGITS) == 0)
             unlinkat(dirfd(folder), entry->d_name, 0);
     closedir(folder);
 }
 
-/* There is no sync: after a crash, the checksum tells a file that did not reach the disk. */
-static olk_status publish(olk_shard_writer *writer, olk_shard *shard, olk_error *error) {
+/* This is deliberately not an atomic write of runtime/fs/atomic_write.h. Syncing a thousand shards would slow
+ * start-up, and after a crash the checksum reveals a shard that did not reach the disk. */
+static olk_status move_into_cache(olk_shard_writer *writer, olk_shard *shard, olk_error *error) {
     int closed = close(writer->descriptor);
     writer->descriptor = -1;
     if (closed != 0)
@@ -275,7 +279,7 @@ static olk_status publish(olk_shard_writer *writer, olk_shard *shard, olk_error 
 }
 
 olk_status olk_shard_writer_finish(olk_shard_writer *writer, int64_t conversations, int64_t dropped_bytes,
-                                   const olk_tally *tally, olk_shard *shard, olk_error *error) {
+                                   const olk_read_stats *stats, olk_shard *shard, olk_error *error) {
     olk_shard_header *header = &writer->header;
     olk_status status = fflush(writer->table) == 0 ? flush(writer, error) : olk_error_no_host_memory(error);
     if (status == OLK_OK)
@@ -283,17 +287,17 @@ olk_status olk_shard_writer_finish(olk_shard_writer *writer, int64_t conversatio
     header->conversations = conversations;
     header->dropped_bytes = dropped_bytes;
     header->checksum = finish_checksum(writer->checksum, header);
-    header->tally = tally->counts;
-    header->tally_checksum = checksum_of_tally(header, tally->unused_keys);
+    header->stats = stats->counts;
+    header->stats_checksum = checksum_of_stats(header, stats->unused_keys);
     if (status == OLK_OK)
-        status = write_body(writer, tally->unused_keys,
-                            header->tally.unused_keys * (int64_t)sizeof(olk_key_name), error);
+        status = write_body(writer, stats->unused_keys,
+                            header->stats.unused_keys * (int64_t)sizeof(olk_key_name), error);
     if (status == OLK_OK)
         status = olk_file_write(writer->descriptor, writer->path, 0, header, sizeof *header, error);
     if (status != OLK_OK)
         return status;
     if (writer->cache)
-        return publish(writer, shard, error);
+        return move_into_cache(writer, shard, error);
     status = olk_mapping_from_descriptor(&shard->file.map, writer->descriptor, writer->offset, writer->path,
                                          error);
     return status == OLK_OK ? olk_shard_parse(shard, header->key, error) : status;

@@ -6,8 +6,9 @@
 
 static bool is_blank(const olk_tokenizer *tokenizer, int32_t id, unsigned flags) {
     char text[256] = {(char)id};
-    int64_t size =
-        tokenizer ? olk_decode(tokenizer, &id, 1, flags | OLK_DECODE_CONTINUES, text, sizeof text) : 1;
+    int64_t size = 1;
+    if (tokenizer)
+        size = olk_decode(tokenizer, &id, 1, flags | OLK_DECODE_CONTINUES, text, sizeof text);
     return (int64_t)strspn(text, WHITE_SPACE) == size;
 }
 

@@ -6,15 +6,16 @@
 
 #include "io/dataset/encode.h"
 #include "io/tokenizer/text.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
 
 enum {
-    TEXT_BYTES = 1 << 20, /* so much of each file is judged */
+    TEXT_BYTES = 1 << 20, /* This much of each file is checked. */
     RECORD_BYTES = 4 << 10,
-    MOST_EXTENSIONS = 256,
-    LONGEST_EXTENSION = 12,
+    MAX_EXTENSIONS = 256,
+    MAX_EXTENSION_BYTES = 12,
     NAMES_SHOWN = 3,
+    NAME_BYTES_SHOWN = 90,
     EXTENSIONS_SHOWN = 6
 };
 
@@ -24,21 +25,23 @@ typedef struct extension {
 } extension;
 
 typedef struct survey {
-    extension extensions[MOST_EXTENSIONS];
+    extension extensions[MAX_EXTENSIONS];
     int extension_count, refused;
     const char *names[NAMES_SHOWN];
 } survey;
 
-static bool blames_content(olk_status status) {
+static bool is_content_error(olk_status status) {
     return status == OLK_ERROR_PARSE || status == OLK_ERROR_UNSUPPORTED;
 }
 
 /* The sample may end within a character. */
 static bool starts_as_utf8(const olk_token_file *file) {
-    size_t size = olk_clamp(file->ids.count, 0, TEXT_BYTES), slack = size == TEXT_BYTES ? 3 : 0;
-    return size == 0 ||
-           olk_utf8_valid_size((olk_span){(const char *)file->map.bytes + file->ids.offset, size}) + slack >=
-               size;
+    size_t size = olk_min_i64(file->ids.count, TEXT_BYTES);
+    if (size == 0)
+        return true;
+    size_t valid = olk_utf8_valid_size((olk_span){(const char *)file->map.bytes + file->ids.offset, size});
+    size_t slack = size == TEXT_BYTES ? 3 : 0;
+    return valid + slack >= size;
 }
 
 static bool is_refused(const char *path, olk_dataset_options options, olk_encoder *encoder) {
@@ -49,29 +52,34 @@ static bool is_refused(const char *path, olk_dataset_options options, olk_encode
     if (status == OLK_OK && file->kind == OLK_DATA_TEXT && encoder && !starts_as_utf8(file))
         status = OLK_ERROR_PARSE;
     if (status == OLK_OK && file->kind == OLK_DATA_RECORDS) {
-        olk_chunk start = {&source, .end = olk_clamp(file->ids.count, 0, RECORD_BYTES)};
+        olk_chunk start = {.source = &source, .end = olk_min_i64(file->ids.count, RECORD_BYTES)};
         options.cache = NULL;
         status = olk_chunk_encode(&start, &options, encoder, &error);
         olk_mapping_close(&start.shard.file.map);
     }
     olk_mapping_close(&source.file.map);
-    return blames_content(status);
+    return is_content_error(status);
 }
 
 static void count_file(survey *found, const char *path, bool refused) {
-    if (refused && found->refused++ < NAMES_SHOWN)
-        found->names[found->refused - 1] = path;
+    if (refused) {
+        if (found->refused < NAMES_SHOWN)
+            found->names[found->refused] = path;
+        found->refused++;
+    }
     const char *name = strrchr(path, '.');
-    if (!name || strlen(name) > LONGEST_EXTENSION || strpbrk(name, "/,{}'*?[\\"))
+    if (!name || strlen(name) > MAX_EXTENSION_BYTES || strpbrk(name, "/,{}'*?[\\"))
         name = "";
     int i = 0;
     while (i < found->extension_count && strcmp(found->extensions[i].name, name) != 0)
         i++;
-    if (i == MOST_EXTENSIONS)
+    if (i == MAX_EXTENSIONS)
         return;
-    found->extension_count += i == found->extension_count;
-    extension *same = &found->extensions[i];
-    *same = (extension){name, same->files + 1, same->refused + refused};
+    if (i == found->extension_count)
+        found->extensions[found->extension_count++].name = name;
+    found->extensions[i].files++;
+    if (refused)
+        found->extensions[i].refused++;
 }
 
 static int by_refused_then_files(const void *left, const void *right) {
@@ -81,7 +89,7 @@ static int by_refused_then_files(const void *left, const void *right) {
     return a->files != b->files ? b->files - a->files : strcmp(a->name, b->name);
 }
 
-static void put_refused(FILE *out, const survey *found, int count) {
+static void print_refused(FILE *out, const survey *found, int count) {
     fprintf(out, "\n%d of the %d files cannot be read:", found->refused, count);
     int left = found->refused;
     for (int i = 0; i < EXTENSIONS_SHOWN && found->extensions[i].refused > 0; i++) {
@@ -94,14 +102,14 @@ static void put_refused(FILE *out, const survey *found, int count) {
         fprintf(out, ", and %d more", left);
     for (int i = 0; i < NAMES_SHOWN && i < found->refused; i++) {
         const char *name = found->names[i];
-        size_t excess = olk_clamp((int64_t)strlen(name) - 90, 0, INT64_MAX);
+        size_t excess = olk_max_i64((int64_t)strlen(name) - NAME_BYTES_SHOWN, 0);
         fprintf(out, "\n  %s%s", excess ? "..." : "", name + excess);
     }
     if (found->refused > NAMES_SHOWN)
         fprintf(out, "\n  and %d more", found->refused - NAMES_SHOWN);
 }
 
-/* With its last slash. */
+/* The length of the folder that all paths share, with its last slash. */
 static int common_folder_length(const char *const *paths, int count) {
     int length = (int)strlen(paths[0]);
     for (int i = 0; i < count; i++)
@@ -110,29 +118,31 @@ static int common_folder_length(const char *const *paths, int count) {
     return length;
 }
 
-static void put_pattern(FILE *out, const survey *found, const char *const *paths, int count) {
-    const char *sound[EXTENSIONS_SHOWN];
+static void print_pattern(FILE *out, const survey *found, const char *const *paths, int count) {
+    const char *readable[EXTENSIONS_SHOWN];
     int shown = 0;
     for (int i = 0; i < found->extension_count && shown < EXTENSIONS_SHOWN; i++)
         if (found->extensions[i].refused == 0 && found->extensions[i].name[0])
-            sound[shown++] = found->extensions[i].name + 1;
+            readable[shown++] = found->extensions[i].name + 1;
     if (shown == 0)
         return;
     fprintf(out, "\nTo read the rest, give a pattern by extension, such as '%.*s**/*.%s",
             common_folder_length(paths, count), paths[0], shown > 1 ? "{" : "");
     for (int i = 0; i < shown; i++)
-        fprintf(out, "%s%s", i > 0 ? "," : "", sound[i]);
+        fprintf(out, "%s%s", i > 0 ? "," : "", readable[i]);
     fputs(shown > 1 ? "}'" : "'", out);
 }
 
-olk_status olk_list_refused_files(const olk_dataset_options *options, const char *const *paths, int count,
-                                  olk_error *error) {
-    if (!blames_content(error->kind) || count < 2)
+olk_status olk_list_unreadable_files(const olk_dataset_options *options, const char *const *paths, int count,
+                                     olk_error *error) {
+    if (!is_content_error(error->kind) || count < 2)
         return error->kind;
-    olk_encoder *encoder =
-        options->tokenizer ? olk_encoder_create(options->tokenizer, options->progress, NULL) : NULL;
-    if (options->tokenizer && !encoder)
-        return error->kind;
+    olk_encoder *encoder = NULL;
+    if (options->tokenizer) {
+        encoder = olk_encoder_create(options->tokenizer, options->progress, NULL);
+        if (!encoder)
+            return error->kind;
+    }
     survey found = {0};
     for (int i = 0; i < count; i++) {
         count_file(&found, paths[i], is_refused(paths[i], *options, encoder));
@@ -147,8 +157,8 @@ olk_status olk_list_refused_files(const olk_dataset_options *options, const char
         return error->kind;
     fputs(error->message, out);
     if (found.refused > 1)
-        put_refused(out, &found, count);
-    put_pattern(out, &found, paths, count);
+        print_refused(out, &found, count);
+    print_pattern(out, &found, paths, count);
     fclose(out);
     return olk_error_set(error, error->kind, "%s", text);
 }

@@ -1,4 +1,4 @@
-/* One file's ids as a .npy. */
+/* Writing one file's token ids as a .npy file, for `oarlock tokenize`. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -6,21 +6,17 @@
 
 #include "io/dataset/encode.h"
 #include "io/formats/npy.h"
-#include "oarlock/files.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 #include "runtime/core/sized.h"
-#include "runtime/tensor/scalar.h"
+#include "runtime/fs/atomic_write.h"
 
 /* Syncing often keeps a slow disk from looking like a stalled rank. */
 enum {
     IDS_AT_ONCE = 4096,
     IDS_BETWEEN_SYNCS = 4096 * IDS_AT_ONCE
 };
-
-static bool sync_file(FILE *out) {
-    return fflush(out) == 0 && fsync(fileno(out)) == 0;
-}
 
 static void release_pages(const olk_source *source) {
     olk_mapping_release(&source->file.map);
@@ -38,7 +34,8 @@ typedef struct conversion {
 static int make_header(char header[OLK_NPY_HEADER_ROOM], int width, int64_t count) {
     int size =
         olk_npy_make_header(header, (olk_element_type){OLK_KIND_UNSIGNED, .width = width}, OLK_SHAPE(count));
-    *(char *)memrchr(header, '}', size) = ' ';
+    char *brace = memrchr(header, '}', size);
+    *brace = ' ';
     header[size - 2] = '}';
     return size;
 }
@@ -54,7 +51,7 @@ static olk_status write_ids(FILE *out, void *context, olk_error *error) {
     for (int64_t done = 0; done < source->tokens && written; done += IDS_AT_ONCE) {
         int32_t ids[IDS_AT_ONCE];
         uint16_t narrow[IDS_AT_ONCE];
-        int64_t count = olk_clamp(source->tokens - done, 0, IDS_AT_ONCE);
+        int64_t count = olk_min_i64(source->tokens - done, IDS_AT_ONCE);
         if (olk_source_read(NULL, source, done, count, corpus->options.vocabulary, ids, error) != OLK_OK)
             return error->kind;
         for (int64_t i = 0; i < count; i++)
@@ -62,7 +59,9 @@ static olk_status write_ids(FILE *out, void *context, olk_error *error) {
         written = fwrite(width == 2 ? (void *)narrow : ids, width * count, 1, out) == 1;
         if (written && (done + IDS_AT_ONCE) % IDS_BETWEEN_SYNCS == 0) {
             release_pages(source);
-            written = sync_file(out);
+            written = fflush(out) == 0;
+            if (written && olk_file_sync(fileno(out), work->npy_path, error) != OLK_OK)
+                return error->kind;
         }
         olk_progress_report(corpus->options.progress);
     }
@@ -93,7 +92,7 @@ static bool has_same_ids(const olk_token_file *earlier, const olk_corpus *corpus
     bool same = earlier->ids.count == source->tokens;
     for (int64_t done = 0; done < source->tokens && same; done += IDS_AT_ONCE) {
         int32_t ours[IDS_AT_ONCE], theirs[IDS_AT_ONCE];
-        int64_t count = olk_clamp(source->tokens - done, 0, IDS_AT_ONCE);
+        int64_t count = olk_min_i64(source->tokens - done, IDS_AT_ONCE);
         same = olk_source_read(NULL, source, done, count, vocabulary, ours, NULL) == OLK_OK &&
                olk_token_file_read(earlier, done, count, vocabulary, theirs, NULL) == OLK_OK &&
                memcmp(ours, theirs, count * sizeof *ours) == 0;
@@ -115,9 +114,9 @@ static olk_status check_files(const olk_source *source, const char *npy_path, ol
     if (source->file.kind == OLK_DATA_RECORDS)
         return olk_error_set(
             error, OLK_ERROR_UNSUPPORTED,
-            "%s has records, whose bounds and targets a .npy cannot keep: train on it as it is", path);
+            "%s has records, whose boundaries and loss masks a .npy cannot keep: train on it as it is", path);
     if (stat(npy_path, &output) == 0 && stat(path, &input) == 0 &&
-        (!S_ISREG(output.st_mode) || (input.st_dev == output.st_dev && input.st_ino == output.st_ino)))
+        (!S_ISREG(output.st_mode) || olk_is_same_file(&input, &output)))
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "the ids cannot replace %s, which is %s", npy_path,
                              S_ISREG(output.st_mode) ? "the input" : "not a regular file");
     bool is_foreign = access(npy_path, F_OK) == 0 && !open_earlier(earlier, npy_path);
@@ -128,11 +127,15 @@ static olk_status convert(olk_corpus *corpus, const char *path, const char *npy_
                           const olk_dataset_options *options, olk_error *error) {
     if (!npy_path)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "npy_path is NULL");
-    if (olk_corpus_configure(corpus, options, error) != OLK_OK ||
-        olk_corpus_map(corpus, &path, 1, error) != OLK_OK ||
-        check_files(&corpus->sources[0], npy_path, earlier, error) != OLK_OK ||
-        olk_corpus_prepare(corpus, error) != OLK_OK)
-        return error->kind;
+    olk_status status = olk_corpus_configure(corpus, options, error);
+    if (status == OLK_OK)
+        status = olk_corpus_map(corpus, &path, 1, error);
+    if (status == OLK_OK)
+        status = check_files(&corpus->sources[0], npy_path, earlier, error);
+    if (status == OLK_OK)
+        status = olk_corpus_prepare(corpus, error);
+    if (status != OLK_OK)
+        return status;
     if (corpus->options.check_part != 0)
         return OLK_OK;
     if (!may_replace(earlier))
@@ -148,8 +151,8 @@ olk_status olk_dataset_write_npy(const char *path, const char *npy_path, const o
                              "info gives its size as %zu: set it with OLK_DATASET_INFO_INIT", info->size);
     olk_corpus corpus = {0};
     olk_token_file earlier = {0};
-    olk_error unread;
-    olk_status status = convert(&corpus, path, npy_path, &earlier, options, error ? error : &unread);
+    olk_error ignored;
+    olk_status status = convert(&corpus, path, npy_path, &earlier, options, error ? error : &ignored);
     olk_mapping_close(&earlier.map);
     olk_dataset_info found = olk_corpus_describe(&corpus);
     if (status == OLK_OK && info)

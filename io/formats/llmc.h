@@ -7,6 +7,6 @@
 bool olk_llmc_has_magic(const olk_mapping *file);
 
 /* Checks a file that has the magic, and says where its ids are. */
-olk_status olk_llmc_find_ids(const olk_mapping *file, olk_id_layout *ids, olk_error *error);
+olk_status olk_llmc_find_ids(const olk_mapping *file, olk_id_array *ids, olk_error *error);
 
 #endif

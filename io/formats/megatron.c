@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/progress.h"
 
-/* Then come an int32 length and an int64 offset for each sequence, the int64 boundaries of the documents, and
- * perhaps an int8 mode for each sequence. */
+/* The header of an .idx file. After it come an int32 length and an int64 offset for each sequence, the int64
+ * boundaries of the documents, and perhaps an int8 mode for each sequence. */
 typedef struct __attribute__((packed)) header {
     char signature[9];
     uint64_t version;
@@ -19,12 +20,12 @@ enum {
 };
 
 /* Codes 6 and 7 are floats. */
-static const olk_id_layout dtypes[] = {[1] = {.width = 1},
-                                       [2] = {.width = 1, .is_signed = true},
-                                       [3] = {.width = 2, .is_signed = true},
-                                       [4] = {.width = 4, .is_signed = true},
-                                       [5] = {.width = 8, .is_signed = true},
-                                       [8] = {.width = 2}};
+static const olk_id_array dtypes[] = {[1] = {.width = 1},
+                                      [2] = {.width = 1, .is_signed = true},
+                                      [3] = {.width = 2, .is_signed = true},
+                                      [4] = {.width = 4, .is_signed = true},
+                                      [5] = {.width = 8, .is_signed = true},
+                                      [8] = {.width = 2}};
 
 static olk_status read_header(const olk_mapping *index, header *start, olk_error *error) {
     if (!olk_mapping_has(index, 0, OLK_SIGNATURE(OLK_MEGATRON_SIGNATURE)) ||
@@ -38,7 +39,7 @@ static olk_status read_header(const olk_mapping *index, header *start, olk_error
         return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                              "%s has version %" PRIu64 " of Megatron's index; version 1 can be read",
                              index->path, start->version);
-    if (start->dtype >= sizeof dtypes / sizeof *dtypes || dtypes[start->dtype].width == 0)
+    if (start->dtype >= COUNT_OF(dtypes) || dtypes[start->dtype].width == 0)
         return olk_error_set(error, OLK_ERROR_DTYPE,
                              "%s has dtype code %d, and token ids are integers: codes 1 to 5, or 8",
                              index->path, start->dtype);
@@ -46,14 +47,14 @@ static olk_status read_header(const olk_mapping *index, header *start, olk_error
     if (start->sequences > available / 12 || start->boundaries > available / 8 ||
         (needed != available && needed + start->sequences != available))
         return olk_error_set(error, OLK_ERROR_PARSE,
-                             "%s is cut short or damaged: its header declares %" PRIu64
+                             "%s is truncated or damaged: its header declares %" PRIu64
                              " sequences and %" PRIu64 " boundaries, and %" PRIu64 " bytes follow",
                              index->path, start->sequences, start->boundaries, available);
     return OLK_OK;
 }
 
 olk_status olk_megatron_find_ids(const olk_mapping *index, const olk_mapping *data, olk_progress progress,
-                                 olk_id_layout *ids, olk_error *error) {
+                                 olk_id_array *ids, olk_error *error) {
     header start = {0};
     olk_status status = read_header(index, &start, error);
     if (status != OLK_OK)
@@ -80,7 +81,7 @@ olk_status olk_megatron_find_ids(const olk_mapping *index, const olk_mapping *da
     if (end != data->size)
         return olk_error_set(error, OLK_ERROR_PARSE,
                              "%s has %" PRId64 " bytes, and %s describes %s %" PRId64
-                             ": one is cut short, or they are not a pair",
+                             ": one is truncated, or they are not a pair",
                              data->path, data->size, index->path, end > data->size ? "at least" : "only",
                              end);
     ids->count = end / ids->width;

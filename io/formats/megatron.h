@@ -8,6 +8,6 @@
 
 /* Checks that the index's sequences tile `data`, and says how their ids are stored. */
 olk_status olk_megatron_find_ids(const olk_mapping *index, const olk_mapping *data, olk_progress progress,
-                                 olk_id_layout *ids, olk_error *error);
+                                 olk_id_array *ids, olk_error *error);
 
 #endif

@@ -50,7 +50,8 @@ static bool take_shape(const char **cursor, olk_npy_header *header) {
             return false;
         if (header->shape.dims < OLK_MAX_DIMS)
             header->shape.size[header->shape.dims] = size;
-        header->long_axes += size > 1;
+        if (size > 1)
+            header->long_axes++;
         *cursor = end;
         take(cursor, "L"); /* as Python 2 wrote long integers */
         if (!take(cursor, ",") && **cursor != ')')
@@ -71,16 +72,20 @@ static bool take_item(const char **cursor, olk_npy_header *header, bool *has_ord
     if (strcmp(key, "shape") == 0)
         return take_shape(cursor, header);
     header->fortran_order = take(cursor, "True");
-    return *has_order = strcmp(key, "fortran_order") == 0 && (header->fortran_order || take(cursor, "False"));
+    *has_order = strcmp(key, "fortran_order") == 0 && (header->fortran_order || take(cursor, "False"));
+    return *has_order;
 }
 
 static bool parse_header(const char *cursor, olk_npy_header *header) {
     bool has_order = false;
     if (!take(&cursor, "{"))
         return false;
-    while (!take(&cursor, "}"))
-        if (!take_item(&cursor, header, &has_order) || (!take(&cursor, ",") && *cursor != '}'))
+    while (!take(&cursor, "}")) {
+        if (!take_item(&cursor, header, &has_order))
             return false;
+        if (!take(&cursor, ",") && *cursor != '}')
+            return false;
+    }
     return header->descr[0] && header->elements >= 0 && has_order;
 }
 
@@ -92,7 +97,9 @@ static olk_element_type type_in(const char *descr) {
     const char *letter = strlen(code) == 2 ? memchr(kind_letters, code[0], sizeof kind_letters) : NULL;
     if (!letter || !strchr("1248", code[1]))
         return (olk_element_type){.kind = OLK_KIND_OTHER};
-    return (olk_element_type){(olk_element_kind)(letter - kind_letters), code[1] - '0', descr[0] == '>'};
+    return (olk_element_type){.kind = (olk_element_kind)(letter - kind_letters),
+                              .width = code[1] - '0',
+                              .big_endian = descr[0] == '>'};
 }
 
 /* Copies the header's text, and gives the offset of the data. */
@@ -111,7 +118,7 @@ static olk_status read_text(const char *path, const unsigned char *bytes, int64_
                              OLK_NPY_MAX_TEXT);
     if (start + length > size)
         return olk_error_set(error, OLK_ERROR_PARSE,
-                             "%s is cut short: its %" PRId64 " bytes end in the header", path, size);
+                             "%s is truncated: its %" PRId64 " bytes end in the header", path, size);
     memcpy(text, bytes + start, length);
     text[length] = '\0';
     *data_offset = start + length;
@@ -135,17 +142,25 @@ olk_status olk_npy_read_header(const char *path, const unsigned char *bytes, int
 olk_status olk_npy_check_size(const char *path, const olk_npy_header *header, int64_t size, const char *noun,
                               olk_error *error) {
     int64_t needed, available = size - header->data_offset;
-    bool cut = __builtin_mul_overflow(header->elements, header->type.width, &needed) || needed > available;
-    if (!cut && needed == available)
+    bool is_truncated =
+        __builtin_mul_overflow(header->elements, header->type.width, &needed) || needed > available;
+    if (!is_truncated && needed == available)
         return OLK_OK;
     return olk_error_set(error, OLK_ERROR_PARSE,
                          "%s %s: its header declares %" PRId64 " %s of %d bytes, and %" PRId64
                          " bytes follow",
-                         path, cut ? "is cut short" : "has more than its first array", header->elements, noun,
-                         header->type.width, available);
+                         path, is_truncated ? "is truncated" : "has more than its first array",
+                         header->elements, noun, header->type.width, available);
 }
 
-olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_t size, olk_id_layout *ids,
+static const char *describe_non_integers(const char *descr) {
+    char code = descr[strspn(descr, "<>|=")];
+    if (code == 'f')
+        return "floats";
+    return code == 'O' ? "pickled objects" : "values";
+}
+
+olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_t size, olk_id_array *ids,
                             olk_error *error) {
     olk_npy_header header;
     olk_status status = olk_npy_read_header(path, bytes, size, &header, error);
@@ -155,19 +170,13 @@ olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_
         return olk_error_set(error, OLK_ERROR_PARSE, "%s describes records, and token ids are plain integers",
                              path);
     const olk_element_type type = header.type;
-    if (type.kind != OLK_KIND_SIGNED && type.kind != OLK_KIND_UNSIGNED) {
-        char code = header.descr[strspn(header.descr, "<>|=")];
+    if (type.kind != OLK_KIND_SIGNED && type.kind != OLK_KIND_UNSIGNED)
         return olk_error_set(error, OLK_ERROR_DTYPE,
                              "%s holds %s of dtype '%s', and token ids are integers: save them as one array "
                              "of uint16 or int32",
-                             path,
-                             code == 'f'   ? "floats"
-                             : code == 'O' ? "pickled objects"
-                                           : "values",
-                             header.descr);
-    }
-    /* Its rows might be padded examples, which joining would silently turn into something else. With one long
-     * axis, both orders are the same. */
+                             path, describe_non_integers(header.descr), header.descr);
+    /* The rows of a matrix might be padded examples, which joining them would silently corrupt. With only one
+     * axis longer than 1, C order and Fortran order are the same. */
     if (header.long_axes > 1)
         return olk_error_set(error, OLK_ERROR_SHAPE,
                              "%s has shape %s, and token ids must be one sequence: to join its rows, save "
@@ -175,8 +184,11 @@ olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_
                              path, header.shape_text);
     status = olk_npy_check_size(path, &header, size, "ids", error);
     if (status == OLK_OK)
-        *ids = (olk_id_layout){header.data_offset, header.elements, type.width, type.kind == OLK_KIND_SIGNED,
-                               type.big_endian};
+        *ids = (olk_id_array){.offset = header.data_offset,
+                              .count = header.elements,
+                              .width = type.width,
+                              .is_signed = type.kind == OLK_KIND_SIGNED,
+                              .big_endian = type.big_endian};
     return status;
 }
 
@@ -190,7 +202,9 @@ int olk_npy_make_header(char header[OLK_NPY_HEADER_ROOM], olk_element_type type,
     int size = (used / DATA_ALIGNMENT + 1) * DATA_ALIGNMENT;
     memset(header + used, ' ', size - used);
     header[size - 1] = '\n';
-    memcpy(mempcpy(header, OLK_SIGNATURE(OLK_NPY_SIGNATURE)), (uint8_t[]){1, 0, (uint8_t)(size - start), 0},
-           4);
+    memcpy(header, OLK_NPY_SIGNATURE,
+           VERSION_OFFSET); /* The version is 1.0, and the text's length is a little-endian uint16. */
+    const uint8_t version_and_length[] = {1, 0, (uint8_t)(size - start), 0};
+    memcpy(header + VERSION_OFFSET, version_and_length, sizeof version_and_length);
     return size;
 }

@@ -11,14 +11,14 @@
 #define OLK_NPY_MAX_START (12 + OLK_NPY_MAX_TEXT)
 
 typedef struct olk_npy_header {
-    bool structured; /* its elements are records, and nothing more is known */
+    bool structured; /* It has a structured dtype, and the other members are not filled in. */
     char descr[32];
     olk_element_type type;
     bool fortran_order;
     olk_shape shape; /* with only the first sizes if there are too many */
     char shape_text[160];
     int64_t elements;
-    int long_axes; /* those of more than one element */
+    int long_axes; /* the number of axes with more than one element */
     int64_t data_offset;
 } olk_npy_header;
 
@@ -31,10 +31,10 @@ olk_status olk_npy_check_size(const char *path, const olk_npy_header *header, in
                               olk_error *error);
 
 /* Checks that a file which starts with the signature holds one whole sequence of integers, and says where. */
-olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_t size, olk_id_layout *ids,
+olk_status olk_npy_find_ids(const char *path, const unsigned char *bytes, int64_t size, olk_id_array *ids,
                             olk_error *error);
 
-/* Makes the start of a file of row-major floats or integers, and returns its size. */
+/* Makes the header of a file of row-major floats or integers, and returns its size. */
 #define OLK_NPY_HEADER_ROOM 256
 int olk_npy_make_header(char header[OLK_NPY_HEADER_ROOM], olk_element_type type, olk_shape shape);
 

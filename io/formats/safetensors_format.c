@@ -1,13 +1,14 @@
 #include "io/formats/safetensors_format.h"
+#include "runtime/core/arithmetic.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 static const olk_safetensors_type types[] = {
-    {"F32", 32, OLK_KIND_FLOAT, true, OLK_F32},
-    {"BF16", 16, OLK_KIND_BFLOAT, true, OLK_BF16},
-    {"F16", 16, OLK_KIND_FLOAT, true, OLK_F16},
-    {"F64", 64, OLK_KIND_FLOAT, true, OLK_F64},
+    {"F32", 32, OLK_KIND_FLOAT, .readable = true, .dtype = OLK_F32},
+    {"BF16", 16, OLK_KIND_BFLOAT, .readable = true, .dtype = OLK_BF16},
+    {"F16", 16, OLK_KIND_FLOAT, .readable = true, .dtype = OLK_F16},
+    {"F64", 64, OLK_KIND_FLOAT, .readable = true, .dtype = OLK_F64},
     {"BOOL", 8, .kind = OLK_KIND_BOOL},
     {"F4", .bits = 4},
     {"F6_E2M3", .bits = 6},
@@ -29,7 +30,7 @@ static const olk_safetensors_type types[] = {
 };
 
 const olk_safetensors_type *olk_safetensors_type_named(const char *name) {
-    for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+    for (int i = 0; i < COUNT_OF(types); i++)
         if (strcmp(types[i].name, name) == 0)
             return &types[i];
     return NULL;
@@ -37,7 +38,7 @@ const olk_safetensors_type *olk_safetensors_type_named(const char *name) {
 
 const olk_safetensors_type *olk_safetensors_type_of(olk_dtype dtype) {
     olk_element_type type = olk_element_type_of(dtype);
-    for (size_t i = 0; i < sizeof types / sizeof *types; i++)
+    for (int i = 0; i < COUNT_OF(types); i++)
         if (types[i].kind == type.kind && types[i].bits == 8 * type.width)
             return &types[i];
     return NULL;

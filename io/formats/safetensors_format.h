@@ -22,7 +22,7 @@ typedef struct olk_safetensors_type {
     olk_dtype dtype; /* if it is readable */
 } olk_safetensors_type;
 
-/* NULL for a type that is newer than this library, or a value that is no dtype. */
+/* These return NULL for a type that this library does not know, or for an invalid dtype. */
 const olk_safetensors_type *olk_safetensors_type_named(const char *name);
 const olk_safetensors_type *olk_safetensors_type_of(olk_dtype dtype);
 
@@ -33,7 +33,7 @@ int64_t olk_safetensors_elements(olk_shape shape);
 olk_status olk_safetensors_check_range(const char *path, const char *name, int64_t elements, int64_t first,
                                        int64_t count, const float *values, olk_error *error);
 
-/* For tensors of any type, as bytes, which the caller keeps within the tensor. */
+/* These three move the raw bytes of a tensor of any type. The caller must stay within the tensor. */
 olk_status olk_safetensors_read_bytes(const olk_safetensors *file, int index, int64_t offset, void *data,
                                       int64_t bytes, olk_error *error);
 olk_status olk_safetensors_writer_add_as(olk_safetensors_writer *writer, const char *name, olk_shape shape,

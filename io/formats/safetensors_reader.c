@@ -1,4 +1,5 @@
-/* Data is read with pread and never mapped, so a large file adds nothing to the resident set. */
+/* Reading safetensors files. The data is read with pread and never mapped, so a large file adds nothing to
+ * the resident set. */
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdlib.h>
@@ -31,7 +32,7 @@ struct olk_safetensors {
 static olk_status read_header_length(olk_safetensors *file, uint64_t *length, olk_error *error) {
     if (file->size < OLK_SAFETENSORS_LENGTH_BYTES)
         return olk_error_set(error, OLK_ERROR_PARSE,
-                             "%s is cut short: its %" PRId64 " bytes cannot hold a safetensors header",
+                             "%s is truncated: its %" PRId64 " bytes cannot hold a safetensors header",
                              file->path, file->size);
     olk_status status = olk_file_read(file->descriptor, file->path, 0, length, sizeof *length, error);
     if (status != OLK_OK)
@@ -47,7 +48,7 @@ static olk_status read_header_length(olk_safetensors *file, uint64_t *length, ol
     file->data_offset = OLK_SAFETENSORS_LENGTH_BYTES + (int64_t)*length;
     if (file->data_offset > file->size)
         return olk_error_set(error, OLK_ERROR_PARSE,
-                             "%s is cut short: it has %" PRId64 " bytes, and its header alone needs %" PRId64,
+                             "%s is truncated: it has %" PRId64 " bytes, and its header alone needs %" PRId64,
                              file->path, file->size, file->data_offset);
     return OLK_OK;
 }
@@ -71,14 +72,20 @@ static olk_status read_header(olk_safetensors *file, olk_error *error) {
     return status;
 }
 
-static olk_status check_metadata(const olk_safetensors *file, json_t *metadata, olk_error *error) {
-    bool strings = json_is_object(metadata) || json_is_null(metadata);
+static bool is_valid_metadata(json_t *metadata) {
     const char *key;
     json_t *value;
-    json_object_foreach(metadata, key, value) strings = strings && json_is_string(value);
-    return strings ? OLK_OK
-                   : olk_error_set(error, OLK_ERROR_PARSE, "%s: __metadata__ must be an object of strings",
-                                   file->path);
+    json_object_foreach(metadata, key, value) {
+        if (!json_is_string(value))
+            return false;
+    }
+    return json_is_object(metadata) || json_is_null(metadata);
+}
+
+static olk_status check_metadata(const olk_safetensors *file, json_t *metadata, olk_error *error) {
+    if (is_valid_metadata(metadata))
+        return OLK_OK;
+    return olk_error_set(error, OLK_ERROR_PARSE, "%s: __metadata__ must be an object of strings", file->path);
 }
 
 static olk_status read_entry(const char *path, json_t *entry, stored_tensor *tensor, olk_error *error) {
@@ -136,16 +143,18 @@ static olk_status read_entries(olk_safetensors *file, olk_error *error) {
     return OLK_OK;
 }
 
-static int compare_places(const void *left, const void *right) {
+static int compare_offsets(const void *left, const void *right) {
     const stored_tensor *a = left, *b = right;
     if (a->begin != b->begin)
         return a->begin < b->begin ? -1 : 1;
-    return a->end != b->end ? (a->end < b->end ? -1 : 1) : strcmp(a->name, b->name);
+    if (a->end != b->end)
+        return a->end < b->end ? -1 : 1;
+    return strcmp(a->name, b->name);
 }
 
 /* Numbers the tensors, which must tile the data exactly. */
 static olk_status order_entries(olk_safetensors *file, olk_error *error) {
-    qsort(file->tensors, file->count, sizeof *file->tensors, compare_places);
+    qsort(file->tensors, file->count, sizeof *file->tensors, compare_offsets);
     int64_t end = 0, available = file->size - file->data_offset;
     for (int i = 0; i < file->count; i++) {
         const stored_tensor *tensor = &file->tensors[i];
@@ -162,8 +171,17 @@ static olk_status order_entries(olk_safetensors *file, olk_error *error) {
         return olk_error_set(error, OLK_ERROR_PARSE,
                              "%s %s: its tensors take %" PRId64 " bytes, and it has %" PRId64
                              " after the header",
-                             file->path, end > available ? "is cut short" : "is too long", end, available);
+                             file->path, end > available ? "is truncated" : "is too long", end, available);
     return OLK_OK;
+}
+
+static olk_status open_and_parse(olk_safetensors *file, olk_error *error) {
+    olk_status status = olk_file_open(file->path, &file->descriptor, &file->size, error);
+    if (status == OLK_OK)
+        status = read_header(file, error);
+    if (status == OLK_OK)
+        status = read_entries(file, error);
+    return status == OLK_OK ? order_entries(file, error) : status;
 }
 
 olk_safetensors *olk_safetensors_open(const char *path, olk_error *error) {
@@ -176,9 +194,7 @@ olk_safetensors *olk_safetensors_open(const char *path, olk_error *error) {
         *file = (olk_safetensors){.path = strdup(path), .descriptor = -1};
     if (!file || !file->path)
         olk_error_no_host_memory(error);
-    else if (olk_file_open(path, &file->descriptor, &file->size, error) == OLK_OK &&
-             read_header(file, error) == OLK_OK && read_entries(file, error) == OLK_OK &&
-             order_entries(file, error) == OLK_OK)
+    else if (open_and_parse(file, error) == OLK_OK)
         return file;
     olk_safetensors_close(file);
     return NULL;
@@ -216,8 +232,11 @@ olk_status olk_safetensors_describe(const olk_safetensors *file, int index, olk_
     const stored_tensor *tensor = tensor_at(file, index);
     if (!tensor)
         return OLK_ERROR_INDEX;
-    olk_safetensors_entry ours = {sizeof ours, tensor->name, tensor->type_name, tensor->shape,
-                                  is_readable(tensor)};
+    olk_safetensors_entry ours = {.size = sizeof ours,
+                                  .name = tensor->name,
+                                  .type = tensor->type_name,
+                                  .shape = tensor->shape,
+                                  .readable = is_readable(tensor)};
     return olk_sized_write(entry, &ours);
 }
 
@@ -262,9 +281,9 @@ olk_status olk_safetensors_read(const olk_safetensors *file, int index, int64_t 
         double wide[OLK_SAFETENSORS_CHUNK];
         uint16_t narrow[4 * OLK_SAFETENSORS_CHUNK];
     } chunk;
-    int64_t most = (int64_t)sizeof chunk / width;
-    for (int64_t done = 0; done < count && status == OLK_OK; done += most) {
-        int64_t length = olk_clamp(count - done, 0, most);
+    int64_t per_chunk = (int64_t)sizeof chunk / width;
+    for (int64_t done = 0; done < count && status == OLK_OK; done += per_chunk) {
+        int64_t length = olk_min_i64(count - done, per_chunk);
         status =
             olk_file_read(file->descriptor, file->path, offset + done * width, &chunk, length * width, error);
         if (status == OLK_OK)

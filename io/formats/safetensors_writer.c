@@ -1,3 +1,5 @@
+/* Writing safetensors files. All tensors are declared first, which fixes the header, and their data may then
+ * be written in any order. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -12,7 +14,8 @@
 #include "runtime/fs/atomic_write.h"
 #include "runtime/tensor/scalar.h"
 
-/* A sync cannot report progress, and one of a whole large file could outlast any timeout. */
+/* The file is synced as it grows. A sync cannot report progress, and a single one at the end of a large file
+ * could outlast any timeout. */
 #define BYTES_BETWEEN_SYNCS ((int64_t)32 << 20)
 
 typedef struct declared_tensor {
@@ -137,19 +140,20 @@ olk_status olk_safetensors_writer_add_as(olk_safetensors_writer *writer, const c
                              "%s: the name of tensor %d is not UTF-8, or memory ran out", writer->path,
                              writer->count);
     const char *kept_name = json_object_iter_key(json_object_iter_at(writer->header, name));
-    writer->tensors[writer->count++] = (declared_tensor){kept_name, writer->data_bytes, elements, 0, width};
+    writer->tensors[writer->count++] = (declared_tensor){
+        .name = kept_name, .begin = writer->data_bytes, .elements = elements, .width = width};
     writer->data_bytes += bytes;
     return OLK_OK;
 }
 
-/* Fixes the header, and with it where the data lies, unless that was done. */
+/* On the first call, serializes the header, which fixes where the data starts. */
 static olk_status begin_data(olk_safetensors_writer *writer, olk_error *error) {
     if (!writer || writer->descriptor < 0)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "writer is %s", writer ? "finished" : "NULL");
     if (writer->preamble)
         return OLK_OK;
     size_t length = json_dumpb(writer->header, NULL, 0, JSON_COMPACT);
-    uint64_t padded = (length + 7) / 8 * 8;
+    uint64_t padded = olk_round_up(length, 8);
     if (padded > OLK_SAFETENSORS_MAX_HEADER)
         return olk_error_set(error, OLK_ERROR_OVERFLOW,
                              "%s: the header has %zu bytes, and the format allows %d", writer->path, length,
@@ -173,11 +177,12 @@ static olk_status write_narrowed(const olk_safetensors_writer *writer, const cha
     uint16_t chunk[OLK_SAFETENSORS_CHUNK];
     olk_status status = OLK_OK;
     for (int64_t done = 0; done < count && status == OLK_OK; done += OLK_SAFETENSORS_CHUNK) {
-        int64_t length = olk_clamp(count - done, 0, OLK_SAFETENSORS_CHUNK);
+        int64_t length = olk_min_i64(count - done, OLK_SAFETENSORS_CHUNK);
         for (int64_t i = 0; i < length; i++) {
             float value = values[done + i];
             chunk[i] = dtype == OLK_F16 ? olk_to_f16(value) : olk_to_bf16(value);
-            if (isinf(dtype == OLK_F16 ? olk_from_f16(chunk[i]) : olk_from_bf16(chunk[i])) && !isinf(value))
+            float rounded = dtype == OLK_F16 ? olk_from_f16(chunk[i]) : olk_from_bf16(chunk[i]);
+            if (isinf(rounded) && !isinf(value))
                 return olk_error_set(error, OLK_ERROR_NON_FINITE,
                                      "%s: tensor %s holds %g, which is too large for %s; use f32",
                                      writer->path, name, value, olk_dtype_name(dtype));
@@ -210,9 +215,10 @@ olk_status olk_safetensors_writer_write(olk_safetensors_writer *writer, int inde
     if (status != OLK_OK)
         return status;
     int64_t width = writer->type->bits / 8, offset = writer->data_offset + tensor->begin + first * width;
-    status = writer->type->dtype == OLK_F32
-                 ? olk_file_write(writer->descriptor, writer->path, offset, values, count * width, error)
-                 : write_narrowed(writer, tensor->name, offset, count, values, error);
+    if (writer->type->dtype == OLK_F32)
+        status = olk_file_write(writer->descriptor, writer->path, offset, values, count * width, error);
+    else
+        status = write_narrowed(writer, tensor->name, offset, count, values, error);
     if (status == OLK_OK)
         status = sync_if_due(writer, count * width, error);
     if (status == OLK_OK)

@@ -1,5 +1,5 @@
-/* Arrays from .npy, .npz and safetensors files. Each is checked against the bytes that are there before
- * anyone allocates for it, and then passes through one small buffer. */
+/* Reading arrays from .npy, .npz and safetensors files. Each array's declared size is checked against the
+ * file before anything is allocated for it, and its data then passes through one small buffer. */
 #include <inttypes.h>
 #include <jansson.h>
 #include <stdio.h>
@@ -13,16 +13,16 @@
 #include "io/formats/tensor_file.h"
 #include "io/fs/file.h"
 #include "oarlock/job.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 #include "runtime/core/sized.h"
-#include "runtime/tensor/scalar.h"
 #include "runtime/tensor/shape.h"
 
 enum {
     CHUNK_ELEMENTS = 1 << 17,
-    MOST_ARRAYS = 1000000,
-    MOST_INFLATION = 1032 /* deflate's best: 258 bytes from two bits */
+    MAX_ARRAYS = 1000000,
+    MAX_INFLATION = 1032 /* deflate's best: 258 bytes from two bits */
 };
 
 typedef struct listed_array {
@@ -30,7 +30,7 @@ typedef struct listed_array {
     char descr[sizeof((olk_npy_header){0}).descr]; /* once it has been opened, if it is NumPy's */
 } listed_array;
 
-/* With neither an archive nor safetensors, it is a .npy. */
+/* If `archive` and `safetensors` are both NULL, the file is a .npy. */
 struct olk_tensor_file {
     char *path;
     int descriptor;
@@ -43,7 +43,7 @@ struct olk_tensor_file {
 };
 
 /* One array, being read from its first element to its last. */
-typedef struct reading {
+typedef struct array_reader {
     olk_tensor_file *file;
     int index;
     char title[640]; /* for messages */
@@ -52,17 +52,17 @@ typedef struct reading {
     bool fortran_order;
     zip_file_t *member;
     int64_t offset;
-    /* What came along with a NumPy header. */
+    /* The first bytes, which were read to parse a NumPy header and may include some data. */
     unsigned char start[OLK_NPY_MAX_START];
     int64_t start_size;
-} reading;
+} array_reader;
 
 static olk_status zip_failure(const char *title, zip_error_t *cause, olk_error *error) {
     int code = zip_error_code_zip(cause);
-    return code == ZIP_ER_MEMORY ? olk_error_no_host_memory(error)
-                                 : olk_error_set(error, code == ZIP_ER_READ ? OLK_ERROR_IO : OLK_ERROR_PARSE,
-                                                 "%s is damaged, cut short or no plain ZIP: %s", title,
-                                                 zip_error_strerror(cause));
+    if (code == ZIP_ER_MEMORY)
+        return olk_error_no_host_memory(error);
+    return olk_error_set(error, code == ZIP_ER_READ ? OLK_ERROR_IO : OLK_ERROR_PARSE,
+                         "%s is damaged, truncated or not a plain ZIP: %s", title, zip_error_strerror(cause));
 }
 
 static olk_status open_archive(olk_tensor_file *file, olk_error *error) {
@@ -83,14 +83,16 @@ static olk_status open_archive(olk_tensor_file *file, olk_error *error) {
 static olk_status open_by_contents(olk_tensor_file *file, olk_error *error) {
     char start[OLK_SAFETENSORS_LENGTH_BYTES + 1] = "";
     if (olk_file_open(file->path, &file->descriptor, &file->size, error) != OLK_OK ||
-        olk_file_read(file->descriptor, file->path, 0, start, olk_clamp(file->size, 0, sizeof start),
-                      error) != OLK_OK)
+        olk_file_read(file->descriptor, file->path, 0, start, olk_min_i64(file->size, sizeof start), error) !=
+            OLK_OK)
         return error->kind;
     if (memcmp(start, OLK_SIGNATURE(OLK_NPY_SIGNATURE)) == 0)
         return OLK_OK;
-    /* That reader also knows a Git LFS pointer. */
-    if (start[OLK_SAFETENSORS_LENGTH_BYTES] == '{' || memcmp(start, OLK_SIGNATURE("version ")) == 0)
-        return (file->safetensors = olk_safetensors_open(file->path, error)) ? OLK_OK : error->kind;
+    /* The safetensors reader also recognises a Git LFS pointer, which starts with "version ". */
+    if (start[OLK_SAFETENSORS_LENGTH_BYTES] == '{' || memcmp(start, OLK_SIGNATURE("version ")) == 0) {
+        file->safetensors = olk_safetensors_open(file->path, error);
+        return file->safetensors ? OLK_OK : error->kind;
+    }
     if (memcmp(start, OLK_SIGNATURE("PK")) == 0)
         return open_archive(file, error);
     return olk_error_set(error, OLK_ERROR_PARSE, "%s is %s", file->path,
@@ -103,25 +105,31 @@ static char *name_in_format(const olk_tensor_file *file, int index) {
     if (!file->archive)
         return strdup(olk_safetensors_describe(file->safetensors, index, &entry) == OLK_OK ? entry.name : "");
     const char *name = zip_get_name(file->archive, (zip_uint64_t)index, 0);
-    const char *dot = name ? strrchr(name, '.') : NULL;
-    return name ? strndup(name, dot && strcmp(dot, ".npy") == 0 ? (size_t)(dot - name) : strlen(name)) : NULL;
+    if (!name)
+        return NULL;
+    const char *dot = strrchr(name, '.');
+    bool ends_in_npy = dot && strcmp(dot, ".npy") == 0;
+    return strndup(name, ends_in_npy ? (size_t)(dot - name) : strlen(name));
 }
 
-/* Of members with one name the last counts, as in NumPy. */
+/* If several members have one name, the last is used, as in NumPy. */
 static olk_status list_arrays(olk_tensor_file *file, olk_error *error) {
-    int64_t count = file->archive       ? zip_get_num_entries(file->archive, 0)
-                    : file->safetensors ? olk_safetensors_count(file->safetensors)
-                                        : 1;
-    if (count > MOST_ARRAYS)
+    int64_t count = 1;
+    if (file->archive)
+        count = zip_get_num_entries(file->archive, 0);
+    else if (file->safetensors)
+        count = olk_safetensors_count(file->safetensors);
+    if (count > MAX_ARRAYS)
         return olk_error_set(error, OLK_ERROR_UNSUPPORTED, "%s has %" PRId64 " arrays; the limit is %d",
-                             file->path, count, MOST_ARRAYS);
+                             file->path, count, MAX_ARRAYS);
     file->arrays = calloc((size_t)count + 1, sizeof *file->arrays);
     file->index_by_name = json_object();
     if (!file->arrays)
         return olk_error_no_host_memory(error);
     while (file->count < count) {
         int index = file->count++;
-        const char *name = file->arrays[index].name = name_in_format(file, index);
+        char *name = name_in_format(file, index);
+        file->arrays[index].name = name;
         if (!name || json_object_set_new_nocheck(file->index_by_name, name, json_integer(index)) != 0)
             return olk_error_no_host_memory(error);
     }
@@ -129,8 +137,9 @@ static olk_status list_arrays(olk_tensor_file *file, olk_error *error) {
 }
 
 olk_tensor_file *olk_tensor_file_open(const char *path, olk_error *error) {
-    olk_error unread;
-    error = error ? error : &unread;
+    olk_error ignored;
+    if (!error)
+        error = &ignored;
     if (!path) {
         olk_error_set(error, OLK_ERROR_ARGUMENT, "path is NULL");
         return NULL;
@@ -176,7 +185,9 @@ int olk_tensor_file_find(const olk_tensor_file *file, const char *name) {
 }
 
 int olk_tensor_file_choose(const olk_tensor_file *file, const char *name, olk_error *error) {
-    int index = name ? olk_tensor_file_find(file, name) : file->count == 1 ? 0 : -1;
+    if (!name && file->count == 1)
+        return 0;
+    int index = name ? olk_tensor_file_find(file, name) : -1;
     if (index >= 0)
         return index;
     char names[400] = "";
@@ -192,30 +203,30 @@ int olk_tensor_file_choose(const olk_tensor_file *file, const char *name, olk_er
     return -1;
 }
 
-/* The next bytes of the array, or of its header. */
-static olk_status take_bytes(reading *array, void *data, int64_t bytes, olk_error *error) {
+/* Reads the next bytes of the array, or of its header. */
+static olk_status take_bytes(array_reader *array, void *data, int64_t bytes, olk_error *error) {
     const olk_tensor_file *file = array->file;
-    int64_t at = array->offset, held = olk_clamp(array->start_size - at, 0, bytes);
+    int64_t at = array->offset, buffered = olk_clamp(array->start_size - at, 0, bytes);
     array->offset += bytes;
     if (file->safetensors)
         return olk_safetensors_read_bytes(file->safetensors, array->index, at, data, bytes, error);
     if (!array->member)
         return olk_file_read(file->descriptor, file->path, at, data, bytes, error);
-    if (held > 0)
-        memcpy(data, array->start + at, (size_t)held);
-    for (int64_t done = held, got; done < bytes; done += got) {
+    if (buffered > 0)
+        memcpy(data, array->start + at, (size_t)buffered);
+    for (int64_t done = buffered, got; done < bytes; done += got) {
         int ticket = olk_io_begin("read", array->title, -1);
         got = zip_fread(array->member, (char *)data + done, (zip_uint64_t)(bytes - done));
         olk_io_end(ticket);
         if (got < 0)
             return zip_failure(array->title, zip_file_get_error(array->member), error);
         if (got == 0)
-            return olk_error_set(error, OLK_ERROR_PARSE, "%s is cut short", array->title);
+            return olk_error_set(error, OLK_ERROR_PARSE, "%s is truncated", array->title);
     }
     return OLK_OK;
 }
 
-static olk_status open_member(reading *array, int64_t *size, olk_error *error) {
+static olk_status open_member(array_reader *array, int64_t *size, olk_error *error) {
     const olk_tensor_file *file = array->file;
     zip_stat_t about;
     if (zip_stat_index(file->archive, (zip_uint64_t)array->index, 0, &about) != 0)
@@ -225,7 +236,7 @@ static olk_status open_member(reading *array, int64_t *size, olk_error *error) {
         return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                              "%s is encrypted, or compressed by other means than deflate, which NumPy uses",
                              array->title);
-    uint64_t inflation = about.comp_method == ZIP_CM_STORE ? 1 : MOST_INFLATION;
+    uint64_t inflation = about.comp_method == ZIP_CM_STORE ? 1 : MAX_INFLATION;
     if (about.comp_size > (uint64_t)file->size || about.size / inflation > about.comp_size)
         return olk_error_set(error, OLK_ERROR_PARSE,
                              "%s is damaged: it claims %" PRIu64 " bytes, packed into %" PRIu64
@@ -239,9 +250,9 @@ static olk_status open_member(reading *array, int64_t *size, olk_error *error) {
 }
 
 static const char *what_numpy_holds(const olk_npy_header *header) {
-    switch (header->structured ? 'r' : header->descr[strspn(header->descr, "<>|=")]) {
-    case 'r':
+    if (header->structured)
         return "records of a structured dtype; save each field as an array";
+    switch (header->descr[strspn(header->descr, "<>|=")]) {
     case 'O':
         return "pickled objects, which are never loaded; save arrays of numbers, with rows of one length";
     case 'c':
@@ -257,11 +268,11 @@ static const char *what_numpy_holds(const olk_npy_header *header) {
     }
 }
 
-static olk_status open_npy(reading *array, olk_error *error) {
+static olk_status open_npy(array_reader *array, olk_error *error) {
     int64_t size = array->file->size;
     if (array->file->archive && open_member(array, &size, error) != OLK_OK)
         return error->kind;
-    int64_t start_size = olk_clamp(size, 0, sizeof array->start);
+    int64_t start_size = olk_min_i64(size, sizeof array->start);
     if (take_bytes(array, array->start, start_size, error) != OLK_OK)
         return error->kind;
     array->start_size = start_size;
@@ -284,7 +295,7 @@ static olk_status open_npy(reading *array, olk_error *error) {
     return olk_npy_check_size(array->title, &header, size, "elements", error);
 }
 
-static olk_status open_safetensor(reading *array, olk_error *error) {
+static olk_status open_safetensor(array_reader *array, olk_error *error) {
     olk_safetensors_entry entry = OLK_SAFETENSORS_ENTRY_INIT;
     olk_safetensors_describe(array->file->safetensors, array->index, &entry);
     const olk_safetensors_type *type = olk_safetensors_type_named(entry.type);
@@ -300,9 +311,9 @@ static olk_status open_safetensor(reading *array, olk_error *error) {
 }
 
 /* The caller closes `array` whatever the result. */
-static olk_status open_array(reading *array, olk_tensor_file *file, int index, olk_error *error) {
+static olk_status open_array(array_reader *array, olk_tensor_file *file, int index, olk_error *error) {
     const char *name = olk_tensor_file_name(file, index);
-    *array = (reading){file, index, .entry = {sizeof array->entry, .name = name}};
+    *array = (array_reader){.file = file, .index = index, .entry = {sizeof array->entry, .name = name}};
     if (!file) {
         olk_error_set(error, OLK_ERROR_ARGUMENT, "file is NULL");
         return OLK_ERROR_ARGUMENT;
@@ -314,16 +325,16 @@ static olk_status open_array(reading *array, olk_tensor_file *file, int index, o
     return file->safetensors ? open_safetensor(array, error) : open_npy(array, error);
 }
 
-static void close_array(reading *array) {
+static void close_array(array_reader *array) {
     if (array->member)
         zip_fclose(array->member);
 }
 
 olk_status olk_tensor_file_describe(olk_tensor_file *file, int index, olk_tensor_file_entry *entry,
                                     olk_error *error) {
-    olk_error unread;
-    reading array;
-    olk_status status = open_array(&array, file, index, error ? error : &unread);
+    olk_error ignored;
+    array_reader array;
+    olk_status status = open_array(&array, file, index, error ? error : &ignored);
     close_array(&array);
     if (status == OLK_OK && olk_sized_write(entry, &array.entry) != OLK_OK)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
@@ -331,30 +342,32 @@ olk_status olk_tensor_file_describe(olk_tensor_file *file, int index, olk_tensor
     return status;
 }
 
-/* Where the file's elements go, in their order. In Fortran's, the dimensions are reversed. */
-static olk_strides destinations(const reading *array) {
+/* The strides that take the file's elements, in their stored order, to row-major order. Fortran order stores
+ * the dimensions reversed. */
+static olk_strides destinations(const array_reader *array) {
     olk_shape shape = array->entry.shape, stored = shape;
     int64_t steps[OLK_MAX_DIMS], step = 1;
-    for (int i = shape.dims - 1; i >= 0; step *= shape.size[i--]) {
-        int place = array->fortran_order ? shape.dims - 1 - i : i;
-        stored.size[place] = shape.size[i];
-        steps[place] = step;
+    for (int i = shape.dims - 1; i >= 0; i--) {
+        int axis = array->fortran_order ? shape.dims - 1 - i : i;
+        stored.size[axis] = shape.size[i];
+        steps[axis] = step;
+        step *= shape.size[i];
     }
     olk_strides strides;
     olk_strides_of(stored, steps, 1, &strides);
     return strides;
 }
 
-static olk_status read_elements(reading *array, void *data, olk_dtype dtype, int64_t count,
+static olk_status read_elements(array_reader *array, void *data, olk_dtype dtype, int64_t count,
                                 olk_progress progress, olk_error *error) {
     const olk_strides strides = destinations(array);
-    int64_t most = olk_clamp(count, 1, CHUNK_ELEMENTS);
-    void *chunk = calloc((size_t)most, sizeof(double)); /* room for the widest */
+    int64_t per_chunk = olk_clamp(count, 1, CHUNK_ELEMENTS);
+    void *chunk = calloc((size_t)per_chunk, sizeof(double)); /* room for the widest dtype */
     if (!chunk)
         return olk_error_no_host_memory(error);
     olk_status status = OLK_OK;
-    for (int64_t done = 0; done < count && status == OLK_OK; done += most) {
-        int64_t length = olk_clamp(count - done, 1, most);
+    for (int64_t done = 0; done < count && status == OLK_OK; done += per_chunk) {
+        int64_t length = olk_min_i64(count - done, per_chunk);
         status = take_bytes(array, chunk, length * array->type.width, error);
         if (status == OLK_OK &&
             !olk_elements_scatter(data, dtype, &strides, done, chunk, array->type, length))
@@ -368,7 +381,7 @@ static olk_status read_elements(reading *array, void *data, olk_dtype dtype, int
 }
 
 /* libzip checks a member's CRC only when it is asked for more than there is. */
-static olk_status check_end(const reading *array, olk_error *error) {
+static olk_status check_end(const array_reader *array, olk_error *error) {
     char more;
     zip_int64_t got = array->member ? zip_fread(array->member, &more, 1) : 0;
     if (got < 0)
@@ -377,7 +390,7 @@ static olk_status check_end(const reading *array, olk_error *error) {
                     : olk_error_set(error, OLK_ERROR_PARSE, "%s is longer than it claims", array->title);
 }
 
-static olk_status read_array(reading *array, void *data, olk_dtype dtype, int64_t count,
+static olk_status read_array(array_reader *array, void *data, olk_dtype dtype, int64_t count,
                              olk_progress progress, olk_error *error) {
     int64_t elements = olk_shape_count(array->entry.shape);
     if (olk_dtype_size(dtype) == 0)
@@ -394,7 +407,7 @@ static olk_status read_array(reading *array, void *data, olk_dtype dtype, int64_
 
 olk_status olk_tensor_file_fill(olk_tensor_file *file, int index, void *data, olk_dtype dtype, int64_t count,
                                 olk_progress progress, olk_error *error) {
-    reading array;
+    array_reader array;
     olk_status status = open_array(&array, file, index, error);
     if (status == OLK_OK)
         status = read_array(&array, data, dtype, count, progress, error);
@@ -404,6 +417,6 @@ olk_status olk_tensor_file_fill(olk_tensor_file *file, int index, void *data, ol
 
 olk_status olk_tensor_file_read(olk_tensor_file *file, int index, void *data, olk_dtype dtype, int64_t count,
                                 olk_error *error) {
-    olk_error unread;
-    return olk_tensor_file_fill(file, index, data, dtype, count, (olk_progress){0}, error ? error : &unread);
+    olk_error ignored;
+    return olk_tensor_file_fill(file, index, data, dtype, count, (olk_progress){0}, error ? error : &ignored);
 }

@@ -11,8 +11,8 @@
 #include "io/formats/llmc.h"
 #include "io/formats/megatron.h"
 #include "io/formats/npy.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
-#include "runtime/tensor/scalar.h"
 
 static bool starts_with(const olk_token_file *file, const char *signature, size_t size) {
     return olk_mapping_has(&file->map, 0, signature, size);
@@ -26,7 +26,7 @@ typedef struct path_text {
     char text[PATH_MAX + 8];
 } path_text;
 
-/* For a path that has an extension. */
+/* `path` must have an extension. */
 static path_text with_extension(const char *path, const char *extension) {
     path_text other;
     snprintf(other.text, sizeof other.text, "%.*s%s", (int)(strrchr(path, '.') - path), path, extension);
@@ -86,16 +86,16 @@ static olk_status refuse_table(const olk_token_file *file, const char *text, olk
 }
 
 static olk_status tell_text_from_records(olk_token_file *file, bool lenient, olk_error *error) {
-    int mark = olk_mapping_mark_size(&file->map, 0);
-    file->ids = (olk_id_layout){.offset = mark, .count = file->map.size - mark, .width = 1};
-    const char *text = file->map.bytes ? (const char *)file->map.bytes + mark : "";
+    int bom_size = olk_mapping_bom_size(&file->map, 0);
+    file->ids = (olk_id_array){.offset = bom_size, .count = file->map.size - bom_size, .width = 1};
+    const char *text = file->map.bytes ? (const char *)file->map.bytes + bom_size : "";
     olk_json_shape shape = lenient ? OLK_NOT_JSON : olk_json_shape_of(text, file->ids.count);
     if (shape == OLK_JSON_ARRAY)
         return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                              "%s is a JSON array, and records must be JSON lines, with one object on each: "
                              "if it lists records, convert it with `jq -c '.[]'`, and otherwise leave it out",
                              file->map.path);
-    /* Under such a name, what is not JSON is a bad record. */
+    /* In a file with such a name, text that is not JSON is an invalid record. */
     bool named_as_records =
         has_extension(file, ".jsonl") || has_extension(file, ".ndjson") || has_extension(file, ".json");
     file->kind = shape == OLK_JSON_OBJECTS || named_as_records ? OLK_DATA_RECORDS : OLK_DATA_TEXT;
@@ -108,7 +108,7 @@ static olk_status open_other(olk_token_file *file, bool lenient, olk_progress pr
                       has_extension(file, ".idx") || starts_with(file, OLK_SIGNATURE(OLK_MEGATRON_SIGNATURE));
     olk_status status = claims_ids ? OLK_OK : olk_convert_to_utf8(&file->map, progress, error);
     if (status == OLK_OK && !lenient)
-        status = olk_refuse_foreign_format(&file->map, claims_ids, error);
+        status = olk_refuse_unsupported_format(&file->map, claims_ids, error);
     if (status == OLK_OK)
         status = tell_text_from_records(file, lenient, error);
     return status == OLK_OK && file->kind == OLK_DATA_TEXT ? refuse_broken_token_file(file, error) : status;
@@ -119,7 +119,7 @@ olk_status olk_token_file_open(olk_token_file *file, const char *path, bool leni
     olk_status status = olk_mapping_open(&file->map, path, error);
     if (status != OLK_OK)
         return status;
-    /* First, as a Megatron .bin has no header, and so may start with anything. */
+    /* Megatron is tried first, since its .bin has no header and may start with anything. */
     if ((has_extension(file, ".bin") && access(with_extension(path, ".idx").text, F_OK) == 0) ||
         (has_extension(file, ".idx") && starts_with(file, OLK_SIGNATURE(OLK_MEGATRON_SIGNATURE))))
         return open_megatron(file, progress, error);
@@ -131,24 +131,24 @@ olk_status olk_token_file_open(olk_token_file *file, const char *path, bool leni
 }
 
 /* A negative id is sign-extended, and so lies beyond any vocabulary. */
-static inline uint64_t load_id(const unsigned char *bytes, olk_id_layout layout) {
+static inline uint64_t load_id(const unsigned char *bytes, olk_id_array array) {
     uint16_t two;
     uint32_t four;
     uint64_t eight;
-    switch (layout.width) {
+    switch (array.width) {
     case 1:
-        return layout.is_signed ? (uint64_t)(int8_t)*bytes : *bytes;
+        return array.is_signed ? (uint64_t)(int8_t)*bytes : *bytes;
     case 2:
         memcpy(&two, bytes, sizeof two);
-        two = layout.big_endian ? be16toh(two) : le16toh(two);
-        return layout.is_signed ? (uint64_t)(int16_t)two : two;
+        two = array.big_endian ? be16toh(two) : le16toh(two);
+        return array.is_signed ? (uint64_t)(int16_t)two : two;
     case 4:
         memcpy(&four, bytes, sizeof four);
-        four = layout.big_endian ? be32toh(four) : le32toh(four);
-        return layout.is_signed ? (uint64_t)(int32_t)four : four;
+        four = array.big_endian ? be32toh(four) : le32toh(four);
+        return array.is_signed ? (uint64_t)(int32_t)four : four;
     default:
         memcpy(&eight, bytes, sizeof eight);
-        return layout.big_endian ? be64toh(eight) : le64toh(eight);
+        return array.big_endian ? be64toh(eight) : le64toh(eight);
     }
 }
 
@@ -171,9 +171,9 @@ static olk_status report_id(const olk_token_file *file, int64_t index, uint64_t 
 
 olk_status olk_token_file_read(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary,
                                int32_t *ids, olk_error *error) {
-    olk_id_layout layout = file->ids;
+    olk_id_array array = file->ids;
     for (int64_t i = 0; i < count; i++) {
-        uint64_t id = load_id(file->map.bytes + layout.offset + (first + i) * layout.width, layout);
+        uint64_t id = load_id(file->map.bytes + array.offset + (first + i) * array.width, array);
         if (id >= (uint64_t)vocabulary)
             return report_id(file, first + i, id, vocabulary, error);
         ids[i] = (int32_t)id;
@@ -181,27 +181,29 @@ olk_status olk_token_file_read(const olk_token_file *file, int64_t first, int64_
     return OLK_OK;
 }
 
-/* A quick look at little-endian ids, 8 bytes at a time. Adding what the vocabulary leaves of an id's range
- * carries out of those ids that are beyond it. Returns how many of the first are known to be sound. */
-static int64_t count_sound_ids(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary) {
-    olk_id_layout layout = file->ids;
-    if (layout.big_endian)
+/* A fast check of little-endian ids, 8 bytes at a time. Adding (the type's largest value - the largest valid
+ * id) to an id overflows exactly when the id is invalid. Returns how many of the leading ids are known to be
+ * valid. */
+static int64_t count_valid_ids(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary) {
+    olk_id_array array = file->ids;
+    if (array.big_endian)
         return 0;
-    int bits = 8 * layout.width;
+    int bits = 8 * array.width;
     uint64_t largest = UINT64_MAX >> (64 - bits), lanes = UINT64_MAX / largest;
-    uint64_t most = largest >> layout.is_signed;
-    if (most >= (uint64_t)vocabulary)
-        most = vocabulary - 1;
-    uint64_t room = (largest - most) * lanes, carries = 0;
-    const unsigned char *bytes = file->map.bytes + layout.offset + first * layout.width;
-    int64_t words = count * layout.width / 8;
+    uint64_t max_id = array.is_signed ? largest >> 1 : largest;
+    if (max_id >= (uint64_t)vocabulary)
+        max_id = vocabulary - 1;
+    uint64_t room = (largest - max_id) * lanes, carries = 0;
+    const unsigned char *bytes = file->map.bytes + array.offset + first * array.width;
+    int64_t words = count * array.width / 8;
     for (int64_t i = 0; i < words; i++) {
         uint64_t word;
         memcpy(&word, bytes + 8 * i, sizeof word);
         word = le64toh(word);
         carries |= (word & room) | ((word | room) & ~(word + room));
     }
-    return carries & lanes << (bits - 1) ? 0 : words * 8 / layout.width;
+    uint64_t top_bits = lanes << (bits - 1);
+    return (carries & top_bits) != 0 ? 0 : words * 8 / array.width;
 }
 
 olk_status olk_token_file_check(const olk_token_file *file, int64_t first, int64_t count, int64_t vocabulary,
@@ -213,9 +215,9 @@ olk_status olk_token_file_check(const olk_token_file *file, int64_t first, int64
         return OLK_OK;
     int32_t ids[AT_ONCE];
     olk_status status = OLK_OK;
-    for (int64_t done = count_sound_ids(file, first, count, vocabulary); done < count && status == OLK_OK;
+    for (int64_t done = count_valid_ids(file, first, count, vocabulary); done < count && status == OLK_OK;
          done += AT_ONCE)
-        status = olk_token_file_read(file, first + done, olk_clamp(count - done, 0, AT_ONCE), vocabulary, ids,
+        status = olk_token_file_read(file, first + done, olk_min_i64(count - done, AT_ONCE), vocabulary, ids,
                                      error);
     return status;
 }

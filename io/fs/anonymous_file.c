@@ -7,7 +7,7 @@
 
 #include "runtime/core/error.h"
 
-olk_status olk_nameless_file_create(char path[PATH_MAX], int *descriptor, olk_error *error) {
+olk_status olk_anonymous_file_create(char path[PATH_MAX], int *descriptor, olk_error *error) {
     const char *folder = getenv("TMPDIR");
     snprintf(path, PATH_MAX, "%s/oarlock-tokens-XXXXXX", folder && folder[0] ? folder : P_tmpdir);
     *descriptor = mkostemp(path, O_CLOEXEC);

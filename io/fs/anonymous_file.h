@@ -6,7 +6,7 @@
 
 #include "oarlock/error.h"
 
-/* Opens a new file in $TMPDIR that has no name, and sets `path` to the one that it had. */
-olk_status olk_nameless_file_create(char path[PATH_MAX], int *descriptor, olk_error *error);
+/* Creates a file in $TMPDIR, and unlinks it at once. `path` gets the name that it had, for messages. */
+olk_status olk_anonymous_file_create(char path[PATH_MAX], int *descriptor, olk_error *error);
 
 #endif

@@ -7,10 +7,10 @@
 #include <xxhash.h>
 
 #include "io/fs/file.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
-#include "runtime/tensor/scalar.h"
 
-/* A file server may take long over each read, however small. */
+/* Reads are large, since a file server may take long over each one, however small it is. */
 #define CHUNK_BYTES (4 << 20)
 
 olk_hex olk_hex_of(uint64_t number) {
@@ -30,9 +30,10 @@ static olk_status hash_file(int descriptor, const char *path, int64_t size, XXH3
         return olk_error_no_host_memory(error);
     olk_status status = OLK_OK;
     XXH3_64bits_reset(state);
-    for (int64_t done = 0, bytes; done < size && status == OLK_OK; done += bytes) {
-        bytes = olk_clamp(size - done, 0, CHUNK_BYTES);
-        if ((status = olk_file_read(descriptor, path, done, chunk, bytes, error)) == OLK_OK)
+    for (int64_t done = 0; done < size && status == OLK_OK; done += CHUNK_BYTES) {
+        int64_t bytes = olk_min_i64(size - done, CHUNK_BYTES);
+        status = olk_file_read(descriptor, path, done, chunk, bytes, error);
+        if (status == OLK_OK)
             XXH3_64bits_update(state, chunk, (size_t)bytes);
     }
     free(chunk);

@@ -34,8 +34,9 @@ olk_status olk_file_read(int descriptor, const char *path, int64_t offset, void 
     for (int64_t done = 0; done < bytes;) {
         ssize_t got = pread(descriptor, (char *)data + done, bytes - done, offset + done);
         if (got == 0)
-            return olk_error_set(error, OLK_ERROR_IO, "%s was cut while in use: it has no byte %" PRId64,
-                                 path, offset + done);
+            return olk_error_set(error, OLK_ERROR_IO,
+                                 "%s was truncated while in use: it has no byte %" PRId64, path,
+                                 offset + done);
         if (got > 0)
             done += got;
         else if (errno != EINTR)

@@ -59,7 +59,7 @@ bool olk_mapping_has(const olk_mapping *file, int64_t offset, const char *bytes,
            memcmp(file->bytes + offset, bytes, size) == 0;
 }
 
-int olk_mapping_mark_size(const olk_mapping *file, int64_t offset) {
+int olk_mapping_bom_size(const olk_mapping *file, int64_t offset) {
     return olk_mapping_has(file, offset, OLK_SIGNATURE(OLK_BYTE_ORDER_MARK)) ? 3 : 0;
 }
 
@@ -95,7 +95,8 @@ olk_status olk_mapping_copy(olk_copier *copier, const olk_mapping *file, int64_t
     int ticket = olk_io_begin("read", file->path, -1);
     olk_status status = OLK_OK;
     for (int64_t done = 0; done < size && status == OLK_OK;) {
-        /* Not write, which would be watched as a call of its own, and a slow disk blamed on the pipe. */
+        /* This is writev because write is watched as a file call of its own, which would blame a slow disk on
+         * the pipe. */
         ssize_t moved = writev(ends[1], &(struct iovec){file->bytes + offset + done, size - done}, 1);
         if (moved > 0 && read(ends[0], (char *)to + done, moved) == moved)
             done += moved;
@@ -110,7 +111,7 @@ olk_status olk_mapping_copy(olk_copier *copier, const olk_mapping *file, int64_t
 }
 
 void olk_mapping_release(const olk_mapping *file) {
-    /* To read a small file's pages again would cost more than they do. */
+    /* A small file's pages would cost more to read again than to keep. */
     if (file->size > 8192)
         madvise(file->bytes, file->size, MADV_DONTNEED);
 }

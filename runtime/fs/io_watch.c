@@ -7,10 +7,11 @@
 #include <unistd.h>
 
 #include "oarlock/job.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 
 /* Calls beyond this many at once go unwatched. */
-#define MOST_CALLS 64
+#define MAX_CALLS 64
 
 typedef struct open_call {
     uint64_t stamp; /* of its last sign of life; 0 for a free slot */
@@ -20,7 +21,7 @@ typedef struct open_call {
 } open_call;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static open_call calls[MOST_CALLS];
+static open_call calls[MAX_CALLS];
 static uint64_t stamps, finished;
 static _Thread_local int depth;
 static _Thread_local bool is_routine;
@@ -42,9 +43,9 @@ static bool is_own(const open_call *call) {
     return call->stamp && pthread_equal(call->thread, pthread_self());
 }
 
-/* With the lock held. */
+/* The caller holds the lock. */
 static void renew_own_calls(const open_call *except) {
-    for (open_call *call = calls; depth > 0 && call < calls + MOST_CALLS; call++)
+    for (open_call *call = calls; depth > 0 && call < calls + MAX_CALLS; call++)
         if (call != except && is_own(call))
             call->stamp = ++stamps;
 }
@@ -52,16 +53,17 @@ static void renew_own_calls(const open_call *except) {
 int olk_io_begin(const char *action, const char *path, int descriptor) {
     int ticket = 0;
     pthread_mutex_lock(&lock);
-    while (ticket < MOST_CALLS && calls[ticket].stamp)
+    while (ticket < MAX_CALLS && calls[ticket].stamp)
         ticket++;
-    if (ticket < MOST_CALLS) {
+    if (ticket < MAX_CALLS) {
         open_call *call = &calls[ticket];
         call->stamp = ++stamps;
         call->thread = pthread_self();
         call->descriptor = descriptor;
         olk_copy_path_end(call->action, sizeof call->action, action ? action : "use");
         olk_copy_path_end(call->path, sizeof call->path, path);
-        /* Of nested calls, the innermost is then the one that is blamed. */
+        /* Renewing the outer calls makes the innermost one the oldest, and so the one that a timeout names.
+         */
         renew_own_calls(call);
         depth++;
     }
@@ -72,9 +74,10 @@ int olk_io_begin(const char *action, const char *path, int descriptor) {
 void olk_io_end(int ticket) {
     int code = errno;
     pthread_mutex_lock(&lock);
-    if (ticket >= 0 && ticket < MOST_CALLS && is_own(&calls[ticket])) {
+    if (ticket >= 0 && ticket < MAX_CALLS && is_own(&calls[ticket])) {
         calls[ticket].stamp = 0;
-        finished += !is_routine;
+        if (!is_routine)
+            finished++;
         depth--;
         renew_own_calls(NULL);
     }
@@ -94,10 +97,10 @@ void olk_io_set_routine(bool routine) {
     is_routine = routine;
 }
 
-/* With the lock held. Returns a free slot if no call is open. */
+/* The caller holds the lock. Returns a free slot if no call is open. */
 static const open_call *oldest_call(void) {
     const open_call *oldest = calls;
-    for (const open_call *call = calls; call < calls + MOST_CALLS; call++)
+    for (const open_call *call = calls; call < calls + MAX_CALLS; call++)
         if (call->stamp && (!oldest->stamp || call->stamp < oldest->stamp))
             oldest = call;
     return oldest;
@@ -134,7 +137,7 @@ static void name_descriptor(int descriptor, char *name, size_t size) {
 
 static bool is_pipe_or_terminal(const char *name) {
     static const char *const starts[] = {"pipe:", "socket:", "/dev/pts/", "/dev/tty"};
-    for (size_t i = 0; i < sizeof starts / sizeof *starts; i++)
+    for (int i = 0; i < COUNT_OF(starts); i++)
         if (strncmp(name, starts[i], strlen(starts[i])) == 0)
             return true;
     return false;

@@ -22,7 +22,7 @@
 #define ON_STREAM(action, stream) olk_io_begin(action, NULL, descriptor_of(stream))
 #define ON_LISTING(action, listing) olk_io_begin(action, NULL, dirfd(listing))
 
-/* A stream in memory has none, and asking for it sets errno. */
+/* A stream in memory has no descriptor, and asking for one sets errno. */
 static int descriptor_of(FILE *stream) {
     int code = errno, descriptor = fileno(stream ? stream : stdout);
     errno = code;
@@ -52,7 +52,7 @@ static int descriptor_of(FILE *stream) {
         return result;                                                                                       \
     }
 
-/* For the forms of fprintf, each of which passes `rest` to its twin. */
+/* For the forms of fprintf, each of which passes `rest` to its vfprintf. */
 #define WRAP_PRINT(name, parameters, call)                                                                   \
     int __wrap_##name parameters {                                                                           \
         va_list rest;                                                                                        \

@@ -39,7 +39,7 @@ static uint64_t hash_group(const char *path, gid_t group, unsigned needed) {
     return hash | 1;
 }
 
-/* In the three bits that each of owner, group and others has. */
+/* The permission that reading needs, as one of the three bits for others. */
 static unsigned needed_to_read(const struct stat *about) {
     return S_ISDIR(about->st_mode) ? S_IXOTH : S_IROTH;
 }
@@ -49,11 +49,15 @@ void olk_readers_limit(olk_readers *readers, const char *path) {
     if (stat(path, &about) != 0 || about.st_mode & needed_to_read(&about))
         return;
     unsigned needed = needed_to_read(&about);
-    uint64_t group = about.st_mode & needed << 3 ? hash_group(path, about.st_gid, needed) : 0;
-    *readers = (olk_readers){true, !readers->limited || readers->group == group ? group : 0};
+    bool group_can_read = (about.st_mode & needed << 3) != 0;
+    uint64_t group = group_can_read ? hash_group(path, about.st_gid, needed) : 0;
+    /* Two different groups have no readers that are known to be in both. */
+    if (readers->limited && readers->group != group)
+        group = 0;
+    *readers = (olk_readers){.limited = true, .group = group};
 }
 
-/* A file system with no permissions may refuse, and has none to lose. */
+/* A failure is ignored: a file system without permissions may refuse chmod, and has no privacy to lose. */
 void olk_readers_enforce(olk_readers readers, const char *path) {
     struct stat about;
     if (!readers.limited || stat(path, &about) != 0)
@@ -75,14 +79,22 @@ static bool copy_extended(const char *from, const char *to, attribute_buffers *b
     ssize_t length = listxattr(from, buffers->names, sizeof buffers->names);
     for (ssize_t at = 0; at < length; at += (ssize_t)strlen(buffers->names + at) + 1) {
         const char *name = buffers->names + at;
-        /* Our own describe the old contents. */
+        /* Oarlock's own attributes describe the old contents. */
         if (strncmp(name, OWN_ATTRIBUTES, strlen(OWN_ATTRIBUTES)) == 0)
             continue;
         ssize_t bytes = getxattr(from, name, buffers->value, sizeof buffers->value);
-        if (bytes < 0 || setxattr(to, name, buffers->value, (size_t)bytes, 0) != 0)
-            has_acl &= strcmp(name, ACCESS_ACL) != 0;
+        bool copied = bytes >= 0 && setxattr(to, name, buffers->value, (size_t)bytes, 0) == 0;
+        if (!copied && strcmp(name, ACCESS_ACL) == 0)
+            has_acl = false;
     }
     return has_acl;
+}
+
+/* Returns whether the file now has the old group. Only a privileged process can also set the owner. */
+static bool copy_ownership(const struct stat *old, const char *path, const struct stat *fresh) {
+    if (chown(path, old->st_uid, old->st_gid) == 0)
+        return true;
+    return chown(path, (uid_t)-1, old->st_gid) == 0 || old->st_gid == fresh->st_gid;
 }
 
 olk_status olk_copy_attributes(const char *from_path, const char *to_path, olk_error *error) {
@@ -96,12 +108,11 @@ olk_status olk_copy_attributes(const char *from_path, const char *to_path, olk_e
     attribute_buffers *buffers = malloc(sizeof *buffers);
     if (!buffers)
         return olk_error_no_host_memory(error);
-    bool same_group = chown(to_path, old.st_uid, old.st_gid) == 0 ||
-                      chown(to_path, (uid_t)-1, old.st_gid) == 0 || old.st_gid == fresh.st_gid;
+    bool same_group = copy_ownership(&old, to_path, &fresh);
     bool same_acl = copy_extended(from_path, to_path, buffers);
     free(buffers);
     mode_t mode = old.st_mode & (S_ISDIR(old.st_mode) ? ALLPERMS : ACCESSPERMS);
-    /* Those who are now in the group had what others have. */
+    /* If the group changed, its members get no more than they had before, as others. */
     if (!same_group || !same_acl)
         mode &= ~S_IRWXG | (mode & S_IRWXO) << 3;
     /* File systems that set no modes refuse in many ways. That matters only if the new file is less private.

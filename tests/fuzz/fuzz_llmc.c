@@ -8,7 +8,7 @@ void fuzz_make_seeds(void) {
 
 void fuzz_one(const uint8_t *data, size_t size) {
     const olk_mapping file = {"input", (unsigned char *)data, .size = (int64_t)size};
-    olk_id_layout ids;
+    olk_id_array ids;
     if (olk_llmc_has_magic(&file) && olk_llmc_find_ids(&file, &ids, NULL) == OLK_OK)
         FUZZ_REQUIRE(ids.count >= 0 && ids.offset + ids.count * ids.width == file.size);
     fuzz_read_dataset(fuzz_write("ids.bin", data, size), fuzz_data_options(0));

@@ -24,7 +24,7 @@ void fuzz_make_seeds(void) {
 void fuzz_one(const uint8_t *data, size_t size) {
     const olk_mapping index = {"input", (unsigned char *)data, .size = (int64_t)size},
                       bin = {"bin", tokens, .size = sizeof tokens};
-    olk_id_layout ids;
+    olk_id_array ids;
     if (olk_megatron_find_ids(&index, &bin, (olk_progress){0}, &ids, NULL) == OLK_OK)
         FUZZ_REQUIRE(ids.offset == 0 && ids.count * ids.width == bin.size);
     static bool written;

@@ -15,7 +15,7 @@ void fuzz_make_seeds(void) {
 
 void fuzz_one(const uint8_t *data, size_t size) {
     /* In the fuzzer's own buffer, unlike in a mapping, a read just past the end is seen. */
-    olk_id_layout ids = {0};
+    olk_id_array ids = {0};
     if (olk_npy_find_ids("input", data, (int64_t)size, &ids, NULL) == OLK_OK)
         FUZZ_REQUIRE(ids.count >= 0 && ids.offset + ids.count * ids.width == (int64_t)size);
     fuzz_read_dataset(fuzz_write("ids.npy", data, size), fuzz_data_options(0));

@@ -17,8 +17,8 @@ void fuzz_make_seeds(void) {
         for (int count = 1; width == 4 && count <= 7; count += 2)
             olk_shard_add_record(writer, ids, count == 5 ? ids : labels, count, count == 5, NULL);
         olk_shard shard = {0};
-        FUZZ_REQUIRE(olk_shard_writer_finish(writer, 0, 0, &(olk_tally){{.unused_keys = 1}, {{"id"}}}, &shard,
-                                             NULL) == OLK_OK);
+        FUZZ_REQUIRE(olk_shard_writer_finish(writer, 0, 0, &(olk_read_stats){{.unused_keys = 1}, {{"id"}}},
+                                             &shard, NULL) == OLK_OK);
         fuzz_seed(shard.file.map.bytes, shard.file.map.size);
         olk_mapping_close(&shard.file.map);
         olk_shard_writer_destroy(writer);
@@ -37,12 +37,12 @@ void fuzz_one(const uint8_t *data, size_t size) {
             .options.seq_len = SEQ_LEN, .sources = &source, .chunks = &chunk, .chunk_count = 1};
         olk_packing packing = {0};
         FUZZ_REQUIRE(olk_pack_records(&packing, &corpus, &(olk_dataset_info){0}, NULL) == OLK_OK);
-        for (int64_t row = 0; row < packing.rows; row++) {
-            int64_t count, places = 0;
-            const olk_piece *pieces = olk_packing_row(&packing, row, &count);
-            for (int64_t i = 0; i < count; places += pieces[i++].places)
-                FUZZ_REQUIRE(pieces[i].first + pieces[i].places < shard->header.tokens);
-            FUZZ_REQUIRE(places <= SEQ_LEN);
+        for (int64_t sequence = 0; sequence < packing.sequences; sequence++) {
+            int64_t count, length = 0;
+            const olk_document *documents = olk_packing_sequence(&packing, sequence, &count);
+            for (int64_t i = 0; i < count; length += documents[i++].length)
+                FUZZ_REQUIRE(documents[i].first + documents[i].length < shard->header.tokens);
+            FUZZ_REQUIRE(length <= SEQ_LEN);
         }
         olk_packing_free(&packing);
     }

@@ -252,7 +252,7 @@ static void a_bad_line_is_named(void **state) {
     assert_refused(options, OLK_ERROR_UNSUPPORTED, "needs a chat format; the reason");
     char blanks[1 << 14];
     scratch_append(RECORDS, memset(blanks, ' ', sizeof blanks), sizeof blanks);
-    assert_int_equal(truncate(RECORDS, OLK_MOST_RECORD_BYTES + 1), 0);
+    assert_int_equal(truncate(RECORDS, OLK_MAX_RECORD_BYTES + 1), 0);
     assert_refused(options, OLK_ERROR_PARSE, "line 1: it has more than the 67108864 bytes");
     scratch_write(RECORDS, BYTES("\n\n"));
     assert_refused(options, OLK_ERROR_ARGUMENT, RECORDS " has no records");
