@@ -10,7 +10,7 @@ target_sources(
   formats/llmc.c formats/megatron.c formats/npy.c formats/safetensors_format.c formats/safetensors_reader.c
     formats/safetensors_writer.c formats/tensor_file_reader.c formats/tensor_file_writer.c formats/token_file.c
   fs/checksum.c fs/file.c fs/mapping.c fs/anonymous_file.c
-  tokenizer/added.c tokenizer/bpe.c tokenizer/cuts.c tokenizer/decoder.c tokenizer/encoder.c tokenizer/export_config.c
-    tokenizer/pattern.c tokenizer/reader.c tokenizer/settings.c tokenizer/special.c tokenizer/split.c
+  tokenizer/added_tokens.c tokenizer/bpe.c tokenizer/split_points.c tokenizer/decoder.c tokenizer/encoder.c tokenizer/export_config.c
+    tokenizer/pattern.c tokenizer/json_reader.c tokenizer/settings.c tokenizer/post_processor.c tokenizer/pre_tokenize.c
     tokenizer/steps.c tokenizer/text.c tokenizer/tokenizer.c tokenizer/unicode.c tokenizer/unicode_tables.c
     tokenizer/vocabulary.c)

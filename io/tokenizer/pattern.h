@@ -5,7 +5,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#include "io/tokenizer/reader.h"
+#include "io/tokenizer/json_reader.h"
 
 /* The one that is built into ByteLevel. */
 extern const char olk_gpt2_pattern[];

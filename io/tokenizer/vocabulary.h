@@ -2,7 +2,7 @@
 #ifndef OLK_IO_TOKENIZER_VOCABULARY_H
 #define OLK_IO_TOKENIZER_VOCABULARY_H
 
-#include "io/tokenizer/reader.h"
+#include "io/tokenizer/json_reader.h"
 
 enum {
     OLK_MAX_IDS = 1 << 21,

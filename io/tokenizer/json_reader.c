@@ -1,4 +1,4 @@
-#include "io/tokenizer/reader.h"
+#include "io/tokenizer/json_reader.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Reading the fields of a tokenizer's JSON files. The first failure is kept, so code can read several fields
  * and then ask olk_reader_ok once. */
-#ifndef OLK_IO_TOKENIZER_READER_H
-#define OLK_IO_TOKENIZER_READER_H
+#ifndef OLK_IO_TOKENIZER_JSON_READER_H
+#define OLK_IO_TOKENIZER_JSON_READER_H
 
 #include <jansson.h>
 
