@@ -9,13 +9,15 @@
 #include "io/chat/render.h"
 #include "io/chat/template.h"
 #include "oarlock/ops.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/core/sized.h"
 
 struct olk_chat {
     const olk_tokenizer *tokenizer;
     olk_chat_style style;
-    bool is_folders_own, ends_in_eos;
+    bool is_native; /* The format is the one of the model's own template. */
+    bool ends_in_eos;
     olk_chat_jinja jinja;
     int32_t end_of_turn;
 };
@@ -40,19 +42,18 @@ static const olk_chat_format *choose_format(olk_chat *chat, const char *folder, 
     if (olk_chat_recognise(folder, &own, &file, error) != OLK_OK)
         return NULL;
     const olk_chat_format *format = asked ? olk_chat_format_named(asked) : own.format;
-    chat->is_folders_own = format == own.format;
-    chat->ends_in_eos = chat->is_folders_own && own.ends_in_eos;
+    chat->is_native = format == own.format;
+    chat->ends_in_eos = chat->is_native && own.ends_in_eos;
     if (format)
         return format;
     if (asked)
         olk_error_set(error, OLK_ERROR_ARGUMENT, "there is no chat format \"%.40s\"; the formats are %s",
                       asked, list_formats().text);
     else if (file)
-        olk_error_set(
-            error, OLK_ERROR_UNSUPPORTED,
-            "the chat template in %s/%s is not one that is known, and other text than it writes would "
-            "harm the model: to replace it, give --chat-format with one of %s",
-            folder, file, list_formats().text);
+        olk_error_set(error, OLK_ERROR_UNSUPPORTED,
+                      "the chat template in %s/%s is not one that is known, and text in another format would "
+                      "harm the model: to replace it, give --chat-format with one of %s",
+                      folder, file, list_formats().text);
     else
         olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                       "%s has no chat template: give --chat-format with one of %s", folder,
@@ -60,13 +61,14 @@ static const olk_chat_format *choose_format(olk_chat *chat, const char *folder, 
     return NULL;
 }
 
-/* In English, whatever the program's locale. */
+/* The month is in English, whatever the program's locale is. */
 static void write_today(char *date, size_t size) {
+    static const char *const months[] = {"Jan", "Feb", "Mar", "Apr", "May", "Jun",
+                                         "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
     time_t now = time(NULL);
     struct tm today;
     localtime_r(&now, &today);
-    snprintf(date, size, "%02d %.3s %d", today.tm_mday,
-             &"JanFebMarAprMayJunJulAugSepOctNovDec"[3 * today.tm_mon], 1900 + today.tm_year);
+    snprintf(date, size, "%02d %.3s %d", today.tm_mday, months[today.tm_mon], 1900 + today.tm_year);
 }
 
 static olk_status choose_date(olk_chat_style *style, const char *asked, olk_error *error) {
@@ -82,9 +84,9 @@ static olk_status choose_date(olk_chat_style *style, const char *asked, olk_erro
     return OLK_OK;
 }
 
-/* `role` names the token for a message. */
-static olk_status spell_token(const olk_tokenizer *tokenizer, int32_t id, const char *role, char *text,
-                              int64_t room, olk_error *error) {
+/* `role` names the token in an error message. */
+static olk_status decode_token(const olk_tokenizer *tokenizer, int32_t id, const char *role, char *text,
+                               int64_t room, olk_error *error) {
     int64_t size = olk_decode(tokenizer, &id, 1, OLK_DECODE_CONTINUES, text, room);
     if (size > 0 && size < room)
         return OLK_OK;
@@ -101,17 +103,18 @@ static olk_status find_tokens(olk_chat *chat, bool spells_end, olk_error *error)
     if (markers->bos && info.bos < 0)
         snprintf(style->bos, sizeof style->bos, "%s", markers->bos);
     else if (markers->bos)
-        status = spell_token(chat->tokenizer, info.bos, "bos_token", style->bos, sizeof style->bos, error);
+        status = decode_token(chat->tokenizer, info.bos, "bos_token", style->bos, sizeof style->bos, error);
 
     chat->end_of_turn = olk_tokenizer_find(chat->tokenizer, markers->end);
     snprintf(style->end, sizeof style->end, "%s", markers->end);
-    chat->ends_in_eos |=
-        chat->end_of_turn < 0 && info.end_of_text >= 0 && !chat->is_folders_own && !spells_end;
+    /* A tokenizer that has no token for the format's end-of-turn marker uses its EOS token in its place. */
+    if (chat->end_of_turn < 0 && info.end_of_text >= 0 && !chat->is_native && !spells_end)
+        chat->ends_in_eos = true;
     chat->jinja = olk_chat_variant_jinja((olk_chat_variant){style->format, chat->ends_in_eos});
     if (status != OLK_OK || !chat->ends_in_eos)
         return status;
     chat->end_of_turn = info.end_of_text;
-    return spell_token(chat->tokenizer, info.end_of_text, "eos_token", style->end, sizeof style->end, error);
+    return decode_token(chat->tokenizer, info.end_of_text, "eos_token", style->end, sizeof style->end, error);
 }
 
 olk_chat *olk_chat_open(const char *folder, const olk_tokenizer *tokenizer, const olk_chat_options *options,
@@ -148,24 +151,24 @@ olk_status olk_chat_describe(const olk_chat *chat, olk_chat_info *info) {
     olk_chat_info ours = OLK_CHAT_INFO_INIT;
     ours.format = olk_chat_format_name(style->format);
     ours.date = style->format->says_today ? style->date : NULL;
-    ours.new_template = chat->is_folders_own ? NULL : chat->jinja.text;
+    ours.new_template = chat->is_native ? NULL : chat->jinja.text;
     ours.end_text = style->end;
     ours.end_of_turn = chat->end_of_turn;
     const char *const deciding[] = {chat->jinja.text, style->bos, style->date};
-    for (size_t i = 0; i < sizeof deciding / sizeof *deciding; i++)
+    for (int i = 0; i < COUNT_OF(deciding); i++)
         ours.fingerprint = XXH3_64bits_withSeed(deciding[i], strlen(deciding[i]), ours.fingerprint);
     return olk_sized_write(info, &ours);
 }
 
-/* Finds which of a conversation's ids an offset in its text falls on, by encoding the text up to there. */
+/* Maps offsets in a conversation's text to indices in its ids, by encoding the text up to each offset. */
 typedef struct locator {
     const olk_tokenizer *tokenizer;
     olk_encoder *encoder;
     const char *text;
     const int32_t *ids;
     int64_t count;
-    int64_t anchor,
-        anchor_index;      /* where a token starts, from which the rest encodes as it does in the whole */
+    /* The offset and index of a token from which the rest of the text encodes as it does within the whole. */
+    int64_t anchor, anchor_index;
     bool anchors_anywhere; /* not only at ends of turn */
     olk_ids scratch;
 } locator;
@@ -183,14 +186,16 @@ static olk_status locate(locator *in, int64_t offset, int64_t *index, bool *exac
     while (same < in->scratch.count && in->anchor_index + same < in->count &&
            in->scratch.data[same] == in->ids[in->anchor_index + same])
         same++;
-    /* The last few may be grouped otherwise when more follows. */
+    /* The last few tokens may be merged differently when more text follows. */
     int64_t left =
         same < in->scratch.count ? bytes_of(in, in->scratch.data + same, in->scratch.count - same) : 0;
-    for (*index = in->anchor_index + same; left > 0 && *index < in->count; ++*index) {
+    *index = in->anchor_index + same;
+    while (left > 0 && *index < in->count) {
         int64_t size = bytes_of(in, in->ids + *index, 1);
         if (size > left)
             break;
         left -= size;
+        *index += 1;
     }
     *exact = left == 0 || *index == in->count;
     if (*exact && in->anchors_anywhere) {
@@ -200,7 +205,8 @@ static olk_status locate(locator *in, int64_t offset, int64_t *index, bool *exac
     return status;
 }
 
-/* Where no token ends a turn, any will do as an anchor, unless the tokenizer puts something before a text. */
+/* If the format has no end-of-turn token, any token can be an anchor, unless the tokenizer puts something
+ * before a text. */
 static olk_status choose_anchors(const olk_chat *chat, locator *in, olk_error *error) {
     if (chat->end_of_turn >= 0)
         return OLK_OK;
@@ -209,7 +215,8 @@ static olk_status choose_anchors(const olk_chat *chat, locator *in, olk_error *e
     return status;
 }
 
-/* A token that is partly an answer's is a target. */
+/* Builds the loss mask: only the assistant's answers get labels. A token that is partly in an answer gets one
+ * too. */
 static olk_status label_answers(const olk_chat *chat, const olk_rendering *rendering, locator *in,
                                 int32_t *labels, olk_error *error) {
     for (int64_t i = 0; i < in->count; i++)
@@ -219,9 +226,12 @@ static olk_status label_answers(const olk_chat *chat, const olk_rendering *rende
         int64_t first, end = 0;
         bool exact;
         olk_status status = locate(in, answer->begin, &first, &exact, error);
-        if (status != OLK_OK || (status = locate(in, answer->end, &end, &exact, error)) != OLK_OK)
+        if (status == OLK_OK)
+            status = locate(in, answer->end, &end, &exact, error);
+        if (status != OLK_OK)
             return status;
-        for (int64_t j = first; j < end + !exact; j++)
+        int64_t labelled_end = exact ? end : end + 1;
+        for (int64_t j = first; j < labelled_end; j++)
             labels[j] = in->ids[j];
         if (exact && end > first && in->ids[end - 1] == chat->end_of_turn) {
             in->anchor = answer->end - (int64_t)strlen(chat->style.end);
@@ -250,7 +260,10 @@ static olk_status encode_rendering(const olk_chat *chat, olk_encoder *encoder, c
     int64_t before = ids->count;
     olk_status status = olk_encode(encoder, rendering->text, (int64_t)rendering->size, 0, ids, error);
     if (status == OLK_OK && labels && ids->count > before) {
-        locator in = {chat->tokenizer, encoder, rendering->text, ids->data + before,
+        locator in = {.tokenizer = chat->tokenizer,
+                      .encoder = encoder,
+                      .text = rendering->text,
+                      .ids = ids->data + before,
                       .count = ids->count - before};
         status = append_labels(chat, rendering, in, labels, error);
     }
@@ -265,8 +278,10 @@ olk_status olk_chat_encode(const olk_chat *chat, olk_encoder *encoder, const olk
     if (!chat || !encoder || !ids)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "chat, encoder or ids is NULL");
     olk_rendering rendering = {0};
-    olk_status status = olk_chat_render(&chat->style, (olk_chat_example){messages, .count = count},
-                                        generation_prompt, &rendering, error);
+    olk_status status = olk_chat_render(
+        &chat->style,
+        (olk_chat_example){.messages = messages, .count = count, .generation_prompt = generation_prompt},
+        &rendering, error);
     if (status == OLK_OK)
         status = encode_rendering(chat, encoder, &rendering, ids, labels, error);
     olk_rendering_free(&rendering);
@@ -277,7 +292,7 @@ olk_status olk_chat_encode_example(const olk_chat *chat, olk_encoder *encoder, o
                                    olk_ids *ids, olk_ids *labels, olk_chat_findings *found,
                                    olk_error *error) {
     olk_rendering rendering = {0};
-    olk_status status = olk_chat_render(&chat->style, example, false, &rendering, error);
+    olk_status status = olk_chat_render(&chat->style, example, &rendering, error);
     if (status == OLK_OK)
         status = encode_rendering(chat, encoder, &rendering, ids, labels, error);
     *found = rendering.found;

@@ -1,4 +1,4 @@
-/* A conversation as an example to train on. */
+/* A conversation as an example for supervised fine-tuning (SFT). */
 #ifndef OLK_IO_CHAT_EXAMPLE_H
 #define OLK_IO_CHAT_EXAMPLE_H
 
@@ -6,16 +6,17 @@
 
 typedef struct olk_chat_example {
     const olk_chat_message *messages;
-    /* For each message, whether it is an answer that is context and no target. With NULL none is, and content
-     * is written as it is. */
+    /* For each message, whether it is an answer that is only context, and is left out of the loss. If this is
+     * NULL, no answer is masked and each content is written exactly as it is. */
     const bool *is_masked;
     int count;
-    int added; /* how many of the first messages are not the user's, and so have no number in an error */
+    int added; /* This many leading messages are not in the user's data, and errors do not count them. */
+    bool generation_prompt; /* The text ends by opening the assistant's turn. */
 } olk_chat_example;
 
 typedef struct olk_chat_findings {
-    bool had_markers;  /* some content had its own, which were not written twice */
-    int empty_answers; /* among the targets */
+    bool had_markers;  /* A content already had markers around it, which were not written twice. */
+    int empty_answers; /* among the answers that are not masked */
     int inner_ends;    /* messages that go on after an end of turn */
 } olk_chat_findings;
 

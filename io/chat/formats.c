@@ -54,9 +54,14 @@
         "{{ messages[0].content | trim if given else '' }}<|eot_id|>" LLAMA_TURNS("messages[given:]")        \
             IF_PROMPT(LLAMA_HEADER("assistant"))
 
-static const olk_chat_markers chatml = {"<|im_start|>", "\n", "<|im_end|>", "\n", NULL, false};
-static const olk_chat_markers llama = {
-    "<|start_header_id|>", "<|end_header_id|>\n\n", "<|eot_id|>", "", "<|begin_of_text|>", true};
+static const olk_chat_markers chatml = {
+    .before_role = "<|im_start|>", .after_role = "\n", .end = "<|im_end|>", .after_end = "\n"};
+static const olk_chat_markers llama = {.before_role = "<|start_header_id|>",
+                                       .after_role = "<|end_header_id|>\n\n",
+                                       .end = "<|eot_id|>",
+                                       .after_end = "",
+                                       .bos = "<|begin_of_text|>",
+                                       .trims = true};
 
 enum {
     CHATML,
@@ -127,14 +132,15 @@ const olk_chat_format *olk_chat_format_named(const char *name) {
     return NULL;
 }
 
-/* Of the text as Jinja reads it: with LF for CRLF, and without one last line end. */
+/* Hashes the text as Jinja reads it: CRLF becomes LF, and one trailing newline is dropped. */
 static uint64_t hash_template(const char *text, size_t size) {
     XXH3_state_t state;
     XXH3_INITSTATE(&state);
     XXH3_64bits_reset(&state);
     for (size_t i = 0; i < size; i++) {
-        bool last = i + 1 == size;
-        if (last ? text[i] != '\n' : text[i] != '\r' || text[i + 1] != '\n')
+        bool is_trailing_newline = i + 1 == size && text[i] == '\n';
+        bool starts_crlf = i + 1 < size && text[i] == '\r' && text[i + 1] == '\n';
+        if (!is_trailing_newline && !starts_crlf)
             XXH3_64bits_update(&state, text + i, 1);
     }
     return XXH3_64bits_digest(&state);
@@ -144,27 +150,37 @@ olk_chat_jinja olk_chat_variant_jinja(olk_chat_variant variant) {
     olk_chat_jinja jinja;
     const char *rest = variant.format->jinja, *marker = variant.format->markers->end;
     size_t used = 0;
-    for (const char *found; variant.ends_in_eos && (found = strstr(rest, marker));
-         rest = found + strlen(marker))
+    const char *found = variant.ends_in_eos ? strstr(rest, marker) : NULL;
+    while (found) {
         used += snprintf(jinja.text + used, sizeof jinja.text - used, "%.*s{{ eos_token }}",
                          (int)(found - rest), rest);
+        rest = found + strlen(marker);
+        found = strstr(rest, marker);
+    }
     snprintf(jinja.text + used, sizeof jinja.text - used, "%s", rest);
     return jinja;
 }
 
 static bool has_hash(olk_chat_variant variant, uint64_t hash) {
     olk_chat_jinja ours = olk_chat_variant_jinja(variant);
-    bool matches = hash == hash_template(ours.text, strlen(ours.text));
-    for (int i = 0; !variant.ends_in_eos && i < OLK_MOST_PUBLISHED && variant.format->published[i]; i++)
-        matches |= hash == variant.format->published[i];
-    return matches;
+    if (hash == hash_template(ours.text, strlen(ours.text)))
+        return true;
+    if (variant.ends_in_eos)
+        return false;
+    for (int i = 0; i < OLK_MAX_PUBLISHED && variant.format->published[i]; i++)
+        if (hash == variant.format->published[i])
+            return true;
+    return false;
 }
 
 olk_chat_variant olk_chat_variant_of_template(const char *text, size_t size) {
     uint64_t hash = hash_template(text, size);
-    for (const olk_chat_format *format = formats; format < formats + FORMAT_COUNT; format++)
-        for (int ends_in_eos = 0; ends_in_eos < 2; ends_in_eos++)
-            if (has_hash((olk_chat_variant){format, ends_in_eos}, hash))
-                return (olk_chat_variant){format, ends_in_eos};
+    for (const olk_chat_format *format = formats; format < formats + FORMAT_COUNT; format++) {
+        olk_chat_variant plain = {.format = format}, with_eos = {.format = format, .ends_in_eos = true};
+        if (has_hash(plain, hash))
+            return plain;
+        if (has_hash(with_eos, hash))
+            return with_eos;
+    }
     return (olk_chat_variant){0};
 }

@@ -1,4 +1,5 @@
-/* The known ways to write a conversation as text. */
+/* The chat formats that are built in. A model's Jinja template is not run: it is recognised by its hash as
+ * one of these. */
 #ifndef OLK_IO_CHAT_FORMATS_H
 #define OLK_IO_CHAT_FORMATS_H
 
@@ -12,7 +13,7 @@ typedef struct olk_chat_markers {
 } olk_chat_markers;
 
 #define OLK_DATED_PREAMBLE "Cutting Knowledge Date: December 2023\nToday Date: "
-#define OLK_MOST_PUBLISHED 3
+#define OLK_MAX_PUBLISHED 3
 
 typedef struct olk_chat_format {
     const olk_chat_markers *markers;
@@ -20,11 +21,11 @@ typedef struct olk_chat_format {
     const char *fixed_date;     /* with this or `says_today`, the system turn starts with a dated preamble */
     bool says_today;
     bool thinks; /* the answer to the last question has a think block, and earlier ones lose theirs */
-    bool prompts_to_think;                  /* the generation prompt opens that block */
-    bool always_prompts;                    /* the generation prompt is there even if not asked for */
-    const char *jinja;                      /* our template, for a model to carry */
-    uint64_t published[OLK_MOST_PUBLISHED]; /* hashes of others' templates that write the same text when there
-                                               are no tools */
+    bool prompts_to_think; /* the generation prompt opens that block */
+    bool always_prompts;   /* the generation prompt is there even if not asked for */
+    const char *jinja;     /* Oarlock's template for it, which exported models carry */
+    /* The hashes of published templates that write the same text when there are no tools. */
+    uint64_t published[OLK_MAX_PUBLISHED];
 } olk_chat_format;
 
 /* A format, and whether the end-of-text token ends its turns in place of its own marker. */
@@ -33,7 +34,7 @@ typedef struct olk_chat_variant {
     bool ends_in_eos;
 } olk_chat_variant;
 
-/* These give a NULL format if there is no such one. */
+/* These give a NULL format if none matches. */
 const olk_chat_format *olk_chat_format_named(const char *name);
 olk_chat_variant olk_chat_variant_of_template(const char *text, size_t size);
 

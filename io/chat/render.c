@@ -42,14 +42,20 @@ static size_t size_at_edge(span text, const char *const *characters, bool (*has)
 }
 
 static span strip_left(span text, const char *const *characters) {
-    for (size_t size; (size = size_at_edge(text, characters, starts_with)) > 0;)
+    size_t size;
+    do {
+        size = size_at_edge(text, characters, starts_with);
         text.begin += size;
+    } while (size > 0);
     return text;
 }
 
 static span strip_right(span text, const char *const *characters) {
-    for (size_t size; (size = size_at_edge(text, characters, ends_with)) > 0;)
+    size_t size;
+    do {
+        size = size_at_edge(text, characters, ends_with);
         text.end -= size;
+    } while (size > 0);
     return text;
 }
 
@@ -59,12 +65,15 @@ static span strip(span text, const char *const *characters) {
 
 /* What follows the last `word`; all of the text if it has none. */
 static span after_last(span text, const char *word) {
-    for (const char *found; (found = memmem(text.begin, text.end - text.begin, word, strlen(word)));)
+    for (;;) {
+        const char *found = memmem(text.begin, text.end - text.begin, word, strlen(word));
+        if (!found)
+            return text;
         text.begin = found + strlen(word);
-    return text;
+    }
 }
 
-static void put(FILE *out, span text) {
+static void write_span(FILE *out, span text) {
     fwrite(text.begin, 1, text.end - text.begin, out);
 }
 
@@ -85,11 +94,12 @@ static int last_question(const olk_chat_message *messages, int count) {
 
 static bool take_start(span *text, const char *word) {
     bool has = starts_with(*text, word);
-    text->begin += has ? strlen(word) : 0;
+    if (has)
+        text->begin += strlen(word);
     return has;
 }
 
-/* With any white space after it. */
+/* Removes `word` and any white space after it from the end of the text, if it is there. */
 static bool take_end(span *text, const char *word) {
     span bare = strip_right(*text, white_space), sought = strip_right(span_of(word), white_space);
     size_t size = sought.end - sought.begin;
@@ -109,7 +119,7 @@ static header header_of(const olk_chat_markers *markers, const char *role) {
     return made;
 }
 
-/* Most content has none, and this tells so quickly. */
+/* A quick check, since most content has no markers. */
 static bool may_have_markers(const olk_chat_style *style, const char *content) {
     const olk_chat_markers *markers = style->format->markers;
     return strstr(content, markers->before_role) || strstr(content, markers->end) ||
@@ -133,8 +143,8 @@ static span without_markers(const olk_chat_style *style, const olk_chat_message 
     return content;
 }
 
-static void put_thinking_answer(FILE *out, span words, const char *reasoning, bool keeps_thought,
-                                bool is_last) {
+static void write_thinking_answer(FILE *out, span words, const char *reasoning, bool keeps_thought,
+                                  bool is_last) {
     span thought = span_of(reasoning ? reasoning : "");
     const char *close = memmem(words.begin, words.end - words.begin, THINK_CLOSE, strlen(THINK_CLOSE));
     if (!reasoning && close) {
@@ -143,20 +153,20 @@ static void put_thinking_answer(FILE *out, span words, const char *reasoning, bo
     }
     if (keeps_thought && (is_last || thought.begin < thought.end)) {
         fputs(THINK_OPEN "\n", out);
-        put(out, strip(thought, line_ends));
+        write_span(out, strip(thought, line_ends));
         fputs("\n" THINK_CLOSE "\n\n", out);
         words = strip_left(words, line_ends);
     }
-    put(out, words);
+    write_span(out, words);
 }
 
-static void put_conversation(FILE *out, const olk_chat_style *style, olk_chat_example conversation,
-                             olk_rendering *rendering) {
+static void write_conversation(FILE *out, const olk_chat_style *style, olk_chat_example conversation,
+                               olk_rendering *rendering) {
     const olk_chat_message *messages = conversation.messages;
     int count = conversation.count;
     const olk_chat_format *format = style->format;
     const olk_chat_markers *markers = format->markers;
-    const olk_chat_message default_system = {"system", format->default_system, NULL};
+    const olk_chat_message default_system = {.role = "system", .content = format->default_system};
     int first = format->default_system && !has_role(&messages[0], "system") ? -1 : 0;
     int question = last_question(messages, count);
     fputs(style->bos, out);
@@ -168,16 +178,19 @@ static void put_conversation(FILE *out, const olk_chat_style *style, olk_chat_ex
         if (i == first && style->date[0])
             fprintf(out, OLK_DATED_PREAMBLE "%s\n\n", style->date);
         span content = conversation.is_masked ? without_markers(style, message) : span_of(message->content);
-        bool is_target = is_answer && !(conversation.is_masked && conversation.is_masked[i]);
-        rendering->found.had_markers |= content.begin != message->content || *content.end;
-        rendering->found.empty_answers += is_target && strip_left(content, white_space).begin == content.end;
-        rendering->found.inner_ends += after_last(content, style->end).begin != content.begin;
+        bool is_trained_on = is_answer && !(conversation.is_masked && conversation.is_masked[i]);
+        if (content.begin != message->content || *content.end)
+            rendering->found.had_markers = true;
+        if (is_trained_on && strip_left(content, white_space).begin == content.end)
+            rendering->found.empty_answers++;
+        if (after_last(content, style->end).begin != content.begin)
+            rendering->found.inner_ends++;
         if (is_answer && format->thinks)
-            put_thinking_answer(out, content, message->reasoning, i > question, i == count - 1);
+            write_thinking_answer(out, content, message->reasoning, i > question, i == count - 1);
         else
-            put(out, markers->trims ? strip(content, white_space) : content);
+            write_span(out, markers->trims ? strip(content, white_space) : content);
         fputs(style->end, out);
-        if (is_target)
+        if (is_trained_on)
             rendering->answers[rendering->answer_count++] = (struct olk_answer){begin, ftell(out)};
         fputs(markers->after_end, out);
     }
@@ -202,7 +215,7 @@ static olk_status check_messages(olk_chat_example conversation, olk_error *error
     return OLK_OK;
 }
 
-/* Which of the turns within a message were meant as targets, nothing says. */
+/* If one message holds several turns, nothing says which of them to train on. */
 static olk_status refuse_nested_turns(const olk_chat_style *style, olk_chat_example example,
                                       olk_error *error) {
     const char *opening = style->format->markers->before_role;
@@ -222,8 +235,8 @@ static olk_status refuse_nested_turns(const olk_chat_style *style, olk_chat_exam
     return OLK_OK;
 }
 
-olk_status olk_chat_render(const olk_chat_style *style, olk_chat_example conversation, bool generation_prompt,
-                           olk_rendering *out, olk_error *error) {
+olk_status olk_chat_render(const olk_chat_style *style, olk_chat_example conversation, olk_rendering *out,
+                           olk_error *error) {
     olk_status status = check_messages(conversation, error);
     if (status == OLK_OK && conversation.is_masked)
         status = refuse_nested_turns(style, conversation, error);
@@ -233,13 +246,15 @@ olk_status olk_chat_render(const olk_chat_style *style, olk_chat_example convers
     FILE *text = out->answers ? open_memstream(&out->text, &out->size) : NULL;
     if (!text)
         return olk_error_no_host_memory(error);
-    put_conversation(text, style, conversation, out);
-    if (generation_prompt || style->format->always_prompts) {
+    write_conversation(text, style, conversation, out);
+    if (conversation.generation_prompt || style->format->always_prompts) {
         fputs(header_of(style->format->markers, "assistant").text, text);
         fputs(style->format->prompts_to_think ? THINK_OPEN "\n" : "", text);
     }
     bool failed = ferror(text);
-    return fclose(text) != 0 || failed || !out->text ? olk_error_no_host_memory(error) : OLK_OK;
+    if (fclose(text) != 0 || failed || !out->text)
+        return olk_error_no_host_memory(error);
+    return OLK_OK;
 }
 
 void olk_rendering_free(olk_rendering *rendering) {

@@ -1,11 +1,11 @@
-/* A conversation as text. */
+/* Rendering a conversation as text, as a chat template does. */
 #ifndef OLK_IO_CHAT_RENDER_H
 #define OLK_IO_CHAT_RENDER_H
 
 #include "io/chat/example.h"
 #include "io/chat/formats.h"
 
-/* All that decides the text, besides the messages. */
+/* Everything besides the messages that decides the text. */
 typedef struct olk_chat_style {
     const olk_chat_format *format;
     char bos[128];
@@ -25,8 +25,8 @@ typedef struct olk_rendering {
 } olk_rendering;
 
 /* Checks the messages and fills a zeroed `out`, which the caller frees even after a failure. */
-olk_status olk_chat_render(const olk_chat_style *style, olk_chat_example conversation, bool generation_prompt,
-                           olk_rendering *out, olk_error *error);
+olk_status olk_chat_render(const olk_chat_style *style, olk_chat_example conversation, olk_rendering *out,
+                           olk_error *error);
 void olk_rendering_free(olk_rendering *rendering);
 
 #endif

@@ -2,26 +2,24 @@
 
 #include <inttypes.h>
 #include <jansson.h>
-#include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "io/fs/mapping.h"
+#include "runtime/fs/folder.h"
 
 #define JINJA_FILE "chat_template.jinja"
 #define CONFIG_FILE "tokenizer_config.json"
-#define MOST_BYTES (32 << 20)
+#define MAX_FILE_BYTES (32 << 20)
 
 /* Leaves `file` without a path if the folder has no entry of that name. */
 static olk_status map_if_there(olk_mapping *file, const char *folder, const char *name, olk_error *error) {
     char path[PATH_MAX];
-    struct stat about;
-    if (snprintf(path, sizeof path, "%s/%s", folder, name) >= PATH_MAX || lstat(path, &about) != 0)
+    if (olk_folder_path(path, folder, name, NULL) != OLK_OK || !olk_path_exists(path))
         return OLK_OK;
     olk_status status = olk_mapping_open(file, path, error);
-    if (status == OLK_OK && file->size > MOST_BYTES)
+    if (status == OLK_OK && file->size > MAX_FILE_BYTES)
         return olk_error_set(error, OLK_ERROR_PARSE, "%s has %" PRId64 " bytes; the limit is %d", path,
-                             file->size, MOST_BYTES);
+                             file->size, MAX_FILE_BYTES);
     return status;
 }
 
@@ -39,11 +37,11 @@ static json_t *default_template(json_t *templates) {
 
 static olk_status recognise_in_config(const olk_mapping *file, olk_chat_variant *variant, const char **name,
                                       olk_error *error) {
-    int mark = olk_mapping_bom_size(file, 0);
+    int bom_size = olk_mapping_bom_size(file, 0);
     json_error_t problem;
     /* model_max_length is often 10^30. */
-    json_t *config = json_loadb(file->bytes ? (const char *)file->bytes + mark : "", file->size - mark,
-                                JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &problem);
+    json_t *config = json_loadb(file->bytes ? (const char *)file->bytes + bom_size : "",
+                                file->size - bom_size, JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &problem);
     if (!config)
         return olk_error_set(error, OLK_ERROR_PARSE, "%s is not JSON in UTF-8: line %d, column %d: %s",
                              file->path, problem.line, problem.column, problem.text);
@@ -64,9 +62,9 @@ olk_status olk_chat_recognise(const char *folder, olk_chat_variant *variant, con
     olk_status status = map_if_there(&found, folder, JINJA_FILE, error);
     if (status == OLK_OK && found.path) {
         *file = JINJA_FILE;
-        int mark = olk_mapping_bom_size(&found, 0);
-        *variant = olk_chat_variant_of_template(found.bytes ? (const char *)found.bytes + mark : "",
-                                                found.size - mark);
+        int bom_size = olk_mapping_bom_size(&found, 0);
+        *variant = olk_chat_variant_of_template(found.bytes ? (const char *)found.bytes + bom_size : "",
+                                                found.size - bom_size);
     } else if (status == OLK_OK) {
         status = map_if_there(&found, folder, CONFIG_FILE, error);
         if (status == OLK_OK && found.path)

@@ -1,4 +1,4 @@
-/* The chat template of a model's folder. */
+/* Finding and recognising the chat template in a model's folder. */
 #ifndef OLK_IO_CHAT_TEMPLATE_H
 #define OLK_IO_CHAT_TEMPLATE_H
 

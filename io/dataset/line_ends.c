@@ -61,7 +61,8 @@ static bool has_split_point(const olk_dataset_options *options, olk_text_part ex
                             int64_t end) {
     int joined_steps;
     for (int64_t i = begin; i < end; i++) {
-        if (olk_can_cut(options->tokenizer, (olk_span){excerpt.text, excerpt.size}, i, &joined_steps))
+        if (olk_is_split_point(options->tokenizer, (olk_text_span){excerpt.text, excerpt.size}, i,
+                               &joined_steps))
             return true;
         if (i % BYTES_BETWEEN_REPORTS == 0)
             olk_progress_report(options->progress);

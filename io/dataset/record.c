@@ -228,8 +228,10 @@ static olk_status encode_conversation(olk_record_reader *reader, const json_t *l
     }
     mask_answers(reader, messages, is_masked, count, effects.only_last);
     const olk_chat *chat = reader->options->chat;
-    olk_chat_example example = {messages, reader->options->lenient ? NULL : is_masked, count,
-                                effects.system != NULL};
+    olk_chat_example example = {.messages = messages,
+                                .is_masked = reader->options->lenient ? NULL : is_masked,
+                                .count = count,
+                                .added = effects.system ? 1 : 0};
     olk_status status = olk_chat_encode_example(chat, reader->encoder, example, &reader->ids, &reader->labels,
                                                 &reader->found, error);
     if (reader->found.had_markers || effects.system)

@@ -39,7 +39,8 @@ static bool starts_as_utf8(const olk_token_file *file) {
     size_t size = olk_min_i64(file->ids.count, TEXT_BYTES);
     if (size == 0)
         return true;
-    size_t valid = olk_utf8_valid_size((olk_span){(const char *)file->map.bytes + file->ids.offset, size});
+    size_t valid =
+        olk_utf8_valid_size((olk_text_span){(const char *)file->map.bytes + file->ids.offset, size});
     size_t slack = size == TEXT_BYTES ? 3 : 0;
     return valid + slack >= size;
 }

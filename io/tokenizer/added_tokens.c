@@ -1,4 +1,4 @@
-/* Added tokens, which are found in a text before anything splits it. */
+/* Added tokens, such as <|im_start|>, which are found in a text before anything else splits it. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,7 +39,8 @@ static olk_added_token *find_or_add(olk_tokenizer *tokenizer, const char *conten
     return token->content && indexed ? token : NULL;
 }
 
-static bool read_token(olk_reader *reader, const json_t *node, olk_tokenizer *tokenizer, int32_t *next_id) {
+static bool read_token(olk_json_reader *reader, const json_t *node, olk_tokenizer *tokenizer,
+                       int32_t *next_id) {
     const char *content = olk_read_string(reader, node, "content", NULL);
     if (!content[0])
         return olk_reader_ok(reader);
@@ -49,7 +50,8 @@ static bool read_token(olk_reader *reader, const json_t *node, olk_tokenizer *to
     olk_added_token *token = find_or_add(tokenizer, content, next_id);
     if (!token)
         return false;
-    token->special |= olk_read_flag(reader, node, "special", false);
+    if (olk_read_flag(reader, node, "special", false))
+        token->special = true;
     token->normalized = olk_read_flag(reader, node, "normalized", !token->special);
     token->single_word = olk_read_flag(reader, node, "single_word", false);
     token->lstrip = olk_read_flag(reader, node, "lstrip", false);
@@ -61,9 +63,12 @@ static int compare_patterns(const void *first, const void *second) {
     const olk_added_token *left = *(const olk_added_token *const *)first,
                           *right = *(const olk_added_token *const *)second;
     size_t left_size = left->pattern.size, right_size = right->pattern.size;
-    int order =
-        memcmp(left->pattern.data, right->pattern.data, left_size < right_size ? left_size : right_size);
-    return order ? order : left_size != right_size ? (left_size < right_size ? -1 : 1) : left->id - right->id;
+    int order = memcmp(left->pattern.data, right->pattern.data, olk_min_size(left_size, right_size));
+    if (order != 0)
+        return order;
+    if (left_size != right_size)
+        return left_size < right_size ? -1 : 1;
+    return left->id - right->id;
 }
 
 static void add_to_set(olk_added_set *set, const olk_added_token *token) {
@@ -81,9 +86,10 @@ static void add_to_set(olk_added_set *set, const olk_added_token *token) {
     olk_pair_set_add(&set->touched, before, OLK_ANY_CHARACTER);
 }
 
-static bool make_set(olk_reader *reader, olk_tokenizer *tokenizer, bool normalized) {
-    olk_added_set *set = &tokenizer->added_sets[normalized];
-    if (!(set->tokens = calloc(tokenizer->added_count + 1, sizeof *set->tokens)))
+static bool make_set(olk_json_reader *reader, olk_tokenizer *tokenizer, olk_added_set *set) {
+    bool normalized = set == &tokenizer->normalized_added;
+    set->tokens = calloc(tokenizer->added_count + 1, sizeof *set->tokens);
+    if (!set->tokens)
         return false;
     for (olk_added_token *token = tokenizer->added; token < tokenizer->added + tokenizer->added_count;
          token++) {
@@ -100,7 +106,7 @@ static bool make_set(olk_reader *reader, olk_tokenizer *tokenizer, bool normaliz
     return true;
 }
 
-bool olk_added_read(olk_reader *reader, const json_t *list, olk_tokenizer *tokenizer) {
+bool olk_added_read(olk_json_reader *reader, const json_t *list, olk_tokenizer *tokenizer) {
     if (list && !json_is_array(list) && !json_is_null(list))
         return OLK_MALFORMED(reader, "\"added_tokens\" must be a list");
     size_t count = json_array_size(list);
@@ -115,7 +121,8 @@ bool olk_added_read(olk_reader *reader, const json_t *list, olk_tokenizer *token
     for (size_t i = 0; i < count; i++)
         if (!read_token(reader, json_array_get(list, i), tokenizer, &next_id))
             return false;
-    return make_set(reader, tokenizer, false) && make_set(reader, tokenizer, true);
+    return make_set(reader, tokenizer, &tokenizer->raw_added) &&
+           make_set(reader, tokenizer, &tokenizer->normalized_added);
 }
 
 void olk_added_free(olk_tokenizer *tokenizer) {
@@ -124,12 +131,12 @@ void olk_added_free(olk_tokenizer *tokenizer) {
         free(tokenizer->added[i].pattern.data);
     }
     free(tokenizer->added);
-    free(tokenizer->added_sets[0].tokens);
-    free(tokenizer->added_sets[1].tokens);
+    free(tokenizer->raw_added.tokens);
+    free(tokenizer->normalized_added.tokens);
     json_decref(tokenizer->added_indexes);
 }
 
-/* Among tokens that agree before `depth`, the first whose byte there is at least `byte`. */
+/* Among tokens whose first `depth` bytes agree, finds the first whose next byte is at least `byte`. */
 static int32_t first_from(const olk_added_set *set, int32_t low, int32_t high, size_t depth, int byte) {
     while (low < high) {
         int32_t middle = low + (high - low) / 2;
@@ -142,7 +149,7 @@ static int32_t first_from(const olk_added_set *set, int32_t low, int32_t high, s
     return low;
 }
 
-static const olk_added_token *longest_at_start(const olk_added_set *set, olk_span span) {
+static const olk_added_token *longest_at_start(const olk_added_set *set, olk_text_span span) {
     const olk_added_token *longest = NULL;
     int32_t low = 0, high = set->count;
     for (size_t depth = 0; depth < span.size && low < high; depth++) {
@@ -154,12 +161,12 @@ static const olk_added_token *longest_at_start(const olk_added_set *set, olk_spa
     return longest;
 }
 
-const olk_added_token *olk_added_search(const olk_added_set *set, olk_span span, size_t *offset) {
+const olk_added_token *olk_added_search(const olk_added_set *set, olk_text_span span, size_t *offset) {
     for (size_t start = *offset; set->count > 0 && start < span.size; start++) {
         if (!set->first_bytes[(uint8_t)span.text[start]])
             continue;
         const olk_added_token *token =
-            longest_at_start(set, (olk_span){span.text + start, span.size - start});
+            longest_at_start(set, (olk_text_span){span.text + start, span.size - start});
         if (token) {
             *offset = start;
             return token;

@@ -8,7 +8,7 @@
 #include "runtime/memory/pool.h"
 
 enum {
-    STRETCH = 1 << 16 /* text is encoded about this much at a time, which keeps the working memory small */
+    SEGMENT_BYTES = 1 << 16 /* Text is encoded about this much at a time, which keeps working memory small. */
 };
 
 bool olk_ids_reserve(olk_ids *ids, int64_t more) {
@@ -43,15 +43,19 @@ void olk_ids_free(olk_ids *ids) {
     }
 }
 
+static bool allocate_workspace(olk_encoder *encoder) {
+    encoder->match = pcre2_match_data_create(1, NULL);
+    encoder->match_limits = pcre2_match_context_create(NULL);
+    return encoder->match && encoder->match_limits && olk_word_cache_create(&encoder->cache);
+}
+
 olk_encoder *olk_encoder_create(const olk_tokenizer *tokenizer, olk_progress progress, olk_error *error) {
     if (!tokenizer) {
         olk_error_set(error, OLK_ERROR_ARGUMENT, "an encoder needs a tokenizer, and got NULL");
         return NULL;
     }
     olk_encoder *encoder = calloc(1, sizeof *encoder);
-    if (!encoder || !olk_word_cache_create(&encoder->cache) ||
-        !(encoder->match = pcre2_match_data_create(1, NULL)) ||
-        !(encoder->match_limits = pcre2_match_context_create(NULL))) {
+    if (!encoder || !allocate_workspace(encoder)) {
         olk_encoder_destroy(encoder);
         olk_error_no_host_memory(error);
         return NULL;
@@ -74,22 +78,23 @@ void olk_encoder_destroy(olk_encoder *encoder) {
     free(encoder);
 }
 
-typedef struct cut {
+typedef struct split_point {
     size_t offset;
     int joined_steps;
-} cut;
+} split_point;
 
-/* The first cut from `offset` on, or `limit` if there is none before that. */
-static cut next_cut(olk_encoder *encoder, olk_span text, size_t offset, size_t limit) {
-    cut next = {.offset = offset};
-    for (; next.offset < limit && !olk_can_cut(encoder->tokenizer, text, next.offset, &next.joined_steps);
+/* The first split point from `offset` on, or `limit` if there is none before that. */
+static split_point next_split_point(olk_encoder *encoder, olk_text_span text, size_t offset, size_t limit) {
+    split_point next = {.offset = offset};
+    for (; next.offset < limit &&
+           !olk_is_split_point(encoder->tokenizer, text, next.offset, &next.joined_steps);
          next.offset++)
-        olk_encoder_worked(encoder, 1);
+        olk_encoder_count_work(encoder, 1);
     return next;
 }
 
-static bool encode_stretch(olk_encoder *encoder, olk_span text, cut first, size_t end) {
-    olk_span span = {text.text + first.offset, end - first.offset};
+static bool encode_segment(olk_encoder *encoder, olk_text_span text, split_point first, size_t end) {
+    olk_text_span span = {text.text + first.offset, end - first.offset};
     size_t valid = olk_utf8_valid_size(span);
     if (valid < span.size) {
         olk_error_set(&encoder->error, OLK_ERROR_PARSE,
@@ -97,15 +102,19 @@ static bool encode_stretch(olk_encoder *encoder, olk_span text, cut first, size_
                       (uint8_t)span.text[valid], first.offset + valid);
         return false;
     }
-    return olk_encode_piece(encoder, 0, (olk_piece){span, first.offset == 0, first.joined_steps});
+    return olk_encode_piece(
+        encoder, 0,
+        (olk_piece){.span = span, .starts_text = first.offset == 0, .joined_steps = first.joined_steps});
 }
 
-static bool encode_between(olk_encoder *encoder, olk_span text, size_t begin, size_t end) {
-    for (cut first = next_cut(encoder, text, begin, end), next; first.offset < end; first = next) {
-        next =
-            next_cut(encoder, text, end - first.offset > STRETCH ? first.offset + STRETCH : end, text.size);
-        if (!encode_stretch(encoder, text, first, next.offset))
+static bool encode_between(olk_encoder *encoder, olk_text_span text, size_t begin, size_t end) {
+    split_point first = next_split_point(encoder, text, begin, end);
+    while (first.offset < end) {
+        split_point next =
+            next_split_point(encoder, text, olk_min_size(first.offset + SEGMENT_BYTES, end), text.size);
+        if (!encode_segment(encoder, text, first, next.offset))
             return false;
+        first = next;
     }
     return true;
 }
@@ -114,13 +123,25 @@ static bool append_template(olk_ids *ids, const olk_template_ids *list) {
     return olk_ids_append(ids, list->ids, list->count, NULL) == OLK_OK;
 }
 
+static bool encode_with_special_tokens(olk_encoder *encoder, olk_text_span text, size_t begin, size_t end,
+                                       unsigned flags) {
+    if (flags & OLK_ENCODE_ADD_BEFORE && begin == 0 &&
+        !append_template(encoder->ids, &encoder->tokenizer->before))
+        return false;
+    if (!encode_between(encoder, text, begin, end))
+        return false;
+    if (flags & OLK_ENCODE_ADD_AFTER && end == text.size)
+        return append_template(encoder->ids, &encoder->tokenizer->after);
+    return true;
+}
+
 olk_status olk_encode_part(olk_encoder *encoder, const char *text, int64_t size, int64_t begin, int64_t end,
                            unsigned flags, olk_ids *ids, olk_error *error) {
-    if (!encoder || !ids || (!text && size != 0))
+    if (!encoder || !ids)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "encoding needs %s, and got NULL",
-                             !encoder ? "an encoder"
-                             : !ids   ? "an array for the ids"
-                                      : "a text");
+                             encoder ? "an array for the ids" : "an encoder");
+    if (!text && size != 0)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "encoding needs a text, and got NULL");
     if (begin < 0 || begin > end || end > size)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
                              "bytes %" PRId64 " to %" PRId64 " are no part of a text of %" PRId64, begin, end,
@@ -133,18 +154,14 @@ olk_status olk_encode_part(olk_encoder *encoder, const char *text, int64_t size,
     if (begin == end && size > 0)
         return OLK_OK;
 
-    olk_ids at_first = *ids;
+    olk_ids before = *ids;
     encoder->ids = ids;
     encoder->error.kind = OLK_OK;
-    bool adds_before = flags & OLK_ENCODE_ADD_BEFORE && begin == 0,
-         adds_after = flags & OLK_ENCODE_ADD_AFTER && end == size;
-    if ((!adds_before || append_template(ids, &encoder->tokenizer->before)) &&
-        encode_between(encoder, (olk_span){text, size}, begin, end) &&
-        (!adds_after || append_template(ids, &encoder->tokenizer->after)))
+    if (encode_with_special_tokens(encoder, (olk_text_span){text, size}, begin, end, flags))
         return OLK_OK;
 
-    ids->count = at_first.count;
-    ids->dropped_bytes = at_first.dropped_bytes;
+    ids->count = before.count;
+    ids->dropped_bytes = before.dropped_bytes;
     if (encoder->error.kind == OLK_OK)
         return olk_error_no_host_memory(error);
     if (error)

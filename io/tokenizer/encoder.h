@@ -6,7 +6,7 @@
 #include "io/tokenizer/tokenizer.h"
 #include "runtime/core/progress.h"
 
-/* The ids of words that were merged lately. It is emptied whenever it is full. */
+/* The ids of recently merged words. The cache is emptied whenever it fills. */
 typedef struct olk_word_cache {
     struct olk_cache_slot *slots;
     int32_t *records;
@@ -15,7 +15,7 @@ typedef struct olk_word_cache {
 
 struct olk_encoder {
     const olk_tokenizer *tokenizer;
-    olk_ids *ids; /* where this call's go */
+    olk_ids *ids; /* the output of the current call */
     olk_error error;
 
     olk_progress progress;
@@ -29,9 +29,10 @@ struct olk_encoder {
     olk_word_cache cache;
 };
 
-/* Counts work, in units of about what a byte of text takes. */
-static inline void olk_encoder_worked(olk_encoder *encoder, size_t work) {
-    if ((encoder->unreported_work += work) >= 1 << 20) {
+/* Reports progress after about every MiB of text, or the same amount of other work. */
+static inline void olk_encoder_count_work(olk_encoder *encoder, size_t work) {
+    encoder->unreported_work += work;
+    if (encoder->unreported_work >= 1 << 20) {
         encoder->unreported_work = 0;
         olk_progress_report(encoder->progress);
     }
@@ -39,12 +40,12 @@ static inline void olk_encoder_worked(olk_encoder *encoder, size_t work) {
 
 bool olk_ids_reserve(olk_ids *ids, int64_t more);
 
-/* split.c. Takes a piece through the steps from this one on, and appends its ids. */
+/* Takes a piece through the steps from `index` on, and appends its ids. */
 bool olk_encode_piece(olk_encoder *encoder, int index, olk_piece piece);
 
-/* bpe.c */
 bool olk_word_cache_create(olk_word_cache *cache);
 void olk_word_cache_free(olk_word_cache *cache);
-bool olk_encode_word(olk_encoder *encoder, olk_span word);
+/* Applies BPE to one word, and appends its ids. */
+bool olk_encode_word(olk_encoder *encoder, olk_text_span word);
 
 #endif

@@ -1,6 +1,7 @@
-/* A tokenizer_config.json with which every reader tokenizes as we do. A model's own may not do that:
- * transformers 5 rebuilds the stages from the tokenizer_class, and version 4 and llama.cpp follow flags such
- * as add_bos_token where version 5 follows tokenizer.json. */
+/* Making the tokenizer_config.json of an exported model, with which every reader tokenizes as Oarlock does.
+ * The model's own file may not achieve that: transformers 5 rebuilds the stages from tokenizer_class, and
+ * transformers 4 and llama.cpp follow flags such as add_bos_token where transformers 5 follows
+ * tokenizer.json. */
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -33,18 +34,19 @@ static const char *added_content(const olk_tokenizer *tokenizer, int32_t id) {
 
 /* special_tokens_map.json has objects where a config has strings. Their flags are in the added tokens. */
 static bool reduce_to_names(json_t *config) {
-    bool ok = true;
     const char *key;
     json_t *value;
     json_object_foreach(config, key, value) {
         for (size_t i = 0; i < json_array_size(value); i++) {
             const char *content = olk_token_content(json_array_get(value, i));
-            ok = ok && (!content || json_array_set_new(value, i, json_string(content)) == 0);
+            if (content && json_array_set_new(value, i, json_string(content)) != 0)
+                return false;
         }
-        if (json_is_object(value) && olk_token_content(value))
-            ok = ok && json_object_set_new(config, key, json_string(olk_token_content(value))) == 0;
+        const char *content = json_is_object(value) ? olk_token_content(value) : NULL;
+        if (content && json_object_set_new(config, key, json_string(content)) != 0)
+            return false;
     }
-    return ok;
+    return true;
 }
 
 static bool is_unknown(const json_t *name, const olk_tokenizer *tokenizer) {
@@ -64,7 +66,7 @@ static void drop_unknown_from(json_t *names, const olk_tokenizer *tokenizer) {
             json_array_remove(names, i);
 }
 
-/* Readers add each token that the config names, and a tokenizer that was opened leniently has not. */
+/* Readers add every token that the config names, which a tokenizer that was opened leniently has not done. */
 static void drop_unknown_names(json_t *config, const olk_tokenizer *tokenizer) {
     const char *key;
     json_t *value;
@@ -80,11 +82,14 @@ static void drop_unknown_names(json_t *config, const olk_tokenizer *tokenizer) {
 /* Version 5 has renamed the list, and version 4 fails on the new name. */
 static bool use_old_list_name(json_t *config) {
     json_t *tokens = json_object_get(config, "extra_special_tokens");
-    return !json_is_array(tokens) || (json_object_set(config, "additional_special_tokens", tokens) == 0 &&
-                                      json_object_del(config, "extra_special_tokens") == 0);
+    if (!json_is_array(tokens))
+        return true;
+    if (json_object_set(config, "additional_special_tokens", tokens) != 0)
+        return false;
+    return json_object_del(config, "extra_special_tokens") == 0;
 }
 
-/* What the class that is replaced would have supplied. */
+/* Adds what the original tokenizer_class would have supplied. */
 static bool add_defaults(json_t *config, const olk_tokenizer *tokenizer) {
     const char *class = json_string_value(json_object_get(config, "tokenizer_class"));
     bool pads_left = class && strncmp(class, "Llama", strlen("Llama")) == 0;
@@ -95,17 +100,24 @@ static bool add_defaults(json_t *config, const olk_tokenizer *tokenizer) {
     return json_object_update_missing_new(config, defaults) == 0;
 }
 
+static bool rewrite_config(json_t *config, const olk_tokenizer *tokenizer) {
+    if (!reduce_to_names(config) || !use_old_list_name(config))
+        return false;
+    drop_unknown_names(config, tokenizer);
+    if (!add_defaults(config, tokenizer))
+        return false;
+    json_t *overrides = json_pack(
+        "{ss sb sb sb so}", "tokenizer_class", "PreTrainedTokenizerFast", "add_bos_token",
+        tokenizer->before.count > 0, "add_eos_token", tokenizer->after.count > 0, "add_prefix_space",
+        olk_steps_prepend(tokenizer), "added_tokens_decoder", list_added_tokens(tokenizer));
+    return json_object_update_new(config, overrides) == 0;
+}
+
 char *olk_export_config(const olk_settings *settings, const olk_tokenizer *tokenizer) {
     json_t *config = json_deep_copy(settings->config);
-    bool ok = config && reduce_to_names(config) && use_old_list_name(config);
-    drop_unknown_names(config, tokenizer);
-    ok = ok && add_defaults(config, tokenizer) &&
-         json_object_update_new(
-             config, json_pack("{ss sb sb sb so}", "tokenizer_class", "PreTrainedTokenizerFast",
-                               "add_bos_token", tokenizer->before.count > 0, "add_eos_token",
-                               tokenizer->after.count > 0, "add_prefix_space", olk_steps_prepend(tokenizer),
-                               "added_tokens_decoder", list_added_tokens(tokenizer))) == 0;
-    char *text = ok ? json_dumps(config, JSON_INDENT(2)) : NULL;
+    char *text = NULL;
+    if (config && rewrite_config(config, tokenizer))
+        text = json_dumps(config, JSON_INDENT(2));
     json_decref(config);
     return text;
 }

@@ -13,7 +13,7 @@ enum {
     MAX_FILE_MIB = 128
 };
 
-bool olk_reader_fail(olk_reader *reader, olk_status kind, const char *format, ...) {
+bool olk_reader_fail(olk_json_reader *reader, olk_status kind, const char *format, ...) {
     if (!olk_reader_ok(reader))
         return false;
     olk_error detail;
@@ -25,7 +25,7 @@ bool olk_reader_fail(olk_reader *reader, olk_status kind, const char *format, ..
     return false;
 }
 
-static json_t *parse(olk_reader *reader, olk_span text) {
+static json_t *parse(olk_json_reader *reader, olk_text_span text) {
     json_error_t problem;
     json_t *root = olk_json_parse(text.text, text.size, &problem);
     if (json_is_object(root))
@@ -44,21 +44,27 @@ static json_t *parse(olk_reader *reader, olk_span text) {
     return NULL;
 }
 
-json_t *olk_reader_load(olk_reader *reader) {
+static json_t *read_and_parse(olk_json_reader *reader, int file, int64_t size) {
+    char *text = malloc(size + 1);
+    json_t *root = NULL;
+    if (!text)
+        olk_error_no_host_memory(&reader->error);
+    else if (olk_file_read(file, reader->path, 0, text, size, &reader->error) == OLK_OK)
+        root = parse(reader, (olk_text_span){text, size});
+    free(text);
+    return root;
+}
+json_t *olk_reader_load(olk_json_reader *reader) {
     int file;
     int64_t size;
     if (olk_file_open(reader->path, &file, &size, &reader->error) != OLK_OK)
         return NULL;
     json_t *root = NULL;
-    char *text = NULL;
     if (size > (int64_t)MAX_FILE_MIB << 20)
         olk_reader_fail(reader, OLK_ERROR_UNSUPPORTED, "it has %" PRId64 " bytes, and the limit is %d MiB",
                         size, MAX_FILE_MIB);
-    else if (!(text = malloc(size + 1)))
-        olk_error_no_host_memory(&reader->error);
-    else if (olk_file_read(file, reader->path, 0, text, size, &reader->error) == OLK_OK)
-        root = parse(reader, (olk_span){text, size});
-    free(text);
+    else
+        root = read_and_parse(reader, file, size);
     close(file);
     return root;
 }
@@ -67,15 +73,16 @@ static bool is_absent(const json_t *value) {
     return !value || json_is_null(value);
 }
 
-bool olk_read_flag(olk_reader *reader, const json_t *object, const char *key, bool otherwise) {
+bool olk_read_flag(olk_json_reader *reader, const json_t *object, const char *key, bool otherwise) {
     const json_t *value = json_object_get(object, key);
     if (is_absent(value))
         return otherwise;
-    return json_is_boolean(value) ? json_is_true(value)
-                                  : OLK_MALFORMED(reader, "\"%s\" must be true or false", key);
+    if (!json_is_boolean(value))
+        return OLK_MALFORMED(reader, "\"%s\" must be true or false", key);
+    return json_is_true(value);
 }
 
-const char *olk_read_string(olk_reader *reader, const json_t *object, const char *key,
+const char *olk_read_string(olk_json_reader *reader, const json_t *object, const char *key,
                             const char *otherwise) {
     const json_t *value = json_object_get(object, key);
     const char *text = is_absent(value) ? otherwise : json_string_value(value);
@@ -84,7 +91,7 @@ const char *olk_read_string(olk_reader *reader, const json_t *object, const char
     return text ? text : "";
 }
 
-int olk_read_choice(olk_reader *reader, const json_t *object, const char *key, const char *otherwise,
+int olk_read_choice(olk_json_reader *reader, const json_t *object, const char *key, const char *otherwise,
                     const char *const *names) {
     const char *name = olk_read_string(reader, object, key, otherwise);
     for (int i = 0; names[i]; i++)
@@ -94,8 +101,8 @@ int olk_read_choice(olk_reader *reader, const json_t *object, const char *key, c
     return 0;
 }
 
-bool olk_read_stages(olk_reader *reader, const json_t *node, const char *list_key, olk_stage_reader *read,
-                     void *context) {
+bool olk_read_stages(olk_json_reader *reader, const json_t *node, const char *list_key,
+                     olk_stage_reader *read, void *context) {
     if (is_absent(node))
         return true;
     const char *type = olk_read_string(reader, node, "type", NULL);
@@ -110,25 +117,27 @@ bool olk_read_stages(olk_reader *reader, const json_t *node, const char *list_ke
     return true;
 }
 
-olk_phrase olk_read_phrase(olk_reader *reader, const json_t *object, const char *key) {
-    olk_span text = olk_span_of(olk_read_string(reader, object, key, NULL));
+olk_phrase olk_read_phrase(olk_json_reader *reader, const json_t *object, const char *key) {
+    olk_text_span text = olk_span_of(olk_read_string(reader, object, key, NULL));
     olk_phrase phrase = {0};
-    if (text.size <= OLK_MAX_PHRASE)
-        memcpy(phrase.text, text.text, phrase.size = text.size);
-    else
+    if (text.size > OLK_MAX_PHRASE) {
         olk_reader_fail(reader, OLK_ERROR_UNSUPPORTED, "\"%s\" has %zu bytes, and the limit is %d", key,
                         text.size, OLK_MAX_PHRASE);
+        return phrase;
+    }
+    memcpy(phrase.text, text.text, text.size);
+    phrase.size = text.size;
     return phrase;
 }
 
-olk_phrase olk_read_character(olk_reader *reader, const json_t *object, const char *key) {
+olk_phrase olk_read_character(olk_json_reader *reader, const json_t *object, const char *key) {
     olk_phrase phrase = olk_read_phrase(reader, object, key);
     if (!olk_utf8_is_one_character(olk_phrase_span(&phrase)))
         olk_reader_fail(reader, OLK_ERROR_PARSE, "\"%s\" must be one character", key);
     return phrase;
 }
 
-olk_phrase olk_read_literal(olk_reader *reader, const json_t *node) {
+olk_phrase olk_read_literal(olk_json_reader *reader, const json_t *node) {
     const json_t *pattern = json_object_get(node, "pattern");
     if (json_object_get(pattern, "Regex"))
         olk_reader_fail(reader, OLK_ERROR_UNSUPPORTED,
@@ -139,7 +148,7 @@ olk_phrase olk_read_literal(olk_reader *reader, const json_t *node) {
     return phrase;
 }
 
-olk_prepend_scheme olk_read_prepend_scheme(olk_reader *reader, const json_t *node) {
+olk_prepend_scheme olk_read_prepend_scheme(olk_json_reader *reader, const json_t *node) {
     static const char *const names[] = {"never", "first", "always", NULL};
     olk_prepend_scheme scheme = olk_read_choice(reader, node, "prepend_scheme", "always", names);
     return olk_read_flag(reader, node, "add_prefix_space", true) ? scheme : OLK_PREPEND_NEVER;

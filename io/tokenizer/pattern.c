@@ -32,8 +32,8 @@ bool olk_pattern_splits_words(const char *source) {
            strcmp(source, qwen_pattern) == 0 || strcmp(source, tekken_pattern) == 0;
 }
 
-/* In those patterns, only a letter, a number or a mark carries on a match that has taken a letter or a
- * number, anything else fails just as the end of the text does, and nothing looks behind. */
+/* In those patterns, a match that has taken a letter or a number continues only with a letter, a number or a
+ * combining mark. Any other character stops it just as the end of the text does, and nothing looks behind. */
 bool olk_ends_word(int32_t before, int32_t after) {
     return strchr("LN", olk_major_category(before)) && !strchr("LNM", olk_major_category(after));
 }
@@ -45,15 +45,17 @@ static size_t escape_size(const char *text) {
         return text[1] && strchr("sSdDrntf !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~", text[1]) ? 2 : 0;
     if (text[2] != '{' || !text[3] || !strchr("LMNPSZC", text[3]))
         return 0;
-    size_t size = 4 + (text[4] >= 'a' && text[4] <= 'z');
+    size_t size = text[4] >= 'a' && text[4] <= 'z' ? 5 : 4;
     return text[size] == '}' ? size + 1 : 0;
 }
 
 static size_t class_size(const char *text) {
-    size_t first = 1 + (text[1] == '^'), size = first;
+    size_t first = text[1] == '^' ? 2 : 1, size = first;
     while (text[size] != ']') {
         bool is_set_operation = text[size] == '[' || strncmp(text + size, "&&", 2) == 0;
-        size_t step = text[size] == '\\' ? escape_size(text + size) : text[size] && !is_set_operation;
+        if (!text[size] || is_set_operation)
+            return 0;
+        size_t step = text[size] == '\\' ? escape_size(text + size) : 1;
         if (step == 0)
             return 0;
         size += step;
@@ -65,16 +67,17 @@ static size_t group_size(const char *text) {
     /* Oniguruma also folds case across several characters, as in "ss", which these two groups escape. */
     static const char *const openings[] = {
         "(?:", "(?=", "(?!", "(?<=", "(?<!", "(?>", CONTRACTIONS, "(?i:[sdmt]|ll|ve|re)"};
-    for (size_t i = 0; i < sizeof openings / sizeof *openings; i++)
+    for (int i = 0; i < COUNT_OF(openings); i++)
         if (strncmp(text, openings[i], strlen(openings[i])) == 0)
             return strlen(openings[i]);
-    return text[1] != '?' && text[1] != '*';
+    return text[1] == '?' || text[1] == '*' ? 0 : 1;
 }
 
 static size_t count_size(const char *text) {
     size_t size = 1 + strspn(text + 1, "0123456789,");
-    return text[1] != ',' && text[size] == '}' && text[size + 1] != '+' && text[size + 1] != '?' ? size + 1
-                                                                                                 : 0;
+    if (text[1] == ',' || text[size] != '}')
+        return 0;
+    return text[size + 1] == '+' || text[size + 1] == '?' ? 0 : size + 1;
 }
 
 static size_t construct_size(const char *text) {
@@ -87,22 +90,28 @@ static size_t construct_size(const char *text) {
         return group_size(text);
     case '{':
         return count_size(text);
+    case '^':
+    case '$':
+        return 0;
     default:
-        return text[0] != '^' && text[0] != '$';
+        return 1;
     }
 }
 
-static bool check_syntax(olk_reader *reader, const char *source) {
+static bool check_syntax(olk_json_reader *reader, const char *source) {
     if (strlen(source) > MAX_PATTERN)
         return OLK_REFUSE(reader, "a Regex has %zu bytes, and the limit is %d", strlen(source), MAX_PATTERN);
-    for (size_t offset = 0, size; source[offset]; offset += size)
-        if ((size = construct_size(source + offset)) == 0)
+    for (size_t offset = 0; source[offset];) {
+        size_t size = construct_size(source + offset);
+        if (size == 0)
             return OLK_REFUSE(reader, "the Regex %.300s is not supported from \"%.12s\" on", source,
                               source + offset);
+        offset += size;
+    }
     return true;
 }
 
-pcre2_code *olk_pattern_compile(olk_reader *reader, const char *source) {
+pcre2_code *olk_pattern_compile(olk_json_reader *reader, const char *source) {
     if (!check_syntax(reader, source))
         return NULL;
     int problem;

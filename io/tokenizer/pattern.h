@@ -1,4 +1,4 @@
-/* Regular expressions that were written for Oniguruma, run by PCRE2. */
+/* The pre-tokenizers' regular expressions. Hugging Face runs them with Oniguruma, and Oarlock with PCRE2. */
 #ifndef OLK_IO_TOKENIZER_PATTERN_H
 #define OLK_IO_TOKENIZER_PATTERN_H
 
@@ -7,12 +7,13 @@
 
 #include "io/tokenizer/json_reader.h"
 
-/* The one that is built into ByteLevel. */
+/* The pattern that is built into ByteLevel. */
 extern const char olk_gpt2_pattern[];
 
-/* Refuses syntax that the two might read differently, and patterns that can match nothing at all. The caller
- * frees the result with pcre2_code_free. Text must have had olk_put_stand_ins before it is matched. */
-pcre2_code *olk_pattern_compile(olk_reader *reader, const char *source);
+/* Refuses syntax that the two libraries might read differently, and patterns that can match empty text. The
+ * caller frees the result with pcre2_code_free. Text must go through olk_put_stand_ins before it is matched.
+ */
+pcre2_code *olk_pattern_compile(olk_json_reader *reader, const char *source);
 
 /* Whether this is one of the patterns that are known to match every character, and to split each side on its
  * own wherever olk_ends_word holds. */

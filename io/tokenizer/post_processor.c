@@ -1,9 +1,9 @@
-/* The tokens that go around a text, and those that begin and end one. */
+/* The post-processor, which adds tokens around a text, and finding the BOS and EOS tokens. */
 #include <string.h>
 
 #include "io/tokenizer/settings.h"
 
-static bool append_id(olk_reader *reader, olk_template_ids *list, int32_t id) {
+static bool append_id(olk_json_reader *reader, olk_template_ids *list, int32_t id) {
     if (list->count == OLK_MAX_TEMPLATE_IDS)
         return OLK_REFUSE(reader, "the post-processor adds over %d tokens on one side, which is the limit",
                           OLK_MAX_TEMPLATE_IDS);
@@ -11,8 +11,8 @@ static bool append_id(olk_reader *reader, olk_template_ids *list, int32_t id) {
     return true;
 }
 
-static bool append_special(olk_reader *reader, const json_t *node, const json_t *item, int32_t vocabulary,
-                           olk_template_ids *list) {
+static bool append_special(olk_json_reader *reader, const json_t *node, const json_t *item,
+                           int32_t vocabulary, olk_template_ids *list) {
     const char *name = olk_read_string(reader, json_object_get(item, "SpecialToken"), "id", NULL);
     const json_t *ids =
         json_object_get(json_object_get(json_object_get(node, "special_tokens"), name), "ids");
@@ -29,9 +29,9 @@ static bool append_special(olk_reader *reader, const json_t *node, const json_t 
     return true;
 }
 
-static bool read_processor(olk_reader *reader, const json_t *node, const char *type, void *context) {
+static bool read_processor(olk_json_reader *reader, const json_t *node, const char *type, void *context) {
     olk_tokenizer *tokenizer = context;
-    if (strcmp(type, "ByteLevel") == 0) /* it only trims offsets */
+    if (strcmp(type, "ByteLevel") == 0) /* It only trims offsets. */
         return true;
     if (strcmp(type, "TemplateProcessing") != 0)
         return OLK_REFUSE(
@@ -50,13 +50,14 @@ static bool read_processor(olk_reader *reader, const json_t *node, const char *t
                                  texts ? &tokenizer->after : &tokenizer->before))
             return false;
     }
-    return texts == 1 ||
-           OLK_REFUSE(reader,
-                      "the post-processor's \"single\" has the text %d times, and only once is supported",
-                      texts);
+    if (texts != 1)
+        return OLK_REFUSE(reader,
+                          "the post-processor's \"single\" has the text %d times, and only once is supported",
+                          texts);
+    return true;
 }
 
-bool olk_template_read(olk_reader *reader, const json_t *processor, olk_tokenizer *tokenizer) {
+bool olk_post_processor_read(olk_json_reader *reader, const json_t *processor, olk_tokenizer *tokenizer) {
     if (!olk_read_stages(reader, processor, "processors", read_processor, tokenizer))
         return false;
     tokenizer->info.added_before = tokenizer->before.count;
@@ -75,7 +76,7 @@ static int32_t customary_end(const olk_tokenizer *tokenizer) {
     static const char *const names[] = {"<|endoftext|>", "<|end_of_text|>", "</s>"};
     if (tokenizer->after.count > 0)
         return tokenizer->after.ids[tokenizer->after.count - 1];
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+    for (int i = 0; i < COUNT_OF(names); i++) {
         const olk_added_token *token = olk_added_named(tokenizer, names[i]);
         if (token)
             return token->id;

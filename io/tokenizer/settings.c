@@ -1,24 +1,26 @@
 #include "io/tokenizer/settings.h"
+#include "runtime/fs/path.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define CONFIG_FILE "tokenizer_config.json"
 #define MAP_FILE "special_tokens_map.json"
 #define ADDED_FILE "added_tokens.json"
 
 /* Gives NULL for a file that is not there. A broken link is there, and is an error. */
-static bool load_if_there(olk_reader *reader, const char *folder, const char *name, json_t **root) {
+static bool load_if_there(olk_json_reader *reader, const char *folder, const char *name, json_t **root) {
     char *path;
     if (!folder)
         return true;
     if (asprintf(&path, "%s/%s", folder, name) < 0)
         return false;
-    olk_reader beside = {.path = path};
-    struct stat about;
-    if (lstat(path, &about) == 0 && !(*root = olk_reader_load(&beside)))
-        reader->error = beside.error;
+    olk_json_reader beside = {.path = path};
+    if (olk_path_exists(path)) {
+        *root = olk_reader_load(&beside);
+        if (!*root)
+            reader->error = beside.error;
+    }
     free(path);
     return olk_reader_ok(reader);
 }
@@ -27,7 +29,7 @@ const char *olk_token_content(const json_t *token) {
     return json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);
 }
 
-static bool refuse_other_tokenizers(olk_reader *reader, const olk_settings *settings) {
+static bool refuse_other_tokenizers(olk_json_reader *reader, const olk_settings *settings) {
     static const struct {
         const char *key, *effect;
     } keys[] = {
@@ -36,7 +38,7 @@ static bool refuse_other_tokenizers(olk_reader *reader, const olk_settings *sett
         {"fast_tokenizer_files", "read another file"},
         {"auto_map", "run the folder's own code"},
     };
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+    for (int i = 0; i < COUNT_OF(keys); i++) {
         if (settings->only_names)
             json_object_del(settings->config, keys[i].key);
         const json_t *value = json_object_get(settings->config, keys[i].key);
@@ -49,41 +51,44 @@ static bool refuse_other_tokenizers(olk_reader *reader, const olk_settings *sett
     return true;
 }
 
-/* The map supplies the names that the config lacks. Its list counts only if the config has no added tokens.
- */
+/* special_tokens_map.json supplies the names that the config lacks. Its lists count only if the config has no
+ * added tokens. */
 static bool merge_map(json_t *config, json_t *map, bool lists_tokens) {
-    bool ok = true;
     const char *key;
     json_t *value;
     json_object_foreach(map, key, value) {
         json_t *present = json_object_get(config, key);
         if (lists_tokens && json_is_array(value))
             continue;
+        int result = 0;
         if (!present || json_is_null(present))
-            ok = ok && json_object_set(config, key, value) == 0;
+            result = json_object_set(config, key, value);
         else if (json_is_array(present) && json_is_array(value))
-            ok = ok && json_array_extend(present, value) == 0;
+            result = json_array_extend(present, value);
+        if (result != 0)
+            return false;
     }
-    return ok;
+    return true;
 }
 
 static json_int_t id_of(const json_t *token) {
     return json_integer_value(json_object_get(token, "id"));
 }
 
-/* Takes `token`. The files are all but sorted, so its place is near the end. */
+/* Inserts `token` in order of id, and takes ownership of it. The files are nearly sorted, so the search
+ * starts at the end. */
 static bool declare(olk_settings *settings, json_t *token, json_int_t id) {
     if (json_object_set_new(token, "id", json_integer(id)) != 0) {
         json_decref(token);
         return false;
     }
-    size_t place = json_array_size(settings->declared);
-    while (place > 0 && id_of(json_array_get(settings->declared, place - 1)) > id)
-        place--;
-    return json_array_insert_new(settings->declared, place, token) == 0;
+    size_t index = json_array_size(settings->declared);
+    while (index > 0 && id_of(json_array_get(settings->declared, index - 1)) > id)
+        index--;
+    return json_array_insert_new(settings->declared, index, token) == 0;
 }
 
-static bool declare_from_config(olk_reader *reader, olk_settings *settings, json_t *tokens) {
+static bool declare_from_config(olk_json_reader *reader, olk_settings *settings, json_t *tokens) {
     settings->declaring_file = CONFIG_FILE;
     const char *key;
     json_t *token;
@@ -101,7 +106,7 @@ static bool declare_from_config(olk_reader *reader, olk_settings *settings, json
     return true;
 }
 
-static bool declare_from_file(olk_reader *reader, olk_settings *settings, json_t *ids) {
+static bool declare_from_file(olk_json_reader *reader, olk_settings *settings, json_t *ids) {
     settings->declaring_file = ADDED_FILE;
     const char *content;
     json_t *id;
@@ -114,7 +119,7 @@ static bool declare_from_file(olk_reader *reader, olk_settings *settings, json_t
     return true;
 }
 
-bool olk_settings_read(olk_reader *reader, olk_settings *settings) {
+bool olk_settings_read(olk_json_reader *reader, olk_settings *settings) {
     const char *folder = settings->folder;
     if (!load_if_there(reader, folder, CONFIG_FILE, &settings->config) ||
         !refuse_other_tokenizers(reader, settings))
@@ -123,13 +128,14 @@ bool olk_settings_read(olk_reader *reader, olk_settings *settings) {
         settings->config = json_object();
     settings->declared = json_array();
     json_t *listed = json_object_get(settings->config, "added_tokens_decoder"), *map = NULL, *ids = NULL;
-    bool ok = settings->config && settings->declared && load_if_there(reader, folder, MAP_FILE, &map) &&
-              merge_map(settings->config, map, listed != NULL);
-    if (listed)
-        ok = ok && declare_from_config(reader, settings, listed);
-    else
+    bool ok = settings->config && settings->declared;
+    if (ok)
         ok =
-            ok && load_if_there(reader, folder, ADDED_FILE, &ids) && declare_from_file(reader, settings, ids);
+            load_if_there(reader, folder, MAP_FILE, &map) && merge_map(settings->config, map, listed != NULL);
+    if (ok && listed)
+        ok = declare_from_config(reader, settings, listed);
+    else if (ok)
+        ok = load_if_there(reader, folder, ADDED_FILE, &ids) && declare_from_file(reader, settings, ids);
     json_decref(map);
     json_decref(ids);
     return ok;
@@ -151,30 +157,33 @@ static bool name_token(json_t *named, json_t *token) {
 }
 
 static bool name_tokens(json_t *named, json_t *tokens) {
-    bool ok = true;
     const char *role;
     json_t *token;
-    json_object_foreach(tokens, role, token) ok = ok && name_token(named, token);
+    json_object_foreach(tokens, role, token) {
+        if (!name_token(named, token))
+            return false;
+    }
     for (size_t i = 0; i < json_array_size(tokens); i++)
-        ok = ok && name_token(named, json_array_get(tokens, i));
-    return ok;
+        if (!name_token(named, json_array_get(tokens, i)))
+            return false;
+    return true;
 }
 
 /* The tokens that the config gives a role, in the order in which transformers would number new ones. */
 static bool find_named_tokens(json_t *config, json_t *named) {
     static const char *const roles[] = {"bos_token", "eos_token", "unk_token", "sep_token",
                                         "pad_token", "cls_token", "mask_token"};
-    bool ok = true;
-    for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
-        ok = ok && name_token(named, json_object_get(config, roles[i]));
+    for (int i = 0; i < COUNT_OF(roles); i++)
+        if (!name_token(named, json_object_get(config, roles[i])))
+            return false;
     const char *key;
     json_t *value;
     json_object_foreach(config, key, value) {
         const char *ending = strrchr(key, '_');
-        if (ending && strcmp(ending, "_token") == 0)
-            ok = ok && name_token(named, value);
+        if (ending && strcmp(ending, "_token") == 0 && !name_token(named, value))
+            return false;
     }
-    return ok && name_tokens(named, json_object_get(config, "additional_special_tokens")) &&
+    return name_tokens(named, json_object_get(config, "additional_special_tokens")) &&
            name_tokens(named, json_object_get(config, "extra_special_tokens"));
 }
 
@@ -209,9 +218,12 @@ static bool append_missing(const olk_settings *settings, json_t *list, json_t *n
 
 bool olk_settings_add_tokens(const olk_settings *settings, json_t *root) {
     json_t *list = json_object_get(root, "added_tokens");
-    if ((!list || json_is_null(list)) && json_object_set_new(root, "added_tokens", list = json_array()) != 0)
-        return false;
-    if (settings->only_names || !json_is_array(list)) /* olk_added_read refuses what is no list */
+    if (!list || json_is_null(list)) {
+        list = json_array();
+        if (json_object_set_new(root, "added_tokens", list) != 0)
+            return false;
+    }
+    if (settings->only_names || !json_is_array(list)) /* olk_added_read refuses anything but a list. */
         return true;
     json_t *named = json_object(), *contents = json_object();
     bool ok = named && contents && find_named_tokens(settings->config, named) &&
@@ -221,7 +233,7 @@ bool olk_settings_add_tokens(const olk_settings *settings, json_t *root) {
     return ok;
 }
 
-static bool check_ids(olk_reader *reader, const olk_settings *settings, const olk_tokenizer *tokenizer) {
+static bool check_ids(olk_json_reader *reader, const olk_settings *settings, const olk_tokenizer *tokenizer) {
     size_t i;
     json_t *token;
     json_array_foreach(settings->declared, i, token) {
@@ -241,8 +253,9 @@ static bool has_prefix(const json_t *object, const char *key, const char *prefix
     return text && olk_span_starts_with(olk_span_of(text), olk_span_of(prefix));
 }
 
-/* transformers applies add_prefix_space to a lone ByteLevel, and in Llama's class to SentencePiece's mark. */
-static bool check_prefix_space(olk_reader *reader, const json_t *config, const json_t *root,
+/* transformers applies add_prefix_space to a lone ByteLevel, and in Llama's class to SentencePiece's word
+ * marker. */
+static bool check_prefix_space(olk_json_reader *reader, const json_t *config, const json_t *root,
                                const olk_tokenizer *tokenizer) {
     const json_t *asked = json_object_get(config, "add_prefix_space");
     bool applies = has_prefix(json_object_get(root, "pre_tokenizer"), "type", "ByteLevel") ||
@@ -255,8 +268,10 @@ static bool check_prefix_space(olk_reader *reader, const json_t *config, const j
                       json_is_true(asked) ? "no" : "a", json_is_true(asked) ? "true" : "false");
 }
 
-bool olk_settings_check(olk_reader *reader, const olk_settings *settings, const json_t *root,
+bool olk_settings_check(olk_json_reader *reader, const olk_settings *settings, const json_t *root,
                         const olk_tokenizer *tokenizer) {
-    return settings->only_names || (check_ids(reader, settings, tokenizer) &&
-                                    check_prefix_space(reader, settings->config, root, tokenizer));
+    if (settings->only_names)
+        return true;
+    return check_ids(reader, settings, tokenizer) &&
+           check_prefix_space(reader, settings->config, root, tokenizer);
 }

@@ -11,7 +11,7 @@ enum {
 
 static const olk_phrase space = {" ", 1};
 
-static bool add_step(olk_reader *reader, olk_tokenizer *tokenizer, olk_step step) {
+static bool add_step(olk_json_reader *reader, olk_tokenizer *tokenizer, olk_step step) {
     if (tokenizer->step_count == OLK_MAX_STEPS)
         return OLK_REFUSE(reader,
                           "its normalizers and pre-tokenizers come to over %d steps, which is the limit",
@@ -20,17 +20,19 @@ static bool add_step(olk_reader *reader, olk_tokenizer *tokenizer, olk_step step
     return olk_reader_ok(reader);
 }
 
-static bool add_regex(olk_reader *reader, olk_tokenizer *tokenizer, olk_step step, const char *source) {
+static bool add_regex(olk_json_reader *reader, olk_tokenizer *tokenizer, olk_step step, const char *source) {
     step.kind = OLK_STEP_REGEX;
     step.regex_hash = XXH3_64bits(source, strlen(source));
     step.is_qwens = olk_pattern_is_qwens(source);
     step.splits_words = olk_pattern_splits_words(source);
     if (!add_step(reader, tokenizer, step))
         return false;
-    return (tokenizer->steps[tokenizer->step_count - 1].regex = olk_pattern_compile(reader, source)) != NULL;
+    olk_step *added = &tokenizer->steps[tokenizer->step_count - 1];
+    added->regex = olk_pattern_compile(reader, source);
+    return added->regex != NULL;
 }
 
-static bool read_normalizer(olk_reader *reader, const json_t *node, const char *type, void *tokenizer) {
+static bool read_normalizer(olk_json_reader *reader, const json_t *node, const char *type, void *tokenizer) {
     olk_step step = {.kind = OLK_STEP_NFC};
     if (strcmp(type, "Prepend") == 0) {
         step.kind = OLK_STEP_PREPEND;
@@ -46,13 +48,13 @@ static bool read_normalizer(olk_reader *reader, const json_t *node, const char *
     return add_step(reader, tokenizer, step);
 }
 
-static olk_split_behavior read_behavior(olk_reader *reader, const json_t *node, const char *otherwise) {
+static olk_split_behavior read_behavior(olk_json_reader *reader, const json_t *node, const char *otherwise) {
     static const char *const names[] = {"Isolated",           "Removed",        "Contiguous",
                                         "MergedWithPrevious", "MergedWithNext", NULL};
     return olk_read_choice(reader, node, "behavior", otherwise, names);
 }
 
-static bool read_split(olk_reader *reader, const json_t *node, olk_tokenizer *tokenizer) {
+static bool read_split(olk_json_reader *reader, const json_t *node, olk_tokenizer *tokenizer) {
     olk_step step = {.kind = OLK_STEP_LITERAL, .behavior = read_behavior(reader, node, NULL)};
     step.invert = olk_read_flag(reader, node, "invert", false);
     const json_t *pattern = json_object_get(node, "pattern");
@@ -62,13 +64,15 @@ static bool read_split(olk_reader *reader, const json_t *node, olk_tokenizer *to
     return add_step(reader, tokenizer, step);
 }
 
-static bool read_byte_level(olk_reader *reader, const json_t *node, olk_tokenizer *tokenizer) {
+static bool read_byte_level(olk_json_reader *reader, const json_t *node, olk_tokenizer *tokenizer) {
     tokenizer->spells_bytes = true;
     olk_step prefix = {.kind = OLK_STEP_PREPEND, .inserted = space, .unless_present = true};
-    return (!olk_read_flag(reader, node, "add_prefix_space", true) || add_step(reader, tokenizer, prefix)) &&
-           (!olk_read_flag(reader, node, "use_regex", true) ||
-            add_regex(reader, tokenizer, (olk_step){0}, olk_gpt2_pattern)) &&
-           add_step(reader, tokenizer, (olk_step){.kind = OLK_STEP_SPELL_BYTES});
+    if (olk_read_flag(reader, node, "add_prefix_space", true) && !add_step(reader, tokenizer, prefix))
+        return false;
+    if (olk_read_flag(reader, node, "use_regex", true) &&
+        !add_regex(reader, tokenizer, (olk_step){0}, olk_gpt2_pattern))
+        return false;
+    return add_step(reader, tokenizer, (olk_step){.kind = OLK_STEP_SPELL_BYTES});
 }
 
 /* `tokenizers` finds the first piece by tracing its characters back to the text's first. Unless the steps so
@@ -80,29 +84,35 @@ static bool front_piece_is_first(const olk_tokenizer *tokenizer) {
                      (step->inserted.size == 0 || !olk_utf8_is_one_character(olk_phrase_span(&step->sought)));
         if (drops || (rewritten && step->kind > OLK_STEP_ADDED))
             return false;
-        rewritten |= step->kind < OLK_STEP_ADDED;
+        if (step->kind < OLK_STEP_ADDED)
+            rewritten = true;
     }
     return true;
 }
 
-static bool read_metaspace(olk_reader *reader, const json_t *node, olk_tokenizer *tokenizer) {
-    olk_phrase mark = olk_read_character(reader, node, "replacement");
+static bool read_metaspace(olk_json_reader *reader, const json_t *node, olk_tokenizer *tokenizer) {
+    olk_phrase marker = olk_read_character(reader, node, "replacement");
     olk_prepend_scheme scheme = olk_read_prepend_scheme(reader, node);
     if (scheme == OLK_PREPEND_FIRST && !front_piece_is_first(tokenizer))
         return OLK_REFUSE(reader, "Metaspace with the prepend_scheme \"first\" is not supported after stages "
                                   "that move the start of the text");
-    olk_step replace = {.kind = OLK_STEP_REPLACE, .sought = space, .inserted = mark};
+    olk_step replace = {.kind = OLK_STEP_REPLACE, .sought = space, .inserted = marker};
     olk_step prefix = {.kind = OLK_STEP_PREPEND,
-                       .inserted = mark,
+                       .inserted = marker,
                        .unless_present = true,
                        .only_first = scheme == OLK_PREPEND_FIRST};
-    olk_step split = {.kind = OLK_STEP_LITERAL, .sought = mark, .behavior = OLK_SPLIT_MERGED_WITH_NEXT};
-    return add_step(reader, tokenizer, replace) &&
-           (scheme == OLK_PREPEND_NEVER || add_step(reader, tokenizer, prefix)) &&
-           (!olk_read_flag(reader, node, "split", true) || add_step(reader, tokenizer, split));
+    olk_step split = {.kind = OLK_STEP_LITERAL, .sought = marker, .behavior = OLK_SPLIT_MERGED_WITH_NEXT};
+    if (!add_step(reader, tokenizer, replace))
+        return false;
+    if (scheme != OLK_PREPEND_NEVER && !add_step(reader, tokenizer, prefix))
+        return false;
+    if (olk_read_flag(reader, node, "split", true))
+        return add_step(reader, tokenizer, split);
+    return true;
 }
 
-static bool read_pre_tokenizer(olk_reader *reader, const json_t *node, const char *type, void *tokenizer) {
+static bool read_pre_tokenizer(olk_json_reader *reader, const json_t *node, const char *type,
+                               void *tokenizer) {
     if (strcmp(type, "ByteLevel") == 0)
         return read_byte_level(reader, node, tokenizer);
     if (strcmp(type, "Split") == 0)
@@ -125,7 +135,7 @@ static bool read_pre_tokenizer(olk_reader *reader, const json_t *node, const cha
                       type);
 }
 
-static bool check_growth(olk_reader *reader, const olk_tokenizer *tokenizer) {
+static bool check_growth(olk_json_reader *reader, const olk_tokenizer *tokenizer) {
     double growth = 1;
     bool split = false;
     for (const olk_step *step = tokenizer->steps; step < tokenizer->steps + tokenizer->step_count; step++) {
@@ -135,23 +145,28 @@ static bool check_growth(olk_reader *reader, const olk_tokenizer *tokenizer) {
             growth *= 2;
         else if (step->kind == OLK_STEP_PREPEND && split)
             growth *= 1.0 + step->inserted.size;
-        split |= step->kind > OLK_STEP_ADDED;
+        if (step->kind > OLK_STEP_ADDED)
+            split = true;
     }
-    return growth <= MAX_GROWTH ||
-           OLK_REFUSE(reader, "its stages could make a text %.3g times longer, and the limit is %d", growth,
-                      MAX_GROWTH);
+    if (growth > MAX_GROWTH)
+        return OLK_REFUSE(reader, "its stages could make a text %.3g times longer, and the limit is %d",
+                          growth, MAX_GROWTH);
+    return true;
 }
 
-bool olk_steps_read(olk_reader *reader, const json_t *root, olk_tokenizer *tokenizer) {
-    return add_step(reader, tokenizer,
-                    (olk_step){.kind = OLK_STEP_ADDED, .added = &tokenizer->added_sets[0]}) &&
-           olk_read_stages(reader, json_object_get(root, "normalizer"), "normalizers", read_normalizer,
-                           tokenizer) &&
-           add_step(reader, tokenizer,
-                    (olk_step){.kind = OLK_STEP_ADDED, .added = &tokenizer->added_sets[1]}) &&
-           olk_read_stages(reader, json_object_get(root, "pre_tokenizer"), "pretokenizers",
-                           read_pre_tokenizer, tokenizer) &&
-           check_growth(reader, tokenizer);
+bool olk_steps_read(olk_json_reader *reader, const json_t *root, olk_tokenizer *tokenizer) {
+    const json_t *normalizer = json_object_get(root, "normalizer");
+    const json_t *pre_tokenizer = json_object_get(root, "pre_tokenizer");
+    if (!add_step(reader, tokenizer, (olk_step){.kind = OLK_STEP_ADDED, .added = &tokenizer->raw_added}))
+        return false;
+    if (!olk_read_stages(reader, normalizer, "normalizers", read_normalizer, tokenizer))
+        return false;
+    if (!add_step(reader, tokenizer,
+                  (olk_step){.kind = OLK_STEP_ADDED, .added = &tokenizer->normalized_added}))
+        return false;
+    if (!olk_read_stages(reader, pre_tokenizer, "pretokenizers", read_pre_tokenizer, tokenizer))
+        return false;
+    return check_growth(reader, tokenizer);
 }
 
 bool olk_steps_prepend(const olk_tokenizer *tokenizer) {
@@ -162,14 +177,14 @@ bool olk_steps_prepend(const olk_tokenizer *tokenizer) {
 }
 
 bool olk_steps_are_qwen2s(const olk_tokenizer *tokenizer) {
-    const olk_step *steps = tokenizer->steps; /* of which the first and third find added tokens */
+    const olk_step *steps = tokenizer->steps; /* The first and third find added tokens. */
     return tokenizer->step_count == 5 && steps[1].kind == OLK_STEP_NFC && steps[3].is_qwens &&
            steps[4].kind == OLK_STEP_SPELL_BYTES;
 }
 
 bool olk_step_rewrite(const olk_tokenizer *tokenizer, int index, olk_piece *piece, olk_buffer *buffer) {
     const olk_step *step = &tokenizer->steps[index];
-    olk_span span = piece->span, inserted = olk_phrase_span(&step->inserted);
+    olk_text_span span = piece->span, inserted = olk_phrase_span(&step->inserted);
     if (span.size == 0)
         return true;
     buffer->size = 0;
@@ -187,6 +202,6 @@ bool olk_step_rewrite(const olk_tokenizer *tokenizer, int index, olk_piece *piec
         ok = olk_buffer_append(buffer, inserted.text, inserted.size) &&
              olk_buffer_append(buffer, span.text, span.size);
     }
-    piece->span = (olk_span){buffer->data, buffer->size};
+    piece->span = (olk_text_span){buffer->data, buffer->size};
     return ok;
 }

@@ -4,11 +4,11 @@
 #include <string.h>
 #include <utf8proc.h>
 
-olk_span olk_span_of(const char *text) {
-    return (olk_span){text, strlen(text)};
+olk_text_span olk_span_of(const char *text) {
+    return (olk_text_span){text, strlen(text)};
 }
 
-bool olk_span_starts_with(olk_span span, olk_span start) {
+bool olk_span_starts_with(olk_text_span span, olk_text_span start) {
     return span.size >= start.size && memcmp(span.text, start.text, start.size) == 0;
 }
 
@@ -32,16 +32,21 @@ bool olk_buffer_append(olk_buffer *buffer, const void *data, size_t size) {
     return true;
 }
 
-bool olk_buffer_append_replacing(olk_buffer *buffer, olk_span span, olk_span from, olk_span to) {
+bool olk_buffer_append_replacing(olk_buffer *buffer, olk_text_span span, olk_text_span from,
+                                 olk_text_span to) {
     const char *next = span.text, *end = span.text + span.size;
-    for (const char *found; (found = memmem(next, end - next, from.text, from.size));
-         next = found + from.size)
+    for (;;) {
+        const char *found = memmem(next, end - next, from.text, from.size);
+        if (!found)
+            break;
         if (!olk_buffer_append(buffer, next, found - next) || !olk_buffer_append(buffer, to.text, to.size))
             return false;
+        next = found + from.size;
+    }
     return olk_buffer_append(buffer, next, end - next);
 }
 
-size_t olk_utf8_valid_size(olk_span span) {
+size_t olk_utf8_valid_size(olk_text_span span) {
     const uint8_t *bytes = (const uint8_t *)span.text;
     size_t offset = 0;
     while (offset < span.size) {
@@ -56,20 +61,21 @@ size_t olk_utf8_valid_size(olk_span span) {
 }
 
 int32_t olk_utf8_previous(const char *text, size_t *offset) {
-    while (olk_utf8_is_continuation(text[--*offset]))
-        continue;
+    do
+        *offset -= 1;
+    while (olk_utf8_is_continuation(text[*offset]));
     return olk_utf8_next(text, &(size_t){*offset});
 }
 
-int32_t olk_utf8_first(olk_span span) {
+int32_t olk_utf8_first(olk_text_span span) {
     return olk_utf8_next(span.text, &(size_t){0});
 }
 
-int32_t olk_utf8_last(olk_span span) {
+int32_t olk_utf8_last(olk_text_span span) {
     return olk_utf8_previous(span.text, &span.size);
 }
 
-bool olk_utf8_is_one_character(olk_span span) {
+bool olk_utf8_is_one_character(olk_text_span span) {
     size_t offset = 0;
     if (span.size > 0)
         olk_utf8_next(span.text, &offset);
@@ -77,11 +83,17 @@ bool olk_utf8_is_one_character(olk_span span) {
 }
 
 int olk_character_to_byte(int32_t code) {
-    int byte = code < 0x100 ? code : code <= 0x120 ? code - 0x100 : code < 0x143 ? code - 0xA2 : 0xAD;
+    int byte = code;
+    if (code >= 0x143)
+        byte = 0xAD;
+    else if (code > 0x120)
+        byte = code - 0xA2;
+    else if (code >= 0x100)
+        byte = code - 0x100;
     return olk_byte_to_character(byte) == code ? byte : -1;
 }
 
-bool olk_buffer_append_as_characters(olk_buffer *buffer, olk_span bytes) {
+bool olk_buffer_append_as_characters(olk_buffer *buffer, olk_text_span bytes) {
     if (!olk_buffer_reserve(buffer, 2 * bytes.size))
         return false;
     char *next = buffer->data + buffer->size;

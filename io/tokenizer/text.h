@@ -1,16 +1,17 @@
-/* UTF-8 text in pieces and in growing buffers. Functions that return bool fail only for lack of memory. */
+/* Spans of UTF-8 text, and buffers that grow. Functions that return bool fail only if memory runs out. */
 #ifndef OLK_IO_TOKENIZER_TEXT_H
 #define OLK_IO_TOKENIZER_TEXT_H
 
 #include "oarlock/base.h"
+#include "runtime/core/arithmetic.h"
 
-typedef struct olk_span {
+typedef struct olk_text_span {
     const char *text;
     size_t size;
-} olk_span;
+} olk_text_span;
 
-olk_span olk_span_of(const char *text);
-bool olk_span_starts_with(olk_span span, olk_span start);
+olk_text_span olk_span_of(const char *text);
+bool olk_span_starts_with(olk_text_span span, olk_text_span start);
 
 typedef struct olk_buffer {
     char *data;
@@ -20,46 +21,52 @@ typedef struct olk_buffer {
 /* Makes room for `more` bytes after those that it holds. */
 bool olk_buffer_reserve(olk_buffer *buffer, size_t more);
 bool olk_buffer_append(olk_buffer *buffer, const void *data, size_t size);
-bool olk_buffer_append_replacing(olk_buffer *buffer, olk_span span, olk_span from, olk_span to);
+bool olk_buffer_append_replacing(olk_buffer *buffer, olk_text_span span, olk_text_span from,
+                                 olk_text_span to);
 
-/* The size of the longest beginning that is UTF-8. */
-size_t olk_utf8_valid_size(olk_span span);
+/* The size of the longest prefix that is valid UTF-8. */
+size_t olk_utf8_valid_size(olk_text_span span);
 
-/* These take text that is known to be UTF-8. The first returns the character at `*offset`, and steps over it;
- * the second steps back over the one before. */
+/* These need valid UTF-8. olk_utf8_next returns the character at `*offset` and moves past it, and
+ * olk_utf8_previous moves back over the character before `*offset`. */
 static inline int32_t olk_utf8_next(const char *text, size_t *offset) {
     int32_t code = (uint8_t)text[(*offset)++];
     if (code < 0x80)
         return code;
-    int more = 1 + (code >= 0xE0) + (code >= 0xF0);
+    int more = 1;
+    if (code >= 0xE0)
+        more = code >= 0xF0 ? 3 : 2;
     for (code &= 0x3F >> more; more > 0; more--)
         code = code << 6 | (text[(*offset)++] & 0x3F);
     return code;
 }
 int32_t olk_utf8_previous(const char *text, size_t *offset);
-int32_t olk_utf8_first(olk_span span);
-int32_t olk_utf8_last(olk_span span);
-bool olk_utf8_is_one_character(olk_span span);
+int32_t olk_utf8_first(olk_text_span span);
+int32_t olk_utf8_last(olk_text_span span);
+bool olk_utf8_is_one_character(olk_text_span span);
 
 static inline bool olk_utf8_is_continuation(char byte) {
     return (byte & 0xC0) == 0x80;
 }
 
-/* Byte-level vocabularies spell each byte as a printable character. A character that is no byte's gives -1.
- */
+/* Byte-level vocabularies spell each byte as a printable character, as GPT-2's bytes_to_unicode does.
+ * olk_character_to_byte gives -1 for a character that spells no byte. */
 static inline int32_t olk_byte_to_character(uint8_t byte) {
-    return byte <= 0x20                   ? 0x100 + byte
-           : byte >= 0x7F && byte <= 0xA0 ? 0xA2 + byte
-           : byte == 0xAD                 ? 0x143
-                                          : byte;
+    if (byte <= 0x20)
+        return 0x100 + byte;
+    if (byte >= 0x7F && byte <= 0xA0)
+        return 0xA2 + byte;
+    return byte == 0xAD ? 0x143 : byte;
 }
 int olk_character_to_byte(int32_t code);
-bool olk_buffer_append_as_characters(olk_buffer *buffer, olk_span bytes);
+bool olk_buffer_append_as_characters(olk_buffer *buffer, olk_text_span bytes);
 
-/* Pairs of neighbouring characters. It holds all that were added, and by chance a few others. */
+/* A Bloom filter of pairs of adjacent characters: it holds every pair that was added, and by chance a few
+ * others. */
 enum {
     OLK_PAIR_SET_BITS = 20,
-    OLK_ANY_CHARACTER = 0x110000 /* by convention only: it is added and looked for like any other */
+    OLK_ANY_CHARACTER =
+        0x110000 /* a wildcard by convention only: it is added and looked up like any character */
 };
 typedef struct olk_pair_set {
     uint8_t bits[1 << (OLK_PAIR_SET_BITS - 3)];

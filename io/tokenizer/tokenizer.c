@@ -1,6 +1,5 @@
 #include "io/tokenizer/tokenizer.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include "io/tokenizer/settings.h"
 #include "runtime/core/error.h"
 #include "runtime/core/sized.h"
+#include "runtime/fs/folder.h"
 
 static void mix(uint64_t *hash, const void *data, size_t size) {
     *hash = XXH3_64bits_withSeed(data, size, *hash);
@@ -52,25 +52,26 @@ static uint64_t fingerprint(const olk_tokenizer *tokenizer) {
     return hash;
 }
 
-static bool read_stages(olk_reader *reader, const json_t *root, olk_tokenizer *tokenizer) {
+static bool read_stages(olk_json_reader *reader, const json_t *root, olk_tokenizer *tokenizer) {
     olk_read_choice(reader, root, "version", "1.0", (const char *const[]){"1.0", NULL});
-    return olk_vocabulary_read(reader, json_object_get(root, "model"), &tokenizer->vocabulary) &&
-           olk_steps_read(reader, root, tokenizer) &&
-           olk_added_read(reader, json_object_get(root, "added_tokens"), tokenizer) &&
-           olk_template_read(reader, json_object_get(root, "post_processor"), tokenizer) &&
-           olk_decoder_read(reader, json_object_get(root, "decoder"), tokenizer);
+    if (!olk_vocabulary_read(reader, json_object_get(root, "model"), &tokenizer->vocabulary))
+        return false;
+    if (!olk_steps_read(reader, root, tokenizer))
+        return false;
+    if (!olk_added_read(reader, json_object_get(root, "added_tokens"), tokenizer))
+        return false;
+    if (!olk_post_processor_read(reader, json_object_get(root, "post_processor"), tokenizer))
+        return false;
+    return olk_decoder_read(reader, json_object_get(root, "decoder"), tokenizer);
 }
 
 /* Says what to do about a folder whose tokenizer is only in a form that transformers converts. */
-static bool refuse_other_forms(olk_reader *reader, const char *folder) {
+static bool refuse_other_forms(olk_json_reader *reader, const char *folder) {
     static const char *const names[] = {"vocab.json", "merges.txt", "tokenizer.model", "tekken.json"};
-    struct stat about;
-    if (!folder || lstat(reader->path, &about) == 0)
+    if (!folder || olk_path_exists(reader->path))
         return true;
-    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", folder, names[i]);
-        if (lstat(path, &about) == 0)
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        if (olk_folder_has(folder, names[i]))
             return OLK_REFUSE(reader,
                               "there is no such file, and %s is not read in its place: load the folder with "
                               "transformers' AutoTokenizer, and call save_pretrained",
@@ -79,37 +80,47 @@ static bool refuse_other_forms(olk_reader *reader, const char *folder) {
     return true;
 }
 
-static bool load(olk_reader *reader, olk_settings settings, olk_tokenizer *tokenizer) {
-    tokenizer->info = (olk_tokenizer_info)OLK_TOKENIZER_INFO_INIT;
-    json_t *root = refuse_other_forms(reader, settings.folder) ? olk_reader_load(reader) : NULL;
-    bool ok = root && olk_settings_read(reader, &settings) && olk_settings_add_tokens(&settings, root) &&
-              read_stages(reader, root, tokenizer) && olk_settings_check(reader, &settings, root, tokenizer);
-    if (ok) {
-        olk_special_tokens_find(&settings, tokenizer);
-        tokenizer->info.fingerprint = fingerprint(tokenizer);
-        tokenizer->info.splits_as_qwen2 = olk_steps_are_qwen2s(tokenizer);
-        tokenizer->info.config = tokenizer->config = olk_export_config(&settings, tokenizer);
-    }
-    olk_settings_free(&settings);
-    json_decref(root);
-    return ok && tokenizer->config;
+static bool read_tokenizer(olk_json_reader *reader, olk_settings *settings, json_t *root,
+                           olk_tokenizer *tokenizer) {
+    if (!olk_settings_read(reader, settings) || !olk_settings_add_tokens(settings, root))
+        return false;
+    if (!read_stages(reader, root, tokenizer) || !olk_settings_check(reader, settings, root, tokenizer))
+        return false;
+    olk_special_tokens_find(settings, tokenizer);
+    tokenizer->info.fingerprint = fingerprint(tokenizer);
+    tokenizer->info.splits_as_qwen2 = olk_steps_are_qwen2s(tokenizer);
+    tokenizer->config = olk_export_config(settings, tokenizer);
+    tokenizer->info.config = tokenizer->config;
+    return tokenizer->config != NULL;
 }
 
-static olk_tokenizer *open_path(const char *path, bool only_names, olk_error *error) {
+static bool load(olk_json_reader *reader, olk_settings settings, olk_tokenizer *tokenizer) {
+    tokenizer->info = (olk_tokenizer_info)OLK_TOKENIZER_INFO_INIT;
+    if (!refuse_other_forms(reader, settings.folder))
+        return false;
+    json_t *root = olk_reader_load(reader);
+    bool ok = root && read_tokenizer(reader, &settings, root, tokenizer);
+    olk_settings_free(&settings);
+    json_decref(root);
+    return ok;
+}
+
+static olk_tokenizer *open_path(const char *path, olk_settings settings, olk_error *error) {
     if (!path) {
         olk_error_set(error, OLK_ERROR_ARGUMENT, "the tokenizer's path is NULL");
         return NULL;
     }
     struct stat about;
-    const char *folder = stat(path, &about) == 0 && S_ISDIR(about.st_mode) ? path : NULL;
+    if (stat(path, &about) == 0 && S_ISDIR(about.st_mode))
+        settings.folder = path;
     char *file;
-    if (asprintf(&file, "%s%s", path, folder ? "/tokenizer.json" : "") < 0) {
+    if (asprintf(&file, "%s%s", path, settings.folder ? "/tokenizer.json" : "") < 0) {
         olk_error_no_host_memory(error);
         return NULL;
     }
-    olk_reader reader = {.path = file};
+    olk_json_reader reader = {.path = file};
     olk_tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
-    if (!tokenizer || !load(&reader, (olk_settings){folder, .only_names = only_names}, tokenizer)) {
+    if (!tokenizer || !load(&reader, settings, tokenizer)) {
         if (olk_reader_ok(&reader))
             olk_error_no_host_memory(error);
         else if (error)
@@ -122,11 +133,11 @@ static olk_tokenizer *open_path(const char *path, bool only_names, olk_error *er
 }
 
 olk_tokenizer *olk_tokenizer_open(const char *path, olk_error *error) {
-    return open_path(path, false, error);
+    return open_path(path, (olk_settings){.only_names = false}, error);
 }
 
 olk_tokenizer *olk_tokenizer_open_leniently(const char *path, olk_error *error) {
-    return open_path(path, true, error);
+    return open_path(path, (olk_settings){.only_names = true}, error);
 }
 
 void olk_tokenizer_close(olk_tokenizer *tokenizer) {

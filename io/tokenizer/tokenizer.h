@@ -16,7 +16,7 @@ enum {
 
 typedef struct olk_added_token {
     char *content;
-    olk_buffer pattern; /* what is looked for: the content, normalized if the token is */
+    olk_buffer pattern; /* the text to search for: the content, normalized if the token is */
     int32_t id;
     bool single_word, lstrip, rstrip, normalized, special;
 } olk_added_token;
@@ -26,7 +26,7 @@ typedef struct olk_added_set {
     const olk_added_token **tokens; /* in the order of their patterns */
     int32_t count;
     bool first_bytes[256];
-    olk_pair_set touched; /* neighbours that one of them could contain, end between, or depend on */
+    olk_pair_set touched; /* adjacent characters that a token could contain, end between, or depend on */
 } olk_added_set;
 
 typedef enum olk_step_kind {
@@ -34,7 +34,7 @@ typedef enum olk_step_kind {
     OLK_STEP_PREPEND,
     OLK_STEP_REPLACE,
     OLK_STEP_SPELL_BYTES,
-    /* The rest split. */
+    /* The steps above rewrite text, and those below split it. */
     OLK_STEP_ADDED,
     OLK_STEP_REGEX,
     OLK_STEP_LITERAL,
@@ -59,14 +59,15 @@ typedef struct olk_step {
     pcre2_code *regex;
     uint64_t regex_hash;
     bool splits_words; /* see olk_pattern_splits_words */
-    bool is_qwens;     /* the regex */
+    bool is_qwens;     /* The regex is Qwen2's. */
     const olk_added_set *added;
 } olk_step;
 
 typedef struct olk_piece {
-    olk_span span;
+    olk_text_span span;
     bool starts_text;
-    int joined_steps; /* to this many steps, from the first, it is the rest of a piece that was cut */
+    int joined_steps; /* For this many leading steps, it continues a piece that was divided at a split point.
+                       */
 } olk_piece;
 
 typedef struct olk_template_ids {
@@ -74,8 +75,8 @@ typedef struct olk_template_ids {
     int32_t count;
 } olk_template_ids;
 
-/* Where the bytes that a token decodes to are, in `decoded_text`: [0] at the start of a text, and [1] later.
- */
+/* Where a token's decoded bytes are in `decoded_text`. Index 0 is its form at the start of a text, and index
+ * 1 its form elsewhere. */
 typedef struct olk_decoded_token {
     size_t offset[2];
     int32_t size[2];
@@ -89,8 +90,8 @@ struct olk_tokenizer {
 
     olk_added_token *added;
     int32_t added_count;
-    json_t *added_indexes;       /* from each content to its place in `added` */
-    olk_added_set added_sets[2]; /* by `normalized` */
+    json_t *added_indexes;                     /* maps each token's content to its index in `added` */
+    olk_added_set raw_added, normalized_added; /* searched for before and after the normalizers */
 
     olk_step steps[OLK_MAX_STEPS];
     int step_count;
@@ -101,29 +102,30 @@ struct olk_tokenizer {
     olk_buffer decoded_text;
 };
 
-/* steps.c */
-bool olk_steps_read(olk_reader *reader, const json_t *root, olk_tokenizer *tokenizer);
+/* Turns the normalizers and pre-tokenizers into steps. */
+bool olk_steps_read(olk_json_reader *reader, const json_t *root, olk_tokenizer *tokenizer);
 /* Whether a step puts something, such as a space, before a text. */
 bool olk_steps_prepend(const olk_tokenizer *tokenizer);
 bool olk_steps_are_qwen2s(const olk_tokenizer *tokenizer);
-/* Applies a step that does not split. If that changes the piece, it points into `buffer`. */
+/* Applies a step that rewrites text. If the piece changes, it then points into `buffer`. */
 bool olk_step_rewrite(const olk_tokenizer *tokenizer, int index, olk_piece *piece, olk_buffer *buffer);
 
-/* added.c. Reading needs the vocabulary and the steps. */
-bool olk_added_read(olk_reader *reader, const json_t *list, olk_tokenizer *tokenizer);
+/* Reads the added tokens, after the vocabulary and the steps. */
+bool olk_added_read(olk_json_reader *reader, const json_t *list, olk_tokenizer *tokenizer);
 void olk_added_free(olk_tokenizer *tokenizer);
 const olk_added_token *olk_added_named(const olk_tokenizer *tokenizer, const char *content);
-/* The longest of the tokens that come first from `*offset` on, which is moved to its start; or NULL. */
-const olk_added_token *olk_added_search(const olk_added_set *set, olk_span span, size_t *offset);
+/* Finds the earliest token from `*offset` on, or the longest of several that start there, and moves `*offset`
+ * to its start. Returns NULL if there is none. */
+const olk_added_token *olk_added_search(const olk_added_set *set, olk_text_span span, size_t *offset);
 
-/* special.c */
-bool olk_template_read(olk_reader *reader, const json_t *processor, olk_tokenizer *tokenizer);
+/* Reads which tokens, such as BOS, go before and after a text. */
+bool olk_post_processor_read(olk_json_reader *reader, const json_t *processor, olk_tokenizer *tokenizer);
 
-/* decoder.c */
-bool olk_decoder_read(olk_reader *reader, const json_t *decoder, olk_tokenizer *tokenizer);
+/* Works out the bytes that each token decodes to. */
+bool olk_decoder_read(olk_json_reader *reader, const json_t *decoder, olk_tokenizer *tokenizer);
 
-/* cuts.c. Says whether text, which need not be UTF-8, can be cut at an offset with no change to its ids, and
- * if so gives the `joined_steps` of what follows. The two ends always can. */
-bool olk_can_cut(const olk_tokenizer *tokenizer, olk_span text, size_t offset, int *joined_steps);
+/* Whether text, which need not be valid UTF-8, can be split at `offset` without changing its ids. If so, this
+ * sets the `joined_steps` of the piece that follows. The start and the end are always split points. */
+bool olk_is_split_point(const olk_tokenizer *tokenizer, olk_text_span text, size_t offset, int *joined_steps);
 
 #endif

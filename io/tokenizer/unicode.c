@@ -53,7 +53,7 @@ bool olk_is_word(int32_t code) {
            is_enclosed_letter;
 }
 
-bool olk_put_stand_ins(olk_span *span, olk_buffer *buffer) {
+bool olk_put_stand_ins(olk_text_span *span, olk_buffer *buffer) {
     buffer->size = 0;
     for (size_t next = 0; next < span->size;) {
         size_t start = next;
@@ -106,7 +106,8 @@ static bool order_canonically(int32_t *codes, size_t count) {
     for (size_t first = 0, end; first < count; first = end + 1) {
         bool ordered = true;
         for (end = first; end < count && combining_class(codes[end]) > 0; end++)
-            ordered &= end == first || combining_class(codes[end - 1]) <= combining_class(codes[end]);
+            if (end > first && combining_class(codes[end - 1]) > combining_class(codes[end]))
+                ordered = false;
         if (!ordered && !sort_marks(codes + first, end - first))
             return false;
     }
@@ -128,7 +129,7 @@ static bool compose(olk_buffer *pending, olk_buffer *buffer) {
     return true;
 }
 
-bool olk_buffer_append_nfc(olk_buffer *buffer, olk_span span) {
+bool olk_buffer_append_nfc(olk_buffer *buffer, olk_text_span span) {
     olk_buffer pending = {0};
     bool ok = true;
     for (size_t next = 0; ok && next < span.size;) {

@@ -17,8 +17,9 @@ typedef struct olk_code_table {
 extern const olk_code_table olk_stand_in_table, olk_numeric_table, olk_punctuation_table,
     olk_unknown_to_nfc_table;
 
-/* For a character whose category depends on the version, another of the same size in UTF-8 that has, in all
- * versions, the category which Oniguruma gives the first. Any other character stands for itself. */
+/* If a character's category depends on the version of Unicode, this returns a stand-in: a character of the
+ * same size in UTF-8 that has, in every version, the category that Oniguruma gives the original. Any other
+ * character is returned as it is. */
 int32_t olk_stand_in(int32_t code);
 
 /* The first letter of that category: 'L', 'N', 'M' and so on. */
@@ -31,10 +32,11 @@ bool olk_is_word(int32_t code);        /* and as \w is */
 
 /* Both of these are false only for lack of memory. The first points `*span` to a copy in `buffer` if any
  * character needs a stand-in. */
-bool olk_put_stand_ins(olk_span *span, olk_buffer *buffer);
-bool olk_buffer_append_nfc(olk_buffer *buffer, olk_span span);
+bool olk_put_stand_ins(olk_text_span *span, olk_buffer *buffer);
+bool olk_buffer_append_nfc(olk_buffer *buffer, olk_text_span span);
 
-/* Whether NFC leaves this character as it is, and never joins it to one before. It may say no needlessly. */
+/* Whether NFC leaves this character as it is, and never joins it to one before. It may be false for a
+ * character that is safe. */
 bool olk_nfc_keeps(int32_t code);
 
 #endif

@@ -16,9 +16,9 @@ typedef struct olk_merge {
 } olk_merge;
 
 typedef struct olk_vocabulary {
-    int32_t count;   /* of tokens */
-    int32_t id_end;  /* the highest id, plus one */
-    olk_span *names; /* by id; `text` is NULL where there is no token */
+    int32_t count;        /* of tokens */
+    int32_t id_end;       /* the highest id, plus one */
+    olk_text_span *names; /* by id; `text` is NULL where there is no token */
     char *name_text;
     int32_t *name_slots; /* a hash table of ids, with -1 for none */
     int name_bits;
@@ -36,11 +36,11 @@ typedef struct olk_vocabulary {
 } olk_vocabulary;
 
 /* Fills a zeroed vocabulary, which must be freed even after a failure. */
-bool olk_vocabulary_read(olk_reader *reader, const json_t *model, olk_vocabulary *vocabulary);
+bool olk_vocabulary_read(olk_json_reader *reader, const json_t *model, olk_vocabulary *vocabulary);
 void olk_vocabulary_free(olk_vocabulary *vocabulary);
 
-/* These give an id or a rank, or -1. */
-int32_t olk_vocabulary_find(const olk_vocabulary *vocabulary, olk_span name);
+/* These return an id or a merge's rank, or -1 if there is none. */
+int32_t olk_vocabulary_find(const olk_vocabulary *vocabulary, olk_text_span name);
 int32_t olk_vocabulary_find_character(const olk_vocabulary *vocabulary, int32_t code);
 int32_t olk_vocabulary_rank(const olk_vocabulary *vocabulary, int32_t left, int32_t right);
 
