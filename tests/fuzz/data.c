@@ -33,21 +33,22 @@ void fuzz_read_dataset(const char *path, olk_dataset_options options) {
     olk_error error = {0};
     olk_dataset *dataset = olk_dataset_open(&path, 1, &options, &error);
     FUZZ_REQUIRE(dataset || (error.kind != OLK_OK && error.message[0]));
-    int64_t targets = 0;
-    for (int64_t row = 0; row < olk_dataset_rows(dataset); row++) {
+    int64_t labelled = 0;
+    for (int64_t sequence = 0; sequence < olk_dataset_rows(dataset); sequence++) {
         int32_t tokens[SEQ_LEN], labels[SEQ_LEN], positions[SEQ_LEN], documents[SEQ_LEN];
-        FUZZ_REQUIRE(olk_dataset_read_packed(dataset, row, 1, tokens, labels, positions, documents, NULL) ==
-                     OLK_OK);
+        FUZZ_REQUIRE(olk_dataset_read_packed(dataset, sequence, 1, tokens, labels, positions, documents,
+                                             NULL) == OLK_OK);
         for (int i = 0; i < SEQ_LEN; i++) {
             bool continues = i > 0 && documents[i] == documents[i - 1];
             FUZZ_REQUIRE(tokens[i] >= 0 && tokens[i] < VOCABULARY && labels[i] < VOCABULARY);
             FUZZ_REQUIRE(positions[i] == (continues ? positions[i - 1] + 1 : 0));
             FUZZ_REQUIRE(!continues || labels[i - 1] == OLK_IGNORE || labels[i - 1] == tokens[i]);
-            targets += labels[i] != OLK_IGNORE;
+            if (labels[i] != OLK_IGNORE)
+                labelled++;
         }
     }
     olk_dataset_info info = OLK_DATASET_INFO_INIT;
     olk_dataset_describe(dataset, &info);
-    FUZZ_REQUIRE(targets == info.targets);
+    FUZZ_REQUIRE(labelled == info.targets);
     olk_dataset_close(dataset);
 }

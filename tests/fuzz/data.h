@@ -5,10 +5,10 @@
 #include "oarlock/dataset.h"
 #include "tests/fuzz/harness.h"
 
-/* Short rows, with the toy tokenizer and a chat format chosen by `variant`. */
+/* Options for short sequences, with the toy tokenizer and a chat format chosen by `variant`. */
 olk_dataset_options fuzz_data_options(unsigned variant);
 
-/* Opens a file, and requires a refusal with a message, or rows that agree with the dataset's counts. */
+/* Opens a file, and requires a refusal with a message, or sequences that agree with the dataset's counts. */
 void fuzz_read_dataset(const char *path, olk_dataset_options options);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "oarlock/tokenizer.h"
 
-/* Cutting the text wherever possible changes neither the status nor the ids, and the ids decode. */
+/* Splitting the text wherever possible changes neither the status nor the ids, and the ids decode. */
 void fuzz_check_encoding(const olk_tokenizer *tokenizer, olk_encoder *encoder, const char *text,
                          int64_t size);
 

@@ -14,7 +14,7 @@
 
 void fuzz_make_seeds(void) {
     fuzz_seed_text(
-        "\xef\xbb\xbf{\"text\": \"a text that is longer than the row is\"}\r\n\n {\"text\": \"\\u0000\"}");
+        "\xef\xbb\xbf{\"text\": \"a text that is longer than a sequence\"}\r\n\n {\"text\": \"\\u0000\"}");
     fuzz_seed_text("{\"prompt\": \"Q\", \"completion\": \"\\n\\nthe A<|endoftext|>\", \"id\": 1e3}");
     fuzz_seed_text(
         "\n{\"prompt\": \"a prompt of twenty bytes\", \"completion\": \"is cut\"}\r{\"text\": \"\"}");

@@ -56,10 +56,10 @@ void fuzz_one(const uint8_t *data, size_t size) {
     check_file(data, size);
     if (size <= sizeof(header_length))
         return;
-    /* A mutation that resizes the header seldom mends its length too. */
-    uint8_t *mended = memcpy(malloc(size), data, size);
+    /* A mutation that resizes the header seldom fixes its length too. */
+    uint8_t *fixed = memcpy(malloc(size), data, size);
     header_length length = strnlen((const char *)data + sizeof length, size - sizeof length);
-    if (memcmp(mended, &length, sizeof length) != 0)
-        check_file(memcpy(mended, &length, sizeof length), size);
-    free(mended);
+    if (memcmp(fixed, &length, sizeof length) != 0)
+        check_file(memcpy(fixed, &length, sizeof length), size);
+    free(fixed);
 }

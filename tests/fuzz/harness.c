@@ -75,10 +75,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 /* Replays the seed and a few of its beginnings, each in a block of its own size so that overruns show. */
 void fuzz_seed(const void *data, size_t size) {
     enum {
-        PIECES = 8
+        PREFIXES = 8
     };
-    for (size_t pieces = 1; pieces <= PIECES; pieces++) {
-        size_t kept = size * pieces / PIECES;
+    for (size_t prefix = 1; prefix <= PREFIXES; prefix++) {
+        size_t kept = size * prefix / PREFIXES;
         uint8_t *copy = malloc(kept ? kept : 1);
         FUZZ_REQUIRE(copy);
         fuzz_one(memcpy(copy, data, kept), kept);

@@ -1,7 +1,7 @@
 add_library(test_scratch STATIC scratch.c)
 target_link_libraries(test_scratch PUBLIC test_support)
 
-add_library(test_toy STATIC toy.c)
+add_library(test_toy STATIC datasets.c toy.c)
 target_link_libraries(test_toy PUBLIC test_scratch PRIVATE PkgConfig::jansson)
 target_compile_definitions(test_toy PRIVATE TOY_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/toy")
 

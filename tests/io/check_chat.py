@@ -115,7 +115,7 @@ def check(name, template):
         ids, labels = encode(chat, messages, prompt)
         assert ids == theirs.apply_chat_template(messages, return_dict=False, **asked), (name, messages)
         assert [label != IGNORE for label in labels] == expected_targets(messages, template, text), (name, messages)
-    print(f"{name}: {info.format.decode()}, with the same ids and targets in {CONVERSATIONS} conversations")
+    print(f"{name}: {info.format.decode()}, with the same ids and labels in {CONVERSATIONS} conversations")
 
 
 if theirs.chat_template:

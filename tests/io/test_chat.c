@@ -1,4 +1,5 @@
-/* check_chat.py compares the formats with transformers and the published templates. */
+/* Chat formats and their loss masks. check_chat.py compares them with transformers and the published
+ * templates. */
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,7 +61,7 @@ static void assert_example(const olk_tokenizer *tokenizer, const example *given)
     olk_chat_close(chat);
 }
 
-static void formats_write_their_text_and_mark_the_answers(void **state) {
+static void formats_write_their_text_and_label_the_answers(void **state) {
     (void)state;
     static const example examples[] = {
         {"chatml",
@@ -192,7 +193,7 @@ static void only_a_dated_format_depends_on_the_date(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        scratch_test(formats_write_their_text_and_mark_the_answers),
+        scratch_test(formats_write_their_text_and_label_the_answers),
         scratch_test(a_template_is_recognised_exactly_wherever_it_is_kept),
         scratch_test(only_a_dated_format_depends_on_the_date),
     };

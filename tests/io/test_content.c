@@ -33,10 +33,10 @@ static reading read_file(const char *path, olk_dataset_options options, const vo
         fail_msg("%s, for: %.200s", error.message, (const char *)bytes);
     reading found = {OLK_DATASET_INFO_INIT, 0};
     olk_dataset_describe(dataset, &found.info);
-    for (int64_t row = 0; row < olk_dataset_rows(dataset); row++) {
+    for (int64_t sequence = 0; sequence < olk_dataset_rows(dataset); sequence++) {
         int32_t fields[4][64];
         assert_int_equal(
-            olk_dataset_read_packed(dataset, row, 1, fields[0], fields[1], fields[2], fields[3], NULL),
+            olk_dataset_read_packed(dataset, sequence, 1, fields[0], fields[1], fields[2], fields[3], NULL),
             OLK_OK);
         for (int i = 0; i < 4 * 64; i++)
             found.rows_hash = found.rows_hash * 1000003 + (uint32_t)fields[i / 64][i % 64];
@@ -193,7 +193,7 @@ static void binary_files_are_refused_under_any_name(void **state) {
     assert_refused("a.txt", options, BYTES("{\\rtf1\\ansi words}"), "RTF");
 }
 
-static void utf16_with_a_mark_reads_as_utf8(void **state) {
+static void utf16_with_a_byte_order_mark_reads_as_utf8(void **state) {
     (void)state;
     olk_dataset_options options = options_for(NULL);
     uint64_t clean = read_text("a.txt", "\u00e9\n\U0001F600").rows_hash;
@@ -251,7 +251,8 @@ static void line_ends_change_no_id(void **state) {
         reading kept = read_file("saved.txt", options, saved, strlen(saved));
         assert_true(kept.info.tokens > expected.info.tokens && kept.info.changed_line_ends == 0);
         options.keep_line_ends = false;
-        /* The second time from the cache, and as one of several parts that cannot tell each other. */
+        /* The second time from the cache, and as one of several ranks that have no sum to share their work.
+         */
         for (options.check_parts = 1; options.check_parts <= 7; options.check_parts += 6) {
             reading converted = read_file("saved.txt", options, saved, strlen(saved));
             assert_int_equal(converted.rows_hash, expected.rows_hash);
@@ -269,7 +270,7 @@ int main(void) {
         scratch_test(records_in_other_shapes_are_refused_with_the_cause),
         scratch_test(prose_and_code_stay_text),
         scratch_test(binary_files_are_refused_under_any_name),
-        scratch_test(utf16_with_a_mark_reads_as_utf8),
+        scratch_test(utf16_with_a_byte_order_mark_reads_as_utf8),
         scratch_test(line_ends_change_no_id),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

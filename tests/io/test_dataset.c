@@ -1,3 +1,4 @@
+/* Reading files of token ids in each format, and the order of a dataset's sequences. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -5,6 +6,7 @@
 #include <unistd.h>
 
 #include "io/dataset/permutation.h"
+#include "tests/io/datasets.h"
 #include "tests/io/scratch.h"
 
 #define NPY "ids.npy"
@@ -27,14 +29,6 @@ static void write_npy(int version, const char *header, const void *data, size_t 
     scratch_append(NPY, data, size);
 }
 
-static olk_dataset *open_all(const char *const *paths, int count, olk_dataset_options options) {
-    olk_error error;
-    olk_dataset *dataset = olk_dataset_open(paths, count, &options, &error);
-    if (!dataset)
-        fail_msg("%s", error.message);
-    return dataset;
-}
-
 static void assert_refused(const char *path, olk_dataset_options options, olk_status kind, const char *text) {
     olk_error error;
     assert_null(olk_dataset_open(&path, 1, &options, &error));
@@ -42,9 +36,9 @@ static void assert_refused(const char *path, olk_dataset_options options, olk_st
     assert_error(&error, kind, path);
 }
 
-/* The file is one row: these ids, and no others. */
+/* Requires the file to be one sequence of exactly these ids. */
 static void assert_ids(const char *path, int count, const int32_t *ids) {
-    olk_dataset *dataset = open_all(&path, 1, options_for(count - 1, INT32_MAX));
+    olk_dataset *dataset = must_open_dataset(&path, 1, options_for(count - 1, INT32_MAX));
     assert_int_equal(olk_dataset_tokens(dataset), count);
     int32_t tokens[16], labels[16];
     assert_int_equal(olk_dataset_read(dataset, 0, 1, tokens, labels, NULL), OLK_OK);
@@ -124,7 +118,7 @@ static void other_npy_files_are_refused(void **state) {
         {HEADER("'|u1'", "(99999999999999999999,)"), OLK_ERROR_PARSE, "damaged"},
         {"{'descr': '|u1', 'shape': (8,)}", OLK_ERROR_PARSE, "damaged"},
         {"{'descr': '|u1", OLK_ERROR_PARSE, "damaged"},
-        {HEADER("'<u8'", "(2305843009213693953,)"), OLK_ERROR_PARSE, "cut short"},
+        {HEADER("'<u8'", "(2305843009213693953,)"), OLK_ERROR_PARSE, "truncated"},
         {HEADER("'|u1'", "(4,)"), OLK_ERROR_PARSE, "more than its first array"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -137,7 +131,7 @@ static void other_npy_files_are_refused(void **state) {
     for (int64_t size = scratch_size(NPY) - 1; size >= 0; size--) {
         assert_int_equal(truncate(NPY, size), 0);
         assert_refused(NPY, options_for(1, 256), OLK_ERROR_PARSE,
-                       size >= 6 ? "cut short" : "not an npy file");
+                       size >= 6 ? "truncated" : "not an npy file");
     }
 }
 
@@ -157,7 +151,7 @@ static void llmc_files_read_in_both_widths(void **state) {
     write_llmc(20240520, 7, 0, "", 0);
     assert_refused("llmc.bin", options, OLK_ERROR_UNSUPPORTED, "version 7");
     write_llmc(20240520, 1, 2, BYTES("abc"));
-    assert_refused("llmc.bin", options, OLK_ERROR_PARSE, "is cut short: its header declares 2 ids");
+    assert_refused("llmc.bin", options, OLK_ERROR_PARSE, "is truncated: its header declares 2 ids");
     write_llmc(20240520, 1, -1, BYTES("ab"));
     assert_refused("llmc.bin", options, OLK_ERROR_PARSE, "is too long");
     assert_int_equal(truncate("llmc.bin", 1000), 0);
@@ -185,13 +179,13 @@ static void a_megatron_pair_reads_by_either_name_and_counts_once(void **state) {
     assert_ids("pair.idx", 3, (int32_t[]){55432, 308, 7});
     scratch_append("pair.idx", BYTES("\0\1")); /* modes */
     assert_ids("pair.bin", 3, (int32_t[]){55432, 308, 7});
-    olk_dataset *dataset = open_all((const char *[]){"pair.bin", "pair.idx"}, 2, options);
+    olk_dataset *dataset = must_open_dataset((const char *[]){"pair.bin", "pair.idx"}, 2, options);
     assert_int_equal(olk_dataset_tokens(dataset), 3);
     olk_dataset_close(dataset);
 
     for (int64_t size = scratch_size("pair.idx") - 3; size >= 9; size--) {
         assert_int_equal(truncate("pair.idx", size), 0);
-        assert_refused("pair.idx", options, OLK_ERROR_PARSE, size >= 34 ? "cut short" : "the 34 bytes");
+        assert_refused("pair.idx", options, OLK_ERROR_PARSE, size >= 34 ? "truncated" : "the 34 bytes");
     }
     write_index(7, 2, 4, 1);
     assert_refused("pair.idx", options, OLK_ERROR_DTYPE, "dtype code 7");
@@ -211,7 +205,7 @@ static void assert_marker_is_exact(const char *path, int64_t gap) {
     options.check_part = options.check_parts - 1;
     assert_refused(path, options, OLK_ERROR_INDEX, "token id 128000 at offset 1342177281 ");
     options.vocabulary++;
-    olk_dataset *dataset = open_all(&path, 1, options);
+    olk_dataset *dataset = must_open_dataset(&path, 1, options);
     int32_t token, label;
     assert_int_equal(olk_dataset_read(dataset, gap, 1, &token, &label, NULL), OLK_OK);
     assert_true(token == 77 && label == 128000);
@@ -242,7 +236,7 @@ static void written_ids_are_as_wide_as_the_vocabulary_needs(void **state) {
     }
 }
 
-static void written_ids_replace_only_their_like(void **state) {
+static void written_ids_replace_only_a_file_that_oarlock_wrote(void **state) {
     (void)state;
     olk_dataset_options options = options_for(0, 256);
     olk_error error;
@@ -264,7 +258,7 @@ static void written_ids_replace_only_their_like(void **state) {
     assert_ids("ours.npy", 3, (int32_t[]){'a', 'b', 'c'});
 }
 
-static void text_is_its_bytes_after_any_mark(void **state) {
+static void text_is_its_bytes_after_any_byte_order_mark(void **state) {
     (void)state;
     const int32_t ids[] = {'a', '\t', '\n', 0, 0xff, 0xef, 0xbb, 0xbf};
     scratch_write("plain.txt", BYTES("a\t\n\0\xff\xef\xbb\xbf"));
@@ -299,14 +293,14 @@ static void what_is_not_text_is_never_read_as_text(void **state) {
     assert_refused("pipe", options_for(1, 256), OLK_ERROR_IO, "a pipe");
 }
 
-static void rows_follow_the_files_and_wrap(void **state) {
+static void sequences_follow_the_files_and_wrap_around(void **state) {
     (void)state;
     const char *const paths[] = {"empty", "first", "short", "second", "empty"};
     scratch_write("empty", BYTES(""));
     scratch_write("first", BYTES("abcdef"));
     scratch_write("short", BYTES("xy"));
     scratch_write("second", BYTES("ABC"));
-    olk_dataset *dataset = open_all(paths, COUNT_OF(paths), options_for(2, 256));
+    olk_dataset *dataset = must_open_dataset(paths, COUNT_OF(paths), options_for(2, 256));
     assert_int_equal(olk_dataset_tokens(dataset), 11);
     assert_int_equal(olk_dataset_rows(dataset), 5);
     assert_int_equal(olk_dataset_short_files(dataset), 2);
@@ -322,7 +316,7 @@ static void rows_follow_the_files_and_wrap(void **state) {
     olk_dataset_close(dataset);
 }
 
-static void each_id_is_checked_by_exactly_one_part(void **state) {
+static void each_id_is_checked_by_exactly_one_rank(void **state) {
     (void)state;
     const char *path = "text";
     for (int bad = 0; bad < 7; bad++) {
@@ -337,7 +331,8 @@ static void each_id_is_checked_by_exactly_one_part(void **state) {
             int32_t tokens[6], labels[6];
             if (dataset)
                 assert_int_equal(olk_dataset_read(dataset, 0, 1, tokens, labels, NULL), OLK_ERROR_INDEX);
-            refusals += !dataset;
+            if (!dataset)
+                refusals++;
             olk_dataset_close(dataset);
         }
         assert_int_equal(refusals, 1);
@@ -361,43 +356,43 @@ static void ids_beyond_4_gib_are_exact_and_checking_keeps_no_pages(void **state)
 
     options.vocabulary++;
     options.check_parts = 1 << 20;
-    olk_dataset *dataset = open_all((const char *[]){NPY}, 1, options);
+    olk_dataset *dataset = must_open_dataset((const char *[]){NPY}, 1, options);
     int32_t token, label;
     assert_int_equal(olk_dataset_read(dataset, gap, 1, &token, &label, NULL), OLK_OK);
     assert_true(token == 77 && label == 128000);
     olk_dataset_close(dataset);
 }
 
-static void each_pass_is_a_new_order_of_all_rows(void **state) {
+static void each_epoch_is_a_new_order_of_all_sequences(void **state) {
     (void)state;
     enum {
-        ROWS = 100
+        SEQUENCES = 100
     };
-    char text[ROWS + 1];
-    for (int i = 0; i <= ROWS; i++)
+    char text[SEQUENCES + 1];
+    for (int i = 0; i <= SEQUENCES; i++)
         text[i] = (char)i;
     write_npy(1, HEADER("'|u1'", "(101,)"), text, sizeof text);
-    int32_t orders[2][2 * ROWS], labels[2 * ROWS];
+    int32_t orders[2][2 * SEQUENCES], labels[2 * SEQUENCES];
     for (int seed = 0; seed < 2; seed++) {
         olk_dataset_options options = options_for(1, 256);
         options.shuffle = true;
         options.seed = seed;
-        olk_dataset *dataset = open_all((const char *[]){NPY}, 1, options);
-        assert_int_equal(olk_dataset_read(dataset, 0, 2 * ROWS, orders[seed], labels, NULL), OLK_OK);
-        int seen[ROWS] = {0};
-        for (int i = 0; i < 2 * ROWS; i++) {
+        olk_dataset *dataset = must_open_dataset((const char *[]){NPY}, 1, options);
+        assert_int_equal(olk_dataset_read(dataset, 0, 2 * SEQUENCES, orders[seed], labels, NULL), OLK_OK);
+        int seen[SEQUENCES] = {0};
+        for (int i = 0; i < 2 * SEQUENCES; i++) {
             int32_t token, label;
             assert_int_equal(olk_dataset_read(dataset, i, 1, &token, &label, NULL), OLK_OK);
             assert_true(token == orders[seed][i] && label == token + 1);
-            assert_int_equal(seen[token]++, i / ROWS);
+            assert_int_equal(seen[token]++, i / SEQUENCES);
         }
-        assert_memory_not_equal(orders[seed], orders[seed] + ROWS, ROWS * sizeof(int32_t));
+        assert_memory_not_equal(orders[seed], orders[seed] + SEQUENCES, SEQUENCES * sizeof(int32_t));
         olk_dataset_close(dataset);
     }
-    assert_memory_not_equal(orders[0], orders[1], ROWS * sizeof(int32_t));
+    assert_memory_not_equal(orders[0], orders[1], SEQUENCES * sizeof(int32_t));
 }
 
-static void permutations_are_whole_and_even(void **state) {
+static void permutations_are_complete_and_uniform(void **state) {
     (void)state;
     static const int counts[] = {1, 2, 3, 63, 64, 65, 1025};
     for (int i = 0; i < COUNT_OF(counts); i++) {
@@ -412,8 +407,8 @@ static void permutations_are_whole_and_even(void **state) {
 
     /* Each of the 20 ways to start an order of 5 is expected 500 times, with a deviation of 22. */
     int starts[5][5] = {{0}};
-    for (int pass = 0; pass < 10000; pass++)
-        starts[olk_permute(0, 5, 1, pass)][olk_permute(1, 5, 1, pass)]++;
+    for (int epoch = 0; epoch < 10000; epoch++)
+        starts[olk_permute(0, 5, 1, epoch)][olk_permute(1, 5, 1, epoch)]++;
     for (int first = 0; first < 5; first++)
         for (int second = 0; second < 5; second++)
             assert_near(starts[first][second], first == second ? 0 : 500, 90);
@@ -435,7 +430,7 @@ static void checking_a_large_file_reports_progress(void **state) {
     int reports = 0;
     olk_dataset_options options = options_for(8, 100);
     options.progress = (olk_progress){count_report, &reports};
-    olk_dataset_close(open_all((const char *[]){NPY}, 1, options));
+    olk_dataset_close(must_open_dataset((const char *[]){NPY}, 1, options));
     assert_true(reports >= MEBIBYTES);
 }
 
@@ -448,15 +443,15 @@ int main(void) {
         scratch_test(a_megatron_pair_reads_by_either_name_and_counts_once),
         scratch_test(bin_files_are_exact_beyond_4_gib),
         scratch_test(written_ids_are_as_wide_as_the_vocabulary_needs),
-        scratch_test(written_ids_replace_only_their_like),
-        scratch_test(text_is_its_bytes_after_any_mark),
+        scratch_test(written_ids_replace_only_a_file_that_oarlock_wrote),
+        scratch_test(text_is_its_bytes_after_any_byte_order_mark),
         scratch_test(what_is_not_text_is_never_read_as_text),
-        scratch_test(rows_follow_the_files_and_wrap),
-        scratch_test(each_id_is_checked_by_exactly_one_part),
+        scratch_test(sequences_follow_the_files_and_wrap_around),
+        scratch_test(each_id_is_checked_by_exactly_one_rank),
         scratch_test(ids_beyond_4_gib_are_exact_and_checking_keeps_no_pages),
         scratch_test(checking_a_large_file_reports_progress),
-        scratch_test(each_pass_is_a_new_order_of_all_rows),
-        cmocka_unit_test(permutations_are_whole_and_even),
+        scratch_test(each_epoch_is_a_new_order_of_all_sequences),
+        cmocka_unit_test(permutations_are_complete_and_uniform),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

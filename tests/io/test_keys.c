@@ -59,7 +59,7 @@ static int tear_down(void **state) {
     return scratch_leave(state);
 }
 
-/* Another record follows, so that there is a row even if this one has no target. */
+/* Another record follows, so that there is a sequence even if this one is masked. */
 static olk_dataset *open_record(const char *record, olk_error *error) {
     FILE *out = fopen("records.jsonl", "w");
     for (; *record; record++)
@@ -69,7 +69,7 @@ static olk_dataset *open_record(const char *record, olk_error *error) {
     return olk_dataset_open((const char *[]){"records.jsonl"}, 1, &options, error);
 }
 
-/* The first document up to its last target, with its targets in brackets. */
+/* Shows the first document up to its last label, with the labelled tokens in brackets. */
 static const char *show_first(const olk_dataset *dataset) {
     int32_t ids[SEQ_LEN + 1], labels[SEQ_LEN + 1] = {OLK_IGNORE}, positions[SEQ_LEN], documents[SEQ_LEN];
     assert_int_equal(olk_dataset_read_packed(dataset, 0, 1, ids, labels + 1, positions, documents, NULL),
@@ -111,7 +111,7 @@ static olk_dataset_info assert_reads(example one) {
     return assert_leaves_unused(one, "");
 }
 
-static void a_masked_answer_is_context_and_no_target(void **state) {
+static void a_masked_answer_is_context_and_has_no_labels(void **state) {
     (void)state;
     static const char *const records[] = {
         WITH_ANSWER("'weight': 0"),         WITH_ANSWER("'weight': 0.0"),
@@ -130,7 +130,7 @@ static void a_masked_answer_is_context_and_no_target(void **state) {
     assert_leaves_unused((example){records[0], BOTH_LEARNED}, "messages[].weight ");
 }
 
-static void a_rejected_record_has_no_target(void **state) {
+static void a_rejected_record_has_no_labels(void **state) {
     (void)state;
     static const char *const records[] = {
         CHAT("'label': false"),  CHAT("'label': 'false'"), CHAT("'kto_tag': false"),
@@ -287,8 +287,8 @@ static void a_bos_is_not_added_again(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        keys_test(a_masked_answer_is_context_and_no_target),
-        keys_test(a_rejected_record_has_no_target),
+        keys_test(a_masked_answer_is_context_and_has_no_labels),
+        keys_test(a_rejected_record_has_no_labels),
         keys_test(a_system_key_and_reasoning_are_used),
         keys_test(metadata_changes_nothing_and_is_named),
         keys_test(what_cannot_be_honoured_is_refused_by_name),

@@ -1,9 +1,11 @@
+/* JSON-lines records: their loss masks, truncation, packing and errors. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "io/dataset/record.h"
+#include "tests/io/datasets.h"
 #include "tests/io/toy.h"
 
 #define RECORDS "records.jsonl"
@@ -12,7 +14,7 @@
 #define CHAT(messages) "{\"messages\": [" messages "]}"
 
 enum {
-    LONGEST_ROW = 128
+    MAX_SEQ_LEN = 128
 };
 
 static olk_tokenizer *tokenizer;
@@ -42,60 +44,53 @@ static olk_dataset_options options_for(int64_t seq_len) {
 }
 
 static olk_dataset *open_records(olk_dataset_options options) {
-    olk_error error;
-    olk_dataset *dataset = olk_dataset_open((const char *[]){RECORDS}, 1, &options, &error);
-    if (!dataset)
-        fail_msg("%s", error.message);
-    return dataset;
+    return must_open_dataset((const char *[]){RECORDS}, 1, options);
 }
 
-static olk_dataset_info info_of(const olk_dataset *dataset) {
-    olk_dataset_info info = OLK_DATASET_INFO_INIT;
-    assert_int_equal(olk_dataset_describe(dataset, &info), OLK_OK);
-    return info;
-}
+typedef struct sequence {
+    int32_t tokens[MAX_SEQ_LEN], labels[MAX_SEQ_LEN], positions[MAX_SEQ_LEN], documents[MAX_SEQ_LEN];
+} sequence;
 
-typedef struct row {
-    int32_t tokens[LONGEST_ROW], labels[LONGEST_ROW], positions[LONGEST_ROW], documents[LONGEST_ROW];
-} row;
-
-static row read_row(const olk_dataset *dataset, int64_t index) {
-    row one;
+static sequence read_sequence(const olk_dataset *dataset, int64_t index) {
+    sequence one;
     assert_int_equal(olk_dataset_read_packed(dataset, index, 1, one.tokens, one.labels, one.positions,
                                              one.documents, NULL),
                      OLK_OK);
     return one;
 }
 
-/* Writes its documents with | between them, and a dot for each place of padding. */
-static void show_row(FILE *out, const row *one, int64_t seq_len) {
+/* Writes its documents with | between them, and a dot for each position of padding. */
+static void show_sequence(FILE *out, const sequence *one, int64_t seq_len) {
     for (int64_t begin = 0, end = 0; begin < seq_len; begin = end) {
-        int32_t ids[LONGEST_ROW + 1], labels[LONGEST_ROW + 1] = {OLK_IGNORE};
-        int targets = 0;
+        int32_t ids[MAX_SEQ_LEN + 1], labels[MAX_SEQ_LEN + 1] = {OLK_IGNORE};
+        int labelled = 0;
         for (; end < seq_len && one->documents[end] == one->documents[begin]; end++) {
             assert_int_equal(one->positions[end], end - begin);
             ids[end - begin] = one->tokens[end];
-            ids[end - begin + 1] = labels[end - begin + 1] = one->labels[end];
-            targets += one->labels[end] != OLK_IGNORE;
+            ids[end - begin + 1] = one->labels[end];
+            labels[end - begin + 1] = one->labels[end];
+            if (one->labels[end] != OLK_IGNORE)
+                labelled++;
         }
         fputs(begin > 0 ? "|" : "", out);
-        for (int64_t i = begin; i < end && targets == 0; i++)
+        for (int64_t i = begin; i < end && labelled == 0; i++)
             fputc('.', out);
-        if (targets > 0)
+        if (labelled > 0)
             fputs(toy_show(tokenizer, ids, labels, end - begin + (one->labels[end - 1] != OLK_IGNORE)), out);
     }
 }
 
-/* `expected` has a line for each row. */
-static olk_dataset_info assert_rows(olk_dataset_options options, const char *records, const char *expected) {
+/* `expected` has a line for each sequence. */
+static olk_dataset_info assert_sequences(olk_dataset_options options, const char *records,
+                                         const char *expected) {
     scratch_write(RECORDS, records, strlen(records));
     olk_dataset *dataset = open_records(options);
     char shown[2048] = "";
     FILE *out = fmemopen(shown, sizeof shown, "w");
     for (int64_t i = 0; i < olk_dataset_rows(dataset); i++) {
-        row one = read_row(dataset, i);
+        sequence one = read_sequence(dataset, i);
         fputs(i > 0 ? "\n" : "", out);
-        show_row(out, &one, options.seq_len);
+        show_sequence(out, &one, options.seq_len);
     }
     fclose(out);
     assert_string_equal(shown, expected);
@@ -110,9 +105,9 @@ static void assert_refused(olk_dataset_options options, olk_status kind, const c
     assert_error(&error, kind, text);
 }
 
-static void each_kind_has_its_targets(void **state) {
+static void each_kind_of_record_has_its_loss_mask(void **state) {
     (void)state;
-    olk_dataset_info info = assert_rows(
+    olk_dataset_info info = assert_sequences(
         options_for(40),
         "{\"text\": \"in the\"}\n{\"prompt\": \"Q:\", \"completion\": \" A\", \"text\": \"unused\"}\n"
         "{\"text\": \"\"}\n{\"text\": \"ab" END "\"}\n{\"prompt\": \"P\", \"completion\": \"\"}\n" CHAT(
@@ -124,7 +119,7 @@ static void each_kind_has_its_targets(void **state) {
     assert_true(info.targets == 11 && info.inputs == 32);
 
     olk_dataset *dataset = open_records(options_for(40));
-    row one;
+    sequence one;
     assert_int_equal(olk_dataset_read(dataset, 0, 1, one.tokens, one.labels, NULL), OLK_ERROR_ARGUMENT);
     olk_dataset_close(dataset);
 }
@@ -138,8 +133,8 @@ static void a_record_starts_as_it_is_served_and_a_completion_gains_no_space(void
         " \"single\": [{\"SpecialToken\": {\"id\": \"B\", \"type_id\": 0}}, {\"Sequence\": {\"id\": \"A\", "
         "\"type_id\": 0}}],"
         " \"pair\": [], \"special_tokens\": {\"B\": {\"id\": \"B\", \"ids\": [66], \"tokens\": [\"B\"]}}}}");
-    assert_rows(options_for(9), "{\"text\": \"ab\"}\n{\"prompt\": \"q\", \"completion\": \"rs\"}",
-                "B[_ab" END "]|B_q[rs" END "]");
+    assert_sequences(options_for(9), "{\"text\": \"ab\"}\n{\"prompt\": \"q\", \"completion\": \"rs\"}",
+                     "B[_ab" END "]|B_q[rs" END "]");
 }
 
 static void bytes_end_a_record_with_zero_or_the_models_token(void **state) {
@@ -150,7 +145,7 @@ static void bytes_end_a_record_with_zero_or_the_models_token(void **state) {
     scratch_write(RECORDS, BYTES("{\"prompt\": \"a\", \"completion\": \"b\"}"));
     for (options.end_of_text = -1; options.end_of_text < 3; options.end_of_text += 3) {
         olk_dataset *dataset = open_records(options);
-        row one = read_row(dataset, 0);
+        sequence one = read_sequence(dataset, 0);
         assert_memory_equal(one.labels, ((int32_t[]){'b', options.end_of_text < 0 ? 0 : 2}),
                             2 * sizeof(int32_t));
         assert_true(olk_dataset_has_text(dataset));
@@ -158,14 +153,15 @@ static void bytes_end_a_record_with_zero_or_the_models_token(void **state) {
     }
 }
 
-static void text_goes_on_in_another_row_and_the_rest_is_cut(void **state) {
+static void text_continues_in_another_sequence_and_other_records_are_truncated(void **state) {
     (void)state;
     olk_dataset_options options = options_for(4);
-    assert_rows(options,
-                "{\"text\": \"abcdefgijk\"}\n{\"prompt\": \"12\", \"completion\": \"34\"}\n{\"text\": \"x\"}",
-                "a[bcde]\ne[fgij]\nj[k" END "]|x[" END "]|.\n12[34" END "]");
+    assert_sequences(
+        options,
+        "{\"text\": \"abcdefgijk\"}\n{\"prompt\": \"12\", \"completion\": \"34\"}\n{\"text\": \"x\"}",
+        "a[bcde]\ne[fgij]\nj[k" END "]|x[" END "]|.\n12[34" END "]");
     options.truncate = true;
-    olk_dataset_info info = assert_rows(
+    olk_dataset_info info = assert_sequences(
         options,
         "{\"prompt\": \"12\", \"completion\": \"3456\"}\n{\"prompt\": \"12345\", \"completion\": \"6\"}",
         "12[345]");
@@ -173,11 +169,11 @@ static void text_goes_on_in_another_row_and_the_rest_is_cut(void **state) {
                 info.longest_cut == 6);
     options.seq_len = 1;
     assert_refused(options, OLK_ERROR_ARGUMENT,
-                   "has a target within the sequence length of 1; all would fit in 6");
+                   "has a label within the sequence length of 1; all would fit in 6");
 
-    /* Only the line end after the answer is beyond the row. */
-    info =
-        assert_rows(options_for(12), CHAT(MESSAGE("assistant", "A")), "<|im_start|>assistant\n[A<|im_end|>]");
+    /* Only the line end after the answer is beyond the sequence. */
+    info = assert_sequences(options_for(12), CHAT(MESSAGE("assistant", "A")),
+                            "<|im_start|>assistant\n[A<|im_end|>]");
     assert_int_equal(info.cut_records, 0);
 }
 
@@ -187,9 +183,8 @@ static void losing_over_5_percent_needs_truncate(void **state) {
     olk_dataset_close(open_records(options_for(19)));
     scratch_write(RECORDS, BYTES("{\"prompt\": \"pp\", \"completion\": \"123456789012345678\"}"));
     assert_refused(options_for(19), OLK_ERROR_ARGUMENT,
-                   "cuts 1 of the 1 records short, which loses 1 of the 19 targets (5.3%, over 5%): raise "
-                   "--seq-len (all "
-                   "fit in 20), or give --truncate");
+                   "truncates 1 of the 1 records, which loses 1 of the 19 labels (5.3%, over 5%): raise "
+                   "--seq-len (all fit in 20), or give --truncate");
 }
 
 static void files_as_people_save_them_read_like_clean_ones(void **state) {
@@ -201,11 +196,11 @@ static void files_as_people_save_them_read_like_clean_ones(void **state) {
         "{\"prompt\": \"unused\", \"meta\": {\"a\": [\"\\u0000\"]}, \"text\": \"c\u00e9\"}\r",
     };
     for (int i = 0; i < COUNT_OF(variants); i++)
-        assert_rows(options_for(5), variants[i], "a[b" END "]|c[\u00e9" END "]");
-    assert_rows(options_for(12),
-                "{\"tools\": [], \"messages\": [{\"role\": \"assistant\", \"content\": \"A\", "
-                "\"tool_calls\": null, \"name\": \"n\"}]}",
-                "<|im_start|>assistant\n[A<|im_end|>]");
+        assert_sequences(options_for(5), variants[i], "a[b" END "]|c[\u00e9" END "]");
+    assert_sequences(options_for(12),
+                     "{\"tools\": [], \"messages\": [{\"role\": \"assistant\", \"content\": \"A\", "
+                     "\"tool_calls\": null, \"name\": \"n\"}]}",
+                     "<|im_start|>assistant\n[A<|im_end|>]");
 }
 
 static void a_bad_line_is_named(void **state) {
@@ -244,7 +239,7 @@ static void a_bad_line_is_named(void **state) {
         assert_refused(options, cases[i].kind, cases[i].text);
     }
     scratch_write(RECORDS, BYTES(CHAT(MESSAGE("user", "a"))));
-    assert_refused(options, OLK_ERROR_ARGUMENT, "has no records with a target");
+    assert_refused(options, OLK_ERROR_ARGUMENT, "has no records with a token to train on");
     options.vocabulary = TOY_IM_END;
     assert_refused(options, OLK_ERROR_INDEX, "line 1: it gives token id 262");
     options.chat = NULL;
@@ -273,30 +268,31 @@ static void packing_holds_each_record_once_and_wastes_little(void **state) {
         COUNT = 70000
     }; /* more than are packed at once, in several chunks */
     write_numbered(COUNT, "\n");
-    olk_dataset *dataset = open_records(options_for(LONGEST_ROW));
+    olk_dataset *dataset = open_records(options_for(MAX_SEQ_LEN));
     scratch_remove(RECORDS);
     write_numbered(COUNT, "\r\n\r\n");
-    olk_dataset *other = open_records(options_for(LONGEST_ROW));
+    olk_dataset *other = open_records(options_for(MAX_SEQ_LEN));
     static bool seen[COUNT];
-    int64_t records = 0, targets = 0, rows = olk_dataset_rows(dataset);
-    for (int64_t i = 0; i < rows; i++) {
-        row one = read_row(dataset, i), again = read_row(other, i);
+    int64_t records = 0, labelled = 0, sequences = olk_dataset_rows(dataset);
+    for (int64_t i = 0; i < sequences; i++) {
+        sequence one = read_sequence(dataset, i), again = read_sequence(other, i);
         assert_memory_equal(&one, &again, sizeof one);
-        for (int place = 0; place < LONGEST_ROW; place++) {
-            targets += one.labels[place] != OLK_IGNORE;
-            if (one.positions[place] > 0 || one.labels[place] == OLK_IGNORE)
+        for (int position = 0; position < MAX_SEQ_LEN; position++) {
+            if (one.labels[position] != OLK_IGNORE)
+                labelled++;
+            if (one.positions[position] > 0 || one.labels[position] == OLK_IGNORE)
                 continue;
             int number = 0;
             for (int digit = 0; digit < 5; digit++)
-                number = 10 * number + one.tokens[place + digit] - '0';
+                number = 10 * number + one.tokens[position + digit] - '0';
             assert_true(!seen[number] && (records > 0 || number == 0));
             seen[number] = true;
             records++;
         }
     }
     assert_int_equal(records, COUNT);
-    assert_int_equal(targets, info_of(dataset).targets);
-    assert_true(targets > 0.99 * rows * LONGEST_ROW);
+    assert_int_equal(labelled, info_of(dataset).targets);
+    assert_true(labelled > 0.99 * sequences * MAX_SEQ_LEN);
     olk_dataset_close(dataset);
     olk_dataset_close(other);
 }
@@ -305,10 +301,10 @@ static void packing_holds_each_record_once_and_wastes_little(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        records_test(each_kind_has_its_targets),
+        records_test(each_kind_of_record_has_its_loss_mask),
         records_test(a_record_starts_as_it_is_served_and_a_completion_gains_no_space),
         records_test(bytes_end_a_record_with_zero_or_the_models_token),
-        records_test(text_goes_on_in_another_row_and_the_rest_is_cut),
+        records_test(text_continues_in_another_sequence_and_other_records_are_truncated),
         records_test(losing_over_5_percent_needs_truncate),
         records_test(files_as_people_save_them_read_like_clean_ones),
         records_test(a_bad_line_is_named),

@@ -1,3 +1,4 @@
+/* Reading and writing safetensors files, sound and damaged. */
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -135,18 +136,18 @@ static void bad_headers_are_refused(void **state) {
     assert_refused(OLK_ERROR_PARSE, "not a safetensors file");
 }
 
-static void a_file_cut_anywhere_is_refused(void **state) {
+static void a_file_truncated_anywhere_is_refused(void **state) {
     (void)state;
     scratch_write_safetensors(PATH, "{" ENTRY("a", "F32", "[2]", "[0,8]") "}", BYTES("12345678"));
     olk_safetensors *opened_before = open_file();
     for (int64_t size = scratch_size(PATH) - 1; size >= 0; size--) {
         assert_int_equal(truncate(PATH, size), 0);
-        assert_refused(OLK_ERROR_PARSE, "cut short");
+        assert_refused(OLK_ERROR_PARSE, "truncated");
     }
     olk_error error;
     float values[2];
     olk_safetensors_read(opened_before, 0, 0, 2, values, &error);
-    assert_error(&error, OLK_ERROR_IO, "cut while in use");
+    assert_error(&error, OLK_ERROR_IO, "truncated while in use");
     olk_safetensors_close(opened_before);
 }
 
@@ -255,7 +256,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(each_type_reads_exactly_at_any_alignment),
         scratch_test(bad_headers_are_refused),
-        scratch_test(a_file_cut_anywhere_is_refused),
+        scratch_test(a_file_truncated_anywhere_is_refused),
         scratch_test(a_large_file_is_read_without_staying_resident),
         scratch_test(what_is_written_reads_back),
         scratch_test(the_writer_refuses_misuse),

@@ -1,4 +1,4 @@
-/* Parts that open a dataset together, here as threads; the cache; and fingerprints. */
+/* Ranks that open a dataset together, which are threads here; the token cache; and fingerprints. */
 #include <fcntl.h>
 #include <glob.h>
 #include <pthread.h>
@@ -8,10 +8,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "tests/io/datasets.h"
 #include "tests/io/toy.h"
 
 enum {
-    MOST_PARTS = 5,
+    MAX_RANKS = 5,
     SEQ_LEN = 64,
     TEXT_LINES = 30000,
     RECORD_LINES = 20000
@@ -50,91 +51,83 @@ static int tear_down(void **state) {
     return scratch_leave(state);
 }
 
-typedef struct part {
-    struct team *team;
+typedef struct rank {
+    struct world *world;
     olk_dataset_options options;
     const int64_t *values;
     olk_dataset *dataset;
     olk_error error;
-} part;
+} rank;
 
-typedef struct team {
+typedef struct world {
     pthread_barrier_t barrier;
-    part parts[MOST_PARTS];
-} team;
+    rank ranks[MAX_RANKS];
+} world;
 
 static olk_status add_up(void *context, int64_t *values, int64_t count) {
-    part *self = context;
+    rank *self = context;
     int64_t *sums = calloc(count, sizeof *sums);
     self->values = values;
-    pthread_barrier_wait(&self->team->barrier);
+    pthread_barrier_wait(&self->world->barrier);
     for (int other = 0; other < self->options.check_parts; other++)
         for (int64_t i = 0; i < count; i++)
-            sums[i] += self->team->parts[other].values[i];
-    pthread_barrier_wait(&self->team->barrier);
+            sums[i] += self->world->ranks[other].values[i];
+    pthread_barrier_wait(&self->world->barrier);
     memcpy(values, sums, count * sizeof *sums);
     free(sums);
     return OLK_OK;
 }
 
-static void *open_part(void *context) {
-    part *self = context;
+static void *open_as_rank(void *context) {
+    rank *self = context;
     self->dataset = olk_dataset_open(paths, COUNT_OF(paths), &self->options, &self->error);
     return NULL;
 }
 
-static void open_together(team *all, int parts, const char *cache) {
-    pthread_t threads[MOST_PARTS];
-    pthread_barrier_init(&all->barrier, NULL, parts);
-    for (int i = 0; i < parts; i++) {
-        part *one = &all->parts[i];
-        *one = (part){all, .options = options_with(cache)};
+static void open_together(world *all, int ranks, const char *cache) {
+    pthread_t threads[MAX_RANKS];
+    pthread_barrier_init(&all->barrier, NULL, ranks);
+    for (int i = 0; i < ranks; i++) {
+        rank *one = &all->ranks[i];
+        *one = (rank){all, .options = options_with(cache)};
         one->options.check_part = i;
-        one->options.check_parts = parts;
+        one->options.check_parts = ranks;
         one->options.sum = (olk_dataset_sum){add_up, one};
-        assert_int_equal(pthread_create(&threads[i], NULL, open_part, one), 0);
+        assert_int_equal(pthread_create(&threads[i], NULL, open_as_rank, one), 0);
     }
-    for (int i = 0; i < parts; i++)
+    for (int i = 0; i < ranks; i++)
         pthread_join(threads[i], NULL);
     pthread_barrier_destroy(&all->barrier);
 }
 
-static olk_dataset *open_alone(const char *const *files, int count, olk_dataset_options options) {
-    olk_error error;
-    olk_dataset *dataset = olk_dataset_open(files, count, &options, &error);
-    if (!dataset)
-        fail_msg("%s", error.message);
-    return dataset;
-}
-
 /* Closes `actual`. */
-static void assert_same_rows(olk_dataset *actual, const olk_dataset *expected) {
+static void assert_same_sequences(olk_dataset *actual, const olk_dataset *expected) {
     assert_non_null(actual);
     assert_int_equal(olk_dataset_fingerprint(actual), olk_dataset_fingerprint(expected));
     assert_int_equal(olk_dataset_rows(actual), olk_dataset_rows(expected));
-    for (int64_t row = 0; row < olk_dataset_rows(expected); row += 7) {
+    for (int64_t sequence = 0; sequence < olk_dataset_rows(expected); sequence += 7) {
         int32_t both[2][4][SEQ_LEN];
         for (int i = 0; i < 2; i++)
-            assert_int_equal(olk_dataset_read_packed(i ? actual : expected, row, 1, both[i][0], both[i][1],
-                                                     both[i][2], both[i][3], NULL),
+            assert_int_equal(olk_dataset_read_packed(i ? actual : expected, sequence, 1, both[i][0],
+                                                     both[i][1], both[i][2], both[i][3], NULL),
                              OLK_OK);
         assert_true(memcmp(both[0], both[1], sizeof both[0]) == 0);
     }
     olk_dataset_close(actual);
 }
 
-static void any_number_of_parts_gives_the_same_rows(void **state) {
+static void any_number_of_ranks_gives_the_same_sequences(void **state) {
     (void)state;
-    olk_dataset *expected = open_alone(paths, COUNT_OF(paths), options_with(NULL));
+    olk_dataset *expected = must_open_dataset(paths, COUNT_OF(paths), options_with(NULL));
     static const struct {
-        int parts;
+        int ranks;
         const char *cache;
     } cases[] = {{2, NULL}, {5, "deep/cache"}, {3, "deep/cache"}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        team all;
-        open_together(&all, cases[i].parts, cases[i].cache);
-        for (int j = 0; j < cases[i].parts; j++)
-            assert_same_rows(all.parts[j].dataset, expected);
+        world all;
+        open_together(&all, cases[i].ranks, cases[i].cache);
+        for (int j = 0; j < cases[i].ranks; j++)
+            assert_same_sequences(all.ranks[j].dataset, expected);
     }
     olk_dataset_close(expected);
 }
@@ -156,7 +149,7 @@ static void text_in_chunks_has_the_ids_of_the_whole(void **state) {
     int32_t *tokens = malloc(2 * ids.count * sizeof *tokens), *labels = tokens + ids.count;
     const char *const files[] = {paths[0], "marked.txt", paths[2]};
     for (int i = 0; i < COUNT_OF(files); i++) {
-        olk_dataset *dataset = open_alone(&files[i], 1, options);
+        olk_dataset *dataset = must_open_dataset(&files[i], 1, options);
         assert_int_equal(olk_dataset_tokens(dataset), ids.count);
         assert_int_equal(olk_dataset_read(dataset, 0, 1, tokens, labels, NULL), OLK_OK);
         assert_true(tokens[0] == ids.data[0] &&
@@ -175,17 +168,17 @@ static void overwrite(const char *path, int64_t offset, char byte) {
     close(descriptor);
 }
 
-static void all_parts_report_the_first_bad_line(void **state) {
+static void all_ranks_report_the_first_bad_line(void **state) {
     (void)state;
     int64_t line_bytes = scratch_size(paths[1]) / RECORD_LINES;
     overwrite(paths[1], 9000 * line_bytes, '!');
     overwrite(paths[1], 19000 * line_bytes, '!');
-    for (int parts = 1; parts <= MOST_PARTS; parts += 2) {
-        team all;
-        open_together(&all, parts, "cache");
-        for (int i = 0; i < parts; i++) {
-            assert_null(all.parts[i].dataset);
-            assert_error(&all.parts[i].error, OLK_ERROR_PARSE, "records.jsonl, line 9001: column 1");
+    for (int ranks = 1; ranks <= MAX_RANKS; ranks += 2) {
+        world all;
+        open_together(&all, ranks, "cache");
+        for (int i = 0; i < ranks; i++) {
+            assert_null(all.ranks[i].dataset);
+            assert_error(&all.ranks[i].error, OLK_ERROR_PARSE, "records.jsonl, line 9001: column 1");
         }
     }
 }
@@ -197,7 +190,7 @@ static size_t count_files(const char *pattern) {
     return count;
 }
 
-static void the_cache_is_reused_and_mends_itself(void **state) {
+static void the_cache_is_reused_and_repairs_itself(void **state) {
     (void)state;
     olk_dataset_options options = options_with("cache");
     olk_error error;
@@ -207,15 +200,16 @@ static void the_cache_is_reused_and_mends_itself(void **state) {
     assert_error(&error, OLK_ERROR_IO, "cannot write cache/partial/");
     assert_int_equal(count_files("cache/*.tokens") + count_files("cache/partial/*"), 0);
 
-    olk_dataset *expected = open_alone(paths, 2, options_with(NULL));
-    assert_same_rows(open_alone(paths, 2, options), expected);
-    /* Nothing more can be written, or needs to be, wherever the files are and whatever the rows. */
+    olk_dataset *expected = must_open_dataset(paths, 2, options_with(NULL));
+    assert_same_sequences(must_open_dataset(paths, 2, options), expected);
+    /* Nothing more can be written, or needs to be, wherever the files are and whatever the sequence length.
+     */
     assert_int_equal(rename(paths[0], "moved.txt"), 0);
     const char *const moved[] = {"moved.txt", paths[1]};
     scratch_limit_file_size(0);
     olk_dataset *reused = olk_dataset_open(moved, 2, &options, NULL);
     scratch_limit_file_size(-1);
-    assert_same_rows(reused, expected);
+    assert_same_sequences(reused, expected);
 
     glob_t shards;
     assert_int_equal(glob("cache/*.tokens", 0, NULL, &shards), 0);
@@ -226,13 +220,13 @@ static void the_cache_is_reused_and_mends_itself(void **state) {
     snprintf(left_by_a_kill, sizeof left_by_a_kill, "cache/partial/%.16s-killed",
              shards.gl_pathv[2] + strlen("cache/"));
     scratch_write(left_by_a_kill, BYTES("OLKSHARD"));
-    assert_same_rows(open_alone(moved, 2, options), expected);
+    assert_same_sequences(must_open_dataset(moved, 2, options), expected);
     assert_int_equal(count_files("cache/*.tokens"), shards.gl_pathc);
     assert_int_equal(count_files("cache/partial/*"), 0);
 
     olk_tokenizer_close(tokenizer);
     options.tokenizer = tokenizer = toy_open("{\"normalizer\": {\"type\": \"Prepend\", \"prepend\": \"_\"}}");
-    olk_dataset *other = open_alone(moved, 2, options);
+    olk_dataset *other = must_open_dataset(moved, 2, options);
     assert_int_equal(olk_dataset_tokens(other), olk_dataset_tokens(expected) + 1 + RECORD_LINES);
     olk_dataset_close(other);
     globfree(&shards);
@@ -240,7 +234,7 @@ static void the_cache_is_reused_and_mends_itself(void **state) {
 }
 
 static uint64_t fingerprint_now(void) {
-    olk_dataset *dataset = open_alone(paths, COUNT_OF(paths), options_with("cache"));
+    olk_dataset *dataset = must_open_dataset(paths, COUNT_OF(paths), options_with("cache"));
     uint64_t fingerprint = olk_dataset_fingerprint(dataset);
     olk_dataset_close(dataset);
     return fingerprint;
@@ -262,10 +256,10 @@ static void one_changed_byte_changes_the_fingerprint(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        sharing_test(any_number_of_parts_gives_the_same_rows),
+        sharing_test(any_number_of_ranks_gives_the_same_sequences),
         sharing_test(text_in_chunks_has_the_ids_of_the_whole),
-        sharing_test(all_parts_report_the_first_bad_line),
-        sharing_test(the_cache_is_reused_and_mends_itself),
+        sharing_test(all_ranks_report_the_first_bad_line),
+        sharing_test(the_cache_is_reused_and_repairs_itself),
         sharing_test(one_changed_byte_changes_the_fingerprint),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

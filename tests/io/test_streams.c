@@ -1,4 +1,5 @@
-/* Every token once in a pass; files that are held out; and files that change while they are open. */
+/* Streams of ids and text: every token once in an epoch, files that are held out, and files that change while
+ * they are open. */
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
@@ -8,17 +9,18 @@
 #include <unistd.h>
 
 #include "io/formats/npy.h"
+#include "tests/io/datasets.h"
 #include "tests/io/toy.h"
 
 enum {
-    MOST_FILES = 40,
-    MOST_TOKENS = 100, /* of a file, whose ids start at its number times this */
-    LONGEST_ROW = 64
+    MAX_FILES = 40,
+    MAX_TOKENS = 100, /* of a file, whose ids start at its number times this */
+    MAX_SEQ_LEN = 64
 };
 
-typedef struct row {
-    int32_t tokens[LONGEST_ROW], labels[LONGEST_ROW], positions[LONGEST_ROW], documents[LONGEST_ROW];
-} row;
+typedef struct sequence {
+    int32_t tokens[MAX_SEQ_LEN], labels[MAX_SEQ_LEN], positions[MAX_SEQ_LEN], documents[MAX_SEQ_LEN];
+} sequence;
 
 static olk_dataset_options options_for(int64_t seq_len) {
     olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
@@ -41,40 +43,26 @@ static void write_ids(const char *path, int32_t first, int count) {
     free(ids);
 }
 
-static olk_dataset *open_files(const char *const *paths, int count, olk_dataset_options options) {
-    olk_error error;
-    olk_dataset *dataset = olk_dataset_open(paths, count, &options, &error);
-    if (!dataset)
-        fail_msg("%s", error.message);
-    return dataset;
-}
-
 static olk_dataset *open_numbered(const int *lengths, int count, olk_dataset_options options) {
-    char names[MOST_FILES][16];
-    const char *paths[MOST_FILES];
+    char names[MAX_FILES][16];
+    const char *paths[MAX_FILES];
     for (int i = 0; i < count; i++) {
         snprintf(names[i], sizeof names[i], "%d.npy", i);
         paths[i] = names[i];
-        write_ids(paths[i], i * MOST_TOKENS, lengths[i]);
+        write_ids(paths[i], i * MAX_TOKENS, lengths[i]);
     }
-    return open_files(paths, count, options);
+    return must_open_dataset(paths, count, options);
 }
 
-static olk_dataset_info info_of(const olk_dataset *dataset) {
-    olk_dataset_info info = OLK_DATASET_INFO_INIT;
-    assert_int_equal(olk_dataset_describe(dataset, &info), OLK_OK);
-    return info;
-}
-
-static olk_status read_row(const olk_dataset *dataset, int64_t index, row *to, olk_error *error) {
+static olk_status read_sequence(const olk_dataset *dataset, int64_t index, sequence *to, olk_error *error) {
     return olk_dataset_read_packed(dataset, index, 1, to->tokens, to->labels, to->positions, to->documents,
                                    error);
 }
 
-/* Counts the row's targets. Each document must be consecutive ids of one file, from position 0. */
-static void tally_row(const olk_dataset *dataset, int64_t index, int seq_len, int *seen) {
-    row one, plain;
-    assert_int_equal(read_row(dataset, index, &one, NULL), OLK_OK);
+/* Counts the sequence's labels. Each document must be consecutive ids of one file, from position 0. */
+static void count_labels(const olk_dataset *dataset, int64_t index, int seq_len, int *seen) {
+    sequence one, plain;
+    assert_int_equal(read_sequence(dataset, index, &one, NULL), OLK_OK);
     bool packed = info_of(dataset).packed;
     for (int i = 0; i < seq_len; i++) {
         bool continues = i > 0 && one.documents[i] == one.documents[i - 1];
@@ -91,45 +79,46 @@ static void tally_row(const olk_dataset *dataset, int64_t index, int seq_len, in
     assert_true(packed || memcmp(plain.labels, one.labels, seq_len * sizeof *one.labels) == 0);
 }
 
-static void a_pass_has_each_token_once_but_each_files_first(void **state) {
+static void an_epoch_predicts_every_token_once_except_each_files_first(void **state) {
     (void)state;
     unsigned seed = 1;
-    for (int trial = 0; trial < 40; trial++) {
-        int count = 1 + rand_r(&seed) % MOST_FILES, seq_len = 1 + rand_r(&seed) % LONGEST_ROW;
-        int lengths[MOST_FILES] = {0}, seen[MOST_FILES * MOST_TOKENS] = {0};
+    for (int attempt = 0; attempt < 40; attempt++) {
+        int count = 1 + rand_r(&seed) % MAX_FILES, seq_len = 1 + rand_r(&seed) % MAX_SEQ_LEN;
+        int lengths[MAX_FILES] = {0}, seen[MAX_FILES * MAX_TOKENS] = {0};
         for (int i = 0; i < count; i++)
-            lengths[i] = i == 0 ? 2 + trial : rand_r(&seed) % MOST_TOKENS;
+            lengths[i] = i == 0 ? 2 + attempt : rand_r(&seed) % MAX_TOKENS;
         olk_dataset_options options = options_for(seq_len);
-        options.shuffle = trial % 4 > 0;
-        options.pack_remainders = trial % 3 > 0;
+        options.shuffle = attempt % 4 > 0;
+        options.pack_remainders = attempt % 3 > 0;
         olk_dataset *dataset = open_numbered(lengths, count, options);
-        int64_t rows = olk_dataset_rows(dataset);
-        for (int pass = 1; pass <= 2; pass++) {
-            for (int64_t i = 0; i < rows; i++)
-                tally_row(dataset, (pass - 1) * rows + i, seq_len, seen);
-            int64_t targets = 0;
-            for (int id = 0; id < count * MOST_TOKENS; id++) {
-                bool is_target = id % MOST_TOKENS > 0 && id % MOST_TOKENS < lengths[id / MOST_TOKENS];
-                assert_int_equal(seen[id], is_target ? pass : 0);
-                targets += is_target;
+        int64_t sequences = olk_dataset_rows(dataset);
+        for (int epoch = 1; epoch <= 2; epoch++) {
+            for (int64_t i = 0; i < sequences; i++)
+                count_labels(dataset, (epoch - 1) * sequences + i, seq_len, seen);
+            int64_t labels = 0;
+            for (int id = 0; id < count * MAX_TOKENS; id++) {
+                bool is_label = id % MAX_TOKENS > 0 && id % MAX_TOKENS < lengths[id / MAX_TOKENS];
+                assert_int_equal(seen[id], is_label ? epoch : 0);
+                if (is_label)
+                    labels++;
             }
-            assert_int_equal(info_of(dataset).targets, targets);
+            assert_int_equal(info_of(dataset).targets, labels);
         }
         assert_true(options.pack_remainders || !info_of(dataset).packed);
         olk_dataset_close(dataset);
     }
 }
 
-static void remainders_are_packed_only_where_that_saves_rows(void **state) {
+static void remainders_are_packed_only_where_that_saves_sequences(void **state) {
     (void)state;
-    int lengths[MOST_FILES];
-    for (int i = 0; i < MOST_FILES; i++)
+    int lengths[MAX_FILES];
+    for (int i = 0; i < MAX_FILES; i++)
         lengths[i] = 17;
     olk_dataset_options options = options_for(64);
     options.pack_remainders = true;
-    olk_dataset *small = open_numbered(lengths, MOST_FILES, options);
+    olk_dataset *small = open_numbered(lengths, MAX_FILES, options);
     assert_true(info_of(small).packed);
-    assert_int_equal(olk_dataset_rows(small), MOST_FILES / 4);
+    assert_int_equal(olk_dataset_rows(small), MAX_FILES / 4);
     olk_dataset_close(small);
 
     olk_dataset *large = open_numbered((int[]){64 * 100 + 9, 64 * 100 + 9}, 2, options);
@@ -152,13 +141,13 @@ static void files_with_held_out_ids_are_left_out(void **state) {
     assert_int_equal(olk_dataset_write_npy("val.txt", "val.npy", &options, NULL, NULL), OLK_OK);
     scratch_write("val.jsonl", BYTES("{\"text\": \"abc\"}\n"));
     scratch_write("spaced.jsonl", BYTES("{ \"text\":\"abc\" }\r\n"));
-    olk_dataset *held_out = open_files((const char *[]){"val.txt", "val.jsonl"}, 2, options);
-    olk_dataset *rest = open_files((const char *[]){"nearly.txt"}, 1, options);
+    olk_dataset *held_out = must_open_dataset((const char *[]){"val.txt", "val.jsonl"}, 2, options);
+    olk_dataset *rest = must_open_dataset((const char *[]){"nearly.txt"}, 1, options);
 
     options.held_out = held_out;
     const char *const paths[] = {"./val.txt", "copy.txt",     "link.txt",
                                  "val.npy",   "spaced.jsonl", "nearly.txt"};
-    olk_dataset *data = open_files(paths, COUNT_OF(paths), options);
+    olk_dataset *data = must_open_dataset(paths, COUNT_OF(paths), options);
     for (int i = 0; i < COUNT_OF(paths); i++)
         assert_int_equal(olk_dataset_is_held_out(data, i), i < 5);
     assert_int_equal(olk_dataset_fingerprint(data), olk_dataset_fingerprint(rest));
@@ -166,7 +155,7 @@ static void files_with_held_out_ids_are_left_out(void **state) {
     assert_false(info_of(data).all_held_out);
     olk_dataset_close(data);
 
-    data = open_files(paths, 1, options);
+    data = must_open_dataset(paths, 1, options);
     assert_true(info_of(data).all_held_out && !olk_dataset_is_held_out(data, 0));
     assert_int_equal(info_of(data).targets, sizeof text - 1);
     olk_dataset_close(data);
@@ -181,19 +170,21 @@ static void checking_ids_agrees_with_reading_them(void **state) {
     static const unsigned char edges[] = {1, 0x7e, 0x7f, 0x80, 0xfe, 0xff};
     unsigned seed = 1;
     int refusals = 0;
-    for (int trial = 0; trial < 50000; trial++) {
+    for (int attempt = 0; attempt < 50000; attempt++) {
         unsigned char bytes[27] = {0};
         int32_t ids[sizeof bytes];
-        for (int i = rand_r(&seed) % 3, place = rand_r(&seed) % 25; i > 0; i--)
-            bytes[place + i] = edges[rand_r(&seed) % COUNT_OF(edges)];
-        int width = 1 << trial % 4;
+        for (int i = rand_r(&seed) % 3, offset = rand_r(&seed) % 25; i > 0; i--)
+            bytes[offset + i] = edges[rand_r(&seed) % COUNT_OF(edges)];
+        int width = 1 << attempt % 4;
         int64_t count = (int64_t)sizeof bytes / width,
-                vocabulary = vocabularies[trial % COUNT_OF(vocabularies)];
-        olk_token_file file = {.map = {.path = "ids", .bytes = bytes},
-                               .ids = {0, count, width, trial & 4, trial & 8}};
+                vocabulary = vocabularies[attempt % COUNT_OF(vocabularies)];
+        olk_token_file file = {
+            .map = {.path = "ids", .bytes = bytes},
+            .ids = {.count = count, .width = width, .is_signed = attempt & 4, .big_endian = attempt & 8}};
         olk_status expected = olk_token_file_read(&file, 0, count, vocabulary, ids, NULL);
         assert_int_equal(olk_token_file_check(&file, 0, count, vocabulary, NULL), expected);
-        refusals += expected != OLK_OK;
+        if (expected != OLK_OK)
+            refusals++;
     }
     assert_in_range(refusals, 10000, 40000);
 }
@@ -207,13 +198,13 @@ static void flip_byte(const char *path, int64_t offset) {
     close(descriptor);
 }
 
-/* Each row must be as in `expected`, or fail with the file's name. Returns how many fail. */
-static int count_failures(const olk_dataset *dataset, const row *expected, const char *path) {
+/* Each sequence must be as in `expected`, or fail with the file's name. Returns how many fail. */
+static int count_failures(const olk_dataset *dataset, const sequence *expected, const char *path) {
     int failures = 0;
     for (int64_t i = 0; i < olk_dataset_rows(dataset); i++) {
-        row now;
+        sequence now;
         olk_error error;
-        if (read_row(dataset, i, &now, &error) == OLK_OK) {
+        if (read_sequence(dataset, i, &now, &error) == OLK_OK) {
             assert_true(memcmp(&now, &expected[i], sizeof now) == 0);
             continue;
         }
@@ -224,32 +215,32 @@ static int count_failures(const olk_dataset *dataset, const row *expected, const
 }
 
 static void assert_changes_are_noticed(const olk_dataset *dataset, const char *path) {
-    int64_t rows = olk_dataset_rows(dataset), size = scratch_size(path);
-    row *expected = calloc(rows, sizeof *expected);
-    for (int64_t i = 0; i < rows; i++)
-        assert_int_equal(read_row(dataset, i, &expected[i], NULL), OLK_OK);
+    int64_t sequences = olk_dataset_rows(dataset), size = scratch_size(path);
+    sequence *expected = calloc(sequences, sizeof *expected);
+    for (int64_t i = 0; i < sequences; i++)
+        assert_int_equal(read_sequence(dataset, i, &expected[i], NULL), OLK_OK);
     assert_int_equal(utimensat(AT_FDCWD, path, NULL, 0) | chmod(path, 0640) | link(path, "link"), 0);
     scratch_append(path, BYTES("more"));
     assert_int_equal(count_failures(dataset, expected, path), 0);
 
     flip_byte(path, size / 2);
-    assert_in_range(count_failures(dataset, expected, path), 1, rows - 1);
+    assert_in_range(count_failures(dataset, expected, path), 1, sequences - 1);
     flip_byte(path, size / 2);
     scratch_write("other", BYTES("other"));
     assert_int_equal(rename("other", path), 0);
     assert_int_equal(count_failures(dataset, expected, path), 0);
 
     assert_int_equal(truncate("link", size / 2), 0);
-    assert_in_range(count_failures(dataset, expected, path), 1, rows - 1);
+    assert_in_range(count_failures(dataset, expected, path), 1, sequences - 1);
     assert_int_equal(truncate("link", 0) | unlink("link"), 0);
-    assert_int_equal(count_failures(dataset, expected, path), rows);
+    assert_int_equal(count_failures(dataset, expected, path), sequences);
     free(expected);
 }
 
 static void a_changed_file_of_ids_is_never_read(void **state) {
     (void)state;
     write_ids("ids.npy", 0, 10000);
-    olk_dataset *dataset = open_files((const char *[]){"ids.npy"}, 1, options_for(LONGEST_ROW));
+    olk_dataset *dataset = must_open_dataset((const char *[]){"ids.npy"}, 1, options_for(MAX_SEQ_LEN));
     assert_changes_are_noticed(dataset, "ids.npy");
     olk_dataset_close(dataset);
 }
@@ -263,10 +254,10 @@ static void a_changed_file_of_the_cache_is_never_read(void **state) {
         for (int line = 0; line < 600; line++)
             fprintf(file, i == 0 ? "This is line %d\n" : "{\"text\": \"This is line %d\"}\n", line);
         fclose(file);
-        olk_dataset_options options = options_for(LONGEST_ROW);
+        olk_dataset_options options = options_for(MAX_SEQ_LEN);
         options.tokenizer = tokenizer;
         options.cache = "cache";
-        olk_dataset *dataset = open_files(&paths[i], 1, options);
+        olk_dataset *dataset = must_open_dataset(&paths[i], 1, options);
         assert_int_equal(truncate(paths[i], 0), 0); /* which is no longer needed */
         glob_t shards;
         assert_int_equal(glob("cache/*.tokens", 0, NULL, &shards), 0);
@@ -292,7 +283,7 @@ static void text_that_changes_while_it_is_tokenized_spoils_no_cache(void **state
     int failures = 0;
     for (int cue = 1, countdown = 0; countdown <= 0; cue++) {
         scratch_write(path, BYTES("0123456789"));
-        olk_dataset_options options = options_for(LONGEST_ROW);
+        olk_dataset_options options = options_for(MAX_SEQ_LEN);
         options.tokenizer = tokenizer;
         options.cache = "cache";
         countdown = cue;
@@ -301,14 +292,15 @@ static void text_that_changes_while_it_is_tokenized_spoils_no_cache(void **state
         olk_dataset *dataset = olk_dataset_open(&path, 1, &options, &error);
         if (!dataset)
             assert_error(&error, OLK_ERROR_IO, "text.txt has changed");
-        failures += !dataset;
+        if (!dataset)
+            failures++;
         olk_dataset_close(dataset);
 
         scratch_write(path, BYTES("0123456789"));
         options.progress = (olk_progress){0};
-        dataset = open_files(&path, 1, options);
-        row first;
-        assert_int_equal(read_row(dataset, 0, &first, NULL), OLK_OK);
+        dataset = must_open_dataset(&path, 1, options);
+        sequence first;
+        assert_int_equal(read_sequence(dataset, 0, &first, NULL), OLK_OK);
         assert_int_equal(first.tokens[0], '0');
         olk_dataset_close(dataset);
         scratch_remove("cache");
@@ -319,8 +311,8 @@ static void text_that_changes_while_it_is_tokenized_spoils_no_cache(void **state
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        scratch_test(a_pass_has_each_token_once_but_each_files_first),
-        scratch_test(remainders_are_packed_only_where_that_saves_rows),
+        scratch_test(an_epoch_predicts_every_token_once_except_each_files_first),
+        scratch_test(remainders_are_packed_only_where_that_saves_sequences),
         scratch_test(files_with_held_out_ids_are_left_out),
         cmocka_unit_test(checking_ids_agrees_with_reading_them),
         scratch_test(a_changed_file_of_ids_is_never_read),

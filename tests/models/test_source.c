@@ -157,7 +157,7 @@ static void a_broken_download_does_not_train(void **state) {
         {"pytorch_model.bin", "", OLK_ERROR_UNSUPPORTED, "pytorch_model.bin, and only safetensors"},
         {"model.safetensors.part", "", OLK_ERROR_IO, "has model.safetensors.part"},
         {"model-00001-of-00002.safetensors", "", OLK_ERROR_IO, "nor model.safetensors.index.json"},
-        {"model.safetensors", "", OLK_ERROR_PARSE, "cut short"},
+        {"model.safetensors", "", OLK_ERROR_PARSE, "truncated"},
         {"model.safetensors.index.json", "{}", OLK_ERROR_PARSE, "no weight_map"},
         {"model.safetensors.index.json", "{\"weight_map\":{\"a\":\"b\"}}", OLK_ERROR_IO, "lacks b,"},
         {"model.safetensors.index.json", "{\"weight_map\":{\"a\":\"../b\"}}", OLK_ERROR_PARSE, "one is ../b"},

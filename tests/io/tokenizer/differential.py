@@ -21,8 +21,8 @@ def compare(library, description, texts, rng):
         file.flush()
         ours, theirs = oarlock.Tokenizer(library, Path(file.name)), tokenizers.Tokenizer.from_file(file.name)
 
-    def differs(text, cuts=()):
-        ours.encode(text.encode(), oarlock.ADD_SPECIAL, cuts)
+    def differs(text, split_points=()):
+        ours.encode(text.encode(), oarlock.ADD_SPECIAL, split_points)
         return ours.last_ids() != theirs.encode(text).ids
 
     def fail(what, text):
@@ -33,10 +33,14 @@ def compare(library, description, texts, rng):
     for text in texts:
         data, expected = text.encode(), theirs.encode(text).ids
         everywhere = range(1, min(len(data), 400))
-        for cuts in ((), everywhere, sorted(rng.choices(range(len(data) + 1), k=rng.randrange(1, 9) if data else 0))):
-            ours.encode(data, oarlock.ADD_SPECIAL, tuple(cuts))
+        for split_points in (
+            (),
+            everywhere,
+            sorted(rng.choices(range(len(data) + 1), k=rng.randrange(1, 9) if data else 0)),
+        ):
+            ours.encode(data, oarlock.ADD_SPECIAL, tuple(split_points))
             if ours.last_ids() != expected:
-                fail("ids in parts" if cuts else "ids", text if cuts else shrink(text, differs))
+                fail("ids in parts" if split_points else "ids", text if split_points else shrink(text, differs))
         for skip in skips:
             # `tokenizers` has its own ways to mark bytes that are not UTF-8.
             decoded = theirs.decode(expected, skip_special_tokens=skip)

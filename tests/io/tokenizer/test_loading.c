@@ -54,7 +54,7 @@ static void test_small_models(void **state) {
     static const struct {
         const char *fields, *text, *ids;
         int dropped;
-    } rows[] = {
+    } cases[] = {
         {"", "abc", "32", 0},
         {MODEL(",'ignore_merges':true"), "abc", "4", 0},
         {MODEL(",'ignore_merges':true"), "abcc", "322", 0},
@@ -66,16 +66,16 @@ static void test_small_models(void **state) {
         {"'truncation':{'max_length':1},'padding':{'strategy':{'Fixed':9}}", "cc", "22", 0},
         {ADDED "," TEMPLATE(SPECIAL "," TEXT "," SPECIAL, "6,8"), "c</s>", "682768", 0},
     };
-    for (int i = 0; i < COUNT_OF(rows); i++) {
-        write_tokenizer(rows[i].fields);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_tokenizer(cases[i].fields);
         olk_tokenizer *tokenizer = must_open(".");
         olk_encoder *encoder = must_create_encoder(tokenizer);
-        olk_ids ids = must_encode(encoder, rows[i].text, strlen(rows[i].text), OLK_ENCODE_ADD_SPECIAL);
+        olk_ids ids = must_encode(encoder, cases[i].text, strlen(cases[i].text), OLK_ENCODE_ADD_SPECIAL);
         char digits[16] = "";
         for (int j = 0; j < ids.count; j++)
             digits[j] = (char)('0' + ids.data[j]);
-        assert_string_equal(digits, rows[i].ids);
-        assert_int_equal(ids.dropped_bytes, rows[i].dropped);
+        assert_string_equal(digits, cases[i].ids);
+        assert_int_equal(ids.dropped_bytes, cases[i].dropped);
         olk_ids_free(&ids);
         olk_encoder_destroy(encoder);
         olk_tokenizer_close(tokenizer);
@@ -84,7 +84,7 @@ static void test_small_models(void **state) {
 
 static void test_what_is_not_implemented_is_refused_by_name(void **state) {
     (void)state;
-    static const char *const rows[][2] = {
+    static const char *const cases[][2] = {
         {MODEL(",'type':'WordPiece'"), "model WordPiece"},
         {"'model':{'vocab':[['a',0.5]]}", "model Unigram"},
         {MODEL(",'dropout':0.1"), "dropout"},
@@ -116,15 +116,15 @@ static void test_what_is_not_implemented_is_refused_by_name(void **state) {
         {"'decoder':{'type':'Sequence','decoders':[{'type':'Fuse'}," REPLACE("ab", "c") "]}",
          "decoder Replace"},
     };
-    for (int i = 0; i < COUNT_OF(rows); i++) {
-        write_tokenizer(rows[i][0]);
-        assert_refused(".", OLK_ERROR_UNSUPPORTED, rows[i][1]);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_tokenizer(cases[i][0]);
+        assert_refused(".", OLK_ERROR_UNSUPPORTED, cases[i][1]);
     }
 }
 
 static void test_malformed_files_are_explained(void **state) {
     (void)state;
-    static const char *const rows[][2] = {
+    static const char *const cases[][2] = {
         {"'model':null", "no \"model\""},
         {"\n\n'model'", "line 3"},
         {MODEL(",'vocab':{'a':2097152}"), "from 0 to 2097151"},
@@ -137,9 +137,9 @@ static void test_malformed_files_are_explained(void **state) {
         {SPLIT("(a"), "missing closing parenthesis"},
         {TEMPLATE(SPECIAL "," TEXT, "6"), "from 0 to 5"},
     };
-    for (int i = 0; i < COUNT_OF(rows); i++) {
-        write_tokenizer(rows[i][0]);
-        assert_refused(".", OLK_ERROR_PARSE, rows[i][1]);
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        write_tokenizer(cases[i][0]);
+        assert_refused(".", OLK_ERROR_PARSE, cases[i][1]);
     }
     scratch_write("tokenizer.json", BYTES("version https://git-lfs.github.com/spec/v1\n"));
     assert_refused(".", OLK_ERROR_PARSE, "./tokenizer.json: it is a Git LFS pointer");

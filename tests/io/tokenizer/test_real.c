@@ -11,7 +11,7 @@
 static const char awkward[] =
     "1234567 \xC2\xBD caf\xC3\xA9 cafe\xCC\x81 \xF0\x9F\x9A\xA3\r\n<|endoftext|>row<|endoftext|> row";
 
-/* The figures and ids are from `tokenizers` 0.23. */
+/* The counts and ids are from `tokenizers` 0.23. */
 typedef struct real_case {
     const char *file, *vectors, *awkward_ids;
     int64_t play_count;

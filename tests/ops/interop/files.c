@@ -110,7 +110,7 @@ static void damage_is_noticed(void **state) {
         for (size_t cut = 0; cut < size; cut += 37) {
             scratch_write("cut", bytes, cut);
             load("cut", NULL);
-            assert_refused(OLK_ERROR_PARSE, cut ? "cut short" : "empty");
+            assert_refused(OLK_ERROR_PARSE, cut ? "truncated" : "empty");
         }
     }
     scratch_write("text", BYTES("1,2,3\n4,5,6\n"));
