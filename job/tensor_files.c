@@ -60,7 +60,7 @@ static bool fetch(void *context, int index, int64_t first, int64_t count, void *
     return olk_value_to_host(&save->call, olk_value_sliced(save->flat, 0, first, count), data, dtype);
 }
 
-static olk_outgoing_array describe(const olk_call *call, const olk_named_tensor *named) {
+static olk_array_description describe(const olk_call *call, const olk_named_tensor *named) {
     const char *name = named->name ? named->name : "the tensor";
     olk_value value = olk_input(call, named->tensor, name);
     for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
@@ -71,7 +71,7 @@ static olk_outgoing_array describe(const olk_call *call, const olk_named_tensor 
                      "rank's part",
                      name, olk_placement_name(placement), olk_axis_name(axis));
     }
-    return (olk_outgoing_array){named->name, value.dtype, value.shape};
+    return (olk_array_description){named->name, value.dtype, value.shape};
 }
 
 static olk_status save(olk_call *call, const char *path, const olk_named_tensor *tensors, int count,
@@ -83,15 +83,16 @@ static olk_status save(olk_call *call, const char *path, const olk_named_tensor 
                  tensors ? " not" : "");
     if (olk_ok(call) && call->job->info.device == OLK_DEVICE_META)
         olk_fail(call, OLK_ERROR_DEVICE, "the meta device has no values to save");
-    olk_outgoing_array *arrays = olk_host_allocate(call, (size_t)count, sizeof *arrays);
+    olk_array_description *arrays = olk_host_allocate(call, (size_t)count, sizeof *arrays);
     for (int i = 0; arrays && tensors && i < count && olk_ok(call); i++)
         arrays[i] = describe(call, &tensors[i]);
     saving context = {olk_call_nested(call), .tensors = tensors};
     olk_error error;
     /* The calls that libzip makes are not watched one by one. */
     int ticket = olk_io_begin("write", path, -1);
-    if (olk_ok(call) && olk_tensor_file_write(path, format, &(olk_outgoing){arrays, count, fetch, &context},
-                                              &error) != OLK_OK)
+    if (olk_ok(call) &&
+        olk_tensor_file_write(path, format, &(olk_array_source){arrays, count, fetch, &context}, &error) !=
+            OLK_OK)
         olk_fail_with(call, &error);
     olk_io_end(ticket);
     olk_call_end(&context.call);

@@ -117,7 +117,7 @@ static olk_status parse(const olk_mapping *file, olk_gpu_sheet *sheet, olk_error
     if (olk_mapping_has(file, 0, OLK_SIGNATURE("\xff\xfe")) ||
         olk_mapping_has(file, 0, OLK_SIGNATURE("\xfe\xff")))
         return olk_error_set(error, OLK_ERROR_PARSE, "%s is UTF-16; save it as UTF-8", file->path);
-    int mark = olk_mapping_mark_size(file, 0);
+    int mark = olk_mapping_bom_size(file, 0);
     json_error_t problem;
     json_t *root = json_loadb(file->bytes ? (const char *)file->bytes + mark : "",
                               (size_t)(file->size - mark), JSON_REJECT_DUPLICATES, &problem);
