@@ -17,7 +17,6 @@ enum {
 
 bool olk_signatures_open(olk_job *job) {
     olk_signatures *signatures = &job->comm->signatures;
-
     signatures->receives[0] = signatures->receives[1] = MPI_REQUEST_NULL;
     for (int i = 0; i < OLK_SIGNATURE_SENDS; i++)
         signatures->sends[i] = MPI_REQUEST_NULL;
@@ -55,7 +54,7 @@ int64_t olk_signature_post_parts(const olk_call *call, olk_axis group, const olk
         return 0;
     olk_posted_signature *posted = &signatures->queue[signatures->count++];
     olk_signature *signature = &posted->signature;
-    memset(posted, 0, sizeof *posted); /* its padding travels too */
+    memset(posted, 0, sizeof *posted); /* the padding is sent too */
     posted->origin = call->origin;
     snprintf(signature->op, sizeof signature->op, "%s", call->origin.op);
     olk_copy_path_end(signature->file, sizeof signature->file, call->origin.file);
@@ -84,10 +83,10 @@ static bool agree(const olk_signature *a, const olk_signature *b) {
 static void describe(const olk_signature *signature, char *text, size_t size) {
     static const char *const kinds[] = {"all-reduce", "reduce-scatter", "all-gather",
                                         "broadcast",  "all-to-all",     "message"};
-    bool is_gather = signature->kind == OLK_ALL_GATHER && signature->parts && signature->from >= 0;
     static const char *const reductions[] = {" (sum)", " (max)", " (min)"};
     static const char *const groups[] = {"the data axis", "the tensor axis", "the pipeline axis", "all ranks",
                                          "the host's ranks"};
+    bool is_gather = signature->kind == OLK_ALL_GATHER && signature->parts && signature->from >= 0;
     char detail[32] = "";
     if (signature->kind == OLK_ALL_REDUCE || signature->kind == OLK_REDUCE_SCATTER)
         snprintf(detail, sizeof detail, "%s", reductions[signature->reduction]);
@@ -103,19 +102,23 @@ static bool compare(const olk_call *call, const olk_signature *mine, const olk_s
     bool same_call = agree(mine, theirs);
     if (same_call && mine->parts == theirs->parts)
         return true;
-    char texts[2][544];
-    describe(mine, texts[mine->rank > theirs->rank], sizeof *texts);
-    describe(theirs, texts[mine->rank < theirs->rank], sizeof *texts);
-    return olk_fail(call, OLK_ERROR_MISMATCH, "the ranks made different calls:\n  %s\n  %s%s", texts[0],
-                    texts[1], same_call ? "\n  They differ in which rank gives which part." : "");
+    /* The lower rank comes first, so that both ranks write the same message. */
+    bool is_lower = mine->rank < theirs->rank;
+    char first[544], second[544];
+    describe(is_lower ? mine : theirs, first, sizeof first);
+    describe(is_lower ? theirs : mine, second, sizeof second);
+    return olk_fail(call, OLK_ERROR_MISMATCH, "the ranks made different calls:\n  %s\n  %s%s", first, second,
+                    same_call ? "\n  They differ in which rank gives which part." : "");
 }
 
 static int test_sends(olk_signatures *signatures, int count, bool *all_free) {
     *all_free = true;
     for (int i = 0; i < count; i++) {
         MPI_Request *send = &signatures->sends[(signatures->next_send + i) % OLK_SIGNATURE_SENDS];
-        int finished = 1,
-            code = *send == MPI_REQUEST_NULL ? MPI_SUCCESS : MPI_Test(send, &finished, MPI_STATUS_IGNORE);
+        if (*send == MPI_REQUEST_NULL)
+            continue;
+        int finished = 0;
+        int code = MPI_Test(send, &finished, MPI_STATUS_IGNORE);
         if (code != MPI_SUCCESS)
             return code;
         *all_free = *all_free && finished;
@@ -130,7 +133,8 @@ static void swap_with(const olk_call *call, const olk_signature *mine, int to, i
     int slot = signatures->next_send, arrival = signatures->awaited++;
     signatures->next_send = (slot + 1) % OLK_SIGNATURE_SENDS;
     memcpy(&signatures->outgoing[slot], mine, sizeof *mine);
-    signatures->peers[arrival] = from = olk_world_rank_of(job, mine->group, from);
+    from = olk_world_rank_of(job, mine->group, from);
+    signatures->peers[arrival] = from;
     signatures->tags[arrival] = from_tag;
     to = olk_world_rank_of(job, mine->group, to);
     olk_monitor_count_sent(job->comm->monitor, to, to_tag);
@@ -152,14 +156,14 @@ static void tell_monitor(const olk_call *call) {
                        peer < 0 ? 0 : signatures->received[peer * OLK_MONITOR_TAGS + tag]);
 }
 
-/* In round j a rank compares with the one 2^j places before it. It enters a round only having passed the
- * last, so passing them all means that the whole group agrees. */
+/* In round j a rank compares its signature with that of the rank 2^j places before it. It enters a round only
+ * after passing the previous one, so passing all rounds means that the whole group agrees. */
 static bool begin_round(const olk_call *call, const olk_signature *mine) {
     olk_job *job = call->job;
     olk_signatures *signatures = &job->comm->signatures;
     bool has_room;
-    if (!olk_check(call, olk_mpi_result(&job->device, test_sends(signatures, 2, &has_room), "MPI_Test")) ||
-        !has_room)
+    olk_result tested = olk_mpi_result(&job->device, test_sends(signatures, 2, &has_room), "MPI_Test");
+    if (!olk_check(call, tested) || !has_room)
         return false;
     int rank = job->rank[mine->group], ranks = job->ranks[mine->group], shift = 1 << signatures->round;
     if (mine->kind != OLK_EXCHANGE)
@@ -178,9 +182,11 @@ static bool end_round(const olk_call *call, const olk_signature *mine) {
     olk_signatures *signatures = &job->comm->signatures;
     while (signatures->heard < signatures->awaited) {
         int i = signatures->heard, arrived = 0;
-        if (!olk_check(call, OLK_MPI(&job->device, MPI_Test, &signatures->receives[i], &arrived,
-                                     MPI_STATUS_IGNORE)) ||
-            !arrived || !compare(call, mine, &signatures->arrivals[i]))
+        olk_result tested =
+            OLK_MPI(&job->device, MPI_Test, &signatures->receives[i], &arrived, MPI_STATUS_IGNORE);
+        if (!olk_check(call, tested) || !arrived)
+            return false;
+        if (!compare(call, mine, &signatures->arrivals[i]))
             return false;
         signatures->received[signatures->peers[i] * OLK_MONITOR_TAGS + signatures->tags[i]]++;
         signatures->heard++;
@@ -196,9 +202,12 @@ void olk_signatures_advance(olk_job *job) {
         const olk_posted_signature *posted = &signatures->queue[signatures->first];
         const olk_signature *mine = &posted->signature;
         olk_call call = {.job = job, .origin = posted->origin};
-        if ((!signatures->awaited && !begin_round(&call, mine)) || !end_round(&call, mine))
+        if (signatures->awaited == 0 && !begin_round(&call, mine))
             return;
-        if (mine->kind == OLK_EXCHANGE || (int64_t)1 << ++signatures->round >= job->ranks[mine->group]) {
+        if (!end_round(&call, mine))
+            return;
+        signatures->round++;
+        if (mine->kind == OLK_EXCHANGE || (int64_t)1 << signatures->round >= job->ranks[mine->group]) {
             signatures->round = 0;
             signatures->first++;
             signatures->checked++;
@@ -229,8 +238,8 @@ bool olk_signatures_reset(const olk_call *call) {
                                     .send_count = OLK_SIGNATURE_SENDS,
                                     .receives = signatures->receives,
                                     .receive_count = 2,
-                                    .junk = signatures->arrivals,
-                                    .junk_bytes = sizeof(olk_signature)};
+                                    .scratch = signatures->arrivals,
+                                    .scratch_bytes = sizeof(olk_signature)};
     olk_drain_begin(&signatures->drain);
     return olk_wait_despite_error(call, drained, &signatures->drain);
 }

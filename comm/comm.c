@@ -1,7 +1,7 @@
-/* Opening a job's communication, resetting it after an error, and closing it.
+/* Opens a job's communication, resets it after an error, and closes it.
  *
- * MPI makes communicators with blocking collectives, so all are made at the very start, before anything that
- * might fail on one rank and keep it from arriving. Recovery drains them, and never makes new ones. */
+ * MPI creates communicators with blocking collectives, so all are created at the very start, before anything
+ * that might fail on one rank and keep it from arriving. Recovery drains them, and never creates new ones. */
 #include "comm/comm.h"
 
 #include <stdlib.h>
@@ -40,13 +40,14 @@ static olk_result open_channel(olk_job *job, olk_channel_set *set, olk_axis grou
     return result;
 }
 
-/* A rank with a channel missing could not even drain the others', so there is no recovering from that. */
+/* A rank that lacks a channel could not even drain the others, so a failure here is fatal. */
 static void open_host_channels(const olk_call *call, olk_channel_set *set) {
     olk_job *job = call->job;
     set->table = &olk_host_channels;
     for (int i = 0; i < OLK_GROUPS && !job->error.fatal; i++) {
-        if (job->ranks[group_order[i]] > 1 &&
-            open_channel(job, set, group_order[i], &(olk_channel_setup){0}) == OLK_FAILED) {
+        if (job->ranks[group_order[i]] == 1)
+            continue;
+        if (open_channel(job, set, group_order[i], &(olk_channel_setup){0}) == OLK_FAILED) {
             job->device.error.sticky = true;
             olk_check(call, OLK_FAILED);
         }
@@ -69,11 +70,13 @@ static olk_result all_arrived(olk_job *job, void *context) {
     return waiting->arrived || waiting->silence > waiting->timeout ? OLK_DONE : OLK_PENDING;
 }
 
-/* The one wait that the monitor cannot watch over, since it is for the monitor's communicator. */
-static olk_status meet_other_ranks(const olk_call *call, MPI_Comm parent, MPI_Comm *first, olk_error *error) {
-    double timeout = olk_limits_of(call->job).silence;
+/* Creates the monitor's communicator. This is the one wait that the monitor cannot watch, so it keeps its own
+ * timeout. */
+static olk_status create_monitor_comm(const olk_call *call, MPI_Comm parent, MPI_Comm *first,
+                                      olk_error *error) {
+    double timeout = olk_timeouts_of(call->job).silence;
     arrival waiting = {.polled_at = olk_now(), .timeout = timeout};
-    olk_ending_count_job(1);
+    olk_shutdown_count_job(1);
     if (OLK_MPI(&call->job->device, MPI_Comm_idup, parent, first, &waiting.request) == OLK_FAILED)
         return olk_error_set(error, OLK_ERROR_BACKEND, "%s", call->job->device.error.text);
     olk_wait(call, all_arrived, &waiting);
@@ -88,12 +91,14 @@ static olk_status start_monitor(const olk_call *call, MPI_Comm parent, olk_error
     olk_job *job = call->job;
     olk_comm *comm = job->comm;
     MPI_Comm monitor_comm = MPI_COMM_NULL;
-    if (job->ranks[OLK_AXIS_WORLD] > 1 && meet_other_ranks(call, parent, &monitor_comm, error) != OLK_OK)
+    if (job->ranks[OLK_AXIS_WORLD] > 1 && create_monitor_comm(call, parent, &monitor_comm, error) != OLK_OK)
         return error->kind;
     comm->host_members = calloc((size_t)job->ranks[OLK_AXIS_WORLD], sizeof *comm->host_members);
     comm->mesh_members = calloc((size_t)job->ranks[OLK_AXIS_WORLD], sizeof *comm->mesh_members);
-    if (!comm->host_members || !comm->mesh_members || !olk_signatures_open(job) ||
-        !(comm->monitor = olk_monitor_create(job)))
+    if (!comm->host_members || !comm->mesh_members || !olk_signatures_open(job))
+        return olk_error_no_host_memory(error);
+    comm->monitor = olk_monitor_create(job);
+    if (!comm->monitor)
         return olk_error_no_host_memory(error);
     int code = olk_monitor_start(comm->monitor, monitor_comm);
     if (code != 0)
@@ -120,8 +125,8 @@ static void join_world(const olk_call *call, MPI_Comm parent) {
         olk_fail(call, OLK_ERROR_MISMATCH, "the ranks ask for different tensor_ranks or pipeline_ranks");
 }
 
-static olk_status find_place(const olk_job_options *options, MPI_Comm callers, int *rank, int *ranks,
-                             olk_error *error) {
+static olk_status find_rank(const olk_job_options *options, MPI_Comm callers, int *rank, int *ranks,
+                            olk_error *error) {
     *rank = 0;
     *ranks = 1;
     if (callers != MPI_COMM_NULL) {
@@ -145,7 +150,7 @@ static olk_status find_place(const olk_job_options *options, MPI_Comm callers, i
 
 olk_status olk_comm_open(olk_job *job, MPI_Comm callers, olk_error *error) {
     int rank, ranks;
-    olk_status status = find_place(&job->options, callers, &rank, &ranks, error);
+    olk_status status = find_rank(&job->options, callers, &rank, &ranks, error);
     if (status != OLK_OK)
         return status;
     olk_comm *comm = job->comm = calloc(1, sizeof *comm);
@@ -158,11 +163,12 @@ olk_status olk_comm_open(olk_job *job, MPI_Comm callers, olk_error *error) {
     gethostname(job->host, sizeof job->host - 1);
 
     const olk_job_options asked = job->options;
-    bool fits = olk_mesh_lay_out(job, rank, ranks);
+    bool fits = olk_mesh_init(job, rank, ranks);
     olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
     if (asked.device != OLK_DEVICE_META) {
         MPI_Comm parent = job->guest ? callers : MPI_COMM_WORLD;
-        if ((status = start_monitor(&call, parent, error)) != OLK_OK) {
+        status = start_monitor(&call, parent, error);
+        if (status != OLK_OK) {
             error->fatal = true;
             olk_error_locate(error, &call.origin, -1, job->host, 0);
             return status;
@@ -171,49 +177,52 @@ olk_status olk_comm_open(olk_job *job, MPI_Comm callers, olk_error *error) {
             join_world(&call, parent);
     }
     if (!fits)
-        olk_mesh_refuse(&call, &asked);
+        olk_mesh_reject_options(&call, &asked);
     return OLK_OK;
 }
 
 bool olk_comm_open_device_channels(const olk_call *call) {
     olk_job *job = call->job;
-    olk_channel_set *own = &job->comm->own;
-    for (int i = 0; own->table && i < OLK_GROUPS && olk_ok(call); i++) {
+    olk_channel_set *channels = &job->comm->device;
+    for (int i = 0; channels->table && i < OLK_GROUPS && olk_ok(call); i++) {
         olk_axis group = group_order[i];
         if (job->ranks[group] == 1 || group == OLK_GROUP_HOST)
             continue;
         olk_channel_setup setup = {0};
         if (!shares_channel(job, group)) {
             if (job->rank[group] == 0)
-                olk_check(call, own->table->make_id(&job->device, setup.id));
+                olk_check(call, channels->table->make_id(&job->device, setup.id));
             if (!olk_host_broadcast(call, group, setup.id, sizeof setup.id, 0))
                 break;
         }
         olk_watch_call(call, OLK_WAITING);
-        olk_result begun = open_channel(job, own, group, &setup);
-        olk_channel_wait(call, own, own->of_group[group], begun);
+        olk_result begun = open_channel(job, channels, group, &setup);
+        olk_channel_wait(call, channels, channels->of_group[group], begun);
         olk_watch_call(call, OLK_WORKING);
     }
-    return job->comm->own_connected = olk_ok(call);
+    job->comm->device_connected = olk_ok(call);
+    return job->comm->device_connected;
 }
 
 void olk_comm_disconnect_device(const olk_call *call) {
     olk_job *job = call->job;
-    olk_channel_set *own = &job->comm->own;
-    job->comm->own_connected = false;
-    if (own->count == 0)
+    olk_channel_set *channels = &job->comm->device;
+    job->comm->device_connected = false;
+    if (channels->count == 0)
         return;
-    for (int i = 0; i < own->count && olk_ok(call); i++)
-        olk_channel_wait(call, own, own->distinct[i], own->table->finish(&job->device, own->distinct[i]));
-    /* A rank that aborted its channels before the error was settled could give its peers errors of their own.
-     */
+    for (int i = 0; i < channels->count && olk_ok(call); i++)
+        olk_channel_wait(call, channels, channels->distinct[i],
+                         channels->table->finish(&job->device, channels->distinct[i]));
+    /* If a rank aborted its channels before the error was agreed, its peers could raise errors of their
+     * own. */
     bool finished = olk_host_barrier(call, OLK_AXIS_WORLD);
     if (!finished && olk_settles_fatal(job))
         return;
     olk_watch_call(call, OLK_WAITING);
-    own->table->close(&job->device, own->distinct, own->count, !finished);
+    bool abandon = !finished;
+    channels->table->close(&job->device, channels->distinct, channels->count, abandon);
     olk_watch_call(call, OLK_WORKING);
-    *own = (olk_channel_set){.table = own->table};
+    *channels = (olk_channel_set){.table = channels->table};
 }
 
 static bool drain_channels(const olk_call *call, const olk_channel_set *set) {
@@ -235,10 +244,13 @@ static bool drain_all(const olk_call *call) {
 bool olk_comm_reset(const olk_call *call) {
     olk_job *job = call->job;
     olk_comm_disconnect_device(call);
-    /* The drain is a barrier, so whoever raises the next error will find every monitor in the new epoch. */
+    /* The drain is a barrier, so whoever raises the next error will find every monitor in the new
+     * generation. */
     if (job->comm->monitor)
-        olk_monitor_next_epoch(job->comm->monitor);
-    if (job->error.fatal || !drain_all(call) || job->error.fatal)
+        olk_monitor_next_generation(job->comm->monitor);
+    if (job->error.fatal || !drain_all(call))
+        return false;
+    if (job->error.fatal) /* one may have arrived as the drain ended */
         return false;
     olk_queue_clear(job);
     job->failed = job->settled = false;
@@ -260,11 +272,12 @@ static void free_communicators(olk_job *job) {
         olk_monitor_destroy(comm->monitor);
         olk_process_count_monitor(-1);
     }
-    olk_host_channels.close(&job->device, comm->host_tensors.distinct, comm->host_tensors.count, false);
-    olk_host_channels.close(&job->device, comm->host.distinct, comm->host.count, false);
+    const bool abandon = false; /* they have been drained */
+    olk_host_channels.close(&job->device, comm->host_tensors.distinct, comm->host_tensors.count, abandon);
+    olk_host_channels.close(&job->device, comm->host.distinct, comm->host.count, abandon);
     olk_signatures_close(job);
     if (comm->groups[OLK_AXIS_WORLD] != MPI_COMM_NULL)
-        olk_ending_count_job(-1);
+        olk_shutdown_count_job(-1);
     for (int group = 0; group < OLK_GROUPS; group++)
         if (comm->groups[group] != MPI_COMM_NULL)
             MPI_Comm_free(&comm->groups[group]);

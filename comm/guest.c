@@ -7,10 +7,11 @@
 #include "comm/comm.h"
 #include "comm/world.h"
 #include "oarlock/mpi.h"
+#include "runtime/core/arithmetic.h"
 
 static olk_status check_comm(MPI_Comm comm, olk_error *error) {
-    /* Zero is no family's handle: it is a variable that was never set, or Open MPI's word for a bad number.
-     */
+    /* Zero is a handle in no MPI. It is a variable that was never set, or what Open MPI makes of a bad
+     * Fortran handle. */
     if (!comm)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "the communicator is not one that MPI made");
     if (comm == MPI_COMM_NULL)
@@ -26,7 +27,7 @@ static olk_status check_comm(MPI_Comm comm, olk_error *error) {
     return OLK_OK;
 }
 
-olk_status olk_guest_read_comm(const char *family, const void *callers, MPI_Comm *comm, olk_error *error) {
+olk_status olk_embedded_read_comm(const char *family, const void *callers, MPI_Comm *comm, olk_error *error) {
     if (!family || !callers)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s is NULL", family ? "comm" : "family");
     if (strcmp(family, OLK_MPI_FAMILY) != 0)
@@ -38,7 +39,7 @@ olk_status olk_guest_read_comm(const char *family, const void *callers, MPI_Comm
     return check_comm(*comm, error);
 }
 
-olk_status olk_guest_read_fortran(int handle, MPI_Comm *comm, olk_error *error) {
+olk_status olk_embedded_read_fortran(int handle, MPI_Comm *comm, olk_error *error) {
     olk_status status = olk_world_check_running(error);
     if (status != OLK_OK)
         return status;
@@ -46,15 +47,19 @@ olk_status olk_guest_read_fortran(int handle, MPI_Comm *comm, olk_error *error) 
     return check_comm(*comm, error);
 }
 
-/* -1 unless the variable holds a number from 0. */
+/* Returns the variable's value, or -1 unless it holds a number from 0. */
 static int number_in(const char *variable) {
     const char *text = getenv(variable);
+    if (!text)
+        return -1;
     char *end;
-    long number = text ? strtol(text, &end, 10) : -1;
-    return number < 0 || number > INT_MAX || end == text || *end ? -1 : (int)number;
+    long number = strtol(text, &end, 10);
+    bool is_valid = end != text && *end == '\0' && number >= 0 && number <= INT_MAX;
+    return is_valid ? (int)number : -1;
 }
 
-/* Slurm lists every host's tasks, as in "2(x3),1". */
+/* Returns how many tasks Slurm started on this host, or -1. Slurm lists every host's count, as in
+ * "2(x3),1". */
 static int slurm_tasks_here(void) {
     char *list = getenv("SLURM_STEP_TASKS_PER_NODE");
     for (long hosts_before = number_in("SLURM_NODEID"); list && hosts_before >= 0; list++) {
@@ -62,8 +67,9 @@ static int slurm_tasks_here(void) {
         long hosts = strncmp(list, "(x", 2) == 0 ? strtol(list + 2, &list, 10) : 1;
         if (hosts > hosts_before)
             return tasks > 0 && tasks <= INT_MAX ? (int)tasks : -1;
-        hosts_before -= hosts > 0 ? hosts : 0;
-        if (!(list = strchr(list, ',')))
+        hosts_before -= olk_max_i64(hosts, 0);
+        list = strchr(list, ',');
+        if (!list)
             break;
     }
     return -1;
@@ -73,20 +79,21 @@ olk_neighbours olk_host_neighbours(const olk_job *job) {
     olk_neighbours own = {job->rank[OLK_GROUP_HOST], job->ranks[OLK_GROUP_HOST]};
     if (!job->guest)
         return own;
-    /* Slurm comes last: under an mpirun, its variables describe that launcher's daemons. */
+    /* Slurm comes last, because under mpirun its variables describe mpirun's daemons. */
     const olk_neighbours told[] = {
         {number_in("OMPI_COMM_WORLD_LOCAL_RANK"), number_in("OMPI_COMM_WORLD_LOCAL_SIZE")},
         {number_in("MPI_LOCALRANKID"), number_in("MPI_LOCALNRANKS")},
         {number_in("SLURM_LOCALID"), slurm_tasks_here()},
     };
-    for (size_t i = 0; i < sizeof told / sizeof *told; i++)
+    for (int i = 0; i < COUNT_OF(told); i++)
         if (told[i].index >= 0 && told[i].index < told[i].count)
             return told[i].count > own.count ? told[i] : own;
     return own;
 }
 
-/* CUDA reports GPU 0 for a thread that never chose, so only another number on some rank shows a choice. */
-int olk_guest_choose_gpu(const olk_call *call, const olk_device_table *table, int gpus) {
+/* CUDA reports GPU 0 for a thread that never chose one, so only another number on some rank shows that the
+ * program made a choice. */
+int olk_embedded_choose_gpu(const olk_call *call, const olk_device_table *table, int gpus) {
     olk_job *job = call->job;
     if (!job->guest || gpus == 0 || !olk_ok(call))
         return -1;

@@ -1,11 +1,12 @@
 #include "comm/limits.h"
 
+#include "runtime/core/arithmetic.h"
 #include <math.h>
 #include <stdlib.h>
 
 #define DEFAULT_TIMEOUT 60.0
 
-/* A busy file server can take minutes over one sync, and then be well again. */
+/* A busy file server can take minutes over one sync and then recover. */
 #define IO_TIMEOUTS 10
 #define LEAST_IO_SECONDS 60.0
 
@@ -20,13 +21,12 @@
 enum {
     IO,
     MPI,
-    CONNECT,
-    VARIABLES
+    CONNECT
 };
-static const char *const variables[VARIABLES] = {"OARLOCK_IO_TIMEOUT", "OARLOCK_MPI_TIMEOUT",
-                                                 "OARLOCK_CONNECT_TIMEOUT"};
+static const char *const variables[] = {"OARLOCK_IO_TIMEOUT", "OARLOCK_MPI_TIMEOUT",
+                                        "OARLOCK_CONNECT_TIMEOUT"};
 
-/* Leaves `seconds` as it is if the variable is unset or bad. */
+/* Leaves `seconds` unchanged if the variable is unset or invalid. */
 static olk_status read_seconds(const char *variable, double *seconds, olk_error *error) {
     const char *text = getenv(variable);
     if (!text || !*text)
@@ -44,25 +44,25 @@ static double mpi_seconds(double timeout, int ranks) {
     return MPI_BASE_SECONDS + MPI_TIMEOUTS * timeout + floor(MPI_SECONDS_A_RANK * ranks);
 }
 
-olk_limits olk_limits_for(double timeout, int ranks) {
+olk_timeouts olk_timeouts_for(double timeout, int ranks) {
     double silence = timeout > 0 ? timeout : DEFAULT_TIMEOUT;
     double heartbeat = isinf(silence) ? DEFAULT_TIMEOUT : silence;
-    olk_limits limits = {.silence = silence,
-                         .heartbeat = heartbeat,
-                         .io = fmax(IO_TIMEOUTS * silence, LEAST_IO_SECONDS),
-                         .mpi_start = mpi_seconds(silence, ranks),
-                         .mpi = mpi_seconds(heartbeat, ranks),
-                         .connect = fmax(silence, LEAST_CONNECT_SECONDS)};
-    read_seconds(variables[IO], &limits.io, NULL);
-    read_seconds(variables[MPI], &limits.mpi_start, NULL);
-    read_seconds(variables[MPI], &limits.mpi, NULL);
-    read_seconds(variables[CONNECT], &limits.connect, NULL);
-    return limits;
+    olk_timeouts timeouts = {.silence = silence,
+                             .heartbeat = heartbeat,
+                             .io = fmax(IO_TIMEOUTS * silence, LEAST_IO_SECONDS),
+                             .mpi_start = mpi_seconds(silence, ranks),
+                             .mpi = mpi_seconds(heartbeat, ranks),
+                             .connect = fmax(silence, LEAST_CONNECT_SECONDS)};
+    read_seconds(variables[IO], &timeouts.io, NULL);
+    read_seconds(variables[MPI], &timeouts.mpi_start, NULL);
+    read_seconds(variables[MPI], &timeouts.mpi, NULL);
+    read_seconds(variables[CONNECT], &timeouts.connect, NULL);
+    return timeouts;
 }
 
-olk_status olk_limits_check(olk_error *error) {
+olk_status olk_timeouts_check(olk_error *error) {
     olk_status status = OLK_OK;
-    for (int i = 0; i < VARIABLES && status == OLK_OK; i++)
+    for (int i = 0; i < COUNT_OF(variables) && status == OLK_OK; i++)
         status = read_seconds(variables[i], &(double){0}, error);
     return status;
 }

@@ -4,20 +4,14 @@
 #include <string.h>
 
 #include "comm/comm.h"
-
-static int stride_of(const olk_job *job, olk_axis axis) {
-    int tensor = job->ranks[OLK_AXIS_TENSOR];
-    return axis == OLK_AXIS_DATA       ? tensor
-           : axis == OLK_AXIS_PIPELINE ? tensor * job->ranks[OLK_AXIS_DATA]
-                                       : 1;
-}
+#include "runtime/tensor/sharding.h"
 
 static void take_position(olk_job *job, int position) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
-        job->rank[axis] = position / stride_of(job, axis) % job->ranks[axis];
+        job->rank[axis] = position / olk_mesh_stride(job, axis) % job->ranks[axis];
 }
 
-bool olk_mesh_lay_out(olk_job *job, int rank, int ranks) {
+bool olk_mesh_init(olk_job *job, int rank, int ranks) {
     int tensor = job->options.tensor_ranks ? job->options.tensor_ranks : 1;
     int pipeline = job->options.pipeline_ranks ? job->options.pipeline_ranks : 1;
     bool fits = tensor > 0 && pipeline > 0 && ranks % tensor == 0 && ranks / tensor % pipeline == 0;
@@ -32,21 +26,25 @@ bool olk_mesh_lay_out(olk_job *job, int rank, int ranks) {
     return fits;
 }
 
-void olk_mesh_refuse(const olk_call *call, const olk_job_options *asked) {
+void olk_mesh_reject_options(const olk_call *call, const olk_job_options *asked) {
     int ranks = call->job->ranks[OLK_AXIS_WORLD];
+    const size_t reserve = 40; /* room for one more mesh */
     char meshes[768] = "1 x 1";
     size_t used = strlen(meshes);
-    for (int both = 2; both <= ranks; both++) {
-        for (int tensor = both; ranks % both == 0 && tensor >= 1; tensor--) {
-            if (both % tensor != 0 || used >= sizeof meshes - 40)
+    for (int product = 2; product <= ranks; product++) {
+        if (ranks % product != 0)
+            continue;
+        for (int tensor = product; tensor >= 1; tensor--) {
+            if (product % tensor != 0 || used >= sizeof meshes - reserve)
                 continue;
-            used += (size_t)snprintf(meshes + used, sizeof meshes - used, ", %d x %d", tensor, both / tensor);
+            used +=
+                (size_t)snprintf(meshes + used, sizeof meshes - used, ", %d x %d", tensor, product / tensor);
         }
     }
     olk_fail(call, OLK_ERROR_ARGUMENT,
-             "%d tensor ranks times %d pipeline ranks do not divide %d ranks; these do: %s%s",
+             "%d tensor-parallel ranks times %d pipeline stages do not divide %d ranks; these do: %s%s",
              asked->tensor_ranks ? asked->tensor_ranks : 1, asked->pipeline_ranks ? asked->pipeline_ranks : 1,
-             ranks, meshes, used >= sizeof meshes - 40 ? ", ..." : "");
+             ranks, meshes, used >= sizeof meshes - reserve ? ", ..." : "");
 }
 
 bool olk_is_whole_world(const olk_job *job, olk_axis group) {
@@ -73,7 +71,7 @@ int olk_job_world_rank(const olk_job *job, int pipeline, int data, int tensor) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
         if (!job || indexes[axis] < 0 || indexes[axis] >= job->ranks[axis])
             return -1;
-        position += indexes[axis] * stride_of(job, axis);
+        position += indexes[axis] * olk_mesh_stride(job, axis);
     }
     return job->comm->regrouped ? job->comm->mesh_members[position] : position;
 }
@@ -88,7 +86,8 @@ int olk_world_rank_of(const olk_job *job, olk_axis group, int member) {
     return olk_job_world_rank(job, at[OLK_AXIS_PIPELINE], at[OLK_AXIS_DATA], at[OLK_AXIS_TENSOR]);
 }
 
-/* Ranks with different meshes would make different communicators, and wait for each other. */
+/* Ranks with different meshes would create different communicators, and wait for each other for ever. One
+ * maximum over the sizes and their negations gives both bounds. */
 static bool ranks_agree(const olk_job *job, MPI_Comm world) {
     int tensor = job->ranks[OLK_AXIS_TENSOR], pipeline = job->ranks[OLK_AXIS_PIPELINE];
     int bounds[] = {tensor, pipeline, -tensor, -pipeline};
@@ -96,7 +95,7 @@ static bool ranks_agree(const olk_job *job, MPI_Comm world) {
     return bounds[0] == -bounds[2] && bounds[1] == -bounds[3];
 }
 
-/* An axis that holds every rank shares the world's channels, and so its order. */
+/* An axis that holds every rank shares the world's channels, and must therefore keep the world's order. */
 static bool may_regroup(const olk_job *job) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (olk_is_whole_world(job, axis))
@@ -104,7 +103,8 @@ static bool may_regroup(const olk_job *job) {
     return !job->guest && !olk_is_whole_world(job, OLK_GROUP_HOST);
 }
 
-/* Fills the mesh host by host, in the order of the hosts' first ranks. */
+/* Fills the mesh host by host, in the order of the hosts' first ranks, so that tensor-parallel groups stay
+ * within a host however the launcher numbered the ranks. */
 static void regroup(olk_job *job, MPI_Comm world) {
     olk_comm *comm = job->comm;
     MPI_Comm by_host;
@@ -123,7 +123,7 @@ bool olk_mesh_split(olk_job *job) {
     bool agreed = ranks_agree(job, world);
     if (!agreed) {
         job->options.tensor_ranks = job->options.pipeline_ranks = 1;
-        olk_mesh_lay_out(job, rank, job->ranks[OLK_AXIS_WORLD]);
+        olk_mesh_init(job, rank, job->ranks[OLK_AXIS_WORLD]);
     }
     MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &groups[OLK_GROUP_HOST]);
     MPI_Comm_rank(groups[OLK_GROUP_HOST], &job->rank[OLK_GROUP_HOST]);

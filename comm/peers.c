@@ -3,22 +3,22 @@
 #include "comm/comm.h"
 #include "runtime/fs/io_watch.h"
 
-/* Until the monitor has settled, the job's error is only the best that it has heard of. */
-static void adopt_verdict(olk_job *job) {
+/* Until the ranks reach consensus, the job's error is only the best that the monitor has heard of. */
+static void adopt_consensus(olk_job *job) {
     olk_comm *comm = job->comm;
     if (!comm->monitor || !olk_monitor_alarmed(comm->monitor))
         return;
-    olk_verdict verdict;
-    olk_monitor_verdict(comm->monitor, &verdict);
-    job->error = verdict.error;
+    olk_consensus consensus;
+    olk_monitor_consensus(comm->monitor, &consensus);
+    job->error = consensus.error;
     job->failed = true;
-    job->settled = verdict.settled;
-    comm->votes_committed = verdict.votes_committed;
+    job->settled = consensus.agreed;
+    comm->votes_committed = consensus.votes_committed;
 }
 
 static void progress(olk_job *job) {
     olk_comm *comm = job->comm;
-    adopt_verdict(job);
+    adopt_consensus(job);
     olk_signatures_advance(job);
     olk_queue_advance(job);
     /* A transfer that is slow, but moving, is no reason to time out. */
@@ -40,7 +40,13 @@ static void watch(olk_job *job, const olk_origin *origin, olk_activity activity)
         olk_monitor_watch(job->comm->monitor, origin, activity, olk_current_step(job));
 }
 
-const olk_peer_hooks olk_peers = {progress, announce, watch, olk_signatures_checked, olk_queue_done};
+const olk_peer_hooks olk_peers = {
+    .progress = progress,
+    .announce = announce,
+    .watch = watch,
+    .calls_match = olk_signatures_checked,
+    .transfers_enqueued = olk_queue_done,
+};
 
 void olk_report_progress(olk_job *job) {
     olk_io_renew();

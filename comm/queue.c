@@ -10,12 +10,13 @@
 #include "runtime/trace/cost_model.h"
 #include "runtime/trace/trace.h"
 
-/* On the communication stream: a wait, an event, and NCCL's kernel with a wait and an event of its own. */
+/* A transfer puts five calls on the communication stream: a wait, an event, and NCCL's kernel with a wait and
+ * an event of its own. */
 #define CALLS_IN_A_TRANSFER 5
 
 struct olk_request {
     int64_t ticket;
-    int64_t signature; /* which must pass before it starts */
+    int64_t signature; /* the number of the signature that must pass before it starts */
     olk_origin origin;
     olk_axis axis;
     olk_channel *channel;
@@ -33,21 +34,22 @@ static olk_request *spare_request(const olk_call *call, olk_queue *queue) {
             return NULL;
     }
     olk_request *request = queue->spare;
-    if ((!request->inputs_ready && !OLK_DEVICE(call, event_create, &request->inputs_ready)) ||
-        (!request->finished && !OLK_DEVICE(call, event_create, &request->finished)))
+    if (!request->inputs_ready && !OLK_DEVICE(call, event_create, &request->inputs_ready))
+        return NULL;
+    if (!request->finished && !OLK_DEVICE(call, event_create, &request->finished))
         return NULL;
     return request;
 }
 
 static const olk_channel_set *tensor_channels(const olk_comm *comm) {
-    return comm->own.table ? &comm->own : &comm->host_tensors;
+    return comm->device.table ? &comm->device : &comm->host_tensors;
 }
 
-/* Single elements are spared, since they cannot be cut short, and so is a rank that has peers but none on
- * this axis. NCCL is given a peer that it will refuse. MPI may have been built not to check, so the host's
- * device fails. */
-static void cause_planted_fault(const olk_call *call, olk_axis axis, olk_transfer *transfer,
-                                olk_shape *shape) {
+/* Injects the fault that OARLOCK_FAULT asks for, if one is due. A transfer of one element is spared because
+ * it cannot be shortened, and so is a rank that has peers but none on this axis. To fail a launch, NCCL is
+ * given a root that it will refuse. MPI may have been built without such checks, so on the host the device is
+ * made to fail instead. */
+static void inject_due_fault(const olk_call *call, olk_axis axis, olk_transfer *transfer, olk_shape *shape) {
     const olk_job *job = call->job;
     if (transfer->count < 2 || (job->ranks[axis] == 1 && job->ranks[OLK_AXIS_WORLD] > 1))
         return;
@@ -56,7 +58,7 @@ static void cause_planted_fault(const olk_call *call, olk_axis axis, olk_transfe
     if (kind == OLK_FAULT_MISMATCH) {
         transfer->count--;
         *shape = OLK_SHAPE(transfer->count);
-    } else if (kind == OLK_FAULT_LAUNCH && job->comm->own.of_group[axis]) {
+    } else if (kind == OLK_FAULT_LAUNCH && job->comm->device.of_group[axis]) {
         transfer->kind = OLK_BROADCAST;
         transfer->from = job->ranks[axis];
     } else {
@@ -64,7 +66,7 @@ static void cause_planted_fault(const olk_call *call, olk_axis axis, olk_transfe
     }
 }
 
-/* What a rank sends in a ring's version of the transfer. */
+/* Charges the planner's cost model for the bytes that one rank sends in the ring algorithm. */
 static int64_t post_to_cost_model(const olk_call *call, olk_axis axis, const olk_transfer *transfer) {
     int others = call->job->ranks[axis] - 1;
     double bytes = fmax((double)transfer->count, (double)transfer->receive_count) *
@@ -77,7 +79,7 @@ static int64_t post_to_cost_model(const olk_call *call, olk_axis axis, const olk
     case OLK_BROADCAST:
         return olk_cost_model_post(call, axis, bytes, others);
     case OLK_EXCHANGE:
-        return olk_cost_model_post(call, axis, bytes, 2); /* the hosts first say what is coming */
+        return olk_cost_model_post(call, axis, bytes, 2); /* the hosts first exchange the shapes */
     default:
         return olk_cost_model_post(call, axis, bytes * others, others);
     }
@@ -92,7 +94,7 @@ int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk
     olk_comm *comm = call->job->comm;
     olk_queue *queue = &comm->queue;
     const olk_transfer meant = transfer;
-    cause_planted_fault(call, axis, &transfer, &shape);
+    inject_due_fault(call, axis, &transfer, &shape);
     int64_t signature = olk_signature_post(call, axis, &meant, shape);
     olk_channel *channel = tensor_channels(comm)->of_group[axis];
     if (!olk_ok(call) || !channel || olk_shape_count(shape) == 0)
@@ -101,11 +103,13 @@ int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk
     if (!request || !OLK_DEVICE(call, event_record, request->inputs_ready, OLK_STREAM_COMPUTE))
         return 0;
     queue->spare = request->next;
-    /* A GPU is kept busy, and its result held back until the signature has passed. On the host there is
-     * nothing to gain by that, since no data moves until the peers have arrived. A guest waits too: its
-     * program may keep this rank long after the call, while a peer needs the signature to read the result. */
+    /* A GPU starts the transfer at once to stay busy, and its result is held back until the signature has
+     * passed. The host gains nothing by that, since no data moves until the peers have arrived. An embedded
+     * job also waits for the signature first: its program may keep this rank long after the call, while a
+     * peer needs the signature to read the result. */
+    bool starts_at_once = comm->device.table && !call->job->guest;
     *request = (olk_request){.ticket = ++queue->posted,
-                             .signature = comm->own.table && !call->job->guest ? 0 : signature,
+                             .signature = starts_at_once ? 0 : signature,
                              .origin = call->origin,
                              .axis = axis,
                              .channel = channel,
@@ -115,7 +119,10 @@ int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk
                              .finished = request->finished};
     olk_storage_retain(sent);
     olk_storage_retain(received);
-    *(queue->first ? &queue->last->next : &queue->first) = request;
+    if (queue->first)
+        queue->last->next = request;
+    else
+        queue->first = request;
     queue->last = request;
     if (!queue->current)
         queue->current = request;
@@ -130,9 +137,11 @@ static bool advance_request(olk_job *job, olk_request *request) {
     if (request->started) {
         result = table->poll(&job->device, request->channel);
     } else {
-        if (job->comm->signatures.checked < request->signature ||
-            !olk_run_ahead_try(&call, OLK_STREAM_COMM, CALLS_IN_A_TRANSFER) ||
-            !OLK_DEVICE(&call, stream_wait, OLK_STREAM_COMM, request->inputs_ready))
+        if (job->comm->signatures.checked < request->signature)
+            return false;
+        if (!olk_run_ahead_try(&call, OLK_STREAM_COMM, CALLS_IN_A_TRANSFER))
+            return false;
+        if (!OLK_DEVICE(&call, stream_wait, OLK_STREAM_COMM, request->inputs_ready))
             return false;
         request->started = true;
         OLK_TRACED(job, collective(&call, request->axis, &request->transfer));
@@ -151,10 +160,11 @@ void olk_queue_advance(olk_job *job) {
         queue->current = queue->current->next;
 
     /* A transfer that was enqueued can still fail, and only its channel would know. */
-    for (int i = 0; comm->own_connected && i < comm->own.count && !job->failed; i++) {
-        olk_channel *channel = comm->own.distinct[i];
-        if ((!queue->current || queue->current->channel != channel) &&
-            comm->own.table->poll(&job->device, channel) == OLK_FAILED)
+    for (int i = 0; comm->device_connected && i < comm->device.count && !job->failed; i++) {
+        olk_channel *channel = comm->device.distinct[i];
+        if (queue->current && queue->current->channel == channel)
+            continue;
+        if (comm->device.table->poll(&job->device, channel) == OLK_FAILED)
             olk_check(&(olk_call){.job = job, .origin = {.op = "an earlier collective"}}, OLK_FAILED);
     }
 }
@@ -185,9 +195,9 @@ bool olk_await(const olk_call *call, int64_t ticket) {
         return false;
     olk_queue *queue = &call->job->comm->queue;
     while (queue->first && queue->first->ticket <= ticket) {
-        OLK_TIMED(call->job, stall(call, true));
+        OLK_TIMED(call->job, stall_begin(call));
         bool ordered = OLK_ENQUEUE(call, stream_wait, OLK_STREAM_COMPUTE, queue->first->finished);
-        OLK_TIMED(call->job, stall(call, false));
+        OLK_TIMED(call->job, stall_end(call->job));
         if (!ordered)
             return false;
         retire_first(call->job, queue);
@@ -205,7 +215,8 @@ void olk_queue_clear(olk_job *job) {
 void olk_queue_close(olk_job *job) {
     olk_queue *queue = &job->comm->queue;
     olk_queue_clear(job);
-    for (olk_request *request; (request = queue->spare);) {
+    while (queue->spare) {
+        olk_request *request = queue->spare;
         queue->spare = request->next;
         if (request->inputs_ready)
             job->devices->event_destroy(&job->device, request->inputs_ready);

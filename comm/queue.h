@@ -1,6 +1,6 @@
-/* Transfers on the device, in the order in which they were posted. They advance between kernels and inside
- * waits, on the communication stream, so that they overlap whatever is computed between posting and awaiting.
- */
+/* The queue of asynchronous collectives on tensors, which run in the order posted. They use the communication
+ * stream, and advance between kernels and inside waits, so they overlap whatever is computed between olk_post
+ * and olk_await. */
 #ifndef OLK_COMM_QUEUE_H
 #define OLK_COMM_QUEUE_H
 
@@ -16,9 +16,9 @@ typedef struct olk_queue {
     int64_t posted;
 } olk_queue;
 
-/* Posts a transfer of what the compute stream has written so far. `shape` is what the ranks must agree on,
- * and may have no elements. The storages, of which either may be NULL, hold its buffers. Returns a ticket for
- * olk_await. */
+/* Posts a transfer of what the compute stream has written so far, and returns a ticket for olk_await. The
+ * ranks must agree on `shape`, which may have no elements. The queue retains the two storages, which hold the
+ * transfer's buffers; either may be NULL. */
 int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk_shape shape,
                  olk_storage *sent, olk_storage *received);
 
@@ -27,10 +27,10 @@ bool olk_await(const olk_call *call, int64_t ticket);
 
 void olk_queue_advance(olk_job *job);
 
-/* A condition to wait for: every transfer that was posted is done, as a channel means that. */
+/* An olk_condition that is done once every posted transfer is OLK_DONE, as comm/channel.h defines that. */
 olk_result olk_queue_done(olk_job *job, void *unused);
 
-/* Once nothing is in flight: forgets what was posted, and then frees the queue's events too. */
+/* Clearing forgets what was posted, and closing also frees the queue's events. Nothing may be in flight. */
 void olk_queue_clear(olk_job *job);
 void olk_queue_close(olk_job *job);
 

@@ -1,4 +1,4 @@
-/* Starting MPI in this process, or checking one that the program started. */
+/* Starts MPI in this process, or checks the MPI that the program started. */
 #include "comm/world.h"
 
 #include <mpi.h>
@@ -16,8 +16,8 @@
 
 static atomic_bool started_here;
 
-/* For a world of one rank. MPI from another family ignores the launcher, and every task then believes that it
- * is the whole job. */
+/* Checks a world of one rank. A process that is started by another MPI's launcher ignores that launcher, and
+ * every task then believes that it is the whole job. */
 static olk_status check_launcher(int *rank, olk_error *error) {
     olk_launch told = olk_launch_find();
     if (told.tasks == 1)
@@ -39,35 +39,39 @@ olk_status olk_world_refuse_mpi(const char *other, olk_error *error) {
                          (int)strcspn(other, ",\n"), other);
 }
 
-/* If the program links another MPI, the loader gives that one's functions to this library too, and the first
- * call with a handle would crash. This call takes none. */
+/* If the program links another MPI, the loader binds this library to that MPI too, and the first call that
+ * takes a handle would crash. Asking for the version takes no handle. */
 static olk_status check_library(olk_error *error) {
 #ifndef MPI_ABI_VERSION
     char version[8192]; /* MPICH's MPI_MAX_LIBRARY_VERSION_STRING, which is the greatest */
     _Static_assert(sizeof version >= MPI_MAX_LIBRARY_VERSION_STRING, "the version must fit");
     int length;
     MPI_Get_library_version(version, &length);
-    if (!strstr(version, "Open MPI") != !strstr(OLK_MPI_FAMILY, "Open MPI"))
+    bool runs_open_mpi = strstr(version, "Open MPI") != NULL;
+    bool built_for_open_mpi = strstr(OLK_MPI_FAMILY, "Open MPI") != NULL;
+    if (runs_open_mpi != built_for_open_mpi)
         return olk_world_refuse_mpi(version, error);
 #endif
     int finalized;
     MPI_Finalized(&finalized);
-    return finalized
-               ? olk_error_set(error, OLK_ERROR_ARGUMENT, "MPI has been finalized, and cannot start again")
-               : OLK_OK;
+    if (finalized)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "MPI has been finalized, and cannot start again");
+    return OLK_OK;
 }
 
 #define LINE_TO_USE "MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided)"
 
-/* The monitor's thread calls MPI while the job's does. */
+/* The monitor's thread calls MPI at the same time as the job's thread. */
 static olk_status check_thread_level(olk_error *error) {
     int level;
     MPI_Query_thread(&level);
     if (level >= MPI_THREAD_MULTIPLE)
         return OLK_OK;
-    const char *granted = level == MPI_THREAD_SERIALIZED ? "SERIALIZED"
-                          : level == MPI_THREAD_FUNNELED ? "FUNNELED"
-                                                         : "SINGLE";
+    const char *granted = "SINGLE";
+    if (level == MPI_THREAD_SERIALIZED)
+        granted = "SERIALIZED";
+    else if (level == MPI_THREAD_FUNNELED)
+        granted = "FUNNELED";
     return olk_error_set(
         error, OLK_ERROR_UNSUPPORTED,
         "Oarlock needs MPI_THREAD_MULTIPLE, and MPI grants only MPI_THREAD_%s. %s set "
@@ -95,8 +99,9 @@ static olk_status initialize(olk_error *error) {
     if (code != 0)
         return olk_error_set(error, OLK_ERROR_BACKEND, "cannot start a thread: %s", strerror(code));
     olk_process_watch((olk_process_wait){
-        "MPI_Init_thread",
-        "a rank is frozen, has exited or has not started, or the hosts cannot reach each other", .status = 1,
+        .op = "MPI_Init_thread",
+        .cause = "a rank is frozen, has exited or has not started, or the hosts cannot reach each other",
+        .status = 1,
         .is_start = true});
     code = MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &level);
     olk_process_watch((olk_process_wait){0});
@@ -106,7 +111,7 @@ static olk_status initialize(olk_error *error) {
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);
     olk_process_watch_start(rank, ranks);
-    olk_ending_prepare();
+    olk_shutdown_prepare();
     return level >= MPI_THREAD_MULTIPLE ? olk_lifeline_open(error) : OLK_OK;
 }
 
@@ -143,9 +148,9 @@ static int stop_before_finalize(MPI_Comm self, int key, void *its_job, void *unu
 
 void olk_world_guard_job(olk_job *job) {
     olk_comm *comm = job->comm;
-    comm->guarded = MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop_before_finalize, &comm->guard, NULL) ==
-                        MPI_SUCCESS &&
-                    MPI_Comm_set_attr(MPI_COMM_SELF, comm->guard, job) == MPI_SUCCESS;
+    if (MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop_before_finalize, &comm->guard, NULL) ==
+        MPI_SUCCESS)
+        comm->guarded = MPI_Comm_set_attr(MPI_COMM_SELF, comm->guard, job) == MPI_SUCCESS;
 }
 
 void olk_world_unguard_job(olk_job *job) {

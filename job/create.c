@@ -1,4 +1,5 @@
-/* Creating and destroying a job. */
+/* Creates and destroys a job. This is where the layers below are wired together: communication, affinity, the
+ * device, its kernels and the memory pool. */
 #include <math.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -28,11 +29,11 @@ static void check_options(const olk_call *call, const olk_job_options *options) 
         olk_fail(call, OLK_ERROR_ARGUMENT, "timeout (%g) and grace (%g) must be seconds, from 0",
                  options->timeout, options->grace);
     olk_error error;
-    if (olk_limits_check(&error) != OLK_OK)
+    if (olk_timeouts_check(&error) != OLK_OK)
         olk_fail_with(call, &error);
 }
 
-/* Returns the cuda back end, or NULL for the host's. If one rank has a GPU then all must. */
+/* Returns the cuda back end, or NULL for the host's. If one rank has a GPU, every rank must have one. */
 static const olk_backend *choose_backend(const olk_call *call, olk_device_kind asked, olk_gpu_view *gpus) {
     olk_error absence;
     olk_error_set(&absence, OLK_ERROR_DEVICE, "this rank asks for cpu, while another is on cuda");
@@ -59,22 +60,25 @@ static void open_host_device(const olk_call *call) {
     job->kernels = olk_cpu_kernels(&isa, &job->device_info.fast_bf16);
     snprintf(job->device_info.name, sizeof job->device_info.name, "%.100s (%s)",
              meta ? "meta" : job->seating->processor, isa);
-    if (!meta && olk_check(call, job->devices->open(&job->device)))
+    if (meta)
+        return;
+    if (olk_check(call, job->devices->open(&job->device)))
         olk_check(call, job->kernels->open(&job->device));
 }
 
 static void open_gpu(const olk_call *call, const olk_backend *cuda) {
     olk_job *job = call->job;
     job->devices = cuda->device;
-    if (OLK_DEVICE(call, describe, job->device.index, &job->device_info) &&
-        olk_check(call, job->devices->open(&job->device))) {
-        job->kernels = cuda->kernels;
-        olk_check(call, job->kernels->open(&job->device));
-    }
-    job->comm->own.table = cuda->channels;
+    job->comm->device.table = cuda->channels;
+    if (!OLK_DEVICE(call, describe, job->device.index, &job->device_info))
+        return;
+    if (!olk_check(call, job->devices->open(&job->device)))
+        return;
+    job->kernels = cuda->kernels;
+    olk_check(call, job->kernels->open(&job->device));
 }
 
-static void cause_planted_faults(const olk_call *call) {
+static void inject_startup_faults(const olk_call *call) {
     olk_job *job = call->job;
     if (job->faults.count == 0)
         return;
@@ -90,11 +94,15 @@ static void set_memory_limit(const olk_call *call, int users) {
     /* Ranks that share memory must all have measured it before any takes its part. */
     OLK_DEVICE(call, free_memory, &free_bytes);
     olk_host_barrier(call, OLK_GROUP_HOST);
-    int64_t given = job->options.memory_limit,
-            limit = given ? given : olk_memory_less_margin(free_bytes) / users;
+    if (job->options.memory_limit) {
+        job->pool.usage.limit = job->options.memory_limit;
+        job->pool.most_reserved = job->options.memory_limit;
+        return;
+    }
+    /* The margin that is left free has room for the fragmentation of a step that fills the limit. */
+    int64_t limit = olk_memory_less_margin(free_bytes) / users;
     job->pool.usage.limit = limit;
-    /* The margin has room for the holes of a step that fills the limit. */
-    job->pool.most_reserved = given ? limit : limit + limit / OLK_HOLES_SHARE;
+    job->pool.most_reserved = limit + limit / OLK_HOLES_SHARE;
 }
 
 static void open_device(const olk_call *call) {
@@ -102,18 +110,28 @@ static void open_device(const olk_call *call) {
     olk_device_kind asked = job->options.device;
     olk_gpu_view gpus = {0};
     const olk_backend *cuda = choose_backend(call, asked, &gpus);
-    job->info.device = cuda ? OLK_DEVICE_CUDA : asked == OLK_DEVICE_META ? OLK_DEVICE_META : OLK_DEVICE_CPU;
-    int users = olk_ok(call) ? olk_take_seat(call, &gpus) : 1;
+    if (cuda)
+        job->info.device = OLK_DEVICE_CUDA;
+    else
+        job->info.device = asked == OLK_DEVICE_META ? OLK_DEVICE_META : OLK_DEVICE_CPU;
+    if (!olk_ok(call))
+        return;
+    int users = olk_apply_affinity(call, &gpus);
     if (!olk_ok(call))
         return;
     job->device.deterministic = job->options.deterministic;
-    job->faults.inject_fault = cuda ? cuda->inject_fault : olk_cpu_inject_fault;
-    cuda ? open_gpu(call, cuda) : open_host_device(call);
+    if (cuda) {
+        job->faults.inject_fault = cuda->inject_fault;
+        open_gpu(call, cuda);
+    } else {
+        job->faults.inject_fault = olk_cpu_inject_fault;
+        open_host_device(call);
+    }
 
     olk_run_ahead_open(call);
     olk_pool_open(call);
     olk_pinned_buffers_open(call);
-    cause_planted_faults(call);
+    inject_startup_faults(call);
     olk_comm_connect_device(call);
     job->pool.usage.peak = 0;
     set_memory_limit(call, users);
@@ -123,16 +141,17 @@ static void open_device(const olk_call *call) {
     job->info.fast_bf16 = fast_bf16;
 }
 
-/* After a fatal error MPI or the device may still be writing to the job's memory, and may never return from
- * being asked to stop. The job is left as it is, on a list that tells leak checkers so. */
+/* After a fatal error, MPI or the device may still be writing to the job's memory, and asking them to stop
+ * may hang. The job is therefore never freed. It goes on a list, so that leak checkers still find it
+ * reachable. */
 static void abandon(olk_job *job) {
     static _Atomic(olk_job *) abandoned;
     job->next_abandoned = atomic_exchange(&abandoned, job);
 }
 
-/* A guest's ranks would wait for ever for one that left over its options, so it goes on with the defaults
- * until it can tell them. */
-static void settle_guest_options(olk_job *job, olk_error *refusal) {
+/* If a rank of an embedded job returned early over bad options, the others would wait for it for ever. It
+ * therefore goes on with the defaults, and raises `refusal` once it can tell them. */
+static void resolve_embedded_options(olk_job *job, olk_error *refusal) {
     olk_job_options *options = &job->options;
     if (options->alone || options->device == OLK_DEVICE_META) {
         olk_error_set(refusal, OLK_ERROR_ARGUMENT,
@@ -143,6 +162,16 @@ static void settle_guest_options(olk_job *job, olk_error *refusal) {
     if (options->timeout == 0)
         options->timeout = INFINITY;
     job->device.always_restores = true;
+}
+
+static olk_status connect_to_peers(olk_job *job, MPI_Comm callers, const olk_job_options *options,
+                                   olk_error *failure) {
+    olk_status status = olk_sized_read(&job->options, options, failure);
+    if (job->guest)
+        resolve_embedded_options(job, failure);
+    else if (status != OLK_OK)
+        return status;
+    return olk_comm_open(job, callers, failure);
 }
 
 static olk_job *create_job(MPI_Comm callers, const olk_job_options *options, olk_error *error) {
@@ -156,13 +185,13 @@ static olk_job *create_job(MPI_Comm callers, const olk_job_options *options, olk
     job->pool = OLK_POOL_INIT;
     job->guest = callers != MPI_COMM_NULL;
     olk_error failure = {.kind = OLK_OK};
-    bool goes_on = olk_sized_read(&job->options, options, &failure) == OLK_OK || job->guest;
-    if (job->guest)
-        settle_guest_options(job, &failure);
-    if (!goes_on || olk_comm_open(job, callers, &failure) != OLK_OK) {
+    if (connect_to_peers(job, callers, options, &failure) != OLK_OK) {
         if (error)
             *error = failure;
-        failure.fatal ? abandon(job) : free(job);
+        if (failure.fatal)
+            abandon(job);
+        else
+            free(job);
         return NULL;
     }
     olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
@@ -187,14 +216,16 @@ olk_job *olk_job_create(const olk_job_options *options, olk_error *error) {
 olk_job *olk_job_create_on_family(const char *family, const void *comm, const olk_job_options *options,
                                   olk_error *error) {
     MPI_Comm callers;
-    return olk_guest_read_comm(family, comm, &callers, error) == OLK_OK ? create_job(callers, options, error)
-                                                                        : NULL;
+    if (olk_embedded_read_comm(family, comm, &callers, error) != OLK_OK)
+        return NULL;
+    return create_job(callers, options, error);
 }
 
 olk_job *olk_job_create_on_fortran(int comm, const olk_job_options *options, olk_error *error) {
     MPI_Comm callers;
-    return olk_guest_read_fortran(comm, &callers, error) == OLK_OK ? create_job(callers, options, error)
-                                                                   : NULL;
+    if (olk_embedded_read_fortran(comm, &callers, error) != OLK_OK)
+        return NULL;
+    return create_job(callers, options, error);
 }
 
 olk_seating *olk_job_survey_at(OLK_SITE, olk_job *job, const olk_job_options *options) {
@@ -204,13 +235,14 @@ olk_seating *olk_job_survey_at(OLK_SITE, olk_job *job, const olk_job_options *op
         return NULL;
     check_options(&call, &asked);
     if (job->info.device == OLK_DEVICE_META || asked.device == OLK_DEVICE_META)
-        olk_fail(&call, OLK_ERROR_ARGUMENT, "ranks on meta have no seats");
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "ranks on meta have no affinity to survey; use cpu or cuda");
     olk_gpu_view gpus = {0};
     choose_backend(&call, asked.device, &gpus);
-    return olk_ok(&call) ? olk_seat_job(&call, &asked, &gpus) : NULL;
+    return olk_ok(&call) ? olk_compute_affinities(&call, &asked, &gpus) : NULL;
 }
 
-/* Ends the work that the ranks share, and notes the job's last error. Returns false if that is fatal. */
+/* Ends the work that the ranks share, and puts the job's last error in `last`. Returns false if that error is
+ * fatal. */
 static bool leave_together(const olk_call *call, olk_error *last) {
     olk_job *job = call->job;
     olk_commit(call);
@@ -253,8 +285,8 @@ olk_status olk_job_destroy(olk_job *job, olk_error *error) {
     olk_handles_close(job);
     olk_tape_close(job);
     olk_value_release(job, &job->totals);
-    /* Collectives end before the device, since freeing a GPU's memory waits for them. The monitor ends after
-     * it, in case the device hangs all the same. */
+    /* Collectives end before the device closes, since freeing a GPU's memory waits for them. The monitor ends
+     * after the device, in case that hangs all the same. */
     olk_error last = {.kind = OLK_OK};
     olk_trace_leave(job);
     bool closed = leave_together(&call, &last);
@@ -263,7 +295,7 @@ olk_status olk_job_destroy(olk_job *job, olk_error *error) {
         close_device(&call);
         closed = olk_comm_close(&call);
     }
-    olk_leave_seat(job);
+    olk_release_affinity(job);
     if (closed) {
         free(job->faults.planted);
         free(job);

@@ -16,7 +16,7 @@ static bool gpus_are_hidden(void) {
     return visible && (visible[0] == '\0' || visible[0] == '-' || strcmp(visible, "NoDevFiles") == 0);
 }
 
-/* The kernel's driver makes one of these for each GPU, and a container is given only its own. */
+/* The kernel's driver creates a device file for each GPU, and a container is given only its own. */
 static bool has_gpu_nodes(void) {
     glob_t found;
     bool any = glob("/dev/nvidia[0-9]*", GLOB_NOSORT, NULL, &found) == 0;
@@ -28,8 +28,10 @@ static void path_beside_library(char *path, size_t size) {
     static const char anchor = 0;
     Dl_info library = {0};
     const char *slash = dladdr(&anchor, &library) ? strrchr(library.dli_fname, '/') : NULL;
-    snprintf(path, size, "%.*s" PLUGIN_NAME, slash ? (int)(slash - library.dli_fname) + 1 : 0,
-             slash ? library.dli_fname : "");
+    if (slash)
+        snprintf(path, size, "%.*s/" PLUGIN_NAME, (int)(slash - library.dli_fname), library.dli_fname);
+    else
+        snprintf(path, size, PLUGIN_NAME);
 }
 
 static const char *chosen_plugin(void) {
@@ -37,7 +39,7 @@ static const char *chosen_plugin(void) {
     return path && path[0] ? path : NULL;
 }
 
-/* The plug-in stays loaded: CUDA's libraries leave threads and exit handlers behind. */
+/* The plug-in is never unloaded, because CUDA's libraries leave threads and exit handlers behind. */
 const olk_backend *olk_load_plugin(olk_error *error) {
     char beside[PATH_MAX];
     path_beside_library(beside, sizeof beside);
@@ -65,7 +67,7 @@ const olk_backend *olk_find_gpus(const olk_call *call, int *gpus, olk_error *abs
                       "no GPU is visible: CUDA_VISIBLE_DEVICES hides them all");
         return NULL;
     }
-    /* With no sign of a GPU, spare the time and memory that loading cuBLASLt takes. */
+    /* If there is no sign of a GPU, this saves the time and memory that loading cuBLASLt takes. */
     bool has_nodes = has_gpu_nodes();
     if (!chosen && !has_nodes && !dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL)) {
         olk_error_set(absence, OLK_ERROR_NO_BACKEND, "no GPU is visible: this host has no NVIDIA driver");

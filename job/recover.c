@@ -1,4 +1,4 @@
-/* Bringing a job back from an error. docs/contributing/protocol.md says why each step comes where it does. */
+/* Recovers a job from an error. docs/contributing/protocol.md explains the order of the steps. */
 #include "comm/comm.h"
 #include "ops/op.h"
 
@@ -35,8 +35,10 @@ olk_status olk_recover_at(OLK_SITE, olk_job *job, int64_t *next_step) {
         olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot recover: return from it first");
         return olk_call_status(&call);
     }
-    /* This rank may not have heard of the error yet. A vote finds it, or shows that there is none. */
-    bool healthy = olk_commit(&call) || recover(&call);
+    /* This rank may not have heard of the error yet. A vote either finds it or shows that there is none. */
+    bool healthy = olk_commit(&call);
+    if (!healthy)
+        healthy = recover(&call);
     if (next_step)
         *next_step = job->steps_done + 1;
     return olk_vote_status(&call, healthy);

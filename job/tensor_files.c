@@ -1,4 +1,4 @@
-/* Tensors from and to files. */
+/* Loads tensors from files and saves them to files, which joins io/formats/ to the tensors of a job. */
 #include <stdlib.h>
 
 #include "io/formats/tensor_file.h"
@@ -23,9 +23,11 @@ static olk_value read_value(olk_call *call, olk_tensor_file *tensors, const char
 olk_tensor *olk_tensor_from_file_at(OLK_SITE, olk_job *job, olk_tensor_file *tensors, const char *name,
                                     olk_placement placement) {
     olk_call call = OLK_CALL(job, "olk_tensor_from_file");
-    bool ready = olk_check_present(&call, job, "the job") && olk_check_present(&call, tensors, "the file") &&
-                 olk_check_host_placement(&call, placement);
-    return olk_return_made(&call, ready ? read_value(&call, tensors, name) : OLK_NO_VALUE, placement);
+    olk_value value = OLK_NO_VALUE;
+    if (olk_check_present(&call, job, "the job") && olk_check_present(&call, tensors, "the file") &&
+        olk_check_host_placement(&call, placement))
+        value = read_value(&call, tensors, name);
+    return olk_return_made(&call, value, placement);
 }
 
 olk_tensor *olk_tensor_load_at(OLK_SITE, olk_job *job, const char *path, const char *name,
@@ -42,9 +44,9 @@ olk_tensor *olk_tensor_load_at(OLK_SITE, olk_job *job, const char *path, const c
     return olk_return_made(&call, value, placement);
 }
 
-/* Only the tensor that is being written has a dense copy. */
+/* The state of a save. Only the tensor that is being written has a contiguous copy. */
 typedef struct saving {
-    olk_call call; /* whose temporary that is */
+    olk_call call; /* owns that copy, as a temporary */
     const olk_named_tensor *tensors;
     olk_value flat;
 } saving;
@@ -53,8 +55,8 @@ static bool fetch(void *context, int index, int64_t first, int64_t count, void *
     saving *save = context;
     if (first == 0) {
         olk_call_end(&save->call);
-        save->flat = olk_value_flat(
-            olk_dense(&save->call, olk_input(&save->call, save->tensors[index].tensor, "a tensor")));
+        olk_value value = olk_input(&save->call, save->tensors[index].tensor, "a tensor");
+        save->flat = olk_value_flat(olk_dense(&save->call, value));
     }
     olk_report_progress(save->call.job);
     return olk_value_to_host(&save->call, olk_value_sliced(save->flat, 0, first, count), data, dtype);
@@ -68,7 +70,7 @@ static olk_array_description describe(const olk_call *call, const olk_named_tens
         if (placement == OLK_SHARDED || placement == OLK_PARTIAL)
             olk_fail(call, OLK_ERROR_PLACEMENT,
                      "%.200s is %s on the %s axis; save olk_replicate of it, or olk_local_shard for this "
-                     "rank's part",
+                     "rank's shard",
                      name, olk_placement_name(placement), olk_axis_name(axis));
     }
     return (olk_array_description){named->name, value.dtype, value.shape};
@@ -88,7 +90,7 @@ static olk_status save(olk_call *call, const char *path, const olk_named_tensor 
         arrays[i] = describe(call, &tensors[i]);
     saving context = {olk_call_nested(call), .tensors = tensors};
     olk_error error;
-    /* The calls that libzip makes are not watched one by one. */
+    /* libzip's own file calls do not pass through the I/O watch, so the whole write is watched as one. */
     int ticket = olk_io_begin("write", path, -1);
     if (olk_ok(call) &&
         olk_tensor_file_write(path, format, &(olk_array_source){arrays, count, fetch, &context}, &error) !=

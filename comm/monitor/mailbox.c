@@ -1,5 +1,5 @@
-/* The monitor's messages. Sends are synchronous, so that the communicator can be drained, and never waited
- * for. */
+/* Sends and receives the monitor's messages. Sends use MPI's synchronous mode, so that the communicator can
+ * be drained, and the monitor never waits for one. */
 #include "comm/monitor/state.h"
 
 void olk_mailbox_open(olk_mailbox *mailbox, MPI_Comm comm) {
@@ -14,12 +14,12 @@ static bool is_free(const olk_mailbox *mailbox, int slot) {
 }
 
 static bool is_quota_full(const olk_mailbox *mailbox, int to, olk_message_kind kind) {
-    bool is_probe = kind == OLK_MESSAGE_CHASE || kind == OLK_MESSAGE_SWEEP;
+    bool is_probe = kind == OLK_MESSAGE_DEADLOCK_PROBE || kind == OLK_MESSAGE_LIVENESS_PROBE;
     int in_flight = 0;
     for (int i = 0; i < mailbox->used; i++) {
         const olk_envelope *envelope = &mailbox->outgoing[i];
-        in_flight +=
-            !is_free(mailbox, i) && envelope->message.kind == kind && (is_probe || envelope->to == to);
+        if (!is_free(mailbox, i) && envelope->message.kind == kind && (is_probe || envelope->to == to))
+            in_flight++;
     }
     return in_flight >= (is_probe ? OLK_PROBE_QUOTA : 1);
 }
@@ -32,8 +32,9 @@ bool olk_mailbox_post(olk_monitor *monitor, int to, olk_message message) {
     while (!is_free(mailbox, slot))
         slot++;
     message.from = monitor->rank;
-    mailbox->outgoing[slot] = (olk_envelope){to, true, message};
-    mailbox->used = slot < mailbox->used ? mailbox->used : slot + 1;
+    mailbox->outgoing[slot] = (olk_envelope){.to = to, .unsent = true, .message = message};
+    if (slot >= mailbox->used)
+        mailbox->used = slot + 1;
     return true;
 }
 
@@ -51,12 +52,13 @@ static int advance_send(olk_mailbox *mailbox, int slot) {
     return code;
 }
 
-/* A failure to reach one peer must not keep word of it from the others. */
+/* Every send is tried even if one fails, so that the other peers still hear of the failure. */
 int olk_mailbox_flush(olk_mailbox *mailbox) {
     int failure = MPI_SUCCESS;
     for (int i = 0; i < mailbox->used; i++) {
         int code = advance_send(mailbox, i);
-        failure = code == MPI_SUCCESS ? failure : code;
+        if (code != MPI_SUCCESS)
+            failure = code;
     }
     while (mailbox->used > 0 && is_free(mailbox, mailbox->used - 1))
         mailbox->used--;
@@ -82,7 +84,7 @@ void olk_mailbox_begin_drain(olk_mailbox *mailbox) {
                                  .send_count = OLK_OUTBOX_SLOTS,
                                  .receives = &mailbox->receive,
                                  .receive_count = 1,
-                                 .junk = &mailbox->incoming,
-                                 .junk_bytes = sizeof(olk_message)};
+                                 .scratch = &mailbox->incoming,
+                                 .scratch_bytes = sizeof(olk_message)};
     olk_drain_begin(&mailbox->drain);
 }

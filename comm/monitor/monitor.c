@@ -1,4 +1,4 @@
-/* The monitor's thread, and what the job's thread tells and asks it. */
+/* The monitor's thread, and the functions through which the job's thread talks to it. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +8,8 @@
 #include "runtime/core/thread.h"
 #include "runtime/core/wait.h"
 
-/* MPI's blocking receives spin, so the thread polls: seldom in peace, and often while there is work. */
+/* MPI's blocking receives spin, so the thread polls instead: seldom while all is well, and often while it has
+ * work. */
 #define IDLE_POLL_SECONDS 0.01
 #define BUSY_POLL_SECONDS 0.0003
 
@@ -21,15 +22,16 @@ double olk_monitor_sleep(olk_monitor *monitor, double seconds, double *woke_at) 
     return olk_seconds_awake(woke_at);
 }
 
-/* With the lock held. */
+/* The caller holds the lock. */
 static void check_mpi(olk_monitor *monitor, int code) {
     if (code != MPI_SUCCESS)
-        olk_detection_give_up(monitor, OLK_ERROR_RANK_LOST,
-                              "MPI cannot reach another rank's monitor (code %d)", code);
+        olk_detection_raise_fatal(monitor, OLK_ERROR_RANK_LOST,
+                                  "MPI cannot reach another rank's monitor (code %d)", code);
 }
 
-/* Sends what is posted and handles one arrival, if there is any. Lets go of the lock meanwhile. */
-static bool exchange_mail(olk_monitor *monitor) {
+/* Sends what has been posted and handles one incoming message. Returns whether there was one. The lock is
+ * released during the MPI calls. */
+static bool exchange_messages(olk_monitor *monitor) {
     if (monitor->ranks == 1)
         return false;
     olk_message message;
@@ -40,49 +42,54 @@ static bool exchange_mail(olk_monitor *monitor) {
     pthread_mutex_lock(&monitor->lock);
     check_mpi(monitor, sent);
     check_mpi(monitor, received);
-    if (arrived)
-        (message.kind <= OLK_MESSAGE_FATAL ? olk_agreement_hear : olk_detection_hear)(monitor, &message);
-    return arrived;
+    if (!arrived)
+        return false;
+    if (message.kind <= OLK_MESSAGE_FATAL)
+        olk_consensus_receive(monitor, &message);
+    else
+        olk_detection_receive(monitor, &message);
+    return true;
 }
 
 static bool is_fatal(const olk_monitor *monitor) {
-    return monitor->fatality.chosen.kind != OLK_OK;
+    return monitor->fatal_state.chosen.kind != OLK_OK;
 }
 
-static void end_turn(olk_monitor *monitor, double seconds) {
-    monitor->turns++;
+static void end_iteration(olk_monitor *monitor, double seconds) {
+    monitor->iterations++;
     monitor->clock += olk_monitor_sleep(monitor, seconds, &monitor->woke_at);
 }
 
-/* A sweep visits the ranks one by one, so in a large job it must not wait long at each. */
+/* A liveness probe visits the ranks one by one, so in a large job it must not wait long at each. */
 static bool is_busy(const olk_monitor *monitor) {
     if (is_fatal(monitor))
-        return !monitor->fatality.settled;
-    return monitor->stopping || (monitor->epoch.alarmed && !monitor->epoch.settled) ||
-           olk_detection_is_sweeping(monitor);
+        return !monitor->fatal_state.agreed;
+    return monitor->stopping || (monitor->generation.alarmed && !monitor->generation.agreed) ||
+           olk_detection_is_probing_liveness(monitor);
 }
 
 static void serve(olk_monitor *monitor) {
     while (!monitor->halting && (!monitor->stopping || is_fatal(monitor))) {
         olk_detection_advance(monitor);
         do
-            olk_agreement_advance(monitor);
-        while (exchange_mail(monitor));
-        /* A signal that came while the lock was free is lost, but its cause makes this sleep short. */
-        end_turn(monitor, is_busy(monitor) ? BUSY_POLL_SECONDS : IDLE_POLL_SECONDS);
+            olk_consensus_advance(monitor);
+        while (exchange_messages(monitor));
+        /* A wake-up that came while the lock was released is lost, but whatever caused it makes this sleep
+         * short. */
+        end_iteration(monitor, is_busy(monitor) ? BUSY_POLL_SECONDS : IDLE_POLL_SECONDS);
     }
 }
 
 static bool drain_mailbox(olk_monitor *monitor) {
+    const double start = monitor->clock;
     pthread_mutex_unlock(&monitor->lock);
     olk_mailbox_begin_drain(&monitor->mailbox);
-    for (double start = -1;;) {
+    for (;;) {
         olk_result result = olk_drain_poll(&monitor->mailbox.drain);
         pthread_mutex_lock(&monitor->lock);
-        start = start < 0 ? monitor->clock : start;
-        if (result == OLK_DONE || monitor->clock - start >= monitor->limits.heartbeat)
+        if (result == OLK_DONE || monitor->clock - start >= monitor->timeouts.heartbeat)
             return result == OLK_DONE;
-        end_turn(monitor, BUSY_POLL_SECONDS);
+        end_iteration(monitor, BUSY_POLL_SECONDS);
         pthread_mutex_unlock(&monitor->lock);
     }
 }
@@ -94,16 +101,17 @@ static void *run(void *context) {
     serve(monitor);
     monitor->stopped = monitor->ranks == 1 || monitor->halting || drain_mailbox(monitor);
     if (!monitor->stopped) {
-        olk_detection_give_up(monitor, OLK_ERROR_RANK_LOST,
-                              "a rank fell silent for %g s as the job was ending", monitor->limits.heartbeat);
-        monitor->fatality.settled = true;
+        olk_detection_raise_fatal(monitor, OLK_ERROR_RANK_LOST,
+                                  "a rank fell silent for %g s as the job was ending",
+                                  monitor->timeouts.heartbeat);
+        monitor->fatal_state.agreed = true;
     }
     pthread_mutex_unlock(&monitor->lock);
     return NULL;
 }
 
-olk_limits olk_limits_of(const olk_job *job) {
-    return olk_limits_for(job->options.timeout, job->ranks[OLK_AXIS_WORLD]);
+olk_timeouts olk_timeouts_of(const olk_job *job) {
+    return olk_timeouts_for(job->options.timeout, job->ranks[OLK_AXIS_WORLD]);
 }
 
 olk_monitor *olk_monitor_create(const olk_job *job) {
@@ -118,7 +126,7 @@ olk_monitor *olk_monitor_create(const olk_job *job) {
     monitor->rank = rank;
     monitor->ranks = ranks;
     snprintf(monitor->host, sizeof monitor->host, "%s", job->host);
-    monitor->limits = olk_limits_of(job);
+    monitor->timeouts = olk_timeouts_of(job);
     monitor->grace = job->options.grace > 0 ? job->options.grace : DEFAULT_GRACE;
     monitor->watch = (olk_watch){.origin = {.op = "olk_job_create"}, .peer = -1, .sent = sent};
     monitor->detector.before =
@@ -144,10 +152,15 @@ static void end_watchdog(olk_monitor *monitor) {
 int olk_monitor_start(olk_monitor *monitor, MPI_Comm comm) {
     olk_mailbox_open(&monitor->mailbox, comm);
     int code = olk_thread_start(&monitor->watchdog, olk_watchdog_run, monitor);
-    if (code == 0 && (code = olk_thread_start(&monitor->thread, run, monitor)) != 0)
+    if (code != 0)
+        return code;
+    code = olk_thread_start(&monitor->thread, run, monitor);
+    if (code != 0) {
         end_watchdog(monitor);
-    monitor->started = code == 0;
-    return code;
+        return code;
+    }
+    monitor->started = true;
+    return 0;
 }
 
 void olk_monitor_stop(olk_monitor *monitor) {
@@ -196,7 +209,7 @@ void olk_monitor_halt(olk_monitor *monitor) {
 
 void olk_monitor_raise(olk_monitor *monitor, const olk_error *error) {
     pthread_mutex_lock(&monitor->lock);
-    olk_agreement_learn(monitor, error);
+    olk_consensus_raise(monitor, error);
     pthread_cond_broadcast(&monitor->wake);
     pthread_mutex_unlock(&monitor->lock);
 }
@@ -205,26 +218,31 @@ bool olk_monitor_alarmed(const olk_monitor *monitor) {
     return monitor->alarmed;
 }
 
-void olk_monitor_verdict(olk_monitor *monitor, olk_verdict *verdict) {
+void olk_monitor_consensus(olk_monitor *monitor, olk_consensus *consensus) {
     pthread_mutex_lock(&monitor->lock);
     if (is_fatal(monitor))
-        *verdict = (olk_verdict){monitor->fatality.chosen, monitor->fatality.settled, 0};
+        *consensus =
+            (olk_consensus){.error = monitor->fatal_state.chosen, .agreed = monitor->fatal_state.agreed};
     else
-        *verdict = (olk_verdict){monitor->epoch.chosen, monitor->epoch.settled, monitor->epoch.votes};
-    monitor->fatality.collected |= monitor->fatality.settled;
+        *consensus = (olk_consensus){.error = monitor->generation.chosen,
+                                     .agreed = monitor->generation.agreed,
+                                     .votes_committed = monitor->generation.votes};
+    monitor->fatal_state.collected |= monitor->fatal_state.agreed;
     pthread_mutex_unlock(&monitor->lock);
 }
 
 int64_t olk_monitor_vote(olk_monitor *monitor) {
     pthread_mutex_lock(&monitor->lock);
-    int64_t number = monitor->alarmed ? 0 : ++monitor->epoch.votes;
+    int64_t number = 0;
+    if (!monitor->alarmed)
+        number = ++monitor->generation.votes;
     pthread_mutex_unlock(&monitor->lock);
     return number;
 }
 
-void olk_monitor_next_epoch(olk_monitor *monitor) {
+void olk_monitor_next_generation(olk_monitor *monitor) {
     pthread_mutex_lock(&monitor->lock);
-    monitor->epoch = (olk_epoch){.number = monitor->epoch.number + 1};
+    monitor->generation = (olk_generation){.number = monitor->generation.number + 1};
     monitor->alarmed = is_fatal(monitor);
     monitor->watch.peer = -1;
     for (int i = 0; i < monitor->ranks * OLK_MONITOR_TAGS; i++)

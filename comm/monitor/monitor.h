@@ -1,8 +1,10 @@
-/* The monitor: a thread on each rank that shares errors, settles the ranks on one, decides interrupted votes,
- * and notices deadlocks and absent ranks. docs/contributing/protocol.md describes what it says to its peers.
+/* The monitor is a thread on each rank that spreads errors, brings the ranks to consensus on one, and detects
+ * deadlocks and lost ranks. It also decides any vote that an error interrupts. A vote is a collective that
+ * succeeds on every rank or on none, such as the one that commits a step. docs/contributing/protocol.md
+ * describes the protocol.
  *
- * These functions are for the job's own thread, except where they say otherwise. None waits for another rank.
- */
+ * These functions are for the job's own thread unless they say otherwise. None of them waits for another
+ * rank. */
 #ifndef OLK_COMM_MONITOR_MONITOR_H
 #define OLK_COMM_MONITOR_MONITOR_H
 
@@ -13,49 +15,57 @@
 
 typedef struct olk_monitor olk_monitor;
 
-/* The limits that the job's options ask for. */
-olk_limits olk_limits_of(const olk_job *job);
+/* Returns the timeouts that follow from the job's options. */
+olk_timeouts olk_timeouts_of(const olk_job *job);
 
-/* A monitor whose threads have yet to start; NULL if there is no memory. */
+/* Returns a monitor whose threads have not started yet, or NULL if there is no memory. */
 olk_monitor *olk_monitor_create(const olk_job *job);
 
-/* Takes a communicator of its own, or MPI_COMM_NULL for a job of one rank. Returns an errno value. */
+/* Starts the threads, and returns an errno value. The monitor takes ownership of `comm`, which is
+ * MPI_COMM_NULL in a job of one rank. */
 int olk_monitor_start(olk_monitor *monitor, MPI_Comm comm);
 
-/* Collective. Once `stopped` is true, or if it never started, the monitor can be destroyed. */
+/* Stopping is collective. A monitor can be destroyed once olk_monitor_stopped is true, or if it never
+ * started. */
 void olk_monitor_stop(olk_monitor *monitor);
 bool olk_monitor_stopped(olk_monitor *monitor);
 void olk_monitor_destroy(olk_monitor *monitor);
 
-/* For MPI_Finalize: ends the monitor's calls to MPI at once, and tells no other rank. The watchdog goes on
- * only if it has a fatal error. The monitor is never destroyed after this, since MPI has its buffers. */
+/* Stops the monitor's MPI calls at once, for MPI_Finalize, without telling any other rank. The watchdog keeps
+ * running only if there is a fatal error. A halted monitor is never destroyed, because MPI still holds its
+ * buffers. */
 void olk_monitor_halt(olk_monitor *monitor);
 
-/* Gives the monitor this rank's error. It is dropped if one is known already, unless it is fatal. */
+/* Gives the monitor this rank's error. If an error is already known, the new one is dropped unless it is
+ * fatal. */
 void olk_monitor_raise(olk_monitor *monitor, const olk_error *error);
 
-/* Whether any error is known. It takes no lock, so that it can be asked between kernels. */
+/* Returns whether any error is known. It takes no lock, so it is cheap enough to call between kernels. */
 bool olk_monitor_alarmed(const olk_monitor *monitor);
 
-typedef struct olk_verdict {
+typedef struct olk_consensus {
     olk_error error;
-    bool settled;            /* every rank will have this record; until then it is only the best so far */
-    int64_t votes_committed; /* once a recoverable error is settled: the votes in which every rank said yes */
-} olk_verdict;
-void olk_monitor_verdict(olk_monitor *monitor, olk_verdict *verdict);
+    bool agreed;             /* every rank will get this error; until then it is only the best so far */
+    int64_t votes_committed; /* the votes in which every rank said yes, once the error is agreed */
+} olk_consensus;
+void olk_monitor_consensus(olk_monitor *monitor, olk_consensus *consensus);
 
-/* Says yes, for good, in the next vote and returns its number, from 1; or returns 0 if an error is known. */
+/* Says yes, irrevocably, in the next vote, and returns that vote's number, counted from 1. Returns 0 if an
+ * error is known. */
 int64_t olk_monitor_vote(olk_monitor *monitor);
 
-/* Forgets a settled error. No rank may raise another until all have done so. */
-void olk_monitor_next_epoch(olk_monitor *monitor);
+/* Forgets an agreed error and starts the next generation. No rank may raise another error until all ranks
+ * have done this. */
+void olk_monitor_next_generation(olk_monitor *monitor);
 
-/* What the job's thread is doing. Each of these three counts as progress; the last may come from any thread.
- */
+/* These three tell the monitor what the job is doing, and each counts as progress. */
+
+/* Records the call that the job's thread has reached, and whether it works or waits there. */
 void olk_monitor_watch(olk_monitor *monitor, const olk_origin *origin, olk_activity activity, int64_t step);
-/* The call at `origin` needs message number `index`, from 0, of those that `peer` sends it with `tag`; or
- * nothing, if `peer` is -1. */
+/* Sets this rank's edge in the wait-for graph: the call at `origin` needs message number `index`, counted
+ * from 0, of those that `peer` sends with `tag`. A `peer` of -1 removes the edge. */
 void olk_monitor_expect(olk_monitor *monitor, const olk_origin *origin, int peer, int tag, int64_t index);
+/* Any thread may call this one. */
 void olk_monitor_note_progress(olk_monitor *monitor);
 
 #define OLK_MONITOR_TAGS 3

@@ -1,7 +1,7 @@
-/* What the monitor's files share.
+/* The state that the monitor's files share.
  *
- * One lock guards all that two threads touch. It is never held across a call to MPI: handlers only put
- * messages in the outbox, and the monitor's thread sends them after it has let go. */
+ * One lock guards everything that two threads touch. It is never held across an MPI call: handlers only put
+ * messages in the outbox, and the monitor's thread sends them after it has released the lock. */
 #ifndef OLK_COMM_MONITOR_STATE_H
 #define OLK_COMM_MONITOR_STATE_H
 
@@ -12,38 +12,40 @@
 #include "comm/mpi/drain.h"
 #include "runtime/fs/io_watch.h"
 
+/* consensus.c handles the first three kinds, and detection.c the rest. */
 typedef enum olk_message_kind {
-    OLK_MESSAGE_ALARM,
-    OLK_MESSAGE_ROUND,
-    OLK_MESSAGE_FATAL,
+    OLK_MESSAGE_ALARM, /* floods a recoverable error */
+    OLK_MESSAGE_ROUND, /* is one round of the consensus on that error */
+    OLK_MESSAGE_FATAL, /* floods a fatal error */
     OLK_MESSAGE_HEARTBEAT,
-    OLK_MESSAGE_CHASE,
-    OLK_MESSAGE_SWEEP
+    OLK_MESSAGE_DEADLOCK_PROBE,
+    OLK_MESSAGE_LIVENESS_PROBE
 } olk_message_kind;
 
 typedef struct olk_message {
     olk_message_kind kind;
     int from;
-    int64_t epoch;
+    int64_t generation;
     union {
         struct {
             int number;
             int64_t least_votes;
         } round;
         struct {
-            uint64_t stamp; /* the waiter's `edges` in a chase, and its `progress` in a sweep */
+            /* The origin's `edges` in a deadlock probe, and its `progress` in a liveness probe. */
+            uint64_t stamp;
             int hops, tag;
             int64_t index;
             bool saw_progress;
         } probe;
     };
-    olk_error record; /* the error; or who sent a heartbeat or began a probe, and from what call */
+    olk_error record; /* the error, or the rank and call that a heartbeat or probe came from */
 } olk_message;
 
 #define OLK_MAX_ROUNDS 31
 
-/* A message to a frozen rank keeps its slot for ever, so each kind has a quota and none can starve another:
- * one in flight to each peer, or for chases and sweeps this many in all. */
+/* A message to a frozen rank keeps its slot for ever, so each kind has a quota and cannot starve the others.
+ * Each kind of probe may have this many in flight in all, and every other kind one to each peer. */
 #define OLK_PROBE_QUOTA 32
 #define OLK_OUTBOX_SLOTS (3 * OLK_MAX_ROUNDS + 1 + 2 * OLK_PROBE_QUOTA)
 
@@ -53,7 +55,7 @@ typedef struct olk_envelope {
     olk_message message;
 } olk_envelope;
 
-/* The monitor's thread's alone. */
+/* Only the monitor's thread touches the mailbox. */
 typedef struct olk_mailbox {
     MPI_Comm comm;
     olk_envelope outgoing[OLK_OUTBOX_SLOTS];
@@ -64,26 +66,27 @@ typedef struct olk_mailbox {
     olk_drain drain;
 } olk_mailbox;
 
-/* The ranks' agreement on one recoverable error. An epoch ends with recovery from it. */
-typedef struct olk_epoch {
+/* The state of the consensus on one recoverable error. Recovering from that error starts the next
+ * generation. */
+typedef struct olk_generation {
     int64_t number;
-    int64_t votes; /* this rank's yeses; once alarmed, the least of any rank that it has heard of */
-    bool alarmed, settled;
+    int64_t votes; /* this rank's yes votes; once alarmed, the lowest count heard of from any rank */
+    bool alarmed, agreed;
     olk_error chosen;
-    bool told[OLK_MAX_ROUNDS]; /* by peer: the alarm has been posted */
+    bool told[OLK_MAX_ROUNDS]; /* for each peer, whether the alarm has been posted */
     int rounds_sent;
     bool round_heard[OLK_MAX_ROUNDS];
-} olk_epoch;
+} olk_generation;
 
-typedef struct olk_fatality {
-    olk_error chosen; /* of kind OLK_OK until there is one */
+typedef struct olk_fatal_state {
+    olk_error chosen; /* its kind is OLK_OK until there is a fatal error */
     bool told[OLK_MAX_ROUNDS];
-    bool spreading, settled;
-    bool collected; /* by the job's thread, which can then tell the user */
+    bool spreading, agreed;
+    bool collected; /* the job's thread has fetched the error, and can tell the user */
     double spread_at;
-} olk_fatality;
+} olk_fatal_state;
 
-/* What the job's thread last told of itself. */
+/* What the job's thread last reported about itself. */
 typedef struct olk_watch {
     olk_origin origin;
     int64_t step;
@@ -91,22 +94,22 @@ typedef struct olk_watch {
     olk_origin expecting; /* the call that needs a message from `peer` */
     int peer, tag;
     int64_t index;
-    uint64_t edges; /* how often those four have been set */
-    int64_t *sent;  /* [ranks, OLK_MONITOR_TAGS] */
+    uint64_t edges; /* how many times this wait-for edge has been set */
+    int64_t *sent;  /* counts of messages sent, [ranks, OLK_MONITOR_TAGS] */
     uint64_t progress;
 } olk_watch;
 
 typedef struct olk_detector {
     uint64_t progress_seen, edges_seen;
-    double progress_at, edge_at, chased_at, swept_at, beat_at, heard_at;
-    olk_error before; /* the latest heartbeat from the rank before this one */
+    double progress_at, edge_at, deadlock_probe_at, liveness_probe_at, heartbeat_sent_at, heartbeat_heard_at;
+    olk_error before; /* the latest heartbeat from the previous rank in the ring */
     olk_io_watch io;
 } olk_detector;
 
 struct olk_monitor {
     int rank, ranks;
     char host[64];
-    olk_limits limits;
+    olk_timeouts timeouts;
     double grace;
 
     pthread_mutex_t lock;
@@ -114,43 +117,43 @@ struct olk_monitor {
     pthread_t thread, watchdog;
     bool started, stopping, halting, stopped, ended;
     atomic_bool alarmed;
-    /* Seconds for which the monitor has been running. It stands still while the process is suspended, so that
-     * a job that is suspended whole and resumed blames nobody. */
+    /* The seconds for which the monitor has been running. This clock stops while the process is suspended, so
+     * that suspending and resuming a whole job causes no timeout. */
     double clock, woke_at;
-    uint64_t turns;
+    uint64_t iterations;
 
-    olk_epoch epoch;
-    olk_fatality fatality;
+    olk_generation generation;
+    olk_fatal_state fatal_state;
     olk_watch watch;
     olk_detector detector;
     olk_mailbox mailbox;
 };
 
-/* mailbox.c. Posting needs no MPI, and returns false if the quota is full. The others return an MPI code, and
- * must be called without the lock. */
+/* These are in mailbox.c. Posting makes no MPI call, and returns false if the quota is full. The others must
+ * be called without the lock, and return MPI's code. */
 void olk_mailbox_open(olk_mailbox *mailbox, MPI_Comm comm);
 bool olk_mailbox_post(olk_monitor *monitor, int to, olk_message message);
 int olk_mailbox_flush(olk_mailbox *mailbox);
 int olk_mailbox_receive(olk_mailbox *mailbox, olk_message *message, bool *arrived);
 void olk_mailbox_begin_drain(olk_mailbox *mailbox);
 
-/* agreement.c and detection.c, with the lock held. */
-void olk_agreement_learn(olk_monitor *monitor, const olk_error *error);
-void olk_agreement_hear(olk_monitor *monitor, const olk_message *message);
-void olk_agreement_advance(olk_monitor *monitor);
-void olk_detection_hear(olk_monitor *monitor, const olk_message *message);
+/* These are in consensus.c and detection.c, and need the lock. */
+void olk_consensus_raise(olk_monitor *monitor, const olk_error *error);
+void olk_consensus_receive(olk_monitor *monitor, const olk_message *message);
+void olk_consensus_advance(olk_monitor *monitor);
+void olk_detection_receive(olk_monitor *monitor, const olk_message *message);
 void olk_detection_advance(olk_monitor *monitor);
-bool olk_detection_is_sweeping(const olk_monitor *monitor);
+bool olk_detection_is_probing_liveness(const olk_monitor *monitor);
 
-/* Raises a fatal error that is located at this rank's last call, unless one is known. */
-void olk_detection_give_up(olk_monitor *monitor, olk_status kind, const char *format, ...)
+/* Raises a fatal error at this rank's last call, unless a fatal error is already known. */
+void olk_detection_raise_fatal(olk_monitor *monitor, olk_status kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* watchdog.c: the body of its thread, given the monitor. */
+/* The body of the watchdog's thread. Its context is the monitor. */
 void *olk_watchdog_run(void *context);
 
-/* Lets go of the lock until that long has passed or `wake` is signalled. Returns the seconds since
- * `*woke_at`, less any for which the process seems to have been suspended, and sets that to now. */
+/* Releases the lock until `seconds` have passed or `wake` is signalled. Returns
+ * olk_seconds_awake(woke_at). */
 double olk_monitor_sleep(olk_monitor *monitor, double seconds, double *woke_at);
 
 #endif

@@ -9,14 +9,16 @@ void olk_drain_begin(olk_drain *drain) {
 
 static bool all_finished(MPI_Request *requests, int count) {
     int finished = 1;
-    for (int i = 0; i < count && finished; i++)
-        if (requests[i] != MPI_REQUEST_NULL &&
-            MPI_Test(&requests[i], &finished, MPI_STATUS_IGNORE) != MPI_SUCCESS)
-            finished = 0;
+    for (int i = 0; i < count && finished; i++) {
+        if (requests[i] == MPI_REQUEST_NULL)
+            continue;
+        if (MPI_Test(&requests[i], &finished, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+            return false;
+    }
     return finished;
 }
 
-/* Returns true once nothing more is arriving just now. */
+/* Returns true once no message is waiting or being received. */
 static bool discard_arrivals(olk_drain *drain) {
     while (all_finished(drain->receives, drain->receive_count)) {
         int arrived = 0;
@@ -24,7 +26,7 @@ static bool discard_arrivals(olk_drain *drain) {
         MPI_Improbe(MPI_ANY_SOURCE, MPI_ANY_TAG, drain->comm, &arrived, &message, MPI_STATUS_IGNORE);
         if (!arrived)
             return true;
-        MPI_Imrecv(drain->junk, drain->junk_bytes, MPI_BYTE, &message, &drain->receives[0]);
+        MPI_Imrecv(drain->scratch, drain->scratch_bytes, MPI_BYTE, &message, &drain->receives[0]);
     }
     return false;
 }
@@ -38,6 +40,7 @@ olk_result olk_drain_poll(olk_drain *drain) {
         return OLK_PENDING;
     if (drain->barriers == 2)
         return OLK_DONE;
-    drain->barriers += MPI_Ibarrier(drain->comm, &drain->barrier) == MPI_SUCCESS;
+    if (MPI_Ibarrier(drain->comm, &drain->barrier) == MPI_SUCCESS)
+        drain->barriers++;
     return OLK_PENDING;
 }

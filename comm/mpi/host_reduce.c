@@ -1,5 +1,6 @@
 #include "comm/mpi/host_reduce.h"
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/tensor/scalar.h"
 
 #define TILE 1024
@@ -42,6 +43,5 @@ void olk_reduce_parts(void *out, const void *const *parts, int part_count, int64
         [OLK_I8] = reduce_i8,   [OLK_U8] = reduce_u8,     [OLK_I32] = reduce_i32, [OLK_I64] = reduce_i64,
     };
     for (int64_t first = 0; first < count; first += TILE)
-        reducers[dtype](out, parts, part_count, first, (int)(count - first < TILE ? count - first : TILE),
-                        reduction);
+        reducers[dtype](out, parts, part_count, first, (int)olk_min_i64(count - first, TILE), reduction);
 }

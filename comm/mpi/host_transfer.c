@@ -1,4 +1,4 @@
-/* Transfers between host buffers that the caller waits for: votes, start-up facts, a user's figures. */
+/* Blocking collectives on host memory, for votes, start-up and the user's metrics. */
 #include "comm/mpi/host_transfer.h"
 
 #include <stdlib.h>
@@ -24,7 +24,7 @@ bool olk_channel_wait(const olk_call *call, const olk_channel_set *set, olk_chan
     return olk_wait(call, olk_channel_done, &(olk_polled_channel){set->table, channel});
 }
 
-/* Transfers are done in the job's own buffer, which MPI may go on holding after an error. */
+/* Transfers use the job's own buffer, because MPI may go on holding it after an error. */
 static char *host_buffer(const olk_call *call, int64_t wanted) {
     olk_comm *comm = call->job->comm;
     size_t bytes = wanted > 0 ? (size_t)wanted : 1;
@@ -48,9 +48,10 @@ static bool compare_calls(const olk_call *call, olk_axis group, olk_transfer tra
     return olk_wait(call, olk_signatures_checked, NULL);
 }
 
-/* It has no channel where the group has one rank, or on meta. */
+/* The tree has no channel if the group has one rank, or on meta. */
 static olk_tree tree_of(const olk_job *job, olk_axis group) {
-    return (olk_tree){job->comm->host.of_group[group], .rank = job->rank[group], .ranks = job->ranks[group]};
+    return (olk_tree){
+        .channel = job->comm->host.of_group[group], .rank = job->rank[group], .ranks = job->ranks[group]};
 }
 
 static olk_result tree_done(olk_job *job, void *tree) {
@@ -70,21 +71,21 @@ typedef struct vote {
 } vote;
 
 /* The reduction can finish only if every rank has said yes. If an error comes first, the monitors find out
- * whether all had: then all are in this wait or past it, and it will finish. */
+ * whether all ranks had. If they had, all are in this wait or past it, and the reduction will finish. */
 static olk_result vote_decided(olk_job *job, void *context) {
     vote *my = context;
     if (job->settled && job->comm->votes_committed < my->number)
         return OLK_DONE;
     olk_result result = olk_tree_poll(&job->device, my->tree);
     my->passed = result == OLK_DONE;
-    job->device.error.sticky |=
-        result == OLK_FAILED; /* this rank can no longer learn what the others will do */
+    if (result == OLK_FAILED)
+        job->device.error.sticky = true; /* this rank can no longer learn what the others will do */
     return result;
 }
 
 static bool run_vote(const olk_call *call, olk_tree *tree) {
     olk_job *job = call->job;
-    vote my = {tree, olk_monitor_vote(job->comm->monitor), false};
+    vote my = {.tree = tree, .number = olk_monitor_vote(job->comm->monitor)};
     if (my.number == 0) {
         job->peers->progress(job);
         return false;
@@ -93,119 +94,131 @@ static bool run_vote(const olk_call *call, olk_tree *tree) {
     return my.passed;
 }
 
-/* Floats of 16 bits travel as f32, so that a sum is rounded to them only once. */
+/* 16-bit floats travel as f32, so that their sum is rounded only once. */
 static olk_dtype dtype_in_head(const olk_host_array *array) {
     return array->dtype == OLK_BF16 || array->dtype == OLK_F16 ? OLK_F32 : array->dtype;
 }
 
-/* Where an array lies in a record's head. Each is aligned for any dtype, and none is empty. */
-static int64_t place_in_head(const olk_host_record *record, int index) {
-    int64_t place = 0, word = sizeof(int64_t);
-    for (const olk_host_array *array = record->arrays; index-- > 0; array++)
-        place += (array->count * (int64_t)olk_dtype_size(dtype_in_head(array)) / word + 1) * word;
-    return place;
+/* Returns an array's offset in the payload's head. Each array is aligned for any dtype, and takes at least
+ * one word. */
+static int64_t offset_in_head(const olk_host_payload *payload, int index) {
+    int64_t offset = 0, word = sizeof(int64_t);
+    for (int i = 0; i < index; i++) {
+        const olk_host_array *array = &payload->arrays[i];
+        offset += (array->count * (int64_t)olk_dtype_size(dtype_in_head(array)) / word + 1) * word;
+    }
+    return offset;
 }
 
-static void reduce_heads(void *head, const void *from_later_ranks, const void *its_record) {
-    const olk_host_record *record = its_record;
-    for (int i = 0; i < record->array_count; i++) {
-        const olk_host_array *array = &record->arrays[i];
-        int64_t place = place_in_head(record, i);
-        const void *parts[] = {(char *)head + place, (const char *)from_later_ranks + place};
-        olk_reduce_parts((char *)head + place, parts, 2, array->count, dtype_in_head(array),
+static void reduce_heads(void *head, const void *from_later_ranks, const void *its_payload) {
+    const olk_host_payload *payload = its_payload;
+    for (int i = 0; i < payload->array_count; i++) {
+        const olk_host_array *array = &payload->arrays[i];
+        int64_t offset = offset_in_head(payload, i);
+        const void *parts[] = {(char *)head + offset, (const char *)from_later_ranks + offset};
+        olk_reduce_parts((char *)head + offset, parts, 2, array->count, dtype_in_head(array),
                          array->reduction);
     }
 }
 
 static void convert(void *to, olk_dtype to_dtype, const void *from, olk_dtype from_dtype, int64_t count) {
-    if (to_dtype == from_dtype)
+    if (to_dtype == from_dtype) {
         copy_bytes(to, from, count * (int64_t)olk_dtype_size(to_dtype));
-    for (int64_t i = 0; to_dtype != from_dtype && i < count; i++)
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
         olk_convert(to, to_dtype, i, from, from_dtype, i);
 }
 
-static int64_t entry_offset(const olk_host_record *record, int rank) {
-    return record->offsets ? record->offsets[rank] : rank * record->entry_bytes;
+static int64_t entry_offset(const olk_host_payload *payload, int rank) {
+    return payload->offsets ? payload->offsets[rank] : rank * payload->entry_bytes;
 }
 
-static uint64_t hash_of_parts(const olk_host_record *record, int ranks) {
-    uint64_t hash = olk_key_with_number((uint64_t)place_in_head(record, record->array_count),
-                                        (uint64_t)record->entry_bytes);
-    for (int rank = 0; record->offsets && rank < ranks; rank++)
-        hash = olk_key_with_number(hash, (uint64_t)record->offsets[rank]);
+static uint64_t hash_of_parts(const olk_host_payload *payload, int ranks) {
+    uint64_t hash = olk_key_with_number((uint64_t)offset_in_head(payload, payload->array_count),
+                                        (uint64_t)payload->entry_bytes);
+    for (int rank = 0; payload->offsets && rank < ranks; rank++)
+        hash = olk_key_with_number(hash, (uint64_t)payload->offsets[rank]);
     return hash;
 }
 
-static bool meet_to_gather(const olk_call *call, olk_axis group, const olk_host_record *record, int root) {
+static bool rendezvous_to_gather(const olk_call *call, olk_axis group, const olk_host_payload *payload,
+                                 int root) {
     int ranks = call->job->ranks[group];
-    int64_t bytes = record->offsets ? record->offsets[ranks] : record->entry_bytes;
+    int64_t bytes = payload->offsets ? payload->offsets[ranks] : payload->entry_bytes;
     return compare_calls(call, group, (olk_transfer){OLK_ALL_GATHER, OLK_U8, .count = bytes, .from = root},
-                         hash_of_parts(record, ranks));
+                         hash_of_parts(payload, ranks));
 }
 
-bool olk_host_meet(const olk_call *call, olk_axis group, const olk_host_record *record) {
+bool olk_host_rendezvous(const olk_call *call, olk_axis group, const olk_host_payload *payload) {
     if (!olk_ok(call))
         return false;
-    if (record->array_count == 0)
-        return meet_to_gather(call, group, record, OLK_EVERY_RANK);
-    const olk_host_array *first = record->arrays;
+    if (payload->array_count == 0)
+        return rendezvous_to_gather(call, group, payload, OLK_EVERY_RANK);
+    const olk_host_array *first = payload->arrays;
     return compare_calls(
         call, group, (olk_transfer){OLK_ALL_REDUCE, first->dtype, first->reduction, .count = first->count},
-        hash_of_parts(record, call->job->ranks[group]));
+        hash_of_parts(payload, call->job->ranks[group]));
 }
 
-bool olk_host_pool(const olk_call *call, olk_axis group, const olk_host_record *record) {
+bool olk_host_combine(const olk_call *call, olk_axis group, const olk_host_payload *payload) {
     if (!olk_ok(call))
         return false;
     olk_tree tree = tree_of(call->job, group);
-    int64_t own_offset = entry_offset(record, tree.rank);
-    int64_t own_bytes = entry_offset(record, tree.rank + 1) - own_offset;
+    int64_t own_offset = entry_offset(payload, tree.rank);
+    int64_t own_bytes = entry_offset(payload, tree.rank + 1) - own_offset;
     if (!tree.channel) {
         if (own_bytes > 0)
-            copy_bytes((char *)record->all + own_offset, record->mine, own_bytes);
+            copy_bytes((char *)payload->all + own_offset, payload->mine, own_bytes);
         return true;
     }
-    /* A vote must be heard along every edge, even if there is nothing to say. */
-    tree.head_bytes = record->array_count ? place_in_head(record, record->array_count) : 1;
+    /* A vote must cross every edge of the tree even if it carries no data, so the head is never empty. */
+    tree.head_bytes = payload->array_count ? offset_in_head(payload, payload->array_count) : 1;
     tree.reduce = reduce_heads;
-    tree.context = record;
-    tree.offsets = record->offsets;
-    tree.entry_bytes = record->entry_bytes;
+    tree.context = payload;
+    tree.offsets = payload->offsets;
+    tree.entry_bytes = payload->entry_bytes;
     int64_t words = olk_tree_bytes(&tree) / (int64_t)sizeof(int64_t) + 1;
-    if (!(tree.record = host_buffer(call, 2 * words * (int64_t)sizeof(int64_t))))
+    tree.payload = host_buffer(call, 2 * words * (int64_t)sizeof(int64_t));
+    if (!tree.payload)
         return false;
-    tree.arrival = tree.record + words * sizeof(int64_t);
+    tree.arrival = tree.payload + words * sizeof(int64_t);
 
-    for (int i = 0; i < record->array_count; i++) {
-        const olk_host_array *array = &record->arrays[i];
-        convert(tree.record + place_in_head(record, i), dtype_in_head(array), array->values, array->dtype,
+    for (int i = 0; i < payload->array_count; i++) {
+        const olk_host_array *array = &payload->arrays[i];
+        convert(tree.payload + offset_in_head(payload, i), dtype_in_head(array), array->values, array->dtype,
                 array->count);
     }
-    copy_bytes(tree.record + tree.head_bytes, record->mine, own_bytes);
-    if (!(olk_is_whole_world(call->job, group) ? run_vote(call, &tree) : olk_wait(call, tree_done, &tree)))
+    copy_bytes(tree.payload + tree.head_bytes, payload->mine, own_bytes);
+    bool finished;
+    if (olk_is_whole_world(call->job, group))
+        finished = run_vote(call, &tree);
+    else
+        finished = olk_wait(call, tree_done, &tree);
+    if (!finished)
         return false;
-    for (int i = 0; i < record->array_count; i++) {
-        const olk_host_array *array = &record->arrays[i];
-        convert(array->values, array->dtype, tree.record + place_in_head(record, i), dtype_in_head(array),
+    for (int i = 0; i < payload->array_count; i++) {
+        const olk_host_array *array = &payload->arrays[i];
+        convert(array->values, array->dtype, tree.payload + offset_in_head(payload, i), dtype_in_head(array),
                 array->count);
     }
-    copy_bytes(record->all, tree.record + tree.head_bytes, entry_offset(record, tree.ranks));
+    copy_bytes(payload->all, tree.payload + tree.head_bytes, entry_offset(payload, tree.ranks));
     return true;
 }
 
-static bool meet_and_pool(const olk_call *call, olk_axis group, olk_host_record record) {
-    return olk_host_meet(call, group, &record) && olk_host_pool(call, group, &record);
+static bool rendezvous_and_combine(const olk_call *call, olk_axis group, olk_host_payload payload) {
+    return olk_host_rendezvous(call, group, &payload) && olk_host_combine(call, group, &payload);
 }
 
 bool olk_host_reduce(const olk_call *call, olk_axis group, void *values, olk_dtype dtype, int64_t count,
                      olk_reduction reduction) {
     const olk_host_array array = {values, dtype, count, reduction};
-    return meet_and_pool(call, group, (olk_host_record){&array, .array_count = 1});
+    return rendezvous_and_combine(call, group, (olk_host_payload){.arrays = &array, .array_count = 1});
 }
 
 bool olk_host_gather(const olk_call *call, olk_axis group, const void *mine, void *all, size_t bytes) {
-    return meet_and_pool(call, group,
-                         (olk_host_record){.mine = mine, .all = all, .entry_bytes = (int64_t)bytes});
+    return rendezvous_and_combine(
+        call, group, (olk_host_payload){.mine = mine, .all = all, .entry_bytes = (int64_t)bytes});
 }
 
 static bool send_to_root(const olk_call *call, olk_axis group, const void *mine, int64_t bytes, int root) {
@@ -226,10 +239,10 @@ static bool receive_at_root(const olk_call *call, olk_axis group, void *data, in
 
 bool olk_host_gather_uneven(const olk_call *call, olk_axis group, const void *mine, void *all,
                             const int64_t *offsets, int root) {
-    olk_host_record record = {.mine = mine, .all = all, .offsets = offsets};
+    olk_host_payload payload = {.mine = mine, .all = all, .offsets = offsets};
     if (root == OLK_EVERY_RANK)
-        return meet_and_pool(call, group, record);
-    if (!olk_ok(call) || !meet_to_gather(call, group, &record, root))
+        return rendezvous_and_combine(call, group, payload);
+    if (!olk_ok(call) || !rendezvous_to_gather(call, group, &payload, root))
         return false;
     int me = call->job->rank[group];
     bool connected = call->job->comm->host.of_group[group] != NULL;
@@ -256,20 +269,25 @@ bool olk_host_broadcast(const olk_call *call, olk_axis group, void *data, size_t
     tree.root = root;
     tree.only_down = true;
     tree.head_bytes = (int64_t)bytes;
-    if (!(tree.record = host_buffer(call, tree.head_bytes)))
+    tree.payload = host_buffer(call, tree.head_bytes);
+    if (!tree.payload)
         return false;
     if (tree.rank == root)
-        copy_bytes(tree.record, data, tree.head_bytes);
+        copy_bytes(tree.payload, data, tree.head_bytes);
     if (!olk_wait(call, tree_done, &tree))
         return false;
-    copy_bytes(data, tree.record, tree.head_bytes);
+    copy_bytes(data, tree.payload, tree.head_bytes);
     return true;
 }
 
 bool olk_host_swap(const olk_call *call, olk_axis group, int peer, void *data, size_t bytes) {
     int64_t count = (int64_t)bytes;
-    olk_transfer transfer = {OLK_EXCHANGE,           OLK_U8,     .count = count,
-                             .receive_count = count, .to = peer, .from = peer};
+    olk_transfer transfer = {.kind = OLK_EXCHANGE,
+                             .dtype = OLK_U8,
+                             .count = count,
+                             .receive_count = count,
+                             .to = peer,
+                             .from = peer};
     if (!compare_calls(call, group, transfer, 0))
         return false;
     if (!call->job->comm->host.of_group[group])
@@ -277,7 +295,8 @@ bool olk_host_swap(const olk_call *call, olk_axis group, int peer, void *data, s
     char *buffer = host_buffer(call, 2 * count);
     if (!buffer)
         return false;
-    transfer.send = memcpy(buffer + bytes, data, bytes);
+    memcpy(buffer + bytes, data, bytes);
+    transfer.send = buffer + bytes;
     transfer.receive = buffer;
     if (!exchange(call, group, transfer))
         return false;

@@ -1,4 +1,4 @@
-/* The general forms of the transfers between host buffers that comm/comm.h lists. All are collective. */
+/* The general forms of the host collectives in comm/comm.h. All are collective. */
 #ifndef OLK_COMM_MPI_HOST_TRANSFER_H
 #define OLK_COMM_MPI_HOST_TRANSFER_H
 
@@ -13,26 +13,26 @@ typedef struct olk_host_array {
     olk_reduction reduction;
 } olk_host_array;
 
-/* What the ranks pool in one collective: arrays to reduce, and an entry of each rank's to all-gather. */
-typedef struct olk_host_record {
+/* What one collective carries: arrays to all-reduce, and one entry from each rank to all-gather. */
+typedef struct olk_host_payload {
     const olk_host_array *arrays;
     int array_count;
     const void *mine;
     void *all;
-    const int64_t *offsets; /* [ranks + 1], of the entries in `all`; or NULL if each has `entry_bytes` */
+    const int64_t *offsets; /* [ranks + 1] offsets into `all`, or NULL if each entry has `entry_bytes` */
     int64_t entry_bytes;
-} olk_host_record;
+} olk_host_payload;
 
-/* The two halves of that collective. The first returns once every rank has called it with a record of the
- * same form, and reads no values, so they may still change. The second leaves them alone unless it returns
- * true. Over all ranks, the two are a vote. */
-bool olk_host_meet(const olk_call *call, olk_axis group, const olk_host_record *record);
-bool olk_host_pool(const olk_call *call, olk_axis group, const olk_host_record *record);
+/* These are the two halves of that collective, which over all ranks is a vote. The rendezvous returns once
+ * every rank has called it with a payload of the same form. It reads no values, so they may still change.
+ * Combining then moves the values, and leaves them unchanged unless it returns true. */
+bool olk_host_rendezvous(const olk_call *call, olk_axis group, const olk_host_payload *payload);
+bool olk_host_combine(const olk_call *call, olk_axis group, const olk_host_payload *payload);
 
 #define OLK_EVERY_RANK (-1)
 
-/* Gathers rank r's bytes into all[offsets[r]] up to all[offsets[r + 1]], on `root` or on OLK_EVERY_RANK.
- * Each byte goes straight to a single root, and the other ranks need no `all`. */
+/* Gathers rank r's bytes into all[offsets[r]] up to all[offsets[r + 1]], on `root` or on OLK_EVERY_RANK. With
+ * a single root, each rank sends to it directly and needs no `all` of its own. */
 bool olk_host_gather_uneven(const olk_call *call, olk_axis group, const void *mine, void *all,
                             const int64_t *offsets, int root);
 

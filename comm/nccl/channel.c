@@ -1,5 +1,6 @@
-/* Channels on NCCL. Communicators are non-blocking, since a blocking call cannot be rescued when a peer has
- * died. ncclInProgress, which becomes OLK_PENDING, means that the work may not be on the stream yet. */
+/* The channel table for NCCL. Communicators are non-blocking, because a blocking call never returns once a
+ * peer has died. ncclInProgress, which becomes OLK_PENDING, means that the work may not be on the stream
+ * yet. */
 #include "comm/nccl/channel.h"
 
 #include <nccl.h>
@@ -11,7 +12,7 @@
 _Static_assert(NCCL_VERSION_CODE >= NCCL_VERSION(2, 14, 0), "non-blocking communicators need NCCL 2.14");
 _Static_assert(sizeof(ncclUniqueId) == OLK_CHANNEL_ID_BYTES, "a channel's id is NCCL's");
 
-/* The simulator, whose transfers are slow, changes its algorithms at smaller sizes. */
+/* The simulator overrides this: its transfers are slow, so it changes algorithms at smaller sizes. */
 #ifndef OLK_NCCL_LARGE_BYTES
 #define OLK_NCCL_LARGE_BYTES (256 << 20)
 #endif
@@ -19,9 +20,9 @@ _Static_assert(sizeof(ncclUniqueId) == OLK_CHANNEL_ID_BYTES, "a channel's id is 
 struct olk_channel {
     ncclComm_t comm;
     int ranks;
-    const char *call; /* the latest, which a failure that `poll` finds is reported under */
+    const char *call; /* the latest call, which is blamed for any failure that `poll` finds */
     olk_stage stage;
-    bool busy; /* a thread of NCCL's is still at work on that call */
+    bool busy; /* one of NCCL's threads is still working on that call */
     bool finished;
 };
 
@@ -79,7 +80,7 @@ static olk_result open_channel(olk_device *device, const olk_channel_setup *setu
                  ncclCommInitRankConfig(&channel->comm, setup->ranks, id, setup->rank, &config));
 }
 
-/* The sends and receives of an exchange, inside a group. */
+/* Posts the send and receive of an exchange. The caller has opened an NCCL group. */
 static ncclResult_t post_exchange(const olk_channel *channel, const olk_transfer *transfer,
                                   cudaStream_t stream) {
     ncclDataType_t type = nccl_types[transfer->dtype];
@@ -92,7 +93,7 @@ static ncclResult_t post_exchange(const olk_channel *channel, const olk_transfer
     return code;
 }
 
-/* An exchange with every rank, as ncclAlltoAll needs NCCL 2.28. */
+/* Posts an exchange with every rank, because ncclAlltoAll needs NCCL 2.28. */
 static ncclResult_t post_all_to_all(const olk_channel *channel, const olk_transfer *transfer,
                                     cudaStream_t stream) {
     int64_t part_bytes = transfer->count * olk_cuda_element_bytes(transfer->dtype);
@@ -108,14 +109,17 @@ static ncclResult_t post_all_to_all(const olk_channel *channel, const olk_transf
     return code;
 }
 
-/* A send holds the GPU until it is received, so sends and receives that depend on each other form a group. */
+/* A send occupies the GPU until it is received, so sends and receives that depend on each other go in one
+ * group. */
 static ncclResult_t start_group(const olk_channel *channel, const olk_transfer *transfer,
                                 cudaStream_t stream) {
     ncclResult_t code = ncclGroupStart();
     if (is_failure(code))
         return code;
-    code = transfer->kind == OLK_EXCHANGE ? post_exchange(channel, transfer, stream)
-                                          : post_all_to_all(channel, transfer, stream);
+    if (transfer->kind == OLK_EXCHANGE)
+        code = post_exchange(channel, transfer, stream);
+    else
+        code = post_all_to_all(channel, transfer, stream);
     ncclResult_t ended = ncclGroupEnd();
     return is_failure(code) ? code : ended;
 }
@@ -162,20 +166,25 @@ static olk_result finish_channel(olk_device *device, olk_channel *channel) {
     return begun(device, channel, OLK_STAGE_SHUT_DOWN, "ncclCommFinalize", ncclCommFinalize(channel->comm));
 }
 
-/* Freeing one communicator waits for the kernels of all. In a group, all are told to stop before that.
+static void abort_where(olk_channel *const *channels, int count, bool busy) {
+    for (int i = 0; i < count; i++)
+        if (channels[i]->comm && channels[i]->busy == busy)
+            ncclCommAbort(channels[i]->comm);
+}
+
+/* Freeing one communicator waits for the kernels of all. Inside a group, NCCL first tells all of them to
+ * stop.
  *
- * Even there, aborting a busy communicator waits for its thread, which may be waiting for another's kernel,
- * so that one goes last. Before NCCL 2.27 the thread shares the group's list of work, and must be ended
- * first. */
+ * Even there, aborting a busy communicator waits for its thread, which may be waiting for another
+ * communicator's kernel, so the busy one goes last. Before NCCL 2.27 that thread shares the group's list of
+ * work, and the busy one must go first instead. */
 static void abort_channels(olk_channel *const *channels, int count) {
     int version = 0;
     ncclGetVersion(&version);
-    bool busy_goes_last = version >= NCCL_VERSION(2, 27, 0);
+    bool busy_goes_first = version < NCCL_VERSION(2, 27, 0);
     ncclGroupStart();
-    for (int turn = 0; turn < 2; turn++)
-        for (int i = 0; i < count; i++)
-            if (channels[i]->comm && turn == (channels[i]->busy == busy_goes_last))
-                ncclCommAbort(channels[i]->comm);
+    abort_where(channels, count, busy_goes_first);
+    abort_where(channels, count, !busy_goes_first);
     ncclGroupEnd();
 }
 

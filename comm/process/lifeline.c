@@ -1,4 +1,5 @@
-/* Messages are empty and synchronous, so a ping that has been delivered needs no answer. */
+/* The lifeline's messages are empty and use MPI's synchronous mode, so a ping needs no answer: its delivery
+ * shows that the peer is alive. */
 #include "comm/process/lifeline.h"
 
 #include <math.h>
@@ -17,8 +18,8 @@
 #define POLL_SECONDS 0.1
 #define SECONDS_BETWEEN_PINGS 0.25
 
-/* Word of a busy rank spreads along a binomial tree. It is tagged j on its way to the rank 2^j places on,
- * which passes it on with every lower tag. */
+/* The news that a rank is busy spreads along a binomial tree. It has tag j on its way to the rank 2^j places
+ * on, which forwards it with every lower tag. */
 enum {
     BUSY_TAGS = 31,
     PING = BUSY_TAGS,
@@ -29,7 +30,7 @@ static struct {
     bool is_open, is_serving;
     MPI_Comm comm;
     int rank, ranks;
-    MPI_Request sends[TAGS]; /* the ping is the main thread's, and the others the lifeline's */
+    MPI_Request sends[TAGS]; /* the main thread sends the ping, and the lifeline's thread the others */
     pthread_t thread;
     _Atomic double busy_at;
 } lifeline;
@@ -37,7 +38,7 @@ static struct {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t halted = PTHREAD_COND_INITIALIZER;
 
-/* Returns false, and sends nothing, if the last with this tag is still on its way. */
+/* Returns false, and sends nothing, if the last message with this tag is still in flight. */
 static bool send_tag(int tag, int64_t places_on) {
     int is_free = 0;
     MPI_Test(&lifeline.sends[tag], &is_free, MPI_STATUS_IGNORE);
@@ -83,11 +84,11 @@ static void *serve(void *unused) {
     olk_io_watch io = {0};
     for (double quiet_at = olk_now(); sleep_between_polls();) {
         receive_all();
-        double now = olk_now(), patience = fmin(1, olk_process_limits().heartbeat / 4);
+        double now = olk_now(), interval = fmin(1, olk_process_timeouts().heartbeat / 4);
         olk_io_watch_update(&io, now);
-        if (olk_process_has_monitor() || !olk_io_watch_is_active(&io, now, patience / 2)) {
+        if (olk_process_has_monitor() || !olk_io_watch_is_active(&io, now, interval / 2)) {
             quiet_at = now;
-        } else if (now - quiet_at >= patience) {
+        } else if (now - quiet_at >= interval) {
             spread_busy(BUSY_TAGS);
             quiet_at = now;
         }
@@ -106,7 +107,8 @@ olk_status olk_lifeline_open(olk_error *error) {
     MPI_Comm_set_errhandler(lifeline.comm, MPI_ERRORS_RETURN);
     for (int tag = 0; tag < TAGS; tag++)
         lifeline.sends[tag] = MPI_REQUEST_NULL;
-    lifeline.is_open = lifeline.is_serving = true;
+    lifeline.is_open = true;
+    lifeline.is_serving = true;
     int code = olk_thread_start(&lifeline.thread, serve, NULL);
     if (code == 0)
         return OLK_OK;
@@ -128,17 +130,17 @@ void olk_lifeline_halt(void) {
         pthread_join(lifeline.thread, NULL);
 }
 
-/* Short at first, since the ranks usually end together. */
+/* Naps are short at first, since the ranks usually finish together. */
 static void nap(double waited_seconds) {
     nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * fmin(1e-4 + waited_seconds / 8, 0.01))}, NULL);
 }
 
-/* Each rank watches the one before it. A frozen rank is so found by the next one that is alive, as soon as
- * that is waiting here too. */
-void olk_lifeline_meet(int status) {
+/* Each rank pings the one before it. The next live rank after a frozen one therefore finds it, as soon as
+ * that rank is waiting here too. */
+void olk_lifeline_barrier(int status) {
     if (!lifeline.is_open)
         return;
-    olk_process_wait wait = {"the end of MPI", .status = status};
+    olk_process_wait wait = {.op = "the end of MPI", .status = status};
     snprintf(wait.cause, sizeof wait.cause, "rank %d has not finished, and is frozen, dead or cut off",
              (lifeline.rank + lifeline.ranks - 1) % lifeline.ranks);
     olk_process_watch(wait);
@@ -146,11 +148,16 @@ void olk_lifeline_meet(int status) {
     MPI_Ibarrier(lifeline.comm, &barrier);
     const double began = olk_now();
     double pinged_at = began;
-    for (int met = 0; MPI_Test(&barrier, &met, MPI_STATUS_IGNORE), !met; nap(olk_now() - began)) {
+    for (;;) {
+        int all_arrived = 0;
+        MPI_Test(&barrier, &all_arrived, MPI_STATUS_IGNORE);
+        if (all_arrived)
+            return;
         if (olk_now() - pinged_at >= SECONDS_BETWEEN_PINGS && send_tag(PING, lifeline.ranks - 1)) {
             olk_process_watch(wait);
             pinged_at = olk_now();
         }
+        nap(olk_now() - began);
     }
 }
 
@@ -160,7 +167,11 @@ void olk_lifeline_close(void) {
     lifeline.is_open = false;
     olk_lifeline_halt();
     MPI_Request receive = MPI_REQUEST_NULL;
-    olk_drain drain = {lifeline.comm, lifeline.sends, &receive, TAGS, .receive_count = 1};
+    olk_drain drain = {.comm = lifeline.comm,
+                       .sends = lifeline.sends,
+                       .send_count = TAGS,
+                       .receives = &receive,
+                       .receive_count = 1};
     olk_drain_begin(&drain);
     for (const double began = olk_now(); olk_drain_poll(&drain) != OLK_DONE;)
         nap(olk_now() - began);

@@ -1,28 +1,28 @@
 /* A model of the protocol in docs/contributing/protocol.md, for spin. tools/dev/check-protocol.sh runs it.
  *
  * Three ranks each have a job's thread and a monitor. The threads run STEPS steps and a last barrier, and recover
- * whenever a call fails. In each of the first EPOCHS epochs any of the RAISERS may meet an error, at any moment.
- * With FATAL, one rank may also die or meet a fatal error, at any moment. BUG_* plant faults.
+ * whenever a call fails. In each of the first GENERATIONS generations, any of the RAISERS may meet an error at any
+ * moment. With FATAL, one rank may also die or meet a fatal error at any moment. Each BUG_* macro injects a bug.
  *
  * A d_step is what the code does under the monitor's lock, or in one poll. Messages arrive in any order and after
- * any delay. A record is known by the rank that raised it. */
+ * any delay. An error record is identified by the rank that raised it. */
 
 #ifndef STEPS
 #define STEPS 2
 #endif
-#ifndef EPOCHS
-#define EPOCHS 2
+#ifndef GENERATIONS
+#define GENERATIONS 2
 #endif
 #ifndef RAISERS
 #define RAISERS 7 /* a bit for each rank */
 #endif
 #ifndef LATE
-#define LATE 0 /* a bit for each of the six links on which an alarm may linger into later epochs */
+#define LATE 0 /* a bit for each of the six links on which an alarm may linger into later generations */
 #endif
 
 #define RANKS 3
 #define ROUNDS 2
-#define PIECES 2 /* of an update */
+#define CHUNKS 2 /* of an update */
 #define NONE 0   /* records are rank + 1 */
 
 #define PEER(j) ((me + (1 << j)) % RANKS)
@@ -32,17 +32,17 @@
 
 typedef Message {
     unsigned record : 2; /* NONE if the slot is free */
-    unsigned epoch : 2;
+    unsigned generation : 2;
     unsigned votes : 4
 }
 
 typedef Monitor {
-    unsigned epoch : 2;
+    unsigned generation : 2;
     unsigned votes : 4;
     unsigned chosen : 2; /* NONE until it is alarmed */
     unsigned rounds_sent : 2;
     unsigned round_heard : 2; /* a bit for each round */
-    bit settled;
+    bit agreed;
     unsigned fatal : 2;
     bit dead
 }
@@ -64,18 +64,18 @@ byte steps_done[RANKS];
  * tree here is the chain 0, 1, 2, so that one rank depends on an inner one. */
 byte signatures[RANKS], parts[RANKS], results[RANKS];
 
-/* ---- The checks, and what they alone see ---- */
+/* ---- The checks, and the variables that only they use ---- */
 
-byte updates[RANKS * PIECES]; /* how often each piece was applied */
-byte agreed_record, agreed_votes, settled_ranks;
+byte updates[RANKS * CHUNKS]; /* how often each chunk was applied */
+byte agreed_record, agreed_votes, agreed_ranks;
 byte agreed_step, recovered_ranks;
 byte fatal_record, ended_ranks, finished_ranks;
 
-inline check_same_verdict() {
-    assert(settled_ranks == 0 || (agreed_record == my.chosen && agreed_votes == my.votes));
-    settled_ranks = (settled_ranks + 1) % RANKS;
-    agreed_record = (settled_ranks -> my.chosen : NONE);
-    agreed_votes = (settled_ranks -> my.votes : 0)
+inline check_consensus() {
+    assert(agreed_ranks == 0 || (agreed_record == my.chosen && agreed_votes == my.votes));
+    agreed_ranks = (agreed_ranks + 1) % RANKS;
+    agreed_record = (agreed_ranks -> my.chosen : NONE);
+    agreed_votes = (agreed_ranks -> my.votes : 0)
 }
 
 inline check_all_or_none() {
@@ -83,7 +83,7 @@ inline check_all_or_none() {
 }
 
 inline check_updated_once() {
-    assert(updates[me * PIECES] == steps_done[me] && updates[me * PIECES + 1] == steps_done[me])
+    assert(updates[me * CHUNKS] == steps_done[me] && updates[me * CHUNKS + 1] == steps_done[me])
 }
 
 inline check_same_next_step() {
@@ -92,18 +92,18 @@ inline check_same_next_step() {
     agreed_step = (recovered_ranks -> steps_done[me] : 0)
 }
 
-/* ---- The monitor: comm/monitor/agreement.c ---- */
+/* ---- The monitor: comm/monitor/consensus.c ---- */
 
 inline clear(message) {
     message.record = NONE;
-    message.epoch = 0;
+    message.generation = 0;
     message.votes = 0
 }
 
 inline post(message, count) {
     assert(message.record == NONE);
     message.record = my.chosen;
-    message.epoch = my.epoch;
+    message.generation = my.generation;
     message.votes = count
 }
 
@@ -112,11 +112,11 @@ inline forget_error() {
     my.chosen = NONE;
     my.rounds_sent = 0;
     my.round_heard = 0;
-    my.settled = false
+    my.agreed = false
 }
 
 /* To keep the search small, a message is taken off the network as soon as it can no longer change anything. That
- * rests on the test of its epoch, which LATE links are there to check. */
+ * relies on the test of its generation, which the LATE links are there to check. */
 #define RECEIVER monitors[slot / ROUNDS]
 hidden byte slot;
 inline drop_idle_messages() {
@@ -126,7 +126,7 @@ inline drop_idle_messages() {
             clear(alarms[slot]);
             clear(rounds[slot]);
             fatals[slot / ROUNDS] = NONE
-        :: !IS_DOWN(slot / ROUNDS) && !(LATE & (1 << slot)) && alarms[slot].epoch == RECEIVER.epoch &&
+        :: !IS_DOWN(slot / ROUNDS) && !(LATE & (1 << slot)) && alarms[slot].generation == RECEIVER.generation &&
            !BETTER(alarms[slot].record, RECEIVER.chosen) ->
             clear(alarms[slot])
         :: else
@@ -135,7 +135,7 @@ inline drop_idle_messages() {
     skip
 }
 
-/* The mailbox allows one alarm in flight to a peer, and one from an earlier epoch may still be. */
+/* The mailbox allows one alarm in flight to a peer, and one from an earlier generation may still be. */
 inline post_alarm(j) {
     if
     :: alarms[SLOT(PEER(j), j)].record == NONE -> post(alarms[SLOT(PEER(j), j)], 0)
@@ -143,12 +143,12 @@ inline post_alarm(j) {
     fi
 }
 
-#ifdef BUG_SETTLE_EARLY
+#ifdef BUG_AGREE_EARLY
 #define ROUND_IS_OVER (my.rounds_sent != 1 || (my.round_heard & 1))
 #else
 #define ROUND_IS_OVER (my.rounds_sent == 0 || (my.round_heard & (1 << (my.rounds_sent - 1))))
 #endif
-#define CAN_ADVANCE (my.chosen != NONE && !my.settled && ROUND_IS_OVER)
+#define CAN_ADVANCE (my.chosen != NONE && !my.agreed && ROUND_IS_OVER)
 
 inline advance_rounds() {
     if
@@ -160,24 +160,24 @@ inline advance_rounds() {
         post(rounds[SLOT(PEER(my.rounds_sent), my.rounds_sent)], my.votes);
         my.rounds_sent++
     :: CAN_ADVANCE && my.rounds_sent == ROUNDS ->
-        my.settled = true;
-        check_same_verdict()
+        my.agreed = true;
+        check_consensus()
     :: else -> break
     od;
     drop_idle_messages()
 }
 
-#ifdef BUG_IGNORE_EPOCH
+#ifdef BUG_IGNORE_GENERATION
 #define IS_CURRENT(message) true
 #else
-#define IS_CURRENT(message) (message.epoch == my.epoch)
+#define IS_CURRENT(message) (message.generation == my.generation)
 #endif
 
 inline hear(message, round_bit) {
     if
     :: IS_CURRENT(message) ->
-        assert(my.epoch < EPOCHS); /* or this is an error that nobody raised */
-        assert(!my.settled || !BETTER(message.record, my.chosen));
+        assert(my.generation < GENERATIONS); /* or this is an error that nobody raised */
+        assert(!my.agreed || !BETTER(message.record, my.chosen));
         my.chosen = (BETTER(message.record, my.chosen) -> message.record : my.chosen);
         my.round_heard = my.round_heard | round_bit;
         my.votes = (round_bit && message.votes < my.votes -> message.votes : my.votes)
@@ -196,14 +196,14 @@ inline learn_fatal(record) {
     drop_idle_messages()
 }
 
-/* An error stands for any that the job's thread or a chase can raise. Neither raises one during a drain. */
-#define MEETS_ERROR (my.epoch < EPOCHS && (RAISERS & (1 << me)) && !draining[me] && !IS_DOWN(me))
+/* This error stands for any that the job's thread or a deadlock probe can raise. Neither raises one in a drain. */
+#define MEETS_ERROR (my.generation < GENERATIONS && (RAISERS & (1 << me)) && !draining[me] && !IS_DOWN(me))
 
 proctype monitor(byte me) {
 end:
     do
 #ifdef BUG_RAISE_AFTER_ALARM
-    :: d_step { MEETS_ERROR && !my.settled && BETTER(me + 1, my.chosen) -> my.chosen = me + 1 }
+    :: d_step { MEETS_ERROR && !my.agreed && BETTER(me + 1, my.chosen) -> my.chosen = me + 1 }
 #else
     :: d_step { MEETS_ERROR && !ALARMED -> my.chosen = me + 1 }
 #endif
@@ -225,47 +225,47 @@ end:
 
 /* ---- The job's thread: comm/mpi/host_transfer.c, comm/comm.c, job/recover.c, scheduler/optim/optimizer.c ----
  *
- * A thread that notices an alarm does nothing more until the error is settled, which to the rest of the model is
- * the same as staying where it is. So it leaves for recovery only then, and until then may also go on, as one does
- * that has yet to notice. In the same way it may end at any time once a fatal error is known. */
+ * A thread that notices an alarm does nothing more until the error is agreed. To the rest of the model that is the
+ * same as staying where it is, so here it leaves for recovery only then. Until then it may also go on, like a thread
+ * that has not noticed yet. In the same way, it may end at any time once a fatal error is known. */
 
 #ifdef BUG_VOTE_AFTER_ALARM
-#define VOTES_NO (my.settled || my.fatal != NONE)
+#define VOTES_NO (my.agreed || my.fatal != NONE)
 #else
 #define VOTES_NO ALARMED
 #endif
 
 #ifdef BUG_LEAVE_VOTE
-#define VOTE_IS_LOST my.settled
+#define VOTE_IS_LOST my.agreed
 #else
-#define VOTE_IS_LOST (my.settled && my.votes < parts[me])
+#define VOTE_IS_LOST (my.agreed && my.votes < parts[me])
 #endif
 
 #define RUNS(guard) (!my.dead && (guard))
 #define REDUCTION_ENDS (me == 0 -> ALL(parts, parts[me]) : results[me - 1] >= parts[me])
 
-inline next_epoch() {
-    my.epoch++;
+inline next_generation() {
+    my.generation++;
     forget_error()
 }
 
 proctype job(byte me) {
     bool recovering;
-    byte owed; /* pieces of the update that are still to do */
+    byte owed; /* chunks of the update that are still to do */
 
     /* continue_update, and then the next call, which posts its signature. */
 work:
     do
-    :: d_step { RUNS(owed > 0) -> owed--; updates[me * PIECES + owed]++ }
+    :: d_step { RUNS(owed > 0) -> owed--; updates[me * CHUNKS + owed]++ }
     :: atomic { RUNS(owed == 0) -> signatures[me]++; break }
-    :: atomic { my.settled -> goto recover }
+    :: atomic { my.agreed -> goto recover }
     :: atomic { IS_DOWN(me) -> goto done }
     od;
 
     /* run_vote, once the signature has passed. */
     if
     :: atomic { RUNS(ALL(signatures, signatures[me]) && !VOTES_NO) -> my.votes++; parts[me]++ }
-    :: atomic { my.settled -> goto recover }
+    :: atomic { my.agreed -> goto recover }
     :: atomic { IS_DOWN(me) -> goto done }
     fi;
 
@@ -279,23 +279,23 @@ work:
         check_updated_once();
         if
         :: recovering -> check_same_next_step(); recovering = false; goto work
-        :: !recovering && steps_done[me] < STEPS -> steps_done[me]++; owed = PIECES; goto work
+        :: !recovering && steps_done[me] < STEPS -> steps_done[me]++; owed = CHUNKS; goto work
         :: else -> finished_ranks++; goto done
         fi
     }
     fi;
 
-    /* olk_recover. Its first vote is left out, since a job that has an error neither signs nor votes. */
+    /* olk_recover. Its first vote is left out, since a job that has an error posts no signature and casts no vote. */
 recover:
     atomic {
         recovering = true;
         draining[me] = true;
-#ifndef BUG_EPOCH_AFTER_DRAIN
-        next_epoch();
+#ifndef BUG_GENERATION_AFTER_DRAIN
+        next_generation();
 #endif
         barriers[me]++
     }
-    /* Until the first barrier falls, a rank discards what it is sent. */
+    /* Until the first barrier completes, a rank discards what it is sent. */
     if
     :: d_step {
         RUNS(ALL(barriers, barriers[me])) ->
@@ -310,11 +310,11 @@ recover:
     if
     :: atomic {
         RUNS(ALL(barriers, barriers[me])) ->
-#ifdef BUG_EPOCH_AFTER_DRAIN
-        next_epoch();
+#ifdef BUG_GENERATION_AFTER_DRAIN
+        next_generation();
 #endif
 #ifdef BUG_RESTART_UPDATE
-        owed = (owed -> PIECES : 0);
+        owed = (owed -> CHUNKS : 0);
 #endif
         draining[me] = false;
         goto work

@@ -1,3 +1,4 @@
+/* The library's version, and the name and size of each dtype. */
 #include "oarlock/base.h"
 
 #define TEXT(number) #number

@@ -50,7 +50,7 @@ const char *olk_stage_name(olk_stage stage) {
 
 olk_status olk_error_set_list(olk_error *error, olk_status kind, const char *format, va_list arguments) {
     if (error) {
-        /* Built aside, since an argument may be the record's own message. */
+        /* The record is built in a copy, since one of the arguments may be its own message. */
         olk_error fresh = {.kind = kind, .rank = -1};
         if (format)
             vsnprintf(fresh.message, sizeof fresh.message, format, arguments);

@@ -1,4 +1,4 @@
-/* Filling error records, beyond what the public header offers. */
+/* Internal helpers that fill error records. */
 #ifndef OLK_RUNTIME_CORE_ERROR_H
 #define OLK_RUNTIME_CORE_ERROR_H
 
@@ -9,10 +9,10 @@
 olk_status olk_error_set_list(olk_error *error, olk_status kind, const char *format, va_list arguments)
     __attribute__((format(printf, 3, 0)));
 
-/* An OLK_ERROR_IO that reads "cannot <action> <path>: <the reason in errno>". */
+/* Sets an OLK_ERROR_IO that reads "cannot <action> <path>: <the reason in errno>". */
 olk_status olk_error_from_errno(olk_error *error, const char *action, const char *path);
 
-/* An OLK_ERROR_OUT_OF_MEMORY for a malloc that failed. */
+/* Sets an OLK_ERROR_OUT_OF_MEMORY for a failed malloc. */
 olk_status olk_error_no_host_memory(olk_error *error);
 
 /* Where a call came from. The strings are static, and `file` may be NULL. */
@@ -25,11 +25,12 @@ typedef struct olk_origin {
 /* Sets a record's rank and host, and its op, site and step unless it has them. */
 void olk_error_locate(olk_error *error, const olk_origin *origin, int rank, const char *host, int64_t step);
 
-/* Copies a path, which may be NULL, or as much of its end as fits: that says more than its start. */
+/* Copies a path, which may be NULL. If it is too long the end is kept, since that says more than the
+ * start. */
 void olk_copy_path_end(char *to, size_t size, const char *path);
 
-/* OLK_CALL_TEXT is "op at file:line", or "op" if there is no line, valid until the end of the full
- * expression. */
+/* OLK_CALL_TEXT gives "op at file:line", or only "op" if there is no line. The text is valid until the end of
+ * the full expression. */
 typedef struct olk_call_text {
     char text[208];
 } olk_call_text;

@@ -1,4 +1,5 @@
-/* File names, keys and data reach messages, and a terminal would obey the control characters in them. */
+/* Escapes text for the terminal. File names, keys and data end up in messages, and a terminal would obey any
+ * control characters in them. */
 #include <stdio.h>
 #include <string.h>
 #include <utf8proc.h>
@@ -10,7 +11,8 @@ typedef struct spelling {
     int bytes_read;
 } spelling;
 
-/* Beyond C0, \u is what JSON needs: so JSON is still JSON after it has been escaped. */
+/* DEL and the C1 controls are written with \u and not \x, so that JSON is still valid after it has been
+ * escaped. */
 static spelling spell_first_character(const char *text) {
     int32_t code;
     int length = (int)utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)strnlen(text, 4), &code);

@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Each costs another parse. transformers writes one: a model_max_length of 10^30, for no limit. */
+/* Each huge integer costs another parse. transformers writes one: a model_max_length of 10^30, meaning no
+ * limit. */
 enum {
     MOST_HUGE_INTEGERS = 8
 };

@@ -1,4 +1,4 @@
-/* For work that takes an olk_progress. */
+/* Long-running work that takes an olk_progress calls this, so that no timeout takes it for a hang. */
 #ifndef OLK_RUNTIME_CORE_PROGRESS_H
 #define OLK_RUNTIME_CORE_PROGRESS_H
 

@@ -4,11 +4,11 @@
 
 #include "oarlock/error.h"
 
-/* Lays the caller's struct, unless it is NULL, over `ours`, which its initialiser has filled with defaults.
- */
+/* Copies the caller's struct, unless it is NULL, over `ours`. Members that the caller's version lacks keep
+ * the defaults from the initialiser of `ours`. */
 olk_status olk_sized_read(void *ours, const void *callers, olk_error *error);
 
-/* Copies as much of `ours` as the caller's struct has room for. Both were set with their initialiser. */
+/* Copies as much of `ours` as fits in the caller's struct. Both must have been set with their initialiser. */
 olk_status olk_sized_write(void *callers, const void *ours);
 
 #endif

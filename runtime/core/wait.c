@@ -7,10 +7,10 @@
 #include "runtime/core/job.h"
 #include "runtime/trace/trace.h"
 
-/* A short wait spins, for latency. A long one sleeps, so that more ranks than cores can run. */
+/* A short wait spins, for low latency. A long one sleeps, so that more ranks than cores can run. */
 #define SPIN_SECONDS 200e-6
 #define LONGEST_SLEEP_SECONDS 250e-6
-/* A poll that took this long moved data, and the next may well have more to move. */
+/* A poll that took this long has moved data, and the next one may well have more to move. */
 #define BUSY_POLL_SECONDS 50e-6
 #define LONGEST_GAP_SECONDS 0.25
 
@@ -35,9 +35,14 @@ static void pause_after(double idle_seconds) {
     nanosleep(&nap, NULL);
 }
 
-static bool is_interrupted(olk_job *job, bool by_any_error) {
+typedef enum interruption {
+    BY_ANY_ERROR,
+    BY_FATAL_ERROR /* once the ranks have agreed on it */
+} interruption;
+
+static bool is_interrupted(olk_job *job, interruption by) {
     job->peers->progress(job);
-    return job->failed && (by_any_error || (job->error.fatal && job->settled));
+    return job->failed && (by == BY_ANY_ERROR || (job->error.fatal && job->settled));
 }
 
 static olk_result event_happened(olk_job *job, void *event) {
@@ -60,13 +65,13 @@ static void watch_deadline(const olk_call *call) {
     olk_fail_with(call, &error);
 }
 
-static bool wait_until(const olk_call *call, olk_condition *condition, void *context, bool interruptible) {
+static bool wait_until(const olk_call *call, olk_condition *condition, void *context, interruption by) {
     olk_job *job = call->job;
     olk_result result = OLK_PENDING;
     bool waited = false;
-    for (double before = olk_now(), idle_since = before; !is_interrupted(job, interruptible);
-         before = olk_now()) {
-        if ((result = condition(job, context)) != OLK_PENDING)
+    for (double before = olk_now(), idle_since = before; !is_interrupted(job, by); before = olk_now()) {
+        result = condition(job, context);
+        if (result != OLK_PENDING)
             break;
         if (!waited) {
             olk_watch_call(call, OLK_WAITING);
@@ -90,23 +95,26 @@ static bool wait_until(const olk_call *call, olk_condition *condition, void *con
 }
 
 bool olk_wait(const olk_call *call, olk_condition *condition, void *context) {
-    return olk_ok(call) && wait_until(call, condition, context, true);
+    return olk_ok(call) && wait_until(call, condition, context, BY_ANY_ERROR);
 }
 
 bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void *context) {
-    return wait_until(call, condition, context, false);
+    return wait_until(call, condition, context, BY_FATAL_ERROR);
 }
 
 bool olk_wait_for_event(const olk_call *call, olk_event *event) {
-    /* An aborted collective looks finished. No peer aborts before this rank's monitor knows why, so look
-     * again. */
-    return olk_wait(call, event_happened, event) && !is_interrupted(call->job, true);
+    /* An aborted collective looks finished. No peer aborts before this rank's monitor knows of the error, so
+     * checking once more tells the two apart. */
+    return olk_wait(call, event_happened, event) && !is_interrupted(call->job, BY_ANY_ERROR);
 }
 
 bool olk_wait_for_transfers(const olk_call *call) {
     olk_event *event = call->job->staging.finished;
-    if (!olk_wait(call, call->job->peers->transfers_enqueued, NULL) ||
-        !OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM) || !olk_wait_for_event(call, event))
+    if (!olk_wait(call, call->job->peers->transfers_enqueued, NULL))
+        return false;
+    if (!OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM))
+        return false;
+    if (!olk_wait_for_event(call, event))
         return false;
     olk_run_ahead_reset(call->job, OLK_STREAM_COMM);
     return true;

@@ -4,25 +4,27 @@
 
 #include "runtime/core/call.h"
 
-/* OLK_FAILED leaves its cause in the device's error. */
+/* Something to wait for. A condition that returns OLK_FAILED leaves the cause in the device's error. */
 typedef olk_result olk_condition(olk_job *job, void *context);
 
 /* Waits until the condition is OLK_DONE, or returns false as soon as the job has an error. */
 bool olk_wait(const olk_call *call, olk_condition *condition, void *context);
 
-/* For votes, and the waits that follow an error. Only a fatal error ends it early, once that is settled. */
+/* Waits during a vote or after an error. Only a fatal error ends it early, once the ranks have agreed on
+ * that. */
 bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void *context);
 
 bool olk_wait_for_event(const olk_call *call, olk_event *event);
 
-/* Waits until a GPU has finished every transfer that was posted. They are still to be awaited. */
+/* Waits until the GPU has finished every posted transfer. Each must still be passed to olk_await. */
 bool olk_wait_for_transfers(const olk_call *call);
 
-/* Seconds on a clock that never goes back. */
+/* Returns the seconds on a monotonic clock. */
 double olk_now(void);
 
-/* The seconds since `polled_at`, which becomes now, for a loop that polls several times a second. A longer
- * gap hardly counts, so that a job which is suspended and resumed runs into no limit. */
+/* Returns the seconds since `polled_at`, and sets that to now. It is for loops that poll several times a
+ * second: a long gap counts as only a short one, so that a job which is suspended and resumed does not time
+ * out. */
 double olk_seconds_awake(double *polled_at);
 
 #endif

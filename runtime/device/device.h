@@ -1,13 +1,15 @@
-/* The first of a back end's three tables: memory, streams and events.
+/* The device table, the first of a back end's three tables: memory, streams and events. The other two are
+ * channels (comm/channel.h) and kernels (ops/kernels/kernels.h).
  *
- * No call in any table waits for the device or for another rank, and none allocates tensor memory. The core
- * does both, and keeps a GPU's queues from filling. The exceptions are mapping memory or giving it back, and
- * a kernel on an `idle` device. A call that fails returns OLK_FAILED and describes the failure in the
- * device's `error`. */
+ * No call in any table waits for the device or for another rank, and none allocates tensor memory. The core,
+ * meaning the rest of the library, does both, and keeps a GPU's queues from filling. Only mapping or freeing
+ * memory, and a kernel on an `idle` device, may wait. A call that fails returns OLK_FAILED, and describes the
+ * failure in the device's `error`. */
 #ifndef OLK_RUNTIME_DEVICE_DEVICE_H
 #define OLK_RUNTIME_DEVICE_DEVICE_H
 
 #include "oarlock/job.h"
+#include "runtime/core/arithmetic.h"
 
 typedef enum olk_result {
     OLK_DONE,
@@ -25,7 +27,7 @@ typedef struct olk_device_error {
     olk_stage stage;
     int code;
     bool sticky;    /* only a new process can use the device again */
-    char text[256]; /* the vendor's function and the vendor's words */
+    char text[256]; /* names the vendor's function, and quotes its message */
 } olk_device_error;
 
 typedef struct olk_device_info {
@@ -35,13 +37,13 @@ typedef struct olk_device_info {
     bool fast_bf16;
     bool host_memory;           /* the host can read and write its memory, and copies finish at once */
     int64_t logits_chunk_bytes; /* how many logits to compute at a time */
-    bool gathers_spare_own; /* an all-gather in place never writes this rank's piece, even if it is aborted */
+    bool gathers_spare_own;     /* an in-place all-gather never writes this rank's shard, even if aborted */
 } olk_device_info;
 
-/* Each chunk of logits costs a pass over the output weight's gradient, so on a GPU chunks are large. */
+/* Each chunk of logits costs one pass over the output weight's gradient, so chunks on a GPU are large. */
 static inline int64_t olk_gpu_logits_chunk_bytes(int64_t gpu_bytes) {
     const int64_t most = (int64_t)4 << 30;
-    return gpu_bytes / 16 < most ? gpu_bytes / 16 : most;
+    return olk_min_i64(gpu_bytes / 16, most);
 }
 
 #define OLK_MAX_DEVICE_WARNINGS 8
@@ -51,11 +53,11 @@ typedef struct olk_device {
     int index;
     int threads;
     bool deterministic;
-    bool always_restores; /* the thread's current GPU, even one that nobody chose */
+    bool always_restores; /* restore the thread's current GPU after each call, even if nobody chose it */
     olk_device_error error;
-    void *state;        /* the device table's */
-    void *kernel_state; /* the kernel table's */
-    uint64_t advances;  /* counts the pieces of transfers that have finished, to show that a long one moves */
+    void *state;        /* belongs to the device table */
+    void *kernel_state; /* belongs to the kernel table */
+    uint64_t advances;  /* counts the finished chunks of transfers, to show that a long one is moving */
     bool idle;          /* set by the core for a kernel that asked, as ops/kernels/kernels.h describes */
     int warning_count;  /* a back end adds to these, for olk_job_warning */
     char warnings[OLK_MAX_DEVICE_WARNINGS][384];
@@ -65,7 +67,7 @@ typedef struct olk_event olk_event;
 
 #define OLK_ALIGNMENT 256
 
-/* A caller's code, which puts work on the vendor's stream. Returns the vendor's code for a failure, or 0. */
+/* A caller's function that puts work on the vendor's stream. It returns the vendor's error code, or 0. */
 typedef int olk_foreign_work(void *context, void *stream);
 
 typedef struct olk_paging {
@@ -73,7 +75,7 @@ typedef struct olk_paging {
     int64_t range_bytes; /* how many addresses to reserve at a time */
 } olk_paging;
 
-/* Virtual memory, for the arena. Addresses and sizes are those of whole pages. */
+/* Virtual memory for the arena. Addresses and sizes are multiples of the page size. */
 typedef struct olk_paging_table {
     olk_result (*measure)(olk_device *device, olk_paging *paging);
     olk_result (*reserve)(olk_device *device, size_t bytes, void **start);
@@ -84,8 +86,8 @@ typedef struct olk_paging_table {
 } olk_paging_table;
 
 typedef struct olk_device_table {
-    /* These two come before `open`. With no driver or no visible device, the count is 0 and `error.text` says
-     * why; a driver that is there but unusable is a failure. */
+    /* These two may be called before `open`. With no driver or no visible device, the count is 0 and
+     * `error.text` says why. A driver that is present but unusable is a failure. */
     olk_result (*count)(olk_device *device, int *count);
     olk_result (*describe)(olk_device *device, int index, olk_device_info *info);
 
@@ -102,7 +104,8 @@ typedef struct olk_device_table {
     olk_result (*allocate_pinned)(olk_device *device, size_t bytes, void **memory);
     void (*release_pinned)(olk_device *device, void *memory);
 
-    /* On the compute stream. The host's side is pinned unless the device has `host_memory`. */
+    /* These run on the compute stream. The host's side must be pinned, unless the device has
+     * `host_memory`. */
     olk_result (*copy_in)(olk_device *device, void *to, const void *from, size_t bytes);
     olk_result (*copy_out)(olk_device *device, void *to, const void *from, size_t bytes);
     olk_result (*fill)(olk_device *device, void *memory, int byte, size_t bytes);
@@ -115,14 +118,16 @@ typedef struct olk_device_table {
     /* Records on another library's stream. Devices with `host_memory` lack it. */
     olk_result (*event_record_foreign)(olk_device *device, olk_event *event, void *stream);
 
-    /* A GPU's alone. The first may come before `open`, and gives the calling thread's current device. The
-     * second runs `work` with this one current, and fails if that reports a failure or leaves one behind. */
+    /* Only a GPU has these two. `current` may be called before `open`, and gives the calling thread's current
+     * device. `run_foreign` runs `work` with this device current, and fails if that returns an error or
+     * leaves one behind. */
     olk_result (*current)(olk_device *device, int *index);
     olk_result (*run_foreign)(olk_device *device, olk_foreign_work *work, void *context);
     const struct olk_profiling_table *profiling; /* NULL for a device that works on the host's thread */
 } olk_device_table;
 
-/* For drills: makes a launch that fails, or with `sticky` one that ruins the device, perhaps only later. */
+/* For fault injection: makes a launch that fails. With `sticky` the launch ruins the device, which may only
+ * show later. */
 typedef olk_result olk_inject_fault_function(olk_device *device, bool sticky);
 
 #endif

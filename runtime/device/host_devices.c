@@ -8,6 +8,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/hardware/cgroup.h"
 #include "runtime/memory/guards.h"
 
@@ -80,13 +81,13 @@ static void cpu_release(olk_device *device UNUSED, void *memory, size_t bytes) {
     free(memory);
 }
 
-/* Under `ulimit -v` addresses are scarce too, and are taken a little at a time. */
+/* Under `ulimit -v` address space is scarce too, so it is reserved a little at a time. */
 static olk_result cpu_measure(olk_device *device UNUSED, olk_paging *paging) {
     int64_t page_bytes = sysconf(_SC_PAGESIZE);
     struct rlimit addresses = {RLIM_INFINITY, RLIM_INFINITY};
     getrlimit(RLIMIT_AS, &addresses);
     rlim_t ample = 2 * (rlim_t)(sysconf(_SC_PHYS_PAGES) * page_bytes), allowed = addresses.rlim_cur / 16;
-    *paging = (olk_paging){page_bytes, (int64_t)(ample < allowed ? ample : allowed)};
+    *paging = (olk_paging){.page_bytes = page_bytes, .range_bytes = (int64_t)olk_min_size(ample, allowed)};
     return OLK_DONE;
 }
 
@@ -94,7 +95,7 @@ static olk_result cpu_reserve(olk_device *device, size_t bytes, void **start) {
     *start = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (*start == MAP_FAILED)
         return refuse_memory(device, "mmap", errno);
-    /* Only advice: matmuls walk across rows, and miss the TLB far less on large pages. */
+    /* This is only advice. Matmuls stride across rows, and miss the TLB far less often on huge pages. */
     madvise(*start, bytes, MADV_HUGEPAGE);
     return OLK_DONE;
 }
@@ -104,8 +105,9 @@ static void cpu_unreserve(olk_device *device UNUSED, void *start, size_t bytes) 
 }
 
 static olk_result cpu_map(olk_device *device, void *start, size_t bytes) {
-    return mprotect(start, bytes, PROT_READ | PROT_WRITE) == 0 ? OLK_DONE
-                                                               : refuse_memory(device, "mprotect", errno);
+    if (mprotect(start, bytes, PROT_READ | PROT_WRITE) != 0)
+        return refuse_memory(device, "mprotect", errno);
+    return OLK_DONE;
 }
 
 static void cpu_unmap(olk_device *device UNUSED, void *start, size_t bytes) {
@@ -114,7 +116,11 @@ static void cpu_unmap(olk_device *device UNUSED, void *start, size_t bytes) {
     olk_guards_forget(start, bytes);
 }
 
-static const olk_paging_table cpu_paging = {cpu_measure, cpu_reserve, cpu_unreserve, cpu_map, cpu_unmap};
+static const olk_paging_table cpu_paging = {.measure = cpu_measure,
+                                            .reserve = cpu_reserve,
+                                            .unreserve = cpu_unreserve,
+                                            .map = cpu_map,
+                                            .unmap = cpu_unmap};
 
 static olk_result cpu_copy(olk_device *device UNUSED, void *to, const void *from, size_t bytes) {
     memcpy(to, from, bytes);
@@ -152,8 +158,11 @@ static olk_result meta_map(olk_device *device UNUSED, void *start UNUSED, size_t
     return OLK_DONE;
 }
 
-static const olk_paging_table meta_paging = {meta_measure, meta_allocate, meta_release, meta_map,
-                                             meta_release};
+static const olk_paging_table meta_paging = {.measure = meta_measure,
+                                             .reserve = meta_allocate,
+                                             .unreserve = meta_release,
+                                             .map = meta_map,
+                                             .unmap = meta_release};
 
 static olk_result meta_copy_in(olk_device *device UNUSED, void *to UNUSED, const void *from UNUSED,
                                size_t bytes UNUSED) {

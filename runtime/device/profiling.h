@@ -1,16 +1,17 @@
-/* What a device with streams of its own offers to a timeline. Nothing here waits. */
+/* The timers and profiler ranges that a device with its own streams offers to a timeline. Nothing here
+ * waits. */
 #ifndef OLK_RUNTIME_DEVICE_PROFILING_H
 #define OLK_RUNTIME_DEVICE_PROFILING_H
 
 #include "runtime/device/device.h"
 
 typedef struct olk_profiling_table {
-    /* An event that keeps its time. The device table records and destroys it. */
+    /* Creates an event that records its time. The device table records and destroys it. */
     olk_result (*timer_create)(olk_device *device, olk_event **timer);
-    /* OLK_PENDING until both have happened. */
+    /* Returns OLK_PENDING until both events have happened. */
     olk_result (*timer_elapsed)(olk_device *device, olk_event *from, olk_event *to, double *seconds);
 
-    /* Ranges for the vendor's profiler: those that nest on a thread, and those that need not. */
+    /* Ranges for the vendor's profiler. Pushed ranges nest on a thread, and started ones need not. */
     bool (*profiler_is_attached)(void);
     void (*range_push)(const char *name);
     void (*range_pop)(void);

@@ -6,21 +6,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Where one version of control groups keeps a limit. */
+/* Where one version of cgroups keeps a limit. */
 typedef struct controller {
-    const char *label; /* in /proc/self/cgroup, before the group */
+    const char *label; /* what precedes the group's name in /proc/self/cgroup */
     const char *mount, *limit;
-    const char
-        *uses[2]; /* in memory.stat: what counts against the limit, and is no cache that could be dropped */
+    /* These keys of memory.stat count against the limit, and are not caches that could be dropped. */
+    const char *uses[2];
 } controller;
 
-static const controller cpu_v2 = {"0::", "", .limit = "cpu.max"};
-static const controller memory_v2 = {"0::", "", "memory.max", {"anon ", "shmem "}};
-static const controller memory_v1 = {
-    ":memory:", "/memory", "memory.limit_in_bytes", {"total_rss ", "total_shmem "}};
+static const controller cpu_v2 = {.label = "0::", .mount = "", .limit = "cpu.max"};
+static const controller memory_v2 = {
+    .label = "0::", .mount = "", .limit = "memory.max", .uses = {"anon ", "shmem "}};
+static const controller memory_v1 = {.label = ":memory:",
+                                     .mount = "/memory",
+                                     .limit = "memory.limit_in_bytes",
+                                     .uses = {"total_rss ", "total_shmem "}};
 
-/* Copies what follows `label` in the first line of a file that has it; "" if there is none. A label that
- * starts with a colon comes after a number. */
+/* Copies what follows `label` in the first line of the file that starts with it, or "" if none does. A label
+ * that starts with a colon may have a number before it. */
 static void read_line(const char *folder, const char *name, const char *label, char *rest, size_t size) {
     char line[2 * PATH_MAX + 64];
     snprintf(line, sizeof line, "%s/%s", folder, name);
@@ -53,7 +56,7 @@ static double room_in(const char *folder, const controller *kind) {
     return divisor > 0 ? room / divisor : fmax(room, 0);
 }
 
-/* The least, over this process's group and those above it. */
+/* Returns the least room in this process's cgroup and those above it. */
 static double room_in_groups(const char *root, const controller *kind) {
     char group[PATH_MAX], folder[2 * PATH_MAX];
     read_line(root, "proc/self/cgroup", kind->label, group, sizeof group);

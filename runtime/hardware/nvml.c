@@ -41,7 +41,7 @@ enum {
     AGGREGATE_COUNTER = 1
 };
 
-/* NVML's functions that we call, with their parameters. Its enums are passed as unsigned. */
+/* The NVML functions that Oarlock calls, with their parameters. NVML's enums are passed as unsigned. */
 #define FUNCTIONS(X)                                                                                         \
     X(nvmlInit_v2, void)                                                                                     \
     X(nvmlShutdown, void)                                                                                    \
@@ -73,7 +73,7 @@ struct olk_nvml {
 /* An older driver lacks the later functions. */
 #define CALL(nvml, name, ...) ((nvml)->name ? (nvml)->name(__VA_ARGS__) : OLK_NVML_FUNCTION_NOT_FOUND)
 
-/* The library stays loaded, as others in the process may use it. It counts its own sessions. */
+/* The library is never unloaded, since other code in the process may use it. It counts its own sessions. */
 static olk_nvml_code start(olk_nvml *nvml) {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library)
@@ -112,14 +112,19 @@ int olk_nvml_count(const olk_nvml *nvml) {
     return (int)nvml->count;
 }
 
-/* NVML's own spelling has capitals and a domain of eight digits, unlike Linux's, CUDA's and hwloc's. */
+/* Formats an address as Linux, CUDA and hwloc do. NVML's own format has capitals and a domain of eight
+ * digits. */
 static void spell_address(const pci_info *info, char pci[32]) {
     snprintf(pci, 32, "%04x:%02x:%02x.0", info->domain, info->bus, info->device);
 }
 
-/* By nvmlNvlinkVersion_t, in which 2 to 6 stand for NVLink 2.0 to 4.0, and 7 for 5.0. */
+/* `version` is an nvmlNvlinkVersion_t, in which 2 to 6 stand for NVLink 2.0 to 4.0, and 7 for 5.0. */
 static double link_gigabytes_per_s(unsigned version) {
-    return version == 1 ? 20 : version >= 2 && version <= 6 ? 25 : version == 7 ? 50 : 0;
+    if (version == 1)
+        return 20;
+    if (version >= 2 && version <= 6)
+        return 25;
+    return version == 7 ? 50 : 0;
 }
 
 static olk_nvlink read_far_end(const olk_nvml *nvml, device_handle device, unsigned number) {
@@ -138,12 +143,12 @@ static olk_nvlink read_far_end(const olk_nvml *nvml, device_handle device, unsig
     return link;
 }
 
-/* From Hopper on a field has the state, and tells a link that sleeps from one that is down. The older call is
- * still asked which links there are. */
+/* From Hopper on, a field value has the state, and tells a sleeping link from one that is down. The older
+ * call is still needed to learn which links exist. */
 static olk_nvml_code read_link_state(const olk_nvml *nvml, device_handle device, unsigned number,
                                      unsigned *up) {
     olk_nvml_code code = CALL(nvml, nvmlDeviceGetNvLinkState, device, number, up);
-    field_value state = {NVLINK_STATE_FIELD, number, .code = OLK_NVML_NOT_SUPPORTED};
+    field_value state = {.id = NVLINK_STATE_FIELD, .scope = number, .code = OLK_NVML_NOT_SUPPORTED};
     if (CALL(nvml, nvmlDeviceGetFieldValues, device, 1, &state) != OLK_NVML_SUCCESS ||
         state.code != OLK_NVML_SUCCESS)
         return code;

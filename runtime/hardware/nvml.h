@@ -1,12 +1,12 @@
-/* What NVIDIA's management library says of this host's GPUs. It comes with the driver, so it is opened at run
- * time. CUDA_VISIBLE_DEVICES hides nothing from it, but a control group or a container does. */
+/* Reads this host's GPUs through NVML, NVIDIA's management library. NVML comes with the driver, so it is
+ * loaded at run time. CUDA_VISIBLE_DEVICES hides nothing from it, but a cgroup or a container does. */
 #ifndef OLK_RUNTIME_HARDWARE_NVML_H
 #define OLK_RUNTIME_HARDWARE_NVML_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* NVML's own return codes, of which these are the ones that we tell apart. */
+/* These are the NVML return codes that Oarlock tells apart. */
 typedef enum olk_nvml_code {
     OLK_NVML_SUCCESS = 0,
     OLK_NVML_INVALID_ARGUMENT = 2,
@@ -25,7 +25,7 @@ typedef enum olk_nvml_code {
     OLK_NVML_UNKNOWN = 999
 } olk_nvml_code;
 
-/* A figure, which is 0 unless `code` is success. */
+/* A value read from NVML, which is 0 unless `code` is success. */
 typedef struct olk_nvml_reading {
     olk_nvml_code code;
     uint64_t value;
@@ -40,10 +40,10 @@ typedef enum olk_nvlink_end {
 
 /* The members after `up` are set only for a link that is up. */
 typedef struct olk_nvlink {
-    bool up; /* or asleep. One that nothing is connected to is down, just as a broken one is. */
+    bool up; /* or asleep; an unconnected link is down, just as a broken one is */
     olk_nvlink_end end;
     char remote_pci[32];    /* "" if it is not known. A switch need not be on this host's bus. */
-    double gigabytes_per_s; /* each way, by its version's data sheet; 0 if that is not known */
+    double gigabytes_per_s; /* each way, from its version's data sheet; 0 if that is not known */
 } olk_nvlink;
 
 #define OLK_MAX_NVLINKS 36
@@ -56,10 +56,10 @@ typedef struct olk_nvml_gpu {
     olk_nvml_reading memory_bytes;
     olk_nvml_reading partitioned; /* by MIG */
     olk_nvml_reading pcie_width;
-    olk_nvml_reading pcie_full_width; /* the GPU's most; its slot may have fewer lanes */
+    olk_nvml_reading pcie_full_width; /* the GPU's maximum; its slot may have fewer lanes */
     olk_nvml_reading ecc_enabled;
     olk_nvml_reading uncorrected;      /* ECC errors since the driver was loaded */
-    olk_nvml_reading uncorrected_ever; /* and in the GPU's life */
+    olk_nvml_reading uncorrected_ever; /* ECC errors over the GPU's lifetime */
     olk_nvml_reading remap_pending;    /* a bad row of memory is in use until the GPU is reset */
     olk_nvml_reading remap_failed;
     olk_nvml_code nvlink_code; /* success, unless some link's state could not be read */
@@ -73,15 +73,15 @@ typedef struct olk_nvml olk_nvml;
 olk_nvml *olk_nvml_open(olk_nvml_code *code);
 void olk_nvml_close(olk_nvml *nvml);
 
-/* It may count GPUs that cannot be reached. Their order is not CUDA's. */
+/* The count may include GPUs that cannot be reached. NVML's order is not CUDA's. */
 int olk_nvml_count(const olk_nvml *nvml);
 void olk_nvml_read_index(const olk_nvml *nvml, int index, olk_nvml_gpu *gpu);
 void olk_nvml_read_pci(const olk_nvml *nvml, const char *pci, olk_nvml_gpu *gpu);
 
-/* A GPU of which nothing could be read, for the reason in `code`. */
+/* Fills in a GPU of which nothing could be read, for the reason in `code`. */
 void olk_nvml_unread(olk_nvml_code code, const char *pci, olk_nvml_gpu *gpu);
 
-/* What a code means, as a clause. */
+/* Explains a code, as a clause for a message. */
 typedef struct olk_nvml_text {
     char text[80];
 } olk_nvml_text;

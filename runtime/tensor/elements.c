@@ -8,7 +8,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
                "narrow elements are read into wide ones' low bytes");
 
-/* The types that are dtypes come first. */
+/* The element types that are themselves dtypes come first, so that olk_element_type_of finds those. */
 static const struct {
     olk_element_kind kind;
     int width;
@@ -57,43 +57,55 @@ bool olk_strides_of(olk_shape shape, const int64_t *steps, int width, olk_stride
         strides->size[last] = size;
         strides->step[last] = step;
     }
-    strides->dims += strides->dims == 0;
+    if (strides->dims == 0)
+        strides->dims = 1;
     return true;
+}
+
+static double real_from_bits(uint64_t bits, olk_element_type type) {
+    if (type.width == 8) {
+        double value;
+        memcpy(&value, &bits, sizeof value);
+        return value;
+    }
+    if (type.width == 4)
+        return olk_bits_float((uint32_t)bits);
+    return type.kind == OLK_KIND_BFLOAT ? olk_from_bf16((uint16_t)bits) : olk_from_f16((uint16_t)bits);
+}
+
+static int64_t integer_from_bits(uint64_t bits, olk_element_type type) {
+    if (type.kind == OLK_KIND_BOOL)
+        return bits != 0;
+    if (type.kind == OLK_KIND_UNSIGNED)
+        return (int64_t)bits;
+    int spare = 64 - 8 * type.width; /* shifting up and down by this extends the sign */
+    return (int64_t)(bits << spare) >> spare;
 }
 
 static bool convert_one(void *to, olk_dtype dtype, const char *from, olk_element_type type) {
     uint64_t bits = 0;
-    int spare = 64 - 8 * type.width;
     for (int i = 0; i < type.width; i++)
         bits |= (uint64_t)(uint8_t)from[i] << 8 * (type.big_endian ? type.width - 1 - i : i);
     if (type.kind == OLK_KIND_FLOAT || type.kind == OLK_KIND_BFLOAT) {
-        double wide;
-        memcpy(&wide, &bits, sizeof wide);
-        olk_store_real(to, dtype, 0,
-                       type.width == 8                ? wide
-                       : type.width == 4              ? olk_bits_float((uint32_t)bits)
-                       : type.kind == OLK_KIND_BFLOAT ? olk_from_bf16((uint16_t)bits)
-                                                      : olk_from_f16((uint16_t)bits));
+        olk_store_real(to, dtype, 0, real_from_bits(bits, type));
     } else if (type.kind == OLK_KIND_UNSIGNED && bits > INT64_MAX) {
         olk_store_real(to, dtype, 0, (double)bits);
         return !olk_is_integer(dtype);
     } else {
-        int64_t value = type.kind == OLK_KIND_SIGNED ? (int64_t)(bits << spare) >> spare
-                        : type.kind == OLK_KIND_BOOL ? bits != 0
-                                                     : (int64_t)bits;
+        int64_t value = integer_from_bits(bits, type);
         olk_convert(to, dtype, 0, &value, OLK_I64, 0);
     }
     return true;
 }
 
-/* Elements that lie evenly on both sides. The steps are in bytes. */
+/* A run of elements that are evenly spaced on both sides. The steps are in bytes. */
 typedef struct run {
     char *to;
     const char *from;
     int64_t to_step, from_step, count;
 } run;
 
-/* Inlined with a constant width, each memcpy is one move. */
+/* When this is inlined with a constant width, each memcpy becomes one move. */
 OLK_SCALAR void move_elements(run part, size_t width) {
     for (int64_t i = 0; i < part.count; i++)
         memcpy(part.to + i * part.to_step, part.from + i * part.from_step, width);
@@ -126,8 +138,10 @@ static bool convert_run(run part, olk_dtype dtype, olk_element_type type) {
 
 static int64_t offset_of(const olk_strides *strides, int64_t index) {
     int64_t offset = 0;
-    for (int dim = strides->dims - 1; dim > 0; index /= strides->size[dim--])
+    for (int dim = strides->dims - 1; dim > 0; dim--) {
         offset += index % strides->size[dim] * strides->step[dim];
+        index /= strides->size[dim];
+    }
     return offset + index * strides->step[0];
 }
 
@@ -137,11 +151,14 @@ bool olk_elements_gather(void *to, olk_dtype dtype, const void *from, olk_elemen
     for (int dim = 0; dim < strides->dims; dim++)
         count *= strides->size[dim];
     bool fits = true;
-    for (int64_t done = 0; done < count; done += length)
-        fits &= convert_run((run){(char *)to + done * width,
-                                  (const char *)from + offset_of(strides, done) * type.width, width,
-                                  strides->step[strides->dims - 1] * type.width, length},
-                            dtype, type);
+    for (int64_t done = 0; done < count; done += length) {
+        run part = {.to = (char *)to + done * width,
+                    .from = (const char *)from + offset_of(strides, done) * type.width,
+                    .to_step = width,
+                    .from_step = strides->step[strides->dims - 1] * type.width,
+                    .count = length};
+        fits &= convert_run(part, dtype, type);
+    }
     return fits;
 }
 
@@ -149,12 +166,14 @@ bool olk_elements_scatter(void *to, olk_dtype dtype, const olk_strides *strides,
                           const void *from, olk_element_type type, int64_t count) {
     int64_t width = (int64_t)olk_dtype_size(dtype), row = strides->size[strides->dims - 1];
     bool fits = true;
-    for (int64_t done = 0, length; done < count; done += length) {
-        length = olk_clamp(row - (first + done) % row, 1, count - done);
-        fits &= convert_run((run){(char *)to + offset_of(strides, first + done) * width,
-                                  (const char *)from + done * type.width,
-                                  strides->step[strides->dims - 1] * width, type.width, length},
-                            dtype, type);
+    for (int64_t done = 0; done < count;) {
+        run part = {.to = (char *)to + offset_of(strides, first + done) * width,
+                    .from = (const char *)from + done * type.width,
+                    .to_step = strides->step[strides->dims - 1] * width,
+                    .from_step = type.width,
+                    .count = olk_min_i64(row - (first + done) % row, count - done)};
+        fits &= convert_run(part, dtype, type);
+        done += part.count;
     }
     return fits;
 }

@@ -10,7 +10,7 @@ _Static_assert(sizeof(uintptr_t) == 8, "handles need 64-bit pointers");
 #define MAX_JOBS 256
 #define MAX_SLOTS (1 << 24)
 
-static _Atomic(olk_job *) jobs[MAX_JOBS]; /* number 0 is no job's */
+static _Atomic(olk_job *) jobs[MAX_JOBS]; /* number 0 means no job */
 static atomic_uint last_serial;
 static _Thread_local int scope_job_number;
 
@@ -96,7 +96,7 @@ bool olk_check_present(olk_call *call, const void *argument, const char *name) {
 }
 
 static olk_slot *argument_slot(const olk_call *call, olk_tensor *tensor, const char *name) {
-    /* Another job's slots are not looked at, since another thread may be changing them. */
+    /* Another job's slots are not read, since another thread may be changing them. */
     const olk_job *owner = job_in(tensor);
     olk_slot *slot = owner == call->job ? live_slot(tensor) : NULL;
     if (slot)
@@ -114,7 +114,8 @@ static olk_slot *argument_slot(const olk_call *call, olk_tensor *tensor, const c
     return NULL;
 }
 
-/* On meta nothing is read, which lets a stage run the others' blocks. */
+/* Under ZeRO 3 a parameter has memory only while its block runs. Meta reads no data, so there a stage may run
+ * other stages' blocks. */
 static bool is_out_of_reach(const olk_job *job, const olk_value *value) {
     return value->storage->window && !olk_window_is_open(value) && olk_value_bytes(value) > 0 &&
            job->info.device != OLK_DEVICE_META;
@@ -132,17 +133,19 @@ static const olk_value *input_value(const olk_call *call, olk_tensor *tensor, co
     return slot && olk_ok(call) ? &slot->value : &absent;
 }
 
-/* What was kept from an earlier step is a constant in this one. */
+/* A tensor that was kept from an earlier step is a constant in this one, as if it had been detached. */
 static olk_gradient *attached_gradient(const olk_job *job, const olk_value *value) {
     olk_gradient *gradient = value->gradient;
-    return gradient && (gradient->of_parameter ? gradient->frozen : gradient->step != job->steps_done)
-               ? NULL
-               : gradient;
+    if (!gradient)
+        return NULL;
+    bool is_constant = gradient->of_parameter ? gradient->frozen : gradient->step != job->steps_done;
+    return is_constant ? NULL : gradient;
 }
 
 static olk_gradient *wanted_gradient(const olk_job *job, const olk_value *value) {
-    return !value->gradient || job->modes.no_grad || job->modes.inference ? NULL
-                                                                          : attached_gradient(job, value);
+    if (!value->gradient || job->modes.no_grad || job->modes.inference)
+        return NULL;
+    return attached_gradient(job, value);
 }
 
 static olk_value with_gradient(const olk_value *value, olk_gradient *gradient) {
@@ -166,7 +169,8 @@ olk_value olk_input(const olk_call *call, olk_tensor *tensor, const char *name) 
     olk_gradient *gradient = wanted_gradient(call->job, value);
     if (value->storage && value->storage->deferred)
         olk_node_compute(call->job, value->storage->deferred);
-    /* Reading a whole struct just after a part of it was written stalls the processor. */
+    /* The usual case avoids with_gradient, because reading a whole struct just after writing a part of it
+     * stalls the processor. */
     return gradient == value->gradient ? *value : with_gradient(value, gradient);
 }
 
@@ -279,7 +283,7 @@ olk_sharding olk_tensor_sharding(const olk_tensor *tensor, olk_axis axis) {
     if (!slot || (unsigned)axis >= OLK_MESH_AXES)
         return OLK_PLACED(OLK_REPLICATED);
     const olk_axis_placement *along = &slot->value.placements.along[axis];
-    return (olk_sharding){along->placement, along->dim, along->unit};
+    return (olk_sharding){.placement = along->placement, .dim = along->dim, .unit = along->unit};
 }
 
 olk_placement olk_tensor_placement(const olk_tensor *tensor, olk_axis axis) {

@@ -1,7 +1,8 @@
 /* Tensor handles and the scopes that own them.
  *
- * A handle packs a job's number, a slot and a serial number into a pointer's bits. It is never dereferenced,
- * so one that was released, or whose job is gone, is recognised however its memory has been reused. */
+ * A handle packs a job's number, a slot and a serial number into the bits of a pointer. It is never
+ * dereferenced, so a handle that was released, or whose job is gone, is always recognised, however its memory
+ * has been reused. */
 #ifndef OLK_RUNTIME_TENSOR_HANDLES_H
 #define OLK_RUNTIME_TENSOR_HANDLES_H
 
@@ -26,35 +27,38 @@ typedef struct olk_handles {
     olk_scoped *scoped; /* a stack, innermost scope last */
     int scoped_count, scoped_capacity;
     int depth;
-    int library_depth; /* scopes up to here are the scheduler's, which callers may not end */
+    int library_depth; /* scopes up to this depth are the scheduler's, and callers may not end them */
 } olk_handles;
 
-/* Gives the job its number, and takes it back along with every tensor that remains. */
+/* Opening gives the job its number. Closing takes the number back, and releases every remaining tensor. */
 bool olk_handles_open(const olk_call *call);
 void olk_handles_close(olk_job *job);
 
-/* The job of the first tensor that has one, else that of the thread's open scope, else NULL. */
+/* Returns the job of the first tensor that has one, or else the job of this thread's open scope, or else
+ * NULL. */
 olk_job *olk_job_of(olk_tensor *const *tensors, int count);
 #define OLK_JOB_OF(...)                                                                                      \
     olk_job_of((olk_tensor *[]){__VA_ARGS__},                                                                \
                (int)(sizeof((olk_tensor *[]){__VA_ARGS__}) / sizeof(olk_tensor *)))
 
-/* Fails if the argument that should have given the call its job is NULL, reporting to the job of the open
+/* Fails if `argument` is NULL. If that leaves the call without a job, the error goes to the job of the open
  * scope. */
 bool olk_check_present(olk_call *call, const void *argument, const char *name);
 
-/* An argument's value, computed first if it was deferred; absent, with the job's error, for a bad handle. */
+/* Returns an argument's value, and first computes it if it was deferred. A bad handle raises the job's error
+ * and gives an absent value. */
 olk_value olk_input(const olk_call *call, olk_tensor *tensor, const char *name);
-/* The same, but a deferred value stays so. */
+/* Does the same, but leaves a deferred value uncomputed. */
 olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *name);
 
-/* The same again, but with its gradient even in a mode that records none: for what is no op. */
+/* Works like olk_input_lazy, but keeps the gradient even under no_grad. It is for functions that are not
+ * ops. */
 olk_value olk_input_attached(const olk_call *call, olk_tensor *tensor, const char *name);
 
 /* Ends the call. Returns a handle on `value` in the innermost scope, or the failed tensor. */
 olk_tensor *olk_call_return(olk_call *call, olk_value value);
 
-/* Makes failed tensors of those that were computed since the last commit. */
+/* Turns every tensor that was computed since the last commit into a failed tensor. */
 void olk_handles_drop_uncommitted(olk_job *job);
 
 /* Ends scopes until `depth` are open. */

@@ -1,5 +1,7 @@
 #include "runtime/tensor/random.h"
 
+#include <string.h>
+
 #include "runtime/tensor/scalar.h"
 
 uint64_t olk_key_with_number(uint64_t key, uint64_t number) {
@@ -8,8 +10,8 @@ uint64_t olk_key_with_number(uint64_t key, uint64_t number) {
 }
 
 uint64_t olk_key_with_text(uint64_t key, const char *text) {
-    do
-        key = olk_key_with_number(key, (unsigned char)*text);
-    while (*text++);
+    size_t length = strlen(text);
+    for (size_t i = 0; i <= length; i++) /* the terminator is included */
+        key = olk_key_with_number(key, (unsigned char)text[i]);
     return key;
 }

@@ -1,4 +1,5 @@
-/* Scalar maths that the back ends share. It compiles as C, C++ and CUDA. */
+/* Scalar maths that all back ends share: dtype conversions, activations and random numbers. It compiles as C,
+ * C++ and CUDA. */
 #ifndef OLK_RUNTIME_TENSOR_SCALAR_H
 #define OLK_RUNTIME_TENSOR_SCALAR_H
 
@@ -32,16 +33,20 @@ OLK_SCALAR uint16_t olk_to_bf16(float value) {
     return (uint16_t)((value != value ? bits | 0x400000u : rounded) >> 16);
 }
 
-/* An element of an f32 or bf16 array. */
+/* Loads an element of an f32 or bf16 array. */
 OLK_SCALAR float olk_load_float(const void *array, olk_dtype dtype, int64_t i) {
     return dtype == OLK_F32 ? ((const float *)array)[i] : olk_from_bf16(((const uint16_t *)array)[i]);
 }
 
 OLK_SCALAR float olk_from_f16(uint16_t value) {
     uint32_t sign = (uint32_t)(value & 0x8000u) << 16, rest = value & 0x7fffu;
-    uint32_t bits = rest >= 0x7c00u  ? rest << 13 | 0x7f800000u
-                    : rest >= 0x400u ? (rest << 13) + (112u << 23)
-                                     : olk_float_bits((float)rest * 0x1p-24f);
+    uint32_t bits;
+    if (rest >= 0x7c00u) /* infinity or NaN */
+        bits = rest << 13 | 0x7f800000u;
+    else if (rest >= 0x400u) /* a normal number, whose exponent needs f32's bias */
+        bits = (rest << 13) + (112u << 23);
+    else
+        bits = olk_float_bits((float)rest * 0x1p-24f);
     return olk_bits_float(sign | bits);
 }
 
@@ -105,16 +110,27 @@ OLK_SCALAR double olk_load_real(const void *array, olk_dtype dtype, int64_t i) {
     }
 }
 
-/* The neighbouring float whose last bit is set, unless `value` is a float. Rounding that to a narrower dtype
- * gives the nearest to `value`, whereas the nearest float could be a tie that `value` is not. */
+/* Returns `value` if it is a float, and otherwise the neighbouring float whose last bit is set. This avoids
+ * double rounding on the way to a narrower dtype: the nearest float could be a tie where `value` is not. */
 OLK_SCALAR float olk_round_to_odd(double value) {
     float nearest = (float)value;
     if ((double)nearest == value)
         return nearest;
-    return olk_bits_float((olk_float_bits(nearest) - (fabs((double)nearest) > fabs(value))) | 1u);
+    uint32_t toward_zero = olk_float_bits(nearest);
+    if (fabs((double)nearest) > fabs(value))
+        toward_zero--;
+    return olk_bits_float(toward_zero | 1u);
 }
 
-/* To an integer dtype it rounds toward zero and saturates, and NaN gives 0. */
+/* Rounds toward zero and saturates. NaN gives 0. */
+OLK_SCALAR int64_t olk_truncate_to_i64(double value) {
+    if (value != value)
+        return 0;
+    if (value >= 0x1p63)
+        return INT64_MAX;
+    return value <= -0x1p63 ? INT64_MIN : (int64_t)value;
+}
+
 OLK_SCALAR void olk_store_real(void *array, olk_dtype dtype, int64_t i, double value) {
     switch (dtype) {
     case OLK_F32:
@@ -130,15 +146,11 @@ OLK_SCALAR void olk_store_real(void *array, olk_dtype dtype, int64_t i, double v
         ((double *)array)[i] = value;
         break;
     default:
-        olk_store_integer(array, dtype, i,
-                          value != value     ? 0
-                          : value >= 0x1p63  ? INT64_MAX
-                          : value <= -0x1p63 ? INT64_MIN
-                                             : (int64_t)value);
+        olk_store_integer(array, dtype, i, olk_truncate_to_i64(value));
     }
 }
 
-/* to[i] = from[j], between any two dtypes. */
+/* Sets to[i] = from[j], between any two dtypes. */
 OLK_SCALAR void olk_convert(void *to, olk_dtype to_dtype, int64_t i, const void *from, olk_dtype from_dtype,
                             int64_t j) {
     if (olk_is_integer(to_dtype) && olk_is_integer(from_dtype))
@@ -147,22 +159,22 @@ OLK_SCALAR void olk_convert(void *to, olk_dtype to_dtype, int64_t i, const void 
         olk_store_real(to, to_dtype, i, olk_load_real(from, from_dtype, j));
 }
 
-/* `best`, unless `value` is higher. Unlike fmaxf, it is one instruction. */
+/* Returns `best` unless `value` is higher. Unlike fmaxf, this is one instruction. */
 OLK_SCALAR float olk_higher(float value, float best) {
     return value > best ? value : best;
 }
 
-/* exp for arguments up to 88, within 2e-7 of the true value, and exactly 0 below -87. It has no branch or
- * call, so that loops over it vectorise. */
+/* Computes exp for arguments up to 88, within 2e-7 of the true value, and gives exactly 0 below -87. It has
+ * no branch or call, so that loops over it vectorise. */
 OLK_SCALAR float olk_quick_exp(float x) {
-#ifdef __CUDA_ARCH__
-    return expf(x < -87.0f ? -INFINITY : x > 88.0f ? 88.0f : x);
-#else
     float bounded = x > 88.0f ? 88.0f : x;
+#ifdef __CUDA_ARCH__
+    return expf(x < -87.0f ? -INFINITY : bounded);
+#else
     /* Adding 1.5 * 2^23 leaves the nearest integer in the low bits, here with the exponent's bias. */
     float shifted = bounded * 1.44269504f + 12583039.0f, power = shifted - 12583039.0f;
     float r = bounded - power * 0.693359375f + power * 2.12194440e-4f, s = r * r;
-    /* A minimax fit for |r| <= log(2) / 2, grouped so that its steps overlap. */
+    /* This is a minimax fit for |r| <= log(2) / 2, grouped so that its steps can overlap. */
     float tail =
         0.499999934f + r * 0.166665205f + s * (0.0416683899f + r * 0.00836873838f + s * 0.001381457f);
     float series = 1.0f + (r + s * tail);
@@ -172,14 +184,17 @@ OLK_SCALAR float olk_quick_exp(float x) {
 }
 
 OLK_SCALAR float olk_sigmoid_value(float x) {
-    /* Exactly 0 far out, where olk_quick_exp stops growing and the quotient would be subnormal. */
+    /* The result is exactly 0 far out, where olk_quick_exp stops growing and the quotient would be
+     * subnormal. */
     return (x < -87.0f ? 0.0f : 1.0f) / (1.0f + olk_quick_exp(-x));
 }
 
-/* Each activation is x times a gate. Its `_given` functions take the exponential or the gate from the caller,
- * which can so share them between the value and the slope, or find them in a quicker way. */
+/* Each activation is x times a gate, and its "slope" is its derivative. The `_given` functions take the gate
+ * or the exponential from the caller, which can therefore share it between the value and the slope, or
+ * compute it in a faster way. */
 
-/* The gate is the sigmoid of this: (1 + tanh(u)) / 2 is sigmoid(2u), and 1.5957691 is 2 sqrt(2 / pi). */
+/* The gate is the sigmoid of this value, because (1 + tanh(u)) / 2 is sigmoid(2u). 1.5957691 is 2 sqrt(2 /
+ * pi). */
 OLK_SCALAR float olk_gelu_tanh_logit(float x) {
     return 1.5957691216f * (x + 0.044715f * x * x * x);
 }
@@ -198,7 +213,8 @@ OLK_SCALAR float olk_gelu_tanh_slope(float x) {
     return olk_gelu_tanh_slope_given(x, olk_sigmoid_value(olk_gelu_tanh_logit(x)));
 }
 
-/* `bell` is exp(-x^2 / 2). erfcf would not vectorise, so this is a minimax fit of the tail's ratio to it. */
+/* `bell` is exp(-x^2 / 2). erfcf would not vectorise, so this uses a minimax fit of the tail's ratio to
+ * `bell`. */
 OLK_SCALAR float olk_normal_cdf_given(float x, float bell) {
     float t = 1.0f / (1.0f + 0.25f * fabsf(x));
     float high =
@@ -209,7 +225,7 @@ OLK_SCALAR float olk_normal_cdf_given(float x, float bell) {
     return x < 0 ? tail : 1.0f - tail;
 }
 
-/* Within 3e-7 of the true value, and within 1e-5 of it in proportion down to -12. */
+/* The absolute error is under 3e-7, and the relative error is under 1e-5 down to x = -12. */
 OLK_SCALAR float olk_normal_cdf(float x) {
 #ifdef __CUDA_ARCH__
     return 0.5f * erfcf(-0.70710678f * x);
@@ -246,7 +262,8 @@ typedef struct olk_sincos {
     float cosine, sine;
 } olk_sincos;
 
-/* Of an angle up to 1e8, within 2e-7 of the true values, with no branch or call. */
+/* Computes the cosine and sine of an angle up to 1e8, within 2e-7 of the true values, with no branch or
+ * call. */
 OLK_SCALAR olk_sincos olk_sincos_of(float angle) {
     /* Adding 1.5 * 2^52 leaves the nearest number of quarter turns in the low bits. */
     double quarters = angle * 0.63661977236758134, shifted = quarters + 0x1.8p52;
@@ -261,7 +278,8 @@ OLK_SCALAR olk_sincos olk_sincos_of(float angle) {
     return turn;
 }
 
-/* log of a positive, normal float, with a relative error under 3e-7, and with no branch or call. */
+/* Computes the log of a positive, normal float, with a relative error under 3e-7, and with no branch or
+ * call. */
 OLK_SCALAR float olk_quick_log(float x) {
     /* x = m * 2^power with m within a factor sqrt(2) of 1, and log(m) = 2 atanh((m - 1) / (m + 1)). */
     const uint32_t root_half = 0x3f3504f3u;
@@ -296,8 +314,8 @@ OLK_SCALAR olk_random_words olk_philox(uint64_t key, uint64_t high, uint64_t low
     return words;
 }
 
-/* The index-th of a key's standard normal values, by the Box-Muller transform. It avoids libm, whose last
- * bits differ from host to host. */
+/* Returns the index-th standard normal value of a key, by the Box-Muller transform. It avoids libm, whose
+ * last bits differ from host to host. */
 OLK_SCALAR float olk_normal(uint64_t key, uint64_t index) {
     olk_random_words words = olk_philox(key, 0, index);
     float radius = sqrtf(-2.0f * olk_quick_log((float)((words.word[0] >> 8) + 1u) * 0x1p-24f));

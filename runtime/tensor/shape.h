@@ -1,3 +1,4 @@
+/* Checks, measures and prints shapes. */
 #ifndef OLK_RUNTIME_TENSOR_SHAPE_H
 #define OLK_RUNTIME_TENSOR_SHAPE_H
 
@@ -11,11 +12,12 @@ bool olk_check_shape(const olk_call *call, olk_dtype dtype, olk_shape shape);
 int64_t olk_shape_count(olk_shape shape);
 bool olk_shape_equal(olk_shape a, olk_shape b);
 
-/* A shape of one dimension or more, seen as a matrix: the last size, and the product of the others. */
+/* These view a shape as a matrix. Its columns are the last dimension, and its rows are the product of the
+ * others. */
 int64_t olk_shape_columns(olk_shape shape);
 int64_t olk_shape_rows(olk_shape shape);
 
-/* OLK_SHAPE_TEXT(shape) is "[2, 3]", valid until the end of the full expression. */
+/* OLK_SHAPE_TEXT(shape) gives text such as "[2, 3]", which is valid until the end of the full expression. */
 typedef struct olk_shape_text {
     char text[OLK_MAX_DIMS * 22 + 3];
 } olk_shape_text;

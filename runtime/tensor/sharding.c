@@ -3,14 +3,21 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/job.h"
 #include "runtime/tensor/shape.h"
+
+int olk_mesh_stride(const olk_job *job, olk_axis axis) {
+    if (axis == OLK_AXIS_PIPELINE)
+        return job->ranks[OLK_AXIS_TENSOR] * job->ranks[OLK_AXIS_DATA];
+    return axis == OLK_AXIS_DATA ? job->ranks[OLK_AXIS_TENSOR] : 1;
+}
 
 bool olk_axis_placement_equal(olk_axis_placement a, olk_axis_placement b) {
     return a.placement == b.placement && a.dim == b.dim && a.unit == b.unit && a.units == b.units;
 }
 
-bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape whole,
+bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape global,
                        olk_axis_placement *along) {
     *along = OLK_UNSHARDED(sharding.placement);
     if ((unsigned)sharding.placement > OLK_PARTIAL)
@@ -19,15 +26,15 @@ bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape wh
                         olk_placement_name(sharding.placement));
     if (sharding.placement != OLK_SHARDED || !olk_ok(call))
         return olk_ok(call);
-    if (sharding.dim < -whole.dims || sharding.dim >= whole.dims)
-        return olk_fail(call, OLK_ERROR_AXIS, "%s has no dimension %d to cut", OLK_SHAPE_TEXT(whole),
+    if (sharding.dim < -global.dims || sharding.dim >= global.dims)
+        return olk_fail(call, OLK_ERROR_AXIS, "%s has no dimension %d to shard", OLK_SHAPE_TEXT(global),
                         sharding.dim);
-    along->dim = sharding.dim < 0 ? sharding.dim + whole.dims : sharding.dim;
+    along->dim = sharding.dim < 0 ? sharding.dim + global.dims : sharding.dim;
     along->unit = sharding.unit ? sharding.unit : 1;
-    if (along->unit < 0 || whole.size[along->dim] % along->unit != 0)
+    if (along->unit < 0 || global.size[along->dim] % along->unit != 0)
         return olk_fail(call, OLK_ERROR_SHAPE, "units of %" PRId64 " do not divide dimension %d of %s",
-                        along->unit, along->dim, OLK_SHAPE_TEXT(whole));
-    along->units = whole.size[along->dim] / along->unit;
+                        along->unit, along->dim, OLK_SHAPE_TEXT(global));
+    along->units = global.size[along->dim] / along->unit;
     return true;
 }
 
@@ -57,20 +64,20 @@ bool olk_check_dim_is_unsharded(const olk_call *call, const olk_placements *plac
     return olk_ok(call);
 }
 
-olk_range olk_shard_of(olk_axis_placement cut, int ranks, int rank) {
+olk_range olk_shard_of(olk_axis_placement sharded, int ranks, int rank) {
     olk_range units;
-    olk_split(cut.units, ranks, rank, &units.first, &units.count);
-    return (olk_range){units.first * cut.unit, units.count * cut.unit};
+    olk_split(sharded.units, ranks, rank, &units.first, &units.count);
+    return (olk_range){units.first * sharded.unit, units.count * sharded.unit};
 }
 
-olk_range olk_own_shard(const olk_job *job, olk_axis axis, olk_axis_placement cut) {
-    return olk_shard_of(cut, job->ranks[axis], job->rank[axis]);
+olk_range olk_own_shard(const olk_job *job, olk_axis axis, olk_axis_placement sharded) {
+    return olk_shard_of(sharded, job->ranks[axis], job->rank[axis]);
 }
 
 olk_range olk_overlap(olk_range a, olk_range b) {
-    int64_t first = a.first > b.first ? a.first : b.first;
-    int64_t end = a.first + a.count < b.first + b.count ? a.first + a.count : b.first + b.count;
-    return (olk_range){first, end > first ? end - first : 0};
+    int64_t first = olk_max_i64(a.first, b.first);
+    int64_t end = olk_min_i64(a.first + a.count, b.first + b.count);
+    return (olk_range){first, olk_max_i64(end - first, 0)};
 }
 
 int64_t olk_first_index(const olk_job *job, const olk_placements *placements, int dim) {
@@ -80,14 +87,19 @@ int64_t olk_first_index(const olk_job *job, const olk_placements *placements, in
 
 olk_status olk_shard_range(const olk_job *job, olk_axis axis, int64_t size, int64_t unit, int64_t *first,
                            int64_t *count) {
-    unit += unit == 0;
-    olk_status status = !job                                       ? OLK_ERROR_ARGUMENT
-                        : (unsigned)axis >= OLK_MESH_AXES          ? OLK_ERROR_AXIS
-                        : size < 0 || unit < 0 || size % unit != 0 ? OLK_ERROR_SHAPE
-                                                                   : OLK_OK;
+    if (unit == 0)
+        unit = 1;
+    olk_status status = OLK_OK;
     olk_range shard = {0, 0};
-    if (status == OLK_OK)
-        shard = olk_own_shard(job, axis, (olk_axis_placement){OLK_SHARDED, 0, unit, size / unit});
+    if (!job)
+        status = OLK_ERROR_ARGUMENT;
+    else if ((unsigned)axis >= OLK_MESH_AXES)
+        status = OLK_ERROR_AXIS;
+    else if (size < 0 || unit < 0 || size % unit != 0)
+        status = OLK_ERROR_SHAPE;
+    else
+        shard = olk_own_shard(
+            job, axis, (olk_axis_placement){.placement = OLK_SHARDED, .unit = unit, .units = size / unit});
     if (first)
         *first = shard.first;
     if (count)

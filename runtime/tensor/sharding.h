@@ -1,4 +1,5 @@
-/* How a value lies on the mesh. Shards' bounds are computed, never kept by rank. */
+/* How a tensor is placed on each axis of the mesh: replicated, sharded or partial, as in PyTorch's DTensor.
+ * The bounds of a shard are always computed, and never stored for each rank. */
 #ifndef OLK_RUNTIME_TENSOR_SHARDING_H
 #define OLK_RUNTIME_TENSOR_SHARDING_H
 
@@ -7,9 +8,15 @@
 
 #define OLK_MESH_AXES OLK_AXIS_WORLD
 
+/* Returns how many mesh positions apart the neighbours along an axis are. The tensor axis is the innermost.
+ */
+int olk_mesh_stride(const olk_job *job, olk_axis axis);
+
 typedef struct olk_axis_placement {
     olk_placement placement;
-    int dim; /* if sharded, the whole has `units` times `unit` indexes along it; else all three are 0 */
+    /* A sharded tensor is split along `dim`, whose global size is `units` times `unit`, and no unit is split.
+     * For other placements all three are 0. */
+    int dim;
     int64_t unit, units;
 } olk_axis_placement;
 
@@ -21,17 +28,18 @@ typedef struct olk_placements {
 
 bool olk_axis_placement_equal(olk_axis_placement a, olk_axis_placement b);
 
-/* Checks a caller's sharding of a tensor whose whole has this shape. */
-bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape whole,
+/* Checks a caller's sharding of a tensor that has this global shape, and converts it to `along`. */
+bool olk_read_sharding(const olk_call *call, olk_sharding sharding, olk_shape global,
                        olk_axis_placement *along);
 
-/* The axis that cuts a dimension, or -1. */
+/* Returns the mesh axis along which a dimension is sharded, or -1. */
 int olk_axis_sharding_dim(const olk_placements *placements, int dim);
 
-/* Whether other ranks compute the same values as this one. In a block, other stages never do. */
+/* Returns whether other ranks compute the same values as this one. Inside a block, other pipeline stages
+ * never do. */
 bool olk_has_replicas(const olk_job *job, const olk_placements *placements);
 
-/* Fails if `to` cuts a dimension that another axis than `axis` cuts. */
+/* Fails if `to` would shard a dimension that is already sharded along an axis other than `axis`. */
 bool olk_check_dim_is_unsharded(const olk_call *call, const olk_placements *placements, olk_axis axis,
                                 olk_axis_placement to);
 
@@ -39,21 +47,21 @@ typedef struct olk_range {
     int64_t first, count;
 } olk_range;
 
-/* The indexes that rank `rank` of `ranks` has of a cut dimension; and those of this rank. */
-olk_range olk_shard_of(olk_axis_placement cut, int ranks, int rank);
-olk_range olk_own_shard(const olk_job *job, olk_axis axis, olk_axis_placement cut);
+/* These return the indexes of a sharded dimension that belong to rank `rank` of `ranks`, and to this rank. */
+olk_range olk_shard_of(olk_axis_placement sharded, int ranks, int rank);
+olk_range olk_own_shard(const olk_job *job, olk_axis axis, olk_axis_placement sharded);
 
-/* What two ranges share: perhaps nothing. */
+/* Returns the intersection of two ranges, which may be empty. */
 olk_range olk_overlap(olk_range a, olk_range b);
 
-/* The whole's index of this rank's first along a dimension, cut or not. */
+/* Returns the global index of this rank's first element along a dimension, whether that is sharded or not. */
 int64_t olk_first_index(const olk_job *job, const olk_placements *placements, int dim);
 
 const char *olk_placement_name(olk_placement placement);
 const char *olk_axis_name(olk_axis axis);
 
-/* OLK_PLACEMENT_TEXT(along) is "partial" or "sharded along dimension 1", valid until the end of the full
- * expression. */
+/* OLK_PLACEMENT_TEXT(along) gives text such as "partial" or "sharded along dimension 1", which is valid until
+ * the end of the full expression. */
 typedef struct olk_placement_text {
     char text[96];
 } olk_placement_text;

@@ -1,38 +1,58 @@
-/* The figures for cpu are fitted to measured steps. Those for cuda are assumptions, which
+/* The constants for cpu are fitted to measured steps. Those for cuda are assumptions, which
  * docs/guides/planning.md lists. */
 #include "runtime/trace/cost_model.h"
 
 #include <math.h>
 
 #include "runtime/core/job.h"
+#include "runtime/tensor/sharding.h"
 
-typedef struct habits {
-    double share_of_rate[OLK_COST_KINDS];
-    double share_of_memory_rate, share_of_links;
+/* How close a kind of device comes to its peak rates, and its fixed costs. */
+typedef struct device_model {
+    double compute_efficiency[OLK_COST_KINDS];
+    double memory_efficiency, link_efficiency;
     double launch_seconds;
-    double link_seconds, network_seconds; /* for each hop */
+    double link_seconds, network_seconds; /* the latency of each hop */
     bool overlaps_memory;                 /* with arithmetic, so that a kernel takes the longer of the two */
-} habits;
+} device_model;
 
-static const habits of_cpu = {{1, 1, 0.85}, 1, 1, 1e-6, 30e-6, 50e-6, false};
-static const habits of_cuda = {{0.5, 0.65, 0.3}, 0.8, 0.8, 4e-6, 2e-6, 6e-6, true};
+static const device_model cpu_model = {
+    .compute_efficiency = {[OLK_COST_STREAMING] = 1, [OLK_COST_MATMUL] = 1, [OLK_COST_ATTENTION] = 0.85},
+    .memory_efficiency = 1,
+    .link_efficiency = 1,
+    .launch_seconds = 1e-6,
+    .link_seconds = 30e-6,
+    .network_seconds = 50e-6,
+    .overlaps_memory = false,
+};
 
-/* Each of a rank's threads after the first adds this much of its rate, and this much to a launch. */
+static const device_model cuda_model = {
+    .compute_efficiency = {[OLK_COST_STREAMING] = 0.5, [OLK_COST_MATMUL] = 0.65, [OLK_COST_ATTENTION] = 0.3},
+    .memory_efficiency = 0.8,
+    .link_efficiency = 0.8,
+    .launch_seconds = 4e-6,
+    .link_seconds = 2e-6,
+    .network_seconds = 6e-6,
+    .overlaps_memory = true,
+};
+
+/* Each of a rank's threads after the first adds this fraction of one thread's rate. Having several threads
+ * adds this much time to a launch. */
 #define THREAD_GAIN 0.8
 #define THREAD_SECONDS 2e-6
 /* Beyond this many hops NCCL's trees take the place of rings. */
 #define MOST_HOPS 64
 
-static const habits *habits_of(const olk_hardware *hardware) {
-    return hardware->device == OLK_DEVICE_CUDA ? &of_cuda : &of_cpu;
+static const device_model *model_of(const olk_hardware *hardware) {
+    return hardware->device == OLK_DEVICE_CUDA ? &cuda_model : &cpu_model;
 }
 
 double olk_kernel_cost_seconds(const olk_hardware *hardware, const olk_kernel_cost *work) {
-    const habits *device = habits_of(hardware);
+    const device_model *device = model_of(hardware);
     int more_threads = hardware->device == OLK_DEVICE_CPU ? hardware->threads - 1 : 0;
     double rate = work->dtype == OLK_BF16 ? hardware->bf16_rate : hardware->f32_rate;
-    double arithmetic = work->flops / (rate * device->share_of_rate[work->kind]);
-    double memory = work->bytes / (hardware->memory_rate * device->share_of_memory_rate);
+    double arithmetic = work->flops / (rate * device->compute_efficiency[work->kind]);
+    double memory = work->bytes / (hardware->memory_rate * device->memory_efficiency);
     double alone = device->overlaps_memory ? fmax(arithmetic, memory) : arithmetic + memory;
     return device->launch_seconds + (more_threads ? THREAD_SECONDS : 0) +
            alone / (1 + THREAD_GAIN * more_threads);
@@ -48,19 +68,18 @@ void olk_cost_model_launch(const olk_call *call, olk_kernel_cost work) {
         cost_model->observe(cost_model->context, &work, seconds);
 }
 
-/* A group's members on one host share their part of its network, and reach each other by its links. */
+/* If a group spans hosts, its members on one host share their part of that host's network bandwidth. */
 static double transfer_seconds(const olk_job *job, olk_axis axis, double bytes, int hops) {
     const olk_hardware *hardware = job->cost_model->hardware;
-    const habits *device = habits_of(hardware);
-    double apart = axis == OLK_AXIS_DATA       ? job->ranks[OLK_AXIS_TENSOR]
-                   : axis == OLK_AXIS_PIPELINE ? job->ranks[OLK_AXIS_TENSOR] * job->ranks[OLK_AXIS_DATA]
-                                               : 1;
+    const device_model *device = model_of(hardware);
+    double stride = olk_mesh_stride(job, axis);
     double per_host = hardware->ranks_per_host, rate = hardware->link_rate;
-    bool leaves_host = job->ranks[OLK_AXIS_WORLD] > per_host && fmod(per_host, apart * job->ranks[axis]) != 0;
+    bool leaves_host =
+        job->ranks[OLK_AXIS_WORLD] > per_host && fmod(per_host, stride * job->ranks[axis]) != 0;
     if (leaves_host)
-        rate = fmin(rate, hardware->network_rate * fmax(1, floor(per_host / apart)) / per_host);
+        rate = fmin(rate, hardware->network_rate * fmax(1, floor(per_host / stride)) / per_host);
     return fmin(hops, MOST_HOPS) * (leaves_host ? device->network_seconds : device->link_seconds) +
-           bytes / (rate * device->share_of_links);
+           bytes / (rate * device->link_efficiency);
 }
 
 int64_t olk_cost_model_post(const olk_call *call, olk_axis axis, double bytes, int hops) {
@@ -69,11 +88,13 @@ int64_t olk_cost_model_post(const olk_call *call, olk_axis axis, double bytes, i
                                                         cost_model->end_count, sizeof *cost_model->ends))
         return 0;
     double seconds = transfer_seconds(call->job, axis, bytes, hops);
-    /* On cpu the thread that computes also moves the bytes, so nothing is hidden. */
-    if (cost_model->hardware->device == OLK_DEVICE_CPU)
-        cost_model->transfers_end = cost_model->now += seconds * cost_model->slowness[OLK_COST_STREAMING];
-    else
+    if (cost_model->hardware->device == OLK_DEVICE_CPU) {
+        /* The thread that computes also moves the bytes, so communication does not overlap compute. */
+        cost_model->now += seconds * cost_model->slowness[OLK_COST_STREAMING];
+        cost_model->transfers_end = cost_model->now;
+    } else {
         cost_model->transfers_end = fmax(cost_model->transfers_end, cost_model->now) + seconds;
+    }
     cost_model->ends[cost_model->end_count] = cost_model->transfers_end;
     return ++cost_model->end_count;
 }

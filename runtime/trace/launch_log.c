@@ -9,7 +9,7 @@
 
 typedef struct olk_logged_launch {
     olk_launch_info info;
-    olk_event *timers[2]; /* before and after; they stay for the next profile's launch in this place */
+    olk_event *timers[2]; /* go before and after the kernel; the next profile reuses them */
 } olk_logged_launch;
 
 static olk_phase current_phase(const olk_timeline *timeline) {
@@ -17,7 +17,7 @@ static olk_phase current_phase(const olk_timeline *timeline) {
     return host->depth > 0 ? host->open[host->depth - 1].phase : OLK_PHASE_OTHER;
 }
 
-static olk_logged_launch *next_place(const olk_call *call, olk_launch_log *log) {
+static olk_logged_launch *next_entry(const olk_call *call, olk_launch_log *log) {
     if (log->count == log->made) {
         if (!olk_host_grow(call, &log->entries, &log->capacity, log->made, sizeof *log->entries))
             return NULL;
@@ -38,7 +38,7 @@ static void record_timer(const olk_call *call, olk_event *timer) {
 
 void olk_launch_log_begin(const olk_call *call, const char *kernel, olk_kernel_cost work) {
     olk_timeline *timeline = call->job->timeline;
-    olk_logged_launch *launch = olk_ok(call) ? next_place(call, &timeline->launches) : NULL;
+    olk_logged_launch *launch = olk_ok(call) ? next_entry(call, &timeline->launches) : NULL;
     if (!launch)
         return;
     launch->info =
@@ -67,9 +67,10 @@ void olk_launch_log_end(const olk_call *call) {
 
 void olk_launch_log_close(olk_job *job) {
     olk_launch_log *log = &job->timeline->launches;
-    for (int i = 0; i < 2 * log->made; i++)
-        if (log->entries[i / 2].timers[i % 2])
-            job->devices->event_destroy(&job->device, log->entries[i / 2].timers[i % 2]);
+    for (int i = 0; i < log->made; i++)
+        for (int end = 0; end < 2; end++)
+            if (log->entries[i].timers[end])
+                job->devices->event_destroy(&job->device, log->entries[i].timers[end]);
     free(log->entries);
 }
 

@@ -1,4 +1,5 @@
-/* The launches between olk_profile_start and olk_profile_stop. The log hangs on the job's timeline. */
+/* Records each kernel launch between olk_profile_start and olk_profile_stop. The log is part of the job's
+ * timeline. */
 #ifndef OLK_RUNTIME_TRACE_LAUNCH_LOG_H
 #define OLK_RUNTIME_TRACE_LAUNCH_LOG_H
 
@@ -6,7 +7,7 @@
 #include "runtime/trace/cost_model.h"
 #include "runtime/trace/timeline.h"
 
-/* Like OLK_TRACED. The two hooks go just before and after a kernel. */
+/* This works like OLK_TRACED. The two hooks go just before and just after a kernel. */
 #define OLK_LOGGED(job, hook)                                                                                \
     ((job)->timeline && (job)->timeline->launches.recording ? olk_launch_log_##hook : (void)0)
 

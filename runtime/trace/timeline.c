@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/job.h"
 #include "runtime/core/wait.h"
 
-/* Viewers read times as decimals, and must never find that a span outlasts the one around it. */
+/* Events on a track are at least this far apart. Viewers parse times as decimals, and rounding must never
+ * make a span outlast the one around it. */
 #define LEAST_NANOSECONDS 10
 
 #define TIME "%" PRId64 ".%03d"
@@ -21,18 +23,23 @@ static int rank_of(const olk_job *job) {
     return job->rank[OLK_AXIS_WORLD];
 }
 
-/* To a viewer a rank is a process and a track a thread, and no two of those share a number. */
+/* A trace viewer shows a rank as a process and a track as a thread, and no two of those may share a
+ * number. */
 static int thread_of(const olk_job *job, olk_track_kind kind) {
     return job->ranks[OLK_AXIS_WORLD] + rank_of(job) * OLK_TRACKS + (int)kind;
 }
 
 static int64_t next_time(const olk_timeline *timeline, const olk_track *track, int64_t time) {
-    int64_t shared = time + timeline->offset - timeline->origin, least = track->latest + LEAST_NANOSECONDS;
-    return shared > least ? shared : least;
+    return olk_max_i64(time + timeline->offset - timeline->origin, track->latest + LEAST_NANOSECONDS);
 }
 
+typedef enum span_state {
+    FINISHED,
+    STILL_OPEN
+} span_state;
+
 static void describe_span(const olk_job *job, olk_track_kind kind, const olk_span *span, int64_t ended,
-                          bool finished, olk_trace_cell *cell) {
+                          span_state state, olk_trace_cell *cell) {
     char name[3 * sizeof span->name], details[400] = "";
     olk_trace_escape(name, sizeof name, span->name);
     int used = 0;
@@ -42,18 +49,20 @@ static void describe_span(const olk_job *job, olk_track_kind kind, const olk_spa
         olk_trace_escape(file, sizeof file, slash ? slash + 1 : span->file);
         used += sprintf(details + used, ",\"at\":\"%s:%d\"", file, span->line);
     }
-    if (span->figure_name)
-        used += sprintf(details + used, ",\"%s\":%" PRId64, span->figure_name, span->figure);
-    if (!finished)
+    if (span->argument_name)
+        used += sprintf(details + used, ",\"%s\":%" PRId64, span->argument_name, span->argument);
+    if (state == STILL_OPEN)
         used += sprintf(details + used, ",\"unfinished\":true");
+    const char *without_first_comma = used > 0 ? details + 1 : details;
     olk_trace_cell_add(cell,
                        "{\"name\":\"%s\",\"cat\":\"%s\",\"ph\":\"X\",\"pid\":%d,\"tid\":%d,\"ts\":" TIME
                        ",\"dur\":" TIME ",\"args\":{%s}}",
                        name, span->category, rank_of(job), thread_of(job, kind), MICROSECONDS(span->begun),
-                       MICROSECONDS(ended - span->begun), details + (used > 0));
+                       MICROSECONDS(ended - span->begun), without_first_comma);
 }
 
-/* A cell that fills is written at once, and may hold the end of a span that the file shows as unfinished. */
+/* A cell is written as soon as it is full. It may hold the end of a span that the file still shows as open,
+ * so the open spans are then written again too. */
 static void add_event(olk_job *job, olk_trace_cell *event) {
     olk_trace_file *file = &job->timeline->file;
     int64_t cells_filled = file->cells_filled;
@@ -70,23 +79,23 @@ static void spend_until(olk_timeline *timeline, const olk_track *track, int64_t 
     timeline->spent_until = time;
 }
 
-void olk_track_mark(olk_job *job, olk_track_kind kind, olk_mark_kind mark, const olk_span *span,
-                    int64_t time) {
+void olk_track_timestamp(olk_job *job, olk_track_kind kind, olk_timestamp_kind timestamp,
+                         const olk_span *span, int64_t time) {
     olk_timeline *timeline = job->timeline;
     olk_track *track = &timeline->tracks[kind];
     if (kind == (job->devices->profiling ? OLK_TRACK_COMPUTE : OLK_TRACK_HOST))
         spend_until(timeline, track, time);
     track->latest = next_time(timeline, track, time);
-    if (mark == OLK_MARK_BEGIN && track->depth < OLK_SPAN_DEPTH) {
+    if (timestamp == OLK_TIMESTAMP_BEGIN && track->depth < OLK_SPAN_DEPTH) {
         track->open[track->depth] = *span;
         track->open[track->depth++].begun = track->latest;
-    } else if (mark == OLK_MARK_END && track->depth > 0) {
+    } else if (timestamp == OLK_TIMESTAMP_END && track->depth > 0) {
         track->depth--;
         if (!timeline->file.path)
             return;
         olk_trace_cell event;
         event.used = 0;
-        describe_span(job, kind, &track->open[track->depth], track->latest, true, &event);
+        describe_span(job, kind, &track->open[track->depth], track->latest, FINISHED, &event);
         add_event(job, &event);
     }
 }
@@ -113,7 +122,8 @@ void olk_timeline_name(const olk_job *job, olk_trace_cell *names) {
 
 static int64_t host_time(olk_timeline *timeline) {
     olk_track *host = &timeline->tracks[OLK_TRACK_HOST];
-    return host->latest = next_time(timeline, host, olk_nanoseconds());
+    host->latest = next_time(timeline, host, olk_nanoseconds());
+    return host->latest;
 }
 
 void olk_timeline_add_memory(olk_job *job) {
@@ -151,12 +161,12 @@ void olk_timeline_flush(olk_job *job) {
     timeline->flushed_at = olk_nanoseconds();
     if (!timeline->file.path)
         return;
-    olk_trace_cell passing = {0};
+    olk_trace_cell open_spans = {0};
     for (olk_track_kind kind = 0; kind < OLK_TRACKS; kind++) {
         const olk_track *track = &timeline->tracks[kind];
         int64_t ended = next_time(timeline, track, timeline->flushed_at);
         for (int i = track->depth - 1; i >= 0; i--, ended += LEAST_NANOSECONDS)
-            describe_span(job, kind, &track->open[i], ended, false, &passing);
+            describe_span(job, kind, &track->open[i], ended, STILL_OPEN, &open_spans);
     }
-    olk_trace_file_flush(&timeline->file, &passing);
+    olk_trace_file_flush(&timeline->file, &open_spans);
 }

@@ -1,6 +1,5 @@
-/* Spans: what they are called, and which tracks, streams and profilers they go to. */
+/* Names spans, and sends each to the right tracks, streams and profiler. */
 #include "runtime/trace/trace.h"
-#include "runtime/fs/io_watch.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -8,6 +7,7 @@
 #include <string.h>
 
 #include "runtime/device/profiling.h"
+#include "runtime/fs/io_watch.h"
 #include "runtime/trace/launch_log.h"
 #include "runtime/trace/timeline.h"
 
@@ -27,16 +27,17 @@ static olk_span *innermost(const olk_job *job, olk_track_kind kind) {
     return track->depth > 0 ? &track->open[track->depth - 1] : NULL;
 }
 
-static bool is_aside(olk_phase phase) {
+static bool is_outside_step(olk_phase phase) {
     return phase == OLK_PHASE_EVALUATING || phase == OLK_PHASE_SAVING;
 }
 
-static bool marks_streams(const olk_job *job) {
+static bool times_streams(const olk_job *job) {
     return job->devices->profiling && job->timeline->timed;
 }
 
 static void start_range(const olk_job *job, olk_span *span) {
-    if ((span->has_range = job->devices->profiling != NULL))
+    span->has_range = job->devices->profiling != NULL;
+    if (span->has_range)
         span->range = job->devices->profiling->range_start(span->name);
 }
 
@@ -51,19 +52,20 @@ static void end_step(olk_job *job) {
     if (!step)
         return;
     end_range(job, step);
-    olk_track_mark(job, OLK_TRACK_STEPS, OLK_MARK_END, NULL, olk_nanoseconds());
+    olk_track_timestamp(job, OLK_TRACK_STEPS, OLK_TIMESTAMP_END, NULL, olk_nanoseconds());
 }
 
-/* A step begins with its first work, since no call says so. Loading a checkpoint may change its number. */
+/* A step begins with its first work, since no call announces it. Loading a checkpoint may change its
+ * number. */
 static void be_in_step(olk_job *job) {
     olk_span *open = innermost(job, OLK_TRACK_STEPS);
-    if (open && open->figure == job->steps_done + 1)
+    if (open && open->argument == job->steps_done + 1)
         return;
     end_step(job);
-    olk_span step = {.category = "step", .figure_name = "step", .figure = job->steps_done + 1};
-    snprintf(step.name, sizeof step.name, "step %" PRId64, step.figure);
+    olk_span step = {.category = "step", .argument_name = "step", .argument = job->steps_done + 1};
+    snprintf(step.name, sizeof step.name, "step %" PRId64, step.argument);
     start_range(job, &step);
-    olk_track_mark(job, OLK_TRACK_STEPS, OLK_MARK_BEGIN, &step, olk_nanoseconds());
+    olk_track_timestamp(job, OLK_TRACK_STEPS, OLK_TIMESTAMP_BEGIN, &step, olk_nanoseconds());
 }
 
 static void begin_span(olk_job *job, olk_span *span) {
@@ -73,26 +75,27 @@ static void begin_span(olk_job *job, olk_span *span) {
         return;
     }
     const olk_span *outer = innermost(job, OLK_TRACK_HOST);
-    if (outer && (span->phase == OLK_PHASE_OTHER || is_aside(outer->phase)))
+    if (outer && (span->phase == OLK_PHASE_OTHER || is_outside_step(outer->phase)))
         span->phase = outer->phase;
-    if (job->tracing && span->phase != OLK_PHASE_WAITING && !is_aside(span->phase) && span->on_stream)
+    if (job->tracing && span->phase != OLK_PHASE_WAITING && !is_outside_step(span->phase) && span->on_stream)
         be_in_step(job);
-    span->on_stream &= marks_streams(job);
-    if ((span->has_range = job->tracing && job->devices->profiling))
+    span->on_stream &= times_streams(job);
+    span->has_range = job->tracing && job->devices->profiling;
+    if (span->has_range)
         job->devices->profiling->range_push(span->name);
-    olk_track_mark(job, OLK_TRACK_HOST, OLK_MARK_BEGIN, span, olk_nanoseconds());
+    olk_track_timestamp(job, OLK_TRACK_HOST, OLK_TIMESTAMP_BEGIN, span, olk_nanoseconds());
     if (span->on_stream)
-        olk_stream_mark(job, OLK_STREAM_COMPUTE, OLK_MARK_BEGIN, span);
+        olk_stream_timestamp(job, OLK_STREAM_COMPUTE, OLK_TIMESTAMP_BEGIN, span);
 }
 
 static void end_span(olk_job *job) {
     const olk_span *span = innermost(job, OLK_TRACK_HOST);
     bool is_block = span->category == block_category;
     if (span->on_stream)
-        olk_stream_mark(job, OLK_STREAM_COMPUTE, OLK_MARK_END, NULL);
+        olk_stream_timestamp(job, OLK_STREAM_COMPUTE, OLK_TIMESTAMP_END, NULL);
     if (span->has_range)
         job->devices->profiling->range_pop();
-    olk_track_mark(job, OLK_TRACK_HOST, OLK_MARK_END, NULL, olk_nanoseconds());
+    olk_track_timestamp(job, OLK_TRACK_HOST, OLK_TIMESTAMP_END, NULL, olk_nanoseconds());
     if (is_block)
         olk_timeline_add_memory(job);
     OLK_TRACED(job, tick(job));
@@ -113,8 +116,8 @@ static const char *op_of(const olk_call *call) {
 void olk_trace_phase(const olk_call *call, olk_phase phase, int64_t micro_batch) {
     olk_span span = span_of(call, "phase", phase);
     snprintf(span.name, sizeof span.name, "%s", olk_phase_name(phase));
-    span.figure_name = micro_batch < 0 ? NULL : "micro_batch";
-    span.figure = micro_batch;
+    span.argument_name = micro_batch < 0 ? NULL : "micro_batch";
+    span.argument = micro_batch;
     begin_span(call->job, &span);
 }
 
@@ -134,7 +137,8 @@ void olk_trace_kernel(const olk_call *call, const char *kernel) {
     begin_span(call->job, &span);
 }
 
-/* While the host waits for other ranks, marks on the stream measure how long that leaves the device idle. */
+/* While the host waits for other ranks, timestamps on the stream measure how long that leaves the device
+ * idle. */
 void olk_trace_wait(const olk_call *call, bool for_device) {
     olk_span span = span_of(call, "wait", for_device ? OLK_PHASE_OTHER : OLK_PHASE_WAITING);
     span.on_stream = !for_device;
@@ -142,23 +146,29 @@ void olk_trace_wait(const olk_call *call, bool for_device) {
     begin_span(call->job, &span);
 }
 
-/* A caller's spans that were left open inside the library's end with it. */
+/* Ends the library's innermost span, along with any that the caller left open inside it. */
 void olk_trace_end(olk_job *job) {
     if (job->timeline->hidden > 0) {
         job->timeline->hidden--;
         return;
     }
-    for (bool is_callers = true; is_callers && innermost(job, OLK_TRACK_HOST); end_span(job))
-        is_callers = innermost(job, OLK_TRACK_HOST)->is_callers;
+    while (innermost(job, OLK_TRACK_HOST)) {
+        bool is_callers = innermost(job, OLK_TRACK_HOST)->is_callers;
+        end_span(job);
+        if (!is_callers)
+            return;
+    }
 }
 
-void olk_trace_stall(const olk_call *call, bool begins) {
-    if (!call->job->devices->profiling)
-        return;
-    if (begins)
-        olk_trace_wait(call, false);
-    else
-        olk_trace_end(call->job);
+void olk_trace_stall_begin(const olk_call *call) {
+    const bool for_device = false;
+    if (call->job->devices->profiling)
+        olk_trace_wait(call, for_device);
+}
+
+void olk_trace_stall_end(olk_job *job) {
+    if (job->devices->profiling)
+        olk_trace_end(job);
 }
 
 void olk_span_begin_at(OLK_SITE, olk_job *job, const char *name, olk_phase phase) {
@@ -183,12 +193,12 @@ void olk_span_end(olk_job *job) {
         end_span(job);
 }
 
-static void mark_transfer(olk_job *job, olk_mark_kind kind) {
+static void stamp_transfer(olk_job *job, olk_timestamp_kind kind) {
     const olk_span *span = &job->timeline->transfer;
     if (span->on_stream)
-        olk_stream_mark(job, OLK_STREAM_COMM, kind, span);
+        olk_stream_timestamp(job, OLK_STREAM_COMM, kind, span);
     else
-        olk_track_mark(job, OLK_TRACK_COMM, kind, span, olk_nanoseconds());
+        olk_track_timestamp(job, OLK_TRACK_COMM, kind, span, olk_nanoseconds());
 }
 
 void olk_trace_transfer(const olk_call *call, const char *kind, const char *group, int64_t bytes) {
@@ -197,18 +207,18 @@ void olk_trace_transfer(const olk_call *call, const char *kind, const char *grou
     olk_span *span = &job->timeline->transfer;
     *span = span_of(call, "collective", OLK_PHASE_OTHER);
     snprintf(span->name, sizeof span->name, "%s (%s)", kind, group);
-    span->figure_name = "bytes";
-    span->figure = bytes;
-    span->on_stream = marks_streams(job);
+    span->argument_name = "bytes";
+    span->argument = bytes;
+    span->on_stream = times_streams(job);
     start_range(job, span);
-    mark_transfer(job, OLK_MARK_BEGIN);
+    stamp_transfer(job, OLK_TIMESTAMP_BEGIN);
 }
 
 void olk_trace_transfer_end(olk_job *job) {
     olk_span *span = &job->timeline->transfer;
     if (!span->category)
         return;
-    mark_transfer(job, OLK_MARK_END);
+    stamp_transfer(job, OLK_TIMESTAMP_END);
     end_range(job, span);
     span->category = NULL;
 }
@@ -228,7 +238,7 @@ void olk_trace_tick(olk_job *job) {
     }
     if (!is_news && olk_nanoseconds() - timeline->flushed_at < NANOSECONDS_BETWEEN_FLUSHES)
         return;
-    olk_marks_collect(job);
+    olk_timestamps_collect(job);
     olk_io_set_routine(true);
     olk_timeline_flush(job);
     olk_io_set_routine(false);
@@ -242,8 +252,9 @@ bool olk_timeline_open(const olk_call *call) {
 
 void olk_timeline_open_for_profiler(const olk_call *call) {
     olk_job *job = call->job;
-    if (olk_ok(call) && job->devices->profiling && job->devices->profiling->profiler_is_attached() &&
-        olk_timeline_open(call))
+    if (!olk_ok(call) || !job->devices->profiling || !job->devices->profiling->profiler_is_attached())
+        return;
+    if (olk_timeline_open(call))
         job->tracing = job->timeline->profiled = true;
 }
 
@@ -252,7 +263,7 @@ void olk_timeline_close_file(olk_job *job) {
     if (!timeline->file.path || timeline->file.descriptor < 0)
         return;
     olk_trace_transfer_end(job);
-    olk_marks_collect(job);
+    olk_timestamps_collect(job);
     if (!job->failed)
         end_step(job);
     olk_timeline_flush(job);
@@ -271,7 +282,7 @@ void olk_timeline_close(olk_job *job) {
         end_span(job);
     end_step(job);
     end_range(job, &timeline->transfer);
-    olk_marks_close(job);
+    olk_timestamps_close(job);
     olk_launch_log_close(job);
     free(timeline->waited);
     free(timeline);

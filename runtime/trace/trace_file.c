@@ -16,18 +16,18 @@
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 
-/* Every event starts with a comma, so this one comes first. Viewers pass over metadata that they don't know.
- */
+/* Every other event starts with a comma, so this one must come first. Viewers ignore metadata that they do
+ * not know. */
 #define SIGNATURE "{\"traceEvents\":[{\"name\":\"oarlock_trace\","
 #define HEADER SIGNATURE "\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{\"unix_microseconds\":%" PRId64 "}}"
 #define TRAILER "\n]}\n"
 #define LONGEST_CHARACTER 4
 
-/* The cells of a region. */
+/* The cells of a region, in order. */
 enum {
-    HEADER_CELL, /* only rank 0's has anything */
+    HEADER_CELL, /* empty except in rank 0's region */
     NAMES_CELL,
-    PASSING_CELL,
+    OPEN_SPANS_CELL, /* rewritten by each flush */
     FIRST_RING_CELL
 };
 
@@ -47,7 +47,7 @@ bool olk_trace_cell_add(olk_trace_cell *cell, const char *format, ...) {
     return true;
 }
 
-/* Some versions of Perfetto refuse a whole file over one numbered escape or control character. */
+/* Some versions of Perfetto refuse a whole file if it has one \u escape or control character. */
 void olk_trace_escape(char *to, size_t size, const char *bytes) {
     size_t used = 0;
     while (*bytes && used + LONGEST_CHARACTER < size) {
@@ -99,8 +99,9 @@ olk_status olk_trace_file_create(const char *path, int64_t *stamp, olk_error *er
     int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
     if (descriptor < 0) {
         olk_error_from_errno(error, "create the trace", path);
-        return error->kind =
-                   error->code == ENOSPC || error->code == EDQUOT ? OLK_ERROR_IO : OLK_ERROR_ARGUMENT;
+        bool is_full = error->code == ENOSPC || error->code == EDQUOT;
+        error->kind = is_full ? OLK_ERROR_IO : OLK_ERROR_ARGUMENT;
+        return error->kind;
     }
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
@@ -131,7 +132,7 @@ static void write_in_region(olk_trace_file *file, const char *bytes, size_t coun
 }
 
 static void write_cell(olk_trace_file *file, const olk_trace_cell *cell, int64_t index) {
-    /* Aligned, so that the kernel's copy of it cannot be split by a fault on a second page. */
+    /* The buffer is aligned, so that a fault on a second page cannot split the kernel's copy of it. */
     _Alignas(OLK_TRACE_CELL_BYTES) char page[OLK_TRACE_CELL_BYTES];
     memcpy(page, cell->text, cell->used);
     memset(page + cell->used, ' ', sizeof page - cell->used);
@@ -165,7 +166,7 @@ olk_status olk_trace_file_open(olk_trace_file *file, const char *path, int64_t s
     write_cell(file, names, NAMES_CELL);
     if (rank == ranks - 1)
         write_in_region(file, TRAILER, strlen(TRAILER), region_bytes);
-    /* A network file system may hold all of this back, and with it the news that the disk is full. */
+    /* A network file system may delay all of these writes, and with them the error for a full disk. */
     if (fdatasync(file->descriptor) != 0)
         note_failure(file, "write");
     return file->error.kind;
@@ -190,13 +191,13 @@ void olk_trace_file_add(olk_trace_file *file, olk_trace_cell *events) {
     events->used = 0;
 }
 
-void olk_trace_file_flush(olk_trace_file *file, olk_trace_cell *passing) {
+void olk_trace_file_flush(olk_trace_file *file, olk_trace_cell *open_spans) {
     if (file->cells_filled >= ring_cells(file))
-        olk_trace_cell_add(passing,
+        olk_trace_cell_add(open_spans,
                            "{\"name\":\"process_labels\",\"ph\":\"M\",\"pid\":%" PRId64
                            ",\"tid\":0,\"args\":{\"labels\":\"only the newest events\"}}",
                            file->region / file->region_bytes);
-    write_cell(file, passing, PASSING_CELL);
+    write_cell(file, open_spans, OPEN_SPANS_CELL);
     write_current(file);
 }
 
@@ -215,16 +216,19 @@ typedef struct compaction {
 static olk_status copy_without_spaces(FILE *to, void *context, olk_error *error) {
     const compaction *work = context;
     char cell[OLK_TRACE_CELL_BYTES];
-    for (size_t used; !ferror(to) && (used = fread(cell, 1, sizeof cell, work->from)) > 0;
-         olk_progress_report(work->progress)) {
+    while (!ferror(to)) {
+        size_t used = fread(cell, 1, sizeof cell, work->from);
+        if (used == 0)
+            break;
         while (used > 0 && cell[used - 1] == ' ')
             used--;
         fwrite(cell, 1, used, to);
+        olk_progress_report(work->progress);
     }
     return ferror(work->from) ? olk_error_from_errno(error, "read", work->path) : OLK_OK;
 }
 
-/* A file that has been moved or replaced since is no longer ours to change. */
+/* A file that has been moved or replaced in the meantime is left alone. */
 void olk_trace_file_compact(olk_trace_file *file, olk_progress progress) {
     compaction work = {file->path, fopen(file->path, "re"), progress};
     if (!work.from)

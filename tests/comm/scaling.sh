@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # run.sh sets the variables, and jq has its own
-# How the command's MPI traffic grows with its ranks, as traffic.c counts it.
+# Checks how the command's MPI traffic grows with its ranks. traffic.c does the counting.
 
 # count_traffic FILE RANKS OPTION...: a run that leaves a line for each rank in FILE.
 count_traffic() {
@@ -18,8 +18,8 @@ expect_logarithmic() {
         and .monitor_messages <= 2 * (2 + .seconds))' "$1"
 }
 
-# On a GPU all of MPI's messages are for control. Under ZeRO 1 this model's step has 8 collectives on the GPU, each
-# with a signature each way. It has a vote, and the loop has one on stopping: signatures again, and a tree.
+# On a GPU, MPI carries only control messages. Under ZeRO 1 this model's step has 8 collectives on the GPU, each with
+# a signature each way. The step has one vote and the loop another, on stopping; each needs signatures and a tree.
 messages_in_a_step=$((8 * 2 + 2 * (2 + 2)))
 
 test_control_messages() {
@@ -35,7 +35,7 @@ test_control_messages_on_64() {
     expect_logarithmic 64 "$messages_in_a_step"
 }
 
-# At a rate of zero the weights stay as they were drawn, so every layout must write the same file.
+# With a learning rate of zero the weights keep their initial values, so every layout must write the same file.
 test_export_bytes() {
     local tied layout weights run=(--steps 1 --batch 4 --lr 0)
     without_checkpoints
@@ -44,7 +44,7 @@ test_export_bytes() {
             | .vocab_size = 9001"
         train 1 --data text.txt "${run[@]}" --out "alone-$tied"
         weights=$(stat --format %s "alone-$tied/model/model.safetensors")
-        # Ranks, the percentage of the weights that rank 0 lacks, and options.
+        # Each gives the ranks, the percentage of the weights that rank 0 lacks, and the options.
         local layouts=("4 0 --zero 0" "4 75 --zero 1" "3 67 --zero 2" "2 36 --pp 2" "8 84 --zero 3 --tp 2 --pp 2")
         [[ $tied == false ]] || layouts=("3 67 --tp 3" "2 0 --pp 2" "4 75 --zero 3 --tp 2")
         for layout in "${layouts[@]}"; do
@@ -58,7 +58,7 @@ test_export_bytes() {
     done
 }
 
-# Over TCP, rank 0 needs one for each rank that sends it weights.
+# Over TCP, rank 0 needs a file descriptor for each rank that sends it weights.
 test_open_files() {
     ulimit -Sn 200
     count_traffic traffic 1 --steps 1

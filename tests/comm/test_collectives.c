@@ -1,4 +1,4 @@
-/* Every collective, along every axis of the mesh, against values that each rank can work out alone. */
+/* Checks every collective, along every axis of the mesh, against values that each rank can compute alone. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +14,7 @@ typedef struct group {
     int64_t count;
 } group;
 
-/* Small whole numbers, so that sums over eight ranks are exact in every dtype. */
+/* The values are small integers, so that sums over eight ranks are exact in every dtype. */
 static double value_on(const group *g, int member, int64_t i) {
     uint64_t seed = (uint64_t)(g->first + member * g->stride) << 40 | (uint64_t)i;
     return (double)test_random_below(&seed, 16);
@@ -113,7 +113,11 @@ static void check_every_collective(const group *g) {
 static group group_of(olk_job *job, olk_axis axis) {
     int tensor = olk_job_ranks(job, OLK_AXIS_TENSOR), data = olk_job_ranks(job, OLK_AXIS_DATA);
     group g = {job, axis, olk_job_rank(job, axis), olk_job_ranks(job, axis), .dtype = OLK_F32};
-    g.stride = axis == OLK_AXIS_DATA ? tensor : axis == OLK_AXIS_PIPELINE ? tensor * data : 1;
+    g.stride = 1;
+    if (axis == OLK_AXIS_DATA)
+        g.stride = tensor;
+    else if (axis == OLK_AXIS_PIPELINE)
+        g.stride = tensor * data;
     g.first = olk_job_rank(job, OLK_AXIS_WORLD) - g.rank * g.stride;
     return g;
 }
@@ -130,7 +134,7 @@ static void every_dtype_and_size(void **state) {
     test_job_destroy(job);
 }
 
-/* More chunks than the host's channels have in flight, or room to stage. */
+/* These transfers have more chunks than the host's channels can have in flight or buffer. */
 static void large_transfers(void **state) {
     (void)state;
     olk_job *job = test_job_create(NULL);
@@ -147,7 +151,11 @@ static void every_axis_of_a_mesh(void **state) {
     assert_int_equal(olk_world_start(NULL, &ranks, NULL), OLK_OK);
     olk_job_options options = test_job_options();
     options.tensor_ranks = ranks % 2 == 0 ? 2 : 1;
-    options.pipeline_ranks = ranks % 8 == 0 ? 2 : ranks % 3 == 0 ? 3 : 1;
+    options.pipeline_ranks = 1;
+    if (ranks % 8 == 0)
+        options.pipeline_ranks = 2;
+    else if (ranks % 3 == 0)
+        options.pipeline_ranks = 3;
     olk_job *job = test_job_create(&options);
     assert_int_equal(olk_job_ranks(job, OLK_AXIS_DATA) * options.tensor_ranks * options.pipeline_ranks,
                      ranks);
@@ -156,17 +164,18 @@ static void every_axis_of_a_mesh(void **state) {
         g.count = 11;
         check_every_collective(&g);
 
-        int64_t figure = olk_job_rank(job, OLK_AXIS_WORLD);
-        assert_int_equal(olk_all_reduce_host(job, &figure, OLK_I64, 1, axis, OLK_MIN), OLK_OK);
-        assert_int_equal(figure, g.first);
-        figure = olk_job_rank(job, OLK_AXIS_WORLD);
-        assert_int_equal(olk_broadcast_host(job, &figure, sizeof figure, axis, g.ranks - 1), OLK_OK);
-        assert_int_equal(figure, g.first + (g.ranks - 1) * g.stride);
+        int64_t value = olk_job_rank(job, OLK_AXIS_WORLD);
+        assert_int_equal(olk_all_reduce_host(job, &value, OLK_I64, 1, axis, OLK_MIN), OLK_OK);
+        assert_int_equal(value, g.first);
+        value = olk_job_rank(job, OLK_AXIS_WORLD);
+        assert_int_equal(olk_broadcast_host(job, &value, sizeof value, axis, g.ranks - 1), OLK_OK);
+        assert_int_equal(value, g.first + (g.ranks - 1) * g.stride);
     }
     test_job_destroy(job);
 }
 
-/* Rank 0 gives 2^24 and the others 1, each of which f32 then loses. Any other order would keep some. */
+/* Rank 0 gives 2^24 and the others 1, each of which is then lost to f32's rounding. Any other order would
+ * keep some. */
 static void cpu_sums_are_in_rank_order_wherever_an_element_lies(void **state) {
     (void)state;
     if (test_job_options().device != OLK_DEVICE_CPU)
@@ -182,7 +191,7 @@ static void cpu_sums_are_in_rank_order_wherever_an_element_lies(void **state) {
     test_job_destroy(job);
 }
 
-/* Terms of very different sizes, whose sum shows its order. */
+/* The terms differ greatly in size, so that their sum depends on its order. */
 static float term_of(int rank, int series) {
     uint64_t seed = (uint64_t)rank << 32 | (uint64_t)series;
     double fraction = test_random_real(&seed);
@@ -226,9 +235,13 @@ static void host_sums_of_bf16_are_rounded_once(void **state) {
     const uint16_t one = 0x3f80, two_to_the_eighth = 0x4380;
     olk_job *job = test_job_create(NULL);
     int rank = olk_job_rank(job, OLK_AXIS_WORLD), ranks = olk_job_ranks(job, OLK_AXIS_WORLD);
-    uint16_t value = rank == 0 ? two_to_the_eighth : rank <= 2 ? one : 0;
+    uint16_t value = 0;
+    if (rank == 0)
+        value = two_to_the_eighth;
+    else if (rank <= 2)
+        value = one;
     assert_int_equal(olk_all_reduce_host(job, &value, OLK_BF16, 1, OLK_AXIS_WORLD, OLK_SUM), OLK_OK);
-    assert_int_equal(value, two_to_the_eighth + (ranks > 2));
+    assert_int_equal(value, ranks > 2 ? two_to_the_eighth + 1 : two_to_the_eighth);
     test_job_destroy(job);
 }
 

@@ -1,5 +1,5 @@
-/* Two ranks are seated on slices of GPUs that MIG has partitioned. A slice has a UUID of its own, and the PCI
- * address of its GPU. */
+/* Checks the affinity of two ranks that see MIG slices of GPUs. A slice has its own UUID, but the PCI address
+ * of its GPU. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -18,12 +18,12 @@ static olk_result describe_slice(olk_device *device, int index, olk_device_info 
     return OLK_DONE;
 }
 
-/* Seats the job's ranks again. Returns how many share this one's memory. */
-static int seat_seeing(int first, int count) {
+/* Assigns the job's affinities again, among these slices. Returns how many ranks share this one's memory. */
+static int assign_among_slices(int first, int count) {
     static const olk_device_table slices = {.describe = describe_slice};
-    olk_leave_seat(job);
-    return olk_take_seat(&(olk_call){.job = job, .origin = {.op = "olk_job_create"}},
-                         &(olk_gpu_view){&slices, count, .first = first});
+    olk_release_affinity(job);
+    return olk_apply_affinity(&(olk_call){.job = job, .origin = {.op = "olk_job_create"}},
+                              &(olk_gpu_view){&slices, count, .first = first});
 }
 
 static int create_job(void **state) {
@@ -42,7 +42,7 @@ static int destroy_job(void **state) {
 
 static void slices_of_one_gpu_are_refused(void **state) {
     (void)state;
-    seat_seeing(olk_job_rank(job, OLK_AXIS_WORLD), 1);
+    assign_among_slices(olk_job_rank(job, OLK_AXIS_WORLD), 1);
     assert_int_equal(olk_barrier(job, OLK_AXIS_WORLD), OLK_ERROR_DEVICE);
     assert_error(olk_job_error(job), OLK_ERROR_DEVICE,
                  "2 ranks would use MIG slices of the GPU at 0000:e0:00.0");
@@ -52,14 +52,14 @@ static void slices_of_one_gpu_are_refused(void **state) {
 static void slices_that_may_share_a_gpu_keep_their_own_memory(void **state) {
     (void)state;
     setenv("OARLOCK_SHARE_GPU", "1", 1);
-    assert_int_equal(seat_seeing(olk_job_rank(job, OLK_AXIS_WORLD), 1), 1);
+    assert_int_equal(assign_among_slices(olk_job_rank(job, OLK_AXIS_WORLD), 1), 1);
     assert_job_ok(job);
     assert_non_null(getenv("NCCL_HOSTID"));
 }
 
 static void slices_of_different_gpus_are_preferred(void **state) {
     (void)state;
-    assert_int_equal(seat_seeing(0, 2 * SLICES_A_GPU), 1);
+    assert_int_equal(assign_among_slices(0, 2 * SLICES_A_GPU), 1);
     assert_job_ok(job);
     const olk_seating *seating = olk_job_seating(job);
     assert_string_not_equal(olk_seating_seat(seating, 0)->gpu, olk_seating_seat(seating, 1)->gpu);

@@ -1,4 +1,5 @@
-/* One rank's failure is the same error on all, wherever they are, and the job can still be destroyed. */
+/* Checks that one rank's failure becomes the same error on all ranks, wherever they are, and that the job can
+ * still be destroyed. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -33,7 +34,10 @@ static void ranks_that_fail_together_agree_on_one_error(void **state) {
     olk_job *job = test_job_create(NULL);
     olk_error error;
     olk_error_set(&error, OLK_ERROR_USER, "from rank %d", rank);
-    assert_int_equal(rank > 0 ? olk_raise(job, &error) : olk_barrier(job, OLK_AXIS_WORLD), OLK_ERROR_USER);
+    if (rank > 0)
+        assert_int_equal(olk_raise(job, &error), OLK_ERROR_USER);
+    else
+        assert_int_equal(olk_barrier(job, OLK_AXIS_WORLD), OLK_ERROR_USER);
     error = *olk_job_error(job);
     olk_job_destroy(job, NULL);
 
@@ -79,7 +83,10 @@ static void check_no_job_with(const char *variable, const char *value, const cha
         setenv(variable, value, 1);
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     check_no_job(&options, OLK_ERROR_NO_BACKEND, text);
-    before ? setenv(variable, before, 1) : unsetenv(variable);
+    if (before)
+        setenv(variable, before, 1);
+    else
+        unsetenv(variable);
     free(before);
 }
 

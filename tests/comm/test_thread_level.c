@@ -1,4 +1,4 @@
-/* An MPI that grants less than the MPI_THREAD_MULTIPLE that Oarlock asks of it. */
+/* Checks the error for an MPI that grants less than the MPI_THREAD_MULTIPLE that Oarlock asks for. */
 #include <mpi.h>
 #include <string.h>
 

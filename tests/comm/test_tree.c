@@ -1,5 +1,5 @@
-/* Errors that come while a collective is half way along the tree. Of four ranks, rank 2 is the inner one:
- * rank 0 is its parent, and rank 3 its child. */
+/* Checks errors that arrive while a collective is half way along the tree. Of the four ranks, rank 2 is the
+ * inner one: rank 0 is its parent, and rank 3 its child. */
 #include <mpi.h>
 #include <signal.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 
 #define INNER_RANK 2
 #define ITS_CHILD 3
-/* More than the messages of signatures and monitors, and than one of the channel's. */
+/* This is larger than the messages of signatures and monitors, and than one chunk of a channel. */
 #define BYTES 1000000
 #define LEAST_CHUNK_BYTES 10000
 
@@ -53,7 +53,7 @@ static void assert_a_vote_passes(void) {
     assert_all_are(0xf);
 }
 
-/* Rank 1 passes the vote, and its error is settled, before rank 3 hears the result. */
+/* Rank 1 passes the vote, and its error is agreed, before rank 3 hears the result. */
 static void a_vote_that_has_passed_anywhere_passes_below_a_late_rank(void **state) {
     (void)state;
     action = DELAY;
@@ -80,8 +80,8 @@ static void a_broadcast_that_stops_at_an_inner_rank_is_drained(void **state) {
     assert_a_vote_passes();
 }
 
-/* Its child is left in the vote, and the others in the next. The child lets it go on once it has the error.
- */
+/* The frozen rank's child is left in the vote, and the other ranks in the next one. The child wakes the
+ * frozen rank once it has the error. */
 static void a_rank_that_freezes_in_a_vote_is_named_on_all(void **state) {
     (void)state;
     pid_t process = getpid();

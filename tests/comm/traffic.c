@@ -17,7 +17,7 @@
 static _Thread_local bool is_jobs_thread;
 static long messages;                /* that the job's thread has sent or received */
 static long bytes_sent;              /* by that thread */
-static atomic_long monitor_messages; /* but for chases, which only a wait of over a second sets off */
+static atomic_long monitor_messages; /* except deadlock probes, which only a wait of over a second starts */
 static atomic_bool is_peer[MOST_RANKS];
 static double began;
 
@@ -41,13 +41,13 @@ static void note_message(MPI_Comm comm, int peer) {
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-/* The library's only send, since no other can be drained. All its counts are of bytes. */
+/* This is the library's only kind of send, since no other can be drained. All of its counts are in bytes. */
 int MPI_Issend(const void *data, int count, MPI_Datatype type, int to, int tag, MPI_Comm comm,
                MPI_Request *request) {
     note_message(comm, to);
     if (is_jobs_thread)
         bytes_sent += count;
-    else if (count > 0 && ((const olk_message *)data)->kind != OLK_MESSAGE_CHASE)
+    else if (count > 0 && ((const olk_message *)data)->kind != OLK_MESSAGE_DEADLOCK_PROBE)
         monitor_messages++;
     return PMPI_Issend(data, count, type, to, tag, comm, request);
 }
@@ -79,7 +79,8 @@ int MPI_Finalize(void) {
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-/* From the end of one step to the end of the next is one turn of the command's loop. The last is kept. */
+/* One iteration of the training loop runs from the end of one step to the end of the next. The last one's
+ * count is kept. */
 olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
     olk_status status = REAL(olk_optimizer_step_at)(file, line, optimizer);
     seen.step_messages = messages;

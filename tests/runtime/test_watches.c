@@ -43,7 +43,7 @@ static void a_forked_child_can_make_file_calls(void **state) {
 /* A rank that has not reached MPI may be at work, whereas one that does not answer at the end is frozen. */
 static void with_no_timeout_only_the_end_of_mpi_has_a_limit(void **state) {
     (void)state;
-    olk_limits usual = olk_limits_for(0, 1024), patient = olk_limits_for(INFINITY, 1024);
+    olk_timeouts usual = olk_timeouts_for(0, 1024), patient = olk_timeouts_for(INFINITY, 1024);
     assert_true(usual.mpi_start == 386 && usual.mpi == 386);
     assert_true(isinf(patient.mpi_start) && patient.mpi == 386);
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks docs/contributing/protocol.pml with spin: every search must be exhaustive, and every planted bug must be found.
+# Checks docs/contributing/protocol.pml with spin. Every search must be exhaustive, and must find every injected bug.
 # With --full it adds larger configurations, which take minutes and gigabytes.
 set -euo pipefail
 model=$(cd "$(dirname "$0")/../.." && pwd)/docs/contributing/protocol.pml
@@ -37,7 +37,7 @@ passes() {
     if ! grep -q 'errors: 0$' report || grep -qE 'not completed|too small|out of memory|MEMLIM' report; then
         fail "$1 ($2)"
     fi
-    printf '%-8s %-36s %s states\n' "$1" "$2" "$(awk '/states, stored/ {printf "%d", $1}' report)"
+    printf '%-8s %-42s %s states\n' "$1" "$2" "$(awk '/states, stored/ {printf "%d", $1}' report)"
 }
 
 # No assertion fails, and no state is a deadlock.
@@ -57,22 +57,22 @@ finds() {
     printf '%-8s %s\n' found "BUG_$1"
 }
 
-is_safe "STEPS=2 EPOCHS=2"
-has_no_cycle "STEPS=2 EPOCHS=2"
-is_safe "STEPS=1 EPOCHS=2 RAISERS=5 LATE=1"
-is_safe "STEPS=1 EPOCHS=1 RAISERS=2 FATAL"
+is_safe "STEPS=2 GENERATIONS=2"
+has_no_cycle "STEPS=2 GENERATIONS=2"
+is_safe "STEPS=1 GENERATIONS=2 RAISERS=5 LATE=1"
+is_safe "STEPS=1 GENERATIONS=1 RAISERS=2 FATAL"
 
-finds VOTE_AFTER_ALARM steps_done "STEPS=1 EPOCHS=1"
-finds LEAVE_VOTE steps_done "STEPS=1 EPOCHS=1"
-finds SETTLE_EARLY chosen "STEPS=0 EPOCHS=1"
-finds RAISE_AFTER_ALARM chosen "STEPS=0 EPOCHS=1"
-finds RESTART_UPDATE updates "STEPS=1 EPOCHS=1"
-finds IGNORE_EPOCH epoch "STEPS=0 EPOCHS=1 LATE=1"
-finds EPOCH_AFTER_DRAIN "invalid end state" "STEPS=0 EPOCHS=2"
-finds NO_HEARTBEAT "invalid end state" "STEPS=0 EPOCHS=0 FATAL"
+finds VOTE_AFTER_ALARM steps_done "STEPS=1 GENERATIONS=1"
+finds LEAVE_VOTE steps_done "STEPS=1 GENERATIONS=1"
+finds AGREE_EARLY chosen "STEPS=0 GENERATIONS=1"
+finds RAISE_AFTER_ALARM chosen "STEPS=0 GENERATIONS=1"
+finds RESTART_UPDATE updates "STEPS=1 GENERATIONS=1"
+finds IGNORE_GENERATION generation "STEPS=0 GENERATIONS=1 LATE=1"
+finds GENERATION_AFTER_DRAIN "invalid end state" "STEPS=0 GENERATIONS=2"
+finds NO_HEARTBEAT "invalid end state" "STEPS=0 GENERATIONS=0 FATAL"
 
 if (($# == 1)); then
-    is_safe "STEPS=4 EPOCHS=3"
-    is_safe "STEPS=1 EPOCHS=2 LATE=9"
-    is_safe "STEPS=1 EPOCHS=1 FATAL"
+    is_safe "STEPS=4 GENERATIONS=3"
+    is_safe "STEPS=1 GENERATIONS=2 LATE=9"
+    is_safe "STEPS=1 GENERATIONS=1 FATAL"
 fi

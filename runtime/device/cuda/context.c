@@ -7,10 +7,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A thread that never chose a GPU reports number 0. Going back to that would start a context there, and every
- * rank on the host would take hundreds of megabytes from one GPU. Only the driver can tell the two apart. */
+/* A thread that never chose a GPU reports GPU 0. Switching back to that would create a context there, and
+ * every rank on the host would take hundreds of megabytes from one GPU. Only the driver can tell whether GPU
+ * 0 is really in use. */
 static bool first_gpu_is_unused(void) {
-    /* The runtime has loaded it by now or never will, and each search for it goes through the whole path. */
+    /* The runtime has loaded the driver by now or never will, and a failed search is slow, so it is
+     * remembered. */
     static atomic_bool has_no_driver;
     void *driver = has_no_driver ? NULL : dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (!driver) {
@@ -65,7 +67,7 @@ static bool is_sticky(cudaError_t code) {
     }
 }
 
-/* NVIDIA does not say whether these two last, so the device is asked again. */
+/* NVIDIA does not say whether these two errors are sticky, so the device is asked again. */
 static bool repeats(const olk_device *device, cudaError_t code) {
     if (!device->state || (code != cudaErrorNvlinkUncorrectable && code != cudaErrorUnknown))
         return false;
@@ -74,7 +76,7 @@ static bool repeats(const olk_device *device, cudaError_t code) {
     return again;
 }
 
-/* For a GPU that cannot run the plug-in's code; else NULL. */
+/* Returns advice for a GPU that cannot run the plug-in's code, and NULL for any other error. */
 static const char *advice_on_code(cudaError_t code) {
     switch (code) {
     case cudaErrorNoKernelImageForDevice:
@@ -92,9 +94,11 @@ olk_result olk_cuda_check(olk_device *device, olk_stage stage, const char *call,
         return OLK_DONE;
     cudaGetLastError();
     const char *advice = advice_on_code(code);
-    olk_status kind = code == cudaErrorMemoryAllocation ? OLK_ERROR_OUT_OF_MEMORY
-                      : advice                          ? OLK_ERROR_UNSUPPORTED
-                                                        : OLK_ERROR_BACKEND;
+    olk_status kind = OLK_ERROR_BACKEND;
+    if (code == cudaErrorMemoryAllocation)
+        kind = OLK_ERROR_OUT_OF_MEMORY;
+    else if (advice)
+        kind = OLK_ERROR_UNSUPPORTED;
     olk_device_error *error = &device->error;
     *error = (olk_device_error){
         .kind = kind, .stage = stage, .code = (int)code, .sticky = is_sticky(code) || repeats(device, code)};

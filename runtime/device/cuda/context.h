@@ -1,4 +1,5 @@
-/* What the plug-in's three tables share: an open GPU's streams, the current device, and errors. */
+/* What the plug-in's three tables share: an open GPU's streams and properties, the current device, and
+ * errors. */
 #ifndef OLK_RUNTIME_DEVICE_CUDA_CONTEXT_H
 #define OLK_RUNTIME_DEVICE_CUDA_CONTEXT_H
 
@@ -10,9 +11,17 @@
 extern "C" {
 #endif
 
-/* A device's `state`. */
+/* The properties by which kernels are chosen and sized. They are queried once, when the GPU is opened. */
+typedef struct olk_cuda_properties {
+    int compute_major; /* 8 is Ampere, and 9 is Hopper */
+    int multiprocessors;
+    size_t shared_bytes_per_multiprocessor;
+} olk_cuda_properties;
+
+/* This is what an open GPU's `state` points to. */
 typedef struct olk_cuda_state {
-    cudaStream_t streams[2]; /* by olk_stream */
+    cudaStream_t streams[2]; /* indexed by olk_stream */
+    olk_cuda_properties gpu;
     struct olk_cuda_attention_state *attention;
 } olk_cuda_state;
 
@@ -24,7 +33,11 @@ static inline cudaStream_t olk_cuda_stream(const olk_device *device, olk_stream 
     return ((const olk_cuda_state *)device->state)->streams[stream];
 }
 
-/* olk_dtype_size, for a plug-in that does not link the library. */
+static inline const olk_cuda_properties *olk_cuda_gpu(const olk_device *device) {
+    return &((const olk_cuda_state *)device->state)->gpu;
+}
+
+/* This equals olk_dtype_size, which the plug-in cannot call because it does not link the library. */
 static inline int olk_cuda_element_bytes(olk_dtype dtype) {
     switch (dtype) {
     case OLK_I8:
@@ -46,7 +59,7 @@ static inline int olk_cuda_element_bytes(olk_dtype dtype) {
 #define OLK_CUDA_ENTER(device)                                                                               \
     OLK_CUDA_ENTER_TO_RELEASE(device);                                                                       \
     OLK_CUDA_TRY(entered)
-/* The same for a function that returns nothing, and goes on even if that fails. */
+/* Does the same in a function that returns nothing, and goes on even if that fails. */
 #define OLK_CUDA_ENTER_TO_RELEASE(device)                                                                    \
     __attribute__((cleanup(olk_cuda_leave))) int callers_device = -1;                                        \
     __attribute__((unused)) const olk_result entered = olk_cuda_enter(device, &callers_device)
@@ -54,7 +67,8 @@ static inline int olk_cuda_element_bytes(olk_dtype dtype) {
 olk_result olk_cuda_enter(olk_device *device, int *previous);
 void olk_cuda_leave(const int *previous);
 
-/* OLK_DONE for cudaSuccess. Otherwise fills the device's error, and clears the thread's last CUDA error. */
+/* Returns OLK_DONE for cudaSuccess. Otherwise it fills the device's error, and clears the thread's last CUDA
+ * error. */
 olk_result olk_cuda_check(olk_device *device, olk_stage stage, const char *call, cudaError_t code);
 #define OLK_CUDA_CALL(device, stage, function, ...)                                                          \
     olk_cuda_check(device, stage, #function, function(__VA_ARGS__))
@@ -64,10 +78,10 @@ olk_result olk_cuda_check(olk_device *device, olk_stage stage, const char *call,
 olk_result olk_cuda_fail(olk_device *device, olk_status kind, olk_stage stage, int code, const char *format,
                          ...) __attribute__((format(printf, 5, 6)));
 
-/* Adds to the device's warnings, unless it has this one or no room. */
+/* Adds a warning to the device's, unless it is a repeat or there is no room. */
 void olk_cuda_warn(olk_device *device, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Zeroed host memory, or NULL with the device's error filled. */
+/* Returns zeroed host memory, or fills the device's error and returns NULL. */
 void *olk_cuda_host_memory(olk_device *device, size_t bytes);
 
 /* Returns from the function unless the result is OLK_DONE. */

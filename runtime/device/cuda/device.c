@@ -1,4 +1,4 @@
-/* The device table, on the CUDA runtime. An olk_event is a cudaEvent_t. */
+/* The device table for CUDA's runtime API. An olk_event is a cudaEvent_t. */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,21 +45,32 @@ static olk_result describe_device(olk_device *device, int index, olk_device_info
     return OLK_DONE;
 }
 
+static olk_result read_properties(olk_device *device, olk_cuda_properties *gpu) {
+    struct cudaDeviceProp properties;
+    OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaGetDeviceProperties, &properties, device->index));
+    *gpu = (olk_cuda_properties){.compute_major = properties.major,
+                                 .multiprocessors = properties.multiProcessorCount,
+                                 .shared_bytes_per_multiprocessor = properties.sharedMemPerMultiprocessor};
+    return OLK_DONE;
+}
+
 static olk_result open_device(olk_device *device) {
     OLK_CUDA_ENTER(device);
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_INITIALISE, cudaSetDevice, device->index));
-    olk_cuda_state *state = device->state = olk_cuda_host_memory(device, sizeof *state);
+    olk_cuda_state *state = olk_cuda_host_memory(device, sizeof *state);
     if (!state)
         return OLK_FAILED;
+    device->state = state;
 
-    /* Collectives go first, so that other ranks do not wait while a long kernel here holds the whole GPU. */
+    /* The communication stream has the higher priority, so that other ranks do not wait while a long kernel
+     * here occupies the whole GPU. */
     int priorities[2];
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_INITIALISE, cudaDeviceGetStreamPriorityRange,
                                &priorities[OLK_STREAM_COMPUTE], &priorities[OLK_STREAM_COMM]));
     for (int i = 0; i < 2; i++)
         OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_INITIALISE, cudaStreamCreateWithPriority,
                                    &state->streams[i], cudaStreamNonBlocking, priorities[i]));
-    return OLK_DONE;
+    return read_properties(device, &state->gpu);
 }
 
 static void close_device(olk_device *device) {
@@ -167,7 +178,7 @@ static olk_result current_device(olk_device *device, int *index) {
 /* A program that links CUDA's runtime statically has a last error of its own, which only it can report. */
 static olk_result run_foreign(olk_device *device, olk_foreign_work *work, void *context) {
     OLK_CUDA_ENTER(device);
-    cudaGetLastError(); /* an earlier one is not this work's */
+    cudaGetLastError(); /* clears any earlier error, which is not this work's */
     cudaError_t reported = (cudaError_t)work(context, olk_cuda_stream(device, OLK_STREAM_COMPUTE));
     return olk_cuda_check(device, OLK_STAGE_LAUNCH, "the op's kernel",
                           reported != cudaSuccess ? reported : cudaGetLastError());

@@ -1,5 +1,5 @@
-/* The paging table, on the driver's virtual memory management. The runtime hands out the driver's functions,
- * so the plug-in still loads on a host with no driver. */
+/* The paging table, built on the CUDA driver's virtual memory management. The driver's functions are fetched
+ * through the runtime, so that the plug-in still loads on a host with no driver. */
 #include <cuda.h>
 
 #include "runtime/device/cuda/context.h"
@@ -13,14 +13,14 @@
 
 #define DECLARE(name) __typeof__(name) *name; // NOLINT(bugprone-macro-parentheses)
 
-/* Made anew by each call, since memory that was lent can be unmapped after its device has closed. */
+/* Each call fills this in again, because exported memory can be unmapped after its device has closed. */
 typedef struct driver {
     DRIVER_FUNCTIONS(DECLARE)
     CUmemAllocationProp properties;
     size_t page_bytes; /* 0 if the GPU cannot map pages */
 } driver;
 
-/* The two libraries give their errors the same numbers. */
+/* The driver and the runtime give their errors the same numbers. */
 #define DRIVER_CALL(device, api, function, ...)                                                              \
     olk_cuda_check(device, OLK_STAGE_ALLOCATE, #function, (cudaError_t)(api).function(__VA_ARGS__))
 
@@ -30,7 +30,9 @@ static olk_result find_function(olk_device *device, const char *name, void **fun
 #else
     cudaError_t code = cudaGetDriverEntryPoint(name, function, cudaEnableDefault, NULL);
 #endif
-    return olk_cuda_check(device, OLK_STAGE_LOAD, name, !code && !*function ? cudaErrorSymbolNotFound : code);
+    if (code == cudaSuccess && !*function)
+        code = cudaErrorSymbolNotFound;
+    return olk_cuda_check(device, OLK_STAGE_LOAD, name, code);
 }
 
 static olk_result open_driver(olk_device *device, driver *api) {
@@ -60,7 +62,7 @@ static olk_result measure(olk_device *device, olk_paging *paging) {
     ENTER_DRIVER(device, api);
     size_t available, total;
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaMemGetInfo, &available, &total));
-    *paging = (olk_paging){(int64_t)api.page_bytes, 2 * (int64_t)total};
+    *paging = (olk_paging){.page_bytes = (int64_t)api.page_bytes, .range_bytes = 2 * (int64_t)total};
     return OLK_DONE;
 }
 
@@ -79,8 +81,8 @@ static void unreserve(olk_device *device, void *start, size_t bytes) {
         api.cuMemAddressFree((CUdeviceptr)start, bytes);
 }
 
-/* Each page is a mapping of its own, since a part of one cannot be unmapped. The mapping keeps the memory, so
- * the handle can go at once. */
+/* Each page is a separate mapping, because part of a mapping cannot be unmapped. The mapping keeps the memory
+ * alive, so the handle can be released at once. */
 static olk_result map_page(olk_device *device, const driver *api, CUdeviceptr address) {
     CUmemGenericAllocationHandle page;
     OLK_CUDA_TRY(DRIVER_CALL(device, *api, cuMemCreate, &page, api->page_bytes, &api->properties, 0));
@@ -116,4 +118,5 @@ static void unmap(olk_device *device, void *start, size_t bytes) {
         unmap_pages(&api, start, bytes);
 }
 
-const olk_paging_table olk_cuda_paging_table = {measure, reserve, unreserve, map, unmap};
+const olk_paging_table olk_cuda_paging_table = {
+    .measure = measure, .reserve = reserve, .unreserve = unreserve, .map = map, .unmap = unmap};

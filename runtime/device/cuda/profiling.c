@@ -1,4 +1,5 @@
-/* Timed events, and NVTX. That is only headers, and does nothing unless a profiler has injected itself. */
+/* The profiling table for CUDA: timed events and NVTX ranges. NVTX is a header-only library, which does
+ * nothing unless a profiler has injected itself. */
 #include <stdlib.h>
 
 #include <nvtx3/nvToolsExt.h>
@@ -20,11 +21,12 @@ static olk_result timer_elapsed(olk_device *device, olk_event *from, olk_event *
     float milliseconds = 0;
     cudaError_t code = cudaEventElapsedTime(&milliseconds, (cudaEvent_t)from, (cudaEvent_t)to);
     *seconds = 1e-3 * milliseconds;
-    return code == cudaErrorNotReady ? OLK_PENDING
-                                     : olk_cuda_check(device, OLK_STAGE_QUERY, "cudaEventElapsedTime", code);
+    if (code == cudaErrorNotReady)
+        return OLK_PENDING;
+    return olk_cuda_check(device, OLK_STAGE_QUERY, "cudaEventElapsedTime", code);
 }
 
-/* The variable by which NVTX itself finds a profiler. */
+/* NVTX itself finds a profiler through this variable. */
 static bool profiler_is_attached(void) {
     return getenv("NVTX_INJECTION64_PATH") != NULL;
 }
@@ -38,4 +40,11 @@ static void range_pop(void) {
 }
 
 const olk_profiling_table olk_cuda_profiling_table = {
-    create_timer, timer_elapsed, profiler_is_attached, range_push, range_pop, nvtxRangeStartA, nvtxRangeEnd};
+    .timer_create = create_timer,
+    .timer_elapsed = timer_elapsed,
+    .profiler_is_attached = profiler_is_attached,
+    .range_push = range_push,
+    .range_pop = range_pop,
+    .range_start = nvtxRangeStartA,
+    .range_end = nvtxRangeEnd,
+};

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
+
 #define MAX_THREADS 1024
 
 struct olk_binding {
@@ -15,12 +17,13 @@ struct olk_binding {
     olk_binding *older;
 };
 
-/* An affinity is the process's, whichever jobs it has. */
+/* CPU affinity belongs to the process, so all of its jobs share this stack of bindings. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static olk_binding *newest;
-static olk_cpu_set given; /* while there is a binding */
+static olk_cpu_set given; /* the affinity before the first binding; valid while there is one */
 
-/* The kernel's masks are laid out as our sets are. Thread 0 is the caller. The set is empty on a failure. */
+/* The kernel's masks have the same format as an olk_cpu_set. Thread 0 is the caller. On a failure the set is
+ * empty. */
 static olk_cpu_set affinity_of(pid_t thread) {
     olk_cpu_set cpus = {0};
     sched_getaffinity(thread, sizeof cpus, (cpu_set_t *)cpus.words);
@@ -31,14 +34,16 @@ static bool openmp_places_threads(void) {
     return omp_get_proc_bind() != omp_proc_bind_false && omp_get_num_places() > 0;
 }
 
-/* OpenMP that places threads has bound the first of them to one place, before main. */
+/* If OpenMP places threads, it has bound the main thread to a single place before main, so its other places
+ * are added. */
 olk_cpu_set olk_current_cpus(void) {
     olk_cpu_set cpus = affinity_of(0);
     for (int place = 0; openmp_places_threads() && place < omp_get_num_places(); place++) {
         int members[OLK_MAX_CPUS], count = omp_get_place_num_procs(place);
-        if (count <= OLK_MAX_CPUS)
-            omp_get_place_proc_ids(place, members);
-        for (int i = 0; i < count && count <= OLK_MAX_CPUS; i++)
+        if (count > OLK_MAX_CPUS)
+            continue;
+        omp_get_place_proc_ids(place, members);
+        for (int i = 0; i < count; i++)
             if (members[i] < OLK_MAX_CPUS)
                 olk_cpu_set_add(&cpus, members[i]);
     }
@@ -61,8 +66,10 @@ bool olk_user_keeps_binding(void) {
 
 int olk_threads_asked_for(int threads) {
     const char *text = getenv("OMP_NUM_THREADS");
-    long asked = threads ? threads : text ? strtol(text, NULL, 10) : 0;
-    return asked < 0 ? 0 : asked > MAX_THREADS ? MAX_THREADS : (int)asked;
+    long asked = threads;
+    if (asked == 0 && text)
+        asked = strtol(text, NULL, 10);
+    return (int)olk_clamp(asked, 0, MAX_THREADS);
 }
 
 static int first_sibling(int cpu) {
@@ -84,7 +91,7 @@ int olk_count_cores(const olk_cpu_set *cpus) {
     return olk_cpu_set_count(&firsts);
 }
 
-/* A binding only speeds things up, so a thread that has ended, or a system that refuses, is no error. */
+/* Binding only speeds things up, so it is no error if the thread has ended or the system refuses. */
 static void move_thread(pid_t thread, const olk_cpu_set *from, const olk_cpu_set *to) {
     olk_cpu_set now = affinity_of(thread);
     if (olk_cpu_sets_equal(&now, from))
@@ -111,7 +118,7 @@ olk_binding *olk_bind(const olk_cpu_set *cpus) {
     olk_cpu_set before = affinity_of(0);
     if (!newest)
         given = before;
-    *binding = (olk_binding){*cpus, newest};
+    *binding = (olk_binding){.cpus = *cpus, .older = newest};
     newest = binding;
     move_threads(&before, cpus);
     pthread_mutex_unlock(&lock);

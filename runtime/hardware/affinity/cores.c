@@ -1,65 +1,67 @@
-/* Sharing out a host's cores. Ranks that want the same cores form a pool, and divide all that the pool gets.
- * Nothing is held back, so a small job is never pinned to the first few cores, where another would be too. */
+/* Divides a host's cores among its ranks. Ranks that want the same cores form a group, and split all that the
+ * group gets. No core is held back, so a small job is never pinned to the first few cores, where another
+ * small job would be pinned too. */
 #include <stdlib.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/hardware/affinity/seating.h"
 
-/* So that three thirds make one. */
+/* This is added to a sum of fractions, so that three thirds round down to one. */
 #define SLACK 1e-6
 
-/* These sets are of cores. */
-typedef struct wish {
+/* One rank's cores. These sets hold cores, not CPUs. */
+typedef struct core_demand {
     olk_cpu_set given, wanted, taken;
-    int pool;    /* the first rank that wants the same */
-    int members; /* of the pool, for that rank */
-    double share;
-} wish;
+    int group;    /* the first rank that wants the same cores, which leads the group */
+    int members;  /* the group's size in its leader, and 0 in other ranks */
+    double share; /* how many cores' worth of time the rank gets */
+} core_demand;
 
-typedef struct sharing {
+typedef struct host_cores {
     const olk_topology *topology;
-    const olk_claim *claims;
+    const olk_affinity_request *requests;
     olk_seating *seating;
     int ranks;
-    wish *wishes;
-    int *users; /* of each core: the ranks that want it and have not been served */
+    core_demand *demands;
+    int *users; /* for each core, how many ranks want it and have not been served yet */
     olk_cpu_set unused;
-} sharing;
+} host_cores;
 
-static olk_cpu_set near_cores(const sharing *host, int rank) {
-    olk_cpu_set near = *olk_cpus_near(host->topology, host->seating->places[rank].seat.gpu);
-    olk_cpu_set_restrict(&near, &host->claims[rank].cpus);
-    return olk_cpu_set_count(&near) > 0 ? olk_cores_of(host->topology, &near) : host->wishes[rank].given;
+static olk_cpu_set near_cores(const host_cores *host, int rank) {
+    olk_cpu_set near = *olk_cpus_near(host->topology, host->seating->assignments[rank].seat.gpu);
+    olk_cpu_set_restrict(&near, &host->requests[rank].cpus);
+    return olk_cpu_set_count(&near) > 0 ? olk_cores_of(host->topology, &near) : host->demands[rank].given;
 }
 
-static void form_pools(sharing *host) {
+static void form_groups(host_cores *host) {
     for (int core = 0; core < host->topology->info.cores; core++)
         host->users[core] = 0;
     for (int rank = 0; rank < host->ranks; rank++) {
-        wish *mine = &host->wishes[rank];
-        mine->members = mine->pool = 0;
-        while (mine->pool < rank && (host->wishes[mine->pool].members == 0 ||
-                                     !olk_cpu_sets_equal(&host->wishes[mine->pool].wanted, &mine->wanted)))
-            mine->pool++;
-        host->wishes[mine->pool].members++;
+        core_demand *mine = &host->demands[rank];
+        mine->members = mine->group = 0;
+        while (mine->group < rank && (host->demands[mine->group].members == 0 ||
+                                      !olk_cpu_sets_equal(&host->demands[mine->group].wanted, &mine->wanted)))
+            mine->group++;
+        host->demands[mine->group].members++;
         OLK_EACH_MEMBER(core, &mine->wanted) {
             host->users[core]++;
         }
     }
 }
 
-/* A far core of its own serves a rank better than a near one that it shares. */
-static void widen_crowded_wishes(sharing *host) {
+/* A rank is better off with a far core of its own than with a near one that it shares. */
+static void widen_crowded_demands(host_cores *host) {
     for (int rank = host->ranks - 1; rank >= 0; rank--) {
-        wish *mine = &host->wishes[rank], *pool = &host->wishes[mine->pool];
-        if (pool->members > olk_cpu_set_count(&mine->wanted)) {
-            pool->members--;
+        core_demand *mine = &host->demands[rank], *group = &host->demands[mine->group];
+        if (group->members > olk_cpu_set_count(&mine->wanted)) {
+            group->members--;
             mine->wanted = mine->given;
         }
     }
-    form_pools(host);
+    form_groups(host);
 }
 
-static double share_of(const sharing *host, const olk_cpu_set *cores) {
+static double share_of(const host_cores *host, const olk_cpu_set *cores) {
     double share = SLACK;
     OLK_EACH_MEMBER(core, cores) {
         share += 1.0 / host->users[core];
@@ -67,102 +69,110 @@ static double share_of(const sharing *host, const olk_cpu_set *cores) {
     return share;
 }
 
-/* Takes the pool's part of the unused cores that it wants, those that the fewest others want first. */
-static olk_cpu_set take_cores(sharing *host, const wish *pool) {
-    olk_cpu_set open = pool->wanted, taken = {0};
+/* Takes the group's part of the unused cores that it wants, starting with those that the fewest other ranks
+ * want. */
+static olk_cpu_set take_cores(host_cores *host, const core_demand *group) {
+    olk_cpu_set open = group->wanted, taken = {0};
     olk_cpu_set_restrict(&open, &host->unused);
-    int due = (int)(pool->members * share_of(host, &open));
-    due = due > pool->members ? due : pool->members;
-    for (int users = pool->members; users <= host->ranks && due > 0; users++)
+    int due = (int)olk_max_i64((int)(group->members * share_of(host, &open)), group->members);
+    for (int users = group->members; users <= host->ranks && due > 0; users++) {
         OLK_EACH_MEMBER(core, &open) {
-            if (host->users[core] == users && due-- > 0)
+            if (host->users[core] == users && due > 0) {
                 olk_cpu_set_add(&taken, core);
+                due--;
+            }
         }
-    OLK_EACH_MEMBER(core, &pool->wanted) {
-        host->users[core] -= pool->members;
+    }
+    OLK_EACH_MEMBER(core, &group->wanted) {
+        host->users[core] -= group->members;
     }
     for (int i = 0; i < OLK_MAX_CPUS / 64; i++)
         host->unused.words[i] &= ~taken.words[i];
     return taken;
 }
 
-/* Each member gets a run of neighbours. All count on the same number, so that they add up in one order. */
-static bool serve_pool(sharing *host, int pool) {
-    int members = host->wishes[pool].members;
-    olk_cpu_set taken = take_cores(host, &host->wishes[pool]);
+/* Each member gets a run of neighbouring cores. All get the same number of threads, so that they add up
+ * floats in the same order. */
+static bool serve_group(host_cores *host, int group) {
+    int members = host->demands[group].members;
+    olk_cpu_set taken = take_cores(host, &host->demands[group]);
     int count = olk_cpu_set_count(&taken), each = count / members, dealt = 0, core = -1;
-    for (int rank = pool, member = 0; rank < host->ranks; rank++) {
-        if (host->wishes[rank].pool != pool)
+    for (int rank = group, member = 0; rank < host->ranks; rank++) {
+        if (host->demands[rank].group != group)
             continue;
-        bool computes_on_cpu = host->seating->places[rank].gpu < 0;
-        if (each == 0 || (computes_on_cpu && host->claims[rank].threads > each))
+        bool computes_on_cpu = host->seating->assignments[rank].gpu < 0;
+        if (each == 0 || (computes_on_cpu && host->requests[rank].threads > each))
             return false;
-        host->wishes[rank].share = each;
-        for (member++; dealt < member * count / members; dealt++)
-            olk_cpu_set_add(&host->wishes[rank].taken, core = olk_cpu_set_next(&taken, core));
+        host->demands[rank].share = each;
+        member++;
+        for (; dealt < member * count / members; dealt++) {
+            core = olk_cpu_set_next(&taken, core);
+            olk_cpu_set_add(&host->demands[rank].taken, core);
+        }
     }
     return true;
 }
 
-/* Pools with the least choice go first. Returns false unless every rank gets cores enough. */
-static bool divide(sharing *host) {
+/* The groups with the least choice go first. Returns false unless every rank gets enough cores of its own. */
+static bool divide(host_cores *host) {
     for (int rank = 0; rank < host->ranks; rank++) {
-        if (host->claims[rank].keeps_binding)
+        if (host->requests[rank].keeps_binding)
             return false;
-        host->wishes[rank].wanted = near_cores(host, rank);
+        host->demands[rank].wanted = near_cores(host, rank);
     }
-    form_pools(host);
-    widen_crowded_wishes(host);
+    form_groups(host);
+    widen_crowded_demands(host);
     for (int size = 1; size <= host->topology->info.cores; size++)
-        for (int pool = 0; pool < host->ranks; pool++)
-            if (host->wishes[pool].members > 0 && olk_cpu_set_count(&host->wishes[pool].wanted) == size &&
-                !serve_pool(host, pool))
+        for (int group = 0; group < host->ranks; group++)
+            if (host->demands[group].members > 0 && olk_cpu_set_count(&host->demands[group].wanted) == size &&
+                !serve_group(host, group))
                 return false;
     return true;
 }
 
-/* Whether ranks that all kept near their GPUs would be no more crowded anywhere than they are on average. */
-static bool nearness_is_free(sharing *host) {
+/* Returns whether keeping every rank near its GPU would leave no core more crowded than the average. */
+static bool nearness_is_free(host_cores *host) {
     olk_cpu_set given = {0};
     for (int rank = 0; rank < host->ranks; rank++) {
-        if (host->claims[rank].keeps_binding)
+        if (host->requests[rank].keeps_binding)
             return false;
-        host->wishes[rank].wanted = near_cores(host, rank);
-        olk_cpu_set_include(&given, &host->wishes[rank].given);
+        host->demands[rank].wanted = near_cores(host, rank);
+        olk_cpu_set_include(&given, &host->demands[rank].given);
     }
-    form_pools(host);
-    for (int pool = 0; pool < host->ranks; pool++)
-        if (host->wishes[pool].members > 0 &&
-            share_of(host, &host->wishes[pool].wanted) < (double)olk_cpu_set_count(&given) / host->ranks)
+    form_groups(host);
+    for (int group = 0; group < host->ranks; group++)
+        if (host->demands[group].members > 0 &&
+            share_of(host, &host->demands[group].wanted) < (double)olk_cpu_set_count(&given) / host->ranks)
             return false;
     return true;
 }
 
-/* The system's scheduler spreads ranks over too few cores better than a fixed binding can. */
-static void leave_shared(sharing *host) {
+/* When there are too few cores, the system's scheduler spreads the ranks better than a fixed binding can. */
+static void leave_shared(host_cores *host) {
     if (!nearness_is_free(host)) {
         for (int rank = 0; rank < host->ranks; rank++)
-            host->wishes[rank].wanted = host->wishes[rank].given;
-        form_pools(host);
+            host->demands[rank].wanted = host->demands[rank].given;
+        form_groups(host);
     }
     for (int rank = 0; rank < host->ranks; rank++) {
-        wish *mine = &host->wishes[rank];
+        core_demand *mine = &host->demands[rank];
         mine->taken = mine->wanted;
-        mine->share = mine->pool == rank ? share_of(host, &mine->wanted) : host->wishes[mine->pool].share;
+        mine->share = mine->group == rank ? share_of(host, &mine->wanted) : host->demands[mine->group].share;
     }
 }
 
-static void warn_of_sharing(const sharing *host, int rank) {
-    const olk_seat *seat = &host->seating->places[rank].seat;
+static void warn_of_sharing(const host_cores *host, int rank) {
+    const olk_seat *seat = &host->seating->assignments[rank].seat;
     int sharers = 0;
     for (int other = 0; other < host->ranks; other++)
-        sharers += olk_cpu_sets_meet(&host->wishes[other].taken, &host->wishes[rank].taken);
+        if (olk_cpu_sets_meet(&host->demands[other].taken, &host->demands[rank].taken))
+            sharers++;
     const char *plural = seat->cores == 1 ? "" : "s";
-    if (host->wishes[rank].share >= 1)
+    if (host->demands[rank].share >= 1)
         olk_warn(
             host->seating, OLK_WARN_SHARED_CORES,
             "%d ranks share %d core%s, and rank %d has %d threads; set --threads or OMP_NUM_THREADS to %d",
-            sharers, seat->cores, plural, seat->rank, seat->threads, (int)host->wishes[rank].share);
+            sharers, seat->cores, plural, seat->rank, seat->threads, (int)host->demands[rank].share);
     else if (host->topology->info.cores >= host->ranks)
         olk_warn(host->seating, OLK_WARN_SHARED_CORES,
                  "%d ranks, such as rank %d, are bound to the same %d core%s of their host's %d; give mpirun "
@@ -175,45 +185,51 @@ static void warn_of_sharing(const sharing *host, int rank) {
                  sharers, seat->rank, seat->cores, plural, host->topology->info.cores);
 }
 
-static void fill_seat(const sharing *host, int rank, bool divided) {
-    const olk_claim *claim = &host->claims[rank];
-    const wish *mine = &host->wishes[rank];
-    olk_assignment *place = &host->seating->places[rank];
-    olk_seat *seat = &place->seat;
+static int thread_count(const olk_affinity_request *request, double share) {
+    if (request->threads)
+        return request->threads;
+    int cores = (int)olk_max_i64((int)share, 1);
+    return request->most_threads > 0 ? (int)olk_min_i64(cores, request->most_threads) : cores;
+}
+
+static void fill_assignment(const host_cores *host, int rank, bool divided) {
+    const olk_affinity_request *request = &host->requests[rank];
+    const core_demand *mine = &host->demands[rank];
+    olk_assignment *assignment = &host->seating->assignments[rank];
+    olk_seat *seat = &assignment->seat;
     seat->own_cores = true;
     OLK_EACH_MEMBER(core, &mine->taken) {
         olk_cpu_set_include(&seat->cpus, &host->topology->cores[core].cpus);
         seat->own_cores &= divided || host->users[core] == 1;
     }
-    olk_cpu_set_restrict(&seat->cpus, &claim->cpus);
+    olk_cpu_set_restrict(&seat->cpus, &request->cpus);
     seat->cores = olk_cpu_set_count(&mine->taken);
-    int share = mine->share < 1 ? 1 : (int)mine->share;
-    bool capped = claim->most_threads > 0 && claim->most_threads < share;
-    seat->threads = claim->threads ? claim->threads : capped ? claim->most_threads : share;
-    int busy_threads = place->gpu < 0 ? seat->threads : 1;
+    seat->threads = thread_count(request, mine->share);
+    int busy_threads = assignment->gpu < 0 ? seat->threads : 1;
     if (!seat->own_cores && busy_threads > mine->share && !host->seating->warnings[OLK_WARN_SHARED_CORES][0])
         warn_of_sharing(host, rank);
 }
 
-bool olk_assign_cores(const olk_topology *topology, const olk_claim *claims, olk_seating *seating) {
-    sharing host = {topology,
-                    claims,
-                    seating,
-                    seating->count,
-                    .wishes = calloc((size_t)seating->count, sizeof(wish)),
-                    .users = calloc((size_t)topology->info.cores, sizeof(int)),
-                    .unused = olk_cores_of(topology, &topology->info.cpus)};
-    bool allocated = host.wishes && host.users;
+bool olk_assign_cores(const olk_topology *topology, const olk_affinity_request *requests,
+                      olk_seating *seating) {
+    host_cores host = {.topology = topology,
+                       .requests = requests,
+                       .seating = seating,
+                       .ranks = seating->count,
+                       .demands = calloc((size_t)seating->count, sizeof(core_demand)),
+                       .users = calloc((size_t)topology->info.cores, sizeof(int)),
+                       .unused = olk_cores_of(topology, &topology->info.cpus)};
+    bool allocated = host.demands && host.users;
     if (allocated) {
         for (int rank = 0; rank < host.ranks; rank++)
-            host.wishes[rank].given = olk_cores_of(topology, &claims[rank].cpus);
+            host.demands[rank].given = olk_cores_of(topology, &requests[rank].cpus);
         bool divided = divide(&host);
         if (!divided)
             leave_shared(&host);
         for (int rank = 0; rank < host.ranks; rank++)
-            fill_seat(&host, rank, divided);
+            fill_assignment(&host, rank, divided);
     }
-    free(host.wishes);
+    free(host.demands);
     free(host.users);
     return allocated;
 }

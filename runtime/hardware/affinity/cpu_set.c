@@ -37,10 +37,6 @@ void olk_cpu_set_add(olk_cpu_set *set, int cpu) {
     set->words[cpu / 64] |= (uint64_t)1 << cpu % 64;
 }
 
-bool olk_cpu_set_has(const olk_cpu_set *set, int cpu) {
-    return set->words[cpu / 64] >> cpu % 64 & 1;
-}
-
 int olk_cpu_set_count(const olk_cpu_set *set) {
     int count = 0;
     for (int i = 0; i < WORDS; i++)

@@ -1,12 +1,13 @@
-/* CUDA_VISIBLE_DEVICES, as CUDA reads it, for a machine whose driver cannot be asked. */
+/* Interprets CUDA_VISIBLE_DEVICES as CUDA does, for a machine whose driver cannot be asked. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/hardware/affinity/seating.h"
 
-/* Lists the GPUs that have numbers, in their order: CUDA's own if the file records it for all, else PCI's. A
- * machine with none of NVIDIA's is seated with those that it has. */
+/* Lists the GPUs in the order that numbers them, which is CUDA's if the file records it for all, and
+ * otherwise PCI order. A machine with no NVIDIA GPU is shown with the GPUs that it has. */
 static int number_gpus(const olk_topology *topology, int numbered[OLK_MAX_GPUS]) {
     bool has_nvidia = false;
     for (int gpu = 0; gpu < topology->info.gpus; gpu++)
@@ -24,7 +25,7 @@ static int number_gpus(const olk_topology *topology, int numbered[OLK_MAX_GPUS])
     return count;
 }
 
-/* An entry is a number, or the start of just one UUID. Returns its GPU, or -1. */
+/* An entry is a number, or a prefix of exactly one UUID. Returns its GPU, or -1. */
 static int gpu_named(const olk_topology *topology, const int *numbered, int count, const char *entry,
                      size_t length) {
     if (isdigit((unsigned char)entry[0])) {
@@ -32,9 +33,12 @@ static int gpu_named(const olk_topology *topology, const int *numbered, int coun
         return number < count ? numbered[number] : -1;
     }
     int found = -1, matches = 0;
-    for (int i = 0; i < count && length > strlen("GPU-"); i++)
-        if (strncmp(topology->devices[numbered[i]].about.uuid, entry, length) == 0)
-            found = numbered[i], matches++;
+    for (int i = 0; i < count && length > strlen("GPU-"); i++) {
+        if (strncmp(topology->devices[numbered[i]].about.uuid, entry, length) == 0) {
+            found = numbered[i];
+            matches++;
+        }
+    }
     return matches == 1 ? found : -1;
 }
 
@@ -61,7 +65,7 @@ int olk_list_visible_gpus(const olk_topology *topology, const char *visible, olk
     }
     for (; !visible && listed < count; listed++)
         gpus[listed] = as_seen(topology, numbered[listed]);
-    for (const char *entry = visible; count > 0 && entry && *entry; entry += *entry == ',') {
+    for (const char *entry = visible; count > 0 && entry && *entry;) {
         entry += strspn(entry, " ");
         size_t length = strcspn(entry, ", ");
         int gpu = gpu_named(topology, numbered, count, entry, length);
@@ -71,12 +75,14 @@ int olk_list_visible_gpus(const olk_topology *topology, const char *visible, olk
                     seating, OLK_WARN_VISIBLE_GPUS,
                     "CUDA_VISIBLE_DEVICES is read only up to '%.*s', which %s; list numbers from 0 to %d, "
                     "or GPUs' UUIDs",
-                    length < 64 ? (int)length : 64, entry,
+                    (int)olk_min_size(length, 64), entry,
                     gpu < 0 ? "names no GPU that is known here" : "it names twice", count - 1);
             break;
         }
         gpus[listed++] = as_seen(topology, gpu);
         entry += strcspn(entry, ",");
+        if (*entry == ',')
+            entry++;
     }
     if (count > 0 && listed == 0)
         olk_warn(seating, OLK_WARN_VISIBLE_GPUS,

@@ -1,4 +1,5 @@
-/* Whether CUDA can use each GPU, and if it does not list one, whether that is broken or only hidden. */
+/* Checks whether CUDA can use each GPU. If CUDA does not list one, this finds out whether it is broken or
+ * only hidden. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,10 +8,10 @@
 #include "runtime/core/job.h"
 #include "runtime/hardware/health/inspection.h"
 
-#define CUDA_DEVICES_UNAVAILABLE 46 /* cudaErrorDevicesUnavailable, as for one that another process holds */
-#define TRIAL_BYTES ((size_t)1 << 20)
+#define CUDA_DEVICES_UNAVAILABLE 46 /* cudaErrorDevicesUnavailable: another process may hold it */
+#define TEST_BYTES ((size_t)1 << 20)
 
-bool olk_is_lent_to_a_guest(const olk_inspected_gpu *gpu) {
+bool olk_is_passed_through(const olk_inspected_gpu *gpu) {
     return strstr(gpu->driver, "vfio") != NULL;
 }
 
@@ -20,7 +21,7 @@ static bool is_broken(olk_nvml_code code) {
            code == OLK_NVML_VERSION_MISMATCH;
 }
 
-/* Containers and control groups both work by withholding the GPU's device file. */
+/* Containers and cgroups both hide a GPU by withholding its device file. */
 static bool has_device_file(const olk_inspection *host, const olk_inspected_gpu *gpu) {
     static const char label[] = "Device Minor:";
     olk_sysfs_text folder = olk_sysfs_path(host, "proc/driver/nvidia/gpus/%s", gpu->subject);
@@ -37,10 +38,10 @@ static void try_gpu(olk_inspection *host, const olk_device_table *table, int ind
     olk_device device = {.index = index};
     void *memory = NULL;
     bool works =
-        table->open(&device) == OLK_DONE && table->allocate(&device, TRIAL_BYTES, &memory) == OLK_DONE;
+        table->open(&device) == OLK_DONE && table->allocate(&device, TEST_BYTES, &memory) == OLK_DONE;
     olk_device_error error = device.error;
     if (works)
-        table->release(&device, memory, TRIAL_BYTES);
+        table->release(&device, memory, TEST_BYTES);
     table->close(&device);
     olk_report_progress(host->call->job);
     if (works)
@@ -52,7 +53,8 @@ static void try_gpu(olk_inspection *host, const olk_device_table *table, int ind
         olk_note(host, OLK_HEALTH_FAULT, "gpu", gpu->subject, "CUDA cannot use it: %s", error.text);
 }
 
-/* Returns false, with the device's error, if CUDA cannot list its GPUs. Ranks that see all share the work. */
+/* Returns false, with the error in `lister`, if CUDA cannot list its GPUs. Ranks that see every GPU divide
+ * the work among them. */
 static bool try_listed_gpus(olk_inspection *host, const olk_device_table *table, olk_device *lister) {
     const olk_job *job = host->call->job;
     int count = 0;
@@ -86,7 +88,7 @@ static bool any_gpu_is_partitioned(const olk_inspection *host) {
 static void explain_unlisted(olk_inspection *host, const olk_inspected_gpu *gpu, olk_cuda_view cuda,
                              const char *failure) {
     const char *subject = gpu->subject, *visible = getenv("CUDA_VISIBLE_DEVICES");
-    if (olk_is_lent_to_a_guest(gpu))
+    if (olk_is_passed_through(gpu))
         olk_note(host, OLK_HEALTH_SKIPPED, "gpu", subject, "%s holds it for a virtual machine", gpu->driver);
     else if (gpu->on_bus && strcmp(gpu->driver, "nvidia") != 0)
         olk_note(host, OLK_HEALTH_FAULT, "gpu", subject, "it is on the bus, but its driver is %s, not nvidia",
@@ -112,9 +114,9 @@ void olk_inspect_cuda(olk_inspection *host, olk_cuda_view cuda) {
     bool failed = cuda.table && !try_listed_gpus(host, cuda.table, &lister);
     for (int i = 0; i < host->gpu_count; i++) {
         const olk_inspected_gpu *gpu = &host->gpus[i];
-        /* CUDA may work on with an NVML of another version, but not with a GPU that NVML has lost. */
+        /* CUDA may still work when NVML is of the wrong version, but not on a GPU that NVML has lost. */
         bool nvml_is_unusable = host->nvml_code != OLK_NVML_SUCCESS;
-        if (is_broken(gpu->nvml.access) && !olk_is_lent_to_a_guest(gpu) &&
+        if (is_broken(gpu->nvml.access) && !olk_is_passed_through(gpu) &&
             !(nvml_is_unusable && gpu->listed_by_cuda))
             olk_note(host, OLK_HEALTH_FAULT, "gpu", gpu->subject, "%s",
                      olk_nvml_explain(gpu->nvml.access).text);

@@ -1,4 +1,4 @@
-/* Which GPUs a host has, and the state of their memory. */
+/* Finds the GPUs that a host has, and checks the state of their memory. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 #define NVIDIA 0x10de
 
-/* PCI's classes, without the programming interface. */
+/* These are PCI class codes, without the programming interface. */
 enum {
     VGA_CONTROLLER = 0x0300,
     THREE_D_CONTROLLER = 0x0302,
@@ -51,7 +51,8 @@ static bool any_gpu_gave(const olk_inspection *host, olk_nvml_code code) {
     return false;
 }
 
-/* NVML gives no address for a GPU that it cannot reach, so those of the bus are asked for by theirs. */
+/* NVML gives no address for a GPU that it cannot reach, so the GPUs on the bus are first looked up by
+ * address. */
 static void ask_nvml(olk_inspection *host, const olk_nvml *nvml) {
     for (int i = 0; i < host->gpu_count; i++)
         olk_nvml_read_pci(nvml, host->gpus[i].subject, &host->gpus[i].nvml);
@@ -120,10 +121,10 @@ void olk_inspect_gpu_parts(olk_inspection *host) {
     count_gpus(host);
     for (int i = 0; i < host->gpu_count; i++) {
         const olk_inspected_gpu *gpu = &host->gpus[i];
-        if (olk_is_lent_to_a_guest(gpu))
+        if (olk_is_passed_through(gpu))
             continue;
         olk_pcie_width own = {(int)gpu->nvml.pcie_width.value, (int)gpu->nvml.pcie_full_width.value};
-        olk_inspect_pcie(host, gpu->subject, own, true);
+        olk_inspect_pcie(host, gpu->subject, own, OLK_HEALTH_NOT_CHECKED);
         olk_inspect_nvlinks(host, gpu);
         inspect_ecc(host, gpu);
     }

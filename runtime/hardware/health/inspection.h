@@ -1,4 +1,5 @@
-/* One rank's inspection of its host. All of it is local. */
+/* The health checks that one rank runs on its host, for `oarlock topo --check`. Nothing here is
+ * collective. */
 #ifndef OLK_RUNTIME_HARDWARE_HEALTH_INSPECTION_H
 #define OLK_RUNTIME_HARDWARE_HEALTH_INSPECTION_H
 
@@ -17,7 +18,7 @@ struct olk_health {
 typedef struct olk_inspected_gpu {
     char subject[32]; /* its PCI address, or else its number in NVML */
     bool on_bus;
-    char driver[32]; /* the kernel's module that holds it, or "" */
+    char driver[32]; /* the kernel module that holds it, or "" */
     olk_nvml_gpu nvml;
     bool listed_by_cuda;
 } olk_inspected_gpu;
@@ -28,7 +29,7 @@ typedef struct olk_inspection {
     olk_health health;
     olk_inspected_gpu *gpus;
     int gpu_count, gpu_capacity;
-    olk_nvml_code nvml_code; /* of opening it */
+    olk_nvml_code nvml_code; /* the result of opening NVML */
     bool bus_is_known;
     bool has_nvswitch;
 } olk_inspection;
@@ -36,7 +37,7 @@ typedef struct olk_inspection {
 /* CUDA, as this rank finds it. */
 typedef struct olk_cuda_view {
     const olk_device_table *table; /* NULL if the plug-in cannot be loaded */
-    const char *absence;           /* why not */
+    const char *absence;           /* says why it cannot */
 } olk_cuda_view;
 
 /* These add findings, and are called in this order. */
@@ -45,44 +46,48 @@ void olk_inspect_cuda(olk_inspection *host, olk_cuda_view cuda);
 void olk_inspect_gpu_parts(olk_inspection *host);
 void olk_inspect_ports(olk_inspection *host);
 
-/* What those share. */
+/* The helpers that those checks share. */
 
 void olk_note(olk_inspection *host, olk_health_outcome outcome, const char *check, const char *subject,
               const char *format, ...) __attribute__((format(printf, 5, 6)));
 
-/* The GPU of that name, which is added if it is new. NULL with the job's error. */
+/* Returns the GPU of that name, and adds it if it is new. If that fails, it raises the job's error and
+ * returns NULL. */
 olk_inspected_gpu *olk_inspected_gpu_named(olk_inspection *host, const char *subject);
 
-bool olk_is_lent_to_a_guest(const olk_inspected_gpu *gpu);
+/* Returns whether the GPU is passed through to a virtual machine. */
+bool olk_is_passed_through(const olk_inspected_gpu *gpu);
 void olk_inspect_nvlinks(olk_inspection *host, const olk_inspected_gpu *gpu);
 
 typedef struct olk_pcie_width {
     int lanes, full; /* 0 if they are unknown */
 } olk_pcie_width;
 
-/* Judges each link between a PCI device and its host bridge. `own` is the device's, if its driver knows it.
- * A device that shows no link is skipped, unless it `must_have_link`. */
-void olk_inspect_pcie(olk_inspection *host, const char *pci, olk_pcie_width own, bool must_have_link);
+/* Checks each link between a PCI device and its host bridge. `own` is the width of the device's link, if its
+ * driver knows that. A device that shows no link gets the outcome `without_link`. */
+void olk_inspect_pcie(olk_inspection *host, const char *pci, olk_pcie_width own,
+                      olk_health_outcome without_link);
 
-/* The kernel's files. */
+/* Reading sysfs and procfs. */
 
 typedef struct olk_sysfs_text {
     char text[PATH_MAX];
 } olk_sysfs_text;
 
-/* A path below the inspection's root. */
+/* Returns a path below the inspection's root. */
 olk_sysfs_text olk_sysfs_path(const olk_inspection *host, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Calls `visit` with the path of each thing in a folder, in order. Returns false if it cannot be listed. */
+/* Calls `visit` with the path of each entry of a folder, in order. Returns false if the folder cannot be
+ * listed. */
 bool olk_sysfs_visit(const char *folder, void (*visit)(void *context, const char *path), void *context);
 
 bool olk_sysfs_has(const char *folder, const char *name);
-/* A file's text without its last line's end, or "". */
+/* Returns a file's text without its last newline, or "". */
 olk_sysfs_text olk_sysfs_read(const char *folder, const char *name);
-/* The number that a file starts with, in C's notation, or -1. */
+/* Returns the number that a file starts with, in C's notation, or -1. */
 long olk_sysfs_number(const char *folder, const char *name);
-/* The path that a name really stands for, or "". */
+/* Returns the path with all links resolved, or "". */
 olk_sysfs_text olk_sysfs_resolve(const char *folder, const char *name);
 
 #endif

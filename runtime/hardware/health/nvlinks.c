@@ -1,35 +1,39 @@
-/* NVML shows a broken NVLink just as one that was never connected. So a link that is down is a fault only if
- * the rest of the host shows that it should be up. */
+/* Checks NVLinks. NVML shows a broken link exactly like one that was never connected, so a link that is down
+ * is a fault only if the rest of the host shows that it should be up. */
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/hardware/health/inspection.h"
 
 static int count_up(const olk_nvml_gpu *gpu) {
     int up = 0;
     for (int i = 0; i < gpu->nvlink_count; i++)
-        up += gpu->nvlinks[i].up;
+        if (gpu->nvlinks[i].up)
+            up++;
     return up;
 }
 
-/* A bridge joins a card to one other. Links to a switch, or to several places, are a board's. */
+/* An NVLink bridge joins a GPU to just one other. Links to a switch, or to several GPUs, mean that it is on a
+ * multi-GPU board. */
 static bool is_on_a_board(const olk_nvml_gpu *gpu) {
     const char *first = NULL;
     for (int i = 0; i < gpu->nvlink_count; i++) {
         const olk_nvlink *link = &gpu->nvlinks[i];
         if (!link->up || (link->end == OLK_NVLINK_TO_UNKNOWN && !link->remote_pci[0]))
             continue;
-        first = first ? first : link->remote_pci;
+        if (!first)
+            first = link->remote_pci;
         if (link->end == OLK_NVLINK_TO_SWITCH || strcmp(link->remote_pci, first) != 0)
             return true;
     }
     return false;
 }
 
-/* What the host's GPUs of one model have. */
+/* A summary of the host's GPUs of one model. */
 typedef struct peers {
     int most_up;
     bool on_a_board;
-    bool some_are_unread; /* of any model */
+    bool some_are_unread; /* among the GPUs of any model */
 } peers;
 
 static peers look_at_peers(const olk_inspection *host, const olk_nvml_gpu *gpu) {
@@ -37,10 +41,10 @@ static peers look_at_peers(const olk_inspection *host, const olk_nvml_gpu *gpu) 
     for (int i = 0; i < host->gpu_count; i++) {
         const olk_nvml_gpu *other = &host->gpus[i].nvml;
         found.some_are_unread |=
-            other->nvlink_code != OLK_NVML_SUCCESS && !olk_is_lent_to_a_guest(&host->gpus[i]);
+            other->nvlink_code != OLK_NVML_SUCCESS && !olk_is_passed_through(&host->gpus[i]);
         if (strcmp(other->name, gpu->name) != 0)
             continue;
-        found.most_up = count_up(other) > found.most_up ? count_up(other) : found.most_up;
+        found.most_up = (int)olk_max_i64(found.most_up, count_up(other));
         found.on_a_board |= is_on_a_board(other);
     }
     return found;

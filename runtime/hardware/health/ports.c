@@ -1,4 +1,5 @@
-/* Network ports. Many have no cable, so one that is down is a fault only with a sign that it is in use. */
+/* Checks network ports. Many have no cable, so a port that is down is a fault only if there is a sign that it
+ * is in use. */
 #include <net/if.h>
 #include <net/if_arp.h>
 #include <stdio.h>
@@ -6,7 +7,7 @@
 
 #include "runtime/hardware/health/inspection.h"
 
-/* InfiniBand's numbers, with which `state` and `phys_state` start. */
+/* The files `state` and `phys_state` start with these numbers, which are InfiniBand's. */
 enum {
     PORT_DOWN = 1,
     PORT_ACTIVE = 4,
@@ -19,15 +20,16 @@ typedef struct port_census {
     int seen, up;
 } port_census;
 
-/* The card is the nearest PCI device at or above the interface's: virtio, for one, has a layer between. */
+/* The NIC is the nearest PCI device at or above the interface's device. virtio, for one, has a layer in
+ * between. */
 static void note_up(port_census *census, const char *name, const char *interface) {
     census->up++;
     olk_note(census->host, OLK_HEALTH_PASSED, "port", name, "it is up");
-    olk_sysfs_text card = olk_sysfs_resolve(interface, "device");
-    if (card.text[0] && !olk_sysfs_has(card.text, "class"))
-        card = olk_sysfs_resolve(card.text, "..");
-    if (card.text[0] && olk_sysfs_has(card.text, "class"))
-        olk_inspect_pcie(census->host, basename(card.text), (olk_pcie_width){0}, false);
+    olk_sysfs_text nic = olk_sysfs_resolve(interface, "device");
+    if (nic.text[0] && !olk_sysfs_has(nic.text, "class"))
+        nic = olk_sysfs_resolve(nic.text, "..");
+    if (nic.text[0] && olk_sysfs_has(nic.text, "class"))
+        olk_inspect_pcie(census->host, basename(nic.text), (olk_pcie_width){0}, OLK_HEALTH_SKIPPED);
 }
 
 static void inspect_infiniband_port(void *context, const char *port) {
@@ -97,5 +99,5 @@ void olk_inspect_ports(olk_inspection *host) {
                  "ports up: %d, of %d expected", census.up, expected);
     else if (census.seen == 0)
         olk_note(host, OLK_HEALTH_NOT_CHECKED, "port", "",
-                 "no network card's port is in sight, as in a container with a network of its own");
+                 "no NIC's port is visible, as in a container with a network of its own");
 }

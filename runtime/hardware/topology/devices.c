@@ -1,8 +1,9 @@
-/* Finding the GPUs and the network cards among the PCI devices. */
+/* Finds the GPUs and the NICs among the PCI devices. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/hardware/nvml.h"
 #include "runtime/hardware/topology/reading.h"
@@ -18,7 +19,7 @@ enum {
 };
 #define PORT_ACTIVE "4"
 
-/* The first of the device's interfaces whose name starts so. */
+/* Returns the first of the device's interfaces whose name starts with `prefix`. */
 static hwloc_obj_t interface_named(hwloc_obj_t device, const char *prefix) {
     for (hwloc_obj_t child = device->io_first_child; child; child = child->next_sibling)
         if (child->name && strncmp(child->name, prefix, strlen(prefix)) == 0)
@@ -40,7 +41,8 @@ static const char *interface_info(hwloc_obj_t device, const char *key) {
     return value;
 }
 
-/* Boards' management chips are VGA devices, some of them AMD's, with a DRM device that hwloc calls a GPU. */
+/* A board's management chip is a VGA device, sometimes AMD's, that hwloc also calls a GPU. Those are left
+ * out. */
 static bool is_gpu(hwloc_obj_t device) {
     const struct hwloc_pcidev_attr_s *pci = &device->attr->pcidev;
     int base_class = pci->class_id >> 8;
@@ -56,8 +58,8 @@ static hwloc_obj_t network_interface(hwloc_obj_t device) {
     return rdma ? rdma : interface_of_type(device, HWLOC_OBJ_OSDEV_NETWORK);
 }
 
-/* A function with no interface has no driver, or is a virtual one that was given away. Some files record no
- * interfaces at all. */
+/* A PCI function with no interface has no driver, or is a virtual function that was given to a virtual
+ * machine. Some files record no interfaces at all, and then every function counts. */
 static bool is_nic(hwloc_topology_t tree, hwloc_obj_t device) {
     int class_id = device->attr->pcidev.class_id;
     return (class_id >> 8 == BASE_CLASS_NETWORK || class_id == CLASS_SERIAL_INFINIBAND) &&
@@ -73,22 +75,27 @@ void olk_address_of(hwloc_obj_t object, char pci[32]) {
                  object->attr->pcidev.bus, object->attr->pcidev.dev, object->attr->pcidev.func);
 }
 
+static const char *vendor_name(int vendor) {
+    if (vendor == OLK_VENDOR_NVIDIA)
+        return "NVIDIA";
+    return vendor == VENDOR_AMD ? "AMD" : "device";
+}
+
 static void read_name(hwloc_obj_t device, olk_pci_device *about) {
     const char *name = interface_info(device, "GPUModel");
-    name = name ? name : hwloc_obj_get_info_by_name(device, "PCIDevice");
+    if (!name)
+        name = hwloc_obj_get_info_by_name(device, "PCIDevice");
     olk_copy_printable(about->name, sizeof about->name, name);
-    const char *maker = about->vendor == OLK_VENDOR_NVIDIA ? "NVIDIA"
-                        : about->vendor == VENDOR_AMD      ? "AMD"
-                                                           : "device";
     if (!about->name[0])
-        snprintf(about->name, sizeof about->name, "%s %04x:%04x", maker, about->vendor,
+        snprintf(about->name, sizeof about->name, "%s %04x:%04x", vendor_name(about->vendor), about->vendor,
                  device->attr->pcidev.device_id);
 }
 
 static void read_gpu(hwloc_obj_t device, olk_attached_device *gpu) {
     olk_copy_printable(gpu->about.uuid, sizeof gpu->about.uuid, interface_info(device, "NVIDIAUUID"));
     const char *kibibytes = interface_info(device, "CUDAGlobalMemorySize");
-    kibibytes = kibibytes ? kibibytes : interface_info(device, "RSMIVRAMSize");
+    if (!kibibytes)
+        kibibytes = interface_info(device, "RSMIVRAMSize");
     gpu->about.memory_bytes = kibibytes ? (int64_t)(strtoull(kibibytes, NULL, 10) * 1024 & INT64_MAX) : 0;
     hwloc_obj_t cuda = interface_named(device, "cuda");
     if (cuda)
@@ -121,10 +128,13 @@ static void note_bridges(hwloc_obj_t object, olk_attached_device *device) {
     int count = 0;
     for (hwloc_obj_t above = object->parent; above->type == HWLOC_OBJ_BRIDGE; above = above->parent)
         count++;
-    device->bridge_count = count < OLK_MAX_BRIDGES ? count : OLK_MAX_BRIDGES;
-    for (hwloc_obj_t above = object->parent; count-- > 0; above = above->parent)
-        if (count < OLK_MAX_BRIDGES)
-            device->bridges[count] = above->gp_index;
+    device->bridge_count = (int)olk_min_i64(count, OLK_MAX_BRIDGES);
+    hwloc_obj_t above = object->parent;
+    for (int depth = count - 1; depth >= 0; depth--) {
+        if (depth < OLK_MAX_BRIDGES)
+            device->bridges[depth] = above->gp_index;
+        above = above->parent;
+    }
 }
 
 static void read_device(const olk_topology *topology, hwloc_topology_t tree, hwloc_obj_t object,
@@ -138,10 +148,13 @@ static void read_device(const olk_topology *topology, hwloc_topology_t tree, hwl
     read_name(object, &device->about);
     read_locality(topology, tree, hwloc_get_non_io_ancestor_obj(tree, object), device);
     note_bridges(object, device);
-    device->is_gpu ? read_gpu(object, device) : read_nic(object, device);
+    if (device->is_gpu)
+        read_gpu(object, device);
+    else
+        read_nic(object, device);
 }
 
-/* Keeps the lowest functions of every card, if there is no room for all. */
+/* If there is no room for all PCI functions, this keeps the lowest-numbered ones of every NIC. */
 static void add_nics(olk_topology *topology, hwloc_topology_t tree) {
     olk_topology_info *info = &topology->info;
     for (int function = 0; function < 256; function++)
@@ -160,9 +173,12 @@ static void add_nvml_gpus(olk_topology *topology, hwloc_topology_t tree, const o
         olk_nvml_read_index(nvml, i, &seen);
         if (seen.access != OLK_NVML_SUCCESS)
             continue;
-        int known = olk_topology_find(topology, seen.pci);
-        olk_attached_device *gpu = &topology->devices[known >= 0 ? known : topology->info.gpus++];
-        if (known < 0) {
+        int index = olk_topology_find(topology, seen.pci);
+        bool is_new = index < 0;
+        if (is_new)
+            index = topology->info.gpus++;
+        olk_attached_device *gpu = &topology->devices[index];
+        if (is_new) {
             *gpu =
                 (olk_attached_device){.about.vendor = OLK_VENDOR_NVIDIA, .is_gpu = true, .cuda_number = -1};
             olk_copy_printable(gpu->about.pci, sizeof gpu->about.pci, seen.pci);
@@ -175,13 +191,14 @@ static void add_nvml_gpus(olk_topology *topology, hwloc_topology_t tree, const o
     }
 }
 
-/* A domain may have more than four digits. */
+/* Sorts GPUs before NICs, and then by address. Lengths are compared first, because a PCI domain may have more
+ * than four digits. */
 static int compare_devices(const void *first, const void *second) {
     const olk_attached_device *a = first, *b = second;
+    if (a->is_gpu != b->is_gpu)
+        return a->is_gpu ? -1 : 1;
     int longer = (int)strlen(a->about.pci) - (int)strlen(b->about.pci);
-    return a->is_gpu != b->is_gpu ? b->is_gpu - a->is_gpu
-           : longer               ? longer
-                                  : strcmp(a->about.pci, b->about.pci);
+    return longer != 0 ? longer : strcmp(a->about.pci, b->about.pci);
 }
 
 bool olk_is_for_cuda(const olk_attached_device *gpu) {
@@ -192,9 +209,11 @@ static void summarise_gpus(olk_topology *topology) {
     olk_topology_info *info = &topology->info;
     bool all_joined = true;
     for (int a = 0; a < info->gpus; a++) {
-        info->cuda_gpus += olk_is_for_cuda(&topology->devices[a]);
+        if (!olk_is_for_cuda(&topology->devices[a]))
+            continue;
+        info->cuda_gpus++;
         for (int b = 0; b < a; b++)
-            if (olk_is_for_cuda(&topology->devices[a]) && olk_is_for_cuda(&topology->devices[b]))
+            if (olk_is_for_cuda(&topology->devices[b]))
                 all_joined &= olk_topology_link(topology, a, b).nvlinks > 0;
     }
     info->nvlink = all_joined && info->cuda_gpus > 1;

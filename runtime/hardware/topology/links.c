@@ -1,11 +1,11 @@
-/* How two devices are joined. */
+/* Works out how two devices are connected, as `nvidia-smi topo -m` shows it. */
 #include <math.h>
 #include <stdio.h>
 
 #include "runtime/hardware/nvml.h"
 #include "runtime/hardware/topology/reading.h"
 
-static olk_bundle *between(const olk_topology *topology, int from, int to) {
+static olk_link_bundle *between(const olk_topology *topology, int from, int to) {
     return &topology->between_gpus[from * topology->info.gpus + to];
 }
 
@@ -14,25 +14,31 @@ static int gpu_at(const olk_topology *topology, const char *pci) {
     return device < topology->info.gpus ? device : -1;
 }
 
-static void add_links(olk_bundle *bundle, int links, double bytes_per_second) {
+static void add_links(olk_link_bundle *bundle, int links, double bytes_per_second) {
     bundle->links += links;
     bundle->bytes_per_second += bytes_per_second;
 }
 
-/* hwloc records only rates. One link has 20 GB/s on Pascal, whose ids are 15fx, and 50 from Blackwell on. */
+/* hwloc records only rates. One NVLink carries 20 GB/s on Pascal, whose device ids are 15fx, 50 from
+ * Blackwell on, and 25 in between. */
 static int links_for_rate(const olk_attached_device *gpu, double bytes_per_second) {
-    double each = gpu->model >> 4 == 0x15f ? 20e9 : gpu->model >= 0x2900 ? 50e9 : 25e9;
+    double each = 25e9;
+    if (gpu->model >> 4 == 0x15f)
+        each = 20e9;
+    else if (gpu->model >= 0x2900)
+        each = 50e9;
     return (int)fmin(OLK_MAX_NVLINKS, fmax(1, round(bytes_per_second / each)));
 }
 
-/* Its rows are GPUs, NVSwitches and, on IBM's POWER, packages. Its values are MB/s. */
+/* The matrix's rows are GPUs, NVSwitches and, on IBM's POWER, packages. Its values are in MB/s. */
 static void read_matrix(olk_topology *topology, const struct hwloc_distances_s *matrix) {
     for (unsigned column = 0; column < matrix->nbobjs; column++) {
         char pci[32];
         olk_address_of(matrix->objs[column], pci);
         int to = gpu_at(topology, pci);
         bool is_switch = to < 0 && matrix->objs[column]->type == HWLOC_OBJ_PCI_DEVICE;
-        topology->info.nvswitches += is_switch;
+        if (is_switch)
+            topology->info.nvswitches++;
         for (unsigned row = 0; row < matrix->nbobjs && (to >= 0 || is_switch); row++) {
             double rate = 1e6 * (double)matrix->values[row * matrix->nbobjs + column];
             olk_address_of(matrix->objs[row], pci);
@@ -40,8 +46,8 @@ static void read_matrix(olk_topology *topology, const struct hwloc_distances_s *
             if (from < 0 || from == to)
                 continue;
             olk_attached_device *gpu = &topology->devices[from];
-            add_links(is_switch ? &gpu->to_switches : between(topology, from, to), links_for_rate(gpu, rate),
-                      rate);
+            olk_link_bundle *bundle = is_switch ? &gpu->to_switches : between(topology, from, to);
+            add_links(bundle, links_for_rate(gpu, rate), rate);
         }
     }
 }
@@ -99,16 +105,19 @@ static olk_link direct_link(const olk_topology *topology, int first, int second)
     const olk_attached_device *a = &topology->devices[first], *b = &topology->devices[second];
     if (!a->is_gpu || !b->is_gpu)
         return (olk_link){0};
-    /* Only one end may have told of it. */
-    const olk_bundle *there = between(topology, first, second), *back = between(topology, second, first);
-    const olk_bundle *direct = there->links >= back->links ? there : back;
+    /* Perhaps only one end has reported the links. */
+    const olk_link_bundle *there = between(topology, first, second), *back = between(topology, second, first);
+    const olk_link_bundle *direct = there->links >= back->links ? there : back;
     if (direct->links > 0 && a->about.vendor != OLK_VENDOR_NVIDIA)
         return (olk_link){OLK_LINK_XGMI, .bytes_per_second = direct->bytes_per_second};
-    const olk_bundle *switched =
+    const olk_link_bundle *switched =
         a->to_switches.links < b->to_switches.links ? &a->to_switches : &b->to_switches;
     int links = direct->links + switched->links;
-    olk_link_kind kind = switched->links ? OLK_LINK_NVSWITCH : links ? OLK_LINK_NVLINK : OLK_LINK_NONE;
-    return (olk_link){kind, links, .bytes_per_second = direct->bytes_per_second + switched->bytes_per_second};
+    olk_link link = {.nvlinks = links,
+                     .bytes_per_second = direct->bytes_per_second + switched->bytes_per_second};
+    if (links > 0)
+        link.kind = switched->links > 0 ? OLK_LINK_NVSWITCH : OLK_LINK_NVLINK;
+    return link;
 }
 
 olk_link olk_topology_link(const olk_topology *topology, int first, int second) {

@@ -1,4 +1,5 @@
-/* Having hwloc load a host or a file. It says only that a file is invalid, so the cause is found here. */
+/* Has hwloc load this host or an XML file. hwloc says only that a file is invalid, so the cause is worked out
+ * here. */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,7 +42,7 @@ static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-/* What shows, before it is parsed, that this is no whole topology; or NULL. */
+/* Returns the reason why the text is clearly not a complete topology, or NULL if it may be one. */
 static const char *objection_to(const char *text, size_t size) {
     if (text[strspn(text, " \t\r\n")] == '\0' && strlen(text) == size)
         return "is empty; " HOW_TO_EXPORT;
@@ -52,7 +53,7 @@ static const char *objection_to(const char *text, size_t size) {
     if (strstr(text, "<topologydiff"))
         return "is the difference between two topologies; apply it with hwloc-patch";
     if (strstr(text, "<topology"))
-        return strstr(text, "</topology>") ? NULL : "is cut short: it has no </topology>";
+        return strstr(text, "</topology>") ? NULL : "is truncated: it has no </topology>";
     if (strstr(text, "<system"))
         return "is NCCL's topology, not hwloc's; " HOW_TO_EXPORT;
     return "is not a topology in hwloc's XML; " HOW_TO_EXPORT;
@@ -74,12 +75,13 @@ static void explain_refusal(const char *path, const char *text, olk_error *error
                       "%.800s is damaged: hwloc cannot load it, and says why with HWLOC_XML_VERBOSE=1", path);
 }
 
-/* What a cpuset hides is loaded too, since the ranks of a host may each have their own. */
+/* CPUs outside this process's cpuset are loaded too, since each of a host's ranks may have its own cpuset. */
 static hwloc_topology_t load(const char *xml) {
     hwloc_topology_t tree;
     if (hwloc_topology_init(&tree) != 0)
         return NULL;
-    /* These would start CUDA or connect to displays, even for a job on cpu. A build need not have them. */
+    /* These components would start CUDA or connect to displays, even for a job on cpu. A build of hwloc need
+     * not have them. */
     static const char *const unwanted[] = {"cuda", "nvml", "opencl", "gl"};
     for (size_t i = 0; !xml && i < sizeof unwanted / sizeof *unwanted; i++)
         hwloc_topology_set_components(tree, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, unwanted[i]);
@@ -111,8 +113,10 @@ static hwloc_topology_t load_file(const char *path, olk_error *error) {
 }
 
 hwloc_topology_t olk_hwloc_load(const char *path, olk_error *error) {
-    hwloc_topology_t tree = path ? load_file(path, error) : load(NULL);
-    if (!tree && !path)
+    if (path)
+        return load_file(path, error);
+    hwloc_topology_t tree = load(NULL);
+    if (!tree)
         olk_error_set(error, OLK_ERROR_BACKEND, "hwloc cannot describe this host: %s", strerror(errno));
     return tree;
 }

@@ -1,4 +1,4 @@
-/* A topology's processors, and what can be asked of it. */
+/* Reads a topology's processors, and answers the public queries about a topology. */
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -42,8 +42,8 @@ olk_cpu_set olk_cores_of(const olk_topology *topology, const olk_cpu_set *cpus) 
     return cores;
 }
 
-/* A package that counts points at its group. An object may also hang above the only package that it is near.
- */
+/* The userdata of each usable package points at its group. Packages are matched by their CPUs, because an
+ * object may hang above the only package that it is near. */
 int olk_package_holding(hwloc_topology_t tree, hwloc_obj_t object) {
     const olk_cpu_group *found = NULL;
     for (hwloc_obj_t package = NULL;
@@ -73,8 +73,8 @@ static int64_t allowed_memory(hwloc_topology_t tree, hwloc_obj_t object) {
     return (int64_t)(bytes & INT64_MAX);
 }
 
-/* As in lstopo, a NUMA node counts if its memory may be used, and a package for its memory, CPUs or devices.
- */
+/* As in lstopo, a NUMA node counts if its memory may be used, and a package counts if it has usable memory,
+ * CPUs or devices. */
 static bool is_usable(hwloc_topology_t tree, hwloc_obj_t object, const olk_cpu_set *cpus) {
     bool has_memory = hwloc_bitmap_intersects(object->nodeset, hwloc_topology_get_allowed_nodeset(tree));
     if (object->type == HWLOC_OBJ_NUMANODE)
@@ -134,9 +134,10 @@ static olk_status read_processors(olk_topology *topology, hwloc_topology_t tree,
 
     int package_depth = hwloc_get_type_depth(tree, HWLOC_OBJ_PACKAGE);
     int core_depth = hwloc_get_type_or_below_depth(tree, HWLOC_OBJ_CORE);
-    if (!(topology->packages = read_groups(topology, tree, package_depth, &info->packages)) ||
-        !(topology->cores = read_groups(topology, tree, core_depth, &info->cores)) ||
-        !(topology->numa_nodes = read_groups(topology, tree, HWLOC_TYPE_DEPTH_NUMANODE, &info->numa_nodes)))
+    topology->packages = read_groups(topology, tree, package_depth, &info->packages);
+    topology->cores = read_groups(topology, tree, core_depth, &info->cores);
+    topology->numa_nodes = read_groups(topology, tree, HWLOC_TYPE_DEPTH_NUMANODE, &info->numa_nodes);
+    if (!topology->packages || !topology->cores || !topology->numa_nodes)
         return olk_error_no_host_memory(error);
     if (info->cores == 0)
         return olk_error_set(error, OLK_ERROR_PARSE, "the machine has no CPU that may be used");
@@ -167,7 +168,8 @@ olk_topology *olk_topology_read(const char *path, bool with_nvml, const olk_cpu_
 }
 
 olk_topology *olk_topology_open(const char *path, olk_error *error) {
-    return olk_topology_read(path, true, NULL, error);
+    const bool with_nvml = true;
+    return olk_topology_read(path, with_nvml, NULL, error);
 }
 
 void olk_topology_close(olk_topology *topology) {

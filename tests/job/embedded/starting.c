@@ -101,7 +101,7 @@ static void the_timeout_is_off_unless_it_is_set(void **state) {
     for (int seconds = 0; seconds <= 30; seconds += 30) {
         options.timeout = seconds;
         olk_job *job = guest_on(MPI_COMM_SELF, &options);
-        assert_true(olk_limits_of(job).silence == (seconds ? (double)seconds : INFINITY));
+        assert_true(olk_timeouts_of(job).silence == (seconds ? (double)seconds : INFINITY));
         test_job_destroy(job);
     }
 }

@@ -22,11 +22,11 @@ static int count_rounds(int ranks, int *within, int *across) {
     static bool met[MOST_RANKS][MOST_RANKS];
     int count, rounds = 0, last_round[MOST_RANKS] = {0};
     memset(met, 0, ranks * sizeof *met);
-    meeting *meetings = plan_meetings(hosts, ranks, &count);
+    pairing *pairings = schedule_pairings(hosts, ranks, &count);
     *within = *across = 0;
-    for (const meeting *each = meetings; each < meetings + count; each++) {
-        rounds += each == meetings || each->round != each[-1].round;
-        assert_true(each == meetings || each->round >= each[-1].round);
+    for (const pairing *each = pairings; each < pairings + count; each++) {
+        rounds += each == pairings || each->round != each[-1].round;
+        assert_true(each == pairings || each->round >= each[-1].round);
         assert_true(0 <= each->first && each->first < each->second && each->second < ranks);
         assert_false(met[each->first][each->second]);
         assert_true(last_round[each->first] < rounds && last_round[each->second] < rounds);
@@ -34,7 +34,7 @@ static int count_rounds(int ranks, int *within, int *across) {
         last_round[each->first] = last_round[each->second] = rounds;
         ++*(hosts[each->first] == hosts[each->second] ? within : across);
     }
-    free(meetings);
+    free(pairings);
     return rounds;
 }
 
@@ -82,10 +82,10 @@ static double true_rate(machine *made, const timing *what) {
     return hosts[what->first] == hosts[what->second] ? 200e9 : 25e9 * (share < other ? share : other);
 }
 
-static retrial retime(void *context, const timing *what) {
+static retiming retime(void *context, const timing *what) {
     machine *made = context;
     made->retrials++;
-    return (retrial){true_rate(made, what), made->crowded};
+    return (retiming){true_rate(made, what), made->crowded};
 }
 
 static machine *make_machine(int ranks, int per_host) {
@@ -94,7 +94,7 @@ static machine *make_machine(int ranks, int per_host) {
     made->taken = (measurement){.ranks = ranks, .hosts = hosts};
     made->taken.members = calloc(ranks, sizeof(measured_rank));
     made->taken.matmuls = calloc(ranks, sizeof(timing));
-    meeting *meetings = plan_meetings(hosts, ranks, &made->taken.pair_count);
+    pairing *pairings = schedule_pairings(hosts, ranks, &made->taken.pair_count);
     made->taken.pairs = calloc(made->taken.pair_count + 1, sizeof(timing));
     for (int rank = 0; rank < ranks; rank++) {
         made->share[rank] = 1;
@@ -103,11 +103,11 @@ static machine *make_machine(int ranks, int per_host) {
     }
     for (int i = 0; i < made->taken.pair_count; i++) {
         timing *pair = &made->taken.pairs[i];
-        *pair = (timing){.first = meetings[i].first, .second = meetings[i].second};
+        *pair = (timing){.first = pairings[i].first, .second = pairings[i].second};
         snprintf(pair->link, sizeof pair->link,
                  hosts[pair->first] == hosts[pair->second] ? "NV18" : "network");
     }
-    free(meetings);
+    free(pairings);
     return made;
 }
 
@@ -121,14 +121,14 @@ static void time_and_judge(machine *made, timing *timings, int count) {
 /* Frees the machine, after checking the count of complaints and the first. */
 static void expect_complaints(machine *made, size_t count, const char *host, const char *subject,
                               const char *detail) {
-    json_t *complaints = measurement_complaints(&made->taken), *first = json_array_get(complaints, 0);
-    assert_int_equal(json_array_size(complaints), count);
+    json_t *stragglers = measurement_stragglers(&made->taken), *first = json_array_get(stragglers, 0);
+    assert_int_equal(json_array_size(stragglers), count);
     if (count > 0) {
         assert_string_equal(json_string_value(json_object_get(first, "host")), host);
         assert_string_equal(json_string_value(json_object_get(first, "subject")), subject);
         assert_string_equal(json_string_value(json_object_get(first, "detail")), detail);
     }
-    json_decref(complaints);
+    json_decref(stragglers);
     free(made->taken.members);
     free(made->taken.matmuls);
     free(made->taken.pairs);
@@ -150,9 +150,9 @@ static void a_fifth_below_is_slow(void **state) {
 static void noise_is_not_blamed(void **state) {
     (void)state;
     machine *made = make_machine(4, 4);
-    made->disturbances = RETRIALS;
+    made->disturbances = RETIMINGS;
     time_and_judge(made, made->taken.matmuls, 4);
-    assert_int_equal(made->retrials, 2 * RETRIALS);
+    assert_int_equal(made->retrials, 2 * RETIMINGS);
     assert_int_equal(tally_timings(made->taken.matmuls, 4).sound, 4);
     expect_complaints(made, 0, NULL, NULL, NULL);
 
@@ -202,7 +202,7 @@ static void a_slow_card_names_its_rank(void **state) {
     for (int rank = 8; rank < 16; rank++)
         made->share[rank] = 0.7;
     time_and_judge(made, made->taken.pairs, made->taken.pair_count);
-    assert_int_equal(made->retrials, 2 * RETRIALS * MOST_CONFIRMED);
+    assert_int_equal(made->retrials, 2 * RETIMINGS * MOST_CONFIRMED);
     expect_complaints(made, 8, "node1", "rank 8",
                       "16 of its 16 pairs across hosts are slow, on average 30% below their peers");
 }

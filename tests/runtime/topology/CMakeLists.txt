@@ -1,16 +1,16 @@
 oarlock_test_program(test_topology INTERNAL main.c machines.c reading.c seating.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 oarlock_test(topology COMMAND test_topology QUICK)
 
-oarlock_test_program(test_seated_jobs jobs.c machines.c mock_hosts.c)
-oarlock_test(seated_jobs COMMAND test_seated_jobs DEVICES cpu sim-late RANKS 2)
-oarlock_test(seated_jobs COMMAND test_seated_jobs RANKS 4 QUICK)
+oarlock_test_program(test_job_affinity jobs.c machines.c mock_hosts.c)
+oarlock_test(job_affinity COMMAND test_job_affinity DEVICES cpu sim-late RANKS 2)
+oarlock_test(job_affinity COMMAND test_job_affinity RANKS 4 QUICK)
 
 add_library(mock_hosts MODULE mock_hosts.c)
 set_target_properties(mock_hosts PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/lib)
-foreach(target mock_hosts test_seated_jobs)
+foreach(target mock_hosts test_job_affinity)
   target_link_libraries(${target} PRIVATE MPI::MPI_C)
 endforeach()
-target_link_libraries(test_seated_jobs PRIVATE OpenMP::OpenMP_C)
+target_link_libraries(test_job_affinity PRIVATE OpenMP::OpenMP_C)
 
 # topo_command_test(<case> [<oarlock_test's argument>...]) runs test_<case> of command.sh.
 function(topo_command_test case)
@@ -21,7 +21,7 @@ function(topo_command_test case)
                            ASAN_OPTIONS=exitcode=23:verify_asan_link_order=0)
 endfunction()
 
-foreach(case files launched dealt_in_turn)
+foreach(case files launched round_robin_hosts)
   topo_command_test(${case})
 endforeach()
 if(TARGET oarlock_cuda_sim)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # tests/tools/run.sh sets the variables
-# `oarlock topo`, and the other commands on hosts that the launcher dealt ranks to in turn.
+# Tests `oarlock topo`, and the other commands on hosts that the launcher filled round-robin.
 unset CUDA_VISIBLE_DEVICES
 
 # on_hosts HOSTS ARGUMENT...: HOSTS has a letter for each rank.
@@ -25,13 +25,13 @@ test_files() {
 
     oarlock 1 topo server.xml --ranks 2 --device cpu
     expect_status 0
-    expect_once stdout "2 packages, 4 NUMA nodes, 16 cores (32 CPUs), 4.0 GiB, 8 GPUs, 4 network cards"
+    expect_once stdout "2 packages, 4 NUMA nodes, 16 cores (32 CPUs), 4.0 GiB, 8 GPUs, 4 NICs"
     expect_once stdout "GPU0       X   PIX   PXB   PHB   SYS   NV2   SYS   SYS   PIX  NODE   SYS   SYS"
     expect_once stdout "   1         1  -      NIC3   8 own            8  8-15,24-31  0-31"
 
     expect_refusal "text.txt is not a topology" oarlock 1 topo --input text.txt --svg made.svg
     expect_refusal "would overwrite --input" oarlock 1 topo server.xml --svg ./server.xml
-    expect_refusal "3 tensor ranks do not divide" oarlock 1 topo server.xml --ranks 8 --tp 3
+    expect_refusal "3 tensor-parallel ranks do not divide" oarlock 1 topo server.xml --ranks 8 --tp 3
 }
 
 test_launched() {
@@ -70,7 +70,7 @@ test_driver() {
 }
 
 # The checkpoint is written with the ranks in one order, and read with them in another.
-test_dealt_in_turn() {
+test_round_robin_hosts() {
     local run=("${quick[@]}" --data text.txt --batch 6 --dropout 0.2 --lr 1e-3 --schedule constant --warmup 0)
     oarlock 1 "${run[@]}" --steps 4 --out reference
     on_hosts abab "${run[@]}" --steps 2 --tp 2 --zero 3

@@ -1,4 +1,5 @@
-/* Real jobs: two ranks are bound and set free, and four fill the mesh host by host. */
+/* Checks affinity in real jobs. Two ranks are bound and unbound, and four ranks fill the mesh host by
+ * host. */
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,7 +33,7 @@ static bool warns_of(const olk_seating *seating, const char *text) {
     return false;
 }
 
-/* CPUs 0 and 1 pass for a socket each. The simulator's first GPU is on the second. */
+/* CPUs 0 and 1 each pretend to be a socket. The simulator's first GPU is on the second socket. */
 static int pretend(void **state) {
     (void)state;
     const test_part parts[] = {{1, "aa", "0000:1a:00.0", TEST_V100, NULL},
@@ -75,7 +76,10 @@ static void a_job_binds_all_threads_until_it_ends(void **state) {
         const olk_seat *seat = olk_seating_seat(olk_job_seating(job), rank);
         assert_true(seat->rank == rank && seat->own_cores && seat->cpus.words[0] == mine &&
                     seat->given.words[0] == 3);
-        assert_string_equal(seat->gpu, !on_gpu ? "" : rank == 0 ? "0000:1a:00.0" : "0000:1b:00.0");
+        if (on_gpu)
+            assert_string_equal(seat->gpu, rank == 0 ? "0000:1a:00.0" : "0000:1b:00.0");
+        else
+            assert_string_equal(seat->gpu, "");
         assert_string_equal(seat->nic, mine == 2 ? "0000:2a:00.0" : "0000:2b:00.0");
         assert_null(olk_seating_warning(olk_job_seating(job), 0));
         test_job_destroy(job);
@@ -145,7 +149,7 @@ static void all_ranks_hear_of_a_shared_gpu_before_one_is_opened(void **state) {
     test_job_destroy(job);
 }
 
-/* The world's numbers of the ranks along an axis, as its collectives find them. */
+/* Checks the world ranks along an axis, as that axis's collectives find them. */
 static void assert_axis_holds(olk_job *job, olk_axis axis, const int32_t *expected) {
     int count = olk_job_ranks(job, axis);
     int32_t mine = rank, found[4];
@@ -155,7 +159,13 @@ static void assert_axis_holds(olk_job *job, olk_axis axis, const int32_t *expect
     assert_int_equal(found[olk_job_rank(job, axis)], rank);
 }
 
-static void check_mesh(const char *hosts, int tensor, int pipeline, const int32_t order[4], bool is_split) {
+typedef enum expected_warning {
+    NO_WARNING,
+    GROUP_SPANS_HOSTS
+} expected_warning;
+
+static void check_mesh(const char *hosts, int tensor, int pipeline, const int32_t order[4],
+                       expected_warning warning) {
     olk_job_options options = test_job_options();
     options.tensor_ranks = tensor;
     options.pipeline_ranks = pipeline;
@@ -172,17 +182,17 @@ static void check_mesh(const char *hosts, int tensor, int pipeline, const int32_
     if (tensor == 2)
         assert_axis_holds(job, pipeline == 2 ? OLK_AXIS_PIPELINE : OLK_AXIS_DATA,
                           (int32_t[]){order[position % 2], order[position % 2 + 2]});
-    assert_int_equal(warns_of(olk_job_seating(job), "spans hosts"), is_split);
+    assert_int_equal(warns_of(olk_job_seating(job), "spans hosts"), warning == GROUP_SPANS_HOSTS);
     test_job_destroy(job);
 }
 
 static void tensor_groups_stay_on_a_host(void **state) {
     (void)state;
-    check_mesh("aabb", 2, 1, (int32_t[]){0, 1, 2, 3}, false);
-    check_mesh("abab", 2, 1, (int32_t[]){0, 2, 1, 3}, false);
-    check_mesh("baab", 2, 2, (int32_t[]){0, 3, 1, 2}, false);
-    check_mesh("abab", 4, 1, (int32_t[]){0, 1, 2, 3}, true);
-    check_mesh("abaa", 2, 1, (int32_t[]){0, 2, 3, 1}, true);
+    check_mesh("aabb", 2, 1, (int32_t[]){0, 1, 2, 3}, NO_WARNING);
+    check_mesh("abab", 2, 1, (int32_t[]){0, 2, 1, 3}, NO_WARNING);
+    check_mesh("baab", 2, 2, (int32_t[]){0, 3, 1, 2}, NO_WARNING);
+    check_mesh("abab", 4, 1, (int32_t[]){0, 1, 2, 3}, GROUP_SPANS_HOSTS);
+    check_mesh("abaa", 2, 1, (int32_t[]){0, 2, 3, 1}, GROUP_SPANS_HOSTS);
 }
 
 int main(void) {

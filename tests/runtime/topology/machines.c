@@ -27,10 +27,10 @@ static const test_part server_parts[] = {
     {0},
 };
 
-const test_machine test_server = {2,
-                                  2,
-                                  4,
-                                  2,
+const test_machine test_server = {.packages = 2,
+                                  .nodes_each = 2,
+                                  .cores_each = 4,
+                                  .threads_each = 2,
                                   .host = "server",
                                   .parts = server_parts,
                                   .matrix = "NVLinkBandwidth",
@@ -87,13 +87,14 @@ static void write_parts(FILE *file, const test_machine *machine, int node) {
     close_objects(file, (int)strlen(open));
 }
 
-/* In version 1 a NUMA node holds its cores. Later it stands beside them. */
+/* In version 1 of the XML a NUMA node contains its cores. In later versions it is their sibling. */
 static void write_node(FILE *file, const test_machine *machine, int node) {
     unsigned cpus = cpus_of(machine, node * machine->cores_each, machine->cores_each);
     if (machine->version != 1)
         open_object(file, machine, "Group", node, cpus, 1u << node);
     open_object(file, machine, "NUMANode", node, cpus, 1u << node);
-    close_objects(file, machine->version != 1);
+    if (machine->version != 1)
+        close_objects(file, 1);
     for (int core = node * machine->cores_each; core < (node + 1) * machine->cores_each; core++) {
         if (!(cpus_of(machine, core, 1) & ~machine->offline))
             continue;

@@ -1,4 +1,5 @@
-/* Made-up machines in hwloc's XML. Core c has CPU c and, with two threads, CPU c plus the number of cores. */
+/* Writes synthetic machines in hwloc's XML. Core c has CPU c and, with two threads, also CPU c plus the
+ * number of cores. */
 #ifndef OLK_TESTS_RUNTIME_TOPOLOGY_MACHINES_H
 #define OLK_TESTS_RUNTIME_TOPOLOGY_MACHINES_H
 
@@ -37,9 +38,9 @@ void test_machine_write(const test_machine *machine, const char *path);
     "<object type=\"OSDev\" name=\"nvml\" osdev_type=\"1\"><info name=\"GPUModel\" value=\"" model           \
     "\"/><info name=\"NVIDIAUUID\" value=\"" uuid "\"/></object>"
 
-/* Two packages of two NUMA nodes of four cores of two threads, with 8 GPUs and 4 cards that are joined in
- * every way, and devices that are neither. GPUs 0 to 3 are on node 0, 4 on node 1, 5 and 6 on node 2, and 7
- * on node 3. NVLinks join 0 and 5 twice, and 1 and 6 once. */
+/* This server has two packages, each with two NUMA nodes of four two-thread cores. It has 8 GPUs and 4 NICs,
+ * connected in every way, and some other devices. GPUs 0 to 3 are on node 0, GPU 4 on node 1, GPUs 5 and 6 on
+ * node 2, and GPU 7 on node 3. Two NVLinks join GPUs 0 and 5, and one joins 1 and 6. */
 extern const test_machine test_server;
 
 #endif

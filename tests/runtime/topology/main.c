@@ -36,7 +36,7 @@ const char *text_of(const olk_cpu_set *cpus) {
 
 int main(int argc, char **argv) {
     if (argc < 2)
-        return run_reading() + run_seating();
+        return run_reading() + run_affinity();
     test_machine_write(&test_server, argv[1]);
     return 0;
 }

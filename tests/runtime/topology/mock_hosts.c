@@ -1,4 +1,4 @@
-/* Makes one machine pass for several. Character r of MOCK_HOSTS names the host of rank r, as in "abab". */
+/* Makes one machine look like several. Character r of MOCK_HOSTS names the host of rank r, as in "abab". */
 #include <mpi.h>
 #include <stdlib.h>
 #include <string.h>

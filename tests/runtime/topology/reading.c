@@ -1,4 +1,4 @@
-/* What is read from a machine's XML. */
+/* Checks what is read from a machine's XML. */
 #include <stdio.h>
 #include <string.h>
 
@@ -29,9 +29,9 @@ static void sets_are_written_as_ranges(void **state) {
     for (int i = 0; i < COUNT_OF(members); i++)
         olk_cpu_set_add(&set, members[i]);
     assert_string_equal(text_of(&set), "0,62-64,200,8191");
-    char cut[5];
-    assert_int_equal(olk_cpu_set_format(&set, cut, sizeof cut), 16);
-    assert_string_equal(cut, "0,62");
+    char truncated[5];
+    assert_int_equal(olk_cpu_set_format(&set, truncated, sizeof truncated), 16);
+    assert_string_equal(truncated, "0,62");
 }
 
 /* Neither a management chip nor a virtual function with no interface is among the devices. */
@@ -142,7 +142,7 @@ static void a_file_that_cannot_be_read_says_why(void **state) {
         {BYTES("Machine (24GB total)\n"), "lstopo --of xml"},
         {BYTES("<system version=\"1\"></system>"), "NCCL's"},
         {BYTES("<topologydiff></topologydiff>"), "hwloc-patch"},
-        {BYTES("<topology version=\"2.0\"><object"), "cut short"},
+        {BYTES("<topology version=\"2.0\"><object"), "is truncated"},
         {BYTES("<topology version=\"2.0\"><object</topology>"), "damaged"},
     };
     for (int i = 0; i < COUNT_OF(files); i++) {
@@ -155,7 +155,7 @@ static void a_file_that_cannot_be_read_says_why(void **state) {
     assert_refused("newer.xml", OLK_ERROR_UNSUPPORTED, "version 9 of hwloc's XML");
 }
 
-static void what_comes_before_the_xml_is_passed_over(void **state) {
+static void text_before_the_xml_is_ignored(void **state) {
     (void)state;
     test_machine_write(&(test_machine){1, 1, 3, 1, .host = "small"}, "plain.xml");
     char text[8192];
@@ -176,7 +176,7 @@ int run_reading(void) {
         scratch_test(offline_and_disallowed_cpus_are_left_out),
         scratch_test(links_between_gpus_are_counted),
         scratch_test(a_file_that_cannot_be_read_says_why),
-        scratch_test(what_comes_before_the_xml_is_passed_over),
+        scratch_test(text_before_the_xml_is_ignored),
     };
     return cmocka_run_group_tests_name("reading", tests, NULL, NULL);
 }

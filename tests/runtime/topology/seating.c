@@ -1,4 +1,4 @@
-/* Which GPU, cores and card each rank takes, and what it is warned of. */
+/* Checks which GPU, cores and NIC each rank gets, and the warnings that go with them. */
 #include "runtime/hardware/affinity/seating.h"
 
 #include <stdio.h>
@@ -9,7 +9,7 @@
 
 #define MOST_RANKS 24
 
-/* Ranks as a launcher starts them. A mask of 0 leaves a rank unbound, and NULL shows it every GPU. */
+/* Ranks as a launcher starts them. A mask of 0 leaves a rank unbound, and a NULL list shows it every GPU. */
 typedef struct launch {
     int ranks, tensor_ranks, threads;
     bool on_cpu, keeps_binding;
@@ -29,12 +29,12 @@ static int leave(void **state) {
 }
 
 static void start(launch job) {
-    static olk_claim claims[MOST_RANKS];
+    static olk_affinity_request requests[MOST_RANKS];
     static olk_seen_gpu gpus[MOST_RANKS][OLK_MAX_GPUS];
     olk_seating_destroy(seating);
     seating = calloc(1, olk_seating_bytes(job.ranks));
     for (int rank = 0; rank < job.ranks; rank++)
-        claims[rank] = (olk_claim){
+        requests[rank] = (olk_affinity_request){
             .rank = rank,
             .tensor_group = rank / (job.tensor_ranks ? job.tensor_ranks : 1),
             .threads = job.threads,
@@ -44,7 +44,7 @@ static void start(launch job) {
                 job.on_cpu ? 0 : olk_list_visible_gpus(machine, job.visible[rank], gpus[rank], seating),
             .gpus = gpus[rank],
         };
-    assert_true(olk_seat_ranks(machine, claims, job.ranks, seating));
+    assert_true(olk_assign_affinities(machine, requests, job.ranks, seating));
 }
 
 static void start_seeing(int ranks, int tensor_ranks, const char *visible) {
@@ -68,15 +68,19 @@ static const char *listed(column which) {
     text[0] = '\0';
     const olk_seat *seat;
     for (int i = 0, used = 0; (seat = olk_seating_seat(seating, i)); i++) {
-        int number = which == THREADS ? seat->threads
-                                      : olk_topology_find(machine, which == GPUS ? seat->gpu : seat->nic);
-        used += which == CPUS ? snprintf(text + used, sizeof text - used, " %s", text_of(&seat->cpus))
-                              : snprintf(text + used, sizeof text - used, " %d", number);
+        if (which == CPUS) {
+            used += snprintf(text + used, sizeof text - used, " %s", text_of(&seat->cpus));
+            continue;
+        }
+        int number = seat->threads;
+        if (which != THREADS)
+            number = olk_topology_find(machine, which == GPUS ? seat->gpu : seat->nic);
+        used += snprintf(text + used, sizeof text - used, " %d", number);
     }
     return text + 1;
 }
 
-/* The only warning has this text; NULL means that there is none. */
+/* Asserts that there is one warning and that it contains this text, or with NULL that there is none. */
 #define assert_warning(text) check_warning(text, __LINE__)
 static void check_warning(const char *text, int line) {
     const char *first = olk_seating_warning(seating, 0), *second = olk_seating_warning(seating, 1);
@@ -89,8 +93,10 @@ static void assert_own_whole_cores_near_own_gpus(void) {
     const olk_seat *seat;
     for (int i = 0; (seat = olk_seating_seat(seating, i)); i++) {
         int gpu = olk_topology_find(machine, seat->gpu);
-        assert_true(gpu >= 0 && !olk_cpu_set_has(&gpus, gpu));
+        assert_true(gpu >= 0);
+        int gpus_before = olk_cpu_set_count(&gpus);
         olk_cpu_set_add(&gpus, gpu);
+        assert_int_equal(olk_cpu_set_count(&gpus), gpus_before + 1);
         olk_cpu_set cores = olk_cores_of(machine, &seat->cpus), whole = {0};
         OLK_EACH_MEMBER(core, &cores) {
             olk_cpu_set_include(&whole, &machine->cores[core].cpus);
@@ -102,21 +108,21 @@ static void assert_own_whole_cores_near_own_gpus(void) {
     }
 }
 
-static void each_rank_gets_a_gpu_cores_and_a_card(void **state) {
+static void each_rank_gets_a_gpu_cores_and_a_nic(void **state) {
     (void)state;
     machine = open_machine(&test_server);
     start((launch){.ranks = 8});
     assert_own_whole_cores_near_own_gpus();
     assert_string_equal(listed(GPUS), "0 1 2 3 4 5 6 7");
     assert_string_equal(listed(CPUS), "0,16 1,17 2,18 3,19 4-7,20-23 8-9,24-25 10-11,26-27 12-15,28-31");
-    /* Ethernet, and a card that is down, are passed over for one that is farther. */
+    /* Ethernet, and a NIC that is down, lose to a NIC that is farther away. */
     assert_string_equal(listed(NICS), "8 8 8 8 8 11 11 11");
     assert_warning(NULL);
     start_seeing(8, 1, NULL);
     assert_warning("rank 7 has a <script>&? and rank 0 a V100");
 }
 
-static void nccls_variables_choose_among_the_cards(void **state) {
+static void nccls_variables_choose_among_the_nics(void **state) {
     (void)state;
     machine = open_machine(&test_server);
     machine->is_this_host = true;
@@ -140,11 +146,11 @@ static void tensor_groups_get_the_fastest_links(void **state) {
     assert_string_equal(listed(GPUS), "5 0");
     start_seeing(4, 2, "0,1,5,6");
     for (int rank = 0; rank < 4; rank += 2)
-        assert_int_equal(olk_topology_link(machine,
-                                           olk_topology_find(machine, seating->places[rank].seat.gpu),
-                                           olk_topology_find(machine, seating->places[rank + 1].seat.gpu))
-                             .kind,
-                         OLK_LINK_NVLINK);
+        assert_int_equal(
+            olk_topology_link(machine, olk_topology_find(machine, seating->assignments[rank].seat.gpu),
+                              olk_topology_find(machine, seating->assignments[rank + 1].seat.gpu))
+                .kind,
+            OLK_LINK_NVLINK);
     assert_own_whole_cores_near_own_gpus();
 }
 
@@ -170,7 +176,7 @@ static void check_device_lists(const char *uuids) {
     assert_warning("2 ranks, such as rank 0, share the GPU");
 }
 
-static void device_lists_are_kept_to(void **state) {
+static void cuda_visible_devices_is_respected(void **state) {
     (void)state;
     machine = open_machine(&test_server);
     check_device_lists("GPU-cc33,GPU-aa1");
@@ -183,7 +189,7 @@ static void device_lists_are_kept_to(void **state) {
     assert_string_equal(listed(GPUS), "3 2");
 }
 
-static void device_lists_are_kept_to_on_recorded_machines(void **state) {
+static void cuda_visible_devices_is_respected_on_recorded_machines(void **state) {
     (void)state;
     const char *const names[] = {"g4dnmetal.xml", "coral-lassen.xml"};
     for (int i = 0; i < COUNT_OF(names); i++) {
@@ -197,11 +203,11 @@ static void device_lists_are_kept_to_on_recorded_machines(void **state) {
     }
 }
 
-static void a_launchers_binding_is_kept_to(void **state) {
+static void a_launchers_binding_is_respected(void **state) {
     (void)state;
     machine = open_machine(&test_server);
     const uint64_t first = 0x00ff00ff, second = 0xff00ff00;
-    /* Open MPI deals ranks to the sockets in turn. */
+    /* Open MPI maps ranks to the sockets round-robin. */
     start((launch){4, .cpus = {first, second, first, second},
                    .visible = {"2,3,6,7", "2,3,6,7", "2,3,6,7", "2,3,6,7"}});
     assert_string_equal(listed(GPUS), "2 6 3 7");
@@ -249,7 +255,7 @@ static void threads_follow_the_allowed_cores(void **state) {
     assert_warning(NULL);
 }
 
-static void a_recorded_cpuset_is_kept_to(void **state) {
+static void a_recorded_cpuset_is_respected(void **state) {
     (void)state;
     machine = open_recorded("16amd64-8n2c-cpusets.xml");
     assert_int_equal(olk_topology_numa_node(machine, 0)->package, 1);
@@ -273,46 +279,46 @@ static void ranks_that_cannot_have_their_own_cores_stay_unbound(void **state) {
     assert_warning("bound to the same 1 core of their host's 2");
 }
 
-static void any_launch_gives_sound_seats(void **state) {
+static void any_launch_gives_valid_affinities(void **state) {
     (void)state;
     machine = open_machine(&test_server);
     uint64_t seed = 7;
-    for (int trial = 0; trial < 300; trial++) {
-        launch job = {.ranks = 1 + (int)test_random_below(&seed, trial % 2 ? 8 : MOST_RANKS),
-                      .tensor_ranks = 1 + trial % 4};
-        for (int rank = 0; rank < job.ranks && trial % 3; rank++)
-            job.cpus[rank] = (uint64_t)test_random_below(&seed, trial % 3 == 1 ? (int64_t)1 << 32 : 64);
+    for (int attempt = 0; attempt < 300; attempt++) {
+        launch job = {.ranks = 1 + (int)test_random_below(&seed, attempt % 2 ? 8 : MOST_RANKS),
+                      .tensor_ranks = 1 + attempt % 4};
+        for (int rank = 0; rank < job.ranks && attempt % 3; rank++)
+            job.cpus[rank] = (uint64_t)test_random_below(&seed, attempt % 3 == 1 ? (int64_t)1 << 32 : 64);
         start(job);
         for (int rank = 0; rank < job.ranks; rank++) {
-            const olk_assignment *place = &seating->places[rank];
-            uint64_t cpus = place->seat.cpus.words[0];
+            const olk_assignment *assignment = &seating->assignments[rank];
+            uint64_t cpus = assignment->seat.cpus.words[0];
             assert_true(cpus != 0 && (job.cpus[rank] == 0 || (cpus & ~job.cpus[rank]) == 0));
-            assert_in_range(place->gpu_users, 1, (job.ranks + 7) / 8);
-            assert_true(place->seat.own_cores || trial % 3 || job.ranks > 16);
-            olk_cpu_set mine = olk_cores_of(machine, &place->seat.cpus);
-            for (int other = 0; other < job.ranks && place->seat.own_cores; other++) {
-                olk_cpu_set theirs = olk_cores_of(machine, &seating->places[other].seat.cpus);
+            assert_in_range(assignment->gpu_users, 1, (job.ranks + 7) / 8);
+            assert_true(assignment->seat.own_cores || attempt % 3 || job.ranks > 16);
+            olk_cpu_set mine = olk_cores_of(machine, &assignment->seat.cpus);
+            for (int other = 0; other < job.ranks && assignment->seat.own_cores; other++) {
+                olk_cpu_set theirs = olk_cores_of(machine, &seating->assignments[other].seat.cpus);
                 assert_int_equal(olk_cpu_sets_meet(&mine, &theirs), other == rank);
             }
         }
     }
 }
 
-#define seating_test(test) cmocka_unit_test_setup_teardown(test, scratch_enter, leave)
+#define affinity_test(test) cmocka_unit_test_setup_teardown(test, scratch_enter, leave)
 
-int run_seating(void) {
+int run_affinity(void) {
     const struct CMUnitTest tests[] = {
-        seating_test(each_rank_gets_a_gpu_cores_and_a_card),
-        seating_test(nccls_variables_choose_among_the_cards),
-        seating_test(tensor_groups_get_the_fastest_links),
-        seating_test(device_lists_are_kept_to),
-        seating_test(device_lists_are_kept_to_on_recorded_machines),
-        seating_test(a_launchers_binding_is_kept_to),
-        seating_test(a_far_core_is_better_than_a_shared_one),
-        seating_test(threads_follow_the_allowed_cores),
-        seating_test(a_recorded_cpuset_is_kept_to),
-        seating_test(ranks_that_cannot_have_their_own_cores_stay_unbound),
-        seating_test(any_launch_gives_sound_seats),
+        affinity_test(each_rank_gets_a_gpu_cores_and_a_nic),
+        affinity_test(nccls_variables_choose_among_the_nics),
+        affinity_test(tensor_groups_get_the_fastest_links),
+        affinity_test(cuda_visible_devices_is_respected),
+        affinity_test(cuda_visible_devices_is_respected_on_recorded_machines),
+        affinity_test(a_launchers_binding_is_respected),
+        affinity_test(a_far_core_is_better_than_a_shared_one),
+        affinity_test(threads_follow_the_allowed_cores),
+        affinity_test(a_recorded_cpuset_is_respected),
+        affinity_test(ranks_that_cannot_have_their_own_cores_stay_unbound),
+        affinity_test(any_launch_gives_valid_affinities),
     };
-    return cmocka_run_group_tests_name("seating", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("affinity", tests, NULL, NULL);
 }

@@ -6,13 +6,13 @@
 #include "tests/runtime/topology/machines.h"
 
 int run_reading(void);
-int run_seating(void);
+int run_affinity(void);
 
 /* The caller closes these. The second skips the test if the file of that name is absent. */
 olk_topology *open_machine(const test_machine *machine);
 olk_topology *open_recorded(const char *name);
 
-/* As "0-3,16-19", until the next call. */
+/* Returns text such as "0-3,16-19", which is valid until the next call. */
 const char *text_of(const olk_cpu_set *cpus);
 
 #endif

@@ -35,7 +35,7 @@ static void note_comparisons(findings *found, const char *subject, const timing 
         olk_health_outcome outcome;
         const char *text;
     } ends[] = {
-        {counts.sound, OLK_HEALTH_PASSED, "kept up with their peers"},
+        {counts.healthy, OLK_HEALTH_PASSED, "kept up with their peers"},
         {counts.alone, OLK_HEALTH_SKIPPED, "had no peer to compare with"},
         {counts.disturbed, OLK_HEALTH_NOT_CHECKED, "seemed slow, but other processes took their cores"}};
     for (int i = 0; i < COUNT_OF(ends); i++) {
@@ -47,26 +47,26 @@ static void note_comparisons(findings *found, const char *subject, const timing 
 }
 
 static void note_measurement(examination *exam, const measurement *taken) {
-    json_t *complaints = measurement_complaints(taken), *complaint;
-    exam->found.lacked_memory |= !complaints;
+    json_t *stragglers = measurement_stragglers(taken), *straggler;
+    exam->found.lacked_memory |= !stragglers;
     if (exam->result)
         exam->found.lacked_memory |=
-            json_object_set_new(exam->result, "measure", measurement_to_json(taken, complaints)) != 0;
-    else if (complaints)
-        measurement_print(taken, complaints);
+            json_object_set_new(exam->result, "measure", measurement_to_json(taken, stragglers)) != 0;
+    else if (stragglers)
+        measurement_print(taken, stragglers);
 
     note_comparisons(&exam->found, "of matmuls", taken->matmuls, taken->ranks);
     note_comparisons(&exam->found, "of pairs", taken->pairs, taken->pair_count);
     size_t index;
-    json_array_foreach(complaints, index, complaint) {
+    json_array_foreach(stragglers, index, straggler) {
         const char *host, *subject, *detail;
-        if (json_unpack(complaint, "{ss ss ss}", "host", &host, "subject", &subject, "detail", &detail) == 0)
+        if (json_unpack(straggler, "{ss ss ss}", "host", &host, "subject", &subject, "detail", &detail) == 0)
             findings_add(&exam->found, OLK_HEALTH_FAULT, host, "rate", subject, detail);
     }
-    json_decref(complaints);
+    json_decref(stragglers);
 }
 
-/* Under --check, a job that cannot run is one more finding, and the inspection may then tell why. */
+/* Under --check, a job that cannot run is just one more finding, and the inspection may then show why. */
 static exit_status measure(examination *exam) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.device = exam->options->device;
@@ -76,16 +76,21 @@ static exit_status measure(examination *exam) {
     olk_job *job = olk_job_create(&options, &error);
     bool started = job != NULL;
     measurement taken = {0};
-    bool done = started && measurement_take(&taken, job);
-    done = started && olk_job_destroy(job, &error) == OLK_OK && done;
+    bool done = false;
+    if (started) {
+        bool measured = measurement_take(&taken, job);
+        done = olk_job_destroy(job, &error) == OLK_OK && measured;
+    }
     if (done)
         note_measurement(exam, &taken);
     measurement_free(&taken);
     if (done)
         return STATUS_DONE;
-    if (error.fatal || !exam->options->check)
-        return started ? benchmark_job_failed(exam->place, &error)
-                       : benchmark_job_refused(exam->place, &error);
+    if (error.fatal || !exam->options->check) {
+        if (started)
+            return benchmark_job_failed(exam->place, &error);
+        return benchmark_job_refused(exam->place, &error);
+    }
     bool broken = started && error.kind != OLK_ERROR_OUT_OF_MEMORY;
     findings_add(&exam->found, broken ? OLK_HEALTH_FAULT : OLK_HEALTH_NOT_CHECKED,
                  error.host[0] ? error.host : NULL, "rate", "", error.message);
@@ -121,9 +126,9 @@ static exit_status check(examination *exam) {
     return status;
 }
 
-/* Measuring comes first, as an inspection leaves CUDA contexts on the other ranks' GPUs. */
+/* Measuring comes first, because an inspection leaves CUDA contexts on the other ranks' GPUs. */
 exit_status topo_examine(world place, const topo_options *options, json_t *result) {
-    examination exam = {place, options, result, findings_begin()};
+    examination exam = {.place = place, .options = options, .result = result, .found = findings_begin()};
     exit_status status = STATUS_DONE;
     if (options->measure || (options->check && place.ranks > 1))
         status = measure(&exam);

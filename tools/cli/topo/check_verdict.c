@@ -32,34 +32,45 @@ void findings_add(findings *found, olk_health_outcome outcome, const char *host,
 }
 
 exit_status findings_conclude(findings *found) {
-    bool faulty = count_of(found, OLK_HEALTH_FAULT) > 0;
-    bool whole = count_of(found, OLK_HEALTH_NOT_CHECKED) == 0 && count_of(found, OLK_HEALTH_PASSED) > 0;
-    json_t *verdict = json_string(faulty ? "faulty" : whole ? "healthy" : "incomplete");
-    found->lacked_memory |= json_object_set_new(found->object, "verdict", verdict) != 0;
-    return faulty ? STATUS_JOB_FAILED : whole ? STATUS_DONE : STATUS_NO_VERDICT;
+    const char *verdict = "healthy";
+    exit_status status = STATUS_DONE;
+    if (count_of(found, OLK_HEALTH_FAULT) > 0) {
+        verdict = "faulty";
+        status = STATUS_JOB_FAILED;
+    } else if (count_of(found, OLK_HEALTH_NOT_CHECKED) > 0 || count_of(found, OLK_HEALTH_PASSED) == 0) {
+        verdict = "incomplete";
+        status = STATUS_NO_VERDICT;
+    }
+    found->lacked_memory |= json_object_set_new(found->object, "verdict", json_string(verdict)) != 0;
+    return status;
 }
 
 static const char *text_of(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
 }
 
-/* What a line says after its hosts. Findings that say the same share one. */
-static long_text describe(const json_t *finding, bool briefly) {
+typedef enum detail_level {
+    CHECK_ONLY,
+    IN_FULL
+} detail_level;
+
+/* Returns what a finding's line says after its hosts. Findings that say the same share one line. */
+static long_text describe(const json_t *finding, detail_level level) {
     long_text line = {""};
     const char *subject = text_of(finding, "subject");
     text_append(&line, "%s", text_of(finding, "check"));
-    if (!briefly)
+    if (level == IN_FULL)
         text_append(&line, "%s%s: %s", subject ? " " : "", subject ? subject : "",
                     text_of(finding, "detail"));
     return line;
 }
 
-/* An object that holds, under each description, the findings that have it. NULL for lack of memory. */
-static json_t *fold(json_t *list, bool briefly) {
+/* Returns an object that groups the findings by their description, or NULL if memory has run out. */
+static json_t *fold(json_t *list, detail_level level) {
     json_t *folded = json_object(), *finding;
     size_t index;
     json_array_foreach(list, index, finding) {
-        long_text line = describe(finding, briefly);
+        long_text line = describe(finding, level);
         if (!json_object_get(folded, line.text))
             json_object_set_new_nocheck(folded, line.text, json_array());
         json_array_append(json_object_get(folded, line.text), finding);
@@ -73,11 +84,11 @@ static void print_finding(const char *label, const json_t *finding, int64_t othe
     text_append(&where, "%s", host ? host : "");
     if (other_hosts > 0)
         text_append(&where, " and %s", format_counted(other_hosts, "other host").text);
-    console_result("%-12s %s%s%s", label, where.text, host ? ", " : "", describe(finding, false).text);
+    console_result("%-12s %s%s%s", label, where.text, host ? ", " : "", describe(finding, IN_FULL).text);
 }
 
 static void print_folded(const char *label, json_t *list) {
-    json_t *folded = fold(list, false), *alike;
+    json_t *folded = fold(list, IN_FULL), *alike;
     const char *line;
     json_object_foreach(folded, line, alike) {
         print_finding(label, json_array_get(alike, 0), (int64_t)json_array_size(alike) - 1);
@@ -86,7 +97,7 @@ static void print_folded(const char *label, json_t *list) {
 }
 
 static void print_passed(json_t *list) {
-    json_t *folded = fold(list, true), *alike;
+    json_t *folded = fold(list, CHECK_ONLY), *alike;
     long_text counts = {""};
     const char *check;
     json_object_foreach(folded, check, alike) {

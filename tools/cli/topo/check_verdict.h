@@ -1,5 +1,5 @@
-/* What `oarlock topo --check` found, and the verdict that follows. It is kept as the JSON that may be
- * printed. */
+/* Collects what `oarlock topo --check` finds, and derives the verdict. The findings are kept as the JSON that
+ * --json prints. */
 #ifndef OLK_TOOLS_CLI_TOPO_CHECK_VERDICT_H
 #define OLK_TOOLS_CLI_TOPO_CHECK_VERDICT_H
 
@@ -10,13 +10,13 @@
 
 typedef struct findings {
     json_t *object;
-    bool lacked_memory; /* so that some were lost */
+    bool lacked_memory; /* some findings were lost for that reason */
 } findings;
 
-/* The caller gives `object` to json_decref. */
+/* The caller releases `object` with json_decref. */
 findings findings_begin(void);
 
-/* A NULL host is the job as a whole, and a subject of "" the host as a whole. */
+/* A NULL host means the job as a whole, and a subject of "" means the host as a whole. */
 void findings_add(findings *found, olk_health_outcome outcome, const char *host, const char *check,
                   const char *subject, const char *detail);
 

@@ -1,4 +1,4 @@
-/* `oarlock topo`: the machine, and where ranks sit on it. */
+/* `oarlock topo` shows a machine's topology, and the GPU, cores and NIC that each rank would use. */
 #include <stdlib.h>
 
 #include "tools/cli/command.h"
@@ -12,9 +12,11 @@
 static exit_status run(world place, const topo_options *options) {
     json_t *result = options->json ? json_object() : NULL;
     exit_status status = topo_show(options, result);
-    /* A host that cannot even be described is the one whose verdict is wanted most. */
+    /* The checks run even if the host could not be described, since that is when their verdict is needed
+     * most. */
     exit_status examined = topo_examine(place, options, result);
-    status = examined == STATUS_DONE ? status : examined;
+    if (examined != STATUS_DONE)
+        status = examined;
     if (json_object_size(result) > 0)
         console_json(json_incref(result));
     json_decref(result);
@@ -25,17 +27,18 @@ exit_status topo_command(world place, int count, const char **words) {
     static const char *const devices[] = {"auto", "cpu", "cuda", NULL};
     topo_options options = {.tensor_ranks = 1};
     const option table[] = {
-        {"input", "FILE.xml", "another machine, from `lstopo FILE.xml` there; it needs no flag",
+        {"input", "FILE.xml", "show another machine, from `lstopo FILE.xml` there; the flag may be left out",
          .path = &options.input, .takes_bare_word = true},
-        {"ranks", "N", "show where N ranks on the machine would go", .integer = &options.ranks, .least = 1,
+        {"ranks", "N", "show the GPU, cores and NIC that each of N ranks would use",
+         .integer = &options.ranks, .least = 1, .most = 4096},
+        {"tp", "N", "the tensor-parallel size (default 1)", .integer = &options.tensor_ranks, .least = 1,
          .most = 4096},
-        {"tp", "N", "with tensor groups of N ranks (default 1)", .integer = &options.tensor_ranks, .least = 1,
-         .most = 4096},
-        {"threads", "N", "with N threads for each cpu rank (default: its share of the cores)",
+        {"threads", "N", "the threads of each cpu rank (default: its share of the cores)",
          .integer = &options.threads, .least = 1, .most = 1024},
         {"device", "NAME", "auto (default), cpu or cuda", .choice = &options.device, .choices = devices},
-        {"svg", "FILE", "draw the machine", .path = &options.svg},
-        {"measure", NULL, "time each device's matmul and each pair of ranks, and name the slow",
+        {"svg", "FILE", "draw the machine as an SVG picture", .path = &options.svg},
+        {"measure", NULL,
+         "time a matmul on each rank and the bandwidth of each pair, and name any stragglers",
          .flag = &options.measure},
         {"check", NULL, "look for faults: status 0 if healthy, 1 if faulty, 3 if not all could be checked",
          .flag = &options.check},

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "util/json.h"
 
 const link_style link_styles[LINK_STYLES] = {
@@ -18,7 +19,7 @@ const link_style link_styles[LINK_STYLES] = {
     {"packages", "SYS", "across sockets", "#fcb29b", OLK_LINK_PACKAGES},
 };
 
-/* Each of these two takes over the item, and gives up the whole if either is missing. */
+/* These two take ownership of the item. If either argument is NULL, they release both and return NULL. */
 static json_t *appended(json_t *array, json_t *item) {
     if (json_array_append_new(array, item) == 0)
         return array;
@@ -66,14 +67,19 @@ static json_t *groups_of(const olk_topology *topology,
     return groups;
 }
 
-static json_t *devices_of(const olk_topology *topology, int first, int count, bool are_gpus) {
+typedef enum device_kind {
+    GPUS,
+    NICS
+} device_kind;
+
+static json_t *devices_of(const olk_topology *topology, int first, int count, device_kind kind) {
     json_t *devices = json_array();
     for (int i = first; i < first + count; i++) {
         const olk_pci_device *device = olk_topology_device(topology, i);
         json_t *facts = json_pack("{ss ss so so}", "pci", device->pci, "name", device->name, "package",
                                   number_or_null(device->package, device->package >= 0), "numa_node",
                                   number_or_null(device->numa_node, device->numa_node >= 0));
-        if (are_gpus) {
+        if (kind == GPUS) {
             facts = with(facts, "withheld", json_boolean(device->withheld));
             facts = with(facts, "uuid", json_from_bytes(text_or_null(device->uuid)));
             facts =
@@ -94,7 +100,7 @@ static const char *kind_of(olk_link link) {
     return link_styles[style].kind;
 }
 
-/* A PCIe link slows down while it idles, so its rate as it was read would mislead. */
+/* A PCIe link slows down while it is idle, so the rate that was read for it would mislead and is left out. */
 static json_t *links_of(const olk_topology *topology, int devices) {
     json_t *links = json_array();
     for (int a = 0; a < devices; a++) {
@@ -111,8 +117,8 @@ static json_t *links_of(const olk_topology *topology, int devices) {
     return links;
 }
 
-static json_t *seats_of(const olk_seating *seating, const char *host) {
-    json_t *seats = json_array();
+static json_t *affinities_of(const olk_seating *seating, const char *host) {
+    json_t *affinities = json_array();
     const olk_seat *seat;
     for (int i = 0; (seat = olk_seating_seat(seating, i)); i++) {
         json_t *facts =
@@ -120,27 +126,31 @@ static json_t *seats_of(const olk_seating *seating, const char *host) {
                       seat->tensor_group, "gpu", text_or_null(seat->gpu), "nic", text_or_null(seat->nic),
                       "cores", seat->cores, "threads", seat->threads, "own_cores", seat->own_cores);
         facts = with_cpus(facts, "cpus", "cpu_list", &seat->cpus);
-        seats = appended(seats, with_cpus(facts, "given_cpus", "given_cpu_list", &seat->given));
+        affinities = appended(affinities, with_cpus(facts, "given_cpus", "given_cpu_list", &seat->given));
     }
-    return seats;
+    return affinities;
 }
 
 json_t *facts_of_host(const olk_topology *topology, const olk_seating *seating) {
     olk_topology_info info = OLK_TOPOLOGY_INFO_INIT;
     olk_topology_describe(topology, &info);
-    json_t *machine = json_pack(
-        "{ss sI so so so so so si sb so}", "processor", info.processor, "memory_bytes",
-        (json_int_t)info.memory_bytes, "packages", groups_of(topology, olk_topology_package), "numa_nodes",
-        groups_of(topology, olk_topology_numa_node), "cores", groups_of(topology, olk_topology_core), "gpus",
-        devices_of(topology, 0, info.gpus, true), "nics", devices_of(topology, info.gpus, info.nics, false),
-        "nvswitches", info.nvswitches, "nvlinks_known", info.nvlinks_are_known, "links",
-        links_of(topology, info.gpus + info.nics));
+    json_t *machine =
+        json_pack("{ss sI}", "processor", info.processor, "memory_bytes", (json_int_t)info.memory_bytes);
+    machine = with(machine, "packages", groups_of(topology, olk_topology_package));
+    machine = with(machine, "numa_nodes", groups_of(topology, olk_topology_numa_node));
+    machine = with(machine, "cores", groups_of(topology, olk_topology_core));
+    machine = with(machine, "gpus", devices_of(topology, 0, info.gpus, GPUS));
+    machine = with(machine, "nics", devices_of(topology, info.gpus, info.nics, NICS));
+    machine = with(machine, "nvswitches", json_integer(info.nvswitches));
+    machine = with(machine, "nvlinks_known", json_boolean(info.nvlinks_are_known));
+    machine = with(machine, "links", links_of(topology, info.gpus + info.nics));
     return json_pack("{ss so so}", "host", info.host, "machine",
-                     with_cpus(machine, "cpus", "cpu_list", &info.cpus), "seats",
-                     seats_of(seating, info.host));
+                     with_cpus(machine, "cpus", "cpu_list", &info.cpus), "affinities",
+                     affinities_of(seating, info.host));
 }
 
-/* The kernel keeps a little more or less memory for itself on each host. */
+/* Removes what differs between identical hosts. Memory is rounded to GiB, because the kernel keeps a slightly
+ * different amount for itself on each. */
 static void forget_particulars(json_t *facts) {
     static const char *const particulars[] = {"host", "uuid", "rank", "tensor_group"};
     for (size_t i = 0; i < sizeof particulars / sizeof *particulars; i++)
@@ -196,20 +206,27 @@ int device_count(const json_t *machine) {
 
 json_t *device_at(const json_t *machine, int index) {
     int gpus = gpu_count(machine);
-    return json_array_get(json_object_get(machine, index < gpus ? "gpus" : "nics"),
-                          index < gpus ? index : index - gpus);
+    if (index < gpus)
+        return json_array_get(json_object_get(machine, "gpus"), index);
+    return json_array_get(json_object_get(machine, "nics"), index - gpus);
 }
 
 device_label label_of(const json_t *machine, const char *pci) {
     device_label label = {"-"};
-    for (int i = 0, gpus = gpu_count(machine); i < device_count(machine); i++)
-        if (strcmp(text_at(device_at(machine, i), "pci"), pci) == 0)
-            snprintf(label.text, sizeof label.text, i < gpus ? "GPU%d" : "NIC%d", i < gpus ? i : i - gpus);
+    for (int i = 0, gpus = gpu_count(machine); i < device_count(machine); i++) {
+        if (strcmp(text_at(device_at(machine, i), "pci"), pci) != 0)
+            continue;
+        if (i < gpus)
+            snprintf(label.text, sizeof label.text, "GPU%d", i);
+        else
+            snprintf(label.text, sizeof label.text, "NIC%d", i - gpus);
+    }
     return label;
 }
 
 json_t *link_between(const json_t *machine, int first, int second) {
-    int low = first < second ? first : second, high = first + second - low;
+    /* The array holds the upper triangle of the matrix, row by row. */
+    int low = (int)olk_min_i64(first, second), high = (int)olk_max_i64(first, second);
     int before = low * device_count(machine) - low * (low + 1) / 2;
     return low == high ? NULL : json_array_get(json_object_get(machine, "links"), before + high - low - 1);
 }

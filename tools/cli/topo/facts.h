@@ -1,4 +1,4 @@
-/* A host as JSON. That is how it travels between ranks, and what is printed and drawn. */
+/* Describes a host as JSON. It travels between ranks in this form, and is printed and drawn from it. */
 #ifndef OLK_TOOLS_CLI_TOPO_FACTS_H
 #define OLK_TOOLS_CLI_TOPO_FACTS_H
 
@@ -6,19 +6,21 @@
 
 #include "oarlock.h"
 
-/* Each returns a new reference, or NULL if memory has run out. */
+/* These two return a new reference, or NULL if memory has run out. */
 
-/* `host`, `machine`, and the `seats` of `seating`, which may be NULL. */
+/* Returns an object with `host`, `machine`, and the `affinities` of the ranks in `seating`, which may be
+ * NULL. */
 json_t *facts_of_host(const olk_topology *topology, const olk_seating *seating);
 
-/* Hosts that differ only in their names, UUIDs and ranks' numbers become one kind: an array of such hosts. */
+/* Groups the hosts into kinds. A kind is an array of hosts that differ only in their names, UUIDs and rank
+ * numbers. */
 json_t *facts_fold(json_t *hosts);
 
-/* Members of an object: "" and 0 if they are null or absent. */
+/* These read a member of an object, and give "" or 0 if it is null or absent. */
 const char *text_at(const json_t *object, const char *key);
 int64_t number_at(const json_t *object, const char *key);
 
-/* The GPUs and then the cards of a machine, and their labels, as "GPU3" or "NIC0". */
+/* A machine's devices are its GPUs followed by its NICs. Their labels are like "GPU3" and "NIC0". */
 int device_count(const json_t *machine);
 json_t *device_at(const json_t *machine, int index);
 typedef struct device_label {
@@ -26,10 +28,10 @@ typedef struct device_label {
 } device_label;
 device_label label_of(const json_t *machine, const char *pci); /* "-" if there is no such device */
 
-/* What joins two devices, or NULL for a device and itself. */
+/* Returns the link between two devices, or NULL for a device and itself. */
 json_t *link_between(const json_t *machine, int first, int second);
 
-/* The kinds of link, the fastest first, as `kind` spells them. */
+/* How each kind of link is shown, with the fastest first. `kind` is its name in the JSON. */
 typedef struct link_style {
     const char *kind, *name, *meaning, *colour;
     olk_link_kind value;

@@ -6,10 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/core/arithmetic.h"
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/topo/measure_rounds.h"
 
-/* Work grows until the fastest rank takes this long over it, so that launches and latency do not count. */
+/* The work grows until the fastest rank takes this long, so that launch overhead and latency do not
+ * matter. */
 #define ENOUGH_SECONDS 0.004
 #define LEAST_SIDE 64
 #define MOST_SIDE 8192
@@ -25,7 +27,7 @@ typedef struct bench {
     olk_tensor *matrix, *message;
 } bench;
 
-static bool pool(olk_job *job, void *values, olk_dtype dtype, int64_t count, olk_reduction reduction) {
+static bool all_reduce(olk_job *job, void *values, olk_dtype dtype, int64_t count, olk_reduction reduction) {
     return olk_all_reduce_host(job, values, dtype, count, OLK_AXIS_WORLD, reduction) == OLK_OK;
 }
 
@@ -35,8 +37,8 @@ static bool all_gather(const bench *run, void *entries, int64_t entry_bytes) {
                                OLK_AXIS_WORLD) == OLK_OK;
 }
 
-/* How long this thread has been ready to run with no core to run on, or 0 if the kernel does not count that.
- */
+/* Returns how long this thread has been runnable with no core to run on, or 0 if the kernel does not count
+ * that. */
 static double seconds_kept_waiting(void) {
     char line[96] = "";
     FILE *file = fopen("/proc/thread-self/schedstat", "re");
@@ -46,19 +48,25 @@ static double seconds_kept_waiting(void) {
     return second_field ? strtod(second_field, NULL) / 1e9 : 0;
 }
 
-/* Two doubles, so that ranks can pool them. */
+/* This is two doubles, so that the ranks can all-reduce it. */
 typedef struct duration {
     double seconds;
     double share_kept_waiting;
 } duration;
 
-/* The best of a few runs, after one that connects or loads. With no partner, it is the matmul. */
+static olk_tensor *run_once(const bench *run, int partner) {
+    if (partner < 0)
+        return olk_linear(run->matrix, run->matrix, NULL);
+    return olk_send_receive(run->message, OLK_AXIS_WORLD, partner, partner);
+}
+
+/* Returns the best of a few runs after a warm-up. It times the exchange with `partner`, or the matmul if that
+ * is -1. */
 static duration best_run(const bench *run, int partner) {
     duration best = {INFINITY, 0};
     for (int attempt = 0; attempt <= TRIES; attempt++) {
         double waited = seconds_kept_waiting(), start = benchmark_clock(run->job);
-        olk_release(partner < 0 ? olk_linear(run->matrix, run->matrix, NULL)
-                                : olk_send_receive(run->message, OLK_AXIS_WORLD, partner, partner));
+        olk_release(run_once(run, partner));
         double seconds = benchmark_clock(run->job) - start;
         if (attempt > 0 && seconds < best.seconds)
             best = (duration){seconds, (seconds_kept_waiting() - waited) / seconds};
@@ -70,24 +78,25 @@ static double rate_of(const measurement *taken, const timing *what, double secon
     return (what->second < 0 ? 2 * pow((double)taken->matmul_side, 3) : (double)taken->pair_bytes) / seconds;
 }
 
-/* Zeros if this rank has no part in it. A pair's time is the longer of its two ranks'. */
+/* Returns zeros if this rank is neither of the two. A pair's time is the longer of its two ranks' times. */
 static duration own_part(const bench *run, int first, int second) {
     if (run->rank != first && run->rank != second)
         return (duration){0};
     return best_run(run, run->rank == first ? second : first);
 }
 
-static retrial retime(void *context, const timing *what) {
+static retiming retime(void *context, const timing *what) {
     const bench *run = context;
     duration took = own_part(run, what->first, what->second);
-    if (!pool(run->job, &took, OLK_F64, 2, OLK_MAX))
-        return (retrial){0};
-    return (retrial){rate_of(run->taken, what, took.seconds), took.share_kept_waiting > DISTURBING_SHARE};
+    if (!all_reduce(run->job, &took, OLK_F64, 2, OLK_MAX))
+        return (retiming){0};
+    return (retiming){.rate = rate_of(run->taken, what, took.seconds),
+                      .disturbed = took.share_kept_waiting > DISTURBING_SHARE};
 }
 
 static bool is_long_enough(const bench *run, double own) {
     double fastest = own > 0 ? own : INFINITY;
-    return !pool(run->job, &fastest, OLK_F64, 1, OLK_MIN) || fastest >= ENOUGH_SECONDS;
+    return !all_reduce(run->job, &fastest, OLK_F64, 1, OLK_MIN) || fastest >= ENOUGH_SECONDS;
 }
 
 static void choose_matrix(bench *run) {
@@ -100,12 +109,12 @@ static void choose_matrix(bench *run) {
     }
 }
 
-/* By the pairs of the first round. */
-static void choose_message(bench *run, const meeting *meetings) {
-    meeting own = {.first = -1, .second = -1};
-    for (int i = 0; i < run->taken->pair_count && meetings[i].round == meetings[0].round; i++)
-        if (meetings[i].first == run->rank || meetings[i].second == run->rank)
-            own = meetings[i];
+/* The message size is chosen by timing the pairs of the first round. */
+static void choose_message(bench *run, const pairing *pairings) {
+    pairing own = {.first = -1, .second = -1};
+    for (int i = 0; i < run->taken->pair_count && pairings[i].round == pairings[0].round; i++)
+        if (pairings[i].first == run->rank || pairings[i].second == run->rank)
+            own = pairings[i];
     for (int64_t bytes = LEAST_BYTES;; bytes *= 4) {
         olk_release(run->message);
         run->message = olk_zeros(run->job, OLK_F32, OLK_SHAPE(bytes / 4));
@@ -115,7 +124,7 @@ static void choose_message(bench *run, const meeting *meetings) {
     }
 }
 
-static bool time_matmuls(bench *run, const int *models) {
+static bool time_matmuls(bench *run, const int *classes) {
     measurement *taken = run->taken;
     double *seconds = benchmark_allocate(run->job, taken->ranks, sizeof *seconds);
     taken->matmuls = benchmark_allocate(run->job, taken->ranks, sizeof *taken->matmuls);
@@ -126,7 +135,7 @@ static bool time_matmuls(bench *run, const int *models) {
     done = done && all_gather(run, seconds, sizeof *seconds);
     for (int rank = 0; done && rank < taken->ranks; rank++) {
         timing *matmul = &taken->matmuls[rank];
-        *matmul = (timing){.first = rank, .second = -1, .model = models[rank]};
+        *matmul = (timing){.first = rank, .second = -1, .hardware_class = classes[rank]};
         matmul->rate = rate_of(taken, matmul, seconds[rank]);
     }
     free(seconds);
@@ -135,25 +144,30 @@ static bool time_matmuls(bench *run, const int *models) {
 
 typedef char link_name[LINK_NAME_SIZE];
 
-/* GPUs of a host are joined as the topology's matrix says, and processors within a socket or across. */
+/* Two GPUs of a host are connected as the topology's matrix says, and cpu ranks within a socket or across
+ * sockets. */
 static void name_link(const olk_topology *topology, const measured_rank *a, const measured_rank *b,
                       link_name name) {
     olk_link link =
         olk_topology_link(topology, olk_topology_find(topology, a->gpu), olk_topology_find(topology, b->gpu));
-    const char *text = a->lowest_on_host != b->lowest_on_host          ? "network"
-                       : link.kind != OLK_LINK_NONE                    ? link.name
-                       : a->package < 0 || b->package < 0 || a->gpu[0] ? "host"
-                       : a->package == b->package                      ? "socket"
-                                                                       : "sockets";
+    const char *text;
+    if (a->lowest_on_host != b->lowest_on_host)
+        text = "network";
+    else if (link.kind != OLK_LINK_NONE)
+        text = link.name;
+    else if (a->package < 0 || b->package < 0 || a->gpu[0])
+        text = "host";
+    else
+        text = a->package == b->package ? "socket" : "sockets";
     snprintf(name, sizeof(link_name), "%s", text);
 }
 
-static void hold_meetings(const bench *run, const olk_topology *topology, const meeting *meetings,
-                          double *seconds, link_name *links) {
+static void run_pairings(const bench *run, const olk_topology *topology, const pairing *pairings,
+                         double *seconds, link_name *links) {
     const measurement *taken = run->taken;
     for (int i = 0; i < taken->pair_count; i++) {
-        const meeting *pair = &meetings[i];
-        if (i == 0 || pair->round != meetings[i - 1].round)
+        const pairing *pair = &pairings[i];
+        if (i == 0 || pair->round != pairings[i - 1].round)
             olk_barrier(run->job, OLK_AXIS_WORLD);
         seconds[i] = own_part(run, pair->first, pair->second).seconds;
         if (pair->first == run->rank)
@@ -161,8 +175,8 @@ static void hold_meetings(const bench *run, const olk_topology *topology, const 
     }
 }
 
-static bool time_meetings(bench *run, const olk_topology *topology, const int *models,
-                          const meeting *meetings) {
+static bool time_pairings(bench *run, const olk_topology *topology, const int *classes,
+                          const pairing *pairings) {
     measurement *taken = run->taken;
     int count = taken->pair_count;
     double *seconds = benchmark_allocate(run->job, count, sizeof *seconds);
@@ -170,16 +184,16 @@ static bool time_meetings(bench *run, const olk_topology *topology, const int *m
     taken->pairs = benchmark_allocate(run->job, count, sizeof *taken->pairs);
     bool done = seconds && links && taken->pairs;
     if (done && count > 0) {
-        choose_message(run, meetings);
-        hold_meetings(run, topology, meetings, seconds, links);
+        choose_message(run, pairings);
+        run_pairings(run, topology, pairings, seconds, links);
     }
-    done = done && pool(run->job, seconds, OLK_F64, count, OLK_MAX) &&
-           pool(run->job, links, OLK_U8, (int64_t)(count * sizeof *links), OLK_MAX);
+    done = done && all_reduce(run->job, seconds, OLK_F64, count, OLK_MAX) &&
+           all_reduce(run->job, links, OLK_U8, (int64_t)(count * sizeof *links), OLK_MAX);
     for (int i = 0; done && i < count; i++) {
-        int64_t a = models[meetings[i].first], b = models[meetings[i].second];
+        int64_t a = classes[pairings[i].first], b = classes[pairings[i].second];
         timing *pair = &taken->pairs[i];
-        *pair = (timing){.first = meetings[i].first, .second = meetings[i].second};
-        pair->model = a < b ? a * taken->ranks + b : b * taken->ranks + a;
+        *pair = (timing){.first = pairings[i].first, .second = pairings[i].second};
+        pair->hardware_class = olk_min_i64(a, b) * taken->ranks + olk_max_i64(a, b);
         memcpy(pair->link, links[i], sizeof pair->link);
         pair->rate = rate_of(taken, pair, seconds[i]);
     }
@@ -188,12 +202,12 @@ static bool time_meetings(bench *run, const olk_topology *topology, const int *m
     return done && judge_timings(taken->pairs, count, retime, run);
 }
 
-static bool time_pairs(bench *run, const olk_topology *topology, const int *models) {
-    meeting *meetings = plan_meetings(run->taken->hosts, run->taken->ranks, &run->taken->pair_count);
-    if (!meetings)
+static bool time_pairs(bench *run, const olk_topology *topology, const int *classes) {
+    pairing *pairings = schedule_pairings(run->taken->hosts, run->taken->ranks, &run->taken->pair_count);
+    if (!pairings)
         benchmark_raise_no_memory(run->job);
-    bool done = meetings && time_meetings(run, topology, models, meetings);
-    free(meetings);
+    bool done = pairings && time_pairings(run, topology, classes, pairings);
+    free(pairings);
     return done;
 }
 
@@ -219,7 +233,7 @@ static void describe_rank(const bench *run, const olk_topology *topology, measur
     member->lowest_on_host = run->rank;
     const olk_seat *seat;
     for (int index = 0; (seat = olk_seating_seat(olk_job_seating(run->job), index)); index++) {
-        member->lowest_on_host = seat->rank < member->lowest_on_host ? seat->rank : member->lowest_on_host;
+        member->lowest_on_host = (int)olk_min_i64(member->lowest_on_host, seat->rank);
         if (seat->rank != run->rank)
             continue;
         snprintf(member->gpu, sizeof member->gpu, "%s", seat->gpu);
@@ -227,11 +241,13 @@ static void describe_rank(const bench *run, const olk_topology *topology, measur
     }
 }
 
-/* A rank's model is the lowest rank with the same device and threads. */
-static bool introduce_ranks(const bench *run, const olk_topology *topology, int *models) {
+/* Gathers every rank's description. A rank's hardware class is the lowest rank that has the same device and
+ * thread count. */
+static bool gather_ranks(const bench *run, const olk_topology *topology, int *classes) {
     measurement *taken = run->taken;
-    measured_rank *members = taken->members = benchmark_allocate(run->job, taken->ranks, sizeof *members);
+    taken->members = benchmark_allocate(run->job, taken->ranks, sizeof *taken->members);
     taken->hosts = benchmark_allocate(run->job, taken->ranks, sizeof *taken->hosts);
+    measured_rank *members = taken->members;
     if (!members || !taken->hosts)
         return false;
     describe_rank(run, topology, &members[run->rank]);
@@ -239,9 +255,9 @@ static bool introduce_ranks(const bench *run, const olk_topology *topology, int 
         return false;
     for (int rank = 0; rank < taken->ranks; rank++) {
         taken->hosts[rank] = members[rank].lowest_on_host;
-        while (members[models[rank]].threads != members[rank].threads ||
-               strcmp(members[models[rank]].device, members[rank].device) != 0)
-            models[rank]++;
+        while (members[classes[rank]].threads != members[rank].threads ||
+               strcmp(members[classes[rank]].device, members[rank].device) != 0)
+            classes[rank]++;
     }
     return true;
 }
@@ -253,10 +269,13 @@ bool measurement_take(measurement *taken, olk_job *job) {
     olk_topology *topology = olk_topology_open(NULL, &error);
     if (!topology)
         olk_raise(job, &error);
-    int *models = benchmark_allocate(job, taken->ranks, sizeof *models);
-    bool done = topology && models && introduce_ranks(&run, topology, models) && time_matmuls(&run, models) &&
-                time_pairs(&run, topology, models);
-    free(models);
+    int *classes = benchmark_allocate(job, taken->ranks, sizeof *classes);
+    bool done = topology && classes && gather_ranks(&run, topology, classes);
+    if (done)
+        done = time_matmuls(&run, classes);
+    if (done)
+        done = time_pairs(&run, topology, classes);
+    free(classes);
     olk_topology_close(topology);
     return done;
 }

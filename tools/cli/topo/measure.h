@@ -1,5 +1,5 @@
-/* `oarlock topo --measure`: each device's matmul and each pair's exchange, timed and compared with its peers.
- */
+/* `oarlock topo --measure` times a matmul on each rank and an exchange between each pair of ranks. It finds
+ * stragglers by comparing each with its peers. */
 #ifndef OLK_TOOLS_CLI_TOPO_MEASURE_H
 #define OLK_TOOLS_CLI_TOPO_MEASURE_H
 
@@ -13,11 +13,11 @@ typedef struct measured_rank {
     char device[128];
     char gpu[32]; /* its PCI address, or "" */
     int threads;  /* 0 on a GPU */
-    int package;  /* that holds all of its CPUs, or -1 */
+    int package;  /* the socket that holds all of its CPUs, or -1 */
     int lowest_on_host;
 } measured_rank;
 
-/* The same on every rank. Rates are in FLOP/s, and in bytes a second each way. */
+/* Every rank has the same measurement. Rates are in FLOP/s, or in bytes a second each way. */
 typedef struct measurement {
     int ranks;
     measured_rank *members;
@@ -30,17 +30,16 @@ typedef struct measurement {
     int pair_count;
 } measurement;
 
-/* Returns whether it got through, and else the job has an error. The caller frees it in either case.
- * Collective. */
+/* Returns false if the job has an error. The caller frees the measurement in either case. Collective. */
 bool measurement_take(measurement *taken, olk_job *job);
 void measurement_free(measurement *taken);
 
-/* These return a new reference, or NULL for lack of memory. */
+/* These two return a new reference, or NULL if memory has run out. */
 
-/* An array of what is slow, each with its `host`, `subject` and `detail`. */
-json_t *measurement_complaints(const measurement *taken);
-json_t *measurement_to_json(const measurement *taken, json_t *complaints);
+/* Returns an array of the slow ranks and pairs, each with its `host`, `subject` and `detail`. */
+json_t *measurement_stragglers(const measurement *taken);
+json_t *measurement_to_json(const measurement *taken, json_t *stragglers);
 
-void measurement_print(const measurement *taken, json_t *complaints);
+void measurement_print(const measurement *taken, json_t *stragglers);
 
 #endif

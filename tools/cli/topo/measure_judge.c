@@ -7,7 +7,8 @@
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int compare_kinds(const timing *a, const timing *b) {
-    return a->model != b->model ? ORDER(a->model, b->model) : strcmp(a->link, b->link);
+    return a->hardware_class != b->hardware_class ? ORDER(a->hardware_class, b->hardware_class)
+                                                  : strcmp(a->link, b->link);
 }
 
 static int compare_timings(const void *left, const void *right) {
@@ -33,8 +34,8 @@ static bool is_slow(const timing *suspect) {
 
 static bool try_again(timing *suspect, const timing *peer, retime_function *retime, void *context) {
     suspect->disturbed = true;
-    for (int trial = 0; trial < RETRIALS && is_slow(suspect); trial++) {
-        retrial own = retime(context, suspect), peers = retime(context, peer);
+    for (int attempt = 0; attempt < RETIMINGS && is_slow(suspect); attempt++) {
+        retiming own = retime(context, suspect), peers = retime(context, peer);
         if (own.rate == 0 || peers.rate == 0)
             return false;
         suspect->rate = fmax(suspect->rate, own.rate);
@@ -44,7 +45,8 @@ static bool try_again(timing *suspect, const timing *peer, retime_function *reti
     return true;
 }
 
-/* The median would not do: one bad host of three is in two thirds of the pairs. */
+/* Timings are compared with the upper quartile. The median would not do, because one bad host of three is in
+ * two thirds of the pairs. */
 static bool judge_kind(timing *timings, int count, retime_function *retime, void *context) {
     const timing *peer = &timings[3 * (int64_t)count / 4];
     int confirmed = 0, disturbed = 0;
@@ -56,8 +58,10 @@ static bool judge_kind(timing *timings, int count, retime_function *retime, void
             return false;
         each->disturbed &= is_slow(each);
         each->slow = is_slow(each) && !each->disturbed;
-        confirmed += each->slow;
-        disturbed += each->disturbed;
+        if (each->slow)
+            confirmed++;
+        if (each->disturbed)
+            disturbed++;
     }
     return true;
 }
@@ -76,25 +80,37 @@ bool judge_timings(timing *timings, int count, retime_function *retime, void *co
 tally tally_timings(const timing *timings, int count) {
     tally counts = {0};
     for (const timing *each = timings; each < timings + count; each++) {
-        counts.alone += each->peer_rate == 0;
-        counts.disturbed += each->disturbed;
-        counts.sound += each->peer_rate > 0 && !is_slow(each);
+        if (each->peer_rate == 0)
+            counts.alone++;
+        else if (!is_slow(each))
+            counts.healthy++;
+        if (each->disturbed)
+            counts.disturbed++;
     }
     return counts;
 }
 
+int record_index(const int *hosts, int rank, int partner) {
+    return hosts[rank] == hosts[partner] ? 2 * rank : 2 * rank + 1;
+}
+
+static void record_pair(const timing *pair, rank_record *record) {
+    record->pairs++;
+    if (pair->slow) {
+        record->slow_pairs++;
+        record->slow_shares += pair->rate / pair->peer_rate;
+    }
+}
+
 void record_pairs(const timing *pairs, int count, const int *hosts, rank_record *records) {
     for (const timing *pair = pairs; pair < pairs + count; pair++) {
-        bool across = hosts[pair->first] != hosts[pair->second];
-        for (int end = 0; end < 2 && pair->peer_rate > 0; end++) {
-            rank_record *record = &records[2 * (end ? pair->second : pair->first) + across];
-            record->pairs++;
-            record->slow_pairs += pair->slow;
-            record->slow_shares += pair->slow ? pair->rate / pair->peer_rate : 0;
+        if (pair->peer_rate > 0) {
+            record_pair(pair, &records[record_index(hosts, pair->first, pair->second)]);
+            record_pair(pair, &records[record_index(hosts, pair->second, pair->first)]);
         }
     }
 }
 
-bool is_to_blame(const rank_record *record) {
+bool is_straggler(const rank_record *record) {
     return record->slow_pairs > 1 && 2 * record->slow_pairs > record->pairs;
 }

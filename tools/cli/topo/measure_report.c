@@ -1,4 +1,4 @@
-/* A measurement for people and as JSON. */
+/* Reports a measurement, as text and as JSON. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,7 +7,7 @@
 #include "util/json.h"
 #include "util/values.h"
 
-/* Larger jobs get only each kind's range. */
+/* A larger job gets no table, only the range of each kind. */
 #define MOST_RANKS_IN_A_TABLE 16
 
 static double percent_below(double share) {
@@ -21,13 +21,13 @@ static short_text name_rank(const measurement *taken, int rank) {
     return name;
 }
 
-static bool complain(json_t *complaints, const measurement *taken, int rank, const long_text *detail) {
-    json_t *complaint = json_pack("{so ss so}", "host", json_from_bytes(taken->members[rank].host), "subject",
+static bool add_straggler(json_t *stragglers, const measurement *taken, int rank, const long_text *detail) {
+    json_t *straggler = json_pack("{so ss so}", "host", json_from_bytes(taken->members[rank].host), "subject",
                                   name_rank(taken, rank).text, "detail", json_from_bytes(detail->text));
-    return json_array_append_new(complaints, complaint) == 0;
+    return json_array_append_new(stragglers, straggler) == 0;
 }
 
-static bool complain_of_one(json_t *complaints, const measurement *taken, const timing *slow) {
+static bool add_slow_timing(json_t *stragglers, const measurement *taken, const timing *slow) {
     long_text detail = {""};
     if (slow->second < 0)
         text_append(&detail, "it multiplies at %.1f GFLOP/s", slow->rate / 1e9);
@@ -36,41 +36,41 @@ static bool complain_of_one(json_t *complaints, const measurement *taken, const 
                     taken->members[slow->second].host, slow->link, slow->rate / 1e9);
     text_append(&detail, ", %.0f%% below its peers' %.*f", percent_below(slow->rate / slow->peer_rate),
                 slow->second < 0 ? 1 : 2, slow->peer_rate / 1e9);
-    return complain(complaints, taken, slow->first, &detail);
+    return add_straggler(stragglers, taken, slow->first, &detail);
 }
 
-static bool complain_of_pairs(json_t *complaints, const measurement *taken, rank_record *records) {
+static bool add_slow_pairs(json_t *stragglers, const measurement *taken, rank_record *records) {
     bool done = true;
     record_pairs(taken->pairs, taken->pair_count, taken->hosts, records);
     for (int i = 0; done && i < 2 * taken->ranks; i++) {
-        if (!is_to_blame(&records[i]))
+        if (!is_straggler(&records[i]))
             continue;
         long_text detail = {""};
         text_append(&detail, "%d of its %d pairs %s are slow, on average %.0f%% below their peers",
                     records[i].slow_pairs, records[i].pairs, i % 2 ? "across hosts" : "within its host",
                     percent_below(records[i].slow_shares / records[i].slow_pairs));
-        done = complain(complaints, taken, i / 2, &detail);
+        done = add_straggler(stragglers, taken, i / 2, &detail);
     }
     for (const timing *pair = taken->pairs; done && pair < taken->pairs + taken->pair_count; pair++) {
-        bool across = taken->hosts[pair->first] != taken->hosts[pair->second];
-        if (pair->slow && !is_to_blame(&records[2 * pair->first + across]) &&
-            !is_to_blame(&records[2 * pair->second + across]))
-            done = complain_of_one(complaints, taken, pair);
+        if (pair->slow && !is_straggler(&records[record_index(taken->hosts, pair->first, pair->second)]) &&
+            !is_straggler(&records[record_index(taken->hosts, pair->second, pair->first)]))
+            done = add_slow_timing(stragglers, taken, pair);
     }
     return done;
 }
 
-json_t *measurement_complaints(const measurement *taken) {
-    json_t *complaints = json_array();
+json_t *measurement_stragglers(const measurement *taken) {
+    json_t *stragglers = json_array();
     rank_record *records = calloc(2 * (size_t)taken->ranks, sizeof *records);
-    bool done = complaints && records;
+    bool done = stragglers && records;
     for (int i = 0; done && i < taken->ranks; i++)
-        done = !taken->matmuls[i].slow || complain_of_one(complaints, taken, &taken->matmuls[i]);
-    done = done && complain_of_pairs(complaints, taken, records);
+        if (taken->matmuls[i].slow)
+            done = add_slow_timing(stragglers, taken, &taken->matmuls[i]);
+    done = done && add_slow_pairs(stragglers, taken, records);
     free(records);
     if (done)
-        return complaints;
-    json_decref(complaints);
+        return stragglers;
+    json_decref(stragglers);
     return NULL;
 }
 
@@ -97,11 +97,11 @@ static json_t *timings_to_json(const measurement *taken, const timing *timings, 
     return rows;
 }
 
-json_t *measurement_to_json(const measurement *taken, json_t *complaints) {
+json_t *measurement_to_json(const measurement *taken, json_t *stragglers) {
     return json_pack("{ss sI sI so so sO}", "dtype", olk_dtype_name(taken->dtype), "matmul_side",
                      (json_int_t)taken->matmul_side, "pair_bytes", (json_int_t)taken->pair_bytes, "matmuls",
                      timings_to_json(taken, taken->matmuls, taken->ranks), "pairs",
-                     timings_to_json(taken, taken->pairs, taken->pair_count), "slow", complaints);
+                     timings_to_json(taken, taken->pairs, taken->pair_count), "slow", stragglers);
 }
 
 static void print_ranges(const measurement *taken, const timing *timings, int count) {
@@ -120,14 +120,18 @@ static void print_ranges(const measurement *taken, const timing *timings, int co
     }
 }
 
+static char symbol_of(const timing *each) {
+    if (each->slow)
+        return '*';
+    return each->disturbed ? '?' : ' ';
+}
+
 static void append_cell(long_text *row, const timing *timings, int count, int first, int second) {
     for (const timing *each = timings; each < timings + count; each++)
         if ((each->first == first && each->second == second) ||
             (each->first == second && each->second == first)) {
             text_append(row, "%*.*f%c", second < 0 ? 10 : 6, each->rate < 10e9 ? 2 : 1, each->rate / 1e9,
-                        each->slow        ? '*'
-                        : each->disturbed ? '?'
-                                          : ' ');
+                        symbol_of(each));
             return;
         }
     text_append(row, "%6s ", "-");
@@ -150,7 +154,7 @@ static void print_table(const measurement *taken) {
     }
 }
 
-void measurement_print(const measurement *taken, json_t *complaints) {
+void measurement_print(const measurement *taken, json_t *stragglers) {
     console_result("\nMatmul of side %s in %s, in GFLOP/s", format_count(taken->matmul_side).text,
                    olk_dtype_name(taken->dtype));
     print_ranges(taken, taken->matmuls, taken->ranks);
@@ -162,11 +166,11 @@ void measurement_print(const measurement *taken, json_t *complaints) {
         print_table(taken);
     console_result("%s", "");
     size_t index;
-    json_t *complaint;
-    json_array_foreach(complaints, index, complaint) {
-        console_result("slow: %s, %s: %s", json_string_value(json_object_get(complaint, "host")),
-                       json_string_value(json_object_get(complaint, "subject")),
-                       json_string_value(json_object_get(complaint, "detail")));
+    json_t *straggler;
+    json_array_foreach(stragglers, index, straggler) {
+        console_result("slow: %s, %s: %s", json_string_value(json_object_get(straggler, "host")),
+                       json_string_value(json_object_get(straggler, "subject")),
+                       json_string_value(json_object_get(straggler, "detail")));
     }
     tally matmuls = tally_timings(taken->matmuls, taken->ranks),
           pairs = tally_timings(taken->pairs, taken->pair_count);
@@ -175,6 +179,6 @@ void measurement_print(const measurement *taken, json_t *complaints) {
                        format_counted(matmuls.disturbed + pairs.disturbed, "low rate").text);
     else if (matmuls.alone + pairs.alone == taken->ranks + taken->pair_count)
         console_result("No rate has a peer to compare with: start several ranks that are alike.");
-    else if (json_array_size(complaints) == 0)
+    else if (json_array_size(stragglers) == 0)
         console_result("No rate is %.0f%% below its peers.", percent_below(SLOW_SHARE));
 }

@@ -1,4 +1,4 @@
-/* What `oarlock topo` was asked for. */
+/* The options of `oarlock topo`. */
 #ifndef OLK_TOOLS_CLI_TOPO_OPTIONS_H
 #define OLK_TOOLS_CLI_TOPO_OPTIONS_H
 
@@ -7,7 +7,7 @@
 typedef struct topo_options {
     char *input; /* NULL for this host */
     char *svg;
-    int64_t ranks; /* to seat; 0 for those that were launched */
+    int64_t ranks; /* how many to simulate; 0 shows those that were launched */
     int64_t tensor_ranks;
     int64_t threads;
     int device; /* an olk_device_kind */

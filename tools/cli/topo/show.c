@@ -10,23 +10,23 @@
 #include "util/files.h"
 #include "util/json.h"
 
-/* Two arrays. */
-typedef struct findings {
+/* Both members are JSON arrays. */
+typedef struct host_report {
     json_t *hosts, *warnings;
-} findings;
+} host_report;
 
 static olk_status no_memory(olk_error *error) {
     return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY,
                          "the host has no memory left to describe the machine");
 }
 
-static void note_warnings(findings *found, const olk_seating *seating) {
+static void note_warnings(host_report *found, const olk_seating *seating) {
     for (int i = 0; olk_seating_warning(seating, i); i++)
         json_array_append_new(found->warnings, json_from_bytes(olk_seating_warning(seating, i)));
 }
 
-static olk_seating *seat_as_asked(const olk_topology *topology, const topo_options *options,
-                                  olk_error *error) {
+static olk_seating *assign_as_asked(const olk_topology *topology, const topo_options *options,
+                                    olk_error *error) {
     olk_topology_info info = OLK_TOPOLOGY_INFO_INIT;
     olk_topology_describe(topology, &info);
     if (options->device == OLK_DEVICE_CUDA && info.cuda_gpus == 0) {
@@ -42,12 +42,12 @@ static olk_seating *seat_as_asked(const olk_topology *topology, const topo_optio
     return olk_seating_create(topology, &asked, error);
 }
 
-/* One machine, with the ranks that it is asked about. */
-static olk_status imagine(const topo_options *options, findings *found, olk_error *error) {
+/* Describes one machine, with the affinities that --ranks ranks would have there. */
+static olk_status describe_machine(const topo_options *options, host_report *found, olk_error *error) {
     if (options->ranks == 0 && options->tensor_ranks > 1)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "--tp with --input needs --ranks");
     olk_topology *topology = olk_topology_open(options->input, error);
-    olk_seating *seating = topology && options->ranks ? seat_as_asked(topology, options, error) : NULL;
+    olk_seating *seating = topology && options->ranks ? assign_as_asked(topology, options, error) : NULL;
     olk_status status = topology && (seating || !options->ranks) ? OLK_OK : error->kind;
     if (status == OLK_OK && json_array_append_new(found->hosts, facts_of_host(topology, seating)) != 0)
         status = no_memory(error);
@@ -57,8 +57,9 @@ static olk_status imagine(const topo_options *options, findings *found, olk_erro
     return status;
 }
 
-/* A machine whose GPUs cannot be used is the one that most needs describing. */
-static olk_seating *survey(olk_job *job, const topo_options *options, findings *found) {
+/* Falls back to cpu if the GPUs cannot be used, since such a machine is the one that most needs
+ * describing. */
+static olk_seating *survey(olk_job *job, const topo_options *options, host_report *found) {
     olk_job_options asked = OLK_JOB_OPTIONS_INIT;
     asked.device = options->device;
     asked.threads = (int)options->threads;
@@ -76,7 +77,8 @@ static olk_seating *survey(olk_job *job, const topo_options *options, findings *
     return olk_recover(job, NULL) == OLK_OK ? olk_job_survey(job, &asked) : NULL;
 }
 
-/* The host as text, which the caller frees, on its first rank; else NULL. */
+/* On a host's first rank this returns the host as JSON text, which the caller frees. On other ranks it
+ * returns NULL. */
 static char *describe_own_host(olk_job *job, const olk_seating *seating) {
     if (!seating || olk_seating_seat(seating, 0)->rank != olk_job_rank(job, OLK_AXIS_WORLD))
         return NULL;
@@ -93,18 +95,21 @@ static char *describe_own_host(olk_job *job, const olk_seating *seating) {
     return text;
 }
 
-static bool pass_on(olk_job *job, int root, char *own, int64_t bytes, json_t *hosts) {
+/* Broadcasts one host's text from `root`. Returns false only if memory runs out. */
+static bool broadcast_host(olk_job *job, int root, char *own, int64_t bytes, json_t *hosts) {
     bool is_mine = root == olk_job_rank(job, OLK_AXIS_WORLD);
     char *text = is_mine ? own : malloc(bytes);
-    bool had_memory =
-        text && (olk_broadcast_host(job, text, bytes, OLK_AXIS_WORLD, root) != OLK_OK || !console_prints() ||
-                 json_array_append_new(hosts, json_loadb(text, bytes, 0, NULL)) == 0);
+    if (!text)
+        return false;
+    bool had_memory = true;
+    if (olk_broadcast_host(job, text, bytes, OLK_AXIS_WORLD, root) == OLK_OK && console_prints())
+        had_memory = json_array_append_new(hosts, json_loadb(text, bytes, 0, NULL)) == 0;
     if (!is_mine)
         free(text);
     return had_memory;
 }
 
-/* Only the rank that prints keeps them. */
+/* Only the rank that prints keeps the hosts. */
 static void collect_hosts(olk_job *job, char *own, json_t *hosts) {
     int ranks = olk_job_ranks(job, OLK_AXIS_WORLD);
     int64_t *lengths = calloc(ranks, sizeof *lengths);
@@ -113,22 +118,25 @@ static void collect_hosts(olk_job *job, char *own, json_t *hosts) {
     if (lengths)
         olk_all_gather_host(job, &length, lengths, sizeof length, OLK_AXIS_WORLD);
     for (int root = 0; had_memory && root < ranks; root++)
-        had_memory = lengths[root] == 0 || pass_on(job, root, own, lengths[root], hosts);
+        if (lengths[root] > 0)
+            had_memory = broadcast_host(job, root, own, lengths[root], hosts);
     free(lengths);
-    olk_error error;
-    if (!had_memory && no_memory(&error))
+    if (!had_memory) {
+        olk_error error;
+        no_memory(&error);
         olk_raise(job, &error);
+    }
 }
 
-/* Every host of the launch, with the ranks that are really there. */
-static olk_status observe(const topo_options *options, findings *found, olk_error *error) {
-    olk_job_options meeting = OLK_JOB_OPTIONS_INIT;
-    meeting.device = OLK_DEVICE_CPU;
-    meeting.threads = 1;
-    meeting.keep_binding = true;
-    meeting.tensor_ranks = (int)options->tensor_ranks;
-    meeting.timeout = options->timeout;
-    olk_job *job = olk_job_create(&meeting, error);
+/* Describes every host of the launch, with the ranks that are really there. */
+static olk_status describe_launch(const topo_options *options, host_report *found, olk_error *error) {
+    olk_job_options job_options = OLK_JOB_OPTIONS_INIT;
+    job_options.device = OLK_DEVICE_CPU;
+    job_options.threads = 1;
+    job_options.keep_binding = true;
+    job_options.tensor_ranks = (int)options->tensor_ranks;
+    job_options.timeout = options->timeout;
+    olk_job *job = olk_job_create(&job_options, error);
     if (!job)
         return error->kind;
     olk_seating *seating = survey(job, options, found);
@@ -141,21 +149,21 @@ static olk_status observe(const topo_options *options, findings *found, olk_erro
 }
 
 static json_t *ranks_in_order(const json_t *hosts) {
-    json_t *ranks = json_array(), *host, *seat;
+    json_t *ranks = json_array(), *host, *affinity;
     size_t index, i;
     json_array_foreach(hosts, index, host) {
-        json_array_foreach(json_object_get(host, "seats"), i, seat) {
-            size_t rank = (size_t)number_at(seat, "rank");
+        json_array_foreach(json_object_get(host, "affinities"), i, affinity) {
+            size_t rank = (size_t)number_at(affinity, "rank");
             while (json_array_size(ranks) <= rank && json_array_append_new(ranks, json_null()) == 0)
                 continue;
-            json_array_set(ranks, rank, seat);
+            json_array_set(ranks, rank, affinity);
         }
     }
     return ranks;
 }
 
-/* The first host's machine stands at the top, and that of each kind in `hosts`. */
-static bool fill_result(json_t *result, const findings *found, const json_t *kinds) {
+/* The first host's machine is at the top level of the result, and the machine of each kind is in `hosts`. */
+static bool fill_result(json_t *result, const host_report *found, const json_t *kinds) {
     json_t *first = json_array_get(found->hosts, 0), *folded = json_array(), *kind, *host;
     size_t index, i;
     int failed = json_object_set(result, "host", json_object_get(first, "host")) |
@@ -174,14 +182,19 @@ static bool fill_result(json_t *result, const findings *found, const json_t *kin
     return !failed;
 }
 
-static olk_status present(const topo_options *options, const findings *found, json_t *result,
+static olk_status present(const topo_options *options, const host_report *found, json_t *result,
                           olk_error *error) {
     json_t *kinds = facts_fold(found->hosts);
-    olk_status status = !kinds         ? no_memory(error)
-                        : options->svg ? svg_write(kinds, options->svg, error)
-                                       : OLK_OK;
-    if (status == OLK_OK && !(result ? fill_result(result, found, kinds) : print_kinds(kinds)))
+    olk_status status = OLK_OK;
+    if (!kinds)
         status = no_memory(error);
+    else if (options->svg)
+        status = svg_write(kinds, options->svg, error);
+    if (status == OLK_OK) {
+        bool had_memory = result ? fill_result(result, found, kinds) : print_kinds(kinds);
+        if (!had_memory)
+            status = no_memory(error);
+    }
     json_decref(kinds);
     for (size_t i = 0; i < json_array_size(found->warnings); i++)
         console_note("warning: %s", json_string_value(json_array_get(found->warnings, i)));
@@ -190,14 +203,15 @@ static olk_status present(const topo_options *options, const findings *found, js
 
 exit_status topo_show(const topo_options *options, json_t *result) {
     olk_error error;
-    findings found = {json_array(), json_array()};
+    host_report found = {json_array(), json_array()};
     olk_status status = OLK_OK;
     if (olk_paths_are_same_file(options->input, options->svg))
         status =
             olk_error_set(&error, OLK_ERROR_ARGUMENT, "--svg %.900s would overwrite --input", options->svg);
+    else if (options->input || options->ranks)
+        status = describe_machine(options, &found, &error);
     else
-        status = options->input || options->ranks ? imagine(options, &found, &error)
-                                                  : observe(options, &found, &error);
+        status = describe_launch(options, &found, &error);
     if (status == OLK_OK && console_prints())
         status = present(options, &found, result, &error);
     json_decref(found.hosts);

@@ -1,4 +1,4 @@
-/* The part of `oarlock topo` that describes. */
+/* The part of `oarlock topo` that describes the hosts. */
 #ifndef OLK_TOOLS_CLI_TOPO_SHOW_H
 #define OLK_TOOLS_CLI_TOPO_SHOW_H
 

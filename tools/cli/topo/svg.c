@@ -1,5 +1,5 @@
-/* Each package is a box of NUMA nodes, with their cores and devices in the colours of their ranks. Below is
- * the matrix of links. Functions that draw take the top of their part, and return its bottom. */
+/* Each package is drawn as a box of NUMA nodes, whose cores and devices have the colours of their ranks. The
+ * matrix of links is below. A function that draws takes the y of its top, and returns the y of its bottom. */
 #include "tools/cli/topo/svg.h"
 
 #include <ctype.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "runtime/core/arithmetic.h"
 #include "tools/cli/command.h"
 #include "tools/cli/topo/facts.h"
 #include "tools/cli/topo/text.h"
@@ -20,14 +21,14 @@ enum {
     PAGE_WIDTH = 2 * BOX_WIDTH + 3 * MARGIN,
     INNER_WIDTH = BOX_WIDTH - 2 * GAP,
     CORE_PITCH = 24,
-    CARD_WIDTH = (INNER_WIDTH - GAP) / 2,
-    CARD_HEIGHT = 40,
+    DEVICE_WIDTH = (INNER_WIDTH - GAP) / 2,
+    DEVICE_HEIGHT = 40,
     CELL_WIDTH = 50,
     CELL_HEIGHT = 24,
     LINE_HEIGHT = 20
 };
 
-/* Whose a core or a device is, if not one seat's. */
+/* The owner of a core or a device is the index of a rank on the host, or one of these. */
 enum {
     NOBODY = -1,
     SEVERAL = -2
@@ -36,18 +37,21 @@ enum {
 typedef struct picture {
     FILE *out;
     int width;
-    const json_t *machine, *seats;
-    int owner[OLK_MAX_CPUS];  /* a seat, for each CPU */
-    bool drawn[OLK_MAX_CPUS]; /* a core, by its first CPU; it may be near several NUMA nodes */
+    const json_t *machine, *affinities;
+    int owner[OLK_MAX_CPUS];  /* for each CPU */
+    bool drawn[OLK_MAX_CPUS]; /* for each core, by its first CPU; it may be near several NUMA nodes */
 } picture;
 
-/* `style` is a list of classes. Text wider than `most` small letters gives way to an ellipsis. */
+/* `style` is a list of CSS classes. Text that is wider than `most` small letters is truncated with an
+ * ellipsis. */
 static void draw_text(const picture *page, int x, int y, const char *style, int most, const char *text) {
     fprintf(page->out, "<text x=\"%d\" y=\"%d\" class=\"%s\">", x, y, style);
     for (double width = 0; *text; text++) {
-        bool starts_character = (*text & 0xc0) != 0x80,
-             is_wide = *text & 0x80 || isupper((unsigned char)*text);
-        if (starts_character && (width += is_wide ? 1.4 : 1) > most) {
+        bool starts_character = (*text & 0xc0) != 0x80;
+        bool is_wide = *text & 0x80 || isupper((unsigned char)*text);
+        if (starts_character)
+            width += is_wide ? 1.4 : 1;
+        if (width > most) {
             fputs("&#8230;", page->out);
             break;
         }
@@ -66,14 +70,16 @@ static void draw_box(const picture *page, int x, int y, int width, int height, c
             width, height, fill, edge);
 }
 
-static const char *colour_of(int seat) {
+static const char *colour_of(int affinity) {
     static const char *const colours[] = {"#8dd3c7", "#fdd17f", "#bebada", "#fb9f94",
                                           "#9cc3de", "#c4e58a", "#fccde5", "#e0c9a6"};
-    return seat == NOBODY ? "#f2f2f2" : seat == SEVERAL ? "#c8c8c8" : colours[seat % COUNT_OF(colours)];
+    if (affinity == NOBODY)
+        return "#f2f2f2";
+    return affinity == SEVERAL ? "#c8c8c8" : colours[affinity % COUNT_OF(colours)];
 }
 
-static int rank_in(const picture *page, int seat) {
-    return (int)number_at(json_array_get(page->seats, seat), "rank");
+static int rank_in(const picture *page, int affinity) {
+    return (int)number_at(json_array_get(page->affinities, affinity), "rank");
 }
 
 static int number_or(const json_t *object, const char *key, int absent) {
@@ -95,12 +101,13 @@ static int owner_of_core(const picture *page, const json_t *core) {
     int owner = NOBODY;
     for (size_t i = 0; i < json_array_size(json_object_get(core, "cpus")); i++) {
         int next = page->owner[cpu_at(core, i)];
-        owner = next == NOBODY || next == owner ? owner : owner == NOBODY ? next : SEVERAL;
+        if (next != NOBODY && next != owner)
+            owner = owner == NOBODY ? next : SEVERAL;
     }
     return owner;
 }
 
-/* The package's cores that are near `node`, or with NULL all that are left. */
+/* Draws the package's cores that are near `node`, or all that are left if that is NULL. */
 static int draw_cores(picture *page, int x, int y, int package, const json_t *node) {
     int count = 0, across = INNER_WIDTH / CORE_PITCH;
     size_t index;
@@ -117,25 +124,31 @@ static int draw_cores(picture *page, int x, int y, int package, const json_t *no
                       owner == SEVERAL ? "+" : format_count(rank_in(page, owner)).text);
         count++;
     }
-    return y + (count + across - 1) / across * CORE_PITCH + (count ? 4 : 0);
+    return y + (int)olk_divide_up(count, across) * CORE_PITCH + (count ? 4 : 0);
 }
 
-static void draw_card(const picture *page, int x, int y, const json_t *device) {
-    const char *pci = text_at(device, "pci"), *role = json_object_get(device, "rdma") ? "nic" : "gpu";
+static void draw_device(const picture *page, int x, int y, const json_t *device) {
+    bool is_gpu = !json_object_get(device, "rdma");
+    const char *pci = text_at(device, "pci"), *role = is_gpu ? "gpu" : "nic";
     int owner = NOBODY, users = 0;
-    for (size_t seat = 0; seat < json_array_size(page->seats); seat++)
-        if (strcmp(text_at(json_array_get(page->seats, seat), role), pci) == 0)
-            owner = users++ ? SEVERAL : (int)seat;
-    bool is_gpu = role[0] == 'g';
-    draw_box(page, x, y, CARD_WIDTH, CARD_HEIGHT, is_gpu ? colour_of(owner) : "#fff",
+    for (size_t i = 0; i < json_array_size(page->affinities); i++) {
+        if (strcmp(text_at(json_array_get(page->affinities, i), role), pci) == 0) {
+            users++;
+            owner = users > 1 ? SEVERAL : (int)i;
+        }
+    }
+    draw_box(page, x, y, DEVICE_WIDTH, DEVICE_HEIGHT, is_gpu ? colour_of(owner) : "#fff",
              is_gpu ? "#333" : "#999");
     draw_text(page, x + 8, y + 16, "bold", 8, label_of(page->machine, pci).text);
     draw_text(page, x + 66, y + 16, "", 16, pci);
     draw_text(page, x + 8, y + 32, "small", 35, description_of(device).text);
     long_text whose = {0};
-    text_append(&whose, users == 1 ? "rank %d" : "%d ranks", users == 1 ? rank_in(page, owner) : users);
+    if (users == 1)
+        text_append(&whose, "rank %d", rank_in(page, owner));
+    else
+        text_append(&whose, "%d ranks", users);
     if (users > 0)
-        draw_text(page, x + CARD_WIDTH - 8, y + 16, "end", 12, whose.text);
+        draw_text(page, x + DEVICE_WIDTH - 8, y + 16, "end", 12, whose.text);
 }
 
 static const json_t *node_of(const picture *page, const json_t *device) {
@@ -149,19 +162,19 @@ static const json_t *node_of(const picture *page, const json_t *device) {
     return NULL;
 }
 
-static int draw_cards(const picture *page, int x, int y, int package, const json_t *node) {
+static int draw_devices(const picture *page, int x, int y, int package, const json_t *node) {
     int count = 0;
     for (int i = 0; i < device_count(page->machine); i++) {
         const json_t *device = device_at(page->machine, i);
         if (number_or(device, "package", -1) != package || node_of(page, device) != node)
             continue;
-        draw_card(page, x + count % 2 * (CARD_WIDTH + GAP), y + count / 2 * (CARD_HEIGHT + 6), device);
+        draw_device(page, x + count % 2 * (DEVICE_WIDTH + GAP), y + count / 2 * (DEVICE_HEIGHT + 6), device);
         count++;
     }
-    return y + (count + 1) / 2 * (CARD_HEIGHT + 6);
+    return y + (count + 1) / 2 * (DEVICE_HEIGHT + 6);
 }
 
-/* Package -1 holds what belongs to no one package, and is left out if there is none. */
+/* Package -1 holds whatever belongs to no single package, and is left out if it is empty. */
 static int draw_package(picture *page, int x, int top, int package) {
     int start = top + LINE_HEIGHT + GAP, y = start;
     size_t index;
@@ -174,11 +187,11 @@ static int draw_package(picture *page, int x, int top, int package) {
                     format_size(number_at(node, "memory_bytes")).text,
                     number_at(node, "cores") ? "CPUs " : "no CPUs", text_at(node, "cpu_list"));
         draw_text(page, x + GAP, y + 13, "", 70, heading.text);
-        y = draw_cards(page, x + GAP, draw_cores(page, x + GAP, y + LINE_HEIGHT, package, node), package,
-                       node) +
-            4;
+        y = draw_cores(page, x + GAP, y + LINE_HEIGHT, package, node);
+        y = draw_devices(page, x + GAP, y, package, node) + 4;
     }
-    y = draw_cards(page, x + GAP, draw_cores(page, x + GAP, y, package, NULL), package, NULL);
+    y = draw_cores(page, x + GAP, y, package, NULL);
+    y = draw_devices(page, x + GAP, y, package, NULL);
     if (package < 0 && y == start)
         return top - GAP;
     long_text title = {0};
@@ -194,7 +207,7 @@ static int draw_packages(picture *page, int y) {
         if (i > 0 && i % 2 == 0)
             y = bottom + GAP;
         int end = draw_package(page, MARGIN + i % 2 * (BOX_WIDTH + MARGIN), y, i < count ? i : -1);
-        bottom = end > bottom ? end : bottom;
+        bottom = (int)olk_max_i64(bottom, end);
     }
     return bottom;
 }
@@ -223,7 +236,7 @@ static int draw_matrix(picture *page, int top) {
         }
     }
     int right = left + count * CELL_WIDTH + MARGIN;
-    page->width = right > page->width ? right : page->width;
+    page->width = (int)olk_max_i64(page->width, right);
     return top + (count + 1) * CELL_HEIGHT;
 }
 
@@ -236,8 +249,10 @@ static int draw_legend(const picture *page, int y) {
         draw_text(page, MARGIN + CELL_WIDTH + GAP, y + 14, "", 80, style->meaning);
         y += LINE_HEIGHT + 2;
     }
-    if (caveat_of(page->machine))
-        draw_text(page, MARGIN, (y += LINE_HEIGHT) - 4, "", 150, caveat_of(page->machine));
+    if (caveat_of(page->machine)) {
+        y += LINE_HEIGHT;
+        draw_text(page, MARGIN, y - 4, "", 150, caveat_of(page->machine));
+    }
     return y;
 }
 
@@ -246,24 +261,25 @@ static void find_owners(picture *page) {
     for (int cpu = 0; cpu < OLK_MAX_CPUS; cpu++)
         page->owner[cpu] = NOBODY;
     size_t index;
-    const json_t *seat;
-    json_array_foreach(page->seats, index, seat) {
-        for (size_t i = 0; i < json_array_size(json_object_get(seat, "cpus")); i++)
-            page->owner[cpu_at(seat, i)] = page->owner[cpu_at(seat, i)] == NOBODY ? (int)index : SEVERAL;
+    const json_t *affinity;
+    json_array_foreach(page->affinities, index, affinity) {
+        for (size_t i = 0; i < json_array_size(json_object_get(affinity, "cpus")); i++)
+            page->owner[cpu_at(affinity, i)] =
+                page->owner[cpu_at(affinity, i)] == NOBODY ? (int)index : SEVERAL;
     }
 }
 
 static int draw_kind(picture *page, int y, const json_t *kind) {
     page->machine = json_object_get(json_array_get(kind, 0), "machine");
-    page->seats = json_object_get(json_array_get(kind, 0), "seats");
+    page->affinities = json_object_get(json_array_get(kind, 0), "affinities");
     find_owners(page);
     long_text title = title_of(kind);
     text_append(&title, ": %s", text_at(page->machine, "processor"));
     draw_text(page, MARGIN, y + 16, "title bold", 100, title.text);
     draw_text(page, MARGIN, y + 38, "", 150, summary_of(page->machine).text);
-    y = draw_packages(page, y + 52);
-    draw_text(page, MARGIN, y += LINE_HEIGHT, "", 150,
-              json_array_size(page->seats)
+    y = draw_packages(page, y + 52) + LINE_HEIGHT;
+    draw_text(page, MARGIN, y, "", 150,
+              json_array_size(page->affinities)
                   ? "A square is a core, with the number of its rank, or + if several share it."
                   : "A square is a core.");
     if (device_count(page->machine) > 1)
@@ -279,7 +295,7 @@ typedef struct drawing {
 } drawing;
 
 static olk_status write_drawing(FILE *file, void *context, olk_error *error) {
-    const drawing *whole = context;
+    const drawing *image = context;
     (void)error;
     fprintf(file,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -287,11 +303,11 @@ static olk_status write_drawing(FILE *file, void *context, olk_error *error) {
             "font-family=\"Helvetica, Arial, sans-serif\" font-size=\"13\" fill=\"#1a1a1a\">\n" STYLE
             ".middle{text-anchor:middle}.end{text-anchor:end}</style>\n"
             "<rect width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n%s</svg>\n",
-            whole->width, whole->height, whole->width, whole->height, whole->body);
+            image->width, image->height, image->width, image->height, image->body);
     return OLK_OK;
 }
 
-/* All drawing programs begin alike, so ours is known by its style sheet. */
+/* All SVG files begin alike, so one of Oarlock's is recognised by its style sheet. */
 static bool is_our_drawing(const char *name) {
     char start[512] = "";
     FILE *file = fopen(name, "re");
@@ -302,17 +318,17 @@ static bool is_our_drawing(const char *name) {
     return ours;
 }
 
-static olk_status save(const char *name, drawing whole, olk_error *error) {
+static olk_status save(const char *name, drawing image, olk_error *error) {
     bool is_stream =
         olk_paths_are_same_file(name, "/dev/stdout") || (access(name, F_OK) == 0 && !is_regular_file(name));
     if (!is_stream && is_regular_file(name) && !is_our_drawing(name))
         return refuse_to_replace(name, "a drawing", error);
     if (!is_stream)
-        return olk_file_replace(name, NULL, write_drawing, &whole, error);
+        return olk_file_replace(name, NULL, write_drawing, &image, error);
     FILE *file = fopen(name, "ae");
     if (!file)
         return file_error(error, "create", name);
-    write_drawing(file, &whole, error);
+    write_drawing(file, &image, error);
     bool failed = ferror(file);
     return fclose(file) != 0 || failed ? file_error(error, "write", name) : OLK_OK;
 }
@@ -324,10 +340,11 @@ olk_status svg_write(const json_t *kinds, const char *name, olk_error *error) {
     int y = MARGIN;
     for (size_t i = 0; page.out && i < json_array_size(kinds); i++)
         y = draw_kind(&page, y, json_array_get(kinds, i));
-    olk_status status =
-        page.out && fclose(page.out) == 0
-            ? save(name, (drawing){page.width, y, body}, error)
-            : olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left to draw");
+    olk_status status;
+    if (page.out && fclose(page.out) == 0)
+        status = save(name, (drawing){.width = page.width, .height = y, .body = body}, error);
+    else
+        status = olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left to draw");
     free(body);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Hosts as a picture. */
+/* Draws hosts as an SVG picture. */
 #ifndef OLK_TOOLS_CLI_TOPO_SVG_H
 #define OLK_TOOLS_CLI_TOPO_SVG_H
 

@@ -29,7 +29,7 @@ long_text summary_of(const json_t *machine) {
                 format_counted(count_at(machine, "cpus"), "CPU").text,
                 format_size(number_at(machine, "memory_bytes")).text,
                 format_counted(count_at(machine, "gpus"), "GPU").text,
-                format_counted(count_at(machine, "nics"), "network card").text);
+                format_counted(count_at(machine, "nics"), "NIC").text);
     int switches = (int)number_at(machine, "nvswitches");
     if (switches > 0)
         text_append(&summary, ", %d NVSwitch%s", switches, switches > 1 ? "es" : "");
@@ -73,18 +73,20 @@ static int widest(const json_t *array, const char *key, int least) {
     return least;
 }
 
-static void write_groups(FILE *out, const json_t *machine) {
-    fprintf(out, "\n%-14s%8s%7s%12s  %s\n", "", "package", "cores", "memory", "CPUs");
-    for (int are_nodes = 0; are_nodes < 2; are_nodes++) {
-        size_t index;
-        const json_t *group;
-        json_array_foreach(json_object_get(machine, are_nodes ? "numa_nodes" : "packages"), index, group) {
-            fprintf(out, "%-10s%-4d%8s%7d%12s  %s\n", are_nodes ? "NUMA node" : "package",
-                    (int)number_at(group, "number"), number_or_dash(group, "package").text,
-                    (int)number_at(group, "cores"), format_size(number_at(group, "memory_bytes")).text,
-                    cpus_or_dash(group));
-        }
+static void write_groups(FILE *out, const char *label, const json_t *groups) {
+    size_t index;
+    const json_t *group;
+    json_array_foreach(groups, index, group) {
+        fprintf(out, "%-10s%-4d%8s%7d%12s  %s\n", label, (int)number_at(group, "number"),
+                number_or_dash(group, "package").text, (int)number_at(group, "cores"),
+                format_size(number_at(group, "memory_bytes")).text, cpus_or_dash(group));
     }
+}
+
+static void write_processors(FILE *out, const json_t *machine) {
+    fprintf(out, "\n%-14s%8s%7s%12s  %s\n", "", "package", "cores", "memory", "CPUs");
+    write_groups(out, "package", json_object_get(machine, "packages"));
+    write_groups(out, "NUMA node", json_object_get(machine, "numa_nodes"));
 }
 
 static device_label label_at(const json_t *machine, int index) {
@@ -124,35 +126,35 @@ static void write_matrix(FILE *out, const json_t *machine) {
 
 static void write_hosts(FILE *out, const json_t *kind) {
     size_t index, i;
-    const json_t *host, *seat;
+    const json_t *host, *affinity;
     fputc('\n', out);
     json_array_foreach(kind, index, host) {
         fprintf(out, "%-*s  rank%s", widest(kind, "host", 0), text_at(host, "host"),
-                count_at(host, "seats") > 1 ? "s" : "");
-        json_array_foreach(json_object_get(host, "seats"), i, seat) {
-            fprintf(out, " %d", (int)number_at(seat, "rank"));
+                count_at(host, "affinities") > 1 ? "s" : "");
+        json_array_foreach(json_object_get(host, "affinities"), i, affinity) {
+            fprintf(out, " %d", (int)number_at(affinity, "rank"));
         }
         fputc('\n', out);
     }
-    fputs("Each host's ranks sit, in that order, as the first's do:\n", out);
+    fputs("Each host's ranks, in that order, have the same affinities as the first host's:\n", out);
 }
 
-static void write_seats(FILE *out, const json_t *machine, const json_t *seats) {
-    int width = widest(seats, "cpu_list", (int)strlen("CPUs"));
+static void write_affinities(FILE *out, const json_t *machine, const json_t *affinities) {
+    int width = widest(affinities, "cpu_list", (int)strlen("CPUs"));
     fprintf(out, "\n%4s%10s  %-7s%-7s%-11s%7s  %-*s  %s\n", "rank", "tp group", "GPU", "NIC", "cores",
             "threads", width, "CPUs", "given");
     size_t index;
-    const json_t *seat;
-    json_array_foreach(seats, index, seat) {
-        device_label gpu = label_of(machine, text_at(seat, "gpu"));
+    const json_t *affinity;
+    json_array_foreach(affinities, index, affinity) {
+        device_label gpu = label_of(machine, text_at(affinity, "gpu"));
         char cores[32];
-        snprintf(cores, sizeof cores, "%d %s", (int)number_at(seat, "cores"),
-                 json_is_true(json_object_get(seat, "own_cores")) ? "own" : "shared");
-        fprintf(out, "%4d%10d  %-6s %-7s%-11s%7d  %-*s  %s\n", (int)number_at(seat, "rank"),
-                (int)number_at(seat, "tensor_group"),
-                gpu.text[0] == '-' && text_at(seat, "gpu")[0] ? text_at(seat, "gpu") : gpu.text,
-                label_of(machine, text_at(seat, "nic")).text, cores, (int)number_at(seat, "threads"), width,
-                text_at(seat, "cpu_list"), text_at(seat, "given_cpu_list"));
+        snprintf(cores, sizeof cores, "%d %s", (int)number_at(affinity, "cores"),
+                 json_is_true(json_object_get(affinity, "own_cores")) ? "own" : "shared");
+        fprintf(out, "%4d%10d  %-6s %-7s%-11s%7d  %-*s  %s\n", (int)number_at(affinity, "rank"),
+                (int)number_at(affinity, "tensor_group"),
+                gpu.text[0] == '-' && text_at(affinity, "gpu")[0] ? text_at(affinity, "gpu") : gpu.text,
+                label_of(machine, text_at(affinity, "nic")).text, cores, (int)number_at(affinity, "threads"),
+                width, text_at(affinity, "cpu_list"), text_at(affinity, "given_cpu_list"));
     }
 }
 
@@ -160,15 +162,15 @@ static void write_kind(FILE *out, const json_t *kind) {
     const json_t *first = json_array_get(kind, 0), *machine = json_object_get(first, "machine");
     fprintf(out, "%s: %s\n%s\n", title_of(kind).text, text_at(machine, "processor"),
             summary_of(machine).text);
-    write_groups(out, machine);
+    write_processors(out, machine);
     if (device_count(machine) > 0)
         write_devices(out, machine);
     if (device_count(machine) > 1)
         write_matrix(out, machine);
     if (json_array_size(kind) > 1)
         write_hosts(out, kind);
-    if (count_at(first, "seats") > 0)
-        write_seats(out, machine, json_object_get(first, "seats"));
+    if (count_at(first, "affinities") > 0)
+        write_affinities(out, machine, json_object_get(first, "affinities"));
 }
 
 bool print_kinds(const json_t *kinds) {
