@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "comm/comm.h"
-#include "comm/guest.h"
+#include "comm/embedded.h"
 #include "runtime/core/arithmetic.h"
 #include "runtime/hardware/affinity/binding.h"
 #include "runtime/hardware/cgroup.h"

@@ -5,7 +5,7 @@
 #define OLK_COMM_AFFINITY_H
 
 #include "runtime/core/call.h"
-#include "runtime/hardware/affinity/seating.h"
+#include "runtime/hardware/affinity/assignment.h"
 
 /* The GPUs that this rank sees. On cpu every member is zero. */
 typedef struct olk_gpu_view {

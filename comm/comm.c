@@ -10,9 +10,9 @@
 
 #include "comm/mpi/host_channel.h"
 #include "comm/peers.h"
-#include "comm/process/ending.h"
 #include "comm/process/lifeline.h"
 #include "comm/process/process_watch.h"
+#include "comm/process/shutdown.h"
 #include "comm/world.h"
 #include "runtime/core/error.h"
 #include "runtime/core/wait.h"

@@ -8,10 +8,10 @@
 #include <string.h>
 
 #include "comm/comm.h"
-#include "comm/process/ending.h"
 #include "comm/process/launcher.h"
 #include "comm/process/lifeline.h"
 #include "comm/process/process_watch.h"
+#include "comm/process/shutdown.h"
 #include "oarlock/mpi.h"
 
 static atomic_bool started_here;

@@ -7,7 +7,7 @@
 
 #include "comm/affinity.h"
 #include "comm/comm.h"
-#include "comm/guest.h"
+#include "comm/embedded.h"
 #include "comm/step_times.h"
 #include "job/plugin.h"
 #include "oarlock/mpi.h"

@@ -5,12 +5,12 @@ target_sources(
   device/host_devices.c device/run_ahead.c
   fs/atomic_write.c fs/folder.c fs/io_watch.c fs/io_wrappers.c fs/path.c fs/permissions.c
   hardware/cgroup.c hardware/nvml.c
-  hardware/affinity/binding.c hardware/affinity/cores.c hardware/affinity/cpu_set.c hardware/affinity/gpus.c
-    hardware/affinity/nics.c hardware/affinity/seating.c hardware/affinity/visible.c
+  hardware/affinity/assignment.c hardware/affinity/binding.c hardware/affinity/cores.c hardware/affinity/cpu_set.c
+    hardware/affinity/gpus.c hardware/affinity/nics.c hardware/affinity/visible.c
   hardware/health/cuda.c hardware/health/gpus.c hardware/health/inspection.c hardware/health/nvlinks.c
     hardware/health/pcie.c hardware/health/ports.c
   hardware/topology/devices.c hardware/topology/links.c hardware/topology/load.c hardware/topology/topology.c
   memory/arena.c memory/external.c memory/free_lists.c memory/guards.c memory/pinned.c memory/pool.c
     memory/size_cache.c
   tensor/elements.c tensor/handles.c tensor/random.c tensor/shape.c tensor/sharding.c tensor/tape.c tensor/value.c
-  trace/cost_model.c trace/launch_log.c trace/timeline.c trace/timeline_marks.c trace/trace.c trace/trace_file.c)
+  trace/cost_model.c trace/launch_log.c trace/stream_timestamps.c trace/timeline.c trace/trace.c trace/trace_file.c)

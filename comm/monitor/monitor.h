@@ -10,7 +10,7 @@
 
 #include <mpi.h>
 
-#include "comm/limits.h"
+#include "comm/timeouts.h"
 #include "runtime/core/job.h"
 
 typedef struct olk_monitor olk_monitor;

@@ -4,7 +4,7 @@
 #ifndef OLK_COMM_PROCESS_PROCESS_WATCH_H
 #define OLK_COMM_PROCESS_PROCESS_WATCH_H
 
-#include "comm/limits.h"
+#include "comm/timeouts.h"
 
 /* Sets the process's rank, which comes from the launcher at first and from MPI once that has started. The
  * first call also starts the thread. Returns an errno value. */

@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "comm/limits.h"
+#include "comm/timeouts.h"
 #include "runtime/core/thread.h"
 #include "tests/support/support.h"
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "runtime/core/arithmetic.h"
-#include "runtime/hardware/affinity/seating.h"
+#include "runtime/hardware/affinity/assignment.h"
 
 /* This is added to a sum of fractions, so that three thirds round down to one. */
 #define SLACK 1e-6

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "runtime/core/arithmetic.h"
-#include "runtime/hardware/affinity/seating.h"
+#include "runtime/hardware/affinity/assignment.h"
 
 #define MAX_STARTS 16
 #define ANY_NVLINK 100000

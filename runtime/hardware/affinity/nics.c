@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/hardware/affinity/seating.h"
+#include "runtime/hardware/affinity/assignment.h"
 
 /* A NIC in a slot this slow is probably only for management. */
 #define SLOW_SLOT_BYTES_PER_SECOND 4e9

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "runtime/core/arithmetic.h"
-#include "runtime/hardware/affinity/seating.h"
+#include "runtime/hardware/affinity/assignment.h"
 
 /* Lists the GPUs in the order that numbers them, which is CUDA's if the file records it for all, and
  * otherwise PCI order. A machine with no NVIDIA GPU is shown with the GPUs that it has. */

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "comm/guest.h"
+#include "comm/embedded.h"
 #include "runtime/core/job.h"
 #include "runtime/tensor/random.h"
 #include "tests/job/embedded/gpu_tools.h"

@@ -1,4 +1,4 @@
-oarlock_test_program(test_topology INTERNAL main.c machines.c reading.c seating.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
+oarlock_test_program(test_topology INTERNAL main.c machines.c reading.c affinity.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 oarlock_test(topology COMMAND test_topology QUICK)
 
 oarlock_test_program(test_job_affinity jobs.c machines.c mock_hosts.c)

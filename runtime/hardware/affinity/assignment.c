@@ -1,5 +1,5 @@
 /* Assigns affinities to a host's ranks, and warns of those that will be slow. */
-#include "runtime/hardware/affinity/seating.h"
+#include "runtime/hardware/affinity/assignment.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* Shutdown has two steps. The ranks first wait for each other in a barrier, which may rightly take any time.
  * Only then do they call MPI_Finalize, which has a timeout. */
-#include "comm/process/ending.h"
+#include "comm/process/shutdown.h"
 
 #include <mpi.h>
 #include <stdatomic.h>

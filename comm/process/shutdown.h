@@ -1,6 +1,6 @@
 /* Finalizes MPI at exit, in a process where Oarlock started it. */
-#ifndef OLK_COMM_PROCESS_ENDING_H
-#define OLK_COMM_PROCESS_ENDING_H
+#ifndef OLK_COMM_PROCESS_SHUTDOWN_H
+#define OLK_COMM_PROCESS_SHUTDOWN_H
 
 /* Counts the jobs that have other ranks; MPI is finalized only if none is open. */
 void olk_shutdown_count_job(int change);

@@ -1,8 +1,8 @@
 /* Decides each rank's affinity on a host: its GPU, its cores and its NIC. Real jobs and `oarlock topo` both
  * use this code. The public API calls one rank's affinity a seat (olk_seat), and a host's affinities a
  * seating (olk_seating). */
-#ifndef OLK_RUNTIME_HARDWARE_AFFINITY_SEATING_H
-#define OLK_RUNTIME_HARDWARE_AFFINITY_SEATING_H
+#ifndef OLK_RUNTIME_HARDWARE_AFFINITY_ASSIGNMENT_H
+#define OLK_RUNTIME_HARDWARE_AFFINITY_ASSIGNMENT_H
 
 #include "runtime/hardware/topology/topology.h"
 

@@ -1,5 +1,5 @@
 /* Checks which GPU, cores and NIC each rank gets, and the warnings that go with them. */
-#include "runtime/hardware/affinity/seating.h"
+#include "runtime/hardware/affinity/assignment.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "comm/guest.h"
+#include "comm/embedded.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "comm/limits.h"
+#include "comm/timeouts.h"
 
 #include "runtime/core/arithmetic.h"
 #include <math.h>

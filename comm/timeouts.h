@@ -1,7 +1,7 @@
 /* How long a rank waits for each thing. All of these timeouts derive from the job's, and
  * docs/guides/errors.md lists them. */
-#ifndef OLK_COMM_LIMITS_H
-#define OLK_COMM_LIMITS_H
+#ifndef OLK_COMM_TIMEOUTS_H
+#define OLK_COMM_TIMEOUTS_H
 
 #include "oarlock/error.h"
 

@@ -1,7 +1,7 @@
 /* Embedded mode: a job that runs on the calling program's MPI communicator, and may share its hosts with
  * processes that it cannot talk to. */
-#ifndef OLK_COMM_GUEST_H
-#define OLK_COMM_GUEST_H
+#ifndef OLK_COMM_EMBEDDED_H
+#define OLK_COMM_EMBEDDED_H
 
 #include <mpi.h>
 
