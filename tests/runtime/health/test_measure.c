@@ -153,7 +153,7 @@ static void noise_is_not_blamed(void **state) {
     made->disturbances = RETIMINGS;
     time_and_judge(made, made->taken.matmuls, 4);
     assert_int_equal(made->retrials, 2 * RETIMINGS);
-    assert_int_equal(tally_timings(made->taken.matmuls, 4).sound, 4);
+    assert_int_equal(tally_timings(made->taken.matmuls, 4).healthy, 4);
     expect_complaints(made, 0, NULL, NULL, NULL);
 
     made = make_machine(100, 4);
@@ -162,7 +162,7 @@ static void noise_is_not_blamed(void **state) {
         made->share[rank] = 0.5;
     time_and_judge(made, made->taken.matmuls, 100);
     tally counts = tally_timings(made->taken.matmuls, 100);
-    assert_true(counts.disturbed == 40 && counts.sound == 60);
+    assert_true(counts.disturbed == 40 && counts.healthy == 60);
     expect_complaints(made, 0, NULL, NULL, NULL);
 }
 
@@ -170,7 +170,7 @@ static void only_the_alike_are_compared(void **state) {
     (void)state;
     machine *made = make_machine(4, 2);
     made->share[3] = 0.1;
-    made->taken.matmuls[3].model = 3;
+    made->taken.matmuls[3].hardware_class = 3;
     time_and_judge(made, made->taken.matmuls, 4);
     assert_true(made->taken.matmuls[3].first == 3 && made->taken.matmuls[3].peer_rate == 0);
     made->share[3] = 1;
