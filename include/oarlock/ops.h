@@ -30,8 +30,8 @@ OLK_API olk_tensor *olk_transpose_at(OLK_SITE, olk_tensor *input, int axis, int 
 OLK_API olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype);
 
 /* `first`, then `more`, along an axis; their other sizes are equal. The result has room to grow, and the
- * first append to it, or to a slice of it that reaches its end, copies only `more` into that room. So a cache
- * of keys and values grows in time linear in its length, and in at most a quarter more memory. */
+ * first append to it, or to a slice of it that reaches its end, copies only `more` into that room. A KV cache
+ * therefore grows in time linear in its length, and in at most a quarter more memory. */
 #define olk_append(...) olk_append_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_append_at(OLK_SITE, olk_tensor *first, olk_tensor *more, int axis);
 
@@ -77,7 +77,7 @@ OLK_API olk_tensor *olk_linear_at(OLK_SITE, olk_tensor *input, olk_tensor *weigh
 OLK_API void olk_linear_many_at(OLK_SITE, olk_tensor *input, int count, olk_tensor *const *weights,
                                 olk_tensor *const *biases, olk_tensor **outputs);
 
-/* The rows of table [entries, width] that ids [...] name, as [..., width]. */
+/* The rows of table [entries, features] that ids [...] name, as [..., features]. */
 #define olk_embedding(...) olk_embedding_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_embedding_at(OLK_SITE, olk_tensor *table, olk_tensor *ids);
 
@@ -101,9 +101,9 @@ OLK_API olk_tensor *olk_add_rms_norm_at(OLK_SITE, olk_tensor *input, olk_tensor 
 OLK_API olk_tensor *olk_add_layer_norm_at(OLK_SITE, olk_tensor *input, olk_tensor *addend, olk_tensor *weight,
                                           olk_tensor *bias, double epsilon, olk_tensor **sum);
 
-/* Rotary position embedding of input [rows, tokens, heads, width]: elements i and i + width / 2 turn by the
- * f32 product of the position and frequencies[i]. `frequencies` is f32 [width / 2] and gets no gradient.
- * `positions` is [rows, tokens], or NULL for 0, 1, 2... in each row. */
+/* Rotary position embedding of input [batch, tokens, heads, head_dim]: elements i and i + head_dim / 2 turn
+ * by the f32 product of the position and frequencies[i]. `frequencies` is f32 [head_dim / 2] and gets no
+ * gradient. `positions` is [batch, tokens], or NULL for 0, 1, 2... in each sequence. */
 #define olk_rope(...) olk_rope_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_rope_at(OLK_SITE, olk_tensor *input, olk_tensor *frequencies, olk_tensor *positions);
 
@@ -118,15 +118,16 @@ OLK_API void olk_rope_in_place_at(OLK_SITE, olk_tensor **query, olk_tensor **key
 /* For olk_attention. */
 typedef struct olk_attention_options {
     size_t size;
-    double scale;          /* of the scores; 0 means 1 / sqrt(width) */
-    int64_t window;        /* a query sees this many keys, its own included; 0 means all */
-    olk_tensor *documents; /* [rows, keys], or NULL; a query sees only keys with its own key's id */
+    double scale;          /* of the scores; 0 means 1 / sqrt(head_dim) */
+    int64_t window;        /* sliding window: the keys that a query sees, its own included; 0 means all */
+    olk_tensor *documents; /* [batch, keys], or NULL; a query sees only keys with its own key's id */
 } olk_attention_options;
 #define OLK_ATTENTION_OPTIONS_INIT OLK_INIT(olk_attention_options)
 
-/* Causal attention, in memory linear in the sequence. `query` and the result are [rows, queries, heads,
- * width]; `key` and `value` are [rows, keys, kv_heads, width]. kv_heads divides heads, and width is at most
- * 256. The queries are the sequence's last tokens, so keys >= queries. `options` may be NULL. */
+/* Causal attention, in memory linear in the sequence length. `query` and the result are [batch, queries,
+ * heads, head_dim]; `key` and `value` are [batch, keys, kv_heads, head_dim]. kv_heads divides heads, as in
+ * grouped-query attention (GQA), and head_dim is at most 256. The queries are the sequence's last tokens, so
+ * keys >= queries. `options` may be NULL. */
 #define olk_attention(...) olk_attention_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_attention_at(OLK_SITE, olk_tensor *query, olk_tensor *key, olk_tensor *value,
                                      const olk_attention_options *options);
@@ -142,15 +143,15 @@ OLK_API olk_tensor *olk_gelu_tanh_at(OLK_SITE, olk_tensor *input);
 OLK_API olk_tensor *olk_swiglu_at(OLK_SITE, olk_tensor *gate, olk_tensor *up);
 
 /* Zeroes elements with a probability in [0, 1) and scales the rest to keep the mean; inside olk_evaluate, or
- * after olk_inference_begin, it does nothing. The first dimension is the batch's rows. The mask depends only
- * on the seed, the step, the block, `label`, the global row and the index in it, so give each dropout in a
- * block its own label. A replicated input's rows count from 0 on every rank. */
+ * after olk_inference_begin, it does nothing. The first dimension is the batch's samples. The mask depends
+ * only on the seed, the step, the block, `label`, the sample's index in the global batch and the element's
+ * index in the sample, so give each dropout in a block its own label. A replicated input's samples count from
+ * 0 on every rank. */
 #define olk_dropout(...) olk_dropout_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, const char *label);
 
-/* A loss is an f32 tensor of two values: a sum, and the count of its terms. Over local or sharded
- * rows, or sharded classes, it is OLK_PARTIAL. The optimizer divides by the count over all micro-batches and
- * ranks. */
+/* A loss is an f32 tensor of two values: a sum, and the count of its terms. Over local or sharded samples, or
+ * sharded classes, it is OLK_PARTIAL. The optimizer divides by the count over all micro-batches and ranks. */
 
 /* A target that adds to neither the sum nor the count, as any negative one. */
 #define OLK_IGNORE (-100)
@@ -165,6 +166,14 @@ OLK_API olk_tensor *olk_cross_entropy_at(OLK_SITE, olk_tensor *logits, olk_tenso
 #define olk_linear_cross_entropy(...) olk_linear_cross_entropy_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_tensor *olk_linear_cross_entropy_at(OLK_SITE, olk_tensor *input, olk_tensor *weight,
                                                 olk_tensor *targets);
+
+/* The log-probability of each target under the softmax of olk_linear(input, weight, NULL): f32 in the shape
+ * of `targets`, and 0 where a target is negative. Forward and backward each make the logits a chunk of rows
+ * at a time. If the classes are sharded, the result is OLK_PARTIAL along their axis, and both are collective
+ * over it. */
+#define olk_linear_log_probs(...) olk_linear_log_probs_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_linear_log_probs_at(OLK_SITE, olk_tensor *input, olk_tensor *weight,
+                                            olk_tensor *targets);
 
 /* Adds the gradient of a loss's sum to the parameters that it came from, adds the loss to the step's, and
  * empties the tape: a second backward needs a new forward. Errors are the job's. */

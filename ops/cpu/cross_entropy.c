@@ -1,15 +1,15 @@
-/* The softmax loss and its gradient, with one exp for each logit. */
+/* The cpu kernel for cross-entropy, log-probabilities and their gradient. It takes one exp for each logit. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/indexing.h"
 
-/* A worker's scratch. */
+/* A thread's scratch: the loss of its rows, and room for the exponentials of one row. */
 typedef struct tally {
     double loss;
     int64_t count;
     _Alignas(64) float exps[];
 } tally;
 
-/* Passes over NaNs, which reach the loss through their exp. */
+/* The maximum skips NaNs, which reach the loss through their exp. */
 static float highest_of(const float *values, int64_t count) {
     enum {
         WAYS = 4 * OLK_LANES
@@ -56,20 +56,31 @@ static void score_row(const olk_cross_entropy_args *args, int64_t row, tally *ow
     int64_t target = olk_index_among(args->targets[row], args->first_class, classes);
     const float *logits = input_floats(own->exps, args->dtype, args->logits, at, classes);
     float *exps = args->d_logits ? output_floats(own->exps, args->dtype, args->d_logits, at) : own->exps;
-    olk_softmax_summary whole = olk_join_summaries(args, row);
-    float top = args->parts ? whole.peak : highest_of(logits, classes),
-          chosen = target < 0 ? 0 : logits[target];
-    double sum = args->parts && !args->d_logits ? 0 : exponentiate(exps, logits, top, classes);
-    if (args->parts)
-        sum = whole.sum;
+    float chosen = target < 0 ? 0 : logits[target];
+    float top;
+    double sum;
+    if (args->parts > 0) {
+        olk_softmax_summary full_row = olk_join_summaries(args, row);
+        top = full_row.peak;
+        sum = full_row.sum;
+        if (args->d_logits)
+            exponentiate(exps, logits, top, classes);
+    } else {
+        top = highest_of(logits, classes);
+        sum = exponentiate(exps, logits, top, classes);
+    }
     if (target >= 0) {
-        own->loss += log(sum) + ((double)top - chosen);
+        double loss = log(sum) + ((double)top - chosen);
+        own->loss += loss;
         own->count++;
+        if (args->log_probs)
+            args->log_probs[row] = (float)-loss;
     }
     if (!args->d_logits)
         return;
-    float d_chosen = target < 0 ? 0 : (float)((exps[target] / sum - 1) * *args->d_loss);
-    scale_floats(exps, exps, (float)(*args->d_loss / sum), classes);
+    float d_loss = args->d_log_probs ? -args->d_log_probs[row] : *args->d_loss;
+    float d_chosen = target < 0 ? 0 : (float)((exps[target] / sum - 1) * d_loss);
+    scale_floats(exps, exps, (float)(d_loss / sum), classes);
     if (target >= 0)
         exps[target] = d_chosen;
     store_floats(args->dtype, args->d_logits, at, exps, classes);
@@ -82,8 +93,11 @@ static void score_rows(const void *context, olk_share share) {
     own->loss = 0;
     own->count = 0;
     for (int64_t row = share.first; row < share.end; row++) {
-        if (args->targets[row] >= 0)
-            (args->summary ? summarise_row : score_row)(args, row, own);
+        bool has_target = args->targets[row] >= 0;
+        if (has_target && args->summary)
+            summarise_row(args, row, own);
+        else if (has_target)
+            score_row(args, row, own);
         else if (args->d_logits)
             memset((char *)args->d_logits + row * args->stride * size, 0, args->classes * size);
     }

@@ -1,8 +1,10 @@
-/* A block takes a row of logits: one pass for the softmax's denominator, and one to write the gradient. The
- * rows' losses go to scratch, and one block adds them up. Vocabularies are often odd, so a row is whole
- * packets and then single elements.
+/* The cuda kernel for cross-entropy, log-probabilities and their gradient.
  *
- * The second pass should not go to DRAM. The start of the row stays in shared memory, and the rest is likely
+ * A block takes a row of logits, and reads it twice: once for the softmax's denominator, and once to write
+ * the gradient. The rows' losses go to scratch, and one block adds them up. Vocabulary sizes are often odd,
+ * so a row is read with vectorised loads as far as it can be, and then as single elements.
+ *
+ * The second read should not go to DRAM. The start of the row stays in shared memory, and the rest is likely
  * to stay in the L2 cache, since a long row has a multiprocessor to itself. */
 #include <float.h>
 
@@ -93,7 +95,7 @@ static __device__ void add_exponentials(exponential_sum &total, logits_span span
     });
 }
 
-/* Every thread gets the row's, has its copies, and has passed a barrier. */
+/* On return every thread has the row's total, its copies have arrived, and it has passed a barrier. */
 template <class Vec>
 static __device__ exponential_sum row_total(const olk_cross_entropy_args &args, int64_t row,
                                             const logits_row<Vec> &logits) {
@@ -119,7 +121,8 @@ template <class Vec, bool backwards>
 static __device__ void write_gradient(exponential_sum total, const olk_cross_entropy_args &args, int64_t row,
                                       logits_span span) {
     int64_t target = args.targets[row] - args.first_class;
-    float d_loss = args.d_loss[0], inverse_sum = 1 / total.sum;
+    float d_loss = args.d_log_probs ? -args.d_log_probs[row] : args.d_loss[0];
+    float inverse_sum = 1 / total.sum;
     each_vector<Vec, backwards>(span, [&](int64_t column, auto x) {
         int place = (int)olk_clamp(target - column, -1, Vec::size);
         UNROLL
@@ -140,8 +143,13 @@ static __device__ void score_row(const olk_cross_entropy_args &args, int64_t row
     exponential_sum total = row_total(args, row, logits);
     if (args.summary && threadIdx.x == 0)
         args.summary[row] = {total.peak, total.sum};
-    if (args.loss && target >= 0 && threadIdx.x == 0)
-        row_losses[row] = (total.peak - target_logit) + logf(total.sum);
+    if (target >= 0 && threadIdx.x == 0) {
+        float loss = (total.peak - target_logit) + logf(total.sum);
+        if (args.loss)
+            row_losses[row] = loss;
+        if (args.log_probs)
+            args.log_probs[row] = -loss;
+    }
     if (!args.d_logits)
         return;
     /* Backwards, since the end of the row is the likeliest to be in the cache still. */

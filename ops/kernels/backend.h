@@ -15,7 +15,7 @@ typedef struct olk_backend {
 } olk_backend;
 
 /* Goes up with any change to the tables or their arguments. */
-#define OLK_PLUGIN_VERSION 8
+#define OLK_PLUGIN_VERSION 9
 
 /* The plug-in's one exported function. Returns NULL if it was built for another version. */
 #define OLK_PLUGIN_ENTRY "olk_cuda_backend"

@@ -182,13 +182,14 @@ typedef struct olk_softmax_summary {
     float peak, sum;
 } olk_softmax_summary;
 
-/* Over the rows whose target is not negative, adds logsumexp(row) - row[target] to loss[0], and 1 to loss[1].
- * Sets d_logits to (softmax - one-hot) * d_loss[0] there, and to 0 in other rows. `loss` or `d_logits` may be
- * NULL, and `d_logits` may be `logits`. A logit may be -inf; a NaN makes the loss NaN.
+/* For each row whose target is not negative, the loss is logsumexp(row) - row[target]. The kernel adds that
+ * to loss[0] and 1 to loss[1], and sets log_probs[row] to its negation. It sets d_logits to (softmax -
+ * one-hot) times d_loss[0], or times -d_log_probs[row] if those are given, and to 0 in the other rows. Any
+ * output may be NULL, and `d_logits` may be `logits`. A logit may be -inf; a NaN makes the loss NaN.
  *
- * A row may be one of several parts of a whole, with the classes from `first_class`. A first launch then sets
- * only `summary`, for the rows with a target. A second is given all parts' `summaries`, and adds to the loss
- * for the rows whose target is among its classes. */
+ * A row may be one shard of the vocabulary, with the classes from `first_class`. A first launch then sets
+ * only `summary`, for the rows with a target. A second is given all shards' `summaries`, and writes `loss`
+ * and `log_probs` for the rows whose target is among its classes. */
 typedef struct olk_cross_entropy_args {
     olk_dtype dtype;
     float *loss;
@@ -201,6 +202,8 @@ typedef struct olk_cross_entropy_args {
     olk_softmax_summary *summary;         /* [rows], or NULL */
     const olk_softmax_summary *summaries; /* [parts, rows]; one with a sum of 0 has no classes */
     int parts;                            /* 0 for whole rows */
+    float *log_probs;                     /* [rows], or NULL */
+    const float *d_log_probs;             /* [rows], or NULL */
 } olk_cross_entropy_args;
 
 /* out[i] = mean + deviation * olk_normal(key, first + olk_offset_in_runs(runs, skipped + i)). */

@@ -1,4 +1,4 @@
-/* Losses that are made of a tensor of terms. */
+/* Losses that reduce a tensor of terms to their sum and count: olk_loss_from and the mean squared error. */
 #include "oarlock/maths.h"
 #include "ops/autograd/backward.h"
 #include "ops/math/elementwise.h"

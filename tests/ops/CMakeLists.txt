@@ -1,7 +1,7 @@
 add_library(test_arrays STATIC array.c)
 target_link_libraries(test_arrays PUBLIC test_support oarlock)
 add_library(op_table STATIC arrival.c cases.c problem.c references.c tables.c)
-target_sources(op_table PRIVATE images.c picks.c pytorch/images.c pytorch/picks.c)
+target_sources(op_table PRIVATE images.c picks.c pytorch/images.c pytorch/losses.c pytorch/picks.c)
 target_sources(op_table PRIVATE maths_cases.c maths_references.c pytorch/maths.c pytorch/views.c)
 target_link_libraries(op_table PUBLIC test_arrays)
 # Rows of the tables leave out what is zero.

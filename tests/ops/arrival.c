@@ -211,7 +211,7 @@ static olk_tensor *forward(op_run *run) {
     olk_placement placement = !local ? OLK_REPLICATED : row->op->is_loss ? OLK_PARTIAL : OLK_LOCAL;
     if (!run->how->placed)
         assert_int_equal(olk_tensor_placement(output, OLK_AXIS_DATA), placement);
-    olk_dtype dtype = row->op->is_loss ? OLK_F32 : run->dtype;
+    olk_dtype dtype = row->op->is_loss || row->op->f32_result ? OLK_F32 : run->dtype;
     assert_int_equal(olk_tensor_dtype(output), row->op->integer_result ? row->op->integer_result : dtype);
     return output;
 }

@@ -189,6 +189,8 @@ static void bad_lookups_and_losses(void **state) {
     REFUSED(DTYPE, "f32", olk_cross_entropy(F32(2, 7), F32(2)));
     REFUSED(SHAPE, "[3, 7]", olk_linear_cross_entropy(F32(2, 3), F32(3, 7), I32(2)));
     REFUSED(SHAPE, "[3]", olk_linear_cross_entropy(F32(2, 3), F32(7, 3), I32(3)));
+    REFUSED(SHAPE, "[3]", olk_linear_log_probs(F32(2, 3), F32(7, 3), I32(3)));
+    REFUSED(INDEX, "7", olk_linear_log_probs(F32(2, 3), F32(7, 3), index_pair(7)));
     REFUSED(DTYPE, "bf16", olk_linear_cross_entropy(F32(2, 3), BF16(7, 3), I32(2)));
     assert_rows_right();
 }

@@ -269,6 +269,16 @@ static const op_case cases[] = {
     {&linear_cross_entropy_op, "", HEAD(0, 4, 5)},
     {&linear_cross_entropy_op, "", HEAD(3, 0, 5)},
     {&linear_cross_entropy_op, "", HEAD(0, 4, 0)},
+
+    {&linear_log_probs_op, "", {IN(2, 3, 8), SPREAD(0.5, 16, 8)}},
+    {&linear_log_probs_op, "one token", {IN(4), SPREAD(0.5, 5, 4)}},
+    {&linear_log_probs_op, "a row a chunk", HEAD(5, 7, 11), .chunk_bytes = 1},
+    {&linear_log_probs_op, "chunks", HEAD(13, 6, 17), .chunk_bytes = 300, .pattern = TARGETS_SOME_IGNORED},
+    {&linear_log_probs_op, "all ignored", HEAD(5, 3, 7), .chunk_bytes = 64, .pattern = TARGETS_ALL_IGNORED},
+    {&linear_log_probs_op, "chunks", HEAD(5, 16, 1025), LARGE, .chunk_bytes = 8192},
+    {&linear_log_probs_op, "", HEAD(0, 4, 5)},
+    {&linear_log_probs_op, "", HEAD(3, 0, 5)},
+    {&linear_log_probs_op, "", HEAD(0, 4, 0)},
 };
 /* clang-format on */
 

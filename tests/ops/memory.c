@@ -73,21 +73,36 @@ static void predict(olk_job *job, olk_tensor *weight, int64_t tokens) {
     olk_backward(loss);
 }
 
-static void memory_of_the_chunked_loss_holds_one_chunk(void **state) {
-    (void)state;
+static void score_tokens(olk_job *job, olk_tensor *weight, int64_t tokens) {
+    olk_tensor *input = olk_zeros(job, OLK_BF16, OLK_SHAPE(tokens, olk_tensor_shape(weight).size[1]));
+    olk_tensor *log_probs =
+        olk_linear_log_probs(olk_gelu(input), weight, olk_zeros(job, OLK_I32, OLK_SHAPE(tokens)));
+    olk_backward(olk_loss_from(log_probs, NULL));
+}
+
+static void assert_holds_one_chunk(workload *run) {
     olk_job_options options = meta_options();
     options.threads = 1;
     const int64_t tokens = 64 * 1024, width = 8, token_bytes = 64, scratch = 8 * MEBIBYTE;
     for (int64_t chunk = 16 * MEBIBYTE; chunk <= 1024 * MEBIBYTE; chunk *= 8) {
         options.logits_chunk_bytes = chunk;
-        int64_t peak = peak_of(&options, predict, OLK_SHAPE(CLASSES, width), tokens);
+        int64_t peak = peak_of(&options, run, OLK_SHAPE(CLASSES, width), tokens);
         assert_in_range(peak, chunk / 2, chunk + tokens * token_bytes + scratch);
-        assert_in_range(peak_of(&options, predict, OLK_SHAPE(CLASSES, width), 16 * tokens), peak,
+        assert_in_range(peak_of(&options, run, OLK_SHAPE(CLASSES, width), 16 * tokens), peak,
                         chunk + 16 * tokens * token_bytes + scratch);
     }
     options.logits_chunk_bytes = 0;
-    assert_in_range(peak_of(&options, predict, OLK_SHAPE(CLASSES, width), tokens), 1,
-                    tokens * CLASSES * 2 / 8);
+    assert_in_range(peak_of(&options, run, OLK_SHAPE(CLASSES, width), tokens), 1, tokens * CLASSES * 2 / 8);
+}
+
+static void memory_of_the_chunked_loss_holds_one_chunk(void **state) {
+    (void)state;
+    assert_holds_one_chunk(predict);
+}
+
+static void memory_of_log_probs_holds_one_chunk(void **state) {
+    (void)state;
+    assert_holds_one_chunk(score_tokens);
 }
 
 /* The profile of a forward pass with no gradient has one matmul for each chunk. */
@@ -177,6 +192,7 @@ int test_memory(void) {
         OP_TEST(memory_of_attention_is_linear_on_meta),
         OP_TEST(memory_of_attention_is_linear_on_the_device),
         OP_TEST(memory_of_the_chunked_loss_holds_one_chunk),
+        OP_TEST(memory_of_log_probs_holds_one_chunk),
         OP_TEST(chunks_of_logits_are_large_and_whole_tiles),
         OP_TEST(memory_of_logits_past_32_bits_is_exact),
         OP_TEST(memory_is_shared_by_views),

@@ -38,6 +38,7 @@ typedef struct op_spec {
     olk_tensor *(*call)(const op_inputs *in);
     array (*reference)(const op_problem *problem);
     bool is_loss;
+    bool f32_result;          /* whatever the operands are, as a loss is */
     olk_dtype integer_result; /* the dtype of a result that is exact and has no gradient; else left 0 */
     /* How many values on the way to a result may be rounded to bf16, besides the result itself. */
     int forward_roundings, backward_roundings;
@@ -99,7 +100,7 @@ struct op_case {
 extern const op_spec reshape_op, slice_op, transpose_op, append_op, add_op, matmul_op, linear_op,
     linear_many_op, embedding_op, embedding_padded_op, rms_norm_op, layer_norm_op, add_rms_norm_op,
     add_layer_norm_op, rope_op, rope_in_place_op, attention_op, gelu_op, gelu_tanh_op, swiglu_op,
-    swiglu_of_halves_op, dropout_op, cross_entropy_op, linear_cross_entropy_op;
+    swiglu_of_halves_op, dropout_op, cross_entropy_op, linear_cross_entropy_op, linear_log_probs_op;
 
 typedef struct op_table {
     const op_case *cases;

@@ -489,6 +489,22 @@ static array linear_cross_entropy(const op_problem *problem) {
     return loss_of(linear(problem), problem->indexes);
 }
 
+static olk_tensor *call_linear_log_probs(const op_inputs *in) {
+    return olk_linear_log_probs(in->operands[0], in->operands[1], in->indexes);
+}
+
+static array linear_log_probs(const op_problem *problem) {
+    array all_logits = linear(problem), out = array_new(problem->indexes.shape);
+    int64_t classes = problem->operands[1].shape.size[0];
+    for (int64_t r = 0; r < out.count; r++) {
+        const double *logits = all_logits.at + r * classes;
+        int64_t target = (int64_t)problem->indexes.at[r];
+        if (target >= 0)
+            out.at[r] = logits[target] - log_sum_exp(logits, classes);
+    }
+    return out;
+}
+
 const op_spec reshape_op = {"reshape", NULL, call_reshape, reshape};
 const op_spec slice_op = {"slice", NULL, call_slice, slice};
 const op_spec transpose_op = {"transpose", NULL, call_transpose, transpose};
@@ -549,3 +565,7 @@ const op_spec linear_cross_entropy_op = {
     "linear_cross_entropy", prepare_targets,          call_linear_cross_entropy, linear_cross_entropy,
     .is_loss = true,        .forward_roundings = 1,   .backward_roundings = 2,   .refuses_cuts = true,
     .weight_wins = true,    .letters = {"ab_", "n_"}, .index_letters = "ab"};
+const op_spec linear_log_probs_op = {"linear_log_probs",       prepare_targets,      call_linear_log_probs,
+                                     linear_log_probs,         .f32_result = true,   .forward_roundings = 1,
+                                     .backward_roundings = 2,  .refuses_cuts = true, .weight_wins = true,
+                                     .letters = {"ab_", "n_"}, .index_letters = "ab"};

@@ -1,12 +1,12 @@
 #include "tests/ops/op_case.h"
 
 extern const op_table layer_table, maths_table, pick_table, image_table;
-extern const pytorch_table pytorch_views, pytorch_maths, pytorch_picks, pytorch_images;
+extern const pytorch_table pytorch_views, pytorch_maths, pytorch_picks, pytorch_images, pytorch_losses;
 
 const op_table *const op_tables[] = {&layer_table, &pick_table, &image_table, &maths_table, NULL};
 
-const pytorch_table *const pytorch_tables[] = {&pytorch_views, &pytorch_maths, &pytorch_picks,
-                                               &pytorch_images, NULL};
+const pytorch_table *const pytorch_tables[] = {&pytorch_views,  &pytorch_maths,  &pytorch_picks,
+                                               &pytorch_images, &pytorch_losses, NULL};
 
 int case_number(const op_case *row) {
     int number = 0;
