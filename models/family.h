@@ -1,131 +1,63 @@
-/* A family of models: how its config reads, which tensors it has, and what its blocks compute.
+/* A family of models, such as Llama: how its config reads, which parameters it has, and what it computes.
  *
- * Block 0 embeds the tokens, each layer is a block, and the last block is the final norm with the loss. */
+ * Each family is one file in families/, and one line in families/list.h. Loading, export, sharding and
+ * generation all follow from what it declares here. See docs/contributing/adding-a-family.md. */
 #ifndef OLK_MODELS_FAMILY_H
 #define OLK_MODELS_FAMILY_H
 
-#include "models/hf/tensor_map.h"
-#include "models/layers/rope.h"
-#include "oarlock/model.h"
+#include "models/layers/residual.h"
 
-/* Far above any published model, and low enough that no product of them overflows. */
-enum {
-    OLK_LM_MAX_VOCABULARY = 1 << 24,
-    OLK_LM_MAX_CONTEXT = 1 << 30,
-    OLK_LM_MAX_LAYERS = 4096,
-    OLK_LM_MAX_WIDTH = OLK_LM_PIECE, /* a piece holds whole rows */
-    OLK_LM_MAX_HEADS = 4096,
-    OLK_LM_MAX_HEAD_WIDTH = 256 /* olk_attention's limit */
-};
-
-typedef struct olk_lm_family olk_lm_family;
-
-typedef struct olk_lm_config {
-    const olk_lm_family *family;
-    int64_t vocabulary, context, layers, width, mlp_width;
-    int64_t heads, kv_heads, head_width;
-    int64_t padding_id;   /* an embedding that starts at zero and learns nothing as an input; or -1 */
-    int64_t usual_end_id; /* of a config that has no eos_token_id; or -1 */
-    int64_t window;       /* the keys that a query sees in layers that slide, its own included */
-    bool slides[OLK_LM_MAX_LAYERS];
-    double epsilon;
-    double deviation; /* of random weights */
-    olk_rope_settings rope;
-    bool tied;
-    bool qkv_bias, output_bias, mlp_bias;
-    bool head_norms; /* an RMSNorm of each head of the queries and keys, before RoPE */
-    bool exact_gelu;
-    bool has_dropout;
-} olk_lm_config;
-
-/* The place of each parameter in its block. Those that are used together are consecutive. */
-typedef enum olk_lm_slot {
-    OLK_SLOT_TOKENS, /* the embedding in the first block, the output layer in the last */
-    OLK_SLOT_POSITIONS,
-    OLK_SLOT_NORM, /* before attention, or before the output layer */
-    OLK_SLOT_NORM_BIAS,
-    OLK_SLOT_QUERY,
-    OLK_SLOT_KEY,
-    OLK_SLOT_VALUE,
-    OLK_SLOT_QUERY_BIAS,
-    OLK_SLOT_KEY_BIAS,
-    OLK_SLOT_VALUE_BIAS,
-    OLK_SLOT_QUERY_NORM,
-    OLK_SLOT_KEY_NORM,
-    OLK_SLOT_OUTPUT,
-    OLK_SLOT_OUTPUT_BIAS,
-    OLK_SLOT_MLP_NORM,
-    OLK_SLOT_MLP_NORM_BIAS,
-    OLK_SLOT_GATE,
-    OLK_SLOT_UP,
-    OLK_SLOT_GATE_BIAS,
-    OLK_SLOT_UP_BIAS,
-    OLK_SLOT_DOWN,
-    OLK_SLOT_DOWN_BIAS,
-    OLK_SLOT_COUNT
-} olk_lm_slot;
-
-/* A layer's keys and values of the tokens so far, or of those that its window still needs. They are kept out
- * of any scope, and are NULL before the first token. */
-typedef struct olk_lm_past {
-    olk_tensor *keys, *values;
-} olk_lm_past;
-
-/* What a block computes with: its parameters are tensors here, NULL where it has none. */
-typedef struct olk_lm_call {
-    const olk_lm_config *config;
-    olk_tensor *weights[OLK_SLOT_COUNT];
-    olk_tensor *tokens, *positions, *documents; /* the last two may be NULL */
-    olk_tensor *frequencies;                    /* of RoPE */
-    int64_t window;                             /* of this layer; 0 for none */
-    olk_lm_past *past;                          /* which attention extends; NULL unless generating */
-} olk_lm_call;
+/* How a family's tensors are named and ordered in a Hugging Face folder. Lists hold shell patterns, and end
+ * in NULL. */
+typedef struct olk_lm_naming {
+    const char *base_prefix;           /* is absent from the names in a file saved without the output layer */
+    const char *layer_prefix;          /* is followed by the layer's number, a dot, and a module's name */
+    const char *const *unused_tensors; /* the buffers that old files hold, which are ignored */
+    /* Modules that match an earlier pattern are stored first, and the rest follow in the table's order.
+     * Checkpoints and fingerprints depend on the result. It may be NULL. */
+    const char *const *stored_first;
+} olk_lm_naming;
 
 struct olk_lm_family {
-    const char *model_type, *architecture;
-    const char *base_prefix;           /* absent from the names in a file saved without the output layer */
-    const char *const *unused_tensors; /* patterns for buffers that old files hold, ending in NULL */
-    bool rotary;                       /* otherwise positions are learned */
+    const char *model_type;        /* as in config.json */
+    const char *architecture;      /* transformers' class with the output layer */
+    const char *base_architecture; /* and its class without */
+    const olk_lm_naming *naming;
 
     void (*read_config)(const olk_config_reader *reader, olk_lm_config *config);
+    size_t settings_size; /* of the struct at config->settings; 0 for none */
+    /* The keys that hf/vetting.c refuses in other families, and that this one implements. It ends in NULL, or
+     * is NULL. */
+    const char *const *implemented_keys;
 
-    /* The tensor map's first tensor is the token embedding, and the output layer is added for the family. */
-    const char *layer_prefix; /* the layer's number follows it */
-    void (*list_embedding)(const olk_lm_config *config, olk_lm_tensor_map *map);
-    void (*list_layer)(const olk_lm_config *config, olk_lm_tensor_map *map);
-    void (*list_final_norm)(const olk_lm_config *config, olk_lm_tensor_map *map);
+    /* The parameters of the three kinds of block. The embedding's first module is the token embedding, from
+     * which the output layer is derived. */
+    void (*declare_embedding)(const olk_lm_config *config, olk_lm_table *table);
+    void (*declare_layer)(const olk_lm_config *config, olk_lm_table *table);
+    void (*declare_final_norm)(const olk_lm_config *config, olk_lm_table *table);
 
-    /* Each gives [rows, tokens, width]. `normalise` uses the norm in `slot`, and first adds `branch` to the
-     * residual stream unless that is NULL. `feed_forward` takes normalised input. */
+    /* Their forward passes, on tensors of [sequences, tokens, hidden size]. A layer ends with
+     * olk_lm_add_branch, and the final norm returns the hidden states that the output layer reads. */
     olk_tensor *(*embed)(const olk_lm_call *call);
-    olk_tensor *(*normalise)(const olk_lm_call *call, olk_lm_slot slot, olk_tensor **hidden,
-                             olk_tensor *branch);
-    olk_tensor *(*feed_forward)(const olk_lm_call *call, olk_tensor *input);
+    void (*layer)(const olk_lm_call *call, olk_lm_residual *residual);
+    olk_tensor *(*final_norm)(const olk_lm_call *call, olk_lm_residual *residual);
 };
 
-extern const olk_lm_family olk_gpt2_family, olk_llama_family, olk_mistral_family, olk_ministral_family,
-    olk_qwen2_family, olk_qwen3_family;
+#define OLK_LM_FAMILY(name) extern const olk_lm_family olk_##name##_family;
+#include "models/families/list.h"
+#undef OLK_LM_FAMILY
 
-#define OLK_LM_OUTPUT_MODULE "lm_head"
-
-/* Chooses the family, and reads and checks the config; the reader has the error. */
+/* Chooses the family, and reads and checks the config. Any error is left in the reader. Either way, the
+ * caller frees `config->settings`. */
 void olk_lm_config_read(const olk_config_reader *reader, olk_lm_config *config);
 
-/* For the families whose heads must share the width evenly. */
+/* Refuses a config whose heads do not divide its hidden size. */
 void olk_lm_require_even_heads(const olk_config_reader *reader, const olk_lm_config *config);
 
-/* Fills a zeroed tensor map, whose tensors the caller frees. */
-olk_status olk_lm_tensor_map_make(const olk_lm_config *config, olk_lm_tensor_map *map, olk_error *error);
+/* Whether `name` is some family's `base_architecture`. */
+bool olk_lm_is_base_architecture(const char *name);
 
-/* How a parameter lies along the tensor axis, which is all that makes the model tensor-parallel. */
-olk_sharding olk_lm_sharding(const olk_lm_config *config, olk_lm_slot slot);
-
-/* Completes [rows, tokens, width] into shards of the sequence, so that no norm or residual is computed twice.
- */
-olk_tensor *olk_lm_by_tokens(olk_tensor *hidden);
-
-/* Self-attention on normalised input: the Q, K and V layers, the heads' norms and RoPE if the model has them,
- * and the output layer. */
-olk_tensor *olk_lm_self_attention(const olk_lm_call *call, olk_tensor *input);
+/* Fills zeroed tables with the family's parameters and the output layer. */
+olk_status olk_lm_declare_parameters(const olk_lm_config *config, olk_lm_tables *tables, olk_error *error);
 
 #endif

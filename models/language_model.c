@@ -1,213 +1,131 @@
-/* Turns a source into a model: its parameters, its blocks, and their first values. */
+/* Turns a source into a model: the family's tables become parameters, and its forward passes become blocks.
+ */
 #include "models/language_model.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "models/hf/agreement.h"
 #include "oarlock/collectives.h"
-#include "oarlock/ops.h"
-#include "runtime/core/error.h"
 #include "runtime/core/sized.h"
+
+enum {
+    MAX_TABLE_PARAMETERS = OLK_LM_MAX_MODULES * OLK_LM_MAX_PARTS * 2 /* weights and biases */
+};
 
 olk_status olk_lm_raise(const olk_origin *origin, olk_job *job, olk_error *error) {
     snprintf(error->op, sizeof error->op, "%s", origin->op);
     return olk_raise_at(OLK_SITE_OF(origin), job, error);
 }
 
-static olk_lm_call begin_call(olk_block *block, const olk_lm_block *context) {
-    olk_lm_call call = {
-        .config = &context->lm->source->config,
-        .tokens = olk_block_field(block, OLK_FIELD_TOKENS),
-        .positions = olk_block_field(block, OLK_FIELD_POSITIONS),
-        .documents = olk_block_field(block, OLK_FIELD_DOCUMENTS),
-        .frequencies = context->lm->frequencies,
-    };
-    for (int slot = 0; slot < OLK_SLOT_COUNT; slot++)
-        call.weights[slot] = olk_block_parameter(block, context->parameters[slot]);
-    return call;
-}
-
-static olk_status check_batch(const olk_lm *lm, olk_block *block, const olk_lm_call *call, olk_error *error) {
-    olk_shape shape = olk_tensor_shape(call->tokens);
-    if (shape.dims != 2 || (!lm->extension && !olk_block_field(block, OLK_FIELD_LABELS)))
-        return olk_error_set(
-            error, OLK_ERROR_ARGUMENT,
-            "a language model's batch needs OLK_FIELD_TOKENS and OLK_FIELD_LABELS, each with "
-            "rows of one dimension");
-    if (!call->config->family->rotary && !call->positions && shape.size[1] > call->config->context)
-        return olk_error_set(error, OLK_ERROR_SHAPE,
-                             "a row has %" PRId64 " tokens, and the model has learned only %" PRId64
-                             " positions",
-                             shape.size[1], call->config->context);
-    return OLK_OK;
-}
-
-static olk_tensor *to_residual(const olk_lm *lm, olk_tensor *branch, const char *label) {
-    return olk_dropout(olk_lm_by_tokens(branch), lm->options.dropout, label);
-}
-
-static void run_embedding(olk_block *block, void *context) {
-    const olk_lm *lm = ((const olk_lm_block *)context)->lm;
-    olk_lm_call call = begin_call(block, context);
+olk_status olk_lm_raise_no_host_memory(const olk_origin *origin, olk_job *job) {
     olk_error error;
-    if (check_batch(lm, block, &call, &error) != OLK_OK)
-        olk_raise(lm->job, &error);
-    olk_block_return(block, to_residual(lm, call.config->family->embed(&call), "embedding"));
-}
-
-static bool defers_addition(const olk_lm *lm) {
-    return lm->defers_additions && !lm->extension;
-}
-
-/* The block's first norm, of the residual stream, to which it sets `hidden`. */
-static olk_tensor *normalise_input(olk_block *block, const olk_lm_block *context, const olk_lm_call *call,
-                                   olk_tensor **hidden) {
-    bool follows_a_layer = context > &context->lm->blocks[1];
-    olk_tensor *branch = follows_a_layer && defers_addition(context->lm) ? olk_block_input(block, 1) : NULL;
-    *hidden = olk_block_input(block, 0);
-    return call->config->family->normalise(call, OLK_SLOT_NORM, hidden, branch);
-}
-
-static void run_layer(olk_block *block, void *context) {
-    const olk_lm *lm = ((const olk_lm_block *)context)->lm;
-    olk_lm_call call = begin_call(block, context);
-    const olk_lm_family *family = call.config->family;
-    ptrdiff_t layer = (const olk_lm_block *)context - lm->blocks - 1;
-    call.window = call.config->slides[layer] ? call.config->window : 0;
-    call.past = lm->extension ? &lm->extension->pasts[layer] : NULL;
-    olk_tensor *hidden;
-    olk_tensor *attended = olk_lm_self_attention(&call, normalise_input(block, context, &call, &hidden));
-    olk_tensor *input =
-        family->normalise(&call, OLK_SLOT_MLP_NORM, &hidden, to_residual(lm, attended, "attention"));
-    olk_tensor *branch = to_residual(lm, family->feed_forward(&call, input), "mlp");
-    if (defers_addition(lm)) {
-        olk_block_return(block, hidden);
-        olk_block_return(block, branch);
-    } else {
-        olk_block_return(block, olk_add(hidden, branch));
-    }
-}
-
-static void read_last_logits(const olk_lm_call *call, olk_tensor *hidden, float *to) {
-    hidden = olk_slice(hidden, 1, olk_tensor_shape(hidden).size[1] - 1, 1);
-    olk_tensor *normalised = call->config->family->normalise(call, OLK_SLOT_NORM, &hidden, NULL);
-    olk_tensor *logits = olk_linear(normalised, call->weights[OLK_SLOT_TOKENS], NULL);
-    logits = olk_redistribute(logits, OLK_AXIS_TENSOR, OLK_PLACED(OLK_REPLICATED));
-    if (to)
-        olk_tensor_read(logits, to, OLK_F32, call->config->vocabulary);
-}
-
-static void run_loss(olk_block *block, void *context) {
-    const olk_lm *lm = ((const olk_lm_block *)context)->lm;
-    olk_lm_call call = begin_call(block, context);
-    if (lm->extension) {
-        if (lm->extension->wants_logits)
-            read_last_logits(&call, olk_block_input(block, 0), lm->extension->logits);
-        olk_block_return(block, olk_zeros(lm->job, OLK_F32, OLK_SHAPE(2))); /* a loss of no terms */
-        return;
-    }
-    olk_tensor *hidden, *normalised = normalise_input(block, context, &call, &hidden);
-    olk_tensor *labels = olk_block_field(block, OLK_FIELD_LABELS);
-    olk_block_return(block, olk_linear_cross_entropy(normalised, call.weights[OLK_SLOT_TOKENS], labels));
+    olk_error_no_host_memory(&error);
+    return olk_lm_raise(origin, job, &error);
 }
 
 static void add_parameters(const olk_origin *origin, olk_lm *lm, const olk_lm_tensor *tensor) {
+    olk_lm_block *block = &lm->blocks[tensor->block];
+    const olk_lm_module *module = &block->table->modules[tensor->module];
+    olk_lm_parameters *made = &block->parameters[tensor->module];
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
-    options.mean = tensor->mean;
-    options.deviation = tensor->deviation;
     options.frozen = lm->options.frozen;
-    for (int part = 0; part < tensor->parts; part++) {
-        options.sharding = olk_lm_sharding(&lm->source->config, tensor->slot + part);
-        lm->blocks[tensor->block].parameters[tensor->slot + part] = olk_model_add_parameter_at(
-            OLK_SITE_OF(origin), lm->model, olk_lm_parameter_name(tensor, part).text,
-            olk_lm_parameter_shape(tensor), &options);
+    if (!tensor->is_bias) {
+        options.mean = module->init.mean;
+        options.deviation = module->init.deviation;
     }
+    if (!tensor->is_bias || olk_lm_is_column_parallel(module))
+        options.sharding = module->sharding;
+
+    olk_parameter **parts = tensor->is_bias ? made->biases : made->weights;
+    for (int part = 0; part < tensor->parts; part++)
+        parts[part] = olk_model_add_parameter_at(OLK_SITE_OF(origin), lm->model,
+                                                 olk_lm_parameter_name(tensor, part).text,
+                                                 olk_lm_parameter_shape(tensor), &options);
+}
+
+/* The end of the run of column-parallel modules that starts at `first`. Any other module is a run by itself.
+ */
+static int end_of_joined(const olk_lm_table *table, int first) {
+    int end = first + 1;
+    if (olk_lm_is_column_parallel(&table->modules[first]))
+        while (end < table->count && olk_lm_is_column_parallel(&table->modules[end]))
+            end++;
+    return end;
+}
+
+/* Lists a block's parameters in their order in memory, and returns their number. Projections share one matmul
+ * only if their weights are adjacent and their biases are too. The list has NULLs, which a block skips. */
+static int list_parameters(const olk_lm_block *block, olk_parameter **list) {
+    int count = 0;
+    for (int first = 0; first < block->table->count;) {
+        int end = end_of_joined(block->table, first);
+        for (int module = first; module < end; module++)
+            for (int part = 0; part < OLK_LM_MAX_PARTS; part++)
+                list[count++] = block->parameters[module].weights[part];
+        for (int module = first; module < end; module++)
+            for (int part = 0; part < OLK_LM_MAX_PARTS; part++)
+                list[count++] = block->parameters[module].biases[part];
+        first = end;
+    }
+    return count;
+}
+
+static void add_block(const olk_origin *origin, olk_lm *lm, olk_block_function *function,
+                      olk_lm_block *block) {
+    olk_parameter *list[MAX_TABLE_PARAMETERS];
+    int count = list_parameters(block, list);
+    olk_model_add_block_at(OLK_SITE_OF(origin), lm->model, function, block, list, count);
+}
+
+/* The last block also has whatever parameters the head adds. */
+static void add_head_block(const olk_origin *origin, olk_lm *lm, olk_lm_block *block) {
+    int first_of_head = olk_model_parameter_count(lm->model);
+    if (lm->options.head_setup && lm->model)
+        lm->options.head_setup(lm->model, lm->options.head_context);
+    lm->head_parameter_count = olk_model_parameter_count(lm->model) - first_of_head;
+
+    olk_parameter **list = calloc(MAX_TABLE_PARAMETERS + lm->head_parameter_count, sizeof(olk_parameter *));
+    if (!list) {
+        olk_lm_raise_no_host_memory(origin, lm->job);
+        return;
+    }
+    int count = list_parameters(block, list);
+    for (int i = 0; i < lm->head_parameter_count; i++)
+        list[count++] = olk_model_parameter(lm->model, first_of_head + i);
+    olk_model_add_block_at(OLK_SITE_OF(origin), lm->model, olk_lm_head_block, block, list, count);
+    free(list);
 }
 
 static void describe_model(const olk_origin *origin, olk_lm *lm) {
     const olk_lm_source *source = lm->source;
-    int64_t last = source->config.layers + 1;
+    int layer_count = (int)source->config.layers;
+    olk_lm_block *embedding = &lm->blocks[0];
+    olk_lm_block *layers = &lm->blocks[1];
+    olk_lm_block *head = &layers[layer_count];
+    *embedding = (olk_lm_block){.lm = lm, .layer = -1, .table = &source->tables.embedding};
+    for (int i = 0; i < layer_count; i++)
+        layers[i] = (olk_lm_block){.lm = lm, .layer = i, .table = &source->tables.layer};
+    *head = (olk_lm_block){.lm = lm, .layer = -1, .table = &source->tables.head};
+
     for (int i = 0; i < source->tensor_map.count; i++)
         add_parameters(origin, lm, &source->tensor_map.tensors[i]);
     if (source->config.tied)
-        lm->blocks[last].parameters[OLK_SLOT_TOKENS] = lm->blocks[0].parameters[OLK_SLOT_TOKENS];
-    for (int64_t i = 0; i <= last; i++) {
-        olk_block_function *function = i == 0 ? run_embedding : i == last ? run_loss : run_layer;
-        lm->blocks[i].lm = lm;
-        olk_model_add_block_at(OLK_SITE_OF(origin), lm->model, function, &lm->blocks[i],
-                               lm->blocks[i].parameters, OLK_SLOT_COUNT);
-        /* A lookup multiplies nothing. */
-        if (i == 0)
-            olk_model_set_block_cost_at(OLK_SITE_OF(origin), lm->model, 0);
-    }
+        head->parameters[0] = embedding->parameters[0];
+
+    add_block(origin, lm, olk_lm_embedding_block, embedding);
+    /* A lookup multiplies nothing, so the embedding should not count when the pipeline stages are balanced.
+     */
+    olk_model_set_block_cost_at(OLK_SITE_OF(origin), lm->model, 0);
+    for (int i = 0; i < layer_count; i++)
+        add_block(origin, lm, olk_lm_layer_block, &layers[i]);
+    add_head_block(origin, lm, head);
 }
 
-static olk_status load_tensor(const olk_origin *origin, olk_lm *lm, int index, olk_lm_piece_buffer *buffer) {
-    const olk_lm_tensor *tensor = &lm->source->tensor_map.tensors[index];
-    olk_status status = OLK_OK;
-    for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
-        olk_parameter *parameter = olk_lm_parameter(lm, tensor, piece.part);
-        if (!olk_parameter_holds(parameter, piece.first, piece.count))
-            continue;
-        olk_error error;
-        if (olk_lm_weights_read(&lm->source->weights, index, &piece, buffer, &error) != OLK_OK)
-            return olk_lm_raise(origin, lm->job, &error);
-        olk_report_progress(lm->job);
-        status =
-            olk_parameter_write_at(OLK_SITE_OF(origin), parameter, piece.first, piece.count, buffer->values);
-    }
-    return status;
-}
-
-static olk_status fill_weights(const olk_origin *origin, olk_lm *lm) {
-    const olk_lm_source *source = lm->source;
-    const olk_lm_config *config = &source->config;
-    bool drawn = source->random_weights && !lm->options.zero_weights;
-    olk_status status =
-        olk_model_build_at(OLK_SITE_OF(origin), lm->model, drawn ? OLK_WEIGHTS_RANDOM : OLK_WEIGHTS_ZERO);
-    if (status != OLK_OK || lm->options.zero_weights || olk_lm_is_on_meta(lm))
-        return status;
-    olk_lm_piece_buffer *buffer = calloc(1, sizeof *buffer);
-    if (!buffer) {
-        olk_error error;
-        olk_error_no_host_memory(&error);
-        return olk_lm_raise(origin, lm->job, &error);
-    }
-    if (source->random_weights && config->padding_id >= 0)
-        status = olk_parameter_write_at(OLK_SITE_OF(origin), lm->blocks[0].parameters[OLK_SLOT_TOKENS],
-                                        config->padding_id * config->width, config->width, buffer->values);
-    for (int i = 0; !source->random_weights && i < source->tensor_map.count && status == OLK_OK; i++)
-        status = load_tensor(origin, lm, i, buffer);
-    free(buffer);
-    return status;
-}
-
-/* The ranks agree on the source first, unless the program has had them do that. */
-static olk_status fill_checked_weights(const olk_origin *origin, olk_lm *lm) {
-    const olk_lm_source *source = lm->source;
-    if (olk_lm_is_on_meta(lm))
-        return fill_weights(origin, lm);
-    bool loads = !source->random_weights && !lm->options.zero_weights;
-    olk_lm_digest *own = NULL;
-    if (!source->agreed && olk_lm_agree(origin, lm->job, source, loads ? &own : NULL) != OLK_OK)
-        return olk_job_status(lm->job);
-    const olk_lm_digest *digests = own ? own : source->digests;
-    olk_error error;
-    if (loads && olk_lm_digests_check_range(source, digests, lm->options.dtype, &error) != OLK_OK)
-        olk_lm_raise(origin, lm->job, &error);
-    if (fill_weights(origin, lm) == OLK_OK && loads &&
-        olk_lm_digests_check_unchanged(source, digests, olk_job_progress(lm->job), &error) != OLK_OK)
-        olk_lm_raise(origin, lm->job, &error);
-    free(own);
-    return olk_job_status(lm->job);
-}
-
-static olk_tensor *make_frequencies(const olk_origin *origin, olk_job *job, const olk_lm_config *config) {
-    float frequencies[OLK_LM_MAX_HEAD_WIDTH / 2];
-    olk_rope_frequencies(&config->rope, config->head_width, frequencies);
+static olk_tensor *make_rope_frequencies(const olk_origin *origin, olk_job *job,
+                                         const olk_lm_config *config) {
+    float frequencies[OLK_LM_MAX_HEAD_DIM / 2];
+    olk_rope_frequencies(&config->rope, config->head_dim, frequencies);
     return olk_keep(olk_tensor_from_at(OLK_SITE_OF(origin), job, frequencies, OLK_F32,
-                                       OLK_SHAPE(config->head_width / 2), OLK_REPLICATED));
+                                       OLK_SHAPE(config->head_dim / 2), OLK_REPLICATED));
 }
 
 static olk_lm *allocate(olk_job *job, const olk_lm_source *source, const olk_lm_options *options,
@@ -224,6 +142,8 @@ static olk_lm *allocate(olk_job *job, const olk_lm_source *source, const olk_lm_
                       ours.dropout);
         return NULL;
     }
+    if (!ours.head)
+        ours.head = olk_lm_default_head;
     olk_lm *lm = calloc(1, sizeof *lm + (source->config.layers + 2) * sizeof *lm->blocks);
     if (lm)
         *lm = (olk_lm){.job = job, .source = source, .options = ours};
@@ -232,13 +152,12 @@ static olk_lm *allocate(olk_job *job, const olk_lm_source *source, const olk_lm_
     return lm;
 }
 
-/* Deferring saves a pass over memory, but makes two tensors of a block's result. That would double what a
- * pipeline sends, and what recomputation keeps. */
+/* Deferring saves a trip through memory, but a layer then returns two tensors. That would double what a
+ * pipeline stage sends, and what activation checkpointing keeps. */
 static bool can_defer_additions(const olk_lm *lm) {
     olk_model_options options = OLK_MODEL_OPTIONS_INIT;
-    olk_error refusal; /* which olk_model_configure has made the job's */
-    return olk_sized_read(&options, lm->options.model, &refusal) == OLK_OK && !options.recompute &&
-           olk_job_ranks(lm->job, OLK_AXIS_PIPELINE) == 1;
+    olk_sized_read(&options, lm->options.model, NULL); /* olk_model_configure has reported any error. */
+    return !options.recompute && olk_job_ranks(lm->job, OLK_AXIS_PIPELINE) == 1;
 }
 
 olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source, const olk_lm_options *options) {
@@ -253,11 +172,14 @@ olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source, co
     olk_model_configure_at(file, line, lm->model, lm->options.model);
     lm->defers_additions = can_defer_additions(lm);
     describe_model(&origin, lm);
-    if (source->config.family->rotary)
-        lm->frequencies = make_frequencies(&origin, job, &source->config);
+    if (source->config.uses_rope)
+        lm->rope_frequencies = make_rope_frequencies(&origin, job, &source->config);
+
+    olk_status status = olk_lm_build(&origin, lm);
     /* The barrier gives every rank the outcome of the one that loads last. */
-    if (fill_checked_weights(&origin, lm) == OLK_OK &&
-        olk_barrier_at(file, line, job, OLK_AXIS_WORLD) == OLK_OK)
+    if (status == OLK_OK)
+        status = olk_barrier_at(file, line, job, OLK_AXIS_WORLD);
+    if (status == OLK_OK)
         return lm;
     olk_lm_destroy(lm);
     return NULL;
@@ -266,7 +188,7 @@ olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source, co
 void olk_lm_destroy(olk_lm *lm) {
     if (!lm)
         return;
-    olk_release(lm->frequencies);
+    olk_release(lm->rope_frequencies);
     olk_model_destroy(lm->model);
     free(lm);
 }
@@ -276,7 +198,8 @@ olk_model *olk_lm_model(const olk_lm *lm) {
 }
 
 olk_parameter *olk_lm_parameter(const olk_lm *lm, const olk_lm_tensor *tensor, int part) {
-    return lm->blocks[tensor->block].parameters[tensor->slot + part];
+    const olk_lm_parameters *parameters = &lm->blocks[tensor->block].parameters[tensor->module];
+    return tensor->is_bias ? parameters->biases[part] : parameters->weights[part];
 }
 
 bool olk_lm_is_on_meta(const olk_lm *lm) {

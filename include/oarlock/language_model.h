@@ -1,4 +1,5 @@
-/* GPT-2, Llama, Mistral and Qwen, from and to Hugging Face folders; and generating with them. */
+/* Language models (GPT-2, Llama, Mistral and Qwen): loading and saving Hugging Face folders, training with
+ * cross-entropy or a head of your own, and generating. */
 #ifndef OARLOCK_LANGUAGE_MODEL_H
 #define OARLOCK_LANGUAGE_MODEL_H
 
@@ -6,21 +7,22 @@
 #include "oarlock/tokenizer.h"
 
 typedef struct olk_lm_source olk_lm_source;     /* A model's config, and where its weights are. */
-typedef struct olk_lm olk_lm;                   /* One that is built on a job. */
-typedef struct olk_lm_sequence olk_lm_sequence; /* Tokens that it has read, for generating. */
+typedef struct olk_lm olk_lm;                   /* A model that has been built on a job. */
+typedef struct olk_lm_sequence olk_lm_sequence; /* A KV cache and the next logits, for generating. */
+typedef struct olk_lm_output olk_lm_output;     /* The model's output for a micro-batch, while a head runs. */
 
 /* Its strings belong to the source. */
 typedef struct olk_lm_info {
     size_t size;
     const char *family;    /* the config's model_type */
     int64_t parameters;    /* how many weights there are */
-    int64_t vocabulary;    /* rows of the embedding */
-    int64_t context;       /* the tokens that the config allows in a row */
-    int64_t layers;        /* of attention and an MLP each */
-    int64_t width;         /* of the hidden states */
-    int64_t heads;         /* of queries */
-    int64_t kv_heads;      /* of keys and values */
-    bool context_is_limit; /* positions are learned, so a row cannot be longer than the context */
+    int64_t vocabulary;    /* the vocabulary size */
+    int64_t context;       /* the longest sequence that the config allows */
+    int64_t layers;        /* the number of decoder layers */
+    int64_t width;         /* the hidden size */
+    int64_t heads;         /* the number of query heads */
+    int64_t kv_heads;      /* the number of key and value heads */
+    bool context_is_limit; /* positions are learned, so no sequence can be longer than the context */
     bool tied;             /* the output layer is the embedding */
     bool random_weights;   /* they will be drawn, not loaded */
     bool reads_bytes;      /* text may be read as bytes, one token each */
@@ -105,27 +107,82 @@ OLK_API olk_status olk_lm_source_compare(const olk_lm_source *before, const olk_
 OLK_API olk_status olk_lm_source_compare_weights(const olk_lm_source *source, olk_checkpoint *checkpoint,
                                                  olk_progress progress, olk_error *error);
 
+/* Heads. The model ends in hidden states, and its head makes a loss of them. The default head is
+ * olk_lm_cross_entropy; docs/guides/custom-loss.md shows how to write another. */
+
+/* Returns a micro-batch's loss, as olk_loss_from makes one. It runs inside the model's last block, so the
+ * rules of olk_block_function apply, and olk_block_field and olk_block_parameter give it the batch's fields
+ * and its own parameters. `output` is valid during the call. */
+typedef olk_tensor *olk_lm_head_function(olk_block *block, olk_lm_output *output, void *context);
+
+/* Adds a head's own parameters with olk_model_add_parameter, once, during olk_lm_create. They are drawn as
+ * their options say, trained, and saved in checkpoints. They are no part of a Hugging Face export. */
+typedef void olk_lm_head_setup_function(olk_model *model, void *context);
+
+/* These four are for use inside a head. Their results are differentiable, belong to the innermost open scope,
+ * and cover the micro-batch's sequences, of which there may be none. A NULL `output` gives a failed tensor.
+ * Each is collective over the tensor-parallel ranks. */
+
+/* The hidden states after the final norm, [sequences, tokens, hidden size], sharded by token along the tensor
+ * axis. */
+#define olk_lm_hidden_states(...) olk_lm_hidden_states_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_lm_hidden_states_at(OLK_SITE, olk_lm_output *output);
+
+/* The logits, [sequences, tokens, vocabulary], sharded by vocabulary along the tensor axis. Each call
+ * computes them all, which takes far more memory than the next two do. */
+#define olk_lm_logits(...) olk_lm_logits_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_lm_logits_at(OLK_SITE, olk_lm_output *output);
+
+/* The log-probability of each of `labels` [sequences, tokens], as f32 of that shape, replicated along the
+ * tensor axis. It is 0 where a label is OLK_IGNORE. Only a chunk of the logits exists at a time, in backward
+ * too. */
+#define olk_lm_log_probs(...) olk_lm_log_probs_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_lm_log_probs_at(OLK_SITE, olk_lm_output *output, olk_tensor *labels);
+
+/* The cross-entropy loss of `labels`, fused with the output layer as in olk_linear_cross_entropy. */
+#define olk_lm_cross_entropy(...) olk_lm_cross_entropy_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_tensor *olk_lm_cross_entropy_at(OLK_SITE, olk_lm_output *output, olk_tensor *labels);
+
 /* For olk_lm_create. */
 typedef struct olk_lm_options {
     size_t size;
-    olk_dtype dtype;                /* to compute in: f32 or bf16 */
-    double dropout;                 /* on embeddings and residual branches */
-    bool trained_on_bytes;          /* recorded in the export, so that it reads text as bytes again */
-    const olk_model_options *model; /* NULL for the defaults; used only while creating */
-    bool frozen;                    /* to evaluate and generate: no gradients and no master weights */
-    bool zero_weights;              /* neither drawn nor loaded, for a checkpoint to fill */
+    olk_dtype dtype;                        /* to compute in: f32 or bf16 */
+    double dropout;                         /* on embeddings and residual branches */
+    bool trained_on_bytes;                  /* recorded in the export, so that it reads text as bytes again */
+    const olk_model_options *model;         /* NULL for the defaults; used only while creating */
+    bool frozen;                            /* to evaluate and generate: no gradients and no master weights */
+    bool zero_weights;                      /* neither drawn nor loaded, for a checkpoint to fill */
+    olk_lm_head_function *head;             /* NULL for the cross-entropy of OLK_FIELD_LABELS */
+    olk_lm_head_setup_function *head_setup; /* NULL if the head has no parameters */
+    void *head_context; /* given to both; it stays the caller's, and must outlast the model */
 } olk_lm_options;
 #define OLK_LM_OPTIONS_INIT OLK_INIT(olk_lm_options)
 
-/* Builds the model and loads or draws this rank's part of its weights; NULL with the job's error. The caller
+/* Builds the model and loads or draws this rank's shard of its weights; NULL with the job's error. The caller
  * destroys it, before the source and the job. Creating is collective, destroying local. */
 #define olk_lm_create(...) olk_lm_create_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_lm *olk_lm_create_at(OLK_SITE, olk_job *job, const olk_lm_source *source,
                                  const olk_lm_options *options);
 OLK_API void olk_lm_destroy(olk_lm *lm);
 
-/* The model to train, which `lm` owns. Its batches have OLK_FIELD_TOKENS and OLK_FIELD_LABELS. Local. */
+/* The model to train, which `lm` owns. Its batches have OLK_FIELD_TOKENS and, for the default head,
+ * OLK_FIELD_LABELS. Its blocks take no argument from olk_forward but NULL. Local. */
 OLK_API olk_model *olk_lm_model(const olk_lm *lm);
+
+/* What olk_lm_read gives for each token. */
+typedef enum olk_lm_quantity {
+    OLK_LM_LOG_PROBS = 0,     /* one value: the log-probability of its label, or 0 for OLK_IGNORE */
+    OLK_LM_HIDDEN_STATES = 1, /* as many values as the hidden size */
+    OLK_LM_LOGITS = 2         /* as many values as the vocabulary */
+} olk_lm_quantity;
+
+/* Runs a batch forward without dropout, gradients or the model's head, and copies a quantity to the caller's
+ * `values`, in host memory. Each rank gets it for its own sequences, those of olk_job_share, and `count` must
+ * be their number of values. `values` may be NULL if that is 0. Only log-probabilities need labels. It
+ * succeeds on every rank or on none. Collective. */
+#define olk_lm_read(...) olk_lm_read_at(OLK_HERE, __VA_ARGS__)
+OLK_API olk_status olk_lm_read_at(OLK_SITE, olk_lm *lm, const olk_batch *batch, olk_lm_quantity quantity,
+                                  float *values, int64_t count);
 
 /* Writes a Hugging Face folder with weights in f32, bf16 or f16. The model appears whole or not at all, and
  * one that was there goes only once the new one is on disk; model_folders.h says which may be replaced. It
@@ -134,10 +191,10 @@ OLK_API olk_model *olk_lm_model(const olk_lm *lm);
 #define olk_lm_save(...) olk_lm_save_at(OLK_HERE, __VA_ARGS__)
 OLK_API olk_status olk_lm_save_at(OLK_SITE, olk_lm *lm, const char *folder, olk_dtype dtype);
 
-/* Generating. A sequence is the keys and values that a model has computed for some tokens, so that one more
- * token costs time and memory linear in their number, or in the window of a layer that has one. It works in
- * any layout, on a model that is frozen or between the steps of one that trains; the first data rank does the
- * work. A sequence stays as it was computed if the weights change.
+/* Generating. A sequence holds the KV cache: the keys and values that a model has computed for some tokens,
+ * so that one more token costs time and memory linear in their number, or in the sliding window of a layer
+ * that has one. It works in any layout, on a model that is frozen or between the steps of one that trains;
+ * the first data-parallel rank does the work. A sequence stays as it was computed if the weights change.
  *
  *     olk_lm_sequence_append(sequence, prompt, count);
  *     while (olk_lm_sequence_sample(sequence, &sampling, &token) == OLK_OK &&
@@ -190,8 +247,8 @@ OLK_API olk_status olk_lm_source_end_tokens(const olk_lm_source *source, olk_lm_
                                             olk_error *error);
 OLK_API bool olk_lm_is_end_token(const olk_lm_end_tokens *ends, int32_t token);
 
-/* Writes such a folder from a checkpoint of the model that `source` describes, a piece at a time. Local, and
- * needs no job. */
+/* Writes a Hugging Face folder from a checkpoint of the model that `source` describes, a slice of a tensor at
+ * a time. Local, and needs no job. */
 OLK_API olk_status olk_lm_export(const olk_lm_source *source, olk_checkpoint *checkpoint, const char *folder,
                                  olk_dtype dtype, olk_progress progress, olk_error *error);
 

@@ -32,7 +32,7 @@ OLK_API olk_status olk_lm_save_keeping_at(OLK_SITE, olk_lm *lm, const char *fold
                                           const char *kept_name);
 
 /* As olk_lm_export, but an export that is there moves to the first free subfolder previous-N, unless its
- * weights are cut short or are this checkpoint's, in any dtype. Local, and needs no job. */
+ * weights are truncated or are this checkpoint's, in any dtype. Local, and needs no job. */
 OLK_API olk_status olk_lm_export_keeping(const olk_lm_source *source, olk_checkpoint *checkpoint,
                                          const char *folder, olk_dtype dtype, olk_progress progress,
                                          olk_error *error);

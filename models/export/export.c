@@ -1,4 +1,4 @@
-/* Writes a Hugging Face folder, a piece at a time: from a job's model, whose weights rank 0 gathers and
+/* Writes a Hugging Face folder, a slice at a time: from a job's model, whose weights rank 0 gathers and
  * writes, or from a checkpoint. */
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +21,7 @@ typedef struct exporter {
     olk_staging staging;
     olk_safetensors_writer *writer; /* NULL on the other ranks */
     olk_safetensors *earlier;       /* the folder's weights, if they matter, until they are seen to differ */
-    olk_lm_piece_buffer buffer;
+    olk_lm_slice_buffer buffer;
 } exporter;
 
 static const char *torch_name(olk_dtype dtype) {
@@ -76,14 +76,14 @@ static void close_earlier(exporter *out) {
     out->earlier = NULL;
 }
 
-static olk_status write_piece(exporter *out, int index, const olk_lm_piece *piece, olk_error *error) {
-    olk_lm_transpose(out->buffer.stored, out->buffer.values, piece->run_length, piece->runs);
+static olk_status write_slice(exporter *out, int index, const olk_lm_slice *slice, olk_error *error) {
+    olk_lm_transpose(out->buffer.stored, out->buffer.values, slice->run_length, slice->runs);
     olk_status status = OLK_OK;
-    for (int64_t run = 0; run < piece->runs && status == OLK_OK; run++) {
-        int64_t first = piece->stored_first + run * piece->stored_stride;
-        const float *values = out->buffer.stored + run * piece->run_length;
-        status = olk_safetensors_writer_write(out->writer, index, first, piece->run_length, values, error);
-        if (out->earlier && !were_exported(out, index, first, piece->run_length, values))
+    for (int64_t run = 0; run < slice->runs && status == OLK_OK; run++) {
+        int64_t first = slice->stored_first + run * slice->stored_stride;
+        const float *values = out->buffer.stored + run * slice->run_length;
+        status = olk_safetensors_writer_write(out->writer, index, first, slice->run_length, values, error);
+        if (out->earlier && !were_exported(out, index, first, slice->run_length, values))
             close_earlier(out);
         olk_progress_report(out->description.progress);
     }
@@ -94,12 +94,12 @@ static olk_status write_piece(exporter *out, int index, const olk_lm_piece *piec
 static olk_status save_tensor(const olk_origin *origin, const olk_lm *lm, exporter *out, int index) {
     const olk_lm_tensor *tensor = &out->description.source->tensor_map.tensors[index];
     olk_status status = OLK_OK;
-    for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
-        olk_parameter *parameter = olk_lm_parameter(lm, tensor, piece.part);
-        status = olk_parameter_gather_at(OLK_SITE_OF(origin), parameter, piece.first, piece.count,
+    for (olk_lm_slice slice = {0}; status == OLK_OK && olk_lm_next_slice(tensor, &slice);) {
+        olk_parameter *parameter = olk_lm_parameter(lm, tensor, slice.part);
+        status = olk_parameter_gather_at(OLK_SITE_OF(origin), parameter, slice.first, slice.count,
                                          out->buffer.values, WRITING_RANK);
         olk_error error;
-        if (status == OLK_OK && out->writer && write_piece(out, index, &piece, &error) != OLK_OK)
+        if (status == OLK_OK && out->writer && write_slice(out, index, &slice, &error) != OLK_OK)
             status = olk_lm_raise(origin, lm->job, &error);
     }
     return status;
@@ -184,12 +184,12 @@ olk_status olk_lm_save_keeping_at(OLK_SITE, olk_lm *lm, const char *folder, olk_
 static olk_status copy_tensor(olk_checkpoint *checkpoint, exporter *out, int index, olk_error *error) {
     const olk_lm_tensor *tensor = &out->description.source->tensor_map.tensors[index];
     olk_status status = OLK_OK;
-    for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
-        status = olk_checkpoint_read(checkpoint, olk_lm_parameter_name(tensor, piece.part).text,
-                                     olk_lm_parameter_shape(tensor), piece.first, piece.count,
+    for (olk_lm_slice slice = {0}; status == OLK_OK && olk_lm_next_slice(tensor, &slice);) {
+        status = olk_checkpoint_read(checkpoint, olk_lm_parameter_name(tensor, slice.part).text,
+                                     olk_lm_parameter_shape(tensor), slice.first, slice.count,
                                      out->buffer.values, error);
         if (status == OLK_OK)
-            status = write_piece(out, index, &piece, error);
+            status = write_slice(out, index, &slice, error);
     }
     return status;
 }

@@ -1,8 +1,16 @@
-/* GPT-2: learned positions, LayerNorm, and an MLP with GELU. */
+/* GPT-2 (Radford et al., 2019): learned positions, and pre-norm layers with LayerNorm and a GELU MLP. */
 #include <math.h>
 
 #include "models/family.h"
-#include "oarlock/ops.h"
+#include "models/layers/attention.h"
+#include "models/layers/projection.h"
+#include "runtime/core/arithmetic.h"
+
+/* The config. */
+
+typedef struct gpt2_settings {
+    bool exact_gelu; /* otherwise it is the tanh approximation */
+} gpt2_settings;
 
 /* transformers also accepts the name that other families use, and lets that one win. */
 static int64_t read_size(const olk_config_reader *reader, const char *key, const char *alias,
@@ -10,110 +18,146 @@ static int64_t read_size(const olk_config_reader *reader, const char *key, const
     return olk_config_integer(reader, olk_config_has(reader, alias) ? alias : key, fallback, 1, most);
 }
 
-static void read_config(const olk_config_reader *reader, olk_lm_config *config) {
+static bool read_exact_gelu(const olk_config_reader *reader) {
     static const char *const activations[] = {"gelu_new",         "gelu_pytorch_tanh",
                                               "gelu_python_tanh", "gelu_fast",
                                               "gelu_accurate",    "gelu",
                                               "gelu_python",      NULL};
     const int first_exact_activation = 5;
+    return olk_config_choice(reader, "activation_function", activations) >= first_exact_activation;
+}
 
+static bool read_has_dropout(const olk_config_reader *reader) {
+    static const char *const rates[] = {"embd_pdrop", "attn_pdrop", "resid_pdrop"};
+    for (int i = 0; i < COUNT_OF(rates); i++)
+        if (olk_config_real(reader, rates[i], 0.1, 0, 1) > 0)
+            return true;
+    return false;
+}
+
+static void read_config(const olk_config_reader *reader, olk_lm_config *config) {
+    gpt2_settings *settings = config->settings;
     config->vocabulary = olk_config_integer(reader, "vocab_size", 50257, 1, OLK_LM_MAX_VOCABULARY);
     config->context = read_size(reader, "n_positions", "max_position_embeddings", 1024, OLK_LM_MAX_CONTEXT);
     config->layers = read_size(reader, "n_layer", "num_hidden_layers", 12, OLK_LM_MAX_LAYERS);
-    config->width = read_size(reader, "n_embd", "hidden_size", 768, OLK_LM_MAX_WIDTH / 4);
-    config->heads = config->kv_heads =
-        read_size(reader, "n_head", "num_attention_heads", 12, OLK_LM_MAX_HEADS);
-    config->head_width = config->width / config->heads;
+    config->hidden_size = read_size(reader, "n_embd", "hidden_size", 768, OLK_LM_MAX_HIDDEN_SIZE / 4);
+    config->heads = read_size(reader, "n_head", "num_attention_heads", 12, OLK_LM_MAX_HEADS);
+    config->kv_heads = config->heads;
+    config->head_dim = config->hidden_size / config->heads;
     olk_lm_require_even_heads(reader, config);
-    config->usual_end_id = 50256;
-    config->mlp_width = olk_config_integer_or_null(reader, "n_inner", 4 * config->width, 1, OLK_LM_MAX_WIDTH);
-    config->epsilon = olk_config_real(reader, "layer_norm_epsilon", 1e-5, 0, 1);
+    config->default_end_id = 50256;
+    config->intermediate_size =
+        olk_config_integer_or_null(reader, "n_inner", 4 * config->hidden_size, 1, OLK_LM_MAX_HIDDEN_SIZE);
+    config->norm_epsilon = olk_config_real(reader, "layer_norm_epsilon", 1e-5, 0, 1);
     config->tied = olk_config_flag(reader, "tie_word_embeddings", true);
-    config->exact_gelu =
-        olk_config_choice(reader, "activation_function", activations) >= first_exact_activation;
-    config->has_dropout = olk_config_real(reader, "embd_pdrop", 0.1, 0, 1) > 0 ||
-                          olk_config_real(reader, "attn_pdrop", 0.1, 0, 1) > 0 ||
-                          olk_config_real(reader, "resid_pdrop", 0.1, 0, 1) > 0;
-    olk_config_require_flag(reader, "scale_attn_weights", true);
-    olk_config_require_flag(reader, "scale_attn_by_inverse_layer_idx", false);
-    olk_config_require_flag(reader, "reorder_and_upcast_attn", false);
+    settings->exact_gelu = read_exact_gelu(reader);
+    config->has_dropout = read_has_dropout(reader);
+    olk_config_require_true(reader, "scale_attn_weights");
+    olk_config_require_false(reader, "scale_attn_by_inverse_layer_idx");
+    olk_config_require_false(reader, "reorder_and_upcast_attn");
 }
 
-static void list_norm(const olk_lm_config *config, olk_lm_tensor_map *map, const char *module,
-                      olk_lm_slot slot) {
-    olk_lm_tensor_map_add_module(map, module, (olk_lm_tensor){.slot = slot, .rows = config->width, .mean = 1},
-                                 (int)slot + 1);
+/* The parameters. */
+
+static const olk_lm_naming naming = {
+    .base_prefix = "transformer.",
+    .layer_prefix = "transformer.h.",
+    .unused_tensors = (const char *const[]){"*.attn.bias", "*.attn.masked_bias", NULL},
+};
+
+static void declare_embedding(const olk_lm_config *config, olk_lm_table *table) {
+    int64_t hidden = config->hidden_size;
+    olk_lm_init init = OLK_LM_NORMAL(config->initializer_range);
+    /* clang-format off */
+    const olk_lm_module modules[] = {
+        {"transformer.wte", OLK_SHAPE(config->vocabulary, hidden), OLK_LM_VOCABULARY_PARALLEL, .init = init},
+        {"transformer.wpe", OLK_SHAPE(config->context, hidden),    OLK_LM_REPLICATED,          .init = init},
+    };
+    /* clang-format on */
+    olk_lm_declare(table, modules, COUNT_OF(modules));
 }
 
-/* transformers' Conv1D is a linear layer whose weight is stored [in, out]. Q, K and V share one. */
-static void list_conv1d(olk_lm_tensor_map *map, const char *module, olk_lm_slot slot, olk_lm_slot bias_slot,
-                        int64_t in, int64_t out, double deviation) {
-    olk_lm_tensor weight = {
-        .slot = slot, .rows = out, .columns = in, .transposed = true, .deviation = deviation};
-    weight.parts = slot == OLK_SLOT_QUERY ? 3 : 1;
-    olk_lm_tensor_map_add_module(map, module, weight, bias_slot);
+/* transformers' Conv1D is a linear layer with a bias, whose weight is stored transposed. */
+#define CONV1D .bias = true, .transposed = true
+
+static void declare_layer(const olk_lm_config *config, olk_lm_table *table) {
+    int64_t hidden = config->hidden_size, head = config->head_dim;
+    int64_t inner = config->intermediate_size, unit = olk_lm_mlp_unit(inner);
+    olk_lm_init init = OLK_LM_NORMAL(config->initializer_range);
+    /* Projections into the residual stream start smaller, so that its variance does not grow with depth. */
+    olk_lm_init small = OLK_LM_NORMAL(config->initializer_range / sqrt(2.0 * (double)config->layers));
+    /* clang-format off */
+    const olk_lm_module modules[] = {
+        {"ln_1",        OLK_SHAPE(hidden),         OLK_LM_REPLICATED,            OLK_LM_ONES, .bias = true},
+        {"attn.c_attn", OLK_SHAPE(hidden, hidden), OLK_LM_COLUMN_PARALLEL(head), init, CONV1D, .parts = 3},
+        {"attn.c_proj", OLK_SHAPE(hidden, hidden), OLK_LM_ROW_PARALLEL(head),    small, CONV1D},
+        {"ln_2",        OLK_SHAPE(hidden),         OLK_LM_REPLICATED,            OLK_LM_ONES, .bias = true},
+        {"mlp.c_fc",    OLK_SHAPE(inner, hidden),  OLK_LM_COLUMN_PARALLEL(unit), init, CONV1D},
+        {"mlp.c_proj",  OLK_SHAPE(hidden, inner),  OLK_LM_ROW_PARALLEL(unit),    small, CONV1D},
+    };
+    /* clang-format on */
+    olk_lm_declare(table, modules, COUNT_OF(modules));
 }
 
-static void list_embedding(const olk_lm_config *config, olk_lm_tensor_map *map) {
-    olk_lm_tensor table = {.slot = OLK_SLOT_TOKENS,
-                           .rows = config->vocabulary,
-                           .columns = config->width,
-                           .deviation = config->deviation};
-    olk_lm_tensor_map_add(map, "transformer.wte", "weight", table);
-    table.slot = OLK_SLOT_POSITIONS;
-    table.rows = config->context;
-    olk_lm_tensor_map_add(map, "transformer.wpe", "weight", table);
+static void declare_final_norm(const olk_lm_config *config, olk_lm_table *table) {
+    olk_lm_module norm = {.name = "transformer.ln_f",
+                          .shape = OLK_SHAPE(config->hidden_size),
+                          .init = OLK_LM_ONES,
+                          .bias = true};
+    olk_lm_declare(table, &norm, 1);
 }
 
-static void list_layer(const olk_lm_config *config, olk_lm_tensor_map *map) {
-    int64_t width = config->width, mlp_width = config->mlp_width;
-    /* Layers that add to the residual stream start smaller, so that its variance does not grow with depth. */
-    double deviation = config->deviation, residual = deviation / sqrt(2.0 * (double)config->layers);
-    list_norm(config, map, "ln_1", OLK_SLOT_NORM);
-    list_conv1d(map, "attn.c_attn", OLK_SLOT_QUERY, OLK_SLOT_QUERY_BIAS, width, width, deviation);
-    list_conv1d(map, "attn.c_proj", OLK_SLOT_OUTPUT, OLK_SLOT_OUTPUT_BIAS, width, width, residual);
-    list_norm(config, map, "ln_2", OLK_SLOT_MLP_NORM);
-    list_conv1d(map, "mlp.c_fc", OLK_SLOT_UP, OLK_SLOT_UP_BIAS, width, mlp_width, deviation);
-    list_conv1d(map, "mlp.c_proj", OLK_SLOT_DOWN, OLK_SLOT_DOWN_BIAS, mlp_width, width, residual);
-}
+/* The forward pass. */
 
-static void list_final_norm(const olk_lm_config *config, olk_lm_tensor_map *map) {
-    list_norm(config, map, "transformer.ln_f", OLK_SLOT_NORM);
+static olk_tensor *embed_positions(const olk_lm_call *call) {
+    olk_tensor *table = olk_lm_weight(call, "transformer.wpe");
+    if (call->positions)
+        return olk_embedding(table, call->positions);
+    return olk_slice(table, 0, 0, olk_tensor_shape(call->tokens).size[1]);
 }
 
 static olk_tensor *embed(const olk_lm_call *call) {
-    olk_tensor *table = call->weights[OLK_SLOT_POSITIONS];
-    olk_tensor *places = call->positions ? olk_embedding(table, call->positions)
-                                         : olk_slice(table, 0, 0, olk_tensor_shape(call->tokens).size[1]);
-    return olk_add(olk_lm_by_tokens(olk_embedding(call->weights[OLK_SLOT_TOKENS], call->tokens)), places);
+    olk_tensor *positions = embed_positions(call);
+    olk_tensor *tokens = olk_embedding(olk_lm_weight(call, "transformer.wte"), call->tokens);
+    return olk_add(olk_lm_sequence_parallel(tokens), positions);
 }
 
-static olk_tensor *normalise(const olk_lm_call *call, olk_lm_slot slot, olk_tensor **hidden,
-                             olk_tensor *branch) {
-    olk_tensor *weight = call->weights[slot], *bias = call->weights[slot + 1];
-    double epsilon = call->config->epsilon;
-    return branch ? olk_add_layer_norm(*hidden, branch, weight, bias, epsilon, hidden)
-                  : olk_layer_norm(*hidden, weight, bias, epsilon);
+static olk_tensor *attention(const olk_lm_call *call, olk_tensor *input) {
+    olk_lm_qkv qkv = olk_lm_project_qkv(call, OLK_LM_MODULES("attn.c_attn"), input);
+    olk_lm_split_heads(call, &qkv);
+    return olk_lm_project(call, "attn.c_proj", olk_lm_attend(call, qkv, OLK_LM_DEFAULT_SCALE));
 }
 
-static olk_tensor *feed_forward(const olk_lm_call *call, olk_tensor *input) {
-    olk_tensor *const *weights = call->weights;
-    olk_tensor *up = olk_linear(input, weights[OLK_SLOT_UP], weights[OLK_SLOT_UP_BIAS]);
-    olk_tensor *active = call->config->exact_gelu ? olk_gelu(up) : olk_gelu_tanh(up);
-    return olk_linear(active, weights[OLK_SLOT_DOWN], weights[OLK_SLOT_DOWN_BIAS]);
+static olk_tensor *mlp(const olk_lm_call *call, olk_tensor *input) {
+    const gpt2_settings *settings = call->config->settings;
+    olk_tensor *inner = olk_lm_project(call, "mlp.c_fc", input);
+    olk_tensor *activated = settings->exact_gelu ? olk_gelu(inner) : olk_gelu_tanh(inner);
+    return olk_lm_project(call, "mlp.c_proj", activated);
+}
+
+static void layer(const olk_lm_call *call, olk_lm_residual *residual) {
+    olk_tensor *normed = olk_lm_residual_layer_norm(call, "ln_1", residual);
+    olk_lm_add_branch(call, residual, attention(call, normed), "attention");
+
+    normed = olk_lm_residual_layer_norm(call, "ln_2", residual);
+    olk_lm_add_branch(call, residual, mlp(call, normed), "mlp");
+}
+
+static olk_tensor *final_norm(const olk_lm_call *call, olk_lm_residual *residual) {
+    return olk_lm_residual_layer_norm(call, "transformer.ln_f", residual);
 }
 
 const olk_lm_family olk_gpt2_family = {
     .model_type = "gpt2",
     .architecture = "GPT2LMHeadModel",
-    .base_prefix = "transformer.",
-    .unused_tensors = (const char *const[]){"*.attn.bias", "*.attn.masked_bias", NULL},
+    .base_architecture = "GPT2Model",
+    .naming = &naming,
     .read_config = read_config,
-    .layer_prefix = "transformer.h.",
-    .list_embedding = list_embedding,
-    .list_layer = list_layer,
-    .list_final_norm = list_final_norm,
+    .settings_size = sizeof(gpt2_settings),
+    .declare_embedding = declare_embedding,
+    .declare_layer = declare_layer,
+    .declare_final_norm = declare_final_norm,
     .embed = embed,
-    .normalise = normalise,
-    .feed_forward = feed_forward,
+    .layer = layer,
+    .final_norm = final_norm,
 };

@@ -12,12 +12,14 @@ static void add_end_token(const olk_config_reader *reader, int64_t id, olk_lm_en
         ends->ids[ends->count++] = (int32_t)id;
 }
 
-static void read_end_tokens(const olk_config_reader *reader, int64_t usual, olk_lm_end_tokens *ends) {
+static void read_end_tokens(const olk_config_reader *reader, int64_t default_id, olk_lm_end_tokens *ends) {
     const char *key = OLK_END_TOKENS_KEY;
     const json_t *value = json_object_get(reader->object, key);
     if (!value)
-        add_end_token(reader, usual, ends);
-    size_t count = json_is_array(value) ? json_array_size(value) : olk_config_has(reader, key);
+        add_end_token(reader, default_id, ends);
+    if (!olk_config_has(reader, key))
+        return;
+    size_t count = json_is_array(value) ? json_array_size(value) : 1;
     for (size_t i = 0; i < count && reader->error->kind == OLK_OK; i++) {
         const json_t *id = json_is_array(value) ? json_array_get(value, i) : value;
         if (json_is_integer(id) && json_integer_value(id) <= INT32_MAX)
@@ -35,8 +37,8 @@ olk_status olk_lm_source_end_tokens(const olk_lm_source *source, olk_lm_end_toke
     olk_error problem = {.kind = OLK_OK};
     olk_config_reader reader = {source->json, path, &problem};
     olk_folder_path(path, source->folder, OLK_CONFIG_FILE, &problem);
-    /* A family's own default is a token of its tokenizer, and no byte. */
-    read_end_tokens(&reader, source->trained_on_bytes ? -1 : source->config.usual_end_id, ends);
+    /* A family's default is a token of its tokenizer, which means nothing to a model of bytes. */
+    read_end_tokens(&reader, source->trained_on_bytes ? -1 : source->config.default_end_id, ends);
 
     if (problem.kind == OLK_OK) {
         olk_folder_path(path, source->folder, OLK_GENERATION_FILE, &problem);

@@ -1,3 +1,4 @@
+/* Reading the keys of config.json, with errors that give the key, its value and what would work. */
 #include "models/hf/config_reader.h"
 
 #include <inttypes.h>
@@ -94,8 +95,12 @@ int olk_config_choice(const olk_config_reader *reader, const char *key, const ch
     return 0;
 }
 
-void olk_config_require_flag(const olk_config_reader *reader, const char *key, bool usual) {
-    if (olk_config_flag(reader, key, usual) != usual)
-        olk_config_refuse_key(reader, OLK_ERROR_UNSUPPORTED, key,
-                              usual ? "only true is supported" : "only false is supported");
+void olk_config_require_true(const olk_config_reader *reader, const char *key) {
+    if (!olk_config_flag(reader, key, true))
+        olk_config_refuse_key(reader, OLK_ERROR_UNSUPPORTED, key, "only true is supported");
+}
+
+void olk_config_require_false(const olk_config_reader *reader, const char *key) {
+    if (olk_config_flag(reader, key, false))
+        olk_config_refuse_key(reader, OLK_ERROR_UNSUPPORTED, key, "only false is supported");
 }

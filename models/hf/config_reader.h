@@ -6,7 +6,7 @@
 
 #include "oarlock/error.h"
 
-/* The first fault is kept in `error`, and a faulty value reads as its fallback, so reads need no check
+/* The first error is kept in `error`, and a bad value reads as its fallback, so reads need no check
  * between them. A key that is absent gives the fallback too. */
 typedef struct olk_config_reader {
     json_t *object;
@@ -38,7 +38,8 @@ bool olk_config_flag(const olk_config_reader *reader, const char *key, bool fall
 /* The index of the key's string among `choices`, which end in NULL; the fallback is the first. */
 int olk_config_choice(const olk_config_reader *reader, const char *key, const char *const *choices);
 
-/* Refuses a flag that does not have its usual value. */
-void olk_config_require_flag(const olk_config_reader *reader, const char *key, bool usual);
+/* These refuse a flag that is set to the other value. An absent flag is accepted. */
+void olk_config_require_true(const olk_config_reader *reader, const char *key);
+void olk_config_require_false(const olk_config_reader *reader, const char *key);
 
 #endif

@@ -16,8 +16,9 @@ static json_t *make_config(const olk_lm_description *description) {
     json_t *config = json_deep_copy(source->json);
     json_object_del(config, OLK_TRAINED_ON_BYTES_KEY);
     json_object_del(config, OLK_WEIGHTS_KEY);
-    /* transformers' cache obeys these while it generates, even in a family whose layers have no window. */
-    if (family == &olk_llama_family || family == &olk_gpt2_family) {
+    /* transformers' KV cache obeys these while it generates, even in a family with no sliding-window
+     * attention. */
+    if (!source->config.reads_sliding_window) {
         json_object_del(config, "sliding_window");
         json_object_del(config, "layer_types");
     }
@@ -26,7 +27,7 @@ static json_t *make_config(const olk_lm_description *description) {
                                 description->dtype, "torch_dtype", description->dtype,
                                 OLK_TRAINED_ON_BYTES_KEY, description->trained_on_bytes ? json_true() : NULL);
     if (json_object_update_new(config, changes) == 0 &&
-        (!family->rotary || olk_rope_settings_write(&source->config.rope, config)))
+        (!source->config.uses_rope || olk_rope_settings_write(&source->config.rope, config)))
         return config;
     json_decref(config);
     return NULL;

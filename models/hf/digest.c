@@ -112,7 +112,7 @@ static olk_status digest_tensor(const olk_lm_source *source, int index, olk_prog
     int64_t elements = tensor->parts * olk_lm_parameter_elements(tensor);
     olk_lm_digest sum = {0};
     for (int64_t first = 0; first < elements; first += CHUNK) {
-        if (first % OLK_LM_PIECE == 0)
+        if (first % OLK_LM_MAX_SLICE == 0)
             olk_progress_report(progress);
         olk_status status = digest_chunk(source->weights.stored[index], first,
                                          olk_clamp(elements - first, 0, CHUNK), &sum, error);
@@ -220,20 +220,20 @@ olk_status olk_lm_digests_check_unchanged(const olk_lm_source *source, const olk
 }
 
 static olk_status compare_tensor(const olk_lm_source *source, int index, olk_checkpoint *checkpoint,
-                                 olk_progress progress, olk_lm_piece_buffer *buffer, olk_error *error) {
+                                 olk_progress progress, olk_lm_slice_buffer *buffer, olk_error *error) {
     const olk_lm_tensor *tensor = &source->tensor_map.tensors[index];
     olk_lm_stored stored = source->weights.stored[index];
     olk_dtype dtype = stored_dtype(stored);
-    float *saved = buffer->stored; /* which reading the source's piece has finished with */
+    float *saved = buffer->stored; /* which reading the source's slice has finished with */
     olk_status status = OLK_OK;
-    for (olk_lm_piece piece = {0}; status == OLK_OK && olk_lm_next_piece(tensor, &piece);) {
+    for (olk_lm_slice slice = {0}; status == OLK_OK && olk_lm_next_slice(tensor, &slice);) {
         olk_progress_report(progress);
-        status = olk_lm_weights_read(&source->weights, index, &piece, buffer, error);
+        status = olk_lm_weights_read(&source->weights, index, &slice, buffer, error);
         if (status == OLK_OK)
             status =
-                olk_checkpoint_read(checkpoint, olk_lm_parameter_name(tensor, piece.part).text,
-                                    olk_lm_parameter_shape(tensor), piece.first, piece.count, saved, error);
-        for (int64_t i = 0; status == OLK_OK && i < piece.count; i++)
+                olk_checkpoint_read(checkpoint, olk_lm_parameter_name(tensor, slice.part).text,
+                                    olk_lm_parameter_shape(tensor), slice.first, slice.count, saved, error);
+        for (int64_t i = 0; status == OLK_OK && i < slice.count; i++)
             if (round_to(dtype, saved[i]) != buffer->values[i])
                 status =
                     olk_error_set(error, OLK_ERROR_ARGUMENT, "%s: tensor %s differs from the checkpoint's",
@@ -246,7 +246,7 @@ olk_status olk_lm_source_compare_weights(const olk_lm_source *source, olk_checkp
                                          olk_progress progress, olk_error *error) {
     if (!source || source->random_weights)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "source %s", source ? "has no weights" : "is NULL");
-    olk_lm_piece_buffer *buffer = malloc(sizeof *buffer);
+    olk_lm_slice_buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
         return olk_error_no_host_memory(error);
     olk_status status = OLK_OK;

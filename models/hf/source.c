@@ -26,8 +26,9 @@ static bool read_config(olk_lm_source *source, const char *path, olk_error *erro
     olk_config_reader reader = {source->json, path, error};
     olk_lm_config_read(&reader, &source->config);
     source->trained_on_bytes = olk_config_flag(&reader, OLK_TRAINED_ON_BYTES_KEY, false);
-    return error->kind == OLK_OK &&
-           olk_lm_tensor_map_make(&source->config, &source->tensor_map, error) == OLK_OK;
+    if (error->kind != OLK_OK || olk_lm_declare_parameters(&source->config, &source->tables, error) != OLK_OK)
+        return false;
+    return olk_lm_tensor_map_make(&source->config, &source->tables, &source->tensor_map, error) == OLK_OK;
 }
 
 static void open_built_in(olk_lm_source *source, olk_error *error) {
@@ -130,6 +131,7 @@ void olk_lm_source_close(olk_lm_source *source) {
     olk_lm_weights_close(&source->weights);
     free(source->digests);
     free(source->tensor_map.tensors);
+    free(source->config.settings);
     json_decref(source->json);
     free(source);
 }
@@ -144,10 +146,10 @@ olk_status olk_lm_source_describe(const olk_lm_source *source, olk_lm_info *info
         .vocabulary = config->vocabulary,
         .context = config->context,
         .layers = config->layers,
-        .width = config->width,
+        .width = config->hidden_size,
         .heads = config->heads,
         .kv_heads = config->kv_heads,
-        .context_is_limit = !config->family->rotary,
+        .context_is_limit = !config->uses_rope,
         .tied = config->tied,
         .random_weights = source->random_weights,
         .has_tokenizer = source->has_tokenizer,

@@ -17,6 +17,7 @@ struct olk_lm_source {
     char folder[PATH_MAX]; /* empty for the built-in model */
     json_t *json;          /* the config as it was read */
     olk_lm_config config;
+    olk_lm_tables tables;
     olk_lm_tensor_map tensor_map;
     bool random_weights;
     bool trained_on_bytes;

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 
 olk_status olk_refuse_adapter(const char *folder, olk_error *error) {
@@ -97,7 +98,7 @@ static bool was_being_fetched(const char *folder, const char *name) {
 static bool has_unfinished_blob(const char *folder) {
     static const char *const places[] = {".cache/huggingface/download", "../../blobs"};
     char path[PATH_MAX], name[NAME_MAX + 1];
-    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
+    for (int i = 0; i < COUNT_OF(places); i++)
         if (olk_folder_path(path, folder, places[i], NULL) == OLK_OK &&
             olk_folder_find(path, (const char *const[]){"*.incomplete", NULL}, name))
             return true;
@@ -157,11 +158,9 @@ static void refuse_other_weights_file(const olk_config_reader *reader, const cha
 
 /* A model that was saved without its output layer is sound, as long as that is tied. */
 static void refuse_other_heads(const olk_config_reader *reader) {
-    static const char *const causal[] = {"*ForCausalLM", "*LMHeadModel", "GPT2Model",
-                                         "LlamaModel",   "MistralModel", "MinistralModel",
-                                         "Qwen2Model",   "Qwen3Model",   NULL};
+    static const char *const causal[] = {"*ForCausalLM", "*LMHeadModel", NULL};
     const char *name = json_string_value(json_array_get(json_object_get(reader->object, "architectures"), 0));
-    if (name && !olk_matches_any(name, causal))
+    if (name && !olk_matches_any(name, causal) && !olk_lm_is_base_architecture(name))
         olk_config_refuse_key(reader, OLK_ERROR_UNSUPPORTED, "architectures",
                               "only causal language models are supported");
 }
@@ -176,7 +175,7 @@ static void refuse_custom_code(const olk_config_reader *reader) {
 
 /* Relatives of these families are published with such keys. Each does nothing if it is null, false, or the
  * number here. */
-static void refuse_other_maths(const olk_config_reader *reader) {
+static void refuse_other_maths(const olk_config_reader *reader, const olk_lm_family *family) {
     static const struct {
         const char *key;
         double neutral;
@@ -194,7 +193,9 @@ static void refuse_other_maths(const olk_config_reader *reader) {
                 {"rotary_pct", 1},
                 {"scale_emb", 1},
                 {"use_bidirectional_attention", 0}};
-    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+    for (int i = 0; i < COUNT_OF(keys); i++) {
+        if (family->implemented_keys && olk_matches_any(keys[i].key, family->implemented_keys))
+            continue;
         const json_t *value = json_object_get(reader->object, keys[i].key);
         if (json_is_true(value) || json_object_size(value) > 0 ||
             (json_is_number(value) && json_number_value(value) != keys[i].neutral))
@@ -208,7 +209,7 @@ olk_status olk_lm_source_vet(const olk_lm_source *source, olk_error *error) {
     olk_folder_path(path, source->folder, OLK_CONFIG_FILE, error);
     olk_config_reader reader = {source->json, path, error};
     refuse_custom_code(&reader);
-    refuse_other_maths(&reader);
+    refuse_other_maths(&reader, source->config.family);
     if (!source->random_weights) {
         refuse_other_heads(&reader);
         refuse_other_weights_file(&reader, source->folder);

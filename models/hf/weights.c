@@ -98,7 +98,7 @@ static olk_status open_shards(olk_lm_weights *weights, const char *folder, olk_p
 }
 
 static olk_status index_names(matcher *match, olk_error *error) {
-    const char *prefix = match->config->family->base_prefix;
+    const char *prefix = match->config->family->naming->base_prefix;
     match->indexes = json_object();
     for (int i = 0; i < match->map->count; i++) {
         const char *name = match->map->tensors[i].name;
@@ -141,7 +141,7 @@ static olk_status match_tensor(matcher *match, olk_lm_stored stored, olk_error *
     json_t *known = json_object_get(match->indexes, entry.name);
     bool is_tied_output = match->config->tied && strcmp(entry.name, OLK_LM_OUTPUT_MODULE ".weight") == 0;
     if (!known && !is_tied_output) {
-        if (olk_matches_any(entry.name, match->config->family->unused_tensors))
+        if (olk_matches_any(entry.name, match->config->family->naming->unused_tensors))
             return OLK_OK;
         return olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                              "%s: tensor %.200s has no place in the %s model that " OLK_CONFIG_FILE
@@ -228,19 +228,19 @@ void olk_lm_weights_close(olk_lm_weights *weights) {
     free(weights->stored);
 }
 
-olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_piece *piece,
-                               olk_lm_piece_buffer *buffer, olk_error *error) {
+olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_slice *slice,
+                               olk_lm_slice_buffer *buffer, olk_error *error) {
     olk_lm_stored stored = weights->stored[index];
-    if (piece->runs == 1)
-        return olk_safetensors_read(stored.file->tensors, stored.index, piece->stored_first, piece->count,
+    if (slice->runs == 1)
+        return olk_safetensors_read(stored.file->tensors, stored.index, slice->stored_first, slice->count,
                                     buffer->values, error);
-    for (int64_t run = 0; run < piece->runs; run++) {
+    for (int64_t run = 0; run < slice->runs; run++) {
         olk_status status = olk_safetensors_read(
-            stored.file->tensors, stored.index, piece->stored_first + run * piece->stored_stride,
-            piece->run_length, buffer->stored + run * piece->run_length, error);
+            stored.file->tensors, stored.index, slice->stored_first + run * slice->stored_stride,
+            slice->run_length, buffer->stored + run * slice->run_length, error);
         if (status != OLK_OK)
             return status;
     }
-    olk_lm_transpose(buffer->values, buffer->stored, piece->runs, piece->run_length);
+    olk_lm_transpose(buffer->values, buffer->stored, slice->runs, slice->run_length);
     return OLK_OK;
 }

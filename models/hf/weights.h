@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "models/family.h"
+#include "models/hf/tensor_map.h"
 #include "oarlock/safetensors.h"
 
 /* What a file's metadata says of its content. Its device is left out, since hosts number those differently.
@@ -41,8 +41,8 @@ void olk_lm_weights_close(olk_lm_weights *weights);
 /* Whether the file may have been written since it was opened. A new name or mode counts too. */
 bool olk_lm_weights_file_touched(const olk_lm_weights_file *file);
 
-/* Reads a piece of the tensor map's `index`-th tensor into the buffer's `values`. */
-olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_piece *piece,
-                               olk_lm_piece_buffer *buffer, olk_error *error);
+/* Reads a slice of the tensor map's `index`-th tensor into the buffer's `values`. */
+olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_slice *slice,
+                               olk_lm_slice_buffer *buffer, olk_error *error);
 
 #endif

@@ -1,3 +1,4 @@
+/* RoPE's config keys and frequencies, as transformers defines them. */
 #include "models/layers/rope.h"
 
 #include <math.h>
@@ -42,11 +43,9 @@ olk_rope_settings olk_rope_settings_read(const olk_config_reader *reader, int64_
     refuse_partial_rotation(reader);
     refuse_partial_rotation(&inner);
     const char *type_key = olk_config_has(&inner, "rope_type") ? "rope_type" : "type";
-    olk_rope_settings settings = {
-        .type = olk_config_choice(&inner, type_key, type_names),
-        .theta = olk_config_real(olk_config_has(&inner, "rope_theta") ? &inner : reader, "rope_theta", 1e4, 1,
-                                 1e30),
-    };
+    const olk_config_reader *with_theta = olk_config_has(&inner, "rope_theta") ? &inner : reader;
+    olk_rope_settings settings = {.type = olk_config_choice(&inner, type_key, type_names)};
+    settings.theta = olk_config_real(with_theta, "rope_theta", 1e4, 1, 1e30);
     if (settings.type != OLK_ROPE_DEFAULT)
         settings.factor = read_factor(&inner, "factor");
     if (settings.type == OLK_ROPE_LLAMA3) {
@@ -73,14 +72,16 @@ static json_t *make_scaling(const olk_rope_settings *settings) {
                      "original_max_position_embeddings", (json_int_t)settings->original_context);
 }
 
-/* Version 4 ignores rope_parameters, and would quietly use its own theta. Version 5 reads these two as well.
+/* transformers 4 ignores rope_parameters, and would quietly use its own theta. Version 5 reads these two as
+ * well.
  */
 bool olk_rope_settings_write(const olk_rope_settings *settings, json_t *config) {
     return json_object_set_new(config, "rope_theta", json_real(settings->theta)) == 0 &&
            json_object_set_new(config, "rope_scaling", make_scaling(settings)) == 0;
 }
 
-/* Llama 3 slows the waves that are long beside the original context, keeps the short, and blends between. */
+/* Llama 3 divides the frequencies whose wavelength is long beside the original context, keeps those whose
+ * wavelength is short, and interpolates between the two. */
 static double scale_as_llama3(const olk_rope_settings *settings, double frequency) {
     double turns = (double)settings->original_context * frequency / (2 * M_PI);
     double kept = (turns - settings->low_factor) / (settings->high_factor - settings->low_factor);
@@ -88,10 +89,11 @@ static double scale_as_llama3(const olk_rope_settings *settings, double frequenc
     return frequency * (kept + (1 - kept) / settings->factor);
 }
 
-void olk_rope_frequencies(const olk_rope_settings *settings, int64_t width, float *frequencies) {
-    for (int64_t i = 0; i < width / 2; i++) {
-        /* In f32, as transformers has it: at long positions, its rounding is part of a trained model. */
-        double frequency = 1.0f / powf((float)settings->theta, (float)(2 * i) / (float)width);
+void olk_rope_frequencies(const olk_rope_settings *settings, int64_t head_dim, float *frequencies) {
+    for (int64_t i = 0; i < head_dim / 2; i++) {
+        /* This is f32, as in transformers, because at large positions that rounding is part of a trained
+         * model. */
+        double frequency = 1.0f / powf((float)settings->theta, (float)(2 * i) / (float)head_dim);
         if (settings->type == OLK_ROPE_LINEAR)
             frequency /= settings->factor;
         else if (settings->type == OLK_ROPE_LLAMA3)

@@ -24,7 +24,7 @@ olk_rope_settings olk_rope_settings_read(const olk_config_reader *reader, int64_
 /* Puts them into a config so that both versions read the same. False if memory ran out. */
 bool olk_rope_settings_write(const olk_rope_settings *settings, json_t *config);
 
-/* Fills `frequencies`, which is [width / 2]. */
-void olk_rope_frequencies(const olk_rope_settings *settings, int64_t width, float *frequencies);
+/* Fills `frequencies`, which is [head_dim / 2]. */
+void olk_rope_frequencies(const olk_rope_settings *settings, int64_t head_dim, float *frequencies);
 
 #endif

@@ -195,6 +195,8 @@ olk_tensor *far_ids(void) {
 }
 
 olk_tensor *loss(void) {
+    if (running_output())
+        return olk_lm_cross_entropy(running_output(), cube(OLK_I32, 2));
     olk_parameter *weight = parameter_of(built_model());
     olk_block *block = running_block();
     return olk_cross_entropy(block ? olk_block_parameter(block, weight) : olk_parameter_tensor(weight),

@@ -79,6 +79,13 @@ void empty_block(olk_block *block, void *context);
 void run_in_block(void (*body)(void));
 olk_block *running_block(void);
 
+olk_lm_head_function cross_entropy_head;
+olk_lm_head_setup_function add_head_parameter;
+const olk_batch *token_batch(void);
+/* Calls `body` from the head of a language model. */
+void run_in_head(void (*body)(void));
+olk_lm_output *running_output(void);
+
 olk_plan_options plan_options(void);
 olk_plan *plan(void);
 

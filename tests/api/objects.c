@@ -40,6 +40,7 @@ static struct {
     olk_optimizer *optimizer;
     olk_tokenizer *tokenizer;
     olk_block *block;
+    olk_lm_output *output;
     void (*block_body)(void);
     void *stream;
     int paths;
@@ -346,6 +347,40 @@ olk_lm_source *lm_source(void) {
 
 olk_lm *language_model(void) {
     return own_lm(olk_lm_create(the_job(), lm_source(), NULL));
+}
+
+olk_tensor *cross_entropy_head(olk_block *block, olk_lm_output *output, void *context) {
+    (void)context;
+    shared.output = output;
+    if (shared.block_body)
+        shared.block_body();
+    return olk_lm_cross_entropy(output, olk_block_field(block, OLK_FIELD_LABELS));
+}
+
+void add_head_parameter(olk_model *model, void *context) {
+    (void)context;
+    olk_model_add_parameter(model, "head", OLK_SHAPE(2), NULL);
+}
+
+const olk_batch *token_batch(void) {
+    static olk_batch tokens = OLK_BATCH_INIT;
+    tokens.rows = 2;
+    tokens.fields[OLK_FIELD_TOKENS] = (olk_field){filled(0), OLK_I32, OLK_SHAPE(2), .present = true};
+    tokens.fields[OLK_FIELD_LABELS] = tokens.fields[OLK_FIELD_TOKENS];
+    return &tokens;
+}
+
+void run_in_head(void (*body)(void)) {
+    olk_lm_options options = OLK_LM_OPTIONS_INIT;
+    options.head = cross_entropy_head;
+    shared.block_body = body;
+    olk_forward_backward(olk_lm_model(own_lm(olk_lm_create(the_job(), lm_source(), &options))),
+                         token_batch());
+    assert_non_null(shared.output);
+}
+
+olk_lm_output *running_output(void) {
+    return shared.output;
 }
 
 const char *exported_model(void) {

@@ -127,8 +127,11 @@ static bool attempt(test_call call) {
     calls++;
     alarm(SECONDS_A_CALL);
     fixtures_begin(call.setting != OUTSIDE_SCOPES);
-    if (call.function->count > 0 && strcmp(call.function->arguments[0].type, "olk_block *") == 0)
+    const char *first_type = call.function->count > 0 ? call.function->arguments[0].type : "";
+    if (strcmp(first_type, "olk_block *") == 0)
         run_in_block(call_and_judge);
+    else if (strcmp(first_type, "olk_lm_output *") == 0)
+        run_in_head(call_and_judge);
     else
         call_and_judge();
     fixtures_end();

@@ -98,6 +98,9 @@ POINTERS = {
     "olk_dataset": values(["dataset()"]),
     "olk_lm_source": values(["lm_source()"]),
     "olk_lm": values(["language_model()"]),
+    "olk_lm_output": values(["running_output()"]),
+    "olk_lm_head_function": values(["cross_entropy_head"]),
+    "olk_lm_head_setup_function": values(["add_head_parameter"]),
     "olk_lm_sequence": values(["sequence(2)"], ["sequence(0)"]),
     "olk_tensor_file": values(["own_olk_tensor_file(olk_tensor_file_open(weights_file(), NULL))"]),
     "olk_topology": values([TOPOLOGY]),
@@ -139,6 +142,7 @@ SPECIAL = {
     "olk_job_create_on_fortran.comm": values(["MPI_Comm_c2f(*world())"], bad=["MPI_Comm_c2f(MPI_COMM_NULL)"]),
     "olk_job_create_on_fortran.options": values(["NULL"]),  # jobs are slow to make, and it only passes these on
     "olk_lm_source_compare_weights.source": NULL + values(["exported_source()"], bad=["lm_source()"]),
+    "olk_lm_read.batch": NULL + values(["*token_batch()"], ["batch()"]),
     "olk_rope_in_place.query": REPLACED,
     "olk_rope_in_place.key": REPLACED,
     # The sweep takes a fatal, internal or back end's error for a fault, so these are not asked to make one.

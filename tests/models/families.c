@@ -42,6 +42,32 @@ olk_job *family_job(family_layout layout) {
     return test_job_create(&options);
 }
 
+void in_each_layout(layout_check *check) {
+    static const struct {
+        int ranks;
+        family_layout layout;
+    } layouts[] = {{1, {.zero = 0}},
+                   {2, {.tensor_ranks = 2}},
+                   {2, {.stages = 2}},
+                   {2, {.zero = 3, .recompute = true}},
+                   {3, {.tensor_ranks = 3}}, /* One rank has no KV head. */
+                   {4, {.tensor_ranks = 2, .stages = 2}},
+                   {4, {.stages = 2, .zero = 3}},
+                   {4, {.tensor_ranks = 2, .zero = 2}},
+                   {4, {.zero = 1}}};
+    int ranks, checked = 0;
+    assert_int_equal(olk_world_start(NULL, &ranks, NULL), OLK_OK);
+    for (int i = 0; i < COUNT_OF(layouts); i++) {
+        if (layouts[i].ranks != ranks)
+            continue;
+        olk_job *job = family_job(layouts[i].layout);
+        check(job, layouts[i].layout);
+        test_job_destroy(job);
+        checked++;
+    }
+    assert_true(checked > 0);
+}
+
 family_model family_load(olk_job *job, const char *folder, family_layout layout,
                          const olk_lm_options *options) {
     olk_model_options sharing = OLK_MODEL_OPTIONS_INIT;

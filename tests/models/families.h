@@ -28,6 +28,10 @@ typedef struct family_layout {
 
 olk_job *family_job(family_layout layout);
 
+/* Runs a check on a new job in each of the layouts that there are for this number of ranks. */
+typedef void layout_check(olk_job *job, family_layout layout);
+void in_each_layout(layout_check *check);
+
 typedef struct family_model {
     olk_lm_source *source;
     olk_lm *lm;
@@ -38,7 +42,7 @@ family_model family_load(olk_job *job, const char *folder, family_layout layout,
                          const olk_lm_options *options);
 void family_unload(family_model model);
 
-/* Holds the logits after FAMILY_PROMPT tokens against those that transformers gives for a fixture's variant.
+/* Compares the logits after FAMILY_PROMPT tokens with those that transformers gives for a fixture's variant.
  */
 void assert_logits_of_variant(olk_lm_sequence *sequence, const char *fixture, size_t variant,
                               double tolerance);

@@ -1,5 +1,5 @@
-/* Every family computes what transformers computes, on whole rows and with a cache, in each layout that the
- * ranks allow. Each rank has its own copies of the altered folders. */
+/* Every family computes what transformers computes, on whole sequences and with a KV cache, in each layout
+ * that the ranks allow. Each rank has its own copies of the altered folders. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,34 +17,6 @@ enum {
 
 static const char *const every_family[] = {GPT2, LLAMA_TIED, LLAMA_UNTIED, QWEN2, QWEN3, MISTRAL};
 
-static const struct {
-    int ranks;
-    family_layout layout;
-} layouts[] = {{1, {.zero = 0}},
-               {2, {.tensor_ranks = 2}},
-               {2, {.stages = 2}},
-               {2, {.zero = 3, .recompute = true}},
-               {3, {.tensor_ranks = 3}}, /* one has no KV head */
-               {4, {.tensor_ranks = 2, .stages = 2}},
-               {4, {.stages = 2, .zero = 3}}};
-
-static int ranks;
-
-typedef void layout_check(olk_job *job, family_layout layout);
-
-static void in_each_layout(layout_check *check) {
-    int checked = 0;
-    for (int i = 0; i < COUNT_OF(layouts); i++) {
-        if (layouts[i].ranks != ranks)
-            continue;
-        olk_job *job = family_job(layouts[i].layout);
-        check(job, layouts[i].layout);
-        test_job_destroy(job);
-        checked++;
-    }
-    assert_true(checked > 0);
-}
-
 static olk_batch batch_of_step(const olk_job *job, int step) {
     int64_t first, count;
     olk_job_share(job, FIXTURE_BATCH, &first, &count);
@@ -53,18 +25,20 @@ static olk_batch batch_of_step(const olk_job *job, int step) {
     olk_batch batch = OLK_BATCH_INIT;
     batch.rows = FIXTURE_BATCH;
     batch.micro_rows = 4;
-    batch.fields[OLK_FIELD_TOKENS] = (olk_field){tokens, OLK_I32, OLK_SHAPE(FIXTURE_SEQ_LEN), true};
-    batch.fields[OLK_FIELD_LABELS] = (olk_field){tokens + 1, OLK_I32, OLK_SHAPE(FIXTURE_SEQ_LEN), true};
+    batch.fields[OLK_FIELD_TOKENS] =
+        (olk_field){tokens, OLK_I32, OLK_SHAPE(FIXTURE_SEQ_LEN), .present = true};
+    batch.fields[OLK_FIELD_LABELS] =
+        (olk_field){tokens + 1, OLK_I32, OLK_SHAPE(FIXTURE_SEQ_LEN), .present = true};
     return batch;
 }
 
-/* The pieces are shorter and longer than a window of 4, and end on both sides of its edge. */
+/* The chunks are shorter and longer than a sliding window of 4, and end on both sides of its edge. */
 static void check_cached_logits(olk_job *job, olk_lm *lm, const char *fixture, size_t variant,
                                 double tolerance) {
-    static const int pieces[] = {3, 1, 1, 6, 0, 1, 2, 1, 1};
+    static const int chunks[] = {3, 1, 1, 6, 0, 1, 2, 1, 1};
     olk_lm_sequence *sequence = olk_lm_sequence_create(lm);
-    for (int i = 0, done = 0; i < COUNT_OF(pieces); done += pieces[i++])
-        olk_lm_sequence_append(sequence, family_tokens() + done, pieces[i]);
+    for (int i = 0, done = 0; i < COUNT_OF(chunks); done += chunks[i++])
+        olk_lm_sequence_append(sequence, family_tokens() + done, chunks[i]);
     assert_job_ok(job);
     assert_logits_of_variant(sequence, fixture, variant, tolerance);
     olk_lm_sequence_destroy(sequence);
@@ -89,6 +63,7 @@ static void check_variant(olk_job *job, family_layout layout, const char *fixtur
 
 /* A config reads the same in any layout, so on several ranks the first variant stands for the others. */
 static void check_variants(olk_job *job, family_layout layout) {
+    int ranks = olk_job_ranks(job, OLK_AXIS_WORLD);
     bool takes_all = ranks == 1 && test_job_options().device == OLK_DEVICE_CPU;
     for (int i = 0; i < COUNT_OF(every_family); i++) {
         json_t *expected = read_json(every_family[i], "expected.json");
@@ -104,7 +79,8 @@ static void each_config_gives_the_loss_and_logits_of_transformers(void **state) 
     in_each_layout(check_variants);
 }
 
-/* bf16 keeps 8 bits, and a logit has been rounded a few dozen times. A wrong window moves some by over 0.5.
+/* bf16 keeps 8 bits, and a logit has been rounded a few dozen times. A wrong sliding window moves some by
+ * over 0.5.
  */
 static void check_bf16(olk_job *job, family_layout layout) {
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
@@ -156,12 +132,13 @@ static void assert_follows_pytorch(const char *fixture, const olk_step_info *his
     json_decref(expected);
 }
 
-/* Each tensor rank sees other heads, and so has only a term of the gradient of their norms' one weight. */
+/* Each tensor-parallel rank sees other heads, and therefore has only a term of the gradient of their norms'
+ * one weight. */
 static void check_qwen3_training(olk_job *job, family_layout layout) {
     olk_step_info history[STEPS], reference[STEPS];
     train(job, layout, QWEN3, STEPS, history);
     assert_follows_pytorch(QWEN3, history);
-    if (layout.tensor_ranks != ranks)
+    if (layout.tensor_ranks != olk_job_ranks(job, OLK_AXIS_WORLD))
         return;
     family_layout plain = {.alone = true};
     olk_job *alone = family_job(plain);
@@ -180,9 +157,10 @@ static void qwen3_trains_as_on_one_rank_and_its_copies_keep_the_same_bits(void *
 
 static void check_other_training(olk_job *job, family_layout layout) {
     olk_step_info history[PYTORCH_STEPS];
-    for (int i = 0; i < 2; i++) {
-        train(job, layout, i ? QWEN2 : MISTRAL, PYTORCH_STEPS, history);
-        assert_follows_pytorch(i ? QWEN2 : MISTRAL, history);
+    const char *const fixtures[] = {MISTRAL, QWEN2};
+    for (int i = 0; i < COUNT_OF(fixtures); i++) {
+        train(job, layout, fixtures[i], PYTORCH_STEPS, history);
+        assert_follows_pytorch(fixtures[i], history);
     }
 }
 
@@ -226,7 +204,7 @@ static void gpt2_gives_the_same_logits_however_it_was_saved(void **state) {
 
 /* An argument is a pattern of the tests to run. */
 int main(int count, char **words) {
-    if (olk_world_start(NULL, &ranks, NULL) != OLK_OK)
+    if (olk_world_start(NULL, NULL, NULL) != OLK_OK)
         return 1;
     if (count > 1)
         cmocka_set_test_filter(words[1]);
