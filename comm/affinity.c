@@ -13,7 +13,7 @@
 
 static olk_affinity_request my_request(const olk_job *job, const olk_job_options *options,
                                        const olk_gpu_view *gpus) {
-    bool keeps_binding = options->keep_binding || options->alone || job->guest || olk_user_keeps_binding();
+    bool keeps_binding = options->keep_binding || options->alone || job->embedded || olk_user_keeps_binding();
     olk_cpu_set given = olk_given_cpus(), cpus = keeps_binding ? olk_current_cpus() : given;
     int neighbours = olk_host_neighbours(job).count;
     return (olk_affinity_request){
@@ -203,7 +203,7 @@ static void check_sharing(const olk_call *call, const olk_assignment *assignment
                  "%d ranks would share the GPU at %s: this host has %d ranks, and this one sees %d GPUs. "
                  "Start one rank for each GPU%s, or set OARLOCK_SHARE_GPU=1 for a slow test",
                  assignment->gpu_users, assignment->seat.gpu, job->ranks[OLK_GROUP_HOST], gpus,
-                 job->guest ? " and give each its own in any cudaSetDevice" : "");
+                 job->embedded ? " and give each its own in any cudaSetDevice" : "");
     else if (!allowed && assignment->bus_users > 1)
         olk_fail(call, OLK_ERROR_DEVICE,
                  "%d ranks would use MIG slices of the GPU at %s, which NCCL takes for one GPU and refuses. "
@@ -211,7 +211,7 @@ static void check_sharing(const olk_call *call, const olk_assignment *assignment
                  assignment->bus_users, assignment->seat.gpu);
     if (!olk_host_barrier(call, OLK_AXIS_WORLD))
         return;
-    if (job->seating->warnings[OLK_WARN_SHARED_GPU][0] && !job->guest)
+    if (job->seating->warnings[OLK_WARN_SHARED_GPU][0] && !job->embedded)
         let_nccl_share_gpus(job);
 }
 

@@ -166,7 +166,7 @@ olk_status olk_comm_open(olk_job *job, MPI_Comm callers, olk_error *error) {
     bool fits = olk_mesh_init(job, rank, ranks);
     olk_call call = {.job = job, .origin = {.op = "olk_job_create"}};
     if (asked.device != OLK_DEVICE_META) {
-        MPI_Comm parent = job->guest ? callers : MPI_COMM_WORLD;
+        MPI_Comm parent = job->embedded ? callers : MPI_COMM_WORLD;
         status = start_monitor(&call, parent, error);
         if (status != OLK_OK) {
             error->fatal = true;
@@ -216,7 +216,7 @@ void olk_comm_disconnect_device(const olk_call *call) {
     /* If a rank aborted its channels before the error was agreed, its peers could raise errors of their
      * own. */
     bool finished = olk_host_barrier(call, OLK_AXIS_WORLD);
-    if (!finished && olk_settles_fatal(job))
+    if (!finished && olk_agreed_error_is_fatal(job))
         return;
     olk_watch_call(call, OLK_WAITING);
     bool abandon = !finished;
@@ -253,7 +253,7 @@ bool olk_comm_reset(const olk_call *call) {
     if (job->error.fatal) /* one may have arrived as the drain ended */
         return false;
     olk_queue_clear(job);
-    job->failed = job->settled = false;
+    job->failed = job->error_agreed = false;
     job->error = (olk_error){0};
     return true;
 }

@@ -77,7 +77,7 @@ static int slurm_tasks_here(void) {
 
 olk_neighbours olk_host_neighbours(const olk_job *job) {
     olk_neighbours own = {job->rank[OLK_GROUP_HOST], job->ranks[OLK_GROUP_HOST]};
-    if (!job->guest)
+    if (!job->embedded)
         return own;
     /* Slurm comes last, because under mpirun its variables describe mpirun's daemons. */
     const olk_neighbours told[] = {
@@ -95,7 +95,7 @@ olk_neighbours olk_host_neighbours(const olk_job *job) {
  * program made a choice. */
 int olk_embedded_choose_gpu(const olk_call *call, const olk_device_table *table, int gpus) {
     olk_job *job = call->job;
-    if (!job->guest || gpus == 0 || !olk_ok(call))
+    if (!job->embedded || gpus == 0 || !olk_ok(call))
         return -1;
     enum {
         CHOSE,

@@ -100,7 +100,7 @@ static bool may_regroup(const olk_job *job) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (olk_is_whole_world(job, axis))
             return false;
-    return !job->guest && !olk_is_whole_world(job, OLK_GROUP_HOST);
+    return !job->embedded && !olk_is_whole_world(job, OLK_GROUP_HOST);
 }
 
 /* Fills the mesh host by host, in the order of the hosts' first ranks, so that tensor-parallel groups stay

@@ -12,7 +12,7 @@ static void adopt_consensus(olk_job *job) {
     olk_monitor_consensus(comm->monitor, &consensus);
     job->error = consensus.error;
     job->failed = true;
-    job->settled = consensus.agreed;
+    job->error_agreed = consensus.agreed;
     comm->votes_committed = consensus.votes_committed;
 }
 
@@ -32,7 +32,7 @@ static void announce(olk_job *job, const olk_error *error) {
     if (job->comm->monitor)
         olk_monitor_raise(job->comm->monitor, error);
     else
-        job->settled = true;
+        job->error_agreed = true;
 }
 
 static void watch(olk_job *job, const olk_origin *origin, olk_activity activity) {

@@ -107,7 +107,7 @@ int64_t olk_post(const olk_call *call, olk_axis axis, olk_transfer transfer, olk
      * passed. The host gains nothing by that, since no data moves until the peers have arrived. An embedded
      * job also waits for the signature first: its program may keep this rank long after the call, while a
      * peer needs the signature to read the result. */
-    bool starts_at_once = comm->device.table && !call->job->guest;
+    bool starts_at_once = comm->device.table && !call->job->embedded;
     *request = (olk_request){.ticket = ++queue->posted,
                              .signature = starts_at_once ? 0 : signature,
                              .origin = call->origin,

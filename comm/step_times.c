@@ -121,7 +121,7 @@ double olk_timing_waited(const olk_job *job, int rank) {
 }
 
 static bool check_between_calls(const olk_call *call) {
-    if (olk_ok(call) && call->job->block)
+    if (olk_ok(call) && olk_in_block(call->job))
         olk_fail(call, OLK_ERROR_ARGUMENT, "a block cannot start or stop timing or tracing");
     return olk_ok(call);
 }

@@ -142,7 +142,7 @@ static int stop_before_finalize(MPI_Comm self, int key, void *its_job, void *unu
                   "MPI was finalized with the job open; olk_job_destroy comes first");
     error.fatal = true;
     olk_fail_with(&(olk_call){.job = job, .origin = {.op = "MPI_Finalize"}}, &error);
-    job->settled = true;
+    job->error_agreed = true;
     return MPI_SUCCESS;
 }
 

@@ -11,6 +11,7 @@
 #include "comm/step_times.h"
 #include "job/plugin.h"
 #include "oarlock/mpi.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "runtime/core/error.h"
 #include "runtime/core/sized.h"
@@ -83,9 +84,7 @@ static void inject_startup_faults(const olk_call *call) {
     if (job->faults.count == 0)
         return;
     olk_fault_write(call, OLK_AT_INIT);
-    job->faults.phase = OLK_AT_INIT;
     olk_storage_release(job, olk_storage_create(call, 1));
-    job->faults.phase = OLK_AT_NOTHING;
 }
 
 static void set_memory_limit(const olk_call *call, int users) {
@@ -167,7 +166,7 @@ static void resolve_embedded_options(olk_job *job, olk_error *refusal) {
 static olk_status connect_to_peers(olk_job *job, MPI_Comm callers, const olk_job_options *options,
                                    olk_error *failure) {
     olk_status status = olk_sized_read(&job->options, options, failure);
-    if (job->guest)
+    if (job->embedded)
         resolve_embedded_options(job, failure);
     else if (status != OLK_OK)
         return status;
@@ -183,7 +182,7 @@ static olk_job *create_job(MPI_Comm callers, const olk_job_options *options, olk
     job->options = (olk_job_options)OLK_JOB_OPTIONS_INIT;
     job->info = (olk_job_info)OLK_JOB_INFO_INIT;
     job->pool = OLK_POOL_INIT;
-    job->guest = callers != MPI_COMM_NULL;
+    job->embedded = callers != MPI_COMM_NULL;
     olk_error failure = {.kind = OLK_OK};
     if (connect_to_peers(job, callers, options, &failure) != OLK_OK) {
         if (error)
@@ -199,8 +198,9 @@ static olk_job *create_job(MPI_Comm callers, const olk_job_options *options, olk
         olk_fail_with(&call, &failure);
     check_options(&call, &job->options);
     if (job->options.device != OLK_DEVICE_META && !job->options.alone)
-        olk_faults_plant(&call);
+        olk_faults_read(&call);
     olk_handles_open(&call);
+    olk_training_open(&call);
     open_device(&call);
     olk_timeline_open_for_profiler(&call);
     if (olk_commit(&call))
@@ -268,7 +268,7 @@ static void close_device(const olk_call *call) {
     olk_watch_device(call, OLK_WAITING);
     olk_timeline_close(job);
     olk_queue_close(job);
-    olk_loans_close(call);
+    olk_external_close(call);
     olk_pool_close(job);
     olk_run_ahead_close(job);
     olk_pinned_buffers_close(job);
@@ -284,7 +284,7 @@ olk_status olk_job_destroy(olk_job *job, olk_error *error) {
     olk_call call = {.job = job, .origin = {.op = "olk_job_destroy"}};
     olk_handles_close(job);
     olk_tape_close(job);
-    olk_value_release(job, &job->totals);
+    olk_training_close(job);
     /* Collectives end before the device closes, since freeing a GPU's memory waits for them. The monitor ends
      * after the device, in case that hangs all the same. */
     olk_error last = {.kind = OLK_OK};
@@ -297,10 +297,10 @@ olk_status olk_job_destroy(olk_job *job, olk_error *error) {
     }
     olk_release_affinity(job);
     if (closed) {
-        free(job->faults.planted);
+        free(job->faults.pending);
         free(job);
     } else {
-        olk_settles_fatal(job);
+        olk_agreed_error_is_fatal(job);
         last = job->error;
         abandon(job);
     }

@@ -1,17 +1,18 @@
 /* Recovers a job from an error. docs/contributing/protocol.md explains the order of the steps. */
 #include "comm/comm.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 
 /* What an aborted collective left on the communication stream must end before its memory is used again. */
 static void join_streams(const olk_call *call) {
-    olk_event *event = call->job->staging.finished;
+    olk_event *event = call->job->pinned.finished;
     OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM);
     OLK_DEVICE(call, stream_wait, OLK_STREAM_COMPUTE, event);
 }
 
 static bool recover(const olk_call *call) {
     olk_job *job = call->job;
-    if (olk_settles_fatal(job))
+    if (olk_agreed_error_is_fatal(job))
         return false;
     olk_tape_drop(job, 0);
     olk_handles_drop_uncommitted(job);
@@ -22,8 +23,7 @@ static bool recover(const olk_call *call) {
     olk_comm_connect_device(call);
     for (olk_member *member = job->members; member; member = member->next)
         member->recover(call, member);
-    if (job->totals.storage)
-        olk_value_clear(call, &job->totals);
+    olk_discard_totals(call);
     return olk_commit(call);
 }
 
@@ -31,7 +31,7 @@ olk_status olk_recover_at(OLK_SITE, olk_job *job, int64_t *next_step) {
     olk_call call = OLK_CALL(job, "olk_recover");
     if (!job)
         return OLK_ERROR_ARGUMENT;
-    if (job->block) {
+    if (olk_in_block(job)) {
         olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot recover: return from it first");
         return olk_call_status(&call);
     }
@@ -40,7 +40,7 @@ olk_status olk_recover_at(OLK_SITE, olk_job *job, int64_t *next_step) {
     if (!healthy)
         healthy = recover(&call);
     if (next_step)
-        *next_step = job->steps_done + 1;
+        *next_step = olk_steps_done(job) + 1;
     return olk_vote_status(&call, healthy);
 }
 

@@ -83,7 +83,7 @@ static olk_status save(olk_call *call, const char *path, const olk_named_tensor 
         olk_fail(call, OLK_ERROR_ARGUMENT,
                  "there is nothing to save: the count is %d, and the tensors are%s NULL", count,
                  tensors ? " not" : "");
-    if (olk_ok(call) && call->job->info.device == OLK_DEVICE_META)
+    if (olk_ok(call) && call->job->device_info.shapes_only)
         olk_fail(call, OLK_ERROR_DEVICE, "the meta device has no values to save");
     olk_array_description *arrays = olk_host_allocate(call, (size_t)count, sizeof *arrays);
     for (int i = 0; arrays && tensors && i < count && olk_ok(call); i++)

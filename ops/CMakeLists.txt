@@ -1,7 +1,7 @@
 target_sources(
   oarlock_objects PRIVATE
   checks.c
-  autograd/backward.c autograd/grad_mode.c autograd/gradient.c autograd/rematerialize.c
+  autograd/backward.c autograd/grad_mode.c autograd/gradient.c autograd/rematerialize.c autograd/training.c
   custom/backward.c custom/dims.c custom/forward.c custom/use.c
   image/convolution.c image/geometry.c image/im2col.c image/pooling.c
   interop/dlpack.c interop/tensor.c

@@ -59,7 +59,8 @@ olk_value olk_indexes(olk_call *call, olk_tensor *tensor, const char *name, int6
         return (olk_value){0};
     end = end > INT32_MAX ? (int64_t)INT32_MAX + 1 : end;
     const olk_storage *storage = value.storage;
-    if (!storage->has_bounds || storage->lowest < lowest || storage->highest >= end)
+    if (!storage->contents.ids.known || storage->contents.ids.lowest < lowest ||
+        storage->contents.ids.highest >= end)
         check_each_index(call, &value, name, lowest, end);
     return olk_dense_as(call, value, OLK_I32);
 }

@@ -74,7 +74,7 @@ typedef struct vote {
  * whether all ranks had. If they had, all are in this wait or past it, and the reduction will finish. */
 static olk_result vote_decided(olk_job *job, void *context) {
     vote *my = context;
-    if (job->settled && job->comm->votes_committed < my->number)
+    if (job->error_agreed && job->comm->votes_committed < my->number)
         return OLK_DONE;
     olk_result result = olk_tree_poll(&job->device, my->tree);
     my->passed = result == OLK_DONE;

@@ -4,14 +4,19 @@
 #include "ops/shape/copy.h"
 #include "runtime/tensor/shape.h"
 
-static bool accepts_terms(const olk_call *call, const olk_gradient *gradient) {
-    if (gradient && gradient->closed)
-        olk_fail(call, OLK_ERROR_AUTOGRAD, "%s",
-                 gradient->of_parameter ? "a parameter's gradient has already been summed over the ranks; "
-                                          "olk_optimizer_step comes next"
-                                        : "an input's part of the tape is gone: backward has been through "
-                                          "it, or its scope has ended");
-    return gradient && olk_ok(call) && olk_shape_count(gradient->sum.shape) > 0;
+/* Whether there is anything to add to. */
+static bool accepts_more(const olk_call *call, const olk_gradient *gradient) {
+    if (!gradient)
+        return false;
+    if (gradient->access != OLK_GRADIENT_CLOSED)
+        return olk_ok(call) && olk_shape_count(gradient->sum.shape) > 0;
+    if (olk_is_parameter_gradient(gradient))
+        return olk_fail(call, OLK_ERROR_AUTOGRAD,
+                        "a parameter's gradient has already been summed over the ranks; "
+                        "olk_optimizer_step comes next");
+    return olk_fail(
+        call, OLK_ERROR_AUTOGRAD,
+        "an input's part of the tape is gone: backward has been through it, or its scope has ended");
 }
 
 static void replace_sum(const olk_call *call, olk_gradient *gradient, olk_value sum) {
@@ -23,41 +28,50 @@ static void replace_sum(const olk_call *call, olk_gradient *gradient, olk_value 
     gradient->sum = sum;
 }
 
-/* A sum may be a term that was shared with other gradients, which must not see it change. */
+/* The sum may still be its first contribution, shared with other gradients that must not see it change. */
 static void make_writable(const olk_call *call, olk_gradient *gradient) {
     const olk_value *sum = &gradient->sum;
-    if (gradient->of_parameter || (olk_storage_is_private(sum->storage) && olk_value_is_dense(sum)))
+    if (olk_is_parameter_gradient(gradient) ||
+        (olk_storage_is_private(sum->storage) && olk_value_is_dense(sum)))
         return;
     olk_call copying = olk_call_nested(call);
-    replace_sum(call, gradient,
-                gradient->written ? olk_duplicate(&copying, *sum, sum->dtype)
-                                  : olk_value_create(&copying, sum->dtype, sum->shape));
+    if (gradient->written)
+        replace_sum(call, gradient, olk_duplicate(&copying, *sum, sum->dtype));
+    else
+        replace_sum(call, gradient, olk_value_create(&copying, sum->dtype, sum->shape));
     olk_call_end(&copying);
 }
 
-void olk_gradient_add(olk_call *call, olk_gradient *gradient, olk_value term) {
+void olk_gradient_add(olk_call *call, olk_gradient *gradient, olk_value contribution) {
     if (gradient)
         gradient->reached = true;
-    if (!accepts_terms(call, gradient))
+    if (!accepts_more(call, gradient))
         return;
-    if (!gradient->written && !gradient->of_parameter && term.dtype == gradient->sum.dtype) {
-        replace_sum(call, gradient, term);
+    if (!gradient->written && !olk_is_parameter_gradient(gradient) &&
+        contribution.dtype == gradient->sum.dtype) {
+        replace_sum(call, gradient, contribution);
     } else {
         make_writable(call, gradient);
-        (gradient->written ? olk_accumulate : olk_copy)(call, &gradient->sum, &term);
+        if (gradient->written)
+            olk_accumulate(call, &gradient->sum, &contribution);
+        else
+            olk_copy(call, &gradient->sum, &contribution);
     }
     gradient->written = true;
 }
 
 olk_gradient_target olk_gradient_open(olk_call *call, olk_gradient *gradient, olk_dtype dtype) {
-    if (!accepts_terms(call, gradient))
+    if (!accepts_more(call, gradient))
         return (olk_gradient_target){0};
-    if (gradient->open || gradient->sum.dtype != dtype)
-        return (olk_gradient_target){olk_value_create(call, dtype, gradient->sum.shape), false, gradient,
-                                     true};
+    if (gradient->access == OLK_GRADIENT_BEING_WRITTEN || gradient->sum.dtype != dtype)
+        return (olk_gradient_target){.value = olk_value_create(call, dtype, gradient->sum.shape),
+                                     .gradient = gradient,
+                                     .temporary = true};
     make_writable(call, gradient);
-    olk_gradient_target target = {gradient->sum, gradient->written, gradient, false};
-    gradient->open = gradient->written = true;
+    olk_gradient_target target = {
+        .value = gradient->sum, .accumulate = gradient->written, .gradient = gradient};
+    gradient->access = OLK_GRADIENT_BEING_WRITTEN;
+    gradient->written = true;
     return target;
 }
 
@@ -73,12 +87,14 @@ void olk_gradient_close(olk_call *call, const olk_gradient_target *target) {
     if (target->temporary)
         olk_gradient_add(call, target->gradient, target->value);
     else if (target->gradient)
-        target->gradient->open = false;
+        olk_gradient_end_write(target->gradient);
 }
 
 olk_value olk_gradient_value(olk_call *call, const olk_gradient *gradient) {
     const olk_value *sum = &gradient->sum;
-    return gradient->written ? olk_dense(call, *sum) : olk_value_zeros(call, sum->dtype, sum->shape);
+    if (!gradient->written)
+        return olk_value_zeros(call, sum->dtype, sum->shape);
+    return olk_dense(call, *sum);
 }
 
 olk_dtype olk_gradient_dtype(const olk_gradient *gradient) {

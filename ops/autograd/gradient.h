@@ -1,14 +1,17 @@
-/* How backward adds to gradients. Each function does nothing for a NULL gradient, which nobody wants. */
+/* How an op's backward function adds to its inputs' gradients. An input that needs no gradient has NULL, for
+ * which these functions do nothing. */
 #ifndef OLK_OPS_AUTOGRAD_GRADIENT_H
 #define OLK_OPS_AUTOGRAD_GRADIENT_H
 
 #include "runtime/tensor/value.h"
 
-/* Adds a value with the gradient's shape, and any strides and float dtype. The first is shared, not copied.
+/* Adds a value with the gradient's shape, and any strides and float dtype. The first one is shared, not
+ * copied.
  */
-void olk_gradient_add(olk_call *call, olk_gradient *gradient, olk_value term);
+void olk_gradient_add(olk_call *call, olk_gradient *gradient, olk_value contribution);
 
-/* Memory in which a kernel can put its term: the gradient's own where possible, to save a pass. */
+/* Memory in which a kernel can put its contribution: the gradient's own where possible, to save a pass over
+ * memory. */
 typedef struct olk_gradient_target {
     olk_value value; /* dense; absent for a NULL gradient */
     bool accumulate; /* add to it; else overwrite it */

@@ -54,7 +54,7 @@ static void joint_backward(olk_call *call, olk_node *node, const olk_value *noth
     (void)nothing;
     const olk_custom_use *use = (olk_custom_use *)node->attachment;
     olk_custom_function *kernel = olk_custom_kernels_of(call->job, &use->op).backward;
-    if (!kernel && call->job->info.device != OLK_DEVICE_META)
+    if (!kernel && !call->job->device_info.shapes_only)
         olk_fail(call, OLK_ERROR_AUTOGRAD,
                  "an input needs a gradient, but the op has no backward for the job's device");
     bool has_terms = false;

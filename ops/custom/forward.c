@@ -21,7 +21,7 @@ static bool read_op(olk_call *call, const olk_custom_op *callers, const void *se
         olk_fail(call, OLK_ERROR_ARGUMENT, "settings is %sNULL, but the op's settings_bytes is %zu",
                  settings ? "not " : "", op->settings_bytes);
     olk_device_kind device = call->job->info.device;
-    if (device != OLK_DEVICE_META && !olk_custom_kernels_of(call->job, op).forward)
+    if (!call->job->device_info.shapes_only && !olk_custom_kernels_of(call->job, op).forward)
         olk_fail(call, OLK_ERROR_UNSUPPORTED, "the op has no forward for the job's device, which is %s",
                  device == OLK_DEVICE_CUDA ? "cuda" : "cpu");
     return olk_ok(call);

@@ -52,7 +52,7 @@ static olk_tensor *pool(olk_call *call, olk_tensor *input, const int64_t kernel_
     shape.size[OLK_HEIGHT] = geometry.vertical.output_size;
     shape.size[OLK_WIDTH] = geometry.horizontal.output_size;
     olk_value out = olk_result_value(call, images.dtype, shape, placements);
-    bool saves_argmax = kind == OLK_POOL_MAX && images.gradient && !call->job->evaluating;
+    bool saves_argmax = kind == OLK_POOL_MAX && images.gradient && !call->job->tape.paused;
     olk_value argmax = saves_argmax ? olk_value_create(call, OLK_I32, shape) : OLK_NO_VALUE;
     images = olk_dense(call, images);
     if (olk_value_data(&out))

@@ -93,7 +93,7 @@ static olk_value borrow(const olk_call *call, imported_tensor *imported) {
         if (value.shape.size[i] > 1)
             value.stride[i] = imported->tensor->strides[i];
     olk_follow_stream(call, imported->stream);
-    value.storage = olk_storage_borrow(call, imported->data, imported->deleter, imported->managed);
+    value.storage = olk_storage_import(call, imported->data, imported->deleter, imported->managed);
     if (value.storage)
         imported->managed = NULL;
     return value;
@@ -179,11 +179,11 @@ typedef struct exported_tensor {
     struct DLManagedTensorVersioned versioned;
     struct DLManagedTensor legacy;
     olk_value value;
-    olk_loan *loan;
+    olk_exported *reference;
 } exported_tensor;
 
 static void end_export(exported_tensor *exported) {
-    olk_loan_end(exported->loan);
+    olk_exported_end(exported->reference);
     free(exported);
 }
 
@@ -215,21 +215,22 @@ static void describe(exported_tensor *exported, const olk_job *job, uint64_t fla
 
 static exported_tensor *export_tensor(olk_call *call, olk_tensor *tensor, void *stream) {
     olk_value value = olk_input(call, tensor, "the tensor");
-    if (olk_ok(call) && call->job->info.device == OLK_DEVICE_META)
+    if (olk_ok(call) && call->job->device_info.shapes_only)
         olk_fail(call, OLK_ERROR_DEVICE, "the meta device has no values to lend");
     if (olk_ok(call))
-        olk_loans_collect(call);
+        olk_external_collect(call);
     /* A window's memory goes when its block ends. */
-    bool copies = olk_ok(call) && value.storage->window;
+    bool copies = olk_ok(call) && olk_is_placeholder(&value);
     if (copies)
         value = olk_duplicate(call, value, value.dtype);
     olk_synchronise(call);
     exported_tensor *exported = olk_host_allocate(call, 1, sizeof *exported);
     if (exported)
-        *exported = (exported_tensor){.value = value, .loan = olk_loan_begin(call, value.storage, stream)};
-    if (exported && exported->loan) {
+        *exported =
+            (exported_tensor){.value = value, .reference = olk_exported_begin(call, value.storage, stream)};
+    if (exported && exported->reference) {
         /* Not every borrower heeds the flag. */
-        value.storage->has_bounds = false;
+        value.storage->contents.ids.known = false;
         describe(exported, call->job, copies ? OLK_DL_IS_COPIED : OLK_DL_READ_ONLY);
         olk_call_end(call);
         return exported;

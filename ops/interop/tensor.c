@@ -18,7 +18,7 @@ bool olk_check_host_placement(const olk_call *call, olk_placement placement) {
 olk_tensor *olk_return_made(olk_call *call, olk_value value, olk_placement placement) {
     value.placements.along[OLK_AXIS_DATA] = OLK_UNSHARDED(placement);
     if (value.storage && olk_ok(call))
-        value.storage->made_in = OLK_DURABLE;
+        value.storage->contents.made_in = OLK_DURABLE;
     return olk_call_return(call, value);
 }
 
@@ -72,8 +72,8 @@ olk_tensor *olk_zeros_at(OLK_SITE, olk_job *job, olk_dtype dtype, olk_shape shap
     olk_check_present(&call, job, "the job");
     olk_value value = olk_value_zeros(&call, dtype, shape);
     if (olk_ok(&call)) {
-        value.storage->has_bounds = true;
-        value.storage->made_in = OLK_DURABLE;
+        value.storage->contents.ids.known = true;
+        value.storage->contents.made_in = OLK_DURABLE;
     }
     return olk_call_return(&call, value);
 }

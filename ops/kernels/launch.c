@@ -10,7 +10,7 @@ static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage
     *scratch = scratch_bytes ? olk_storage_create(call, (int64_t)scratch_bytes) : NULL;
     olk_fault_device(call, olk_fault_due_now(call, OLK_FAULT_LAUNCH | OLK_FAULT_STICKY));
     olk_watch_device(call, OLK_WAITING);
-    return olk_ok(call) && call->job->info.device != OLK_DEVICE_META;
+    return olk_ok(call) && !call->job->device_info.shapes_only;
 }
 
 /* For a kernel that asks for an idle device. Unlike a wait inside CUDA, this one ends if a peer fails. */

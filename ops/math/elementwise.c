@@ -213,6 +213,6 @@ olk_tensor *olk_scalar_at(OLK_SITE, olk_tensor *like, double value) {
                  olk_dtype_name(dtype), value);
     olk_value scalar = olk_value_from_host(&call, element, dtype, (olk_shape){0});
     if (olk_ok(&call))
-        scalar.storage->made_in = OLK_DURABLE;
+        scalar.storage->contents.made_in = OLK_DURABLE;
     return olk_call_return(&call, scalar);
 }

@@ -193,8 +193,8 @@ static olk_tensor *reduction(olk_call *call, olk_reduce_kind kind, outcome wante
         olk_result_value(call, how.dtype, reduced_shape(&in.shape, how.dims, keep_dims), placements);
     olk_reduce_into(call, &out, &in, how);
     if (wanted == INDEX && out.storage) {
-        out.storage->has_bounds = true;
-        out.storage->highest = sizes.length - 1;
+        out.storage->contents.ids.known = true;
+        out.storage->contents.ids.highest = sizes.length - 1;
     } else if (in.gradient) {
         olk_node node = {sum_backward, .inputs = {in.gradient},
                          .settings = {[DIMS] = {how.dims}, [DIVISOR] = {.real = how.divisor}}};

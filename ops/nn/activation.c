@@ -91,7 +91,7 @@ static olk_tensor *apply(olk_call *call, activation kind, olk_value input, olk_v
         up = olk_dense(call, up);
     }
     olk_node node = {activation_backward, .inputs = {input.gradient, up.gradient}, .saved = {input, up},
-                     .settings = {{kind}}, .remake = rematerialize_activation};
+                     .settings = {{kind}}, .rematerialize = rematerialize_activation};
     olk_value out = activate(call, &node);
     out.placements = placements;
     olk_tape_record(call, &node, &out);

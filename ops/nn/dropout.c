@@ -1,4 +1,5 @@
 /* The mask is drawn again in backward from the same counter, and so is never stored. */
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "runtime/tensor/random.h"
 
@@ -57,8 +58,8 @@ static void dropout_backward(olk_call *call, olk_node *node, const olk_value *d_
 
 static uint64_t mask_key(const olk_job *job, const char *label) {
     uint64_t key = olk_key_with_text(job->options.seed, "dropout");
-    key = olk_key_with_number(key, (uint64_t)job->steps_done);
-    return olk_key_with_text(olk_key_with_number(key, (uint64_t)job->block), label);
+    key = olk_key_with_number(key, (uint64_t)olk_steps_done(job));
+    return olk_key_with_text(olk_key_with_number(key, (uint64_t)job->training->block), label);
 }
 
 olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, const char *label) {
@@ -68,14 +69,14 @@ olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, cons
     if (!(probability >= 0 && probability < 1))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the probability is %g, but must be at least 0 and below 1",
                  probability);
-    if (!olk_check_present(&call, label, "the label") || probability == 0 || call.job->evaluating ||
+    if (!olk_check_present(&call, label, "the label") || probability == 0 || call.job->training->evaluating ||
         call.job->modes.inference)
         return olk_call_return(&call, in);
 
     in = with_one_sharded_inner_dim(&call, in);
     /* A replicated tensor must get the same mask on every rank, or it would be replicated no longer. */
     int64_t first_sample =
-        in.placements.along[OLK_AXIS_DATA].placement == OLK_LOCAL ? call.job->first_row : 0;
+        in.placements.along[OLK_AXIS_DATA].placement == OLK_LOCAL ? call.job->training->first_sample : 0;
     first_sample += olk_first_index(call.job, &in.placements, 0);
     olk_node node = {dropout_backward, .inputs = {in.gradient}, .saved = {{.placements = in.placements}},
                      .settings = {[KEY] = {(int64_t)mask_key(call.job, label)},

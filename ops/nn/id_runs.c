@@ -32,21 +32,21 @@ void olk_note_id_runs(const olk_value *value, const void *data) {
             return;
         runs.count += count;
     }
-    value->storage->runs = runs;
+    value->storage->contents.ids.runs = runs;
 }
 
 void olk_take_id_runs(const olk_value *copy, const olk_value *source) {
     const olk_storage *from = source->storage;
-    bool fits = copy->dtype == OLK_I64 ||
-                (copy->dtype == OLK_I32 && from->lowest >= INT32_MIN && from->highest <= INT32_MAX);
+    bool fits = copy->dtype == OLK_I64 || (copy->dtype == OLK_I32 && from->contents.ids.lowest >= INT32_MIN &&
+                                           from->contents.ids.highest <= INT32_MAX);
     if (fits && olk_count_id_runs(source) > 0)
-        copy->storage->runs = from->runs;
+        copy->storage->contents.ids.runs = from->contents.ids.runs;
 }
 
 int64_t olk_count_id_runs(const olk_value *ids) {
-    if (!ids->storage || !ids->storage->has_bounds)
+    if (!ids->storage || !ids->storage->contents.ids.known)
         return 0;
-    const struct olk_id_runs *runs = &ids->storage->runs;
+    const struct olk_id_runs *runs = &ids->storage->contents.ids.runs;
     bool is_whole = ids->offset == 0 && olk_value_is_dense(ids) && ids->shape.dims == 2 &&
                     ids->shape.size[0] == runs->rows && ids->shape.size[1] == runs->row_length;
     return is_whole ? runs->count : 0;

@@ -9,7 +9,8 @@ olk_value olk_joined_slice(olk_call *call, const olk_value *joined, int dim, int
     if (!storage)
         return (olk_value){0};
     olk_storage_retain(joined->storage);
-    storage->joined = joined->storage;
+    storage->kind = OLK_STORAGE_SLICE;
+    storage->parent = joined->storage;
     storage->memory = joined->storage->memory;
     olk_value slice = olk_value_sliced(*joined, dim, first, count);
     slice.storage = storage;
@@ -28,20 +29,21 @@ void olk_create_joined(olk_call *call, const olk_value *like, int count, int dim
 
 void olk_mark_spent(const olk_value *value) {
     if (olk_is_joined_slice(value))
-        value->storage->joined->partly_spent = true;
+        value->storage->parent->contents.partly_spent = true;
 }
 
 olk_value olk_apart_from_spent(olk_call *call, olk_value value) {
-    bool beside_spent = value.gradient && olk_is_joined_slice(&value) && value.storage->joined->partly_spent;
+    bool beside_spent =
+        value.gradient && olk_is_joined_slice(&value) && value.storage->parent->contents.partly_spent;
     return beside_spent ? olk_duplicate(call, value, value.dtype) : value;
 }
 
 bool olk_is_joined_slice(const olk_value *value) {
-    return value->storage && value->storage->joined;
+    return value->storage && value->storage->kind == OLK_STORAGE_SLICE;
 }
 
 static const olk_storage *memory_owner(const olk_value *value) {
-    return olk_is_joined_slice(value) ? value->storage->joined : value->storage;
+    return olk_is_joined_slice(value) ? value->storage->parent : value->storage;
 }
 
 static bool have_like_rows(const olk_value *a, const olk_value *b, int dim) {
@@ -72,7 +74,7 @@ bool olk_join(olk_value *value, const olk_value *next, int dim) {
 }
 
 static bool can_take_joined_term(const olk_gradient *gradient) {
-    return gradient->of_parameter && !gradient->open && !gradient->closed;
+    return olk_is_parameter_gradient(gradient) && gradient->access == OLK_GRADIENT_ACCEPTING;
 }
 
 bool olk_join_gradients(olk_gradient *gradient, const olk_gradient *next) {

@@ -53,7 +53,7 @@ void olk_matmul_op_backward(olk_call *call, olk_node *node, const olk_value *d_o
     add_matmul_to_gradient(call, d_input, d_output, transposed ? weight : olk_matrix_transposed(weight));
     if (d_weight) {
         const olk_value *saved = &node->saved[OLK_MATMUL_INPUT];
-        olk_value input_value = saved->storage ? *saved : olk_remade(call, d_input);
+        olk_value input_value = saved->storage ? *saved : olk_rematerialized(call, d_input);
         olk_matrix input = olk_matrix_of(&input_value);
         add_matmul_to_gradient(call, d_weight, olk_matrix_transposed(transposed ? d_output : input),
                                transposed ? input : d_output);
@@ -102,7 +102,7 @@ olk_node olk_matmul_op_node(const olk_call *call, const olk_matmul_op *op) {
     const olk_value *input = &op->input, *weight = &op->weight;
     olk_node node = {olk_matmul_op_backward, .inputs = {input->gradient, weight->gradient, op->bias.gradient},
                      .settings = {[OLK_MATMUL_TRANSPOSED] = {op->transposed}}, .strided = true};
-    if (weight->gradient && !olk_can_remake(call, input))
+    if (weight->gradient && !olk_can_rematerialize(call, input))
         node.saved[OLK_MATMUL_INPUT] = *input;
     if (input->gradient)
         node.saved[OLK_MATMUL_WEIGHT] = *weight;

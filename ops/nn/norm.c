@@ -128,7 +128,7 @@ static olk_tensor *norm(olk_call *call, norm_request asked) {
                      .saved = {[INPUT] = in, [WEIGHT] = gain, [BIAS] = offset},
                      .settings = {{.real = asked.epsilon}},
                      .strided = true,
-                     .remake = rematerialize_norm};
+                     .rematerialize = rematerialize_norm};
     if (asked.centred)
         node.saved[MEANS] = olk_value_create(call, OLK_F32, rows);
     node.saved[RSTDS] = olk_value_create(call, OLK_F32, rows);

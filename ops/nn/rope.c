@@ -127,7 +127,7 @@ static void replace_tensor(const olk_call *call, olk_tensor **tensor, const olk_
 /* Recovery drops what was computed since the last commit, even in memory that is older. */
 static void mark_if_overwritten(const olk_call *call, const olk_value *value) {
     if (olk_ok(call) && olk_storage_is_private(value->storage))
-        value->storage->made_in = call->job->commits;
+        value->storage->contents.made_in = call->job->commits;
 }
 
 static void rotate_pair(olk_call *call, olk_tensor **query, olk_tensor **key, olk_value frequencies_value,

@@ -31,9 +31,9 @@ static bool has_room(const olk_job *job, const olk_value *first, int axis, int64
     for (int dim = 0; dim < first->shape.dims; dim++)
         if (first->stride[dim] != packed.stride[dim])
             return false;
-    return storage->filled > 0 && storage->made_in == job->commits &&
-           first->offset + olk_shape_count(first->shape) == storage->filled &&
-           more <= storage->room - storage->filled;
+    return storage->contents.filled > 0 && storage->contents.made_in == job->commits &&
+           first->offset + olk_shape_count(first->shape) == storage->contents.filled &&
+           more <= storage->contents.room - storage->contents.filled;
 }
 
 static olk_value copy_with_room(olk_call *call, const olk_value *first, int axis, int64_t length) {
@@ -44,7 +44,7 @@ static olk_value copy_with_room(olk_call *call, const olk_value *first, int axis
         return OLK_NO_VALUE;
     out = olk_value_sliced(with_axis_outermost(out, axis), axis, 0, first->shape.size[axis]);
     olk_copy(call, &out, first);
-    out.storage->room = olk_shape_count(roomy);
+    out.storage->contents.room = olk_shape_count(roomy);
     return out;
 }
 
@@ -56,7 +56,7 @@ static olk_value join(olk_call *call, const olk_value *first, const olk_value *m
     if (!out.storage)
         return OLK_NO_VALUE;
     out.shape.size[axis] = length;
-    out.storage->filled = out.offset + olk_shape_count(out.shape);
+    out.storage->contents.filled = out.offset + olk_shape_count(out.shape);
     olk_value tail = olk_value_sliced(out, axis, seam, length - seam);
     olk_copy(call, &tail, more);
     return out;

@@ -51,11 +51,13 @@ olk_value olk_duplicate(olk_call *call, olk_value value, olk_dtype dtype) {
         return (olk_value){0};
     copy.placements = value.placements;
     copy.gradient = value.gradient;
-    if (value.storage->has_bounds && olk_is_integer(dtype)) {
+    if (value.storage->contents.ids.known && olk_is_integer(dtype)) {
         /* Narrowing saturates, which moves a value toward zero. */
-        copy.storage->has_bounds = true;
-        copy.storage->lowest = value.storage->lowest < 0 ? value.storage->lowest : 0;
-        copy.storage->highest = value.storage->highest > 0 ? value.storage->highest : 0;
+        copy.storage->contents.ids.known = true;
+        copy.storage->contents.ids.lowest =
+            value.storage->contents.ids.lowest < 0 ? value.storage->contents.ids.lowest : 0;
+        copy.storage->contents.ids.highest =
+            value.storage->contents.ids.highest > 0 ? value.storage->contents.ids.highest : 0;
         olk_take_id_runs(&copy, &value);
     }
     return copy;
@@ -81,13 +83,17 @@ olk_value olk_in_place_of(olk_call *call, const olk_value *spent) {
 
 void olk_take_bounds(const olk_value *made, const olk_value *sources, int count) {
     olk_storage *storage = made->storage;
-    storage->has_bounds = true;
-    storage->lowest = storage->highest = 0;
+    storage->contents.ids.known = true;
+    storage->contents.ids.lowest = storage->contents.ids.highest = 0;
     for (int i = 0; i < count; i++) {
         const olk_storage *source = sources[i].storage;
-        storage->has_bounds = storage->has_bounds && source->has_bounds;
-        storage->lowest = source->lowest < storage->lowest ? source->lowest : storage->lowest;
-        storage->highest = source->highest > storage->highest ? source->highest : storage->highest;
+        storage->contents.ids.known = storage->contents.ids.known && source->contents.ids.known;
+        storage->contents.ids.lowest = source->contents.ids.lowest < storage->contents.ids.lowest
+                                           ? source->contents.ids.lowest
+                                           : storage->contents.ids.lowest;
+        storage->contents.ids.highest = source->contents.ids.highest > storage->contents.ids.highest
+                                            ? source->contents.ids.highest
+                                            : storage->contents.ids.highest;
     }
 }
 
@@ -95,12 +101,14 @@ static void note_integers(const olk_value *made, const void *data) {
     olk_storage *storage = made->storage;
     int64_t count = olk_shape_count(made->shape);
     olk_note_id_runs(made, data);
-    storage->has_bounds = true;
-    storage->lowest = storage->highest = 0;
+    storage->contents.ids.known = true;
+    storage->contents.ids.lowest = storage->contents.ids.highest = 0;
     for (int64_t i = 0; data && i < count; i++) {
         int64_t value = olk_load_integer(data, made->dtype, i);
-        storage->lowest = value < storage->lowest ? value : storage->lowest;
-        storage->highest = value > storage->highest ? value : storage->highest;
+        storage->contents.ids.lowest =
+            value < storage->contents.ids.lowest ? value : storage->contents.ids.lowest;
+        storage->contents.ids.highest =
+            value > storage->contents.ids.highest ? value : storage->contents.ids.highest;
     }
 }
 
@@ -116,7 +124,7 @@ olk_value olk_value_from_host(olk_call *call, const void *data, olk_dtype dtype,
 }
 
 void *olk_filling_begin(const olk_call *call, const olk_value *value) {
-    if (!olk_ok(call) || !olk_value_data(value) || call->job->info.device == OLK_DEVICE_META)
+    if (!olk_ok(call) || !olk_value_data(value) || call->job->device_info.shapes_only)
         return NULL;
     return call->job->device_info.host_memory ? olk_value_data(value)
                                               : olk_host_allocate(call, 1, (size_t)olk_value_bytes(value));

@@ -38,7 +38,7 @@ bool olk_fail_with(const olk_call *call, const olk_error *error) {
     TERMINATE(job->error.message);
     olk_error_locate(&job->error, &call->origin, job->rank[OLK_AXIS_WORLD], job->host, olk_current_step(job));
     job->failed = true;
-    job->settled = false;
+    job->error_agreed = false;
     job->peers->announce(job, &job->error);
     return false;
 }
@@ -119,5 +119,7 @@ bool olk_host_grow(const olk_call *call, void *array, int *capacity, int count, 
 
 bool olk_read_options(const olk_call *call, void *ours, const void *callers) {
     olk_error error;
-    return olk_sized_read(ours, callers, &error) == OLK_OK ? olk_ok(call) : olk_fail_with(call, &error);
+    if (olk_sized_read(ours, callers, &error) != OLK_OK)
+        return olk_fail_with(call, &error);
+    return olk_ok(call);
 }

@@ -1,7 +1,8 @@
 /* One call into the library: whose it is, where it came from, and the temporaries that it holds.
  *
  * Once the job has an error, every function that takes a call does nothing and returns false or an absent
- * value. Code can so run straight through, and check only before it reads a result on the host. */
+ * value. Code can therefore run straight through, and needs a check only before it reads a result on the
+ * host. */
 #ifndef OLK_RUNTIME_CORE_CALL_H
 #define OLK_RUNTIME_CORE_CALL_H
 
@@ -20,19 +21,20 @@ typedef struct olk_call {
 /* For a function whose parameters start with OLK_SITE. */
 #define OLK_CALL(its_job, name) ((olk_call){.job = (its_job), .origin = {name, file, line}})
 
-/* A call with the same origin and temporaries of its own, for one turn of a loop. */
+/* A call with the same origin and temporaries of its own, such as for one iteration of a loop. */
 olk_call olk_call_nested(const olk_call *call);
 
-/* Lets go of the temporaries. */
+/* Releases the temporaries. */
 void olk_call_end(olk_call *call);
 
 /* Ends the call and returns the job's status. */
 olk_status olk_call_status(olk_call *call);
 
+/* Whether the call has a job, and the job has no error. */
 bool olk_ok(const olk_call *call);
 
-/* Each makes an error the job's, unless it has one and this is not fatal, and returns false. olk_fail_with
- * fills in the rank, host and step, and the op and site if the record has none. */
+/* Both give the job an error and return false. The first error is kept, unless a later one is fatal.
+ * olk_fail_with fills in the rank, host and step, and the op and site if the record has none. */
 bool olk_fail(const olk_call *call, olk_status kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 bool olk_fail_with(const olk_call *call, const olk_error *error);

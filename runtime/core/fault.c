@@ -38,6 +38,7 @@ static const struct {
 
 #define REFUSE(call, ...) olk_fail(call, OLK_ERROR_ARGUMENT, "OARLOCK_FAULT: " __VA_ARGS__)
 
+/* Returns -1 if the name is not among them. */
 static int index_of(const char *name, const char *const *names, int count) {
     while (count > 0 && strcmp(name, names[count - 1]) != 0)
         count--;
@@ -48,16 +49,37 @@ static bool parse_number(const olk_call *call, const char *key, const char *text
     char *end;
     errno = 0;
     *number = strtoll(text, &end, 10);
-    return (errno == 0 && end != text && !*end && *number >= 0) ||
-           REFUSE(call, "%s=%.100s is not a whole number from 0", key, text);
+    if (errno != 0 || end == text || *end || *number < 0)
+        return REFUSE(call, "%s=%.100s is not a whole number from 0", key, text);
+    return true;
+}
+
+static bool parse_place(const olk_call *call, const char *text, olk_fault_place *place) {
+    int index = index_of(text, place_names, COUNT_OF(place_names));
+    if (index <= OLK_AT_NOTHING)
+        return REFUSE(call,
+                      "at=%.100s is not init, forward, backward, collective, optimizer, save, "
+                      "weights, masters or moments",
+                      text);
+    *place = (olk_fault_place)index;
+    return true;
+}
+
+static bool parse_kind(const olk_call *call, const char *text, olk_fault_kind *kind) {
+    int bit = index_of(text, kind_names, COUNT_OF(kind_names));
+    if (bit < 0)
+        return REFUSE(call, "kind=%.100s is not oom, io, launch, sticky, nan, mismatch, drift, stall or kill",
+                      text);
+    *kind = (olk_fault_kind)(1 << bit);
+    return true;
 }
 
 /* `given` has a bit for each key so far. */
 static bool parse_setting(const olk_call *call, char *setting, olk_fault *fault, unsigned *given) {
     static const char *const keys[] = {"rank", "step", "skip", "at", "kind"};
     char *rest;
-    const char *key = strtok_r(setting, "=" BLANKS, &rest),
-               *value = key ? strtok_r(NULL, "=" BLANKS, &rest) : NULL;
+    const char *key = strtok_r(setting, "=" BLANKS, &rest);
+    const char *value = key ? strtok_r(NULL, "=" BLANKS, &rest) : NULL;
     if (!value || strtok_r(NULL, BLANKS, &rest))
         return REFUSE(call, "'%.100s' needs one value, as in rank=1,step=3,at=backward,kind=launch",
                       key ? key : "");
@@ -67,23 +89,15 @@ static bool parse_setting(const olk_call *call, char *setting, olk_fault *fault,
     if (*given & 1u << index)
         return REFUSE(call, "%s comes twice in one fault; put a ';' between faults", key);
     *given |= 1u << index;
-    if (strcmp(key, "at") == 0) {
-        int place = index_of(value, place_names, COUNT_OF(place_names));
-        fault->place = place > 0 ? (olk_fault_place)place : OLK_AT_NOTHING;
-        return place > 0 || REFUSE(call,
-                                   "at=%.100s is not init, forward, backward, collective, optimizer, save, "
-                                   "weights, masters or moments",
-                                   value);
-    }
-    if (strcmp(key, "kind") == 0) {
-        int bit = index_of(value, kind_names, COUNT_OF(kind_names));
-        fault->kind = bit >= 0 ? (olk_fault_kind)(1 << bit) : OLK_FAULT_NONE;
-        return bit >= 0 ||
-               REFUSE(call, "kind=%.100s is not oom, io, launch, sticky, nan, mismatch, drift, stall or kill",
-                      value);
-    }
-    int64_t *numbers[] = {&fault->rank, &fault->step, &fault->skip};
-    return index < COUNT_OF(numbers) && parse_number(call, key, value, numbers[index]);
+    if (strcmp(key, "at") == 0)
+        return parse_place(call, value, &fault->place);
+    if (strcmp(key, "kind") == 0)
+        return parse_kind(call, value, &fault->kind);
+    if (strcmp(key, "rank") == 0)
+        return parse_number(call, key, value, &fault->rank);
+    if (strcmp(key, "step") == 0)
+        return parse_number(call, key, value, &fault->step);
+    return parse_number(call, key, value, &fault->skip);
 }
 
 static bool check_fault(const olk_call *call, const olk_fault *fault) {
@@ -97,23 +111,25 @@ static bool check_fault(const olk_call *call, const olk_fault *fault) {
     if (!(fault->kind & (allowed[fault->place].kinds | ANYWHERE)))
         return REFUSE(call, "at=%s takes the kinds %s, stall and kill, but not %s", place_names[fault->place],
                       allowed[fault->place].text, kind_names[__builtin_ctz(fault->kind)]);
-    return fault->kind != OLK_FAULT_MISMATCH || ranks > 1 ||
-           REFUSE(call, "kind=mismatch needs two ranks or more");
+    if (fault->kind == OLK_FAULT_MISMATCH && ranks == 1)
+        return REFUSE(call, "kind=mismatch needs two ranks or more");
+    return true;
 }
 
-static void plant(const olk_call *call, char *settings) {
+static void read_fault(const olk_call *call, char *settings) {
     olk_faults *faults = &call->job->faults;
     olk_fault fault = {.rank = -1};
     unsigned given = 0;
     for (char *rest, *setting = strtok_r(settings, ",", &rest); setting; setting = strtok_r(NULL, ",", &rest))
         if (setting[strspn(setting, BLANKS)] && !parse_setting(call, setting, &fault, &given))
             return;
-    if (check_fault(call, &fault) && fault.rank == call->job->rank[OLK_AXIS_WORLD] &&
-        olk_host_grow(call, &faults->planted, &faults->capacity, faults->count, sizeof fault))
-        faults->planted[faults->count++] = fault;
+    if (!check_fault(call, &fault) || fault.rank != call->job->rank[OLK_AXIS_WORLD])
+        return;
+    if (olk_host_grow(call, &faults->pending, &faults->capacity, faults->count, sizeof fault))
+        faults->pending[faults->count++] = fault;
 }
 
-bool olk_faults_plant(const olk_call *call) {
+bool olk_faults_read(const olk_call *call) {
     const char *text = getenv("OARLOCK_FAULT");
     char *copy = text ? olk_host_allocate(call, strlen(text) + 1, 1) : NULL;
     if (!copy)
@@ -121,42 +137,61 @@ bool olk_faults_plant(const olk_call *call) {
     memcpy(copy, text, strlen(text) + 1);
     for (char *rest, *one = strtok_r(copy, ";", &rest); one; one = strtok_r(NULL, ";", &rest))
         if (one[strspn(one, BLANKS)])
-            plant(call, one);
+            read_fault(call, one);
     free(copy);
     return olk_ok(call);
 }
 
+/* The latest step whose faults are due. A save comes after its step, and start-up ignores the step. */
+static int64_t step_at(const olk_job *job, olk_fault_place place) {
+    if (place == OLK_AT_INIT)
+        return INT64_MAX;
+    return place == OLK_AT_SAVE ? job->step.index : job->step.index + 1;
+}
+
+static olk_fault_kind trigger(const olk_call *call, olk_fault *fault) {
+    olk_fault_kind kind = fault->kind;
+    fault->kind = OLK_FAULT_NONE;
+    if (kind & ANYWHERE)
+        olk_watch_call(call, OLK_WORKING);
+    if (kind == OLK_FAULT_KILL)
+        raise(SIGKILL);
+    while (kind == OLK_FAULT_STALL) // NOLINT(bugprone-infinite-loop)
+        pause();
+    return kind;
+}
+
 olk_fault_kind olk_fault_due(const olk_call *call, olk_fault_place place, unsigned kinds) {
     olk_job *job = call->job;
-    /* A save comes after its step, and all else inside it. */
-    int64_t step = place == OLK_AT_INIT ? INT64_MAX : job->steps_done + (place != OLK_AT_SAVE);
-    for (int i = 0; i < job->faults.count && !job->failed && !job->faults.suspended; i++) {
-        olk_fault *fault = &job->faults.planted[i];
-        olk_fault_kind kind = fault->kind;
-        if (fault->place != place || !(kind & (kinds | ANYWHERE)) || fault->step > step || fault->skip-- > 0)
+    if (job->failed || job->faults.suspended)
+        return OLK_FAULT_NONE;
+    for (int i = 0; i < job->faults.count; i++) {
+        olk_fault *fault = &job->faults.pending[i];
+        if (fault->place != place || !(fault->kind & (kinds | ANYWHERE)) || fault->step > step_at(job, place))
             continue;
-        fault->kind = OLK_FAULT_NONE;
-        if (kind & ANYWHERE)
-            olk_watch_call(call, OLK_WORKING);
-        if (kind == OLK_FAULT_KILL)
-            raise(SIGKILL);
-        while (kind == OLK_FAULT_STALL) // NOLINT(bugprone-infinite-loop)
-            pause();
-        return kind;
+        if (fault->skip == 0)
+            return trigger(call, fault);
+        fault->skip--;
     }
     return OLK_FAULT_NONE;
 }
 
+/* A caller's own loop does not mark its forward pass, so any open scope counts as one while ops are recorded.
+ */
+static olk_fault_place current_place(const olk_job *job) {
+    if (job->commits == 0)
+        return OLK_AT_INIT;
+    if (job->step.phase == OLK_PHASE_BACKWARD)
+        return OLK_AT_BACKWARD;
+    if (job->step.phase != OLK_PHASE_OPTIMIZER && job->handles.depth > 0 && !job->tape.paused)
+        return OLK_AT_FORWARD;
+    return OLK_AT_NOTHING;
+}
+
 olk_fault_kind olk_fault_due_now(const olk_call *call, unsigned kinds) {
-    const olk_job *job = call->job;
-    if (job->faults.count == 0)
+    if (call->job->faults.count == 0)
         return OLK_FAULT_NONE;
-    bool in_forward = job->handles.depth > 0 && !job->evaluating;
-    return olk_fault_due(call,
-                         job->faults.phase ? job->faults.phase
-                         : in_forward      ? OLK_AT_FORWARD
-                                           : OLK_AT_NOTHING,
-                         kinds);
+    return olk_fault_due(call, current_place(call->job), kinds);
 }
 
 void olk_fault_device(const olk_call *call, olk_fault_kind kind) {

@@ -1,4 +1,5 @@
-/* Faults planted by OARLOCK_FAULT, for tests and users' drills. docs/guides/errors.md has the syntax. */
+/* Fault injection, for our tests and for users' own. OARLOCK_FAULT lists the faults, and
+ * docs/guides/errors.md has the syntax. */
 #ifndef OLK_RUNTIME_CORE_FAULT_H
 #define OLK_RUNTIME_CORE_FAULT_H
 
@@ -34,25 +35,25 @@ typedef struct olk_fault {
     int64_t rank, step;
     int64_t skip; /* chances to let pass first */
     olk_fault_place place;
-    olk_fault_kind kind; /* OLK_FAULT_NONE once it has struck */
+    olk_fault_kind kind; /* OLK_FAULT_NONE once it has been triggered */
 } olk_fault;
 
 typedef struct olk_faults {
-    olk_fault *planted; /* this rank's */
+    olk_fault *pending; /* this rank's */
     int count, capacity;
-    olk_fault_place phase; /* where the job is, if the library knows; else an open scope means forward */
-    bool suspended;        /* while the channels are warmed, which is no part of a step */
+    bool suspended; /* while the channels are warmed up, which is no part of a step */
     olk_inject_fault_function *inject_fault;
 } olk_faults;
 
 /* Reads OARLOCK_FAULT. Every rank refuses a bad one, whichever rank it names. */
-bool olk_faults_plant(const olk_call *call);
+bool olk_faults_read(const olk_call *call);
 
 /* Returns the fault, of one of `kinds`, that is due here and that the caller must now cause. A stall or a
  * kill happens inside. */
 olk_fault_kind olk_fault_due(const olk_call *call, olk_fault_place place, unsigned kinds);
 
-/* The same, at the place in the step where the job now is. */
+/* The same for an allocation, a launch or a loss, whose place follows from what the job is doing: starting
+ * up, or a forward or backward pass. */
 olk_fault_kind olk_fault_due_now(const olk_call *call, unsigned kinds);
 
 /* Makes the device fail as OLK_FAULT_LAUNCH or OLK_FAULT_STICKY asks; any other kind does nothing. */

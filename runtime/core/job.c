@@ -1,6 +1,7 @@
-/* What can be asked of a job without other ranks' help. */
+/* What a rank can do with its job without the other ranks' help. */
 #include "runtime/core/job.h"
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/sized.h"
 #include "runtime/core/wait.h"
 #include "runtime/trace/trace.h"
@@ -31,8 +32,8 @@ const char *olk_job_warning(const olk_job *job, int index) {
 
 void olk_split(int64_t total, int parts, int index, int64_t *first, int64_t *count) {
     int64_t each = total / parts, extra = total % parts;
-    *first = index * each + (index < extra ? index : extra);
-    *count = each + (index < extra);
+    *first = index * each + olk_min_i64(index, extra);
+    *count = index < extra ? each + 1 : each;
 }
 
 void olk_job_share(const olk_job *job, int64_t rows, int64_t *first, int64_t *count) {
@@ -45,13 +46,25 @@ void olk_job_share(const olk_job *job, int64_t rows, int64_t *first, int64_t *co
         *count = my_count;
 }
 
-void olk_job_set_first_row(olk_job *job, int64_t row) {
-    if (job)
-        job->first_row = row;
+int64_t olk_current_step(const olk_job *job) {
+    return job->step.has_begun ? job->step.index + 1 : 0;
 }
 
-int64_t olk_current_step(const olk_job *job) {
-    return job->stepping ? job->steps_done + 1 : 0;
+olk_phase olk_phase_begin(const olk_call *call, olk_phase phase, int64_t micro_batch) {
+    olk_phase outer = call->job->step.phase;
+    call->job->step.phase = phase;
+    OLK_TIMED(call->job, phase(call, phase, micro_batch));
+    return outer;
+}
+
+void olk_phase_end(const olk_call *call, olk_phase outer) {
+    OLK_TIMED(call->job, end(call->job));
+    call->job->step.phase = outer;
+}
+
+/* The library opens a scope of its own around each block's function, and around nothing else. */
+bool olk_in_block(const olk_job *job) {
+    return job->handles.library_depth > 0;
 }
 
 void olk_run_unmeasured(const olk_call *call, void (*work)(const olk_call *call, void *context),
@@ -80,13 +93,14 @@ void olk_member_leave(olk_job *job, olk_member *member) {
     *link = member->next;
 }
 
-static olk_result error_settled(olk_job *job, void *unused) {
+static olk_result error_is_agreed(olk_job *job, void *unused) {
     (void)unused;
-    return job->settled ? OLK_DONE : OLK_PENDING;
+    return job->error_agreed ? OLK_DONE : OLK_PENDING;
 }
 
-bool olk_settles_fatal(olk_job *job) {
-    olk_wait_despite_error(&(olk_call){.job = job, .origin = {.op = "olk_job_status"}}, error_settled, NULL);
+bool olk_agreed_error_is_fatal(olk_job *job) {
+    olk_wait_despite_error(&(olk_call){.job = job, .origin = {.op = "olk_job_status"}}, error_is_agreed,
+                           NULL);
     OLK_TRACED(job, tick(job));
     return job->error.fatal;
 }
@@ -97,7 +111,7 @@ olk_status olk_job_status(olk_job *job) {
     job->peers->progress(job);
     if (!job->failed)
         return OLK_OK;
-    olk_settles_fatal(job);
+    olk_agreed_error_is_fatal(job);
     return job->error.kind;
 }
 

@@ -42,7 +42,7 @@ typedef enum interruption {
 
 static bool is_interrupted(olk_job *job, interruption by) {
     job->peers->progress(job);
-    return job->failed && (by == BY_ANY_ERROR || (job->error.fatal && job->settled));
+    return job->failed && (by == BY_ANY_ERROR || (job->error.fatal && job->error_agreed));
 }
 
 static olk_result event_happened(olk_job *job, void *event) {
@@ -109,7 +109,7 @@ bool olk_wait_for_event(const olk_call *call, olk_event *event) {
 }
 
 bool olk_wait_for_transfers(const olk_call *call) {
-    olk_event *event = call->job->staging.finished;
+    olk_event *event = call->job->pinned.finished;
     if (!olk_wait(call, call->job->peers->transfers_enqueued, NULL))
         return false;
     if (!OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM))

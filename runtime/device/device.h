@@ -38,6 +38,7 @@ typedef struct olk_device_info {
     bool host_memory;           /* the host can read and write its memory, and copies finish at once */
     int64_t logits_chunk_bytes; /* how many logits to compute at a time */
     bool gathers_spare_own;     /* an in-place all-gather never writes this rank's shard, even if aborted */
+    bool shapes_only;           /* as on meta: tensors have shapes and count as memory, but have no values */
 } olk_device_info;
 
 /* Each chunk of logits costs one pass over the output weight's gradient, so chunks on a GPU are large. */

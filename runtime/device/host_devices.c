@@ -55,7 +55,7 @@ olk_result olk_cpu_inject_fault(olk_device *device, bool sticky) {
 }
 
 #define SHARED_ENTRIES                                                                                       \
-    .describe = describe, .open = open_device, .close = close_device, .event_create = create_event,          \
+    .open = open_device, .close = close_device, .event_create = create_event,                                \
     .event_destroy = destroy_event, .event_record = record_event, .event_query = query_event,                \
     .stream_wait = wait_in_stream
 
@@ -133,9 +133,16 @@ static olk_result cpu_fill(olk_device *device UNUSED, void *memory, int byte, si
 }
 
 const olk_device_table olk_cpu_device = {
-    SHARED_ENTRIES,      .free_memory = cpu_free_memory, .allocate = cpu_allocate, .release = cpu_release,
-    .copy_in = cpu_copy, .copy_out = cpu_copy,           .fill = cpu_fill,         .paging = &cpu_paging,
+    SHARED_ENTRIES,           .describe = describe,   .free_memory = cpu_free_memory,
+    .allocate = cpu_allocate, .release = cpu_release, .copy_in = cpu_copy,
+    .copy_out = cpu_copy,     .fill = cpu_fill,       .paging = &cpu_paging,
 };
+
+static olk_result meta_describe(olk_device *device, int index, olk_device_info *info) {
+    describe(device, index, info);
+    info->shapes_only = true;
+    return OLK_DONE;
+}
 
 static olk_result meta_free_memory(olk_device *device UNUSED, int64_t *bytes) {
     *bytes = INT64_MAX / 4;
@@ -179,7 +186,13 @@ static olk_result meta_fill(olk_device *device UNUSED, void *memory UNUSED, int 
 }
 
 const olk_device_table olk_meta_device = {
-    SHARED_ENTRIES,          .free_memory = meta_free_memory, .allocate = meta_allocate,
-    .release = meta_release, .copy_in = meta_copy_in,         .copy_out = meta_copy_out,
-    .fill = meta_fill,       .paging = &meta_paging,
+    SHARED_ENTRIES,
+    .describe = meta_describe,
+    .free_memory = meta_free_memory,
+    .allocate = meta_allocate,
+    .release = meta_release,
+    .copy_in = meta_copy_in,
+    .copy_out = meta_copy_out,
+    .fill = meta_fill,
+    .paging = &meta_paging,
 };

@@ -1,5 +1,6 @@
-/* Where the pool's memory comes from. An allocator keeps the books and calls the device. It never waits, and
- * knows nothing of jobs or limits: runtime/memory/pool.c decides when it grows and shrinks. */
+/* Where the pool's memory comes from. An allocator tracks free and used extents, and calls the device. It
+ * never waits, and knows nothing of jobs or limits: runtime/memory/pool.c decides when it grows and shrinks.
+ */
 #ifndef OLK_RUNTIME_MEMORY_ALLOCATOR_H
 #define OLK_RUNTIME_MEMORY_ALLOCATOR_H
 
@@ -29,7 +30,7 @@ struct olk_allocator {
     int64_t page_bytes;   /* in which it grows; 0 if it maps no pages */
     int64_t reserved;     /* bytes of the device's memory, in use or free */
     int64_t device_calls; /* that added to them */
-    bool closed;          /* its job is gone, and it lasts only for memory that was lent */
+    bool closed;          /* its job is gone, and it lasts only for memory that was exported */
     olk_free_lists free;
 };
 
@@ -42,7 +43,8 @@ olk_allocator *olk_arena_create(const olk_device_table *devices, olk_paging pagi
 /* Makes each extent an allocation of its own, and reuses it only for the same size. */
 olk_allocator *olk_size_cache_create(const olk_device_table *devices);
 
-/* Fills the device's error for an allocator that cannot keep its books, and returns OLK_FAILED. */
+/* Fills the device's error for an allocator that has no host memory for its records, and returns OLK_FAILED.
+ */
 static inline olk_result olk_device_lacks_host_memory(olk_device *device) {
     device->error = (olk_device_error){
         .kind = OLK_ERROR_OUT_OF_MEMORY, .stage = OLK_STAGE_ALLOCATE, .text = "the host has no memory"};

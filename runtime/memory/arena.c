@@ -1,14 +1,17 @@
-/* The usual allocator. It reserves a range of addresses larger than the device's memory, and maps pages into
- * it from the bottom up. A request takes the smallest free extent that holds it and splits off the rest, and
- * a freed extent merges with free neighbours, so memory that served one size can serve any other.
+/* The default allocator, which works like PyTorch's with expandable segments. It reserves a range of
+ * addresses larger than the device's memory, and maps pages into it from the bottom up. A request takes the
+ * smallest free extent that holds it and splits off the rest, and a freed extent merges with free neighbours,
+ * so memory that served one size can serve any other.
  *
  * Free pages can be unmapped wherever they lie, and mapped again elsewhere. Fragmentation therefore costs
  * addresses, and never makes a request fail. */
 #include <stdlib.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/memory/allocator.h"
 
-/* The most that one call splits off. They are made beforehand, so that the books cannot fail half-way. */
+/* The most extents that one call splits off. Their records are allocated first, so that a call cannot fail
+ * half-way. */
 #define SPLITS_IN_A_CALL 2
 
 typedef struct range {
@@ -45,9 +48,13 @@ static void keep_spare(arena *self, olk_extent *record) {
 }
 
 static bool stock_spares(arena *self) {
-    for (olk_extent *record; self->spare_count < SPLITS_IN_A_CALL && (record = malloc(sizeof *record));)
+    while (self->spare_count < SPLITS_IN_A_CALL) {
+        olk_extent *record = malloc(sizeof *record);
+        if (!record)
+            return false;
         keep_spare(self, record);
-    return self->spare_count >= SPLITS_IN_A_CALL;
+    }
+    return true;
 }
 
 static olk_extent *describe(arena *self, olk_extent description) {
@@ -73,10 +80,13 @@ static void unlist(arena *self, olk_extent *extent) {
         olk_extent_unlink(extent);
 }
 
-/* Cuts an unlisted extent after its first `bytes`, and returns the upper part. */
+/* Splits an unlisted extent after its first `bytes`, and returns the upper part. */
 static olk_extent *split(arena *self, olk_extent *extent, int64_t bytes) {
-    olk_extent *upper = describe(self, (olk_extent){extent->start + bytes, extent->bytes - bytes,
-                                                    extent->state, .below = extent, .above = extent->above});
+    olk_extent *upper = describe(self, (olk_extent){.start = extent->start + bytes,
+                                                    .bytes = extent->bytes - bytes,
+                                                    .state = extent->state,
+                                                    .below = extent,
+                                                    .above = extent->above});
     if (upper->above)
         upper->above->below = upper;
     extent->above = upper;
@@ -124,14 +134,16 @@ static bool is_top(const olk_extent *extent) {
     return extent->above && extent->above->state == OLK_EXTENT_UNMAPPED && !extent->above->above;
 }
 
-/* The top of the range comes last, since it alone can grow. A tensor there would cut it off from the rest. */
+/* The top of the range comes last, since it alone can grow. A tensor there would separate it from the rest.
+ */
 static olk_extent *best_fit(const olk_free_lists *lists, int64_t bytes) {
     olk_extent *first = olk_free_lists_find(lists, bytes);
     if (!first || !is_top(first))
         return first;
-    olk_extent *other =
-        first->next ? first->next : olk_free_lists_find(lists, olk_round_to_class(first->bytes + 1));
-    return other ? other : first;
+    if (first->next)
+        return first->next;
+    olk_extent *larger = olk_free_lists_find(lists, olk_round_to_class(first->bytes + 1));
+    return larger ? larger : first;
 }
 
 static olk_extent *take(olk_allocator *base, int64_t bytes) {
@@ -189,16 +201,17 @@ static olk_extent *best_gap(const arena *self, int64_t bytes) {
 
 static olk_result add_range(arena *self, olk_device *device, int64_t bytes) {
     range *added = malloc(sizeof *added);
+    if (!added)
+        return olk_device_lacks_host_memory(device);
     void *start;
-    bytes = pages_holding(self, bytes > self->range_bytes ? bytes : self->range_bytes);
-    olk_result result = added ? self->base.devices->paging->reserve(device, (size_t)bytes, &start)
-                              : olk_device_lacks_host_memory(device);
-    if (result == OLK_FAILED) {
+    bytes = pages_holding(self, olk_max_i64(bytes, self->range_bytes));
+    if (self->base.devices->paging->reserve(device, (size_t)bytes, &start) == OLK_FAILED) {
         free(added);
         return OLK_FAILED;
     }
-    *added = (range){describe(self, (olk_extent){start, bytes, .state = OLK_EXTENT_UNMAPPED}), bytes,
-                     self->ranges};
+    olk_extent *gap =
+        describe(self, (olk_extent){.start = start, .bytes = bytes, .state = OLK_EXTENT_UNMAPPED});
+    *added = (range){.lowest = gap, .bytes = bytes, .next = self->ranges};
     self->ranges = added;
     list(self, added->lowest);
     return OLK_DONE;
@@ -212,7 +225,9 @@ static olk_result grow(olk_allocator *base, olk_device *device, int64_t bytes, i
         return OLK_FAILED;
     olk_extent *gap = best_gap(self, bytes);
     int64_t needed = pages_to_map(self, gap, bytes);
-    return needed > room ? OLK_PENDING : map(self, device, gap, needed);
+    if (needed > room)
+        return OLK_PENDING;
+    return map(self, device, gap, needed);
 }
 
 /* The largest gap is the top of the range, where memory merges with what the last step left free. */
@@ -222,15 +237,18 @@ static olk_result grow_ahead(olk_allocator *base, olk_device *device, int64_t by
     for (olk_extent *gap = top; gap; gap = gap->next)
         if (gap->bytes > top->bytes)
             top = gap;
-    bytes = top ? whole_pages(self, bytes < top->bytes ? bytes : top->bytes) : 0;
-    return bytes > 0 ? map(self, device, top, bytes) : OLK_DONE;
+    bytes = top ? whole_pages(self, olk_min_i64(bytes, top->bytes)) : 0;
+    if (bytes == 0)
+        return OLK_DONE;
+    return map(self, device, top, bytes);
 }
 
 /* Unmaps a free extent's last whole pages, enough of them to make `wanted` bytes if it has that many. */
 static void unmap(arena *self, olk_device *device, olk_extent *extent, int64_t wanted) {
-    int64_t first = bytes_to_page_start(self, extent->start),
-            pages = whole_pages(self, extent->bytes - first);
-    int64_t bytes = wanted < pages ? pages_holding(self, wanted) : pages, offset = first + pages - bytes;
+    int64_t first = bytes_to_page_start(self, extent->start);
+    int64_t pages = whole_pages(self, extent->bytes - first);
+    int64_t bytes = wanted < pages ? pages_holding(self, wanted) : pages;
+    int64_t offset = first + pages - bytes;
     if (bytes <= 0 || !stock_spares(self))
         return;
     self->base.devices->paging->unmap(device, extent->start + offset, (size_t)bytes);
@@ -252,13 +270,15 @@ static void shrink(olk_allocator *base, olk_device *device, int64_t target) {
 
 static void destroy(olk_allocator *base, olk_device *device) {
     arena *self = (arena *)base;
-    for (range *each; (each = self->ranges);) {
+    while (self->ranges) {
+        range *each = self->ranges;
         self->ranges = each->next;
         base->devices->paging->unreserve(device, each->lowest->start, (size_t)each->bytes);
         free(each->lowest);
         free(each);
     }
-    for (olk_extent *record; (record = self->spare);) {
+    while (self->spare) {
+        olk_extent *record = self->spare;
         self->spare = record->next;
         free(record);
     }
@@ -266,7 +286,12 @@ static void destroy(olk_allocator *base, olk_device *device) {
 }
 
 olk_allocator *olk_arena_create(const olk_device_table *devices, olk_paging paging) {
-    static const olk_allocator_table table = {take, put_back, grow, grow_ahead, shrink, destroy};
+    static const olk_allocator_table table = {.take = take,
+                                              .put_back = put_back,
+                                              .grow = grow,
+                                              .grow_ahead = grow_ahead,
+                                              .shrink = shrink,
+                                              .destroy = destroy};
     arena *self = calloc(1, sizeof *self);
     if (!self)
         return NULL;

@@ -1,4 +1,5 @@
-/* Extents of device memory, and lists of the free ones by size class. Every operation takes constant time. */
+/* Extents, which are contiguous ranges of device memory, and lists of the free ones by size class. Every
+ * operation takes constant time. */
 #ifndef OLK_RUNTIME_MEMORY_FREE_LISTS_H
 #define OLK_RUNTIME_MEMORY_FREE_LISTS_H
 

@@ -29,9 +29,9 @@ int64_t olk_guarded_bytes(const olk_job *job, int64_t bytes) {
     return job->pool.guarded ? bytes + 2 * guard_bytes(job) : olk_round_to_class(bytes);
 }
 
-void olk_guards_raise(const olk_call *call, olk_storage *storage, int64_t bytes) {
+void olk_guards_install(const olk_call *call, olk_storage *storage, int64_t bytes) {
     olk_job *job = call->job;
-    olk_extent *extent = storage->extent;
+    olk_extent *extent = storage->pooled.extent;
     storage->memory = extent->start + guard_bytes(job);
     if (is_on_cpu(job)) {
         ASAN_UNPOISON_MEMORY_REGION(extent->start, (size_t)extent->bytes);
@@ -44,7 +44,7 @@ void olk_guards_raise(const olk_call *call, olk_storage *storage, int64_t bytes)
         ASAN_UNPOISON_MEMORY_REGION(storage->memory, (size_t)bytes);
     }
     if (job->pool.guarded) {
-        storage->origin = call->origin;
+        storage->pooled.origin = call->origin;
         OLK_ENQUEUE(call, fill, storage->memory, POISON, (size_t)bytes);
     }
 }
@@ -73,12 +73,12 @@ void olk_guards_check(const olk_call *call, const char *writer) {
         check_extent(call, extent, writer, "");
 }
 
-void olk_guards_lower(olk_job *job, const olk_storage *storage) {
+void olk_guards_remove(olk_job *job, const olk_storage *storage) {
     if (!is_on_cpu(job))
         return;
-    olk_extent *extent = storage->extent;
+    olk_extent *extent = storage->pooled.extent;
     if (job->pool.guarded) {
-        check_extent(&(olk_call){.job = job, .origin = storage->origin}, extent, "a kernel",
+        check_extent(&(olk_call){.job = job, .origin = storage->pooled.origin}, extent, "a kernel",
                      " that this call allocated");
         memset(storage->memory, POISON, (size_t)bytes_between_guards(extent));
         olk_extent_unlink(extent);

@@ -1,5 +1,5 @@
-/* When the allocator grows and shrinks. The limit is on the bytes in use, which do not depend on where they
- * lie: a step that the planner has counted to fit, fits. */
+/* The pool's policy: when the allocator grows and shrinks. The limit is on the bytes in use, which do not
+ * depend on fragmentation, so a step that fits in the planner's dry run also fits on the device. */
 #include "runtime/memory/pool.h"
 
 #include <inttypes.h>
@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/job.h"
 #include "runtime/core/wait.h"
 #include "runtime/memory/guards.h"
@@ -35,16 +36,21 @@ bool olk_pool_open(const olk_call *call) {
         return olk_fail(call, OLK_ERROR_ARGUMENT,
                         "OARLOCK_ALLOCATOR is \"%.40s\", but must be arena, cache or guarded", name);
     /* Meta has no memory to guard. */
-    job->pool.guarded = guarded && job->info.device != OLK_DEVICE_META;
+    job->pool.guarded = guarded && !job->device_info.shapes_only;
     bool wants_arena = !cached && !job->pool.guarded;
 
     olk_paging paging = {0};
-    if (!olk_ok(call) ||
-        (wants_arena && !olk_check(call, job->devices->paging->measure(&job->device, &paging))))
+    if (olk_ok(call) && wants_arena)
+        olk_check(call, job->devices->paging->measure(&job->device, &paging));
+    if (!olk_ok(call))
         return false;
-    job->pool.allocator =
-        paging.page_bytes ? olk_arena_create(job->devices, paging) : olk_size_cache_create(job->devices);
-    return job->pool.allocator || olk_check(call, olk_device_lacks_host_memory(&job->device));
+    if (paging.page_bytes > 0)
+        job->pool.allocator = olk_arena_create(job->devices, paging);
+    else
+        job->pool.allocator = olk_size_cache_create(job->devices);
+    if (!job->pool.allocator)
+        return olk_check(call, olk_device_lacks_host_memory(&job->device));
+    return true;
 }
 
 /* Guards the allocators of jobs that are closing or gone. */
@@ -58,7 +64,8 @@ static void wind_down(olk_allocator *allocator, olk_device *device) {
 
 void olk_pool_close(olk_job *job) {
     olk_pool *pool = &job->pool;
-    for (olk_storage *storage; (storage = pool->unused);) {
+    while (pool->unused) {
+        olk_storage *storage = pool->unused;
         pool->unused = storage->next_unused;
         free(storage);
     }
@@ -85,11 +92,15 @@ static void leave_driver(const olk_call *call) {
     olk_watch_device(call, OLK_WORKING);
 }
 
-/* Mapping a GPU's memory or giving it back may wait for its collectives, for ever if a peer has failed. So
- * they are waited for here first, where an error can interrupt. */
-static bool enter_driver(const olk_call *call, bool may_wait) {
-    if (!olk_ok(call) ||
-        (may_wait && call->job->info.device == OLK_DEVICE_CUDA && !olk_wait_for_transfers(call)))
+/* Mapping a GPU's memory or giving it back may wait for its collectives, for ever if a peer has failed. The
+ * pool therefore waits for them first, in a loop that an error can interrupt. */
+static void finish_transfers(const olk_call *call) {
+    if (olk_ok(call) && call->job->info.device == OLK_DEVICE_CUDA)
+        olk_wait_for_transfers(call);
+}
+
+static bool enter_driver(const olk_call *call) {
+    if (!olk_ok(call))
         return false;
     olk_watch_device(call, OLK_WAITING);
     return true;
@@ -98,7 +109,8 @@ static bool enter_driver(const olk_call *call, bool may_wait) {
 static bool shrink(const olk_call *call, int64_t target) {
     olk_job *job = call->job;
     olk_allocator *allocator = job->pool.allocator;
-    if (!enter_driver(call, true))
+    finish_transfers(call);
+    if (!enter_driver(call))
         return false;
     allocator->table->shrink(allocator, &job->device, target);
     leave_driver(call);
@@ -111,7 +123,9 @@ bool olk_pool_trim(const olk_call *call) {
 
 static olk_result grow(const olk_call *call, int64_t bytes, int64_t room) {
     olk_allocator *allocator = call->job->pool.allocator;
-    if (!enter_driver(call, allocator->page_bytes > 0))
+    if (allocator->page_bytes > 0)
+        finish_transfers(call);
+    if (!enter_driver(call))
         return OLK_DONE;
     olk_result result = allocator->table->grow(allocator, &call->job->device, bytes, room);
     leave_driver(call);
@@ -153,7 +167,9 @@ static olk_extent *take_from_device(const olk_call *call, int64_t bytes) {
     if (!olk_check(call, result))
         return NULL;
     olk_extent *extent = job->pool.allocator->table->take(job->pool.allocator, bytes);
-    return extent ? extent : fail_for_memory(call, bytes, "the host has no memory");
+    if (!extent)
+        fail_for_memory(call, bytes, "the host has no memory");
+    return extent;
 }
 
 static void keep_headroom(const olk_call *call) {
@@ -161,10 +177,13 @@ static void keep_headroom(const olk_call *call) {
     olk_allocator *allocator = job->pool.allocator;
     const olk_memory_info *usage = &job->pool.usage;
     int64_t hundredth = usage->peak / 100, wanted = usage->peak + MOST_HEADROOM * hundredth;
-    int64_t most = job->pool.most_reserved < usage->limit ? job->pool.most_reserved : usage->limit;
-    int64_t more = (wanted < most ? wanted : most) - usage->reserved;
+    int64_t most = olk_min_i64(job->pool.most_reserved, usage->limit);
+    int64_t more = olk_min_i64(wanted, most) - usage->reserved;
     if (allocator->page_bytes == 0 || more < allocator->page_bytes ||
-        usage->reserved >= usage->peak + LEAST_HEADROOM * hundredth || !enter_driver(call, true))
+        usage->reserved >= usage->peak + LEAST_HEADROOM * hundredth)
+        return;
+    finish_transfers(call);
+    if (!enter_driver(call))
         return;
     olk_result result = allocator->table->grow_ahead(allocator, &job->device, more);
     leave_driver(call);
@@ -172,8 +191,8 @@ static void keep_headroom(const olk_call *call) {
         olk_check(call, result);
 }
 
-/* A planted lack of memory: the real refusal, under a limit with no room. */
-static void refuse_as_planted(const olk_call *call, int64_t bytes) {
+/* An injected lack of memory is the real refusal, under a limit with no room. */
+static void inject_out_of_memory(const olk_call *call, int64_t bytes) {
     olk_memory_info *usage = &call->job->pool.usage;
     int64_t limit = usage->limit;
     usage->limit = usage->in_use;
@@ -197,32 +216,41 @@ static bool give_memory(const olk_call *call, olk_storage *storage, int64_t byte
     int64_t counted = olk_round_to_class(bytes), needed = olk_guarded_bytes(call->job, bytes);
     if (counted > pool->usage.limit - pool->usage.in_use)
         return fail_for_memory(call, counted, "");
-    storage->extent = pool->allocator->table->take(pool->allocator, needed);
-    if (!storage->extent && !(storage->extent = take_from_device(call, needed)))
+    storage->pooled.extent = pool->allocator->table->take(pool->allocator, needed);
+    if (!storage->pooled.extent)
+        storage->pooled.extent = take_from_device(call, needed);
+    if (!storage->pooled.extent)
         return false;
-    storage->bytes = counted;
-    olk_guards_raise(call, storage, bytes);
+    storage->pooled.bytes = counted;
+    olk_guards_install(call, storage, bytes);
     int64_t peak = pool->usage.peak;
-    count_bytes(&pool->usage, storage->use, counted);
+    count_bytes(&pool->usage, storage->pooled.use, counted);
     if (pool->usage.peak > peak)
         keep_headroom(call);
     return olk_ok(call);
 }
 
+static olk_storage *take_record(const olk_call *call) {
+    olk_pool *pool = &call->job->pool;
+    olk_storage *record = pool->unused;
+    if (!record)
+        return olk_host_allocate(call, 1, sizeof *record);
+    pool->unused = record->next_unused;
+    return record;
+}
+
 olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
-    if (olk_ok(call) && call->job->loans.returned)
-        olk_loans_collect(call);
+    if (olk_ok(call) && call->job->external.returned)
+        olk_external_collect(call);
     if (olk_ok(call) && bytes > 0 && olk_fault_due_now(call, OLK_FAULT_OOM))
-        refuse_as_planted(call, bytes);
+        inject_out_of_memory(call, bytes);
     if (!olk_ok(call))
         return NULL;
     olk_job *job = call->job;
-    olk_storage *storage = job->pool.unused;
-    if (storage)
-        job->pool.unused = storage->next_unused;
-    else if (!(storage = olk_host_allocate(call, 1, sizeof *storage)))
+    olk_storage *storage = take_record(call);
+    if (!storage)
         return NULL;
-    *storage = (olk_storage){.references = 1, .made_in = job->commits};
+    *storage = (olk_storage){.references = 1, .kind = OLK_STORAGE_POOLED, .contents.made_in = job->commits};
     if (bytes == 0 || give_memory(call, storage, bytes))
         return storage;
     olk_storage_release(job, storage);
@@ -230,15 +258,17 @@ olk_storage *olk_storage_create(const olk_call *call, int64_t bytes) {
 }
 
 void olk_storage_count_as(olk_job *job, olk_storage *storage, olk_use use) {
-    if (!storage || storage->use != OLK_FOR_ACTIVATIONS)
+    if (!storage || storage->kind != OLK_STORAGE_POOLED || storage->pooled.use != OLK_FOR_ACTIVATIONS)
         return;
-    count_bytes(&job->pool.usage, storage->use, -storage->bytes);
-    storage->use = use;
-    count_bytes(&job->pool.usage, use, storage->bytes);
+    count_bytes(&job->pool.usage, storage->pooled.use, -storage->pooled.bytes);
+    storage->pooled.use = use;
+    count_bytes(&job->pool.usage, use, storage->pooled.bytes);
 }
 
 bool olk_storage_is_private(const olk_storage *storage) {
-    return storage && storage->references == 1 && !storage->give_back && !storage->window;
+    if (!storage || storage->references > 1)
+        return false;
+    return storage->kind == OLK_STORAGE_POOLED || storage->kind == OLK_STORAGE_SLICE;
 }
 
 void olk_storage_retain(olk_storage *storage) {
@@ -246,22 +276,24 @@ void olk_storage_retain(olk_storage *storage) {
         storage->references++;
 }
 
-void olk_storage_release(olk_job *job, olk_storage *storage) {
-    if (!storage || --storage->references > 0)
-        return;
-    olk_storage_release(job, storage->joined);
-    if (storage->give_back) {
-        olk_borrowed_release(job, storage);
-        return;
-    }
-    olk_extent *extent = storage->extent;
-    if (!extent) {
-        free(storage);
-        return;
-    }
-    count_bytes(&job->pool.usage, storage->use, -storage->bytes);
-    olk_guards_lower(job, storage);
+static void return_to_pool(olk_job *job, olk_storage *storage) {
+    olk_extent *extent = storage->pooled.extent;
+    count_bytes(&job->pool.usage, storage->pooled.use, -storage->pooled.bytes);
+    olk_guards_remove(job, storage);
     extent->allocator->table->put_back(extent->allocator, extent);
     storage->next_unused = job->pool.unused;
     job->pool.unused = storage;
+}
+
+void olk_storage_release(olk_job *job, olk_storage *storage) {
+    if (!storage || --storage->references > 0)
+        return;
+    if (storage->kind == OLK_STORAGE_SLICE)
+        olk_storage_release(job, storage->parent);
+    if (storage->kind == OLK_STORAGE_IMPORTED)
+        olk_imported_release(job, storage);
+    else if (storage->kind == OLK_STORAGE_POOLED && storage->pooled.extent)
+        return_to_pool(job, storage);
+    else
+        free(storage);
 }

@@ -28,7 +28,7 @@ static olk_result grow(olk_allocator *cache, olk_device *device, int64_t bytes, 
         free(extent);
         return OLK_FAILED;
     }
-    *extent = (olk_extent){memory, bytes, .allocator = cache};
+    *extent = (olk_extent){.start = memory, .bytes = bytes, .allocator = cache};
     cache->reserved += bytes;
     cache->device_calls++;
     put_back(cache, extent);
@@ -36,7 +36,10 @@ static olk_result grow(olk_allocator *cache, olk_device *device, int64_t bytes, 
 }
 
 static void shrink(olk_allocator *cache, olk_device *device, int64_t target) {
-    for (olk_extent *extent; cache->reserved > target && (extent = olk_free_lists_find(&cache->free, 0));) {
+    while (cache->reserved > target) {
+        olk_extent *extent = olk_free_lists_find(&cache->free, 0);
+        if (!extent)
+            return;
         olk_free_lists_remove(&cache->free, extent);
         cache->devices->release(device, extent->start, (size_t)extent->bytes);
         cache->reserved -= extent->bytes;
@@ -50,7 +53,8 @@ static void destroy(olk_allocator *cache, olk_device *device) {
 }
 
 olk_allocator *olk_size_cache_create(const olk_device_table *devices) {
-    static const olk_allocator_table table = {take, put_back, grow, NULL, shrink, destroy};
+    static const olk_allocator_table table = {
+        .take = take, .put_back = put_back, .grow = grow, .shrink = shrink, .destroy = destroy};
     olk_allocator *cache = calloc(1, sizeof *cache);
     if (cache) {
         cache->table = &table;

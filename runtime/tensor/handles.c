@@ -73,9 +73,11 @@ void olk_handles_close(olk_job *job) {
 void olk_handles_drop_uncommitted(olk_job *job) {
     for (int i = 1; i < job->handles.slot_count; i++) {
         olk_value *value = &job->handles.slots[i].value;
-        if (value->gradient && value->gradient->tracked)
-            value->gradient->written = value->gradient->open = false;
-        if (value->storage && value->storage->made_in == job->commits)
+        if (value->gradient && value->gradient->role == OLK_GRADIENT_OF_TRACKED) {
+            value->gradient->written = false;
+            olk_gradient_end_write(value->gradient);
+        }
+        if (value->storage && value->storage->contents.made_in == job->commits)
             olk_value_release(job, value);
     }
 }
@@ -117,8 +119,8 @@ static olk_slot *argument_slot(const olk_call *call, olk_tensor *tensor, const c
 /* Under ZeRO 3 a parameter has memory only while its block runs. Meta reads no data, so there a stage may run
  * other stages' blocks. */
 static bool is_out_of_reach(const olk_job *job, const olk_value *value) {
-    return value->storage->window && !olk_window_is_open(value) && olk_value_bytes(value) > 0 &&
-           job->info.device != OLK_DEVICE_META;
+    return olk_is_placeholder(value) && !olk_placeholder_is_bound(value) && olk_value_bytes(value) > 0 &&
+           !job->device_info.shapes_only;
 }
 
 static const olk_value *input_value(const olk_call *call, olk_tensor *tensor, const char *name) {
@@ -138,8 +140,9 @@ static olk_gradient *attached_gradient(const olk_job *job, const olk_value *valu
     olk_gradient *gradient = value->gradient;
     if (!gradient)
         return NULL;
-    bool is_constant = gradient->of_parameter ? gradient->frozen : gradient->step != job->steps_done;
-    return is_constant ? NULL : gradient;
+    if (olk_is_parameter_gradient(gradient))
+        return gradient->role == OLK_GRADIENT_OF_FROZEN_PARAMETER ? NULL : gradient;
+    return gradient->step == job->step.index ? gradient : NULL;
 }
 
 static olk_gradient *wanted_gradient(const olk_job *job, const olk_value *value) {
@@ -167,8 +170,8 @@ olk_value olk_input_lazy(const olk_call *call, olk_tensor *tensor, const char *n
 olk_value olk_input(const olk_call *call, olk_tensor *tensor, const char *name) {
     const olk_value *value = input_value(call, tensor, name);
     olk_gradient *gradient = wanted_gradient(call->job, value);
-    if (value->storage && value->storage->deferred)
-        olk_node_compute(call->job, value->storage->deferred);
+    if (value->storage && value->storage->contents.deferred)
+        olk_node_compute(call->job, value->storage->contents.deferred);
     /* The usual case avoids with_gradient, because reading a whole struct just after writing a part of it
      * stalls the processor. */
     return gradient == value->gradient ? *value : with_gradient(value, gradient);

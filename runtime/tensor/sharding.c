@@ -48,7 +48,7 @@ int olk_axis_sharding_dim(const olk_placements *placements, int dim) {
 bool olk_has_replicas(const olk_job *job, const olk_placements *placements) {
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (placements->along[axis].placement == OLK_REPLICATED && job->ranks[axis] > 1 &&
-            !(axis == OLK_AXIS_PIPELINE && job->block))
+            !(axis == OLK_AXIS_PIPELINE && olk_in_block(job)))
             return true;
     return false;
 }

@@ -13,7 +13,7 @@ static bool wants_gradient(const olk_node *node) {
 
 bool olk_tape_record(const olk_call *call, const olk_node *node, olk_value *output) {
     output->gradient = NULL;
-    if (!olk_ok(call) || call->job->evaluating || !wants_gradient(node))
+    if (!olk_ok(call) || call->job->tape.paused || !wants_gradient(node))
         return false;
     olk_tape *tape = &call->job->tape;
     if (!tape->spare)
@@ -34,25 +34,26 @@ bool olk_tape_record(const olk_call *call, const olk_node *node, olk_value *outp
     }
     if (kept->compute) {
         kept->deferred = output->storage;
-        kept->deferred->deferred = kept;
+        kept->deferred->contents.deferred = kept;
         olk_storage_retain(kept->deferred);
     }
-    kept->output = output->gradient = gradient;
-    gradient->maker = kept->remake ? kept : NULL;
-    kept->block = call->job->block;
+    kept->output = gradient;
+    output->gradient = gradient;
+    gradient->maker = kept->rematerialize ? kept : NULL;
+    kept->segment = tape->entered;
     kept->origin = call->origin;
     kept->previous = tape->last;
     tape->last = kept;
     tape->length++;
-    call->job->stepping = true;
+    call->job->step.has_begun = true;
     return true;
 }
 
 void olk_node_computed(olk_job *job, olk_node *node) {
     if (!node->deferred)
         return;
-    node->deferred->deferred = NULL;
-    node->deferred->made_in = job->commits;
+    node->deferred->contents.deferred = NULL;
+    node->deferred->contents.made_in = job->commits;
     olk_storage_release(job, node->deferred);
     node->deferred = NULL;
 }
@@ -76,18 +77,28 @@ static void release_node(olk_job *job, olk_node *node) {
     if (node->attachment)
         node->attachment->release(job, node->attachment);
     /* A handle on the output may outlive the node, and must not hold its gradient's memory. */
-    if (!node->output->tracked)
+    if (node->output->role != OLK_GRADIENT_OF_TRACKED)
         olk_value_release(job, &node->output->sum);
-    node->output->closed = true;
+    node->output->access = OLK_GRADIENT_CLOSED;
     node->output->maker = NULL;
     olk_gradient_release(job, node->output);
 }
 
-void olk_tape_swap(olk_job *job, olk_tape_segment *segment) {
-    olk_tape_segment taken = {job->tape.last, job->tape.length};
-    job->tape.last = segment->last;
-    job->tape.length = segment->length;
+static void swap_nodes(olk_tape *tape, olk_tape_segment *segment) {
+    olk_tape_segment taken = {.last = tape->last, .length = tape->length};
+    tape->last = segment->last;
+    tape->length = segment->length;
     *segment = taken;
+}
+
+void olk_tape_enter(olk_job *job, olk_tape_segment *segment) {
+    swap_nodes(&job->tape, segment);
+    job->tape.entered = segment;
+}
+
+void olk_tape_leave(olk_job *job) {
+    swap_nodes(&job->tape, job->tape.entered);
+    job->tape.entered = NULL;
 }
 
 void olk_tape_drop(olk_job *job, int64_t length) {
@@ -103,7 +114,8 @@ void olk_tape_drop(olk_job *job, int64_t length) {
 
 void olk_tape_close(olk_job *job) {
     olk_tape_drop(job, 0);
-    for (olk_node *node; (node = job->tape.spare);) {
+    while (job->tape.spare) {
+        olk_node *node = job->tape.spare;
         job->tape.spare = node->previous;
         free(node);
     }

@@ -58,32 +58,36 @@ olk_value olk_owned_value(const olk_call *call, olk_dtype dtype, olk_shape shape
     return value;
 }
 
-olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape) {
+olk_value olk_durable_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape) {
     olk_value value = olk_owned_value(call, dtype, shape);
     olk_value_clear(call, &value);
     if (value.storage)
-        value.storage->made_in = OLK_DURABLE;
+        value.storage->contents.made_in = OLK_DURABLE;
     return value;
 }
 
-olk_value olk_window_create(const olk_call *call, olk_dtype dtype, olk_shape shape) {
-    olk_value window = olk_lasting_zeros(call, dtype, OLK_SHAPE(0));
-    if (!window.storage)
-        return window;
-    window.storage->window = true;
-    return olk_value_reshaped(window, shape);
+olk_value olk_placeholder_create(const olk_call *call, olk_dtype dtype, olk_shape shape) {
+    olk_value placeholder = olk_durable_zeros(call, dtype, OLK_SHAPE(0));
+    if (!placeholder.storage)
+        return placeholder;
+    placeholder.storage->kind = OLK_STORAGE_PLACEHOLDER;
+    return olk_value_reshaped(placeholder, shape);
 }
 
-void olk_window_open(const olk_value *window, const olk_value *on) {
-    window->storage->memory = olk_value_data(on);
+void olk_placeholder_bind(const olk_value *placeholder, const olk_value *memory) {
+    placeholder->storage->memory = olk_value_data(memory);
 }
 
-void olk_window_shut(const olk_value *window) {
-    window->storage->memory = NULL;
+void olk_placeholder_unbind(const olk_value *placeholder) {
+    placeholder->storage->memory = NULL;
 }
 
-bool olk_window_is_open(const olk_value *window) {
-    return window->storage && window->storage->memory;
+bool olk_is_placeholder(const olk_value *value) {
+    return value->storage && value->storage->kind == OLK_STORAGE_PLACEHOLDER;
+}
+
+bool olk_placeholder_is_bound(const olk_value *placeholder) {
+    return placeholder->storage && placeholder->storage->memory;
 }
 
 olk_gradient *olk_gradient_create(const olk_call *call, const olk_value *value) {
@@ -93,13 +97,24 @@ olk_gradient *olk_gradient_create(const olk_call *call, const olk_value *value) 
     gradient->references = 1;
     gradient->sum.dtype = value->dtype;
     gradient->sum.shape = value->shape;
-    gradient->step = call->job->steps_done;
+    gradient->step = call->job->step.index;
     return gradient;
+}
+
+bool olk_is_parameter_gradient(const olk_gradient *gradient) {
+    return gradient->role == OLK_GRADIENT_OF_PARAMETER || gradient->role == OLK_GRADIENT_OF_FROZEN_PARAMETER;
+}
+
+void olk_gradient_end_write(olk_gradient *gradient) {
+    if (gradient->access == OLK_GRADIENT_BEING_WRITTEN)
+        gradient->access = OLK_GRADIENT_ACCEPTING;
 }
 
 bool olk_value_clear(const olk_call *call, const olk_value *value) {
     size_t bytes = (size_t)olk_value_bytes(value);
-    return bytes ? OLK_ENQUEUE(call, fill, olk_value_data(value), 0, bytes) : olk_ok(call);
+    if (bytes == 0)
+        return olk_ok(call);
+    return OLK_ENQUEUE(call, fill, olk_value_data(value), 0, bytes);
 }
 
 olk_value olk_value_retain(olk_value value) {
@@ -172,9 +187,9 @@ olk_value olk_value_flat(olk_value value) {
 olk_shape olk_whole_shape(const olk_value *value) {
     olk_shape shape = value->shape;
     for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
-        const olk_axis_placement *cut = &value->placements.along[axis];
-        if (cut->placement == OLK_SHARDED)
-            shape.size[cut->dim] = cut->units * cut->unit;
+        const olk_axis_placement *along = &value->placements.along[axis];
+        if (along->placement == OLK_SHARDED)
+            shape.size[along->dim] = along->units * along->unit;
     }
     return shape;
 }

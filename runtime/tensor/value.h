@@ -1,6 +1,7 @@
-/* A tensor as the library sees it: a view of storage, how it lies on the mesh, and where its gradient goes.
+/* A tensor as the library sees it: a view of storage, its placements on the mesh, and where its gradient
+ * goes.
  *
- * Values are copied freely and own nothing. What keeps one beyond the current call retains it. */
+ * Values are copied freely and own nothing. Code that keeps one beyond the current call must retain it. */
 #ifndef OLK_RUNTIME_TENSOR_VALUE_H
 #define OLK_RUNTIME_TENSOR_VALUE_H
 
@@ -10,26 +11,39 @@
 typedef struct olk_value {
     olk_storage *storage; /* NULL if the value is absent: an optional input, or the result of a failure */
     int64_t offset;       /* in elements, as the strides are */
-    olk_shape shape;      /* of this rank's part */
+    olk_shape shape;      /* of this rank's shard */
     int64_t stride[OLK_MAX_DIMS];
     olk_dtype dtype;
     olk_placements placements;
     struct olk_gradient *gradient; /* NULL if none is wanted */
 } olk_value;
 
-/* Where backward sums a value's gradient. */
+/* What a gradient is the gradient of. */
+typedef enum olk_gradient_role {
+    OLK_GRADIENT_OF_ACTIVATION,      /* its memory is freed once backward has passed it */
+    OLK_GRADIENT_OF_TRACKED,         /* the caller will ask for it, as after PyTorch's retain_grad() */
+    OLK_GRADIENT_OF_PARAMETER,       /* its memory is a part of the parameter's bucket */
+    OLK_GRADIENT_OF_FROZEN_PARAMETER /* the same, but for now ops take the parameter as a constant */
+} olk_gradient_role;
+
+/* Whether more can be added to a gradient. */
+typedef enum olk_gradient_access {
+    OLK_GRADIENT_ACCEPTING,
+    OLK_GRADIENT_BEING_WRITTEN, /* a kernel is about to write it, so another contribution needs a temporary */
+    OLK_GRADIENT_CLOSED         /* backward has passed it, or its reduction over the ranks has begun */
+} olk_gradient_access;
+
+/* Where backward accumulates a value's gradient, like PyTorch's `.grad`. */
 typedef struct olk_gradient {
     int references;
+    olk_gradient_role role;
+    olk_gradient_access access;
     olk_value sum; /* has its dtype and shape from the start, and storage once it is needed */
-    bool written;  /* until then, `sum` holds garbage and stands for zero */
-    bool reached;  /* backward has come this way, which it does on all ranks, if with no elements on some */
-    bool open;     /* a kernel is about to write it */
-    bool closed;   /* nothing more may be added: backward has passed, or the ranks have summed it */
-    bool of_parameter;
-    bool frozen;            /* for now: ops take the parameter as a constant */
-    bool tracked;           /* the caller will ask for `sum`, which so outlasts backward */
-    int64_t step;           /* in which the value was computed */
-    struct olk_node *maker; /* the tape's node that can make the value again, or NULL */
+    bool written; /* until then, `sum` holds garbage and stands for zero; the first contribution overwrites it
+                   */
+    bool reached; /* backward has come this way, as it does on every rank, even one whose shard is empty */
+    int64_t step; /* the index of the step that computed the value */
+    struct olk_node *maker; /* the tape's node that can rematerialize the value, or NULL */
 } olk_gradient;
 
 /* Dense, uninitialised, replicated, and a temporary of the call. The shape is checked. */
@@ -39,18 +53,25 @@ olk_value olk_value_zeros(olk_call *call, olk_dtype dtype, olk_shape shape);
 /* Dense and uninitialised, and the caller's to release. */
 olk_value olk_owned_value(const olk_call *call, olk_dtype dtype, olk_shape shape);
 
-/* Zeros that outlast the call, and that the caller releases. */
-olk_value olk_lasting_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape);
+/* Zeros that survive a recovery, and that the caller releases. */
+olk_value olk_durable_zeros(const olk_call *call, olk_dtype dtype, olk_shape shape);
 
-/* A dense value with no memory of its own, which the caller releases. While it is open, it and all its views,
- * those on the tape too, have the memory of a value of its size, which must last that long. */
-olk_value olk_window_create(const olk_call *call, olk_dtype dtype, olk_shape shape);
-void olk_window_open(const olk_value *window, const olk_value *on);
-void olk_window_shut(const olk_value *window);
-bool olk_window_is_open(const olk_value *window);
+/* A placeholder is a dense value with no memory of its own, which the caller releases. While it is bound to a
+ * value of its size, it and all its views, those on the tape too, use that value's memory. ZeRO keeps its
+ * unsharded buffers behind placeholders, much as FSDP resizes a parameter's storage to zero and back. */
+olk_value olk_placeholder_create(const olk_call *call, olk_dtype dtype, olk_shape shape);
+void olk_placeholder_bind(const olk_value *placeholder, const olk_value *memory);
+void olk_placeholder_unbind(const olk_value *placeholder);
+bool olk_is_placeholder(const olk_value *value);
+bool olk_placeholder_is_bound(const olk_value *placeholder);
 
 /* A gradient for a value, with one reference and nothing added; or NULL with the job's error. */
 olk_gradient *olk_gradient_create(const olk_call *call, const olk_value *value);
+
+bool olk_is_parameter_gradient(const olk_gradient *gradient);
+
+/* Ends OLK_GRADIENT_BEING_WRITTEN. A gradient that has been closed stays closed. */
+void olk_gradient_end_write(olk_gradient *gradient);
 
 /* Sets a dense value to zero. */
 bool olk_value_clear(const olk_call *call, const olk_value *value);
@@ -65,7 +86,7 @@ void *olk_value_data(const olk_value *value);
 int64_t olk_value_bytes(const olk_value *value);
 bool olk_value_is_dense(const olk_value *value);
 
-/* The shape that callers see, and that ops check. */
+/* The global shape, over all shards, which callers see and ops check. */
 olk_shape olk_whole_shape(const olk_value *value);
 
 /* Views, with no gradient: a dense value in another shape, and part of any value along an axis. */

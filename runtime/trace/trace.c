@@ -59,10 +59,10 @@ static void end_step(olk_job *job) {
  * number. */
 static void be_in_step(olk_job *job) {
     olk_span *open = innermost(job, OLK_TRACK_STEPS);
-    if (open && open->argument == job->steps_done + 1)
+    if (open && open->argument == job->step.index + 1)
         return;
     end_step(job);
-    olk_span step = {.category = "step", .argument_name = "step", .argument = job->steps_done + 1};
+    olk_span step = {.category = "step", .argument_name = "step", .argument = job->step.index + 1};
     snprintf(step.name, sizeof step.name, "step %" PRId64, step.argument);
     start_range(job, &step);
     olk_track_timestamp(job, OLK_TRACK_STEPS, OLK_TIMESTAMP_BEGIN, &step, olk_nanoseconds());
@@ -230,8 +230,8 @@ void olk_trace_step_end(olk_job *job) {
 
 void olk_trace_tick(olk_job *job) {
     olk_timeline *timeline = job->timeline;
-    bool is_news = job->settled && !timeline->error_noted;
-    timeline->error_noted = job->settled;
+    bool is_news = job->error_agreed && !timeline->error_noted;
+    timeline->error_noted = job->error_agreed;
     if (is_news) {
         olk_timeline_add_error(job);
         olk_trace_transfer_end(job);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "scheduler/checkpoint/local_shard.h"
 
@@ -87,7 +88,7 @@ bool olk_inventory_take(const olk_call *call, const olk_checkpoint_contents *con
                         contents->tensor_count, contents->tensors ? " not" : "");
     inventory->manifest =
         json_pack("{ss si sI ss ss ss s{} s{}}", "format", OLK_CHECKPOINT_FORMAT, "version",
-                  OLK_CHECKPOINT_VERSION, "step", (json_int_t)job->steps_done, "seed",
+                  OLK_CHECKPOINT_VERSION, "step", (json_int_t)olk_steps_done(job), "seed",
                   olk_hex_of(job->options.seed).text, "optimizer", olk_optimizer_name(contents->optimizer),
                   "state", contents->state ? contents->state : "", "files", "tensors");
     if (!inventory->manifest)

@@ -4,6 +4,7 @@
 
 #include "comm/comm.h"
 #include "io/checkpoint/reader.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "scheduler/checkpoint/local_shard.h"
 #include "scheduler/zero/grad_reduce.h"
@@ -108,7 +109,7 @@ static void load_parameters(const olk_call *call, olk_checkpoint *checkpoint, ol
 static void adopt_position(const olk_call *call, const olk_checkpoint *checkpoint, olk_model *model,
                            olk_optimizer *optimizer) {
     olk_job *job = call->job;
-    job->steps_done = checkpoint->step;
+    olk_set_steps_done(job, checkpoint->step);
     job->options.seed = checkpoint->seed;
     for (int i = 0; optimizer && i < model->parameter_count; i++) {
         const olk_parameter *parameter = model->parameters[i];
@@ -117,8 +118,7 @@ static void adopt_position(const olk_call *call, const olk_checkpoint *checkpoin
         optimizer->updates[i] = continues ? saved->updates : 0;
     }
     olk_gradients_reset(model);
-    if (job->totals.storage)
-        olk_value_clear(call, &job->totals);
+    olk_discard_totals(call);
 }
 
 olk_status olk_checkpoint_load_at(OLK_SITE, olk_checkpoint *checkpoint, olk_model *model,

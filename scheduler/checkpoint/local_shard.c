@@ -56,9 +56,9 @@ bool olk_check_savable(const olk_call *call, const olk_value *value, const char 
 bool olk_check_trainees(olk_call *call, const olk_model *model, const olk_optimizer *optimizer) {
     if (!olk_ok(call) || (model && !olk_check_built(call, model)))
         return false;
-    if (call->job->block)
+    if (olk_in_block(call->job))
         olk_fail(call, OLK_ERROR_ARGUMENT, "a block cannot save or load a checkpoint");
-    if (call->job->info.device == OLK_DEVICE_META)
+    if (call->job->device_info.shapes_only)
         olk_fail(call, OLK_ERROR_DEVICE, "the meta device has no values to save or load");
     if ((model && model->job != call->job) || (optimizer && optimizer->model != model))
         olk_fail(call, OLK_ERROR_ARGUMENT, "the model must be the job's, and the optimizer the model's");

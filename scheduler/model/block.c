@@ -1,6 +1,7 @@
 #include "scheduler/model/block.h"
 
 #include "ops/autograd/backward.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 
 struct olk_block {
@@ -34,11 +35,11 @@ static void call_function(olk_block *block, int index) {
     int depth = job->handles.depth, library_depth = job->handles.library_depth;
     olk_scope_begin(job);
     job->handles.library_depth = depth + 1;
-    job->block = index + 1;
+    job->training->block = index + 1;
     const olk_modes modes = job->modes;
     block->definition->function(block, block->definition->context);
     job->modes = modes;
-    job->block = 0;
+    job->training->block = 0;
     job->handles.library_depth = library_depth;
     olk_scopes_unwind(job, depth);
 }
@@ -59,22 +60,22 @@ static olk_activations run_on_own_tape(const olk_call *call, const olk_model *mo
         saved->input_gradients[i] = olk_gradient_create(call, &inputs->values[i]);
         block.inputs.values[i].gradient = saved->input_gradients[i];
     }
-    olk_tape_swap(call->job, &saved->tape);
+    olk_tape_enter(call->job, &saved->tape);
     if (olk_ok(call))
         call_function(&block, index);
-    olk_tape_swap(call->job, &saved->tape);
+    olk_tape_leave(call->job);
     for (int i = 0; i < block.outputs.count; i++) {
         saved->output_gradients[i] = block.outputs.values[i].gradient;
-        block.outputs.wants_gradient[i] = saved->output_gradients[i] && !call->job->evaluating;
+        block.outputs.wants_gradient[i] = saved->output_gradients[i] && !call->job->training->evaluating;
         block.outputs.values[i].gradient = NULL;
     }
     return block.outputs;
 }
 
 static void drop_tape(olk_job *job, olk_block_saved *saved) {
-    olk_tape_swap(job, &saved->tape);
+    olk_tape_enter(job, &saved->tape);
     olk_tape_drop(job, 0);
-    olk_tape_swap(job, &saved->tape);
+    olk_tape_leave(job);
 }
 
 static void release_gradients(olk_job *job, olk_gradient **gradients) {
@@ -95,7 +96,7 @@ void olk_block_saved_release(olk_job *job, olk_block_saved *saved) {
  * Moving them lets the holes merge, for a copy that costs far less than the block. */
 static void compact_outputs(const olk_call *whole, olk_activations *outputs) {
     for (olk_value *value = outputs->values; value < outputs->values + outputs->count; value++) {
-        if (!olk_storage_is_private(value->storage) || value->storage->has_bounds ||
+        if (!olk_storage_is_private(value->storage) || value->storage->contents.ids.known ||
             !olk_value_is_dense(value))
             continue;
         olk_call call = olk_call_nested(whole);
@@ -111,7 +112,8 @@ void olk_block_forward(const olk_call *call, const olk_model *model, int index,
                        const olk_micro_batch *micro_batch, olk_activations *activations,
                        olk_block_saved *saved) {
     olk_activations outputs = run_on_own_tape(call, model, index, micro_batch, activations, saved);
-    saved->recomputes = model->options.recompute && !call->job->evaluating && index < model->block_count - 1;
+    saved->recomputes =
+        model->options.recompute && !call->job->training->evaluating && index < model->block_count - 1;
     if (saved->recomputes) {
         drop_tape(call->job, saved);
         compact_outputs(call, &outputs);
@@ -171,9 +173,9 @@ void olk_block_backward(const olk_call *call, const olk_model *model, int index,
         recompute(call, model, index, micro_batch, saved);
     seed_outputs(&model->blocks[index], job, gradients, saved);
     olk_activations_release(job, gradients);
-    olk_tape_swap(job, &saved->tape);
+    olk_tape_enter(job, &saved->tape);
     olk_run_tape(call);
-    olk_tape_swap(job, &saved->tape);
+    olk_tape_leave(job);
 
     olk_call taking = olk_call_nested(call);
     *gradients = (olk_activations){.count = index > 0 ? OLK_MAX_BLOCK_OUTPUTS : 0};
@@ -233,9 +235,9 @@ void olk_block_return_at(OLK_SITE, olk_block *block, olk_tensor *output) {
         olk_fail(&call, OLK_ERROR_INDEX, "a block can return %d tensors", OLK_MAX_BLOCK_OUTPUTS);
     /* A result must not need the block's weights any longer, except the loss, which backward will compute. */
     olk_value value = olk_input_attached(&call, output, "the output");
-    if (olk_ok(&call) && !block->is_last && value.storage->deferred)
-        olk_node_compute(call.job, value.storage->deferred);
-    if (olk_ok(&call) && value.storage->window)
+    if (olk_ok(&call) && !block->is_last && value.storage->contents.deferred)
+        olk_node_compute(call.job, value.storage->contents.deferred);
+    if (olk_ok(&call) && olk_is_placeholder(&value))
         value = olk_duplicate(&call, value, value.dtype);
     if (olk_ok(&call))
         block->outputs.values[block->outputs.count++] = olk_value_retain(value);

@@ -48,7 +48,8 @@ static olk_box_place own_box(const olk_parameter *parameter) {
 static olk_range held_part(const olk_parameter *parameter, olk_range of_whole) {
     olk_range range = olk_in_box(own_box(parameter), of_whole);
     range.first += parameter->offset;
-    return parameter->bucket->weights.storage->window ? olk_overlap(range, parameter->bucket->piece) : range;
+    return olk_is_placeholder(&parameter->bucket->weights) ? olk_overlap(range, parameter->bucket->piece)
+                                                           : range;
 }
 
 void olk_copy_runs(olk_box_place box, olk_range range, int64_t first, float *to, const float *from,
@@ -70,7 +71,7 @@ static void store(const olk_call *call, const olk_bucket *bucket, olk_range rang
     olk_range own = olk_overlap(range, bucket->piece);
     olk_value of_own = olk_value_sliced(*values, 0, own.first - range.first, own.count);
     olk_value masters = olk_piece_part(bucket, &bucket->masters, own);
-    olk_value weights = bucket->weights.storage->window
+    olk_value weights = olk_is_placeholder(&bucket->weights)
                             ? olk_piece_part(bucket, &bucket->rounded, own)
                             : olk_value_sliced(bucket->weights, 0, range.first, range.count);
     if (weights.storage != masters.storage)
@@ -158,11 +159,12 @@ void olk_parameter_set_frozen_at(OLK_SITE, olk_parameter *parameter, bool frozen
     check_usable(&call, parameter);
     if (!parameter)
         return;
-    if (call.job->block)
+    if (olk_in_block(call.job))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot freeze or thaw %.200s; it can use olk_detach",
                  parameter->name);
     else if (parameter->weight.gradient)
-        parameter->weight.gradient->frozen = frozen;
+        parameter->weight.gradient->role =
+            frozen ? OLK_GRADIENT_OF_FROZEN_PARAMETER : OLK_GRADIENT_OF_PARAMETER;
     else if (!frozen)
         olk_fail(
             &call, OLK_ERROR_AUTOGRAD,
@@ -176,7 +178,7 @@ olk_tensor *olk_parameter_tensor_at(OLK_SITE, olk_parameter *parameter) {
     if (!check_usable(&call, parameter))
         return olk_call_return(&call, OLK_NO_VALUE);
     olk_model *model = parameter->model;
-    if (call.job->block)
+    if (olk_in_block(call.job))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "inside a block, ask olk_block_parameter for %.200s",
                  parameter->name);
     if (model->options.zero >= 2 || call.job->ranks[OLK_AXIS_PIPELINE] > 1)

@@ -164,7 +164,7 @@ olk_status olk_parameter_read_gradient_at(OLK_SITE, olk_parameter *parameter, in
     if (olk_check_parameter_range(&call, parameter, first, count) &&
         olk_check_present(&call, values, "values") && parameter->options.frozen)
         olk_fail(&call, OLK_ERROR_AUTOGRAD, "%.200s is frozen", parameter->name);
-    if (olk_ok(&call) && call.job->block)
+    if (olk_ok(&call) && olk_in_block(call.job))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot read a gradient");
     if (!olk_ok(&call) || count == 0)
         return olk_call_status(&call);

@@ -64,7 +64,7 @@ static unit unit_at(const check *of, int index) {
 }
 
 static bool keeps_whole_weights(const olk_bucket *bucket) {
-    return !bucket->weights.storage->window;
+    return !olk_is_placeholder(&bucket->weights);
 }
 
 /* Otherwise ops read the masters, which then count as the weights. */
@@ -202,7 +202,7 @@ static void diagnose(const olk_call *call, check of) {
 
 static bool replicas_agree(const olk_call *call, check of) {
     olk_model *model = of.model;
-    if (call->job->ranks[OLK_AXIS_WORLD] == 1 || call->job->info.device == OLK_DEVICE_META)
+    if (call->job->ranks[OLK_AXIS_WORLD] == 1 || call->job->device_info.shapes_only)
         return olk_ok(call);
     enum {
         OF_MODEL,

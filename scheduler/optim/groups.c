@@ -84,7 +84,7 @@ static void allocate_state(const olk_call *call, olk_optimizer *optimizer) {
         OLK_FOR_EACH_ARRAY (array, state_needed(optimizer, bucket)) {
             olk_value *state = &optimizer->of_bucket[i].arrays[array];
             if (!state->storage)
-                *state = olk_lasting_zeros(call, OLK_F32, bucket->masters.shape);
+                *state = olk_durable_zeros(call, OLK_F32, bucket->masters.shape);
             olk_storage_count_as(call->job, state->storage, OLK_FOR_OPTIMIZER);
         }
     }
@@ -158,7 +158,7 @@ int olk_optimizer_add_group_at(OLK_SITE, olk_optimizer *optimizer, olk_parameter
         olk_call_status(&call);
         return -1;
     }
-    if (call.job->block)
+    if (olk_in_block(call.job))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot add a group");
     if (count < 0 || (count > 0 && !parameters))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the count is %d, and the parameters are%s NULL", count,

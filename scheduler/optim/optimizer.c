@@ -7,6 +7,7 @@
 #include "comm/comm.h"
 #include "comm/step_times.h"
 #include "ops/autograd/backward.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "runtime/core/sized.h"
 #include "runtime/core/wait.h"
@@ -65,7 +66,7 @@ static void *data_in(const olk_bucket *bucket, const olk_value *of_piece, olk_ra
 /* Each gradient counts on one rank, so the norm is one sum that all share, to the last bit. */
 static void add_squares(const olk_call *call, const olk_model *model) {
     const olk_job *job = call->job;
-    olk_value total = olk_value_sliced(job->totals, 0, OLK_TOTAL_SQUARES, 1);
+    olk_value total = olk_value_sliced(job->training->totals, 0, OLK_TOTAL_SQUARES, 1);
     for (const olk_bucket *bucket = model->buckets; bucket < model->buckets + model->bucket_count; bucket++) {
         olk_range own = olk_bucket_share(job, bucket);
         if (!bucket->frozen && own.count > 0)
@@ -78,11 +79,11 @@ static void add_squares(const olk_call *call, const olk_model *model) {
 static bool tally_step(const olk_call *call, olk_optimizer *optimizer) {
     olk_job *job = call->job;
     const olk_model *model = optimizer->model;
-    if (!olk_ensure_totals(call, &job->totals))
+    if (!olk_ensure_totals(call, &job->training->totals))
         return false;
     add_squares(call, model);
-    olk_value_to_host(call, job->totals, optimizer->tally, OLK_F64);
-    olk_value_clear(call, &job->totals);
+    olk_value_to_host(call, job->training->totals, optimizer->tally, OLK_F64);
+    olk_value_clear(call, &job->training->totals);
     for (int i = 0; i < model->parameter_count; i++)
         optimizer->tally[OLK_TOTALS + i] = model->parameters[i]->used;
     int64_t peak_bytes;
@@ -153,8 +154,10 @@ static int update_run(const olk_call *call, const olk_optimizer *optimizer, int 
     float *state[OLK_ARRAYS] = {NULL};
     OLK_FOR_EACH_ARRAY (array, olk_arrays_of(optimizer, first))
         state[array] = data_in(bucket, &optimizer->of_bucket[index].arrays[array], own);
-    bool launched = own.count == 0 ||
-                    OLK_LAUNCH(call, update, .weights = data_in(bucket, &bucket->masters, own),
+    if (own.count == 0)
+        return after;
+    olk_fault_device(call, olk_fault_due(call, OLK_AT_OPTIMIZER, OLK_FAULT_LAUNCH | OLK_FAULT_STICKY));
+    bool launched = OLK_LAUNCH(call, update, .weights = data_in(bucket, &bucket->masters, own),
                                .exp_avg = state[OLK_ARRAY_MEANS], .exp_avg_sq = state[OLK_ARRAY_VARIANCES],
                                .momentum_buffer = state[OLK_ARRAY_VELOCITIES],
                                .bf16_weights = data_in(bucket, &bucket->rounded, own),
@@ -167,7 +170,6 @@ static int update_run(const olk_call *call, const olk_optimizer *optimizer, int 
  * again. */
 static void continue_update(const olk_call *call, olk_optimizer *optimizer, bool publishes) {
     olk_model *model = optimizer->model;
-    call->job->faults.phase = OLK_AT_OPTIMIZER;
     while (olk_ok(call) && optimizer->updated.bucket < model->bucket_count) {
         olk_bucket *bucket = &model->buckets[optimizer->updated.bucket];
         if (optimizer->updated.parameter < bucket->parameter_count) {
@@ -180,7 +182,6 @@ static void continue_update(const olk_call *call, olk_optimizer *optimizer, bool
         if (publishes)
             olk_weights_publish(call, model, bucket);
     }
-    call->job->faults.phase = OLK_AT_NOTHING;
 }
 
 /* The ranks stopped at different buckets, so the model then publishes all. */
@@ -209,24 +210,25 @@ static void begin_update(const olk_call *call, olk_optimizer *optimizer) {
 olk_status olk_optimizer_step_at(OLK_SITE, olk_optimizer *optimizer) {
     olk_call call = OLK_OPTIMIZER_CALL(optimizer, "olk_optimizer_step");
     if (!olk_check_present(&call, optimizer, "the optimizer") ||
-        (call.job->block && !olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot end the step")))
+        (olk_in_block(call.job) && !olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot end the step")))
         return olk_call_status(&call);
     olk_job *job = call.job;
-    job->stepping = true;
-    OLK_TIMED(job, phase(&call, OLK_PHASE_OPTIMIZER, -1));
+    job->step.has_begun = true;
+    olk_phase outer = olk_phase_begin(&call, OLK_PHASE_OPTIMIZER, -1);
     olk_tape_drop(job, 0);
     bool passed = olk_gradients_finish(&call, optimizer->model) &&
                   olk_replicas_check_if_due(&call, optimizer) && tally_step(&call, optimizer);
     if (passed) {
         judge_step(optimizer->tally, &optimizer->last);
         /* Meta counts no targets, but its launches are timed and profiled. */
-        if (optimizer->last.outcome == OLK_STEP_UPDATED || job->info.device == OLK_DEVICE_META)
+        if (optimizer->last.outcome == OLK_STEP_UPDATED || job->device_info.shapes_only)
             begin_update(&call, optimizer);
         olk_gradients_reset(optimizer->model);
-        optimizer->last.step = ++job->steps_done;
+        optimizer->last.step = olk_steps_done(job) + 1;
+        olk_set_steps_done(job, optimizer->last.step);
         job->commits++;
     }
-    OLK_TIMED(job, end(job));
+    olk_phase_end(&call, outer);
     OLK_TRACED(job, step_end(job));
     return olk_vote_status(&call, passed);
 }

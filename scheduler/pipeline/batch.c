@@ -1,8 +1,8 @@
 /* The public calls that run a batch through a model's blocks: to train, for its outputs, or for its loss. */
 #include "comm/comm.h"
 #include "ops/autograd/backward.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
-#include "runtime/trace/trace.h"
 #include "scheduler/model/replicas.h"
 #include "scheduler/pipeline/pipeline.h"
 
@@ -16,7 +16,7 @@ olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *
     olk_local_batch local;
     if (!accept_batch(&call, model, batch, &local))
         return olk_call_status(&call);
-    call.job->stepping = true;
+    call.job->step.has_begun = true;
     if (call.job->modes.no_grad || call.job->modes.inference)
         olk_fail(&call, OLK_ERROR_AUTOGRAD,
                  "gradients are off until olk_%s_end; olk_evaluate runs a batch without them",
@@ -38,13 +38,13 @@ olk_status olk_forward_at(OLK_SITE, olk_model *model, const olk_batch *batch, vo
     olk_local_batch local;
     if (!accept_batch(&call, model, batch, &local))
         return olk_call_status(&call);
-    OLK_TIMED(call.job, phase(&call, OLK_PHASE_EVALUATING, -1));
+    olk_phase outer = olk_phase_begin(&call, OLK_PHASE_EVALUATING, -1);
     olk_replicas_check_new_weights(&call, model);
     const olk_forward_request request = {
         .receive = receive, .receive_context = context, .block_argument = block_argument};
     olk_pipeline_forward(&call, model, &local, &request);
     bool passed = olk_synchronise(&call) && olk_host_barrier(&call, OLK_AXIS_WORLD);
-    OLK_TIMED(call.job, end(call.job));
+    olk_phase_end(&call, outer);
     return olk_vote_status(&call, passed);
 }
 
@@ -68,7 +68,7 @@ olk_status olk_evaluate_at(OLK_SITE, olk_model *model, const olk_batch *batch, d
     if (!accept_batch(&call, model, batch, &local) || !olk_check_present(&call, sum, "sum") ||
         !olk_check_present(&call, count, "count"))
         return olk_call_status(&call);
-    OLK_TIMED(call.job, phase(&call, OLK_PHASE_EVALUATING, -1));
+    olk_phase outer = olk_phase_begin(&call, OLK_PHASE_EVALUATING, -1);
     olk_replicas_check_new_weights(&call, model);
     evaluation run = {.call = &call, .model = model};
     olk_ensure_totals(&call, &run.totals);
@@ -83,6 +83,6 @@ olk_status olk_evaluate_at(OLK_SITE, olk_model *model, const olk_batch *batch, d
         *count = totals[OLK_TOTAL_COUNT];
     }
     olk_value_release(call.job, &run.totals);
-    OLK_TIMED(call.job, end(call.job));
+    olk_phase_end(&call, outer);
     return olk_vote_status(&call, passed);
 }

@@ -2,6 +2,10 @@
 
 #include "ops/op.h"
 
+bool olk_has_meta_neighbors(const olk_job *job) {
+    return job->info.device == OLK_DEVICE_META;
+}
+
 typedef struct earlier_stages {
     const olk_model *model;
     const olk_local_batch *batch;

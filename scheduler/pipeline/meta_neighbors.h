@@ -6,6 +6,8 @@
 
 #include "scheduler/pipeline/micro_batches.h"
 
+bool olk_has_meta_neighbors(const olk_job *job);
+
 /* The shapes that the previous stage sends for a micro-batch of some size. It starts zeroed. */
 typedef struct olk_input_shapes {
     bool known;

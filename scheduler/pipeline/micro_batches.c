@@ -31,7 +31,7 @@ bool olk_batch_split(olk_call *call, const olk_model *model, const olk_batch *ba
         return false;
     if (!olk_read_options(call, &local->batch, batch))
         return false;
-    if (call->job->block)
+    if (olk_in_block(call->job))
         return olk_fail(call, OLK_ERROR_ARGUMENT, "a block cannot run a batch");
     if (model->block_count == 0)
         return olk_fail(call, OLK_ERROR_ARGUMENT, "the model has no blocks");

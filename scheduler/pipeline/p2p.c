@@ -6,6 +6,7 @@
 
 #include "comm/comm.h"
 #include "ops/op.h"
+#include "scheduler/pipeline/meta_neighbors.h"
 
 typedef struct label {
     bool present, wants_gradient, has_bounds;
@@ -28,12 +29,12 @@ static void describe(const olk_activations *outgoing, manifest *contents) {
         if (value->storage)
             contents->labels[i] = (label){true,
                                           outgoing->wants_gradient[i],
-                                          value->storage->has_bounds,
+                                          value->storage->contents.ids.known,
                                           value->dtype,
                                           value->shape,
                                           value->placements,
-                                          value->storage->lowest,
-                                          value->storage->highest};
+                                          value->storage->contents.ids.lowest,
+                                          value->storage->contents.ids.highest};
     }
 }
 
@@ -43,9 +44,9 @@ static void prepare(const olk_call *call, const manifest *contents, olk_activati
         olk_value value = about->present ? olk_owned_value(call, about->dtype, about->shape) : OLK_NO_VALUE;
         if (value.storage) {
             value.placements = about->placements;
-            value.storage->has_bounds = about->has_bounds;
-            value.storage->lowest = about->lowest;
-            value.storage->highest = about->highest;
+            value.storage->contents.ids.known = about->has_bounds;
+            value.storage->contents.ids.lowest = about->lowest;
+            value.storage->contents.ids.highest = about->highest;
         }
         incoming->values[incoming->count] = value;
         incoming->wants_gradient[incoming->count] = about->wants_gradient;
@@ -86,7 +87,7 @@ void olk_p2p(const olk_call *call, int peer, olk_activations *outgoing, olk_acti
     if (outgoing)
         describe(outgoing, &contents);
     if (olk_host_swap(call, OLK_AXIS_PIPELINE, peer, &contents, sizeof contents) &&
-        call->job->info.device != OLK_DEVICE_META) {
+        !olk_has_meta_neighbors(call->job)) {
         if (contents.sends != (incoming != NULL) || contents.receives != (outgoing != NULL))
             olk_fail(call, OLK_ERROR_MISMATCH,
                      "stages %d and %d are out of step: their batches must have the same rows and micro_rows",

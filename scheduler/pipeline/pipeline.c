@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ops/autograd/backward.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "runtime/trace/trace.h"
 #include "scheduler/pipeline/meta_neighbors.h"
@@ -86,7 +87,7 @@ static void run_block(const olk_call *call, stage_run *run, const olk_action *pa
 static void run_blocks(const olk_call *call, stage_run *run, const olk_action *pass) {
     olk_model *model = run->model;
     int direction = pass->kind == OLK_FORWARD ? 1 : -1, block = first_block_from(run, pass);
-    call->job->first_row = slot_of(run, pass)->micro_batch.first_sample;
+    call->job->training->first_sample = slot_of(run, pass)->micro_batch.first_sample;
     for (int left = blocks_in_stage(model); left > 0 && olk_ok(call); left--, block += direction) {
         int next = left > 1 ? block + direction : first_block_from(run, pass + 1);
         OLK_TRACED(call->job, block(call, block));
@@ -130,7 +131,7 @@ static void deliver_outputs(const olk_call *call, stage_run *run, in_flight *slo
 
 static void run_forward(const olk_call *call, stage_run *run, const olk_action *pass) {
     in_flight *slot = slot_of(run, pass);
-    OLK_TIMED(call->job, phase(call, OLK_PHASE_FORWARD, pass->micro_batch));
+    olk_phase outer = olk_phase_begin(call, OLK_PHASE_FORWARD, pass->micro_batch);
     slot->micro_batch = olk_micro_batch_upload(call, run->batch, pass->micro_batch);
     slot->micro_batch.block_argument = block_argument(run);
     run_blocks(call, run, pass);
@@ -141,7 +142,7 @@ static void run_forward(const olk_call *call, stage_run *run, const olk_action *
         deliver_outputs(call, run, slot);
     else
         keep_for_backward(run, slot);
-    OLK_TIMED(call->job, end(call->job));
+    olk_phase_end(call, outer);
 }
 
 /* OARLOCK_FAULT injects its NaN into the loss. A stage that has no loss gets it in the gradient that it has
@@ -159,7 +160,7 @@ static void inject_nan_if_due(const olk_call *call, const olk_activations *gradi
 static void run_backward(const olk_call *call, stage_run *run, const olk_action *pass) {
     in_flight *slot = slot_of(run, pass);
     const olk_value *loss = &slot->loss.values[0];
-    OLK_TIMED(call->job, phase(call, OLK_PHASE_BACKWARD, pass->micro_batch));
+    olk_phase outer = olk_phase_begin(call, OLK_PHASE_BACKWARD, pass->micro_batch);
     if (is_last_stage(run->model))
         run->gradients = (olk_activations){.values = {olk_loss_gradient(call, loss)}, .count = 1};
     else
@@ -168,9 +169,9 @@ static void run_backward(const olk_call *call, stage_run *run, const olk_action 
     /* A fused loss is computed by its backward pass, so this is the first time that it can be read for free.
      */
     if (is_last_stage(run->model) && olk_ok(call))
-        olk_add_to_totals(call, &call->job->totals, loss);
+        olk_add_to_totals(call, &call->job->training->totals, loss);
     clear_slot(run->model, slot);
-    OLK_TIMED(call->job, end(call->job));
+    olk_phase_end(call, outer);
 }
 
 /* The next pass of this kind, which is the one that takes what a receive brings. */
@@ -181,7 +182,7 @@ static const olk_action *next_pass(const olk_action *action, olk_action_kind kin
 }
 
 static void exchange_with_next(const olk_call *call, stage_run *run, const olk_action *action) {
-    if (action->receives && call->job->info.device == OLK_DEVICE_META)
+    if (action->receives && olk_has_meta_neighbors(call->job))
         run->gradients =
             olk_meta_gradients(call, &slot_of(run, next_pass(action, OLK_BACKWARD))->output_shapes);
     olk_p2p(call, run->schedule.stage + 1, action->sends ? &run->activations : NULL,
@@ -189,7 +190,7 @@ static void exchange_with_next(const olk_call *call, stage_run *run, const olk_a
 }
 
 static void exchange_with_previous(const olk_call *call, stage_run *run, const olk_action *action) {
-    if (action->receives && call->job->info.device == OLK_DEVICE_META)
+    if (action->receives && olk_has_meta_neighbors(call->job))
         run->activations =
             olk_meta_activations(call, run->model, run->batch, next_pass(action, OLK_FORWARD)->micro_batch,
                                  block_argument(run), &run->meta_inputs);
@@ -244,7 +245,7 @@ static void end_run(stage_run *run) {
 
 static void run_schedule(const olk_call *call, stage_run *run, olk_schedule_function *fill_schedule) {
     olk_job *job = call->job;
-    int64_t callers_first_sample = job->first_row;
+    int64_t callers_first_sample = job->training->first_sample;
     int depth = job->handles.depth;
     /* Ending the outermost scope drops the tape, so the blocks' own scopes need one around them. */
     olk_scope_begin(job);
@@ -253,7 +254,7 @@ static void run_schedule(const olk_call *call, stage_run *run, olk_schedule_func
         run_action(call, run, &run->schedule.actions[i]);
     end_run(run);
     olk_scopes_unwind(job, depth);
-    job->first_row = callers_first_sample;
+    job->training->first_sample = callers_first_sample;
 }
 
 void olk_pipeline_train(const olk_call *call, olk_model *model, const olk_local_batch *batch,
@@ -266,7 +267,7 @@ void olk_pipeline_train(const olk_call *call, olk_model *model, const olk_local_
 void olk_pipeline_forward(const olk_call *call, olk_model *model, const olk_local_batch *batch,
                           const olk_forward_request *request) {
     stage_run run = {.model = model, .batch = batch, .forward_only = request};
-    call->job->evaluating = true;
+    olk_evaluating_begin(call->job);
     run_schedule(call, &run, olk_schedule_forward_only);
-    call->job->evaluating = false;
+    olk_evaluating_end(call->job);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ops/autograd/backward.h"
+#include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "runtime/core/progress.h"
 #include "scheduler/pipeline/pipeline.h"
@@ -118,7 +119,7 @@ static action_timer take_step(const olk_call *planning, olk_model *model, olk_op
     for (int i = 0; i < model->bucket_count; i++)
         olk_weights_publish(&call, model, &model->buckets[i]);
     action_timer timer = {.cost_model = cost_model, .action_began = cost_model->now};
-    olk_ensure_totals(&call, &call.job->totals);
+    olk_ensure_totals(&call, &call.job->training->totals);
     olk_local_batch local;
     if (olk_batch_split(&call, model, batch, &local))
         olk_pipeline_train(&call, model, &local,

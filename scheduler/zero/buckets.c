@@ -107,15 +107,15 @@ static void choose_piece(const olk_model *model, olk_bucket *bucket) {
 }
 
 static olk_value whole_of(const olk_call *call, const olk_bucket *bucket, olk_dtype dtype, bool kept) {
-    return (kept && bucket->resident ? olk_lasting_zeros : olk_window_create)(call, dtype,
-                                                                              OLK_SHAPE(bucket->count));
+    return (kept && bucket->resident ? olk_durable_zeros : olk_placeholder_create)(call, dtype,
+                                                                                   OLK_SHAPE(bucket->count));
 }
 
 static olk_value piece_of(const olk_call *call, const olk_bucket *bucket, const olk_value *whole,
                           olk_dtype dtype, bool in_whole) {
-    if (in_whole && olk_ok(call) && !whole->storage->window)
+    if (in_whole && olk_ok(call) && whole->storage->kind != OLK_STORAGE_PLACEHOLDER)
         return olk_value_retain(olk_value_sliced(*whole, 0, bucket->piece.first, bucket->piece.count));
-    return olk_lasting_zeros(call, dtype, OLK_SHAPE(bucket->piece.count));
+    return olk_durable_zeros(call, dtype, OLK_SHAPE(bucket->piece.count));
 }
 
 /* Split masters are a part of the weights only where an all-gather that is aborted cannot ruin them. */
@@ -150,7 +150,7 @@ static void make_weight(const olk_call *call, olk_parameter *parameter) {
     if (!gradient)
         return;
     gradient->sum = box_in(&bucket->gradients, parameter);
-    gradient->of_parameter = true;
+    gradient->role = OLK_GRADIENT_OF_PARAMETER;
     parameter->weight.gradient = gradient;
 }
 

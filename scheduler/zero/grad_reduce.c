@@ -17,15 +17,15 @@ static void seal(const olk_call *call, const olk_bucket *bucket) {
         if (!gradient->written)
             olk_value_clear(call, &gradient->sum);
         parameter->used |= gradient->written;
-        gradient->closed = true;
+        gradient->access = OLK_GRADIENT_CLOSED;
     }
 }
 
 static void unseal(const olk_bucket *bucket, bool closed) {
     for (int i = 0; i < bucket->parameter_count; i++) {
         olk_gradient *gradient = bucket->parameters[i]->weight.gradient;
-        gradient->written = gradient->open = false;
-        gradient->closed = closed;
+        gradient->written = false;
+        gradient->access = closed ? OLK_GRADIENT_CLOSED : OLK_GRADIENT_ACCEPTING;
     }
 }
 
@@ -53,7 +53,7 @@ static olk_value own_terms(const olk_bucket *bucket) {
 /* ZeRO 2 and 3. The step's first terms are reduced straight into the sums. */
 static void send_terms(const olk_call *call, olk_model *model, olk_bucket *bucket) {
     seal(call, bucket);
-    olk_window_shut(&bucket->gradients);
+    olk_placeholder_unbind(&bucket->gradients);
     bucket->adds_terms = bucket->sent;
     bucket->sent = true;
     olk_value reduced = bucket->adds_terms ? own_terms(bucket) : bucket->sums;
@@ -72,7 +72,7 @@ static void settle_terms(const olk_call *call, olk_bucket *bucket) {
 
 void olk_gradients_settle(const olk_call *call, olk_model *model) {
     for (int i = 0; model->reducing && i < model->reducing->bucket_count; i++)
-        if (!olk_window_is_open(&model->reducing->buckets[i]->gradients))
+        if (!olk_placeholder_is_bound(&model->reducing->buckets[i]->gradients))
             settle_terms(call, model->reducing->buckets[i]);
     model->reducing = NULL;
 }
@@ -86,7 +86,7 @@ void olk_gradients_enter(const olk_call *call, olk_model *model, int block) {
         bucket->terms = olk_owned_value(call, OLK_F32, bucket->gradients.shape);
         olk_storage_count_as(call->job, bucket->terms.storage, OLK_FOR_GRADIENTS);
         clear_padding(call, bucket);
-        olk_window_open(&bucket->gradients, &bucket->terms);
+        olk_placeholder_bind(&bucket->gradients, &bucket->terms);
         unseal(bucket, false);
     }
 }
@@ -185,7 +185,7 @@ void olk_gradients_reset(olk_model *model) {
         bucket->sent = false;
         olk_value_release(model->job, &bucket->terms);
         if (!bucket->frozen)
-            unseal(bucket, bucket->gradients.storage->window);
+            unseal(bucket, olk_is_placeholder(&bucket->gradients));
     }
 }
 

@@ -25,14 +25,14 @@ void olk_weights_open(const olk_call *call, const olk_model *model, int block) {
         if (bucket->weights_ticket)
             olk_await(call, bucket->weights_ticket);
         if (model->zero == 3)
-            olk_window_open(&bucket->weights, &bucket->gathered);
+            olk_placeholder_bind(&bucket->weights, &bucket->gathered);
     }
 }
 
 void olk_weights_close(const olk_model *model, int block) {
     for (int i = 0; model->zero == 3 && i < model->blocks[block].bucket_count; i++) {
         olk_bucket *bucket = model->blocks[block].buckets[i];
-        olk_window_shut(&bucket->weights);
+        olk_placeholder_unbind(&bucket->weights);
         if (--bucket->holds == 0)
             olk_value_release(model->job, &bucket->gathered);
     }

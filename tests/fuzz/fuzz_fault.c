@@ -28,13 +28,13 @@ void fuzz_one(const uint8_t *data, size_t size) {
 
     static const olk_peer_hooks peers = {.announce = tell_nobody};
     olk_job job = {.peers = &peers, .rank[OLK_AXIS_WORLD] = 1, .ranks[OLK_AXIS_WORLD] = 4};
-    if (!olk_faults_plant(&(olk_call){.job = &job, .origin.op = "fuzz"}))
+    if (!olk_faults_read(&(olk_call){.job = &job, .origin.op = "fuzz"}))
         FUZZ_REQUIRE(job.error.kind == OLK_ERROR_ARGUMENT && strstr(job.error.message, "OARLOCK_FAULT"));
     for (int i = 0; i < job.faults.count; i++) {
-        const olk_fault *fault = &job.faults.planted[i];
+        const olk_fault *fault = &job.faults.pending[i];
         FUZZ_REQUIRE(fault->rank == 1 && fault->step >= 0 && fault->skip >= 0);
         FUZZ_REQUIRE(fault->place > OLK_AT_NOTHING && fault->place <= OLK_AT_SAVE &&
                      __builtin_popcount(fault->kind) == 1);
     }
-    free(job.faults.planted);
+    free(job.faults.pending);
 }

@@ -136,7 +136,7 @@ static olk_neighbours under_slurm(const char *tasks, const char *host) {
     snprintf(host_variable, sizeof host_variable, "SLURM_NODEID=%s", host);
     memcpy(variables, (char *[]){tasks_variable, host_variable, "SLURM_LOCALID=1", NULL}, sizeof variables);
     environ = variables;
-    olk_neighbours found = olk_host_neighbours(&(olk_job){.guest = true, .ranks[OLK_GROUP_HOST] = 1});
+    olk_neighbours found = olk_host_neighbours(&(olk_job){.embedded = true, .ranks[OLK_GROUP_HOST] = 1});
     environ = programs;
     return found;
 }
