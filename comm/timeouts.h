@@ -1,5 +1,5 @@
 /* How long a rank waits for each thing. All of these timeouts derive from the job's, and
- * docs/guides/errors.md lists them. */
+ * docs/reference/errors.md lists them. */
 #ifndef OLK_COMM_TIMEOUTS_H
 #define OLK_COMM_TIMEOUTS_H
 

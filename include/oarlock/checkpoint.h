@@ -1,7 +1,7 @@
 /* Checkpoints: weights, optimizer, step and random state, with whatever else the caller needs to go on.
  *
  * A checkpoint is a folder that all ranks see. It is written atomically, and can be loaded with any parallel
- * layout on any device, whatever saved it. docs/guides/checkpoints.md has the format. */
+ * layout on any device, whatever saved it. docs/reference/checkpoints.md has the format. */
 #ifndef OARLOCK_CHECKPOINT_H
 #define OARLOCK_CHECKPOINT_H
 

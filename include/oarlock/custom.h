@@ -1,5 +1,5 @@
 /* Custom ops: a program's own kernels on Oarlock's tensors, with gradients, placements and shared errors.
- * docs/guides/embedded-mode.md has examples. */
+ * docs/guides/custom-ops.md has examples. */
 #ifndef OARLOCK_CUSTOM_H
 #define OARLOCK_CUSTOM_H
 

@@ -1,6 +1,6 @@
 /* Datasets: files of token ids, text or JSON records, read as sequences of a fixed length. The names in this
- * header call a sequence a "row". See docs/guides/data.md. Nothing here needs a job. Everything is local,
- * except opening with a `sum`. */
+ * header call a sequence a "row". See docs/reference/data-formats.md. Nothing here needs a job. Everything is
+ * local, except opening with a `sum`. */
 #ifndef OARLOCK_DATASET_H
 #define OARLOCK_DATASET_H
 

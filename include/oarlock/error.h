@@ -7,7 +7,7 @@
 
 #include "oarlock/base.h"
 
-/* Success, or the kind of an error. docs/guides/errors.md says what to do about each. */
+/* Success, or the kind of an error. docs/reference/errors.md says what to do about each. */
 typedef enum olk_status {
     OLK_OK = 0,                   /* no error */
     OLK_ERROR_SHAPE = 1,          /* sizes that do not fit the op or each other */

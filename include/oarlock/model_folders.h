@@ -3,7 +3,7 @@
  * An export records the checksums of its files, and a later one replaces only files that still match. Any
  * other config, weights or tokenizer file in the folder is an OLK_ERROR_ARGUMENT, and files of other names
  * stay as they are. The exception is the folder that the source was opened from: there such a model is kept,
- * in a subfolder previous-N. docs/guides/models.md has the details. */
+ * in a subfolder previous-N. docs/reference/files.md has the details. */
 #ifndef OARLOCK_MODEL_FOLDERS_H
 #define OARLOCK_MODEL_FOLDERS_H
 

@@ -1,7 +1,7 @@
 /* The planner: which layouts of a model fit some ranks, and how long a step takes in each.
  *
  * It runs the real training step on the meta device, so it needs no GPU, no other rank and no weights. Memory
- * is counted, and time is estimated: see docs/guides/planning.md. Everything here is local. */
+ * is counted, and time is estimated: see docs/reference/planner.md. Everything here is local. */
 #ifndef OARLOCK_PLAN_H
 #define OARLOCK_PLAN_H
 
@@ -41,7 +41,7 @@ OLK_API const char *const *olk_hardware_names(void);
 OLK_API olk_status olk_hardware_named(const char *name, olk_hardware *hardware, olk_error *error);
 #define OLK_GPU_RESERVE ((int64_t)3 << 30)
 
-/* The same for a GPU that a JSON file describes, as docs/guides/planning.md shows. */
+/* The same for a GPU that a JSON file describes, as docs/reference/planner.md shows. */
 OLK_API olk_status olk_hardware_read(const char *path, olk_hardware *hardware, olk_error *error);
 
 /* The same for what this rank of a job has. A GPU with no data sheet gets assumed rates. */

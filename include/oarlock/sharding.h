@@ -1,5 +1,5 @@
 /* Tensors that are sharded along an axis of the device mesh, as PyTorch's DTensors are.
- * docs/guides/parallelism.md has each op's rule.
+ * docs/reference/ops.md has each op's rule.
  *
  * A sharded tensor has its global shape, and every op treats it as that global tensor: the result does not
  * depend on the placements, beyond rounding. An axis of one rank follows the same rules at no cost, so a

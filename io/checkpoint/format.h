@@ -1,4 +1,4 @@
-/* What writing and reading a checkpoint share. docs/guides/checkpoints.md describes the format. */
+/* What writing and reading a checkpoint share. docs/reference/checkpoints.md describes the format. */
 #ifndef OLK_IO_CHECKPOINT_FORMAT_H
 #define OLK_IO_CHECKPOINT_FORMAT_H
 

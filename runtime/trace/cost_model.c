@@ -1,5 +1,5 @@
 /* The constants for cpu are fitted to measured steps. Those for cuda are assumptions, which
- * docs/guides/planning.md lists. */
+ * docs/reference/planner.md lists. */
 #include "runtime/trace/cost_model.h"
 
 #include <math.h>

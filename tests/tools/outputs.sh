@@ -20,7 +20,7 @@ test_help() {
 
     local option
     while read -r option; do
-        grep -q -- "\`${option}[\` ]" "$here/../../docs/guides/training.md" || fail "docs/guides/training.md lacks $option"
+        grep -q -- "\`${option}[\` ]" "$here/../../docs/reference/command-line.md" || fail "docs/reference/command-line.md lacks $option"
     done < <(grep -oE '^ +--[a-z-]+' stdout)
 }
 
