@@ -6,5 +6,5 @@ foreach(asset page.css charts.js)
 endforeach()
 configure_file(assets.c.in assets.c @ONLY)
 
-target_sources(oarlock_command PRIVATE command.c events.c headline.c history.c html.c lines.c page.c series.c times.c
-                                       ${CMAKE_CURRENT_BINARY_DIR}/assets.c)
+target_sources(oarlock_command PRIVATE command.c events.c headline.c history.c html.c metrics_reader.c page.c series.c
+                                       step_time.c ${CMAKE_CURRENT_BINARY_DIR}/assets.c)

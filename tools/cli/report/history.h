@@ -2,7 +2,7 @@
 #ifndef OLK_TOOLS_CLI_REPORT_HISTORY_H
 #define OLK_TOOLS_CLI_REPORT_HISTORY_H
 
-#include "tools/cli/report/lines.h"
+#include "tools/cli/report/metrics_reader.h"
 #include "tools/cli/report/series.h"
 #include "util/json.h"
 

@@ -1,4 +1,4 @@
-#include "tools/cli/report/lines.h"
+#include "tools/cli/report/metrics_reader.h"
 
 #include <math.h>
 #include <stdio.h>

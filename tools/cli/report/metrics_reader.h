@@ -2,8 +2,8 @@
  *
  * A million steps hold some twenty million numbers, and building a tree of each line would take a third of a
  * minute. So their figures are picked out in one pass, and only a line with text in it is parsed in full. */
-#ifndef OLK_TOOLS_CLI_REPORT_LINES_H
-#define OLK_TOOLS_CLI_REPORT_LINES_H
+#ifndef OLK_TOOLS_CLI_REPORT_METRICS_READER_H
+#define OLK_TOOLS_CLI_REPORT_METRICS_READER_H
 
 #include "oarlock.h"
 #include "util/json.h"
