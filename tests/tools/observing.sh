@@ -41,7 +41,7 @@ test_observed_run() {
     expect_events out
     report out
     expect_page "'state Complete'" "step 4 of 4" "<bdi>backend</bdi>" "the loss or a gradient was not finite" "stage 1"
-    expect_json '.[0].series | (.loss | map(.[0])) == [1, 2, 4] and .skipped == [[3, 1]] and .utilisation == []' drawn
+    expect_json '.[0].series | (.loss | map(.[0])) == [1, 2, 4] and .skipped == [[3, 1]] and .mfu == []' drawn
 
     # Steps 3 and 4 are taken again, on one rank and with another trace.
     local first_events
@@ -54,7 +54,7 @@ test_observed_run() {
     [[ -e $first_events ]] || fail "a TensorBoard that was reading $first_events would be stuck"
     report out --peak-tflops 1e-3
     expect_page "from checkpoints/step-2" "The job has only one rank" "as given by --peak-tflops"
-    expect_json "(.[0].series.utilisation | map(.[1])) as \$drawn | .[0].flops_per_token as \$flops | .[1:] | steps
+    expect_json "(.[0].series.mfu | map(.[1])) as \$drawn | .[0].flops_per_token as \$flops | .[1:] | steps
         | map(.tokens_per_s * \$flops / 1e9 / if .step < 3 then 2 else 1 end) | all_near(\$drawn; 1e-4)" drawn out/metrics.jsonl
 
     train 1 "${run[@]}" --steps 1 --restart
@@ -116,6 +116,12 @@ test_report_states() {
     report out
     expect_page "'state Stopped'" "No step of this run has recorded its times"
 
+    # A run of a caller's own model counts samples, and has no sequence length.
+    echo '{"batch": 8, "seq_len": null}' >out/run.json
+    report out
+    expect_page "global batch size 8</span>" "samples/s" "samples per second"
+    rm out/run.json
+
     printf '%s\n' '{"step": 4, "loss": NaN, "grad_norm": null, "lr": -Infinity}'$'\r' '' '[1' '{"step": 9} x' \
         "$(printf '{"step": 9, "note": "%1100000s"}' '')" '{"event": "eval", "step": 4, "val_loss": NaN}' \
         '{"new":[{"loss":7,"a":"}\""},true],"loss":2e0,"step":5}' >>out/metrics.jsonl
@@ -123,7 +129,7 @@ test_report_states() {
     exec {lock}>out/.lock
     flock "$lock"
     report out
-    expect_page "'state Running'>Running</span> step 5" "not finite: 4 figures" "Left out: 3 lines" "the first being line 7" "the loss was not finite"
+    expect_page "'state Running'>Running</span> step 5" "not finite: 4 values" "leaves out 3 lines" "the first being line 7" "the loss was not finite"
     expect_json '.[0].series.loss | map(.[0]) == [1, 2, 3, 5] and .[3] == [5, 2]' drawn
 }
 

@@ -6,9 +6,9 @@ const run = JSON.parse(document.getElementById("data").textContent);
 // See series_write in series.h.
 function unpack(rows) {
   return rows.map((row) => {
-    const [first, last, mean, least, most, mostAt, count] =
+    const [first, last, mean, min, max, maxStep, count] =
       row.length === 2 ? [row[0], row[0], row[1], row[1], row[1], row[0], 1] : row;
-    return { first, last, mean, least, most, mostAt, count, step: (first + last) / 2 };
+    return { first, last, mean, min, max, maxStep, count, step: (first + last) / 2 };
   });
 }
 const series = Object.fromEntries(Object.entries(run.series).map(([name, rows]) => [name, unpack(rows)]));
@@ -49,8 +49,8 @@ const whole = (value) => value.toLocaleString("en");
 
 // Axes
 
-function evenTicks(low, high, wanted, leastGap = 0) {
-  const rough = Math.max((high - low) / wanted, leastGap), power = 10 ** Math.floor(Math.log10(rough));
+function evenTicks(low, high, wanted, minGap = 0) {
+  const rough = Math.max((high - low) / wanted, minGap), power = 10 ** Math.floor(Math.log10(rough));
   const gap = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
   const first = Math.floor(low / gap), count = Math.ceil(high / gap) - first + 1;
   return count > 1 && count < 50 ? Array.from({ length: count }, (_, i) => (first + i) * gap) : [low, high];
@@ -78,7 +78,7 @@ function logAxis(low, high) {
   return { ticks: ticks.filter((tick) => Math.log10(tick) >= from && Math.log10(tick) <= to), place };
 }
 
-// Draws the axes, and returns the functions that place a step and a value. `right` words the ticks again.
+// Draws the axes, and returns the functions that place a step and a value. `right`, if given, formats the ticks of a second axis.
 function frame(holder, height, axis, format, right) {
   const width = holder.clientWidth, room = (words) => 12 + 6.4 * Math.max(3, ...axis.ticks.map((tick) => words(tick).length));
   const [left, end, top, bottom] = [Math.max(44, room(format)), width - (right ? room(right) : 12), 10, height - 22];
@@ -96,19 +96,19 @@ function frame(holder, height, axis, format, right) {
   return { holder, svg, x, y, left, end, top, bottom };
 }
 
-// Marks
+// Lines and markers
 
 const through = (points) => points.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join("L");
 
-function drawLine({ svg, x, y, left, end }, buckets, colour, dotted) {
-  const edge = (key) => buckets.map((bucket) => [x(bucket.step), y(bucket[key])]);
+function drawLine({ svg, x, y, left, end }, bins, colour, dotted) {
+  const edge = (key) => bins.map((bin) => [x(bin.step), y(bin[key])]);
   const style = { stroke: paint(colour), "stroke-linejoin": "round" };
   // The band has an outline, so that a spike one step wide is still a pixel wide.
-  if (buckets.some((bucket) => bucket.count > 1))
-    add(svg, "path", { ...style, d: `M${through([...edge("most"), ...edge("least").reverse()])}Z`,
+  if (bins.some((bin) => bin.count > 1))
+    add(svg, "path", { ...style, d: `M${through([...edge("max"), ...edge("min").reverse()])}Z`,
                        fill: paint(colour), "fill-opacity": 0.15, "stroke-opacity": 0.45 });
   add(svg, "path", { ...style, d: `M${through(edge("mean"))}`, fill: "none", "stroke-width": 1.5 });
-  if (buckets.length <= (dotted ? (end - left) / 20 : 12))
+  if (bins.length <= (dotted ? (end - left) / 20 : 12))
     for (const [cx, cy] of edge("mean")) add(svg, "circle", { cx, cy, r: 3, fill: paint(colour) });
 }
 
@@ -123,25 +123,25 @@ function drawEvents({ svg, x, top, bottom }, legend) {
   for (const [name, colour] of Object.entries(eventColours)) {
     if (series[name].length === 0) continue;
     const tall = name === "resumed" && series[name].length <= 20;
-    const d = series[name].map((bucket) => `M${x(bucket.first)} ${bottom}V${tall ? top : bottom - 9}`).join("");
+    const d = series[name].map((bin) => `M${x(bin.first)} ${bottom}V${tall ? top : bottom - 9}`).join("");
     add(svg, "path", { d, stroke: paint(colour), "stroke-width": tall ? 1 : 2, "stroke-dasharray": tall ? "3 3" : "none" });
     if (legend) addKey(legend, "span", colour, name);
   }
 }
 
-const nearest = (buckets, step) =>
-  buckets.reduce((best, bucket) => (Math.abs(bucket.step - step) < Math.abs(best.step - step) ? bucket : best));
+const nearest = (bins, step) =>
+  bins.reduce((best, bin) => (Math.abs(bin.step - step) < Math.abs(best.step - step) ? bin : best));
 
-// `describe` adds lines to the tip for the bucket under the pointer.
-function follow({ holder, svg, x, left, end, top, bottom }, buckets, describe) {
+// `describe` adds lines to the tip for the bin under the pointer.
+function follow({ holder, svg, x, left, end, top, bottom }, bins, describe) {
   const cursor = add(svg, "path", { stroke: paint("quiet") }), tip = add(holder, "div", { class: "tip", hidden: "" });
   svg.onpointermove = svg.onpointerdown = (event) => {
     const at = event.clientX - svg.getBoundingClientRect().left;
-    const bucket = nearest(buckets, (run.step * (at - left)) / (end - left)), place = x(bucket.step);
+    const bin = nearest(bins, (run.step * (at - left)) / (end - left)), place = x(bin.step);
     cursor.setAttribute("d", `M${place} ${top}V${bottom}`);
     tip.replaceChildren();
-    add(tip, "strong", {}, bucket.count > 1 ? `Steps ${whole(bucket.first)} to ${whole(bucket.last)}` : `Step ${whole(bucket.first)}`);
-    describe(tip, bucket);
+    add(tip, "strong", {}, bin.count > 1 ? `Steps ${whole(bin.first)} to ${whole(bin.last)}` : `Step ${whole(bin.first)}`);
+    describe(tip, bin);
     tip.hidden = false;
     const beside = place > (left + end) / 2 ? place - 10 - tip.offsetWidth : place + 10;
     tip.style.left = `${Math.max(0, Math.min(beside, holder.clientWidth - tip.offsetWidth))}px`;
@@ -154,19 +154,21 @@ function follow({ holder, svg, x, left, end, top, bottom }, buckets, describe) {
 
 // Charts
 
-// The right axis is utilisation if the run kept to one peak, and else the model's FLOP/s.
+// The right axis is MFU if the run kept to one peak, and otherwise the model's FLOP/s.
 function speedChart() {
   const flops = (speed) => `${scaled(Number((speed * run.flops_per_token).toPrecision(3)), 1000, [" ", " k", " M", " G", " T", " P", " E"])}FLOP/s`;
-  const shares = series.utilisation, speeds = series.tokens_per_s;
-  const ratio = shares.length === speeds.length && shares.length > 0 ? shares[0].mean / speeds[0].mean : NaN;
-  const steady = ratio > 0 && shares.every((share, i) => Math.abs(share.mean - ratio * speeds[i].mean) <= 1e-3 * share.mean);
-  const describe = (tip, bucket) => {
-    if (run.flops_per_token > 0) add(tip, "div", {}, flops(bucket.mean));
-    const share = shares.find((other) => other.first <= bucket.last && other.last >= bucket.first);
-    if (share) add(tip, "div", {}, `${percent(share.mean)} of the peak`);
+  const mfus = series.mfu, speeds = series.tokens_per_s;
+  const ratio = mfus.length === speeds.length && mfus.length > 0 ? mfus[0].mean / speeds[0].mean : NaN;
+  const steady = ratio > 0 && mfus.every((mfu, i) => Math.abs(mfu.mean - ratio * speeds[i].mean) <= 1e-3 * mfu.mean);
+  const describe = (tip, bin) => {
+    if (run.flops_per_token > 0) add(tip, "div", {}, flops(bin.mean));
+    const mfu = mfus.find((other) => other.first <= bin.last && other.last >= bin.first);
+    if (mfu) add(tip, "div", {}, `MFU ${percent(mfu.mean)}`);
   };
-  const right = steady ? (speed) => percent(ratio * speed) : run.flops_per_token > 0 && ((speed) => (speed ? flops(speed) : "0"));
-  return { name: "tokens/s", format: short, fromZero: true, right, describe };
+  let right = null;
+  if (steady) right = (speed) => percent(ratio * speed);
+  else if (run.flops_per_token > 0) right = (speed) => (speed ? flops(speed) : "0");
+  return { name: `${run.unit}s/s`, format: short, fromZero: true, right, describe };
 }
 
 const charts = {
@@ -177,16 +179,16 @@ const charts = {
   peak_bytes: { name: "peak", format: bytes, fromZero: true, binary: true, level: [run.memory_limit, "limit"] },
 };
 
-function drawFigure(holder, chart) {
-  const buckets = series[holder.dataset.chart], second = chart.second ?? [], all = [...buckets, ...second];
+function drawMetric(holder, chart) {
+  const bins = series[holder.dataset.chart], second = chart.second ?? [], all = [...bins, ...second];
   const [level, levelName] = chart.level ?? [];
-  const low = Math.min(...all.map((bucket) => bucket.least));
-  let high = Math.max(...all.map((bucket) => bucket.most));
-  const ranked = (key, share) => all.map((bucket) => bucket[key]).sort((a, b) => a - b)[Math.floor(share * all.length)];
-  const floor = Math.min(...all.flatMap((bucket) => [bucket.least, bucket.most]).filter((value) => value > 0));
+  const low = Math.min(...all.map((bin) => bin.min));
+  let high = Math.max(...all.map((bin) => bin.max));
+  const ranked = (key, share) => all.map((bin) => bin[key]).sort((a, b) => a - b)[Math.floor(share * all.length)];
+  const floor = Math.min(...all.flatMap((bin) => [bin.min, bin.max]).filter((value) => value > 0));
   chart.log ??= Boolean(chart.switches) && floor < Infinity && high > 12 * ranked("mean", 0.5);
   // Zooming cuts off the first fall and the spikes.
-  if (chart.zoom) high = ranked("most", 0.9);
+  if (chart.zoom) high = ranked("max", 0.9);
   const isLog = chart.log && high > 0, showsLevel = level > 0 && level <= 2 * high && (!isLog || level >= floor);
   if (showsLevel) high = Math.max(high, level);
   const axis = isLog ? logAxis(floor, high) : linearAxis(low, high, chart);
@@ -196,26 +198,26 @@ function drawFigure(holder, chart) {
   if (legend) addKey(legend, "span", "line", chart.name);
   if (legend && second.length > 0) addKey(legend, "span", "second", "validation");
   drawEvents(plot, legend);
-  if (buckets.length > 0) drawLine(plot, buckets, "line");
+  if (bins.length > 0) drawLine(plot, bins, "line");
   if (second.length > 0) drawLine(plot, second, "second", true);
   if (showsLevel) drawLevel(plot, level, levelName);
-  follow(plot, buckets.length > 0 ? buckets : second, (tip, bucket) => {
-    if (buckets.length > 0) addKey(tip, "div", "line", `${chart.name} ${chart.format(bucket.mean)}`);
-    if (bucket.least < bucket.most)
-      add(tip, "div", { class: "quiet" }, `highest ${chart.format(bucket.most)}, at step ${whole(bucket.mostAt)}`);
-    const other = second.length > 0 && nearest(second, bucket.step);
+  follow(plot, bins.length > 0 ? bins : second, (tip, bin) => {
+    if (bins.length > 0) addKey(tip, "div", "line", `${chart.name} ${chart.format(bin.mean)}`);
+    if (bin.min < bin.max)
+      add(tip, "div", { class: "quiet" }, `highest ${chart.format(bin.max)}, at step ${whole(bin.maxStep)}`);
+    const other = second.length > 0 && nearest(second, bin.step);
     if (other) addKey(tip, "div", "second", `validation ${chart.format(other.mean)}, at step ${whole(other.last)}`);
-    chart.describe?.(tip, bucket);
+    chart.describe?.(tip, bin);
   });
 }
 
 // Stacked columns, few enough to tell apart.
 function drawPhases(holder) {
   const names = [...document.querySelectorAll("[data-phase]")].map((row) => row.dataset.phase);
-  const buckets = series[names[0]], each = Math.ceil(buckets.length / (holder.clientWidth / 7)), columns = [];
+  const bins = series[names[0]], each = Math.ceil(bins.length / (holder.clientWidth / 7)), columns = [];
   const sum = (values) => values.reduce((total, value) => total + value, 0);
-  for (let i = 0; i < buckets.length; i += each) {
-    const parts = buckets.slice(i, i + each), count = sum(parts.map((part) => part.count));
+  for (let i = 0; i < bins.length; i += each) {
+    const parts = bins.slice(i, i + each), count = sum(parts.map((part) => part.count));
     const means = names.map((name) => sum(series[name].slice(i, i + each).map((part) => part.mean * part.count)) / count);
     const [first, last] = [parts[0].first, parts.at(-1).last];
     columns.push({ first, last, count, means, step: (first - 1 + last) / 2 });
@@ -231,8 +233,9 @@ function drawPhases(holder) {
     });
     add(plot.svg, "path", { d: d.join(""), fill: paint(name) });
   });
-  follow(plot, columns, (tip, { means }) =>
-    names.forEach((name, i) => means[i] > 0 && addKey(tip, "div", name, `${name} ${seconds(means[i])}`)));
+  follow(plot, columns, (tip, { means }) => {
+    for (const [i, name] of names.entries()) if (means[i] > 0) addKey(tip, "div", name, `${name} ${seconds(means[i])}`);
+  });
 }
 
 function drawStrips(table) {
@@ -242,9 +245,9 @@ function drawStrips(table) {
     const x = (step) => (1000 * (step - start)) / (means.at(-1).last - start);
     unpack(JSON.parse(cell.dataset.shares)).forEach((own, i) => {
       const from = x(means[i - 1]?.last ?? start), lead = Math.max(0, (means[i]?.mean ?? 0) - own.mean);
-      const box = add(svg, "rect", { x: from, width: Math.max(0, x(own.last) - from), height: 1, fill: paint("second"),
+      const rectangle = add(svg, "rect", { x: from, width: Math.max(0, x(own.last) - from), height: 1, fill: paint("second"),
                                      "fill-opacity": Math.min(1, lead / darkest) });
-      add(box, "title", {}, `Steps ${whole(own.first)} to ${whole(own.last)}: waiting for ${percent(own.mean)}`);
+      add(rectangle, "title", {}, `Steps ${whole(own.first)} to ${whole(own.last)}: waiting for ${percent(own.mean)}`);
     });
   }
 }
@@ -258,7 +261,8 @@ for (const holder of document.querySelectorAll(".chart")) {
     width = holder.clientWidth;
     holder.replaceChildren();
     if (width === 0) return;
-    (chart ? drawFigure : drawPhases)(holder, chart);
+    if (chart) drawMetric(holder, chart);
+    else drawPhases(holder);
     for (const button of buttons) button.setAttribute("aria-pressed", Boolean(chart[button.textContent]));
   };
   for (const button of buttons)
@@ -267,7 +271,10 @@ for (const holder of document.querySelectorAll(".chart")) {
       draw();
     };
   draw();
-  new ResizeObserver(() => requestAnimationFrame(() => width === holder.clientWidth || draw())).observe(holder);
+  const drawIfResized = () => {
+    if (width !== holder.clientWidth) draw();
+  };
+  new ResizeObserver(() => requestAnimationFrame(drawIfResized)).observe(holder);
 }
 document.querySelectorAll(".ranks").forEach(drawStrips);
 for (const box of document.querySelectorAll(".filters input"))

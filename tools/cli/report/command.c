@@ -1,4 +1,4 @@
-/* `oarlock report`: one page about the run in a folder. It changes nothing else there. */
+/* `oarlock report` writes one HTML page about the run in a folder, and changes nothing else there. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,8 +17,9 @@ static olk_status write_page(FILE *page, void *run, olk_error *error) {
     return OLK_OK;
 }
 
-/* A browser that reloads finds the old page or the new one. A first page is as private as its run. */
-static exit_status publish(const char *name, const char *folder, history *run, olk_error *error) {
+/* The write is atomic, so a browser that reloads finds the old page or the new one. A new page is as private
+ * as its run's folder. */
+static exit_status save_page(const char *name, const char *folder, history *run, olk_error *error) {
     if (access(name, F_OK) == 0 && !file_begins_with(name, REPORT_SIGNATURE)) {
         refuse_to_replace(name, "a report", error);
         return STATUS_BAD_INPUT;
@@ -34,7 +35,7 @@ static exit_status report(const char *folder, const char *out, const char *gpu, 
     olk_path usual = olk_path_in(folder, REPORT_FILE);
     const char *name = out ? out : usual.text;
     history *run = has_peak ? history_read(folder, &given, &error) : NULL;
-    exit_status status = run ? publish(name, folder, run, &error) : STATUS_BAD_INPUT;
+    exit_status status = run ? save_page(name, folder, run, &error) : STATUS_BAD_INPUT;
     if (status == STATUS_DONE)
         console_result("report %s", name);
     else
@@ -52,10 +53,12 @@ exit_status report_command(world place, int count, const char **words) {
     char *folder = NULL, *out = NULL, *gpu = NULL;
     double peak_teraflops = 0;
     const option table[] = {
-        {"run", "DIR", "train's --out; it needs no flag", .path = &folder, .takes_bare_word = true},
+        {"run", "DIR", "the run's folder, which was train's --out; --run may be left out", .path = &folder,
+         .takes_bare_word = true},
         {"out", "FILE.html", "the page to write (default: DIR/" REPORT_FILE ")", .path = &out},
         gpu_option(&gpu),
-        {"peak-tflops", "X", "a rank's peak TFLOP/s, for utilisation (default: the GPU's, if it is known)",
+        {"peak-tflops", "X",
+         "peak TFLOP/s per rank, for model FLOPs utilization, MFU (default: the GPU's, if it is known)",
          .real = &peak_teraflops, .excludes_least = true, .most = 1e9},
     };
     olk_error error;
@@ -70,8 +73,10 @@ exit_status report_command(world place, int count, const char **words) {
         console_note("oarlock: --out is %s, but must name a file that ends in .html", out);
     else if (!helped && gpu && peak_teraflops > 0)
         console_note("oarlock: --gpu and --peak-tflops both set the peak: give one of them");
+    else if (helped || place.rank != 0)
+        status = STATUS_DONE;
     else
-        status = helped || place.rank != 0 ? STATUS_DONE : report(folder, out, gpu, peak_teraflops);
+        status = report(folder, out, gpu, peak_teraflops);
     free(folder);
     free(out);
     free(gpu);

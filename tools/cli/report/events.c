@@ -42,7 +42,7 @@ static void write_warning(FILE *page, const json_t *record) {
     write_member(page, record, ": ", "message", "");
 }
 
-static void write_details(FILE *page, const event *one) {
+static void write_details(FILE *page, const history *run, const event *one) {
     const json_t *record = one->record;
     const char *reason = text_in(record, "reason");
     if (one->kind == EVENT_RECOVERED)
@@ -51,7 +51,7 @@ static void write_details(FILE *page, const event *one) {
         write_warning(page, record);
     else if (one->kind == EVENT_EVAL && isfinite(number_in(record, "val_loss")))
         fprintf(page, "loss %.4f over %s", number_in(record, "val_loss"),
-                format_counted(count_in(record, "tokens"), "token").text);
+                format_counted(count_in(record, "tokens"), run->unit).text);
     else if (one->kind == EVENT_EVAL)
         fputs("the loss was not finite", page);
     else if (one->kind == EVENT_SAVED || one->kind == EVENT_RESUMED)
@@ -60,7 +60,7 @@ static void write_details(FILE *page, const event *one) {
     else if (one->kind == EVENT_SKIPPED && strcmp(reason, "non_finite") == 0)
         fputs("the loss or a gradient was not finite", page);
     else if (one->kind == EVENT_SKIPPED && strcmp(reason, "no_targets") == 0)
-        fputs("the batch had no targets", page);
+        fputs("the batch had no labels to train on", page);
     else
         html_value(page, record);
 }
@@ -92,9 +92,9 @@ static void write_rows(FILE *page, const history *run) {
     qsort(kept, count, sizeof *kept, by_line);
     write_error_row(page, "Failed", run->error);
     write_error_row(page, "Failed earlier", run->earlier_error);
-    while (count-- > 0) {
-        begin_row(page, event_names[kept[count]->kind], titles[kept[count]->kind], kept[count]->record);
-        write_details(page, kept[count]);
+    for (int i = (int)count - 1; i >= 0; i--) {
+        begin_row(page, event_names[kept[i]->kind], titles[kept[i]->kind], kept[i]->record);
+        write_details(page, run, kept[i]);
         fputc('\n', page);
     }
 }
@@ -103,11 +103,11 @@ void page_write_events(FILE *page, const history *run) {
     bool any = run->error || run->earlier_error;
     fputs("<section class=wide id=events><h2>Events and errors</h2><p class=filters>", page);
     for (int kind = 0; kind < EVENT_KINDS; kind++) {
-        any |= run->event_counts[kind] > 0;
-        if (run->event_counts[kind] > 0)
-            fprintf(page,
-                    "<label><input type=checkbox checked value=%s>%s <span class=quiet>%s</span></label>",
-                    event_names[kind], titles[kind], format_count(run->event_counts[kind]).text);
+        if (run->event_counts[kind] == 0)
+            continue;
+        any = true;
+        fprintf(page, "<label><input type=checkbox checked value=%s>%s <span class=quiet>%s</span></label>",
+                event_names[kind], titles[kind], format_count(run->event_counts[kind]).text);
     }
     if (!any) {
         fputs("</p><p class=absent>There have been none.</p></section>\n", page);

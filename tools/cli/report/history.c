@@ -10,12 +10,12 @@
 #include "util/gpu.h"
 #include "util/run_files.h"
 
-/* About as many as a chart has pixels. */
-#define CHART_BUCKETS 1024
-#define RANK_BUCKETS 96
+/* A chart has about this many pixels. */
+#define CHART_BINS 1024
+#define RANK_BINS 96
 
-const char *const figure_names[FIGURES] = {"loss",     "grad_norm",   "lr",      "tokens_per_s", "peak_bytes",
-                                           "val_loss", "utilisation", "skipped", "recovered",    "resumed"};
+const char *const metric_names[METRICS] = {"loss",     "grad_norm", "lr",      "tokens_per_s", "peak_bytes",
+                                           "val_loss", "mfu",       "skipped", "recovered",    "resumed"};
 const char *const event_names[EVENT_KINDS] = {"skipped", "recovered", "resumed", "eval",
                                               "saved",   "warning",   "other"};
 
@@ -45,18 +45,19 @@ static bool begin_ranks(waiting *waits, int ranks, int64_t step) {
     waits->first_step = step;
     waits->of_rank = calloc((size_t)ranks, sizeof *waits->of_rank);
     while (waits->of_rank && waits->ranks < ranks &&
-           series_create(&waits->of_rank[waits->ranks].share, RANK_BUCKETS))
+           series_create(&waits->of_rank[waits->ranks].share, RANK_BINS))
         waits->ranks++;
-    return waits->ranks == ranks && series_create(&waits->mean_share, RANK_BUCKETS);
+    return waits->ranks == ranks && series_create(&waits->mean_share, RANK_BINS);
 }
 
 static void add_waiting(history *run, int64_t step, const double *waited, int ranks) {
     waiting *waits = &run->waits;
     if (ranks < 2 || !(waits->seconds_pending > 0))
         return;
-    run->out_of_memory = ranks != waits->ranks && !begin_ranks(waits, ranks, step);
-    if (run->out_of_memory)
+    if (ranks != waits->ranks && !begin_ranks(waits, ranks, step)) {
+        run->out_of_memory = true;
         return;
+    }
     int slowest = 0;
     double sum = 0, least = INFINITY;
     for (int rank = 0; rank < waits->ranks; rank++) {
@@ -64,7 +65,8 @@ static void add_waiting(history *run, int64_t step, const double *waited, int ra
         waits->of_rank[rank].waited += seconds;
         series_add(&waits->of_rank[rank].share, step, seconds / waits->seconds_pending);
         sum += seconds;
-        slowest = seconds < least ? rank : slowest;
+        if (seconds < least)
+            slowest = rank;
         least = fmin(least, seconds);
     }
     series_add(&waits->mean_share, step, sum / waits->ranks / waits->seconds_pending);
@@ -84,7 +86,8 @@ static void add_phases(history *run, int64_t step, const double *seconds) {
     }
 }
 
-/* What the command line gives, or else what the job was given, or else the data sheet for its device. */
+/* The peak FLOP/s of a rank comes from the command line, or else from the run's records, or else from the
+ * data sheet of its device. */
 static double peak_of(const history *run, const json_t *hardware) {
     if (run->given.flops > 0)
         return run->given.flops;
@@ -110,10 +113,10 @@ static void add_step(history *run, int64_t step, const metrics_line *line) {
     double speed = line->fields[FIELD_TOKENS_PER_S];
     if (speed > 0) {
         run->steps_with_speed++;
-        run->seconds_a_token += 1 / speed;
+        run->seconds_per_token += 1 / speed;
     }
     if (run->job_peak > 0)
-        series_add(&run->figures[FIGURE_UTILISATION], step,
+        series_add(&run->metrics[METRIC_MFU], step,
                    speed * number_in(run->run, "flops_per_token") / run->job_peak);
     run->time = fmax(run->time, line->fields[FIELD_TIME]);
     if (line->has_seconds)
@@ -126,15 +129,21 @@ static void add_event(history *run, int64_t step, const metrics_line *line) {
     while (kind < EVENT_OTHER && strcmp(text_in(line->record, "event"), event_names[kind]) != 0)
         kind++;
     int64_t count = run->event_counts[kind]++;
-    event *place =
-        &run->events[kind]
-                    [count < EVENTS_AT_EACH_END ? count : EVENTS_AT_EACH_END + count % EVENTS_AT_EACH_END];
-    json_decref(place->record);
-    *place = (event){line->number, kind, json_incref(line->record)};
+    /* The second half of the array is a ring of the latest events. */
+    int64_t index = count < EVENTS_AT_EACH_END ? count : EVENTS_AT_EACH_END + count % EVENTS_AT_EACH_END;
+    event *slot = &run->events[kind][index];
+    json_decref(slot->record);
+    *slot = (event){.line = line->number, .kind = kind, .record = json_incref(line->record)};
     if (kind == EVENT_SAVED || kind == EVENT_RESUMED)
         run->saved_step = step;
     if (step > 0 && kind <= EVENT_RESUMED)
-        series_add(&run->figures[FIGURE_SKIPPED + kind], step, 1);
+        series_add(&run->metrics[METRIC_SKIPPED + kind], step, 1);
+}
+
+static void add_damaged_line(history *run, const metrics_line *line) {
+    if (run->damaged_lines == 0)
+        run->first_damaged_line = line->number;
+    run->damaged_lines++;
 }
 
 static void add_line(void *context, const metrics_line *line) {
@@ -142,21 +151,22 @@ static void add_line(void *context, const metrics_line *line) {
     if (run->out_of_memory)
         return;
     int64_t step = as_count(line->fields[FIELD_STEP]);
-    run->step = step > run->step ? step : run->step;
+    run->step = olk_max_i64(run->step, step);
     /* Only a validation comes before the first step. */
     for (line_field field = step > 0 ? 0 : FIELD_VAL_LOSS; field <= FIELD_VAL_LOSS; field++) {
-        run->not_finite += line->has[field] && isnan(line->fields[field]);
-        series_add(&run->figures[field], step, line->fields[field]);
+        if (line->has[field] && isnan(line->fields[field]))
+            run->not_finite++;
+        series_add(&run->metrics[field], step, line->fields[field]);
     }
     if (json_object_get(line->record, "event"))
         add_event(run, step, line);
     else if (step > 0)
         add_step(run, step, line);
-    else if (run->damaged_lines++ == 0)
-        run->first_damaged_line = line->number;
+    else
+        add_damaged_line(run, line);
 }
 
-/* Returns whether any is there. */
+/* Reads run.json and the error files, and returns whether any of them exists. */
 static bool read_documents(history *run, const char *folder) {
     static const char *const names[] = {RUN_FILE, ERROR_FILE, EARLIER_ERROR_FILE};
     json_t **documents[] = {&run->run, &run->error, &run->earlier_error};
@@ -176,33 +186,52 @@ static olk_status read_folder(history *run, const char *folder, olk_error *error
     olk_path metrics = olk_path_in(folder, METRICS_FILE), resolved;
     if (!realpath(folder, resolved.text)) {
         file_error(error, "find", folder);
-        return error->kind = OLK_ERROR_ARGUMENT;
+        error->kind = OLK_ERROR_ARGUMENT;
+        return error->kind;
     }
     run->name = json_from_bytes(basename(resolved.text));
-    /* Asked first, so that a run which ends meanwhile is not taken for one that was killed. */
+    /* This is checked first, so that a run that ends meanwhile is not mistaken for one that was killed. */
     run->is_running = folder_is_locked(folder);
     bool has_documents = read_documents(run, folder);
+    run->unit = json_is_null(json_object_get(run->run, "seq_len")) ? "sample" : "token";
     set_hardware(run, run->run);
     if (olk_path_exists(metrics.text))
-        return lines_read(metrics.text, add_line, run, error);
-    return has_documents ? OLK_OK
-                         : olk_error_set(error, OLK_ERROR_ARGUMENT,
-                                         "%.900s has no " METRICS_FILE ", " RUN_FILE " or " ERROR_FILE
-                                         ": name the folder that was train's --out",
-                                         folder);
+        return metrics_read(metrics.text, add_line, run, error);
+    if (has_documents)
+        return OLK_OK;
+    return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                         "%.900s has no " METRICS_FILE ", " RUN_FILE " or " ERROR_FILE
+                         ": name the folder that was train's --out",
+                         folder);
+}
+
+static bool create_series(history *run) {
+    for (int i = 0; i < METRICS; i++)
+        if (!series_create(&run->metrics[i], CHART_BINS))
+            return false;
+    for (int i = 0; i < PHASES; i++)
+        if (!series_create(&run->phases[i], CHART_BINS))
+            return false;
+    return true;
+}
+
+static olk_status report_no_memory(olk_error *error) {
+    return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the report");
+}
+
+static olk_status fill_history(history *run, const char *folder, const given_peak *given, olk_error *error) {
+    if (!run || !create_series(run))
+        return report_no_memory(error);
+    run->given = *given;
+    olk_status status = read_folder(run, folder, error);
+    if (status == OLK_OK && (run->out_of_memory || !run->name))
+        return report_no_memory(error);
+    return status;
 }
 
 history *history_read(const char *folder, const given_peak *given, olk_error *error) {
     history *run = calloc(1, sizeof *run);
-    bool has_memory = run != NULL;
-    for (int i = 0; has_memory && i < FIGURES + PHASES; i++)
-        has_memory = series_create(i < FIGURES ? &run->figures[i] : &run->phases[i - FIGURES], CHART_BUCKETS);
-    if (has_memory)
-        run->given = *given;
-    olk_status status = has_memory ? read_folder(run, folder, error) : OLK_OK;
-    if (status == OLK_OK && (!has_memory || run->out_of_memory || !run->name))
-        status = olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the report");
-    if (status == OLK_OK)
+    if (fill_history(run, folder, given, error) == OLK_OK)
         return run;
     history_free(run);
     return NULL;
@@ -211,8 +240,8 @@ history *history_read(const char *folder, const given_peak *given, olk_error *er
 void history_free(history *run) {
     if (!run)
         return;
-    for (int i = 0; i < FIGURES; i++)
-        series_free(&run->figures[i]);
+    for (int i = 0; i < METRICS; i++)
+        series_free(&run->metrics[i]);
     for (int i = 0; i < PHASES; i++)
         series_free(&run->phases[i]);
     for (int kind = 0; kind < EVENT_KINDS; kind++)

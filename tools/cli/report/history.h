@@ -1,4 +1,5 @@
-/* All that a run's folder says of it, in memory that does not grow with its steps. */
+/* Everything that a run's folder records about it, summarised in memory that does not grow with the number of
+ * steps. */
 #ifndef OLK_TOOLS_CLI_REPORT_HISTORY_H
 #define OLK_TOOLS_CLI_REPORT_HISTORY_H
 
@@ -6,20 +7,20 @@
 #include "tools/cli/report/series.h"
 #include "util/json.h"
 
-typedef enum figure_kind {
-    FIGURE_LOSS = FIELD_LOSS,
-    FIGURE_GRAD_NORM = FIELD_GRAD_NORM,
-    FIGURE_LR = FIELD_LR,
-    FIGURE_TOKENS_PER_S = FIELD_TOKENS_PER_S,
-    FIGURE_PEAK_BYTES = FIELD_PEAK_BYTES,
-    FIGURE_VAL_LOSS = FIELD_VAL_LOSS,
-    FIGURE_UTILISATION,
-    FIGURE_SKIPPED, /* these three have a 1 for each such event */
-    FIGURE_RECOVERED,
-    FIGURE_RESUMED,
-    FIGURES
-} figure_kind;
-extern const char *const figure_names[FIGURES];
+typedef enum metric_kind {
+    METRIC_LOSS = FIELD_LOSS,
+    METRIC_GRAD_NORM = FIELD_GRAD_NORM,
+    METRIC_LR = FIELD_LR,
+    METRIC_TOKENS_PER_S = FIELD_TOKENS_PER_S,
+    METRIC_PEAK_BYTES = FIELD_PEAK_BYTES,
+    METRIC_VAL_LOSS = FIELD_VAL_LOSS,
+    METRIC_MFU,
+    METRIC_SKIPPED, /* These three have a 1 for each such event. */
+    METRIC_RECOVERED,
+    METRIC_RESUMED,
+    METRICS
+} metric_kind;
+extern const char *const metric_names[METRICS];
 
 typedef enum event_kind {
     EVENT_SKIPPED,
@@ -33,7 +34,7 @@ typedef enum event_kind {
 } event_kind;
 extern const char *const event_names[EVENT_KINDS];
 
-/* Of each kind, the first this many events are kept, and the last as many. */
+/* For each kind of event, this many of the first are kept, and as many of the last. */
 #define EVENTS_AT_EACH_END 500
 
 typedef struct event {
@@ -45,10 +46,10 @@ typedef struct event {
 typedef struct rank_record {
     double waited;
     int64_t times_slowest;
-    series share; /* of its time that it waited */
+    series share; /* the fraction of its time that it waited */
 } rank_record;
 
-/* Since the number of ranks last changed. */
+/* How long each rank has waited for the others, since the number of ranks last changed. */
 typedef struct waiting {
     int ranks;
     rank_record *of_rank;
@@ -57,24 +58,25 @@ typedef struct waiting {
     double seconds, seconds_pending;
 } waiting;
 
-/* What the command line says of a rank's peak. */
+/* A rank's peak FLOP/s, as the command line gives it. */
 typedef struct given_peak {
-    double flops;     /* a second, or 0 */
-    olk_hardware gpu; /* only initialised, unless it is `from_data_sheet` */
+    double flops;     /* from --peak-tflops, or 0 */
+    olk_hardware gpu; /* from --gpu, if it is `from_data_sheet` */
 } given_peak;
 
 typedef struct history {
-    json_t *name;                        /* the folder's own */
+    json_t *name;                        /* the folder's name */
     json_t *run, *error, *earlier_error; /* each may be NULL */
     bool is_running;
+    const char *unit; /* what the run counts: "token", or "sample" if it is not of a language model */
     const char *unreadable[3]; /* the names of those three, if they are there but damaged */
     int64_t damaged_lines, first_damaged_line;
 
     int64_t step, saved_step; /* the last of each */
-    int64_t not_finite;       /* figures */
+    int64_t not_finite;       /* the number of values that are NaN or infinite */
     double time;
-    double steps_with_speed, seconds_a_token; /* the second is a sum over the first */
-    series figures[FIGURES], phases[PHASES];
+    double steps_with_speed, seconds_per_token; /* The second is summed over those steps. */
+    series metrics[METRICS], phases[PHASES];
     waiting waits;
     event events[EVENT_KINDS][2 * EVENTS_AT_EACH_END];
     int64_t event_counts[EVENT_KINDS];
@@ -84,13 +86,13 @@ typedef struct history {
     bool out_of_memory;
 } history;
 
-/* Returns a history that the caller frees, or NULL. A folder that is no run's is an OLK_ERROR_ARGUMENT. */
+/* Returns a history that the caller frees, or NULL. A folder that holds no run is an OLK_ERROR_ARGUMENT. */
 history *history_read(const char *folder, const given_peak *given, olk_error *error);
 void history_free(history *run);
 
-/* A member of an object, which may be NULL: "" if it is no string. */
+/* Returns a string member of an object, which may be NULL, or "" if there is none. */
 const char *text_in(const json_t *object, const char *key);
-/* The same for a step or another count; 0 if there is none. */
+/* Returns a positive count, such as a step, or 0 if there is none. */
 int64_t count_in(const json_t *object, const char *key);
 
 #endif

@@ -1,13 +1,14 @@
 #include "tools/cli/report/html.h"
+#include "runtime/core/arithmetic.h"
 
 #include <math.h>
 #include <string.h>
 
-#define MOST_TEXT_BYTES 2000
-#define MOST_ELEMENTS 50
+#define MAX_TEXT_BYTES 2000
+#define MAX_ELEMENTS 50
 
 static void write_text(FILE *page, const char *text, size_t length) {
-    size_t shown = length < MOST_TEXT_BYTES ? length : MOST_TEXT_BYTES;
+    size_t shown = olk_min_size(length, MAX_TEXT_BYTES);
     while (shown < length && (text[shown] & 0xc0) == 0x80)
         shown++;
     for (size_t i = 0; i < shown; i++) {
@@ -42,7 +43,7 @@ void html_value(FILE *page, const json_t *value) {
     if (count == 0)
         write_scalar(page, json_is_array(value) ? NULL : value);
     void *member = json_object_iter((json_t *)value);
-    for (size_t i = 0; i < count && i < MOST_ELEMENTS; i++) {
+    for (size_t i = 0; i < count && i < MAX_ELEMENTS; i++) {
         fputs(i > 0 ? ", " : "", page);
         if (member) {
             html_text(page, json_object_iter_key(member));
@@ -51,13 +52,14 @@ void html_value(FILE *page, const json_t *value) {
         write_scalar(page, member ? json_object_iter_value(member) : json_array_get(value, i));
         member = json_object_iter_next((json_t *)value, member);
     }
-    if (count > MOST_ELEMENTS)
-        fprintf(page, ", and %s more", format_count((int64_t)(count - MOST_ELEMENTS)).text);
+    if (count > MAX_ELEMENTS)
+        fprintf(page, ", and %s more", format_count((int64_t)(count - MAX_ELEMENTS)).text);
 }
 
-short_text format_share(double share) {
+short_text format_percent(double fraction) {
     short_text out;
-    snprintf(out.text, sizeof out.text, "%.*f%%", share < 0.0995, 100 * fmin(share, 1e6));
+    int decimals = fraction < 0.0995 ? 1 : 0;
+    snprintf(out.text, sizeof out.text, "%.*f%%", decimals, 100 * fmin(fraction, 1e6));
     return out;
 }
 
@@ -80,10 +82,11 @@ short_text format_seconds(double seconds) {
 }
 
 short_text format_scaled(double value, const char *between) {
-    const char *prefix = " kMGTPE";
-    for (; value >= 999.5 && prefix[1]; prefix++)
+    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P", "E"};
+    int power = 0;
+    for (; value >= 999.5 && power + 1 < COUNT_OF(prefixes); power++)
         value /= 1000;
     short_text out;
-    snprintf(out.text, sizeof out.text, "%.3g%s%.*s", value, between, *prefix != ' ', prefix);
+    snprintf(out.text, sizeof out.text, "%.3g%s%s", value, between, prefixes[power]);
     return out;
 }

@@ -8,7 +8,7 @@
 #include "util/files.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
-#define MOST_DEPTH 32
+#define MAX_DEPTH 32
 
 static const char *const field_names[LINE_FIELDS] = {"loss",       "grad_norm", "lr",   "tokens_per_s",
                                                      "peak_bytes", "val_loss",  "step", "time"};
@@ -17,11 +17,11 @@ typedef struct scanner {
     char *at;
     metrics_line line;
     bool has_text;
-    double waited[MOST_RANKS];
+    double waited[MAX_RANKS];
     char text[CHUNK_BYTES + 1];
 } scanner;
 
-/* As it is written, with any escapes: none of the names that matter has one. */
+/* A key as it is written, with any escapes, since none of the names that matter has one. */
 typedef struct key {
     const char *start;
     size_t length;
@@ -40,7 +40,8 @@ static char peek(scanner *scan) {
 
 static bool take(scanner *scan, char expected) {
     bool found = peek(scan) == expected;
-    scan->at += found;
+    if (found)
+        scan->at++;
     return found;
 }
 
@@ -48,7 +49,8 @@ static bool scan_string(scanner *scan, key *name) {
     if (!take(scan, '"'))
         return false;
     for (name->start = scan->at; *scan->at && *scan->at != '"'; scan->at++)
-        scan->at += scan->at[0] == '\\' && scan->at[1];
+        if (scan->at[0] == '\\' && scan->at[1])
+            scan->at++;
     name->length = (size_t)(scan->at - name->start);
     return take(scan, '"');
 }
@@ -61,9 +63,10 @@ static bool scan_scalar(scanner *scan, double *number) {
     char *start = scan->at;
     double value = strtod(start, &scan->at);
     if (scan->at == start) {
-        scan->at += strncmp(start, "false", 5) == 0                                    ? 5
-                    : strncmp(start, "true", 4) == 0 || strncmp(start, "null", 4) == 0 ? 4
-                                                                                       : 0;
+        if (strncmp(start, "false", 5) == 0)
+            scan->at += 5;
+        else if (strncmp(start, "true", 4) == 0 || strncmp(start, "null", 4) == 0)
+            scan->at += 4;
     } else if (isfinite(value)) {
         *number = value;
     } else {
@@ -75,7 +78,7 @@ static bool scan_scalar(scanner *scan, double *number) {
 }
 
 /* Where the number under `name` goes, in the line or in its member `outer`; NULL for nowhere. */
-static double *place_of(scanner *scan, int depth, key outer, key name) {
+static double *destination_of(scanner *scan, int depth, key outer, key name) {
     metrics_line *line = &scan->line;
     if (depth == 0) {
         for (line_field field = 0; field < LINE_FIELDS; field++) {
@@ -84,20 +87,24 @@ static double *place_of(scanner *scan, int depth, key outer, key name) {
                 return &line->fields[field];
             }
         }
-        scan->has_text |= is_named(name, "event") || is_named(name, "hardware");
+        if (is_named(name, "event") || is_named(name, "hardware"))
+            scan->has_text = true;
     } else if (depth == 1 && is_named(outer, "seconds")) {
         line->has_seconds = true;
         for (olk_phase phase = 0; phase < PHASES; phase++)
             if (is_named(name, olk_phase_name(phase)))
                 return &line->seconds[phase];
-    } else if (depth == 1 && is_named(outer, "waited") && line->ranks++ < MOST_RANKS) {
-        scan->waited[line->ranks - 1] = 0;
-        return &scan->waited[line->ranks - 1];
+    } else if (depth == 1 && is_named(outer, "waited")) {
+        int rank = line->ranks++;
+        if (rank >= MAX_RANKS)
+            return NULL;
+        scan->waited[rank] = 0;
+        return &scan->waited[rank];
     }
     return NULL;
 }
 
-/* An object or an array. */
+/* Scans an object or an array. */
 static bool scan_members(scanner *scan, int depth, key outer) {
     bool has_names = *scan->at++ == '{';
     char closer = has_names ? '}' : ']';
@@ -107,10 +114,13 @@ static bool scan_members(scanner *scan, int depth, key outer) {
         key name = {0};
         if (has_names && !(scan_string(scan, &name) && take(scan, ':')))
             return false;
-        double ignored, *place = place_of(scan, depth, outer, name);
-        bool nests = peek(scan) == '{' || peek(scan) == '[';
-        if (nests ? depth == MOST_DEPTH || !scan_members(scan, depth + 1, name)
-                  : !scan_scalar(scan, place ? place : &ignored))
+        double ignored, *destination = destination_of(scan, depth, outer, name);
+        bool is_valid;
+        if (peek(scan) == '{' || peek(scan) == '[')
+            is_valid = depth < MAX_DEPTH && scan_members(scan, depth + 1, name);
+        else
+            is_valid = scan_scalar(scan, destination ? destination : &ignored);
+        if (!is_valid)
             return false;
     } while (take(scan, ','));
     return take(scan, closer);
@@ -123,7 +133,13 @@ static void clear_line(scanner *scan) {
         scan->line.fields[field] = NAN;
 }
 
-static void deliver(scanner *scan, char *start, char *end, bool is_whole, line_reader *reader,
+typedef enum line_ending {
+    AT_NEWLINE,
+    AT_END_OF_FILE
+} line_ending;
+
+/* An invalid line at the end of the file is skipped, since it may still be being written. */
+static void deliver(scanner *scan, char *start, char *end, line_ending ending, line_reader *reader,
                     void *context) {
     *end = '\0';
     scan->at = start;
@@ -131,38 +147,48 @@ static void deliver(scanner *scan, char *start, char *end, bool is_whole, line_r
     clear_line(scan);
     if (!peek(scan) && scan->at == end)
         return;
-    bool sound = peek(scan) == '{' && scan_members(scan, 0, (key){0}) && !peek(scan) && scan->at == end;
-    if (sound && scan->has_text)
-        sound = (scan->line.record = json_loads(start, LENIENT_JSON, NULL)) != NULL;
-    if (!sound)
+    bool is_valid = peek(scan) == '{' && scan_members(scan, 0, (key){0}) && !peek(scan) && scan->at == end;
+    if (is_valid && scan->has_text) {
+        scan->line.record = json_loads(start, LENIENT_JSON, NULL);
+        is_valid = scan->line.record != NULL;
+    }
+    if (!is_valid)
         clear_line(scan);
-    if (scan->line.ranks > MOST_RANKS)
+    if (scan->line.ranks > MAX_RANKS)
         scan->line.ranks = 0;
-    if (sound || is_whole)
+    if (is_valid || ending == AT_NEWLINE)
         reader(context, &scan->line);
     json_decref(scan->line.record);
 }
 
 static void read_all(FILE *file, scanner *scan, line_reader *reader, void *context) {
-    size_t held = fread(scan->text, 1, 3, file);
+    size_t buffered = fread(scan->text, 1, 3, file);
     if (memcmp(scan->text, "\xef\xbb\xbf", 3) == 0)
-        held = 0;
-    for (size_t added; (added = fread(scan->text + held, 1, CHUNK_BYTES - held, file)) > 0;) {
-        char *start = scan->text, *end = start + held + added;
-        for (char *stop; (stop = memchr(start, '\n', (size_t)(end - start))); start = stop + 1)
-            deliver(scan, start, stop, true, reader, context);
-        held = (size_t)(end - start);
-        memmove(scan->text, start, held);
-        /* What has come of a line that is too long gives way to something that no line starts with. */
-        if (held == CHUNK_BYTES) {
+        buffered = 0;
+    for (;;) {
+        size_t added = fread(scan->text + buffered, 1, CHUNK_BYTES - buffered, file);
+        if (added == 0)
+            break;
+        char *start = scan->text, *end = start + buffered + added;
+        char *newline = memchr(start, '\n', (size_t)(end - start));
+        while (newline) {
+            deliver(scan, start, newline, AT_NEWLINE, reader, context);
+            start = newline + 1;
+            newline = memchr(start, '\n', (size_t)(end - start));
+        }
+        buffered = (size_t)(end - start);
+        memmove(scan->text, start, buffered);
+        /* A line that fills the buffer is dropped, and a character that no valid line starts with takes its
+         * place. */
+        if (buffered == CHUNK_BYTES) {
             scan->text[0] = '?';
-            held = 1;
+            buffered = 1;
         }
     }
-    deliver(scan, scan->text, scan->text + held, false, reader, context);
+    deliver(scan, scan->text, scan->text + buffered, AT_END_OF_FILE, reader, context);
 }
 
-olk_status lines_read(const char *name, line_reader *reader, void *context, olk_error *error) {
+olk_status metrics_read(const char *name, line_reader *reader, void *context, olk_error *error) {
     FILE *file = fopen(name, "re");
     scanner *scan = file ? calloc(1, sizeof *scan) : NULL;
     if (scan)

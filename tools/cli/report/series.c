@@ -1,75 +1,86 @@
 #include "tools/cli/report/series.h"
+#include "runtime/core/arithmetic.h"
 
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-/* So that sums and axes stay finite. */
+/* Values are clamped to this, so that sums and axes stay finite. */
 #define LARGEST 1e100
 
-bool series_create(series *figure, int capacity) {
-    *figure = (series){calloc((size_t)capacity, sizeof(bucket)), capacity, .width = 1, .last = NAN};
-    return figure->buckets != NULL;
+bool series_create(series *metric, int capacity) {
+    *metric = (series){
+        .bins = calloc((size_t)capacity, sizeof(bin)), .capacity = capacity, .width = 1, .last = NAN};
+    return metric->bins != NULL;
 }
 
-void series_free(series *figure) {
-    free(figure->buckets);
-    figure->buckets = NULL;
+void series_free(series *metric) {
+    free(metric->bins);
+    metric->bins = NULL;
 }
 
-static bucket merged(bucket a, bucket b) {
+static bin merged(bin a, bin b) {
     if (a.count == 0 || b.count == 0)
         return a.count ? a : b;
-    double share = (double)b.count / (double)(a.count + b.count);
-    return (bucket){.count = a.count + b.count,
-                    .mean = a.mean * (1 - share) + b.mean * share,
-                    .least = a.least < b.least ? a.least : b.least,
-                    .most = a.most > b.most ? a.most : b.most,
-                    .first_step = a.first_step < b.first_step ? a.first_step : b.first_step,
-                    .last_step = a.last_step > b.last_step ? a.last_step : b.last_step,
-                    .least_at = b.least <= a.least ? b.least_at : a.least_at,
-                    .most_at = b.most > a.most ? b.most_at : a.most_at};
+    double weight = (double)b.count / (double)(a.count + b.count);
+    return (bin){.count = a.count + b.count,
+                 .mean = a.mean * (1 - weight) + b.mean * weight,
+                 .min = fmin(a.min, b.min),
+                 .max = fmax(a.max, b.max),
+                 .first_step = olk_min_i64(a.first_step, b.first_step),
+                 .last_step = olk_max_i64(a.last_step, b.last_step),
+                 .min_step = b.min <= a.min ? b.min_step : a.min_step,
+                 .max_step = b.max > a.max ? b.max_step : a.max_step};
 }
 
-static void widen(series *figure) {
-    bucket *buckets = figure->buckets;
-    for (int i = 0; i < figure->capacity; i++)
-        buckets[i] = 2 * i < figure->capacity ? merged(buckets[2 * i], buckets[2 * i + 1]) : (bucket){0};
-    figure->width *= 2;
+static void widen(series *metric) {
+    bin *bins = metric->bins;
+    for (int i = 0; i < metric->capacity; i++)
+        bins[i] = 2 * i < metric->capacity ? merged(bins[2 * i], bins[2 * i + 1]) : (bin){0};
+    metric->width *= 2;
 }
 
-void series_add(series *figure, int64_t step, double value) {
+void series_add(series *metric, int64_t step, double value) {
     if (!isfinite(value))
         return;
     value = fmax(-LARGEST, fmin(value, LARGEST));
-    if (isnan(figure->last))
-        figure->start = step;
-    int64_t distance = step > figure->start ? step - figure->start : 0;
-    while (distance / figure->width >= figure->capacity)
-        widen(figure);
-    bucket *place = &figure->buckets[distance / figure->width];
-    *place = merged(*place, (bucket){1, value, value, value, step, step, step, step});
-    figure->last = value;
+    if (isnan(metric->last))
+        metric->start = step;
+    int64_t distance = olk_max_i64(step - metric->start, 0);
+    while (distance / metric->width >= metric->capacity)
+        widen(metric);
+    bin *slot = &metric->bins[distance / metric->width];
+    bin single = {.count = 1,
+                  .mean = value,
+                  .min = value,
+                  .max = value,
+                  .first_step = step,
+                  .last_step = step,
+                  .min_step = step,
+                  .max_step = step};
+    *slot = merged(*slot, single);
+    metric->last = value;
 }
 
-bucket series_whole(const series *figure) {
-    bucket whole = {0};
-    for (int i = 0; i < figure->capacity; i++)
-        whole = merged(whole, figure->buckets[i]);
-    return whole;
+bin series_summary(const series *metric) {
+    bin summary = {0};
+    for (int i = 0; i < metric->capacity; i++)
+        summary = merged(summary, metric->bins[i]);
+    return summary;
 }
 
-void series_write(const series *figure, FILE *to) {
+void series_write(const series *metric, FILE *to) {
     const char *comma = "";
     fputc('[', to);
-    for (const bucket *part = figure->buckets; part < figure->buckets + figure->capacity; part++) {
+    for (const bin *part = metric->bins; part < metric->bins + metric->capacity; part++) {
         if (part->count == 1)
             fprintf(to, "%s[%" PRId64 ",%.5g]", comma, part->first_step, part->mean);
         else if (part->count > 1)
             fprintf(to, "%s[%" PRId64 ",%" PRId64 ",%.5g,%.5g,%.5g,%" PRId64 ",%" PRId64 "]", comma,
-                    part->first_step, part->last_step, part->mean, part->least, part->most, part->most_at,
+                    part->first_step, part->last_step, part->mean, part->min, part->max, part->max_step,
                     part->count);
-        comma = part->count ? "," : comma;
+        if (part->count > 0)
+            comma = ",";
     }
     fputc(']', to);
 }
