@@ -10,8 +10,8 @@
 #include "runtime/core/thread.h"
 #include "runtime/core/wait.h"
 #include "runtime/hardware/cgroup.h"
-#include "scheduler/checkpoint/inventory.h"
 #include "scheduler/checkpoint/local_shard.h"
+#include "scheduler/checkpoint/manifest.h"
 #include "scheduler/model/replicas.h"
 
 struct olk_checkpoint_writer {

@@ -2,7 +2,7 @@
 #ifndef OLK_SCHEDULER_PLANNER_PIPELINE_TIME_H
 #define OLK_SCHEDULER_PLANNER_PIPELINE_TIME_H
 
-#include "scheduler/planner/rehearsal.h"
+#include "scheduler/planner/dry_run.h"
 
 /* Follows the stages' real schedules. `micro_batches` is a fraction if the last one is short. */
 olk_status olk_pipeline_seconds(const olk_stage_times *times, int stages, double micro_batches,

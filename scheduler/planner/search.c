@@ -8,8 +8,8 @@
 #include "runtime/core/sized.h"
 #include "runtime/memory/pool.h"
 #include "runtime/tensor/shape.h"
+#include "scheduler/planner/dry_run.h"
 #include "scheduler/planner/estimate.h"
-#include "scheduler/planner/rehearsal.h"
 
 /* A larger micro-batch must save this share of a step to be worth its memory. Nothing else wants a GPU's. */
 #define LEAST_CPU_GAIN 0.01

@@ -1,4 +1,4 @@
-oarlock_test_program(test_scheduler main.c misuse.c models.c optimizers.c remaking.c same_answer.c step_memory.c tiny.c)
+oarlock_test_program(test_scheduler main.c misuse.c models.c optimizers.c rematerialize.c same_answer.c step_memory.c tiny.c)
 target_sources(test_scheduler PRIVATE joining.c)
 target_link_libraries(test_scheduler PRIVATE test_layout)
 # Rows of the tables leave out what is zero.

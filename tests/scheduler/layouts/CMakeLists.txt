@@ -1,8 +1,8 @@
 add_library(test_layout STATIC layout.c)
 target_link_libraries(test_layout PUBLIC test_support)
 
-oarlock_test_program(test_layouts main.c blocks.c drawn.c forward.c matrix.c memory.c overlap.c parity.c pieces.c refusals.c
-                     replicas.c sizes.c stages.c toy.c transformer.c trial.c)
+oarlock_test_program(test_layouts main.c blocks.c random_models.c forward.c matrix.c memory.c overlap.c parity.c ranges.c refusals.c
+                     replicas.c sizes.c stages.c toy.c transformer.c run.c)
 target_link_libraries(test_layouts PRIVATE test_layout test_fixtures ${CMAKE_DL_LIBS})
 # Rows of the tables leave out what is zero.
 target_compile_options(test_layouts PRIVATE -Wno-missing-field-initializers)

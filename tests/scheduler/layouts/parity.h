@@ -3,8 +3,8 @@
 #ifndef OLK_TESTS_SCHEDULER_LAYOUTS_PARITY_H
 #define OLK_TESTS_SCHEDULER_LAYOUTS_PARITY_H
 
+#include "tests/scheduler/layouts/run.h"
 #include "tests/scheduler/layouts/transformer.h"
-#include "tests/scheduler/layouts/trial.h"
 
 #define MAX_STEPS 20
 

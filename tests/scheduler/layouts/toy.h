@@ -2,7 +2,7 @@
 #ifndef OLK_TESTS_SCHEDULER_LAYOUTS_TOY_H
 #define OLK_TESTS_SCHEDULER_LAYOUTS_TOY_H
 
-#include "tests/scheduler/layouts/trial.h"
+#include "tests/scheduler/layouts/run.h"
 
 enum {
     TOY_VOCABULARY = 11,

@@ -1,6 +1,6 @@
 /* A model in some layout, with its job, its optimizer and made-up data that no layout changes. */
-#ifndef OLK_TESTS_SCHEDULER_LAYOUTS_TRIAL_H
-#define OLK_TESTS_SCHEDULER_LAYOUTS_TRIAL_H
+#ifndef OLK_TESTS_SCHEDULER_LAYOUTS_RUN_H
+#define OLK_TESTS_SCHEDULER_LAYOUTS_RUN_H
 
 #include "tests/scheduler/layouts/layout.h"
 

@@ -1,6 +1,6 @@
 /* One rank's training step, on meta. */
-#ifndef OLK_SCHEDULER_PLANNER_REHEARSAL_H
-#define OLK_SCHEDULER_PLANNER_REHEARSAL_H
+#ifndef OLK_SCHEDULER_PLANNER_DRY_RUN_H
+#define OLK_SCHEDULER_PLANNER_DRY_RUN_H
 
 #include "scheduler/planner/plan.h"
 

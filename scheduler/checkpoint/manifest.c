@@ -1,4 +1,4 @@
-#include "scheduler/checkpoint/inventory.h"
+#include "scheduler/checkpoint/manifest.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,4 @@
-#include "tests/scheduler/layouts/trial.h"
+#include "tests/scheduler/layouts/run.h"
 
 #include <float.h>
 

@@ -1,7 +1,7 @@
 /* What goes into a checkpoint: every tensor, for the manifest, and this rank's pieces. Each element is saved
  * by one rank, and ranks that hold the same share the work along the data axis. */
-#ifndef OLK_SCHEDULER_CHECKPOINT_INVENTORY_H
-#define OLK_SCHEDULER_CHECKPOINT_INVENTORY_H
+#ifndef OLK_SCHEDULER_CHECKPOINT_MANIFEST_H
+#define OLK_SCHEDULER_CHECKPOINT_MANIFEST_H
 
 #include "io/checkpoint/draft.h"
 #include "oarlock/checkpoint.h"

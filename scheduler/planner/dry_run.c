@@ -1,4 +1,4 @@
-#include "scheduler/planner/rehearsal.h"
+#include "scheduler/planner/dry_run.h"
 
 #include <math.h>
 #include <stdlib.h>
