@@ -1,4 +1,4 @@
-/* The arena, the size cache and the guarded mode, on the device under test. */
+/* Checks the arena, the size cache and the guarded mode, on the device under test. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -71,41 +71,42 @@ static void holes_may_pass_the_default_limit_but_not_a_given_one(void **state) {
     test_job_destroy(job);
 }
 
-typedef struct marked {
+typedef struct filled {
     olk_storage *storage;
     int64_t bytes;
-    uint8_t mark;
-} marked;
+    uint8_t pattern;
+} filled;
 
-static void check_and_release(olk_job *job, marked *held) {
+static void check_and_release(olk_job *job, filled *held) {
     uint8_t ends[2];
     olk_call call = {.job = job};
     olk_download(&call, &ends[0], held->storage->memory, 1);
     olk_download(&call, &ends[1], (char *)held->storage->memory + held->bytes - 1, 1);
     assert_job_ok(job);
-    assert_true(ends[0] == held->mark && ends[1] == held->mark);
+    assert_true(ends[0] == held->pattern && ends[1] == held->pattern);
     olk_storage_release(job, held->storage);
     held->storage = NULL;
 }
 
-/* Whatever fits the limit is served, however it lies, and no two tensors share a byte. */
+/* Whatever fits under the limit is allocated, however fragmented the memory is, and no two tensors share a
+ * byte. */
 static void run_random_sizes(const char *allocator) {
     const int64_t limit = 24 * MIB;
     olk_job *job = create_job(allocator, limit);
-    marked held[24] = {0};
+    filled held[24] = {0};
     uint64_t seed = 7;
-    for (int turn = 0; turn < 600; turn++) {
-        marked *place = &held[test_random_below(&seed, COUNT_OF(held))];
+    for (int round = 0; round < 600; round++) {
+        filled *place = &held[test_random_below(&seed, COUNT_OF(held))];
         if (place->storage)
             check_and_release(job, place);
         int64_t bytes = 1 + test_random_below(&seed, (int64_t)8 << test_random_below(&seed, 21));
-        bytes = turn % 3 ? bytes : 1 + test_random_below(&seed, 8 * MIB);
+        bytes = round % 3 ? bytes : 1 + test_random_below(&seed, 8 * MIB);
         if (olk_round_to_class(bytes) > limit - job->pool.usage.in_use)
             continue;
-        *place = (marked){allocate(job, bytes), bytes, (uint8_t)(turn % 250)};
+        *place = (filled){allocate(job, bytes), bytes, (uint8_t)(round % 250)};
         assert_job_ok(job);
         assert_int_equal((uintptr_t)place->storage->memory % OLK_ALIGNMENT, 0);
-        OLK_ENQUEUE(&(olk_call){.job = job}, fill, place->storage->memory, place->mark, (size_t)bytes);
+        OLK_ENQUEUE(&(olk_call){.job = job}, fill, place->storage->memory, place->pattern, (size_t)bytes);
     }
     for (int i = 0; i < COUNT_OF(held); i++)
         if (held[i].storage)
@@ -155,7 +156,7 @@ static olk_status write_twice_as_much(olk_custom_call *call) {
     return OLK_OK;
 }
 
-static void an_op_of_ones_own_that_overruns_is_named_at_once(void **state) {
+static void a_custom_op_that_overruns_is_named_at_once(void **state) {
     (void)state;
     if (SANITIZED || test_job_options().device != OLK_DEVICE_CPU)
         skip();
@@ -203,7 +204,7 @@ int main(void) {
         cmocka_unit_test(random_sizes_fit_the_limit_and_never_overlap),
         cmocka_unit_test(guarded_memory_is_poison_even_when_reused),
         cmocka_unit_test(an_unknown_allocator_is_refused),
-        cmocka_unit_test(an_op_of_ones_own_that_overruns_is_named_at_once),
+        cmocka_unit_test(a_custom_op_that_overruns_is_named_at_once),
         cmocka_unit_test(a_write_just_past_a_guarded_tensor_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-/* The memory that a job may still take, from made-up copies of the kernel's files. */
+/* Checks the memory that a job may still allocate, against fake cgroup files. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,7 +29,7 @@ static void version_2_counts_what_the_whole_job_uses(void **state) {
     assert_int_equal(olk_memory_available_under("."), 0);
 }
 
-static void so_does_version_1(void **state) {
+static void version_1_counts_what_the_whole_job_uses(void **state) {
     (void)state;
     put("proc/self/cgroup", "12:cpuset:/other\n10:memory:/job/task\n0::/\n");
     put("sys/fs/cgroup/memory/job/task/memory.limit_in_bytes", "9223372036854771712\n");
@@ -42,7 +42,7 @@ static void so_does_version_1(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(version_2_counts_what_the_whole_job_uses),
-        scratch_test(so_does_version_1),
+        scratch_test(version_1_counts_what_the_whole_job_uses),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* Tensors, scopes, the pool and the error record, on one rank. */
+/* Checks tensors, scopes, the pool and the error record, on one rank. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -102,8 +102,9 @@ static void rounding_wastes_under_a_sixty_fourth_and_the_cache_stays_bounded(voi
     test_job_destroy(job);
 }
 
-/* Larger than the pinned buffers, which must not be refilled while their copies are still queued. */
-static void large_tensors_travel_whole(void **state) {
+/* These are larger than the pinned buffers, which must not be refilled while their copies are still
+ * queued. */
+static void large_tensors_are_copied_intact(void **state) {
     (void)state;
     const int64_t count = 2700001;
     olk_job *job = job_with_limit(0);
@@ -178,7 +179,7 @@ int main(void) {
         cmocka_unit_test(an_op_with_no_valid_input_reports_to_the_open_scope),
         cmocka_unit_test(the_pool_reuses_memory_and_refuses_it_at_the_limit),
         cmocka_unit_test(rounding_wastes_under_a_sixty_fourth_and_the_cache_stays_bounded),
-        cmocka_unit_test(large_tensors_travel_whole),
+        cmocka_unit_test(large_tensors_are_copied_intact),
         cmocka_unit_test(options_from_an_older_header_keep_their_defaults),
         cmocka_unit_test(an_error_reads_as_one_message),
         cmocka_unit_test(text_is_escaped_for_a_terminal),

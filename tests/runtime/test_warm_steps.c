@@ -1,5 +1,5 @@
-/* Steps whose sizes change ask the device for no memory once they are warm, and hold little beyond their
- * peak. The models are real ones, on meta, under an H100's limit. */
+/* Checks that steps of changing sizes ask the device for no memory once they are warm, and reserve little
+ * beyond their peak. The models are real ones, on meta, under an H100's limit. */
 #include <stdlib.h>
 #include <string.h>
 

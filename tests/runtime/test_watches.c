@@ -1,4 +1,4 @@
-/* What watches over a process must not harm a healthy one. */
+/* Checks that the threads which watch a process do not harm a healthy one. */
 #include <math.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
@@ -18,7 +18,7 @@ static void *make_calls(void *finished) {
     return NULL;
 }
 
-/* As the workers of a Python data loader are forked. */
+/* The workers of a Python data loader are forked in this way. */
 static void a_forked_child_can_make_file_calls(void **state) {
     (void)state;
     atomic_bool finished = false;

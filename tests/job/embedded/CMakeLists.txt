@@ -1,4 +1,4 @@
-# Guest jobs and users' own ops, and their examples. See docs/guides/embedded-mode.md.
+# Tests of embedded jobs and custom ops, and of their examples. See docs/guides/embedded-mode.md.
 oarlock_test_program(test_guest INTERNAL guest_main.c host_program.c manners.c pupil.c side_by_side.c starting.c
                      unhindered.c gpu_tools.c)
 oarlock_test(embedding.guest COMMAND test_guest RANKS 4 QUICK)

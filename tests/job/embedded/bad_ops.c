@@ -1,4 +1,5 @@
-/* Ops that are declared or applied wrongly, and the shapes that `dims` and `describe` give. */
+/* Checks the errors for custom ops that are declared or applied wrongly, and the shapes that `dims` and
+ * `describe` give. */
 #include "tests/job/embedded/own_ops.h"
 
 static olk_job *job;
@@ -34,7 +35,7 @@ static olk_custom_op op_with(const char *dims) {
     return op;
 }
 
-/* To [2, 3] and [4, 3]. */
+/* Applies the op to inputs of shapes [2, 3] and [4, 3]. */
 static olk_tensor *apply(const olk_custom_op *op, const void *settings) {
     olk_tensor *inputs[] = {random_tensor(job, OLK_SHAPE(2, 3), 1), random_tensor(job, OLK_SHAPE(4, 3), 2)};
     return olk_custom(op, settings, inputs, 2);

@@ -1,4 +1,4 @@
-/* A program's own ops, on three ranks. */
+/* Runs the tests of custom ops, on three ranks. */
 #include "tests/job/embedded/own_ops.h"
 
 int main(int argc, char **argv) {

@@ -1,5 +1,5 @@
-/* What the tests need of CUDA, from the library that OARLOCK_TEST_GPU_TOOLS names. They are C, and also built
- * where there is no CUDA. */
+/* What the tests need from CUDA. It comes from the library that OARLOCK_TEST_GPU_TOOLS names, because the
+ * tests are in C and are also built without CUDA. */
 #ifndef OLK_TESTS_JOB_EMBEDDED_GPU_TOOLS_H
 #define OLK_TESTS_JOB_EMBEDDED_GPU_TOOLS_H
 
@@ -11,7 +11,7 @@ typedef struct gpu_tools {
     void (*choose)(int gpu);
 } gpu_tools;
 
-/* NULL on cpu. */
+/* Returns NULL on cpu. */
 const gpu_tools *test_gpu_tools(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* What the tests of guest jobs share. They run on four ranks, in a program that starts MPI itself. */
+/* What the tests of embedded jobs share. They run on four ranks, in a program that starts MPI itself. */
 #ifndef OLK_TESTS_JOB_EMBEDDED_GUEST_H
 #define OLK_TESTS_JOB_EMBEDDED_GUEST_H
 
@@ -7,41 +7,46 @@
 
 int world_rank(void);
 
-/* This rank's half of the world, even or odd, with the higher rank first. The caller frees it. */
+/* Returns this rank's half of the world, even or odd, with the higher rank first. The caller frees it. */
 MPI_Comm split_world(void);
 
-/* Fails the test unless there is a job. NULL options mean test_job_options(). */
-olk_job *guest_on(MPI_Comm comm, const olk_job_options *options);
+/* Creates an embedded job, or fails the test. NULL options mean test_job_options(). */
+olk_job *embedded_job_on(MPI_Comm comm, const olk_job_options *options);
 
-/* A small classifier, whose batch has one row for each of its job's ranks. */
-#define PUPIL_WEIGHTS 24
-typedef struct pupil {
+/* A small classifier, whose batch has one sample for each of its job's ranks. */
+#define CLASSIFIER_WEIGHTS 24
+typedef struct classifier {
     olk_job *job;
     olk_model *model;
     olk_parameter *weight, *unused;
     olk_optimizer *optimizer;
-} pupil;
+} classifier;
 
-/* It takes the job, and destroys that too. */
-pupil pupil_create(olk_job *job, int zero);
-void pupil_destroy(const pupil *net, float weights[PUPIL_WEIGHTS]);
+/* The classifier takes ownership of the job. Destroying it gives its last weights. */
+classifier classifier_create(olk_job *job, int zero);
+void classifier_destroy(const classifier *net, float weights[CLASSIFIER_WEIGHTS]);
 
-/* A step by a plain loop, and the same by the model's block. */
-olk_status pupil_step(const pupil *net);
-olk_status pupil_step_by_block(const pupil *net);
+/* These take the same step: one by a plain loop, and the other through the model's block. */
+olk_status classifier_step(const classifier *net);
+olk_status classifier_step_by_block(const classifier *net);
 
-/* The first logit of a fixed input, by a forward pass that uses every parameter. */
-float pupil_predict(const pupil *net, bool records);
+typedef enum grad_mode {
+    NO_GRAD,
+    WITH_GRAD
+} grad_mode;
 
-/* The weights after that many undisturbed steps on `comm`. */
-void pupil_expect(MPI_Comm comm, uint64_t seed, int steps, float weights[PUPIL_WEIGHTS]);
+/* Returns the first logit of a fixed input, from a forward pass that uses every parameter. */
+float classifier_predict(const classifier *net, grad_mode mode);
+
+/* Gives the weights after that many undisturbed steps on `comm`. */
+void classifier_expect(MPI_Comm comm, uint64_t seed, int steps, float weights[CLASSIFIER_WEIGHTS]);
 
 int run_before_mpi(void);
 int run_without_threads(void);
 int run_starting(void);
-int run_manners(void);
+int run_process_state(void);
 int run_side_by_side(void);
-int run_unhindered(void);
+int run_independent_ranks(void);
 int run_finalizing(void); /* which finalizes MPI */
 
 #endif

@@ -1,4 +1,4 @@
-/* Jobs in a program that has MPI of its own. */
+/* Runs the tests of embedded jobs, as a program that has its own MPI. */
 #include <string.h>
 
 #include "tests/job/embedded/guest.h"
@@ -12,8 +12,8 @@ int main(int argc, char **argv) {
     if (single_thread)
         failures += run_without_threads();
     else
-        failures +=
-            run_manners() || run_starting() || run_side_by_side() || run_unhindered() || run_finalizing();
+        failures += run_process_state() || run_starting() || run_side_by_side() || run_independent_ranks() ||
+                    run_finalizing();
     int finalized;
     MPI_Finalized(&finalized);
     if (!finalized)

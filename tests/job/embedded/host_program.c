@@ -12,7 +12,7 @@ MPI_Comm split_world(void) {
     return half;
 }
 
-olk_job *guest_on(MPI_Comm comm, const olk_job_options *options) {
+olk_job *embedded_job_on(MPI_Comm comm, const olk_job_options *options) {
     olk_job_options defaults = test_job_options();
     olk_error error;
     olk_job *job = olk_job_create_on(comm, options ? options : &defaults, &error);

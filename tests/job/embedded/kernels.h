@@ -1,4 +1,5 @@
-/* The tests' own ops as plain loops, which the host runs, and so does one thread of a GPU. */
+/* The kernels of the tests' custom ops. They are plain loops, which run on the host or on one thread of a
+ * GPU. */
 #ifndef OLK_TESTS_JOB_EMBEDDED_KERNELS_H
 #define OLK_TESTS_JOB_EMBEDDED_KERNELS_H
 
@@ -13,12 +14,11 @@
 #define KERNEL static inline
 #endif
 
-typedef enum own_kind {
+typedef enum op_kind {
     PROJECT, /* "...k, nk -> ...n": a linear layer */
     NORM,    /* "...W, W -> ...W": RMSNorm, which saves its scales and sums in scratch */
-    BLEND /* "rw, rw, w, w, w -> rw, w, rw": a b c + d + e; the sums of a b over rows; and each one's column
-           */
-} own_kind;
+    BLEND    /* "rw, rw, w, w, w -> rw, w, rw": a b c + d + e, the column sums of a b, and column indexes */
+} op_kind;
 
 typedef struct array {
     void *data;
@@ -128,10 +128,14 @@ KERNEL void blend_backward(const kernel_arguments *a) {
 KERNEL void run_loops(const kernel_arguments *a) {
     if (a->kind == PROJECT)
         project(a);
+    else if (a->kind == NORM && a->backward)
+        norm_backward(a);
     else if (a->kind == NORM)
-        a->backward ? norm_backward(a) : norm_forward(a);
+        norm_forward(a);
+    else if (a->backward)
+        blend_backward(a);
     else
-        a->backward ? blend_backward(a) : blend_forward(a);
+        blend_forward(a);
 }
 
 #endif

@@ -1,4 +1,5 @@
-/* A guest leaves the process as it found it, and takes no more than its share of the host. */
+/* Checks that an embedded job leaves the process as it found it, and takes no more than its share of the
+ * host. */
 #include <omp.h>
 #include <sched.h>
 #include <signal.h>
@@ -15,16 +16,16 @@
 
 #define TEAM 3
 
-typedef struct surroundings {
+typedef struct process_state {
     void (*handlers[NSIG])(int);
     sigset_t blocked;
     cpu_set_t affinity[TEAM]; /* of each thread of the program's OpenMP team */
     int threads, dynamic, levels, chunk, gpu;
     omp_sched_t schedule;
     uint64_t environment;
-} surroundings;
+} process_state;
 
-static void look_round(surroundings *seen) {
+static void capture_process_state(process_state *seen) {
     memset(seen, 0, sizeof *seen);
     for (int number = 1; number < NSIG; number++) {
         struct sigaction action;
@@ -46,13 +47,13 @@ static void look_round(surroundings *seen) {
     seen->gpu = test_gpu_tools() ? test_gpu_tools()->current() : 0;
 }
 
-static surroundings before;
+static process_state before;
 
 #define LEAVES_NO_TRACE(call)                                                                                \
     do {                                                                                                     \
-        surroundings after;                                                                                  \
+        process_state after;                                                                                 \
         call;                                                                                                \
-        look_round(&after);                                                                                  \
+        capture_process_state(&after);                                                                       \
         assert_memory_equal(&after, &before, sizeof after);                                                  \
     } while (0)
 
@@ -61,23 +62,23 @@ static void every_call_leaves_the_process_as_it_was(void **state) {
     omp_set_num_threads(5);
     omp_set_dynamic(true);
     omp_set_schedule(omp_sched_guided, 7);
-    look_round(&before);
+    capture_process_state(&before);
     olk_job_options options = test_job_options();
     options.threads = 2;
     olk_job *job;
-    pupil net;
-    LEAVES_NO_TRACE(job = guest_on(MPI_COMM_WORLD, &options));
-    LEAVES_NO_TRACE(net = pupil_create(job, 1));
-    LEAVES_NO_TRACE(pupil_step(&net));
-    LEAVES_NO_TRACE(pupil_step_by_block(&net));
-    LEAVES_NO_TRACE(pupil_predict(&net, false));
+    classifier net;
+    LEAVES_NO_TRACE(job = embedded_job_on(MPI_COMM_WORLD, &options));
+    LEAVES_NO_TRACE(net = classifier_create(job, 1));
+    LEAVES_NO_TRACE(classifier_step(&net));
+    LEAVES_NO_TRACE(classifier_step_by_block(&net));
+    LEAVES_NO_TRACE(classifier_predict(&net, NO_GRAD));
     /* On cpu, this is large enough for a team of threads. */
     olk_tensor *square = olk_zeros(job, OLK_F32, test_gpu_tools() ? OLK_SHAPE(2, 2) : OLK_SHAPE(256, 256));
     LEAVES_NO_TRACE(olk_gelu(olk_matmul(square, square)));
     MPI_Barrier(MPI_COMM_WORLD);
     LEAVES_NO_TRACE(olk_add(square, NULL));
     LEAVES_NO_TRACE(assert_int_equal(olk_recover(job, NULL), OLK_OK));
-    LEAVES_NO_TRACE(pupil_destroy(&net, (float[PUPIL_WEIGHTS]){0}));
+    LEAVES_NO_TRACE(classifier_destroy(&net, (float[CLASSIFIER_WEIGHTS]){0}));
     omp_set_dynamic(false);
     int finalized;
     MPI_Finalized(&finalized);
@@ -88,7 +89,7 @@ static void jobs_on_one_host_share_its_cores_and_memory(void **state) {
     (void)state;
     olk_job_options options = test_job_options();
     options.device = OLK_DEVICE_CPU;
-    olk_job *job = guest_on(MPI_COMM_SELF, &options);
+    olk_job *job = embedded_job_on(MPI_COMM_SELF, &options);
     assert_int_equal(olk_host_neighbours(job).index, world_rank());
     assert_int_equal(olk_host_neighbours(job).count, 4);
     if (!getenv("OMP_NUM_THREADS"))
@@ -98,8 +99,8 @@ static void jobs_on_one_host_share_its_cores_and_memory(void **state) {
     test_job_destroy(job);
 }
 
-static int gpu_of_guest(MPI_Comm comm) {
-    olk_job *job = guest_on(comm, NULL);
+static int gpu_of_job(MPI_Comm comm) {
+    olk_job *job = embedded_job_on(comm, NULL);
     int gpu = job->device.index;
     assert_null(strstr(job->info.warning, "GPU"));
     test_job_destroy(job);
@@ -114,10 +115,10 @@ static void jobs_on_one_host_take_different_gpus_or_the_programs(void **state) {
         return;
     }
     MPI_Comm half = split_world();
-    assert_int_equal(gpu_of_guest(half), world_rank());
-    assert_int_equal(gpu_of_guest(MPI_COMM_SELF), world_rank());
+    assert_int_equal(gpu_of_job(half), world_rank());
+    assert_int_equal(gpu_of_job(MPI_COMM_SELF), world_rank());
     gpu->choose(3 - world_rank());
-    assert_int_equal(gpu_of_guest(half), 3 - world_rank());
+    assert_int_equal(gpu_of_job(half), 3 - world_rank());
     assert_int_equal(gpu->current(), 3 - world_rank());
 
     gpu->choose(5);
@@ -162,7 +163,7 @@ static void slurms_list_of_tasks_is_read(void **state) {
     }
 }
 
-int run_manners(void) {
+int run_process_state(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(slurms_list_of_tasks_is_read),
         cmocka_unit_test(every_call_leaves_the_process_as_it_was),

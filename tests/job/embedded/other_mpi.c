@@ -1,5 +1,5 @@
-/* A program that is built with the MPI that the library was not. Each way in must refuse it, and not crash.
- */
+/* This program is built with a different MPI from the library's. Every way of creating a job must refuse it,
+ * and not crash. */
 #include <stdio.h>
 #include <string.h>
 

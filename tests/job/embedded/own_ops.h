@@ -1,32 +1,38 @@
-/* The ops of kernels.h as a program would declare them, and the suites that use them. */
+/* Declares the ops of kernels.h as a user's program would, and lists the suites that use them. */
 #ifndef OLK_TESTS_JOB_EMBEDDED_OWN_OPS_H
 #define OLK_TESTS_JOB_EMBEDDED_OWN_OPS_H
 
 #include "tests/job/embedded/kernels.h"
 #include "tests/support/support.h"
 
-typedef enum mishap {
-    NO_MISHAP,
-    TOLD,           /* the callback returns an error of its own */
-    LAUNCH_TOLD,    /* CUDA refuses the launch, and the callback says so */
-    LAUNCH_IGNORED, /* the same, but it returns OLK_OK */
-    GPU_RUINED      /* it says that the GPU met an illegal address */
-} mishap;
+/* The tests compare each custom op with the same maths in the library's ops. */
+typedef enum implementation {
+    LIBRARY_OPS,
+    CUSTOM_OP
+} implementation;
 
-typedef struct own_settings {
-    own_kind kind;
-    mishap in_forward, in_backward;
-} own_settings;
+typedef enum injected_failure {
+    NO_FAILURE,
+    CALLBACK_ERROR,  /* the callback returns an error of its own */
+    LAUNCH_REPORTED, /* CUDA refuses the launch, and the callback reports that */
+    LAUNCH_IGNORED,  /* CUDA refuses the launch, but the callback returns OLK_OK */
+    STICKY_ERROR     /* the callback reports an illegal address, which is sticky */
+} injected_failure;
 
-olk_custom_op own_op(own_kind kind);
+typedef struct op_settings {
+    op_kind kind;
+    injected_failure in_forward, in_backward;
+} op_settings;
 
-/* An op of two inputs and one output, with no mishap. */
-olk_tensor *apply_own(own_kind kind, olk_tensor *input, olk_tensor *weight);
+olk_custom_op custom_op(op_kind kind);
 
-/* How often a kernel's callback has run in this process. */
+/* Applies an op of two inputs and one output, with no injected failure. */
+olk_tensor *apply_custom(op_kind kind, olk_tensor *input, olk_tensor *weight);
+
+/* Counts the calls of a kernel's callback in this process. */
 extern int kernel_calls;
 
-/* Replicated f32 values that depend only on the seed. */
+/* Returns replicated f32 values that depend only on the seed. */
 olk_tensor *random_tensor(olk_job *job, olk_shape shape, uint64_t seed);
 
 int run_bad_ops(void);

@@ -1,17 +1,18 @@
-/* However an op's inputs lie, its outputs and gradients are those of the library's ops on whole tensors. */
+/* Checks that, however a custom op's inputs are placed, its outputs and gradients equal those of the
+ * library's ops on unsharded tensors. */
 #include "tests/job/embedded/own_ops.h"
 
 #define MOST 256
 
 typedef struct problem {
-    own_kind kind;
+    op_kind kind;
     olk_axis axis;
     int count;
     olk_shape shapes[5];
     olk_sharding placements[5];
 } problem;
 
-/* Its float outputs, then its inputs' gradients. */
+/* Holds the op's float outputs, followed by its inputs' gradients. */
 typedef struct answer {
     int count;
     float values[MOST];
@@ -27,11 +28,11 @@ static void append(answer *so_far, olk_tensor *tensor) {
     so_far->count += (int)count;
 }
 
-/* One tensor that depends on both of blend's float outputs. */
-static olk_tensor *own_blend(olk_tensor **inputs) {
-    olk_custom_op op = own_op(BLEND);
+/* Returns one tensor that depends on both of blend's float outputs. */
+static olk_tensor *custom_blend(olk_tensor **inputs) {
+    olk_custom_op op = custom_op(BLEND);
     olk_tensor *outputs[3];
-    olk_custom_many(&op, &(own_settings){.kind = BLEND}, inputs, 5, outputs, 3);
+    olk_custom_many(&op, &(op_settings){.kind = BLEND}, inputs, 5, outputs, 3);
     olk_shape shape = olk_tensor_shape(outputs[2]);
     int32_t columns[MOST];
     assert_int_equal(olk_tensor_dtype(outputs[2]), OLK_I32);
@@ -41,7 +42,7 @@ static olk_tensor *own_blend(olk_tensor **inputs) {
     return olk_add(olk_replicate(outputs[0]), olk_gelu(olk_replicate(outputs[1])));
 }
 
-static olk_tensor *library_result(own_kind kind, olk_tensor **in) {
+static olk_tensor *library_result(op_kind kind, olk_tensor **in) {
     if (kind != BLEND)
         return kind == PROJECT ? olk_linear(in[0], in[1], NULL) : olk_rms_norm(in[0], in[1], NORM_EPSILON);
     olk_tensor *products = olk_multiply(in[0], in[1]);
@@ -49,17 +50,22 @@ static olk_tensor *library_result(own_kind kind, olk_tensor **in) {
     return olk_add(blend, olk_gelu(olk_sum(products, OLK_AXES(0), false)));
 }
 
-static answer solve(olk_job *job, const problem *asked, bool with_own_op) {
+static olk_tensor *custom_result(op_kind kind, olk_tensor **inputs) {
+    if (kind == BLEND)
+        return custom_blend(inputs);
+    return olk_replicate(apply_custom(kind, inputs[0], inputs[1]));
+}
+
+static answer solve(olk_job *job, const problem *asked, implementation by) {
     olk_scope_begin(job);
     olk_tensor *tracked[5] = {0}, *inputs[5] = {0};
     for (int i = 0; i < asked->count; i++) {
         inputs[i] = tracked[i] = olk_track(random_tensor(job, asked->shapes[i], 10 + (uint64_t)i));
-        if (with_own_op)
+        if (by == CUSTOM_OP)
             inputs[i] = olk_redistribute(tracked[i], asked->axis, asked->placements[i]);
     }
-    olk_tensor *result = !with_own_op           ? library_result(asked->kind, inputs)
-                         : asked->kind == BLEND ? own_blend(inputs)
-                                                : olk_replicate(apply_own(asked->kind, inputs[0], inputs[1]));
+    olk_tensor *result =
+        by == CUSTOM_OP ? custom_result(asked->kind, inputs) : library_result(asked->kind, inputs);
     answer found = {0};
     append(&found, result);
     olk_backward_from(result, random_tensor(job, olk_tensor_shape(result), 99));
@@ -70,26 +76,28 @@ static answer solve(olk_job *job, const problem *asked, bool with_own_op) {
     return found;
 }
 
-/* Replicated, cut along each dimension, and partial; the rule completes no partial sum on the data axis. */
+/* An input can be replicated, sharded along any dimension, or partial. The data axis has no partial choice,
+ * because the sharding rule never all-reduces there. */
 static int count_choices(const problem *asked, int input) {
-    return 1 + asked->shapes[input].dims + (asked->axis != OLK_AXIS_DATA);
+    int choices = 1 + asked->shapes[input].dims;
+    return asked->axis == OLK_AXIS_DATA ? choices : choices + 1;
 }
 
 static olk_sharding choice(const problem *asked, int input, int number) {
-    return number == 0                           ? OLK_PLACED(OLK_REPLICATED)
-           : number <= asked->shapes[input].dims ? OLK_CUT(number - 1)
-                                                 : OLK_PLACED(OLK_PARTIAL);
+    if (number == 0)
+        return OLK_PLACED(OLK_REPLICATED);
+    return number <= asked->shapes[input].dims ? OLK_CUT(number - 1) : OLK_PLACED(OLK_PARTIAL);
 }
 
-/* Every pair for the first two inputs, while any others take turns. */
+/* Tries every pair of placements for the first two inputs, while any others cycle through theirs. */
 static void check_placements(olk_job *job, problem asked) {
-    answer expected = solve(job, &asked, false);
+    answer expected = solve(job, &asked, LIBRARY_OPS);
     int firsts = count_choices(&asked, 0);
     for (int pair = 0; pair < firsts * count_choices(&asked, 1); pair++) {
         for (int i = 0; i < asked.count; i++)
             asked.placements[i] =
                 choice(&asked, i, (i == 1 ? pair / firsts : pair + i) % count_choices(&asked, i));
-        answer found = solve(job, &asked, true);
+        answer found = solve(job, &asked, CUSTOM_OP);
         assert_int_equal(found.count, expected.count);
         for (int i = 0; i < expected.count; i++)
             assert_near(found.values[i], expected.values[i], 2e-5);
@@ -104,7 +112,7 @@ static olk_job *job_along(olk_axis axis) {
     return test_job_create(&options);
 }
 
-/* Sizes of 4 are cut unevenly, and those of 2 leave a rank with nothing. */
+/* Sizes of 4 are sharded unevenly, and sizes of 2 leave one rank with an empty shard. */
 static void any_placement_gives_the_same_answer(void **state) {
     (void)state;
     for (olk_axis axis = OLK_AXIS_DATA; axis <= OLK_AXIS_TENSOR; axis++) {
@@ -118,26 +126,26 @@ static void any_placement_gives_the_same_answer(void **state) {
     }
 }
 
-static void assert_lies(olk_tensor *tensor, olk_placement placement, int dim) {
+static void assert_placed(olk_tensor *tensor, olk_placement placement, int dim) {
     olk_sharding found = olk_tensor_sharding(tensor, OLK_AXIS_TENSOR);
     assert_false(olk_tensor_failed(tensor));
     assert_int_equal(found.placement, placement);
     assert_int_equal(found.dim, dim);
 }
 
-static void cuts_that_the_op_accepts_are_kept(void **state) {
+static void shardings_that_the_op_accepts_are_kept(void **state) {
     (void)state;
     olk_job *job = job_along(OLK_AXIS_TENSOR);
-    olk_tensor *whole = random_tensor(job, OLK_SHAPE(6, 6), 1), *gain = random_tensor(job, OLK_SHAPE(6), 2);
-    olk_tensor *rows = olk_redistribute(whole, OLK_AXIS_TENSOR, OLK_CUT_IN(0, 2));
-    olk_tensor *columns = olk_redistribute(whole, OLK_AXIS_TENSOR, OLK_CUT(1));
-    assert_lies(apply_own(PROJECT, rows, whole), OLK_SHARDED, 0);
-    assert_lies(apply_own(PROJECT, whole, rows), OLK_SHARDED, 1);
-    assert_int_equal(olk_tensor_sharding(apply_own(PROJECT, whole, rows), OLK_AXIS_TENSOR).unit, 2);
-    assert_lies(apply_own(PROJECT, whole, columns), OLK_PARTIAL, 0);
-    assert_lies(apply_own(NORM, rows, gain), OLK_SHARDED, 0);
-    assert_lies(apply_own(NORM, columns, gain), OLK_REPLICATED, 0);
-    assert_lies(apply_own(NORM, olk_local_shard(rows), gain), OLK_LOCAL, 0);
+    olk_tensor *full = random_tensor(job, OLK_SHAPE(6, 6), 1), *gain = random_tensor(job, OLK_SHAPE(6), 2);
+    olk_tensor *rows = olk_redistribute(full, OLK_AXIS_TENSOR, OLK_CUT_IN(0, 2));
+    olk_tensor *columns = olk_redistribute(full, OLK_AXIS_TENSOR, OLK_CUT(1));
+    assert_placed(apply_custom(PROJECT, rows, full), OLK_SHARDED, 0);
+    assert_placed(apply_custom(PROJECT, full, rows), OLK_SHARDED, 1);
+    assert_int_equal(olk_tensor_sharding(apply_custom(PROJECT, full, rows), OLK_AXIS_TENSOR).unit, 2);
+    assert_placed(apply_custom(PROJECT, full, columns), OLK_PARTIAL, 0);
+    assert_placed(apply_custom(NORM, rows, gain), OLK_SHARDED, 0);
+    assert_placed(apply_custom(NORM, columns, gain), OLK_REPLICATED, 0);
+    assert_placed(apply_custom(NORM, olk_local_shard(rows), gain), OLK_LOCAL, 0);
     test_job_destroy(job);
 }
 
@@ -146,10 +154,11 @@ static void a_view_used_twice_and_an_unused_output_get_the_right_gradients(void 
     olk_job *job = job_along(OLK_AXIS_DATA);
     olk_tensor *x =
         olk_track(olk_tensor_from(job, (float[]){1, 2, 3, 4}, OLK_F32, OLK_SHAPE(2, 2), OLK_LOCAL));
-    olk_tensor *turned = olk_transpose(x, 0, 1), *constant = random_tensor(job, OLK_SHAPE(2), 3), *outputs[3];
-    olk_custom_op op = own_op(BLEND);
-    olk_custom_many(&op, &(own_settings){.kind = BLEND},
-                    (olk_tensor *[]){turned, turned, constant, constant, constant}, 5, outputs, 3);
+    olk_tensor *transposed = olk_transpose(x, 0, 1), *constant = random_tensor(job, OLK_SHAPE(2), 3),
+               *outputs[3];
+    olk_custom_op op = custom_op(BLEND);
+    olk_custom_many(&op, &(op_settings){.kind = BLEND},
+                    (olk_tensor *[]){transposed, transposed, constant, constant, constant}, 5, outputs, 3);
     answer found = {0};
     append(&found, outputs[1]);
     olk_backward_from(outputs[1], olk_tensor_from(job, (float[]){1, 10}, OLK_F32, OLK_SHAPE(2), OLK_LOCAL));
@@ -162,7 +171,7 @@ static void a_view_used_twice_and_an_unused_output_get_the_right_gradients(void 
 int run_placed_ops(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_placement_gives_the_same_answer),
-        cmocka_unit_test(cuts_that_the_op_accepts_are_kept),
+        cmocka_unit_test(shardings_that_the_op_accepts_are_kept),
         cmocka_unit_test(a_view_used_twice_and_an_unused_output_get_the_right_gradients)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,8 +1,8 @@
 #include "tests/job/embedded/guest.h"
 
 enum {
-    WIDTH = 4,
-    CLASSES = PUPIL_WEIGHTS / WIDTH
+    FEATURES = 4,
+    CLASSES = CLASSIFIER_WEIGHTS / FEATURES
 };
 
 static void run_block(olk_block *block, void *weight) {
@@ -10,14 +10,14 @@ static void run_block(olk_block *block, void *weight) {
     olk_block_return(block, olk_cross_entropy(logits, olk_block_field(block, 1)));
 }
 
-pupil pupil_create(olk_job *job, int zero) {
-    pupil net = {job, .model = olk_model_create(job, OLK_F32)};
-    olk_model_options layout = OLK_MODEL_OPTIONS_INIT;
-    layout.zero = zero;
-    olk_model_configure(net.model, &layout);
+classifier classifier_create(olk_job *job, int zero) {
+    classifier net = {job, .model = olk_model_create(job, OLK_F32)};
+    olk_model_options configuration = OLK_MODEL_OPTIONS_INIT;
+    configuration.zero = zero;
+    olk_model_configure(net.model, &configuration);
     olk_parameter_options random = OLK_PARAMETER_OPTIONS_INIT;
     random.deviation = 1;
-    net.weight = olk_model_add_parameter(net.model, "weight", OLK_SHAPE(CLASSES, WIDTH), &random);
+    net.weight = olk_model_add_parameter(net.model, "weight", OLK_SHAPE(CLASSES, FEATURES), &random);
     net.unused = olk_model_add_parameter(net.model, "unused", OLK_SHAPE(CLASSES), NULL);
     olk_model_add_block(net.model, run_block, net.weight, (olk_parameter *[]){net.weight, net.unused}, 2);
     olk_model_build(net.model, OLK_WEIGHTS_RANDOM);
@@ -28,64 +28,64 @@ pupil pupil_create(olk_job *job, int zero) {
     return net;
 }
 
-void pupil_destroy(const pupil *net, float weights[PUPIL_WEIGHTS]) {
-    olk_parameter_read(net->weight, 0, PUPIL_WEIGHTS, weights);
+void classifier_destroy(const classifier *net, float weights[CLASSIFIER_WEIGHTS]) {
+    olk_parameter_read(net->weight, 0, CLASSIFIER_WEIGHTS, weights);
     olk_optimizer_destroy(net->optimizer);
     olk_model_destroy(net->model);
     test_job_destroy(net->job);
 }
 
-static int32_t make_row(int32_t number, float row[WIDTH]) {
+static int32_t make_sample(int32_t number, float sample[FEATURES]) {
     uint64_t seed = (uint64_t)number;
-    for (int i = 0; i < WIDTH; i++)
-        row[i] = (float)test_random_real(&seed);
+    for (int i = 0; i < FEATURES; i++)
+        sample[i] = (float)test_random_real(&seed);
     return number;
 }
 
-olk_status pupil_step(const pupil *net) {
-    float row[WIDTH];
-    int32_t label = make_row(olk_job_rank(net->job, OLK_AXIS_DATA), row);
+olk_status classifier_step(const classifier *net) {
+    float sample[FEATURES];
+    int32_t label = make_sample(olk_job_rank(net->job, OLK_AXIS_DATA), sample);
     olk_scope_begin(net->job);
-    olk_tensor *input = olk_tensor_from(net->job, row, OLK_F32, OLK_SHAPE(1, WIDTH), OLK_LOCAL);
+    olk_tensor *input = olk_tensor_from(net->job, sample, OLK_F32, OLK_SHAPE(1, FEATURES), OLK_LOCAL);
     olk_backward(olk_cross_entropy(olk_linear(input, olk_parameter_tensor(net->weight), NULL),
                                    olk_tensor_from(net->job, &label, OLK_I32, OLK_SHAPE(1), OLK_LOCAL)));
     olk_scope_end(net->job);
     return olk_optimizer_step(net->optimizer);
 }
 
-olk_status pupil_step_by_block(const pupil *net) {
-    float row[WIDTH];
-    int32_t label = make_row(olk_job_rank(net->job, OLK_AXIS_DATA), row);
+olk_status classifier_step_by_block(const classifier *net) {
+    float sample[FEATURES];
+    int32_t label = make_sample(olk_job_rank(net->job, OLK_AXIS_DATA), sample);
     olk_batch batch = OLK_BATCH_INIT;
     batch.rows = olk_job_ranks(net->job, OLK_AXIS_DATA);
-    batch.fields[0] = (olk_field){row, OLK_F32, OLK_SHAPE(WIDTH), true};
+    batch.fields[0] = (olk_field){sample, OLK_F32, OLK_SHAPE(FEATURES), true};
     batch.fields[1] = (olk_field){&label, OLK_I32, {0}, true};
     olk_forward_backward(net->model, &batch);
     return olk_optimizer_step(net->optimizer);
 }
 
-float pupil_predict(const pupil *net, bool records) {
-    float row[WIDTH], logits[CLASSES];
-    make_row(0, row);
+float classifier_predict(const classifier *net, grad_mode mode) {
+    float sample[FEATURES], logits[CLASSES];
+    make_sample(0, sample);
     olk_scope_begin(net->job);
-    if (!records)
+    if (mode == NO_GRAD)
         olk_no_grad_begin(net->job);
-    olk_tensor *input = olk_tensor_from(net->job, row, OLK_F32, OLK_SHAPE(WIDTH), OLK_LOCAL);
+    olk_tensor *input = olk_tensor_from(net->job, sample, OLK_F32, OLK_SHAPE(FEATURES), OLK_LOCAL);
     olk_tensor *output =
         olk_linear(input, olk_parameter_tensor(net->weight), olk_parameter_tensor(net->unused));
     olk_tensor_read(output, logits, OLK_F32, CLASSES);
     assert_job_ok(net->job);
-    if (!records)
+    if (mode == NO_GRAD)
         olk_no_grad_end(net->job);
     olk_scope_end(net->job);
     return logits[0];
 }
 
-void pupil_expect(MPI_Comm comm, uint64_t seed, int steps, float weights[PUPIL_WEIGHTS]) {
+void classifier_expect(MPI_Comm comm, uint64_t seed, int steps, float weights[CLASSIFIER_WEIGHTS]) {
     olk_job_options options = test_job_options();
     options.seed = seed;
-    pupil net = pupil_create(guest_on(comm, &options), 0);
+    classifier net = classifier_create(embedded_job_on(comm, &options), 0);
     for (int step = 0; step < steps; step++)
-        assert_int_equal(pupil_step(&net), OLK_OK);
-    pupil_destroy(&net, weights);
+        assert_int_equal(classifier_step(&net), OLK_OK);
+    classifier_destroy(&net, weights);
 }

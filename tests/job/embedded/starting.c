@@ -1,4 +1,5 @@
-/* What a guest asks of MPI and of its communicator, from before MPI_Init until after MPI_Finalize. */
+/* Checks what an embedded job needs from MPI and its communicator, from before MPI_Init until after
+ * MPI_Finalize. */
 #include <math.h>
 
 #include "comm/monitor/monitor.h"
@@ -13,7 +14,7 @@ static void assert_refused(MPI_Comm comm, const olk_job_options *options, olk_st
     assert_false(error.fatal);
 }
 
-static void a_guest_does_not_start_mpi(void **state) {
+static void an_embedded_job_does_not_start_mpi(void **state) {
     (void)state;
     assert_refused(MPI_COMM_WORLD, NULL, OLK_ERROR_ARGUMENT, "is not running: start it with " LINE_TO_USE);
     assert_null(olk_job_create_on_fortran(0, NULL, NULL));
@@ -23,7 +24,7 @@ static void a_guest_does_not_start_mpi(void **state) {
 }
 
 int run_before_mpi(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_guest_does_not_start_mpi)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(an_embedded_job_does_not_start_mpi)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
 
@@ -79,8 +80,8 @@ static void the_communicator_stays_the_callers(void **state) {
     olk_job *job = olk_job_create_on_fortran(MPI_Comm_c2f(half), &options, NULL);
     assert_int_equal(olk_job_rank(job, OLK_AXIS_DATA), rank);
     assert_int_equal(olk_job_ranks(job, OLK_AXIS_WORLD), 2);
-    pupil net = pupil_create(job, 1);
-    assert_int_equal(pupil_step(&net), OLK_OK);
+    classifier net = classifier_create(job, 1);
+    assert_int_equal(classifier_step(&net), OLK_OK);
     MPI_Test(&any, &arrived, MPI_STATUS_IGNORE);
     assert_false(arrived);
     MPI_Cancel(&any);
@@ -91,8 +92,8 @@ static void the_communicator_stays_the_callers(void **state) {
     assert_true(handler == MPI_ERRORS_ARE_FATAL);
     MPI_Errhandler_free(&handler);
     MPI_Comm_free(&half);
-    assert_int_equal(pupil_step(&net), OLK_OK);
-    pupil_destroy(&net, (float[PUPIL_WEIGHTS]){0});
+    assert_int_equal(classifier_step(&net), OLK_OK);
+    classifier_destroy(&net, (float[CLASSIFIER_WEIGHTS]){0});
 }
 
 static void the_timeout_is_off_unless_it_is_set(void **state) {
@@ -100,7 +101,7 @@ static void the_timeout_is_off_unless_it_is_set(void **state) {
     olk_job_options options = test_job_options();
     for (int seconds = 0; seconds <= 30; seconds += 30) {
         options.timeout = seconds;
-        olk_job *job = guest_on(MPI_COMM_SELF, &options);
+        olk_job *job = embedded_job_on(MPI_COMM_SELF, &options);
         assert_true(olk_timeouts_of(job).silence == (seconds ? (double)seconds : INFINITY));
         test_job_destroy(job);
     }
@@ -114,13 +115,14 @@ int run_starting(void) {
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
 
-/* As when a C++ object with static storage owns the job. MPI would abort at any call after its end. */
+/* This happens when a C++ object with static storage owns the job. MPI would abort at any call after
+ * MPI_Finalize. */
 static void a_job_that_outlives_mpi_fails_and_calls_it_no_more(void **state) {
     (void)state;
-    pupil net = pupil_create(guest_on(MPI_COMM_WORLD, NULL), 0);
-    assert_int_equal(pupil_step(&net), OLK_OK);
+    classifier net = classifier_create(embedded_job_on(MPI_COMM_WORLD, NULL), 0);
+    assert_int_equal(classifier_step(&net), OLK_OK);
     MPI_Finalize();
-    assert_int_equal(pupil_step(&net), OLK_ERROR_ARGUMENT);
+    assert_int_equal(classifier_step(&net), OLK_ERROR_ARGUMENT);
     assert_int_equal(olk_recover(net.job, NULL), OLK_ERROR_ARGUMENT);
     olk_optimizer_destroy(net.optimizer);
     olk_model_destroy(net.model);

@@ -32,7 +32,7 @@ function(health_command_test case prefix)
 endfunction()
 
 health_command_test(verdicts "${with_mock_nvml}")
-health_command_test(ranks_pool_their_views "${with_mock_nvml}" DEVICES sim-late)
+health_command_test(ranks_combine_their_findings "${with_mock_nvml}" DEVICES sim-late)
 health_command_test(measure "" DEVICES sim-late gpu)
 health_command_test(collectives "" DEVICES cpu sim-random gpu)
 health_command_test(wrong_values "")

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # tests/tools/run.sh sets the variables; filters are jq's
-# `oarlock topo --check`, `--measure` and `oarlock bench collectives`. No time is judged.
+# Tests `oarlock topo --check`, `--measure` and `oarlock bench collectives`. No timing is checked.
 
-# write_host GPUS: GPUs at the simulator's addresses, and a port that is up.
+# write_host GPUS: writes a host with GPUs at the simulator's addresses, and a port that is up.
 write_host() {
     local gpu device
     mkdir -p host/sys/{class/net/eth0/device,bus/pci/{devices,drivers/nvidia}}
@@ -41,7 +41,7 @@ test_verdicts() {
 }
 
 # Of three GPUs, the second rank sees only the first, which NVML refuses to the other rank.
-test_ranks_pool_their_views() {
+test_ranks_combine_their_findings() {
     write_host 3
     local run=("$OARLOCK" topo --device cpu --threads 1 --check --json)
     launch 2 "$MPIEXEC" -n 1 "${noting_status[@]}" env MOCK_NVML="handle=4; ;errors=1" "${run[@]}" : \

@@ -74,7 +74,7 @@ void fake_host(int gpus) {
     scratch_remove("sys");
     scratch_remove("proc");
     scratch_remove("dev");
-    /* Neither a management chip's display nor a graphics card's sound is a GPU. */
+    /* Neither a management chip's display nor a GPU's audio function counts as a GPU. */
     fake_pci_device(NULL, "0000:02:00.0", "0x1a03", "0x030000");
     fake_pci_device(NULL, "0000:03:00.1", "0x10de", "0x040300");
     for (int number = 0; number < gpus; number++)

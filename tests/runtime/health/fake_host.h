@@ -1,11 +1,12 @@
-/* The kernel's files of a host, in the working directory, and what an inspection makes of them. */
+/* Writes a fake host's sysfs and procfs files in the working directory, and checks what an inspection makes
+ * of them. */
 #ifndef OLK_TESTS_RUNTIME_HEALTH_FAKE_HOST_H
 #define OLK_TESTS_RUNTIME_HEALTH_FAKE_HOST_H
 
 #include "tests/io/scratch.h"
 
-/* GPU g is at 0000:1a:00.0 plus g buses, as in the simulator and the mock NVML. Each has a switch to itself.
- */
+/* GPU g is at 0000:1a:00.0 plus g buses, as in the simulator and the mock NVML. Each has a PCIe switch to
+ * itself. */
 #define GPU0 "0000:1a:00.0"
 #define GPU1 "0000:1b:00.0"
 #define GPU2 "0000:1c:00.0"
@@ -21,7 +22,7 @@ void fake_link(const char *path, const char *target);
 /* Starts again, with healthy GPUs and no port. */
 void fake_host(int gpus);
 
-/* A device with a link of 16 lanes, under `parent` or else the host bridge. */
+/* Adds a device with a link of 16 lanes, under `parent` or else the host bridge. */
 void fake_pci_device(const char *parent, const char *address, const char *vendor, const char *class);
 
 /* Inspects the host, with this for $MOCK_NVML. The findings last until the next call. */

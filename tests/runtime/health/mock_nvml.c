@@ -14,8 +14,8 @@
  *   fields=-3             no field can be read, as before Hopper
  *   init=CODE             what nvmlInit_v2 returns, on the first GPU
  *
- * A negative figure makes its query fail with that code. With NVIDIA's nvml.h named in REAL_NVML_HEADER, the
- * compiler holds these functions against the real ones. */
+ * A negative number makes its query fail with that code. If REAL_NVML_HEADER names NVIDIA's nvml.h, the
+ * compiler checks these functions against the real declarations. */
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,7 +78,7 @@ struct nvmlDevice_st {
 static struct nvmlDevice_st gpus[MOST_GPUS];
 static int gpu_count, sessions;
 
-/* The text after "key=", up to the end of all words; or NULL. */
+/* Returns the text from after "key=" to the end of all the words, or NULL. */
 static const char *text_of(nvmlDevice_t gpu, const char *key) {
     char word[32];
     snprintf(word, sizeof word, " %s=", key);
@@ -104,10 +104,13 @@ nvmlReturn_t nvmlInit_v2(void) {
     for (gpu_count = 0; rest && *rest && gpu_count < MOST_GPUS; gpu_count++) {
         size_t length = strcspn(rest, ";");
         snprintf(gpus[gpu_count].words, sizeof gpus->words, " %.*s", (int)length, rest);
-        rest += length + (rest[length] == ';');
+        rest += length;
+        if (*rest == ';')
+            rest++;
     }
     nvmlReturn_t code = (nvmlReturn_t)number_of(gpus, "init", NVML_SUCCESS);
-    sessions += code == NVML_SUCCESS;
+    if (code == NVML_SUCCESS)
+        sessions++;
     return code;
 }
 
@@ -125,7 +128,8 @@ static bool is_counted(nvmlDevice_t gpu) {
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count) {
     *count = 0;
     for (int i = 0; i < gpu_count; i++)
-        *count += is_counted(&gpus[i]);
+        if (is_counted(&gpus[i]))
+            ++*count;
     return NVML_SUCCESS;
 }
 
@@ -212,7 +216,7 @@ nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t gpu, unsigned *corrected, un
     return answer(gpu, "pending", 0, pending);
 }
 
-/* Its character, or 0 if the GPU has no such link. */
+/* Returns the link's character, or 0 if the GPU has no such link. */
 static char link_of(nvmlDevice_t gpu, unsigned link) {
     const char *links = text_of(gpu, "links");
     return (char)(links && link < strcspn(links, " ") ? links[link] : 0);
@@ -229,14 +233,23 @@ nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t gpu, unsigned link, nvmlEnabl
     return link_of(gpu, link) == '!' ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;
 }
 
+static long state_of_link(nvmlDevice_t gpu, unsigned link) {
+    switch (link_of(gpu, link)) {
+    case '!':
+        return -NVML_ERROR_UNKNOWN;
+    case 'z':
+        return NVML_NVLINK_STATE_SLEEP;
+    case 'x':
+        return NVML_NVLINK_STATE_ACTIVE_TRAFFIC_DISABLED;
+    default:
+        return is_up(gpu, link);
+    }
+}
+
 /* The state of a link that the GPU lacks is "inactive", and no error. */
 nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t gpu, int count, nvmlFieldValue_t *fields) {
     for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
-        char link = link_of(gpu, field->scopeId);
-        long state = link == '!'   ? -NVML_ERROR_UNKNOWN
-                     : link == 'z' ? NVML_NVLINK_STATE_SLEEP
-                     : link == 'x' ? NVML_NVLINK_STATE_ACTIVE_TRAFFIC_DISABLED
-                                   : is_up(gpu, field->scopeId);
+        long state = state_of_link(gpu, field->scopeId);
         field->nvmlReturn = field->fieldId == NVML_FI_DEV_NVLINK_GET_STATE
                                 ? answer(gpu, "fields", state, &field->value.uiVal)
                                 : NVML_ERROR_NOT_SUPPORTED;

@@ -1,4 +1,4 @@
-/* The values of `bench collectives` for more ranks than a test can start. */
+/* Checks the test values of `bench collectives` for more ranks than a test can start. */
 #include "tests/support/support.h"
 #include "tools/cli/bench/collective_cases.h"
 

@@ -1,4 +1,5 @@
-/* Inspections of hosts that are made of files, the mock NVML and, where it is built, the CUDA simulator. */
+/* Checks inspections of fake hosts, which are made of files, the mock NVML and, where it is built, the CUDA
+ * simulator. */
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,7 +7,7 @@
 #include "tests/runtime/health/fake_host.h"
 #include "tests/sim/probe.h"
 
-#define CARD "0000:40:00.0"
+#define NIC "0000:40:00.0"
 #define INFINIBAND(file) "sys/class/infiniband/mlx5_0/ports/1/" file
 #define ETHERNET(file) "sys/class/net/eth0/" file
 
@@ -53,7 +54,7 @@ static void gpus_are_counted(void **state) {
     expect("gpu", "GPU 1 of NVML", FAULT, "fallen off the bus");
 }
 
-static void the_driver_tells_of_broken_gpus(void **state) {
+static void the_driver_reports_broken_gpus(void **state) {
     (void)state;
     fake_host(4);
     inspect("handle=15;handle=16;handle=8; ");
@@ -148,8 +149,8 @@ static void narrowed_links_are_found(void **state) {
     assert_int_equal(count_findings(NULL, OLK_HEALTH_FAULT), 1);
 }
 
-/* NVML's full width is the card's. A port that is narrower than the link itself is an emulated one. */
-static void a_card_in_a_narrow_slot_is_sound(void **state) {
+/* NVML's full width is the GPU's own. A port that is narrower than the link itself is an emulated one. */
+static void a_gpu_in_a_narrow_slot_is_healthy(void **state) {
     (void)state;
     fake_host(1);
     fake_file(PCI(SLOT_OF_GPU0 "/max_link_width"), "8");
@@ -174,7 +175,7 @@ static void sleeping_nvlinks_are_up(void **state) {
     expect("nvlink", GPU2, SKIPPED, "0 of 2");
 }
 
-static void nvlinks_are_held_against_their_peers(void **state) {
+static void nvlinks_are_compared_with_their_peers(void **state) {
     (void)state;
     fake_host(4);
     inspect("links=ssss;links=ss.s;links=....;links=ss!s");
@@ -185,7 +186,7 @@ static void nvlinks_are_held_against_their_peers(void **state) {
     inspect("links=12.;links=02.;links=01.;links=...");
     expect("nvlink", GPU3, FAULT, "0, where");
 
-    /* A bridge on two cards of three, and another model. */
+    /* Two of three GPUs share a bridge, and the fourth is another model. */
     inspect("links=11..;links=00..;links=....;name=Display");
     expect("nvlink", GPU0, SKIPPED, "2 of 4");
     expect("nvlink", GPU2, SKIPPED, "0 of 4");
@@ -214,7 +215,7 @@ static void memory_errors_are_found(void **state) {
     expect("ecc", GPU3, PASSED, "");
 }
 
-static void infiniband_ports_are_judged(void **state) {
+static void infiniband_ports_are_checked(void **state) {
     (void)state;
     static const struct {
         const char *state, *physical, *downed;
@@ -227,9 +228,9 @@ static void infiniband_ports_are_judged(void **state) {
                  {"", "", "", OLK_HEALTH_NOT_CHECKED, "cannot be read"},
                  {"4: ACTIVE", "5: LinkUp", "2", OLK_HEALTH_PASSED, "up"}};
     fake_host(0);
-    fake_pci_device(NULL, CARD, "0x15b3", "0x020700");
-    fake_file(PCI(CARD "/current_link_width"), "8");
-    fake_link("sys/class/infiniband/mlx5_0/device", PCI(CARD));
+    fake_pci_device(NULL, NIC, "0x15b3", "0x020700");
+    fake_file(PCI(NIC "/current_link_width"), "8");
+    fake_link("sys/class/infiniband/mlx5_0/device", PCI(NIC));
     fake_file(INFINIBAND("link_layer"), "InfiniBand");
     for (int i = 0; i < COUNT_OF(ports); i++) {
         fake_file(INFINIBAND("state"), ports[i].state);
@@ -244,7 +245,7 @@ static void infiniband_ports_are_judged(void **state) {
     expect("port", "", FAULT, "1, of 2");
 }
 
-static void ethernet_ports_are_judged(void **state) {
+static void ethernet_ports_are_checked(void **state) {
     (void)state;
     fake_host(0);
     fake_file(ETHERNET("type"), "1");
@@ -254,8 +255,8 @@ static void ethernet_ports_are_judged(void **state) {
     inspect("");
     expect("port", "", NOT_CHECKED, "container");
 
-    fake_pci_device(NULL, CARD, "0x15b3", "0x020000");
-    fake_link(ETHERNET("device"), PCI(CARD));
+    fake_pci_device(NULL, NIC, "0x15b3", "0x020000");
+    fake_link(ETHERNET("device"), PCI(NIC));
     inspect("");
     expect("port", "eth0", SKIPPED, "no sign");
     fake_file(ETHERNET("carrier_up_count"), "1");
@@ -275,7 +276,7 @@ static void ethernet_ports_are_judged(void **state) {
     fake_file(ETHERNET("flags"), "0x1003");
     fake_file(ETHERNET("carrier"), "1");
     inspect("");
-    expect("pcie", CARD, PASSED, "x16");
+    expect("pcie", NIC, PASSED, "x16");
     assert_int_equal(count_findings("port", OLK_HEALTH_PASSED), 1);
 }
 
@@ -302,16 +303,16 @@ int main(void) {
         setenv("OARLOCK_CUDA_PLUGIN", "./absent.so", 1);
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_healthy_host_passes),
                                        cmocka_unit_test(gpus_are_counted),
-                                       cmocka_unit_test(the_driver_tells_of_broken_gpus),
+                                       cmocka_unit_test(the_driver_reports_broken_gpus),
                                        cmocka_unit_test(hidden_gpus_are_not_broken),
                                        cmocka_unit_test(cuda_may_fail),
                                        cmocka_unit_test(narrowed_links_are_found),
-                                       cmocka_unit_test(a_card_in_a_narrow_slot_is_sound),
+                                       cmocka_unit_test(a_gpu_in_a_narrow_slot_is_healthy),
                                        cmocka_unit_test(sleeping_nvlinks_are_up),
-                                       cmocka_unit_test(nvlinks_are_held_against_their_peers),
+                                       cmocka_unit_test(nvlinks_are_compared_with_their_peers),
                                        cmocka_unit_test(memory_errors_are_found),
-                                       cmocka_unit_test(infiniband_ports_are_judged),
-                                       cmocka_unit_test(ethernet_ports_are_judged),
+                                       cmocka_unit_test(infiniband_ports_are_checked),
+                                       cmocka_unit_test(ethernet_ports_are_checked),
                                        cmocka_unit_test(bad_calls_are_errors)};
     return cmocka_run_group_tests(tests, inspections_begin, inspections_end);
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # tests/tools/run.sh sets the variables; filters are jq's
-# `oarlock bench ops`: its arithmetic and its output. No time is judged.
+# Tests the arithmetic and the output of `oarlock bench ops`. No timing is checked.
 
 ops=(bench ops --device "$OARLOCK_TEST_DEVICE" --threads 1 --micro-batch 3 --memory-limit 4MiB)
 
@@ -16,7 +16,7 @@ test_rows() {
     expect_json 'map(.steps[0] | [.layers, .layers_timed, .micro_batch, .seq_len, .dtype])
         == [[5, 5, 3, 16, "bf16"], [5, 2, 3, 16, "bf16"]]
         and (map(.rows | map([.phase, .kernel, .shape, .launches, .flops, .bytes]) | sort) | .[0] == .[1])' whole stdout
-    # For each of 48 tokens, 6 FLOPs for a weight in a product, and 7 products of attention over half a row.
+    # Each of 48 tokens costs 6 FLOPs for each weight in a matmul, and 7 attention matmuls over half a sequence.
     expect_json '.[0].steps[0].flops == 48 * (6 * (5 * 32 * (32 + 16 + 16 + 32 + 3 * 48) + 256 * 32) + 5 * 7 * 2 * 8 * 32)' stdout
     expect_json '.[0] | .steps[0] as $step | .rows
         | (map(.seconds) | . == (sort | reverse) and (add | near($step.seconds; 1e-9)))

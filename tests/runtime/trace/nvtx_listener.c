@@ -1,4 +1,4 @@
-/* A profiler, as NVTX sees one. It appends "+NAME" to the file NVTX_LOG as a range begins, and "-" as one
+/* A minimal NVTX profiler. It appends "+NAME" to the file NVTX_LOG when a range begins, and "-" when one
  * ends. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,8 +29,10 @@ __attribute__((visibility("default"))) int InitializeInjectionNvtx2(NvtxGetExpor
     const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
     NvtxFunctionTable table;
     unsigned size;
-    if (!callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size) ||
-        !(log_file = fopen(getenv("NVTX_LOG"), "ae")))
+    if (!callbacks->GetModuleFunctionTable(NVTX_CB_MODULE_CORE, &table, &size))
+        return 0;
+    log_file = fopen(getenv("NVTX_LOG"), "ae");
+    if (!log_file)
         return 0;
     setlinebuf(log_file);
     *table[NVTX_CBID_CORE_RangePushA] = (NvtxFunctionPointer)push;

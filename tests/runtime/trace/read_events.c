@@ -6,7 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REQUIRE(condition) ((condition) ? (void)0 : (fprintf(stderr, "not true: %s\n", #condition), exit(1)))
+#define REQUIRE(condition) require(condition, #condition)
+
+static void require(bool holds, const char *condition) {
+    if (holds)
+        return;
+    fprintf(stderr, "not true: %s\n", condition);
+    exit(1);
+}
 
 typedef struct bytes {
     const uint8_t *at, *end;
@@ -40,7 +47,8 @@ static uint64_t varint(bytes *from) {
     }
 }
 
-/* The field that comes next, which must have this first byte; a size of 0 means that it gives its own. */
+/* Reads the next field, which must have this first byte. A size of 0 means that the field gives its own
+ * length. */
 static bytes field(bytes *from, uint64_t key, size_t size) {
     REQUIRE(varint(from) == key);
     size = size ? size : varint(from);

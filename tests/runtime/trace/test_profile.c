@@ -1,4 +1,4 @@
-/* The launches that a profile reports, and the work that it counts for them. No time is judged. */
+/* Checks the launches that a profile reports, and the work that it counts for them. No timing is checked. */
 #include <math.h>
 
 #include "tests/support/support.h"
@@ -40,13 +40,14 @@ static void launches_come_in_order_with_their_work(void **state) {
         assert_int_equal(olk_profile_stop(job, note, &log), OLK_OK);
 
         assert_int_equal(log.count, 3);
-        const olk_launch_info *product = &log.launches[0];
-        expect_launch(product, "matmul", 2 * 3 * 7 * 5, 4 * (3 * 5 + 7 * 5 + 3 * 7));
-        assert_string_equal(product->op, "olk_linear");
-        assert_memory_equal(product->sizes, ((int64_t[]){3, 7, 5}), sizeof product->sizes);
-        assert_true(!product->transposed[0] && product->transposed[1] && product->phase == OLK_PHASE_OTHER);
+        const olk_launch_info *matmul = &log.launches[0];
+        expect_launch(matmul, "matmul", 2 * 3 * 7 * 5, 4 * (3 * 5 + 7 * 5 + 3 * 7));
+        assert_string_equal(matmul->op, "olk_linear");
+        assert_memory_equal(matmul->sizes, ((int64_t[]){3, 7, 5}), sizeof matmul->sizes);
+        assert_true(!matmul->transposed[0] && matmul->transposed[1] && matmul->phase == OLK_PHASE_OTHER);
         expect_launch(&log.launches[1], "add", 0, 4 * 3 * 15);
-        /* Two products for each of half the scores; three inputs and the output. */
+        /* There are two matmuls over half the scores, and the bytes are those of three inputs and the
+         * output. */
         expect_launch(&log.launches[2], "attention", 2 * 2 * 8 * (2 * 3 * 18), 4 * 4 * (2 * 6 * 3 * 8));
         assert_int_equal(log.launches[2].phase, OLK_PHASE_FORWARD);
     }

@@ -1,4 +1,5 @@
-/* Timing and tracing a small model on three ranks, of which one is slow and one has a clock of its own. */
+/* Times and traces a small model on three ranks, of which one is a straggler and one has a clock of its
+ * own. */
 #include <dlfcn.h>
 #include <jansson.h>
 #include <math.h>
@@ -20,7 +21,7 @@
 
 static _Thread_local int clock_ahead;
 
-/* In place of the C library's, for the library under test too. */
+/* This replaces the C library's function, for the library under test too. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct timespec *now) {
     int result = (int)syscall(SYS_clock_gettime, clock, now);
@@ -28,33 +29,33 @@ __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct
     return result;
 }
 
-typedef struct learner {
+typedef struct toy_model {
     olk_job *job;
     int rank;
     olk_model *model;
     olk_optimizer *optimizer;
     olk_parameter *hidden, *output;
-    bool dawdles;
+    bool is_straggler;
     char path[64];
-} learner;
+} toy_model;
 
 static void first_block(olk_block *block, void *context) {
-    const learner *toy = context;
-    if (toy->dawdles)
+    const toy_model *toy = context;
+    if (toy->is_straggler)
         usleep((useconds_t)(1e6 * DELAY_SECONDS));
     olk_block_return(block,
                      olk_linear(olk_block_field(block, 0), olk_block_parameter(block, toy->hidden), NULL));
 }
 
 static void last_block(olk_block *block, void *context) {
-    const learner *toy = context;
+    const toy_model *toy = context;
     olk_block_return(block, olk_cross_entropy(olk_linear(olk_block_input(block, 0),
                                                          olk_block_parameter(block, toy->output), NULL),
                                               olk_block_field(block, 1)));
 }
 
-static int open_learner(void **state) {
-    learner *toy = *state = calloc(1, sizeof *toy);
+static int open_toy_model(void **state) {
+    toy_model *toy = *state = calloc(1, sizeof *toy);
     toy->job = test_job_create(NULL);
     toy->rank = olk_job_rank(toy->job, OLK_AXIS_WORLD);
     toy->model = olk_model_create(toy->job, OLK_F32);
@@ -70,8 +71,8 @@ static int open_learner(void **state) {
     return olk_broadcast_host(toy->job, toy->path, sizeof toy->path, OLK_AXIS_WORLD, 0);
 }
 
-static int close_learner(void **state) {
-    learner *toy = *state;
+static int close_toy_model(void **state) {
+    toy_model *toy = *state;
     assert_int_equal(olk_barrier(toy->job, OLK_AXIS_WORLD), OLK_OK);
     olk_optimizer_destroy(toy->optimizer);
     olk_model_destroy(toy->model);
@@ -83,7 +84,7 @@ static int close_learner(void **state) {
     return 0;
 }
 
-static olk_status try_step(const learner *toy) {
+static olk_status try_step(const toy_model *toy) {
     static const float inputs[4] = {1, 2, 3, 4};
     static const int32_t label = 1;
     olk_batch batch = OLK_BATCH_INIT;
@@ -94,12 +95,12 @@ static olk_status try_step(const learner *toy) {
     return olk_optimizer_step(toy->optimizer);
 }
 
-static void take_steps(const learner *toy, int count) {
+static void take_steps(const toy_model *toy, int count) {
     for (int i = 0; i < count; i++)
         assert_int_equal(try_step(toy), OLK_OK);
 }
 
-static json_t *read_events(const learner *toy) {
+static json_t *read_events(const toy_model *toy) {
     json_error_t error;
     json_t *trace = json_load_file(toy->path, JSON_REJECT_DUPLICATES, &error);
     if (!trace)
@@ -173,11 +174,11 @@ static void assert_spans_nest(const json_t *events, int rank) {
 }
 
 static void the_slow_rank_waits_least(void **state) {
-    learner *toy = *state;
+    toy_model *toy = *state;
     take_steps(toy, 1);
     assert_true(isnan(olk_timing_mean(toy->job, OLK_PHASE_FORWARD)));
     assert_int_equal(olk_timing_start(toy->job), OLK_OK);
-    toy->dawdles = toy->rank == SLOW_RANK;
+    toy->is_straggler = toy->rank == SLOW_RANK;
     double waited[3] = {0}, forward = 0;
     for (int step = 0; step < 2; step++) {
         take_steps(toy, 1);
@@ -194,13 +195,15 @@ static void the_slow_rank_waits_least(void **state) {
 }
 
 static void a_trace_has_every_rank_on_one_clock(void **state) {
-    learner *toy = *state;
+    toy_model *toy = *state;
     clock_ahead = toy->rank == OTHER_HOSTS_RANK ? CLOCK_SECONDS_APART : 0;
     assert_int_equal(olk_trace_start(toy->job, toy->path, NULL), OLK_OK);
     olk_span_end(toy->job);
     olk_span_begin(toy->job, "a \"batch\"\\\n\x01\xff", OLK_PHASE_DATA);
-    for (int i = 0; i < 80; i++)
-        i < 40 ? olk_span_begin(toy->job, "deep", OLK_PHASE_OTHER) : olk_span_end(toy->job);
+    for (int i = 0; i < 40; i++)
+        olk_span_begin(toy->job, "deep", OLK_PHASE_OTHER);
+    for (int i = 0; i < 40; i++)
+        olk_span_end(toy->job);
     olk_span_end(toy->job);
     take_steps(toy, 1);
     assert_true(olk_timing_mean(toy->job, OLK_PHASE_DATA) > 0);
@@ -231,12 +234,12 @@ static void a_trace_has_every_rank_on_one_clock(void **state) {
 }
 
 static void a_long_trace_keeps_what_led_to_its_error(void **state) {
-    learner *toy = *state;
+    toy_model *toy = *state;
     olk_trace_options options = OLK_TRACE_OPTIONS_INIT;
     options.rank_bytes = 64 << 10;
     assert_int_equal(olk_trace_start(toy->job, toy->path, &options), OLK_OK);
     take_steps(toy, 1);
-    /* More than the marks that a stream can have outstanding. */
+    /* These are more than the timestamps that a stream can have outstanding. */
     for (int i = 0; i < 5000; i++) {
         olk_span_begin(toy->job, "filler", OLK_PHASE_OTHER);
         olk_span_end(toy->job);
@@ -250,7 +253,7 @@ static void a_long_trace_keeps_what_led_to_its_error(void **state) {
     assert_int_equal(try_step(toy), OLK_ERROR_USER);
     assert_int_equal(olk_recover(toy->job, NULL), OLK_OK);
 
-    /* Nobody has stopped it, as nobody would in a job that was killed. */
+    /* The trace has not been stopped, just as in a job that was killed. */
     json_t *events = read_events(toy);
     assert_null(find(events, toy->rank, "steps", "step 1"));
     assert_non_null(find(events, toy->rank, "steps", "step 3"));
@@ -267,7 +270,7 @@ static void a_long_trace_keeps_what_led_to_its_error(void **state) {
 }
 
 static void a_span_that_has_ended_is_not_also_unfinished(void **state) {
-    learner *toy = *state;
+    toy_model *toy = *state;
     assert_int_equal(olk_trace_start(toy->job, toy->path, NULL), OLK_OK);
     olk_span_begin(toy->job, "around a step", OLK_PHASE_OTHER);
     take_steps(toy, 1);
@@ -283,7 +286,7 @@ static void a_span_that_has_ended_is_not_also_unfinished(void **state) {
     json_decref(events);
 }
 
-static void expect_refusal(const learner *toy, const char *path, int64_t rank_bytes, const char *text) {
+static void expect_refusal(const toy_model *toy, const char *path, int64_t rank_bytes, const char *text) {
     olk_trace_options options = {sizeof options, rank_bytes};
     assert_int_equal(olk_trace_start(toy->job, path, &options), OLK_ERROR_ARGUMENT);
     assert_error(olk_job_error(toy->job), OLK_ERROR_ARGUMENT, text);
@@ -291,7 +294,7 @@ static void expect_refusal(const learner *toy, const char *path, int64_t rank_by
 }
 
 static void bad_traces_are_refused_on_every_rank(void **state) {
-    learner *toy = *state;
+    toy_model *toy = *state;
     char missing[96];
     snprintf(missing, sizeof missing, "%s.d/trace.json", toy->path);
     expect_refusal(toy, missing, 0, "cannot create the trace");
@@ -309,7 +312,7 @@ static void bad_traces_are_refused_on_every_rank(void **state) {
 }
 
 static void tracing_adds_no_wait_for_the_device(void **state) {
-    learner *toy = *state;
+    toy_model *toy = *state;
     void *plugin = is_on_gpu() ? dlopen(getenv("OARLOCK_CUDA_PLUGIN"), RTLD_NOW) : NULL;
     const olk_sim_probe *probe = plugin ? dlsym(plugin, OLK_SIM_PROBE) : NULL;
     if (!probe) {
@@ -330,14 +333,14 @@ static void tracing_adds_no_wait_for_the_device(void **state) {
     assert_int_equal(waits[1], waits[0]);
 }
 
-#define WITH_LEARNER(test) cmocka_unit_test_setup_teardown(test, open_learner, close_learner)
+#define WITH_TOY_MODEL(test) cmocka_unit_test_setup_teardown(test, open_toy_model, close_toy_model)
 
 int main(void) {
-    const struct CMUnitTest tests[] = {WITH_LEARNER(the_slow_rank_waits_least),
-                                       WITH_LEARNER(a_trace_has_every_rank_on_one_clock),
-                                       WITH_LEARNER(a_long_trace_keeps_what_led_to_its_error),
-                                       WITH_LEARNER(a_span_that_has_ended_is_not_also_unfinished),
-                                       WITH_LEARNER(bad_traces_are_refused_on_every_rank),
-                                       WITH_LEARNER(tracing_adds_no_wait_for_the_device)};
+    const struct CMUnitTest tests[] = {WITH_TOY_MODEL(the_slow_rank_waits_least),
+                                       WITH_TOY_MODEL(a_trace_has_every_rank_on_one_clock),
+                                       WITH_TOY_MODEL(a_long_trace_keeps_what_led_to_its_error),
+                                       WITH_TOY_MODEL(a_span_that_has_ended_is_not_also_unfinished),
+                                       WITH_TOY_MODEL(bad_traces_are_refused_on_every_rank),
+                                       WITH_TOY_MODEL(tracing_adds_no_wait_for_the_device)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

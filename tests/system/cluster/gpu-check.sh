@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# tools/gpu-check.sh on a made-up host: real CTest and a few tests, and stand-ins for the GPU, CMake and the launcher.
+# Tests tools/gpu-check.sh on a fake host, with real CTest and stand-ins for the GPU, CMake and the launcher.
 set -euo pipefail
 script=$(realpath "$(dirname "$0")/../../../tools/gpu-check.sh")
 work=$(mktemp -d)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: tests/system/cluster/slurm.sh [BUILD_DIR [CASE...]]
-# Proves examples/train.sbatch on a Slurm of one node, from Debian's slurm-wlm and munge. The daemons run in
+# Tests examples/train.sbatch on a Slurm of one node, from Debian's slurm-wlm and munge. The daemons run in
 # namespaces with only a loopback, and end with this script, so it needs root. $MPIRUN and $SLURM_MPI_TYPE name
 # the launcher and srun's plug-in for a build with another MPI than Open MPI. See docs/guides/clusters.md.
 # shellcheck disable=SC2317 # the cases are called by name
@@ -27,7 +27,7 @@ fail() {
 await() {
     local deadline=$((SECONDS + $1))
     until "${@:2}"; do
-        ((SECONDS < deadline)) || fail "after $1 s, it is still not so that: ${*:2}"
+        ((SECONDS < deadline)) || fail "after $1 s, this is still not true: ${*:2}"
         [[ -z ${job:-} || $2 == has_failed ]] || ! has_failed || fail "the job has failed"
         sleep 0.2
     done
@@ -114,7 +114,7 @@ expect_logged() {
     grep -qF -- "$1" "slurm-$job.out" || fail "the job did not print '$1'"
 }
 
-figures_of() {
+metrics_of() {
     jq --compact-output 'select(has("event") | not) | [.step, .loss, .grad_norm]' "$1/metrics.jsonl"
 }
 
@@ -124,7 +124,7 @@ expect_continued() {
     await 400 is_in_state COMPLETED
     [[ -z ${1:-} ]] || expect_logged "stopped $1"
     expect_logged "resuming from"
-    [[ $(figures_of "$out") == "$(figures_of unbroken)" ]] || fail "the losses are not those of an unbroken run"
+    [[ $(metrics_of "$out") == "$(metrics_of unbroken)" ]] || fail "the losses are not those of an unbroken run"
     cmp "$out/model/model.safetensors" unbroken/model/model.safetensors || fail "the weights differ"
     grep -E "^(stopped|resuming from) " "slurm-$job.out"
 }

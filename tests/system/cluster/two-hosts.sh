@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Usage: tests/system/cluster/two-hosts.sh [BUILD_DIR]
-# Trains across two hosts over TCP, plants a fault, and cuts the link. The hosts are network namespaces that this
+# Trains across two hosts over TCP, injects a fault, and cuts the link. The hosts are network namespaces that this
 # script makes and removes, so it needs root. See docs/reference/mpi.md.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -112,7 +112,7 @@ no_process_is_left() {
     [[ ! -d /proc/$launcher_pid && -z $(processes_on_hosts) ]]
 }
 
-# finish SECONDS: waits for the run to end whole, and sets `launcher_status`.
+# finish SECONDS: waits for every process of the run to end, and sets `launcher_status`.
 finish() {
     within "$1" "every process to end" no_process_is_left
     launcher_status=0
@@ -126,15 +126,15 @@ train() {
     grep -qE "on $2 hosts?\b" "$run/rank-0.log" || fail "$run: the job does not say that it is on $2 host(s)"
 }
 
-figures_of() {
+metrics_of() {
     jq --compact-output 'select(has("loss")) | [.step, .loss, .grad_norm]' "$1/out/metrics.jsonl"
 }
 
 # Sums are taken in rank order whatever carries them, so nothing may differ, to the last bit.
 expect_one_host_result() {
     local reference=one-host-$ranks
-    [[ $(figures_of "$run" | wc -l) == "$steps" ]] || fail "$run: expected $steps steps"
-    diff <(figures_of "$reference") <(figures_of "$run") || fail "$run: the losses differ from one host's"
+    [[ $(metrics_of "$run" | wc -l) == "$steps" ]] || fail "$run: expected $steps steps"
+    diff <(metrics_of "$reference") <(metrics_of "$run") || fail "$run: the losses differ from one host's"
     cmp {"$reference","$run"}/out/model/model.safetensors || fail "$run: the weights differ from one host's"
 }
 

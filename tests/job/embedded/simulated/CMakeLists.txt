@@ -1,5 +1,5 @@
-# The same .cu files for the simulator. They need a folder of their own, since that is what a source's language is
-# set for.
+# Builds the same .cu files for the simulator. They need a folder of their own, because CMake sets a source's language
+# for a whole folder.
 
 # A program's kernels must share the plug-in's simulator, so each file is linked into another copy of the plug-in.
 function(simulated_plugin name source)
