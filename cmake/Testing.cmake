@@ -101,7 +101,7 @@ function(oarlock_test name)
     endif()
     # In the arena, an overrun from one tensor into the next would go unseen. Tests of the arena ask for it themselves.
     if(OARLOCK_SANITIZE MATCHES address OR device MATCHES "^ptx"
-       OR (name MATCHES "^(ops|embedding|sharding|models)(\\.|$)" AND NOT device STREQUAL gpu))
+       OR (name MATCHES "^(ops|embedded|sharding|models)(\\.|$)" AND NOT device STREQUAL gpu))
       list(APPEND environment OARLOCK_ALLOCATOR=guarded)
     endif()
     set(guard "")

@@ -438,7 +438,7 @@ if $list; then
 fi
 
 if $simulator; then
-    label=sim gpus=2 OARLOCK_CUDA_PLUGIN=$build/lib/liboarlock_cuda_sim.so test_targets=(gpu_tests embedding_sim)
+    label=sim gpus=2 OARLOCK_CUDA_PLUGIN=$build/lib/liboarlock_cuda_sim.so test_targets=(gpu_tests embedded_sim)
 else
     label=gpu gpus=$(count_gpus) OARLOCK_CUDA_PLUGIN=$build/lib/liboarlock-cuda.so test_targets=(gpu_tests)
 fi

@@ -1,8 +1,8 @@
 oarlock_test_program(test_tensors test_tensors.c)
 oarlock_test(tensors COMMAND test_tensors DEVICES cpu sim-late sim-newest gpu QUICK)
 
-oarlock_test_program(test_quota INTERNAL test_quota.c ../io/scratch.c)
-oarlock_test(quota COMMAND test_quota QUICK)
+oarlock_test_program(test_cgroup INTERNAL test_cgroup.c ../io/scratch.c)
+oarlock_test(cgroup COMMAND test_cgroup QUICK)
 
 oarlock_test_program(test_warm_steps test_warm_steps.c)
 target_link_libraries(test_warm_steps PRIVATE test_scratch)

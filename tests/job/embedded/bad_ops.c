@@ -1,6 +1,6 @@
 /* Checks the errors for custom ops that are declared or applied wrongly, and the shapes that `dims` and
  * `describe` give. */
-#include "tests/job/embedded/own_ops.h"
+#include "tests/job/embedded/custom_ops.h"
 
 static olk_job *job;
 

@@ -1,5 +1,5 @@
 /* Runs the tests of custom ops, on three ranks. */
-#include "tests/job/embedded/own_ops.h"
+#include "tests/job/embedded/custom_ops.h"
 
 int main(int argc, char **argv) {
     if (argc > 1)

@@ -1,7 +1,7 @@
 /* Checks that a custom op's failure on one rank is every rank's error, and that the job recovers from it. */
 #include <stdlib.h>
 
-#include "tests/job/embedded/own_ops.h"
+#include "tests/job/embedded/custom_ops.h"
 
 #define FAILING_RANK 1
 #define CUDA_ERROR_INVALID_VALUE 1

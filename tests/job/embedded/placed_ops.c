@@ -1,6 +1,6 @@
 /* Checks that, however a custom op's inputs are placed, its outputs and gradients equal those of the
  * library's ops on unsharded tensors. */
-#include "tests/job/embedded/own_ops.h"
+#include "tests/job/embedded/custom_ops.h"
 
 #define MOST 256
 

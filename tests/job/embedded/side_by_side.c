@@ -2,7 +2,7 @@
  * does alone. */
 #include <pthread.h>
 
-#include "tests/job/embedded/guest.h"
+#include "tests/job/embedded/embedded.h"
 
 #define STEPS 4
 

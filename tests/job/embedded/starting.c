@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "comm/monitor/monitor.h"
-#include "tests/job/embedded/guest.h"
+#include "tests/job/embedded/embedded.h"
 
 #define LINE_TO_USE "MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided)"
 

@@ -1,5 +1,5 @@
 /* Checks a custom op inside a model: with parameters as its inputs, under each layout, and on meta. */
-#include "tests/job/embedded/own_ops.h"
+#include "tests/job/embedded/custom_ops.h"
 
 enum {
     FEATURES = 4,

@@ -31,7 +31,7 @@ def count_start_ups(build: Path, test: dict[str, Any]) -> tuple[int, int]:
     environment = dict(os.environ) | dict(entry.split("=", 1) for entry in test["ENVIRONMENT"])
     environment.update(OARLOCK_CUDA_PLUGIN=str(build / "lib/liboarlock_cuda_sim.so"), OARLOCK_SIM_ORDER="late")
     if "OARLOCK_TEST_GPU_TOOLS" in environment:
-        plugin = str(build / "lib/libembedding_sim.so")
+        plugin = str(build / "lib/libembedded_sim.so")
         environment.update(OARLOCK_CUDA_PLUGIN=plugin, OARLOCK_TEST_GPU_TOOLS=plugin)
     _gpu_guard, *command = test["command"]
     with tempfile.NamedTemporaryFile("r") as counts:

@@ -13,7 +13,7 @@ endfunction()
 if(TARGET oarlock_cuda_sim)
   enable_language(CXX)
   set(CMAKE_CXX_EXTENSIONS OFF)
-  simulated_plugin(embedding_sim ../gpu.cu)
+  simulated_plugin(embedded_sim ../gpu.cu)
   # The example's main is in its library too, so the program has no code of its own.
   simulated_plugin(snake_sim ${PROJECT_SOURCE_DIR}/examples/snake.cu oarlock)
   file(CONFIGURE OUTPUT nothing.c CONTENT "")
@@ -21,8 +21,8 @@ if(TARGET oarlock_cuda_sim)
   target_link_libraries(simulated_snake PRIVATE snake_sim)
 endif()
 
-set(plugin OARLOCK_CUDA_PLUGIN=$<TARGET_FILE:embedding_sim> OARLOCK_TEST_GPU_TOOLS=$<TARGET_FILE:embedding_sim>)
-oarlock_test(embedding.guest COMMAND test_guest DEVICES sim-random RANKS 4 ENVIRONMENT ${plugin})
-oarlock_test(embedding.custom COMMAND test_custom DEVICES sim-random RANKS 3 ENVIRONMENT ${plugin})
-oarlock_test(embedding.snake COMMAND simulated_snake DEVICES sim-late RANKS 2
+set(plugin OARLOCK_CUDA_PLUGIN=$<TARGET_FILE:embedded_sim> OARLOCK_TEST_GPU_TOOLS=$<TARGET_FILE:embedded_sim>)
+oarlock_test(embedded.jobs COMMAND test_embedded DEVICES sim-random RANKS 4 ENVIRONMENT ${plugin})
+oarlock_test(embedded.custom COMMAND test_custom DEVICES sim-random RANKS 3 ENVIRONMENT ${plugin})
+oarlock_test(embedded.snake COMMAND simulated_snake DEVICES sim-late RANKS 2
              ENVIRONMENT OARLOCK_CUDA_PLUGIN=$<TARGET_FILE:snake_sim>)

@@ -1,7 +1,7 @@
 /* Runs the tests of embedded jobs, as a program that has its own MPI. */
 #include <string.h>
 
-#include "tests/job/embedded/guest.h"
+#include "tests/job/embedded/embedded.h"
 
 int main(int argc, char **argv) {
     bool single_thread = argc > 1 && strcmp(argv[1], "--single-thread") == 0;

@@ -1,6 +1,6 @@
 /* Declares the ops of kernels.h as a user's program would, and lists the suites that use them. */
-#ifndef OLK_TESTS_JOB_EMBEDDED_OWN_OPS_H
-#define OLK_TESTS_JOB_EMBEDDED_OWN_OPS_H
+#ifndef OLK_TESTS_JOB_EMBEDDED_CUSTOM_OPS_H
+#define OLK_TESTS_JOB_EMBEDDED_CUSTOM_OPS_H
 
 #include "tests/job/embedded/kernels.h"
 #include "tests/support/support.h"

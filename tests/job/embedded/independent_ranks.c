@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "comm/comm.h"
-#include "tests/job/embedded/guest.h"
+#include "tests/job/embedded/embedded.h"
 
 #define STEPS 6
 

@@ -1,4 +1,4 @@
-#include "tests/job/embedded/guest.h"
+#include "tests/job/embedded/embedded.h"
 
 enum {
     FEATURES = 4,

@@ -1,6 +1,6 @@
 /* What the tests of embedded jobs share. They run on four ranks, in a program that starts MPI itself. */
-#ifndef OLK_TESTS_JOB_EMBEDDED_GUEST_H
-#define OLK_TESTS_JOB_EMBEDDED_GUEST_H
+#ifndef OLK_TESTS_JOB_EMBEDDED_EMBEDDED_H
+#define OLK_TESTS_JOB_EMBEDDED_EMBEDDED_H
 
 #include "oarlock/mpi.h"
 #include "tests/support/support.h"

@@ -1,4 +1,4 @@
-#include "tests/job/embedded/own_ops.h"
+#include "tests/job/embedded/custom_ops.h"
 
 #include "tests/job/embedded/gpu_tools.h"
 

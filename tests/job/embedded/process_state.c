@@ -11,8 +11,8 @@
 #include "comm/embedded.h"
 #include "runtime/core/job.h"
 #include "runtime/tensor/random.h"
+#include "tests/job/embedded/embedded.h"
 #include "tests/job/embedded/gpu_tools.h"
-#include "tests/job/embedded/guest.h"
 
 #define TEAM 3
 
