@@ -35,13 +35,9 @@ olk_result olk_cuda_attention_open(olk_device *device) {
         return olk_cuda_fail(device, OLK_ERROR_UNSUPPORTED, OLK_STAGE_INITIALISE, 0,
                              SETTING " is \"%.100s\", but must be auto, cudnn, mma or plain",
                              getenv(SETTING));
-    struct cudaDeviceProp properties;
-    OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaGetDeviceProperties, &properties, device->index));
     olk_cuda_state *state = device->state;
     if (!(state->attention = olk_cuda_host_memory(device, sizeof *state->attention)))
         return OLK_FAILED;
-    state->attention->major = properties.major;
-    state->attention->shared_bytes = properties.sharedMemPerMultiprocessor;
     return OLK_DONE;
 }
 

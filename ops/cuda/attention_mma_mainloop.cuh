@@ -336,8 +336,8 @@ using mainloop_over_keys = mainloop<Tiling, true, key_stage<Tiling>, olk_attenti
 template <class Tiling, template <class> class Memory>
 static size_t resident_threads(const olk_device *device) {
     constexpr size_t RESERVED_AND_STATIC = 1024 + 640;
-    size_t fitting =
-        olk_attention_state(device)->shared_bytes / (sizeof(Memory<Tiling>) + RESERVED_AND_STATIC);
+    size_t fitting = olk_cuda_gpu(device)->shared_bytes_per_multiprocessor /
+                     (sizeof(Memory<Tiling>) + RESERVED_AND_STATIC);
     return std::min<size_t>(fitting, Tiling::BLOCKS) * Tiling::THREADS;
 }
 

@@ -45,8 +45,6 @@ void olk_cudnn_close(olk_device *device);
 #define OLK_MMA_HEAD_DIMS (128 / 8 + 1)
 
 struct olk_cuda_attention_state {
-    int major;                     /* of the GPU's compute capability */
-    size_t shared_bytes;           /* of a multiprocessor */
     struct olk_cudnn_state *cudnn; /* NULL until a pass suits it */
     unsigned paths_used[2];        /* by pass, a bit for each */
     bool mma_disabled;

@@ -24,7 +24,6 @@ olk_inject_fault_function olk_cuda_inject_fault;
 
 /* A device's `kernel_state`. */
 typedef struct olk_cuda_kernel_state {
-    int multiprocessors;
     struct olk_cuda_matmul_state *matmul;
 } olk_cuda_kernel_state;
 

@@ -210,10 +210,7 @@ olk_result olk_cuda_matmul_open(olk_device *device) {
         OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaEventCreateWithFlags, &state->ended, cudaEventDefault));
 
     /* The sizes that cuBLAS recommends for Hopper and later, and for earlier chips. */
-    int major;
-    OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaDeviceGetAttribute, &major,
-                               cudaDevAttrComputeCapabilityMajor, device->index));
-    state->workspace_bytes = (size_t)(major >= 9 ? 32 : 4) << 20;
+    state->workspace_bytes = (size_t)(olk_cuda_gpu(device)->compute_major >= 9 ? 32 : 4) << 20;
     return OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaMalloc, &state->workspace, state->workspace_bytes);
 }
 

@@ -198,7 +198,7 @@ size_t olk_cuda_norm_backward_scratch(const olk_device *, const olk_norm_backwar
 
 template <class Vec>
 static olk_result backward_bands(olk_device *device, const olk_norm_backward_args &args, float *scratch) {
-    int multiprocessors = std::min(olk_cuda_kernels_of(device)->multiprocessors, MAX_MULTIPROCESSORS);
+    int multiprocessors = std::min(olk_cuda_gpu(device)->multiprocessors, MAX_MULTIPROCESSORS);
     partition work(args, Vec::size, multiprocessors);
     int64_t each = floats_for_band_sums(args);
     partial_sums partial = {scratch, scratch + each, nullptr};

@@ -31,12 +31,9 @@ static olk_result open_kernels(olk_device *device) {
     OLK_CUDA_ENTER(device);
     for (const olk_cuda_function *function = functions; function; function = function->next)
         OLK_CUDA_TRY(load_function(device, function));
-    struct cudaDeviceProp properties;
-    OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaGetDeviceProperties, &properties, device->index));
     olk_cuda_kernel_state *state = device->kernel_state = olk_cuda_host_memory(device, sizeof *state);
     if (!state)
         return OLK_FAILED;
-    state->multiprocessors = properties.multiProcessorCount;
     OLK_CUDA_TRY(olk_cuda_matmul_open(device));
     return olk_cuda_attention_open(device);
 }

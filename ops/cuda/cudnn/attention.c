@@ -22,7 +22,7 @@ typedef struct olk_cudnn_state {
 } cudnn_state;
 
 static olk_cudnn_attention shape_of(const olk_device *device, const olk_attention_pass *pass) {
-    return olk_cudnn_shape_of(device, pass, olk_attention_state(device)->major);
+    return olk_cudnn_shape_of(device, pass, olk_cuda_gpu(device)->compute_major);
 }
 
 static attention_plan *find_plan(const olk_device *device, const olk_attention_pass *pass) {
@@ -99,7 +99,7 @@ static olk_result add_plan(olk_device *device, cudnn_state *state, const olk_att
                            void *scratch, bool forced) {
     attention_plan *plan = &state->plans[state->plan_count++];
     *plan = (attention_plan){shape_of(device, pass), {.cudnn = &state->cudnn}};
-    const char *unsupported = olk_cudnn_unsupported_reason(&plan->shape, olk_attention_state(device)->major,
+    const char *unsupported = olk_cudnn_unsupported_reason(&plan->shape, olk_cuda_gpu(device)->compute_major,
                                                            state->cudnn.cudnnGetVersion());
     if (unsupported && forced)
         olk_cuda_warn(device, "cuDNN was asked for, but %s; Oarlock's own kernels take over", unsupported);
@@ -156,11 +156,12 @@ olk_result olk_cudnn_choose(olk_device *device, const olk_attention_pass *pass, 
     if (!olk_cudnn_takes(device, pass))
         return OLK_DONE;
     olk_attention_pass buckets[OLK_CUDNN_MAX_BUCKETS];
-    int count = olk_cudnn_buckets(pass, attention->major, buckets);
+    int count = olk_cudnn_buckets(pass, olk_cuda_gpu(device)->compute_major, buckets);
     for (int i = 0; i < count; i++)
         OLK_CUDA_TRY(prepare(device, &buckets[i], scratch, forced));
     if (!attention->cudnn || !attention->cudnn->usable ||
-        pass->args.forward.document_count > olk_cudnn_max_documents(pass, attention->major))
+        pass->args.forward.document_count >
+            olk_cudnn_max_documents(pass, olk_cuda_gpu(device)->compute_major))
         return OLK_DONE;
     const attention_plan *plan = find_plan(device, pass);
     *chosen = plan && plan->graph.plan;
