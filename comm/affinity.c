@@ -1,3 +1,4 @@
+/* Gathers what each of a host's ranks has, computes their affinities on its first rank, and applies them. */
 #include "comm/affinity.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Exchanges and compares the signatures of collective calls, without ever blocking. */
 #include "comm/call_check.h"
 
 #include <stdio.h>

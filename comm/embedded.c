@@ -1,3 +1,5 @@
+/* Checks an embedded job's communicator, and finds the other processes on its host from the launcher's
+ * environment variables. */
 #include "comm/embedded.h"
 
 #include <limits.h>

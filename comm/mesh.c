@@ -1,3 +1,4 @@
+/* Places ranks in the mesh, and creates an MPI communicator for each of its axes. */
 #include "comm/mesh.h"
 
 #include <stdio.h>

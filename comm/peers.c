@@ -1,3 +1,4 @@
+/* Advances communication whenever the runtime polls, and passes errors between the job and its monitor. */
 #include "comm/peers.h"
 
 #include "comm/comm.h"

@@ -1,10 +1,12 @@
+/* Posts transfers, starts each once the one before it is done, and orders the streams around them with
+ * events. */
 #include "comm/queue.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #include "comm/comm.h"
-#include "comm/step_times.h"
+#include "comm/tracing.h"
 #include "runtime/core/wait.h"
 #include "runtime/tensor/shape.h"
 #include "runtime/trace/cost_model.h"

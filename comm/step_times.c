@@ -1,15 +1,11 @@
-/* Sums the ranks' step times, aligns their clocks, and starts and stops a trace.
+/* Sums the time that the ranks spend in each phase of a step, and aligns their clocks.
  *
  * No rank leaves a reduction before every other rank has entered it. Each vote therefore bounds the offset
  * between a rank's clock and rank 0's on both sides, with no extra message. */
 #include "comm/step_times.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "comm/comm.h"
 #include "comm/mpi/host_transfer.h"
@@ -18,10 +14,6 @@
 #include "runtime/trace/trace.h"
 
 #define ALIGNING_ROUNDS 24
-#define MIB ((int64_t)1 << 20)
-#define RANK_BYTES (16 * MIB)
-#define JOB_BYTES (256 * MIB)
-#define MOST_RANK_BYTES (1024 * MIB)
 
 /* Rank 0's times. They reach the other ranks through a sum to which those add zero. */
 typedef struct root_times {
@@ -120,27 +112,26 @@ double olk_timing_waited(const olk_job *job, int rank) {
     return 1e-9 * (double)job->timeline->waited[rank];
 }
 
-static bool check_between_calls(const olk_call *call) {
+static bool check_outside_block(const olk_call *call) {
     if (olk_ok(call) && olk_in_block(call->job))
         olk_fail(call, OLK_ERROR_ARGUMENT, "a block cannot start or stop timing or tracing");
     return olk_ok(call);
 }
 
-/* Waits until both streams are idle, and then votes. */
-static bool pause_together(const olk_call *call) {
-    if (!olk_ok(call) || !olk_await(call, call->job->comm->queue.posted))
+bool olk_timing_pause(const olk_call *call) {
+    if (!check_outside_block(call) || !olk_await(call, call->job->comm->queue.posted))
         return false;
     return olk_synchronise(call) && olk_host_barrier(call, OLK_AXIS_WORLD);
 }
 
-static bool start_timing(const olk_call *call) {
-    if (!check_between_calls(call) || !olk_timeline_open(call))
+bool olk_timing_begin(const olk_call *call) {
+    if (!check_outside_block(call) || !olk_timeline_open(call))
         return false;
     olk_job *job = call->job;
     olk_timeline *timeline = job->timeline;
     if (!timeline->waited)
         timeline->waited = olk_host_allocate(call, (size_t)job->ranks[OLK_AXIS_WORLD], sizeof(int64_t));
-    if (!olk_timestamps_open(call) || !pause_together(call))
+    if (!olk_timestamps_open(call) || !olk_timing_pause(call))
         return false;
     memset(timeline->spent, 0, sizeof timeline->spent);
     timeline->spent_until = olk_nanoseconds();
@@ -151,11 +142,11 @@ static bool start_timing(const olk_call *call) {
 
 olk_status olk_timing_start_at(OLK_SITE, olk_job *job) {
     olk_call call = OLK_CALL(job, "olk_timing_start");
-    return olk_vote_status(&call, start_timing(&call));
+    return olk_vote_status(&call, olk_timing_begin(&call));
 }
 
 /* An offset of 0 is taken whenever the bounds allow it, because ranks on one host share a clock. */
-static bool align_clocks(const olk_call *call) {
+bool olk_align_clocks(const olk_call *call) {
     olk_timeline *timeline = call->job->timeline;
     offset_bounds bounds = {INT64_MIN, INT64_MAX};
     timeline->vote = (olk_vote_times){0};
@@ -171,107 +162,4 @@ static bool align_clocks(const olk_call *call) {
     timeline->offset = bounds.least <= 0 && bounds.most >= 0 ? 0 : bounds.least / 2 + bounds.most / 2;
     timeline->origin = times.entered;
     return true;
-}
-
-static int64_t bytes_of_region(const olk_call *call, const olk_trace_options *given) {
-    olk_trace_options options = OLK_TRACE_OPTIONS_INIT;
-    if (!olk_read_options(call, &options, given))
-        return 0;
-    int64_t share = JOB_BYTES / call->job->ranks[OLK_AXIS_WORLD], bytes = options.rank_bytes;
-    if (bytes == 0)
-        bytes = olk_clamp(share, MIB, RANK_BYTES);
-    if (bytes < OLK_TRACE_REGION_UNIT || bytes > MOST_RANK_BYTES)
-        olk_fail(call, OLK_ERROR_ARGUMENT,
-                 "rank_bytes is %" PRId64 ", but must be 0, or from 64 KiB to 1 GiB", bytes);
-    return bytes / OLK_TRACE_REGION_UNIT * OLK_TRACE_REGION_UNIT;
-}
-
-/* All ranks use rank 0's region size. Spans that are already open begin where the trace does. */
-static bool open_file(const olk_call *call, const char *path, int64_t region_bytes) {
-    olk_job *job = call->job;
-    olk_timeline *timeline = job->timeline;
-    int rank = job->rank[OLK_AXIS_WORLD];
-    struct {
-        int64_t stamp, region_bytes;
-    } shared = {.region_bytes = region_bytes};
-    olk_error error;
-    struct stat about;
-    bool is_new = rank == 0 && (lstat(path, &about) != 0 || about.st_size == 0);
-    bool created = rank == 0 && olk_trace_file_create(path, &shared.stamp, &error) == OLK_OK;
-    if (rank == 0 && !created)
-        olk_fail_with(call, &error);
-    olk_trace_file file = {.descriptor = -1};
-    olk_trace_cell names = {0};
-    olk_timeline_name(job, &names);
-    if (olk_host_broadcast(call, OLK_AXIS_WORLD, &shared, sizeof shared, 0) &&
-        olk_trace_file_open(&file, path, shared.stamp, rank, job->ranks[OLK_AXIS_WORLD], shared.region_bytes,
-                            &names, olk_job_progress(job)) != OLK_OK)
-        olk_fail_with(call, &file.error);
-    if (!align_clocks(call)) {
-        olk_trace_file_close(&file);
-        olk_trace_file_forget(&file);
-        /* An earlier trace is emptied and not removed, which keeps its permissions and any link to it. */
-        if (created && (is_new || truncate(path, 0) != 0))
-            remove(path);
-        return false;
-    }
-    olk_timestamps_collect(job);
-    for (olk_track *track = timeline->tracks; track < timeline->tracks + OLK_TRACKS; track++)
-        for (track->latest = 0; track->latest < track->depth; track->latest++)
-            track->open[track->latest].begun = track->latest;
-    timeline->file = file;
-    job->tracing = true;
-    return true;
-}
-
-olk_status olk_trace_start_at(OLK_SITE, olk_job *job, const char *path, const olk_trace_options *options) {
-    olk_call call = OLK_CALL(job, "olk_trace_start");
-    int64_t region_bytes = olk_ok(&call) ? bytes_of_region(&call, options) : 0;
-    if (!path)
-        olk_fail(&call, OLK_ERROR_ARGUMENT, "the path is NULL");
-    if (olk_ok(&call) && job->timeline && job->timeline->file.path)
-        olk_fail(&call, OLK_ERROR_ARGUMENT, "the job has a trace already, in %.900s: stop that one first",
-                 job->timeline->file.path);
-    return olk_vote_status(&call, path && start_timing(&call) && open_file(&call, path, region_bytes));
-}
-
-void olk_trace_collective(const olk_call *call, olk_axis axis, const olk_transfer *transfer) {
-    static const char *const kinds[] = {"all-reduce", "reduce-scatter", "all-gather",
-                                        "broadcast",  "all-to-all",     "exchange"};
-    olk_transfer_kind kind = transfer->kind;
-    int64_t count = transfer->count;
-    if (kind == OLK_EXCHANGE)
-        count += transfer->receive_count;
-    else if (kind == OLK_REDUCE_SCATTER || kind == OLK_ALL_GATHER || kind == OLK_ALL_TO_ALL)
-        count *= call->job->ranks[axis];
-    olk_trace_transfer(call, kinds[kind], axis < OLK_AXIS_WORLD ? olk_axis_name(axis) : "world",
-                       count * (int64_t)olk_dtype_size(transfer->dtype));
-}
-
-void olk_trace_leave(olk_job *job) {
-    if (job->timeline)
-        olk_timeline_close_file(job);
-}
-
-void olk_trace_finish(olk_job *job) {
-    if (!job->timeline || !job->timeline->file.path)
-        return;
-    if (job->rank[OLK_AXIS_WORLD] == 0)
-        olk_trace_file_compact(&job->timeline->file, olk_job_progress(job));
-    olk_trace_file_forget(&job->timeline->file);
-}
-
-olk_status olk_trace_stop_at(OLK_SITE, olk_job *job) {
-    olk_call call = OLK_CALL(job, "olk_trace_stop");
-    if (!check_between_calls(&call) || !pause_together(&call))
-        return olk_call_status(&call);
-    if (!job->timeline || !job->timeline->file.path)
-        return olk_vote_status(&call, true);
-    olk_trace_leave(job);
-    if (!olk_host_barrier(&call, OLK_AXIS_WORLD))
-        return olk_call_status(&call);
-    olk_trace_finish(job);
-    if (job->timeline->file.error.kind != OLK_OK)
-        olk_fail_with(&call, &job->timeline->file.error);
-    return olk_vote_status(&call, olk_host_barrier(&call, OLK_AXIS_WORLD));
 }

@@ -1,8 +1,7 @@
-/* The vote that ends a step, and the collective parts of timing and tracing. */
+/* The vote that ends a step, and the collective parts of timing. */
 #ifndef OLK_COMM_STEP_TIMES_H
 #define OLK_COMM_STEP_TIMES_H
 
-#include "comm/channel.h"
 #include "runtime/core/call.h"
 
 /* Runs a step's vote, which sums `tally` over all ranks and finds the highest peak memory of any rank. In a
@@ -10,12 +9,13 @@
  * its work. */
 bool olk_vote_on_step(const olk_call *call, double *tally, int64_t count, int64_t *peak_bytes);
 
-/* The trace's hook for the start of a transfer. */
-void olk_trace_collective(const olk_call *call, olk_axis axis, const olk_transfer *transfer);
+/* Starts timing the phases of each step, as olk_timing_start does. It is a vote. */
+bool olk_timing_begin(const olk_call *call);
 
-/* These end any trace of a job that is closing. Each rank first leaves, which closes its part of the file,
- * and finishes once all ranks have left. */
-void olk_trace_leave(olk_job *job);
-void olk_trace_finish(olk_job *job);
+/* Waits until both streams are idle, and then votes. It fails inside a block. */
+bool olk_timing_pause(const olk_call *call);
+
+/* Measures the offset of this rank's clock from rank 0's, and sets the origin of a trace. Collective. */
+bool olk_align_clocks(const olk_call *call);
 
 #endif

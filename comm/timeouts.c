@@ -1,3 +1,4 @@
+/* Derives each timeout from the job's, and reads the environment variables that override them. */
 #include "comm/timeouts.h"
 
 #include "runtime/core/arithmetic.h"

@@ -8,7 +8,7 @@
 #include "comm/affinity.h"
 #include "comm/comm.h"
 #include "comm/embedded.h"
-#include "comm/step_times.h"
+#include "comm/tracing.h"
 #include "job/plugin.h"
 #include "oarlock/mpi.h"
 #include "ops/autograd/training.h"

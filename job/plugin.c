@@ -1,3 +1,4 @@
+/* Finds and loads liboarlock-cuda.so, and explains why a rank has no GPU. */
 #include "job/plugin.h"
 
 #include <dlfcn.h>

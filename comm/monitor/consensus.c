@@ -8,16 +8,14 @@
 #include <string.h>
 
 #include "comm/monitor/state.h"
+#include "comm/mpi/tree.h"
 
 /* A lost rank cannot take part in the rounds, so a fatal error counts as agreed once no better one has
  * arrived for this long. */
 #define FATAL_QUIET_SECONDS 0.1
 
 static int round_count(const olk_monitor *monitor) {
-    int rounds = 0;
-    while ((int64_t)1 << rounds < monitor->ranks)
-        rounds++;
-    return rounds;
+    return olk_tree_levels(monitor->ranks);
 }
 
 static int peer_in_round(const olk_monitor *monitor, int round) {

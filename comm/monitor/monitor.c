@@ -1,5 +1,4 @@
 /* The monitor's thread, and the functions through which the job's thread talks to it. */
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -16,8 +15,7 @@
 #define DEFAULT_GRACE 10.0
 
 double olk_monitor_sleep(olk_monitor *monitor, double seconds, double *woke_at) {
-    double end = olk_now() + seconds;
-    struct timespec until = {.tv_sec = (time_t)end, .tv_nsec = (long)(1e9 * (end - floor(end)))};
+    struct timespec until = olk_thread_deadline(seconds);
     pthread_cond_timedwait(&monitor->wake, &monitor->lock, &until);
     return olk_seconds_awake(woke_at);
 }

@@ -1,3 +1,4 @@
+/* Drains a communicator by polling, so that the caller can still notice a fatal error. */
 #include "comm/mpi/drain.h"
 
 void olk_drain_begin(olk_drain *drain) {

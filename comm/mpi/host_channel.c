@@ -1,4 +1,6 @@
-/* A transfer has one or two phases: an all-reduce, for example, is a reduce-scatter and then an all-gather. A
+/* The channel table for host memory, on MPI's point-to-point messages.
+ *
+ * A transfer has one or two phases: an all-reduce, for example, is a reduce-scatter and then an all-gather. A
  * phase is a sequence of rounds. In each round a rank sends one chunk to the rank `shift` places after it,
  * and receives one from the rank as many places before it. All ranks take the rounds in the same order, so
  * limiting the rounds in flight cannot cause a deadlock.

@@ -1,3 +1,4 @@
+/* Reduces arrays of any dtype on the host, one tile at a time. */
 #include "comm/mpi/host_reduce.h"
 
 #include "runtime/core/arithmetic.h"

@@ -1,3 +1,4 @@
+/* Walks the binomial tree, with one exchange in flight at a time. */
 #include "comm/mpi/tree.h"
 
 #include <string.h>
@@ -12,9 +13,9 @@ typedef struct edge {
     bool upward;
 } edge;
 
-static int level_count(const olk_tree *tree) {
+int olk_tree_levels(int ranks) {
     int levels = 0;
-    while ((int64_t)1 << levels < tree->ranks)
+    while ((int64_t)1 << levels < ranks)
         levels++;
     return levels;
 }
@@ -26,7 +27,7 @@ static int own_position(const olk_tree *tree) {
 /* The passes go up through the levels and then down again. Returns false if this rank has no part in the
  * current one. */
 static bool edge_of_pass(const olk_tree *tree, edge *found) {
-    int levels = level_count(tree), position = own_position(tree);
+    int levels = olk_tree_levels(tree->ranks), position = own_position(tree);
     bool upward = tree->pass < levels;
     int distance = 1 << (upward ? tree->pass : 2 * levels - 1 - tree->pass);
     *found = (edge){position & ~distance, position | distance, upward};
@@ -62,7 +63,7 @@ static void take_in_subtree(olk_tree *tree, edge along) {
 }
 
 olk_result olk_tree_poll(olk_device *device, olk_tree *tree) {
-    for (edge along; tree->pass < 2 * level_count(tree); tree->pass++) {
+    for (edge along; tree->pass < 2 * olk_tree_levels(tree->ranks); tree->pass++) {
         if (!edge_of_pass(tree, &along))
             continue;
         olk_transfer exchange = exchange_along(tree, along);

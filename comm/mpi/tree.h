@@ -32,6 +32,9 @@ typedef struct olk_tree {
     bool exchanging;
 } olk_tree;
 
+/* Returns ceil(log2(ranks)), the height of a binomial tree over that many ranks. */
+int olk_tree_levels(int ranks);
+
 /* Returns the size of the full payload. */
 int64_t olk_tree_bytes(const olk_tree *tree);
 

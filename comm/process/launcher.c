@@ -1,3 +1,4 @@
+/* Reads the launcher's environment variables, and sends it PMI's finalize message. */
 #include "comm/process/launcher.h"
 
 #include <dlfcn.h>

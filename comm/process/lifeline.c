@@ -1,4 +1,6 @@
-/* The lifeline's messages are empty and use MPI's synchronous mode, so a ping needs no answer: its delivery
+/* The lifeline's thread, and the barrier at exit.
+ *
+ * The lifeline's messages are empty and use MPI's synchronous mode, so a ping needs no answer: its delivery
  * shows that the peer is alive. */
 #include "comm/process/lifeline.h"
 
@@ -70,8 +72,7 @@ static void receive_all(void) {
 
 /* Returns false once the thread is to end. */
 static bool sleep_between_polls(void) {
-    double end = olk_now() + POLL_SECONDS;
-    struct timespec until = {(time_t)end, (long)(1e9 * (end - floor(end)))};
+    struct timespec until = olk_thread_deadline(POLL_SECONDS);
     pthread_mutex_lock(&lock);
     if (lifeline.is_serving)
         pthread_cond_clockwait(&halted, &lock, CLOCK_MONOTONIC, &until);

@@ -1,3 +1,4 @@
+/* The process watch's thread, which checks the current waits against their timeouts ten times a second. */
 #include "comm/process/process_watch.h"
 
 #include <math.h>

@@ -1,4 +1,6 @@
-/* Shutdown has two steps. The ranks first wait for each other in a barrier, which may rightly take any time.
+/* Shuts MPI down at exit.
+ *
+ * Shutdown has two steps. The ranks first wait for each other in a barrier, which may rightly take any time.
  * Only then do they call MPI_Finalize, which has a timeout. */
 #include "comm/process/shutdown.h"
 

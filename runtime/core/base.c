@@ -1,6 +1,8 @@
 /* The library's version, and the name and size of each dtype. */
 #include "oarlock/base.h"
 
+#include "runtime/core/arithmetic.h"
+
 #define TEXT(number) #number
 #define VERSION_TEXT(major, minor, patch) TEXT(major) "." TEXT(minor) "." TEXT(patch)
 
@@ -17,7 +19,7 @@ static const struct {
 };
 
 size_t olk_dtype_size(olk_dtype dtype) {
-    return (size_t)dtype < sizeof dtypes / sizeof *dtypes ? dtypes[dtype].size : 0;
+    return (size_t)dtype < COUNT_OF(dtypes) ? dtypes[dtype].size : 0;
 }
 
 const char *olk_dtype_name(olk_dtype dtype) {

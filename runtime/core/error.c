@@ -1,9 +1,12 @@
+/* Fills error records, and formats them as messages. */
 #include "runtime/core/error.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "runtime/core/arithmetic.h"
 
 static const struct {
     const char *name, *phrase;
@@ -33,7 +36,7 @@ static const struct {
 };
 
 static bool is_kind(olk_status status) {
-    return (size_t)status < sizeof kinds / sizeof *kinds;
+    return (size_t)status < COUNT_OF(kinds);
 }
 
 const char *olk_status_name(olk_status status) {
@@ -45,7 +48,7 @@ const char *olk_stage_name(olk_stage stage) {
                                         "enumerate", "query",        "allocate",        "free",
                                         "copy in",   "copy out",     "kernel argument", "compile",
                                         "launch",    "synchronise",  "collective"};
-    return (size_t)stage < sizeof names / sizeof *names ? names[stage] : "invalid";
+    return (size_t)stage < COUNT_OF(names) ? names[stage] : "invalid";
 }
 
 olk_status olk_error_set_list(olk_error *error, olk_status kind, const char *format, va_list arguments) {

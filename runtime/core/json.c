@@ -1,3 +1,4 @@
+/* Wraps jansson's parser, to accept the JSON that Hugging Face folders hold. */
 #include "runtime/core/json.h"
 
 #include <stdbool.h>

@@ -1,3 +1,4 @@
+/* Copies public structs between the caller's version and the library's, which may differ in size. */
 #include "runtime/core/sized.h"
 
 #include <string.h>

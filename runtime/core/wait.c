@@ -1,3 +1,5 @@
+/* The polling loop behind every wait. It advances communication, checks for errors, and backs off from
+ * spinning to sleeping. */
 #include "runtime/core/wait.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* The device tables of cpu and meta. */
 #include "runtime/device/host_devices.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* Counts the calls queued on each stream, with a ring of events to learn how many have run. */
 #include "runtime/device/run_ahead.h"
 
 #include "runtime/core/job.h"

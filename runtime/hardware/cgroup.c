@@ -1,3 +1,4 @@
+/* Reads CPU and memory limits from cgroups of version 1 or 2. */
 #include "runtime/hardware/cgroup.h"
 
 #include <limits.h>

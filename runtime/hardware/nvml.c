@@ -1,8 +1,12 @@
+/* Loads NVML and queries it. The few types that are needed are declared here, so that building needs no
+ * nvml.h. */
 #include "runtime/hardware/nvml.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "runtime/core/arithmetic.h"
 
 typedef struct nvml_device *device_handle;
 
@@ -240,7 +244,7 @@ olk_nvml_text olk_nvml_explain(olk_nvml_code code) {
         [OLK_NVML_RESET_REQUIRED] = "the GPU needs a reset",
         [OLK_NVML_OPERATING_SYSTEM] = "a control group blocks NVML",
         [OLK_NVML_VERSION_MISMATCH] = "the kernel's NVIDIA driver and its libraries differ in version"};
-    const char *meaning = (unsigned)code < sizeof meanings / sizeof *meanings ? meanings[code] : NULL;
+    const char *meaning = (unsigned)code < COUNT_OF(meanings) ? meanings[code] : NULL;
     olk_nvml_text result;
     if (meaning)
         snprintf(result.text, sizeof result.text, "%s", meaning);

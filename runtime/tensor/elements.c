@@ -1,7 +1,9 @@
+/* Copies and converts strided host arrays, one evenly spaced run of elements at a time. */
 #include "runtime/tensor/elements.h"
 
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/memory/pool.h"
 #include "runtime/tensor/scalar.h"
 
@@ -20,17 +22,16 @@ static const struct {
     {OLK_KIND_SIGNED, 2, OLK_I32},   {OLK_KIND_UNSIGNED, 2, OLK_I32}, {OLK_KIND_UNSIGNED, 4, OLK_I64},
     {OLK_KIND_UNSIGNED, 8, OLK_I64},
 };
-#define READABLE_TYPES (sizeof readable / sizeof *readable)
 
 olk_element_type olk_element_type_of(olk_dtype dtype) {
-    for (size_t i = 0; i < READABLE_TYPES; i++)
+    for (int i = 0; i < COUNT_OF(readable); i++)
         if (readable[i].dtype == dtype)
             return (olk_element_type){readable[i].kind, .width = readable[i].width};
     return (olk_element_type){.kind = OLK_KIND_OTHER};
 }
 
 bool olk_element_dtype(olk_element_type type, olk_dtype *dtype) {
-    for (size_t i = 0; i < READABLE_TYPES; i++) {
+    for (int i = 0; i < COUNT_OF(readable); i++) {
         if (readable[i].kind == type.kind && readable[i].width == type.width) {
             *dtype = readable[i].dtype;
             return true;

@@ -1,3 +1,4 @@
+/* Turns values into tensor handles and back, and releases the handles of a scope when it ends. */
 #include "runtime/tensor/handles.h"
 
 #include <stdatomic.h>

@@ -1,3 +1,4 @@
+/* Derives random keys by hashing with Philox. */
 #include "runtime/tensor/random.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Validates shapes, and does their arithmetic. */
 #include "runtime/tensor/shape.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Validates placements, and computes which indexes each rank's shard holds. */
 #include "runtime/tensor/sharding.h"
 
 #include <inttypes.h>

@@ -8,8 +8,7 @@
 
 #define OLK_MESH_AXES OLK_AXIS_WORLD
 
-/* Returns how many mesh positions apart the neighbours along an axis are. The tensor axis is the innermost.
- */
+/* Returns how far apart in the mesh the neighbours along an axis are. The tensor axis is the innermost. */
 int olk_mesh_stride(const olk_job *job, olk_axis axis);
 
 typedef struct olk_axis_placement {

@@ -1,4 +1,6 @@
-/* The constants for cpu are fitted to measured steps. Those for cuda are assumptions, which
+/* Estimates the time of kernels and transfers for the planner.
+ *
+ * The constants for cpu are fitted to measured steps. Those for cuda are assumptions, which
  * docs/reference/planner.md lists. */
 #include "runtime/trace/cost_model.h"
 

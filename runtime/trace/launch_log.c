@@ -1,3 +1,4 @@
+/* Times each kernel launch of a profile, with events on a GPU and with the clock on the host. */
 #include "runtime/trace/launch_log.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Keeps the open spans of each track, and writes them as events in Chrome's trace format. */
 #include "runtime/trace/timeline.h"
 
 #include <inttypes.h>

@@ -1,3 +1,4 @@
+/* Creates the trace file, writes one rank's region of it, and compacts it at the end. */
 #include "runtime/trace/trace_file.h"
 
 #include <errno.h>

@@ -105,8 +105,7 @@ static void a_short_last_micro_batch_allocates_nothing(void **state) {
     }
 }
 
-/* Lengths come in no order, so the longest so far keeps changing. Only a step with a new peak may allocate.
- */
+/* Lengths are random, so the longest so far keeps changing. Only a step with a new peak may allocate. */
 static void a_new_length_at_every_step_allocates_only_for_a_new_peak(void **state) {
     (void)state;
     uint64_t seed = 1;

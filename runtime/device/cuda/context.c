@@ -1,3 +1,4 @@
+/* Switches the current GPU around each call, and turns CUDA's error codes into device errors. */
 #include "runtime/device/cuda/context.h"
 
 #include <dlfcn.h>

@@ -1,3 +1,4 @@
+/* Binds the process's threads to CPUs with sched_setaffinity, and undoes that when a job ends. */
 #include "runtime/hardware/affinity/binding.h"
 
 #include <dirent.h>

@@ -1,3 +1,4 @@
+/* Operations on sets of CPUs, which are bitmaps. */
 #include "runtime/hardware/affinity/cpu_set.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+/* Records the findings of health checks, and reads the sysfs files that the checks need. */
 #include "runtime/hardware/health/inspection.h"
 
 #include <dirent.h>

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/hardware/topology/reading.h"
 
@@ -83,7 +84,7 @@ static hwloc_topology_t load(const char *xml) {
     /* These components would start CUDA or connect to displays, even for a job on cpu. A build of hwloc need
      * not have them. */
     static const char *const unwanted[] = {"cuda", "nvml", "opencl", "gl"};
-    for (size_t i = 0; !xml && i < sizeof unwanted / sizeof *unwanted; i++)
+    for (int i = 0; !xml && i < COUNT_OF(unwanted); i++)
         hwloc_topology_set_components(tree, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, unwanted[i]);
     if ((!xml || hwloc_topology_set_xmlbuffer(tree, xml, (int)strlen(xml) + 1) == 0) &&
         hwloc_topology_set_flags(tree, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED) == 0 &&

@@ -1,3 +1,4 @@
+/* The small classifier that the tests of embedded jobs train. */
 #include "tests/job/embedded/embedded.h"
 
 enum {

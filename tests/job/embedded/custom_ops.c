@@ -1,3 +1,4 @@
+/* The callbacks of the tests' custom ops, which can inject a failure into forward or backward. */
 #include "tests/job/embedded/custom_ops.h"
 
 #include "tests/job/embedded/gpu_tools.h"

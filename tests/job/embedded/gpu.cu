@@ -1,3 +1,4 @@
+/* The tests' CUDA helpers, which launch the kernels of kernels.h and choose the current GPU. */
 #include "tests/job/embedded/gpu_tools.h"
 
 static __global__ void loops_kernel(kernel_arguments arguments) {

@@ -1,3 +1,4 @@
+/* Loads the tests' CUDA helpers at run time. */
 #include "tests/job/embedded/gpu_tools.h"
 
 #include <dlfcn.h>

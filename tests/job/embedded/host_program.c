@@ -1,3 +1,4 @@
+/* The MPI calls that the embedding program makes for itself. */
 #include "tests/job/embedded/embedded.h"
 
 int world_rank(void) {

@@ -1,3 +1,4 @@
+/* Builds a fake host out of files and links, and runs inspections on it. */
 #include "tests/runtime/health/fake_host.h"
 
 #include <limits.h>

@@ -1,3 +1,4 @@
+/* Generates hwloc's XML from a short description of a machine. */
 #include "tests/runtime/topology/machines.h"
 
 #include <stdio.h>

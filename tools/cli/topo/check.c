@@ -1,3 +1,4 @@
+/* Runs the measurement and the health inspection, and turns both into findings. */
 #include "tools/cli/topo/check.h"
 
 #include <stdlib.h>

@@ -1,3 +1,4 @@
+/* Sorts findings by outcome, and prints them with the verdict. */
 #include "tools/cli/topo/check_verdict.h"
 
 #include "tools/cli/common/console.h"

@@ -1,3 +1,4 @@
+/* Builds the JSON description of a host, and looks things up in it. */
 #include "tools/cli/topo/facts.h"
 
 #include <stdio.h>
@@ -153,7 +154,7 @@ json_t *facts_of_host(const olk_topology *topology, const olk_seating *seating) 
  * different amount for itself on each. */
 static void forget_particulars(json_t *facts) {
     static const char *const particulars[] = {"host", "uuid", "rank", "tensor_group"};
-    for (size_t i = 0; i < sizeof particulars / sizeof *particulars; i++)
+    for (int i = 0; i < COUNT_OF(particulars); i++)
         json_object_del(facts, particulars[i]);
     json_t *item = json_object_get(facts, "memory_bytes");
     json_integer_set(item, (json_integer_value(item) / (1 << 29) + 1) / 2);

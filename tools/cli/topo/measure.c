@@ -1,3 +1,4 @@
+/* Runs the timed matmuls and exchanges, at sizes that suit the hardware. */
 #include "tools/cli/topo/measure.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+/* Compares each rate with its peers', and times suspects again before calling them slow. */
 #include "tools/cli/topo/measure_judge.h"
 
 #include <math.h>

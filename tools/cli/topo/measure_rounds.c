@@ -1,3 +1,4 @@
+/* Pairs ranks in rounds, first within each host and then across hosts. */
 #include "tools/cli/topo/measure_rounds.h"
 
 #include <stdint.h>

@@ -1,3 +1,4 @@
+/* Collects the description of each host, from a file or from the running ranks, and presents them. */
 #include "tools/cli/topo/show.h"
 
 #include <stdlib.h>

@@ -1,4 +1,6 @@
-/* Each package is drawn as a box of NUMA nodes, whose cores and devices have the colours of their ranks. The
+/* Draws the picture of `oarlock topo --svg`.
+ *
+ * Each package is drawn as a box of NUMA nodes, whose cores and devices have the colours of their ranks. The
  * matrix of links is below. A function that draws takes the y of its top, and returns the y of its bottom. */
 #include "tools/cli/topo/svg.h"
 

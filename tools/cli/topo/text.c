@@ -1,3 +1,4 @@
+/* Writes the tables of `oarlock topo`: processors, devices, links and affinities. */
 #include "tools/cli/topo/text.h"
 
 #include <stdio.h>
