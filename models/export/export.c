@@ -1,7 +1,6 @@
 /* Writes a Hugging Face folder, a slice at a time: from a job's model, whose weights rank 0 gathers and
  * writes, or from a checkpoint. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "models/export/staging.h"
 #include "models/hf/description.h"
@@ -10,7 +9,6 @@
 #include "oarlock/model_folders.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
-#include "runtime/tensor/scalar.h"
 
 #define WRITING_RANK 0
 
@@ -25,10 +23,16 @@ typedef struct exporter {
 } exporter;
 
 static const char *torch_name(olk_dtype dtype) {
-    return dtype == OLK_F32    ? "float32"
-           : dtype == OLK_BF16 ? "bfloat16"
-           : dtype == OLK_F16  ? "float16"
-                               : NULL;
+    switch (dtype) {
+    case OLK_F32:
+        return "float32";
+    case OLK_BF16:
+        return "bfloat16";
+    case OLK_F16:
+        return "float16";
+    default:
+        return NULL;
+    }
 }
 
 static olk_status declare_weights(exporter *out, olk_error *error) {
@@ -43,19 +47,13 @@ static olk_status declare_weights(exporter *out, olk_error *error) {
     return status;
 }
 
-/* Everything but the weights' values. */
+/* Writes everything but the weights' values. */
 static olk_status begin_folder(exporter *out, olk_error *error) {
     olk_status status = olk_staging_begin(&out->staging, error);
     out->staged = status == OLK_OK;
     if (status == OLK_OK)
         status = olk_lm_description_write(&out->description, out->staging.fresh.text, error);
     return status == OLK_OK ? declare_weights(out, error) : status;
-}
-
-static float round_as(const char *type, float value) {
-    return strcmp(type, "BF16") == 0  ? olk_from_bf16(olk_to_bf16(value))
-           : strcmp(type, "F16") == 0 ? olk_from_f16(olk_to_f16(value))
-                                      : value;
 }
 
 /* Whether the earlier weights have these values, in their own dtype. It overwrites the buffer's `values`. */
@@ -65,8 +63,9 @@ static bool were_exported(exporter *out, int index, int64_t first, int64_t count
     if (olk_safetensors_describe(out->earlier, found, &entry) != OLK_OK ||
         olk_safetensors_read(out->earlier, found, first, count, out->buffer.values, NULL) != OLK_OK)
         return false;
+    olk_dtype stored = olk_lm_dtype_of(entry.type);
     for (int64_t i = 0; i < count; i++)
-        if (out->buffer.values[i] != round_as(entry.type, values[i]))
+        if (out->buffer.values[i] != olk_lm_round_to(stored, values[i]))
             return false;
     return true;
 }
@@ -131,20 +130,24 @@ static void save(const olk_origin *origin, const olk_lm *lm, exporter *out) {
 /* The caller frees it. */
 static exporter *create_exporter(olk_lm_description description, const char *folder, olk_dtype dtype,
                                  olk_error *error) {
-    exporter *out = NULL;
     description.dtype = torch_name(dtype);
-    if (!folder)
+    if (!folder) {
         olk_error_set(error, OLK_ERROR_ARGUMENT, "folder is NULL");
-    else if (!description.dtype)
+        return NULL;
+    }
+    if (!description.dtype) {
         olk_error_set(error, OLK_ERROR_DTYPE, "weights are saved as f32, bf16 or f16, not %s",
                       olk_dtype_name(dtype));
-    else if (!(out = calloc(1, sizeof *out)))
-        olk_error_no_host_memory(error);
-    if (out) {
-        out->description = description;
-        out->dtype = dtype;
-        out->staging = (olk_staging){folder, .source = description.source};
+        return NULL;
     }
+    exporter *out = calloc(1, sizeof *out);
+    if (!out) {
+        olk_error_no_host_memory(error);
+        return NULL;
+    }
+    out->description = description;
+    out->dtype = dtype;
+    out->staging = (olk_staging){.given = folder, .source = description.source};
     return out;
 }
 
@@ -198,7 +201,8 @@ static olk_status export_checkpoint(const olk_lm_source *source, olk_checkpoint 
                                     const char *folder, olk_dtype dtype, bool keeping, olk_progress progress,
                                     olk_error *error) {
     olk_error own;
-    error = error ? error : &own;
+    if (!error)
+        error = &own;
     if (!source)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "source is NULL");
     olk_lm_description description = {
@@ -227,10 +231,10 @@ static olk_status export_checkpoint(const olk_lm_source *source, olk_checkpoint 
 
 olk_status olk_lm_export(const olk_lm_source *source, olk_checkpoint *checkpoint, const char *folder,
                          olk_dtype dtype, olk_progress progress, olk_error *error) {
-    return export_checkpoint(source, checkpoint, folder, dtype, false, progress, error);
+    return export_checkpoint(source, checkpoint, folder, dtype, /*keeping=*/false, progress, error);
 }
 
 olk_status olk_lm_export_keeping(const olk_lm_source *source, olk_checkpoint *checkpoint, const char *folder,
                                  olk_dtype dtype, olk_progress progress, olk_error *error) {
-    return export_checkpoint(source, checkpoint, folder, dtype, true, progress, error);
+    return export_checkpoint(source, checkpoint, folder, dtype, /*keeping=*/true, progress, error);
 }

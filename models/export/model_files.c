@@ -1,3 +1,4 @@
+/* Lists the files that make up a folder's model, in the order in which they are safe to move. */
 #include "models/export/model_files.h"
 
 #include <dirent.h>
@@ -35,11 +36,11 @@ static olk_status list_inside(olk_model_files *files, const char *folder, const 
     DIR *listing = status == OLK_OK ? opendir(path) : NULL;
     if (!listing)
         return errno == ENOENT ? OLK_OK : olk_error_from_errno(error, "list", folder);
-    for (const struct dirent *entry; status == OLK_OK && (entry = readdir(listing));) {
+    for (const struct dirent *entry = readdir(listing); entry && status == OLK_OK; entry = readdir(listing)) {
         olk_model_file file = {.state = OLK_FILE_OURS};
-        if (!(inner[0] ? olk_matches_any(entry->d_name, olk_template_patterns)
-                       : is_model_file(entry->d_name)) ||
-            fstatat(dirfd(listing), entry->d_name, &file.about, AT_SYMLINK_NOFOLLOW) != 0)
+        bool belongs =
+            inner[0] ? olk_matches_any(entry->d_name, olk_template_patterns) : is_model_file(entry->d_name);
+        if (!belongs || fstatat(dirfd(listing), entry->d_name, &file.about, AT_SYMLINK_NOFOLLOW) != 0)
             continue;
         snprintf(file.name, sizeof file.name, "%s%s", inner, entry->d_name);
         if (S_ISDIR(file.about.st_mode) && strcmp(file.name, OLK_TEMPLATES_FOLDER) == 0)
@@ -53,8 +54,10 @@ static olk_status list_inside(olk_model_files *files, const char *folder, const 
 
 static int weights_last(const void *first, const void *second) {
     const olk_model_file *a = first, *b = second;
-    int order = olk_matches_any(a->name, weights_patterns) - olk_matches_any(b->name, weights_patterns);
-    return order ? order : strcmp(a->name, b->name);
+    bool a_is_weights = olk_matches_any(a->name, weights_patterns);
+    if (a_is_weights != olk_matches_any(b->name, weights_patterns))
+        return a_is_weights ? 1 : -1;
+    return strcmp(a->name, b->name);
 }
 
 olk_status olk_model_files_list(olk_model_files *files, const char *folder, olk_error *error) {

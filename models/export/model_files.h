@@ -10,10 +10,10 @@
 #define OLK_RECORD_FILE OLK_OWN_PREFIX "export.json"
 
 typedef enum olk_file_state {
-    OLK_FILE_OURS,    /* as it was written, or not yet compared */
-    OLK_FILE_CUT,     /* our weights, which no longer open */
-    OLK_FILE_EDITED,  /* changed since, and still of use */
-    OLK_FILE_DAMAGED, /* changed since, though perhaps on purpose */
+    OLK_FILE_OURS,      /* as it was written, or not yet compared */
+    OLK_FILE_TRUNCATED, /* our weights, which no longer open */
+    OLK_FILE_EDITED,    /* changed since, and still of use */
+    OLK_FILE_DAMAGED,   /* changed since, though perhaps on purpose */
     OLK_FILE_FOREIGN
 } olk_file_state;
 

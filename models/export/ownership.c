@@ -1,3 +1,5 @@
+/* Judges whether each file of a folder is an unchanged export of ours, which may be replaced. An export's
+ * record of checksums decides; without one, the files' content and times do. */
 #include "models/export/ownership.h"
 
 #include <stdlib.h>
@@ -21,7 +23,7 @@ static olk_status checksum_of(const char *folder, const char *name, olk_hex *che
     return status == OLK_OK ? olk_checksum_file(path, checksum, error) : status;
 }
 
-/* NULL if it is absent or no JSON object. The caller releases it. */
+/* Returns an object that the caller releases, or NULL if the file is absent or is not a JSON object. */
 static json_t *read_json(const char *folder, const char *name) {
     char path[PATH_MAX];
     olk_error ignored;
@@ -40,10 +42,11 @@ olk_status olk_record_write(const char *folder, olk_error *error) {
             status = olk_error_set(error, OLK_ERROR_ARGUMENT, "%s needs a name in UTF-8", files.all[i].name);
     }
     char *text = json_dumps(record, JSON_INDENT(2));
-    if (status == OLK_OK)
-        status = text ? olk_file_create(olk_path_in(folder, OLK_RECORD_FILE).text, text,
-                                        (int64_t)strlen(text), error)
-                      : olk_error_no_host_memory(error);
+    if (status == OLK_OK && !text)
+        status = olk_error_no_host_memory(error);
+    else if (status == OLK_OK)
+        status =
+            olk_file_create(olk_path_in(folder, OLK_RECORD_FILE).text, text, (int64_t)strlen(text), error);
     free(text);
     json_decref(record);
     olk_model_files_free(&files);
@@ -83,7 +86,8 @@ static bool is_in_our_order(const olk_safetensors *weights) {
         olk_safetensors_describe(weights, i, &next);
         if (i > 0 && strcmp(last.type, next.type) != 0)
             return false;
-        sorted &= i == 0 || strcmp(last.name, next.name) < 0;
+        if (i > 0 && strcmp(last.name, next.name) >= 0)
+            sorted = false;
     }
     return !sorted;
 }
@@ -92,14 +96,15 @@ static bool is_in_our_order(const olk_safetensors *weights) {
 static olk_safetensors *open_weights(const char *folder) {
     char path[PATH_MAX];
     olk_error ignored;
-    return olk_folder_path(path, folder, OLK_WEIGHTS_FILE, NULL) == OLK_OK
-               ? olk_safetensors_open(path, &ignored)
-               : NULL;
+    if (olk_folder_path(path, folder, OLK_WEIGHTS_FILE, NULL) != OLK_OK)
+        return NULL;
+    return olk_safetensors_open(path, &ignored);
 }
 
 /* The caller releases the record and the config. */
 static evidence gather(const char *folder, const olk_model_files *files, const olk_lm_source *source) {
-    evidence found = {folder, files, source, .record = read_json(folder, OLK_RECORD_FILE)};
+    evidence found = {
+        .folder = folder, .files = files, .source = source, .record = read_json(folder, OLK_RECORD_FILE)};
     if (found.record)
         return found;
     found.config = read_json(folder, OLK_CONFIG_FILE);
@@ -116,7 +121,7 @@ static evidence gather(const char *folder, const olk_model_files *files, const o
 static olk_file_state judge_change(const char *folder, const olk_model_file *file) {
     if (strcmp(file->name, OLK_WEIGHTS_FILE) == 0) {
         olk_safetensors *weights = open_weights(folder);
-        olk_file_state state = weights ? OLK_FILE_DAMAGED : OLK_FILE_CUT;
+        olk_file_state state = weights ? OLK_FILE_DAMAGED : OLK_FILE_TRUNCATED;
         olk_safetensors_close(weights);
         return state;
     }
@@ -147,7 +152,7 @@ static bool is_later(struct timespec a, struct timespec b) {
 }
 
 /* An export writes its config first, and its weights last. */
-static bool is_of_the_same_time(const evidence *known, const olk_model_file *file) {
+static bool was_written_with_export(const evidence *known, const olk_model_file *file) {
     const olk_model_file *config = olk_model_files_named(known->files, OLK_CONFIG_FILE);
     const olk_model_file *weights = olk_model_files_named(known->files, OLK_WEIGHTS_FILE);
     return config && weights && !is_later(config->about.st_mtim, file->about.st_mtim) &&
@@ -165,7 +170,7 @@ static bool differs_only_in_dtype(const json_t *config, json_t *original) {
 
 /* Nothing is lost with a file that the source has too. Its config may have gained end tokens since it was
  * read. */
-static bool is_the_sources(const evidence *known, const olk_model_file *file) {
+static bool is_same_as_in_source(const evidence *known, const olk_model_file *file) {
     olk_hex original;
     if (strcmp(file->name, OLK_CONFIG_FILE) != 0)
         return known->source->folder[0] &&
@@ -178,14 +183,15 @@ static bool is_the_sources(const evidence *known, const olk_model_file *file) {
     return same;
 }
 
-/* For the exports of earlier versions, and copies that left the hidden record behind. A file of which there
- * is doubt counts as changed, which is never deleted. */
+/* Judges a file without a record, as in the exports of earlier versions and in copies that left the hidden
+ * record behind. A doubtful file counts as changed, and a changed file is never deleted. */
 static olk_file_state judge_by_content(const evidence *known, const olk_model_file *file) {
     bool is_weights = strcmp(file->name, OLK_WEIGHTS_FILE) == 0;
     bool is_export =
         known->config ? known->has_our_config && !known->has_other_weights : known->has_our_weights;
-    if (!is_export || !(is_weights || strcmp(file->name, OLK_CONFIG_FILE) == 0 || strchr(file->name, '/') ||
-                        olk_matches_any(file->name, olk_sidecar_patterns)))
+    bool is_sidecar = strchr(file->name, '/') || olk_matches_any(file->name, olk_sidecar_patterns);
+    bool is_exported_name = is_weights || is_sidecar || strcmp(file->name, OLK_CONFIG_FILE) == 0;
+    if (!is_export || !is_exported_name)
         return OLK_FILE_FOREIGN;
     if (!known->source)
         return OLK_FILE_OURS;
@@ -197,8 +203,9 @@ static olk_file_state judge_by_content(const evidence *known, const olk_model_fi
     bool is_broken =
         changed == OLK_FILE_DAMAGED &&
         (file->about.st_size == 0 || olk_matches_any(file->name, (const char *[]){"*.json", NULL}));
-    return (!is_broken && is_of_the_same_time(known, file)) || is_the_sources(known, file) ? OLK_FILE_OURS
-                                                                                           : changed;
+    if (!is_broken && was_written_with_export(known, file))
+        return OLK_FILE_OURS;
+    return is_same_as_in_source(known, file) ? OLK_FILE_OURS : changed;
 }
 
 static olk_file_state judge(const evidence *known, const olk_model_file *file) {
@@ -250,14 +257,14 @@ static const char *find_missing(const evidence *known) {
 }
 
 /* A link that leads to the right bytes will do, and a file that someone has added is no damage. */
-static olk_status check_whole(const evidence *known, olk_error *error) {
+static olk_status check_complete(const evidence *known, olk_error *error) {
     const char *missing = find_missing(known);
     if (missing)
         return olk_error_set(error, OLK_ERROR_PARSE, "%.700s/%.300s is missing", known->folder, missing);
     for (int i = 0; i < known->files->count; i++) {
         const olk_model_file *file = &known->files->all[i];
         olk_file_state state = judge(known, file);
-        if (state == OLK_FILE_CUT || state == OLK_FILE_DAMAGED ||
+        if (state == OLK_FILE_TRUNCATED || state == OLK_FILE_DAMAGED ||
             (state == OLK_FILE_FOREIGN && strcmp(file->name, OLK_WEIGHTS_FILE) == 0))
             return olk_error_set(error, OLK_ERROR_PARSE, "%.700s/%s is not as it was written", known->folder,
                                  file->name);
@@ -272,7 +279,7 @@ olk_status olk_lm_check_export(const olk_lm_source *source, const char *folder, 
     olk_status status = olk_model_files_list(&files, folder, error);
     if (status == OLK_OK) {
         evidence known = gather(folder, &files, source);
-        status = check_whole(&known, error);
+        status = check_complete(&known, error);
         json_decref(known.config);
         json_decref(known.record);
     }

@@ -11,7 +11,7 @@
 olk_status olk_model_files_judge(olk_model_files *files, const char *folder, const olk_lm_source *source,
                                  const olk_model_files *earlier, olk_error *error);
 
-/* The first in that state or a later one, or NULL. */
+/* Returns the first file whose state is `least` or a later one, or NULL. */
 const olk_model_file *olk_model_files_find(const olk_model_files *files, olk_file_state least);
 
 /* Adds the record of a folder's model files to it. */

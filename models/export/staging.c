@@ -1,7 +1,8 @@
+/* Writes an export in a staging folder, checks that it would destroy nothing, and then moves it into place.
+ */
 #include "models/export/staging.h"
 
 #include <errno.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -12,7 +13,7 @@
 #include "runtime/fs/atomic_write.h"
 
 /* Where the first model of a folder is written, so that the folder appears whole. */
-static olk_path beside(const olk_staging *staging) {
+static olk_path stage_beside_target(const olk_staging *staging) {
     olk_path path;
     snprintf(path.text, sizeof path.text, "%.*s" OLK_STAGE, OLK_MAX_MODEL_PATH, staging->target.text);
     return path;
@@ -48,10 +49,7 @@ static olk_status resolve_target(olk_staging *staging, olk_error *error) {
 }
 
 static bool is_sources_folder(const olk_staging *staging) {
-    struct stat target, source;
-    return staging->source && stat(staging->target.text, &target) == 0 &&
-           stat(staging->source->folder, &source) == 0 && target.st_dev == source.st_dev &&
-           target.st_ino == source.st_ino;
+    return staging->source && olk_paths_are_same_file(staging->target.text, staging->source->folder);
 }
 
 /* Judges the target's files afresh, and refuses any that would be lost. With no `source` it reads no weights.
@@ -71,7 +69,8 @@ static olk_status check_target(olk_staging *staging, const olk_lm_source *source
                                                              : "has changed since Oarlock wrote it");
 }
 
-static olk_status survey(olk_staging *staging, const olk_lm_source *source, olk_error *error) {
+/* Finds the target, recovers an interrupted export there, and checks that its files may be replaced. */
+static olk_status inspect_target(olk_staging *staging, const olk_lm_source *source, olk_error *error) {
     const char *kept_name = staging->kept_name;
     if (kept_name &&
         (strlen(kept_name) > OLK_MAX_KEPT_NAME || strstr(kept_name, "..") || kept_name[0] == '/'))
@@ -89,13 +88,13 @@ olk_status olk_lm_check_destination(const olk_lm_source *source, const char *fol
     if (!source)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "source is NULL");
     olk_staging staging = {folder, source, .kept_name = keeping ? "" : NULL};
-    olk_status status = survey(&staging, keeping ? NULL : source, error);
+    olk_status status = inspect_target(&staging, keeping ? NULL : source, error);
     olk_model_files_free(&staging.found);
     /* The caller may still be going to make the folders above, but not those at the end of a link. */
     if (status != OLK_OK || !(target_exists(&staging) || staging.is_link))
         return status;
-    if (access(target_exists(&staging) ? staging.target.text : dirname(staging.target.text), W_OK | X_OK) !=
-        0)
+    olk_path written = target_exists(&staging) ? staging.target : olk_path_parent(staging.target.text);
+    if (access(written.text, W_OK | X_OK) != 0)
         return olk_error_from_errno(error, "write in", folder);
     return status;
 }
@@ -103,32 +102,36 @@ olk_status olk_lm_check_destination(const olk_lm_source *source, const char *fol
 bool olk_lm_has_export(const char *folder) {
     olk_error ignored;
     olk_staging staging = {folder, .kept_name = ""};
-    bool found = survey(&staging, NULL, &ignored) == OLK_OK && staging.found.count > 0;
+    bool found = inspect_target(&staging, NULL, &ignored) == OLK_OK && staging.found.count > 0;
     olk_model_files_free(&staging.found);
     return found;
 }
 
 static olk_status remove_abandoned(const olk_staging *staging, const char *stage, olk_error *error) {
-    int lock = olk_stage_lock(stage, false);
+    int lock = olk_stage_lock(stage, OLK_LOCK_OR_FAIL);
+    if (lock < 0 && errno == EWOULDBLOCK)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT, "another export is writing %s: wait for it",
+                             staging->given);
     if (lock < 0)
-        return errno == EWOULDBLOCK
-                   ? olk_error_set(error, OLK_ERROR_ARGUMENT, "another export is writing %s: wait for it",
-                                   staging->given)
-                   : OLK_OK;
+        return OLK_OK;
     olk_stage_remove(stage);
     close(lock);
     return OLK_OK;
 }
 
 static olk_status make_stage(olk_staging *staging, olk_error *error) {
-    olk_path inner = olk_path_in(staging->target.text, OLK_STAGE), outer = beside(staging);
+    olk_path inner = olk_path_in(staging->target.text, OLK_STAGE), outer = stage_beside_target(staging);
     olk_status status = remove_abandoned(staging, inner.text, error);
-    if (status != OLK_OK || (status = remove_abandoned(staging, outer.text, error)) != OLK_OK)
+    if (status == OLK_OK)
+        status = remove_abandoned(staging, outer.text, error);
+    if (status != OLK_OK)
         return status;
     bool replaces = target_exists(staging);
     staging->fresh = replaces ? inner : outer;
-    if ((mkdir(staging->fresh.text, replaces ? 0700 : 0777) != 0 && errno != EEXIST) ||
-        (staging->lock = olk_stage_lock(staging->fresh.text, false)) < 0)
+    if (mkdir(staging->fresh.text, replaces ? 0700 : 0777) != 0 && errno != EEXIST)
+        return olk_error_from_errno(error, "create", staging->fresh.text);
+    staging->lock = olk_stage_lock(staging->fresh.text, OLK_LOCK_OR_FAIL);
+    if (staging->lock < 0)
         return olk_error_from_errno(error, "create", staging->fresh.text);
     if (staging->source)
         olk_readers_enforce(staging->source->readers, staging->fresh.text);
@@ -136,7 +139,7 @@ static olk_status make_stage(olk_staging *staging, olk_error *error) {
 }
 
 olk_status olk_staging_begin(olk_staging *staging, olk_error *error) {
-    olk_status status = survey(staging, staging->source, error);
+    olk_status status = inspect_target(staging, staging->source, error);
     if (status == OLK_OK)
         status = make_stage(staging, error);
     if (status != OLK_OK)
@@ -154,8 +157,8 @@ void olk_staging_discard(olk_staging *staging) {
     end(staging);
 }
 
-/* A file takes after the one that it replaces, and is made as private as the source unless the folder is. One
- * of a new name is as private as the old weights. */
+/* A file gets the attributes of the one that it replaces, and is made as private as the source unless the
+ * folder already is. A file with a new name is as private as the old weights. */
 static olk_status set_permissions(const olk_staging *staging, olk_error *error) {
     olk_readers of_folder = {0}, of_old_names = staging->source->readers, of_new_names = of_old_names;
     olk_readers_limit(&of_folder, staging->target.text);
@@ -176,25 +179,25 @@ static olk_status set_permissions(const olk_staging *staging, olk_error *error) 
     return status;
 }
 
-/* As olk_swap_models takes it. */
+/* Returns the `kept_name` for olk_swap_models. */
 static const char *where_to_keep(const olk_staging *staging) {
     bool changed = olk_model_files_find(&staging->found, OLK_FILE_EDITED);
     const olk_model_file *weights = olk_model_files_named(&staging->found, OLK_WEIGHTS_FILE);
+    bool has_weights_to_keep = staging->keeps_weights && weights && weights->state != OLK_FILE_TRUNCATED;
     if (!staging->kept_name)
-        return changed || (staging->keeps_weights && weights && weights->state != OLK_FILE_CUT) ? "" : NULL;
+        return changed || has_weights_to_keep ? "" : NULL;
     if (staging->found.count == 0 ||
         (!changed && olk_records_match(staging->target.text, staging->fresh.text)))
         return NULL;
     return staging->is_link ? "" : staging->kept_name;
 }
 
-/* So that the old model is found where the caller asked for it. Nothing is lost without the link. */
+/* The link lets the old model be found where the caller asked for it. Nothing is lost if it cannot be made.
+ */
 static void link_to_kept(const olk_staging *staging, const char *kept) {
-    olk_path parent, real;
-    snprintf(parent.text, sizeof parent.text, "%s", staging->given);
-    olk_path link = olk_path_in(dirname(parent.text), "%s", staging->kept_name);
-    parent = link;
-    mkdir(dirname(parent.text), 0777);
+    olk_path link = olk_path_in(olk_path_parent(staging->given).text, "%s", staging->kept_name);
+    mkdir(olk_path_parent(link.text).text, 0777);
+    olk_path real;
     if (realpath(kept, real.text) && symlink(real.text, link.text) == 0)
         olk_parent_sync(link.text, NULL);
 }
@@ -225,16 +228,13 @@ static olk_status place(olk_staging *staging, olk_error *error) {
     return swap(staging, error);
 }
 
-/* The next export would clear the stage away. */
+/* Moves a finished model out of the stage, which the next export would delete, and adds its place to the
+ * error. */
 static void rescue(const olk_staging *staging, olk_error *error) {
     if (access(staging->fresh.text, F_OK) != 0)
         return;
-    olk_path parent = staging->fresh, spare;
-    const char *folder = dirname(parent.text);
-    int number = 1;
-    do
-        spare = olk_path_in(folder, "model-%d", number++);
-    while (olk_path_exists(spare.text));
+    olk_path folder = olk_path_parent(staging->fresh.text);
+    olk_path spare = olk_path_first_free(olk_path_in(folder.text, "model-").text, "");
     bool holds_old_model = olk_folder_has(staging->fresh.text, OLK_STAGE_OLD_MODEL);
     if (holds_old_model || rename(staging->fresh.text, spare.text) != 0)
         spare = staging->fresh;
@@ -254,8 +254,11 @@ olk_status olk_staging_commit(olk_staging *staging, olk_error *error) {
 
 olk_status olk_lm_move_export(const char *folder, const char *kept_name, olk_error *error) {
     olk_staging staging = {folder, .kept_name = kept_name ? kept_name : ""};
-    olk_status status = survey(&staging, NULL, error);
-    if (status != OLK_OK || staging.found.count == 0 || (status = make_stage(&staging, error)) != OLK_OK) {
+    olk_status status = inspect_target(&staging, NULL, error);
+    bool has_export = staging.found.count > 0;
+    if (status == OLK_OK && has_export)
+        status = make_stage(&staging, error);
+    if (status != OLK_OK || !has_export) {
         olk_model_files_free(&staging.found);
         return status;
     }

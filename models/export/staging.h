@@ -1,4 +1,4 @@
-/* Writing a model apart from its folder, and putting it there when it is whole. */
+/* Writing a model in a staging folder, the stage, and moving it to its target once it is complete. */
 #ifndef OLK_MODELS_EXPORT_STAGING_H
 #define OLK_MODELS_EXPORT_STAGING_H
 
@@ -9,7 +9,8 @@ typedef struct olk_staging {
     const olk_lm_source *source; /* of the new model */
     const char *kept_name;       /* as for olk_lm_save_keeping, or NULL */
     bool keeps_weights;          /* with no kept_name: whole weights go to previous-N; set until the commit */
-    /* The caller sets those, and zeroes the rest. */
+
+    /* The caller sets the members above, and zeroes those below. */
     olk_path target; /* where its links lead */
     bool is_link;
     olk_path fresh; /* where to write */
@@ -21,7 +22,7 @@ typedef struct olk_staging {
  * a success the caller commits or discards. */
 olk_status olk_staging_begin(olk_staging *staging, olk_error *error);
 
-/* Moves the model to the target. If it is whole and cannot go there, the message says where it is. */
+/* Moves the model to the target. If it is complete and cannot go there, the message says where it is. */
 olk_status olk_staging_commit(olk_staging *staging, olk_error *error);
 
 /* Removes what was written. */

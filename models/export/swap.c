@@ -1,8 +1,8 @@
+/* The steps of swapping a folder's model, and recovery after a kill. swap.h describes the protocol. */
 #include "models/export/swap.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
@@ -16,10 +16,13 @@
 #define COMMITTED_STAGE OLK_OWN_PREFIX "ready"
 #define KEPT_NAME_FILE "kept-name" /* in a stage */
 
-int olk_stage_lock(const char *stage, bool wait) {
+int olk_stage_lock(const char *stage, olk_lock_mode mode) {
     int descriptor = open(stage, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    /* Any other failure is a file system with no locks. */
-    if (descriptor < 0 || flock(descriptor, wait ? LOCK_EX : LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+    if (descriptor < 0)
+        return -1;
+    int operation = mode == OLK_LOCK_OR_WAIT ? LOCK_EX : LOCK_EX | LOCK_NB;
+    /* Any failure but EWOULDBLOCK means a file system with no locks. */
+    if (flock(descriptor, operation) == 0 || errno != EWOULDBLOCK)
         return descriptor;
     close(descriptor);
     errno = EWOULDBLOCK;
@@ -47,16 +50,21 @@ static olk_status move_file(const char *from, const char *to, const char *name, 
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
                              "%.500s is in the way of %.500s: move one of them away", place.text,
                              source.text);
-    return rename(source.text, place.text) == 0 || errno == ENOENT
-               ? OLK_OK
-               : olk_error_from_errno(error, "move", source.text);
+    if (rename(source.text, place.text) != 0 && errno != ENOENT)
+        return olk_error_from_errno(error, "move", source.text);
+    return OLK_OK;
 }
 
-static olk_status move_model(const char *from, const char *to, bool weights_first, olk_error *error) {
+typedef enum move_order {
+    WEIGHTS_LAST,
+    WEIGHTS_FIRST
+} move_order;
+
+static olk_status move_model(const char *from, const char *to, move_order order, olk_error *error) {
     olk_model_files files;
     olk_status status = olk_model_files_list(&files, from, error);
     for (int i = 0; i < files.count && status == OLK_OK; i++)
-        status = move_file(from, to, files.all[weights_first ? files.count - 1 - i : i].name, error);
+        status = move_file(from, to, files.all[order == WEIGHTS_FIRST ? files.count - 1 - i : i].name, error);
     if (status == OLK_OK && files.count > 0) {
         rmdir(olk_path_in(from, OLK_TEMPLATES_FOLDER).text);
         status = olk_folder_sync(to, error);
@@ -65,7 +73,8 @@ static olk_status move_model(const char *from, const char *to, bool weights_firs
     return status;
 }
 
-/* A link such as the hub's cache has, to ../../blobs, would lead nowhere from another depth. */
+/* Makes relative links absolute. One such as the hub's cache has, to ../../blobs, would dangle at another
+ * depth. */
 static void anchor_links(const char *old, const char *folder) {
     char home[PATH_MAX], text[PATH_MAX], anchored[3 * PATH_MAX];
     olk_model_files files = {0};
@@ -94,14 +103,11 @@ static olk_status keep_old_model(const char *old, const char *folder, const char
                                  olk_error *error) {
     anchor_links(old, folder);
     olk_copy_attributes(folder, old, NULL);
-    olk_path place = olk_path_in(folder, "../%s", kept_name), parent = place;
+    olk_path place = olk_path_in(folder, "../%s", kept_name);
     if (kept_name[0])
-        mkdir(dirname(parent.text), 0777);
+        mkdir(olk_path_parent(place.text).text, 0777);
     if (!kept_name[0] || !rename_to_new(old, place.text)) {
-        int number = 1;
-        do
-            place = olk_path_in(folder, "previous-%d", number++);
-        while (olk_path_exists(place.text));
+        place = olk_path_first_free(olk_path_in(folder, "previous-").text, "");
         if (rename(old, place.text) != 0)
             return errno == ENOENT ? OLK_OK : olk_error_from_errno(error, "move", old);
     }
@@ -133,7 +139,7 @@ static bool read_kept_name(const char *stage, char name[NAME_MAX + 1]) {
 static olk_status roll_forward(const char *folder, char *kept, olk_error *error) {
     olk_path stage = olk_path_in(folder, COMMITTED_STAGE), old = olk_path_in(stage.text, OLK_STAGE_OLD_MODEL);
     char kept_name[NAME_MAX + 1];
-    olk_status status = move_model(stage.text, folder, false, error);
+    olk_status status = move_model(stage.text, folder, WEIGHTS_LAST, error);
     if (status != OLK_OK)
         return status;
     if (!read_kept_name(stage.text, kept_name))
@@ -147,7 +153,7 @@ static olk_status roll_forward(const char *folder, char *kept, olk_error *error)
 
 static olk_status roll_back(const char *folder, olk_error *error) {
     olk_path old = olk_path_in(folder, OLK_STAGE "/" OLK_STAGE_OLD_MODEL);
-    olk_status status = move_model(old.text, folder, false, error);
+    olk_status status = move_model(old.text, folder, WEIGHTS_LAST, error);
     if (status == OLK_OK)
         rmdir(old.text);
     return status;
@@ -168,7 +174,7 @@ olk_status olk_swap_models(const char *folder, const char *kept_name, char *kept
     if (status == OLK_OK)
         status = olk_folder_sync(stage.text, error);
     if (status == OLK_OK)
-        status = move_model(folder, old.text, true, error);
+        status = move_model(folder, old.text, WEIGHTS_FIRST, error);
     if (status == OLK_OK && rename(stage.text, committed.text) != 0)
         status = olk_error_from_errno(error, "rename", stage.text);
     if (status != OLK_OK) {
@@ -189,21 +195,24 @@ static void restore_renamed(const char *folder) {
     rename_to_new(renamed, end);
 }
 
-/* The lock is that of a writer that is alive, and about to finish by itself. */
+/* A stage that is locked has a live writer, which will finish by itself, so this waits for the lock. */
 olk_status olk_swap_recover(const char *folder, olk_error *error) {
     if (strlen(folder) > OLK_MAX_MODEL_PATH)
         return OLK_OK;
     restore_renamed(folder);
     char kept[PATH_MAX];
     olk_status status = OLK_OK;
-    int lock = olk_path_exists(olk_path_in(folder, OLK_STAGE "/" OLK_STAGE_OLD_MODEL).text)
-                   ? olk_stage_lock(olk_path_in(folder, OLK_STAGE).text, true)
-                   : -1;
+    int lock = -1;
+    if (olk_path_exists(olk_path_in(folder, OLK_STAGE "/" OLK_STAGE_OLD_MODEL).text))
+        lock = olk_stage_lock(olk_path_in(folder, OLK_STAGE).text, OLK_LOCK_OR_WAIT);
     if (lock >= 0) {
         status = roll_back(folder, error);
         close(lock);
     }
-    if (status == OLK_OK && (lock = olk_stage_lock(olk_path_in(folder, COMMITTED_STAGE).text, true)) >= 0) {
+    if (status != OLK_OK)
+        return status;
+    lock = olk_stage_lock(olk_path_in(folder, COMMITTED_STAGE).text, OLK_LOCK_OR_WAIT);
+    if (lock >= 0) {
         status = roll_forward(folder, kept, error);
         close(lock);
     }

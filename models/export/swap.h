@@ -22,14 +22,19 @@
  * went. A failure before the commit leaves the folder and the stage as they were. */
 olk_status olk_swap_models(const char *folder, const char *kept_name, char *kept, olk_error *error);
 
-/* Puts right what a kill has left of a swap, if anything. Several processes may call it at once. */
+/* Undoes or finishes a swap that was killed, if there is one. Several processes may call it at once. */
 olk_status olk_swap_recover(const char *folder, olk_error *error);
 
 /* Deletes a stage, or another folder that holds only our own model files. */
 void olk_stage_remove(const char *stage);
 
+typedef enum olk_lock_mode {
+    OLK_LOCK_OR_FAIL,
+    OLK_LOCK_OR_WAIT
+} olk_lock_mode;
+
 /* Opens and locks a stage, for as long as its writer works. Returns -1, with errno, if it cannot be opened,
- * or if it is locked and this is not to `wait`. */
-int olk_stage_lock(const char *stage, bool wait);
+ * or if OLK_LOCK_OR_FAIL finds it locked. */
+int olk_stage_lock(const char *stage, olk_lock_mode mode);
 
 #endif

@@ -1,3 +1,4 @@
+/* Sampling on the host, with temperature, top-k and top-p. */
 #include "models/generate/sampler.h"
 
 #include <inttypes.h>
@@ -6,7 +7,7 @@
 #include "runtime/core/error.h"
 #include "runtime/tensor/scalar.h"
 
-/* The candidates that are left, and what turns a logit into a probability but for a common factor. */
+/* The candidates that are left. The weight of each is its probability before normalisation. */
 typedef struct shortlist {
     olk_candidate *candidates;
     int64_t count;
@@ -30,11 +31,14 @@ static bool is_likelier(olk_candidate a, olk_candidate b) {
 
 static void sift_down(olk_candidate *heap, int64_t count, int64_t at) {
     olk_candidate moving = heap[at];
-    for (int64_t child; (child = 2 * at + 1) < count; at = child) {
-        child += child + 1 < count && is_likelier(heap[child + 1], heap[child]);
+    while (2 * at + 1 < count) {
+        int64_t child = 2 * at + 1;
+        if (child + 1 < count && is_likelier(heap[child + 1], heap[child]))
+            child++;
         if (!is_likelier(heap[child], moving))
             break;
         heap[at] = heap[child];
+        at = child;
     }
     heap[at] = moving;
 }
@@ -43,12 +47,13 @@ static void sift_down(olk_candidate *heap, int64_t count, int64_t at) {
 static void keep_likeliest(shortlist *list, int64_t most, double enough) {
     olk_candidate *heap = list->candidates;
     int64_t left = list->count;
-    for (int64_t at = left / 2; at-- > 0;)
+    for (int64_t at = left / 2 - 1; at >= 0; at--)
         sift_down(heap, left, at);
     double weight = 0;
     do {
         olk_candidate best = heap[0];
-        heap[0] = heap[--left];
+        left--;
+        heap[0] = heap[left];
         sift_down(heap, left, 0);
         heap[left] = best;
         weight += weight_of(list, left);
@@ -57,19 +62,20 @@ static void keep_likeliest(shortlist *list, int64_t most, double enough) {
     list->count -= left;
 }
 
-/* In [0, 1), with 53 bits. */
+/* Returns a number in [0, 1), with 53 random bits. */
 static double uniform(uint64_t seed, int64_t position) {
     olk_random_words random = olk_philox(seed, 0, (uint64_t)position);
     return (double)(((uint64_t)random.word[0] << 32 | random.word[1]) >> 11) * 0x1p-53;
 }
 
-/* The sum is made as total_weight makes it, so it does pass the mark, at a token that has some weight. */
+/* The sum is added up in the same order as total_weight, so it always passes the threshold, and does so at a
+ * token whose weight is not zero. */
 static int32_t draw(const shortlist *list, double fraction) {
-    double mark = fraction * total_weight(list), sum = 0;
+    double threshold = fraction * total_weight(list), sum = 0;
     int64_t index = 0;
     for (; index < list->count - 1; index++) {
         sum += weight_of(list, index);
-        if (sum > mark)
+        if (sum > threshold)
             break;
     }
     return list->candidates[index].id;
@@ -98,12 +104,14 @@ olk_status olk_sample(const float *logits, int64_t count, const olk_sampling *sa
                                  " is %g: the weights are damaged, or training diverged",
                                  position, id, logits[id]);
         candidates[id] = (olk_candidate){logits[id], id};
-        best = logits[id] > logits[best] ? id : best;
+        if (logits[id] > logits[best])
+            best = id;
     }
     *token = best;
     if (sampling->temperature == 0)
         return OLK_OK;
-    shortlist list = {candidates, count, logits[best], sampling->temperature};
+    shortlist list = {
+        .candidates = candidates, .count = count, .top = logits[best], .temperature = sampling->temperature};
     if (sampling->top_k > 0 && sampling->top_k < count)
         keep_likeliest(&list, sampling->top_k, INFINITY);
     if (sampling->top_p < 1)

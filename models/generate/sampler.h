@@ -4,7 +4,7 @@
 
 #include "oarlock/language_model.h"
 
-/* Room to work in, of which a draw needs one for each logit. */
+/* Scratch for olk_sample, which needs one for each logit. */
 typedef struct olk_candidate {
     float logit;
     int32_t id;

@@ -1,10 +1,11 @@
+/* Writes a model's config.json and sidecar files, and compares two sources' configs. */
 #include "models/hf/description.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
+#include "io/fs/file.h"
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 #include "runtime/fs/atomic_write.h"
@@ -26,60 +27,38 @@ static json_t *make_config(const olk_lm_description *description) {
     json_t *changes = json_pack("{s:[s], s:s*, s:s*, s:o*}", "architectures", family->architecture, "dtype",
                                 description->dtype, "torch_dtype", description->dtype,
                                 OLK_TRAINED_ON_BYTES_KEY, description->trained_on_bytes ? json_true() : NULL);
-    if (json_object_update_new(config, changes) == 0 &&
-        (!source->config.uses_rope || olk_rope_settings_write(&source->config.rope, config)))
+    bool ok = json_object_update_new(config, changes) == 0;
+    if (ok && source->config.uses_rope)
+        ok = olk_rope_settings_write(&source->config.rope, config);
+    if (ok)
         return config;
     json_decref(config);
     return NULL;
 }
 
-static FILE *create_file(char *path, const char *folder, const char *name, olk_readers readers,
-                         olk_error *error) {
-    if (olk_folder_path(path, folder, name, error) != OLK_OK)
-        return NULL;
-    FILE *file = fopen(path, "wbxe");
-    if (file)
-        olk_readers_enforce(readers, path);
-    else
-        olk_error_from_errno(error, "create", path);
-    return file;
-}
-
-/* Syncs and closes a file. If it was not `written`, errno has the reason. */
-static olk_status finish_file(FILE *file, const char *path, bool written, olk_error *error) {
-    olk_status status = OLK_OK;
-    if (!written || fflush(file) != 0 || fsync(fileno(file)) != 0)
-        status = olk_error_from_errno(error, "write", path);
-    if (fclose(file) != 0 && status == OLK_OK)
-        status = olk_error_from_errno(error, "close", path);
-    return status;
+static olk_status write_file(const olk_lm_description *description, const char *folder, const char *name,
+                             olk_file_content content, olk_error *error) {
+    char path[PATH_MAX];
+    olk_status status = olk_folder_path(path, folder, name, error);
+    if (status != OLK_OK)
+        return status;
+    return olk_file_create_for(description->source->readers, path, content.bytes, (int64_t)content.size,
+                               error);
 }
 
 static olk_status write_config(const olk_lm_description *description, const char *folder, olk_error *error) {
     json_t *config = make_config(description);
-    if (!config)
+    char *text = json_dumps(config, JSON_INDENT(2) | JSON_SORT_KEYS);
+    json_decref(config);
+    if (!text)
         return olk_error_no_host_memory(error);
     olk_progress_report(description->progress);
-    char path[PATH_MAX];
-    FILE *file = create_file(path, folder, OLK_CONFIG_FILE, description->source->readers, error);
-    olk_status status = OLK_ERROR_IO;
-    if (file) {
-        bool written =
-            json_dumpf(config, file, JSON_INDENT(2) | JSON_SORT_KEYS) == 0 && fputc('\n', file) != EOF;
-        status = finish_file(file, path, written, error);
-    }
-    json_decref(config);
+    /* The file's last newline takes the place of the string's NUL. */
+    olk_file_content content = {.bytes = text, .size = strlen(text) + 1};
+    text[content.size - 1] = '\n';
+    olk_status status = write_file(description, folder, OLK_CONFIG_FILE, content, error);
+    free(text);
     return status;
-}
-
-static olk_status write_sidecar(const olk_sidecar *sidecar, const char *folder, olk_readers readers,
-                                olk_error *error) {
-    char path[PATH_MAX];
-    FILE *file = create_file(path, folder, sidecar->name, readers, error);
-    if (!file)
-        return OLK_ERROR_IO;
-    olk_file_content content = sidecar->content;
-    return finish_file(file, path, fwrite(content.bytes, 1, content.size, file) == content.size, error);
 }
 
 /* A model of bytes leaves behind the files of a tokenizer that it never used. */
@@ -102,7 +81,7 @@ olk_status olk_lm_description_write(const olk_lm_description *description, const
     for (int i = 0; i < sidecars->count && status == OLK_OK; i++) {
         olk_progress_report(description->progress);
         if (is_wanted(description, sidecars->all[i].name))
-            status = write_sidecar(&sidecars->all[i], folder, description->source->readers, error);
+            status = write_file(description, folder, sidecars->all[i].name, sidecars->all[i].content, error);
     }
     return status == OLK_OK && has_templates ? olk_folder_sync(templates, error) : status;
 }

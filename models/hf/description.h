@@ -15,7 +15,8 @@ typedef struct olk_lm_description {
 olk_status olk_lm_description_write(const olk_lm_description *description, const char *folder,
                                     olk_error *error);
 
-/* A new object of the config, without what says how it was stored; or NULL if memory has run out. */
+/* Returns a copy of the config without the keys that only say how it was stored, or NULL if memory has run
+ * out. The caller releases it. */
 json_t *olk_lm_essential_config(const olk_lm_source *source);
 
 #endif

@@ -1,3 +1,5 @@
+/* Hashes a source's weights and finds their range, so that ranks and runs can tell whether they have the same
+ * model. */
 #include "models/hf/digest.h"
 
 #include <math.h>
@@ -15,7 +17,7 @@
 
 enum {
     CHUNK = 32768,   /* values hashed at a time, in the cache; checkpoints' fingerprints depend on it */
-    MOST_THREADS = 8 /* which use up the memory's bandwidth */
+    MOST_THREADS = 8 /* more would only compete for memory bandwidth */
 };
 
 #define LARGEST_F16 65504.0f
@@ -27,13 +29,10 @@ static olk_safetensors_entry describe(olk_lm_stored stored) {
 }
 
 static olk_dtype stored_dtype(olk_lm_stored stored) {
-    const char *type = describe(stored).type;
-    if (strcmp(type, "BF16") == 0)
-        return OLK_BF16;
-    return strcmp(type, "F16") == 0 ? OLK_F16 : OLK_F32;
+    return olk_lm_dtype_of(describe(stored).type);
 }
 
-/* Magnitudes are in the order of their bits, with infinity and NaN last. */
+/* The bits of a magnitude compare as the magnitude does, with infinity and NaN the greatest. */
 static int32_t magnitude_bits(float value) {
     return (int32_t)(olk_float_bits(value) & INT32_MAX);
 }
@@ -76,14 +75,14 @@ static bool narrow_exactly(const float *values, int64_t count, uint16_t *narrow)
 static olk_status digest_chunk(olk_lm_stored stored, int64_t first, int64_t count, olk_lm_digest *digest,
                                olk_error *error) {
     uint16_t narrow[CHUNK];
-    int64_t width = sizeof *narrow;
+    int64_t element_bytes = sizeof *narrow;
     if (stored_dtype(stored) == OLK_BF16) {
-        olk_status status = olk_safetensors_read_bytes(stored.file->tensors, stored.index, first * width,
-                                                       narrow, count * width, error);
+        olk_status status = olk_safetensors_read_bytes(
+            stored.file->tensors, stored.index, first * element_bytes, narrow, count * element_bytes, error);
         if (status != OLK_OK)
             return status;
         if (bf16s_fit_f16(narrow, count)) {
-            digest->hash = XXH3_64bits_withSeed(narrow, count * width, digest->hash);
+            digest->hash = XXH3_64bits_withSeed(narrow, count * element_bytes, digest->hash);
             return OLK_OK;
         }
     }
@@ -99,7 +98,7 @@ static olk_status digest_chunk(olk_lm_stored stored, int64_t first, int64_t coun
                              isnan(olk_bits_float(largest)) ? "a NaN" : "a value that is infinite in f32");
     digest->largest = largest > digest->largest ? largest : digest->largest;
     if (narrow_exactly(values, count, narrow))
-        digest->hash = XXH3_64bits_withSeed(narrow, count * width, digest->hash);
+        digest->hash = XXH3_64bits_withSeed(narrow, count * element_bytes, digest->hash);
     else
         digest->hash = XXH3_64bits_withSeed(values, count * sizeof *values, digest->hash);
     return OLK_OK;
@@ -115,7 +114,7 @@ static olk_status digest_tensor(const olk_lm_source *source, int index, olk_prog
         if (first % OLK_LM_MAX_SLICE == 0)
             olk_progress_report(progress);
         olk_status status = digest_chunk(source->weights.stored[index], first,
-                                         olk_clamp(elements - first, 0, CHUNK), &sum, error);
+                                         olk_min_i64(elements - first, CHUNK), &sum, error);
         if (status != OLK_OK)
             return status;
     }
@@ -138,7 +137,7 @@ static bool digest_next(tensor_queue *queue) {
            digest_tensor(queue->source, index, queue->progress, &queue->digests[index], NULL) == OLK_OK;
 }
 
-static void *help(void *queue) {
+static void *run_worker(void *queue) {
     while (digest_next(queue))
         continue;
     return NULL;
@@ -148,17 +147,21 @@ olk_status olk_lm_digest_tensors(olk_job *job, const olk_lm_source *source, int 
                                  olk_lm_digest *digests, olk_error *error) {
     olk_job_info info = OLK_JOB_INFO_INIT;
     olk_job_describe(job, &info);
-    tensor_queue queue = {source, olk_job_progress(job), digests, stride, first};
-    pthread_t helpers[MOST_THREADS - 1];
+    tensor_queue queue = {.source = source,
+                          .progress = olk_job_progress(job),
+                          .digests = digests,
+                          .stride = stride,
+                          .next = first};
+    pthread_t workers[MOST_THREADS - 1];
     int started = 0;
     while (started < olk_clamp(info.threads, 1, MOST_THREADS) - 1 &&
-           olk_thread_start(&helpers[started], help, &queue) == 0)
+           olk_thread_start(&workers[started], run_worker, &queue) == 0)
         started++;
     while (olk_job_status(job) == OLK_OK && digest_next(&queue))
         continue;
     queue.next = source->tensor_map.count;
     while (started > 0)
-        pthread_join(helpers[--started], NULL);
+        pthread_join(workers[--started], NULL);
 
     /* Tensors that failed are read again in order, so that the error does not depend on timing. */
     olk_status status = OLK_OK;
@@ -173,18 +176,12 @@ uint64_t olk_lm_digests_fingerprint(const olk_lm_digest *digests, int count, boo
     return digests ? XXH3_64bits_withSeed(digests, count * sizeof *digests, unvetted) : 0;
 }
 
-static float round_to(olk_dtype dtype, float value) {
-    if (dtype == OLK_BF16)
-        return olk_from_bf16(olk_to_bf16(value));
-    return dtype == OLK_F16 ? olk_from_f16(olk_to_f16(value)) : value;
-}
-
 olk_status olk_lm_digests_check_range(const olk_lm_source *source, const olk_lm_digest *digests,
                                       olk_dtype dtype, olk_error *error) {
     for (int i = 0; digests && i < source->tensor_map.count; i++) {
         olk_lm_stored stored = source->weights.stored[i];
         float largest = olk_bits_float(digests[i].largest);
-        if (isinf(round_to(dtype, largest)))
+        if (isinf(olk_lm_round_to(dtype, largest)))
             return olk_error_set(
                 error, OLK_ERROR_ARGUMENT,
                 "%s: tensor %s holds a value of magnitude %g, which is too large for %s; use f32",
@@ -224,7 +221,7 @@ static olk_status compare_tensor(const olk_lm_source *source, int index, olk_che
     const olk_lm_tensor *tensor = &source->tensor_map.tensors[index];
     olk_lm_stored stored = source->weights.stored[index];
     olk_dtype dtype = stored_dtype(stored);
-    float *saved = buffer->stored; /* which reading the source's slice has finished with */
+    float *saved = buffer->stored; /* is free again once the source's slice has been read */
     olk_status status = OLK_OK;
     for (olk_lm_slice slice = {0}; status == OLK_OK && olk_lm_next_slice(tensor, &slice);) {
         olk_progress_report(progress);
@@ -234,7 +231,7 @@ static olk_status compare_tensor(const olk_lm_source *source, int index, olk_che
                 olk_checkpoint_read(checkpoint, olk_lm_parameter_name(tensor, slice.part).text,
                                     olk_lm_parameter_shape(tensor), slice.first, slice.count, saved, error);
         for (int64_t i = 0; status == OLK_OK && i < slice.count; i++)
-            if (round_to(dtype, saved[i]) != buffer->values[i])
+            if (olk_lm_round_to(dtype, saved[i]) != buffer->values[i])
                 status =
                     olk_error_set(error, OLK_ERROR_ARGUMENT, "%s: tensor %s differs from the checkpoint's",
                                   stored.file->path, describe(stored).name);

@@ -5,7 +5,8 @@
 #include "models/hf/weights.h"
 #include "oarlock/language_model.h"
 
-/* Of one tensor's values, whatever their stored type, name and file. Ranks exchange it as two integers. */
+/* A summary of one tensor's values, whatever their stored type, name and file. Ranks exchange it as two
+ * integers. */
 typedef struct olk_lm_digest {
     uint64_t hash;
     int64_t largest; /* the bits of the greatest magnitude, as an f32; 0 if even f16 can hold it */

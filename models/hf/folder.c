@@ -1,3 +1,4 @@
+/* Opens, reads and finds the files of a Hugging Face folder. */
 #include "models/hf/folder.h"
 
 #include <dirent.h>
@@ -51,7 +52,8 @@ static olk_status read_whole(FILE *file, const char *path, size_t limit, olk_fil
     if ((size_t)about.st_size > limit)
         return olk_error_set(error, OLK_ERROR_PARSE, "%s has %lld bytes; the limit is %zu", path,
                              (long long)about.st_size, limit);
-    if (!(content->bytes = calloc(about.st_size + 1, 1)))
+    content->bytes = calloc(about.st_size + 1, 1);
+    if (!content->bytes)
         return olk_error_no_host_memory(error);
     content->size = fread(content->bytes, 1, about.st_size, file);
     return ferror(file) ? olk_error_from_errno(error, "read", path) : OLK_OK;

@@ -29,7 +29,8 @@ typedef struct olk_file_content {
 olk_status olk_folder_read(char *path, const char *folder, const char *name, size_t limit,
                            olk_file_content *content, olk_error *error);
 
-/* Each gives an object that the caller releases, or NULL. The second's `path` is for messages. */
+/* These return a JSON object that the caller releases, or NULL. The first sets `path`, and the second only
+ * uses it in messages. */
 json_t *olk_folder_read_json(char *path, const char *folder, const char *name, olk_error *error);
 json_t *olk_parse_json_object(olk_file_content content, const char *path, olk_error *error);
 

@@ -29,7 +29,8 @@ static const char *main_snapshot(const char *cache, struct dirent *const *entrie
     return NULL;
 }
 
-/* Among several, not even main's is taken: it moves with a download, perhaps between a run and its resuming.
+/* If there are several snapshots, none is chosen. Even refs/main can change with a download, perhaps between
+ * a run and its resumption.
  */
 static olk_status choose_snapshot(const char *cache, const char *snapshots, struct dirent *const *entries,
                                   int count, char *folder, olk_error *error) {

@@ -1,3 +1,4 @@
+/* Keeps a model's tokenizer, chat template and generation files in memory, where they can be edited. */
 #include "models/hf/sidecar_files.h"
 
 #include <dirent.h>
@@ -30,16 +31,17 @@ const char *const olk_sidecar_patterns[] = {OLK_TOKENIZER_FILE,
 const char *const olk_template_patterns[] = {"*.jinja", NULL};
 
 /* Python refuses JSON that starts with a byte-order mark, and would put a template's in every prompt. */
-static void undo_windows(olk_file_content *text) {
+static void strip_bom_and_crlf(olk_file_content *text) {
     size_t size = 0;
-    for (size_t i = strncmp(text->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0; i < text->size; i++)
+    size_t start = strncmp(text->bytes, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    for (size_t i = start; i < text->size; i++)
         if (text->bytes[i] != '\r' || text->bytes[i + 1] != '\n')
             text->bytes[size++] = text->bytes[i];
     text->bytes[size] = '\0';
     text->size = size;
 }
 
-/* Takes the content. */
+/* Adds or replaces a sidecar, and takes ownership of its content. */
 static olk_status put(olk_sidecars *sidecars, const char *name, olk_file_content content, olk_error *error) {
     int index = 0;
     while (index < sidecars->count && strcmp(sidecars->all[index].name, name) != 0)
@@ -70,7 +72,7 @@ static olk_status read_one(olk_sidecars *sidecars, const char *folder, const cha
         return status;
     }
     if (olk_matches_any(name, (const char *const[]){"*.json", "*.jinja", "*.txt", NULL}))
-        undo_windows(&content);
+        strip_bom_and_crlf(&content);
     return put(sidecars, name, content, error);
 }
 
@@ -84,7 +86,7 @@ static olk_status read_matches(olk_sidecars *sidecars, const char *folder, const
     DIR *listing = opendir(path);
     if (!listing)
         return olk_error_from_errno(error, "list", path);
-    for (const struct dirent *entry; status == OLK_OK && (entry = readdir(listing));) {
+    for (const struct dirent *entry = readdir(listing); entry && status == OLK_OK; entry = readdir(listing)) {
         if (olk_matches_any(entry->d_name, patterns)) {
             status = read_one(sidecars, folder, prefix, entry->d_name, error);
             olk_progress_report(progress);
@@ -138,8 +140,9 @@ static olk_status put_text(olk_sidecars *sidecars, const char *name, const char 
                            olk_error *error) {
     char *copy;
     int size = text ? asprintf(&copy, "%s%s", text, ending) : -1;
-    return size < 0 ? olk_error_no_host_memory(error)
-                    : put(sidecars, name, (olk_file_content){copy, size}, error);
+    if (size < 0)
+        return olk_error_no_host_memory(error);
+    return put(sidecars, name, (olk_file_content){copy, size}, error);
 }
 
 olk_status olk_sidecars_set(olk_sidecars *sidecars, const char *name, const char *text, olk_error *error) {

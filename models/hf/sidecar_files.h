@@ -1,5 +1,5 @@
-/* The tokenizer's and generation's files, which travel with a model. They are held in memory, so what is
- * exported is what the run started with, whatever becomes of the folder. */
+/* Sidecar files: those for the tokenizer, chat templates and generation, which travel with a model. They are
+ * held in memory, so what is exported is what the run started with, whatever becomes of the folder. */
 #ifndef OLK_MODELS_HF_SIDECAR_FILES_H
 #define OLK_MODELS_HF_SIDECAR_FILES_H
 

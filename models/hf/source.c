@@ -1,3 +1,4 @@
+/* Opens a source: reads its config, matches its weights to the tensor map, and loads its sidecar files. */
 #include "models/hf/source.h"
 
 #include <stdlib.h>
@@ -50,7 +51,7 @@ static bool check_is_folder(const char *folder, olk_error *error) {
     return error->kind == OLK_OK;
 }
 
-/* Whether text is meant to go through a tokenizer, be it one that cannot be read. */
+/* Whether text is meant to go through a tokenizer, even one that cannot be read. */
 static bool has_tokenizer(const olk_lm_source *source) {
     static const char *const vocabularies[] = {
         "vocab.json",   "vocab.txt",  "merges.txt",  "tokenizer.model*",
@@ -71,12 +72,39 @@ static void vet(olk_lm_source *source, olk_error *error) {
         *error = objection;
 }
 
+/* An export that was killed is finished or undone first, since it may have left the folder without its files.
+ */
+static olk_status locate_folder(const char *given, char *folder, olk_error *error) {
+    if (olk_swap_recover(given, error) != OLK_OK)
+        return error->kind;
+    if (!check_is_folder(given, error))
+        return error->kind;
+    return olk_lm_find_folder(given, folder, PATH_MAX, error);
+}
+
+/* A folder without weights is accepted only if it looks meant for random ones. */
+static void open_weights(olk_lm_source *source, const olk_lm_source_options *options, olk_error *error) {
+    const char *folder = source->folder;
+    bool has_weights = olk_folder_has(folder, OLK_WEIGHTS_FILE) || olk_folder_has(folder, OLK_INDEX_FILE);
+    source->random_weights = options->from_scratch || !has_weights;
+    if (options->from_scratch)
+        return;
+    if (has_weights) {
+        olk_lm_weights_open(&source->weights, folder, &source->config, &source->tensor_map, options->progress,
+                            error);
+        return;
+    }
+    if (olk_refuse_adapter(folder, error) == OLK_OK)
+        olk_folder_require_only_config(folder, error);
+    if (error->kind == OLK_OK && !options->resumes)
+        olk_refuse_hub_config(folder, error);
+}
+
 static void open_folder(olk_lm_source *source, const char *given, const olk_lm_source_options *options,
                         olk_error *error) {
     char *folder = source->folder;
     source->resumes = options->resumes;
-    if (olk_swap_recover(given, error) != OLK_OK || !check_is_folder(given, error) ||
-        olk_lm_find_folder(given, folder, PATH_MAX, error) != OLK_OK)
+    if (locate_folder(given, folder, error) != OLK_OK)
         return;
     source->readers = olk_model_readers(folder);
     if (!olk_folder_has(folder, OLK_CONFIG_FILE) && olk_refuse_adapter(folder, error) != OLK_OK)
@@ -86,18 +114,12 @@ static void open_folder(olk_lm_source *source, const char *given, const olk_lm_s
     if (!source->json || !read_config(source, path, error))
         return;
 
-    bool has_weights = olk_folder_has(folder, OLK_WEIGHTS_FILE) || olk_folder_has(folder, OLK_INDEX_FILE);
-    source->random_weights = options->from_scratch || !has_weights;
-    if (!source->random_weights)
-        olk_lm_weights_open(&source->weights, folder, &source->config, &source->tensor_map, options->progress,
-                            error);
-    else if (!options->from_scratch && olk_refuse_adapter(folder, error) == OLK_OK)
-        olk_folder_require_only_config(folder, error);
-    if (error->kind == OLK_OK && !has_weights && !options->from_scratch && !options->resumes)
-        olk_refuse_hub_config(folder, error);
-    if (error->kind != OLK_OK ||
-        olk_sidecars_open(&source->sidecars, folder, options->progress, error) != OLK_OK ||
-        olk_templates_unify(&source->sidecars, error) != OLK_OK)
+    open_weights(source, options, error);
+    if (error->kind == OLK_OK)
+        olk_sidecars_open(&source->sidecars, folder, options->progress, error);
+    if (error->kind == OLK_OK)
+        olk_templates_unify(&source->sidecars, error);
+    if (error->kind != OLK_OK)
         return;
     source->has_tokenizer = has_tokenizer(source);
     vet(source, error);

@@ -9,8 +9,8 @@
 
 #define OLK_TRAINED_ON_BYTES_KEY "oarlock_trained_on_bytes"
 #define OLK_END_TOKENS_KEY "eos_token_id"
-#define OLK_WEIGHTS_KEY                                                                                      \
-    "transformers_weights" /* names a file that transformers reads in place of the usual */
+/* This key names a file that transformers reads in place of model.safetensors. */
+#define OLK_WEIGHTS_KEY "transformers_weights"
 
 /* Its weights' files stay open, so it outlives an export over its own folder. */
 struct olk_lm_source {

@@ -1,3 +1,4 @@
+/* Keeps the copies of a model's chat template the same. */
 #include "models/hf/templates.h"
 
 #include <string.h>
@@ -20,7 +21,7 @@ static const char *default_in(const json_t *config) {
     return json_string_value(templates);
 }
 
-/* Sets the template in a JSON sidecar that has one, or with NULL removes it. A file that is no JSON is left
+/* Sets the template in a JSON sidecar that has one, or with NULL removes it. A file that is not JSON is left
  * for its reader to refuse. */
 static olk_status replace_in(olk_sidecars *sidecars, const char *name, const char *jinja, olk_error *error) {
     json_t *object = olk_sidecars_read_json(sidecars, "", name, NULL);
@@ -35,7 +36,8 @@ static olk_status replace_in(olk_sidecars *sidecars, const char *name, const cha
     return status;
 }
 
-static olk_status spread(olk_sidecars *sidecars, const char *jinja, olk_error *error) {
+/* Puts the default template wherever a reader may look for it. */
+static olk_status update_copies(olk_sidecars *sidecars, const char *jinja, olk_error *error) {
     olk_sidecars_remove(sidecars, OLK_TEMPLATES_FOLDER "/default.jinja");
     bool has_named = olk_sidecars_find(sidecars, NAMED_TEMPLATES);
     olk_status status = replace_in(sidecars, OLK_JSON_TEMPLATE_FILE, jinja, error);
@@ -53,7 +55,7 @@ olk_status olk_templates_unify(olk_sidecars *sidecars, olk_error *error) {
     const olk_sidecar *file = olk_sidecars_find(sidecars, OLK_TEMPLATE_FILE);
     json_t *config = file ? NULL : olk_sidecars_read_json(sidecars, "", OLK_TOKENIZER_CONFIG_FILE, NULL);
     const char *jinja = file ? file->content.bytes : default_in(config);
-    olk_status status = jinja ? spread(sidecars, jinja, error) : OLK_OK;
+    olk_status status = jinja ? update_copies(sidecars, jinja, error) : OLK_OK;
     json_decref(config);
     return status;
 }
@@ -61,7 +63,7 @@ olk_status olk_templates_unify(olk_sidecars *sidecars, olk_error *error) {
 olk_status olk_lm_source_set_chat_template(olk_lm_source *source, const char *jinja, olk_error *error) {
     if (!source || !jinja)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s is NULL", source ? "jinja" : "source");
-    /* Those for tools and documents write the format that this one replaces. */
+    /* The named templates, for tools and documents, write the format that this one replaces. */
     olk_sidecars_remove(&source->sidecars, NAMED_TEMPLATES);
     olk_status status = olk_sidecars_set(&source->sidecars, OLK_TEMPLATE_FILE, jinja, error);
     return status == OLK_OK ? olk_templates_unify(&source->sidecars, error) : status;

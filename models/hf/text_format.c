@@ -49,13 +49,14 @@ static json_t *ends_to_json(const olk_lm_end_tokens *ends) {
     return list;
 }
 
-/* A new file takes the place of the config for transformers, so it starts with the config's other ids. */
+/* For transformers, a new generation_config.json takes the place of config.json, so it starts with the
+ * config's other ids. */
 static bool inherit_ids(json_t *generation, const olk_lm_source *source) {
-    return olk_sidecars_find(&source->sidecars, OLK_GENERATION_FILE) ||
-           json_object_update_new(generation,
-                                  json_pack("{sO* sO*}", "bos_token_id",
-                                            json_object_get(source->json, "bos_token_id"), "pad_token_id",
-                                            json_object_get(source->json, "pad_token_id"))) == 0;
+    if (olk_sidecars_find(&source->sidecars, OLK_GENERATION_FILE))
+        return true;
+    json_t *ids = json_pack("{sO* sO*}", "bos_token_id", json_object_get(source->json, "bos_token_id"),
+                            "pad_token_id", json_object_get(source->json, "pad_token_id"));
+    return json_object_update_new(generation, ids) == 0;
 }
 
 static olk_status set_ends(olk_lm_source *source, const olk_lm_end_tokens *ends, const char *stop_text,
@@ -65,11 +66,12 @@ static olk_status set_ends(olk_lm_source *source, const olk_lm_end_tokens *ends,
     if (!generation)
         return OLK_ERROR_PARSE;
     bool ok = inherit_ids(generation, source);
-    if (ends->count > 0)
-        ok = ok && json_object_set_new(generation, OLK_END_TOKENS_KEY, ends_to_json(ends)) == 0 &&
-             json_object_set_new(source->json, OLK_END_TOKENS_KEY, ends_to_json(ends)) == 0;
-    if (stop_text)
-        ok = ok && json_object_set_new(generation, "stop_strings", json_pack("[s]", stop_text)) == 0;
+    if (ok && ends->count > 0)
+        ok = json_object_set_new(generation, OLK_END_TOKENS_KEY, ends_to_json(ends)) == 0;
+    if (ok && ends->count > 0)
+        ok = json_object_set_new(source->json, OLK_END_TOKENS_KEY, ends_to_json(ends)) == 0;
+    if (ok && stop_text)
+        ok = json_object_set_new(generation, "stop_strings", json_pack("[s]", stop_text)) == 0;
     olk_status status = ok ? olk_sidecars_set_json(sidecars, OLK_GENERATION_FILE, generation, error)
                            : olk_error_no_host_memory(error);
     json_decref(generation);
@@ -109,9 +111,11 @@ static olk_status set_tokenizer_files(olk_lm_source *source, const olk_tokenizer
     snprintf(id, sizeof id, "%d", end_id);
     json_t *end =
         json_object_get(json_object_get(json_object_get(config, "added_tokens_decoder"), id), "content");
-    olk_status status = end && json_object_set(config, END_NAME_KEY, end) != 0
-                            ? olk_error_no_host_memory(error)
-                            : olk_sidecars_set_json(sidecars, OLK_TOKENIZER_CONFIG_FILE, config, error);
+    olk_status status = OLK_OK;
+    if (end && json_object_set(config, END_NAME_KEY, end) != 0)
+        status = olk_error_no_host_memory(error);
+    if (status == OLK_OK)
+        status = olk_sidecars_set_json(sidecars, OLK_TOKENIZER_CONFIG_FILE, config, error);
     if (status == OLK_OK)
         status = update_map(source, config, error);
     json_decref(config);

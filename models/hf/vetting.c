@@ -1,3 +1,4 @@
+/* The checks that refuse a partial download, an adapter, or a config whose maths is not implemented. */
 #include "models/hf/vetting.h"
 
 #include <dirent.h>
@@ -81,9 +82,9 @@ olk_status olk_folder_require_only_config(const char *folder, olk_error *error) 
 }
 
 static bool has_file(const char *folder, const char *prefix, const char *name, const char *ending) {
-    char whole[PATH_MAX];
-    snprintf(whole, sizeof whole, "%s%s%s", prefix, name, ending);
-    return olk_folder_has(folder, whole);
+    char full_name[PATH_MAX];
+    snprintf(full_name, sizeof full_name, "%s%s%s", prefix, name, ending);
+    return olk_folder_has(folder, full_name);
 }
 
 /* huggingface_hub locks a file of a local_dir before it fetches it, and writes its metadata after. */
@@ -94,7 +95,8 @@ static bool was_being_fetched(const char *folder, const char *name) {
            has_file(folder, "", name, ".crdownload");
 }
 
-/* A file on its way is named by a hash, so all that can be told is that some file is. */
+/* A file that is being downloaded is named by its hash, so this can tell only that some file is unfinished.
+ */
 static bool has_unfinished_blob(const char *folder) {
     static const char *const places[] = {".cache/huggingface/download", "../../blobs"};
     char path[PATH_MAX], name[NAME_MAX + 1];
@@ -112,7 +114,7 @@ static bool is_expected(const olk_lm_source *source, const char *name) {
             has_unfinished_blob(source->folder));
 }
 
-/* Without one of its sidecars a model would load, and tokenize or stop otherwise. */
+/* Without one of its sidecars a model would load, but tokenize or stop differently. */
 static olk_status refuse_partial_download(const olk_lm_source *source, olk_error *error) {
     for (const char *const *name = olk_sidecar_patterns; *name; name++)
         if (!olk_sidecars_find(&source->sidecars, *name) && is_expected(source, *name))

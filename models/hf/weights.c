@@ -1,6 +1,6 @@
+/* Opens a folder's safetensors files, matches their tensors to the tensor map, and reads them in slices. */
 #include "models/hf/weights.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,8 +10,8 @@
 #include "runtime/core/error.h"
 #include "runtime/core/progress.h"
 #include "runtime/tensor/scalar.h"
+#include "runtime/tensor/shape.h"
 
-#define SHAPE_TEXT_SIZE (OLK_MAX_DIMS * 22 + 3)
 #define COARSEST_TIMESTAMP 2 /* in seconds, of any file system */
 
 /* Matching the files' tensors to the tensor map's. */
@@ -22,16 +22,16 @@ typedef struct matcher {
     olk_progress progress;
     json_t *indexes; /* in the tensor map, by each name that a tensor may have */
     olk_lm_stored *stored;
-    olk_lm_stored tied_output; /* some files hold a tied output layer too, or in the embedding's stead */
+    olk_lm_stored tied_output; /* some files store a tied output layer too, or instead of the embedding */
 } matcher;
 
 static olk_file_stamp stamp_of(FILE *file) {
     struct stat about = {0};
     fstat(fileno(file), &about);
-    return (olk_file_stamp){(int64_t)about.st_ino,
-                            about.st_size,
-                            {about.st_mtim.tv_sec, about.st_mtim.tv_nsec},
-                            {about.st_ctim.tv_sec, about.st_ctim.tv_nsec}};
+    return (olk_file_stamp){.inode = (int64_t)about.st_ino,
+                            .size = about.st_size,
+                            .modified = {about.st_mtim.tv_sec, about.st_mtim.tv_nsec},
+                            .changed = {about.st_ctim.tv_sec, about.st_ctim.tv_nsec}};
 }
 
 bool olk_lm_weights_file_touched(const olk_lm_weights_file *file) {
@@ -44,7 +44,7 @@ static olk_status open_file(olk_lm_weights *weights, const char *folder, const c
     if (!files)
         return olk_error_no_host_memory(error);
     weights->files = files;
-    /* Opened as a part of the folder first, which explains a link that leads nowhere. */
+    /* olk_folder_open comes first, because its error explains a dangling link. */
     char path[PATH_MAX];
     FILE *watched = olk_folder_open(path, folder, name, error);
     if (!watched)
@@ -110,14 +110,6 @@ static olk_status index_names(matcher *match, olk_error *error) {
     return OLK_OK;
 }
 
-static const char *shape_text(olk_shape shape, char *text) {
-    int used = sprintf(text, "[");
-    for (int i = 0; i < shape.dims; i++)
-        used += sprintf(text + used, "%s%" PRId64, i > 0 ? ", " : "", shape.size[i]);
-    sprintf(text + used, "]");
-    return text;
-}
-
 static olk_status check_entry(const matcher *match, const olk_safetensors_entry *entry,
                               const olk_lm_tensor *tensor, olk_error *error) {
     if (!entry->readable)
@@ -126,13 +118,10 @@ static olk_status check_entry(const matcher *match, const olk_safetensors_entry 
             "%s: tensor %s is %.40s, as in a quantised model; weights must be F32, BF16, F16 or F64",
             match->folder, entry->name, entry->type);
     olk_shape expected = olk_lm_stored_shape(tensor);
-    if (entry->shape.dims == expected.dims &&
-        memcmp(entry->shape.size, expected.size, expected.dims * sizeof *expected.size) == 0)
+    if (olk_shape_equal(entry->shape, expected))
         return OLK_OK;
-    char found[SHAPE_TEXT_SIZE], wanted[SHAPE_TEXT_SIZE];
     return olk_error_set(error, OLK_ERROR_SHAPE, "%s: tensor %s is %s, where " OLK_CONFIG_FILE " makes it %s",
-                         match->folder, entry->name, shape_text(entry->shape, found),
-                         shape_text(expected, wanted));
+                         match->folder, entry->name, OLK_SHAPE_TEXT(entry->shape), OLK_SHAPE_TEXT(expected));
 }
 
 static olk_status match_tensor(matcher *match, olk_lm_stored stored, olk_error *error) {
@@ -169,7 +158,7 @@ static olk_status check_tie(const matcher *match, olk_error *error) {
     olk_status status = OLK_OK;
     for (int64_t first = 0; first < elements && status == OLK_OK; first += CHUNK) {
         olk_progress_report(match->progress);
-        int64_t count = olk_clamp(elements - first, 0, CHUNK);
+        int64_t count = olk_min_i64(elements - first, CHUNK);
         status = olk_safetensors_read(input.file->tensors, input.index, first, count, inputs, error);
         if (status == OLK_OK)
             status = olk_safetensors_read(output.file->tensors, output.index, first, count, outputs, error);
@@ -203,9 +192,11 @@ static olk_status match_files(matcher *match, const olk_lm_weights *weights, olk
 
 olk_status olk_lm_weights_open(olk_lm_weights *weights, const char *folder, const olk_lm_config *config,
                                const olk_lm_tensor_map *map, olk_progress progress, olk_error *error) {
-    olk_status status = olk_folder_has(folder, OLK_WEIGHTS_FILE)
-                            ? open_file(weights, folder, OLK_WEIGHTS_FILE, error)
-                            : open_shards(weights, folder, progress, error);
+    olk_status status;
+    if (olk_folder_has(folder, OLK_WEIGHTS_FILE))
+        status = open_file(weights, folder, OLK_WEIGHTS_FILE, error);
+    else
+        status = open_shards(weights, folder, progress, error);
     if (status != OLK_OK)
         return status;
     weights->stored = calloc(map->count, sizeof *weights->stored);
@@ -226,6 +217,18 @@ void olk_lm_weights_close(olk_lm_weights *weights) {
     }
     free(weights->files);
     free(weights->stored);
+}
+
+olk_dtype olk_lm_dtype_of(const char *stored_type) {
+    if (strcmp(stored_type, "BF16") == 0)
+        return OLK_BF16;
+    return strcmp(stored_type, "F16") == 0 ? OLK_F16 : OLK_F32;
+}
+
+float olk_lm_round_to(olk_dtype dtype, float value) {
+    if (dtype == OLK_BF16)
+        return olk_from_bf16(olk_to_bf16(value));
+    return dtype == OLK_F16 ? olk_from_f16(olk_to_f16(value)) : value;
 }
 
 olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_slice *slice,

@@ -18,7 +18,7 @@ typedef struct olk_lm_weights_file {
     olk_safetensors *tensors;
     FILE *watched;        /* for its stamp */
     olk_file_stamp stamp; /* when it was opened */
-    bool was_new;         /* so another write might not have changed the stamp */
+    bool was_new;         /* it had just been written, so another write might not change the stamp */
 } olk_lm_weights_file;
 
 typedef struct olk_lm_stored {
@@ -40,6 +40,12 @@ void olk_lm_weights_close(olk_lm_weights *weights);
 
 /* Whether the file may have been written since it was opened. A new name or mode counts too. */
 bool olk_lm_weights_file_touched(const olk_lm_weights_file *file);
+
+/* The dtype that a safetensors type rounds to. F64 is read as f32. */
+olk_dtype olk_lm_dtype_of(const char *stored_type);
+
+/* The value after it has been stored as f32, bf16 or f16. */
+float olk_lm_round_to(olk_dtype dtype, float value);
 
 /* Reads a slice of the tensor map's `index`-th tensor into the buffer's `values`. */
 olk_status olk_lm_weights_read(const olk_lm_weights *weights, int index, const olk_lm_slice *slice,

@@ -13,7 +13,7 @@
 #include "ops/kernels/indexing.h"
 
 constexpr int MAX_ROW_THREADS = 1024;
-/* A thread's packets in shared memory. The largest block then takes 96 KiB, which every chip has. */
+/* A thread's vectors in shared memory. The largest block then takes 96 KiB, which every chip has. */
 constexpr int HELD_VECTORS = 6, HELD_BYTES = HELD_VECTORS * VECTOR_BYTES;
 
 /* The sum of exp(x - peak). The peak starts finite, so that a logit of -inf adds 0 and not NaN. */
@@ -32,7 +32,7 @@ struct logits_span {
     int64_t first, end;
 };
 
-/* Calls visit(column, logits) for this thread's share. It asks for several packets before it uses any, to
+/* Calls visit(column, logits) for this thread's share. It asks for several vectors before it uses any, to
  * keep the memory busy. */
 template <class Vec, bool backwards, class Visit>
 static __device__ void each_vector(logits_span span, Visit visit) {
@@ -58,7 +58,7 @@ static __device__ void each_vector(logits_span span, Visit visit) {
 template <class Vec>
 struct logits_row {
     logits_span held;    /* in shared memory, where going forwards a thread meets only what it copied */
-    logits_span vectors; /* the other whole packets */
+    logits_span vectors; /* the other whole vectors */
     logits_span singles;
 
     /* Starts the copies to shared memory. */

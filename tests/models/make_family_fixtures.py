@@ -21,7 +21,7 @@ PROMPT_LENGTH = 16
 
 RELATIVE = base.LLAMA | {"num_attention_heads": 4, "num_key_value_heads": 2, "rope_theta": 50.0}
 MODELS: dict[str, dict[str, Any]] = {
-    # Unlike Llama's, its heads need not fill the width.
+    # Unlike Llama's, its heads need not fill the hidden size.
     "qwen2": RELATIVE | {"model_type": "qwen2", "hidden_size": 26, "tie_word_embeddings": True},
     "qwen3": RELATIVE
     | {"model_type": "qwen3", "head_dim": 8, "attention_bias": True, "tie_word_embeddings": True}
@@ -76,7 +76,7 @@ def last_logits(model: Any, tokens: torch.Tensor) -> torch.Tensor:
     return logits[0, -1].float()
 
 
-def write_family(name: str, rows: torch.Tensor) -> None:
+def write_family(name: str, sequences: torch.Tensor) -> None:
     folder = FAMILIES / name
     torch.manual_seed(1)
     model = base.build(MODELS[name])
@@ -84,9 +84,9 @@ def write_family(name: str, rows: torch.Tensor) -> None:
     model.save_pretrained(folder)
     (folder / "generation_config.json").unlink()
     expected = {
-        "steps": base.train(model, rows, torch.float64)[0],
+        "steps": base.train(model, sequences, torch.float64)[0],
         "variants": [
-            {"changes": changes, "loss": base.mean_loss(load_variant(folder, changes), rows[: base.BATCH]).item()}
+            {"changes": changes, "loss": base.mean_loss(load_variant(folder, changes), sequences[: base.BATCH]).item()}
             for changes in VARIANTS[name]
         ],
     }

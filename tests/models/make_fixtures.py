@@ -56,7 +56,7 @@ VARIANTS: dict[str, list[dict[str, Any]]] = {
     ],
     "gpt2": [{}, {"activation_function": "gelu"}, {"activation_function": "gelu_fast"}, {"layer_norm_epsilon": None}],
 }
-DOCUMENTS = (4, 1, 8)  # the lengths of those packed into one row
+DOCUMENTS = (4, 1, 8)  # the lengths of those packed into one sequence
 
 
 def build(settings: dict[str, Any]) -> Any:
@@ -71,29 +71,29 @@ def draw_weights(model: Any) -> None:
             weight.normal_(1.0 if weight.dim() == 1 and name.endswith("weight") else 0.0, 0.2)
 
 
-def mean_loss(model: Any, rows: torch.Tensor) -> torch.Tensor:
-    logits = model(input_ids=rows[:, :-1], use_cache=False).logits.double()
-    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
+def mean_loss(model: Any, sequences: torch.Tensor) -> torch.Tensor:
+    logits = model(input_ids=sequences[:, :-1], use_cache=False).logits.double()
+    return torch.nn.functional.cross_entropy(logits.flatten(0, 1), sequences[:, 1:].flatten())
 
 
-def packed_loss(model: Any, row: torch.Tensor) -> float:
-    """The mean loss of a row of documents, by running each alone."""
+def packed_loss(model: Any, sequence: torch.Tensor) -> float:
+    """The mean loss of a sequence of documents, by running each alone."""
     total, start = 0.0, 0
     for length in DOCUMENTS:
-        total += length * mean_loss(model, row[None, start : start + length + 1]).item()
+        total += length * mean_loss(model, sequence[None, start : start + length + 1]).item()
         start += length
     return total / start
 
 
-def variant_loss(folder: Path, model: Any, changes: dict[str, Any], rows: torch.Tensor) -> float:
+def variant_loss(folder: Path, model: Any, changes: dict[str, Any], sequences: torch.Tensor) -> float:
     settings = json.loads((folder / "config.json").read_text()) | changes
     variant = build({key: value for key, value in settings.items() if value is not None}).double()
     variant.load_state_dict(model.state_dict())
-    return float(mean_loss(variant, rows).item())
+    return float(mean_loss(variant, sequences).item())
 
 
-def train(model: Any, rows: torch.Tensor, dtype: torch.dtype) -> tuple[list[dict[str, float]], dict[str, torch.Tensor]]:
-    """Computes in `dtype` on float64 master weights. Returns each step's figures, and the final weights."""
+def train(model: Any, sequences: torch.Tensor, dtype: torch.dtype) -> tuple[list[dict[str, float]], dict[str, torch.Tensor]]:
+    """Computes in `dtype` on float64 master weights. Returns each step's metrics, and the final weights."""
     masters = {name: weight.detach().double() for name, weight in model.named_parameters()}
     groups = [
         {"params": [weight for weight in masters.values() if weight.dim() >= 2], "weight_decay": WEIGHT_DECAY},
@@ -102,7 +102,7 @@ def train(model: Any, rows: torch.Tensor, dtype: torch.dtype) -> tuple[list[dict
     optimizer = torch.optim.AdamW(groups, lr=RATE, betas=(0.9, 0.95), eps=1e-8)
     working = copy.deepcopy(model)
     history = []
-    for batch in rows.split(BATCH):
+    for batch in sequences.split(BATCH):
         for name, weight in working.named_parameters():
             weight.data = masters[name].to(dtype, copy=True)
         loss = mean_loss(working, batch)
@@ -127,7 +127,7 @@ def distance(these: dict[str, torch.Tensor], those: dict[str, torch.Tensor]) -> 
     return float(np.sqrt(total))
 
 
-def write_fixture(name: str, rows: torch.Tensor) -> None:
+def write_fixture(name: str, sequences: torch.Tensor) -> None:
     folder = FIXTURES / name
     torch.manual_seed(1)
     model = build(MODELS[name])
@@ -135,8 +135,8 @@ def write_fixture(name: str, rows: torch.Tensor) -> None:
     model.save_pretrained(folder)
     (folder / "generation_config.json").unlink()
 
-    history, trained = train(model, rows, torch.float64)
-    rounded_history, rounded = train(model, rows, torch.bfloat16)
+    history, trained = train(model, sequences, torch.float64)
+    rounded_history, rounded = train(model, sequences, torch.bfloat16)
     bf16_errors = {
         key: max(abs(step[key] / exact[key] - 1) for step, exact in zip(rounded_history, history, strict=True))
         for key in history[0]
@@ -146,9 +146,9 @@ def write_fixture(name: str, rows: torch.Tensor) -> None:
     expected = {
         "steps": history,
         "pytorch_bf16_errors": bf16_errors,
-        "packed_loss": packed_loss(model, rows[0]),
+        "packed_loss": packed_loss(model, sequences[0]),
         "variants": [
-            {"changes": changes, "loss": variant_loss(folder, model, changes, rows[:BATCH])}
+            {"changes": changes, "loss": variant_loss(folder, model, changes, sequences[:BATCH])}
             for changes in VARIANTS[name]
         ],
     }
@@ -162,9 +162,9 @@ def main() -> None:
     FIXTURES.mkdir()
     tokens = np.random.default_rng(1).integers(VOCABULARY, size=STEPS * BATCH * SEQ_LEN + 1, dtype=np.uint16)
     np.save(FIXTURES / "tokens.npy", tokens)
-    rows = torch.from_numpy(tokens.astype(np.int64)).unfold(0, SEQ_LEN + 1, SEQ_LEN)
+    sequences = torch.from_numpy(tokens.astype(np.int64)).unfold(0, SEQ_LEN + 1, SEQ_LEN)
     for name in MODELS:
-        write_fixture(name, rows)
+        write_fixture(name, sequences)
 
 
 if __name__ == "__main__":

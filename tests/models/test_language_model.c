@@ -33,20 +33,20 @@ static olk_status unload(loaded model, olk_error *error) {
 }
 
 static olk_field field_of(const int32_t *values, int64_t seq_len) {
-    return (olk_field){values, OLK_I32, OLK_SHAPE(seq_len), true};
+    return (olk_field){values, OLK_I32, OLK_SHAPE(seq_len), .present = true};
 }
 
 /* Valid until the next call. */
-static olk_batch first_rows(int64_t rows, int64_t seq_len) {
+static olk_batch first_sequences(int64_t sequences, int64_t seq_len) {
     static int32_t tokens[FIXTURE_BATCH * FIXTURE_SEQ_LEN], labels[FIXTURE_BATCH * FIXTURE_SEQ_LEN];
     olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
     options.seq_len = seq_len;
     options.vocabulary = INT32_MAX;
     olk_dataset *dataset = olk_dataset_open((const char *[]){FIXTURE_TOKENS}, 1, &options, NULL);
-    assert_int_equal(olk_dataset_read(dataset, 0, rows, tokens, labels, NULL), OLK_OK);
+    assert_int_equal(olk_dataset_read(dataset, 0, sequences, tokens, labels, NULL), OLK_OK);
     olk_dataset_close(dataset);
     olk_batch batch = OLK_BATCH_INIT;
-    batch.rows = rows;
+    batch.rows = sequences;
     batch.fields[OLK_FIELD_TOKENS] = field_of(tokens, seq_len);
     batch.fields[OLK_FIELD_LABELS] = field_of(labels, seq_len);
     return batch;
@@ -62,7 +62,7 @@ static double mean_loss(const char *folder, olk_batch batch) {
 }
 
 static double first_loss(const char *folder) {
-    return mean_loss(folder, first_rows(FIXTURE_BATCH, FIXTURE_SEQ_LEN));
+    return mean_loss(folder, first_sequences(FIXTURE_BATCH, FIXTURE_SEQ_LEN));
 }
 
 static void each_config_gives_the_loss_of_transformers_before_and_after_export(void **state) {
@@ -91,7 +91,7 @@ static void packed_documents_are_as_if_alone(void **state) {
     (void)state;
     static const int32_t positions[FIXTURE_SEQ_LEN] = {0, 1, 2, 3, 0, 0, 1, 2, 3, 4, 5, 6, 7};
     static const int32_t documents[FIXTURE_SEQ_LEN] = {0, 0, 0, 0, 1, 2, 2, 2, 2, 2, 2, 2, 2};
-    olk_batch batch = first_rows(1, FIXTURE_SEQ_LEN);
+    olk_batch batch = first_sequences(1, FIXTURE_SEQ_LEN);
     batch.fields[OLK_FIELD_POSITIONS] = field_of(positions, FIXTURE_SEQ_LEN);
     batch.fields[OLK_FIELD_DOCUMENTS] = field_of(documents, FIXTURE_SEQ_LEN);
     for (int i = 0; i < COUNT_OF(all_fixtures); i++) {
@@ -101,7 +101,7 @@ static void packed_documents_are_as_if_alone(void **state) {
     }
     /* RoPE sees only distances, so the above would pass without positions. Doubled ones undo a factor of 2.
      */
-    batch = first_rows(1, FIXTURE_SEQ_LEN);
+    batch = first_sequences(1, FIXTURE_SEQ_LEN);
     double plain = mean_loss(LLAMA_TIED, batch);
     static const int32_t doubled[FIXTURE_SEQ_LEN] = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24};
     batch.fields[OLK_FIELD_POSITIONS] = field_of(doubled, FIXTURE_SEQ_LEN);
@@ -195,7 +195,7 @@ static void each_random_tensor_has_its_mean_and_deviation(void **state) {
 static double training_loss(double dropout) {
     loaded model = load(GPT2, dropout);
     olk_optimizer *optimizer = olk_optimizer_create(olk_lm_model(model.lm), NULL);
-    olk_batch batch = first_rows(FIXTURE_BATCH, FIXTURE_SEQ_LEN);
+    olk_batch batch = first_sequences(FIXTURE_BATCH, FIXTURE_SEQ_LEN);
     olk_forward_backward(olk_lm_model(model.lm), &batch);
     olk_optimizer_step(optimizer);
     olk_step_info step = OLK_STEP_INFO_INIT;
@@ -221,8 +221,9 @@ static void assert_batch_refused(olk_batch batch, olk_status kind, const char *t
 
 static void bad_batches_are_named(void **state) {
     (void)state;
-    assert_batch_refused(first_rows(1, 17), OLK_ERROR_SHAPE, "17 tokens, and the model has learned only 16");
-    olk_batch batch = first_rows(1, 16);
+    assert_batch_refused(first_sequences(1, 17), OLK_ERROR_SHAPE,
+                         "17 tokens, and the model has learned only 16");
+    olk_batch batch = first_sequences(1, 16);
     batch.fields[OLK_FIELD_LABELS].present = false;
     assert_batch_refused(batch, OLK_ERROR_ARGUMENT, "OLK_FIELD_LABELS");
 }

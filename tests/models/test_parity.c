@@ -1,4 +1,4 @@
-/* Trains each fixture with the oarlock command, and holds the result against PyTorch's in float64.
+/* Trains each fixture with the oarlock command, and compares the result with PyTorch's in float64.
  *
  * Usage: test_lm_parity DTYPE MICRO_BATCH LAUNCHER... OARLOCK */
 #include <math.h>

@@ -27,7 +27,7 @@ only ops 'runtime/|comm/'
 only io 'runtime/'
 only job 'runtime/|comm/|ops/|io/'
 only scheduler 'runtime/|comm/|ops/|io/|job/'
-helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(atomic_write|folder|path|permissions)|tensor/scalar)\.h'
+helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(atomic_write|folder|path|permissions)|tensor/(scalar|shape))\.h'
 only models "$helpers|io/(fs/(checksum|file)|formats/safetensors_format)\.h"
 only util 'runtime/(core/arithmetic|fs/path)\.h'
 only tools 'util/|runtime/(core/arithmetic|fs/path)\.h'

@@ -1,3 +1,4 @@
+/* Decodes generated tokens, watches for the end of the text, and prints it as it comes. */
 #include "tools/cli/generate/answer.h"
 
 #include <errno.h>
@@ -23,35 +24,35 @@ olk_status answer_open(answer *out, const generate_request *request, olk_error *
     olk_tokenizer_info info = OLK_TOKENIZER_INFO_INIT;
     if (request->tokenizer)
         olk_tokenizer_describe(request->tokenizer, &info);
-    out->piece_capacity = info.longest_token + 1;
-    out->piece = malloc((size_t)out->piece_capacity);
+    out->token_capacity = info.longest_token + 1;
+    out->token_bytes = malloc((size_t)out->token_capacity);
     if (!console_prints())
-        return out->piece ? OLK_OK : no_memory(error);
+        return out->token_bytes ? OLK_OK : no_memory(error);
     out->stream.out = request->options.json ? open_memstream(&out->text, &out->text_size) : stdout;
     out->stream.escapes = !request->options.json && terminal_may_show_results();
-    return out->piece && out->stream.out ? OLK_OK : no_memory(error);
+    return out->token_bytes && out->stream.out ? OLK_OK : no_memory(error);
 }
 
 void answer_close(answer *out) {
     if (out->stream.out && out->stream.out != stdout)
         fclose(out->stream.out);
     free(out->text);
-    free(out->piece);
+    free(out->token_bytes);
     olk_ids_free(&out->ids);
 }
 
-/* Returns how many bytes the token has put in `piece`. */
+/* Returns how many bytes the token has put in `token_bytes`. */
 static int64_t decode(const answer *out, int32_t token) {
     const generate_request *request = out->request;
     if (!request->tokenizer) {
-        out->piece[0] = (char)token;
-        return token <= UCHAR_MAX;
+        out->token_bytes[0] = (char)token;
+        return token <= UCHAR_MAX ? 1 : 0;
     }
     const char *prompt = request->options.prompt;
     bool continues = out->ids.count > 1 || (!request->options.chat && prompt && prompt[0]);
     return olk_decode(request->tokenizer, &token, 1,
-                      OLK_DECODE_SKIP_SPECIAL | (continues ? OLK_DECODE_CONTINUES : 0), out->piece,
-                      out->piece_capacity);
+                      OLK_DECODE_SKIP_SPECIAL | (continues ? OLK_DECODE_CONTINUES : 0), out->token_bytes,
+                      out->token_capacity);
 }
 
 static void write_text(answer *out, const char *bytes, size_t count) {
@@ -69,10 +70,12 @@ static void add_byte(answer *out, char byte) {
     const char *stop = out->request->stop_text;
     if (byte != stop[out->held])
         release_held(out);
-    if (byte && byte == stop[out->held])
-        out->ended = !stop[++out->held];
-    else
+    if (byte && byte == stop[out->held]) {
+        out->held++;
+        out->ended = stop[out->held] == '\0';
+    } else {
         write_text(out, &byte, 1);
+    }
     if (out->ended)
         out->held = 0;
 }
@@ -83,8 +86,9 @@ olk_status answer_add(answer *out, int32_t token, olk_error *error) {
     out->ended = token == request->end_of_turn || olk_lm_is_end_token(&request->ends, token);
     if (status != OLK_OK || out->ended)
         return status;
-    for (int64_t i = 0, size = decode(out, token); i < size && !out->ended; i++)
-        add_byte(out, out->piece[i]);
+    int64_t size = decode(out, token);
+    for (int64_t i = 0; i < size && !out->ended; i++)
+        add_byte(out, out->token_bytes[i]);
     return out->stream.out ? flush(out->stream.out, error) : OLK_OK;
 }
 

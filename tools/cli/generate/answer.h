@@ -1,5 +1,5 @@
-/* The tokens that have been generated, and their way to standard output. Every rank may call these, and one
- * is heard. */
+/* The tokens that have been generated, and their way to standard output. Every rank may call these, and only
+ * one prints. */
 #ifndef OLK_TOOLS_CLI_GENERATE_ANSWER_H
 #define OLK_TOOLS_CLI_GENERATE_ANSWER_H
 
@@ -9,12 +9,13 @@
 typedef struct answer {
     const generate_request *request;
     olk_ids ids;
-    text_stream
-        stream; /* to standard output or, for --json, to `text`; nowhere on a rank that is not heard */
+    /* It leads to standard output or, with --json, to `text`. Its file is NULL on a rank that does not print.
+     */
+    text_stream stream;
     char *text;
     size_t text_size;
-    char *piece; /* room for one token's bytes */
-    int64_t piece_capacity;
+    char *token_bytes; /* room for one token's bytes */
+    int64_t token_capacity;
     size_t held; /* bytes of the stop text that the answer ends in, which have not been written */
     bool ended;  /* by an end token or the stop text */
 } answer;
@@ -23,7 +24,7 @@ typedef struct answer {
 olk_status answer_open(answer *out, const generate_request *request, olk_error *error);
 void answer_close(answer *out);
 
-/* An end token is among the ids, and has no text. Nor has the stop text. */
+/* An end token is added to the ids, but is not printed. Neither is the stop text. */
 olk_status answer_add(answer *out, int32_t token, olk_error *error);
 
 /* `stop` names what ended it. */

@@ -22,14 +22,19 @@ static const char *sample_tokens(olk_job *job, olk_lm_sequence *sequence, answer
     sampling.top_p = options->top_p;
     sampling.seed = (uint64_t)options->seed;
     olk_status status = olk_lm_sequence_append(sequence, request->prompt.data, request->prompt.count);
-    for (int32_t token; status == OLK_OK && olk_lm_sequence_sample(sequence, &sampling, &token) == OLK_OK;) {
+    while (status == OLK_OK) {
+        int32_t token;
+        if (olk_lm_sequence_sample(sequence, &sampling, &token) != OLK_OK)
+            return NULL;
         olk_error error;
         if (answer_add(out, token, &error) != OLK_OK) {
             olk_raise(job, &error);
             return NULL;
         }
-        if (out->ended || out->ids.count == options->tokens)
-            return out->ended ? "end" : "tokens";
+        if (out->ended)
+            return "end";
+        if (out->ids.count == options->tokens)
+            return "tokens";
         if (request->model.context_is_limit &&
             request->prompt.count + out->ids.count > request->model.context)
             return "context";
@@ -69,7 +74,8 @@ static void generate(olk_job *job, olk_lm *lm, const generate_request *request) 
     answer_close(&out);
 }
 
-/* Stages share the weights out and change no bit of the result. Ranks that make no whole pipeline idle. */
+/* Pipeline stages divide the weights among the ranks, and change no bit of the result. Any ranks beyond one
+ * pipeline are idle. */
 static int count_stages(const generate_request *request, world place) {
     int groups = place.ranks / (int)request->options.tp, stages = groups;
     while (stages > request->model.layers || groups % stages != 0)
@@ -81,9 +87,9 @@ static olk_lm *load_model(olk_job *job, const generate_request *request) {
     olk_job_info info = OLK_JOB_INFO_INIT;
     olk_job_describe(job, &info);
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
-    options.dtype = request->options.dtype >= 0 ? request->options.dtype
-                    : info.fast_bf16            ? OLK_BF16
-                                                : OLK_F32;
+    options.dtype = info.fast_bf16 ? OLK_BF16 : OLK_F32;
+    if (request->options.dtype >= 0)
+        options.dtype = request->options.dtype;
     options.frozen = true;
     console_warnings(olk_job_seating(job));
     return olk_lm_create(job, request->source, &options);
@@ -135,7 +141,8 @@ static exit_status check_request(generate_request *request, bool parsed, olk_err
 exit_status generate_command(world place, int count, const char **words) {
     generate_request request = {0};
     olk_error problem;
-    bool helped = false, parsed = request_parse(&request, count, words, &helped, &problem) == OLK_OK;
+    bool helped = false;
+    bool parsed = request_parse(&request, count, words, &helped, &problem) == OLK_OK;
     exit_status status = helped ? STATUS_DONE : check_request(&request, parsed, &problem, place);
     if (status == STATUS_DONE && !helped)
         status = run_job(&request, place);

@@ -1,3 +1,4 @@
+/* Parses the options of `oarlock generate`, opens the model's files, and tokenizes the prompt. */
 #include "tools/cli/generate/request.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 #include "tools/cli/common/startup.h"
 #include "util/values.h"
 
-#define USUAL_TOKENS 256
+#define DEFAULT_TOKENS 256
 #define MOST_TOKENS 1e9
 #define MOST_THREADS 4096
 
@@ -37,7 +38,7 @@ olk_status request_parse(generate_request *request, int count, const char **word
         {"device", "NAME", "auto (default), cpu or cuda", .choice = &to->device, .choices = device_names},
         {"dtype", "NAME", "f32 or bf16 (default: bf16 where the hardware has it)", .choice = &to->dtype,
          .choices = dtype_names},
-        {"tp", "N", "tensor ranks, which split each layer; the rest share out the layers (default: 1)",
+        {"tp", "N", "tensor-parallel size; the remaining ranks become pipeline stages (default: 1)",
          .integer = &to->tp, .least = 1, .most = INT_MAX},
         {"memory-limit", "SIZE", "tensor memory of a rank (default: what is free, less a margin)",
          .bytes = &to->memory_limit},
@@ -86,7 +87,8 @@ static olk_status encode_text(generate_request *request, olk_encoder *encoder, o
     olk_status status = olk_encode(encoder, text, (int64_t)strlen(text), 0, ids, error);
     /* A prompt that a template wrote has its BOS already. */
     if (status == OLK_OK && (ids->count == 0 || ids->data[0] != info.bos)) {
-        ids->count = ids->dropped_bytes = 0;
+        ids->count = 0;
+        ids->dropped_bytes = 0;
         status = olk_encode(encoder, text, (int64_t)strlen(text), OLK_ENCODE_ADD_BEFORE, ids, error);
     }
     if (status != OLK_OK)
@@ -120,8 +122,8 @@ static olk_status encode_chat(generate_request *request, olk_encoder *encoder, o
         snprintf(request->stop_text, sizeof request->stop_text, "%s", info.end_text);
     const olk_chat_message messages[] = {{"system", options->system, NULL}, {"user", options->prompt, NULL}};
     int first = options->system ? 0 : 1;
-    olk_status status = olk_chat_encode(chat, encoder, messages + first, COUNT_OF(messages) - first, true,
-                                        &request->prompt, NULL, error);
+    olk_status status = olk_chat_encode(chat, encoder, messages + first, COUNT_OF(messages) - first,
+                                        /*generation_prompt=*/true, &request->prompt, NULL, error);
     olk_chat_close(chat);
     return status;
 }
@@ -134,7 +136,11 @@ static olk_status encode_prompt(generate_request *request, olk_progress progress
         request->tokenizer ? olk_encoder_create(request->tokenizer, progress, error) : NULL;
     if (!encoder)
         return error->kind;
-    olk_status status = (request->options.chat ? encode_chat : encode_text)(request, encoder, error);
+    olk_status status;
+    if (request->options.chat)
+        status = encode_chat(request, encoder, error);
+    else
+        status = encode_text(request, encoder, error);
     olk_encoder_destroy(encoder);
     return status;
 }
@@ -169,13 +175,14 @@ olk_status request_open(generate_request *request, world place, olk_job *meeting
         return error->kind;
     if (olk_lm_source_agree(meeting, request->source) != OLK_OK)
         return meeting_failed_elsewhere(meeting, error);
-    if (olk_lm_source_describe(request->source, &request->model) != OLK_OK ||
-        olk_lm_source_end_tokens(request->source, &request->ends, error) != OLK_OK ||
-        encode_prompt(request, progress, error) != OLK_OK)
+    olk_lm_source_describe(request->source, &request->model);
+    if (olk_lm_source_end_tokens(request->source, &request->ends, error) != OLK_OK)
+        return error->kind;
+    if (encode_prompt(request, progress, error) != OLK_OK)
         return error->kind;
     int64_t room = request->model.context - request->prompt.count;
     if (options->tokens == 0)
-        options->tokens = room > 0 && room < USUAL_TOKENS ? room : USUAL_TOKENS;
+        options->tokens = room > 0 && room < DEFAULT_TOKENS ? room : DEFAULT_TOKENS;
     return check_prompt(request, error);
 }
 

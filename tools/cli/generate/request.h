@@ -29,7 +29,7 @@ typedef struct generate_request {
     char stop_text[32];  /* the marker that ends a turn if no one token does; or "" */
 } generate_request;
 
-/* The caller closes the request after a failure of either too. Opening is collective, as plan_open is. */
+/* The caller closes the request even if parsing or opening fails. Opening is collective. */
 olk_status request_parse(generate_request *request, int count, const char **words, bool *helped,
                          olk_error *error);
 olk_status request_open(generate_request *request, world place, olk_job *meeting, olk_error *error);

@@ -1,3 +1,4 @@
+/* Assembles bytes into UTF-8 characters, following the Unicode standard's table of well-formed sequences. */
 #include "tools/cli/generate/text_stream.h"
 
 #include <string.h>
@@ -6,20 +7,38 @@
 
 #define REPLACEMENT "\xef\xbf\xbd"
 
-/* Of the character that a byte starts; 0 if it starts none. */
+/* The length of the character that a byte starts, or 0 if it starts none. */
 static int length_from(unsigned char lead) {
-    return lead < 0x80 ? 1 : lead < 0xc2 ? 0 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : lead < 0xf5 ? 4 : 0;
+    if (lead < 0x80)
+        return 1;
+    if (lead >= 0xc2 && lead <= 0xdf)
+        return 2;
+    if (lead >= 0xe0 && lead <= 0xef)
+        return 3;
+    if (lead >= 0xf0 && lead <= 0xf4)
+        return 4;
+    return 0;
 }
 
-/* A second byte's narrower ranges rule out overlong forms, surrogates, and all above U+10FFFF. */
+/* Whether a byte can come next in the character that is waiting. After four leads, the second byte has a
+ * narrower range. */
 static bool continues(const text_stream *stream, unsigned char byte) {
-    unsigned char lead = stream->count == 1 ? stream->waiting[0] : 0;
-    return byte >= (lead == 0xe0   ? 0xa0
-                    : lead == 0xf0 ? 0x90
-                                   : 0x80) &&
-           byte <= (lead == 0xed   ? 0x9f
-                    : lead == 0xf4 ? 0x8f
-                                   : 0xbf);
+    if (byte < 0x80 || byte > 0xbf)
+        return false;
+    if (stream->count != 1)
+        return true;
+    switch (stream->waiting[0]) {
+    case 0xe0:
+        return byte >= 0xa0; /* A lower one would be an overlong form. */
+    case 0xf0:
+        return byte >= 0x90; /* Likewise. */
+    case 0xed:
+        return byte <= 0x9f; /* A higher one would be a surrogate. */
+    case 0xf4:
+        return byte <= 0x8f; /* A higher one would be above U+10FFFF. */
+    default:
+        return true;
+    }
 }
 
 static void put_character(const text_stream *stream) {
