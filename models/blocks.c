@@ -63,10 +63,16 @@ void olk_lm_embedding_block(olk_block *block, void *context) {
     olk_block_return(block, residual.hidden);
 }
 
+/* Without a tape, a block's inputs are a large part of the peak memory, so inference passes on only one
+ * tensor. */
+static bool defers_additions(const olk_block *block, const olk_lm *lm) {
+    return lm->defers_additions && !olk_block_argument(block);
+}
+
 static olk_lm_residual receive_residual(olk_block *block, const olk_lm_block *own) {
     olk_lm_residual residual = {.hidden = olk_block_input(block, HIDDEN)};
     bool follows_embedding = own->layer == 0;
-    if (own->lm->defers_additions && !follows_embedding)
+    if (defers_additions(block, own->lm) && !follows_embedding)
         residual.pending = olk_block_input(block, PENDING);
     return residual;
 }
@@ -80,7 +86,7 @@ void olk_lm_layer_block(olk_block *block, void *context) {
 
     olk_lm_residual residual = receive_residual(block, own);
     call.config->family->layer(&call, &residual);
-    if (own->lm->defers_additions) {
+    if (defers_additions(block, own->lm)) {
         olk_block_return(block, residual.hidden);
         olk_block_return(block, residual.pending);
     } else {
