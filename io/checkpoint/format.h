@@ -21,9 +21,9 @@
 /* A piece has its values, and any of the optimizer's arrays, in this order. */
 typedef enum olk_array {
     OLK_ARRAY_VALUES,
-    OLK_ARRAY_MEANS,
-    OLK_ARRAY_VARIANCES,
-    OLK_ARRAY_VELOCITIES,
+    OLK_ARRAY_EXP_AVG,
+    OLK_ARRAY_EXP_AVG_SQ,
+    OLK_ARRAY_MOMENTUM,
     OLK_ARRAYS
 } olk_array;
 extern const char *const olk_array_names[OLK_ARRAYS];
@@ -31,7 +31,7 @@ extern const char *const olk_array_names[OLK_ARRAYS];
 /* A bit for each. */
 typedef unsigned olk_array_set;
 #define OLK_ONLY_VALUES (1u << OLK_ARRAY_VALUES)
-#define OLK_WITH_MOMENTS (OLK_ONLY_VALUES | 1u << OLK_ARRAY_MEANS | 1u << OLK_ARRAY_VARIANCES)
+#define OLK_WITH_MOMENTS (OLK_ONLY_VALUES | 1u << OLK_ARRAY_EXP_AVG | 1u << OLK_ARRAY_EXP_AVG_SQ)
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define OLK_FOR_EACH_ARRAY(array, set)                                                                       \
     for (olk_array_set olk_left = (set) & ((1u << OLK_ARRAYS) - 1), array;                                   \

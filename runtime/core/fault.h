@@ -1,5 +1,5 @@
 /* Fault injection, for our tests and for users' own. OARLOCK_FAULT lists the faults, and
- * docs/guides/errors.md has the syntax. */
+ * docs/reference/errors.md has the syntax. */
 #ifndef OLK_RUNTIME_CORE_FAULT_H
 #define OLK_RUNTIME_CORE_FAULT_H
 

@@ -1,4 +1,5 @@
-/* Loading a checkpoint. Each rank reads the pieces that overlap what it updates, however they were cut. */
+/* Loading a checkpoint. Each rank reads the pieces that overlap its own shard, in whatever layout they were
+ * saved. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,34 +7,35 @@
 #include "io/checkpoint/reader.h"
 #include "ops/autograd/training.h"
 #include "ops/op.h"
+#include "runtime/core/arithmetic.h"
 #include "scheduler/checkpoint/local_shard.h"
 #include "scheduler/zero/grad_reduce.h"
 #include "scheduler/zero/param_gather.h"
 
-static void load_array(const olk_call *whole, olk_checkpoint *checkpoint, const olk_saved_tensor *saved,
-                       const olk_holding *holding, olk_array array, float *buffer) {
-    for (olk_held_piece piece = {0}; olk_ok(whole) && olk_next_piece(holding, &piece);) {
-        olk_call call = olk_call_nested(whole);
+static void load_array(const olk_call *outer, olk_checkpoint *checkpoint, const olk_saved_tensor *saved,
+                       const olk_tensor_shard *shard, olk_array array, float *buffer) {
+    for (olk_piece_cursor piece = {0}; olk_ok(outer) && olk_next_piece(shard, &piece);) {
+        olk_call call = olk_call_nested(outer);
         olk_error error;
         if (olk_checkpoint_read_box(checkpoint, saved, array, &piece.box, buffer, &error) != OLK_OK)
             olk_fail_with(&call, &error);
-        olk_value to = olk_piece_values(holding, &piece, array),
-                  from = olk_value_from_host(&call, buffer, OLK_F32, to.shape);
+        olk_value to = olk_piece_values(shard, &piece, array);
+        olk_value from = olk_value_from_host(&call, buffer, OLK_F32, to.shape);
         olk_copy(&call, &to, &from);
         olk_call_end(&call);
     }
 }
 
-/* A parameter that was saved frozen starts with no moments. */
-static void load_holding(const olk_call *call, olk_checkpoint *checkpoint, const olk_saved_tensor *saved,
-                         const olk_holding *holding) {
-    int64_t count = holding->range.count < OLK_MAX_PIECE ? holding->range.count : OLK_MAX_PIECE;
+/* A parameter that was saved frozen starts with zeros for its optimizer state. */
+static void load_shard(const olk_call *call, olk_checkpoint *checkpoint, const olk_saved_tensor *saved,
+                       const olk_tensor_shard *shard) {
+    int64_t count = olk_min_i64(shard->range.count, OLK_MAX_PIECE);
     float *buffer = olk_host_allocate(call, (size_t)count, sizeof *buffer);
-    OLK_FOR_EACH_ARRAY (array, holding->present) {
+    OLK_FOR_EACH_ARRAY (array, shard->present) {
         if (saved->arrays & 1u << array)
-            load_array(call, checkpoint, saved, holding, array, buffer);
+            load_array(call, checkpoint, saved, shard, array, buffer);
         else
-            olk_value_clear(call, &holding->arrays[array]);
+            olk_value_clear(call, &shard->arrays[array]);
     }
     free(buffer);
 }
@@ -49,8 +51,8 @@ static const olk_saved_tensor *find(const olk_call *call, const olk_checkpoint *
 
 /* The settings that decide which arrays there are, as an ending for the optimizer's name. */
 static const char *variant_of(const olk_optimizer *optimizer, olk_array_set arrays) {
-    bool centred = optimizer->groups[0].options.kind == OLK_RMSPROP && arrays & 1u << OLK_ARRAY_MEANS;
-    if (arrays & 1u << OLK_ARRAY_VELOCITIES)
+    bool centred = optimizer->groups[0].options.kind == OLK_RMSPROP && arrays & 1u << OLK_ARRAY_EXP_AVG;
+    if (arrays & 1u << OLK_ARRAY_MOMENTUM)
         return centred ? "centred with momentum" : "with momentum";
     return centred ? "centred without momentum" : "without momentum";
 }
@@ -65,8 +67,7 @@ static void check_state(const olk_call *call, const olk_checkpoint *checkpoint,
     if (saved->arrays != arrays && !was_frozen && !parameter->options.frozen)
         olk_fail(call, OLK_ERROR_ARGUMENT,
                  "the optimizer is %s %s for %.200s, but the checkpoint %s has %s %s; give the settings and "
-                 "groups "
-                 "that were saved, or NULL to load the weights alone",
+                 "groups that were saved, or NULL to load the weights alone",
                  olk_optimizer_name(optimizer), variant_of(optimizer, arrays), parameter->name,
                  checkpoint->folder.text, checkpoint->optimizer, variant_of(optimizer, saved->arrays));
 }
@@ -99,15 +100,15 @@ static void load_parameters(const olk_call *call, olk_checkpoint *checkpoint, ol
     olk_await(call, model->last_ticket);
     for (int i = 0; i < model->parameter_count; i++) {
         const olk_parameter *parameter = model->parameters[i];
-        olk_holding holding = olk_parameter_holding(parameter, optimizer, parameter->bucket->piece);
-        load_holding(call, checkpoint, find(call, checkpoint, parameter->name, parameter->shape), &holding);
+        olk_tensor_shard shard = olk_parameter_shard(parameter, optimizer, parameter->bucket->shard);
+        load_shard(call, checkpoint, find(call, checkpoint, parameter->name, parameter->shape), &shard);
     }
     olk_weights_restore(call, model);
 }
 
-/* What a step that was under way has added up belongs to other weights. */
-static void adopt_position(const olk_call *call, const olk_checkpoint *checkpoint, olk_model *model,
-                           olk_optimizer *optimizer) {
+/* Any step that was under way is dropped, because its gradients and loss belong to other weights. */
+static void adopt_training_state(const olk_call *call, const olk_checkpoint *checkpoint, olk_model *model,
+                                 olk_optimizer *optimizer) {
     olk_job *job = call->job;
     olk_set_steps_done(job, checkpoint->step);
     job->options.seed = checkpoint->seed;
@@ -125,8 +126,10 @@ olk_status olk_checkpoint_load_at(OLK_SITE, olk_checkpoint *checkpoint, olk_mode
                                   olk_optimizer *optimizer) {
     olk_call call = OLK_MODEL_CALL(model, "olk_checkpoint_load");
     if (!olk_check_present(&call, model, "the model") ||
-        !olk_check_present(&call, checkpoint, "the checkpoint") ||
-        !olk_check_trainees(&call, model, optimizer) || !check_fit(&call, checkpoint, model, optimizer))
+        !olk_check_present(&call, checkpoint, "the checkpoint"))
+        return olk_call_status(&call);
+    if (!olk_check_model_and_optimizer(&call, model, optimizer) ||
+        !check_fit(&call, checkpoint, model, optimizer))
         return olk_call_status(&call);
     /* Ranks that opened different checkpoints must not mix them. */
     int64_t steps[] = {checkpoint->step, -checkpoint->step};
@@ -137,7 +140,7 @@ olk_status olk_checkpoint_load_at(OLK_SITE, olk_checkpoint *checkpoint, olk_mode
     load_parameters(&call, checkpoint, model, optimizer);
     bool loaded = olk_commit(&call);
     if (loaded)
-        adopt_position(&call, checkpoint, model, optimizer);
+        adopt_training_state(&call, checkpoint, model, optimizer);
     return olk_vote_status(&call, loaded);
 }
 
@@ -151,8 +154,8 @@ olk_tensor *olk_checkpoint_tensor_at(OLK_SITE, olk_checkpoint *checkpoint, const
     const olk_saved_tensor *saved = find(&call, checkpoint, name, olk_whole_shape(&pattern));
     olk_value value = olk_result_value(&call, pattern.dtype, pattern.shape, pattern.placements);
     if (saved && value.storage) {
-        olk_holding holding = olk_value_holding(call.job, &value);
-        load_holding(&call, checkpoint, saved, &holding);
+        olk_tensor_shard shard = olk_value_shard(call.job, &value);
+        load_shard(&call, checkpoint, saved, &shard);
     }
     return olk_call_return(&call, value);
 }

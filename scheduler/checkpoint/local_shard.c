@@ -2,44 +2,47 @@
 
 #include "ops/op.h"
 
-static olk_box box_of(const olk_job *job, const olk_value *value) {
+static olk_box slice_of(const olk_job *job, const olk_value *value) {
     olk_box box = {.shape = value->shape};
     for (int dim = 0; dim < box.shape.dims; dim++)
         box.start[dim] = olk_first_index(job, &value->placements, dim);
     return box;
 }
 
-olk_holding olk_parameter_holding(const olk_parameter *parameter, const olk_optimizer *optimizer,
-                                  olk_range of_bucket) {
+olk_tensor_shard olk_parameter_shard(const olk_parameter *parameter, const olk_optimizer *optimizer,
+                                     olk_range of_bucket) {
     const olk_bucket *bucket = parameter->bucket;
-    olk_range own = olk_overlap(of_bucket, (olk_range){parameter->offset, olk_shape_count(parameter->box)});
-    olk_holding holding = {box_of(parameter->model->job, &parameter->weight),
-                           {own.first - parameter->offset, own.count},
-                           {olk_piece_part(bucket, &bucket->masters, own)},
-                           olk_arrays_of(optimizer, parameter)};
-    OLK_FOR_EACH_ARRAY (array, holding.present & ~OLK_ONLY_VALUES)
-        holding.arrays[array] = olk_piece_part(
+    olk_range own =
+        olk_overlap(of_bucket, (olk_range){parameter->offset, olk_shape_count(parameter->local_shape)});
+    olk_tensor_shard shard = {.slice = slice_of(parameter->model->job, &parameter->weight),
+                              .range = {own.first - parameter->offset, own.count},
+                              .arrays[OLK_ARRAY_VALUES] = olk_bucket_slice(bucket, &bucket->masters, own),
+                              .present = olk_arrays_of(optimizer, parameter)};
+    OLK_FOR_EACH_ARRAY (array, shard.present & ~OLK_ONLY_VALUES)
+        shard.arrays[array] = olk_bucket_slice(
             bucket, &optimizer->of_bucket[bucket - parameter->model->buckets].arrays[array], own);
-    return holding;
+    return shard;
 }
 
-olk_holding olk_value_holding(const olk_job *job, const olk_value *value) {
-    return (olk_holding){
-        box_of(job, value), {0, olk_shape_count(value->shape)}, {olk_value_flat(*value)}, OLK_ONLY_VALUES};
+olk_tensor_shard olk_value_shard(const olk_job *job, const olk_value *value) {
+    return (olk_tensor_shard){.slice = slice_of(job, value),
+                              .range = {0, olk_shape_count(value->shape)},
+                              .arrays[OLK_ARRAY_VALUES] = olk_value_flat(*value),
+                              .present = OLK_ONLY_VALUES};
 }
 
-bool olk_next_piece(const olk_holding *holding, olk_held_piece *piece) {
+bool olk_next_piece(const olk_tensor_shard *shard, olk_piece_cursor *piece) {
     piece->range.first += piece->range.count;
-    if (piece->range.first == holding->range.count)
+    if (piece->range.first == shard->range.count)
         return false;
-    piece->box = olk_piece_at(holding->box, holding->range.first + piece->range.first,
-                              holding->range.first + holding->range.count);
+    piece->box = olk_piece_at(shard->slice, shard->range.first + piece->range.first,
+                              shard->range.first + shard->range.count);
     piece->range.count = olk_shape_count(piece->box.shape);
     return true;
 }
 
-olk_value olk_piece_values(const olk_holding *holding, const olk_held_piece *piece, olk_array array) {
-    return olk_value_sliced(holding->arrays[array], 0, piece->range.first, piece->range.count);
+olk_value olk_piece_values(const olk_tensor_shard *shard, const olk_piece_cursor *piece, olk_array array) {
+    return olk_value_sliced(shard->arrays[array], 0, piece->range.first, piece->range.count);
 }
 
 bool olk_check_savable(const olk_call *call, const olk_value *value, const char *name) {
@@ -53,7 +56,7 @@ bool olk_check_savable(const olk_call *call, const olk_value *value, const char 
     return olk_check_arithmetic(call, value, name, NULL);
 }
 
-bool olk_check_trainees(olk_call *call, const olk_model *model, const olk_optimizer *optimizer) {
+bool olk_check_model_and_optimizer(olk_call *call, const olk_model *model, const olk_optimizer *optimizer) {
     if (!olk_ok(call) || (model && !olk_check_built(call, model)))
         return false;
     if (olk_in_block(call->job))

@@ -1,37 +1,38 @@
-/* What a rank holds of one tensor, in the terms of a checkpoint: consecutive elements of a box of the whole.
- */
+/* A rank's shard of one tensor, as a checkpoint sees it: consecutive elements of a rectangular slice of the
+ * global tensor. Tensor parallelism gives the slice, and ZeRO the range of it. */
 #ifndef OLK_SCHEDULER_CHECKPOINT_LOCAL_SHARD_H
 #define OLK_SCHEDULER_CHECKPOINT_LOCAL_SHARD_H
 
 #include "io/checkpoint/format.h"
 #include "scheduler/optim/optimizer.h"
 
-typedef struct olk_holding {
-    olk_box box;
-    olk_range range;              /* of the box */
+typedef struct olk_tensor_shard {
+    olk_box slice;
+    olk_range range;              /* of the slice */
     olk_value arrays[OLK_ARRAYS]; /* flat, with the range's elements */
     olk_array_set present;
-} olk_holding;
+} olk_tensor_shard;
 
-/* The part of a parameter that lies in a range of its bucket's piece. `optimizer` may be NULL. */
-olk_holding olk_parameter_holding(const olk_parameter *parameter, const olk_optimizer *optimizer,
-                                  olk_range of_bucket);
+/* The part of a parameter that lies in a range of its bucket's shard. `optimizer` may be NULL. */
+olk_tensor_shard olk_parameter_shard(const olk_parameter *parameter, const olk_optimizer *optimizer,
+                                     olk_range of_bucket);
 
 /* All of a dense value. */
-olk_holding olk_value_holding(const olk_job *job, const olk_value *value);
+olk_tensor_shard olk_value_shard(const olk_job *job, const olk_value *value);
 
-/* Moves `piece`, zeroed at first, to the holding's next; false after the last. */
-typedef struct olk_held_piece {
+/* A range of a slice is stored as a few rectangular pieces. olk_next_piece moves a cursor, zeroed at first,
+ * to the shard's next piece, and returns false after the last. */
+typedef struct olk_piece_cursor {
     olk_box box;
-    olk_range range; /* of the holding's arrays */
-} olk_held_piece;
-bool olk_next_piece(const olk_holding *holding, olk_held_piece *piece);
-olk_value olk_piece_values(const olk_holding *holding, const olk_held_piece *piece, olk_array array);
+    olk_range range; /* of the shard's arrays */
+} olk_piece_cursor;
+bool olk_next_piece(const olk_tensor_shard *shard, olk_piece_cursor *piece);
+olk_value olk_piece_values(const olk_tensor_shard *shard, const olk_piece_cursor *piece, olk_array array);
 
-/* Fails unless a value is a whole that a checkpoint can hold. */
+/* Fails unless a value is replicated or sharded, with a dtype that a checkpoint can hold. */
 bool olk_check_savable(const olk_call *call, const olk_value *value, const char *name);
 
-/* Fails unless this is a moment and a pair for saving or loading. Both may be NULL. */
-bool olk_check_trainees(olk_call *call, const olk_model *model, const olk_optimizer *optimizer);
+/* Fails unless they belong together and can be saved or loaded now. Both may be NULL. */
+bool olk_check_model_and_optimizer(olk_call *call, const olk_model *model, const olk_optimizer *optimizer);
 
 #endif

@@ -1,5 +1,7 @@
-/* What goes into a checkpoint: every tensor, for the manifest, and this rank's pieces. Each element is saved
- * by one rank, and ranks that hold the same share the work along the data axis. */
+/* What goes into a checkpoint: the manifest, which lists every tensor, and this rank's pieces of them.
+ *
+ * A piece is the file format's unit: a rectangular slice of a global tensor, which knows nothing of the
+ * layout that saved it. Each element is saved by one rank, and data-parallel replicas divide the work. */
 #ifndef OLK_SCHEDULER_CHECKPOINT_MANIFEST_H
 #define OLK_SCHEDULER_CHECKPOINT_MANIFEST_H
 
@@ -7,19 +9,19 @@
 #include "oarlock/checkpoint.h"
 #include "runtime/tensor/value.h"
 
-typedef struct olk_inventory {
-    json_t *manifest; /* with no pieces or files yet; it owns the pieces' names */
+typedef struct olk_manifest {
+    json_t *json; /* with no pieces or files yet; it owns the pieces' names */
     olk_shard_piece *pieces;
     int count, capacity;
-    olk_value *arrays; /* of the pieces, in order; each with a reference */
+    olk_value *arrays; /* of the pieces, in order, each with a reference */
     int array_count, array_capacity;
-    int64_t elements; /* in all of them */
-} olk_inventory;
+    int64_t elements; /* in all of the arrays */
+} olk_manifest;
 
-/* Fills a zeroed inventory, which the caller frees whatever the result. */
-bool olk_inventory_take(const olk_call *call, const olk_checkpoint_contents *contents,
-                        olk_inventory *inventory);
-void olk_inventory_release_arrays(olk_job *job, olk_inventory *inventory);
-void olk_inventory_free(olk_job *job, olk_inventory *inventory);
+/* Fills a zeroed manifest, which the caller frees whatever the result. */
+bool olk_manifest_create(const olk_call *call, const olk_checkpoint_contents *contents,
+                         olk_manifest *manifest);
+void olk_manifest_release_arrays(olk_job *job, olk_manifest *manifest);
+void olk_manifest_free(olk_job *job, olk_manifest *manifest);
 
 #endif

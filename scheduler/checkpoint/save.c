@@ -1,5 +1,9 @@
-/* Saving a checkpoint behind the training. The writing thread touches only its copy and the files, and all
- * that involves other ranks happens in the caller's collective calls. */
+/* Saving a checkpoint asynchronously. Each rank copies its shard to host memory, and a thread writes that
+ * into a draft folder while training goes on. Once every rank has finished, rank 0 commits the draft by
+ * renaming it.
+ *
+ * The writing thread touches only its copy and the files. Everything that involves other ranks happens in the
+ * caller's collective calls. */
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -17,13 +21,12 @@
 struct olk_checkpoint_writer {
     olk_job *job;
     olk_origin origin;
-    olk_checkpoint_contents
-        contents; /* of which only add_files and its context are used after the beginning */
+    olk_checkpoint_contents contents; /* after the beginning, only its add_files and context are used */
     olk_draft draft;
-    olk_inventory inventory;
-    bool owns_draft; /* on rank 0, until it is published */
-    bool published;  /* on rank 0 */
-    bool held;       /* deferred, so the copy stays for as long as the writer does */
+    olk_manifest manifest;
+    bool owns_draft; /* on rank 0, until it is committed */
+    bool committed;  /* on rank 0 */
+    bool defers;     /* nothing is written until the end, and the copy lasts as long as the writer */
 
     bool copied; /* `memory` has all the arrays; else room for one */
     float *memory;
@@ -40,7 +43,7 @@ static const float *fetch_copied(void *context, int piece, olk_array array) {
     (void)array;
     olk_checkpoint_writer *writer = context;
     const float *values = writer->memory + writer->fetched_elements;
-    writer->fetched_elements += olk_shape_count(writer->inventory.pieces[piece].box.shape);
+    writer->fetched_elements += olk_shape_count(writer->manifest.pieces[piece].box.shape);
     olk_report_progress(writer->job);
     return writer->abandoned ? NULL : values;
 }
@@ -51,19 +54,24 @@ static const float *fetch_from_device(void *context, int piece, olk_array array)
     olk_checkpoint_writer *writer = context;
     olk_call call = {.job = writer->job, .origin = writer->origin};
     olk_report_progress(writer->job);
-    return olk_value_to_host(&call, writer->inventory.arrays[writer->fetched_arrays++], writer->memory,
-                             OLK_F32)
-               ? writer->memory
-               : NULL;
+    olk_value next = writer->manifest.arrays[writer->fetched_arrays++];
+    if (!olk_value_to_host(&call, next, writer->memory, OLK_F32))
+        return NULL;
+    return writer->memory;
 }
 
 static void *write_part(void *context) {
     olk_checkpoint_writer *writer = context;
     const olk_checkpoint_contents *contents = &writer->contents;
-    olk_shard shard = {writer->job->rank[OLK_AXIS_WORLD], writer->inventory.pieces, writer->inventory.count,
-                       writer->copied ? fetch_copied : fetch_from_device, writer};
+    olk_shard shard = {.number = writer->job->rank[OLK_AXIS_WORLD],
+                       .pieces = writer->manifest.pieces,
+                       .count = writer->manifest.count,
+                       .fetch = fetch_from_device,
+                       .context = writer};
+    if (writer->copied)
+        shard.fetch = fetch_copied;
     olk_status status = olk_shard_write(&writer->draft, &shard, &writer->error);
-    if (!writer->held) {
+    if (!writer->defers) {
         free(writer->memory);
         writer->memory = NULL;
     }
@@ -79,14 +87,13 @@ static void *write_part(void *context) {
     return NULL;
 }
 
-/* It takes no signals, which are the caller's; a write beyond the limit on file sizes so fails like any
- * other. */
-static bool start_thread(olk_checkpoint_writer *writer) {
+/* The thread takes no signals, which are the caller's. A write beyond the limit on file sizes therefore fails
+ * like any other. */
+static void start_thread(olk_checkpoint_writer *writer) {
     writer->has_thread = olk_thread_start(&writer->thread, write_part, writer) == 0;
-    return writer->has_thread;
 }
 
-/* Most of a copy's time goes on first touching its pages, so large ones are asked for. */
+/* Most of a copy's time goes on first touching its pages, so it asks for huge pages. */
 static float *allocate_copy(int64_t bytes) {
     void *memory;
     if (posix_memalign(&memory, (size_t)sysconf(_SC_PAGESIZE), (size_t)bytes + 1) != 0)
@@ -96,39 +103,47 @@ static float *allocate_copy(int64_t bytes) {
 }
 
 static void copy_to_host(const olk_call *call, olk_checkpoint_writer *writer, int64_t limit) {
-    olk_inventory *inventory = &writer->inventory;
-    int64_t bytes = inventory->elements * (int64_t)sizeof(float);
+    olk_manifest *manifest = &writer->manifest;
+    int64_t bytes = manifest->elements * (int64_t)sizeof(float);
     writer->memory = bytes <= limit ? allocate_copy(bytes) : NULL;
-    writer->copied = writer->memory;
+    writer->copied = writer->memory != NULL;
     if (!writer->copied) {
         writer->memory = olk_host_allocate(call, OLK_MAX_PIECE, sizeof(float));
         return;
     }
     float *to = writer->memory;
-    for (int i = 0; i < inventory->array_count; to += olk_shape_count(inventory->arrays[i++].shape))
-        olk_value_to_host(call, inventory->arrays[i], to, OLK_F32);
+    for (int i = 0; i < manifest->array_count; i++) {
+        olk_value_to_host(call, manifest->arrays[i], to, OLK_F32);
+        to += olk_shape_count(manifest->arrays[i].shape);
+    }
 }
 
 static void create_draft(const olk_call *call, olk_checkpoint_writer *writer) {
     olk_job *job = call->job;
     olk_error error;
-    if (job->rank[OLK_AXIS_WORLD] == 0 && olk_ok(call) &&
-        !(writer->owns_draft = olk_draft_create(&writer->draft, olk_job_progress(job), &error) == OLK_OK))
-        olk_fail_with(call, &error);
+    if (job->rank[OLK_AXIS_WORLD] == 0 && olk_ok(call)) {
+        writer->owns_draft = olk_draft_create(&writer->draft, olk_job_progress(job), &error) == OLK_OK;
+        if (!writer->owns_draft)
+            olk_fail_with(call, &error);
+    }
     olk_host_barrier(call, OLK_AXIS_WORLD);
 }
 
 /* Whether `value` is true on any rank. */
 static bool on_any_rank(const olk_call *call, bool value) {
-    int64_t pooled = value;
-    olk_host_reduce(call, OLK_AXIS_WORLD, &pooled, OLK_I64, 1, OLK_MAX);
-    return pooled;
+    int64_t any = value;
+    olk_host_reduce(call, OLK_AXIS_WORLD, &any, OLK_I64, 1, OLK_MAX);
+    return any;
 }
 
 static void start_writing(const olk_call *call, olk_checkpoint_writer *writer) {
     olk_fault_write(call, OLK_AT_SAVE);
     create_draft(call, writer);
-    if (olk_ok(call) && (writer->held || !writer->copied || !start_thread(writer)))
+    if (!olk_ok(call))
+        return;
+    if (writer->copied && !writer->defers)
+        start_thread(writer);
+    if (!writer->has_thread)
         write_part(writer);
 }
 
@@ -137,8 +152,9 @@ static bool begin(olk_call *call, olk_checkpoint_writer *writer, const char *fol
     olk_job *job = call->job;
     olk_error error;
     if (!olk_check_present(call, contents, "the contents") ||
-        !olk_read_options(call, &writer->contents, contents) ||
-        !olk_check_trainees(call, writer->contents.model, writer->contents.optimizer))
+        !olk_read_options(call, &writer->contents, contents))
+        return false;
+    if (!olk_check_model_and_optimizer(call, writer->contents.model, writer->contents.optimizer))
         return false;
     if (olk_draft_name(&writer->draft, folder, &error) != OLK_OK)
         return olk_fail_with(call, &error);
@@ -146,18 +162,18 @@ static bool begin(olk_call *call, olk_checkpoint_writer *writer, const char *fol
         !olk_replicas_check(call, writer->contents.model, writer->contents.optimizer))
         return false;
     /* After this vote no rank is still writing an earlier draft. */
-    if (!olk_inventory_take(call, &writer->contents, &writer->inventory) || !olk_commit(call))
+    if (!olk_manifest_create(call, &writer->contents, &writer->manifest) || !olk_commit(call))
         return false;
     /* Ranks that share a host all measure its memory before any takes its part. */
-    int64_t limit = writer->contents.copy_limit
-                        ? writer->contents.copy_limit
-                        : olk_host_memory_available() / job->ranks[OLK_GROUP_HOST] / 2;
+    int64_t limit = writer->contents.copy_limit;
+    if (limit == 0)
+        limit = olk_host_memory_available() / job->ranks[OLK_GROUP_HOST] / 2;
     olk_host_barrier(call, OLK_AXIS_WORLD);
     copy_to_host(call, writer, limit);
-    writer->held = writer->contents.deferred && !on_any_rank(call, !writer->copied);
-    if (!writer->held)
+    writer->defers = writer->contents.deferred && !on_any_rank(call, !writer->copied);
+    if (!writer->defers)
         start_writing(call, writer);
-    olk_inventory_release_arrays(job, &writer->inventory);
+    olk_manifest_release_arrays(job, &writer->manifest);
     return olk_host_barrier(call, OLK_AXIS_WORLD);
 }
 
@@ -170,23 +186,26 @@ static olk_result is_written(olk_job *job, void *writer) {
     return olk_checkpoint_written(writer) ? OLK_DONE : OLK_PENDING;
 }
 
-/* Publishing fills the manifest in, so it gets a copy: a held checkpoint may need another try. */
-static void publish(const olk_call *call, olk_checkpoint_writer *writer) {
+/* Committing fills the manifest in, so it gets a copy: a deferred checkpoint may need another try. */
+static void commit_draft(const olk_call *call, olk_checkpoint_writer *writer) {
     olk_job *job = call->job;
-    json_t *manifest = json_deep_copy(writer->inventory.manifest);
-    olk_status status = manifest ? olk_draft_publish(&writer->draft, manifest, job->ranks[OLK_AXIS_WORLD],
-                                                     olk_job_progress(job), &writer->error)
-                                 : olk_error_no_host_memory(&writer->error);
-    json_decref(manifest);
-    writer->published = status == OLK_OK;
-    writer->owns_draft = !writer->published;
+    json_t *json = json_deep_copy(writer->manifest.json);
+    olk_status status;
+    if (json)
+        status = olk_draft_publish(&writer->draft, json, job->ranks[OLK_AXIS_WORLD], olk_job_progress(job),
+                                   &writer->error);
+    else
+        status = olk_error_no_host_memory(&writer->error);
+    json_decref(json);
+    writer->committed = status == OLK_OK;
+    writer->owns_draft = !writer->committed;
     if (status != OLK_OK)
         olk_fail_with(call, &writer->error);
 }
 
-/* A failure to write or publish is kept, unless the copy is held and all can be done again. */
+/* A failure to write or commit is final, unless the writer defers, in which case it can all be done again. */
 static bool finish(const olk_call *call, olk_checkpoint_writer *writer) {
-    if (writer->held && !on_any_rank(call, writer->published)) {
+    if (writer->defers && !on_any_rank(call, writer->committed)) {
         writer->error = (olk_error){0};
         writer->fetched_elements = 0;
         start_writing(call, writer);
@@ -196,7 +215,7 @@ static bool finish(const olk_call *call, olk_checkpoint_writer *writer) {
     if (!olk_host_barrier(call, OLK_AXIS_WORLD))
         return false;
     if (writer->owns_draft)
-        publish(call, writer);
+        commit_draft(call, writer);
     return olk_host_barrier(call, OLK_AXIS_WORLD);
 }
 
@@ -205,9 +224,13 @@ static olk_checkpoint_writer *begin_writer(olk_call *call, const char *folder,
     olk_checkpoint_writer *writer = olk_host_allocate(call, 1, sizeof *writer);
     if (!writer)
         return NULL;
-    *writer = (olk_checkpoint_writer){call->job, call->origin, .contents = OLK_CHECKPOINT_CONTENTS_INIT};
-    if (begin(call, writer, folder, contents) &&
-        (!writer->contents.deferred || writer->held || finish(call, writer)))
+    *writer = (olk_checkpoint_writer){
+        .job = call->job, .origin = call->origin, .contents = OLK_CHECKPOINT_CONTENTS_INIT};
+    bool begun = begin(call, writer, folder, contents);
+    /* A checkpoint that was to be deferred, but whose copy did not fit, is finished at once. */
+    if (begun && writer->contents.deferred && !writer->defers)
+        begun = finish(call, writer);
+    if (begun)
         return writer;
     olk_checkpoint_writer_destroy(writer);
     return NULL;
@@ -223,7 +246,7 @@ olk_status olk_checkpoint_finish_at(OLK_SITE, olk_checkpoint_writer *writer) {
     return olk_vote_status(&call, olk_check_present(&call, writer, "the writer") && finish(&call, writer));
 }
 
-/* Only rank 0 clears the draft away: another could do so while that is publishing it. */
+/* Only rank 0 clears the draft away: another could do so while rank 0 is committing it. */
 void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer) {
     if (!writer)
         return;
@@ -237,7 +260,7 @@ void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer) {
         pthread_join(writer->thread, NULL);
     if (writer->owns_draft && !job->error.fatal)
         olk_draft_discard(&writer->draft, olk_job_progress(writer->job), NULL);
-    olk_inventory_free(writer->job, &writer->inventory);
+    olk_manifest_free(writer->job, &writer->manifest);
     free(writer->memory);
     free(writer);
 }

@@ -92,14 +92,14 @@ void olk_block_saved_release(olk_job *job, olk_block_saved *saved) {
     olk_activations_release(job, &saved->inputs);
 }
 
-/* A recomputed block's results lie among the holes that its other tensors have left, and last until backward.
- * Moving them lets the holes merge, for a copy that costs far less than the block. */
-static void compact_outputs(const olk_call *whole, olk_activations *outputs) {
+/* A recomputed block's outputs last until backward, and lie among the holes that its freed tensors have left
+ * in the arena. Moving them lets the holes merge, for a copy that costs far less than the block. */
+static void compact_outputs(const olk_call *outer, olk_activations *outputs) {
     for (olk_value *value = outputs->values; value < outputs->values + outputs->count; value++) {
         if (!olk_storage_is_private(value->storage) || value->storage->contents.ids.known ||
             !olk_value_is_dense(value))
             continue;
-        olk_call call = olk_call_nested(whole);
+        olk_call call = olk_call_nested(outer);
         olk_value moved = olk_value_retain(olk_duplicate(&call, *value, value->dtype));
         olk_call_end(&call);
         olk_value_release(call.job, value);

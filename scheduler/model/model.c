@@ -1,4 +1,4 @@
-/* Describing and building a model. */
+/* Describing a model, parameter by parameter and block by block, and then building it. */
 #include "scheduler/model/model.h"
 
 #include <math.h>
@@ -10,7 +10,7 @@
 #include "scheduler/zero/grad_reduce.h"
 #include "scheduler/zero/param_gather.h"
 
-/* No sum of costs overflows. */
+/* This is low enough that no sum of costs overflows. */
 #define MAX_COST 1e100
 
 static void recover(const olk_call *call, olk_member *model) {
@@ -35,8 +35,8 @@ void olk_model_destroy(olk_model *model) {
     if (!model)
         return;
     olk_member_leave(model->job, &model->member);
-    /* The last step's all-gather is on the device already, so this does not wait, and frees what that held.
-     */
+    /* The last step's all-gather is on the device already, so this does not block. It releases the storage
+     * that the transfer holds. */
     olk_await(&(olk_call){.job = model->job, .origin = {.op = "olk_model_destroy"}}, model->last_ticket);
     olk_buckets_destroy(model);
     for (int i = 0; i < model->parameter_count; i++) {
@@ -81,9 +81,9 @@ void olk_model_configure_at(OLK_SITE, olk_model *model, const olk_model_options 
         model->options = settings;
 }
 
-static olk_shape box_of(const olk_job *job, olk_shape shape, olk_axis_placement cut) {
-    if (cut.placement == OLK_SHARDED)
-        shape.size[cut.dim] = olk_own_shard(job, OLK_AXIS_TENSOR, cut).count;
+static olk_shape local_shape_of(const olk_job *job, olk_shape shape, olk_axis_placement placement) {
+    if (placement.placement == OLK_SHARDED)
+        shape.size[placement.dim] = olk_own_shard(job, OLK_AXIS_TENSOR, placement).count;
     return shape;
 }
 
@@ -91,8 +91,9 @@ olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char
                                           const olk_parameter_options *options) {
     olk_call call = OLK_MODEL_CALL(model, "olk_model_add_parameter");
     olk_parameter_options settings = OLK_PARAMETER_OPTIONS_INIT;
-    if (!check_not_built(&call, model) || !olk_check_present(&call, name, "the name") ||
-        !olk_check_shape(&call, OLK_F32, shape) || !olk_read_options(&call, &settings, options))
+    if (!check_not_built(&call, model) || !olk_check_present(&call, name, "the name"))
+        return NULL;
+    if (!olk_check_shape(&call, OLK_F32, shape) || !olk_read_options(&call, &settings, options))
         return NULL;
     if (olk_model_find_parameter(model, name))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the model already has a parameter named %.200s", name);
@@ -100,8 +101,8 @@ olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char
         olk_fail(&call, OLK_ERROR_ARGUMENT, "%.200s cannot be drawn with mean %g and deviation %g", name,
                  settings.mean, settings.deviation);
 
-    olk_axis_placement cut;
-    if (olk_read_sharding(&call, settings.sharding, shape, &cut) && cut.placement == OLK_PARTIAL)
+    olk_axis_placement placement;
+    if (olk_read_sharding(&call, settings.sharding, shape, &placement) && placement.placement == OLK_PARTIAL)
         olk_fail(&call, OLK_ERROR_PLACEMENT, "%.200s is partial, but a parameter is replicated or sharded",
                  name);
 
@@ -120,10 +121,11 @@ olk_parameter *olk_model_add_parameter_at(OLK_SITE, olk_model *model, const char
                                  .shape = shape,
                                  .options = settings,
                                  .index = model->parameter_count,
-                                 .cut = cut,
-                                 .box = box_of(call.job, shape, cut)};
+                                 .placement = placement,
+                                 .local_shape = local_shape_of(call.job, shape, placement)};
     olk_names_add(parameter);
-    return model->parameters[model->parameter_count++] = parameter;
+    model->parameters[model->parameter_count++] = parameter;
+    return parameter;
 }
 
 void olk_model_add_block_at(OLK_SITE, olk_model *model, olk_block_function *function, void *context,
@@ -143,9 +145,8 @@ void olk_model_add_block_at(OLK_SITE, olk_model *model, olk_block_function *func
             olk_fail(&call, OLK_ERROR_ARGUMENT, "%.200s is another model's parameter", parameters[i]->name);
 
     olk_host_grow(&call, &model->blocks, &model->block_capacity, model->block_count, sizeof *model->blocks);
-    olk_block_definition block = {function, context,
-                                  olk_host_allocate(&call, (size_t)count, sizeof *parameters),
-                                  .origin = call.origin};
+    olk_block_definition block = {.function = function, .context = context, .origin = call.origin};
+    block.parameters = olk_host_allocate(&call, (size_t)count, sizeof *parameters);
     if (!block.parameters)
         return;
     for (int i = 0; i < count; i++) {
@@ -181,14 +182,13 @@ olk_status olk_model_build_at(OLK_SITE, olk_model *model, olk_weights weights) {
     olk_call call = OLK_MODEL_CALL(model, "olk_model_build");
     if (weights != OLK_WEIGHTS_RANDOM && weights != OLK_WEIGHTS_ZERO)
         olk_fail(&call, OLK_ERROR_ARGUMENT, "%d is not a way to fill weights", (int)weights);
-    if (!check_not_built(&call, model) || !olk_stages_assign(&call, model))
+    if (!check_not_built(&call, model) || !olk_partition_stages(&call, model))
         return olk_call_status(&call);
-    model->zero = call.job->ranks[OLK_AXIS_DATA] > 1 ? model->options.zero : 0;
     olk_buckets_create(&call, model);
     if (olk_ok(&call))
         olk_gradients_reset(model);
     for (int i = 0; weights == OLK_WEIGHTS_RANDOM && i < model->parameter_count; i++)
-        olk_parameter_draw(&call, model->parameters[i]);
+        olk_parameter_init_random(&call, model->parameters[i]);
     bool built = olk_commit(&call);
     if (!built)
         olk_buckets_destroy(model);

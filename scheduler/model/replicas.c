@@ -1,5 +1,5 @@
-/* Each rank hashes its copies on its device, and turns the hashes into terms that add up to zero over all
- * ranks if the copies agree. A check that passes is therefore one small vote. Only after a failure
+/* Each rank hashes its copies on its device, and turns the hashes into numbers that add up to zero over all
+ * ranks if the copies agree. A check that passes therefore costs one small all-reduce. Only after a failure
  * do the ranks hash parameter by parameter, to say what differs and where. */
 #include "scheduler/model/replicas.h"
 
@@ -63,63 +63,67 @@ static unit unit_at(const check *of, int index) {
     return (unit){bucket, {parameter->offset, end - parameter->offset}};
 }
 
-static bool keeps_whole_weights(const olk_bucket *bucket) {
-    return !olk_is_placeholder(&bucket->weights);
-}
-
 /* Otherwise ops read the masters, which then count as the weights. */
 static bool has_separate_masters(const olk_bucket *bucket) {
-    return keeps_whole_weights(bucket) ? bucket->masters.storage != bucket->weights.storage
-                                       : bucket->rounded.storage != NULL;
+    return bucket->policy.masters != OLK_MASTERS_ARE_WEIGHTS;
+}
+
+/* Extends a rank's group of replicas along an axis on which they are copies of each other. */
+static void add_replicated_axis(olk_replica *replica, const olk_job *job, olk_axis axis) {
+    replica->shard *= job->ranks[axis];
+    replica->count *= job->ranks[axis];
+    if (job->rank[axis] > 0)
+        replica->is_first = false;
 }
 
 /* The ranks that should have the same bits as this one. */
 static olk_replica replica_of(const olk_job *job, const olk_bucket *bucket, int kind) {
-    bool along_data = !bucket->split || (kind == WEIGHTS && keeps_whole_weights(bucket));
+    const bool is_replicated[] = {[OLK_AXIS_DATA] = !bucket->policy.dp_sharded ||
+                                                    (kind == WEIGHTS && olk_bucket_keeps_weights(bucket)),
+                                  [OLK_AXIS_TENSOR] = !bucket->tp_sharded};
     olk_replica replica = {.count = bucket->stage_count,
                            .is_first = bucket->stages[0] == job->rank[OLK_AXIS_PIPELINE]};
-    const bool is_copied[] = {[OLK_AXIS_DATA] = along_data, [OLK_AXIS_TENSOR] = !bucket->tensor_sharded};
     for (olk_axis axis = OLK_AXIS_DATA; axis <= OLK_AXIS_TENSOR; axis++) {
-        replica.shard = replica.shard * job->ranks[axis] + (is_copied[axis] ? 0 : job->rank[axis]);
-        replica.count *= is_copied[axis] ? job->ranks[axis] : 1;
-        replica.is_first &= !is_copied[axis] || job->rank[axis] == 0;
+        if (is_replicated[axis])
+            add_replicated_axis(&replica, job, axis);
+        else
+            replica.shard = replica.shard * job->ranks[axis] + job->rank[axis];
     }
     return replica;
 }
 
-static olk_value own_part(unit part, const olk_value *of_piece) {
-    return of_piece->storage
-               ? olk_piece_part(part.bucket, of_piece, olk_overlap(part.bucket->piece, part.range))
-               : OLK_NO_VALUE;
+static olk_value own_part(unit part, const olk_value *of_shard) {
+    if (!of_shard->storage)
+        return OLK_NO_VALUE;
+    return olk_bucket_slice(part.bucket, of_shard, olk_overlap(part.bucket->shard, part.range));
 }
 
-/* What this rank has of a kind; absent or empty if nothing. */
-static olk_value held(const check *of, unit part, int kind) {
+/* This rank's values of a kind, which are absent or empty if it has none. */
+static olk_value local_values(const check *of, unit part, int kind) {
     const olk_bucket *bucket = part.bucket;
     if (kind == MASTERS || kind == ROUNDED_MASTERS)
         return has_separate_masters(bucket) ? own_part(part, &bucket->masters) : OLK_NO_VALUE;
+    if (is_optimizer_state(kind) && !of->optimizer)
+        return OLK_NO_VALUE;
     if (is_optimizer_state(kind))
-        return of->optimizer
-                   ? own_part(part, &of->optimizer->of_bucket[bucket - of->model->buckets].arrays[kind])
-                   : OLK_NO_VALUE;
-    if (!keeps_whole_weights(bucket))
-        return own_part(part, has_separate_masters(bucket) ? &bucket->rounded : &bucket->masters);
-    olk_range range = kind == WEIGHTS ? part.range : olk_overlap(bucket->piece, part.range);
-    return olk_value_sliced(bucket->weights, 0, range.first, range.count);
+        return own_part(part, &of->optimizer->of_bucket[bucket - of->model->buckets].arrays[kind]);
+    if (kind == WEIGHTS && olk_bucket_keeps_weights(bucket))
+        return olk_value_sliced(bucket->weights, 0, part.range.first, part.range.count);
+    return own_part(part, &bucket->weight_shard);
 }
 
 static bool is_compared(const check *of, unit part, int kind) {
     const olk_job *job = of->model->job;
-    if (!part.bucket->resident || (of->weights_only && kind != WEIGHTS))
+    if (!part.bucket->on_this_stage || (of->weights_only && kind != WEIGHTS))
         return false;
     if (kind < ROUNDED_MASTERS)
-        return replica_of(job, part.bucket, kind).count > 1 && held(of, part, kind).storage;
+        return replica_of(job, part.bucket, kind).count > 1 && local_values(of, part, kind).storage;
     return replica_of(job, part.bucket, MASTERS).count == 1 && has_separate_masters(part.bucket);
 }
 
 /* Returns [units, KINDS], which the caller frees, or NULL with the job's error. */
-static uint64_t *hash_units(const olk_call *whole, const check *of) {
-    olk_call call = olk_call_nested(whole);
+static uint64_t *hash_units(const olk_call *outer, const check *of) {
+    olk_call call = olk_call_nested(outer);
     int64_t count = (int64_t)unit_count(of) * KINDS;
     uint64_t *hashes = olk_host_allocate(&call, (size_t)count, sizeof *hashes);
     olk_await(&call, of->model->last_ticket);
@@ -127,7 +131,7 @@ static uint64_t *hash_units(const olk_call *whole, const check *of) {
     for (int64_t i = 0; i < count && olk_ok(&call); i++) {
         unit part = unit_at(of, (int)(i / KINDS));
         int kind = (int)(i % KINDS);
-        olk_value values = is_compared(of, part, kind) ? held(of, part, kind) : OLK_NO_VALUE;
+        olk_value values = is_compared(of, part, kind) ? local_values(of, part, kind) : OLK_NO_VALUE;
         if (olk_value_data(&values))
             OLK_LAUNCH(&call, hash, (uint64_t *)olk_value_data(&totals) + i, values.dtype,
                        olk_value_data(&values), values.shape.size[0],
@@ -147,8 +151,8 @@ static uint64_t salted(uint64_t hash, int64_t index, int shard) {
     return XXH3_64bits(words, sizeof words);
 }
 
-/* The first replica takes away what the others add. */
-static uint64_t term_at(const check *of, const uint64_t *hashes, int64_t index) {
+/* The first replica subtracts what all the others add, modulo 2^64. */
+static uint64_t addend_at(const check *of, const uint64_t *hashes, int64_t index) {
     const olk_job *job = of->model->job;
     unit part = unit_at(of, (int)(index / KINDS));
     int kind = (int)(index % KINDS), rank = job->rank[OLK_AXIS_WORLD];
@@ -157,24 +161,25 @@ static uint64_t term_at(const check *of, const uint64_t *hashes, int64_t index) 
     if (kind == ROUNDED_MASTERS)
         return salted(hashes[index], index, rank) - salted(hashes[index - kind + OWN_WEIGHTS], index, rank);
     olk_replica replica = replica_of(job, part.bucket, kind);
-    return salted(hashes[index], index, replica.shard) * (replica.is_first ? 1 - (uint64_t)replica.count : 1);
+    uint64_t weight = replica.is_first ? 1 - (uint64_t)replica.count : 1;
+    return weight * salted(hashes[index], index, replica.shard);
 }
 
 static void report(const olk_call *call, const check *of, const uint64_t *hashes, int64_t index) {
     static const char *const names[] = {[MASTERS] = "the master weights",
-                                        [OLK_ARRAY_MEANS] = "the optimizer's means",
-                                        [OLK_ARRAY_VARIANCES] = "the optimizer's variances",
-                                        [OLK_ARRAY_VELOCITIES] = "the optimizer's velocities",
+                                        [OLK_ARRAY_EXP_AVG] = "the optimizer's exp_avg values",
+                                        [OLK_ARRAY_EXP_AVG_SQ] = "the optimizer's exp_avg_sq values",
+                                        [OLK_ARRAY_MOMENTUM] = "the optimizer's momentum buffers",
                                         [WEIGHTS] = "the weights"};
     const olk_parameter *parameter = of->model->parameters[index / KINDS];
     int kind = (int)(index % KINDS);
     if (kind == ROUNDED_MASTERS) {
-        if (term_at(of, hashes, index) != 0)
+        if (addend_at(of, hashes, index) != 0)
             olk_drift_report_masters(call, parameter->name);
         return;
     }
     olk_replica own = {0};
-    if (parameter->bucket->resident)
+    if (parameter->bucket->on_this_stage)
         own = replica_of(call->job, parameter->bucket, kind);
     olk_drift_report_replicas(call, names[kind], parameter->name, own, hashes[index]);
 }
@@ -183,9 +188,10 @@ static void report(const olk_call *call, const check *of, const uint64_t *hashes
 static void diagnose(const olk_call *call, check of) {
     of.by_parameter = true;
     int64_t count = (int64_t)unit_count(&of) * KINDS, first = 0;
-    uint64_t *hashes = hash_units(call, &of), *sums = olk_host_allocate(call, (size_t)count, sizeof *sums);
+    uint64_t *hashes = hash_units(call, &of);
+    uint64_t *sums = olk_host_allocate(call, (size_t)count, sizeof *sums);
     for (int64_t i = 0; hashes && sums && i < count; i++)
-        sums[i] = term_at(&of, hashes, i);
+        sums[i] = addend_at(&of, hashes, i);
     if (hashes && sums && olk_host_reduce(call, OLK_AXIS_WORLD, sums, OLK_I64, count, OLK_SUM)) {
         while (first < count && sums[first] == 0)
             first++;
@@ -210,9 +216,14 @@ static bool replicas_agree(const olk_call *call, check of) {
         OPTIMIZERS,
         SUMS
     };
-    uint64_t *hashes = hash_units(call, &of), sums[SUMS] = {[OPTIMIZERS] = of.optimizer != NULL};
-    for (int64_t i = 0; hashes && i < (int64_t)unit_count(&of) * KINDS; i++)
-        sums[is_optimizer_state((int)(i % KINDS)) ? OF_OPTIMIZER : OF_MODEL] += term_at(&of, hashes, i);
+    uint64_t sums[SUMS] = {[OPTIMIZERS] = of.optimizer ? 1 : 0};
+    uint64_t *hashes = hash_units(call, &of);
+    for (int64_t i = 0; hashes && i < (int64_t)unit_count(&of) * KINDS; i++) {
+        if (is_optimizer_state((int)(i % KINDS)))
+            sums[OF_OPTIMIZER] += addend_at(&of, hashes, i);
+        else
+            sums[OF_MODEL] += addend_at(&of, hashes, i);
+    }
     free(hashes);
     if (!olk_host_reduce(call, OLK_AXIS_WORLD, sums, OLK_I64, SUMS, OLK_SUM))
         return false;
@@ -236,7 +247,9 @@ bool olk_replicas_check(const olk_call *call, olk_model *model, const olk_optimi
 }
 
 bool olk_replicas_check_new_weights(const olk_call *call, olk_model *model) {
-    return model->unchecked_targets == 0 || replicas_agree(call, (check){model, .weights_only = true});
+    if (model->unchecked_targets == 0)
+        return true;
+    return replicas_agree(call, (check){.model = model, .weights_only = true});
 }
 
 /* The same on every rank. */
@@ -251,14 +264,15 @@ static double targets_between_checks(const olk_model *model) {
     return fmax(TARGETS_BETWEEN_GPU_CHECKS, WORK_BETWEEN_GPU_CHECKS / on_a_rank);
 }
 
-/* The weights come more often because an update can hide their drift: in bf16 and under ZeRO it writes them
- * afresh from the masters. */
+/* The weights are compared more often than the rest, because an update can hide their drift: in bf16 and
+ * under ZeRO it writes them afresh from the masters. */
 bool olk_replicas_check_if_due(const olk_call *call, const olk_optimizer *optimizer) {
     olk_model *model = optimizer->model;
     if (model->unchecked_steps >= STEPS_BETWEEN_CHECKS)
         return olk_replicas_check(call, model, optimizer);
-    return model->unchecked_targets / call->job->ranks[OLK_AXIS_DATA] < targets_between_checks(model) ||
-           olk_replicas_check_new_weights(call, model);
+    if (model->unchecked_targets / call->job->ranks[OLK_AXIS_DATA] < targets_between_checks(model))
+        return true;
+    return olk_replicas_check_new_weights(call, model);
 }
 
 /* Flips the highest bit of the first element's fraction. */
@@ -272,14 +286,16 @@ static void flip_bit(const olk_call *call, olk_value values) {
 }
 
 /* Each parameter of which this rank has some is a chance for the fault. */
-static void cause_drift(const olk_call *call, const check *of, olk_fault_place place, int kind, int or_kind) {
+static void inject_drift(const olk_call *call, const check *of, olk_fault_place place, int kind,
+                         int fallback_kind) {
     for (int i = 0; i < unit_count(of); i++) {
         unit part = unit_at(of, i);
-        olk_value values = held(of, part, kind);
+        olk_value values = local_values(of, part, kind);
         if (!values.storage)
-            values = held(of, part, or_kind);
-        if (olk_value_data(&values) && olk_fault_due(call, place, OLK_FAULT_DRIFT) &&
-            olk_await(call, of->model->last_ticket))
+            values = local_values(of, part, fallback_kind);
+        if (!olk_value_data(&values) || !olk_fault_due(call, place, OLK_FAULT_DRIFT))
+            continue;
+        if (olk_await(call, of->model->last_ticket))
             flip_bit(call, values);
     }
 }
@@ -291,9 +307,9 @@ void olk_replicas_note_update(const olk_call *call, const olk_optimizer *optimiz
     if (call->job->faults.count == 0)
         return;
     const check of = {model, optimizer, .by_parameter = true};
-    cause_drift(call, &of, OLK_AT_WEIGHTS, WEIGHTS, WEIGHTS);
-    cause_drift(call, &of, OLK_AT_MASTERS, MASTERS, OWN_WEIGHTS);
-    cause_drift(call, &of, OLK_AT_MOMENTS, OLK_ARRAY_VARIANCES, OLK_ARRAY_VELOCITIES);
+    inject_drift(call, &of, OLK_AT_WEIGHTS, WEIGHTS, WEIGHTS);
+    inject_drift(call, &of, OLK_AT_MASTERS, MASTERS, OWN_WEIGHTS);
+    inject_drift(call, &of, OLK_AT_MOMENTS, OLK_ARRAY_EXP_AVG_SQ, OLK_ARRAY_MOMENTUM);
 }
 
 olk_status olk_model_check_replicas_at(OLK_SITE, olk_model *model) {

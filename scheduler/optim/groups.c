@@ -1,4 +1,4 @@
-/* An optimizer's settings, group by group, and the state that they call for. */
+/* An optimizer's parameter groups: their settings, and the optimizer state that those need. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -60,9 +60,14 @@ static bool read_options(const olk_call *call, const olk_optimizer_options *give
 
 static olk_array_set arrays_for(const olk_optimizer_options *options) {
     bool is_adam = options->kind == OLK_ADAM || options->kind == OLK_ADAMW;
-    return OLK_ONLY_VALUES | (is_adam || options->centred) << OLK_ARRAY_MEANS |
-           (options->kind != OLK_SGD) << OLK_ARRAY_VARIANCES |
-           (options->momentum > 0) << OLK_ARRAY_VELOCITIES;
+    olk_array_set arrays = OLK_ONLY_VALUES;
+    if (is_adam || options->centred)
+        arrays |= 1u << OLK_ARRAY_EXP_AVG;
+    if (options->kind != OLK_SGD)
+        arrays |= 1u << OLK_ARRAY_EXP_AVG_SQ;
+    if (options->momentum > 0)
+        arrays |= 1u << OLK_ARRAY_MOMENTUM;
+    return arrays;
 }
 
 olk_array_set olk_arrays_of(const olk_optimizer *optimizer, const olk_parameter *parameter) {
@@ -90,31 +95,38 @@ static void allocate_state(const olk_call *call, olk_optimizer *optimizer) {
     }
 }
 
-static void release_state(olk_optimizer *optimizer, bool keeps_needed) {
-    olk_model *model = optimizer->model;
-    for (int i = 0; optimizer->of_bucket && i < model->bucket_count; i++)
-        OLK_FOR_EACH_ARRAY (array, keeps_needed ? ~state_needed(optimizer, &model->buckets[i]) : ~0u)
-            olk_value_release(model->job, &optimizer->of_bucket[i].arrays[array]);
+static void release_arrays(olk_optimizer *optimizer, int bucket, olk_array_set arrays) {
+    OLK_FOR_EACH_ARRAY (array, arrays)
+        olk_value_release(optimizer->model->job, &optimizer->of_bucket[bucket].arrays[array]);
 }
 
-static bool append_group(const olk_call *call, olk_optimizer *optimizer,
-                         const olk_optimizer_options *options) {
-    return olk_host_grow(call, &optimizer->groups, &optimizer->group_capacity, optimizer->group_count,
-                         sizeof *optimizer->groups) &&
-           read_options(call, options, &optimizer->groups[optimizer->group_count]);
+static void release_unneeded_state(olk_optimizer *optimizer) {
+    for (int i = 0; i < optimizer->model->bucket_count; i++)
+        release_arrays(optimizer, i, ~state_needed(optimizer, &optimizer->model->buckets[i]));
+}
+
+/* Fills in the group after the last, which counts once the caller has raised `group_count`. */
+static bool prepare_group(const olk_call *call, olk_optimizer *optimizer,
+                          const olk_optimizer_options *options) {
+    if (!olk_host_grow(call, &optimizer->groups, &optimizer->group_capacity, optimizer->group_count,
+                       sizeof *optimizer->groups))
+        return false;
+    return read_options(call, options, &optimizer->groups[optimizer->group_count]);
 }
 
 bool olk_groups_open(const olk_call *call, olk_optimizer *optimizer, const olk_optimizer_options *options) {
     const olk_model *model = optimizer->model;
-    optimizer->group_count += append_group(call, optimizer, options);
+    if (prepare_group(call, optimizer, options))
+        optimizer->group_count++;
     optimizer->group_of = olk_host_allocate(call, (size_t)model->parameter_count, sizeof(int));
-    optimizer->of_bucket = olk_host_allocate(call, (size_t)model->bucket_count, sizeof(olk_moments));
+    optimizer->of_bucket = olk_host_allocate(call, (size_t)model->bucket_count, sizeof(olk_optimizer_state));
     allocate_state(call, optimizer);
     return olk_ok(call);
 }
 
 void olk_groups_close(olk_optimizer *optimizer) {
-    release_state(optimizer, false);
+    for (int i = 0; optimizer->of_bucket && i < optimizer->model->bucket_count; i++)
+        release_arrays(optimizer, i, ~0u);
     free(optimizer->of_bucket);
     free(optimizer->group_of);
     free(optimizer->groups);
@@ -164,7 +176,7 @@ int olk_optimizer_add_group_at(OLK_SITE, olk_optimizer *optimizer, olk_parameter
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the count is %d, and the parameters are%s NULL", count,
                  parameters ? " not" : "");
     int group = optimizer->group_count;
-    if (append_group(&call, optimizer, options))
+    if (prepare_group(&call, optimizer, options))
         check_shared_settings(&call, &optimizer->groups[0].options, &optimizer->groups[group].options);
     for (int i = 0; parameters && i < count && olk_ok(&call); i++)
         if (parameters[i])
@@ -172,11 +184,12 @@ int olk_optimizer_add_group_at(OLK_SITE, olk_optimizer *optimizer, olk_parameter
     allocate_state(&call, optimizer);
 
     bool added = olk_commit(&call);
-    optimizer->group_count += added;
+    if (added)
+        optimizer->group_count++;
     for (int i = 0; !added && i < optimizer->model->parameter_count; i++)
         if (optimizer->group_of[i] == group)
             optimizer->group_of[i] = 0;
-    release_state(optimizer, true);
+    release_unneeded_state(optimizer);
     return olk_vote_status(&call, added) == OLK_OK ? group : -1;
 }
 

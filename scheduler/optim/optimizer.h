@@ -6,15 +6,17 @@
 #include "oarlock/optimizer.h"
 #include "scheduler/model/model.h"
 
-/* Of a bucket's piece, by olk_array. Those that none of its parameters needs are absent. */
-typedef struct olk_moments {
+/* The state for a bucket's shard, by olk_array: exp_avg, exp_avg_sq and the momentum buffer. Those that none
+ * of its parameters needs are absent. */
+typedef struct olk_optimizer_state {
     olk_value arrays[OLK_ARRAYS];
-} olk_moments;
+} olk_optimizer_state;
 
+/* A parameter group, as in PyTorch. */
 typedef struct olk_group {
     olk_optimizer_options options; /* as they were given */
     double rate;
-    double rate_in_update; /* which an update that is owed must keep */
+    double rate_in_update; /* which an interrupted update must keep */
 } olk_group;
 
 struct olk_optimizer {
@@ -23,14 +25,16 @@ struct olk_optimizer {
     olk_group *groups; /* the first has the optimizer's own options */
     int group_count, group_capacity;
     int *group_of; /* by parameter */
-    olk_moments *of_bucket;
+    olk_optimizer_state *of_bucket;
     int64_t *updates; /* by parameter: how many it has had, for Adam's bias correction and SGD's first step */
-    double *tally;    /* the job's totals, then for each parameter the number of ranks that used it */
+    double *totals; /* the step's OLK_TOTALS over all ranks, then for each parameter the number of ranks that
+                       used it */
     olk_step_info last;
-    /* How far the update has come. It is owed to the other ranks until `bucket` is past the last. */
+    /* How far the update has come. It is unfinished, and recovery must continue it, until `bucket` is past
+     * the last. */
     struct {
         int bucket, parameter;
-    } updated;
+    } progress;
 };
 
 #define OLK_OPTIMIZER_CALL(optimizer, name) OLK_CALL((optimizer) ? (optimizer)->model->job : NULL, name)

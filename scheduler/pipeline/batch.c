@@ -21,7 +21,7 @@ olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *
         olk_fail(&call, OLK_ERROR_AUTOGRAD,
                  "gradients are off until olk_%s_end; olk_evaluate runs a batch without them",
                  call.job->modes.no_grad ? "no_grad" : "inference");
-    if (model->summed)
+    if (model->gradients_reduced)
         olk_fail(
             &call, OLK_ERROR_ARGUMENT,
             "this step has had its batch: call olk_optimizer_step first, and accumulate with micro_rows");

@@ -1,6 +1,7 @@
 #include "scheduler/pipeline/micro_batches.h"
 
 #include "ops/op.h"
+#include "runtime/core/arithmetic.h"
 #include "runtime/tensor/scalar.h"
 
 static olk_shape field_shape(const olk_field *field, int64_t samples) {
@@ -12,7 +13,7 @@ static olk_shape field_shape(const olk_field *field, int64_t samples) {
 
 static void check_field_shape(const olk_call *call, const olk_field *field, int index, int64_t samples) {
     if (field->row_shape.dims < 0 || field->row_shape.dims >= OLK_MAX_DIMS)
-        olk_fail(call, OLK_ERROR_SHAPE, "a row of field %d has %d dimensions, but may have 0 to %d", index,
+        olk_fail(call, OLK_ERROR_SHAPE, "a sample of field %d has %d dimensions, but may have 0 to %d", index,
                  field->row_shape.dims, OLK_MAX_DIMS - 1);
     else
         olk_check_shape(call, field->dtype, field_shape(field, samples));
@@ -51,7 +52,7 @@ bool olk_batch_check_data(const olk_call *call, const olk_local_batch *local) {
     for (int i = 0; i < OLK_MAX_FIELDS; i++) {
         const olk_field *field = &local->batch.fields[i];
         if (field->present && !field->data && olk_shape_count(field_shape(field, local->samples.count)) > 0)
-            olk_fail(call, OLK_ERROR_ARGUMENT, "field %d has no data for this rank's %" PRId64 " rows", i,
+            olk_fail(call, OLK_ERROR_ARGUMENT, "field %d has no data for this rank's %" PRId64 " samples", i,
                      local->samples.count);
     }
     return olk_ok(call);
@@ -61,7 +62,7 @@ bool olk_batch_check_data(const olk_call *call, const olk_local_batch *local) {
 static olk_range samples_of(const olk_local_batch *local, int64_t index) {
     int64_t full_size = local->batch.micro_rows ? local->batch.micro_rows : local->samples.count;
     int64_t first = index * full_size, left = local->samples.count - first;
-    return (olk_range){.first = first, .count = left < full_size ? left : full_size};
+    return (olk_range){.first = first, .count = olk_min_i64(left, full_size)};
 }
 
 int64_t olk_micro_batch_size(const olk_local_batch *local, int64_t index) {

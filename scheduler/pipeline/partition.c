@@ -1,5 +1,6 @@
-/* Sharing out the blocks among the pipeline's stages. The costliest stage sets the pace, so it gets as little
- * as it can, and within that limit each stage takes its fair share of what is left. */
+/* Partitioning the blocks into pipeline stages. The costliest stage sets the pipeline's pace, so a binary
+ * search first finds the lowest possible limit on a stage's cost. Within that limit, each stage then takes
+ * its fair share of the blocks that are left. */
 #include <math.h>
 #include <stdio.h>
 
@@ -7,13 +8,18 @@
 #include "scheduler/model/model.h"
 
 #define BISECTIONS 64
+#define FNV_PRIME 0x100000001b3
 
 /* The first block from which `stages` stages, each within the limit, could take all the rest. */
 static int earliest_start(const olk_model *model, int stages, double limit) {
     int start = model->block_count;
-    for (int stage = 0; stage < stages; stage++)
-        for (double load = 0; start > 0 && load + model->blocks[start - 1].cost <= limit; start--)
-            load += model->blocks[start - 1].cost;
+    for (int stage = 0; stage < stages; stage++) {
+        double load = 0;
+        while (start > 0 && load + model->blocks[start - 1].cost <= limit) {
+            start--;
+            load += model->blocks[start].cost;
+        }
+    }
     return start;
 }
 
@@ -28,20 +34,28 @@ static double lowest_limit(const olk_model *model, int stages) {
     double low = 0, high = cost_from(model, 0);
     for (int i = 0; i < BISECTIONS; i++) {
         double middle = low + (high - low) / 2;
-        *(earliest_start(model, stages, middle) == 0 ? &high : &low) = middle;
+        bool all_blocks_fit = earliest_start(model, stages, middle) == 0;
+        if (all_blocks_fit)
+            high = middle;
+        else
+            low = middle;
     }
     return high;
 }
 
 /* Where a block could go either way it goes to the later stage, which has fewer micro-batches in flight. */
 static int end_of_stage(const olk_model *model, int start, int later_stages, double limit) {
-    int least = earliest_start(model, later_stages, limit), most = model->block_count - later_stages,
-        end = start + 1;
-    double share = cost_from(model, start) / (later_stages + 1), load = model->blocks[start].cost;
-    for (; end < most; load += model->blocks[end++].cost) {
-        double more = load + model->blocks[end].cost;
-        if (end >= least && (more > limit || fabs(more - share) >= fabs(load - share)))
+    int earliest_end = earliest_start(model, later_stages, limit); /* the later stages can take no more */
+    int latest_end = model->block_count - later_stages;            /* and each of them needs a block */
+    double fair_share = cost_from(model, start) / (later_stages + 1);
+    double load = model->blocks[start].cost;
+    int end = start + 1;
+    for (; end < latest_end; end++) {
+        double with_next = load + model->blocks[end].cost;
+        bool is_fairer = fabs(with_next - fair_share) < fabs(load - fair_share);
+        if (end >= earliest_end && (with_next > limit || !is_fairer))
             break;
+        load = with_next;
     }
     return end;
 }
@@ -59,11 +73,13 @@ static bool refuse_stages(const olk_call *call, int blocks) {
                     job->ranks[OLK_AXIS_PIPELINE], blocks, sizes);
 }
 
-/* Ranks that measured their own costs could cut differently, and then a block would run twice or never. */
+/* Ranks that measured their own costs could partition differently, and then a block would run twice or never.
+ */
 static bool check_ranks_agree(const olk_call *call, const olk_model *model) {
     uint64_t key = 0;
     for (int block = 0; block < model->block_count; block++)
-        key = key * 0x100000001b3 + (uint64_t)model->blocks[block].stage;
+        key = key * FNV_PRIME + (uint64_t)model->blocks[block].stage;
+    /* One reduction finds the largest key and, through the complement, the smallest. */
     int64_t largest[] = {(int64_t)key, (int64_t)~key};
     if (olk_host_reduce(call, OLK_AXIS_WORLD, largest, OLK_I64, 2, OLK_MAX) && largest[0] != ~largest[1])
         olk_fail(call, OLK_ERROR_MISMATCH,
@@ -72,24 +88,29 @@ static bool check_ranks_agree(const olk_call *call, const olk_model *model) {
     return olk_ok(call);
 }
 
-bool olk_stages_assign(const olk_call *call, olk_model *model) {
+bool olk_partition_stages(const olk_call *call, olk_model *model) {
     int stages = call->job->ranks[OLK_AXIS_PIPELINE];
     if (stages > 1 && stages > model->block_count)
         return refuse_stages(call, model->block_count);
     double limit = lowest_limit(model, stages);
-    for (int stage = 0, start = 0, end; start < model->block_count; stage++, start = end) {
-        end = end_of_stage(model, start, stages - 1 - stage, limit);
+    int start = 0;
+    for (int stage = 0; start < model->block_count; stage++) {
+        int end = end_of_stage(model, start, stages - 1 - stage, limit);
         for (int block = start; block < end; block++)
             model->blocks[block].stage = stage;
         if (stage == call->job->rank[OLK_AXIS_PIPELINE]) {
             model->first_block = start;
             model->last_block = end - 1;
         }
+        start = end;
     }
-    return stages == 1 || check_ranks_agree(call, model);
+    if (stages == 1)
+        return true;
+    return check_ranks_agree(call, model);
 }
 
 int olk_model_block_stage(const olk_model *model, int block) {
-    return model && model->buckets && block >= 0 && block < model->block_count ? model->blocks[block].stage
-                                                                               : -1;
+    if (!model || !model->buckets || block < 0 || block >= model->block_count)
+        return -1;
+    return model->blocks[block].stage;
 }

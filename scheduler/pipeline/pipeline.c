@@ -78,9 +78,9 @@ static void run_block(const olk_call *call, stage_run *run, const olk_action *pa
         return;
     }
     bool is_last_micro_batch = pass->micro_batch == run->batch->micro_batches - 1;
-    olk_gradients_enter(call, model, block);
+    olk_gradients_before_block(call, model, block);
     olk_block_backward(call, model, block, &slot->micro_batch, &run->gradients, saved);
-    olk_gradients_leave(call, model, block, is_last_micro_batch);
+    olk_gradients_after_block(call, model, block, is_last_micro_batch);
 }
 
 /* Runs the stage's blocks forward or backward. While one computes, the next one's weights are prefetched. */
@@ -91,11 +91,11 @@ static void run_blocks(const olk_call *call, stage_run *run, const olk_action *p
     for (int left = blocks_in_stage(model); left > 0 && olk_ok(call); left--, block += direction) {
         int next = left > 1 ? block + direction : first_block_from(run, pass + 1);
         OLK_TRACED(call->job, block(call, block));
-        olk_weights_open(call, model, block);
+        olk_weights_acquire(call, model, block);
         if (next != NO_BLOCK)
-            olk_weights_hold(call, model, next);
+            olk_weights_prefetch(call, model, next);
         run_block(call, run, pass, block);
-        olk_weights_close(model, block);
+        olk_weights_release(model, block);
         OLK_TRACED(call->job, end(call->job));
     }
 }
@@ -137,7 +137,7 @@ static void run_forward(const olk_call *call, stage_run *run, const olk_action *
     run_blocks(call, run, pass);
     /* The previous backward pass's last reduction has overlapped this pass. Its buffer is freed now, because
      * memory peaks as the next backward pass begins. */
-    olk_gradients_settle(call, run->model);
+    olk_gradients_await_block(call, run->model);
     if (run->forward_only)
         deliver_outputs(call, run, slot);
     else
@@ -228,7 +228,7 @@ static void begin_run(const olk_call *call, stage_run *run, olk_schedule_functio
         run->slots[i].saved =
             olk_host_allocate(call, (size_t)blocks_in_stage(run->model), sizeof(olk_block_saved));
     if (olk_ok(call))
-        olk_weights_hold(call, run->model, first_block_from(run, run->schedule.actions));
+        olk_weights_prefetch(call, run->model, first_block_from(run, run->schedule.actions));
 }
 
 static void end_run(stage_run *run) {
@@ -240,7 +240,7 @@ static void end_run(stage_run *run) {
     free(run->schedule.actions);
     olk_activations_release(run->model->job, &run->activations);
     olk_activations_release(run->model->job, &run->gradients);
-    olk_weights_drop(run->model);
+    olk_weights_release_all(run->model);
 }
 
 static void run_schedule(const olk_call *call, stage_run *run, olk_schedule_function *fill_schedule) {

@@ -14,29 +14,24 @@
 #define CPU_ALLOCATION_RATE 4e9
 #define CUDA_ALLOCATION_RATE 20e9
 
-static int data_ranks(const olk_plan *plan, const olk_planned_layout *layout) {
-    return plan->options.ranks / layout->tensor_ranks / layout->pipeline_ranks;
+int64_t olk_largest_share(const olk_plan *plan, olk_parallel_config config) {
+    return olk_divide_up(plan->batch.rows, olk_parallel_dp(config, plan->options.ranks));
 }
 
-int64_t olk_largest_share(const olk_plan *plan, const olk_planned_layout *layout) {
-    return olk_divide_up(plan->batch.rows, data_ranks(plan, layout));
-}
-
-static olk_job *create_job(const olk_plan *plan, const olk_planned_layout *layout, int stage,
-                           olk_error *error) {
+static olk_job *create_job(const olk_plan *plan, olk_parallel_config config, int stage, olk_error *error) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.device = OLK_DEVICE_META;
     options.threads = plan->hardware.threads;
     options.deterministic = plan->options.deterministic;
-    options.tensor_ranks = layout->tensor_ranks;
-    options.pipeline_ranks = layout->pipeline_ranks;
+    olk_parallel_to_job_options(config, &options);
     options.meta_ranks = plan->options.ranks;
-    options.meta_rank = plan->options.ranks / layout->pipeline_ranks * stage;
+    options.meta_rank = plan->options.ranks / config.pp * stage;
     olk_job *job = olk_job_create(&options, error);
     if (!job)
         return NULL;
     /* Later steps leave more holes than the first, so a layout that only just fits is charged for them. */
     job->pool.most_reserved = plan->hardware.memory - plan->hardware.memory / OLK_HOLES_SHARE;
+    /* Meta imitates the planned device wherever that changes how much memory a step needs. */
     if (plan->kernels)
         job->kernels = plan->kernels;
     if (plan->hardware.logits_chunk_bytes > 0)
@@ -46,8 +41,9 @@ static olk_job *create_job(const olk_plan *plan, const olk_planned_layout *layou
 }
 
 /* Returns a built model, or NULL with the job's error. */
-static olk_model *make_model(const olk_call *call, const olk_plan *plan, const olk_planned_layout *layout) {
-    olk_model_options options = {sizeof options, layout->zero, layout->recompute};
+static olk_model *make_model(const olk_call *call, const olk_plan *plan, olk_parallel_config config) {
+    olk_model_options options = OLK_MODEL_OPTIONS_INIT;
+    olk_parallel_to_model_options(config, &options);
     olk_model *model = plan->options.make(call->job, &options, plan->options.context);
     olk_call checking = olk_call_nested(call);
     if (olk_check_built(&checking, model))
@@ -57,12 +53,12 @@ static olk_model *make_model(const olk_call *call, const olk_plan *plan, const o
     return NULL;
 }
 
-olk_status olk_size_up_model(olk_plan *plan, olk_error *error) {
-    const olk_planned_layout plain = {.tensor_ranks = 1, .pipeline_ranks = 1};
-    olk_job *job = create_job(plan, &plain, 0, error);
+olk_status olk_plan_inspect_model(olk_plan *plan, olk_error *error) {
+    const olk_parallel_config plain = {.tp = 1, .pp = 1};
+    olk_job *job = create_job(plan, plain, 0, error);
     if (!job)
         return error->kind;
-    olk_model *model = make_model(&(olk_call){.job = job, .origin = {.op = "olk_plan_create"}}, plan, &plain);
+    olk_model *model = make_model(&(olk_call){.job = job, .origin = {.op = "olk_plan_create"}}, plan, plain);
     if (model) {
         plan->blocks = model->block_count;
         olk_optimizer *optimizer = olk_optimizer_create(model, plan->options.optimizer);
@@ -75,14 +71,17 @@ olk_status olk_size_up_model(olk_plan *plan, olk_error *error) {
     return olk_job_destroy(job, error);
 }
 
-/* Those in flight, one more that overlaps them, and under ZeRO 2 and 3 one that adds to the sums and is not
- * the last. Then the short one that ends the step, if it has one. */
-static int64_t rehearsed_rows(const olk_plan *plan, const olk_planned_layout *layout, int stage) {
-    int64_t micro_batches = layout->pipeline_ranks - stage + 1 + (layout->zero >= 2);
-    int64_t share = olk_largest_share(plan, layout);
-    if (layout->micro_rows > share / micro_batches)
+/* A steady state needs the micro-batches that are in flight, one more that overlaps them, and under ZeRO 2
+ * and 3 one that adds to the reduced gradients and is not the last. The step's short last micro-batch
+ * follows, if it has one. */
+static int64_t dry_run_samples(const olk_plan *plan, olk_parallel_config config, int stage) {
+    int64_t micro_batches = config.pp - stage + 1;
+    if (config.zero >= 2)
+        micro_batches++;
+    int64_t share = olk_largest_share(plan, config);
+    if (config.micro_batch > share / micro_batches)
         return share;
-    return micro_batches * layout->micro_rows + share % layout->micro_rows;
+    return micro_batches * config.micro_batch + share % config.micro_batch;
 }
 
 /* How long one kind of action has taken. */
@@ -117,7 +116,7 @@ static action_timer take_step(const olk_call *planning, olk_model *model, olk_op
     olk_call call = olk_call_nested(planning);
     olk_cost_model *cost_model = call.job->cost_model;
     for (int i = 0; i < model->bucket_count; i++)
-        olk_weights_publish(&call, model, &model->buckets[i]);
+        olk_weights_gather_updated(&call, model, &model->buckets[i]);
     action_timer timer = {.cost_model = cost_model, .action_began = cost_model->now};
     olk_ensure_totals(&call, &call.job->training->totals);
     olk_local_batch local;
@@ -130,18 +129,17 @@ static action_timer take_step(const olk_call *planning, olk_model *model, olk_op
     return timer;
 }
 
-static olk_stage_times stage_times(const action_timer *timer, const olk_planned_layout *layout,
-                                   int64_t rows) {
+static olk_stage_times stage_times(const action_timer *timer, olk_parallel_config config, int64_t samples) {
     const action_times *forward = &timer->of_kind[OLK_FORWARD], *backward = &timer->of_kind[OLK_BACKWARD];
     const action_times *next = &timer->of_kind[OLK_P2P_WITH_NEXT],
                        *previous = &timer->of_kind[OLK_P2P_WITH_PREVIOUS];
     /* The last micro-batch is not typical: it may be short, and its backward pass waits for the reductions.
      */
-    bool last_is_short = rows % layout->micro_rows != 0;
+    bool last_is_short = samples % config.micro_batch != 0;
     olk_stage_times times = {.forward = last_is_short ? forward->before_last : forward->last,
                              .backward = backward->before_last,
                              .p2p = fmax(next->least, previous->least)};
-    double micro_batches = (double)rows / (double)layout->micro_rows;
+    double micro_batches = (double)samples / (double)config.micro_batch;
     times.once = fmax(0, timer->cost_model->now - micro_batches * (times.forward + times.backward) -
                              (double)(next->count + previous->count) * times.p2p);
     return times;
@@ -152,44 +150,43 @@ static double remapping_seconds(const olk_hardware *hardware, int64_t bytes) {
     return (double)bytes / (hardware->device == OLK_DEVICE_CUDA ? CUDA_ALLOCATION_RATE : CPU_ALLOCATION_RATE);
 }
 
-static void rehearse_model(const olk_call *call, const olk_plan *plan, const olk_planned_layout *layout,
-                           olk_model *model, olk_cost_model *cost_model, olk_rehearsal *result) {
+static void run_model(const olk_call *call, const olk_plan *plan, olk_parallel_config config,
+                      olk_model *model, olk_cost_model *cost_model, olk_dry_run_result *result) {
     olk_job *job = call->job;
     olk_optimizer *optimizer = olk_optimizer_create(model, plan->options.optimizer);
     if (optimizer && job->pool.usage.peak <= plan->hardware.memory) {
-        int64_t rows = rehearsed_rows(plan, layout, job->rank[OLK_AXIS_PIPELINE]);
+        int64_t samples = dry_run_samples(plan, config, job->rank[OLK_AXIS_PIPELINE]);
         olk_batch batch = plan->batch;
-        batch.rows = rows * data_ranks(plan, layout);
-        batch.micro_rows = layout->micro_rows;
+        batch.rows = samples * olk_parallel_dp(config, plan->options.ranks);
+        olk_parallel_to_batch(config, &batch);
         for (int i = 0; i < OLK_MAX_FIELDS; i++)
             batch.fields[i].data = NULL;
         job->cost_model = cost_model;
         action_timer timer = take_step(call, model, optimizer, &batch);
         job->cost_model = NULL;
-        result->times = stage_times(&timer, layout, rows);
+        result->times = stage_times(&timer, config, samples);
         result->times.forward += remapping_seconds(&plan->hardware, job->pool.given_back) /
-                                 (double)olk_divide_up(rows, layout->micro_rows);
+                                 (double)olk_divide_up(samples, config.micro_batch);
     }
     result->memory = job->pool.usage;
     olk_optimizer_destroy(optimizer);
 }
 
-olk_status olk_rehearse(const olk_plan *plan, const olk_planned_layout *layout, int stage,
-                        olk_cost_model cost_model, olk_rehearsal *result, olk_stage_outline *outlines,
-                        olk_error *error) {
-    *result = (olk_rehearsal){0};
+olk_status olk_dry_run(const olk_plan *plan, olk_parallel_config config, int stage, olk_cost_model cost_model,
+                       olk_dry_run_result *result, olk_stage_summary *summaries, olk_error *error) {
+    *result = (olk_dry_run_result){0};
     olk_progress_report(plan->options.progress);
-    olk_job *job = create_job(plan, layout, stage, error);
+    olk_job *job = create_job(plan, config, stage, error);
     if (!job)
         return error->kind;
     olk_call call = {.job = job, .origin = {.op = "olk_plan_create"}};
-    olk_model *model = make_model(&call, plan, layout);
+    olk_model *model = make_model(&call, plan, config);
     if (model) {
-        for (int i = 0; outlines && i < model->block_count; i++) {
-            outlines[model->blocks[i].stage].blocks++;
-            outlines[model->blocks[i].stage].cost += model->blocks[i].cost;
+        for (int i = 0; summaries && i < model->block_count; i++) {
+            summaries[model->blocks[i].stage].blocks++;
+            summaries[model->blocks[i].stage].cost += model->blocks[i].cost;
         }
-        rehearse_model(&call, plan, layout, model, &cost_model, result);
+        run_model(&call, plan, config, model, &cost_model, result);
         plan->options.unmake(model, plan->options.context);
     }
     free(cost_model.ends);

@@ -5,7 +5,7 @@
 
 #include "scheduler/planner/pipeline_time.h"
 
-/* The votes that end a step, which go up and down a tree. */
+/* The small all-reduces that end a step, which go up and down a tree of the ranks. */
 #define VOTE_SECONDS 100e-6
 #define VOTE_SECONDS_A_LEVEL 30e-6
 
@@ -16,27 +16,31 @@ olk_cost_model olk_plan_cost_model(const olk_plan *plan) {
     return cost_model;
 }
 
+bool olk_layout_fits(const olk_plan *plan, const olk_candidate_layout *layout) {
+    return layout->peak_bytes <= plan->hardware.memory;
+}
+
 /* The first stage that is like this one. Those at the ends are like no other. */
-static int first_alike(const olk_stage_outline *outlines, int stages, int stage) {
+static int first_alike(const olk_stage_summary *summaries, int stages, int stage) {
     for (int other = 1; other < stage && stage < stages - 1; other++)
-        if (outlines[other].blocks == outlines[stage].blocks && outlines[other].cost == outlines[stage].cost)
+        if (summaries[other].blocks == summaries[stage].blocks &&
+            summaries[other].cost == summaries[stage].cost)
             return other;
     return stage;
 }
 
-static olk_status rehearse_stages(const olk_plan *plan, const olk_cost_model *cost_model,
-                                  olk_planned_layout *layout, olk_stage_outline *outlines,
-                                  olk_stage_times *times, olk_error *error) {
-    for (int stage = 0; stage < layout->pipeline_ranks && layout->peak_bytes <= plan->hardware.memory;
-         stage++) {
-        int alike = first_alike(outlines, layout->pipeline_ranks, stage);
+static olk_status dry_run_stages(const olk_plan *plan, const olk_cost_model *cost_model,
+                                 olk_candidate_layout *layout, olk_stage_summary *summaries,
+                                 olk_stage_times *times, olk_error *error) {
+    for (int stage = 0; stage < layout->config.pp && olk_layout_fits(plan, layout); stage++) {
+        int alike = first_alike(summaries, layout->config.pp, stage);
         if (alike != stage) {
             times[stage] = times[alike];
             continue;
         }
-        olk_rehearsal result;
-        if (olk_rehearse(plan, layout, stage, *cost_model, &result, stage == 0 ? outlines : NULL, error) !=
-            OLK_OK)
+        olk_dry_run_result result;
+        if (olk_dry_run(plan, layout->config, stage, *cost_model, &result, stage == 0 ? summaries : NULL,
+                        error) != OLK_OK)
             return error->kind;
         times[stage] = result.times;
         if (result.memory.peak > layout->peak_bytes) {
@@ -60,26 +64,33 @@ static double seconds_on_shared_cores(const olk_plan *plan, const olk_stage_time
            hardware->cores;
 }
 
-static olk_status time_step(const olk_plan *plan, const olk_stage_times *times, olk_planned_layout *layout,
+static olk_status time_step(const olk_plan *plan, const olk_stage_times *times, olk_candidate_layout *layout,
                             olk_error *error) {
-    int stages = layout->pipeline_ranks, ranks = plan->options.ranks;
-    double micro_batches = (double)olk_largest_share(plan, layout) / (double)layout->micro_rows, seconds = 0;
+    int stages = layout->config.pp, ranks = plan->options.ranks;
+    double micro_batches =
+        (double)olk_largest_share(plan, layout->config) / (double)layout->config.micro_batch;
+    double seconds = 0;
     olk_status status = olk_pipeline_seconds(times, stages, micro_batches, &seconds, error);
-    layout->step_seconds = fmax(seconds, seconds_on_shared_cores(plan, times, stages, micro_batches)) +
-                           (ranks > 1 ? VOTE_SECONDS + VOTE_SECONDS_A_LEVEL * ceil(log2(ranks)) : 0);
+    layout->step_seconds = fmax(seconds, seconds_on_shared_cores(plan, times, stages, micro_batches));
+    if (ranks > 1)
+        layout->step_seconds += VOTE_SECONDS + VOTE_SECONDS_A_LEVEL * ceil(log2(ranks));
     return status;
 }
 
-olk_status olk_estimate(const olk_plan *plan, olk_cost_model cost_model, olk_planned_layout *layout,
+olk_status olk_estimate(const olk_plan *plan, olk_cost_model cost_model, olk_candidate_layout *layout,
                         olk_error *error) {
     layout->peak_bytes = 0;
-    olk_stage_outline *outlines = calloc((size_t)layout->pipeline_ranks, sizeof *outlines);
-    olk_stage_times *times = calloc((size_t)layout->pipeline_ranks, sizeof *times);
-    olk_status status = outlines && times ? rehearse_stages(plan, &cost_model, layout, outlines, times, error)
-                                          : olk_error_no_host_memory(error);
-    if (times && status == OLK_OK && layout->peak_bytes <= plan->hardware.memory)
+    olk_stage_summary *summaries = calloc((size_t)layout->config.pp, sizeof *summaries);
+    olk_stage_times *times = calloc((size_t)layout->config.pp, sizeof *times);
+    if (!summaries || !times) {
+        free(times);
+        free(summaries);
+        return olk_error_no_host_memory(error);
+    }
+    olk_status status = dry_run_stages(plan, &cost_model, layout, summaries, times, error);
+    if (status == OLK_OK && olk_layout_fits(plan, layout))
         status = time_step(plan, times, layout, error);
     free(times);
-    free(outlines);
+    free(summaries);
     return status;
 }

@@ -8,9 +8,10 @@
 
 #include "io/fs/mapping.h"
 #include "oarlock/plan.h"
+#include "runtime/core/arithmetic.h"
 
 /* SXM boards have NVLink, and the NICs of a DGX host. The others have PCIe, at half its rate on GeForce
- * cards, which copy through the host's memory. A MIG instance has more words at the end of its name, and no
+ * GPUs, which copy through the host's memory. A MIG instance has more words at the end of its name, and no
  * sheet. */
 // clang-format off
 #define KNOWN_GPUS(X)                                                                                        \
@@ -49,14 +50,15 @@ const olk_gpu_sheet *olk_gpu_sheet_named(const char *name) {
     return NULL;
 }
 
-/* The bounds are far from any GPU's figure, and catch one in other units. */
-typedef struct figure {
+/* The bounds are far from any GPU's value, and catch one that is in other units. */
+typedef struct sheet_entry {
     const char *key, *meaning;
     double *value, least, most;
-} figure;
+} sheet_entry;
 
-/* One that has a value already may be absent. */
-static olk_status read_figure(const json_t *root, const figure *wanted, const char *path, olk_error *error) {
+/* A key whose value has a default may be absent. */
+static olk_status read_entry(const json_t *root, const sheet_entry *wanted, const char *path,
+                             olk_error *error) {
     const json_t *given = json_object_get(root, wanted->key);
     if (!given && *wanted->value > 0)
         return OLK_OK;
@@ -71,15 +73,15 @@ static olk_status read_figure(const json_t *root, const figure *wanted, const ch
                          wanted->key, wanted->least, wanted->most, wanted->meaning);
 }
 
-static olk_status refuse_other_keys(json_t *root, const figure *figures, int count, const char *path,
+static olk_status refuse_other_keys(json_t *root, const sheet_entry *entries, int count, const char *path,
                                     olk_error *error) {
     for (void *entry = json_object_iter(root); entry; entry = json_object_iter_next(root, entry)) {
         const char *key = json_object_iter_key(entry);
         char known[256] = "name";
         bool is_known = strcmp(key, known) == 0;
         for (int i = 0; i < count; i++) {
-            is_known |= strcmp(key, figures[i].key) == 0;
-            snprintf(known + strlen(known), sizeof known - strlen(known), ", %s", figures[i].key);
+            is_known = is_known || strcmp(key, entries[i].key) == 0;
+            snprintf(known + strlen(known), sizeof known - strlen(known), ", %s", entries[i].key);
         }
         if (!is_known)
             return olk_error_set(error, OLK_ERROR_PARSE, "%s has \"%.100s\", but a GPU's keys are %s", path,
@@ -90,7 +92,7 @@ static olk_status refuse_other_keys(json_t *root, const figure *figures, int cou
 
 static olk_status read_keys(json_t *root, const char *path, olk_gpu_sheet *sheet, olk_error *error) {
     *sheet = (olk_gpu_sheet){.network_gbit_per_s = USUAL_NETWORK};
-    const figure figures[] = {
+    const sheet_entry entries[] = {
         {"memory_mib", "the total memory in MiB, as nvidia-smi shows it", &sheet->memory_mib, 4096, 1e8},
         {"bf16_tflops", "the peak of bf16 matmuls in TFLOP/s, without sparsity", &sheet->bf16_tflops, 1, 1e6},
         {"f32_tflops", "the peak in f32 in TFLOP/s, without tensor cores", &sheet->f32_tflops, 0.1, 1e6},
@@ -99,10 +101,10 @@ static olk_status read_keys(json_t *root, const char *path, olk_gpu_sheet *sheet
          0.1, 1e6},
         {"network_gbit_per_s", "one GPU's share of the network, in Gb/s each way", &sheet->network_gbit_per_s,
          1e-3, 1e6}};
-    const int count = sizeof figures / sizeof *figures;
-    olk_status status = refuse_other_keys(root, figures, count, path, error);
+    const int count = COUNT_OF(entries);
+    olk_status status = refuse_other_keys(root, entries, count, path, error);
     for (int i = 0; i < count && status == OLK_OK; i++)
-        status = read_figure(root, &figures[i], path, error);
+        status = read_entry(root, &entries[i], path, error);
     if (status != OLK_OK)
         return status;
     const char *name = json_string_value(json_object_get(root, "name"));
@@ -124,11 +126,12 @@ static olk_status parse(const olk_mapping *file, olk_gpu_sheet *sheet, olk_error
     if (!root)
         return olk_error_set(error, OLK_ERROR_PARSE, "%s is not JSON in UTF-8: line %d, column %d: %s",
                              file->path, problem.line, problem.column, problem.text);
-    olk_status status =
-        json_is_object(root)
-            ? read_keys(root, file->path, sheet, error)
-            : olk_error_set(error, OLK_ERROR_PARSE, "%s holds a JSON list, where one GPU's object is needed",
-                            file->path);
+    olk_status status;
+    if (json_is_object(root))
+        status = read_keys(root, file->path, sheet, error);
+    else
+        status = olk_error_set(error, OLK_ERROR_PARSE,
+                               "%s holds a JSON list, where one GPU's object is needed", file->path);
     json_decref(root);
     return status;
 }

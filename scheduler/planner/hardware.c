@@ -1,4 +1,4 @@
-/* The rates and memory that plans are made with. */
+/* The hardware that a plan is made for: its memory and its rates, from a GPU's data sheet or from a job. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,7 +14,7 @@
 #define GPUS_A_HOST 8
 #define BYTES_A_GIGABIT 0.125e9
 
-/* For a GPU with no sheet: a middling card on PCIe. Only the ratios choose a layout. */
+/* For a GPU with no sheet: a middling GPU on PCIe. Only the ratios choose a layout. */
 static const olk_gpu_sheet assumed_gpu = {.f32_tflops = 40,
                                           .bf16_tflops = 150,
                                           .memory_gb_per_s = 800,
@@ -41,8 +41,13 @@ static void take_rates(const olk_gpu_sheet *sheet, olk_hardware *hardware) {
 }
 
 static olk_status describe_hosts_of(const olk_gpu_sheet *sheet, olk_hardware *hardware, olk_error *error) {
-    olk_hardware ours = {sizeof ours,          OLK_DEVICE_CUDA,     GPUS_A_HOST,      .threads = 1,
-                         .cores = GPUS_A_HOST, .gpus = GPUS_A_HOST, .fast_bf16 = true};
+    olk_hardware ours = {.size = sizeof ours,
+                         .device = OLK_DEVICE_CUDA,
+                         .ranks_per_host = GPUS_A_HOST,
+                         .threads = 1,
+                         .cores = GPUS_A_HOST,
+                         .gpus = GPUS_A_HOST,
+                         .fast_bf16 = true};
     take_rates(sheet, &ours);
     ours.memory = olk_memory_less_margin(ours.device_memory - OLK_GPU_RESERVE);
     ours.logits_chunk_bytes = olk_gpu_logits_chunk_bytes(ours.device_memory);
@@ -66,16 +71,22 @@ olk_status olk_hardware_read(const char *path, olk_hardware *hardware, olk_error
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "the path is NULL");
     olk_gpu_sheet sheet;
     olk_status status = olk_gpu_sheet_read(path, &sheet, error);
-    return status == OLK_OK ? describe_hosts_of(&sheet, hardware, error) : status;
+    if (status != OLK_OK)
+        return status;
+    return describe_hosts_of(&sheet, hardware, error);
+}
+
+static double rate_of_isa(const char *isa) {
+    if (strcmp(isa, "avx512") == 0)
+        return AVX512_RATE;
+    return strcmp(isa, "avx2") == 0 ? AVX2_RATE : BASELINE_RATE;
 }
 
 static void assume_cpu_rates(olk_hardware *hardware) {
     const char *isa;
     bool fast_bf16;
     olk_cpu_kernels(&isa, &fast_bf16);
-    hardware->f32_rate = strcmp(isa, "avx512") == 0 ? AVX512_RATE
-                         : strcmp(isa, "avx2") == 0 ? AVX2_RATE
-                                                    : BASELINE_RATE;
+    hardware->f32_rate = rate_of_isa(isa);
     hardware->bf16_rate = hardware->f32_rate * (fast_bf16 ? FAST_BF16_GAIN : 1);
     hardware->memory_rate = CPU_MEMORY_RATE;
     hardware->link_rate = CPU_LINK_RATE;

@@ -4,7 +4,8 @@
 
 #include "scheduler/planner/dry_run.h"
 
-/* Follows the stages' real schedules. `micro_batches` is a fraction if the last one is short. */
+/* Simulates the stages' real 1F1B schedules, which includes the pipeline's bubble. `micro_batches` is a
+ * fraction if the last one is short. */
 olk_status olk_pipeline_seconds(const olk_stage_times *times, int stages, double micro_batches,
                                 double *seconds, olk_error *error);
 

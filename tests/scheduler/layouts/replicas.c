@@ -101,7 +101,7 @@ static void drifted_weights_are_not_saved(void **state) {
 static void drifted_masters_and_moments_are_not_saved(void **state) {
     (void)state;
     assert_save_is_refused("masters", OLK_BF16, "the master weights");
-    assert_save_is_refused("moments", OLK_F32, "the optimizer's variances");
+    assert_save_is_refused("moments", OLK_F32, "the optimizer's exp_avg_sq values");
 }
 
 static void masters_with_no_replica_must_match_their_weights(void **state) {
