@@ -1,3 +1,4 @@
+/* The argument checks that ops share: dtypes, shapes, axes and the bounds of indexes. */
 #include "ops/checks.h"
 
 #include <inttypes.h>
@@ -30,7 +31,8 @@ olk_value olk_optional_operand(const olk_call *call, olk_tensor *tensor, const c
     return tensor ? olk_operand(call, tensor, name, like) : (olk_value){0};
 }
 
-/* The slow way, which waits for the device: for values whose bounds are unknown, or seem wrong. */
+/* The slow path, which waits for the device. It is used when a value's bounds are unknown, or are outside the
+ * allowed range. */
 static void check_each_index(const olk_call *call, const olk_value *value, const char *name, int64_t lowest,
                              int64_t end) {
     int64_t count = olk_shape_count(value->shape);
@@ -53,11 +55,11 @@ olk_value olk_indexes(olk_call *call, olk_tensor *tensor, const char *name, int6
     for (int axis = 0; axis < OLK_MESH_AXES; axis++)
         if (value.placements.along[axis].placement == OLK_PARTIAL)
             olk_fail(call, OLK_ERROR_PLACEMENT,
-                     "%s is partial on the %s axis; olk_redistribute completes a partial sum", name,
+                     "%s is partial on the %s axis; olk_redistribute all-reduces a partial sum", name,
                      olk_axis_name(axis));
     if (!olk_ok(call))
         return (olk_value){0};
-    end = end > INT32_MAX ? (int64_t)INT32_MAX + 1 : end;
+    end = olk_min_i64(end, (int64_t)INT32_MAX + 1);
     const olk_storage *storage = value.storage;
     if (!storage->contents.ids.known || storage->contents.ids.lowest < lowest ||
         storage->contents.ids.highest >= end)
@@ -87,7 +89,8 @@ bool olk_check_axis(const olk_call *call, const olk_value *value, int *axis) {
     if (*axis < -dims || *axis >= dims)
         return olk_fail(call, OLK_ERROR_AXIS, "input %s has no axis %d",
                         OLK_SHAPE_TEXT(olk_whole_shape(value)), *axis);
-    *axis += *axis < 0 ? dims : 0;
+    if (*axis < 0)
+        *axis += dims;
     return olk_ok(call);
 }
 

@@ -1,5 +1,5 @@
-/* All that the file of an op needs. An op checks its arguments, places them by the sharding rule, launches
- * its kernels, and records its backward function on the tape. */
+/* Everything that an op's source file needs. Each op does four things: it checks its arguments, places them
+ * by the sharding rule, launches its kernels, and records its backward function on the autograd tape. */
 #ifndef OLK_OPS_OP_H
 #define OLK_OPS_OP_H
 
@@ -9,12 +9,13 @@
 #include "ops/autograd/gradient.h"
 #include "ops/checks.h"
 #include "ops/kernels/launch.h"
+#include "ops/kernels/maths_scalar.h"
 #include "ops/shape/copy.h"
 #include "ops/sharding/redistribute.h"
 #include "ops/sharding/rule.h"
 #include "runtime/tensor/shape.h"
 
-/* What an op returns once it has failed. */
+/* An absent value: what an op returns once it has failed, and what stands for an optional operand. */
 #define OLK_NO_VALUE ((olk_value){0})
 
 #endif

@@ -1,10 +1,10 @@
-/* GELU and SwiGLU. */
+/* The cpu kernels for GELU and SwiGLU, forward and backward. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/indexing.h"
 
 #define ACTIVATION_COST 4
 
-/* Inlined with constant functions, which leaves loops that vectorise. */
+/* This is inlined with constant functions, which leaves loops that vectorise. */
 INLINE void activate(float *out, float *rematerialized, const float *x, const float *d_out, int64_t count,
                      float value(float), float slope(float)) {
     if (rematerialized) {
@@ -52,7 +52,7 @@ olk_result ISA(gelu)(olk_device *device, const olk_gelu_args *args, void *scratc
     return OLK_DONE;
 }
 
-/* How many of a share's elements from `at` to take at once, without leaving their run. */
+/* Returns how many elements from `at` can be taken at once without crossing a gap between runs. */
 INLINE int64_t span_at(olk_runs runs, olk_share share, int64_t at) {
     int64_t span = olk_min_i64(SPAN, share.end - at);
     return runs.gap ? olk_min_i64(span, runs.length - at % runs.length) : span;

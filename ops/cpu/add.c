@@ -1,4 +1,5 @@
-/* Addition with a repeated operand, and the column sums that are its gradient. */
+/* The cpu kernels for adding a residual or a broadcast bias, and for the column sums that are a bias's
+ * gradient. */
 #include "ops/cpu/floats.h"
 
 static void add_elements(const void *context, olk_share share) {
@@ -20,7 +21,7 @@ olk_result ISA(add)(olk_device *device, const olk_add_args *args, void *scratch)
     return OLK_DONE;
 }
 
-/* Summing this many rows apart keeps the rounding error of a long column small. */
+/* Summing the rows in groups of this many keeps the rounding error of a long column small. */
 #define ROWS_IN_A_SUBTOTAL 64
 
 static void sum_columns(const void *context, olk_share share) {

@@ -1,4 +1,5 @@
-/* Attention's forward pass, with a running softmax over blocks of keys. */
+/* The forward pass of attention on cpu, in the manner of FlashAttention: each block of queries visits the
+ * keys one block at a time, and keeps an online softmax, so the full score matrix never exists. */
 #include <float.h>
 
 #include "ops/cpu/attention_blocks.h"
@@ -8,11 +9,11 @@ typedef struct forward_job {
     int64_t parts;
 } forward_job;
 
-/* A worker's arrays, and the softmax so far. */
+/* A worker's arrays, and the online softmax's running maximum and sum for each query. */
 typedef struct forward_state {
     float *scores;        /* [KEY_BLOCK, QUERY_BLOCK] */
-    float *queries, *out; /* [width, QUERY_BLOCK] */
-    float *keys, *values; /* [keys, width] */
+    float *queries, *out; /* [head_dim, QUERY_BLOCK] */
+    float *keys, *values; /* [keys, head_dim] */
     float row_maxes[QUERY_BLOCK], sums[QUERY_BLOCK];
 } forward_state;
 
@@ -20,8 +21,8 @@ static int64_t forward_floats(const olk_attention_args *args) {
     return (KEY_BLOCK + 2 * args->head_dim) * QUERY_BLOCK + 2 * args->keys * args->head_dim;
 }
 
-/* For one vector of queries: turns the scores into weights against the highest score so far, and rescales
- * what earlier keys gave. */
+/* One step of the online softmax, for one SIMD vector of queries. It turns the scores into exp(score -
+ * running maximum), and rescales what earlier keys contributed if that maximum has risen. */
 static void advance_softmax(forward_state *state, int64_t head_dim, int64_t keys, int64_t lane) {
     float row_maxes[OLK_LANES], rescales[OLK_LANES], sums[OLK_LANES] = {0};
     float *scores = state->scores + lane, *out = state->out + lane;
@@ -67,7 +68,7 @@ static void attend_block(const olk_attention_args *args, forward_state *state, c
     pack_scaled_queries(state->queries, args, queries);
     memset(state->out, 0, args->head_dim * QUERY_BLOCK * sizeof(float));
     for (int i = 0; i < QUERY_BLOCK; i++) {
-        /* Not -inf, which would give NaN for a query that sees nothing of its first block. */
+        /* Starting from -inf would give NaN for a query whose first block of keys is all masked. */
         state->row_maxes[i] = -FLT_MAX;
         state->sums[i] = 0;
     }

@@ -1,5 +1,10 @@
-/* Attention's backward pass, which computes each block's weights again from the saved log sums. A worker sums
- * the gradients of its keys and values in its own scratch, so nothing depends on the threads' timing. */
+/* The backward pass of attention on cpu. As in FlashAttention, it recomputes each block's probabilities P
+ * from the saved log-sum-exp, and then:
+ *
+ *     dV = P' dO    dS = P * (dO V' - delta) * scale    dQ = dS K    dK = dS' Q
+ *
+ * where ' is the transpose and delta = rowsum(dO * O). Each worker sums dK and dV in its own scratch, so no
+ * result depends on the threads' timing. */
 #include "ops/cpu/attention_blocks.h"
 #include "ops/cpu/floats.h"
 
@@ -9,16 +14,16 @@ typedef struct backward_job {
     void *scratch;
 } backward_job;
 
-/* A worker's arrays. A row that is read as vectors is `padded` floats long. */
+/* A worker's arrays. A row that is read as SIMD vectors is padded to `padded` floats. */
 typedef struct backward_state {
     int64_t padded;
     float *d_keys, *d_values;           /* [keys, padded], one after the other */
     float *probs, *d_scores;            /* [KEY_BLOCK, QUERY_BLOCK] */
-    float *queries, *d_out, *d_queries; /* [width, QUERY_BLOCK] */
+    float *queries, *d_out, *d_queries; /* [head_dim, QUERY_BLOCK] */
     float *query_rows, *d_out_rows;     /* [QUERY_BLOCK, padded] */
-    float *keys, *values;               /* [keys, width] */
+    float *keys, *values;               /* [keys, head_dim] */
     float lse[QUERY_BLOCK];
-    float deltas[QUERY_BLOCK]; /* under the weights; it equals d_out . out */
+    float deltas[QUERY_BLOCK]; /* d_out . out for each query */
 } backward_state;
 
 static int64_t padded_head_dim(const olk_attention_args *args) {
@@ -65,7 +70,7 @@ static void load_query_block(const olk_attention_backward_args *args, backward_s
     }
 }
 
-/* Turns scores into weights, and the weights' gradients into those of q.k. */
+/* Turns the scores into probabilities, and the probabilities' gradients into the gradients of q.k. */
 static void differentiate_softmax(backward_state *state, float scale, const key_block *keys) {
     int64_t lane = keys->lane, end = keys->end_lane;
     for (int64_t key = 0; key < keys->count; key++) {
@@ -79,7 +84,7 @@ static void differentiate_softmax(backward_state *state, float scale, const key_
     }
 }
 
-/* sums[keys->first + key, :] += the sum over the queries of weights[key, query] * rows[query, :]. */
+/* sums[keys->first + key, :] += the sum over the queries of probs[key, query] * rows[query, :]. */
 static void add_weighted_queries(float *sums, const float *rows, const float *probs, int64_t padded,
                                  const query_block *queries, const key_block *keys) {
     block_gemm gemm = {.c = sums + keys->first * padded,
@@ -143,7 +148,8 @@ static void differentiate_tasks(const void *context, olk_share share) {
     }
 }
 
-/* With several parts to a KV head each task had a worker to itself, whose scratch still holds its sums. */
+/* Adds up dK and dV when a KV head was split into several tasks. Each task had a worker to itself, whose
+ * scratch still holds its sums. */
 static void join_parts(const void *context, olk_share share) {
     const backward_job *job = context;
     const olk_attention_args *forward = &job->args->forward;

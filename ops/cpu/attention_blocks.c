@@ -1,8 +1,11 @@
+/* The tiling that both passes of cpu attention share: splitting the work among threads, skipping masked
+ * blocks of keys, masking the rest, and packing blocks as f32. */
 #include "ops/cpu/attention_blocks.h"
 
 #include "ops/cpu/floats.h"
 
-/* Keys at a time among a block's own queries: the fewer, the less is computed only to be masked. */
+/* The block size for keys on the causal diagonal. A smaller block wastes less work on scores that are then
+ * masked. */
 #define DIAGONAL_BLOCK 16
 
 static int64_t blocks_of_kv_head(const olk_attention_args *args) {
@@ -17,12 +20,12 @@ attention_split split_attention(const olk_device *device, const olk_attention_ar
     olk_work work = {kv_heads * parts, blocks / parts * block_cost, private_floats};
     if (olk_work_workers(device, work) == work.items)
         return (attention_split){work, parts};
-    return (attention_split){{kv_heads, blocks * block_cost, private_floats}, 1};
+    return (attention_split){.work = {kv_heads, blocks * block_cost, private_floats}, .parts = 1};
 }
 
 bool find_query_block(const olk_attention_args *args, int64_t parts, int64_t task, int64_t index,
                       query_block *queries) {
-    /* Parts take blocks by turns, since later queries see more keys. */
+    /* Blocks are dealt out round-robin, because later queries attend to more keys. */
     int64_t number = index * parts + task % parts, group = args->heads / args->kv_heads;
     if (number >= blocks_of_kv_head(args))
         return false;
@@ -38,7 +41,8 @@ bool find_query_block(const olk_attention_args *args, int64_t parts, int64_t tas
     return true;
 }
 
-/* False only if no key is in a query's document. Packed rows number theirs in order, which makes it exact. */
+/* Returns false only if no key is in any query's document. Packed sequences number their documents in order,
+ * which makes this test exact. */
 static bool may_share_a_document(const olk_attention_args *args, const query_block *queries,
                                  const key_block *keys) {
     int32_t lowest = INT32_MAX, highest = INT32_MIN, shared = 0;
@@ -52,7 +56,7 @@ static bool may_share_a_document(const olk_attention_args *args, const query_blo
     return shared;
 }
 
-/* No window is the same as one that holds every key. */
+/* Having no sliding window is the same as having one that covers every key. */
 static int64_t window_of(const olk_attention_args *args) {
     return args->window ? olk_min_i64(args->window, args->keys) : args->keys;
 }
@@ -108,7 +112,7 @@ void mask_scores(float *scores, const olk_attention_args *args, const query_bloc
                  const key_block *keys) {
     int first_lane = (int)keys->lane, end_lane = (int)keys->end_lane;
     for (int64_t key = keys->first; key < keys->first + keys->count; key++, scores += QUERY_BLOCK) {
-        /* The lanes from `low` and below `high` have this key in their window. */
+        /* The queries in lanes `low` to `high - 1` may attend to this key. */
         int low = (int)olk_clamp(key - queries->position, 0, QUERY_BLOCK);
         int high = (int)olk_clamp(key - queries->position + window_of(args), 0, QUERY_BLOCK);
         if (low <= first_lane && high >= end_lane && !args->documents)

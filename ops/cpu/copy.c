@@ -1,4 +1,4 @@
-/* Strided copies, with conversion. */
+/* The cpu kernel for strided copies and casts. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/maths_scalar.h"
 
@@ -17,7 +17,7 @@ static void copy_dense_floats(const olk_copy_args *args, int64_t to, int64_t fro
     }
 }
 
-/* Inlined with a constant `size`, each memcpy is one move. */
+/* This is inlined with a constant `size`, so that each memcpy is one move. */
 INLINE void move_elements(char *to, int64_t to_step, const char *from, int64_t from_step, int64_t count,
                           int64_t size) {
     for (int64_t i = 0; i < count; i++)

@@ -1,10 +1,10 @@
-/* Dropout, whose mask is made again for the gradient. */
+/* The cpu kernel for dropout. The backward pass runs the same kernel, which draws the same mask again. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/indexing.h"
 
 #define DROPOUT_COST 8
 
-/* The random words for `count` elements from `element`, a multiple of 4. */
+/* Draws the random words for `count` elements, starting at `element`, which is a multiple of 4. */
 static void draw_words(uint32_t *restrict words, uint64_t key, int64_t sample, int64_t element,
                        int64_t count) {
     for (int64_t i = 0; i < olk_divide_up(count, 4); i++) {

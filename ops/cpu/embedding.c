@@ -1,4 +1,4 @@
-/* Table lookups and their gradient. */
+/* The cpu kernels for the embedding lookup and its gradient. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/indexing.h"
 
@@ -20,7 +20,8 @@ olk_result ISA(embedding)(olk_device *device, const olk_embedding_args *args, vo
     return OLK_DONE;
 }
 
-/* Workers share out the columns, so that repeated ids add up in order. */
+/* Each worker takes a range of columns, so that the gradients of a repeated id add up in a fixed order with
+ * no atomics. */
 static void scatter_columns(const void *context, olk_share share) {
     const olk_embedding_backward_args *args = context;
     float buffer[SPAN];

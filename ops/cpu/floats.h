@@ -1,11 +1,11 @@
-/* Kernels compute on runs of floats. An f32 array is used where it lies, and a bf16 one passes through a
- * buffer that stays in the cache, so each loop is written and compiled once for both. */
+/* Helpers that let a kernel be written once for f32 and bf16. Kernels compute on spans of floats. An f32
+ * array is used in place, and a bf16 array is converted through a small buffer that stays in the cache. */
 #ifndef OLK_OPS_CPU_FLOATS_H
 #define OLK_OPS_CPU_FLOATS_H
 
 #include "ops/cpu/isa.h"
 
-/* The floats in a buffer on the stack. */
+/* The number of floats in one such buffer, which lives on the stack. */
 #define SPAN 512
 
 /* buffer[i] = array[first + i]. */
@@ -20,7 +20,7 @@ INLINE void load_floats(float *restrict buffer, olk_dtype dtype, const void *arr
         buffer[i] = olk_from_bf16(((const uint16_t *)array)[first + i]);
 }
 
-/* The same values, to read: in `buffer` only if they needed converting. */
+/* Returns the same values for reading. They are in `buffer` only if they had to be converted. */
 INLINE const float *input_floats(float *buffer, olk_dtype dtype, const void *array, int64_t first,
                                  int64_t count) {
     if (dtype == OLK_F32)
@@ -29,7 +29,7 @@ INLINE const float *input_floats(float *buffer, olk_dtype dtype, const void *arr
     return buffer;
 }
 
-/* Where to compute the values that store_floats will then put at array[first]. */
+/* Returns where to compute the values that store_floats will then put at array[first]. */
 INLINE float *output_floats(float *buffer, olk_dtype dtype, void *array, int64_t first) {
     return dtype == OLK_F32 ? (float *)array + first : buffer;
 }
@@ -67,8 +67,8 @@ INLINE float sum_of_lanes(vector lanes) {
     return sum;
 }
 
-/* The sum of a[i] * b[i], or of a[i] if `b` is NULL, in an order that does not depend on the addresses. Four
- * running sums hide the latency of an addition. */
+/* Returns the sum of a[i] * b[i], or of a[i] if `b` is NULL, in an order that does not depend on the
+ * addresses. Four accumulators hide the latency of an addition. */
 INLINE float dot_product(const float *a, const float *b, int64_t count) {
     vector sums[4] = {{0}}, ones = (vector){0} + 1.0f;
     int64_t i = 0;

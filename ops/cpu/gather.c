@@ -1,7 +1,8 @@
+/* The cpu kernels for gather and for its gradient, a scatter-add. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/indexing.h"
 
-/* Inlined with a constant `size`, so that copying an element is one move. */
+/* This is inlined with a constant `size`, so that copying an element is one move. */
 INLINE void gather_runs_of(const olk_gather_args *args, olk_share share, int64_t size) {
     const olk_gather_indexing *indexing = &args->indexing;
     int64_t inner = indexing->inner, outer = share.first / indexing->count, i = share.first % indexing->count;
@@ -20,8 +21,11 @@ INLINE void gather_runs_of(const olk_gather_args *args, olk_share share, int64_t
                     memcpy(out + j * size, input + (entry * inner + j) * size, size);
             }
         }
-        outer += ++i == indexing->count;
-        i = i == indexing->count ? 0 : i;
+        i++;
+        if (i == indexing->count) {
+            i = 0;
+            outer++;
+        }
     }
 }
 
@@ -59,7 +63,7 @@ static void scatter_span(const olk_gather_backward_args *args, int64_t outer, in
     }
 }
 
-/* Workers share out the lines along the axis, so that repeated indexes add up in order. */
+/* Each worker takes whole lines along the indexed axis, so that repeated indexes add up in a fixed order. */
 static void scatter_lines(const void *context, olk_share share) {
     const olk_gather_backward_args *args = context;
     int64_t inner = args->indexing.inner;

@@ -1,3 +1,4 @@
+/* The cpu kernel for the hash of ops/kernels/hash_scalar.h, which checks that replicas agree. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/hash_scalar.h"
 
@@ -12,7 +13,7 @@ INLINE uint64_t sum_terms(const char *bytes, int64_t first_word, int64_t words) 
     return sum;
 }
 
-/* The share counts spans, so that each starts at a whole word. */
+/* The work items are spans, so that each worker starts on a 64-bit word. */
 static void hash_spans(const void *context, olk_share share) {
     const olk_hash_args *args = context;
     const int64_t in_word = args->dtype == OLK_BF16 || args->rounds ? 4 : 2;

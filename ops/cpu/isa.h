@@ -1,5 +1,5 @@
-/* For the sources that are compiled once for each instruction set. The build defines OLK_ISA, its name, and
- * OLK_LANES, the floats in one of its vectors. */
+/* Support for the sources that are compiled once for each instruction set (ISA). The build defines OLK_ISA,
+ * the set's name, and OLK_LANES, the number of floats in one of its SIMD vectors. */
 #ifndef OLK_OPS_CPU_ISA_H
 #define OLK_OPS_CPU_ISA_H
 
@@ -20,7 +20,7 @@ OLK_KERNELS(DECLARE_KERNEL)
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* May lie wherever a float may. */
+/* A SIMD vector of floats, which needs only the alignment of a float. */
 typedef float vector
     __attribute__((vector_size(OLK_LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
 

@@ -1,5 +1,5 @@
-/* Elementwise functions. Operands that are strided, repeated or not f32 are gathered into buffers a span at a
- * time, so each function has one loop, over plain floats. */
+/* The cpu kernel for elementwise functions. Operands that are strided, broadcast or not f32 are gathered into
+ * buffers one span at a time, so each function needs only one loop, over plain floats. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/maths_scalar.h"
 
@@ -26,8 +26,8 @@ static void gather_run(float *buffer, const olk_map_operand *operand, int64_t at
     }
 }
 
-/* An operand's values for out[first] and on: where they lie if they can be used there, or else in `buffer`.
- */
+/* Returns an operand's values for out[first] onward: in place if they are contiguous f32, and otherwise in
+ * `buffer`. */
 static const float *gather(float *buffer, const olk_map_args *args, const olk_map_operand *operand,
                            int64_t first, int64_t count) {
     int last = args->dims - 1;
@@ -83,6 +83,7 @@ static void apply_fast(const olk_map_args *args, float *out, const float *xs, co
         out[i] = (value);                                                                                    \
         break;
 
+/* The fast forms return NaN for arguments that they cannot handle, so libm computes those elements again. */
 static void redo_nans(int function, float *out, const float *xs, const float *ys, const float *zs,
                       int count) {
     const bool fast = false;
@@ -138,6 +139,9 @@ static void map_exactly(const void *context, olk_share share) {
 olk_result ISA(map)(olk_device *device, const olk_map_args *args, void *scratch) {
     bool exact = olk_map_is_exact(args);
     olk_work work = {args->count, exact || uses_libm(args) ? LIBM_COST : 1, 0};
-    olk_work_run(device, work, exact ? map_exactly : map_floats, args, scratch);
+    if (exact)
+        olk_work_run(device, work, map_exactly, args, scratch);
+    else
+        olk_work_run(device, work, map_floats, args, scratch);
     return OLK_DONE;
 }

@@ -1,31 +1,35 @@
-/* Matmul: oneDNN's where that is the faster, and otherwise a packed one in the manner of Goto and van de
- * Geijn. Six rows of a stay in the first-level cache while a block of b streams past them from the second.
- * Packing also converts, so bf16 costs no more than f32. */
+/* The cpu GEMM. It uses oneDNN where that is faster, and otherwise a packed, cache-blocked GEMM in the manner
+ * of Goto and van de Geijn, and of BLIS.
+ *
+ * The operands are copied (packed) into contiguous panels. Six rows of a then stay in the L1 cache while a
+ * block of b streams past them from L2, and the micro-kernel in tile.c keeps its tile of c in registers.
+ * Packing also converts to f32, so bf16 costs no more than f32. */
 #include "ops/cpu/floats.h"
 #include "ops/cpu/onednn.h"
 #include "ops/cpu/tile.h"
 #include "ops/kernels/indexing.h"
 
-#define BLOCK_DEPTH 256 /* of k */
-#define BLOCK_COLUMNS                                                                                        \
-    128 /* of b: with the depth, a quarter of a small second-level cache, which may be shared */
-#define PATCH_ROWS 1536    /* of c, among which the cost of packing b is shared */
-#define PATCH_COLUMNS 1024 /* of a bf16 c, whose f32 sums wait in scratch */
+/* The blocking, with BLIS's names in brackets. A packed block of b takes a quarter of a small L2 cache, which
+ * another thread may share. */
+#define BLOCK_DEPTH 256    /* of k (KC) */
+#define BLOCK_COLUMNS 128  /* of b (NC) */
+#define PATCH_ROWS 1536    /* of c (MC), over which the cost of packing b is spread */
+#define PATCH_COLUMNS 1024 /* of a bf16 c, whose f32 accumulators wait in scratch */
 
-/* Workers share out c's longer side in units that hold whole tiles either way. */
+/* Workers split c's longer side, in units that are a whole number of tiles in either direction. */
 #define SHARE_UNIT (3 * TILE_COLUMNS)
 
-/* Milliseconds of work, beside which starting a team for each product of a batch costs nothing. */
+/* This is milliseconds of work, beside which a parallel region for each matmul of a batch costs nothing. */
 #define LARGE_MATMUL_COST (1 << 22)
 
-/* A part of c, and the f32 sums for it. */
+/* A rectangle of c, and its f32 accumulators. */
 typedef struct patch {
     int64_t top, left, rows, columns;
     float *sums;
     int64_t stride;
 } patch;
 
-/* A run of k, and packed copies of the operands over it. */
+/* A block of k, and the packed copies of both operands over it. */
 typedef struct k_block {
     int64_t first, depth;
     const float *a;
@@ -33,28 +37,31 @@ typedef struct k_block {
     float *b;
 } k_block;
 
-/* The size of the fewest equal parts, in whole units, that are within `limit`. */
+/* Splits `count` into the fewest equal parts that are within `limit`, and returns their size, rounded up to
+ * `unit`. */
 static int64_t even_part(int64_t count, int64_t limit, int64_t unit) {
     return olk_round_up(olk_divide_up(count, olk_divide_up(count, limit)), unit);
 }
 
-/* The part of an operand, as it is stored, that has `count` of c's rows or columns from `first`. */
+/* Returns the stored block of an operand that covers this block of k, and `count` of c's rows or columns from
+ * `first`. */
 static block operand_block(olk_dtype dtype, const void *array, int64_t stride, bool k_is_outer, int64_t first,
-                           int64_t count, const k_block *run) {
-    return k_is_outer ? (block){dtype, array, run->first * stride + first, stride, run->depth, count}
-                      : (block){dtype, array, first * stride + run->first, stride, count, run->depth};
+                           int64_t count, const k_block *k_range) {
+    if (k_is_outer)
+        return (block){dtype, array, k_range->first * stride + first, stride, k_range->depth, count};
+    return (block){dtype, array, first * stride + k_range->first, stride, count, k_range->depth};
 }
 
-/* Cuts `from` into panels of [from.rows, width], the last one padded with zeros. It takes several rows at a
- * time so that it writes whole cache lines, and is inlined with a constant `width` so that each copy is a few
- * moves. */
-INLINE void pack_panels(float *to, block from, int64_t width) {
+/* Packs `from` into panels of [from.rows, panel_columns], and pads the last panel with zeros. It takes
+ * several rows at a time so that it writes whole cache lines. It is inlined with a constant `panel_columns`,
+ * so that each copy is a few moves. */
+INLINE void pack_panels(float *to, block from, int64_t panel_columns) {
     enum {
         ROWS_AT_ONCE = 8,
         COLUMNS_AT_ONCE = 384
     };
     float buffers[ROWS_AT_ONCE][COLUMNS_AT_ONCE];
-    int64_t full = from.columns / width * width;
+    int64_t full = from.columns / panel_columns * panel_columns;
     for (int64_t top = 0; top < from.rows; top += ROWS_AT_ONCE) {
         int64_t count = olk_min_i64(ROWS_AT_ONCE, from.rows - top);
         for (int64_t left = 0; left < full; left += COLUMNS_AT_ONCE) {
@@ -66,51 +73,53 @@ INLINE void pack_panels(float *to, block from, int64_t width) {
                 rows[i] = input_floats(buffers[i], from.dtype, from.array,
                                        from.first + (top + i) * from.stride + left, span);
             }
-            for (int64_t column = 0; column < span; column += width)
+            for (int64_t column = 0; column < span; column += panel_columns)
                 for (int64_t i = 0; i < count; i++)
-                    memcpy(to + (left + column) * from.rows + (top + i) * width, rows[i] + column,
-                           width * sizeof(float));
+                    memcpy(to + (left + column) * from.rows + (top + i) * panel_columns, rows[i] + column,
+                           panel_columns * sizeof(float));
         }
     }
     from.first += full;
     from.columns -= full;
     if (from.columns)
-        pack(to + full * from.rows, width, width, from);
+        pack(to + full * from.rows, panel_columns, panel_columns, from);
 }
 
 static bool packs_a(const olk_matmul_args *args) {
     return args->transpose_a || args->dtype != OLK_F32;
 }
 
-/* Sets where the tiles find a: a strip of TILE_ROWS rows is contiguous, unless a can be read where it lies.
- */
-static void pack_a(const olk_matmul_args *args, const patch *part, k_block *run, float *scratch) {
-    block from =
-        operand_block(args->dtype, args->a, args->a_stride, args->transpose_a, part->top, part->rows, run);
-    run->a = packs_a(args) ? scratch : (const float *)args->a + from.first;
-    run->a_stride = packs_a(args) ? run->depth : from.stride;
+/* Packs a so that each strip of TILE_ROWS rows is contiguous, unless the micro-kernel can read it in
+ * place. */
+static void pack_a(const olk_matmul_args *args, const patch *part, k_block *k_range, float *scratch) {
+    block from = operand_block(args->dtype, args->a, args->a_stride, args->transpose_a, part->top, part->rows,
+                               k_range);
+    k_range->a = packs_a(args) ? scratch : (const float *)args->a + from.first;
+    k_range->a_stride = packs_a(args) ? k_range->depth : from.stride;
     if (args->transpose_a)
         pack_panels(scratch, from, TILE_ROWS);
     else if (packs_a(args))
-        pack(scratch, run->depth, run->depth, from);
+        pack(scratch, k_range->depth, k_range->depth, from);
 }
 
-/* Into panels of [depth, TILE_COLUMNS]. */
-static void pack_b(const olk_matmul_args *args, int64_t left, int64_t columns, const k_block *run) {
+/* Packs b into panels of [depth, TILE_COLUMNS]. */
+static void pack_b(const olk_matmul_args *args, int64_t left, int64_t columns, const k_block *k_range) {
     if (!args->transpose_b) {
-        pack_panels(run->b, operand_block(args->dtype, args->b, args->b_stride, true, left, columns, run),
-                    TILE_COLUMNS);
+        pack_panels(
+            k_range->b,
+            operand_block(args->dtype, args->b, args->b_stride, /*k_is_outer=*/true, left, columns, k_range),
+            TILE_COLUMNS);
         return;
     }
     for (int64_t column = 0; column < columns; column += TILE_COLUMNS) {
-        int64_t width = olk_min_i64(TILE_COLUMNS, columns - column);
-        pack_transposed(
-            run->b + column * run->depth, TILE_COLUMNS, TILE_COLUMNS,
-            operand_block(args->dtype, args->b, args->b_stride, false, left + column, width, run));
+        int64_t panel_columns = olk_min_i64(TILE_COLUMNS, columns - column);
+        pack_transposed(k_range->b + column * k_range->depth, TILE_COLUMNS, TILE_COLUMNS,
+                        operand_block(args->dtype, args->b, args->b_stride, /*k_is_outer=*/false,
+                                      left + column, panel_columns, k_range));
     }
 }
 
-/* For one strip with any n: the columns past the last whole vector go through a copy. */
+/* Multiplies one strip for any n. The columns past the last whole SIMD vector go through a padded copy. */
 static void multiply_ragged(block_gemm gemm) {
     int64_t extra = gemm.n % OLK_LANES, full = gemm.n - extra;
     gemm.n = full;
@@ -129,23 +138,23 @@ static void multiply_ragged(block_gemm gemm) {
 }
 
 /* Multiplies the packed operands into `columns` of a patch's columns, from `column`. */
-static void multiply_packed(const olk_matmul_args *args, const patch *part, const k_block *run,
+static void multiply_packed(const olk_matmul_args *args, const patch *part, const k_block *k_range,
                             int64_t column, int64_t columns) {
-    bool needs_f32_copy = args->c_dtype != OLK_F32, first = run->first == 0,
-         last = run->first + run->depth == args->k;
-    block_gemm gemm = {.b = run->b,
+    bool needs_f32_copy = args->c_dtype != OLK_F32;
+    bool first = k_range->first == 0, last = k_range->first + k_range->depth == args->k;
+    block_gemm gemm = {.b = k_range->b,
                        .n = columns,
-                       .k = run->depth,
+                       .k = k_range->depth,
                        .c_stride = part->stride,
                        .b_stride = TILE_COLUMNS,
-                       .a_stride = args->transpose_a ? 1 : run->a_stride,
+                       .a_stride = args->transpose_a ? 1 : k_range->a_stride,
                        .a_step = args->transpose_a ? TILE_ROWS : 1,
-                       .b_panel_stride = run->depth * TILE_COLUMNS,
+                       .b_panel_stride = k_range->depth * TILE_COLUMNS,
                        .accumulate = !first || args->accumulate || args->bias};
     for (int64_t row = 0; row < part->rows; row += TILE_ROWS) {
         int64_t left = part->left + column, at = (part->top + row) * args->c_stride + left;
         gemm.c = part->sums + row * part->stride + column;
-        gemm.a = run->a + row * run->a_stride;
+        gemm.a = k_range->a + row * k_range->a_stride;
         gemm.m = olk_min_i64(TILE_ROWS, part->rows - row);
         if (first && args->bias)
             pack(gemm.c, part->stride, columns, (block){args->dtype, args->bias, left, 0, gemm.m, columns});
@@ -160,7 +169,7 @@ static void multiply_packed(const olk_matmul_args *args, const patch *part, cons
     }
 }
 
-/* The floats of each part of a worker's scratch, in order. */
+/* These three return the number of floats in each part of a worker's scratch, in order. */
 static int64_t packed_b_floats(const olk_matmul_args *args) {
     return olk_min_i64(args->k, BLOCK_DEPTH) *
            olk_round_up(olk_min_i64(args->n, BLOCK_COLUMNS), TILE_COLUMNS);
@@ -182,19 +191,20 @@ static void multiply_patch(const olk_matmul_args *args, patch part, float *scrat
     part.sums = needs_f32_copy ? sums : (float *)args->c + part.top * args->c_stride + part.left;
     part.stride = needs_f32_copy ? part.columns : args->c_stride;
     int64_t depth = even_part(args->k, BLOCK_DEPTH, 1),
-            width = even_part(part.columns, BLOCK_COLUMNS, TILE_COLUMNS);
+            panel_columns = even_part(part.columns, BLOCK_COLUMNS, TILE_COLUMNS);
     for (int64_t first = 0; first < args->k; first += depth) {
-        k_block run = {.first = first, .depth = olk_min_i64(depth, args->k - first), .b = scratch};
-        pack_a(args, &part, &run, sums + sums_floats(args));
-        for (int64_t column = 0; column < part.columns; column += width) {
-            int64_t columns = olk_min_i64(width, part.columns - column);
-            pack_b(args, part.left + column, columns, &run);
-            multiply_packed(args, &part, &run, column, columns);
+        k_block k_range = {.first = first, .depth = olk_min_i64(depth, args->k - first), .b = scratch};
+        pack_a(args, &part, &k_range, sums + sums_floats(args));
+        for (int64_t column = 0; column < part.columns; column += panel_columns) {
+            int64_t columns = olk_min_i64(panel_columns, part.columns - column);
+            pack_b(args, part.left + column, columns, &k_range);
+            multiply_packed(args, &part, &k_range, column, columns);
         }
     }
 }
 
-/* One row, as in generation, uses each weight once: packing them would take longer than multiplying. */
+/* A single row, as in generation, uses each weight once (a GEMV), so packing would take longer than
+ * multiplying. */
 static void multiply_one_row(const olk_matmul_args *args, int64_t left, int64_t right) {
     float of_a[SPAN], of_b[SPAN];
     for (int64_t column = left; column < right; column++) {
@@ -222,15 +232,15 @@ static void multiply_share(const void *context, olk_share share) {
         return;
     }
     int64_t height = even_part(bottom - top, PATCH_ROWS, TILE_ROWS);
-    int64_t width =
+    int64_t panel_columns =
         args->c_dtype == OLK_F32 ? right - left : even_part(right - left, PATCH_COLUMNS, TILE_COLUMNS);
     for (int64_t row = top; row < bottom; row += height)
-        for (int64_t column = left; column < right; column += width)
+        for (int64_t column = left; column < right; column += panel_columns)
             multiply_patch(args,
                            (patch){.top = row,
                                    .left = column,
                                    .rows = olk_min_i64(height, bottom - row),
-                                   .columns = olk_min_i64(width, right - column)},
+                                   .columns = olk_min_i64(panel_columns, right - column)},
                            share.scratch);
 }
 
@@ -244,8 +254,8 @@ size_t ISA(matmul_scratch)(const olk_device *device, const olk_matmul_args *args
     return olk_work_scratch(device, matmul_work(args));
 }
 
-/* Up to AVX2 the packed matmul keeps pace with oneDNN's, which also allocates in every call. Thin shapes, as
- * in generation, change too often to be worth compiling for. */
+/* Up to AVX2 the packed GEMM is as fast as oneDNN's, which also allocates in every call. Thin shapes, as in
+ * generation, change too often to be worth oneDNN's compilation. */
 static bool suits_onednn(const olk_matmul_args *args) {
     if (olk_min_i64(args->k, olk_min_i64(args->m, args->n)) < 16)
         return false;
@@ -273,7 +283,8 @@ static olk_work batch_work(const olk_batched_matmul_args *args) {
                       matmul_work(each).private_floats};
 }
 
-/* Workers take whole products, unless those are too few for them, or large enough to share one at a time. */
+/* Each worker takes whole matmuls, unless there are too few of them, or each is large enough to use all
+ * workers. */
 static bool parallelises_over_batch(const olk_device *device, const olk_batched_matmul_args *args) {
     olk_work batch = batch_work(args);
     return batch.item_cost < (int64_t)device->threads * LARGE_MATMUL_COST &&

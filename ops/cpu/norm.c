@@ -1,8 +1,8 @@
-/* LayerNorm and RMSNorm. */
+/* The cpu kernels for LayerNorm and RMSNorm, forward and backward. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/indexing.h"
 
-/* A row of what is normalised. The second of `buffers`' two rows is scratch. */
+/* Returns the row to normalise: the input, or its sum with the addend. `buffers` has room for two rows. */
 static const float *row_to_normalise(const olk_norm_args *args, int64_t start, float *buffers) {
     int64_t hidden_size = args->hidden_size;
     const float *x = input_floats(buffers, args->dtype, args->input,
@@ -26,7 +26,8 @@ static void normalise_rows(const void *context, olk_share share) {
     for (int64_t row = share.first; row < share.end; row++) {
         const float *x = row_to_normalise(args, row * hidden_size, buffer);
         if (args->means) {
-            float mean = args->means[row] = sum_of_floats(x, hidden_size) / (float)hidden_size;
+            float mean = sum_of_floats(x, hidden_size) / (float)hidden_size;
+            args->means[row] = mean;
 #pragma omp simd
             for (int64_t i = 0; i < hidden_size; i++)
                 buffer[i] = x[i] - mean;
@@ -62,20 +63,22 @@ enum {
     D_WEIGHT,
     D_BIAS,
     WEIGHT,
-    NORMAL,
-    D_NORMAL,
+    NORMALISED,
+    D_NORMALISED,
     D_INPUT,
     BACKWARD_ROWS
 };
 
-/* Takes the normalised row and its gradient from `scratch`. */
+/* With n the normalised row and g its gradient, both taken from `scratch`, d_input = rstd * (g - mean(g) - n
+ * * mean(g * n)). RMSNorm has no mean(g). */
 static void store_input_gradient(const olk_norm_backward_args *args, int64_t row, int64_t start,
                                  float *scratch) {
     int64_t hidden_size = args->hidden_size;
-    const float *normal = scratch + NORMAL * hidden_size, *d_normal = scratch + D_NORMAL * hidden_size;
+    const float *normal = scratch + NORMALISED * hidden_size,
+                *d_normal = scratch + D_NORMALISED * hidden_size;
     float *buffer = scratch + D_INPUT * hidden_size;
-    float along = dot_product(d_normal, normal, hidden_size) / (float)hidden_size;
-    float shift = args->means ? sum_of_floats(d_normal, hidden_size) / (float)hidden_size : 0,
+    float mean_gn = dot_product(d_normal, normal, hidden_size) / (float)hidden_size;
+    float mean_g = args->means ? sum_of_floats(d_normal, hidden_size) / (float)hidden_size : 0,
           rstd = args->rstds[row];
     float *d_input = output_floats(buffer, args->dtype, args->d_input, start);
     if (!args->accumulate)
@@ -84,7 +87,7 @@ static void store_input_gradient(const olk_norm_backward_args *args, int64_t row
         load_floats(buffer, args->dtype, args->d_input, start, hidden_size);
 #pragma omp simd
     for (int64_t i = 0; i < hidden_size; i++)
-        d_input[i] += rstd * (d_normal[i] - shift - normal[i] * along);
+        d_input[i] += rstd * (d_normal[i] - mean_g - normal[i] * mean_gn);
     store_floats(args->dtype, args->d_input, start, d_input, hidden_size);
 }
 
@@ -92,7 +95,8 @@ static void differentiate_rows(const void *context, olk_share share) {
     const olk_norm_backward_args *args = context;
     int64_t hidden_size = args->hidden_size;
     float *d_weight = share.scratch + D_WEIGHT * hidden_size, *d_bias = share.scratch + D_BIAS * hidden_size;
-    float *normal = share.scratch + NORMAL * hidden_size, *d_normal = share.scratch + D_NORMAL * hidden_size;
+    float *normal = share.scratch + NORMALISED * hidden_size,
+          *d_normal = share.scratch + D_NORMALISED * hidden_size;
     const float *weight =
         input_floats(share.scratch + WEIGHT * hidden_size, args->dtype, args->weight, 0, hidden_size);
     memset(d_weight, 0, hidden_size * sizeof(float));

@@ -1,4 +1,5 @@
-/* oneDNN's matmuls and convolutions, through the C API of its versions 2 and 3. */
+/* Matmuls and convolutions through oneDNN, with the C API of its versions 2 and 3. Creating a primitive
+ * compiles code, so primitives are cached by shape. */
 #include "ops/cpu/onednn.h"
 
 #include <omp.h>
@@ -11,9 +12,10 @@
 #include "ops/cpu/onednn_matmul.h"
 #include "ops/cpu/threads.h"
 
-/* A model has a few dozen shapes. Past this many, the oldest plan makes room. */
+/* The sizes of the caches. A model has a few dozen shapes, and beyond these limits the oldest primitive is
+ * evicted. */
 #define MAX_MATMULS 256
-#define MAX_CONVOLUTIONS 1024 /* a layer has three passes, and perhaps a shorter last run of rows */
+#define MAX_CONVOLUTIONS 1024 /* a layer has three passes, and perhaps a shorter last chunk */
 
 #define PANEL_ELEMENTS (1 << 20)
 #define MIN_PANEL_COLUMNS 256
@@ -21,14 +23,15 @@
 typedef struct onednn_state {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
-    /* Shared by all plans, and kept so that its pages stay mapped. Its size is only known from a plan, so it
-     * cannot be the core's scratch. */
+    /* All matmuls share this, and it is kept so that its pages stay mapped. Only a primitive knows the size
+     * that it needs, so this cannot be the core's scratch. */
     void *scratchpad;
     size_t scratchpad_bytes;
     int64_t matmuls_made;
     olk_onednn_matmul_primitive matmuls[MAX_MATMULS];
     int64_t convolutions_made;
-    olk_onednn_convolution *convolutions; /* MAX_CONVOLUTIONS, from the first one on */
+    /* MAX_CONVOLUTIONS of them, allocated at first use. */
+    olk_onednn_convolution *convolutions;
 } onednn_state;
 
 static olk_result report(olk_device *device, olk_stage stage, const char *what, dnnl_status_t status) {
@@ -41,7 +44,8 @@ static olk_result report(olk_device *device, olk_stage stage, const char *what, 
 }
 
 olk_result olk_onednn_open(olk_device *device) {
-    onednn_state *state = device->kernel_state = calloc(1, sizeof *state);
+    onednn_state *state = calloc(1, sizeof *state);
+    device->kernel_state = state;
     dnnl_status_t status = state ? dnnl_engine_create(&state->engine, dnnl_cpu, 0) : dnnl_out_of_memory;
     if (status == dnnl_success)
         status = dnnl_stream_create(&state->stream, state->engine, dnnl_stream_default_flags);
@@ -96,8 +100,8 @@ static dnnl_status_t run_matmul(onednn_state *state, const olk_onednn_matmul_pri
     return olk_onednn_matmul_run(cached, state->stream, args, state->scratchpad);
 }
 
-/* For a bf16 c with gaps between its rows, as the logits of an odd vocabulary have, version 2 asks for an f32
- * copy of all of c for each thread. Such a c is made a panel of columns at a time. */
+/* If a bf16 c has gaps between its rows, as the logits of an odd vocabulary do, version 2 asks for an f32
+ * copy of all of c for each thread. Such a c is therefore computed one panel of columns at a time. */
 static int64_t panel_columns(const olk_matmul_args *args) {
     if (args->c_dtype == OLK_F32 || args->c_stride == args->n || args->accumulate)
         return args->n;
@@ -119,11 +123,11 @@ static olk_result multiply(olk_device *device, const olk_matmul_args *args, bool
     int64_t columns = panel_columns(args);
     olk_matmul_args panel = panel_of(args, 0, columns);
     olk_onednn_matmul_primitive *cached;
-    olk_result result = report(device, OLK_STAGE_COMPILE, "planning a matmul",
+    olk_result result = report(device, OLK_STAGE_COMPILE, "creating a matmul primitive",
                                find_matmul(device->kernel_state, &panel, &cached));
     *taken = cached->primitive != NULL;
     for (int64_t left = 0; *taken && result == OLK_DONE && left < args->n; left += columns) {
-        /* The last panel may overlap the one before, so that one plan serves all. */
+        /* The last panel may overlap the previous one, so that one primitive serves all panels. */
         panel = panel_of(args, olk_min_i64(left, args->n - columns), columns);
         result = report(device, OLK_STAGE_LAUNCH, "running a matmul",
                         run_matmul(device->kernel_state, cached, &panel));
@@ -131,8 +135,8 @@ static olk_result multiply(olk_device *device, const olk_matmul_args *args, bool
     return result;
 }
 
-/* oneDNN shares out the work before its team starts, and leaves undone the share of a thread that is missing.
- */
+/* oneDNN divides the work before its parallel region starts. If OpenMP then provides fewer threads, the
+ * missing threads' work is never done. */
 static bool gets_all_threads(int threads) {
     return threads == 1 ||
            (!omp_in_parallel() && omp_get_max_active_levels() > 0 && omp_get_thread_limit() >= threads);
@@ -142,7 +146,8 @@ typedef struct openmp_settings {
     int threads, dynamic;
 } openmp_settings;
 
-/* oneDNN takes its team's size from these, both when it plans and when it runs. Returns the earlier ones. */
+/* oneDNN takes its thread count from these settings, both when it creates a primitive and when it runs one.
+ * Returns the previous settings. */
 static openmp_settings set_openmp(openmp_settings wanted) {
     openmp_settings callers = {omp_get_max_threads(), omp_get_dynamic()};
     omp_set_num_threads(wanted.threads);
@@ -154,7 +159,7 @@ olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bo
     *taken = false;
     if (!gets_all_threads(device->threads))
         return OLK_DONE;
-    openmp_settings callers = set_openmp((openmp_settings){device->threads, false});
+    openmp_settings callers = set_openmp((openmp_settings){.threads = device->threads, .dynamic = false});
     olk_result result = multiply(device, args, taken);
     set_openmp(callers);
     return result;
@@ -176,7 +181,7 @@ static dnnl_status_t find_convolution(onednn_state *state, const olk_convolve_ar
     return olk_onednn_convolution_create(*cached, state->engine, args);
 }
 
-/* Its kernels keep sizes and offsets in `int`s. */
+/* oneDNN's kernels keep sizes and offsets in an `int`. */
 static bool is_small_enough(const olk_convolution_sizes *sizes) {
     const olk_axis_geometry *vertical = &sizes->geometry.vertical, *horizontal = &sizes->geometry.horizontal;
     double padded =
@@ -195,12 +200,13 @@ size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_
     if (!gets_all_threads(device->threads) || !is_small_enough(&args->sizes) ||
         (args->dtype == OLK_BF16 && !olk_onednn_fast_bf16()))
         return 0;
-    /* Only a plan knows its size, so meta, whose device is never opened, makes one for the moment. */
+    /* Only a primitive knows its scratch size. The meta device is never opened, so it creates a temporary
+     * one. */
     olk_device opened = *device;
-    openmp_settings callers = set_openmp((openmp_settings){device->threads, false});
+    openmp_settings callers = set_openmp((openmp_settings){.threads = device->threads, .dynamic = false});
     olk_onednn_convolution *cached;
-    bool found = (device->kernel_state || olk_onednn_open(&opened) == OLK_DONE) &&
-                 find_convolution(opened.kernel_state, args, &cached) == dnnl_success;
+    bool is_open = device->kernel_state || olk_onednn_open(&opened) == OLK_DONE;
+    bool found = is_open && find_convolution(opened.kernel_state, args, &cached) == dnnl_success;
     size_t bytes = found ? cached->scratch_bytes : 0;
     set_openmp(callers);
     if (!device->kernel_state)
@@ -210,7 +216,7 @@ size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_
 
 olk_result olk_onednn_convolve(olk_device *device, const olk_convolve_args *args, void *scratch) {
     onednn_state *state = device->kernel_state;
-    openmp_settings callers = set_openmp((openmp_settings){device->threads, false});
+    openmp_settings callers = set_openmp((openmp_settings){.threads = device->threads, .dynamic = false});
     olk_onednn_convolution *cached;
     dnnl_status_t status = find_convolution(state, args, &cached);
     if (status == dnnl_success)

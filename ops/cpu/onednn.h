@@ -1,4 +1,5 @@
-/* Convolutions by oneDNN, and matmuls where it is the faster. A build without it declines them all. */
+/* oneDNN runs the convolutions, and the matmuls for which it is faster. In a build without oneDNN, these
+ * functions decline all work. */
 #ifndef OLK_OPS_CPU_ONEDNN_H
 #define OLK_OPS_CPU_ONEDNN_H
 
@@ -8,14 +9,15 @@
 olk_result olk_onednn_open(olk_device *device);
 void olk_onednn_close(olk_device *device);
 
-/* Whether it multiplies bf16 faster than f32 on this processor. */
+/* Returns whether oneDNN multiplies bf16 faster than f32 on this processor. */
 bool olk_onednn_fast_bf16(void);
 
-/* Sets `taken`. If that is false it has written nothing: it has no fast implementation for these arguments,
- * or OpenMP would not give it all of the device's threads. */
+/* Runs a matmul and sets `taken`. If that is false, nothing was written: oneDNN has no fast implementation
+ * for these arguments, or OpenMP would not give it all of the device's threads. */
 olk_result olk_onednn_matmul(olk_device *device, const olk_matmul_args *args, bool *taken);
 
-/* The kernel table's `convolve` and its scratch, which is 0 where oneDNN declines for the same reasons. */
+/* The kernel table's `convolve` and its scratch function, which returns 0 if oneDNN declines for those same
+ * reasons. */
 size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_args *args);
 olk_result olk_onednn_convolve(olk_device *device, const olk_convolve_args *args, void *scratch);
 

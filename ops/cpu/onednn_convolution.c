@@ -1,9 +1,11 @@
+/* Creates and runs oneDNN's primitives for one pass of a convolution, with the reorders between NCHW and
+ * oneDNN's blocked memory formats. */
 #include "ops/cpu/onednn_convolution.h"
 
 #include "ops/cpu/onednn_versions.h"
 #include "ops/cpu/threads.h"
 
-/* An operand's home is one of the caller's arrays, or IN_SCRATCH plus an offset. */
+/* An operand's location is one of the caller's arrays, or IN_SCRATCH plus an offset. */
 enum {
     INPUT,
     WEIGHT,
@@ -21,12 +23,13 @@ static const struct {
     [OLK_CONV_BACKWARD_WEIGHTS] = {WEIGHT, {DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_DST}},
 };
 
-/* What a plan is made from, and does not need afterwards. */
+/* The descriptors that the primitives are created from, and that are destroyed afterwards. */
 typedef struct descriptors {
     olk_onednn_convolution *cached;
     dnnl_engine_t engine;
     dnnl_dims_t strides, gaps, padding;
-    /* As the caller has them; and left for oneDNN to choose, in this pass and in the forward one. */
+    /* `plain` has the caller's memory formats. `open` and `forward_weight` let oneDNN choose the formats, for
+     * this pass and for the forward pass. */
     dnnl_memory_desc_t plain[ARRAYS], open[ARRAYS], forward_weight;
     dnnl_post_ops_t sum;
     dnnl_primitive_attr_t setting, adding;
@@ -34,7 +37,7 @@ typedef struct descriptors {
     int64_t locations[ARRAYS], scratchpad_location;
 } descriptors;
 
-/* The two versions take the same arguments, but the older goes through a description of the operation. */
+/* Both versions take the same arguments, but version 2 goes through an operation descriptor. */
 #if DNNL_VERSION_MAJOR >= 3
 #define DESCRIBE(description, descs, hint, pass, ...)                                                        \
     dnnl_convolution_##pass##_primitive_desc_create(description, (descs)->engine, __VA_ARGS__,               \
@@ -63,14 +66,23 @@ static dnnl_status_t describe_array(dnnl_memory_desc_t *memory_desc, const olk_c
                     horizontal->kernel_size},
         [OUTPUT] = {sizes->batch_size, sizes->out_channels, vertical->output_size, horizontal->output_size},
         [BIAS] = {sizes->out_channels}};
-    dnnl_dims_t own = {0};
-    int dims = array == BIAS ? 1 : array == WEIGHT && groups > 1 ? 5 : 4;
-    memcpy(own, all[array] + (array == WEIGHT && groups == 1), (size_t)dims * sizeof *own);
-    dnnl_format_tag_t tag = dims == 1   ? dnnl_a
-                            : !plain    ? dnnl_format_tag_any
-                            : dims == 4 ? dnnl_abcd
-                                        : dnnl_abcde;
-    return memory_desc_create_by_tag(memory_desc, dims, own, type_of(dtype), tag);
+    /* Only a grouped weight has the leading dimension of groups. */
+    const dnnl_dim_t *own = all[array];
+    int dims = array == BIAS ? 1 : 4;
+    dnnl_format_tag_t tag = dnnl_abcd;
+    if (array == WEIGHT && groups > 1) {
+        dims = 5;
+        tag = dnnl_abcde;
+    } else if (array == WEIGHT) {
+        own++;
+    }
+    if (array == BIAS)
+        tag = dnnl_a;
+    else if (!plain)
+        tag = dnnl_format_tag_any;
+    dnnl_dims_t lengths = {0};
+    memcpy(lengths, own, (size_t)dims * sizeof *own);
+    return memory_desc_create_by_tag(memory_desc, dims, lengths, type_of(dtype), tag);
 }
 
 static dnnl_status_t describe_operands(descriptors *descs, const olk_convolve_args *args) {
@@ -82,10 +94,10 @@ static dnnl_status_t describe_operands(descriptors *descs, const olk_convolve_ar
     }
     for (int array = 0; array < ARRAYS; array++) {
         olk_dtype dtype = array == WEIGHT && args->pass == OLK_CONV_BACKWARD_WEIGHTS ? OLK_F32 : args->dtype;
-        TRY(describe_array(&descs->plain[array], &args->sizes, array, dtype, true));
-        TRY(describe_array(&descs->open[array], &args->sizes, array, dtype, false));
+        TRY(describe_array(&descs->plain[array], &args->sizes, array, dtype, /*plain=*/true));
+        TRY(describe_array(&descs->open[array], &args->sizes, array, dtype, /*plain=*/false));
     }
-    TRY(describe_array(&descs->forward_weight, &args->sizes, WEIGHT, args->dtype, false));
+    TRY(describe_array(&descs->forward_weight, &args->sizes, WEIGHT, args->dtype, /*plain=*/false));
     TRY(dnnl_primitive_attr_create(&descs->setting));
     TRY(dnnl_primitive_attr_set_scratchpad_mode(descs->setting, dnnl_scratchpad_mode_user));
     TRY(dnnl_primitive_attr_clone(&descs->adding, descs->setting));
@@ -111,7 +123,7 @@ static dnnl_status_t describe_pass(descriptors *descs, const olk_convolve_args *
                     weight, NULL, output);
 }
 
-/* Gives an array a copy in scratch, if the convolution cannot work on it where it lies. */
+/* Gives an array a copy in scratch, if the convolution needs it in another memory format. */
 static dnnl_status_t describe_reorder(descriptors *descs, const_dnnl_primitive_desc_t convolution,
                                       int array) {
     olk_convolution_pass pass = descs->cached->shape.pass;
@@ -128,7 +140,7 @@ static dnnl_status_t describe_reorder(descriptors *descs, const_dnnl_primitive_d
                                               adds ? descs->adding : descs->setting);
 }
 
-/* An operand's memory has no address until the plan runs. */
+/* An operand's memory object gets its address only when the primitive runs. */
 static dnnl_status_t add_operand(const descriptors *descs, olk_onednn_step *step,
                                  const_dnnl_primitive_desc_t description, int role, int64_t location) {
     dnnl_exec_arg_t *operand = &step->operands[step->operand_count];
@@ -201,7 +213,8 @@ dnnl_status_t olk_onednn_convolution_create(olk_onednn_convolution *cached, dnnl
     olk_onednn_convolution_destroy(cached);
     if (status == dnnl_out_of_memory)
         return status;
-    /* Any other failure is a refusal, which the plan remembers. */
+    /* Any failure other than running out of memory means that oneDNN declines this shape, which the cache
+     * remembers. */
     cached->shape = *args;
     return dnnl_success;
 }

@@ -1,3 +1,4 @@
+/* Creates and runs oneDNN's matmul primitive for one shape. */
 #include "ops/cpu/onednn_matmul.h"
 
 #include "ops/cpu/onednn_versions.h"
@@ -28,7 +29,7 @@ static dnnl_status_t describe_matmul(dnnl_primitive_desc_t *description, dnnl_en
 }
 #endif
 
-/* What a primitive is made from, and does not need afterwards. */
+/* The descriptors that a primitive is created from, and that are destroyed afterwards. */
 typedef struct descriptors {
     dnnl_memory_desc_t memory_descs[MATRICES];
     dnnl_post_ops_t post_ops;
@@ -48,8 +49,9 @@ static dnnl_status_t create_descriptors(descriptors *descs, dnnl_engine_t engine
                         args->transpose_a));
     TRY(describe_matrix(&descs->memory_descs[B], args->dtype, args->k, args->n, args->b_stride,
                         args->transpose_b));
-    TRY(describe_matrix(&descs->memory_descs[BIAS], args->dtype, 1, args->n, args->n, false));
-    TRY(describe_matrix(&descs->memory_descs[C], args->c_dtype, args->m, args->n, args->c_stride, false));
+    TRY(describe_matrix(&descs->memory_descs[BIAS], args->dtype, 1, args->n, args->n, /*transposed=*/false));
+    TRY(describe_matrix(&descs->memory_descs[C], args->c_dtype, args->m, args->n, args->c_stride,
+                        /*transposed=*/false));
     TRY(dnnl_post_ops_create(&descs->post_ops));
     if (args->accumulate)
         TRY(append_sum(descs->post_ops));
@@ -68,7 +70,7 @@ static void destroy_descriptors(descriptors *descs) {
     dnnl_primitive_desc_destroy(descs->description);
 }
 
-/* An operand's memory has no address until the plan runs. */
+/* An operand's memory object gets its address only when the primitive runs. */
 static dnnl_status_t add_operand(olk_onednn_matmul_primitive *cached, dnnl_engine_t engine,
                                  const_dnnl_primitive_desc_t description, int role) {
     dnnl_exec_arg_t *operand = &cached->operands[cached->operand_count];
@@ -100,7 +102,8 @@ dnnl_status_t olk_onednn_matmul_create(olk_onednn_matmul_primitive *cached, dnnl
     if (status == dnnl_success)
         status = compile(cached, engine, descs.description);
     destroy_descriptors(&descs);
-    /* Any other failure is a refusal, which the plan remembers. */
+    /* Any failure other than running out of memory means that oneDNN declines this shape, which the cache
+     * remembers. */
     if (status != dnnl_out_of_memory)
         return dnnl_success;
     olk_onednn_matmul_destroy(cached);

@@ -1,4 +1,5 @@
-/* What plans of every kind need of oneDNN's C API, spelt alike for its versions 2 and 3. */
+/* The parts of oneDNN's C API that matmuls and convolutions share, under names that work with its versions 2
+ * and 3. */
 #ifndef OLK_OPS_CPU_ONEDNN_VERSIONS_H
 #define OLK_OPS_CPU_ONEDNN_VERSIONS_H
 
@@ -14,8 +15,7 @@
             return tried;                                                                                    \
     } while (0)
 
-/* Version 2 describes an array in a struct, and version 3 behind a handle. Functions take a view of either.
- */
+/* A memory descriptor is a struct in version 2 and a handle in version 3. Functions take a view of either. */
 #if DNNL_VERSION_MAJOR >= 3
 typedef const_dnnl_memory_desc_t memory_desc_view;
 #define view_of(memory_desc) (memory_desc)

@@ -1,4 +1,5 @@
-/* Pooling, a plane at a time. A bf16 one passes through scratch as floats. */
+/* The cpu kernels for pooling, one plane (one channel of one image) at a time. A bf16 plane is converted to
+ * f32 in scratch. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/pooling_scalar.h"
 
@@ -35,7 +36,8 @@ static void pool_plane(float *out, int32_t *argmax, const float *pixels, olk_poo
     }
 }
 
-/* The usual case, 2 by 2 side by side, whose maxima are found several times sooner a line at once. */
+/* Detects the usual case, a kernel size and stride of 2. Its maxima are found several times faster, a whole
+ * line at a time. */
 static bool halves(const olk_axis_geometry *axis) {
     return axis->kernel_size == 2 && axis->stride == 2 && axis->padding == 0 &&
            2 * axis->output_size <= axis->input_size;

@@ -1,4 +1,5 @@
-/* Initial weights. Compiled without fused multiply-adds, so every instruction set gives the same bits. */
+/* The cpu kernel that draws normally distributed initial weights. It is compiled without fused multiply-adds,
+ * so every instruction set gives the same bits. */
 #include "ops/cpu/isa.h"
 #include "ops/kernels/indexing.h"
 

@@ -1,5 +1,6 @@
-/* Sums and extremes. Floats are summed only a span or a band at a time, and those subtotals in double. A
- * reduction with few results is cut into pieces along its length, so that threads can share it. */
+/* The cpu kernel for sums, maxima and minima. Only a span or a band of rows is summed in f32, and those
+ * subtotals are added in double precision. A reduction with few results is split along its length, so that
+ * several threads can work on it. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/maths_scalar.h"
 
@@ -8,11 +9,11 @@
 #define WANTED_ITEMS 64
 #define MIN_SPLIT_ELEMENTS 32768
 
-/* An item of work is a piece of a strip: up to SPAN columns, of one outer index. */
+/* A work item is one split of one strip. A strip is up to SPAN columns at one outer index. */
 typedef struct reduction {
     const olk_reduce_args *args;
     int64_t strips, splits, height;
-    olk_reduced *partials; /* [outer, inner, pieces], if there are several pieces */
+    olk_reduced *partials; /* [outer, inner, splits], if there are several splits */
 } reduction;
 
 static reduction split_reduction(const olk_reduce_args *args, void *scratch) {
@@ -49,7 +50,7 @@ static olk_reduced extreme_of_span(const float *values, int count, float sign, i
     return (olk_reduced){sign * values[index], first_index + index};
 }
 
-/* Rows `top` to `end - 1` where there is one column, so that they lie side by side from input[at]. */
+/* Reduces rows `top` to `end - 1` of a single column, which are contiguous from input[at]. */
 static olk_reduced reduce_run(const olk_reduce_args *args, int64_t at, int64_t top, int64_t end) {
     float buffer[SPAN];
     olk_reduced all = olk_reduce_start(args->kind);

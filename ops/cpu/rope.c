@@ -1,4 +1,5 @@
-/* Rotary position embedding. A token's sines and cosines serve all its heads. */
+/* The cpu kernel for rotary position embedding. A token's sines and cosines are computed once for all of its
+ * heads. */
 #include "ops/cpu/floats.h"
 
 static void find_sincos(const olk_rope_args *args, int64_t token, float *restrict cosines,

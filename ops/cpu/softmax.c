@@ -1,4 +1,4 @@
-/* Softmax, its logarithm, and their gradients. */
+/* The cpu kernel for softmax, log-softmax and their gradients. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/maths_scalar.h"
 
@@ -16,7 +16,7 @@ static float max_of_row(const olk_softmax_args *args, int64_t start) {
     return row_max;
 }
 
-/* Inlined with a constant `form`, which leaves loops that vectorise. */
+/* This is inlined with a constant `form`, which leaves loops that vectorise. */
 INLINE void softmax_row(const olk_softmax_args *args, olk_softmax_form form, int64_t start) {
     float x_buffer[SPAN], gradient_buffer[SPAN], results[SPAN];
     float row_max = form.backward ? 0 : max_of_row(args, start), factor = 0;
@@ -40,7 +40,8 @@ INLINE void softmax_row(const olk_softmax_args *args, olk_softmax_form form, int
                 out[i] = olk_softmax_result(form, x[i] - row_max, gradient[i], factor);
             store_floats(args->dtype, args->out, at, out, span);
         }
-        factor = pass == 0 ? olk_softmax_factor(form, sum) : factor;
+        if (pass == 0)
+            factor = olk_softmax_factor(form, sum);
     }
 }
 

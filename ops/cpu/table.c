@@ -1,4 +1,4 @@
-/* One instruction set's kernels. */
+/* The kernel table of one instruction set. */
 #include "ops/cpu/dispatch.h"
 #include "ops/cpu/isa.h"
 #include "ops/cpu/onednn.h"

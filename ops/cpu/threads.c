@@ -1,6 +1,7 @@
+/* Runs a kernel's work items on OpenMP threads, in contiguous shares. */
 #include "ops/cpu/threads.h"
 
-/* Some microseconds of work, which is what starting and joining a team costs. */
+/* This is a few microseconds of work, which is what it costs to start and join a parallel region. */
 #define MIN_SHARE_COST 32768
 
 int olk_work_workers(const olk_device *device, olk_work work) {
@@ -26,7 +27,8 @@ float *olk_worker_scratch(olk_work work, void *scratch, int64_t worker) {
 static olk_share share_of(olk_work work, void *scratch, int worker, int workers) {
     int64_t each = work.items / workers, extra = work.items % workers;
     int64_t first = worker * each + olk_min_i64(worker, extra);
-    return (olk_share){first, first + each + (worker < extra), olk_worker_scratch(work, scratch, worker)};
+    int64_t count = worker < extra ? each + 1 : each;
+    return (olk_share){first, first + count, olk_worker_scratch(work, scratch, worker)};
 }
 
 void olk_work_run(const olk_device *device, olk_work work, olk_task *task, const void *context,
@@ -36,7 +38,8 @@ void olk_work_run(const olk_device *device, olk_work work, olk_task *task, const
         task(context, (olk_share){0, work.items, olk_worker_scratch(work, scratch, 0)});
         return;
     }
-    /* Always the whole team: libgomp ends the threads that a smaller one leaves out. */
+    /* Always ask for all threads, because libgomp ends the threads that a smaller parallel region leaves
+     * out. */
 #pragma omp parallel for num_threads(device->threads) schedule(static, 1)
     for (int worker = 0; worker < workers; worker++)
         task(context, share_of(work, scratch, worker, workers));

@@ -1,5 +1,5 @@
-/* Sharing a kernel's items among the device's threads. The shares depend only on the sizes and on `threads`,
- * never on which thread runs them, so sums come out the same on every run. */
+/* A parallel for-loop over a kernel's work items. The shares depend only on the sizes and on `threads`, never
+ * on which thread runs them, so sums have the same bits on every run. */
 #ifndef OLK_OPS_CPU_THREADS_H
 #define OLK_OPS_CPU_THREADS_H
 
@@ -19,10 +19,11 @@ typedef struct olk_share {
 
 typedef void olk_task(const void *context, olk_share share);
 
-/* How many workers get a share: one, unless there is enough work to pay for waking the others. */
+/* Returns how many workers get a share. That is one, unless there is enough work to pay for waking the
+ * others. */
 int olk_work_workers(const olk_device *device, olk_work work);
 
-/* The bytes of all the workers' scratch, and where one's begins. */
+/* These return the bytes of all workers' scratch, and the start of one worker's scratch. */
 size_t olk_work_scratch(const olk_device *device, olk_work work);
 float *olk_worker_scratch(olk_work work, void *scratch, int64_t worker);
 

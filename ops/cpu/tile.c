@@ -1,15 +1,18 @@
+/* The GEMM micro-kernels, and the copies that pack their operands. */
 #include "ops/cpu/tile.h"
 
 #include "ops/cpu/floats.h"
 
-/* Given a count, clang would unroll before inlining shows the bounds. */
+/* If it were given a count, clang would unroll before inlining has made the bounds constant. */
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
-/* Inlined with constant `rows` and `vectors`, so that the sums stay in registers. */
+/* Computes one tile of c as a sum of outer products: each step broadcasts one element from each row of a, and
+ * multiplies it by a row of b. This is inlined with constant `rows` and `vectors`, so that the accumulators
+ * stay in registers. */
 INLINE void micro_kernel(const block_gemm *gemm, float *c, const float *a, const float *b, int64_t rows,
                          int64_t vectors) {
     int64_t a_stride = gemm->a_stride, a_step = gemm->a_step, b_stride = gemm->b_stride;
@@ -42,7 +45,8 @@ INLINE void micro_kernel(const block_gemm *gemm, float *c, const float *a, const
     }
 }
 
-/* A function for each shape of tile: inlined in the loops below, they would be short of registers. */
+/* Each shape of tile is a function of its own. If they were inlined in the loops below, they would run short
+ * of registers. */
 typedef void tile_function(const block_gemm *gemm, float *c, const float *a, const float *b);
 #define DEFINE_TILE(name, rows, vectors)                                                                     \
     static __attribute__((noinline)) void name(const block_gemm *gemm, float *c, const float *a,             \
@@ -52,10 +56,10 @@ typedef void tile_function(const block_gemm *gemm, float *c, const float *a, con
 
 /* A strip's tiles are TILE_VECTORS wide, then half that, and so on down to one vector. */
 #define DEFINE_STRIP(name, rows)                                                                             \
-    DEFINE_TILE(name##_whole, rows, TILE_VECTORS)                                                            \
+    DEFINE_TILE(name##_full, rows, TILE_VECTORS)                                                             \
     DEFINE_TILE(name##_half, rows, TILE_VECTORS / 2)                                                         \
     DEFINE_TILE(name##_single, rows, 1)                                                                      \
-    static tile_function *const name[] = {name##_whole, name##_half, name##_single};
+    static tile_function *const name[] = {name##_full, name##_half, name##_single};
 
 DEFINE_STRIP(full_strip, TILE_ROWS)
 DEFINE_STRIP(four_rows, 4)
@@ -80,7 +84,8 @@ INLINE void multiply_strip(const block_gemm *gemm, int64_t top, tile_function *c
 
 void multiply_blocks(const block_gemm *gemm) {
     int64_t top = 0, m = gemm->m;
-    /* Two rows have too few sums to hide an addition's latency, so the last eight go as two fours. */
+    /* A strip of two rows has too few accumulators to hide an addition's latency, so the last eight rows go
+     * as two strips of four. */
     for (; m - top >= TILE_ROWS && m - top != 8; top += TILE_ROWS)
         multiply_strip(gemm, top, full_strip);
     for (; m - top >= 4; top += 4)

@@ -1,17 +1,17 @@
-/* What matmul and attention are built on: products of blocks that lie in the cache, a tile of registers at a
- * time, and the copies that bring blocks there. */
+/* The building blocks of cpu matmul and attention: a GEMM on blocks that fit in the cache, computed one
+ * register tile at a time, and the packing copies that bring blocks there. */
 #ifndef OLK_OPS_CPU_TILE_H
 #define OLK_OPS_CPU_TILE_H
 
 #include "ops/cpu/isa.h"
 
-/* Each instruction set has its own. */
+/* Each instruction set has its own copy of these functions. */
 #define multiply_blocks ISA(multiply_blocks)
 #define pack ISA(pack)
 #define pack_transposed ISA(pack_transposed)
 
-/* The sums take three quarters of the vector registers, of which AVX-512 and AArch64 have 32 and the rest 16.
- */
+/* The size of the register tile (MR by NR, in BLIS's terms). Its accumulators take three quarters of the
+ * vector registers, of which AVX-512 and AArch64 have 32 and the others 16. */
 #define TILE_ROWS 6
 #if OLK_LANES == 16 || defined(__aarch64__)
 #define TILE_VECTORS 4
@@ -40,8 +40,8 @@ typedef struct block {
     int64_t first, stride, rows, columns;
 } block;
 
-/* Asks for the row that a copy will soon reach. Rows are too short and far apart for the processor to guess.
- */
+/* Prefetches the row that a copy will soon reach. The rows are too short and too far apart for the hardware
+ * prefetcher. */
 INLINE void prefetch_ahead(block from, int64_t row) {
     enum {
         ROWS_AHEAD = 8,

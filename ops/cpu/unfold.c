@@ -1,13 +1,13 @@
-/* Unfolding images into a matrix and folding it back, a line of places at a time. */
+/* The cpu kernels for im2col (unfold) and col2im (fold), one line of output positions at a time. */
 #include "ops/cpu/isa.h"
 
-/* What one tap meets at `count` places on a line. Those from `first` to `end` are on pixels, a stride apart
- * from `pixel` on, and the rest on padding. */
+/* What one tap of the filter reads at `count` positions along a line. The positions from `first` to `end`
+ * read pixels, one stride apart from `pixel` on, and the others read padding. */
 typedef struct tap_segment {
     int64_t count, first, end, pixel;
 } tap_segment;
 
-/* From the tile's place `done` to the end of its line. */
+/* Returns the segment from the tile's position `done` to the end of that line. */
 static tap_segment segment_of(const olk_image_tile *tile, int64_t tap, int64_t done) {
     const olk_axis_geometry *vertical = &tile->geometry.vertical, *horizontal = &tile->geometry.horizontal;
     int64_t line = (tile->first_position + done) / horizontal->output_size;
@@ -34,13 +34,13 @@ static int64_t pixels_in(const olk_image_tile *tile) {
     return tile->geometry.vertical.input_size * tile->geometry.horizontal.input_size;
 }
 
-/* Where a plane's run of places for a tap starts in the matrix. */
+/* Returns the offset in the unfolded matrix of one plane's positions for one tap. */
 static int64_t run_start(const olk_image_tile *tile, int64_t plane, int64_t tap) {
-    int64_t row = plane / tile->channels, channel = plane % tile->channels;
-    return ((channel * taps_in(tile) + tap) * tile->batch_size + row) * tile->positions;
+    int64_t sample = plane / tile->channels, channel = plane % tile->channels;
+    return ((channel * taps_in(tile) + tap) * tile->batch_size + sample) * tile->positions;
 }
 
-/* Inlined with a constant `size`, so that copying an element is one move. */
+/* This is inlined with a constant `size`, so that copying an element is one move. */
 INLINE void unfold_run(const olk_unfold_args *args, int64_t plane, int64_t tap, int64_t size) {
     const olk_image_tile *tile = &args->tile;
     const char *pixels = (const char *)args->images + plane * pixels_in(tile) * size;
@@ -91,7 +91,7 @@ static void fold_run(const olk_fold_args *args, int64_t plane, int64_t tap) {
     }
 }
 
-/* Workers share out the planes, so that a pixel's terms add up in order. */
+/* Each worker takes whole planes, so that a pixel's contributions add up in a fixed order. */
 static void fold_planes(const void *context, olk_share share) {
     const olk_fold_args *args = context;
     for (int64_t plane = share.first; plane < share.end; plane++)

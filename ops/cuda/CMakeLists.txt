@@ -27,5 +27,5 @@ endif()
 set_property(TARGET oarlock_cuda PROPERTY NVCC_OPTIONS ${nvcc_options})
 target_compile_options(oarlock_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
 set_source_files_properties(update.cu PROPERTIES COMPILE_OPTIONS --fmad=false)
-# A quotient within 2 units in the last place. With an exact one, a sigmoid costs more than its memory traffic.
+# Divide to within 2 units in the last place. With exact division, a sigmoid costs more than its memory traffic.
 set_source_files_properties(activation.cu PROPERTIES COMPILE_OPTIONS --prec-div=false)

@@ -1,12 +1,12 @@
-/* GELU and SwiGLU. An element's value and slope share one exponential, and nothing branches on an element, so
- * that the kernels keep up with memory. */
+/* The CUDA kernels for GELU and SwiGLU. An element's value and derivative share one exponential, and nothing
+ * branches on an element, so the kernels stay bound by memory bandwidth. */
 #include "ops/cuda/vector_access.cuh"
 
 struct activated {
     float value, slope;
 };
 
-/* Results that are stored as bf16 have no use for the last bits of an f32. */
+/* A result that is stored as bf16 has no use for the last bits of an f32. */
 template <class Vec>
 constexpr bool uses_fast_math = sizeof(typename Vec::element) < sizeof(float);
 
@@ -64,23 +64,26 @@ static __global__ void gelu_backward_kernel(olk_gelu_args args) {
 template <class Vec, bool tanh_form>
 static olk_result run_gelu(olk_device *device, const olk_gelu_args &args) {
     grid_shape shape = thread_each(args.count / Vec::size);
-    return args.d_out ? run<gelu_backward_kernel<Vec, tanh_form>>(device, shape, args)
-                      : run<gelu_kernel<Vec, tanh_form>>(device, shape, args);
+    if (args.d_out)
+        return run<gelu_backward_kernel<Vec, tanh_form>>(device, shape, args);
+    return run<gelu_kernel<Vec, tanh_form>>(device, shape, args);
 }
 
 olk_result olk_cuda_gelu(olk_device *device, const olk_gelu_args *args, void *) {
     pointer_list arrays = {args->out, args->input, args->d_out, args->rematerialized};
     return with_widest_vector(args->dtype, arrays, {args->count}, [&](auto chosen) {
         using Vec = decltype(chosen);
-        return args->tanh_form ? run_gelu<Vec, true>(device, *args) : run_gelu<Vec, false>(device, *args);
+        if (args->tanh_form)
+            return run_gelu<Vec, /*tanh_form=*/true>(device, *args);
+        return run_gelu<Vec, /*tanh_form=*/false>(device, *args);
     });
 }
 
-/* Calls visit(i, olk_offset_in_runs(runs, i)) for this thread's packets of `count` elements, with no division
- * in the loop. */
+/* A grid-stride loop that calls visit(i, olk_offset_in_runs(runs, i)) for this thread's vectors, with no
+ * division inside the loop. */
 template <class Vec, class Visit>
 static __device__ void each_vector_in(olk_runs runs, int64_t count, Visit visit) {
-    /* A grid's elements are few enough for 32 bits, whose division is several times quicker. */
+    /* One grid's worth of elements fits in 32 bits, where division is several times faster. */
     const auto length = (uint32_t)olk_clamp(runs.length, 1, UINT32_MAX);
     const auto first = (uint32_t)Vec::grid_first(), step = (uint32_t)Vec::grid_step();
     int64_t column = first % length, in_runs = first + first / length * runs.gap;

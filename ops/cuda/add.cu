@@ -1,3 +1,4 @@
+/* The CUDA kernel for adding a residual or a broadcast bias. */
 #include "ops/cuda/vector_access.cuh"
 
 template <class Vec>

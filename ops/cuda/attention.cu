@@ -1,14 +1,17 @@
-/* Causal attention in the manner of FlashAttention-2 (Dao, 2023), in f32 arithmetic. A block keeps one tile
- * of tokens and passes over the tiles that it can see or be seen by, so scores never reach global memory. The
- * backward pass computes them twice, once by queries and once by keys, and so needs no atomics.
- * These are the plain kernels of attention_paths.h. */
+/* The plain attention kernels (see attention_paths.h), which take any dtype, head dim and strides, and
+ * compute in f32 without tensor cores.
+ *
+ * They follow FlashAttention-2 (Dao, 2023). A block keeps one tile of tokens in shared memory and loops over
+ * the tiles that it interacts with, so the scores never reach global memory. The backward pass computes the
+ * scores twice, once in a kernel for dQ and once in a kernel for dK and dV, and therefore needs no
+ * atomics. */
 #include <float.h>
 
 #include "ops/cuda/attention_mma.cuh"
 #include "ops/cuda/attention_paths.h"
 #include "ops/cuda/attention_tiles.cuh"
 
-/* A tile of queries or of keys. */
+/* The position of a tile of queries or keys. */
 struct tile_coord {
     int64_t sequence, head, first;
 };
@@ -38,12 +41,12 @@ static __device__ token_span key_span(const olk_attention_args &args, olk_heads 
     return {args, heads, keys.sequence, keys.head, keys.first, args.keys};
 }
 
-/* A query's index in `lse`. */
+/* Returns a query's index in `lse`. */
 static __device__ int64_t statistic_index(const olk_attention_args &args, tile_coord queries, int token) {
     return (queries.sequence * args.heads + queries.head) * args.queries + queries.first + token;
 }
 
-/* The first tile of keys that a tile of queries may see. */
+/* Returns the first tile of keys that a tile of queries may attend to. */
 static __device__ tile_coord first_keys(const olk_attention_args &args, tile_coord queries) {
     int64_t position = args.keys - args.queries + queries.first;
     int64_t first = args.window == 0 || args.window > position ? 0 : position - args.window + 1;
@@ -55,7 +58,8 @@ static __device__ int64_t end_of_keys(const olk_attention_args &args, tile_coord
     return olk_clamp(args.keys - args.queries + queries.first + Tiling::TOKENS, 0, args.keys);
 }
 
-static __device__ bool sees(const olk_attention_args &args, int64_t sequence, int64_t query, int64_t key) {
+static __device__ bool attends_to(const olk_attention_args &args, int64_t sequence, int64_t query,
+                                  int64_t key) {
     int64_t position = args.keys - args.queries + query;
     if (query >= args.queries || key > position || (args.window != 0 && position - key >= args.window))
         return false;
@@ -63,16 +67,16 @@ static __device__ bool sees(const olk_attention_args &args, int64_t sequence, in
            args.documents[sequence * args.keys + key] == args.documents[sequence * args.keys + position];
 }
 
-/* Which of a thread's pairs of tokens are not masked. */
+/* A bit for each of a thread's (query, key) pairs, which is set if the pair is not masked. */
 template <class Tiling, bool owns_queries>
 struct pair_mask {
     unsigned bits = 0;
 
     __device__ pair_mask(const olk_attention_args &args, tile_coord queries, tile_coord keys) {
-        /* Most tiles have no masked pair, and their two far corners show it. */
+        /* Most tiles have no masked pair, which testing their two far corners proves. */
         constexpr int LAST = Tiling::TOKENS - 1;
-        if (!args.documents && sees(args, queries.sequence, queries.first, keys.first + LAST) &&
-            sees(args, queries.sequence, queries.first + LAST, keys.first)) {
+        if (!args.documents && attends_to(args, queries.sequence, queries.first, keys.first + LAST) &&
+            attends_to(args, queries.sequence, queries.first + LAST, keys.first)) {
             bits = ~0u;
             return;
         }
@@ -80,8 +84,8 @@ struct pair_mask {
         for (int pair = 0; pair < Tiling::PER_THREAD * Tiling::PER_THREAD; pair++) {
             int own = Tiling::own_token(pair / Tiling::PER_THREAD),
                 other = Tiling::other_token(pair % Tiling::PER_THREAD);
-            bool visible = sees(args, queries.sequence, queries.first + (owns_queries ? own : other),
-                                keys.first + (owns_queries ? other : own));
+            bool visible = attends_to(args, queries.sequence, queries.first + (owns_queries ? own : other),
+                                      keys.first + (owns_queries ? other : own));
             bits |= (unsigned)visible << pair;
         }
     }
@@ -90,7 +94,8 @@ struct pair_mask {
         return (bits >> (i * Tiling::PER_THREAD + j) & 1) != 0;
     }
 
-    /* Whether the block can skip the tile. This is also the barrier after which the last tile is free. */
+    /* Returns whether the block can skip this tile. This is also the barrier after which the previous tile's
+     * shared memory is free. */
     __device__ bool masks_everything() const {
         return __syncthreads_or(bits != 0) == 0;
     }
@@ -102,22 +107,25 @@ struct forward_tiles {
     typename Tiling::prob_tile exchange;
 };
 
-/* The softmax-weighted sum of the values so far, for a thread's queries. `sums` has only this thread's keys.
- */
+/* The online softmax of a thread's queries: their running maxima, their running sums and their unnormalised
+ * outputs. `sums` covers only this thread's keys. */
 template <class Tiling>
 struct online_softmax {
     typename Tiling::per_token row_maxes, sums = {};
     typename Tiling::results out = {};
 
-    /* Peaks start finite, so that a query that has seen no key yet gets weights of 0 and not NaN. */
+    /* The maxima start finite, so that a query whose keys have all been masked so far gets probabilities of 0
+     * and not NaN. */
     __device__ online_softmax() {
         UNROLL
         for (int i = 0; i < Tiling::PER_THREAD; i++)
             row_maxes[i] = -FLT_MAX;
     }
 
-    /* Turns a tile's dot products into weights, and rescales what came before to match. */
-    __device__ void exponentiate(typename Tiling::per_pair &dots, pair_mask<Tiling, true> mask, float scale) {
+    /* Turns a tile's dot products into unnormalised probabilities, and rescales the earlier results to the
+     * new maximum. */
+    __device__ void exponentiate(typename Tiling::per_pair &dots, pair_mask<Tiling, OWNS_QUERIES> mask,
+                                 float scale) {
         UNROLL
         for (int i = 0; i < Tiling::PER_THREAD; i++) {
             float row_max = row_maxes[i];
@@ -153,7 +161,7 @@ struct online_softmax {
 template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, 1) attention_kernel(olk_attention_args args) {
     auto &tiles = *dynamic_shared<forward_tiles<Tiling>>();
-    /* Late queries see the most keys, so they start first. */
+    /* Late queries attend to the most keys, so they start first. */
     for (int64_t n = tile_count<Tiling>(args, args.heads, args.queries) - 1 - blockIdx.x; n >= 0;
          n -= gridDim.x) {
         tile_coord queries = nth_tile<Tiling>(n, args.heads, args.queries);
@@ -162,7 +170,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1) attention_kernel(ol
 
         int64_t end = end_of_keys<Tiling>(args, queries);
         for (tile_coord keys = first_keys(args, queries); keys.first < end; keys.first += Tiling::TOKENS) {
-            pair_mask<Tiling, true> mask(args, queries, keys);
+            pair_mask<Tiling, OWNS_QUERIES> mask(args, queries, keys);
             if (mask.masks_everything())
                 continue;
             token_span values = key_span(args, args.value, keys);
@@ -192,10 +200,10 @@ template <class Tiling>
 struct backward_tiles {
     typename Tiling::token_tile query, key, value, d_out;
     typename Tiling::prob_tile exchange;
-    float lse[Tiling::TOKENS], deltas[Tiling::TOKENS]; /* of the queries; a delta is d_out . out */
+    float lse[Tiling::TOKENS], deltas[Tiling::TOKENS]; /* for each query; delta = d_out . out */
 };
 
-/* For a thread's pairs, the softmax's weights, and the gradient of the dot product of query and key. */
+/* The recomputed probabilities of a thread's pairs, and the gradients of their dot products q.k. */
 template <class Tiling, bool owns_queries>
 struct pair_gradients {
     typename Tiling::per_pair probs = {}, d_dots = {};
@@ -221,7 +229,7 @@ struct pair_gradients {
     }
 };
 
-/* Copies a tile of queries' values from an array shaped as `lse`. */
+/* Copies one number for each query of a tile, from an array that has the shape of `lse`. */
 template <class Tiling>
 static __device__ void load_statistics(float *tile, const float *array, const olk_attention_args &args,
                                        tile_coord queries) {
@@ -246,7 +254,8 @@ static __device__ void load_keys(backward_tiles<Tiling> &tiles, const olk_attent
     Tiling::load(tiles.value, key_span(args, args.value, keys));
 }
 
-/* Sets the tile's deltas, and saves them for the keys' kernel. Borrows the tile of values for the output. */
+/* Computes the tile's deltas, and saves them for the dK and dV kernel. The output is loaded into the tile for
+ * values, which is still free. */
 template <class Tiling>
 static __device__ void find_deltas(backward_tiles<Tiling> &tiles, const olk_attention_args &args,
                                    tile_coord queries, float *deltas) {
@@ -278,12 +287,12 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
 
         int64_t end = end_of_keys<Tiling>(args, queries);
         for (tile_coord keys = first_keys(args, queries); keys.first < end; keys.first += Tiling::TOKENS) {
-            pair_mask<Tiling, true> mask(args, queries, keys);
+            pair_mask<Tiling, OWNS_QUERIES> mask(args, queries, keys);
             if (mask.masks_everything())
                 continue;
             load_keys(tiles, args, keys);
             __syncthreads();
-            pair_gradients<Tiling, true> pairs(args, tiles, mask);
+            pair_gradients<Tiling, OWNS_QUERIES> pairs(args, tiles, mask);
             Tiling::add_weighted(d_query, pairs.d_dots, tiles.exchange, tiles.key,
                                  key_span(args, args.key, keys));
         }
@@ -291,7 +300,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
     }
 }
 
-/* One past the last query that may see a tile of keys. */
+/* Returns the index after the last query that may attend to a tile of keys. */
 template <class Tiling>
 static __device__ int64_t end_of_queries(const olk_attention_args &args, tile_coord keys) {
     if (args.window == 0 || args.window >= args.keys)
@@ -300,7 +309,7 @@ static __device__ int64_t end_of_queries(const olk_attention_args &args, tile_co
                      args.queries);
 }
 
-/* A block also passes over all the heads that share its keys. */
+/* Under GQA a block also loops over all the query heads that share its KV head. */
 template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, 1)
     key_gradient_kernel(olk_attention_backward_args backward, const float *deltas) {
@@ -317,13 +326,13 @@ static __global__ void __launch_bounds__(Tiling::THREADS, 1)
         for (int64_t head = keys.head * group; head < (keys.head + 1) * group; head++) {
             for (tile_coord queries = {keys.sequence, head, first}; queries.first < end;
                  queries.first += Tiling::TOKENS) {
-                pair_mask<Tiling, false> mask(args, queries, keys);
+                pair_mask<Tiling, OWNS_KEYS> mask(args, queries, keys);
                 if (mask.masks_everything())
                     continue;
                 load_queries(tiles, backward, queries);
                 load_statistics<Tiling>(tiles.deltas, deltas, args, queries);
                 __syncthreads();
-                pair_gradients<Tiling, false> pairs(args, tiles, mask);
+                pair_gradients<Tiling, OWNS_KEYS> pairs(args, tiles, mask);
                 token_span span = query_span(args, args.query, queries);
                 Tiling::add_weighted(d_value, pairs.probs, tiles.exchange, tiles.d_out, span);
                 Tiling::add_weighted(d_key, pairs.d_dots, tiles.exchange, tiles.query, span);
@@ -350,8 +359,9 @@ static olk_result attend_backward(olk_device *device, const olk_attention_backwa
 }
 
 olk_result olk_attend_by_plain(olk_device *device, const olk_attention_pass *pass, void *scratch) {
-    return pass->backward ? attend_backward(device, &pass->args, static_cast<float *>(scratch))
-                          : attend(device, &pass->args.forward);
+    if (pass->backward)
+        return attend_backward(device, &pass->args, static_cast<float *>(scratch));
+    return attend(device, &pass->args.forward);
 }
 
 bool olk_mma_takes(const olk_attention_pass *pass) {
@@ -359,8 +369,9 @@ bool olk_mma_takes(const olk_attention_pass *pass) {
 }
 
 olk_result olk_attend_by_mma(olk_device *device, const olk_attention_pass *pass, void *scratch) {
-    return pass->backward ? attend_backward_by_mma(device, pass->args, pass->key_splits, scratch)
-                          : attend_by_mma(device, pass->args.forward);
+    if (pass->backward)
+        return attend_backward_by_mma(device, pass->args, pass->key_splits, scratch);
+    return attend_by_mma(device, pass->args.forward);
 }
 
 size_t olk_own_attention_scratch(const olk_attention_pass *pass) {

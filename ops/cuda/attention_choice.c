@@ -1,4 +1,5 @@
-/* Gives each pass of attention to the fastest path that takes it and has passed its trial. */
+/* Gives each pass of attention to the fastest path that supports it and has passed its self-test: cuDNN, then
+ * mma, then plain. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -21,11 +22,13 @@ typedef enum setting {
 
 static const char *const names[] = {"auto", "cudnn", "mma", "plain"};
 
-/* Not kept with the device, since the planner asks for scratch with none open. */
+/* The setting is not stored in the device, because the planner asks for scratch sizes with no device open. */
 static setting read_setting(void) {
     const char *text = getenv(SETTING);
+    if (!text || !*text)
+        return AUTO;
     setting found = AUTO;
-    while (text && *text && found < UNKNOWN && strcasecmp(text, names[found]) != 0)
+    while (found < UNKNOWN && strcasecmp(text, names[found]) != 0)
         found++;
     return found;
 }
@@ -36,7 +39,8 @@ olk_result olk_cuda_attention_open(olk_device *device) {
                              SETTING " is \"%.100s\", but must be auto, cudnn, mma or plain",
                              getenv(SETTING));
     olk_cuda_state *state = device->state;
-    if (!(state->attention = olk_cuda_host_memory(device, sizeof *state->attention)))
+    state->attention = olk_cuda_host_memory(device, sizeof *state->attention);
+    if (!state->attention)
         return OLK_FAILED;
     return OLK_DONE;
 }
@@ -50,8 +54,9 @@ void olk_cuda_attention_close(olk_device *device) {
     state->attention = NULL;
 }
 
-/* A small pass that runs the same code as a real one. It has grouped heads in two splits, strides, keys
- * before the first query, two blocks of queries and three tiles of keys, the last of each ragged. */
+/* Returns a small problem that runs the same code as a real pass. It has grouped heads in two splits,
+ * strides, and keys before the first query. It also has two blocks of queries and three tiles of keys, the
+ * last of each only partly full. */
 static olk_attention_pass self_test_problem(const olk_attention_pass *pass) {
     const int64_t queries = 133, keys = 140, heads = pass->backward ? 4 : 2, window = 70,
                   head_dim = pass->args.forward.head_dim;
@@ -74,14 +79,26 @@ static olk_attention_pass self_test_problem(const olk_attention_pass *pass) {
         {args, .d_query = slice, .d_key = slice, .d_value = slice}, pass->backward, .key_splits = 2};
 }
 
+/* The mma kernels mask documents in one of three ways, each of which gets its own self-test. */
+static int kind_of_documents(const olk_attention_args *args) {
+    enum {
+        NONE,
+        ANY_IDS,
+        CONTIGUOUS
+    };
+    if (!args->documents)
+        return NONE;
+    return args->document_count > 0 ? CONTIGUOUS : ANY_IDS;
+}
+
 static olk_result choose_mma(olk_device *device, const olk_attention_pass *pass, bool forced, bool *chosen) {
     struct olk_cuda_attention_state *state = olk_attention_state(device);
     const olk_attention_args *args = &pass->args.forward;
     *chosen = !state->mma_disabled && olk_mma_takes(pass);
     if (!*chosen || forced)
         return OLK_DONE;
-    int documents = !!args->documents + !!args->document_count;
-    bool *passed = &state->mma_passed[pass->backward][args->head_dim / 8][documents][!!args->window];
+    bool *passed =
+        &state->mma_passed[pass->backward][args->head_dim / 8][kind_of_documents(args)][args->window != 0];
     if (*passed)
         return OLK_DONE;
     if (!device->idle)
@@ -89,12 +106,13 @@ static olk_result choose_mma(olk_device *device, const olk_attention_pass *pass,
     olk_attention_pass problem = self_test_problem(pass);
     const char *differing;
     OLK_CUDA_TRY(olk_self_test_attention_path(device, olk_attend_by_mma, &problem, NULL, 0, &differing));
-    *chosen = *passed = !differing;
+    *passed = differing == NULL;
+    *chosen = *passed;
     state->mma_disabled = !*passed;
     if (differing)
         olk_cuda_warn(device,
-                      "the mma attention kernels differ from the plain ones in %s, for heads of %" PRId64
-                      "; the plain ones take over, and are many times slower",
+                      "the mma attention kernels differ from the plain ones in %s, for a head dim of %" PRId64
+                      "; falling back to the plain ones, which are many times slower",
                       differing, args->head_dim);
     return OLK_DONE;
 }
@@ -119,19 +137,26 @@ static olk_result attend(olk_device *device, const olk_attention_pass *pass, voi
     bool by_cudnn = false, by_mma = false;
     if (asked <= CUDNN)
         OLK_CUDA_TRY(olk_cudnn_choose(device, pass, scratch, asked == CUDNN, &by_cudnn));
-    /* A later micro-batch may have too many documents for cuDNN, and must not wait for mma's trial then. */
+    /* A later micro-batch may have too many documents for cuDNN, so mma's self-test runs now, and not in the
+     * middle of training. */
     if (asked <= MMA && (!by_cudnn || pass->args.forward.documents))
         OLK_CUDA_TRY(choose_mma(device, pass, asked == MMA, &by_mma));
-    log_first_use(device, pass, by_cudnn ? CUDNN : by_mma ? MMA : PLAIN);
-    if (by_cudnn)
+    if (by_cudnn) {
+        log_first_use(device, pass, CUDNN);
         return olk_attend_by_cudnn(device, pass, scratch);
-    return by_mma ? olk_attend_by_mma(device, pass, scratch) : olk_attend_by_plain(device, pass, scratch);
+    }
+    if (by_mma) {
+        log_first_use(device, pass, MMA);
+        return olk_attend_by_mma(device, pass, scratch);
+    }
+    log_first_use(device, pass, PLAIN);
+    return olk_attend_by_plain(device, pass, scratch);
 }
 
 static size_t scratch_bytes(const olk_device *device, const olk_attention_pass *pass) {
     size_t own = olk_own_attention_scratch(pass);
     size_t cudnn = read_setting() <= CUDNN ? olk_cudnn_scratch(device, pass) : 0;
-    return own > cudnn ? own : cudnn;
+    return olk_max_size(own, cudnn);
 }
 
 olk_result olk_cuda_attention(olk_device *device, const olk_attention_args *args, void *scratch) {

@@ -1,22 +1,23 @@
-/* The backward pass of attention on tensor cores. Each kernel finds the weights again, and from them
- * d_scores = weights * (d_weights - d_out . out). The scale is applied once, to the sums. */
+/* The backward pass of attention on tensor cores. Each kernel recomputes the probabilities from the
+ * log-sum-exp, and from them d_scores = probs * (d_probs - d_out . out). The scale is applied once, to the
+ * final sums. */
 #include "ops/cuda/attention_mma_mainloop.cuh"
 #include "ops/cuda/reduce.cuh"
 
-/* The arguments, and the scratch that the queries' kernel fills for the keys'. */
+/* The arguments, and the scratch that the dQ kernel fills for the dK and dV kernel. */
 struct backward_arrays : olk_attention_backward_args {
     query_offsets *offsets;
     int key_splits;
 };
 
-/* Turns a step's dot products into weights. offsets(i, j) is of a pair's query. */
+/* Turns a step's dot products into probabilities. offsets(i, j) returns the offsets of a pair's query. */
 template <class Tiling, class Offsets>
 static __device__ void exponentiate(pair_sums<Tiling> &dots, float scale, Offsets offsets) {
     dots.each(
         [&](float &dot, int i, int j) { dot = quick_exp2(dot * (scale * LOG2_E) + offsets(i, j).score); });
 }
 
-/* Turns the gradients of a step's weights into those of its scores. */
+/* Turns the gradients of a step's probabilities into the gradients of its scores. */
 template <class Tiling, class Offsets>
 static __device__ void differentiate(pair_sums<Tiling> &gradients, pair_sums<Tiling> &probs,
                                      Offsets offsets) {
@@ -25,8 +26,8 @@ static __device__ void differentiate(pair_sums<Tiling> &gradients, pair_sums<Til
     });
 }
 
-/* Four neighbouring lanes find a query's offsets. Reading the last query or packet again, in place of those
- * past the end, needs no branch and so lets all the loads be in flight at once. */
+/* Four neighbouring lanes compute one query's offsets. Past the end they read the last query or vector again,
+ * which needs no branch, and so lets all of the loads be in flight at once. */
 template <int HEAD_DIM>
 static __device__ query_offsets find_offsets(const backward_arrays &args, const token_side &queries,
                                              token_coord query) {
@@ -60,7 +61,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     constexpr int ROWS = head_sums<Tiling>::ROWS;
     auto &memory = *dynamic_shared<query_gradient_memory<Tiling>>();
     const olk_attention_args &forward = args.forward;
-    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, true);
+    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, /*last_is_longest=*/true);
     memory.query.template start_load<Tiling::THREADS>(params.own.span(forward.query, own));
     memory.d_out.template start_load<Tiling::THREADS>(params.own.span(args.d_out, own));
     mainloop_over_keys<Tiling> keys(params, own, forward.documents, memory.stages, forward);
@@ -115,18 +116,19 @@ struct key_gradient_memory {
     bf16_span d_key, d_value; /* kept here to save registers */
 };
 
-/* The sweep goes over the heads of queries that share the block's keys, or over one split of them. */
+/* Computes dK and dV. Under GQA the main loop also covers the query heads that share the block's KV head, or
+ * one split of them. */
 template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     mma_key_gradient_kernel(mainloop_params params, backward_arrays args) {
     auto &memory = *dynamic_shared<key_gradient_memory<Tiling>>();
     const olk_attention_args &forward = args.forward;
-    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, false);
+    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, /*last_is_longest=*/false);
     token_coord shared = {own.sequence, own.head / args.key_splits, own.token};
     memory.key.template start_load<Tiling::THREADS>(params.own.span(forward.key, shared));
     memory.value.template start_load<Tiling::THREADS>(params.own.span(forward.value, shared));
-    mainloop<Tiling, false, query_stage<Tiling>, backward_arrays> queries(params, own, forward.documents,
-                                                                          memory.stages, args);
+    mainloop<Tiling, OWNS_KEYS, query_stage<Tiling>, backward_arrays> queries(params, own, forward.documents,
+                                                                              memory.stages, args);
     if (threadIdx.x == 0) {
         memory.d_key = params.own.span(args.d_key, own);
         memory.d_value = params.own.span(args.d_value, own);
@@ -151,8 +153,8 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     d_value.store(memory.d_value, memory.value, queries.warp_first);
 }
 
-/* Adds up, in order, the splits of the key's and the value's gradients. `splits` has all of the key's and
- * then the value's, as [rows, keys, kv_heads, key_splits, width]. */
+/* Adds up the splits of dK and dV in a fixed order. `splits` holds all of dK and then all of dV, each as
+ * [batch_size, keys, kv_heads, key_splits, head_dim]. */
 static __global__ void sum_key_splits_kernel(backward_arrays args, const uint16_t *splits) {
     using Vec = vector_access<uint16_t, BF16_VECTOR>;
     const olk_attention_args &sizes = args.forward;
@@ -174,17 +176,17 @@ static __global__ void sum_key_splits_kernel(backward_arrays args, const uint16_
 template <class Tiling>
 static olk_result find_query_gradient(olk_device *device, const backward_arrays &args) {
     return launch_mainloop<mma_query_gradient_kernel<Tiling>, Tiling, query_gradient_memory<Tiling>>(
-        device, make_mainloop_params<Tiling, true>(args.forward), args);
+        device, make_mainloop_params<Tiling, OWNS_QUERIES>(args.forward), args);
 }
 
 template <class Tiling>
 static olk_result find_key_gradients(olk_device *device, const backward_arrays &args) {
     return launch_mainloop<mma_key_gradient_kernel<Tiling>, Tiling, key_gradient_memory<Tiling>>(
-        device, make_mainloop_params<Tiling, false>(args.forward, args.key_splits), args);
+        device, make_mainloop_params<Tiling, OWNS_KEYS>(args.forward, args.key_splits), args);
 }
 
-using narrow_key_tiling = mma_tiling<64, 4, 2, 64, 32, false, 2>;
-using wide_key_tiling = mma_tiling<128, 4, 1, 64, 32, false, 2>;
+using narrow_key_tiling = mma_tiling<64, 4, 2, 64, 32, IN_SHARED, 2>;
+using wide_key_tiling = mma_tiling<128, 4, 1, 64, 32, IN_SHARED, 2>;
 
 template <class Usual, class Lean>
 static olk_result find_query_gradient_with_either(olk_device *device, const backward_arrays &args) {
@@ -194,7 +196,7 @@ static olk_result find_query_gradient_with_either(olk_device *device, const back
 }
 
 static olk_result find_wide_key_gradients(olk_device *device, const backward_arrays &args) {
-    using lean = mma_tiling<128, 4, 1, 32, 32, false, 2>;
+    using lean = mma_tiling<128, 4, 1, 32, 32, IN_SHARED, 2>;
     if (gains_occupancy<lean, wide_key_tiling, key_gradient_memory>(device))
         return find_key_gradients<lean>(device, args);
     return find_key_gradients<wide_key_tiling>(device, args);
@@ -202,13 +204,13 @@ static olk_result find_wide_key_gradients(olk_device *device, const backward_arr
 
 static olk_result find_gradients(olk_device *device, const backward_arrays &args) {
     if (args.forward.head_dim <= 64) {
-        using usual = mma_tiling<64, 4, 2, 64, 32, true, 2>;
-        using lean = mma_tiling<64, 4, 2, 32, 32, true, 2>;
+        using usual = mma_tiling<64, 4, 2, 64, 32, IN_REGISTERS, 2>;
+        using lean = mma_tiling<64, 4, 2, 32, 32, IN_REGISTERS, 2>;
         OLK_CUDA_TRY((find_query_gradient_with_either<usual, lean>(device, args)));
         return find_key_gradients<narrow_key_tiling>(device, args);
     }
-    using usual = mma_tiling<128, 4, 2, 32, 32, false, 2>;
-    using lean = mma_tiling<128, 8, 1, 32, 32, true, 1>;
+    using usual = mma_tiling<128, 4, 2, 32, 32, IN_SHARED, 2>;
+    using lean = mma_tiling<128, 8, 1, 32, 32, IN_REGISTERS, 1>;
     OLK_CUDA_TRY((find_query_gradient_with_either<usual, lean>(device, args)));
     return find_wide_key_gradients(device, args);
 }
@@ -217,9 +219,10 @@ static int64_t key_elements(const olk_attention_args &args) {
     return args.batch_size * args.keys * args.kv_heads * args.head_dim;
 }
 
-/* The first block of a head has twice the mean work, so a launch ends evenly only with some four blocks for
- * each that an H100 runs at once. The count is not the GPU's own, so that the scratch and the bits depend on
- * sizes alone. */
+/* Returns into how many splits to divide each group of query heads, as split-K does for a GEMM. Under the
+ * causal mask a head's first block has twice the average work, so a launch ends evenly only if it has about
+ * four blocks for each that an H100 runs at once. The count is not taken from the actual GPU, so that the
+ * scratch and the bits depend only on the sizes. */
 int olk_mma_key_splits(const olk_attention_args *args) {
     constexpr int64_t ENOUGH_BLOCKS = 1024;
     if (!sizes_suit_mma(*args))
@@ -229,12 +232,13 @@ int olk_mma_key_splits(const olk_attention_args *args) {
     int group = (int)(args->heads / args->kv_heads), splits = 1;
     while (splits < group && (blocks * splits < ENOUGH_BLOCKS || group % splits != 0))
         splits++;
-    return key_elements(*args) * splits <= INT32_MAX / 2 ? splits : 1; /* their sum counts in an int */
+    /* The summing kernel indexes with an int. */
+    return key_elements(*args) * splits <= INT32_MAX / 2 ? splits : 1;
 }
 
 static size_t offsets_bytes(const olk_attention_args &args) {
     return olk_divide_up(args.batch_size * args.heads * args.queries, 2) * 2 *
-           sizeof(query_offsets); /* in whole packets */
+           sizeof(query_offsets); /* in whole vectors */
 }
 
 size_t mma_backward_scratch(const olk_attention_args &args, int key_splits) {
@@ -245,11 +249,12 @@ size_t mma_backward_scratch(const olk_attention_args &args, int key_splits) {
 olk_result attend_backward_by_mma(olk_device *device, const olk_attention_backward_args &args, int key_splits,
                                   void *scratch) {
     const olk_attention_args &sizes = args.forward;
-    backward_arrays unsplit = {args, static_cast<query_offsets *>(scratch), key_splits}, split = unsplit;
+    backward_arrays unsplit = {args, static_cast<query_offsets *>(scratch), key_splits};
     if (key_splits == 1)
         return find_gradients(device, unsplit);
     auto *splits = reinterpret_cast<uint16_t *>(static_cast<char *>(scratch) + offsets_bytes(sizes));
     int64_t stride = sizes.kv_heads * key_splits * sizes.head_dim;
+    backward_arrays split = unsplit;
     split.d_key = {splits, sizes.keys * stride, stride};
     split.d_value = {splits + key_elements(sizes) * key_splits, sizes.keys * stride, stride};
     OLK_CUDA_TRY(find_gradients(device, split));

@@ -1,27 +1,30 @@
-/* The forward pass of attention on tensor cores. Scores are in units of log2. */
+/* The forward pass of attention on tensor cores. Scores are scaled by log2(e), so that each exponential is
+ * one exp2 instruction. */
 #include <float.h>
 
 #include "ops/cuda/attention_mma_mainloop.cuh"
 
-/* The softmax-weighted sum of the values so far, for a warp's queries. */
+/* The online softmax of a warp's queries, and their unnormalised outputs. */
 template <class Tiling>
 struct online_softmax {
     static constexpr int ROWS = head_sums<Tiling>::ROWS;
-    /* A weight is 2 ^ (score - base). Any base gives the same softmax, so it moves only when a score is this
-     * far above it, and most steps rescale nothing. */
+    /* An unnormalised probability is 2 ^ (score - base). Any base gives the same softmax, so the base need
+     * not be the exact running maximum. It moves only when a score is this far above it, and most steps
+     * therefore rescale nothing. */
     static constexpr float HEADROOM = 8;
 
     float bases[ROWS], sums[ROWS] = {}; /* `sums` has only this lane's keys */
     head_sums<Tiling> out;
 
-    /* Bases start finite, so that a query that has seen no key yet gets weights of 0 and not NaN. */
+    /* The bases start finite, so that a query whose keys have all been masked so far gets probabilities of 0
+     * and not NaN. */
     __device__ online_softmax() {
         UNROLL
         for (int i = 0; i < ROWS; i++)
             bases[i] = -FLT_MAX;
     }
 
-    /* Turns a step's dot products into weights. */
+    /* Turns a step's dot products into unnormalised probabilities. */
     __device__ void exponentiate(pair_sums<Tiling> &dots, float scale) {
         float row_maxes[ROWS] = {};
         dots.each([&](float dot, int i, int j) { row_maxes[i] = j == 0 ? dot : fmaxf(row_maxes[i], dot); });
@@ -39,7 +42,8 @@ struct online_softmax {
         });
     }
 
-    /* Each query decides for itself, so that not even its rounding depends on tokens that it cannot see. */
+    /* Each query raises its base by itself, so that not even its rounding depends on tokens that are masked
+     * for it. */
     __device__ void raise_bases(const float (&row_maxes)[ROWS]) {
         float rescales[ROWS];
         UNROLL
@@ -53,7 +57,7 @@ struct online_softmax {
         out.each([&](float &sum, int i, int) { sum *= rescales[i]; });
     }
 
-    /* Divides by the sums, and writes the logs of the first `count`. */
+    /* Normalises the outputs, and writes the log-sum-exp of the first `count` queries. */
     __device__ void finish(float *lse, int count) {
         float inverse_sums[ROWS];
         UNROLL
@@ -71,7 +75,7 @@ template <class Tiling>
 struct forward_memory {
     own_tile<Tiling> query;
     key_stage<Tiling> stages[2];
-    /* Where the results go. Kept in registers all through the sweep, these would spill. */
+    /* Where the results go. These would spill if they were kept in registers throughout the main loop. */
     bf16_span out;
     float *lse;
 };
@@ -80,7 +84,7 @@ template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
     mma_attention_kernel(mainloop_params params, olk_attention_args args) {
     auto &memory = *dynamic_shared<forward_memory<Tiling>>();
-    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, true);
+    token_coord own = params.block_tile(Tiling::BLOCK_TOKENS, /*last_is_longest=*/true);
     memory.query.template start_load<Tiling::THREADS>(params.own.span(args.query, own));
     mainloop_over_keys<Tiling> keys(params, own, args.documents, memory.stages, args);
     if (threadIdx.x == 0) {
@@ -105,7 +109,7 @@ static __global__ void __launch_bounds__(Tiling::THREADS, Tiling::BLOCKS)
 template <class Tiling>
 static olk_result attend(olk_device *device, const olk_attention_args &args) {
     return launch_mainloop<mma_attention_kernel<Tiling>, Tiling, forward_memory<Tiling>>(
-        device, make_mainloop_params<Tiling, true>(args), args);
+        device, make_mainloop_params<Tiling, OWNS_QUERIES>(args), args);
 }
 
 template <class Usual, class Lean>
@@ -117,8 +121,8 @@ static olk_result attend_with_either(olk_device *device, const olk_attention_arg
 
 olk_result attend_by_mma(olk_device *device, const olk_attention_args &args) {
     if (args.head_dim <= 64)
-        return attend_with_either<mma_tiling<64, 4, 2, 64, 64, true, 2>,
-                                  mma_tiling<64, 4, 2, 32, 32, true, 2>>(device, args);
-    return attend_with_either<mma_tiling<128, 4, 2, 64, 32, false, 2>,
-                              mma_tiling<128, 4, 2, 32, 32, false, 2>>(device, args);
+        return attend_with_either<mma_tiling<64, 4, 2, 64, 64, IN_REGISTERS, 2>,
+                                  mma_tiling<64, 4, 2, 32, 32, IN_REGISTERS, 2>>(device, args);
+    return attend_with_either<mma_tiling<128, 4, 2, 64, 32, IN_SHARED, 2>,
+                              mma_tiling<128, 4, 2, 32, 32, IN_SHARED, 2>>(device, args);
 }

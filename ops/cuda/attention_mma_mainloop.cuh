@@ -1,5 +1,6 @@
-/* A block's way through attention: which tokens it owns, which others it must visit, and which pairs are
- * masked. */
+/* The main loop that the three mma kernels share. It decides which tokens a block owns, which tiles of other
+ * tokens it must visit, and which pairs are masked. It double-buffers those tiles in shared memory with
+ * cp.async. */
 #ifndef OLK_OPS_CUDA_ATTENTION_MMA_MAINLOOP_CUH
 #define OLK_OPS_CUDA_ATTENTION_MMA_MAINLOOP_CUH
 
@@ -14,10 +15,10 @@ struct token_coord {
     int sequence, head, token;
 };
 
-/* The queries or the keys. */
+/* The sizes of one side of attention: the queries or the keys. */
 struct token_side {
     int tokens, heads, head_dim;
-    int first_position; /* where token 0 stands among the keys */
+    int first_position; /* the position of token 0 among the keys */
 
     __device__ bf16_span span(olk_heads array, token_coord from) const {
         auto stride = (unsigned)array.token_stride;
@@ -31,22 +32,24 @@ struct token_side {
         return span({const_cast<void *>(dense), tokens * token_stride, token_stride}, from);
     }
 
-    /* In an array of [rows, heads, tokens]. */
+    /* Returns a token's index in an array of [batch_size, heads, tokens]. */
     __device__ unsigned index(token_coord place) const {
         return (place.sequence * heads + place.head) * tokens + place.token;
     }
 };
 
-/* A launch's sizes, and the order of its pieces of work. A piece is what one block owns. */
+/* A launch's sizes, and the order in which its blocks take their tiles. */
 struct mainloop_params {
     token_side own, other;
     int window; /* never 0 */
-    int group;  /* the heads of queries that share one of keys */
+    int group;  /* the number of query heads for each KV head */
     bool documents_are_runs;
     int blocks, blocks_per_head, heads_per_section;
 
-    /* Long pieces should go first, so that the launch ends evenly, and a head's should run together, so that
-     * it stays in the L2 cache. So heads go in sections that fit there, and each runs from long to short. */
+    /* Returns the tile that this block owns. Tiles with the most work should start first, so that the launch
+     * ends evenly. A head's tiles should also run together, so that the head stays in the L2 cache. Heads
+     * therefore go in sections that fit in L2, and each section runs from its longest tiles to its
+     * shortest. */
     __device__ token_coord block_tile(int block_tokens, bool last_is_longest) const {
         int from_end = blocks - 1 - (int)blockIdx.x, blocks_per_section = heads_per_section * blocks_per_head;
         int first_head = from_end / blocks_per_section * heads_per_section;
@@ -58,7 +61,7 @@ struct mainloop_params {
     }
 };
 
-/* Each head of keys counts as `key_splits` heads, which share out its group. */
+/* Each KV head counts as `key_splits` heads, which divide its group of query heads among them. */
 template <class Tiling, bool owns_queries>
 static mainloop_params make_mainloop_params(const olk_attention_args &args, int key_splits = 1) {
     constexpr int64_t SECTION_BYTES = 16 << 20;
@@ -80,7 +83,7 @@ static mainloop_params make_mainloop_params(const olk_attention_args &args, int 
     return params;
 }
 
-/* The block starts to copy a value for each token of a tile, of which `count` exist. */
+/* Starts an asynchronous copy of one value for each token of a tile, of which `count` exist. */
 template <int TILE, class T>
 static __device__ void start_load(T (&tile)[TILE], const T *from, int count) {
     int token = (int)threadIdx.x;
@@ -112,7 +115,8 @@ struct int_max_of {
     }
 };
 
-/* Bounds on some tokens' document ids. Ids need not rise, so one within the bounds may belong to none. */
+/* Bounds on some tokens' document ids. Ids need not rise, so an id within the bounds may belong to none of
+ * the tokens. */
 struct id_range {
     int low, high;
 
@@ -124,8 +128,9 @@ struct id_range {
     }
 };
 
-/* How many steps in one `direction`, up to `most`, stay within the run of ids that `from` is in. No id beyond
- * the run may equal it. A warp looks in 32 places at once, so three turns cover 32,768 tokens. */
+/* Returns how many steps in one `direction`, up to `most`, stay within the run of ids that `from` is in. No
+ * id beyond the run may equal the run's id. The warp does a 32-way search, so three rounds cover 32,768
+ * tokens. */
 static inline __device__ int reach_of_run(const int32_t *from, int direction, int most) {
     int id = *from, reach = 0;
     while (reach < most) {
@@ -136,13 +141,15 @@ static inline __device__ int reach_of_run(const int32_t *from, int direction, in
     return reach;
 }
 
-/* One piece of work. A Stage holds a tile of other tokens; while warps work on one, the next is loaded. */
+/* One block's loop over the other tokens. A Stage holds one tile of them, and the next tile is loaded while
+ * the warps work on the current one. */
 template <class Tiling, bool owns_queries, class Stage, class Source>
 class mainloop {
     static_assert(Tiling::WARP_TOKENS <= WARP && Tiling::TILE <= Tiling::THREADS);
 
   public:
-    /* The first of this warp's tokens, among the block's. The shuffle tells nvcc that lanes agree. */
+    /* The first of this warp's tokens among the block's. The shuffle tells nvcc that the value is uniform
+     * across the warp. */
     const int warp_first = __shfl_sync(FULL_WARP, (int)(threadIdx.x / WARP), 0) * Tiling::WARP_TOKENS;
 
     /* Starts to load the first tile, from `from`. */
@@ -161,20 +168,20 @@ class mainloop {
             else
                 leave_out_other_documents();
         }
-        if (owns_queries) /* so that steps meet the diagonal squarely */
+        if (owns_queries) /* aligns the steps with the causal diagonal */
             first -= first % Tiling::TILE;
         if (first < end)
             start_load(stages[0], first_tile());
     }
 
-    /* After this the first tile is there, and so is whatever else the block has started to load. */
+    /* Waits for the first tile, and for whatever else the block has started to load. */
     __device__ void wait() const {
         wait_for_copies();
         __syncthreads();
     }
 
-    /* Calls work(stage, step, hide) for each step in which this warp may have a pair that is not masked.
-     * `step` is its first token in the stage, and hide(pairs) sets those that are masked to -infinity. */
+    /* Calls work(stage, step, apply_mask) for each step in which this warp may have an unmasked pair. `step`
+     * is the step's first token in the stage, and apply_mask(pairs) sets the masked pairs to -infinity. */
     template <class Work>
     __device__ void run(Work work) const {
         if (first >= end)
@@ -210,13 +217,14 @@ class mainloop {
                (unsigned)(own.sequence * (side.first_position + side.tokens) + side.first_position);
     }
 
-    /* The documents of the block's tokens. In a register, a lane's would spill. */
+    /* The document ids of the block's tokens. They are in shared memory because a register for them would
+     * spill. */
     static __device__ int32_t *own_ids() {
         __shared__ int32_t ids[Tiling::BLOCK_TOKENS];
         return ids;
     }
 
-    /* Of one of the block's tokens. Those past the end count as the last. */
+    /* Returns the document of one of the block's tokens. Tokens past the end count as the last one. */
     __device__ int own_document(int token) const {
         return documents_of(params.own)[min(own.token + token, params.own.tokens - 1)];
     }
@@ -231,8 +239,8 @@ class mainloop {
         return ids.across_warp();
     }
 
-    /* Moves the far end of the sweep to that of the block's outermost document. `position` is where the
-     * block's first token stands among the others. */
+    /* Shortens the loop to the far end of the block's outermost document. `position` is the position of the
+     * block's first token among the other tokens. */
     __device__ void stop_at_end_of_run(int position) {
         const int32_t *ids = documents_of(params.other);
         if (owns_queries) {
@@ -244,7 +252,8 @@ class mainloop {
         }
     }
 
-    /* Where ids may recur, all must be read to find the farthest token that may share one with the block. */
+    /* If ids may recur, all of them must be read to find the farthest token that may share a document with
+     * the block. */
     __device__ void leave_out_other_documents() {
         id_range block_ids = block_documents();
         const int32_t *ids = documents_of(params.other);
@@ -267,16 +276,17 @@ class mainloop {
 
     template <class Work>
     __device__ void take_step(Stage &stage, int tile_first, int step, Work work) const {
-        /* How far the query is past the key, in the step's first pair, and at the least and the most. */
+        /* The distance from key to query: for the step's first pair, and then its smallest and largest in the
+         * step. */
         int lead = params.own.first_position + own.token + warp_first - params.other.first_position -
                    tile_first - step;
         int distance = owns_queries ? lead : -lead;
         int min_distance = distance - (owns_queries ? Tiling::STEP : Tiling::WARP_TOKENS) + 1;
-        int most = distance + (owns_queries ? Tiling::WARP_TOKENS : Tiling::STEP) - 1;
-        if (most < 0 || min_distance >= params.window || tile_first + step >= end ||
+        int max_distance = distance + (owns_queries ? Tiling::WARP_TOKENS : Tiling::STEP) - 1;
+        if (max_distance < 0 || min_distance >= params.window || tile_first + step >= end ||
             own.token + warp_first >= params.own.tokens)
             return;
-        bool crosses_mask_edge = min_distance < 0 || most >= params.window, mixed = false;
+        bool crosses_mask_edge = min_distance < 0 || max_distance >= params.window, mixed = false;
         const int32_t *ids = stage.documents + step;
         if (documents) {
             int lane_id = own_ids()[warp_first + lane_index() % Tiling::WARP_TOKENS];
@@ -329,10 +339,10 @@ class mainloop {
 };
 
 template <class Tiling>
-using mainloop_over_keys = mainloop<Tiling, true, key_stage<Tiling>, olk_attention_args>;
+using mainloop_over_keys = mainloop<Tiling, OWNS_QUERIES, key_stage<Tiling>, olk_attention_args>;
 
-/* A multiprocessor holds the blocks that fit its shared memory, up to those that registers are rationed for.
- */
+/* A multiprocessor holds as many blocks as fit in its shared memory, up to the number that __launch_bounds__
+ * budgets registers for. */
 template <class Tiling, template <class> class Memory>
 static size_t resident_threads(const olk_device *device) {
     constexpr size_t RESERVED_AND_STATIC = 1024 + 640;
@@ -341,14 +351,16 @@ static size_t resident_threads(const olk_device *device) {
     return std::min<size_t>(fitting, Tiling::BLOCKS) * Tiling::THREADS;
 }
 
-/* A lean tiling does less work between barriers, or for each load, so it pays only if more warps then fit. */
+/* A lean tiling uses less shared memory, but does less work between barriers or for each load. It pays only
+ * if it raises the occupancy. */
 template <class Lean, class Usual, template <class> class Memory>
 static bool gains_occupancy(const olk_device *device) {
     return resident_threads<Lean, Memory>(device) > resident_threads<Usual, Memory>(device);
 }
 
-/* Launches a kernel, whose first parameter is its plan and whose shared memory is a Memory. Unlike `run`,
- * this does not cap the grid: pieces differ in length, and a loop over them would cost registers. */
+/* Launches a kernel whose first parameter is a mainloop_params, and whose shared memory is a Memory. Unlike
+ * `run`, this does not cap the grid, because tiles differ in length and a grid-stride loop would cost
+ * registers. */
 template <auto kernel, class Tiling, class Memory, class... Arguments>
 static olk_result launch_mainloop(olk_device *device, const mainloop_params &params, Arguments... arguments) {
     static_assert(sizeof(Memory) <= 98 * 1024, "with the static part, what sm_86 gives a block is 99 KiB");

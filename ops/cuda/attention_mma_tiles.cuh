@@ -1,11 +1,15 @@
-/* Tiles of bf16 tokens in shared memory, a warp's sums in registers, and the two products between them. */
+/* The building blocks of the mma kernels: swizzled bf16 tiles in shared memory, a warp's accumulator
+ * fragments in registers, and the two matmuls between them, Q K' and P V. */
 #ifndef OLK_OPS_CUDA_ATTENTION_MMA_TILES_CUH
 #define OLK_OPS_CUDA_ATTENTION_MMA_TILES_CUH
 
 #include "ops/cuda/attention_mma.cuh"
 
-/* A block has WARPS warps, and each owns SLABS slabs of 16 tokens. The other tokens reach shared memory TILE
- * at a time, and a warp takes them STEP at a time. Registers are rationed for BLOCKS blocks to a
+/* Where a warp keeps its own tokens during the main loop. */
+constexpr bool IN_REGISTERS = true, IN_SHARED = false;
+
+/* A block has `warps` warps, and each owns `slabs` slabs of 16 tokens. The other tokens reach shared memory
+ * `tile` at a time, and a warp takes them `step` at a time. Registers are budgeted for `blocks` blocks on a
  * multiprocessor. */
 template <int head_dim, int warps, int slabs, int tile, int step, bool own_in_registers, int blocks>
 struct mma_tiling {
@@ -28,8 +32,8 @@ struct bf16_span {
     }
 };
 
-/* Tokens lie in panels 128 bytes wide, which is once across the banks. A token's packets are permuted by its
- * number, so that a column of eight is in eight different groups of banks, as a row is. */
+/* A tile is stored in panels of 128 bytes a token, which span all banks once. A token's 16-byte vectors are
+ * XOR-swizzled by its index, so that ldmatrix can read eight tokens' vectors with no bank conflict. */
 template <int TOKENS, int HEAD_DIM>
 struct swizzled_tile {
     using bf16_vector = vector_of<uint32_t, 4>;
@@ -37,12 +41,13 @@ struct swizzled_tile {
 
     bf16_vector panels[VECTORS / 8][TOKENS][8];
 
-    /* Token first + token, where `first` is a multiple of 8. Given apart, it is a constant in an address. */
+    /* Returns a vector of token first + token, where `first` is a multiple of 8. Passing it separately makes
+     * it a constant offset in the address. */
     __device__ bf16_vector *at(int first, int token, int vector) {
         return &panels[(unsigned)vector / 8][first][0] + (token * 8 + ((vector ^ token) & 7));
     }
 
-    /* The block starts to fill the tile, with zeros where the span has nothing. */
+    /* The whole block starts an asynchronous copy into the tile, with zeros where the span has no data. */
     template <int THREADS>
     __device__ void start_load(const bf16_span &span) {
         constexpr int AT_ONCE = THREADS / VECTORS;
@@ -56,37 +61,42 @@ struct swizzled_tile {
                                      first < count);
     }
 
-    /* A warp reads a square: 16 tokens from `first`, by the 16 columns of a `band`. Its quarters are in the
-     * order that multiply_add takes: as a; as b and the next b, with a token to a column; or with one to a
-     * row. */
+    /* A warp reads a square with ldmatrix: 16 tokens from `first`, by the 16 columns of a `band`. Its
+     * quarters come in the order that multiply_add takes. The first form reads operand a. The others read two
+     * operands b, with a token in each column or in each row. */
     __device__ void read_as_a(uint32_t (&square)[4], int first, int band) {
-        load_matrices<false>(square, in_band(first, lane_index() % 16, band, lane_index() / 16));
+        load_matrices</*transposed=*/false>(square,
+                                            in_band(first, lane_index() % 16, band, lane_index() / 16));
     }
     __device__ void read_as_columns(uint32_t (&square)[4], int first, int band) {
         int lane = lane_index();
-        load_matrices<false>(square, in_band(first, lane % 8 + lane / 16 * 8, band, lane / 8 % 2));
+        load_matrices</*transposed=*/false>(square,
+                                            in_band(first, lane % 8 + lane / 16 * 8, band, lane / 8 % 2));
     }
     __device__ void read_as_rows(uint32_t (&square)[4], int first, int band) {
-        load_matrices<true>(square, in_band(first, lane_index() % 16, band, lane_index() / 16));
+        load_matrices</*transposed=*/true>(square,
+                                           in_band(first, lane_index() % 16, band, lane_index() / 16));
     }
 
   private:
-    /* at(first, token, 2 * band + half), written so that a lane keeps one offset for all bands. */
+    /* Equals at(first, token, 2 * band + half), but is written so that a lane keeps one offset for all
+     * bands. */
     __device__ const void *in_band(int first, int token, int band, int half) {
         int offset = (token * 8 + (half ^ token % 8)) * VECTOR_BYTES;
         return reinterpret_cast<char *>(panels[band / 4][first]) + (offset ^ band % 4 * 2 * VECTOR_BYTES);
     }
 };
 
-/* A row of f32 for each of a warp's tokens. Four neighbouring lanes share a row, and a lane has parts of
- * ROWS. */
+/* The f32 accumulator fragments of a warp, with one row for each of its tokens. Four neighbouring lanes share
+ * a row, and each lane holds parts of ROWS rows. */
 template <int SLABS, int COLUMNS>
 struct warp_sums {
     static constexpr int ROWS = 2 * SLABS, PER_ROW = COLUMNS / 4;
 
     float fragments[SLABS][COLUMNS / 8][4] = {};
 
-    /* The lane's j-th element of its i-th row, and where that is in the warp's matrix. */
+    /* at(i, j) is the lane's j-th element of its i-th row. row(i) and column(j) are its coordinates in the
+     * warp's matrix. */
     __device__ float &at(int i, int j) {
         return fragments[i / 2][j / 2][i % 2 * 2 + j % 2];
     }
@@ -97,7 +107,7 @@ struct warp_sums {
         return j / 2 * 8 + j % 2 + lane_index() % 4 * 2;
     }
 
-    /* Calls visit(element, i, j) for all of the lane's. */
+    /* Calls visit(element, i, j) for each of the lane's elements. */
     template <class Visit>
     __device__ void each(Visit visit) {
         UNROLL
@@ -117,7 +127,8 @@ struct warp_sums {
         }
     }
 
-    /* Row r gains the sum, over t, of weights[r, t] rounded to bf16 times the tile's token first + t. */
+    /* Computes P V: adds to row r the sum, over t, of probs[r, t] rounded to bf16 times the tile's token
+     * first + t. */
     template <int STEP, class Tile>
     __device__ void add_weighted(warp_sums<SLABS, STEP> &probs, Tile &tile, int first) {
         UNROLL
@@ -141,7 +152,7 @@ struct warp_sums {
     }
 
     /* Writes the rows to the span's tokens from `first`. They pass through the same tokens of `staging`,
-     * which only this warp may be using, to be written in whole packets. */
+     * which only this warp may be using, so that the stores to global memory are vectorised. */
     template <class Tile>
     __device__ void store(bf16_span span, Tile &staging, int first) {
         __syncwarp();
@@ -168,13 +179,15 @@ template <class Tiling>
 using own_tile = swizzled_tile<Tiling::BLOCK_TOKENS, Tiling::HEAD_DIM>;
 template <class Tiling>
 using other_tile = swizzled_tile<Tiling::TILE, Tiling::HEAD_DIM>;
-/* For each of a warp's tokens, a value for each token of a step, or one for each column of a head. */
+/* For each of a warp's tokens, pair_sums has one value for each token of a step, and head_sums has one for
+ * each column of a head. */
 template <class Tiling>
 using pair_sums = warp_sums<Tiling::SLABS, Tiling::STEP>;
 template <class Tiling>
 using head_sums = warp_sums<Tiling::SLABS, Tiling::HEAD_DIM>;
 
-/* A warp's own tokens, which are read once if there are registers for them, and otherwise at every step. */
+/* A warp's own tokens as mma fragments. They are read from shared memory once if there are registers for
+ * them, and otherwise at every step. */
 template <class Tiling>
 class own_tokens {
   public:

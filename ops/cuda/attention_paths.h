@@ -1,5 +1,6 @@
-/* Attention has three paths: cuDNN's kernels, ours on tensor cores, and the plain ones that take anything.
- * All leave the same `lse`, so one may do the backward pass of another's forward. */
+/* Attention has three paths on cuda: cuDNN's kernels, our own on tensor cores (mma), and the plain ones,
+ * which support everything. All three write the same log-sum-exp, so any of them can run the backward pass of
+ * another's forward pass. */
 #ifndef OLK_OPS_CUDA_ATTENTION_PATHS_H
 #define OLK_OPS_CUDA_ATTENTION_PATHS_H
 
@@ -9,7 +10,7 @@
 extern "C" {
 #endif
 
-/* Either pass. The forward one has only `args.forward`. */
+/* The arguments of either pass. A forward pass has only `args.forward`. */
 typedef struct olk_attention_pass {
     olk_attention_backward_args args;
     bool backward;
@@ -20,24 +21,25 @@ typedef olk_result olk_attention_path(olk_device *device, const olk_attention_pa
 
 olk_attention_path olk_attend_by_plain, olk_attend_by_mma, olk_attend_by_cudnn;
 
-/* Enough for the first two. */
+/* Returns the scratch that the plain path or the mma path needs. */
 size_t olk_own_attention_scratch(const olk_attention_pass *pass);
 
 bool olk_mma_takes(const olk_attention_pass *pass);
 int olk_mma_key_splits(const olk_attention_args *args);
 
-/* On an idle device, runs a path and the plain one on random numbers of their own, with the sizes, strides
- * and masks of `like`. Sets `differing` to the name of a result in which they differ by more than rounding
- * explains, or NULL. With no `scratch`, the path gets what olk_own_attention_scratch asks for. */
+/* Runs a path and the plain path on random inputs, with the sizes, strides and masks of `like`. The device
+ * must be idle. Sets `differing` to the name of a result in which they differ by more than rounding explains,
+ * or to NULL. If `scratch` is NULL, the path gets what olk_own_attention_scratch asks for. */
 olk_result olk_self_test_attention_path(olk_device *device, olk_attention_path *path,
                                         const olk_attention_pass *like, void *scratch, size_t scratch_bytes,
                                         const char **differing);
 
-/* 0 for sizes that cuDNN is never given. It needs no cuDNN and no open device. */
+/* Returns 0 for sizes that cuDNN is never given. It needs neither cuDNN nor an open device. */
 size_t olk_cudnn_scratch(const olk_device *device, const olk_attention_pass *pass);
 
-/* Whether olk_attend_by_cudnn is to do this pass. A new shape needs an idle device, where it gets a plan and,
- * unless cuDNN is `forced`, a trial. Failing in those is an error if it is, and otherwise a warning. */
+/* Sets `chosen` to whether cuDNN is to run this pass. A new shape needs an idle device, where it gets an
+ * execution plan and, unless cuDNN is `forced`, a self-test. A failure there is an error if cuDNN is forced,
+ * and otherwise a warning. */
 olk_result olk_cudnn_choose(olk_device *device, const olk_attention_pass *pass, void *scratch, bool forced,
                             bool *chosen);
 void olk_cudnn_close(olk_device *device);
@@ -48,8 +50,7 @@ struct olk_cuda_attention_state {
     struct olk_cudnn_state *cudnn; /* NULL until a pass suits it */
     unsigned paths_used[2];        /* by pass, a bit for each */
     bool mma_disabled;
-    bool mma_passed[2][OLK_MMA_HEAD_DIMS][3]
-                   [2]; /* by pass, packets in a head, kind of documents and window */
+    bool mma_passed[2][OLK_MMA_HEAD_DIMS][3][2]; /* by pass, head dim / 8, kind of documents, and window */
 };
 
 static inline struct olk_cuda_attention_state *olk_attention_state(const olk_device *device) {

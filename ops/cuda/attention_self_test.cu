@@ -1,10 +1,10 @@
-/* The trial of a fast path against the plain one. It makes its own inputs, because a model's may be zero or
- * NaN, or cancel so closely that rounding looks like a fault. */
+/* The self-test of a fast attention path against the plain path. It makes its own inputs, because a model's
+ * may be zero or NaN, or may cancel so closely that rounding looks like a fault. */
 #include <algorithm>
 #include <sched.h>
 
 #include "ops/cuda/grid.cuh"
-/* After the device language, which the simulator must define before CUDA's headers do. */
+/* This comes after the device language, which the simulator must define before CUDA's headers do. */
 #include "ops/cuda/attention_paths.h"
 
 namespace {
@@ -14,20 +14,22 @@ constexpr int INPUT_SPACING = 8;     /* the four inputs are views of one array, 
 constexpr int RECURRING_TOKENS = 53; /* so that documents end inside tiles */
 constexpr int MAX_RESULTS = 3;
 
-/* By pass. */
+/* The names of the forward pass's results, and of the backward pass's. */
 constexpr const char *RESULT_NAMES[2][MAX_RESULTS] = {
-    {"the output", "the softmax's sums"},
+    {"the output", "the log-sum-exp"},
     {"the query's gradient", "the key's gradient", "the value's gradient"}};
 
-/* How far a vector may be from the plain path's: a share of its length, and an amount for each element. */
+/* How far a head's vector may be from the plain path's: a fraction of its norm, plus an amount for each
+ * element. */
 struct tolerance {
     float relative, absolute;
 };
 
-/* Rounding to bf16 moves a vector by about 2^-8 of its length, and a wrong tile by much of it. */
+/* Rounding to bf16 moves a vector by about 2^-8 of its norm, and a wrong tile moves it by a large part of its
+ * norm. */
 constexpr tolerance OF_VECTORS = {0x1p-5f, 0x1p-12f}, OF_LSE = {0, 0x1p-8f};
 
-/* An array of [rows, tokens, heads, width], as each path left it. */
+/* One result of [batch_size, tokens, heads, head_dim], as each of the two paths wrote it. */
 struct result {
     olk_dtype dtype;
     int64_t batch_size, tokens, heads, head_dim;
@@ -46,7 +48,7 @@ struct result {
     }
 };
 
-/* Memory that is freed when the trial ends, and starts as garbage. */
+/* Device memory that starts as garbage, and is freed when the self-test ends. */
 class test_memory {
   public:
     explicit test_memory(olk_device *owner) : device(owner) {}
@@ -80,8 +82,8 @@ class test_memory {
 
 } // namespace
 
-/* Rows get nearly equal counts of documents, which grow steeply from one token. With no count, two ids take
- * turns. */
+/* Each sequence gets nearly the same number of documents, whose lengths grow steeply from one token. If the
+ * count is unknown, two ids alternate. */
 static __device__ int32_t document_of(const olk_attention_args &args, int64_t sequence, int64_t token) {
     if (args.document_count == 0)
         return (int32_t)(token / RECURRING_TOKENS % 2);
@@ -155,7 +157,8 @@ static result dense_result(olk_dtype dtype, int64_t batch_size, int64_t tokens, 
     return {dtype, batch_size, tokens, heads, head_dim, dense, dense};
 }
 
-/* Returns their count. Only the fast path is given the gradients' strides. */
+/* Lists the results of a pass, and returns their count. Only the fast path is given the gradients' real
+ * strides. */
 static int list_results(const olk_attention_pass &pass, result (&results)[MAX_RESULTS]) {
     const olk_attention_args &args = pass.args.forward;
     results[0] = dense_result(OLK_BF16, args.batch_size, args.queries, args.heads, args.head_dim);
@@ -171,7 +174,8 @@ static int list_results(const olk_attention_pass &pass, result (&results)[MAX_RE
     return 3;
 }
 
-/* Whether a token of the first has room for those of all three, as when one matmul made its inputs. */
+/* Returns whether the three gradients can be slices of one array, as they are after a fused QKV
+ * projection. */
 static bool fit_side_by_side(const result (&results)[MAX_RESULTS], olk_heads result::*side) {
     olk_heads first = results[0].*side;
     int64_t elements = 0;
@@ -216,9 +220,9 @@ static olk_result run_path(olk_device *device, test_memory &memory, olk_attentio
     return path(device, &pass, scratch);
 }
 
-/* Gives a backward pass the results of a plain forward one. */
+/* Gives a backward pass the output and log-sum-exp of a plain forward pass. */
 static olk_result run_forward(olk_device *device, test_memory &memory, olk_attention_pass &pass) {
-    olk_attention_pass forward = {pass.args, false, 1};
+    olk_attention_pass forward = {pass.args, /*backward=*/false, /*key_splits=*/1};
     result results[MAX_RESULTS] = {};
     list_results(forward, results);
     OLK_CUDA_TRY(run_path(device, memory, olk_attend_by_plain, forward, nullptr, results, &result::plain));
@@ -240,9 +244,11 @@ static olk_result compare(olk_device *device, test_memory &memory, const result 
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaMallocHost, &memory.verdicts, bytes));
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_COPY_OUT, cudaMemcpyAsync, memory.verdicts, verdicts, bytes,
                                cudaMemcpyDeviceToHost, stream));
-    cudaError_t code;
-    while ((code = cudaStreamQuery(stream)) == cudaErrorNotReady)
+    cudaError_t code = cudaStreamQuery(stream);
+    while (code == cudaErrorNotReady) {
         sched_yield();
+        code = cudaStreamQuery(stream);
+    }
     OLK_CUDA_TRY(olk_cuda_check(device, OLK_STAGE_SYNCHRONISE, "cudaStreamQuery", code));
     *differing = nullptr;
     for (int i = 0; i < count && !*differing; i++)

@@ -1,4 +1,5 @@
-/* The pieces of tiled attention: tiles of tokens in shared memory, and the two products on them. */
+/* The building blocks of the plain attention kernels: tiles of tokens in shared memory, and the two matmuls
+ * on them, Q K' and P V. */
 #ifndef OLK_OPS_CUDA_ATTENTION_TILES_CUH
 #define OLK_OPS_CUDA_ATTENTION_TILES_CUH
 
@@ -31,7 +32,7 @@ struct token_span {
     }
 };
 
-/* A tile of any tiling. */
+/* A tile in shared memory, without its tiling's type. */
 struct tile_view {
     void *values;
     int tokens, pitch;
@@ -52,27 +53,33 @@ static __device__ void move_vectors(tile_view tile, const token_span &span) {
     }
 }
 
-/* Between global and shared memory. Out of line, one copy serves every kernel, and no kernel has a dtype. */
+/* Copies a tile between global and shared memory. It is not inlined, so one copy of the code serves every
+ * kernel, and no kernel is a template over the dtype. */
 template <bool to_shared>
 static __device__ __attribute__((noinline)) void move_tile(tile_view tile, token_span span) {
-    if (span.dtype == OLK_BF16)
-        span.has_runs_of(8) ? move_vectors<vector_access<uint16_t, 8>, to_shared>(tile, span)
-                            : move_vectors<vector_access<uint16_t, 1>, to_shared>(tile, span);
-    else
-        span.has_runs_of(4) ? move_vectors<vector_access<float, 4>, to_shared>(tile, span)
-                            : move_vectors<vector_access<float, 1>, to_shared>(tile, span);
+    if (span.dtype == OLK_BF16) {
+        if (span.has_runs_of(8))
+            move_vectors<vector_access<uint16_t, 8>, to_shared>(tile, span);
+        else
+            move_vectors<vector_access<uint16_t, 1>, to_shared>(tile, span);
+    } else {
+        if (span.has_runs_of(4))
+            move_vectors<vector_access<float, 4>, to_shared>(tile, span);
+        else
+            move_vectors<vector_access<float, 1>, to_shared>(tile, span);
+    }
 }
 
-/* A block is SIDE by SIDE threads, and a tile is SIDE * PER_THREAD tokens of up to MAX_HEAD_DIM f32 values.
- * Thread (y, x) owns a tile's tokens y + i * SIDE, for i below PER_THREAD. For each it holds, in registers,
- * its scores against the other tile's tokens x + j * SIDE, and every SIDE-th quad of its result from the
- * x-th. The threads that own a token are neighbours in one warp. */
+/* A block is SIDE by SIDE threads, and a tile is SIDE * PER_THREAD tokens of up to MAX_HEAD_DIM floats.
+ * Thread (y, x) owns the tokens y + i * SIDE, for i below PER_THREAD. For each of them it keeps two things in
+ * registers: the scores against the other tile's tokens x + j * SIDE, and every SIDE-th quad of the result,
+ * starting from quad x. The threads that own a token are neighbours in one warp. */
 template <int side, int per_thread, int max_head_dim>
 struct tiling {
     static constexpr int SIDE = side, PER_THREAD = per_thread, MAX_HEAD_DIM = max_head_dim;
     static constexpr int THREADS = SIDE * SIDE, TOKENS = SIDE * PER_THREAD, QUADS = MAX_HEAD_DIM / 4 / SIDE;
 
-    /* The extra quad puts the same column of neighbouring tokens in different banks. */
+    /* The extra quad of padding avoids bank conflicts between the same column of neighbouring tokens. */
     using token_tile = quad[TOKENS][MAX_HEAD_DIM / 4 + 1];
     static constexpr int TILE_ROW_FLOATS = sizeof(token_tile) / TOKENS / sizeof(float);
     using prob_tile = quad[TOKENS][TOKENS / 4 + 1];
@@ -91,9 +98,10 @@ struct tiling {
         return (int)threadIdx.x % SIDE + c * SIDE;
     }
 
-    /* Fills up the last quad, and tokens past the sequence's end, with zeros. Later quads are not touched. */
+    /* Loads a tile, and fills the rest of the last quad, and the tokens past the end of the sequence, with
+     * zeros. Later quads are not touched. */
     static __device__ void load(token_tile &tile, const token_span &span) {
-        move_tile<true>({tile, TOKENS, TILE_ROW_FLOATS}, span);
+        move_tile</*to_shared=*/true>({tile, TOKENS, TILE_ROW_FLOATS}, span);
     }
 
     /* Writes the block's results by way of `staging`, whose old contents other threads may still be reading.
@@ -107,7 +115,7 @@ struct tiling {
                 staging[own_token(i)][own_quad(c)] = sums[i][c];
         }
         __syncthreads();
-        move_tile<false>({staging, TOKENS, TILE_ROW_FLOATS}, span);
+        move_tile</*to_shared=*/false>({staging, TOKENS, TILE_ROW_FLOATS}, span);
         __syncthreads();
     }
 
@@ -142,7 +150,8 @@ struct tiling {
         }
     }
 
-    /* Shows each thread's weights to the others that own the same tokens. */
+    /* Passes each thread's probabilities, through shared memory, to the other threads that own the same
+     * tokens. */
     static __device__ void share_probs(prob_tile &exchange, const per_pair &probs) {
         __syncwarp();
         UNROLL
@@ -154,7 +163,7 @@ struct tiling {
         __syncwarp();
     }
 
-    /* sums[i] += the sum, over the other tile's tokens t, of weight(own_token(i), t) * other[t]. */
+    /* sums[i] += the sum, over the other tile's tokens t, of probs(own_token(i), t) * other[t]. */
     static __device__ void add_weighted(results &sums, const per_pair &probs, prob_tile &exchange,
                                         const token_tile &other, const token_span &span) {
         share_probs(exchange, probs);
@@ -189,7 +198,7 @@ struct tiling {
         }
     }
 
-    /* The dot product of the same own token in two tiles. */
+    /* Returns the dot product of this thread's token i in two tiles. */
     static __device__ float token_dot(const token_tile &a, const token_tile &b, int i, int head_dim) {
         float sum = 0;
         NO_UNROLL
@@ -199,14 +208,17 @@ struct tiling {
     }
 };
 
-/* Calls `body` with the tiling for a width. Wider heads get fewer tokens, so that the backward pass stays
- * within the 99 KiB of shared memory that a block has on the smallest chips since Ampere. */
+/* Calls `body` with the tiling for a head dim. Larger heads get fewer tokens, so that the backward pass stays
+ * within the 99 KiB of shared memory that a block has on the smallest GPUs since Ampere. */
 template <class Body>
 static olk_result with_tiling(int64_t head_dim, Body body) {
-    return head_dim <= 32    ? body(tiling<8, 4, 32>{})
-           : head_dim <= 64  ? body(tiling<16, 4, 64>{})
-           : head_dim <= 128 ? body(tiling<16, 2, 128>{})
-                             : body(tiling<16, 1, OLK_MAX_HEAD_DIM>{});
+    if (head_dim <= 32)
+        return body(tiling<8, 4, 32>{});
+    if (head_dim <= 64)
+        return body(tiling<16, 4, 64>{});
+    if (head_dim <= 128)
+        return body(tiling<16, 2, 128>{});
+    return body(tiling<16, 1, OLK_MAX_HEAD_DIM>{});
 }
 
 #endif

@@ -1,9 +1,12 @@
+/* The CUDA kernel for column sums, which are the gradients of biases and of norm weights. See
+ * column_sum.cuh. */
 #include "ops/cuda/column_sum.cuh"
 #include "ops/cuda/vector_access.cuh"
 
 constexpr int MAX_WARPS = 16, MAX_THREADS = MAX_WARPS * WARP, MIN_ROWS_PER_WARP = 8;
 
-/* This warp's share of a band's rows. It asks for several before it adds any, to keep the memory busy. */
+/* Sums this warp's share of a band's rows. It issues several loads before it adds any, to hide the memory
+ * latency. */
 template <class Vec>
 static __device__ typename Vec::values sum_rows(const void *matrix, const row_bands &bands, int64_t band,
                                                 int64_t column) {
@@ -23,8 +26,8 @@ static __device__ typename Vec::values sum_rows(const void *matrix, const row_ba
     return total;
 }
 
-/* A block takes a strip of a band, a packet to a lane. With one band it adds to `sums`, and with more it sets
- * the band's row of `sums`. */
+/* A block sums one strip of columns in one band, with one vector for each lane. If there is one band, the
+ * block adds to `sums`. Otherwise it sets that band's row of `sums`. */
 template <class Vec>
 static __global__ void __launch_bounds__(MAX_THREADS, 2)
     sum_bands_kernel(float *sums, const void *matrix, row_bands bands, int64_t strips) {

@@ -1,5 +1,5 @@
-/* Sums down the columns of a matrix, in a fixed order and without atomics: blocks sum bands of rows into
- * scratch, and a second kernel sums the bands. */
+/* Sums the columns of a matrix in a fixed order and without atomics. Blocks sum bands of rows into scratch,
+ * and a second launch sums the bands. */
 #ifndef OLK_OPS_CUDA_COLUMN_SUM_CUH
 #define OLK_OPS_CUDA_COLUMN_SUM_CUH
 

@@ -1,5 +1,5 @@
-/* Strided copies. Within one dtype they move bits, between f32 and bf16 they convert packets, and whatever is
- * left goes an element at a time. */
+/* The CUDA kernels for strided copies and casts. Within one dtype they move bits, and between f32 and bf16
+ * they convert vectors. Any other copy goes one element at a time. */
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/maths_scalar.h"
 
@@ -7,7 +7,7 @@ struct copy_offsets {
     int64_t to, from;
 };
 
-/* Where the index-th element, in row-major order, is on each side. */
+/* Returns the offsets, in the target and in the source, of element `index` in row-major order. */
 static __device__ copy_offsets locate(const olk_copy_args &args, int64_t index) {
     copy_offsets offsets = {0, 0};
     /* Constant subscripts keep the arrays in parameter memory. */
@@ -56,7 +56,7 @@ static __global__ void convert_elements_kernel(olk_copy_args args, int64_t count
     }
 }
 
-/* Whether both sides are made of aligned runs of this many elements. */
+/* Returns whether both sides consist of aligned contiguous runs of this many elements. */
 static bool has_runs_of(const olk_copy_args &args, int elements) {
     int last = args.dims - 1;
     bool fit = args.to_stride[last] == 1 && args.from_stride[last] == 1 &&
@@ -69,9 +69,9 @@ static bool has_runs_of(const olk_copy_args &args, int elements) {
 template <class Bits>
 static olk_result move_bits(olk_device *device, const olk_copy_args &args, int64_t count) {
     constexpr int wide = VECTOR_BYTES / sizeof(Bits);
-    return has_runs_of(args, wide)
-               ? run<move_kernel<Bits, wide>>(device, thread_each(count / wide), args, count)
-               : run<move_kernel<Bits, 1>>(device, thread_each(count), args, count);
+    if (has_runs_of(args, wide))
+        return run<move_kernel<Bits, wide>>(device, thread_each(count / wide), args, count);
+    return run<move_kernel<Bits, 1>>(device, thread_each(count), args, count);
 }
 
 constexpr int CONVERTED_RUN = VECTOR_BYTES / sizeof(uint16_t);
@@ -80,11 +80,10 @@ template <class ToElement>
 static olk_result convert_vectors(olk_device *device, const olk_copy_args &args, int64_t count) {
     using To = vector_access<ToElement, CONVERTED_RUN>;
     grid_shape shape = thread_each(count / CONVERTED_RUN);
-    return args.from_dtype == OLK_BF16
-               ? run<convert_vectors_kernel<To, vector_access<uint16_t, CONVERTED_RUN>>>(device, shape, args,
-                                                                                         count)
-               : run<convert_vectors_kernel<To, vector_access<float, CONVERTED_RUN>>>(device, shape, args,
-                                                                                      count);
+    if (args.from_dtype == OLK_BF16)
+        return run<convert_vectors_kernel<To, vector_access<uint16_t, CONVERTED_RUN>>>(device, shape, args,
+                                                                                       count);
+    return run<convert_vectors_kernel<To, vector_access<float, CONVERTED_RUN>>>(device, shape, args, count);
 }
 
 olk_result olk_cuda_copy(olk_device *device, const olk_copy_args *args, void *) {
@@ -105,8 +104,10 @@ olk_result olk_cuda_copy(olk_device *device, const olk_copy_args *args, void *) 
         }
     }
     if (olk_is_arithmetic(args->to_dtype) && olk_is_arithmetic(args->from_dtype) &&
-        has_runs_of(*args, CONVERTED_RUN))
-        return args->to_dtype == OLK_BF16 ? convert_vectors<uint16_t>(device, *args, count)
-                                          : convert_vectors<float>(device, *args, count);
+        has_runs_of(*args, CONVERTED_RUN)) {
+        if (args->to_dtype == OLK_BF16)
+            return convert_vectors<uint16_t>(device, *args, count);
+        return convert_vectors<float>(device, *args, count);
+    }
     return run<convert_elements_kernel>(device, thread_each(count), *args, count);
 }

@@ -1,12 +1,16 @@
+/* The CUDA kernel for dropout. The backward pass runs the same kernel, which draws the same mask again. */
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/indexing.h"
 
-/* words.word[index], without the trip through local memory that a variable subscript costs. */
+/* Returns words.word[index]. A variable subscript would send the array through local memory. */
 static __device__ uint32_t pick(olk_random_words words, int index) {
-    return index == 0   ? words.word[0]
-           : index == 1 ? words.word[1]
-           : index == 2 ? words.word[2]
-                        : words.word[3];
+    if (index == 0)
+        return words.word[0];
+    if (index == 1)
+        return words.word[1];
+    if (index == 2)
+        return words.word[2];
+    return words.word[3];
 }
 
 template <class Vec>
@@ -19,7 +23,8 @@ static __global__ void dropout_kernel(olk_dropout_args args) {
         olk_random_words words = {};
         UNROLL
         for (int k = 0; k < Vec::size; k++) {
-            /* A packet of several elements starts at a multiple of 4. */
+            /* Philox gives four words at a time, and a vector of several elements starts at a multiple of
+             * 4. */
             if (k % 4 == 0)
                 words = olk_philox(args.key, sample, (element + k) / 4);
             x[k] = pick(words, (int)((element + k) % 4)) >= args.threshold ? x[k] * args.scale : 0;

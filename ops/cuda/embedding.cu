@@ -1,3 +1,5 @@
+/* The CUDA kernels for the embedding lookup and its gradient, which uses atomics unless the job is
+ * deterministic. */
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/indexing.h"
 
@@ -19,7 +21,7 @@ olk_result olk_cuda_embedding(olk_device *device, const olk_embedding_args *args
     });
 }
 
-/* An element to a thread, so that a warp's atomics fall on one cache line. */
+/* Each thread takes one element, so that a warp's atomics fall on one cache line. */
 template <class Single>
 static __global__ void scatter_atomically_kernel(olk_embedding_backward_args args) {
     for (int64_t i = thread_index(); i < args.count * args.hidden_size; i += thread_count()) {
@@ -30,8 +32,8 @@ static __global__ void scatter_atomically_kernel(olk_embedding_backward_args arg
     }
 }
 
-/* A warp owns a strip of columns in the table's rows of one remainder modulo `groups`. It looks through all
- * the ids, 32 at a time, and adds those that are its own in their order. */
+/* The deterministic form. A warp owns a strip of columns in the table rows that have one remainder modulo
+ * `groups`. It scans all ids, 32 at a time, and adds the gradients of its own rows in their order. */
 template <class Vec>
 static __global__ void scatter_in_order_kernel(olk_embedding_backward_args args, int groups, int64_t strips) {
     for (int64_t owner = warp_index(); owner < groups * strips; owner += warp_count()) {
@@ -54,8 +56,8 @@ olk_result olk_cuda_embedding_backward(olk_device *device, const olk_embedding_b
     return with_widest_vector(args->dtype, {args->d_table, args->d_out}, {args->hidden_size},
                               [&](auto chosen) {
                                   using Vec = decltype(chosen);
-                                  /* A fixed order costs more here than elsewhere: one warp adds every use of
-                                   * a common token. */
+                                  /* A fixed order costs more here than elsewhere, because one warp must add
+                                   * every use of a common token. */
                                   if (!device->deterministic)
                                       return run<scatter_atomically_kernel<typename Vec::single>>(
                                           device, thread_each(args->count * args->hidden_size), *args);

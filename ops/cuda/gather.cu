@@ -1,7 +1,9 @@
+/* The CUDA kernels for gather and for its gradient, a scatter-add, which uses atomics unless the job is
+ * deterministic. */
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/indexing.h"
 
-/* The input's element that the result's `index`-th is picked from; -1 for none. */
+/* Returns the input element that the result's element `index` comes from, or -1 if there is none. */
 static __device__ int64_t source_of(const olk_gather_indexing &indexing, int64_t index) {
     int64_t run = index / indexing.inner, j = index % indexing.inner;
     int64_t entry = olk_gathered_entry(&indexing, run, run % indexing.count, j);
@@ -42,8 +44,9 @@ static __global__ void scatter_add_atomically_kernel(olk_gather_backward_args ar
     }
 }
 
-/* A thread owns the entries of one remainder modulo `owners`, a power of two, on one line along the axis. It
- * looks through all of the line's indexes, and adds those that are its own in their order. */
+/* The deterministic form. On one line along the indexed axis, a thread owns the entries that have one
+ * remainder modulo `owners`, which is a power of two. It scans all of the line's indexes, and adds the
+ * gradients of its own entries in their order. */
 static __global__ void scatter_add_in_order_kernel(olk_gather_backward_args args, int owners) {
     const olk_gather_indexing &indexing = args.indexing;
     int64_t lines = indexing.outer * indexing.inner;
@@ -62,7 +65,7 @@ olk_result olk_cuda_gather_backward(olk_device *device, const olk_gather_backwar
     const olk_gather_indexing &indexing = args->indexing;
     if (!device->deterministic)
         return run<scatter_add_atomically_kernel>(device, thread_each(gathered_elements(indexing)), *args);
-    /* Long lines get more owners, as long as there are too few to fill a GPU. */
+    /* Long lines get more owners, as long as there are too few threads to fill a GPU. */
     constexpr int64_t ENOUGH_THREADS = 65536, MAX_OWNERS = 64;
     int64_t lines = indexing.outer * indexing.inner;
     int owners = 1;

@@ -1,4 +1,5 @@
-/* The parts of CUDA C++ that a host compiler cannot parse. The simulator has its own. */
+/* The parts of CUDA C++ that a host compiler cannot parse: launching, dynamic shared memory and inline PTX.
+ * The simulator has its own versions of them. */
 #ifndef OLK_OPS_CUDA_GPU_CUH
 #define OLK_OPS_CUDA_GPU_CUH
 
@@ -30,11 +31,11 @@ static inline __device__ uint32_t shared_address(const void *pointer) {
     return (uint32_t)__cvta_generic_to_shared(pointer);
 }
 
-/* Starts to copy 4, 8 or 16 aligned bytes from global to shared memory. Unless the source `exists`, it is not
- * read, and zeros are written. */
+/* cp.async: starts to copy 4, 8 or 16 aligned bytes from global to shared memory. If `exists` is false, the
+ * source is not read and zeros are written. */
 template <int BYTES>
 __device__ void start_copy(void *to, const void *from, bool exists) {
-    /* Only whole packets can go round the L1 cache. */
+    /* Only 16-byte copies can bypass the L1 cache. */
     if constexpr (BYTES == 16)
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                      "r"(exists ? BYTES : 0)
@@ -50,9 +51,9 @@ static inline __device__ void wait_for_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-/* A whole warp reads four 8 by 8 matrices of bf16 from shared memory. Lane 8m + r gives the address of row r
- * of matrix m. In pairs[m], lane 4r + c gets columns 2c and 2c + 1 of row r of that matrix, or of its
- * transpose. */
+/* ldmatrix: a whole warp reads four 8 by 8 matrices of bf16 from shared memory. Lane 8m + r gives the address
+ * of row r of matrix m. In pairs[m], lane 4r + c gets columns 2c and 2c + 1 of row r of that matrix, or of
+ * its transpose. */
 template <bool transposed>
 __device__ void load_matrices(uint32_t (&pairs)[4], const void *row) {
     if constexpr (transposed)
@@ -67,9 +68,9 @@ __device__ void load_matrices(uint32_t (&pairs)[4], const void *row) {
                      : "memory");
 }
 
-/* c[16, 8] += a[16, 16] b[16, 8], by a whole warp on tensor cores. Each is made of 8 by 8 matrices, held as
- * load_matrices leaves them: c's upper and lower; a's upper left, lower left, upper right and lower right;
- * and the transposes of b's upper and lower. */
+/* mma.sync: a whole warp computes c[16, 8] += a[16, 16] b[16, 8] on tensor cores. Each operand is made of 8
+ * by 8 fragments, held as load_matrices leaves them. They are c's upper and lower halves; a's upper left,
+ * lower left, upper right and lower right quarters; and the transposes of b's upper and lower halves. */
 static inline __device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b_upper,
                                            uint32_t b_lower) {
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
@@ -78,14 +79,14 @@ static inline __device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4]
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_upper), "r"(b_lower));
 }
 
-/* Rounds to nearest, ties to even. `first` is the low half. */
+/* Rounds two floats to bf16, to nearest with ties to even. `first` becomes the low half. */
 static inline __device__ uint32_t bf16_pair(float first, float second) {
     uint32_t pair;
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     return pair;
 }
 
-/* One instruction, good to 2 units in the last place. Subnormal results are 0. */
+/* Computes 2 ^ x in one instruction, to within 2 units in the last place. Subnormal results become 0. */
 static inline __device__ float quick_exp2(float x) {
     float power;
     asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(x));

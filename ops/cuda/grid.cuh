@@ -1,5 +1,5 @@
-/* Launching kernels. Grids are one-dimensional and capped, and kernels stride over their work by the grid's
- * size, so no problem is too large for one. */
+/* Launching kernels. Grids are one-dimensional and capped in size, and kernels use grid-stride loops, so no
+ * problem is too large for one launch. */
 #ifndef OLK_OPS_CUDA_GRID_CUH
 #define OLK_OPS_CUDA_GRID_CUH
 
@@ -15,12 +15,12 @@ constexpr int BLOCK = 256;
 constexpr int64_t MAX_BLOCKS = 8192; /* fills the largest GPU several times over */
 
 struct grid_shape {
-    int64_t blocks;                     /* wanted: no more than MAX_BLOCKS are launched */
+    int64_t blocks;                     /* as many as the work needs; at most MAX_BLOCKS are launched */
     int threads;                        /* whole warps */
     size_t max_shared_bytes = SIZE_MAX; /* for a block that needs less than the kernel's largest */
 };
 
-/* Whole warps for `count` threads, up to `limit` threads. */
+/* Rounds `count` threads up to whole warps, up to `limit` threads. */
 static inline int threads_for(int64_t count, int limit) {
     return (int)olk_clamp(olk_divide_up(count, WARP) * WARP, WARP, limit);
 }
@@ -53,8 +53,8 @@ static inline __device__ int lane_index() {
     return (int)(threadIdx.x % WARP);
 }
 
-/* Naming a kernel in `run` makes one of these, so the list that is loaded at start-up cannot miss any. A
- * variable template would be shorter, but crashes nvcc 12.1. */
+/* Naming a kernel in `run` instantiates one of these, so the list of kernels that is loaded at start-up
+ * cannot miss any. A variable template would be shorter, but crashes nvcc 12.1. */
 template <auto kernel, size_t shared_bytes>
 struct kernel_registration {
     static kernel_registration entry;

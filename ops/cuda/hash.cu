@@ -1,9 +1,10 @@
+/* The CUDA kernel for the hash of ops/kernels/hash_scalar.h, which checks that replicas agree. */
 #include "ops/cuda/reduce.cuh"
 #include "ops/kernels/hash_scalar.h"
 
 using word_pair = vector_of<uint64_t, VECTOR_BYTES / sizeof(uint64_t)>;
 
-/* Eight f32 values, rounded as the update rounds them. */
+/* Returns eight f32 values, rounded to bf16 as the optimizer's update rounds them. */
 static __device__ word_pair rounded_pair(const void *values, int64_t pair) {
     using Bf16 = vector_access<uint16_t, VECTOR_BYTES / sizeof(uint16_t)>;
     auto bits = Bf16::pack(Bf16::f32::load(values, pair * Bf16::size));

@@ -1,5 +1,5 @@
-/* Unfolding, folding and pooling. A thread makes one element of the result, and finds for itself the terms
- * that reach it, so nothing needs atomics and every sum has a fixed order. */
+/* The CUDA kernels for im2col (unfold), col2im (fold) and pooling. Each thread computes one element of the
+ * result and gathers the contributions to it, so nothing needs atomics and every sum has a fixed order. */
 #include "ops/cuda/grid.cuh"
 #include "ops/kernels/pooling_scalar.h"
 
@@ -14,18 +14,19 @@ static __device__ int64_t pixel_under(const olk_axis_geometry &axis, int64_t pos
     return position * axis.stride - axis.padding + tap * axis.dilation;
 }
 
-/* A thread takes one place in one channel through all the taps, so that it divides only once for them. */
+/* A thread takes one output position of one channel through all of the filter's taps, so that it divides only
+ * once for them. */
 template <class Bits>
 static __global__ void unfold_kernel(olk_unfold_args args) {
     const olk_image_tile &tile = args.tile;
     const olk_axis_geometry &vertical = tile.geometry.vertical, &horizontal = tile.geometry.horizontal;
     int64_t width = tile.batch_size * tile.positions;
     for (int64_t i = thread_index(); i < tile.channels * width; i += thread_count()) {
-        int64_t channel = i / width, row = i % width / tile.positions,
+        int64_t channel = i / width, sample = i % width / tile.positions,
                 position = tile.first_position + i % tile.positions;
         int64_t line = position / horizontal.output_size, column = position % horizontal.output_size;
         const Bits *plane = static_cast<const Bits *>(args.images) +
-                            (row * tile.channels + channel) * vertical.input_size * horizontal.input_size;
+                            (sample * tile.channels + channel) * vertical.input_size * horizontal.input_size;
         int64_t to = channel * vertical.kernel_size * horizontal.kernel_size * width + i % width;
         for (int64_t tap_y = 0; tap_y < vertical.kernel_size; tap_y++) {
             for (int64_t tap_x = 0; tap_x < horizontal.kernel_size; tap_x++, to += width) {
@@ -39,25 +40,29 @@ static __global__ void unfold_kernel(olk_unfold_args args) {
 
 olk_result olk_cuda_unfold(olk_device *device, const olk_unfold_args *args, void *) {
     grid_shape shape = thread_each(args->tile.channels * args->tile.batch_size * args->tile.positions);
-    return args->dtype == OLK_F32 ? run<unfold_kernel<uint32_t>>(device, shape, *args)
-                                  : run<unfold_kernel<uint16_t>>(device, shape, *args);
+    if (args->dtype == OLK_F32)
+        return run<unfold_kernel<uint32_t>>(device, shape, *args);
+    return run<unfold_kernel<uint16_t>>(device, shape, *args);
 }
 
 struct index_range {
     int64_t first, end;
 };
 
-/* The places at which the window spans a pixel, though with a dilation no tap need lie on it. */
+/* Returns the output positions whose receptive field spans a pixel. With a dilation, some of them may have no
+ * tap on that pixel. */
 static __device__ index_range positions_over(const olk_axis_geometry &axis, int64_t pixel) {
     int64_t last = pixel + axis.padding, first = last - (axis.kernel_size - 1) * axis.dilation;
     return {first > 0 ? olk_divide_up(first, axis.stride) : 0,
             olk_clamp(last / axis.stride + 1, 0, axis.output_size)};
 }
 
-/* The tap that lies on such a pixel; -1 for none. */
+/* Returns the tap that reads the pixel at one such position, or -1 if there is none. */
 static __device__ int64_t tap_on(const olk_axis_geometry &axis, int64_t position, int64_t pixel) {
     int64_t distance = pixel - pixel_under(axis, position, 0);
-    return axis.dilation == 1 ? distance : distance % axis.dilation == 0 ? distance / axis.dilation : -1;
+    if (axis.dilation == 1)
+        return distance;
+    return distance % axis.dilation == 0 ? distance / axis.dilation : -1;
 }
 
 static __device__ float sum_unfolded(const olk_fold_args &args, int64_t plane, int64_t y, int64_t x) {
@@ -81,7 +86,7 @@ static __device__ float sum_unfolded(const olk_fold_args &args, int64_t plane, i
     return sum;
 }
 
-/* Over the `reached` pixels of each plane. */
+/* Covers only the `reached` pixels of each plane, which are those that the tile touches. */
 static __global__ void fold_kernel(olk_fold_args args, index_range reached) {
     const olk_axis_geometry &vertical = args.tile.geometry.vertical,
                             &horizontal = args.tile.geometry.horizontal;

@@ -1,4 +1,5 @@
-/* Real failures of the GPU, for the drills that OARLOCK_FAULT asks for. */
+/* Causes real GPU failures, for the fault injection that OARLOCK_FAULT asks for. A trap is sticky and ends
+ * the CUDA context. A block with too many threads fails only its own launch. */
 #include "ops/cuda/grid.cuh"
 
 static __global__ void trap_kernel(bool trap) {

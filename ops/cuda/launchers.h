@@ -1,4 +1,4 @@
-/* The host functions behind the kernel table. They expect the device to be the current one. */
+/* The host functions behind the cuda kernel table. Each expects its device to be the current one. */
 #ifndef OLK_OPS_CUDA_LAUNCHERS_H
 #define OLK_OPS_CUDA_LAUNCHERS_H
 
@@ -31,11 +31,11 @@ static inline olk_cuda_kernel_state *olk_cuda_kernels_of(const olk_device *devic
     return (olk_cuda_kernel_state *)device->kernel_state;
 }
 
-/* cuBLASLt's handle, workspace and plans. */
+/* These set up and free cuBLASLt's handle, its workspace and the cache of algorithms. */
 olk_result olk_cuda_matmul_open(olk_device *device);
 void olk_cuda_matmul_close(olk_device *device);
 
-/* Which paths attention has tried, and cuDNN's plans. */
+/* These set up and free the results of attention's self-tests, and cuDNN's execution plans. */
 olk_result olk_cuda_attention_open(olk_device *device);
 void olk_cuda_attention_close(olk_device *device);
 
@@ -46,7 +46,7 @@ typedef struct olk_cuda_function {
     const struct olk_cuda_function *next;
 } olk_cuda_function;
 
-/* Called as the plug-in is loaded. `function` must last. */
+/* This is called while the plug-in is loaded. `function` must outlive the plug-in's use. */
 void olk_cuda_list_function(olk_cuda_function *function);
 
 #ifdef __cplusplus

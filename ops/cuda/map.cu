@@ -1,5 +1,6 @@
-/* Elementwise functions. They are bound by memory, so one kernel serves them all, and branches on the
- * function and the dtypes alike in every thread. */
+/* The CUDA kernel for elementwise functions. They are bound by memory bandwidth, so one kernel serves them
+ * all. It branches on the function and the dtypes, which are the same in every thread, so warps do not
+ * diverge. */
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/maths_scalar.h"
 
@@ -18,15 +19,18 @@ static __device__ vector_of<float, N> load_operand(const olk_map_operand &operan
     UNROLL
     for (int k = 0; k < N; k++) {
         int64_t own = repeated ? at : at + k;
-        values[k] = operand.dtype == OLK_F32 ? static_cast<const float *>(operand.data)[own]
-                    : operand.dtype == OLK_BF16
-                        ? olk_from_bf16(static_cast<const uint16_t *>(operand.data)[own])
-                        : float(olk_load_integer(operand.data, operand.dtype, own) != 0);
+        if (operand.dtype == OLK_F32)
+            values[k] = static_cast<const float *>(operand.data)[own];
+        else if (operand.dtype == OLK_BF16)
+            values[k] = olk_from_bf16(static_cast<const uint16_t *>(operand.data)[own]);
+        else
+            values[k] = float(olk_load_integer(operand.data, operand.dtype, own) != 0);
     }
     return values;
 }
 
-/* Powers are found in double precision. Only the narrow kernel has them, to spare the other's registers. */
+/* Powers are computed in double precision. Only the scalar kernel has them, to save the vectorised kernel's
+ * registers. */
 static constexpr __host__ __device__ bool is_power(int function) {
     return function == OLK_MAP_POWER || function == OLK_MAP_BASE_BACKWARD ||
            function == OLK_MAP_EXPONENT_BACKWARD;
@@ -43,7 +47,8 @@ static constexpr __host__ __device__ bool is_power(int function) {
         }                                                                                                    \
         break;
 
-/* `repeated` has a bit for each operand that has one value for a whole packet. */
+/* `repeated` has a bit for each operand that is broadcast along the last dimension, and so has one value for
+ * a whole vector. */
 template <int N>
 static __global__ void map_kernel(olk_map_args args, unsigned repeated) {
     const float first = args.first, second = args.second;
@@ -94,6 +99,7 @@ olk_result olk_cuda_map(olk_device *device, const olk_map_args *args, void *) {
         for (int dim = 0; dim < last; dim++)
             wide &= operand.stride[dim] % WIDE == 0;
     }
-    return wide ? run<map_kernel<WIDE>>(device, thread_each(args->count / WIDE), *args, repeated)
-                : run<map_kernel<1>>(device, thread_each(args->count), *args, 0U);
+    if (wide)
+        return run<map_kernel<WIDE>>(device, thread_each(args->count / WIDE), *args, repeated);
+    return run<map_kernel<1>>(device, thread_each(args->count), *args, 0U);
 }

@@ -1,5 +1,7 @@
-/* cuBLASLt is column-major. Read that way, a row-major matrix is its transpose, so c = a b is asked for as
- * c' = b' a': cuBLASLt's A is our b, and its B is our a. */
+/* Describes a matmul to cuBLASLt, asks its heuristic for algorithms, and caches them by shape.
+ *
+ * cuBLASLt is column-major, and reads a row-major matrix as its transpose. c = a b is therefore requested as
+ * c' = b' a', so cuBLASLt's A is our b, and its B is our a. */
 #include "ops/cuda/matmul_algorithms.h"
 
 #include <inttypes.h>
@@ -16,9 +18,11 @@ enum {
 static olk_result check(olk_device *device, olk_stage stage, const char *call, cublasStatus_t code) {
     if (code == CUBLAS_STATUS_SUCCESS)
         return OLK_DONE;
-    olk_status kind = code == CUBLAS_STATUS_ALLOC_FAILED    ? OLK_ERROR_OUT_OF_MEMORY
-                      : code == CUBLAS_STATUS_NOT_SUPPORTED ? OLK_ERROR_UNSUPPORTED
-                                                            : OLK_ERROR_BACKEND;
+    olk_status kind = OLK_ERROR_BACKEND;
+    if (code == CUBLAS_STATUS_ALLOC_FAILED)
+        kind = OLK_ERROR_OUT_OF_MEMORY;
+    else if (code == CUBLAS_STATUS_NOT_SUPPORTED)
+        kind = OLK_ERROR_UNSUPPORTED;
     return olk_cuda_fail(device, kind, stage, (int)code, "%s: %s", call, cublasLtGetStatusString(code));
 }
 
@@ -36,11 +40,11 @@ static uint32_t alignment_of(const void *pointer) {
     return (uint32_t)(bits & -bits);
 }
 
-/* For a row-major [rows, columns] matrix, which is stored the other way round if `transposed`. */
+/* Describes a row-major [rows, columns] matrix, which is stored as [columns, rows] if `transposed`. */
 static olk_matmul_operand operand_of(const void *data, olk_dtype dtype, int64_t rows, int64_t columns,
                                      int64_t stride, bool transposed) {
     int64_t lines = transposed ? columns : rows, length = transposed ? rows : columns;
-    /* One line's stride means nothing, but cuBLASLt refuses any below the length. */
+    /* The stride of a single line means nothing, but cuBLASLt refuses any stride below the line's length. */
     return (olk_matmul_operand){.rows = length,
                                 .columns = lines,
                                 .stride = lines == 1 ? length : stride,
@@ -57,16 +61,16 @@ static void set_batch_stride(olk_matmul_operand *matrix, int64_t batch_stride) {
 
 static olk_matmul_key key_of(const olk_device *device, const olk_batched_matmul_args *batch) {
     const olk_matmul_args *args = &batch->first;
-    olk_matmul_key key = {
-        .operands = {[A] = operand_of(args->b, args->dtype, args->k, args->n, args->b_stride,
-                                      args->transpose_b),
-                     [B] = operand_of(args->a, args->dtype, args->m, args->k, args->a_stride,
-                                      args->transpose_a),
-                     [C] = operand_of(args->c, args->c_dtype, args->m, args->n, args->c_stride, false)},
-        .transposed = {[A] = args->transpose_b, [B] = args->transpose_a},
-        .bias_alignment = args->bias ? (int32_t)alignment_of(args->bias) : 0,
-        .batch = (int32_t)batch->count,
-        .tunable = args->tunable && !device->deterministic};
+    olk_matmul_key key = {.operands = {[A] = operand_of(args->b, args->dtype, args->k, args->n,
+                                                        args->b_stride, args->transpose_b),
+                                       [B] = operand_of(args->a, args->dtype, args->m, args->k,
+                                                        args->a_stride, args->transpose_a),
+                                       [C] = operand_of(args->c, args->c_dtype, args->m, args->n,
+                                                        args->c_stride, /*transposed=*/false)},
+                          .transposed = {[A] = args->transpose_b, [B] = args->transpose_a},
+                          .bias_alignment = args->bias ? (int32_t)alignment_of(args->bias) : 0,
+                          .batch = (int32_t)batch->count,
+                          .tunable = args->tunable && !device->deterministic};
     if (batch->count > 1) {
         set_batch_stride(&key.operands[A], batch->b_batch_stride);
         set_batch_stride(&key.operands[B], batch->a_batch_stride);
@@ -113,13 +117,14 @@ static olk_result describe_matmul(olk_device *device, olk_matmul_algorithm *algo
     return OLK_DONE;
 }
 
-/* Until they are timed, the heuristic's first is the choice, which is the same on every run and rank. */
+/* Until the candidates are timed, the heuristic's first is used, which is the same on every run and rank. */
 static olk_result list_candidates(olk_device *device, olk_matmul_algorithm *algorithm,
                                   cublasLtMatmulPreference_t preference) {
     const olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
     const olk_matmul_operand *operands = algorithm->key.operands;
     uint64_t workspace_bytes = state->workspace_bytes;
-    /* The other ways to split k round partial sums to the output's type, which costs an f32 nothing. */
+    /* The other split-K schemes round partial sums to the output's type, which loses nothing if that is
+     * f32. */
     uint32_t schemes = algorithm->key.tunable && operands[C].type == CUDA_R_32F
                            ? CUBLASLT_REDUCTION_SCHEME_MASK
                            : CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
@@ -199,8 +204,8 @@ olk_result olk_run_matmul_algorithm(olk_device *device, const olk_matmul_algorit
 }
 
 olk_result olk_cuda_matmul_open(olk_device *device) {
-    olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul =
-        olk_cuda_host_memory(device, sizeof *state);
+    olk_cuda_matmul_state *state = olk_cuda_host_memory(device, sizeof *state);
+    olk_cuda_kernels_of(device)->matmul = state;
     if (!state)
         return OLK_FAILED;
     OLK_CUDA_TRY(check(device, OLK_STAGE_INITIALISE, "cublasLtCreate", cublasLtCreate(&state->handle)));

@@ -1,4 +1,4 @@
-/* What cuBLASLt needs to run a matmul of one shape, kept from call to call. */
+/* The cache of cuBLASLt's descriptors and algorithms, with one entry for each shape of matmul. */
 #ifndef OLK_OPS_CUDA_MATMUL_ALGORITHMS_H
 #define OLK_OPS_CUDA_MATMUL_ALGORITHMS_H
 
@@ -6,16 +6,16 @@
 
 #include "ops/cuda/launchers.h"
 
-/* A model has a few dozen shapes. Beyond this many, the oldest plan that was not timed makes room. */
+/* A model has a few dozen shapes. Beyond this many, the oldest entry that was not autotuned is evicted. */
 #define OLK_MATMUL_CACHE_SIZE 256
 
-/* Stricter alignment than this does not make a matmul faster, and would only multiply the plans. */
+/* Stricter alignment than this does not make a matmul faster, and would only multiply the cache's entries. */
 #define OLK_BEST_MATMUL_ALIGNMENT 16
 
-/* How many of the heuristic's choices are timed. */
+/* Autotuning times this many of the heuristic's candidates. */
 #define OLK_MATMUL_CANDIDATES 8
 
-/* A stored matrix, in cuBLASLt's terms. Plans are found by comparing bytes, so there is no padding. */
+/* A stored matrix, in cuBLASLt's terms. Keys are compared as bytes, so this struct has no padding. */
 typedef struct olk_matmul_operand {
     int64_t rows, columns, stride, batch_stride;
     int32_t type;
@@ -30,9 +30,11 @@ typedef struct olk_matmul_key {
     int32_t tunable; /* its bits may differ between ranks and runs */
 } olk_matmul_key;
 
+/* One entry of the cache: a shape, the heuristic's candidates for it, and the candidate that was chosen. */
 typedef struct olk_matmul_algorithm {
     olk_matmul_key key;
-    cublasLtMatmulDesc_t description; /* NULL in a plan that is not in use */
+    /* NULL in an entry that is not in use. */
+    cublasLtMatmulDesc_t description;
     cublasLtMatrixLayout_t layouts[3];
     cublasLtMatmulAlgo_t candidates[OLK_MATMUL_CANDIDATES]; /* in the heuristic's order */
     int candidate_count, chosen;
@@ -45,23 +47,25 @@ typedef struct olk_cuda_matmul_state {
     size_t workspace_bytes;
     cudaEvent_t began, ended; /* around timed runs */
     int timed_shapes;
-    double timing_seconds; /* of the device's, so far */
+    double timing_seconds; /* the device time that autotuning has taken so far */
     int oldest;
     olk_matmul_algorithm cache[OLK_MATMUL_CACHE_SIZE];
 } olk_cuda_matmul_state;
 
-/* The plan, which may have no algorithm, lasts until another has been made. NULL on failure. */
+/* Returns the entry for a matmul, or NULL on failure. It may have no candidates, and stays valid until
+ * another entry is created. */
 olk_matmul_algorithm *olk_find_matmul_algorithm(olk_device *device, const olk_batched_matmul_args *batch);
 
-/* Launches the plan's chosen algorithm. */
+/* Launches the chosen candidate. */
 olk_result olk_run_matmul_algorithm(olk_device *device, const olk_matmul_algorithm *algorithm,
                                     const olk_matmul_args *args);
 
-/* Whether a matmul is large enough for timing to pay, while the job's allowance for that lasts. */
+/* Returns whether a matmul is large enough for autotuning to pay, and the job's budget for autotuning is not
+ * yet spent. */
 bool olk_worth_timing(const olk_device *device, const olk_matmul_key *key);
 
-/* Chooses the plan's fastest algorithm, if that is still to do, and may leave garbage in c. For that it needs
- * an idle device, and returns OLK_PENDING without one. */
+/* Times the candidates and chooses the fastest, unless that has been done. This may leave garbage in c. It
+ * needs an idle device, and returns OLK_PENDING without one. */
 olk_result olk_tune_matmul_algorithm(olk_device *device, olk_matmul_algorithm *algorithm,
                                      const olk_matmul_args *args);
 

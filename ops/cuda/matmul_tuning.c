@@ -1,7 +1,8 @@
-/* Times the algorithms that cuBLASLt's heuristic offers, on the operands of the first matmul of each shape.
+/* Autotuning: times the algorithms that cuBLASLt's heuristic offers, on the operands of the first matmul of
+ * each shape.
  *
- * The device is idle, so no collective can be waiting while their code is loaded, and none disturbs the
- * times. Nothing is allocated. */
+ * The device is idle, so no collective can be waiting while an algorithm's code is loaded, and none disturbs
+ * the timings. Nothing is allocated. */
 #include <math.h>
 #include <sched.h>
 
@@ -10,14 +11,14 @@
 /* A smaller matmul takes about as long as its launch. */
 #define MIN_FLOPS 1e9
 
-/* A job's allowance, which holds a model's shapes several times over. Later shapes get the heuristic's
- * choice, so a job whose shapes change at every step soon stops waiting. */
+/* A job's budget for autotuning, which covers a model's shapes several times over. Later shapes get the
+ * heuristic's first choice, so a job whose shapes change at every step soon stops waiting. */
 #define MAX_TIMED_SHAPES 64
 #define MAX_SECONDS 10.0
 #define MAX_SECONDS_PER_SHAPE 1.0
-_Static_assert(MAX_TIMED_SHAPES < OLK_MATMUL_CACHE_SIZE, "timed plans are never replaced");
+_Static_assert(MAX_TIMED_SHAPES < OLK_MATMUL_CACHE_SIZE, "autotuned entries are never evicted");
 
-/* Algorithms take turns, so that a change in the GPU's clock does not favour one. */
+/* The candidates' runs are interleaved, so that a change in the GPU's clock does not favour one of them. */
 #define ROUNDS 3
 #define TIMED_RUNS 2
 
@@ -32,8 +33,7 @@ bool olk_worth_timing(const olk_device *device, const olk_matmul_key *key) {
            state->timing_seconds < MAX_SECONDS;
 }
 
-/* A run that is not timed comes first. It loads the code, and keeps the GPU busy while the others are
- * launched. */
+/* A warm-up run comes first. It loads the code, and keeps the GPU busy while the timed runs are launched. */
 static olk_result time_chosen(olk_device *device, const olk_matmul_algorithm *algorithm,
                               const olk_matmul_args *args, double *seconds) {
     olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;
@@ -43,9 +43,11 @@ static olk_result time_chosen(olk_device *device, const olk_matmul_algorithm *al
     for (int i = 0; i < TIMED_RUNS; i++)
         OLK_CUDA_TRY(olk_run_matmul_algorithm(device, algorithm, args));
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_SYNCHRONISE, cudaEventRecord, state->ended, stream));
-    cudaError_t code;
-    while ((code = cudaEventQuery(state->ended)) == cudaErrorNotReady)
+    cudaError_t code = cudaEventQuery(state->ended);
+    while (code == cudaErrorNotReady) {
         sched_yield();
+        code = cudaEventQuery(state->ended);
+    }
     OLK_CUDA_TRY(olk_cuda_check(device, OLK_STAGE_SYNCHRONISE, "cudaEventQuery", code));
     float milliseconds;
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_QUERY, cudaEventElapsedTime, &milliseconds, state->began,
@@ -55,8 +57,8 @@ static olk_result time_chosen(olk_device *device, const olk_matmul_algorithm *al
     return OLK_DONE;
 }
 
-/* Sets each algorithm's least time. It is infinite for one that was not reached, or that failed, as one may
- * whose code does not fit in memory. */
+/* Sets each candidate's fastest time. It is infinite for a candidate that was not reached, or that failed, as
+ * one may if its code does not fit in memory. */
 static olk_result time_candidates(olk_device *device, olk_matmul_algorithm algorithm,
                                   const olk_matmul_args *args, double *fastest) {
     const olk_cuda_matmul_state *state = olk_cuda_kernels_of(device)->matmul;

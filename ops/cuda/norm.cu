@@ -1,5 +1,6 @@
-/* RMSNorm and LayerNorm, forward. A team takes a row and holds it in registers, so that memory is read once,
- * and all at once. What a row has beyond that is read again, from the cache. */
+/* The forward CUDA kernel for RMSNorm and LayerNorm. A group of threads takes one row and keeps it in
+ * registers, so that global memory is read once, with all loads in flight together. The part of a very long
+ * row that does not fit is read again, from the cache. */
 #include "ops/cuda/row_group.cuh"
 #include "ops/kernels/indexing.h"
 
@@ -20,7 +21,7 @@ class row_share {
             add(args);
     }
 
-    /* Calls visit(column, values) for each packet. */
+    /* Calls visit(column, values) for each of the thread's vectors. */
     template <class Visit>
     __device__ void each(Visit visit) const {
         each_held([&](int k, int column) { visit(column, Vec::unpack(held[k])); });
@@ -48,7 +49,8 @@ class row_share {
             visit(column);
     }
 
-    /* The thread later reads only the packets that it stores here. */
+    /* The fused residual addition. It needs no barrier, because the thread later reads only the vectors that
+     * it stores here. */
     __device__ void add(const olk_norm_args &args) {
         typename Vec::stored addends[HELD_VECTORS] = {};
         each_held([&](int k, int column) { addends[k] = Vec::load_packed(args.addend, start + column); });
@@ -66,7 +68,7 @@ class row_share {
     }
 };
 
-/* The sum of a row's (x - centre), or of its square. */
+/* Returns the sum over a row of (x - centre), or of its square. */
 template <bool squared, class Vec>
 static __device__ float row_moment(row_group &group, const row_share<Vec> &share, float centre) {
     float total = 0;
@@ -84,8 +86,10 @@ static __global__ void __launch_bounds__(MAX_THREADS, 3)
     row_group group(shape);
     group.each(args.rows, [&](int64_t row) {
         row_share<Vec> share(args, group, row);
-        float mean = args.means ? row_moment<false>(group, share, 0) / (float)args.hidden_size : 0;
-        float rstd = 1 / sqrtf(row_moment<true>(group, share, mean) / (float)args.hidden_size + args.epsilon);
+        float mean =
+            args.means ? row_moment</*squared=*/false>(group, share, 0) / (float)args.hidden_size : 0;
+        float rstd = 1 / sqrtf(row_moment</*squared=*/true>(group, share, mean) / (float)args.hidden_size +
+                               args.epsilon);
         if (group.member == 0 && row < args.rows) {
             args.rstds[row] = rstd;
             if (args.means)

@@ -1,27 +1,26 @@
-/* The gradients of RMSNorm and LayerNorm. With n the normalised input and g = d_out * weight,
+/* The backward CUDA kernels for RMSNorm and LayerNorm. With n the normalised input and g = d_out * weight,
  *
- *     d_input = scale * (g - mean(g) - n * mean(g * n)),
+ *     d_input = rstd * (g - mean(g) - n * mean(g * n)),
  *
- * where RMSNorm has no mean(g). A team takes a band of rows, and each of its threads one packet of columns,
- * so all three gradients come from one pass over memory. Rows that are wider than a block are split into
- * strips, and take a pass before that, for the two means. */
+ * where RMSNorm has no mean(g). A group of threads takes a band of rows, and each thread takes one vector of
+ * columns, so all three gradients come from one pass over memory. A row that is too long for one block is
+ * split into strips, and needs an earlier pass for the two means. */
 #include "ops/cuda/column_sum.cuh"
 #include "ops/cuda/row_group.cuh"
 #include "ops/kernels/indexing.h"
 
-/* The launch bound holds a thread to 64 registers, so this many fit on a multiprocessor in blocks of any
- * size.
- */
+/* The launch bound limits a thread to 64 registers, so this many threads fit on a multiprocessor in blocks of
+ * any size. */
 constexpr int MAX_THREADS = 1024;
 
-/* Over a row, or a part of one. */
+/* The sums of g and of g * n, over a row or a part of one. */
 using gradient_sums = vector_of<float, 2>;
 enum {
     OF_G,
     OF_GN
 };
 
-/* A packet of one row, as it is loaded. */
+/* One vector of one row, as it is loaded. */
 template <class Vec>
 struct row_part {
     using values = typename Vec::values;
@@ -78,17 +77,19 @@ static __global__ void row_sums_kernel(olk_norm_backward_args args, gradient_sum
     }
 }
 
-/* Where the kernels meet, in scratch. */
+/* The intermediate results that the kernels pass to each other in scratch. */
 struct partial_sums {
     float *d_weight, *d_bias; /* a row for each band */
-    gradient_sums *of_rows;   /* NULL if a team finds them itself */
+    /* NULL if each row group computes them itself. */
+    gradient_sums *of_rows;
 };
 
-/* More than any GPU has. Scratch is sized by it, since the planner asks with no GPU open. */
+/* This is more than any GPU has. It sizes the scratch, because the planner asks for that size with no GPU
+ * open. */
 constexpr int MAX_MULTIPROCESSORS = 192;
 
-/* How rows and columns are shared out. The bands fill the GPU once, unless they would be so low that their
- * sums are much beside the rows. */
+/* How the rows and columns are divided among blocks. The bands fill the GPU in one wave, unless they would be
+ * so short that summing their partial gradients would cost much compared with the rows themselves. */
 struct partition {
     static constexpr int MIN_HEIGHT = 8, MAX_BANDS = 4096;
     int strips;
@@ -125,7 +126,7 @@ static __device__ void backward_band(const olk_norm_backward_args &args, const p
         weight = Vec::load_packed(args.weight, column);
         next.load(args, row, at);
     }
-    /* In registers, these would halve the threads that a multiprocessor holds. */
+    /* These accumulators are in shared memory. In registers they would halve the occupancy. */
     values *d_weight = dynamic_shared<values>() + threadIdx.x, *d_bias = d_weight + blockDim.x;
     *d_weight = {};
     if (args.d_bias)
@@ -139,7 +140,7 @@ static __device__ void backward_band(const olk_norm_backward_args &args, const p
             *d_bias += d_out;
         *d_weight += times(d_out, n);
 
-        /* These loads are under way while the team adds up this row. */
+        /* The next row's loads are in flight while the group reduces this row. */
         typename Vec::stored old_d_input = {};
         if (i < own_rows && args.d_input && args.accumulate)
             old_d_input = Vec::load_packed(args.d_input, at);
@@ -184,7 +185,7 @@ static __global__ void __launch_bounds__(MAX_THREADS, 1)
     });
 }
 
-/* The widest packets make the smallest teams, and so the most bands. */
+/* The widest vectors give the smallest row groups, and therefore the most bands. */
 static int64_t floats_for_band_sums(const olk_norm_backward_args &args) {
     partition finest(args, VECTOR_BYTES / olk_cuda_element_bytes(args.dtype), MAX_MULTIPROCESSORS);
     int64_t low_bands = olk_divide_up(args.rows, partition::MIN_HEIGHT);

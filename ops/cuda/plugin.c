@@ -1,4 +1,4 @@
-/* The kernel table, and the plug-in's entry. */
+/* The cuda kernel table, and the plug-in's entry point. */
 #include <cublasLt.h>
 #include <nccl.h>
 #include <stdio.h>
@@ -15,8 +15,8 @@ void olk_cuda_list_function(olk_cuda_function *function) {
     functions = function;
 }
 
-/* CUDA loads a function at its first launch, and loading can wait for the whole GPU, where a collective may
- * be waiting for a rank that has failed. Asking for a function's attributes loads it now instead. */
+/* CUDA loads a function lazily, at its first launch. Loading can wait for the whole GPU, where a collective
+ * may be waiting for a rank that has failed. Asking for a function's attributes loads it now instead. */
 static olk_result load_function(olk_device *device, const olk_cuda_function *function) {
     struct cudaFuncAttributes attributes;
     OLK_CUDA_TRY(
@@ -31,7 +31,8 @@ static olk_result open_kernels(olk_device *device) {
     OLK_CUDA_ENTER(device);
     for (const olk_cuda_function *function = functions; function; function = function->next)
         OLK_CUDA_TRY(load_function(device, function));
-    olk_cuda_kernel_state *state = device->kernel_state = olk_cuda_host_memory(device, sizeof *state);
+    olk_cuda_kernel_state *state = olk_cuda_host_memory(device, sizeof *state);
+    device->kernel_state = state;
     if (!state)
         return OLK_FAILED;
     OLK_CUDA_TRY(olk_cuda_matmul_open(device));

@@ -1,3 +1,4 @@
+/* The CUDA kernel that draws normally distributed initial weights, from a counter-based generator. */
 #include "ops/cuda/grid.cuh"
 #include "ops/kernels/indexing.h"
 

@@ -1,6 +1,7 @@
-/* Sums and extremes, in a fixed order and without atomics. Each result is found by one thread, whose
- * neighbours have the next columns, or by a warp where columns are few. A reduction with too few results to
- * fill the GPU is cut into pieces along its length, which a second launch merges. */
+/* The CUDA kernel for sums, maxima and minima, in a fixed order and without atomics. One thread computes each
+ * result, and its neighbours take the next columns so that loads coalesce. If there are few columns, a warp
+ * computes each result. A reduction with too few results to fill the GPU is split along its length, and a
+ * second launch merges the splits. */
 #include <type_traits>
 
 #include "ops/cuda/vector_access.cuh"
@@ -8,15 +9,16 @@
 
 constexpr int64_t WANTED_THREADS = 1 << 17, MIN_ROWS_PER_THREAD = 32, FEW_COLUMNS = 8;
 
-/* Rows [outer, length, inner] are reduced to [outer, pieces, inner]. */
+/* One launch, which reduces [outer, length, inner] to [outer, splits, inner]. */
 struct reduce_pass {
     const void *rows;
-    olk_reduced *partials; /* NULL in the last pass, which has one piece */
+    /* NULL in the last pass, which has one split. */
+    olk_reduced *partials;
     int64_t length, height, splits;
     int lanes; /* 1 or WARP, for each result */
 };
 
-/* One thread's share: rows `row` to `end - 1`, `step` apart, of the column that starts at `at`. */
+/* Reduces one thread's share: rows `row` to `end - 1`, `step` apart, of the column that starts at `at`. */
 template <class Element>
 static __device__ olk_reduced reduce_rows(const olk_reduce_args &args, const void *rows, int64_t at,
                                           int64_t row, int64_t end, int step) {
@@ -69,9 +71,8 @@ static reduce_pass first_pass(const olk_reduce_args *args, void *scratch) {
     int64_t height = olk_divide_up(
         args->length, olk_clamp(WANTED_THREADS / lanes / (args->outer * args->inner), 1, max_splits));
     int64_t splits = olk_divide_up(args->length, height);
-    return {args->input,  splits > 1 ? static_cast<olk_reduced *>(scratch) : nullptr,
-            args->length, height,
-            splits,       lanes};
+    olk_reduced *partials = splits > 1 ? static_cast<olk_reduced *>(scratch) : nullptr;
+    return {args->input, partials, args->length, height, splits, lanes};
 }
 
 template <class Element>
@@ -87,10 +88,17 @@ size_t olk_cuda_reduce_scratch(const olk_device *, const olk_reduce_args *args) 
 
 olk_result olk_cuda_reduce(olk_device *device, const olk_reduce_args *args, void *scratch) {
     reduce_pass first = first_pass(args, scratch);
-    OLK_CUDA_TRY(args->dtype == OLK_BF16 ? run_pass<uint16_t>(device, args, first)
-                                         : run_pass<float>(device, args, first));
+    if (args->dtype == OLK_BF16)
+        OLK_CUDA_TRY(run_pass<uint16_t>(device, args, first));
+    else
+        OLK_CUDA_TRY(run_pass<float>(device, args, first));
     if (first.splits == 1)
         return OLK_DONE;
-    return run_pass<olk_reduced>(
-        device, args, {scratch, nullptr, first.splits, first.splits, 1, first.splits >= WARP ? WARP : 1});
+    reduce_pass merge = {};
+    merge.rows = scratch;
+    merge.length = first.splits;
+    merge.height = first.splits;
+    merge.splits = 1;
+    merge.lanes = first.splits >= WARP ? WARP : 1;
+    return run_pass<olk_reduced>(device, args, merge);
 }

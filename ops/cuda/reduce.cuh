@@ -1,5 +1,5 @@
-/* Sums and maxima across threads, in a fixed order. All threads of the warp or block call these together, and
- * all get the result. */
+/* Warp and block reductions, in a fixed order. All threads of the warp or block call these together, and all
+ * of them get the result. */
 #ifndef OLK_OPS_CUDA_REDUCE_CUH
 #define OLK_OPS_CUDA_REDUCE_CUH
 
@@ -13,14 +13,14 @@ struct sum_of {
     }
 };
 
-/* Passes over NaN. */
+/* Ignores NaN. */
 struct max_of {
     static __device__ float combine(float a, float b) {
         return fmaxf(a, b);
     }
 };
 
-/* Over each run of LANES lanes, a power of two. */
+/* A butterfly reduction over each group of LANES neighbouring lanes. LANES is a power of two. */
 template <class Reduction, int LANES = WARP, class T>
 static __device__ T across_lanes(T value) {
     UNROLL

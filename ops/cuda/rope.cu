@@ -1,6 +1,6 @@
-/* Rotary position embedding. A thread takes a packet of one token's angles through a few of its heads: enough
- * to pay for the exact sines, and so few that the grid fills a GPU. The fast __sincosf is no use here, since
- * its error grows with the angle. */
+/* The CUDA kernel for rotary position embedding. A thread computes one vector of a token's angles, and
+ * applies it to a few heads: enough heads to pay for the exact sines, and few enough that the grid fills a
+ * GPU. The fast __sincosf cannot be used, because its error grows with the angle. */
 #include "ops/cuda/vector_access.cuh"
 
 constexpr int HEADS_PER_THREAD = 4;
@@ -28,8 +28,9 @@ struct rotation {
     }
 };
 
-/* Heads `first`, `first + groups` and so on, so that neighbouring threads take neighbouring heads. All are
- * read before any is written, or the compiler would have to let each load wait for the store before it. */
+/* Rotates heads `first`, `first + groups` and so on, so that neighbouring threads take neighbouring heads.
+ * All heads are read before any is written. Otherwise the compiler would have to make each load wait for the
+ * previous store, which may alias it. */
 template <class Vec>
 static __device__ void rotate_heads(const olk_rope_args &args, int64_t token, int64_t first, int64_t groups,
                                     int64_t column) {
@@ -56,7 +57,7 @@ static __device__ void rotate_heads(const olk_rope_args &args, int64_t token, in
     }
 }
 
-/* `count` is that of the angles, once for each group of heads. */
+/* `count` is the number of angles, counted once for each group of heads. */
 template <class Vec>
 static __global__ void rope_kernel(olk_rope_args args, int64_t groups, int64_t count) {
     int64_t half = args.head_dim / 2;

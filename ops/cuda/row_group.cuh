@@ -1,4 +1,5 @@
-/* The threads that share a row: part of a warp for a short one, and a whole block for a long one. */
+/* A row group is the threads that work on one row together: part of a warp for a short row, and a whole block
+ * for a long one. */
 #ifndef OLK_OPS_CUDA_ROW_GROUP_CUH
 #define OLK_OPS_CUDA_ROW_GROUP_CUH
 
@@ -8,7 +9,7 @@ struct row_group_shape {
     int threads; /* a power of two up to a warp, or whole warps */
     int groups;  /* in a block */
 
-    /* For `wanted` threads, up to `limit`. */
+    /* Makes a group of about `wanted` threads, and at most `limit`. */
     row_group_shape(int64_t wanted, int limit) : threads(threads_for(wanted, limit)) {
         constexpr int SHARED_BLOCK = 4 * WARP;
         while (threads <= WARP && threads > 1 && threads / 2 >= wanted)
@@ -16,7 +17,7 @@ struct row_group_shape {
         groups = threads <= WARP ? SHARED_BLOCK / threads : 1;
     }
 
-    /* A grid with `count` teams, or a few more. */
+    /* Returns a grid with `count` groups, or a few more. */
     grid_shape grid(int64_t count) const {
         return {olk_divide_up(count, groups), threads * groups};
     }
@@ -29,8 +30,8 @@ class row_group {
     explicit __device__ row_group(row_group_shape shape)
         : threads(shape.threads), member((int)threadIdx.x % shape.threads), groups(shape.groups) {}
 
-    /* Calls visit(item) for this team's share of `count` items. A block's teams keep in step, so one may be
-     * given an item past the last, for which it must still take part in sums. */
+    /* Calls visit(item) for this group's share of `count` items. A block's groups keep in step, so a group
+     * may be given an item past the last. It must still take part in the sums for that item. */
     template <class Index, class Visit>
     __device__ void each(Index count, Visit visit) const {
         NO_UNROLL
@@ -38,7 +39,8 @@ class row_group {
             visit(first + (int)threadIdx.x / threads);
     }
 
-    /* In a fixed order. All threads of the block call this together, and each gets its own team's. */
+    /* Sums in a fixed order. All threads of the block call this together, and each gets the sum of its own
+     * group. */
     template <int N>
     __device__ vector_of<float, N> sum(vector_of<float, N> terms) {
         UNROLL
@@ -51,7 +53,7 @@ class row_group {
         }
         if (threads <= WARP)
             return terms;
-        /* Sums take turns at two arrays, so that one barrier is enough for each. */
+        /* Consecutive sums alternate between two buffers, so that one barrier is enough for each. */
         __shared__ vector_of<float, N> of_warp[2][WARP];
         buffer ^= 1;
         if (lane_index() == 0)

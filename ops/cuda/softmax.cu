@@ -1,4 +1,4 @@
-/* Softmax, its logarithm, and their gradients. A block takes a row. */
+/* The CUDA kernel for softmax, log-softmax and their gradients. Each block takes one row at a time. */
 #include "ops/cuda/reduce.cuh"
 #include "ops/kernels/maths_scalar.h"
 

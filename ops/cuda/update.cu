@@ -1,5 +1,6 @@
-/* The optimizer's kernels. This file is compiled without fused multiply-adds, so that a weight's update has
- * the same bits on every GPU, in either size of packet, and on the cpu device. */
+/* The CUDA kernels for the optimizer's update and the gradient norm. This file is compiled without fused
+ * multiply-adds, so that a weight's update has the same bits on every GPU, with or without vectorised access,
+ * and on the cpu. */
 #include "ops/cuda/reduce.cuh"
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/update_scalar.h"
@@ -61,7 +62,8 @@ static __global__ void add_block_sums_kernel(double *total, const double *block_
         *total += sum;
 }
 
-/* Enough blocks to fill a large GPU, with enough values for each thread to pay for its part in the sum. */
+/* Returns enough blocks to fill a large GPU, with enough values for each thread to pay for its part in the
+ * reduction. */
 static grid_shape sum_squares_shape(int64_t count) {
     constexpr int VALUES_PER_THREAD = 32, MAX_SUMS = 1024;
     grid_shape shape = thread_each(olk_divide_up(count, VALUES_PER_THREAD));

@@ -1,5 +1,6 @@
-/* Reading and writing f32 or bf16 arrays a packet at a time: 16 bytes where the pointers and sizes allow, and
- * one element otherwise. A kernel is written once, as a template over its `Vec`. */
+/* Vectorised loads and stores of f32 or bf16 arrays. A thread moves 16 bytes (128 bits) in one instruction if
+ * the pointers and sizes allow it, and one element otherwise. A kernel is written once, as a template over
+ * its `Vec`, and with_widest_vector chooses the instance. */
 #ifndef OLK_OPS_CUDA_VECTOR_ACCESS_CUH
 #define OLK_OPS_CUDA_VECTOR_ACCESS_CUH
 
@@ -10,7 +11,7 @@
 
 constexpr int VECTOR_BYTES = 16;
 
-/* N elements, whose alignment lets the compiler move them with as few instructions as can be. */
+/* N elements, aligned so that the compiler can move them with as few instructions as possible. */
 template <class T, int N>
 struct alignas(sizeof(T) * N < VECTOR_BYTES ? sizeof(T) * N : VECTOR_BYTES) vector_of {
     T elements[N];
@@ -28,7 +29,8 @@ struct alignas(sizeof(T) * N < VECTOR_BYTES ? sizeof(T) * N : VECTOR_BYTES) vect
     }
 };
 
-/* Element is float, or uint16_t for bf16. Indexes count elements, and are multiples of N. */
+/* Loads and stores N elements at a time, and converts them to and from f32. Element is float, or uint16_t for
+ * bf16. Indexes count elements, and are multiples of N. */
 template <class Element, int N>
 struct vector_access {
     static constexpr int size = N;
@@ -36,7 +38,7 @@ struct vector_access {
     using values = vector_of<float, N>;
     using single = vector_access<Element, 1>;
     using f32 = vector_access<float, N>;
-    /* As it lies in memory, which in bf16 takes half the registers of its values. */
+    /* `stored` is the vector as it is in memory. In bf16 it takes half the registers of its f32 values. */
     static constexpr bool in_pairs = sizeof(Element) < sizeof(float) && N > 1;
     using stored = std::conditional_t<in_pairs, vector_of<uint32_t, (N + 1) / 2>, vector_of<Element, N>>;
 
@@ -90,12 +92,12 @@ struct vector_access {
         store(array, index, sums);
     }
 
-    /* The quick one is far more exact than bf16 needs, and takes a fifth of the instructions. */
+    /* The hardware's exp2 is far more accurate than bf16 needs, and takes a fifth of the instructions. */
     static __device__ float exponential(float x) {
         return sizeof(Element) < sizeof(float) ? quick_exp2(x * 1.44269504f) : olk_quick_exp(x);
     }
 
-    /* A thread's first index and its step, when the grid shares an array. */
+    /* A thread's first index and its step, in a grid-stride loop over an array. */
     static __device__ int64_t grid_first() {
         return thread_index() * N;
     }
@@ -107,7 +109,8 @@ struct vector_access {
 using pointer_list = std::initializer_list<const void *>;
 using size_list = std::initializer_list<int64_t>;
 
-/* Whether all pointers are aligned for packets, as NULL is, and all sizes are multiples of `elements`. */
+/* Returns whether all pointers are aligned to 16 bytes, as NULL is, and all sizes are multiples of
+ * `elements`. */
 static inline bool vectors_fit(int elements, pointer_list pointers, size_list sizes) {
     bool fit = true;
     for (const void *pointer : pointers)
@@ -117,18 +120,20 @@ static inline bool vectors_fit(int elements, pointer_list pointers, size_list si
     return fit;
 }
 
-/* Calls `body` with the widest packet of an Element that fits. */
+/* Calls `body` with the widest vector_access of an Element that the pointers and sizes allow. */
 template <class Element, class Body>
 static olk_result with_widest_vector_of(pointer_list pointers, size_list sizes, Body body) {
     constexpr int wide = VECTOR_BYTES / sizeof(Element);
-    return vectors_fit(wide, pointers, sizes) ? body(vector_access<Element, wide>{})
-                                              : body(vector_access<Element, 1>{});
+    if (vectors_fit(wide, pointers, sizes))
+        return body(vector_access<Element, wide>{});
+    return body(vector_access<Element, 1>{});
 }
 
 template <class Body>
 static olk_result with_widest_vector(olk_dtype dtype, pointer_list pointers, size_list sizes, Body body) {
-    return dtype == OLK_BF16 ? with_widest_vector_of<uint16_t>(pointers, sizes, body)
-                             : with_widest_vector_of<float>(pointers, sizes, body);
+    if (dtype == OLK_BF16)
+        return with_widest_vector_of<uint16_t>(pointers, sizes, body);
+    return with_widest_vector_of<float>(pointers, sizes, body);
 }
 
 #endif

@@ -1,13 +1,10 @@
-/* A caller's op on the tape.
+/* The backward pass of a custom op.
  *
- * A node has one output, so a use takes several. One for each output only hands its gradient to the use. They
- * share an empty input, the joint, whose node comes before them and so runs last, with all the gradients. */
+ * A tape node has one output, so a use of the op takes several nodes. Each output has a node that only hands
+ * its gradient to the use. These nodes share an empty input, called the joint. The joint's node comes before
+ * them on the tape, so it runs after them, and calls the op's backward kernel with all of the gradients. */
 #include "ops/custom/use.h"
 #include "ops/op.h"
-
-static bool carries_gradient(olk_dtype dtype) {
-    return dtype == OLK_F32 || dtype == OLK_BF16;
-}
 
 static bool has_bit(uint32_t mask, int bit) {
     return mask >> bit & 1;
@@ -19,7 +16,7 @@ static void hand_over_gradient(olk_call *call, olk_node *node, const olk_value *
     use->d_outputs[node->settings[0].integer] = olk_value_retain(*d_out);
 }
 
-/* A gradient has its tensor's shapes, and the data and dtype of `value`. */
+/* Describes a tensor's gradient, which has the tensor's shapes, and the data of `value`. */
 static olk_custom_tensor gradient_of(olk_custom_tensor tensor, const olk_value *value, olk_dtype dtype) {
     tensor.data = olk_value_data(value);
     tensor.dtype = dtype;
@@ -33,7 +30,7 @@ static void run_backward(olk_call *call, const olk_custom_use *use, olk_custom_f
     for (int i = 0; i < use->output_count; i++) {
         const olk_value *output = &use->outputs[i];
         olk_value d_output = use->d_outputs[i];
-        if (!d_output.storage && carries_gradient(output->dtype))
+        if (!d_output.storage && olk_is_arithmetic(output->dtype))
             d_output = olk_value_zeros(call, output->dtype, output->shape);
         d_outputs[i] = gradient_of(frame.outputs[i], &d_output, output->dtype);
     }
@@ -57,20 +54,21 @@ static void joint_backward(olk_call *call, olk_node *node, const olk_value *noth
     if (!kernel && !call->job->device_info.shapes_only)
         olk_fail(call, OLK_ERROR_AUTOGRAD,
                  "an input needs a gradient, but the op has no backward for the job's device");
-    bool has_terms = false;
+    bool has_output_gradient = false;
     for (int i = 0; i < use->output_count; i++)
-        has_terms |= use->d_outputs[i].storage != NULL;
+        has_output_gradient |= use->d_outputs[i].storage != NULL;
     for (int i = 0; i < use->input_count; i++)
         if (use->inputs[i].gradient)
             use->inputs[i].gradient->reached = true;
-    if (has_terms && !use->idle && olk_ok(call))
+    if (has_output_gradient && !use->idle && olk_ok(call))
         run_backward(call, use, kernel);
 }
 
 static bool record_node(const olk_call *call, olk_custom_use *use, olk_node node, olk_value *output) {
     node.attachment = &use->attachment;
     bool recorded = olk_tape_record(call, &node, output);
-    use->references += recorded;
+    if (recorded)
+        use->references++;
     return recorded;
 }
 
@@ -84,17 +82,20 @@ static void forget_unsaved(olk_job *job, olk_value *values, int count, uint32_t 
 }
 
 void olk_custom_record(const olk_call *call, olk_custom_use *use, olk_value *outputs) {
-    /* It is collective only so that it runs although nothing is added to the joint's gradient. */
+    /* The node is marked collective only so that it runs even though nothing is added to the joint's
+     * gradient. */
     olk_node first = {joint_backward, .collective = true};
     for (int i = 0; i < use->input_count && !first.inputs[0]; i++)
         first.inputs[0] = use->inputs[i].gradient;
     olk_value joint = {.dtype = OLK_F32, .shape = OLK_SHAPE(0)};
     for (int i = 0; i < use->output_count; i++) {
         outputs[i] = olk_value_retain(use->outputs[i]);
-        if (carries_gradient(outputs[i].dtype) && (joint.gradient || record_node(call, use, first, &joint)))
-            record_node(call, use,
-                        (olk_node){hand_over_gradient, .inputs = {joint.gradient}, .settings = {{i}}},
-                        &outputs[i]);
+        if (!olk_is_arithmetic(outputs[i].dtype))
+            continue;
+        if (!joint.gradient && !record_node(call, use, first, &joint))
+            continue;
+        record_node(call, use, (olk_node){hand_over_gradient, .inputs = {joint.gradient}, .settings = {{i}}},
+                    &outputs[i]);
     }
     forget_unsaved(call->job, use->inputs, use->input_count, use->op.unsaved_inputs);
     forget_unsaved(call->job, use->outputs, use->output_count, use->op.unsaved_outputs);

@@ -1,3 +1,4 @@
+/* Parses a custom op's einsum-style `dims`, such as "...k, kn -> ...n", and checks shapes against it. */
 #include "ops/custom/dims.h"
 
 #include <inttypes.h>
@@ -23,11 +24,12 @@ static bool refuse(const olk_call *call, const olk_dims *dims, const char *at, c
         dims->text, at - dims->text + 1, why);
 }
 
-/* Moves past `word`, if that comes next, and past the blanks before it in any case. */
+/* Skips blanks, and then skips `word` if it comes next. Returns whether it did. */
 static bool take(const char **at, const char *word) {
     *at += strspn(*at, BLANKS);
     bool found = strncmp(*at, word, strlen(word)) == 0;
-    *at += found ? strlen(word) : 0;
+    if (found)
+        *at += strlen(word);
     return found;
 }
 
@@ -66,14 +68,16 @@ bool olk_dims_read(const olk_call *call, const char *text, olk_dims *dims) {
         return refuse(call, dims, text, "there must be a letter, '_', ',' or \"->\"");
     if (!read_list(call, dims, &text, &dims->outputs))
         return false;
-    return !*text || refuse(call, dims, text, "there must be a letter, '_', ',' or the end");
+    if (*text)
+        return refuse(call, dims, text, "there must be a letter, '_', ',' or the end");
+    return true;
 }
 
 #define NUMBERED(word) word " 0", word " 1", word " 2", word " 3", word " 4", word " 5", word " 6", word " 7"
 
 const char *olk_dims_name(const olk_dims *dims, int term) {
     static const char *const inputs[] = {NUMBERED("input")}, *const outputs[] = {NUMBERED("output")};
-    _Static_assert(sizeof inputs / sizeof *inputs == OLK_CUSTOM_MAX_TENSORS, "each tensor needs a name");
+    _Static_assert(COUNT_OF(inputs) == OLK_CUSTOM_MAX_TENSORS, "each tensor needs a name");
     return term < dims->inputs ? inputs[term] : outputs[term - dims->inputs];
 }
 
@@ -84,8 +88,9 @@ static bool bind_leading(const olk_call *call, olk_dims *dims, const char *name,
         dims->leading_source = name;
         dims->leading = leading;
     }
-    return olk_shape_equal(leading, dims->leading) ||
-           olk_fail(call, OLK_ERROR_SHAPE, "in \"%.300s\", \"...\" is %s for %s, but %s for %s %s",
+    if (olk_shape_equal(leading, dims->leading))
+        return true;
+    return olk_fail(call, OLK_ERROR_SHAPE, "in \"%.300s\", \"...\" is %s for %s, but %s for %s %s",
                     dims->text, OLK_SHAPE_TEXT(dims->leading), dims->leading_source, OLK_SHAPE_TEXT(leading),
                     name, OLK_SHAPE_TEXT(shape));
 }
@@ -98,8 +103,9 @@ static bool bind_letter(const olk_call *call, olk_dims *dims, const char *name, 
         *source = name;
         *size = shape.size[dim];
     }
-    return *size == shape.size[dim] ||
-           olk_fail(call, OLK_ERROR_SHAPE,
+    if (*size == shape.size[dim])
+        return true;
+    return olk_fail(call, OLK_ERROR_SHAPE,
                     "in \"%.300s\", %c is %" PRId64 " for %s, but %" PRId64 " for %s %s", dims->text, letter,
                     *size, *source, shape.size[dim], name, OLK_SHAPE_TEXT(shape));
 }
@@ -128,7 +134,12 @@ bool olk_dims_shape(const olk_call *call, const olk_dims *dims, int term, olk_sh
         return olk_fail(call, OLK_ERROR_ARGUMENT,
                         "in \"%.300s\", %s has \"...\" and no input does; \"*\" stands for any shape",
                         dims->text, olk_dims_name(dims, term));
-    *shape = own->any ? OLK_SHAPE(-1) : own->leading ? dims->leading : (olk_shape){0};
+    if (own->any)
+        *shape = OLK_SHAPE(-1);
+    else if (own->leading)
+        *shape = dims->leading;
+    else
+        *shape = (olk_shape){0};
     for (const char *letter = own->letters; *letter; letter++) {
         if (shape->dims == OLK_MAX_DIMS)
             return olk_fail(

@@ -1,4 +1,4 @@
-/* An op's `dims`: reading the text, and holding shapes to it. */
+/* A custom op's `dims`, the einsum-style text that gives its shapes and its sharding. */
 #ifndef OLK_OPS_CUSTOM_DIMS_H
 #define OLK_OPS_CUSTOM_DIMS_H
 
@@ -12,7 +12,8 @@ typedef struct olk_dims_term {
     char letters[OLK_MAX_DIMS + 1];
 } olk_dims_term;
 
-/* The inputs' terms, then the outputs'; and the sizes that their names have had so far. */
+/* The parsed text: the inputs' terms and then the outputs', with the size that each name has been bound to so
+ * far. */
 typedef struct olk_dims {
     const char *text;
     olk_dims_term terms[2 * OLK_CUSTOM_MAX_TENSORS];
@@ -27,13 +28,13 @@ typedef struct olk_dims {
 
 bool olk_dims_read(const olk_call *call, const char *text, olk_dims *dims);
 
-/* "input 0", "output 1" and so on, for the number of a term. The string is static. */
+/* Returns "input 0", "output 1" and so on, for the index of a term. The string is static. */
 const char *olk_dims_name(const olk_dims *dims, int term);
 
-/* Checks a tensor's whole shape against its term, and learns the sizes that are new. */
+/* Checks a tensor's global shape against its term, and binds the names that are new. */
 bool olk_dims_bind(const olk_call *call, olk_dims *dims, int term, olk_shape shape);
 
-/* A term's shape once the inputs are bound, with -1 for each size that is not known. */
+/* Sets `shape` to a term's shape once the inputs are bound, with -1 for each size that is not known. */
 bool olk_dims_shape(const olk_call *call, const olk_dims *dims, int term, olk_shape *shape);
 
 /* The term in the notation of ops/sharding/rule.h, for a tensor of `count` dimensions. */
@@ -42,7 +43,7 @@ typedef struct olk_rule_text {
 } olk_rule_text;
 olk_rule_text olk_dims_for_rule(const olk_dims_term *term, int count);
 
-/* Whether a dimension that the term allows to be cut has no indexes in this shape. */
+/* Returns whether a dimension that the term allows to be sharded is empty in this shape. */
 bool olk_dims_shard_is_empty(const olk_dims_term *term, olk_shape shape);
 
 #endif

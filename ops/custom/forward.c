@@ -1,11 +1,11 @@
-/* Applying a caller's op: its checks, its placements and its forward kernel. */
+/* The forward pass of a custom op: its checks, its placements and its kernel. */
 #include "ops/custom/dims.h"
 #include "ops/custom/use.h"
 #include "ops/op.h"
 
 #define MAX_SETTINGS_BYTES ((size_t)1 << 20)
 
-/* From here on the call has the op's name. */
+/* Reads and checks the op's description. From then on, errors name the op. */
 static bool read_op(olk_call *call, const olk_custom_op *callers, const void *settings, olk_custom_op *op) {
     *op = (olk_custom_op)OLK_CUSTOM_OP_INIT;
     if (!olk_check_present(call, callers, "the op") || !olk_read_options(call, op, callers) ||
@@ -17,7 +17,8 @@ static bool read_op(olk_call *call, const olk_custom_op *callers, const void *se
         olk_fail(call, OLK_ERROR_OVERFLOW,
                  "settings_bytes is %zu, and at most %zu are copied; let the settings point to the rest",
                  op->settings_bytes, MAX_SETTINGS_BYTES);
-    if (!settings != (op->settings_bytes == 0))
+    bool has_settings = settings != NULL, needs_settings = op->settings_bytes > 0;
+    if (has_settings != needs_settings)
         olk_fail(call, OLK_ERROR_ARGUMENT, "settings is %sNULL, but the op's settings_bytes is %zu",
                  settings ? "not " : "", op->settings_bytes);
     olk_device_kind device = call->job->info.device;
@@ -50,7 +51,7 @@ static void check_described(const olk_call *call, olk_dims *dims, int term, cons
         olk_dims_bind(call, dims, term, output->shape);
 }
 
-/* Gives the use's outputs their dtypes and whole shapes. */
+/* Gives the use's outputs their dtypes and global shapes. */
 static bool describe_outputs(const olk_call *call, olk_custom_use *use, olk_dims *dims,
                              const olk_value *inputs) {
     olk_custom_frame frame;
@@ -79,7 +80,8 @@ static olk_shape own_shard(const olk_job *job, olk_shape full, const olk_placeme
     return full;
 }
 
-/* The rule moves the inputs for the first output, and then finds them in place for the others. */
+/* The sharding rule redistributes the inputs for the first output, and finds them already in place for the
+ * others. */
 static void place(olk_call *call, olk_custom_use *use, const olk_dims *dims, olk_value *inputs) {
     olk_rule_text texts[OLK_CUSTOM_MAX_TENSORS];
     olk_term terms[OLK_CUSTOM_MAX_TENSORS];
@@ -95,14 +97,14 @@ static void place(olk_call *call, olk_custom_use *use, const olk_dims *dims, olk
     }
 }
 
-static void hold_tensors(const olk_call *call, olk_custom_use *use, const olk_value *inputs) {
-    olk_call holding = olk_call_nested(call);
+static void retain_tensors(const olk_call *call, olk_custom_use *use, const olk_value *inputs) {
+    olk_call nested = olk_call_nested(call);
     for (int i = 0; i < use->input_count; i++)
-        use->inputs[i] = olk_value_retain(olk_dense(&holding, inputs[i]));
+        use->inputs[i] = olk_value_retain(olk_dense(&nested, inputs[i]));
     for (olk_value *output = use->outputs; output < use->outputs + use->output_count; output++)
         *output =
-            olk_value_retain(olk_result_value(&holding, output->dtype, output->shape, output->placements));
-    olk_call_end(&holding);
+            olk_value_retain(olk_result_value(&nested, output->dtype, output->shape, output->placements));
+    olk_call_end(&nested);
 }
 
 static bool is_idle(const olk_custom_use *use, const olk_dims *dims) {
@@ -149,7 +151,7 @@ static void compute(const olk_call *call, olk_custom_use *use, olk_dims *dims, o
         return;
     olk_call placing = olk_call_nested(call);
     place(&placing, use, dims, inputs);
-    hold_tensors(call, use, inputs);
+    retain_tensors(call, use, inputs);
     olk_call_end(&placing);
     if (!olk_ok(call))
         return;
@@ -160,7 +162,7 @@ static void compute(const olk_call *call, olk_custom_use *use, olk_dims *dims, o
         olk_value_clear(call, &use->outputs[i]);
 }
 
-/* A use that has its outputs, or NULL with the job's error. */
+/* Returns a use whose outputs have been computed, or NULL if the job has failed. */
 static olk_custom_use *apply(olk_call *call, const olk_custom_op *callers, const void *settings,
                              olk_tensor *const *inputs, int input_count, int output_count) {
     olk_custom_op op;
@@ -187,7 +189,7 @@ static void apply_and_return(olk_call *call, const olk_custom_op *op, const void
     olk_custom_use *use = apply(call, op, settings, inputs, input_count, output_count);
     if (use)
         olk_custom_record(call, use, results);
-    /* A count that no op can have says nothing of the array's length. */
+    /* An impossible count says nothing about the array's real length, so nothing is written then. */
     int count = outputs && output_count <= OLK_CUSTOM_MAX_TENSORS ? output_count : 0;
     for (int i = 0; i < count; i++)
         outputs[i] = olk_call_return(call, results[i]);

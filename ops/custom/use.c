@@ -1,4 +1,4 @@
-/* A use's life, and the calls out to the caller's code. */
+/* Creates and releases a use of a custom op, and calls the user's callbacks. */
 #include "ops/custom/use.h"
 
 #include <stdio.h>
@@ -74,7 +74,8 @@ void olk_custom_frame_fill(const olk_job *job, const olk_custom_use *use, olk_cu
         frame->outputs[i] = olk_custom_tensor_of(job, &use->outputs[i]);
 }
 
-/* The record is made anew, so that it has the op's name and place whatever the callback left in its own. */
+/* Fails with a callback's error. The record is built anew, so that it has the op's name and call site
+ * whatever the callback left in its own record. */
 static bool fail_as_told(const olk_call *call, const char *name, olk_status status, const olk_error *told) {
     olk_error error;
     if ((unsigned)status > OLK_ERROR_INTERNAL)
@@ -119,7 +120,7 @@ typedef struct kernel_run {
     olk_status status;
 } kernel_run;
 
-/* Returns what the kernel gave to olk_custom_cuda_status, for the plug-in to judge. */
+/* Returns the CUDA error that the kernel passed to olk_custom_cuda_status, for the plug-in to classify. */
 static int call_kernel(void *context, void *stream) {
     kernel_run *run = context;
     const olk_error *told = &run->frame->error;

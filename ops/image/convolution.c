@@ -1,3 +1,4 @@
+/* olk_conv2d: its checks, its sharding and its gradients. im2col.c runs each pass. */
 #include "oarlock/images.h"
 #include "ops/image/geometry.h"
 #include "ops/image/im2col.h"
@@ -11,7 +12,7 @@ enum {
     BIAS
 };
 
-/* Over the places and then over the rows, since one sum over both would copy d_out. */
+/* Sums over the positions and then over the batch, because one sum over both would have to copy d_out. */
 static void add_bias_gradient(olk_call *call, olk_gradient *gradient, const olk_value *d_out) {
     olk_value sums = olk_value_create(
         call, OLK_F32, OLK_SHAPE(d_out->shape.size[OLK_BATCH], d_out->shape.size[OLK_CHANNELS]));
@@ -48,17 +49,21 @@ static olk_conv2d_options checked_options(const olk_call *call, const olk_conv2d
     if (options.groups < 0)
         olk_fail(call, OLK_ERROR_ARGUMENT, "there are %" PRId64 " groups, but must be at least 1",
                  options.groups);
+    /* An option that is left at 0 means 1. */
     for (int i = 0; i < 2; i++) {
-        options.stride[i] += options.stride[i] == 0;
-        options.dilation[i] += options.dilation[i] == 0;
+        if (options.stride[i] == 0)
+            options.stride[i] = 1;
+        if (options.dilation[i] == 0)
+            options.dilation[i] = 1;
     }
-    options.groups += options.groups == 0;
+    if (options.groups == 0)
+        options.groups = 1;
     return options;
 }
 
 static void check_operands(const olk_call *call, const olk_convolution *operands, int64_t groups) {
     if (!olk_check_dims(call, &operands->weight, "weight", 4, 4,
-                        "[outputs, channels / groups, height, width]"))
+                        "[out_channels, channels / groups, height, width]"))
         return;
     olk_shape of_input = olk_whole_shape(&operands->input), of_weight = olk_whole_shape(&operands->weight);
     int64_t channels = of_input.size[OLK_CHANNELS], out_channels = of_weight.size[0];
@@ -72,11 +77,11 @@ static void check_operands(const olk_call *call, const olk_convolution *operands
                  OLK_SHAPE_TEXT(of_input), channels / groups, groups > 1 ? " a group" : "",
                  OLK_SHAPE_TEXT(of_weight), of_weight.size[1]);
     olk_check_same_shape(call, &operands->bias, "bias", OLK_SHAPE(out_channels), &operands->weight, "weight");
-    olk_check_pair(call, &of_weight.size[OLK_HEIGHT], "weight's window", 1);
+    olk_check_pair(call, &of_weight.size[OLK_HEIGHT], "the weight's kernel size", 1);
 }
 
-/* Gathers a dimension if a shard of it may hold part of a group. */
-static void keep_groups_whole(olk_call *call, olk_value *value, int dim, int64_t groups) {
+/* All-gathers a dimension if one of its shards might hold only part of a group. */
+static void keep_groups_together(olk_call *call, olk_value *value, int dim, int64_t groups) {
     int axis = olk_axis_sharding_dim(&value->placements, dim);
     if (axis >= 0 && (groups == 0 || value->placements.along[axis].units == 0 ||
                       groups % value->placements.along[axis].units != 0))
@@ -88,11 +93,12 @@ static olk_placements place_operands(olk_call *call, olk_convolution *operands, 
     if (groups == 1)
         return OLK_PLACE(call, "royx", {input, "input", .dims = "rc__"},
                          {weight, "weight", "oc__", OLK_WEIGHT}, {bias, "bias", "o", OLK_ADDEND});
-    int64_t to_share = olk_shape_count(olk_whole_shape(weight)) > 0 ? groups : 0;
-    keep_groups_whole(call, input, OLK_CHANNELS, to_share);
-    keep_groups_whole(call, weight, 0, to_share);
-    keep_groups_whole(call, bias, 0, to_share);
-    /* The result's units are those of the first operand that is cut, which must so count outputs. */
+    int64_t shardable_groups = olk_shape_count(olk_whole_shape(weight)) > 0 ? groups : 0;
+    keep_groups_together(call, input, OLK_CHANNELS, shardable_groups);
+    keep_groups_together(call, weight, 0, shardable_groups);
+    keep_groups_together(call, bias, 0, shardable_groups);
+    /* The result takes its units from the first sharded operand. That operand must count output channels, so
+     * the weight comes first. */
     return OLK_PLACE(call, "rgyx", {weight, "weight", "g___", OLK_WEIGHT}, {input, "input", .dims = "rg__"},
                      {bias, "bias", "g", OLK_ADDEND});
 }
@@ -101,9 +107,10 @@ static olk_value convolution(olk_call *call, olk_convolution forward, olk_placem
     olk_shape shape =
         OLK_SHAPE(forward.input.shape.size[OLK_BATCH], forward.weight.shape.size[0],
                   forward.geometry.vertical.output_size, forward.geometry.horizontal.output_size);
-    olk_value out = forward.output = olk_result_value(call, forward.input.dtype, shape, placements);
-    olk_value input = forward.input = olk_dense(call, forward.input);
-    olk_value weight = forward.weight = olk_dense(call, forward.weight);
+    forward.output = olk_result_value(call, forward.input.dtype, shape, placements);
+    forward.input = olk_dense(call, forward.input);
+    forward.weight = olk_dense(call, forward.weight);
+    olk_value out = forward.output, input = forward.input, weight = forward.weight;
     forward.bias = olk_dense(call, forward.bias);
     bool multiplies = olk_value_data(&input) && olk_value_data(&weight);
     if (multiplies)
@@ -131,7 +138,7 @@ olk_tensor *olk_conv2d_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_t
     check_operands(&call, &forward, how.groups);
     olk_shape of_weight = olk_whole_shape(&forward.weight);
     forward.geometry = olk_image_geometry_of(&call, &forward.input, &of_weight.size[OLK_HEIGHT], how.stride,
-                                             how.padding, how.dilation, false);
+                                             how.padding, how.dilation, /*ceil_mode=*/false);
     if (!olk_ok(&call))
         return olk_call_return(&call, OLK_NO_VALUE);
     olk_placements placements = place_operands(&call, &forward, how.groups);

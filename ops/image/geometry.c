@@ -1,3 +1,4 @@
+/* Computes the output size of a convolution or pooling, and saves its geometry for the backward pass. */
 #include "ops/image/geometry.h"
 
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 olk_value olk_images(const olk_call *call, olk_tensor *tensor) {
     olk_value images = olk_operand(call, tensor, "input", NULL);
-    olk_check_dims(call, &images, "input", 4, 4, "[rows, channels, height, width]");
+    olk_check_dims(call, &images, "input", 4, 4, "[batch, channels, height, width]");
     return images;
 }
 
@@ -28,7 +29,8 @@ static int64_t output_size_of(const olk_axis_geometry *axis, bool ceil_mode) {
     if (room < 0)
         return 0;
     int64_t last = room / axis->stride;
-    return ceil_mode && last * axis->stride >= axis->input_size + axis->padding ? last : last + 1;
+    bool starts_in_padding = last * axis->stride >= axis->input_size + axis->padding;
+    return ceil_mode && starts_in_padding ? last : last + 1;
 }
 
 olk_image_geometry olk_image_geometry_of(const olk_call *call, const olk_value *images,
@@ -40,13 +42,16 @@ olk_image_geometry olk_image_geometry_of(const olk_call *call, const olk_value *
     olk_shape global = olk_whole_shape(images);
     olk_axis_geometry sides[2];
     for (int i = 0; i < 2; i++) {
-        sides[i] = (olk_axis_geometry){
-            global.size[OLK_HEIGHT + i], kernel_size[i], stride[i], padding[i], dilation[i], 0};
+        sides[i] = (olk_axis_geometry){.input_size = global.size[OLK_HEIGHT + i],
+                                       .kernel_size = kernel_size[i],
+                                       .stride = stride[i],
+                                       .padding = padding[i],
+                                       .dilation = dilation[i]};
         sides[i].output_size = output_size_of(&sides[i], ceil_mode);
     }
     if (sides[0].output_size == 0 || sides[1].output_size == 0)
         olk_fail(call, OLK_ERROR_SHAPE,
-                 "the window spans %" PRId64 " by %" PRId64 ", but input %s is only %" PRId64 " by %" PRId64
+                 "the kernel spans %" PRId64 " by %" PRId64 ", but input %s is only %" PRId64 " by %" PRId64
                  " with its padding",
                  extent_of(&sides[0]), extent_of(&sides[1]), OLK_SHAPE_TEXT(global),
                  sides[0].input_size + 2 * padding[0], sides[1].input_size + 2 * padding[1]);

@@ -1,11 +1,12 @@
-/* One pass of a convolution, by the back end's library or as matmuls, in bounded temporary memory. */
+/* Runs one pass of a convolution in bounded temporary memory, through the back end's library or through
+ * im2col and matmuls. */
 #ifndef OLK_OPS_IMAGE_IM2COL_H
 #define OLK_OPS_IMAGE_IM2COL_H
 
 #include "ops/kernels/image_kernels.h"
 #include "runtime/tensor/value.h"
 
-/* As olk_convolve_args. The values are dense and not empty, and `bias` may be absent. */
+/* The operands, as in olk_convolve_args. The values are dense and not empty, and `bias` may be absent. */
 typedef struct olk_convolution {
     olk_convolution_pass pass;
     olk_value input, weight, output, bias;

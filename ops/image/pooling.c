@@ -1,3 +1,5 @@
+/* Max pooling and average pooling of images. Max pooling saves the index of each maximum for the backward
+ * pass. */
 #include "oarlock/images.h"
 #include "ops/image/geometry.h"
 #include "ops/op.h"
@@ -17,13 +19,13 @@ static void pooling_backward(olk_call *call, olk_node *node, const olk_value *d_
 
 static olk_image_geometry checked_geometry(const olk_call *call, const olk_value *images,
                                            const int64_t kernel_size[2], const olk_pool2d_options *options) {
-    olk_check_pair(call, kernel_size, "the window", 1);
+    olk_check_pair(call, kernel_size, "the kernel size", 1);
     olk_check_pair(call, options->stride, "the stride", 0);
     olk_check_pair(call, options->padding, "the padding", 0);
     if (options->padding[0] > kernel_size[0] / 2 || options->padding[1] > kernel_size[1] / 2)
         olk_fail(call, OLK_ERROR_ARGUMENT,
-                 "the padding is %" PRId64 " by %" PRId64 ", but must be at most half of the window, %" PRId64
-                 " by %" PRId64,
+                 "the padding is %" PRId64 " by %" PRId64
+                 ", but must be at most half of the kernel size, %" PRId64 " by %" PRId64,
                  options->padding[0], options->padding[1], kernel_size[0], kernel_size[1]);
     olk_shape global = olk_whole_shape(images);
     int64_t pixels = olk_ok(call) ? global.size[OLK_HEIGHT] * global.size[OLK_WIDTH] : 0;

@@ -1,4 +1,5 @@
-/* Tensors from and to DLPack. runtime/memory/external.h keeps the memory alive. */
+/* Imports and exports tensors through DLPack, without a copy where possible. runtime/memory/external.h keeps
+ * the shared memory alive. */
 #include "ops/interop/dlpack.h"
 
 #include <stdlib.h>
@@ -13,13 +14,14 @@ static const uint8_t codes[] = {[OLK_KIND_FLOAT] = OLK_DL_FLOAT,
                                 [OLK_KIND_UNSIGNED] = OLK_DL_UINT,
                                 [OLK_KIND_BOOL] = OLK_DL_BOOL};
 
-/* What another library has handed over. */
+/* A tensor that another library has handed over. */
 typedef struct imported_tensor {
     const olk_dl_tensor *tensor;
     void (*deleter)(void *managed);
-    void *managed; /* NULL once storage has taken it */
+    /* NULL once a storage has taken ownership. */
+    void *managed;
     void *stream;
-    /* Once it has been checked. */
+    /* The fields below are set as the tensor is checked. */
     olk_element_type type;
     olk_dtype dtype;
     olk_shape shape;
@@ -73,7 +75,7 @@ static void read_device(const olk_call *call, imported_tensor *imported) {
                  job->device.index);
 }
 
-/* Whether each step is forward, and clears all that the smaller ones reach, as ops expect of a view. */
+/* Returns whether all strides are positive and no two elements overlap, as ops expect of a view. */
 static bool is_plain_view(const olk_strides *strides) {
     for (int i = 0; i < strides->dims; i++) {
         int64_t reach = 0;
@@ -86,7 +88,7 @@ static bool is_plain_view(const olk_strides *strides) {
     return true;
 }
 
-/* The caller releases it. */
+/* Returns a view of the other library's memory, which the caller releases. */
 static olk_value borrow(const olk_call *call, imported_tensor *imported) {
     olk_value value = olk_value_reshaped((olk_value){.dtype = imported->dtype}, imported->shape);
     for (int i = 0; imported->tensor->strides && i < value.shape.dims; i++)
@@ -109,7 +111,8 @@ static olk_tensor *import_checked(olk_call *call, imported_tensor *imported, olk
                     !(imported->type.kind == OLK_KIND_UNSIGNED && imported->dtype == OLK_I64) &&
                     ((uintptr_t)imported->data & (uintptr_t)(imported->type.width - 1)) == 0;
     bool shares = !empty && as_it_is && is_plain_view(&strides);
-    if (empty || (imported->on_host && !(shares && call->job->info.device == OLK_DEVICE_CPU)))
+    bool shares_host_memory = shares && call->job->info.device == OLK_DEVICE_CPU;
+    if (empty || (imported->on_host && !shares_host_memory))
         return olk_return_made(call,
                                olk_value_gathered(call, imported->data, imported->type, imported->shape,
                                                   &strides, imported->dtype),
@@ -174,7 +177,7 @@ olk_tensor *olk_from_dlpack_legacy_at(OLK_SITE, olk_job *job, struct DLManagedTe
                          placement);
 }
 
-/* One tensor that is lent, in both forms. */
+/* An exported tensor, in both of DLPack's forms. */
 typedef struct exported_tensor {
     struct DLManagedTensorVersioned versioned;
     struct DLManagedTensor legacy;
@@ -208,8 +211,11 @@ static void describe(exported_tensor *exported, const olk_job *job, uint64_t fla
                             .lanes = 1,
                             .shape = value->shape.size,
                             .strides = value->stride};
-    exported->versioned =
-        (struct DLManagedTensorVersioned){OLK_DL_MAJOR, 0, exported, delete_ours, flags, tensor};
+    exported->versioned = (struct DLManagedTensorVersioned){.major = OLK_DL_MAJOR,
+                                                            .manager_ctx = exported,
+                                                            .deleter = delete_ours,
+                                                            .flags = flags,
+                                                            .dl_tensor = tensor};
     exported->legacy = (struct DLManagedTensor){tensor, exported, delete_our_legacy};
 }
 
@@ -219,7 +225,7 @@ static exported_tensor *export_tensor(olk_call *call, olk_tensor *tensor, void *
         olk_fail(call, OLK_ERROR_DEVICE, "the meta device has no values to lend");
     if (olk_ok(call))
         olk_external_collect(call);
-    /* A window's memory goes when its block ends. */
+    /* A ZeRO 3 weight has memory only while its block runs, so it is exported as a copy. */
     bool copies = olk_ok(call) && olk_is_placeholder(&value);
     if (copies)
         value = olk_duplicate(call, value, value.dtype);
@@ -229,7 +235,7 @@ static exported_tensor *export_tensor(olk_call *call, olk_tensor *tensor, void *
         *exported =
             (exported_tensor){.value = value, .reference = olk_exported_begin(call, value.storage, stream)};
     if (exported && exported->reference) {
-        /* Not every borrower heeds the flag. */
+        /* Some consumers ignore the read-only flag, so the integer bounds can no longer be trusted. */
         value.storage->contents.ids.known = false;
         describe(exported, call->job, copies ? OLK_DL_IS_COPIED : OLK_DL_READ_ONLY);
         olk_call_end(call);

@@ -40,7 +40,7 @@ struct DLManagedTensor {
     void (*deleter)(struct DLManagedTensor *self); /* may be NULL */
 };
 
-/* Under another major version, only the members up to the deleter are there. */
+/* With another major version, only the members up to the deleter can be relied on. */
 struct DLManagedTensorVersioned {
     uint32_t major, minor;
     void *manager_ctx;

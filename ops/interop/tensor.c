@@ -1,4 +1,4 @@
-/* Tensors from and to the caller's memory. */
+/* Creates tensors from the caller's arrays, and reads tensors back into them. */
 #include "ops/interop/tensor.h"
 
 #include <stdlib.h>
@@ -37,8 +37,9 @@ bool olk_check_strided(const olk_call *call, const void *data, olk_element_type 
     if (!data)
         return olk_fail(call, OLK_ERROR_ARGUMENT, "the data for a tensor of shape %s is NULL",
                         OLK_SHAPE_TEXT(shape));
-    return olk_strides_of(shape, steps, type.width, strides) ||
-           olk_fail(call, OLK_ERROR_OVERFLOW,
+    if (olk_strides_of(shape, steps, type.width, strides))
+        return true;
+    return olk_fail(call, OLK_ERROR_OVERFLOW,
                     "the strides spread a tensor of shape %s beyond the limit of 2^56 bytes",
                     OLK_SHAPE_TEXT(shape));
 }

@@ -1,8 +1,10 @@
+/* Counts the FLOPs and the bytes of memory traffic of each kernel. The planner's roofline model turns them
+ * into times. */
 #include "ops/kernels/cost.h"
 
 #include <math.h>
 
-/* What takes as long, on one element, as this many of a matmul's FLOPs. */
+/* The cost of these operations on one element, in matmul FLOPs that take as long. */
 #define EXPONENTIAL 20
 #define RANDOM_NUMBER 200
 #define INDEXING 40
@@ -20,12 +22,13 @@ olk_kernel_cost olk_copy_cost(const olk_copy_args *args) {
     double elements = 1;
     for (int i = 0; i < args->dims; i++)
         elements *= (double)args->size[i];
-    return streaming(elements, bytes_of(args->from_dtype) + (1 + args->accumulate) * bytes_of(args->to_dtype),
-                     0);
+    int passes_over_target = args->accumulate ? 2 : 1;
+    return streaming(elements, bytes_of(args->from_dtype) + passes_over_target * bytes_of(args->to_dtype), 0);
 }
 
 olk_kernel_cost olk_add_cost(const olk_add_args *args) {
-    return streaming((double)args->count, (2 + (args->period == args->count)) * bytes_of(args->dtype), 1);
+    int arrays = args->period == args->count ? 3 : 2; /* a broadcast operand stays in the cache */
+    return streaming((double)args->count, arrays * bytes_of(args->dtype), 1);
 }
 
 olk_kernel_cost olk_column_sum_cost(const olk_column_sum_args *args) {
@@ -38,7 +41,7 @@ olk_kernel_cost olk_matmul_cost(const olk_matmul_args *args) {
                              args->dtype,
                              .flops = 2 * m * n * k,
                              .bytes = (m + n) * k * bytes_of(args->dtype) +
-                                      (1 + args->accumulate) * m * n * bytes_of(args->c_dtype),
+                                      (args->accumulate ? 2 : 1) * m * n * bytes_of(args->c_dtype),
                              .sizes = {args->m, args->n, args->k},
                              .transposes = {args->transpose_a, args->transpose_b}};
 }
@@ -58,7 +61,7 @@ static double positions_of(const olk_image_geometry *geometry) {
     return (double)geometry->vertical.output_size * (double)geometry->horizontal.output_size;
 }
 
-/* Each pass is as much arithmetic as the product with the unfolded images. */
+/* Each pass of a convolution has as many FLOPs as the matmul of its im2col form. */
 olk_kernel_cost olk_convolve_cost(const olk_convolve_args *args) {
     const olk_convolution_sizes *sizes = &args->sizes;
     return olk_matmul_cost(
@@ -141,7 +144,7 @@ olk_kernel_cost olk_norm_cost(const olk_norm_args *args) {
 
 olk_kernel_cost olk_norm_backward_cost(const olk_norm_backward_args *args) {
     return streaming((double)args->rows * (double)args->hidden_size,
-                     (3 + args->accumulate) * bytes_of(args->dtype), 16);
+                     (args->accumulate ? 4 : 3) * bytes_of(args->dtype), 16);
 }
 
 olk_kernel_cost olk_rope_cost(const olk_rope_args *args) {
@@ -150,7 +153,7 @@ olk_kernel_cost olk_rope_cost(const olk_rope_args *args) {
     return streaming(elements, 2 * bytes_of(args->dtype), 4 + 2.0 * EXPONENTIAL / (double)args->heads);
 }
 
-/* Kernels work on blocks of keys, so a query pays for about half a block beyond those that it sees. */
+/* Kernels work on blocks of keys, so each query also pays for about half a block of masked keys. */
 #define WASTED_KEYS 32
 
 static olk_kernel_cost attention_cost(const olk_attention_args *args, int matmuls, int passes) {
@@ -171,15 +174,19 @@ static olk_kernel_cost attention_cost(const olk_attention_args *args, int matmul
 }
 
 olk_kernel_cost olk_attention_cost(const olk_attention_args *args) {
-    return attention_cost(args, 2, 1);
+    return attention_cost(args, /*matmuls=*/2, /*passes=*/1);
 }
 
 olk_kernel_cost olk_attention_backward_cost(const olk_attention_backward_args *args) {
-    return attention_cost(&args->forward, 5, 2);
+    return attention_cost(&args->forward, /*matmuls=*/5, /*passes=*/2);
+}
+
+static int count_if_present(const void *array) {
+    return array ? 1 : 0;
 }
 
 olk_kernel_cost olk_gelu_cost(const olk_gelu_args *args) {
-    int arrays = 2 + (args->d_out != NULL) + (args->rematerialized != NULL);
+    int arrays = 2 + count_if_present(args->d_out) + count_if_present(args->rematerialized);
     return streaming((double)args->count, arrays * bytes_of(args->dtype), EXPONENTIAL);
 }
 
@@ -212,8 +219,8 @@ olk_kernel_cost olk_hash_cost(const olk_hash_args *args) {
 }
 
 olk_kernel_cost olk_update_cost(const olk_update_args *args) {
-    int read_and_written =
-        1 + (args->exp_avg != NULL) + (args->exp_avg_sq != NULL) + (args->momentum_buffer != NULL);
+    int read_and_written = 1 + count_if_present(args->exp_avg) + count_if_present(args->exp_avg_sq) +
+                           count_if_present(args->momentum_buffer);
     return streaming(
         (double)args->count,
         (1 + 2 * read_and_written) * bytes_of(OLK_F32) + (args->bf16_weights ? bytes_of(OLK_BF16) : 0), 0);

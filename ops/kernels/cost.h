@@ -1,4 +1,4 @@
-/* The arithmetic and the memory traffic of each kernel, for the planner. */
+/* Declares olk_NAME_cost for each kernel, which gives the planner its FLOPs and memory traffic. */
 #ifndef OLK_OPS_KERNELS_COST_H
 #define OLK_OPS_KERNELS_COST_H
 

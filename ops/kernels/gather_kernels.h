@@ -1,18 +1,20 @@
-/* The kernels that pick elements by index. What ops/kernels/kernels.h says of all kernels holds here. */
+/* The arguments of the gather kernel and of its gradient, a scatter-add. The conventions at the top of
+ * ops/kernels/kernels.h apply. */
 #ifndef OLK_OPS_KERNELS_GATHER_KERNELS_H
 #define OLK_OPS_KERNELS_GATHER_KERNELS_H
 
 #include "runtime/device/device.h"
 
-/* Which elements of an input [outer, entries, inner] make a result [outer, count, inner]. Result [o, i, j] is
- * input [o, index - first_index, j], if the input has that entry. */
+/* Maps an input of [outer, entries, inner] to a result of [outer, count, inner]. result[o, i, j] is input[o,
+ * index - first_index, j], if the input has that entry. A shard of the input starts at `first_index`, and so
+ * lacks some entries. */
 typedef struct olk_gather_indexing {
-    const int32_t *indexes; /* shaped as the result, or [count] with `selects_slices` */
+    const int32_t *indexes; /* with the result's shape, or [count] with `selects_slices` */
     int64_t outer, entries, count, inner, first_index;
-    bool selects_slices;
+    bool selects_slices; /* as in index_select: one index serves all of `outer` and `inner` */
 } olk_gather_indexing;
 
-/* Takes any dtype. Where there is no such entry the result is zero. */
+/* Takes any dtype. The result is zero where the input lacks the entry. */
 typedef struct olk_gather_args {
     olk_dtype dtype;
     void *out;
@@ -20,7 +22,7 @@ typedef struct olk_gather_args {
     olk_gather_indexing indexing;
 } olk_gather_args;
 
-/* Adds each element of d_out to the one of d_input that it was picked from. */
+/* Adds each element of d_out to the element of d_input that it was gathered from. */
 typedef struct olk_gather_backward_args {
     olk_dtype dtype;
     float *d_input;

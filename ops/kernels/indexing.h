@@ -1,4 +1,4 @@
-/* Arithmetic for every back end's kernels that work on one rank's part of a tensor. */
+/* Index arithmetic that all back ends share, mostly for kernels that work on one rank's shard of a tensor. */
 #ifndef OLK_OPS_KERNELS_INDEXING_H
 #define OLK_OPS_KERNELS_INDEXING_H
 
@@ -7,12 +7,12 @@
 #include "ops/kernels/kernels.h"
 #include "runtime/tensor/scalar.h"
 
-/* How far the part's element `index` lies, in the whole, from its first. */
+/* Returns the offset of element `index` from the first element, counting the gaps between runs. */
 OLK_SCALAR int64_t olk_offset_in_runs(olk_runs runs, int64_t index) {
     return runs.gap ? index + index / runs.length * runs.gap : index;
 }
 
-/* The summary of a whole row, from its parts'. */
+/* Merges the online-softmax summaries of all vocabulary shards into that of the full row. */
 OLK_SCALAR olk_softmax_summary olk_join_summaries(const olk_cross_entropy_args *args, int64_t row) {
     olk_softmax_summary whole = {-FLT_MAX, 0};
     for (int i = 0; i < args->parts; i++) {
@@ -28,13 +28,14 @@ OLK_SCALAR olk_softmax_summary olk_join_summaries(const olk_cross_entropy_args *
     return whole;
 }
 
-/* The index of `id` among `count` that start at `first`; -1 if it is not one of them. */
+/* Returns the index of `id` in the shard of `count` ids that starts at `first`, or -1 if it is in another
+ * shard. */
 OLK_SCALAR int64_t olk_index_among(int64_t id, int64_t first, int64_t count) {
     return id >= first && id - first < count ? id - first : -1;
 }
 
-/* The entry that element [run, j] of a gather's result is picked from, or -1. `i` is the run's on the axis.
- */
+/* Returns the input entry that element [run, j] of a gather's result comes from, or -1. `i` is the run's
+ * index along the gathered axis. */
 OLK_SCALAR int64_t olk_gathered_entry(const olk_gather_indexing *indexing, int64_t run, int64_t i,
                                       int64_t j) {
     return olk_index_among(indexing->indexes[indexing->selects_slices ? i : run * indexing->inner + j],
@@ -50,7 +51,8 @@ OLK_SCALAR olk_matmul_args olk_matmul_in_batch(const olk_batched_matmul_args *ba
     return one;
 }
 
-/* The row of d_table to which a lookup adds; -1 for none. */
+/* Returns the row of d_table that a lookup adds its gradient to, or -1 for padding and for another shard's
+ * ids. */
 OLK_SCALAR int64_t olk_embedding_gradient_row(const olk_embedding_backward_args *args, int64_t lookup) {
     int64_t id = args->ids[lookup];
     return id == args->padding_id ? -1 : olk_index_among(id, args->first_id, args->entries);

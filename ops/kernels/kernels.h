@@ -1,13 +1,16 @@
-/* The third of a back end's three tables: kernels, which run on the compute stream.
+/* The kernel table of a back end, and the arguments of each kernel. Kernels run on the compute stream.
  *
- * The core has checked the arguments. Every size is above zero. Arrays are dense and row-major unless
- * strides, in elements, are given. A pointer is aligned only to its element, since it may be a view. `dtype`
- * is f32 or bf16, and is that of every `void *` unless a comment says otherwise; arithmetic is f32, though
- * bf16 attention may round the softmax's weights and their gradients to bf16. Outputs never overlap inputs
- * unless a comment allows it, and hold garbage beforehand unless the kernel adds to them.
+ * The core has already checked the arguments, and every size is above zero. Arrays are dense and row-major
+ * unless strides are given, which count elements. A pointer may belong to a view, so it is aligned only to
+ * its element.
  *
- * A kernel that must load code, allocate or wait, as it may at its first use, does nothing and returns
- * OLK_PENDING. The core lets both streams finish, and calls it again with the device's `idle` set.
+ * `dtype` is f32 or bf16, and is the type of every `void *` unless a comment says otherwise. Arithmetic is
+ * done in f32, except that bf16 attention may round the softmax probabilities and their gradients to bf16.
+ * Outputs never overlap inputs unless a comment allows it, and hold garbage beforehand unless the kernel adds
+ * to them.
+ *
+ * A kernel may have to load code, allocate or wait at its first use. It then does nothing and returns
+ * OLK_PENDING. The core lets both streams finish, and calls the kernel again with the device's `idle` set.
  *
  * The same arguments give the same bits: always on cpu, and on cuda if the device is `deterministic`. */
 #ifndef OLK_OPS_KERNELS_KERNELS_H
@@ -19,20 +22,20 @@
 #include "ops/kernels/maths_kernels.h"
 #include "runtime/device/device.h"
 
-/* An array's elements lie in runs of `length`, with `gap` others between them, as a shard's do in the whole
- * tensor and a slice's in a joined one. With no gap they are one run, whatever `length` is. See
- * olk_offset_in_runs.
- */
+/* Describes an array whose elements lie in contiguous runs of `length`, with `gap` other elements between the
+ * runs. A shard lies like this in its global tensor, and so does Q in a fused QKV projection. With a gap of 0
+ * the array is contiguous, whatever `length` is. See olk_offset_in_runs. */
 typedef struct olk_runs {
     int64_t length, gap;
 } olk_runs;
 
-/* to = from, or to += from, between any dtypes (adding: floats only), as runtime/tensor/scalar.h converts. */
+/* to = from, or to += from, between any dtypes, with the conversions of runtime/tensor/scalar.h. Only
+ * floating-point dtypes can accumulate. */
 typedef struct olk_copy_args {
     void *to;
     const void *from;
     olk_dtype to_dtype, from_dtype;
-    int dims; /* at least 1; dimensions that can be merged have been */
+    int dims; /* at least 1; contiguous dimensions are already merged */
     int64_t size[OLK_MAX_DIMS], to_stride[OLK_MAX_DIMS], from_stride[OLK_MAX_DIMS];
     bool accumulate;
 } olk_copy_args;
@@ -53,9 +56,9 @@ typedef struct olk_column_sum_args {
     int64_t rows, columns;
 } olk_column_sum_args;
 
-/* c[m, n] = a[m, k] b[k, n] + bias[n], or c += a b. With `transpose_a`, a is stored as [k, m], and likewise b
- * as [n, k]. c is of `c_dtype`: `dtype` or f32. There is a bias only without `accumulate`, and with c in
- * `dtype`. */
+/* The GEMM c[m, n] = a[m, k] b[k, n] + bias[n], or with `accumulate`, c += a b. With `transpose_a`, a is
+ * stored as [k, m], and with `transpose_b`, b is stored as [n, k]. `c_dtype` is `dtype` or f32. A bias is
+ * allowed only without `accumulate`, and when c is in `dtype`. */
 typedef struct olk_matmul_args {
     olk_dtype dtype, c_dtype;
     void *c;
@@ -63,17 +66,19 @@ typedef struct olk_matmul_args {
     int64_t m, n, k;
     int64_t a_stride, b_stride, c_stride; /* between stored rows */
     bool transpose_a, transpose_b, accumulate;
-    bool tunable; /* no other rank computes the same c, so this one may choose its algorithm, and so its bits
-                   */
+    /* No other rank computes the same c, so this rank may autotune the algorithm, which can change the
+     * bits. */
+    bool tunable;
 } olk_matmul_args;
 
-/* `count` products with no bias, whose matrices lie a step apart. An operand's step may be 0. */
+/* A strided batched GEMM: `count` matmuls with no bias. A batch stride of 0 broadcasts that operand. */
 typedef struct olk_batched_matmul_args {
     olk_matmul_args first;
     int64_t count, a_batch_stride, b_batch_stride, c_batch_stride;
 } olk_batched_matmul_args;
 
-/* out[i, :] = table[ids[i] - first_id, :], or zeros if the table has no such entry. */
+/* out[i, :] = table[ids[i] - first_id, :], or zeros if the table has no such entry. A vocabulary-parallel
+ * shard of the table starts at `first_id`. */
 typedef struct olk_embedding_args {
     olk_dtype dtype;
     void *out;
@@ -91,9 +96,10 @@ typedef struct olk_embedding_backward_args {
     int64_t count, hidden_size, entries, padding_id, first_id;
 } olk_embedding_backward_args;
 
-/* out = (input - mean) * scale * weight + bias, with scale = 1 / sqrt(mean((input - mean)^2) + epsilon) for
- * each row. RMSNorm has NULL `means`, and takes the mean as zero. `bias` may be NULL. With an `addend`, it
- * sets sum = input + addend, and normalises that as it was stored. */
+/* LayerNorm: out = (input - mean) * rstd * weight + bias, where rstd = 1 / sqrt(mean((input - mean)^2) +
+ * epsilon) is a row's reciprocal standard deviation. RMSNorm passes NULL for `means`, and takes the mean as
+ * zero. `bias` may be NULL. With an `addend` the residual addition is fused in: the kernel stores sum = input
+ * + addend, and normalises the sum as it was stored. */
 typedef struct olk_norm_args {
     olk_dtype dtype;
     void *out;
@@ -103,11 +109,11 @@ typedef struct olk_norm_args {
     float epsilon;
     const void *addend;
     void *sum;
-    olk_runs input_runs; /* whole rows; with an addend there is no gap */
+    olk_runs input_runs; /* each run is whole rows; with an addend there is no gap */
 } olk_norm_args;
 
-/* Sets d_input, or adds to it with `accumulate`; adds to d_weight and d_bias. Each of them may be NULL.
- * Without `accumulate`, d_input may be d_out. */
+/* Sets d_input, or adds to it with `accumulate`, and adds to d_weight and d_bias. Each of the three may be
+ * NULL. Without `accumulate`, d_input may be d_out. */
 typedef struct olk_norm_backward_args {
     olk_dtype dtype;
     void *d_input;
@@ -116,25 +122,29 @@ typedef struct olk_norm_backward_args {
     const float *means, *rstds;
     int64_t rows, hidden_size;
     bool accumulate;
-    olk_runs runs; /* of input, d_out and d_input; whole rows */
+    olk_runs runs; /* of input, d_out and d_input; each run is whole rows */
 } olk_norm_backward_args;
 
-/* For [rows, tokens, heads, width], with h = width / 2 and angle = (float)position * frequencies[i], negated
- * by `inverse`: out[i] = x[i] cos - x[i + h] sin, and out[i + h] = x[i + h] cos + x[i] sin. Angles reach 1e6.
- * `out` may be `input`. */
+/* Rotary position embedding of x[batch_size, tokens, heads, head_dim], in Hugging Face's rotate-half form.
+ * With h = head_dim / 2 and angle = (float)position * frequencies[i], which `inverse` negates:
+ *
+ *     out[i]     = x[i] cos - x[i + h] sin
+ *     out[i + h] = x[i + h] cos + x[i] sin
+ *
+ * Angles can reach 1e6. `out` may be `input`. */
 typedef struct olk_rope_args {
     olk_dtype dtype;
     void *out;
     const void *input;
     const float *frequencies;
-    const int32_t *positions; /* [rows, tokens], or NULL for the token's index */
+    const int32_t *positions; /* [batch_size, tokens], or NULL to use each token's index */
     int64_t batch_size, tokens, heads, head_dim;
     bool inverse;
-    int64_t out_gap, input_gap; /* between one token's heads and the next's */
+    int64_t out_gap, input_gap; /* elements between one token's heads and the next token's */
 } olk_rope_args;
 
-/* out = gelu(input); with `d_out`, out = d_out * gelu'(input) instead, and remade = gelu(input) unless that
- * is NULL. An output may be an input. */
+/* out = gelu(input). With `d_out` this is the backward pass: out = d_out * gelu'(input), and
+ * `rematerialized`, unless it is NULL, gets gelu(input). An output may be an input. */
 typedef struct olk_gelu_args {
     olk_dtype dtype;
     void *out;
@@ -144,6 +154,7 @@ typedef struct olk_gelu_args {
     void *rematerialized;
 } olk_gelu_args;
 
+/* out = silu(gate) * up. */
 typedef struct olk_swiglu_args {
     olk_dtype dtype;
     void *out;
@@ -152,8 +163,8 @@ typedef struct olk_swiglu_args {
     olk_runs runs; /* of gate and up */
 } olk_swiglu_args;
 
-/* Sets both gradients, and `rematerialized` to forward's output unless it is NULL. An output may be an input.
- */
+/* Sets both gradients, and recomputes the forward output into `rematerialized` unless that is NULL. An output
+ * may be an input. */
 typedef struct olk_swiglu_backward_args {
     olk_dtype dtype;
     void *d_gate, *d_up;
@@ -163,8 +174,10 @@ typedef struct olk_swiglu_backward_args {
     olk_runs runs; /* of gate, up and their gradients */
 } olk_swiglu_backward_args;
 
-/* With j = first_element + olk_offset_in_runs(runs, i): out[r, i] = input[r, i] * scale if word j % 4 of
- * olk_philox(key, first_row + r, j / 4) is at least `threshold`, and 0 otherwise. A row has whole runs. */
+/* Dropout with a counter-based mask. Let j = first_element + olk_offset_in_runs(runs, i), which is an
+ * element's index in the unsharded sample. Then out[s, i] = input[s, i] * scale if word j % 4 of
+ * olk_philox(key, first_sample + s, j / 4) is at least `threshold`, and 0 otherwise. A sample consists of
+ * whole runs. */
 typedef struct olk_dropout_args {
     olk_dtype dtype;
     void *out;
@@ -177,7 +190,8 @@ typedef struct olk_dropout_args {
     olk_runs runs;
 } olk_dropout_args;
 
-/* Of some logits: a finite number that none exceeds, and the sum of exp(logit - peak). */
+/* The online-softmax state of some logits: a finite number that none exceeds, and the sum of exp(logit -
+ * peak). */
 typedef struct olk_softmax_summary {
     float peak, sum;
 } olk_softmax_summary;
@@ -224,34 +238,37 @@ typedef struct olk_sum_squares_args {
     int64_t count;
 } olk_sum_squares_args;
 
-/* *total += the hash of the values' bits, by hash_scalar.h. They are f32 or bf16, and start and end at
- * multiples of eight elements. */
+/* *total += the hash of the values' bits, as hash_scalar.h defines it. The values are f32 or bf16, and start
+ * and end at multiples of eight elements. */
 typedef struct olk_hash_args {
     uint64_t *total;
     olk_dtype dtype;
     const void *values;
     int64_t count;
-    bool rounds; /* hash f32 values as the bf16 ones that the update would make of them */
+    bool rounds; /* round f32 values to bf16 first, as the update does */
 } olk_hash_args;
 
-/* One optimizer step's constants, for update_scalar.h. */
+/* The constants of one optimizer step. update_scalar.h shows how each is used. */
 typedef struct olk_update_rule {
-    float gradient_scale;                            /* clipping, and one over the loss's count */
-    float decay;                                     /* rate * weight decay, taken from the weight itself */
-    float rate;                                      /* for Adam, divided by 1 - beta1^t */
-    float one_minus_beta1, one_minus_beta2, epsilon; /* RMSprop has its alpha for both betas */
-    float variance_scale;                            /* 1 / sqrt(1 - beta2^t) */
-    float coupled_decay;                             /* weight decay that is added to the gradient */
+    float gradient_scale; /* the clipping factor over the loss's count */
+    float decay;          /* decoupled weight decay (AdamW), times the rate */
+    float rate;           /* the learning rate; for Adam, over 1 - beta1^t */
+    /* RMSprop uses its alpha for both betas. */
+    float one_minus_beta1, one_minus_beta2, epsilon;
+    float variance_scale; /* 1 / sqrt(1 - beta2^t) */
+    /* L2 weight decay, which is added to the gradient. */
+    float coupled_decay;
     float momentum, one_minus_dampening;
     bool nesterov, rmsprop;
 } olk_update_rule;
 
-/* One pass of the optimizer that update_scalar.h finds from the rule, and from which of the means, variances
- * and velocities are NULL. Also rounds the new weights into `bf16_weights` unless that is NULL. The bits must
- * not depend on the instruction set, or replicas on unlike hosts would drift apart. */
+/* A fused optimizer step. The optimizer (SGD, Adam or RMSprop) follows from the rule, and from which of
+ * exp_avg, exp_avg_sq and momentum_buffer are NULL. For mixed precision, the kernel also rounds the new
+ * master weights into `bf16_weights` unless that is NULL. The bits must not depend on the instruction set, or
+ * replicas on different processors would drift apart. */
 typedef struct olk_update_args {
     float *weights, *exp_avg, *exp_avg_sq;
-    uint16_t *bf16_weights; /* bf16 */
+    uint16_t *bf16_weights;
     const float *gradients;
     int64_t count;
     olk_update_rule rule;
@@ -284,9 +301,10 @@ typedef struct olk_update_args {
     X(hash)                                                                                                  \
     X(update)
 
-/* `name_scratch` gives the bytes of scratch that a kernel needs, and is NULL if it never needs any. It
- * depends only on the sizes, flags, which pointers are NULL, and the device's `threads` and `deterministic`,
- * because meta calls cpu's without `open`. Scratch is aligned to OLK_ALIGNMENT and holds garbage. */
+/* `name_scratch` returns the bytes of scratch that a kernel needs, and is NULL if the kernel never needs any.
+ * The meta device calls cpu's scratch functions without `open`, so the result may depend only on the sizes,
+ * the flags, which pointers are NULL, and the device's `threads` and `deterministic`. Scratch is aligned to
+ * OLK_ALIGNMENT and holds garbage. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define OLK_DECLARE_KERNEL(name)                                                                             \
     olk_result (*name)(olk_device * device, const olk_##name##_args *args, void *scratch);                   \
@@ -295,8 +313,8 @@ typedef struct olk_update_args {
 // NOLINTEND(bugprone-macro-parentheses)
 
 typedef struct olk_kernel_table {
-    /* Set up and free `kernel_state`, inside the device's own open and close. `close` also follows a failure.
-     */
+    /* These set up and free `kernel_state`, while the device is open. `close` is also called after `open` has
+     * failed. */
     olk_result (*open)(olk_device *device);
     void (*close)(olk_device *device);
     OLK_KERNELS(OLK_DECLARE_KERNEL)

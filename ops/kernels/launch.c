@@ -1,3 +1,5 @@
+/* The one path from an op to a kernel. It allocates the scratch, records the launch for traces and for the
+ * cost model, and lets collectives make progress. */
 #include "ops/kernels/launch.h"
 
 #include "ops/kernels/cost.h"
@@ -5,7 +7,8 @@
 #include "runtime/trace/launch_log.h"
 #include "runtime/trace/trace.h"
 
-/* Returns whether to call the kernel. Meta has cpu's table, for the scratch sizes, and runs none of it. */
+/* Returns whether to call the kernel. The meta device has cpu's table for its scratch sizes, and runs no
+ * kernel. */
 static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage **scratch) {
     *scratch = scratch_bytes ? olk_storage_create(call, (int64_t)scratch_bytes) : NULL;
     olk_fault_device(call, olk_fault_due_now(call, OLK_FAULT_LAUNCH | OLK_FAULT_STICKY));
@@ -13,7 +16,8 @@ static bool begin_launch(const olk_call *call, size_t scratch_bytes, olk_storage
     return olk_ok(call) && !call->job->device_info.shapes_only;
 }
 
-/* For a kernel that asks for an idle device. Unlike a wait inside CUDA, this one ends if a peer fails. */
+/* Waits for both streams, for a kernel that needs an idle device. Unlike a wait inside CUDA, this wait ends
+ * if another rank fails. */
 static bool make_idle(const olk_call *call) {
     olk_job *job = call->job;
     olk_watch_device(call, OLK_WORKING);
@@ -29,7 +33,7 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
     olk_watch_device(call, OLK_WORKING);
     OLK_TRACED(call->job, end(call->job));
     olk_storage_release(call->job, scratch);
-    /* Collectives have no thread of their own: they advance here, between kernels. */
+    /* Collectives have no thread of their own, so they advance here, between kernels. */
     call->job->peers->progress(call->job);
     return launched;
 }

@@ -1,4 +1,4 @@
-/* Running a kernel from the table, with the scratch memory that it needs. */
+/* Launches a kernel from the back end's table, with the scratch memory that it needs. */
 #ifndef OLK_OPS_KERNELS_LAUNCH_H
 #define OLK_OPS_KERNELS_LAUNCH_H
 
@@ -9,11 +9,11 @@
 OLK_KERNELS(OLK_DECLARE_LAUNCH)
 OLK_OPTIONAL_KERNELS(OLK_DECLARE_LAUNCH)
 
-/* OLK_LAUNCH(call, add, .out = ..., .count = ...). Does nothing once the job has failed. Returns whether the
- * kernel was launched, whatever error has come since. */
+/* Used as OLK_LAUNCH(call, add, .out = ..., .count = ...). It does nothing once the job has failed. It
+ * returns whether the kernel was launched, even if an error has arrived since. */
 #define OLK_LAUNCH(call, name, ...) olk_launch_##name(call, &(olk_##name##_args){__VA_ARGS__})
 
-/* The same for a kernel that is in no table. */
+/* Launches a kernel that is in no table, such as a custom op's. */
 typedef olk_result olk_foreign_kernel(void *context, void *scratch);
 bool olk_launch_foreign(const olk_call *call, size_t scratch_bytes, olk_foreign_kernel *kernel,
                         void *context);

@@ -1,4 +1,5 @@
-/* The kernels behind maths.h, on the terms that kernels.h sets out. maths_scalar.h has their scalar maths. */
+/* The arguments of the elementwise (map), reduction and softmax kernels behind oarlock/maths.h. The
+ * conventions at the top of ops/kernels/kernels.h apply, and maths_scalar.h has the arithmetic. */
 #ifndef OLK_OPS_KERNELS_MATHS_KERNELS_H
 #define OLK_OPS_KERNELS_MATHS_KERNELS_H
 
@@ -8,18 +9,18 @@
 
 typedef struct olk_map_operand {
     const void *data; /* NULL if the function has fewer operands */
-    olk_dtype dtype;  /* f32 or bf16; any integer for a condition; and any in a comparison or selection */
+    olk_dtype dtype;  /* f32 or bf16; a condition is any integer; comparisons and `where` take any dtype */
     int64_t stride[OLK_MAX_DIMS];
 } olk_map_operand;
 
-/* out = function(operands, first, second) for each element. `out` is dense. It is f32 or bf16, or u8 for a
- * comparison, unless olk_map_is_exact: then it is u8, or of the dtype that OLK_MAP_WHERE selects. */
+/* out = function(operands, first, second) for each element. `out` is dense, and is f32 or bf16, or u8 for a
+ * comparison. If olk_map_is_exact holds, `out` is u8, or has the dtype that OLK_MAP_WHERE selects from. */
 typedef struct olk_map_args {
     int function; /* an olk_map_function */
     olk_dtype dtype;
     void *out;
     olk_map_operand operands[OLK_MAP_OPERANDS];
-    int dims; /* at least 1; dimensions that can be merged have been */
+    int dims; /* at least 1; contiguous dimensions are already merged */
     int64_t size[OLK_MAX_DIMS], count;
     float first, second;
 } olk_map_args;
@@ -30,9 +31,9 @@ typedef enum olk_reduce_kind {
     OLK_REDUCE_MIN
 } olk_reduce_kind;
 
-/* out[outer, inner] from input[outer, length, inner]. A sum is divided by `divisor`, and its error does not
- * grow with the length. An extreme is the first NaN if there is one. `out_dtype` is f32 or bf16, or i64 for
- * the first index of an extreme. The order of a sum depends only on the sizes. */
+/* Reduces input[outer, length, inner] to out[outer, inner]. A sum is divided by `divisor`. Its error does not
+ * grow with the length, and its order depends only on the sizes. A maximum or minimum is the first NaN if
+ * there is one. `out_dtype` is f32 or bf16, or i64 for argmax and argmin, which give the first such index. */
 typedef struct olk_reduce_args {
     olk_reduce_kind kind;
     olk_dtype dtype, out_dtype;
@@ -42,8 +43,8 @@ typedef struct olk_reduce_args {
     double divisor;
 } olk_reduce_args;
 
-/* out = the softmax of each row of `input`, or its logarithm. With `d_out`, `input` is that result instead,
- * and `out` the gradient of what it came from. */
+/* out = the softmax or log-softmax of each row of `input`. With `d_out` this is the backward pass: `input` is
+ * the forward pass's result, and `out` gets the gradient of that pass's input. */
 typedef struct olk_softmax_args {
     olk_dtype dtype;
     void *out;

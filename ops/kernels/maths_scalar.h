@@ -1,12 +1,14 @@
-/* The scalar maths of maths_kernels.h, which all back ends share. It compiles as C, C++ and CUDA. */
+/* The per-element arithmetic of the kernels in maths_kernels.h, which all back ends share. It compiles as C,
+ * C++ and CUDA. */
 #ifndef OLK_OPS_KERNELS_MATHS_SCALAR_H
 #define OLK_OPS_KERNELS_MATHS_SCALAR_H
 
 #include "ops/kernels/maths_kernels.h"
 #include "runtime/tensor/scalar.h"
 
-/* A call to libm would keep a loop from vectorising. So these have a `fast` form, with no branch or call and
- * within 5e-7 of the true value, which gives NaN for the rare arguments that it cannot take. */
+/* A call to libm would keep a loop from vectorising, so each of these functions has a `fast` form with no
+ * branch and no call. It is within 5e-7 of the true value, and returns NaN for the rare arguments that it
+ * cannot handle. The kernel then computes those elements again with libm. */
 
 OLK_SCALAR float olk_exp_value(float x, bool fast) {
     if (!fast)
@@ -24,8 +26,7 @@ OLK_SCALAR float olk_log_value(float x, bool fast) {
     return olk_is_positive_normal(x) ? olk_quick_log(x) : NAN;
 }
 
-/* Taking whole turns out of an angle leaves an error of 2^-52 of it, which must be small beside the result.
- */
+/* Range reduction leaves an error of 2^-52 times the angle, which must be small compared with the result. */
 OLK_SCALAR float olk_nan_if_imprecise(float result, float angle) {
     return (fabsf(angle) <= 1e8f) & (fabsf(result) >= fabsf(angle) * 0x1p-28f) ? result : NAN;
 }
@@ -41,14 +42,14 @@ OLK_SCALAR float olk_cos_value(float x, bool fast) {
 OLK_SCALAR float olk_tanh_value(float x, bool fast) {
     if (!fast)
         return tanhf(x);
-    /* Near 0 the exponential's form would cancel, and Taylor's series serves. */
+    /* Near 0 the exponential form suffers from cancellation, so a Taylor series is used there. */
     float s = x * x, high = 62.0f / 2835 + s * (-1382.0f / 155925 + s * (21844.0f / 6081075));
     float near = x + x * s * (-1.0f / 3 + s * (2.0f / 15 + s * (-17.0f / 315 + s * high)));
     float far = 1.0f - 2.0f / (olk_quick_exp(2.0f * (fabsf(x) < 20.0f ? fabsf(x) : 20.0f)) + 1.0f);
     return copysignf(fabsf(x) >= 0.45f ? far : near, x);
 }
 
-/* As olk_quick_log, in base 2 and good to 1e-12. */
+/* Works like olk_quick_log, but in base 2 and accurate to 1e-12. */
 OLK_SCALAR double olk_precise_log2(float x) {
     const uint32_t root_half = 0x3f3504f3u;
     uint32_t moved = olk_float_bits(x) + (0x3f800000u - root_half);
@@ -58,8 +59,8 @@ OLK_SCALAR double olk_precise_log2(float x) {
            2.8853900817779268 * r * (1 + s * (1.0 / 3 + s * (0.2 + s * high)));
 }
 
-/* In double precision, so that 3 to the power 2 is exactly 9. CUDA's powf may be 4 units out in the last
- * place. */
+/* Computes in double precision, so that 3 to the power 2 is exactly 9. CUDA's powf may be off by 4 units in
+ * the last place. */
 OLK_SCALAR float olk_power_value(float x, float y, bool fast) {
     if (!fast)
         return (float)pow((double)x, (double)y);
@@ -76,8 +77,9 @@ OLK_SCALAR float olk_power_value(float x, float y, bool fast) {
     return has_sign & olk_is_positive_normal(fabsf(x)) & (fabsf((float)power) < 125.0f) ? size : NAN;
 }
 
-/* The functions of a map: each one's name, and its value for the operands x, y and z and the constants
- * `first` and `second`. In a slope, x is the result's gradient. Kinks and NaN are treated as PyTorch does. */
+/* The elementwise functions. Each has a name, and a value in terms of the operands x, y and z and the
+ * constants `first` and `second`. In a _BACKWARD function, x is the output's gradient. NaN and points with no
+ * derivative are treated as in PyTorch. The conditionals compile to vector selects. */
 /* clang-format off */
 #define OLK_PLAIN_MAPS(X)                                                                                    \
     X(COPY, x)                                                                                               \
@@ -121,7 +123,7 @@ OLK_SCALAR float olk_power_value(float x, float y, bool fast) {
     X(SILU, olk_silu_value(x))                                                                               \
     X(SILU_BACKWARD, x * olk_silu_slope(y))
 
-/* Those whose NaN may only mean that the quick form gave up. */
+/* The functions whose NaN may only mean that the fast form gave up. */
 #define OLK_LIBM_MAPS(X)                                                                                     \
     X(EXP, olk_exp_value(x, fast))                                                                          \
     X(LOG, olk_log_value(x, fast))                                                                          \
@@ -147,7 +149,8 @@ OLK_SCALAR bool olk_is_arithmetic(olk_dtype dtype) {
     return dtype == OLK_F32 || dtype == OLK_BF16;
 }
 
-/* Whether a map compares or selects values that a float may not hold, and so takes olk_map_exactly. */
+/* Returns whether a map compares or selects values that a float may not hold exactly, such as i64. Such a map
+ * goes through olk_map_exactly. */
 OLK_SCALAR bool olk_map_is_exact(const olk_map_args *args) {
     if (olk_is_comparison(args->function))
         return !olk_is_arithmetic(args->operands[0].dtype) || !olk_is_arithmetic(args->operands[1].dtype);
@@ -158,7 +161,7 @@ typedef struct olk_map_offsets {
     int64_t offset[OLK_MAP_OPERANDS];
 } olk_map_offsets;
 
-/* Where each operand has its part in out[index]. */
+/* Returns the offset in each operand of the element that out[index] is computed from. */
 OLK_SCALAR olk_map_offsets olk_map_locate(const olk_map_args *args, int64_t index) {
     olk_map_offsets position = {{0, 0, 0}};
     /* With fixed bounds the loops unroll, which keeps the arrays in a GPU's parameter memory. */
@@ -173,14 +176,34 @@ OLK_SCALAR olk_map_offsets olk_map_locate(const olk_map_args *args, int64_t inde
     return position;
 }
 
-/* Negative, zero or positive as x[i] is below, at or above y[j]; NaN if they have no order. */
+/* Returns a negative number, zero or a positive number if x[i] is below, equal to or above y[j], and NaN if
+ * they are unordered. */
 OLK_SCALAR double olk_order(const olk_map_operand *x, int64_t i, const olk_map_operand *y, int64_t j) {
     if (olk_is_integer(x->dtype) && olk_is_integer(y->dtype)) {
         int64_t left = olk_load_integer(x->data, x->dtype, i), right = olk_load_integer(y->data, y->dtype, j);
-        return (left > right) - (left < right);
+        if (left == right)
+            return 0;
+        return left < right ? -1 : 1;
     }
     double left = olk_load_real(x->data, x->dtype, i), right = olk_load_real(y->data, y->dtype, j);
     return left == right ? 0 : left - right;
+}
+
+OLK_SCALAR bool olk_comparison_holds(int function, double order) {
+    switch (function) {
+    case OLK_MAP_EQUAL:
+        return order == 0;
+    case OLK_MAP_NOT_EQUAL:
+        return order != 0;
+    case OLK_MAP_LESS:
+        return order < 0;
+    case OLK_MAP_LESS_EQUAL:
+        return order <= 0;
+    case OLK_MAP_GREATER:
+        return order > 0;
+    default:
+        return order >= 0;
+    }
 }
 
 OLK_SCALAR void olk_map_exactly(const olk_map_args *args, int64_t index) {
@@ -194,30 +217,26 @@ OLK_SCALAR void olk_map_exactly(const olk_map_args *args, int64_t index) {
         return;
     }
     double order = olk_order(x, at.offset[0], y, at.offset[1]);
-    ((uint8_t *)args->out)[index] = function == OLK_MAP_EQUAL        ? order == 0
-                                    : function == OLK_MAP_NOT_EQUAL  ? order != 0
-                                    : function == OLK_MAP_LESS       ? order < 0
-                                    : function == OLK_MAP_LESS_EQUAL ? order <= 0
-                                    : function == OLK_MAP_GREATER    ? order > 0
-                                                                     : order >= 0;
+    ((uint8_t *)args->out)[index] = olk_comparison_holds(function, order);
 }
 
-/* Of some of a reduction's elements: their sum, or their extreme times olk_reduce_sign, and its index. */
+/* A partial result of a reduction: a sum, or an extreme times olk_reduce_sign, with its index. */
 typedef struct olk_reduced {
     double value;
     int64_t index;
 } olk_reduced;
 
-/* The least is found as the greatest of the negated elements. */
+/* A minimum is found as the maximum of the negated elements. */
 OLK_SCALAR float olk_reduce_sign(olk_reduce_kind kind) {
     return kind == OLK_REDUCE_MIN ? -1.0f : 1.0f;
 }
 
+/* NaN counts as the largest value. The bitwise operators keep the function free of branches. */
 OLK_SCALAR bool olk_is_new_max(float value, float best) {
     return (value > best) | ((value != value) & (best == best));
 }
 
-/* Of no elements. */
+/* Returns the reduction's identity: its result over no elements. */
 OLK_SCALAR olk_reduced olk_reduce_start(olk_reduce_kind kind) {
     olk_reduced none = {kind == OLK_REDUCE_SUM ? 0.0 : -(double)INFINITY, INT64_MAX};
     return none;
@@ -243,8 +262,9 @@ OLK_SCALAR void olk_reduce_store(const olk_reduce_args *args, int64_t at, olk_re
         ((uint16_t *)args->out)[at] = olk_to_bf16((float)value);
 }
 
-/* A softmax goes over a row twice. It sums a term for each element, makes a factor of the sum, and then finds
- * each result. `x` is an input less the row's greatest; or with a gradient, the forward pass's result. */
+/* A softmax makes two passes over a row. The first sums one term for each element, and turns the sum into a
+ * factor. The second computes each result from that factor. In the forward pass `x` is an input minus the
+ * row's maximum, and in the backward pass it is the forward result. */
 
 typedef struct olk_softmax_form {
     bool logarithm, backward;

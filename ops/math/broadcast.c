@@ -1,8 +1,9 @@
+/* Broadcasts the operands of an elementwise op, and launches its kernel. */
 #include "ops/math/broadcast.h"
 
 #include "ops/op.h"
 
-/* Shorter rows are added faster by the map. */
+/* For shorter rows, the general map kernel is faster than the add kernel. */
 #define MIN_ADD_PERIOD 16
 
 static int64_t size_from_last(const olk_shape *shape, int back) {
@@ -82,7 +83,8 @@ olk_placements olk_place_broadcast(olk_call *call, const olk_term *terms, int co
     return placements;
 }
 
-/* Adds a dimension of the result to a map's, as part of the one before if all operands allow. */
+/* Appends a dimension of the result to the kernel's arguments. It is merged into the previous dimension if
+ * every operand's strides allow that. */
 static void add_dimension(olk_map_args *args, const olk_mapping *mapping, int64_t size, int back) {
     int64_t strides[OLK_MAP_OPERANDS];
     int last = args->dims - 1;
@@ -91,20 +93,28 @@ static void add_dimension(olk_map_args *args, const olk_mapping *mapping, int64_
         strides[i] = mapping->operands[i] ? repeated_stride(mapping->operands[i], back) : 0;
         merges = merges && args->operands[i].stride[last] == size * strides[i];
     }
-    last = merges ? last : args->dims++;
-    args->size[last] = merges ? args->size[last] * size : size;
+    if (merges) {
+        args->size[last] *= size;
+    } else {
+        last = args->dims++;
+        args->size[last] = size;
+    }
     for (int i = 0; i < OLK_MAP_OPERANDS; i++)
         args->operands[i].stride[last] = strides[i];
 }
 
-/* A residual or a bias, which have a kernel of their own. */
+/* Returns whether the map adds a residual or a bias, which have a faster kernel of their own. */
 static bool is_plain_addition(const olk_map_args *args) {
     const olk_map_operand *a = &args->operands[0], *b = &args->operands[1];
     int last = args->dims - 1;
-    return args->function == OLK_MAP_ADD && a->dtype == args->dtype && b->dtype == args->dtype &&
-           a->stride[last] == 1 && b->stride[last] == 1 &&
-           (last == 0 || (last == 1 && args->size[1] >= MIN_ADD_PERIOD && a->stride[0] == args->size[1] &&
-                          b->stride[0] == 0));
+    if (args->function != OLK_MAP_ADD || a->dtype != args->dtype || b->dtype != args->dtype)
+        return false;
+    if (a->stride[last] != 1 || b->stride[last] != 1)
+        return false;
+    bool is_residual = last == 0;
+    bool is_bias =
+        last == 1 && args->size[1] >= MIN_ADD_PERIOD && a->stride[0] == args->size[1] && b->stride[0] == 0;
+    return is_residual || is_bias;
 }
 
 olk_value olk_map(olk_call *call, olk_dtype dtype, const olk_shape *shape, const olk_mapping *mapping) {
@@ -127,7 +137,8 @@ olk_value olk_map(olk_call *call, olk_dtype dtype, const olk_shape *shape, const
         if (shape->size[dim] > 1)
             add_dimension(&args, mapping, shape->size[dim], shape->dims - dim);
     }
-    args.dims += args.dims == 0;
+    if (args.dims == 0)
+        args.dims = 1; /* a single element */
     if (is_plain_addition(&args))
         OLK_LAUNCH(call, add, .dtype = dtype, .out = args.out, .a = args.operands[0].data,
                    .b = args.operands[1].data, .count = args.count, .period = args.size[args.dims - 1]);

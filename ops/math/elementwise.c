@@ -1,11 +1,12 @@
-/* Elementwise maths, comparisons and `where`. */
+/* Elementwise maths, comparisons and `where`. Each op is one map kernel, and its gradients are maps too,
+ * listed in one table. */
 #include "ops/math/elementwise.h"
 
 #include "oarlock/maths.h"
 #include "ops/math/reduce.h"
 #include "ops/op.h"
 
-/* What a slope reads, as an index from 1 of the node's saved values. */
+/* What a derivative reads. Apart from NOTHING, each is also an index, from 1, of the node's saved values. */
 typedef enum source {
     NOTHING,
     FIRST,
@@ -14,13 +15,15 @@ typedef enum source {
     RESULT
 } source;
 
-/* An operand's gradient is `function` of the result's gradient and of `reads`, summed to its shape. */
+/* An operand's gradient is `function` of the output's gradient and of `reads`, summed to the operand's
+ * shape. */
 typedef struct derivative {
     olk_map_function function;
     source reads[2];
 } derivative;
 
-/* One that is left out passes the gradient on as it is. */
+/* The derivative of each function by each operand. An entry that is left out is OLK_MAP_COPY, which passes
+ * the gradient on unchanged. */
 /* clang-format off */
 static const derivative derivatives[OLK_MAP_FUNCTIONS][OLK_MAP_OPERANDS] = {
     [OLK_MAP_WHERE] = {[1] = {OLK_MAP_KEEP_IF, {FIRST}}, [2] = {OLK_MAP_KEEP_UNLESS, {FIRST}}},
@@ -60,7 +63,7 @@ static void elementwise_backward(olk_call *call, olk_node *node, const olk_value
             own->function, {d_out}, (float)node->settings[1].real, (float)node->settings[2].real};
         for (int read = 0; read < 2 && own->reads[read]; read++)
             mapping.operands[1 + read] = &node->saved[own->reads[read] - FIRST];
-        /* Terms that are yet to be summed are not rounded. */
+        /* The gradient of a broadcast operand stays in f32 until it has been summed. */
         bool repeated = olk_shape_count(gradient->sum.shape) != olk_shape_count(d_out->shape);
         olk_dtype dtype = repeated ? OLK_F32 : olk_gradient_dtype(gradient);
         olk_value term =
@@ -69,7 +72,7 @@ static void elementwise_backward(olk_call *call, olk_node *node, const olk_value
     }
 }
 
-/* Saves only what the wanted gradients read. */
+/* Records the op on the tape, and saves only the values that the needed gradients read. */
 static void record(const olk_call *call, const olk_elementwise *op, olk_value *out) {
     olk_node node = {elementwise_backward,
                      .settings = {{op->function}, {.real = op->first}, {.real = op->second}}};
@@ -99,7 +102,7 @@ olk_value olk_apply(olk_call *call, const olk_elementwise *op) {
     return out;
 }
 
-/* The functions that can be applied to the terms of partial sums. */
+/* A linear function can be applied to each rank's share of a partial sum, with no all-reduce first. */
 static olk_role role_in(olk_map_function function) {
     bool linear = function == OLK_MAP_ADD || function == OLK_MAP_SUBTRACT || function == OLK_MAP_NEGATE ||
                   function == OLK_MAP_SCALE;
@@ -110,8 +113,12 @@ static olk_tensor *unary_op(olk_call *call, olk_map_function function, olk_tenso
                             double second) {
     olk_value in = olk_input(call, input, "input");
     olk_check_arithmetic(call, &in, "input", NULL);
-    olk_elementwise op = {function,     in.dtype,     1, {{&in, "input", .role = role_in(function)}},
-                          (float)first, (float)second};
+    olk_elementwise op = {.function = function,
+                          .dtype = in.dtype,
+                          .count = 1,
+                          .terms = {{&in, "input", .role = role_in(function)}},
+                          .first = (float)first,
+                          .second = (float)second};
     return olk_call_return(call, olk_apply(call, &op));
 }
 

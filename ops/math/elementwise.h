@@ -1,4 +1,4 @@
-/* The differentiable ops that are one map. */
+/* Differentiable elementwise ops, each of which is one launch of the map kernel. */
 #ifndef OLK_OPS_MATH_ELEMENTWISE_H
 #define OLK_OPS_MATH_ELEMENTWISE_H
 
@@ -8,14 +8,14 @@ typedef struct olk_elementwise {
     olk_map_function function;
     olk_dtype dtype; /* of the result */
     int count;
-    olk_term terms[OLK_MAP_OPERANDS]; /* whose dtypes have been checked, and that need no `dims` */
+    olk_term terms[OLK_MAP_OPERANDS]; /* their dtypes have been checked; `dims` is not needed */
     float first, second;
 } olk_elementwise;
 
-/* Places the terms, maps them, and records the gradient. */
+/* Broadcasts and places the operands, applies the function, and records the op on the tape. */
 olk_value olk_apply(olk_call *call, const olk_elementwise *op);
 
-/* An argument of any integer dtype, that is true where it is not 0. */
+/* Reads a condition: an operand of any integer dtype, which is true where it is not 0. */
 olk_value olk_condition(const olk_call *call, olk_tensor *tensor, const char *name);
 
 #endif

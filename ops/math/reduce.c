@@ -1,30 +1,37 @@
-/* Sums, means and extremes over axes. */
+/* sum, mean, max, min, argmax and argmin over any axes. */
 #include "ops/math/reduce.h"
 
 #include "oarlock/maths.h"
 #include "ops/math/broadcast.h"
 #include "ops/op.h"
 
-/* Narrower rows are summed faster by a reduction than by the kernel for biases. */
+/* For shorter rows, the general reduction is faster than the kernel for bias gradients. */
 #define MIN_BIAS_COLUMNS 16
 
 static bool has_dim(unsigned dims, int dim) {
     return dims >> dim & 1;
 }
 
-/* Sets the kernel's three sizes. Returns false if the reduced dimensions are not all side by side. */
+/* Folds a shape into the kernel's [outer, length, inner]. Returns false if the reduced dimensions are not
+ * adjacent. */
 static bool measure(const olk_shape *shape, unsigned dims, olk_reduce_args *args) {
     bool together = true;
     args->outer = args->length = args->inner = 1;
     for (int dim = 0; dim < shape->dims; dim++) {
         int64_t size = shape->size[dim];
         together = together && (!has_dim(dims, dim) || size == 1 || args->inner == 1);
-        *(has_dim(dims, dim) ? &args->length : args->length == 1 ? &args->outer : &args->inner) *= size;
+        if (has_dim(dims, dim))
+            args->length *= size;
+        else if (args->length == 1)
+            args->outer *= size;
+        else
+            args->inner *= size;
     }
     return together;
 }
 
-/* A view with the reduced dimensions last, and each kind in its order. */
+/* Returns a view with the reduced dimensions last. The kept and the reduced dimensions each stay in their
+ * order. */
 static olk_value with_dims_last(const olk_value *value, unsigned dims) {
     olk_value view = *value;
     int next = 0;
@@ -39,6 +46,7 @@ static olk_value with_dims_last(const olk_value *value, unsigned dims) {
     return view;
 }
 
+/* The sum of no elements is 0, and their mean is NaN. */
 static void sum_nothing(const olk_call *call, const olk_value *out, double divisor) {
     olk_call filling = olk_call_nested(call);
     olk_value one = olk_value_from_host(&filling, &(float){divisor == 0 ? NAN : 0}, OLK_F32, (olk_shape){0});
@@ -48,11 +56,11 @@ static void sum_nothing(const olk_call *call, const olk_value *out, double divis
 }
 
 void olk_reduce_into(const olk_call *call, const olk_value *out, const olk_value *input, olk_reducing how) {
-    olk_reduce_args args = {how.kind,
-                            input->dtype,
-                            how.dtype,
-                            olk_value_data(out),
-                            olk_value_data(input),
+    olk_reduce_args args = {.kind = how.kind,
+                            .dtype = input->dtype,
+                            .out_dtype = how.dtype,
+                            .out = olk_value_data(out),
+                            .input = olk_value_data(input),
                             .divisor = how.divisor};
     if (!olk_ok(call) || !args.out)
         return;
@@ -107,10 +115,11 @@ enum {
     DIVISOR
 };
 
-/* A result or its gradient, with its dimensions kept so that it broadcasts against the input. */
+/* Views a result or its gradient as if with keep_dims, so that it broadcasts against the input. */
 static olk_value as_kept(const olk_node *node, const olk_value *reduced) {
-    return olk_value_reshaped(
-        *reduced, reduced_shape(&node->inputs[0]->sum.shape, (unsigned)node->settings[DIMS].integer, true));
+    return olk_value_reshaped(*reduced,
+                              reduced_shape(&node->inputs[0]->sum.shape,
+                                            (unsigned)node->settings[DIMS].integer, /*keep_dims=*/true));
 }
 
 static void sum_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
@@ -123,6 +132,7 @@ static void sum_backward(olk_call *call, olk_node *node, const olk_value *d_out)
     olk_gradient_add(call, d_in, olk_value_repeated(&share, &d_in->sum.shape));
 }
 
+/* Elements that tie for the maximum or minimum share its gradient equally, as in torch.amax. */
 static void extreme_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     const olk_value *in = &node->saved[0];
     olk_value extreme = as_kept(node, &node->saved[1]), share = as_kept(node, d_out);
@@ -155,7 +165,8 @@ static unsigned read_axes(const olk_call *call, const olk_value *input, const ol
     return dims;
 }
 
-/* A sum's dimensions may be cut, which leaves it partial. An extreme's must be whole. */
+/* A sum may run over a sharded dimension, which leaves a partial sum. A maximum or minimum all-gathers that
+ * dimension first. */
 static olk_placements place_reduction(olk_call *call, olk_value *input, const olk_reducing *how,
                                       bool keep_dims) {
     bool sums = how->kind == OLK_REDUCE_SUM;
@@ -185,7 +196,7 @@ static olk_tensor *reduction(olk_call *call, olk_reduce_kind kind, outcome wante
     if (sizes.length == 0 && kind != OLK_REDUCE_SUM)
         olk_fail(call, OLK_ERROR_SHAPE,
                  "input %s is empty along an axis that is reduced, so it has no %s there",
-                 OLK_SHAPE_TEXT(global), kind == OLK_REDUCE_MAX ? "greatest" : "least");
+                 OLK_SHAPE_TEXT(global), kind == OLK_REDUCE_MAX ? "maximum" : "minimum");
     how.divisor = wanted == MEAN ? (double)sizes.length : 1;
 
     olk_placements placements = place_reduction(call, &in, &how, keep_dims);

@@ -1,5 +1,6 @@
-/* GELU and SwiGLU. Their backward kernels read all that the output is made from, and so remake it for the
- * price of writing it. */
+/* GELU and SwiGLU. Their backward kernels already read everything that the output is computed from, so they
+ * can rematerialize the output for the cost of writing it. The next linear layer then need not save its
+ * input. */
 #include "ops/nn/joined.h"
 #include "ops/op.h"
 #include "ops/shape/strided_rows.h"
@@ -10,7 +11,7 @@ typedef enum activation {
     SWIGLU
 } activation;
 
-/* SwiGLU's gate is its INPUT. */
+/* The node's operands. SwiGLU's gate is its INPUT. */
 enum {
     INPUT,
     UP
@@ -33,41 +34,43 @@ static olk_value activate(olk_call *call, const olk_node *node) {
     return out;
 }
 
-/* Whether the gate and up are the two halves of each row of a dense array, as one matmul leaves them. */
+/* Returns whether gate and up are the two halves of each row of one dense array, as a fused gate_up
+ * projection leaves them. */
 static bool are_halves(const olk_value *gate, const olk_value *up) {
     olk_value both = *gate;
     return up->storage && olk_join(&both, up, both.shape.dims - 1) && olk_value_is_dense(&both);
 }
 
-/* The gradients lie as the inputs do, and over them if they can. */
-static void make_room_for_terms(olk_call *call, const olk_value *inputs, olk_value *terms) {
+/* Gives the gradients the same strides as the inputs, and reuses the inputs' memory if nothing else holds
+ * it. */
+static void allocate_gradients(olk_call *call, const olk_value *inputs, olk_value *d_inputs) {
     const olk_value *input = &inputs[INPUT], *up = &inputs[UP];
     if (are_halves(input, up) &&
         !(olk_storage_is_private(input->storage) && olk_storage_is_private(up->storage))) {
-        olk_create_joined(call, inputs, 2, input->shape.dims - 1, terms);
+        olk_create_joined(call, inputs, 2, input->shape.dims - 1, d_inputs);
         return;
     }
-    terms[INPUT] = olk_in_place_of(call, input);
-    terms[UP] = up->storage ? olk_in_place_of(call, up) : OLK_NO_VALUE;
+    d_inputs[INPUT] = olk_in_place_of(call, input);
+    d_inputs[UP] = up->storage ? olk_in_place_of(call, up) : OLK_NO_VALUE;
 }
 
 static void differentiate(olk_call *call, const olk_node *node, const olk_value *d_out,
                           void *rematerialized) {
     const olk_value *input = &node->saved[INPUT], *up = &node->saved[UP];
-    olk_value terms[2];
-    make_room_for_terms(call, node->saved, terms);
+    olk_value d_inputs[2];
+    allocate_gradients(call, node->saved, d_inputs);
     int64_t count = olk_shape_count(d_out->shape);
     if (node->settings[0].integer == SWIGLU)
-        OLK_LAUNCH(call, swiglu_backward, .dtype = d_out->dtype, .d_gate = olk_value_data(&terms[INPUT]),
-                   .d_up = olk_value_data(&terms[UP]), .d_out = olk_value_data(d_out),
+        OLK_LAUNCH(call, swiglu_backward, .dtype = d_out->dtype, .d_gate = olk_value_data(&d_inputs[INPUT]),
+                   .d_up = olk_value_data(&d_inputs[UP]), .d_out = olk_value_data(d_out),
                    .gate = olk_value_data(input), .up = olk_value_data(up), .count = count,
                    .rematerialized = rematerialized, .runs = olk_runs_of(input));
     else
-        OLK_LAUNCH(call, gelu, .dtype = d_out->dtype, .out = olk_value_data(&terms[INPUT]),
+        OLK_LAUNCH(call, gelu, .dtype = d_out->dtype, .out = olk_value_data(&d_inputs[INPUT]),
                    .input = olk_value_data(input), .d_out = olk_value_data(d_out), .count = count,
                    .tanh_form = node->settings[0].integer == GELU_TANH, .rematerialized = rematerialized);
-    olk_gradient_add(call, node->inputs[INPUT], terms[INPUT]);
-    olk_gradient_add(call, node->inputs[UP], terms[UP]);
+    olk_gradient_add(call, node->inputs[INPUT], d_inputs[INPUT]);
+    olk_gradient_add(call, node->inputs[UP], d_inputs[UP]);
 }
 
 static void activation_backward(olk_call *call, olk_node *node, const olk_value *d_out) {

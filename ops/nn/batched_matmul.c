@@ -1,11 +1,12 @@
-/* olk_matmul, for a right operand that is a vector or a batch of matrices. */
+/* olk_matmul when the right operand is a vector or a batch of matrices: broadcasting, as in torch.matmul,
+ * over a strided batched GEMM. */
 #include <string.h>
 
 #include "ops/math/reduce.h"
 #include "ops/nn/matmul.h"
 #include "ops/op.h"
 
-/* How a kernel finds a value's matrices. */
+/* A value described as a strided batch of matrices. It is `usable` if a kernel can read it without a copy. */
 typedef struct matrices {
     bool usable, transposed;
     int64_t count, batch_stride, stride;
@@ -15,13 +16,15 @@ static matrices matrices_in(const olk_value *value) {
     int row = value->shape.dims - 2, column = row + 1;
     const int64_t *size = value->shape.size, *stride = value->stride;
     matrices found = {.transposed = size[column] > 1 && stride[column] != 1, .count = 1};
-    int outer = found.transposed ? column : row, inner = found.transposed ? row : column;
+    int outer = found.transposed ? column : row;
+    int inner = found.transposed ? row : column;
     found.stride = size[outer] > 1 ? stride[outer] : size[inner];
     found.usable = (size[inner] == 1 || stride[inner] == 1) && found.stride >= size[inner];
     for (int dim = row - 1; dim >= 0; dim--) {
         if (size[dim] == 1)
             continue;
-        found.batch_stride = found.count == 1 ? stride[dim] : found.batch_stride;
+        if (found.count == 1)
+            found.batch_stride = stride[dim];
         found.usable = found.usable && stride[dim] == found.count * found.batch_stride;
         found.count *= size[dim];
     }
@@ -31,8 +34,10 @@ static matrices matrices_in(const olk_value *value) {
 void olk_multiply_batch(olk_call *call, const olk_value *c, olk_value a, olk_value b, bool accumulate) {
     if (!olk_ok(call) || !olk_value_data(c))
         return;
-    a = matrices_in(&a).usable ? a : olk_duplicate(call, a, a.dtype);
-    b = matrices_in(&b).usable ? b : olk_duplicate(call, b, b.dtype);
+    if (!matrices_in(&a).usable)
+        a = olk_duplicate(call, a, a.dtype);
+    if (!matrices_in(&b).usable)
+        b = olk_duplicate(call, b, b.dtype);
     if (!olk_ok(call))
         return;
     matrices of_a = matrices_in(&a), of_b = matrices_in(&b);
@@ -56,7 +61,7 @@ void olk_multiply_batch(olk_call *call, const olk_value *c, olk_value a, olk_val
                .c_batch_stride = m * n);
 }
 
-/* A view with a dimension of size 1 before `dim`. */
+/* Returns a view with a dimension of size 1 inserted before `dim`, as torch.unsqueeze does. */
 static olk_value with_unit_dim(olk_value value, int dim) {
     for (int i = value.shape.dims++; i > dim; i--) {
         value.shape.size[i] = value.shape.size[i - 1];
@@ -67,7 +72,7 @@ static olk_value with_unit_dim(olk_value value, int dim) {
     return value;
 }
 
-/* Both operands as matrices, with as many dimensions. A vector has no memory layout to lose by it. */
+/* Views both operands as batches of matrices with the same number of dimensions. */
 static void align(olk_value *a, olk_value *b) {
     if (b->shape.dims == 1)
         *b = with_unit_dim(*b, 1);
@@ -77,7 +82,7 @@ static void align(olk_value *a, olk_value *b) {
         *b = with_unit_dim(*b, 0);
 }
 
-/* For aligned operands that broadcast. */
+/* Returns the output's shape, for aligned operands that broadcast. */
 static olk_shape output_shape(olk_shape a, olk_shape b) {
     for (int dim = 0; dim < a.dims; dim++)
         if (dim == a.dims - 1 || (dim < a.dims - 2 && a.size[dim] == 1))
@@ -85,7 +90,7 @@ static olk_shape output_shape(olk_shape a, olk_shape b) {
     return a;
 }
 
-/* A view of an aligned operand with a matrix for each of the product's. */
+/* Broadcasts an aligned operand, so that it has one matrix for each matrix of the output. */
 static olk_value repeated(olk_value value, olk_shape output) {
     for (int dim = 0; dim < output.dims - 2; dim++) {
         value.stride[dim] = value.shape.size[dim] == output.size[dim] ? value.stride[dim] : 0;
@@ -98,7 +103,8 @@ static olk_value flipped(olk_value value) {
     return olk_value_transposed(value, value.shape.dims - 2, value.shape.dims - 1);
 }
 
-/* Adds left times right to the gradient of an operand whose aligned shape is `own`. */
+/* Adds left times right to the gradient of an operand whose aligned shape is `own`, summed over the
+ * dimensions along which that operand was broadcast. */
 static void add_matmuls_to_gradient(olk_call *call, olk_gradient *gradient, olk_shape own, olk_value left,
                                     olk_value right) {
     if (!gradient || olk_shape_count(own) == 0)
@@ -112,10 +118,11 @@ static void add_matmuls_to_gradient(olk_call *call, olk_gradient *gradient, olk_
         return;
     }
     olk_value terms = olk_value_create(call, OLK_F32, shape);
-    olk_multiply_batch(call, &terms, left, right, false);
+    olk_multiply_batch(call, &terms, left, right, /*accumulate=*/false);
     olk_reducing over_repeats = {OLK_REDUCE_SUM, 0, OLK_F32, 1};
     for (int dim = 0; dim < own.dims; dim++)
-        over_repeats.dims |= (unsigned)(own.size[dim] != shape.size[dim]) << dim;
+        if (own.size[dim] != shape.size[dim])
+            over_repeats.dims |= 1U << dim;
     olk_value sum = olk_value_create(call, OLK_F32, gradient->sum.shape);
     olk_reduce_into(call, &sum, &terms, over_repeats);
     olk_gradient_add(call, gradient, sum);
@@ -133,7 +140,8 @@ static olk_value shape_unless(bool needed, olk_value value) {
     return needed ? value : (olk_value){.shape = value.shape};
 }
 
-/* Takes the batch's names from those of the result, with `_` where this operand is repeated. */
+/* Names an operand's dimensions for the sharding rule. The batch dimensions take the result's names, or `_`
+ * where this operand is broadcast. */
 static void name_dims(char *names, const char *batch, olk_shape own, olk_shape other, const char *matrix) {
     int leading = own.dims > 2 ? own.dims - 2 : 0;
     memcpy(names, batch + strlen(batch) - leading, (size_t)leading);
@@ -179,11 +187,15 @@ olk_value olk_batched_matmul_op(olk_call *call, olk_value a, olk_value b) {
     if (olk_shape_columns(a.shape) == 0)
         olk_value_clear(call, &output);
     else
-        olk_multiply_batch(call, &output, repeated(a, shape), repeated(b, shape), false);
+        olk_multiply_batch(call, &output, repeated(a, shape), repeated(b, shape), /*accumulate=*/false);
 
-    if (!has_rows)
+    /* The dimension that was added to a vector is dropped from the result. */
+    if (!has_rows) {
         shape.size[shape.dims - 2] = shape.size[shape.dims - 1];
-    shape.dims -= !has_rows + !has_columns;
+        shape.dims--;
+    }
+    if (!has_columns)
+        shape.dims--;
     if (!olk_ok(call))
         return OLK_NO_VALUE;
     olk_value out = olk_value_reshaped(output, shape);

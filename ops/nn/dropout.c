@@ -1,4 +1,5 @@
-/* The mask is drawn again in backward from the same counter, and so is never stored. */
+/* Dropout. The mask comes from a counter-based generator (Philox), keyed by each element's global position.
+ * It is therefore the same on every layout, and the backward pass draws it again instead of storing it. */
 #include "ops/autograd/training.h"
 #include "ops/op.h"
 #include "runtime/tensor/random.h"
@@ -9,7 +10,7 @@ enum {
     PROBABILITY
 };
 
-/* Where the part of a row that this rank has lies in the whole row. */
+/* Sets where this rank's shard of a sample lies in the global sample. */
 static void locate_shard(const olk_job *job, const olk_value *input, olk_dropout_args *args) {
     olk_shape global = olk_whole_shape(input);
     int64_t inner = 1;
@@ -43,12 +44,17 @@ static olk_value apply_mask(olk_call *call, const olk_node *node, olk_value inpu
     return out;
 }
 
-/* The kernel follows one cut inside a row, so any others are gathered. */
+/* The kernel supports one sharded dimension inside a sample, so any others are all-gathered. */
 static olk_value with_one_sharded_inner_dim(olk_call *call, olk_value value) {
     OLK_PLACE(call, "...", {&value, "input", .dims = "..."});
-    for (int dim = 1, sharded_dims = 0; dim < value.shape.dims; dim++)
-        if (olk_axis_sharding_dim(&value.placements, dim) >= 0 && sharded_dims++ > 0)
+    bool found_one = false;
+    for (int dim = 1; dim < value.shape.dims; dim++) {
+        if (olk_axis_sharding_dim(&value.placements, dim) < 0)
+            continue;
+        if (found_one)
             value = olk_unshard_dim(call, value, dim);
+        found_one = true;
+    }
     return value;
 }
 
@@ -65,7 +71,7 @@ static uint64_t mask_key(const olk_job *job, const char *label) {
 olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, const char *label) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_dropout");
     olk_value in = olk_operand(&call, input, "input", NULL);
-    olk_check_dims(&call, &in, "input", 1, OLK_MAX_DIMS, "[rows, ...]");
+    olk_check_dims(&call, &in, "input", 1, OLK_MAX_DIMS, "[batch, ...]");
     if (!(probability >= 0 && probability < 1))
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the probability is %g, but must be at least 0 and below 1",
                  probability);
@@ -74,7 +80,7 @@ olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, cons
         return olk_call_return(&call, in);
 
     in = with_one_sharded_inner_dim(&call, in);
-    /* A replicated tensor must get the same mask on every rank, or it would be replicated no longer. */
+    /* A replicated tensor must get the same mask on every rank, or its replicas would differ. */
     int64_t first_sample =
         in.placements.along[OLK_AXIS_DATA].placement == OLK_LOCAL ? call.job->training->first_sample : 0;
     first_sample += olk_first_index(call.job, &in.placements, 0);

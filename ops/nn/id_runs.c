@@ -1,9 +1,11 @@
+/* Counts the runs of equal ids in a matrix on the host. See id_runs.h for why. */
 #include "ops/nn/id_runs.h"
 
 #include "runtime/tensor/scalar.h"
 
-/* An id is surely new if it is outside the range of the row's earlier ones. That holds for ids that rise or
- * fall, and for a lower one that marks padding. Tokens and labels fail it within a few elements. */
+/* Returns the number of runs, or 0 if an id may recur. An id is certainly new if it is outside the range of
+ * the row's earlier ids. That holds for ids that rise or fall, and for a lower id that marks padding. Tokens
+ * and labels fail the test within a few elements, so they cost almost nothing. */
 static int64_t runs_in_row(const void *data, olk_dtype dtype, int64_t first, int64_t end) {
     int64_t previous = olk_load_integer(data, dtype, first), lowest = previous, highest = previous, runs = 1;
     for (int64_t i = first + 1; i < end; i++) {
@@ -47,7 +49,7 @@ int64_t olk_count_id_runs(const olk_value *ids) {
     if (!ids->storage || !ids->storage->contents.ids.known)
         return 0;
     const struct olk_id_runs *runs = &ids->storage->contents.ids.runs;
-    bool is_whole = ids->offset == 0 && olk_value_is_dense(ids) && ids->shape.dims == 2 &&
-                    ids->shape.size[0] == runs->rows && ids->shape.size[1] == runs->row_length;
-    return is_whole ? runs->count : 0;
+    bool is_entire_upload = ids->offset == 0 && olk_value_is_dense(ids) && ids->shape.dims == 2 &&
+                            ids->shape.size[0] == runs->rows && ids->shape.size[1] == runs->row_length;
+    return is_entire_upload ? runs->count : 0;
 }

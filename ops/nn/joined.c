@@ -1,3 +1,4 @@
+/* Creates values that lie side by side in memory, and recognises them. See joined.h. */
 #include "ops/nn/joined.h"
 
 #include "ops/shape/copy.h"
@@ -64,7 +65,7 @@ bool olk_join(olk_value *value, const olk_value *next, int dim) {
         return false;
     olk_value both = *value;
     both.shape.size[dim] += next->shape.size[dim];
-    /* Where the size was 1, the stride could be anything. */
+    /* A dimension of size 1 may have any stride, so take the dense one. */
     both.stride[dim] = olk_value_reshaped(both, both.shape).stride[dim];
     if (next->offset != value->offset + value->shape.size[dim] * both.stride[dim] ||
         !olk_lies_in_rows(&both, dim))
@@ -73,13 +74,13 @@ bool olk_join(olk_value *value, const olk_value *next, int dim) {
     return true;
 }
 
-static bool can_take_joined_term(const olk_gradient *gradient) {
+static bool can_accumulate_jointly(const olk_gradient *gradient) {
     return olk_is_parameter_gradient(gradient) && gradient->access == OLK_GRADIENT_ACCEPTING;
 }
 
 bool olk_join_gradients(olk_gradient *gradient, const olk_gradient *next) {
     if (gradient->references == 0 && next->references == 0)
         return true;
-    return can_take_joined_term(gradient) && can_take_joined_term(next) &&
+    return can_accumulate_jointly(gradient) && can_accumulate_jointly(next) &&
            gradient->written == next->written && olk_join(&gradient->sum, &next->sum, 0);
 }

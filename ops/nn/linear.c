@@ -1,16 +1,19 @@
-/* Linear layers. Those on one input whose weights lie side by side share a matmul in forward, and one for
- * each gradient in backward: see ops/nn/joined.h. Each still has its own node on the tape, so that any of
- * them can be frozen, unused, or reached by a gradient that lies elsewhere. */
+/* Linear layers. The sharding rule makes one column-parallel if its weight is sharded by outputs, and
+ * row-parallel, with a partial sum as its result, if the weight is sharded by inputs.
+ *
+ * Layers that share an input, and whose weights lie side by side, are fused: they take one matmul in the
+ * forward pass, and one for each gradient in the backward pass (see ops/nn/joined.h). Each still has its own
+ * node on the tape, so that any of them can be frozen or unused, or get a gradient that lies elsewhere. */
 #include <stdlib.h>
 
 #include "ops/nn/joined.h"
 #include "ops/nn/matmul.h"
 #include "ops/op.h"
 
-/* In a node's settings: the node before it is a layer on the same input. */
+/* This setting of a node says that the previous node is a layer on the same input. */
 #define FOLLOWS_A_LAYER OLK_MATMUL_SETTINGS
 
-/* What differs between layers in backward, for one or for several that are joined. */
+/* The backward operands that differ between layers, for one layer or for several that are joined. */
 typedef struct backward_layers {
     olk_value d_out, weight;
     olk_gradient d_weight, d_bias;
@@ -27,9 +30,14 @@ static backward_layers layer_at(const olk_node *node) {
 
 static bool join_earlier_layer(backward_layers *layers, const olk_node *earlier) {
     backward_layers all = layer_at(earlier);
-    if (!earlier->output->written || !olk_join(&all.d_out, &layers->d_out, all.d_out.shape.dims - 1) ||
-        !olk_join(&all.weight, &layers->weight, 0) || !olk_join_gradients(&all.d_weight, &layers->d_weight) ||
-        !olk_join_gradients(&all.d_bias, &layers->d_bias))
+    if (!earlier->output->written)
+        return false;
+    /* Only the copy is extended, so a failure part of the way leaves `layers` as it was. */
+    bool joins = olk_join(&all.d_out, &layers->d_out, all.d_out.shape.dims - 1) &&
+                 olk_join(&all.weight, &layers->weight, 0) &&
+                 olk_join_gradients(&all.d_weight, &layers->d_weight) &&
+                 olk_join_gradients(&all.d_bias, &layers->d_bias);
+    if (!joins)
         return false;
     *layers = all;
     return true;
@@ -42,9 +50,8 @@ static void mark_as_done(olk_node *node) {
     node->backward = NULL;
 }
 
-/* The layers' nodes are consecutive, so all their outputs' gradients are whole when backward reaches the
- * last.
- */
+/* The layers' nodes are consecutive, so the gradients of all their outputs are final when the backward pass
+ * reaches the last node. */
 static void joined_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     backward_layers layers = layer_at(node);
     olk_node *first = node;
@@ -98,7 +105,8 @@ olk_tensor *olk_linear_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_t
     return olk_matmul_op_return(&call, &layer);
 }
 
-/* Retains the layers' operands. An input that had to be gathered or copied serves the next layer too. */
+/* Places and retains the layers' operands. An input that had to be all-gathered, as under sequence
+ * parallelism, or copied, is reused for the next layer. */
 static void place_layers(const olk_call *call, olk_value input, olk_tensor *const *weights,
                          olk_tensor *const *biases, olk_matmul_op *layers, int count) {
     for (int i = 0; i < count; i++) {
@@ -117,15 +125,17 @@ static void place_layers(const olk_call *call, olk_value input, olk_tensor *cons
 
 static bool join_next_layer(olk_matmul_op *layers, const olk_matmul_op *next) {
     olk_matmul_op all = *layers;
-    if (all.input.storage != next->input.storage || all.input.offset != next->input.offset ||
-        all.input.gradient != next->input.gradient || !olk_shape_equal(all.input.shape, next->input.shape) ||
-        !olk_join(&all.weight, &next->weight, 0) || !olk_join(&all.bias, &next->bias, 0))
+    bool same_input = all.input.storage == next->input.storage && all.input.offset == next->input.offset &&
+                      all.input.gradient == next->input.gradient &&
+                      olk_shape_equal(all.input.shape, next->input.shape);
+    if (!same_input || !olk_join(&all.weight, &next->weight, 0) || !olk_join(&all.bias, &next->bias, 0))
         return false;
     *layers = all;
     return true;
 }
 
-/* `joined` stands for `count` layers. */
+/* Runs the one matmul that `joined` describes, and returns a slice of its output for each of `count`
+ * layers. */
 static void run_joined(olk_call *call, const olk_matmul_op *joined, const olk_matmul_op *layers, int count,
                        olk_tensor **outputs) {
     olk_value fused_output = olk_matmul_op_forward(call, joined);

@@ -1,4 +1,5 @@
-/* matmul, and the product of a linear layer, which differs only in that its weight is stored transposed. */
+/* olk_matmul with a matrix on the right, and the matmul of a linear layer, which differs only in that its
+ * weight is stored transposed. */
 #include "ops/nn/matmul.h"
 
 #include "ops/autograd/rematerialize.h"
@@ -36,7 +37,7 @@ void olk_multiply_matrices(const olk_call *call, olk_matrix c, olk_matrix a, olk
 static void add_matmul_to_gradient(olk_call *call, olk_gradient *gradient, olk_matrix a, olk_matrix b) {
     olk_gradient_target target = olk_gradient_open(call, gradient, olk_gradient_dtype(gradient));
     olk_matrix sum = olk_matrix_of(&target.value);
-    sum.tunable = true; /* gradients are partial sums or shards, never replicas */
+    sum.tunable = true; /* a gradient is a partial sum or a shard, never a replica */
     olk_multiply_matrices(call, sum, a, b, NULL, target.accumulate);
     olk_gradient_close(call, &target);
 }
@@ -45,7 +46,7 @@ void olk_matmul_op_backward(olk_call *call, olk_node *node, const olk_value *d_o
     bool transposed = node->settings[OLK_MATMUL_TRANSPOSED].integer;
     olk_gradient *d_input = node->inputs[OLK_MATMUL_INPUT], *d_weight = node->inputs[OLK_MATMUL_WEIGHT],
                  *d_bias = node->inputs[OLK_MATMUL_BIAS];
-    /* A bias's gradient is summed over dense rows. */
+    /* The kernel for the bias's gradient needs dense rows. */
     olk_value d_rows = d_bias ? olk_dense(call, *d_out) : olk_in_rows(call, *d_out, d_out->shape.dims - 1);
     if (!olk_ok(call))
         return;
@@ -55,8 +56,10 @@ void olk_matmul_op_backward(olk_call *call, olk_node *node, const olk_value *d_o
         const olk_value *saved = &node->saved[OLK_MATMUL_INPUT];
         olk_value input_value = saved->storage ? *saved : olk_rematerialized(call, d_input);
         olk_matrix input = olk_matrix_of(&input_value);
-        add_matmul_to_gradient(call, d_weight, olk_matrix_transposed(transposed ? d_output : input),
-                               transposed ? input : d_output);
+        if (transposed)
+            add_matmul_to_gradient(call, d_weight, olk_matrix_transposed(d_output), input);
+        else
+            add_matmul_to_gradient(call, d_weight, olk_matrix_transposed(input), d_output);
     }
     olk_gradient_add_rows(call, d_bias, &d_rows);
 }
@@ -68,7 +71,7 @@ void olk_fill_with_bias(const olk_call *call, const olk_value *out, olk_value bi
     }
     bias = olk_value_reshaped(bias, out->shape);
     for (int i = 0; i < out->shape.dims; i++)
-        bias.stride[i] = i == dim;
+        bias.stride[i] = i == dim ? 1 : 0;
     olk_copy(call, out, &bias);
 }
 
@@ -94,7 +97,7 @@ olk_value olk_matmul_op_forward(olk_call *call, const olk_matmul_op *op) {
     if (left.columns == 0)
         olk_fill_with_bias(call, &out, op->bias, shape.dims - 1);
     else
-        olk_multiply_matrices(call, result, left, right, olk_value_data(&op->bias), false);
+        olk_multiply_matrices(call, result, left, right, olk_value_data(&op->bias), /*accumulate=*/false);
     return out;
 }
 

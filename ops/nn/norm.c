@@ -1,4 +1,6 @@
-/* RMSNorm, and LayerNorm, which is the same once the mean is taken off. */
+/* RMSNorm and LayerNorm, each with or without a fused residual addition. LayerNorm is RMSNorm after the mean
+ * is subtracted. The output is cheap to rematerialize from the saved input, so the next linear layer does not
+ * save it. */
 #include <math.h>
 
 #include "ops/nn/joined.h"
@@ -13,7 +15,8 @@ enum {
     RSTDS
 };
 
-/* `d_input` may be absent. It lies as the input and `d_out` do. */
+/* Launches the backward kernel. `d_input` may be absent, and otherwise has the strides of `input` and
+ * `d_out`. */
 static void differentiate(olk_call *call, const olk_node *node, const olk_value *input,
                           const olk_value *d_out, const olk_value *d_input, bool accumulate) {
     const olk_value *saved = node->saved;
@@ -30,8 +33,8 @@ static void differentiate(olk_call *call, const olk_node *node, const olk_value 
     olk_gradient_close(call, &d_bias);
 }
 
-/* The gradient of a slice, such as the queries of a joined matmul, stays beside the other slices' gradients.
- */
+/* The gradient of a joined slice, such as the queries under QK-norm, is computed in place so that it stays
+ * beside the gradients of K and V. */
 static bool stays_in_place(const olk_value *input, const olk_value *d_out) {
     olk_runs of_input = olk_runs_of(input), of_gradient = olk_runs_of(d_out);
     return olk_is_joined_slice(d_out) && olk_storage_is_private(d_out->storage) &&
@@ -40,7 +43,7 @@ static bool stays_in_place(const olk_value *input, const olk_value *d_out) {
 
 static void norm_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     if (stays_in_place(&node->saved[INPUT], d_out)) {
-        differentiate(call, node, &node->saved[INPUT], d_out, d_out, false);
+        differentiate(call, node, &node->saved[INPUT], d_out, d_out, /*accumulate=*/false);
         olk_gradient_add(call, node->inputs[INPUT], *d_out);
         return;
     }
@@ -80,11 +83,11 @@ typedef struct norm_request {
     olk_tensor *input, *weight, *bias;
     double epsilon;
     bool centred;
-    bool adds; /* and so has the next two */
+    bool adds; /* whether there is a fused addition, which uses the next two fields */
     olk_tensor *addend, **sum;
 } norm_request;
 
-/* Returns the result's placements. */
+/* Checks and places the operands, and returns the result's placements. */
 static olk_placements take_operands(olk_call *call, const norm_request *asked, olk_value terms[2],
                                     olk_value *gain, olk_value *offset) {
     olk_value *in = &terms[0], *addend = &terms[1];
@@ -93,7 +96,7 @@ static olk_placements take_operands(olk_call *call, const norm_request *asked, o
     *gain = olk_operand(call, asked->weight, "weight", in);
     *offset = olk_optional_operand(call, asked->bias, "bias", in);
     int64_t hidden_size = olk_shape_columns(olk_whole_shape(in));
-    olk_check_dims(call, in, "input", 1, OLK_MAX_DIMS, "[..., width]");
+    olk_check_dims(call, in, "input", 1, OLK_MAX_DIMS, "[..., hidden_size]");
     olk_check_same_shape(call, addend, "addend", olk_whole_shape(in), in, "input");
     olk_check_same_shape(call, gain, "weight", OLK_SHAPE(hidden_size), in, "input");
     olk_check_same_shape(call, offset, "bias", OLK_SHAPE(hidden_size), in, "input");

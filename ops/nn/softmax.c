@@ -1,4 +1,5 @@
-/* Softmax and its logarithm. The kernel takes rows, so another axis is swapped with the last, and back. */
+/* Softmax and log-softmax. The kernel works on rows, so any other axis is swapped with the last one, and back
+ * again. */
 #include "oarlock/maths.h"
 #include "ops/op.h"
 
@@ -11,7 +12,8 @@ static olk_value swapped_with_last(olk_value value, int axis) {
     return olk_value_transposed(value, axis, value.shape.dims - 1);
 }
 
-/* The softmax of `input`; or with `d_out`, the gradient that goes with that result. */
+/* Returns the softmax of `input`. With `d_out`, `input` is the forward result, and this returns the input's
+ * gradient. */
 static olk_value along_axis(olk_call *call, const olk_value *input, const olk_value *d_out, int axis,
                             bool logarithm) {
     olk_value rows = olk_dense(call, swapped_with_last(*input, axis));
@@ -35,9 +37,8 @@ static olk_tensor *softmax(olk_call *call, olk_tensor *input, int axis, bool log
     olk_value in = olk_operand(call, input, "input", NULL);
     if (!olk_check_axis(call, &in, &axis))
         return olk_call_return(call, OLK_NO_VALUE);
-    char dims[OLK_MAX_DIMS + 1] = {0};
-    for (int dim = 0; dim < in.shape.dims; dim++)
-        dims[dim] = (char)(dim == axis ? '_' : 'a' + dim);
+    char dims[OLK_MAX_DIMS + 1];
+    olk_name_dims_except(dims, in.shape.dims, axis);
     olk_placements placements = OLK_PLACE(call, dims, {&in, "input", .dims = dims});
     if (!olk_ok(call))
         return olk_call_return(call, OLK_NO_VALUE);
@@ -50,9 +51,9 @@ static olk_tensor *softmax(olk_call *call, olk_tensor *input, int axis, bool log
 }
 
 olk_tensor *olk_softmax_at(OLK_SITE, olk_tensor *input, int axis) {
-    return softmax(&OLK_CALL(OLK_JOB_OF(input), "olk_softmax"), input, axis, false);
+    return softmax(&OLK_CALL(OLK_JOB_OF(input), "olk_softmax"), input, axis, /*logarithm=*/false);
 }
 
 olk_tensor *olk_log_softmax_at(OLK_SITE, olk_tensor *input, int axis) {
-    return softmax(&OLK_CALL(OLK_JOB_OF(input), "olk_log_softmax"), input, axis, true);
+    return softmax(&OLK_CALL(OLK_JOB_OF(input), "olk_log_softmax"), input, axis, /*logarithm=*/true);
 }

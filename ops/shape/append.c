@@ -1,9 +1,10 @@
-/* Joining two tensors. The result's memory has the growing axis outermost, so that all its room is at its
- * end. Writing there changes no element that any tensor has, so tensors stay as immutable as they seem. */
+/* olk_append, which grows a tensor in amortised constant time, as a KV cache needs. The result has the
+ * growing axis outermost in memory, so that all of its spare capacity is at the end. Writing there changes no
+ * element of any existing tensor, so tensors remain immutable. */
 #include "ops/op.h"
 
-/* A result has room for this fraction more. */
-#define SPARE_PARTS 4
+/* A reallocated result has spare capacity of its length divided by this. */
+#define SPARE_DIVISOR 4
 
 static void append_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     int axis = (int)node->settings[0].integer;
@@ -17,14 +18,15 @@ static olk_value with_axis_outermost(olk_value value, int axis) {
     int64_t stride = 1;
     for (int dim = value.shape.dims - 1; dim >= 0; dim--) {
         value.stride[dim] = stride;
-        stride *= dim == axis ? 1 : value.shape.size[dim];
+        if (dim != axis)
+            stride *= value.shape.size[dim];
     }
     value.stride[axis] = stride;
     return value;
 }
 
-/* Memory from before the last commit is left alone: recovery must tell what a failure may have left
- * unwritten. */
+/* Returns whether `more` elements can be appended in place. Memory from before the last commit is never
+ * appended to, because recovery must be able to tell what a failure may have left unwritten. */
 static bool has_room(const olk_job *job, const olk_value *first, int axis, int64_t more) {
     const olk_storage *storage = first->storage;
     olk_value packed = with_axis_outermost(*first, axis);
@@ -38,7 +40,7 @@ static bool has_room(const olk_job *job, const olk_value *first, int axis, int64
 
 static olk_value copy_with_room(olk_call *call, const olk_value *first, int axis, int64_t length) {
     olk_shape roomy = first->shape;
-    roomy.size[axis] = length + length / SPARE_PARTS;
+    roomy.size[axis] = length + length / SPARE_DIVISOR;
     olk_value out = olk_value_create(call, first->dtype, roomy);
     if (!olk_ok(call))
         return OLK_NO_VALUE;
@@ -48,7 +50,7 @@ static olk_value copy_with_room(olk_call *call, const olk_value *first, int axis
     return out;
 }
 
-static olk_value join(olk_call *call, const olk_value *first, const olk_value *more, int axis) {
+static olk_value append(olk_call *call, const olk_value *first, const olk_value *more, int axis) {
     int64_t seam = first->shape.size[axis], length = seam + more->shape.size[axis];
     olk_value out = has_room(call->job, first, axis, olk_shape_count(more->shape))
                         ? *first
@@ -72,14 +74,13 @@ olk_tensor *olk_append_at(OLK_SITE, olk_tensor *first, olk_tensor *more, int axi
     if (!olk_check_same_shape(&call, &tail, "more", expected, &head, "first"))
         return olk_call_return(&call, OLK_NO_VALUE);
 
-    char dims[OLK_MAX_DIMS + 1] = "";
-    for (int dim = 0; dim < expected.dims; dim++)
-        dims[dim] = (char)(dim == axis ? '_' : 'a' + dim);
+    char dims[OLK_MAX_DIMS + 1];
+    olk_name_dims_except(dims, expected.dims, axis);
     olk_placements placements =
         OLK_PLACE(&call, dims, {&head, "first", .dims = dims}, {&tail, "more", .dims = dims});
     if (!olk_ok(&call))
         return olk_call_return(&call, OLK_NO_VALUE);
-    olk_value out = join(&call, &head, &tail, axis);
+    olk_value out = append(&call, &head, &tail, axis);
     out.placements = placements;
     olk_node node = {append_backward, .inputs = {head.gradient, tail.gradient},
                      .settings = {{axis}, {head.shape.size[axis]}}};

@@ -1,9 +1,10 @@
+/* olk_concatenate, for any number of tensors. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "ops/op.h"
 
-/* The inputs, which outnumber a call's temporaries and so are retained here. */
+/* The inputs may outnumber a call's temporaries, so they are retained here. */
 typedef struct input_list {
     int count;
     olk_value *values;
@@ -16,7 +17,8 @@ enum {
     EARLIER_INPUTS
 };
 
-/* A node has few inputs, so each piece has its own, which hands the gradient on to that of the one before. */
+/* A tape node has only a few inputs, so each input gets its own node. That node takes its slice of the
+ * gradient, and passes the gradient on to the previous input's node. */
 static void input_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     olk_gradient_add(call, node->inputs[INPUT],
                      olk_value_sliced(*d_out, (int)node->settings[0].integer, node->settings[1].integer,
@@ -47,9 +49,8 @@ static void read_inputs(const olk_call *call, input_list *all, olk_tensor *const
 }
 
 static olk_value concatenate(olk_call *call, const input_list *all, int axis) {
-    char dims[OLK_MAX_DIMS + 1] = "";
-    for (int dim = 0; dim < all->values[0].shape.dims; dim++)
-        dims[dim] = (char)(dim == axis ? '_' : 'a' + dim);
+    char dims[OLK_MAX_DIMS + 1];
+    olk_name_dims_except(dims, all->values[0].shape.dims, axis);
     for (int i = 0; i < all->count; i++)
         all->terms[i] = (olk_term){&all->values[i], all->names[i], dims, OLK_FACTOR};
     olk_placements placements = olk_place_retained(call, dims, all->terms, all->count);

@@ -1,3 +1,4 @@
+/* Strided copies and casts, and uploads and downloads of values. */
 #include "ops/shape/copy.h"
 
 #include <stdlib.h>
@@ -32,16 +33,17 @@ static void launch_copy(const olk_call *call, const olk_value *to, const olk_val
         args.to_stride[last] = to->stride[i];
         args.from_stride[last] = from->stride[i];
     }
-    args.dims += args.dims == 0;
+    if (args.dims == 0)
+        args.dims = 1; /* a single element */
     olk_launch_copy(call, &args);
 }
 
 void olk_copy(const olk_call *call, const olk_value *to, const olk_value *from) {
-    launch_copy(call, to, from, false);
+    launch_copy(call, to, from, /*accumulate=*/false);
 }
 
 void olk_accumulate(const olk_call *call, const olk_value *to, const olk_value *from) {
-    launch_copy(call, to, from, true);
+    launch_copy(call, to, from, /*accumulate=*/true);
 }
 
 olk_value olk_duplicate(olk_call *call, olk_value value, olk_dtype dtype) {
@@ -52,12 +54,10 @@ olk_value olk_duplicate(olk_call *call, olk_value value, olk_dtype dtype) {
     copy.placements = value.placements;
     copy.gradient = value.gradient;
     if (value.storage->contents.ids.known && olk_is_integer(dtype)) {
-        /* Narrowing saturates, which moves a value toward zero. */
+        /* A narrowing cast saturates, which moves a value toward zero, so the bounds must include zero. */
         copy.storage->contents.ids.known = true;
-        copy.storage->contents.ids.lowest =
-            value.storage->contents.ids.lowest < 0 ? value.storage->contents.ids.lowest : 0;
-        copy.storage->contents.ids.highest =
-            value.storage->contents.ids.highest > 0 ? value.storage->contents.ids.highest : 0;
+        copy.storage->contents.ids.lowest = olk_min_i64(value.storage->contents.ids.lowest, 0);
+        copy.storage->contents.ids.highest = olk_max_i64(value.storage->contents.ids.highest, 0);
         olk_take_id_runs(&copy, &value);
     }
     return copy;
@@ -88,12 +88,9 @@ void olk_take_bounds(const olk_value *made, const olk_value *sources, int count)
     for (int i = 0; i < count; i++) {
         const olk_storage *source = sources[i].storage;
         storage->contents.ids.known = storage->contents.ids.known && source->contents.ids.known;
-        storage->contents.ids.lowest = source->contents.ids.lowest < storage->contents.ids.lowest
-                                           ? source->contents.ids.lowest
-                                           : storage->contents.ids.lowest;
-        storage->contents.ids.highest = source->contents.ids.highest > storage->contents.ids.highest
-                                            ? source->contents.ids.highest
-                                            : storage->contents.ids.highest;
+        storage->contents.ids.lowest = olk_min_i64(source->contents.ids.lowest, storage->contents.ids.lowest);
+        storage->contents.ids.highest =
+            olk_max_i64(source->contents.ids.highest, storage->contents.ids.highest);
     }
 }
 
@@ -105,10 +102,8 @@ static void note_integers(const olk_value *made, const void *data) {
     storage->contents.ids.lowest = storage->contents.ids.highest = 0;
     for (int64_t i = 0; data && i < count; i++) {
         int64_t value = olk_load_integer(data, made->dtype, i);
-        storage->contents.ids.lowest =
-            value < storage->contents.ids.lowest ? value : storage->contents.ids.lowest;
-        storage->contents.ids.highest =
-            value > storage->contents.ids.highest ? value : storage->contents.ids.highest;
+        storage->contents.ids.lowest = olk_min_i64(value, storage->contents.ids.lowest);
+        storage->contents.ids.highest = olk_max_i64(value, storage->contents.ids.highest);
     }
 }
 

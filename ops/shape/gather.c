@@ -1,10 +1,10 @@
-/* Picking elements and slices by index. Where the input is cut along the axis, each rank picks what it has
- * and zeros for the rest, so the result is a partial sum. */
+/* olk_gather and olk_index_select. If the input is sharded along the indexed axis, each rank gathers the
+ * elements that it has and writes zeros for the others, so the result is a partial sum. */
 #include "ops/op.h"
 
 enum {
     INDEXES,
-    SOURCE /* only its shape: that of the part of the input which the indexes reach */
+    SOURCE /* only a shape is saved: that of the part of the input that the indexes reach */
 };
 
 enum {
@@ -25,8 +25,10 @@ static olk_gather_indexing indexing_of(const olk_node *node) {
                                     .selects_slices = node->settings[SELECTS_SLICES].integer};
     indexing.count = indexing.selects_slices ? olk_shape_count(indexes->shape) : indexes->shape.size[axis];
     for (int dim = 0; dim < source.dims; dim++)
-        if (dim != axis)
-            *(dim < axis ? &indexing.outer : &indexing.inner) *= source.size[dim];
+        if (dim < axis)
+            indexing.outer *= source.size[dim];
+        else if (dim > axis)
+            indexing.inner *= source.size[dim];
     return indexing;
 }
 
@@ -67,9 +69,9 @@ static olk_tensor *run_gather(olk_call *call, olk_value source, int axis, olk_va
     return olk_call_return(call, out);
 }
 
-/* Only the dtypes of arithmetic may be left as partial sums. */
+/* Only f32 and bf16 can be partial sums, so other dtypes cannot stay sharded along the indexed axis. */
 static char name_of_axis(const olk_value *input) {
-    return input->dtype == OLK_F32 || input->dtype == OLK_BF16 ? 'v' : '_';
+    return olk_is_arithmetic(input->dtype) ? 'v' : '_';
 }
 
 static olk_value checked_indexes(olk_call *call, const olk_value *input, int *axis, olk_tensor *indexes) {
@@ -100,7 +102,8 @@ olk_tensor *olk_gather_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *ind
     for (int dim = 0; dim < of_input.dims; dim++)
         if (dim != axis)
             source.shape.size[dim] = index_values.shape.size[dim];
-    return run_gather(&call, source, axis, index_values, false, index_values.shape, placements);
+    return run_gather(&call, source, axis, index_values, /*selects_slices=*/false, index_values.shape,
+                      placements);
 }
 
 olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes) {
@@ -119,16 +122,22 @@ olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tenso
     char result[OLK_MAX_DIMS + 1] = "", input_dims[sizeof result] = "", index_dims[sizeof result] = "";
     for (int dim = 0; dim < shape.dims; dim++) {
         result[dim] = (char)('a' + dim);
-        *(dim < axis           ? &input_dims[dim]
-          : dim < axis + added ? &index_dims[dim - axis]
-                               : &input_dims[dim - added + 1]) = result[dim];
+        if (dim < axis)
+            input_dims[dim] = result[dim];
+        else if (dim < axis + added)
+            index_dims[dim - axis] = result[dim];
+        else
+            input_dims[dim - added + 1] = result[dim];
     }
     input_dims[axis] = name_of_axis(&source);
     olk_placements placements = OLK_PLACE(&call, result, {&source, "input", input_dims, OLK_WEIGHT},
                                           {&index_values, "indexes", .dims = index_dims});
     for (int dim = 0; dim < shape.dims; dim++)
-        shape.size[dim] = dim < axis           ? source.shape.size[dim]
-                          : dim < axis + added ? index_values.shape.size[dim - axis]
-                                               : source.shape.size[dim - added + 1];
-    return run_gather(&call, source, axis, index_values, true, shape, placements);
+        if (dim < axis)
+            shape.size[dim] = source.shape.size[dim];
+        else if (dim < axis + added)
+            shape.size[dim] = index_values.shape.size[dim - axis];
+        else
+            shape.size[dim] = source.shape.size[dim - added + 1];
+    return run_gather(&call, source, axis, index_values, /*selects_slices=*/true, shape, placements);
 }

@@ -1,3 +1,4 @@
+/* Recognises values whose rows are contiguous and evenly spaced. See strided_rows.h. */
 #include "ops/shape/strided_rows.h"
 
 #include "ops/shape/copy.h"

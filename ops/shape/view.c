@@ -1,5 +1,6 @@
-/* Views and casts. They are linear and act on each rank's elements alone, so they keep any placement,
- * except a cut that the view would break up. */
+/* reshape, slice, transpose and cast. They are linear and act on each rank's elements alone, so they keep any
+ * placement. The exception is a sharded dimension that the view would break up, which is all-gathered
+ * first. */
 #include "ops/op.h"
 #include "ops/shape/strided_rows.h"
 #include "runtime/tensor/scalar.h"
@@ -8,28 +9,30 @@ static void reshape_backward(olk_call *call, olk_node *node, const olk_value *d_
     olk_gradient_add(call, node->inputs[0], olk_reshaped_or_copied(call, *d_out, node->inputs[0]->sum.shape));
 }
 
-static int64_t product_of_positive(olk_shape shape, int first, int end) {
-    int64_t product = 1;
+static int64_t count_ignoring_empty(olk_shape shape, int first, int end) {
+    int64_t count = 1;
     for (int i = first; i < end; i++)
-        product *= shape.size[i] > 0 ? shape.size[i] : 1;
-    return product;
+        count *= shape.size[i] > 0 ? shape.size[i] : 1;
+    return count;
 }
 
-/* Where both shapes are empty, -1 gets the size that it would have with one row, so that a rank with no rows
- * sees the same shapes as the others. */
+/* Resolves a size of -1. If both shapes are empty, it gets the size that it would have with one sample, so
+ * that a rank with an empty batch sees the same shapes as the others. */
 static bool resolve_shape(const olk_call *call, const olk_value *input, olk_shape *shape) {
     const olk_shape asked = *shape, full = olk_whole_shape(input);
     int unknown = -1;
     for (int i = 0; i < shape->dims && i < OLK_MAX_DIMS && unknown < 0; i++)
         if (shape->size[i] == -1)
-            shape->size[unknown = i] = 1;
+            unknown = i;
+    if (unknown >= 0)
+        shape->size[unknown] = 1;
     if (!olk_check_shape(call, input->dtype, *shape))
         return false;
     int64_t count = olk_shape_count(full);
     if (unknown >= 0) {
         bool both_empty = count == 0 && olk_shape_count(*shape) == 0;
-        shape->size[unknown] = (both_empty ? product_of_positive(full, 0, full.dims) : count) /
-                               product_of_positive(*shape, 0, shape->dims);
+        shape->size[unknown] = (both_empty ? count_ignoring_empty(full, 0, full.dims) : count) /
+                               count_ignoring_empty(*shape, 0, shape->dims);
     }
     if (olk_shape_count(*shape) != count)
         return olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " elements, which do not make %s",
@@ -37,22 +40,22 @@ static bool resolve_shape(const olk_call *call, const olk_value *input, olk_shap
     return true;
 }
 
-/* A cut lasts if a dimension of the new shape starts where the cut one did, and has whole indexes in a unit.
- */
+/* A sharding survives a reshape if a dimension of the new shape starts where the sharded one did, and each
+ * unit of the sharding is a whole number of its indexes. */
 static bool carry_sharding(olk_shape from, olk_shape to, int dim, olk_axis_placement *sharding) {
-    int64_t unit = sharding->unit * product_of_positive(from, sharding->dim + 1, from.dims);
-    int64_t inner = product_of_positive(to, dim + 1, to.dims);
-    if (product_of_positive(to, 0, dim) != product_of_positive(from, 0, sharding->dim) || unit % inner != 0 ||
-        to.size[dim] != sharding->units * (unit / inner))
+    int64_t unit = sharding->unit * count_ignoring_empty(from, sharding->dim + 1, from.dims);
+    int64_t inner = count_ignoring_empty(to, dim + 1, to.dims);
+    if (count_ignoring_empty(to, 0, dim) != count_ignoring_empty(from, 0, sharding->dim) ||
+        unit % inner != 0 || to.size[dim] != sharding->units * (unit / inner))
         return false;
     sharding->dim = dim;
     sharding->unit = unit / inner;
     return true;
 }
 
-/* Gathers the input along the axes whose cuts cannot last, and gives the placements in the new shape.
- * Dimensions of size 1 may offer several ways, of which the one that keeps the dimension's number comes
- * first. */
+/* All-gathers the input along the mesh axes whose sharding cannot survive, and returns the placements in the
+ * new shape. Dimensions of size 1 can offer several choices, and the one that keeps the dimension's index is
+ * tried first. */
 static olk_placements reshaped_placements(olk_call *call, olk_value *input, olk_shape shape) {
     olk_shape full = olk_whole_shape(input);
     olk_placements placements = {0};
@@ -140,11 +143,12 @@ static void cast_backward(olk_call *call, olk_node *node, const olk_value *d_out
 olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_cast");
     olk_value in = olk_input(&call, input, "input");
-    /* Terms that were truncated or saturated would not add up to the converted sum. */
+    /* The ranks' shares of a partial sum would not add up to the converted sum once truncated or saturated,
+     * so it is all-reduced first. */
     if (olk_is_integer(dtype) && dtype != in.dtype)
         OLK_PLACE(&call, "...", {&in, "input", .dims = "..."});
     olk_value out = in.dtype == dtype ? in : olk_duplicate(&call, in, dtype);
-    bool differentiable = dtype == OLK_F32 || dtype == OLK_BF16;
+    bool differentiable = olk_is_arithmetic(dtype);
     olk_tape_record(&call, &(olk_node){cast_backward, .inputs = {differentiable ? in.gradient : NULL}}, &out);
     return olk_call_return(&call, out);
 }

@@ -1,4 +1,5 @@
-/* The public collectives: their checks, and the shape and placement of each result. */
+/* The public collectives. This file checks their arguments and gives each result its shape and placement;
+ * comm/ moves the data. */
 #include "comm/comm.h"
 #include "ops/op.h"
 
@@ -17,14 +18,14 @@ static bool check_other_rank(const olk_call *call, olk_axis axis, int rank, cons
 
 static bool check_divisible(const olk_call *call, const olk_value *input, olk_axis axis) {
     if (olk_check_mesh_axis(call, axis) &&
-        olk_check_dims(call, input, "input", 1, OLK_MAX_DIMS, "[rows, ...]") &&
+        olk_check_dims(call, input, "input", 1, OLK_MAX_DIMS, "[n, ...]") &&
         input->shape.size[0] % call->job->ranks[axis] != 0)
         olk_fail(call, OLK_ERROR_SHAPE, "%d ranks do not divide the first dimension of input %s",
                  call->job->ranks[axis], OLK_SHAPE_TEXT(input->shape));
     return olk_ok(call);
 }
 
-/* Moves `input` to `out`, either of which may be absent, and orders later work after that. */
+/* Runs a transfer from `input` to `out`, either of which may be absent, and orders later work after it. */
 static void run(olk_call *call, olk_axis axis, olk_transfer transfer, olk_value input, const olk_value *out) {
     input = olk_dense(call, input);
     transfer.dtype = input.storage ? input.dtype : out->dtype;
@@ -40,16 +41,17 @@ static void run(olk_call *call, olk_axis axis, olk_transfer transfer, olk_value 
                                  input.storage, out->storage));
 }
 
-/* The result is replicated along the axis if every rank gets the same, and each rank's own otherwise. */
+/* The result is replicated along the axis if every rank gets the same values, and local otherwise. */
 static olk_tensor *run_to_new(olk_call *call, olk_axis axis, olk_transfer transfer, olk_value input,
                               olk_shape shape, olk_dtype dtype) {
     bool same =
         transfer.kind == OLK_ALL_REDUCE || transfer.kind == OLK_ALL_GATHER || transfer.kind == OLK_BROADCAST;
-    olk_placements placements = olk_as_local(input, false).placements;
-    for (int i = 0; i < OLK_MESH_AXES && olk_ok(call); i++)
-        if (i == (int)axis ||
-            (axis == OLK_AXIS_WORLD && (i == OLK_AXIS_DATA || call->job->ranks[i] > 1 || same)))
+    olk_placements placements = olk_as_local(input, /*partial_too=*/false).placements;
+    for (int i = 0; i < OLK_MESH_AXES && olk_ok(call); i++) {
+        bool in_world = axis == OLK_AXIS_WORLD && (i == OLK_AXIS_DATA || call->job->ranks[i] > 1 || same);
+        if (i == (int)axis || in_world)
             placements.along[i] = OLK_UNSHARDED(same ? OLK_REPLICATED : OLK_LOCAL);
+    }
     olk_value out = olk_result_value(call, dtype, shape, placements);
     run(call, axis, transfer, input, &out);
     return olk_call_return(call, out);
@@ -79,7 +81,7 @@ olk_tensor *olk_all_gather_at(OLK_SITE, olk_tensor *input, olk_axis axis) {
     olk_value in = olk_input(&call, input, "input");
     olk_shape shape = in.shape;
     if (olk_check_mesh_axis(&call, axis) &&
-        olk_check_dims(&call, &in, "input", 1, OLK_MAX_DIMS, "[rows, ...]") &&
+        olk_check_dims(&call, &in, "input", 1, OLK_MAX_DIMS, "[n, ...]") &&
         __builtin_mul_overflow(shape.size[0], call.job->ranks[axis], &shape.size[0]))
         olk_fail(&call, OLK_ERROR_OVERFLOW, "input %s is too large to gather", OLK_SHAPE_TEXT(in.shape));
     olk_transfer transfer = {OLK_ALL_GATHER, .count = olk_shape_count(in.shape)};
@@ -138,7 +140,8 @@ olk_status olk_barrier_at(OLK_SITE, olk_job *job, olk_axis axis) {
     olk_call call = OLK_CALL(job, "olk_barrier");
     if (olk_check_mesh_axis(&call, axis) && olk_is_whole_world(job, axis))
         return olk_vote_status(&call, olk_commit(&call));
-    return olk_vote_status(&call, olk_synchronise(&call) && olk_host_barrier(&call, axis));
+    bool finished = olk_synchronise(&call);
+    return olk_vote_status(&call, finished && olk_host_barrier(&call, axis));
 }
 
 static bool check_host_array(olk_call *call, const void *data, olk_dtype dtype, int64_t count) {

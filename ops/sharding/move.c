@@ -1,25 +1,29 @@
-/* Collectives need parts of one size, in rank order. Shards that are uneven, or cut along an inner dimension,
- * so travel packed: each dense, and padded to the first rank's size. */
+/* The collectives behind a redistribution. All-gather and reduce-scatter need equal chunks in rank order.
+ * Shards that are uneven, or that split an inner dimension, are therefore packed for the transfer: each is
+ * made dense and padded to the size of the first rank's shard. */
 #include "ops/sharding/move.h"
 
 #include "comm/comm.h"
 #include "ops/op.h"
 
-/* A value along a cut: `outer` runs, each of the cut's units, each of `unit` elements. */
+/* A global tensor seen as [outer, units, unit], where the middle dimension is the sharded one. */
 typedef struct sharded_view {
     olk_axis axis;
     int ranks;
     int64_t outer, units, unit;
-    int64_t shard_elements; /* elements in the largest shard */
+    int64_t shard_elements; /* in the largest shard, which is the size of a packed chunk */
 } sharded_view;
 
 static sharded_view view_along(const olk_job *job, olk_shape shape, olk_axis axis,
                                olk_axis_placement sharding) {
-    sharded_view view = {axis, job->ranks[axis], 1, sharding.units, sharding.unit, 0};
+    sharded_view view = {
+        .axis = axis, .ranks = job->ranks[axis], .outer = 1, .units = sharding.units, .unit = sharding.unit};
     for (int i = 0; i < shape.dims; i++)
-        if (i != sharding.dim)
-            *(i < sharding.dim ? &view.outer : &view.unit) *= shape.size[i];
-    view.shard_elements = view.outer * ((view.units + view.ranks - 1) / view.ranks) * view.unit;
+        if (i < sharding.dim)
+            view.outer *= shape.size[i];
+        else if (i > sharding.dim)
+            view.unit *= shape.size[i];
+    view.shard_elements = view.outer * olk_divide_up(view.units, view.ranks) * view.unit;
     return view;
 }
 
@@ -40,9 +44,15 @@ static olk_value strided(olk_value dense, int64_t offset, olk_shape shape, int64
     return view;
 }
 
-/* One copy serves the larger shards, and one the smaller. */
+typedef enum repack_direction {
+    PACK,
+    UNPACK
+} repack_direction;
+
+/* Copies between the full tensor and its packed form. One copy serves all of the larger shards, and another
+ * all of the smaller ones. */
 static void repack(const olk_call *call, const sharded_view *view, olk_value full, olk_value packed,
-                   bool packs) {
+                   repack_direction direction) {
     int64_t larger = view->units % view->ranks, smaller_run = view->units / view->ranks * view->unit;
     for (int group = 0; group < 2; group++) {
         int64_t first = group ? larger : 0, run = group ? smaller_run : smaller_run + view->unit;
@@ -50,13 +60,18 @@ static void repack(const olk_call *call, const sharded_view *view, olk_value ful
         olk_value in_full =
             strided(full, first * (smaller_run + view->unit), shape, run, view->units * view->unit);
         olk_value in_packed = strided(packed, first * view->shard_elements, shape, view->shard_elements, run);
-        olk_copy(call, packs ? &in_packed : &in_full, packs ? &in_full : &in_packed);
+        if (direction == PACK)
+            olk_copy(call, &in_packed, &in_full);
+        else
+            olk_copy(call, &in_full, &in_packed);
     }
 }
 
 static olk_value create_packed(olk_call *call, const sharded_view *view, olk_dtype dtype) {
-    return (is_even(view) ? olk_value_create
-                          : olk_value_zeros)(call, dtype, OLK_SHAPE(view->ranks * view->shard_elements));
+    olk_shape shape = OLK_SHAPE(view->ranks * view->shard_elements);
+    if (is_even(view))
+        return olk_value_create(call, dtype, shape);
+    return olk_value_zeros(call, dtype, shape); /* the padding is sent too */
 }
 
 static olk_value own_shard(const olk_job *job, const sharded_view *view, olk_value packed) {
@@ -89,14 +104,15 @@ static void all_gather(olk_call *call, const sharded_view *view, olk_value shard
     olk_transfer_now(call, view->axis, OLK_ALL_GATHER, &shard, &packed,
                      OLK_SHAPE(view->outer, view->units, view->unit));
     if (!full_is_packed(view))
-        repack(call, view, *full, packed, false);
+        repack(call, view, *full, packed, UNPACK);
 }
 
 static void reduce_scatter(olk_call *call, const sharded_view *view, olk_value full, const olk_value *shard) {
-    olk_value packed = full = olk_dense(call, full);
+    full = olk_dense(call, full);
+    olk_value packed = full;
     if (!full_is_packed(view)) {
         packed = create_packed(call, view, full.dtype);
-        repack(call, view, full, packed, true);
+        repack(call, view, full, packed, PACK);
     }
     bool padded = olk_shape_count(shard->shape) < view->shard_elements;
     olk_value sum = padded ? own_shard(call->job, view, packed) : *shard;
@@ -117,7 +133,8 @@ static olk_value from_shards(olk_call *call, olk_call *scratch, olk_value shard,
     olk_axis_placement sharding = shard.placements.along[axis];
     olk_shape shape = shard.shape;
     shape.size[sharding.dim] = sharding.units * sharding.unit;
-    olk_value full = (to == OLK_PARTIAL ? olk_value_zeros : olk_value_create)(call, shard.dtype, shape);
+    olk_value full = to == OLK_PARTIAL ? olk_value_zeros(call, shard.dtype, shape)
+                                       : olk_value_create(call, shard.dtype, shape);
     if (!olk_ok(call))
         return full;
     olk_value own = shard_in(call->job, full, axis, sharding);
@@ -129,7 +146,7 @@ static olk_value from_shards(olk_call *call, olk_call *scratch, olk_value shard,
     return full;
 }
 
-/* A shard is a copy, so that the whole can be freed. */
+/* The shard is a copy, and not a view, so that the full tensor can be freed. */
 static olk_value to_shards(olk_call *call, olk_call *scratch, olk_value full, bool partial, olk_axis axis,
                            olk_axis_placement sharding) {
     olk_value own = shard_in(call->job, full, axis, sharding);
@@ -147,7 +164,9 @@ static olk_value moved_elements(olk_call *call, olk_call *scratch, olk_value val
     if (to.placement == OLK_SHARDED) {
         if (from == OLK_SHARDED)
             value = from_shards(scratch, scratch, value, axis, OLK_REPLICATED);
-        return olk_ok(call) ? to_shards(call, scratch, value, from == OLK_PARTIAL, axis, to) : OLK_NO_VALUE;
+        if (!olk_ok(call))
+            return OLK_NO_VALUE;
+        return to_shards(call, scratch, value, /*partial=*/from == OLK_PARTIAL, axis, to);
     }
     if (from == OLK_SHARDED)
         return from_shards(call, scratch, value, axis, to.placement);

@@ -1,12 +1,15 @@
+/* The differentiable redistribution, and the public functions that change a tensor's placement. */
 #include "ops/sharding/redistribute.h"
 
 #include "ops/op.h"
 #include "ops/sharding/move.h"
 
 olk_axis_placement olk_gradient_placement(olk_axis_placement along) {
-    return along.placement == OLK_REPLICATED ? OLK_UNSHARDED(OLK_PARTIAL)
-           : along.placement == OLK_PARTIAL  ? OLK_UNSHARDED(OLK_REPLICATED)
-                                             : along;
+    if (along.placement == OLK_REPLICATED)
+        return OLK_UNSHARDED(OLK_PARTIAL);
+    if (along.placement == OLK_PARTIAL)
+        return OLK_UNSHARDED(OLK_REPLICATED);
+    return along;
 }
 
 enum {
@@ -16,18 +19,19 @@ enum {
 
 static void redistribute_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     olk_axis axis = (olk_axis)node->settings[0].integer;
-    olk_value term = *d_out;
-    term.placements.along[axis] = olk_gradient_placement(node->saved[AFTER].placements.along[axis]);
-    term = olk_move(call, term, axis, olk_gradient_placement(node->saved[BEFORE].placements.along[axis]));
-    olk_gradient_add(call, node->inputs[0], term);
+    olk_value gradient = *d_out;
+    gradient.placements.along[axis] = olk_gradient_placement(node->saved[AFTER].placements.along[axis]);
+    gradient =
+        olk_move(call, gradient, axis, olk_gradient_placement(node->saved[BEFORE].placements.along[axis]));
+    olk_gradient_add(call, node->inputs[0], gradient);
 }
 
 olk_value olk_redistributed(olk_call *call, olk_value value, olk_axis axis, olk_axis_placement to) {
     if (!olk_check_dim_is_unsharded(call, &value.placements, axis, to))
         return OLK_NO_VALUE;
     olk_value out = olk_move(call, value, axis, to);
-    /* Where the elements stay as they are so does the gradient, and a parameter's is still added to in f32.
-     */
+    /* If the elements did not move, the gradient need not move either, and a parameter's gradient still
+     * accumulates in f32. */
     if (out.storage == value.storage) {
         out.gradient = value.gradient;
         return out;
@@ -69,7 +73,8 @@ olk_tensor *olk_redistribute_at(OLK_SITE, olk_tensor *input, olk_axis axis, olk_
         return olk_call_return(&call, OLK_NO_VALUE);
     if (value.placements.along[axis].placement == OLK_LOCAL)
         olk_fail(&call, OLK_ERROR_PLACEMENT,
-                 "input is local on the %s axis, so it has no whole to make %s; olk_from_shard gives it one",
+                 "input is local on the %s axis, so there is no global tensor to make %s; olk_from_shard "
+                 "declares one",
                  olk_axis_name(axis), OLK_PLACEMENT_TEXT(along));
     return olk_call_return(&call, olk_redistributed(&call, value, axis, along));
 }
@@ -85,7 +90,7 @@ olk_tensor *olk_replicate_at(OLK_SITE, olk_tensor *input) {
 
 olk_tensor *olk_local_shard_at(OLK_SITE, olk_tensor *input) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_local_shard");
-    return olk_call_return(&call, olk_as_local(olk_input(&call, input, "input"), true));
+    return olk_call_return(&call, olk_as_local(olk_input(&call, input, "input"), /*partial_too=*/true));
 }
 
 static void check_shard_size(const olk_call *call, const olk_value *shard, olk_axis axis,

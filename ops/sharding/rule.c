@@ -1,3 +1,5 @@
+/* Sharding propagation: chooses, one mesh axis at a time, how an op's operands and result are placed, and
+ * redistributes the operands to match. rule.h states the rule. */
 #include "ops/sharding/rule.h"
 
 #include <string.h>
@@ -7,7 +9,7 @@
 #define UNSHARDABLE '_'
 #define MAX_TERMS 8
 
-/* The rule at work along one axis, on the operands that are present. */
+/* The state of the rule along one mesh axis. `terms` has only the operands that are present. */
 typedef struct placing {
     olk_call *call;
     olk_axis axis;
@@ -32,11 +34,18 @@ bool olk_terms_stay(const olk_term *terms, int count, olk_placements *placements
     return true;
 }
 
+void olk_name_dims_except(char names[OLK_MAX_DIMS + 1], int count, int axis) {
+    for (int dim = 0; dim < count; dim++)
+        names[dim] = (char)(dim == axis ? UNSHARDABLE : 'a' + dim);
+    names[count] = '\0';
+}
+
 static const char *letters_of(const char *dims) {
     return dims + strspn(dims, ".");
 }
 
-/* A letter, or for a leading dimension a number from 1. */
+/* Returns a dimension's name: its letter, or for a dimension under "...", its distance from the letters,
+ * counted from 1. */
 static int name_of(const char *dims, int count, int dim) {
     const char *letters = letters_of(dims);
     int leading = count - (int)strlen(letters);
@@ -77,7 +86,8 @@ static void refuse(const placing *rule, const olk_term *a, const olk_term *b) {
              OLK_SHAPE_TEXT(olk_whole_shape(second->value)), OLK_PLACEMENT_TEXT(placement_of(rule, second)));
 }
 
-/* The operand whose cut the others follow, if any is cut where the op allows. */
+/* Returns the operand whose sharding the others follow, or NULL if none is sharded along a dimension that the
+ * op allows. */
 static const olk_term *choose_leader(const placing *rule) {
     for (int i = 0; i < rule->count; i++)
         if (rule->terms[i].role == OLK_WEIGHT && sharded_name(rule, &rule->terms[i]) != UNSHARDABLE)
@@ -89,7 +99,7 @@ static const olk_term *choose_leader(const placing *rule) {
         if (!leader)
             leader = term;
         else if (term->role == OLK_ADDEND && leader->role != OLK_ADDEND)
-            continue; /* a bias follows */
+            continue; /* a bias follows the leader, whatever its own sharding */
         else if (sharded_name(rule, term) != sharded_name(rule, leader) ||
                  placement_of(rule, term).units != placement_of(rule, leader).units)
             refuse(rule, leader, term);
@@ -97,7 +107,8 @@ static const olk_term *choose_leader(const placing *rule) {
     return leader;
 }
 
-/* Cuts agree if they have as many units, whatever their size: so a query's heads follow their KV head. */
+/* Two shardings agree if they have the same number of units, whatever the units' size. Under GQA, a group of
+ * query heads therefore stays on the rank of its KV head. */
 static olk_axis_placement sharded_like(const placing *rule, const olk_term *term, const olk_term *leader) {
     int dim = dim_named(term->dims, term->value->shape.dims, sharded_name(rule, leader));
     if (dim < 0)
@@ -111,18 +122,19 @@ static olk_axis_placement sharded_like(const placing *rule, const olk_term *term
 }
 
 static olk_value redistributed(olk_call *call, olk_value value, olk_axis axis, olk_axis_placement to) {
-    /* Where two axes want one dimension, the earlier has it. */
+    /* If another mesh axis already shards this dimension, that sharding is all-gathered first. */
     if (to.placement == OLK_SHARDED && olk_axis_sharding_dim(&value.placements, to.dim) != (int)axis)
         value = olk_unshard_dim(call, value, to.dim);
     return olk_redistributed(call, value, axis, to);
 }
 
-/* Data ranks may be in different branches, where a collective that nobody asked for would not match. */
+/* Data-parallel ranks may be in different branches of the model, where an implicit collective would not
+ * match. A partial sum on that axis is therefore refused, and not all-reduced. */
 static void place_term(const placing *rule, const olk_term *term, olk_axis_placement to) {
     if (rule->axis == OLK_AXIS_DATA && placement_of(rule, term).placement == OLK_PARTIAL &&
         to.placement != OLK_PARTIAL)
         olk_fail(rule->call, OLK_ERROR_PLACEMENT,
-                 "%s is partial on the data axis, but must be %s; olk_redistribute completes a partial sum",
+                 "%s is partial on the data axis, but must be %s; olk_redistribute all-reduces a partial sum",
                  term->name, OLK_PLACEMENT_TEXT(to));
     if (!rule->retained) {
         *term->value = redistributed(rule->call, *term->value, rule->axis, to);
@@ -197,7 +209,8 @@ olk_placements olk_place(olk_call *call, const char *result, const olk_term *ter
             continue;
         present[rule.count++] = terms[i];
         int own = terms[i].value->shape.dims - (int)strlen(letters_of(terms[i].dims));
-        leading = own > leading ? own : leading;
+        if (own > leading)
+            leading = own;
     }
     rule.result_dims = (result[0] == '.' ? leading : 0) + (int)strlen(letters_of(result));
     return place_along_each(&rule);

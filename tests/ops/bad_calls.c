@@ -109,8 +109,8 @@ static void bad_maths(void **state) {
     REFUSED(AXIS, "no axis 2", olk_sum(F32(2, 3), OLK_AXES(0, 2), false));
     REFUSED(AXIS, "axis 1 of input [2, 3] is named twice", olk_mean(F32(2, 3), OLK_AXES(1, -1), false));
     REFUSED(AXIS, "7 axes", olk_sum(F32(2), (olk_axes){.count = 7}, false));
-    REFUSED(SHAPE, "no greatest", olk_argmax(F32(2, 0), OLK_AXES(1), false));
-    REFUSED(SHAPE, "no least", olk_min(F32(0), OLK_ALL_AXES, true));
+    REFUSED(SHAPE, "no maximum", olk_argmax(F32(2, 0), OLK_AXES(1), false));
+    REFUSED(SHAPE, "no minimum", olk_min(F32(0), OLK_ALL_AXES, true));
     REFUSED(AXIS, "no axis -3", olk_softmax(F32(2, 3), -3));
     REFUSED(SHAPE, "targets is [4]", olk_mean_squared_error(F32(4, 1), F32(4)));
     REFUSED(SHAPE, "the mask is [2, 3]", olk_loss_from(F32(3), I32(2, 3)));

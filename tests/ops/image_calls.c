@@ -36,10 +36,10 @@ static void bad_pooling(void **state) {
     (void)state;
     REFUSED(SHAPE, "input is [5, 5]", olk_max_pool2d(F32(5, 5), 2, 2, NULL));
     REFUSED(DTYPE, "i32", olk_max_pool2d(I32(1, 1, 5, 5), 2, 2, NULL));
-    REFUSED(ARGUMENT, "window is 2 by 0", olk_max_pool2d(IMAGES, 2, 0, NULL));
-    REFUSED(ARGUMENT, "window is 1099511627776", olk_average_pool2d(IMAGES, BIG, 1, NULL));
+    REFUSED(ARGUMENT, "kernel size is 2 by 0", olk_max_pool2d(IMAGES, 2, 0, NULL));
+    REFUSED(ARGUMENT, "kernel size is 1099511627776", olk_average_pool2d(IMAGES, BIG, 1, NULL));
     REFUSED(SHAPE, "only 5 by 5", olk_average_pool2d(IMAGES, 2, 6, NULL));
-    REFUSED(ARGUMENT, "half of the window", olk_max_pool2d(IMAGES, 3, 3, POOL(.padding = {2})));
+    REFUSED(ARGUMENT, "half of the kernel size", olk_max_pool2d(IMAGES, 3, 3, POOL(.padding = {2})));
     REFUSED(ARGUMENT, "stride is -2", olk_max_pool2d(IMAGES, 3, 3, POOL(.stride = {-2})));
     REFUSED(SHAPE, "0 pixels", olk_max_pool2d(F32(1, 1, 0, 4), 2, 2, POOL(.padding = {1})));
     REFUSED(SHAPE, "1099511627776 pixels", olk_max_pool2d(F32(0, 1, BIG, 1), 1, 1, NULL));

@@ -1,4 +1,4 @@
-/* In place of the rest of this folder, in a build without cuDNN's headers. */
+/* Takes the place of the rest of this folder in a build without cuDNN's headers. */
 #include "ops/cuda/attention_paths.h"
 
 size_t olk_cudnn_scratch(const olk_device *device, const olk_attention_pass *pass) {

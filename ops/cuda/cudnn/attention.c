@@ -1,14 +1,16 @@
-/* Attention by cuDNN: opening the library, and a plan and a trial for each shape. */
+/* The cuDNN path of attention. This file loads the library, and builds and self-tests one execution plan for
+ * each shape. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ops/cuda/cudnn/attention_run.h"
 
-/* Before this one, masks and sums had other rules, and the backward pass had known faults. */
+/* Before this version, masks and the log-sum-exp followed other rules, and the backward pass had known
+ * faults. */
 #define OLDEST_VERSION 91002
 
-/* A run has a few shapes. Any beyond this many go to our own kernels, which need no plan. */
+/* A run has only a few shapes. Any beyond this many go to our own kernels, which need no execution plan. */
 #define MAX_PLANS 64
 
 typedef olk_cudnn_attention_plan attention_plan;
@@ -40,18 +42,21 @@ olk_result olk_attend_by_cudnn(olk_device *device, const olk_attention_pass *pas
 }
 
 static olk_result check(olk_device *device, const char *call, cudnnStatus_t status) {
-    return status == CUDNN_STATUS_SUCCESS ? OLK_DONE
-                                          : olk_cuda_fail(device, OLK_ERROR_BACKEND, OLK_STAGE_INITIALISE,
-                                                          (int)status, "%s: status %d", call, (int)status);
+    if (status == CUDNN_STATUS_SUCCESS)
+        return OLK_DONE;
+    return olk_cuda_fail(device, OLK_ERROR_BACKEND, OLK_STAGE_INITIALISE, (int)status, "%s: status %d", call,
+                         (int)status);
 }
 
-/* A host that lacks cuDNN is no failure, unless the user has asked for it. */
+/* It is not a failure if the host lacks cuDNN, unless the user has asked for cuDNN. */
 static olk_result open_cudnn(olk_device *device, cudnn_state *state, bool forced) {
-    const char *absence = olk_cudnn_load(&state->cudnn), *named = getenv(OLK_CUDNN_VARIABLE);
-    if (absence)
-        return forced || (named && *named) ? olk_cuda_fail(device, OLK_ERROR_UNSUPPORTED, OLK_STAGE_LOAD, 0,
-                                                           "cannot load cuDNN: %s", absence)
-                                           : OLK_DONE;
+    const char *load_error = olk_cudnn_load(&state->cudnn), *named = getenv(OLK_CUDNN_VARIABLE);
+    bool requested = forced || (named && *named);
+    if (load_error && requested)
+        return olk_cuda_fail(device, OLK_ERROR_UNSUPPORTED, OLK_STAGE_LOAD, 0, "cannot load cuDNN: %s",
+                             load_error);
+    if (load_error)
+        return OLK_DONE;
     size_t version = state->cudnn.cudnnGetVersion();
     if (version < OLDEST_VERSION)
         return olk_cuda_fail(device, OLK_ERROR_UNSUPPORTED, OLK_STAGE_LOAD, 0,
@@ -78,7 +83,7 @@ void olk_cudnn_close(olk_device *device) {
     olk_attention_state(device)->cudnn = NULL;
 }
 
-/* One wrong result is enough to distrust the plans that passed, too. */
+/* One wrong result disables cuDNN altogether, including the execution plans that passed earlier. */
 static olk_result self_test_plan(olk_device *device, cudnn_state *state, const olk_attention_pass *pass,
                                  void *scratch) {
     const char *differing;
@@ -89,7 +94,7 @@ static olk_result self_test_plan(olk_device *device, cudnn_state *state, const o
     if (differing)
         olk_cuda_warn(device,
                       "cuDNN's %sattention differs from the plain kernels in %s, on [%" PRId64 ", %" PRId64
-                      ", %" PRId64 ", %" PRId64 "]; Oarlock's own kernels take over",
+                      ", %" PRId64 ", %" PRId64 "]; falling back to Oarlock's own kernels",
                       args->documents ? "ragged " : "", differing, args->batch_size, args->keys, args->heads,
                       args->head_dim);
     return OLK_DONE;
@@ -102,7 +107,8 @@ static olk_result add_plan(olk_device *device, cudnn_state *state, const olk_att
     const char *unsupported = olk_cudnn_unsupported_reason(&plan->shape, olk_cuda_gpu(device)->compute_major,
                                                            state->cudnn.cudnnGetVersion());
     if (unsupported && forced)
-        olk_cuda_warn(device, "cuDNN was asked for, but %s; Oarlock's own kernels take over", unsupported);
+        olk_cuda_warn(device, "cuDNN was asked for, but %s; falling back to Oarlock's own kernels",
+                      unsupported);
     if (unsupported)
         return OLK_DONE;
     olk_cudnn_describe_attention(&plan->graph, &plan->shape);
@@ -121,7 +127,8 @@ static olk_result add_plan(olk_device *device, cudnn_state *state, const olk_att
 static olk_result add_shape(olk_device *device, const olk_attention_pass *pass, void *scratch, bool forced) {
     cudnn_state **state = &olk_attention_state(device)->cudnn;
     if (!*state) {
-        if (!(*state = olk_cuda_host_memory(device, sizeof **state)))
+        *state = olk_cuda_host_memory(device, sizeof **state);
+        if (!*state)
             return OLK_FAILED;
         OLK_CUDA_TRY(open_cudnn(device, *state, forced));
     }
@@ -140,15 +147,18 @@ static olk_result prepare(olk_device *device, const olk_attention_pass *pass, vo
         return OLK_PENDING;
     if (add_shape(device, pass, scratch, forced) == OLK_DONE)
         return OLK_DONE;
-    if (forced) /* so that after a recovery it is tried again, and not passed over in silence */
+    /* A forced cuDNN is closed, so that after a recovery it is tried again and not silently skipped. */
+    if (forced)
         olk_cudnn_close(device);
     if (forced || device->error.sticky)
         return OLK_FAILED;
-    olk_cuda_warn(device, "Oarlock's own attention kernels stand in for cuDNN's: %s", device->error.text);
+    olk_cuda_warn(device, "falling back from cuDNN to Oarlock's own attention kernels: %s",
+                  device->error.text);
     return OLK_DONE;
 }
 
-/* All the plans that these sizes may need are made at once, so that no later micro-batch waits for one. */
+/* All the execution plans that these sizes may need are built at once, so that no later micro-batch waits for
+ * one. */
 olk_result olk_cudnn_choose(olk_device *device, const olk_attention_pass *pass, void *scratch, bool forced,
                             bool *chosen) {
     const struct olk_cuda_attention_state *attention = olk_attention_state(device);

@@ -1,6 +1,6 @@
-/* cuDNN finds its fused kernels by matching a graph against patterns. So these have the operations, order and
- * types that NVIDIA's cudnn-frontend gives them, even where fewer would mean the same. Dimensions are
- * [batch, heads, tokens, width]. */
+/* Builds cuDNN's operation graphs for attention (SDPA). cuDNN finds its fused kernels by matching a graph
+ * against patterns, so these graphs have the operations, order and types that NVIDIA's cudnn-frontend gives
+ * them, even where fewer operations would mean the same. Dimensions are [batch, heads, tokens, head_dim]. */
 #include "ops/cuda/cudnn/attention_graphs.h"
 
 #include <string.h>
@@ -17,7 +17,7 @@ enum {
     KEY_AXIS = 3
 };
 
-/* A graph, and the tensors that both passes have. Only documents have lengths. */
+/* A graph, and the tensors that both passes have. Only packed documents have lengths. */
 typedef struct builder {
     olk_cudnn_graph *graph;
     const sizes *shape;
@@ -51,7 +51,7 @@ static olk_cudnn_format per_query(const sizes *shape, cudnnDataType_t type, int6
     return olk_cudnn_dense(type, (int64_t[]){shape->batch, shape->heads, shape->tokens, count});
 }
 
-/* Ragged ones are [tokens, heads]. Given [heads, tokens], cuDNN's backward pass is silently wrong. */
+/* A ragged log-sum-exp is [tokens, heads]. Given [heads, tokens], cuDNN's backward pass is silently wrong. */
 static olk_cudnn_format lse_format(builder *b) {
     olk_cudnn_format format = per_query(b->shape, F32, 1);
     if (b->shape->form == OLK_CUDNN_RAGGED) {
@@ -87,7 +87,7 @@ static tensor reduce_rows(builder *b, cudnnReduceTensorOp_t how, tensor x) {
     return olk_cudnn_reduce(b->graph, how, x, olk_cudnn_virtual(b->graph, per_query(b->shape, F32, 1)));
 }
 
-/* Each query's dot products with the tokens of a `transposed` key or value. */
+/* Returns each query's dot products with the tokens of a `transposed` key or value. */
 static tensor dots(builder *b, tensor x, tensor transposed) {
     olk_cudnn_matmul_args args = {x, transposed, .m = b->query_lengths, .n = b->key_lengths};
     return olk_cudnn_matmul(b->graph, args,
@@ -99,7 +99,7 @@ static void sum_over_keys(builder *b, tensor pairs, tensor of_keys, tensor resul
     olk_cudnn_matmul(b->graph, args, result);
 }
 
-/* Also rounds to bf16. */
+/* Transposes, and also rounds to bf16. */
 static tensor transpose(builder *b, tensor x) {
     olk_cudnn_format format = olk_cudnn_transposed(x.format);
     format.type = BF16;
@@ -150,9 +150,9 @@ static void describe_forward(builder *b) {
     sum_over_keys(b, probs, olk_cudnn_array(b->graph, OLK_CUDNN_VALUE, b->value), b->out);
 }
 
-/* What each query head adds to a KV head's gradient. A ragged array of them shares the gradient's offsets,
- * which cuDNN multiplies by the size of a group. */
-static tensor terms_of(builder *b, tensor gradient, int slot) {
+/* Returns the tensor of each query head's contribution to a KV head's gradient. A ragged one shares the
+ * gradient's offsets, which cuDNN multiplies by the size of a GQA group. */
+static tensor per_head_gradients(builder *b, tensor gradient, int slot) {
     if (b->shape->form != OLK_CUDNN_RAGGED)
         return like(b, b->query, BF16);
     olk_cudnn_format format = gradient.format;
@@ -163,20 +163,20 @@ static tensor terms_of(builder *b, tensor gradient, int slot) {
     return olk_cudnn_array(b->graph, slot, format);
 }
 
-/* The gradient of the key or the value: `pairs`, transposed, times `of_queries`, summed over a group. */
+/* Computes dK or dV: `pairs`, transposed, times `of_queries`, summed over each GQA group. */
 static void sum_over_queries(builder *b, tensor pairs, tensor of_queries, tensor gradient,
-                             int slot_of_terms) {
+                             int per_head_slot) {
     olk_cudnn_matmul_args args = {transpose(b, pairs), of_queries, .m = b->key_lengths,
                                   .k = b->query_lengths};
     if (b->shape->kv_heads == b->shape->heads) {
         olk_cudnn_matmul(b->graph, args, gradient);
         return;
     }
-    tensor terms = olk_cudnn_matmul(b->graph, args, terms_of(b, gradient, slot_of_terms));
-    olk_cudnn_reduce(b->graph, CUDNN_REDUCE_TENSOR_ADD, terms, gradient);
+    tensor per_head = olk_cudnn_matmul(b->graph, args, per_head_gradients(b, gradient, per_head_slot));
+    olk_cudnn_reduce(b->graph, CUDNN_REDUCE_TENSOR_ADD, per_head, gradient);
 }
 
-/* Summing into f32 first is what selects the kernels that use atomics. */
+/* Accumulating dQ in f32 first is what selects cuDNN's kernels that use atomics. */
 static void find_query_gradient(builder *b, tensor d_dots) {
     const sizes *shape = b->shape;
     tensor key = transpose(b, b->transposed_key);
@@ -203,14 +203,14 @@ static void describe_backward(builder *b) {
     tensor logs = combine(b, CUDNN_POINTWISE_SUB, scaled_dots(b), b->lse);
     tensor probs = apply(b, CUDNN_POINTWISE_EXP, mask_by_distance(b, logs));
     tensor d_value = heads_array(b, OLK_CUDNN_D_VALUE, shape->kv_heads, shape->d_value);
-    sum_over_queries(b, probs, d_out, d_value, OLK_CUDNN_D_VALUE_TERMS);
+    sum_over_queries(b, probs, d_out, d_value, OLK_CUDNN_D_VALUE_PER_HEAD);
 
     tensor transposed_value = olk_cudnn_array(b->graph, OLK_CUDNN_VALUE, olk_cudnn_transposed(b->value));
     tensor centred = combine(b, CUDNN_POINTWISE_SUB, dots(b, d_out, transposed_value), deltas);
     tensor d_scores = combine(b, CUDNN_POINTWISE_MUL, centred, probs);
     tensor d_dots = combine(b, CUDNN_POINTWISE_MUL, d_scores, b->scale);
     tensor d_key = heads_array(b, OLK_CUDNN_D_KEY, shape->kv_heads, shape->d_key);
-    sum_over_queries(b, d_dots, b->query, d_key, OLK_CUDNN_D_KEY_TERMS);
+    sum_over_queries(b, d_dots, b->query, d_key, OLK_CUDNN_D_KEY_PER_HEAD);
     find_query_gradient(b, d_dots);
 }
 
@@ -236,8 +236,8 @@ void olk_cudnn_describe_attention(olk_cudnn_graph *graph, const olk_cudnn_attent
 }
 
 /* The workspace is what cuDNN 9.19's engines ask for, with a little to spare. A backward pass that is not
- * ragged wants a bf16 for each pair of tokens in the deterministic form and else another f32 d_query, and
- * with groups, each head's two bf16 gradients. */
+ * ragged needs one bf16 for each pair of tokens if it is deterministic, and another f32 dQ otherwise. Under
+ * GQA it also needs a bf16 dK and dV for each query head. */
 void olk_cudnn_attention_scratch(const olk_cudnn_attention *shape, int64_t all_tokens,
                                  int64_t bytes[OLK_CUDNN_SLOTS]) {
     const int64_t spare = 64 << 10, for_document = 512;
@@ -264,8 +264,8 @@ void olk_cudnn_attention_scratch(const olk_cudnn_attention *shape, int64_t all_t
     }
     bytes[OLK_CUDNN_D_QUERY_SUMS] = all_tokens * shape->d_query.token * 4;
     if (grouped) {
-        /* The terms are bf16, but NVIDIA's front end gives them the room of f32. */
-        bytes[OLK_CUDNN_D_KEY_TERMS] = bytes[OLK_CUDNN_D_VALUE_TERMS] = in_f32;
+        /* These are bf16, but cudnn-frontend gives them the room of f32. */
+        bytes[OLK_CUDNN_D_KEY_PER_HEAD] = bytes[OLK_CUDNN_D_VALUE_PER_HEAD] = in_f32;
         bytes[OLK_CUDNN_D_KEY] = bytes[OLK_CUDNN_D_VALUE] = all_tokens * shape->d_key.token * 2;
     }
 }

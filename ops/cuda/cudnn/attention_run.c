@@ -1,3 +1,5 @@
+/* Runs one pass of attention through its cuDNN execution plan. For packed documents it first builds the
+ * offset tables (FlashAttention's cu_seqlens), and it converts the log-sum-exp to and from cuDNN's order. */
 #include "ops/cuda/cudnn/attention_run.h"
 
 #include <inttypes.h>
@@ -60,7 +62,7 @@ static olk_result run_padded(attention_run *run) {
     return OLK_DONE;
 }
 
-/* Each of `batch_size` matrices of f32, from [height, width] to [width, height]. */
+/* Transposes each of `count` f32 matrices from [rows, columns] to [columns, rows]. */
 static olk_result transpose(olk_device *device, void *to, const void *from, int64_t count, int64_t rows,
                             int64_t columns) {
     olk_copy_args copy = {.to = to,
@@ -74,14 +76,14 @@ static olk_result transpose(olk_device *device, void *to, const void *from, int6
     return olk_cuda_copy(device, &copy, NULL);
 }
 
-/* If cuDNN wrote the gradient of the key or the value to scratch. */
+/* Copies dK or dV to its destination, if cuDNN wrote it to scratch. */
 static olk_result deliver(const attention_run *run, int slot, olk_heads gradient) {
     const olk_attention_args *args = &run->pass->args.forward;
     int64_t of_token = args->kv_heads * args->head_dim;
-    olk_copy_args copy = {gradient.data,
-                          run->addresses[slot],
-                          OLK_BF16,
-                          OLK_BF16,
+    olk_copy_args copy = {.to = gradient.data,
+                          .from = run->addresses[slot],
+                          .to_dtype = OLK_BF16,
+                          .from_dtype = OLK_BF16,
                           .dims = 2,
                           .size = {args->batch_size * args->keys, of_token},
                           .to_stride = {gradient.token_stride, 1},
@@ -89,7 +91,8 @@ static olk_result deliver(const attention_run *run, int slot, olk_heads gradient
     return copy.from == copy.to ? OLK_DONE : olk_cuda_copy(run->device, &copy, NULL);
 }
 
-/* The log-sum-exp is kept as the other paths have it, so that any of them can do the backward pass. */
+/* The log-sum-exp is kept in the order that the other paths use, so that any of them can run the backward
+ * pass. */
 static olk_result run_ragged(attention_run *run) {
     const olk_attention_backward_args *backward = &run->pass->args;
     const olk_attention_args *args = &backward->forward;
@@ -114,9 +117,11 @@ static void place_in_scratch(attention_run *run, char *scratch) {
         bytes[OLK_CUDNN_D_KEY] = 0;
     if (shape->d_value.token == run->pass->args.d_value.token_stride)
         bytes[OLK_CUDNN_D_VALUE] = 0;
-    for (int slot = 0; slot < OLK_CUDNN_SLOTS; scratch += bytes[slot++])
+    for (int slot = 0; slot < OLK_CUDNN_SLOTS; slot++) {
         if (bytes[slot] > 0)
             run->addresses[slot] = scratch;
+        scratch += bytes[slot];
+    }
 }
 
 olk_result olk_cudnn_run_attention(olk_device *device, cudnnHandle_t handle, olk_cudnn_attention_plan *plan,

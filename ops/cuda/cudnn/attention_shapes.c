@@ -1,28 +1,30 @@
+/* Decides which attention problems go to cuDNN, and rounds their sizes into a few buckets so that few
+ * execution plans are needed. */
 #include "ops/cuda/cudnn/attention_shapes.h"
 
 #include "runtime/tensor/scalar.h"
 
-/* Each length costs a compilation and a trial, which those of prompts would not repay. Up to cuDNN 9.15 the
- * backward pass also needs a padding mask for any but multiples of this. A plan for documents has that mask,
- * so its length is rounded up. */
+/* Each sequence length costs a compilation and a self-test, which the varying lengths of prompts would not
+ * repay. Up to cuDNN 9.15, the backward pass also needs a padding mask unless the length is a multiple of
+ * this. A plan for packed documents has that mask, so its length is rounded up. */
 #define TOKENS_MULTIPLE 128
 
 /* The deterministic form's workspace grows with the square of the length. */
 #define MAX_DETERMINISTIC_TOKENS 1024
 
-/* Before this, the ragged backward pass read uninitialised workspace on Hopper, and did not exist on Ampere.
- */
+/* Before this version, the ragged backward pass read uninitialised workspace on Hopper, and did not exist on
+ * Ampere. */
 #define OLDEST_RAGGED_VERSION 91801
 
-/* A ragged plan's batch is one of a few counts, and is filled up with empty documents. The largest that a
- * pass gets holds documents of SHORT_DOCUMENT tokens. */
+/* A ragged plan's batch size is one of a few bucket sizes, and is filled up with empty documents. The largest
+ * bucket for a pass has room for documents of SHORT_DOCUMENT tokens. */
 #define SMALLEST_BATCH 32
 #define BATCH_GROWTH 4
 #define LARGEST_BATCH 32768
 #define SHORT_DOCUMENT 64
 
-/* A padded plan's batch is the count of rows, so that it needs no more scratch than a dense one. It is run
- * once for each such batch of documents, and pays for the padding each time. */
+/* A padded plan's batch size is the number of sequences, so that it needs no more scratch than a dense plan.
+ * It runs once for each such batch of documents, and pays for the padding each time. */
 #define MAX_PADDED_RUNS 4
 
 enum {
@@ -31,8 +33,9 @@ enum {
     CONSUMER_BLACKWELL = 12
 };
 
-/* Tokens follow one another within rows, 16 bytes apart, and an int can count the elements. Documents are
- * found by their first token alone, so their rows must have no gaps between them. */
+/* cuDNN needs tokens in order within a sequence, strides that are multiples of 16 bytes, and an element count
+ * that fits an int. A document is located by its first token alone, so packed sequences must have no gaps
+ * between them. */
 static bool takes_strides(const olk_attention_args *args, olk_heads array, int64_t heads) {
     if (args->documents && args->batch_size > 1 && array.batch_stride != args->keys * array.token_stride)
         return false;
@@ -59,16 +62,21 @@ static bool takes_length(const olk_attention_args *args, bool deterministic) {
 static bool takes_sizes(const olk_device *device, const olk_attention_pass *pass) {
     const olk_attention_backward_args *backward = &pass->args;
     const olk_attention_args *args = &backward->forward;
-    /* NVIDIA's front end tells of a fault in the ragged backward pass at other widths. */
+    /* cudnn-frontend reports a fault in the ragged backward pass at other head dims. */
     int64_t head_dim_multiple = args->documents && pass->backward ? 16 : 8;
     const int64_t longest_grid_side = 65535;
-    return args->dtype == OLK_BF16 && args->scale > 0 && args->queries == args->keys &&
-           takes_length(args, pass->backward && device->deterministic) && args->head_dim >= 32 &&
-           args->head_dim % head_dim_multiple == 0 &&
-           args->batch_size <= (args->documents ? LARGEST_BATCH : longest_grid_side) &&
-           args->heads <= longest_grid_side && takes_all_strides(args, args->query, args->key, args->value) &&
-           (!pass->backward ||
-            takes_all_strides(args, backward->d_query, backward->d_key, backward->d_value));
+    if (args->dtype != OLK_BF16 || !(args->scale > 0) || args->queries != args->keys)
+        return false;
+    if (!takes_length(args, pass->backward && device->deterministic))
+        return false;
+    if (args->head_dim < 32 || args->head_dim % head_dim_multiple != 0)
+        return false;
+    if (args->batch_size > (args->documents ? LARGEST_BATCH : longest_grid_side) ||
+        args->heads > longest_grid_side)
+        return false;
+    if (!takes_all_strides(args, args->query, args->key, args->value))
+        return false;
+    return !pass->backward || takes_all_strides(args, backward->d_query, backward->d_key, backward->d_value);
 }
 
 static bool takes_addresses(const olk_attention_backward_args *args) {
@@ -77,7 +85,7 @@ static bool takes_addresses(const olk_attention_backward_args *args) {
                          forward->out,        forward->lse,      args->d_out,
                          args->d_query.data,  args->d_key.data,  args->d_value.data};
     uintptr_t bits = 0;
-    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+    for (int i = 0; i < COUNT_OF(all); i++)
         bits |= (uintptr_t)all[i];
     return bits % 16 == 0;
 }
@@ -119,10 +127,11 @@ int64_t olk_cudnn_max_documents(const olk_attention_pass *pass, int major) {
     const olk_attention_args *args = &pass->args.forward;
     if (form_of(pass, major) == OLK_CUDNN_PADDED)
         return MAX_PADDED_RUNS * args->batch_size;
-    return ragged_batch(args->batch_size * ((args->keys + SHORT_DOCUMENT - 1) / SHORT_DOCUMENT));
+    return ragged_batch(args->batch_size * olk_divide_up(args->keys, SHORT_DOCUMENT));
 }
 
-/* Each gets few documents for its batch, so that a trial has long ones and empty ones. */
+/* Each bucket gets few documents for its batch size, so that its self-test has both long and empty
+ * documents. */
 int olk_cudnn_buckets(const olk_attention_pass *pass, int major,
                       olk_attention_pass buckets[OLK_CUDNN_MAX_BUCKETS]) {
     const olk_attention_args *args = &pass->args.forward;
@@ -144,7 +153,7 @@ int olk_cudnn_buckets(const olk_attention_pass *pass, int major,
     return count;
 }
 
-/* Offsets take the place of the stride between documents, which only has to look sound. */
+/* Offsets replace the stride between documents, which only has to pass cuDNN's validation. */
 static olk_cudnn_strides strides_of(const olk_cudnn_attention *shape, olk_heads array) {
     int64_t sequence =
         shape->form == OLK_CUDNN_DENSE ? array.batch_stride : shape->tokens * array.token_stride;
@@ -170,8 +179,8 @@ olk_cudnn_attention olk_cudnn_shape_of(const olk_device *device, const olk_atten
     shape.d_query = strides_of(&shape, pass->args.d_query);
     shape.d_key = strides_of(&shape, pass->args.d_key);
     shape.d_value = strides_of(&shape, pass->args.d_value);
-    /* The ragged terms of a group have the gradient's strides times the group. Those of a slice would make
-     * them many times too large, so cuDNN is given dense gradients. */
+    /* Under GQA, cuDNN's ragged per-head gradients have dK's strides times the group size. The strides of a
+     * fused QKV slice would make them many times too large, so cuDNN is given dense gradients. */
     if (form == OLK_CUDNN_RAGGED && pass->backward && args->kv_heads < args->heads)
         shape.d_key = shape.d_value =
             strides_of(&shape, (olk_heads){.token_stride = args->kv_heads * args->head_dim});
@@ -201,5 +210,5 @@ size_t olk_cudnn_scratch(const olk_device *device, const olk_attention_pass *pas
     if (!takes_sizes(device, pass))
         return 0;
     size_t on_ampere = max_scratch(device, *pass, AMPERE), on_hopper = max_scratch(device, *pass, HOPPER);
-    return on_ampere > on_hopper ? on_ampere : on_hopper;
+    return olk_max_size(on_ampere, on_hopper);
 }

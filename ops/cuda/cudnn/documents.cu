@@ -1,5 +1,7 @@
+/* Turns document ids into the lengths and offsets (cu_seqlens) of cuDNN's ragged attention. This happens on
+ * the GPU, so the host never waits. */
 #include "ops/cuda/reduce.cuh"
-/* After the device language, which the simulator must define before CUDA's headers do. */
+/* This comes after the device language, which the simulator must define before CUDA's headers do. */
 #include "ops/cuda/cudnn/documents.h"
 
 constexpr int MAX_FINDERS = 1024;
@@ -22,7 +24,7 @@ olk_result olk_mark_starts(olk_device *device, const olk_attention_args *args, u
                                    starts);
 }
 
-/* The sum of the values of the block's earlier threads. */
+/* An exclusive prefix sum: returns the sum of the values of the block's earlier threads. */
 static __device__ int sum_before(int value) {
     __shared__ int of_warp[WARP];
     int lane = lane_index(), warp = (int)(threadIdx.x / WARP), so_far = value;
@@ -37,8 +39,8 @@ static __device__ int sum_before(int value) {
     return across_lanes<sum_of>(lane < warp ? of_warp[lane] : 0) + so_far - value;
 }
 
-/* One block, in which each thread has a few words of the starts. The first table starts out holding the
- * documents' first tokens. */
+/* This runs as one block, in which each thread scans a few words of the bitmap. The first table holds the
+ * documents' first tokens until the last loop scales them. */
 static __global__ void __launch_bounds__(MAX_FINDERS)
     find_documents_kernel(int tokens, olk_document_batch batch) {
     int64_t *firsts = batch.offsets[0];

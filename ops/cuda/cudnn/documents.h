@@ -10,9 +10,9 @@ extern "C" {
 
 #define OLK_OFFSET_TABLES 8
 
-/* A batch of `count` documents from the one with number `first`, counting through all rows. Those past the
- * last are empty. Each table of offsets has the number of each document's first token, and of the token after
- * the batch, times its stride. The first stride is not 0. */
+/* A batch of `count` documents from document number `first`, counted through all sequences. Documents past
+ * the last one are empty. Each table of offsets holds the index of each document's first token, and of the
+ * token after the batch, times that table's stride. The first stride is not 0. */
 typedef struct olk_document_batch {
     int64_t first, count;
     const uint32_t *starts; /* from olk_mark_starts */
@@ -20,8 +20,8 @@ typedef struct olk_document_batch {
     int64_t *offsets[OLK_OFFSET_TABLES], token_strides[OLK_OFFSET_TABLES];
 } olk_document_batch;
 
-/* Writes a bit for each token of all rows, in whole words: 1 for a document's first. Each document must be
- * one run of tokens. */
+/* Writes a bitmap with one bit for each token of the batch, which is 1 at a document's first token. Each
+ * document must be one contiguous run of tokens. */
 olk_result olk_mark_starts(olk_device *device, const olk_attention_args *args, uint32_t *starts);
 
 /* Fills the batch's lengths and offsets. */

@@ -1,3 +1,4 @@
+/* A thin layer over cuDNN's backend API, which builds descriptors and keeps the first error. See graph.h. */
 #include "ops/cuda/cudnn/graph.h"
 
 #include <dlfcn.h>
@@ -6,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* This part of cuDNN has the whole backend API. libcudnn.so.9 only forwards to it, and ends the process if it
+/* This library has the entire backend API. libcudnn.so.9 only forwards to it, and ends the process if it
  * cannot. */
 #ifndef OLK_CUDNN_LIBRARY
 #define OLK_CUDNN_LIBRARY "libcudnn_graph.so.9"
@@ -55,7 +56,8 @@ static cudnnBackendDescriptor_t create(olk_cudnn_graph *graph, cudnnBackendDescr
     cudnnBackendDescriptor_t descriptor;
     if (!CALL(graph, cudnnBackendCreateDescriptor, type, &descriptor))
         return NULL;
-    return graph->descriptors[graph->descriptor_count++] = descriptor;
+    graph->descriptors[graph->descriptor_count++] = descriptor;
+    return descriptor;
 }
 
 static cudnnBackendDescriptor_t finish(olk_cudnn_graph *graph, cudnnBackendDescriptor_t descriptor) {
@@ -109,15 +111,16 @@ static olk_cudnn_tensor add_tensor(olk_cudnn_graph *graph, int slot, olk_cudnn_f
 }
 
 olk_cudnn_tensor olk_cudnn_array(olk_cudnn_graph *graph, int slot, olk_cudnn_format format) {
-    return add_tensor(graph, slot, format, false);
+    return add_tensor(graph, slot, format, /*by_value=*/false);
 }
 
 olk_cudnn_tensor olk_cudnn_scalar(olk_cudnn_graph *graph, int slot) {
-    return add_tensor(graph, slot, olk_cudnn_dense(CUDNN_DATA_FLOAT, (int64_t[]){1, 1, 1, 1}), true);
+    return add_tensor(graph, slot, olk_cudnn_dense(CUDNN_DATA_FLOAT, (int64_t[]){1, 1, 1, 1}),
+                      /*by_value=*/true);
 }
 
 olk_cudnn_tensor olk_cudnn_virtual(olk_cudnn_graph *graph, olk_cudnn_format format) {
-    return add_tensor(graph, NO_SLOT, format, false);
+    return add_tensor(graph, NO_SLOT, format, /*by_value=*/false);
 }
 
 static olk_cudnn_tensor add_operation(olk_cudnn_graph *graph, cudnnBackendDescriptor_t operation,

@@ -1,5 +1,6 @@
-/* cuDNN's backend API: loading it, describing a graph of operations, and planning and running that. Nothing
- * here calls CUDA, so that a test can have the real library judge a graph on a host with no GPU. */
+/* cuDNN's backend API: loading the library, describing an operation graph, and building and running its
+ * execution plan. Nothing here calls CUDA, so a test can have the real library validate a graph on a host
+ * with no GPU. */
 #ifndef OLK_OPS_CUDA_CUDNN_GRAPH_H
 #define OLK_OPS_CUDA_CUDNN_GRAPH_H
 
@@ -27,7 +28,7 @@ typedef struct olk_cudnn {
     OLK_CUDNN_FUNCTIONS(OLK_CUDNN_MEMBER)
 } olk_cudnn;
 
-/* Names another file to load. */
+/* This variable names another library file to load. */
 #define OLK_CUDNN_VARIABLE "OARLOCK_CUDNN"
 
 /* Returns NULL, or the loader's reason for failing. The library is never unloaded. */
@@ -40,12 +41,12 @@ enum {
     OLK_CUDNN_MAX_ENGINES = 8
 };
 
-/* The first call that fails is noted, and later ones do nothing. */
+/* A graph records the first call that fails, and later calls do nothing. */
 typedef struct olk_cudnn_graph {
     const olk_cudnn *cudnn;
     cudnnStatus_t status;
     char failure[200];
-    /* They refer to each other, so all last as long as the plan. */
+    /* The descriptors refer to each other, so all of them live as long as the execution plan. */
     cudnnBackendDescriptor_t descriptors[OLK_CUDNN_MAX_DESCRIPTORS];
     cudnnBackendDescriptor_t operations[OLK_CUDNN_MAX_OPERATIONS];
     int descriptor_count, operation_count;
@@ -55,6 +56,7 @@ typedef struct olk_cudnn_graph {
     cudnnBackendDescriptor_t plan;
 } olk_cudnn_graph;
 
+/* A tensor's dtype, sizes and strides. */
 typedef struct olk_cudnn_format {
     cudnnDataType_t type;
     int64_t size[4], stride[4];
@@ -68,16 +70,16 @@ typedef struct olk_cudnn_tensor {
 } olk_cudnn_tensor;
 
 olk_cudnn_format olk_cudnn_dense(cudnnDataType_t type, const int64_t size[4]);
-/* The same elements, with the last two dimensions swapped. */
+/* Returns the same elements with the last two dimensions swapped. */
 olk_cudnn_format olk_cudnn_transposed(olk_cudnn_format format);
 
-/* A `slot` is an index into the addresses of a run: of device memory aligned to 16 bytes, or for a scalar,
- * of a float on the host. A virtual tensor lives inside the kernel. */
+/* A `slot` is an index into the addresses that a run is given. An array's address is device memory aligned to
+ * 16 bytes, and a scalar's is a float on the host. A virtual tensor exists only inside the fused kernel. */
 olk_cudnn_tensor olk_cudnn_array(olk_cudnn_graph *graph, int slot, olk_cudnn_format format);
 olk_cudnn_tensor olk_cudnn_scalar(olk_cudnn_graph *graph, int slot);
 olk_cudnn_tensor olk_cudnn_virtual(olk_cudnn_graph *graph, olk_cudnn_format format);
 
-/* Each of these returns its `result`. */
+/* Each of the functions below adds an operation to the graph, and returns its `result`. */
 typedef struct olk_cudnn_pointwise_args {
     cudnnPointwiseMode_t mode;
     cudnnDataType_t maths;
@@ -96,16 +98,16 @@ olk_cudnn_tensor olk_cudnn_reduce(olk_cudnn_graph *graph, cudnnReduceTensorOp_t 
                                   olk_cudnn_tensor result);
 olk_cudnn_tensor olk_cudnn_reshape(olk_cudnn_graph *graph, olk_cudnn_tensor x, olk_cudnn_tensor result);
 
-/* Ends the graph, and returns the count of the engines that cuDNN proposes, best first. They are for the GPU
- * of the `handle` or, with none, for the one that a DEVICEPROP descriptor describes. */
+/* Finalises the graph, and returns the number of engines that cuDNN's heuristics propose, best first. They
+ * are for the GPU of `handle` or, if that is NULL, for the GPU that a DEVICEPROP descriptor describes. */
 int olk_cudnn_find_engines(olk_cudnn_graph *graph, cudnnHandle_t handle, cudnnBackendDescriptor_t gpu,
                            cudnnBackendDescriptor_t engines[OLK_CUDNN_MAX_ENGINES]);
 
-/* Ends the graph, and makes a plan with the first engine that builds and needs no more workspace than that.
- * This compiles and loads kernels. */
+/* Finalises the graph, and builds an execution plan with the first engine that compiles and needs no more
+ * than `workspace_bytes`. This compiles and loads kernels. */
 bool olk_cudnn_plan(olk_cudnn_graph *graph, cudnnHandle_t handle, int64_t workspace_bytes);
 
-/* Enqueues the plan. It may be called again after it has failed. */
+/* Enqueues the execution plan. It may be called again after it has failed. */
 bool olk_cudnn_run(olk_cudnn_graph *graph, cudnnHandle_t handle, void *const addresses[], void *workspace);
 
 void olk_cudnn_graph_clear(olk_cudnn_graph *graph);
