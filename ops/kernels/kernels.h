@@ -215,7 +215,7 @@ typedef struct olk_cross_entropy_args {
     int64_t first_class;
     olk_softmax_summary *summary;         /* [rows], or NULL */
     const olk_softmax_summary *summaries; /* [parts, rows]; one with a sum of 0 has no classes */
-    int parts;                            /* 0 for whole rows */
+    int parts;                            /* the number of shards, or 0 if the rows are not sharded */
     float *log_probs;                     /* [rows], or NULL */
     const float *d_log_probs;             /* [rows], or NULL */
 } olk_cross_entropy_args;

@@ -296,6 +296,15 @@ void reopen_kernels(void) {
     check_done(&cuda, cuda.kernels->open(&cuda.device));
 }
 
+void simulate_gpu(const char *name) {
+    wait_for_cuda();
+    cuda.table->release_pinned(&cuda.device, staged);
+    close_twins(NULL);
+    setenv("OARLOCK_SIM_GPU", name, 1);
+    open_twins(NULL);
+    check_done(&cuda, cuda.table->allocate_pinned(&cuda.device, ARENA_BYTES, (void **)&staged));
+}
+
 void skip_without_cudnn(void) {
     use_path("cudnn");
     olk_result result = start_forward((problem){"any", SIZES(1, 128, 128, 1, 1), .head_dim = 32});

@@ -64,6 +64,9 @@ void wait_for_cuda(void);
 void use_path(const char *name);
 /* Forgets plans, self-tests, warnings and the paths taken. */
 void reopen_kernels(void);
+
+/* Opens the device afresh as the simulator's GPU of that name. Its properties are read when it opens. */
+void simulate_gpu(const char *name);
 /* Leaves the path forced to cuDNN. */
 void skip_without_cudnn(void);
 

@@ -30,10 +30,7 @@ static int start_afresh(void **state) {
     plant("");
     use_path("auto");
     unsetenv("OARLOCK_CUDNN");
-    unsetenv("OARLOCK_SIM_GPU");
-    cuda.device.idle = true;
-    cuda.device.deterministic = false;
-    reopen_kernels();
+    simulate_gpu("hopper");
     return 0;
 }
 
@@ -146,7 +143,7 @@ static void the_gpu_and_the_version_decide_what_cudnn_gets(void **state) {
                  {"blackwell", "", .run = 50},
                  {"blackwell", "", 50, .joined = true}};
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        setenv("OARLOCK_SIM_GPU", cases[i].gpu, 1);
+        simulate_gpu(cases[i].gpu);
         need_cudnn();
         plant(cases[i].fault);
         cuda.device.deterministic = cases[i].deterministic;
@@ -171,9 +168,9 @@ static void a_forced_cudnn_says_once_why_it_is_not_used(void **state) {
                  {"blackwell", "", packed, "packed sequences on compute capability 12"},
                  {"blackwell", "", for_cudnn, "deterministic backward pass after Hopper"},
                  {"ampere", "", wide, "head dims over 128 only on Hopper"}};
-    cuda.device.deterministic = true;
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        setenv("OARLOCK_SIM_GPU", cases[i].gpu, 1);
+        simulate_gpu(cases[i].gpu);
+        cuda.device.deterministic = true;
         skip_without_cudnn();
         plant(cases[i].fault);
         check(cases[i].p);
@@ -197,8 +194,7 @@ static void a_wrong_ragged_cudnn_stands_down(void **state) {
     static const char *const gpus[] = {"hopper", "ampere"};
     for (int i = 0; i < COUNT_OF(gpus); i++) {
         start_afresh(NULL);
-        setenv("OARLOCK_SIM_GPU", gpus[i], 1);
-        reopen_kernels();
+        simulate_gpu(gpus[i]);
         problem late = packed;
         late.between_passes = plant_in_ragged;
         check(late);
