@@ -1,8 +1,8 @@
 target_sources(
   oarlock_objects PRIVATE
   chat/chat.c chat/formats.c chat/render.c chat/template.c
-  checkpoint/box.c checkpoint/draft.c checkpoint/format.c checkpoint/manifest.c checkpoint/reader.c
-    checkpoint/removal.c
+  checkpoint/format.c checkpoint/manifest.c checkpoint/reader.c
+    checkpoint/removal.c checkpoint/slice.c checkpoint/writer.c
   content/unsupported_formats.c content/json_shape.c content/table_shape.c content/utf16.c
   dataset/checksums.c dataset/host_copies.c dataset/corpus.c dataset/dataset.c dataset/encode.c dataset/held_out.c
     dataset/record_keys.c dataset/line_ends.c dataset/packing.c dataset/permutation.c dataset/prepare.c dataset/record.c
