@@ -20,10 +20,10 @@ olk_status olk_checkpoint_path(olk_path *path, const char *folder, olk_error *er
     return OLK_OK;
 }
 
-char *olk_array_key(const char *tensor, const olk_box *piece, olk_array array) {
+char *olk_array_key(const char *tensor, const olk_tensor_slice *chunk, olk_array array) {
     char start[OLK_MAX_DIMS * 22] = "", *key;
-    for (int dim = 0, used = 0; dim < piece->shape.dims; dim++)
-        used += sprintf(start + used, "%s%" PRId64, dim ? "," : "", piece->start[dim]);
+    for (int dim = 0, used = 0; dim < chunk->shape.dims; dim++)
+        used += sprintf(start + used, "%s%" PRId64, dim ? "," : "", chunk->start[dim]);
     return asprintf(&key, "%s:%s:%s", olk_array_names[array], tensor, start) < 0 ? NULL : key;
 }
 

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <limits.h>
 
-#include "io/checkpoint/box.h"
+#include "io/checkpoint/slice.h"
 #include "io/fs/checksum.h"
 #include "runtime/fs/folder.h"
 
@@ -18,7 +18,8 @@
 /* Leaves room in a path for the names inside. */
 #define OLK_MAX_CHECKPOINT_PATH (PATH_MAX - NAME_MAX - 16)
 
-/* A piece has its values, and any of the optimizer's arrays, in this order. */
+/* A chunk has its values and then any of the optimizer's state, in this order. The state's names in the files
+ * are "means", "variances" and "velocities". */
 typedef enum olk_array {
     OLK_ARRAY_VALUES,
     OLK_ARRAY_EXP_AVG,
@@ -28,7 +29,7 @@ typedef enum olk_array {
 } olk_array;
 extern const char *const olk_array_names[OLK_ARRAYS];
 
-/* A bit for each. */
+/* A bit mask of olk_array values. */
 typedef unsigned olk_array_set;
 #define OLK_ONLY_VALUES (1u << OLK_ARRAY_VALUES)
 #define OLK_WITH_MOMENTS (OLK_ONLY_VALUES | 1u << OLK_ARRAY_EXP_AVG | 1u << OLK_ARRAY_EXP_AVG_SQ)
@@ -38,13 +39,13 @@ typedef unsigned olk_array_set;
          olk_left && (array = (unsigned)__builtin_ctz(olk_left), true); olk_left &= olk_left - 1)
 // NOLINTEND(bugprone-macro-parentheses)
 
-/* Checks a checkpoint's path, and copies it with no last slash. */
+/* Checks a checkpoint's path, and copies it without any trailing slash. */
 olk_status olk_checkpoint_path(olk_path *path, const char *folder, olk_error *error);
 
-/* An array's name in its shard, which the caller frees; NULL if memory has run out. */
-char *olk_array_key(const char *tensor, const olk_box *piece, olk_array array);
+/* Returns an array's name in its shard file, which the caller frees, or NULL if memory has run out. */
+char *olk_array_key(const char *tensor, const olk_tensor_slice *chunk, olk_array array);
 
-/* A new array, or NULL if memory has run out. */
+/* Returns a new JSON array, or NULL if memory has run out. */
 json_t *olk_json_sizes(const int64_t *sizes, int count);
 
 #endif

@@ -1,4 +1,5 @@
-/* Checking a manifest, so that nothing in it can lead a reader astray. */
+/* Parsing and checking a checkpoint's manifest, so that a damaged one cannot make a reader go out of bounds.
+ * The manifest's key for a tensor's chunks is "pieces". */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +9,8 @@
 #include "runtime/core/error.h"
 #include "runtime/tensor/shape.h"
 
-/* Leaves room to count on. */
-#define MOST_STEPS (INT64_MAX / 2)
+/* This leaves room to count further steps without overflow. */
+#define MAX_STEPS (INT64_MAX / 2)
 
 static olk_status refuse(const olk_checkpoint *checkpoint, const char *what, const char *why,
                          olk_error *error) {
@@ -26,25 +27,37 @@ static bool read_sizes(const json_t *array, int dims, int64_t *sizes) {
     return valid;
 }
 
-static bool read_piece(json_t *entry, const olk_saved_tensor *tensor, olk_saved_piece *piece) {
+static bool read_chunk(json_t *entry, const olk_saved_tensor *tensor, olk_saved_chunk *chunk) {
     json_t *start, *shape, *checksums;
     json_int_t shard;
-    olk_box *box = &piece->box;
-    box->shape.dims = tensor->shape.dims;
-    bool valid = json_unpack(entry, "{sI so so so}", "shard", &shard, "start", &start, "shape", &shape,
-                             "checksums", &checksums) == 0 &&
-                 shard >= 0 && shard <= INT_MAX && read_sizes(start, box->shape.dims, box->start) &&
-                 read_sizes(shape, box->shape.dims, box->shape.size);
-    for (int dim = 0; valid && dim < box->shape.dims; dim++)
-        valid = box->shape.size[dim] > 0 && box->shape.size[dim] <= tensor->shape.size[dim] - box->start[dim];
+    if (json_unpack(entry, "{sI so so so}", "shard", &shard, "start", &start, "shape", &shape, "checksums",
+                    &checksums) != 0)
+        return false;
+    if (shard < 0 || shard > INT_MAX)
+        return false;
+    chunk->shard = (int)shard;
+
+    olk_tensor_slice *slice = &chunk->slice;
+    int dims = tensor->shape.dims;
+    slice->shape.dims = dims;
+    if (!read_sizes(start, dims, slice->start) || !read_sizes(shape, dims, slice->shape.size))
+        return false;
+    for (int dim = 0; dim < dims; dim++)
+        if (slice->shape.size[dim] == 0 ||
+            slice->shape.size[dim] > tensor->shape.size[dim] - slice->start[dim])
+            return false;
+
     size_t listed = 0;
-    OLK_FOR_EACH_ARRAY (array, tensor->arrays)
-        valid = valid && (piece->checksums[array] = json_string_value(json_array_get(checksums, listed++)));
-    piece->shard = valid ? (int)shard : 0;
-    return valid && olk_shape_count(box->shape) <= OLK_MAX_PIECE;
+    OLK_FOR_EACH_ARRAY (array, tensor->arrays) {
+        chunk->checksums[array] = json_string_value(json_array_get(checksums, listed++));
+        if (!chunk->checksums[array])
+            return false;
+    }
+    return olk_shape_count(slice->shape) <= OLK_MAX_CHUNK_ELEMENTS;
 }
 
-/* The set that a list names in order, the values first; 0 for any other list. */
+/* Reads a list of arrays' names, which must be in the order of olk_array and start with the values. Any other
+ * list gives 0. */
 static olk_array_set read_arrays(const json_t *names) {
     olk_array_set arrays = 0;
     size_t listed = 0;
@@ -60,36 +73,41 @@ static olk_array_set read_arrays(const json_t *names) {
 
 static olk_status read_tensor(const olk_checkpoint *checkpoint, json_t *entry, olk_saved_tensor *tensor,
                               olk_error *error) {
-    json_t *shape, *pieces;
+    json_t *shape, *chunks;
     int is_parameter, has_moments;
     json_int_t updates;
     json_error_t problem;
     if (json_unpack_ex(entry, &problem, 0, "{so sb sb sI so}", "shape", &shape, "parameter", &is_parameter,
-                       "moments", &has_moments, "updates", &updates, "pieces", &pieces) != 0)
+                       "moments", &has_moments, "updates", &updates, "pieces", &chunks) != 0)
         return refuse(checkpoint, tensor->name, problem.text, error);
     const json_t *names = json_object_get(entry, "arrays");
-    olk_array_set arrays = names ? read_arrays(names) : has_moments ? OLK_WITH_MOMENTS : OLK_ONLY_VALUES;
+    olk_array_set arrays = has_moments ? OLK_WITH_MOMENTS : OLK_ONLY_VALUES;
+    if (names)
+        arrays = read_arrays(names);
     if (!arrays)
         return refuse(checkpoint, tensor->name, "its arrays are unknown, or out of order", error);
-    *tensor = (olk_saved_tensor){
-        tensor->name, {.dims = (int)json_array_size(shape)}, is_parameter, arrays, .updates = updates};
+    *tensor = (olk_saved_tensor){.name = tensor->name,
+                                 .shape = {.dims = (int)json_array_size(shape)},
+                                 .is_parameter = is_parameter,
+                                 .arrays = arrays,
+                                 .updates = updates};
     if (!read_sizes(shape, tensor->shape.dims, tensor->shape.size) ||
-        olk_safetensors_elements(tensor->shape) < 0 || updates < 0 || updates > MOST_STEPS)
+        olk_safetensors_elements(tensor->shape) < 0 || updates < 0 || updates > MAX_STEPS)
         return refuse(checkpoint, tensor->name, "its shape or its count of updates is impossible", error);
-    tensor->pieces = calloc(json_array_size(pieces) + 1, sizeof *tensor->pieces);
-    if (!tensor->pieces)
+    tensor->chunks = calloc(json_array_size(chunks) + 1, sizeof *tensor->chunks);
+    if (!tensor->chunks)
         return olk_error_no_host_memory(error);
     int64_t covered = 0;
-    for (; tensor->piece_count < (int)json_array_size(pieces); tensor->piece_count++) {
-        olk_saved_piece *piece = &tensor->pieces[tensor->piece_count];
-        if (!read_piece(json_array_get(pieces, tensor->piece_count), tensor, piece))
-            return refuse(checkpoint, tensor->name, "a piece is malformed, too large, or outside the tensor",
+    for (; tensor->chunk_count < (int)json_array_size(chunks); tensor->chunk_count++) {
+        olk_saved_chunk *chunk = &tensor->chunks[tensor->chunk_count];
+        if (!read_chunk(json_array_get(chunks, tensor->chunk_count), tensor, chunk))
+            return refuse(checkpoint, tensor->name, "a chunk is malformed, too large, or outside the tensor",
                           error);
-        covered += olk_shape_count(piece->box.shape);
+        covered += olk_shape_count(chunk->slice.shape);
     }
-    return covered == olk_shape_count(tensor->shape)
-               ? OLK_OK
-               : refuse(checkpoint, tensor->name, "its pieces do not add up to it", error);
+    if (covered != olk_shape_count(tensor->shape))
+        return refuse(checkpoint, tensor->name, "its chunks do not add up to it", error);
+    return OLK_OK;
 }
 
 static olk_status read_tensors(olk_checkpoint *checkpoint, json_t *tensors, olk_error *error) {
@@ -118,10 +136,11 @@ static bool stays_inside(const char *name) {
 static bool lists_plain_files(json_t *files) {
     const char *name;
     json_t *checksum;
-    bool plain = json_is_object(files);
-    json_object_foreach(files, name, checksum) plain =
-        plain && json_is_string(checksum) && stays_inside(name);
-    return plain;
+    json_object_foreach(files, name, checksum) {
+        if (!json_is_string(checksum) || !stays_inside(name))
+            return false;
+    }
+    return json_is_object(files);
 }
 
 olk_status olk_manifest_parse(olk_checkpoint *checkpoint, const char *text, int64_t bytes, olk_error *error) {
@@ -132,7 +151,7 @@ olk_status olk_manifest_parse(olk_checkpoint *checkpoint, const char *text, int6
     checkpoint->manifest = json_loadb(text, (size_t)bytes, JSON_REJECT_DUPLICATES, &problem);
     if (!checkpoint->manifest || json_unpack_ex(checkpoint->manifest, &problem, 0, "{ss sI}", "format",
                                                 &format, "version", &version) != 0)
-        return refuse(checkpoint, "it is no manifest", problem.text, error);
+        return refuse(checkpoint, "it is not a manifest", problem.text, error);
     if (strcmp(format, OLK_CHECKPOINT_FORMAT) != 0 || version != OLK_CHECKPOINT_VERSION)
         return olk_error_set(
             error, OLK_ERROR_UNSUPPORTED,
@@ -144,7 +163,7 @@ olk_status olk_manifest_parse(olk_checkpoint *checkpoint, const char *text, int6
         return refuse(checkpoint, "a key is missing or wrong", problem.text, error);
     checkpoint->step = step;
     checkpoint->seed = strtoull(seed, NULL, 16);
-    if (step < 0 || step > MOST_STEPS || strcmp(olk_hex_of(checkpoint->seed).text, seed) != 0 ||
+    if (step < 0 || step > MAX_STEPS || strcmp(olk_hex_of(checkpoint->seed).text, seed) != 0 ||
         !lists_plain_files(files) || !json_is_object(tensors))
         return refuse(checkpoint, "step, seed, files or tensors", "the value is impossible", error);
     return read_tensors(checkpoint, tensors, error);

@@ -12,8 +12,9 @@
 #include "runtime/core/sized.h"
 #include "runtime/tensor/shape.h"
 
-/* Any other failure to read may pass, and says nothing against the checkpoint. */
-static olk_status blame(const olk_checkpoint *checkpoint, const olk_error *cause, olk_error *error) {
+/* A missing or invalid file means that the checkpoint is damaged. Any other failure to read may be temporary,
+ * and is reported as it is. */
+static olk_status report_failure(const olk_checkpoint *checkpoint, const olk_error *cause, olk_error *error) {
     if (cause->kind == OLK_ERROR_PARSE || (cause->kind == OLK_ERROR_IO && cause->code == ENOENT))
         return olk_error_set(error, OLK_ERROR_PARSE, "the checkpoint %.300s is damaged: %.800s",
                              checkpoint->folder.text, cause->message);
@@ -29,19 +30,22 @@ static olk_status compare_checksums(const char *path, const char *saved, olk_hex
                          path);
 }
 
-/* Gives text that ends in NUL, and that the caller frees whatever the result. */
-static olk_status read_whole(const char *path, int64_t limit, char **text, int64_t *bytes, olk_error *error) {
+/* Reads a file as NUL-terminated text, which the caller frees even after a failure. */
+static olk_status read_file(const char *path, int64_t limit, char **text, int64_t *bytes, olk_error *error) {
     int descriptor;
     olk_status status = olk_file_open(path, &descriptor, bytes, error);
     if (status != OLK_OK)
         return status;
-    if (*bytes > limit)
+    if (*bytes > limit) {
         status = olk_error_set(error, OLK_ERROR_PARSE, "%s has %" PRId64 " bytes, and the limit is %" PRId64,
                                path, *bytes, limit);
-    else if (!(*text = calloc((size_t)*bytes + 1, 1)))
-        status = olk_error_no_host_memory(error);
-    else
-        status = olk_file_read(descriptor, path, 0, *text, *bytes, error);
+    } else {
+        *text = calloc((size_t)*bytes + 1, 1);
+        if (*text)
+            status = olk_file_read(descriptor, path, 0, *text, *bytes, error);
+        else
+            status = olk_error_no_host_memory(error);
+    }
     close(descriptor);
     return status;
 }
@@ -50,10 +54,10 @@ static olk_status read_manifest(olk_checkpoint *checkpoint, olk_error *error) {
     olk_path path = olk_path_in(checkpoint->folder.text, OLK_MANIFEST_FILE);
     char *text = NULL, *checksum = NULL;
     int64_t bytes = 0, digits;
-    olk_status status = read_whole(path.text, OLK_MAX_MANIFEST_BYTES, &text, &bytes, error);
+    olk_status status = read_file(path.text, OLK_MAX_MANIFEST_BYTES, &text, &bytes, error);
     if (status == OLK_OK)
-        status = read_whole(olk_path_in(checkpoint->folder.text, OLK_MANIFEST_CHECKSUM_FILE).text,
-                            sizeof(olk_hex), &checksum, &digits, error);
+        status = read_file(olk_path_in(checkpoint->folder.text, OLK_MANIFEST_CHECKSUM_FILE).text,
+                           sizeof(olk_hex), &checksum, &digits, error);
     if (status == OLK_OK && checksum)
         status = compare_checksums(path.text, checksum, olk_checksum(text, bytes), error);
     if (status == OLK_OK)
@@ -84,7 +88,7 @@ static olk_status open_folder(olk_checkpoint *checkpoint, const char *folder, ol
     if (access(olk_path_in(checkpoint->folder.text, ".").text, F_OK) != 0)
         return olk_error_from_errno(error, "open the checkpoint", folder);
     if (read_manifest(checkpoint, &cause) != OLK_OK || check_added_files(checkpoint, &cause) != OLK_OK)
-        return blame(checkpoint, &cause, error);
+        return report_failure(checkpoint, &cause, error);
     return OLK_OK;
 }
 
@@ -103,10 +107,10 @@ void olk_checkpoint_close(olk_checkpoint *checkpoint) {
         return;
     for (int i = 0; i < OLK_OPEN_SHARDS; i++)
         olk_safetensors_close(checkpoint->shards[i].file);
-    for (int i = 0; i < OLK_CACHED_PIECES; i++)
+    for (int i = 0; i < OLK_CACHED_CHUNKS; i++)
         free(checkpoint->cached[i].values);
     for (int i = 0; i < checkpoint->tensor_count; i++)
-        free(checkpoint->tensors[i].pieces);
+        free(checkpoint->tensors[i].chunks);
     free(checkpoint->tensors);
     json_decref(checkpoint->manifest);
     free(checkpoint);
@@ -115,7 +119,9 @@ void olk_checkpoint_close(olk_checkpoint *checkpoint) {
 olk_status olk_checkpoint_describe(const olk_checkpoint *checkpoint, olk_checkpoint_info *info) {
     if (!checkpoint)
         return OLK_ERROR_ARGUMENT;
-    return olk_sized_write(info, &(olk_checkpoint_info){sizeof *info, checkpoint->step, checkpoint->state});
+    return olk_sized_write(
+        info,
+        &(olk_checkpoint_info){.size = sizeof *info, .step = checkpoint->step, .state = checkpoint->state});
 }
 
 const olk_saved_tensor *olk_checkpoint_find(const olk_checkpoint *checkpoint, const char *name,
@@ -141,7 +147,7 @@ static const olk_safetensors *open_shard(olk_checkpoint *checkpoint, int number,
         olk_safetensors_close(checkpoint->shards[slot].file);
         checkpoint->shards[slot].number = number;
         checkpoint->shards[slot].file = olk_safetensors_open(path, error);
-        /* A shard that has come to look like something that is not supported is damaged too. */
+        /* Oarlock wrote the shard, so one that looks unsupported is damaged. */
         if (!checkpoint->shards[slot].file && error->kind == OLK_ERROR_UNSUPPORTED)
             error->kind = OLK_ERROR_PARSE;
     }
@@ -149,69 +155,78 @@ static const olk_safetensors *open_shard(olk_checkpoint *checkpoint, int number,
 }
 
 static olk_status read_array(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
-                             const olk_saved_piece *piece, olk_array array, float *values, olk_error *error) {
-    olk_path path = olk_path_in(checkpoint->folder.text, OLK_SHARD_FILE, piece->shard);
-    const olk_safetensors *file = open_shard(checkpoint, piece->shard, path.text, error);
+                             const olk_saved_chunk *chunk, olk_array array, float *values, olk_error *error) {
+    olk_path path = olk_path_in(checkpoint->folder.text, OLK_SHARD_FILE, chunk->shard);
+    const olk_safetensors *file = open_shard(checkpoint, chunk->shard, path.text, error);
     if (!file)
         return error->kind;
-    char *key = olk_array_key(tensor->name, &piece->box, array);
+    char *key = olk_array_key(tensor->name, &chunk->slice, array);
     if (!key)
         return olk_error_no_host_memory(error);
     int index = olk_safetensors_find(file, key);
     free(key);
     olk_safetensors_entry entry = OLK_SAFETENSORS_ENTRY_INIT;
     if (olk_safetensors_describe(file, index, &entry) != OLK_OK || !entry.readable ||
-        !olk_shape_equal(entry.shape, piece->box.shape))
-        return olk_error_set(error, OLK_ERROR_PARSE, "%s lacks a piece of %.200s", path.text, tensor->name);
+        !olk_shape_equal(entry.shape, chunk->slice.shape))
+        return olk_error_set(error, OLK_ERROR_PARSE, "%s lacks a chunk of %.200s", path.text, tensor->name);
     int64_t count = olk_shape_count(entry.shape);
     olk_status status = olk_safetensors_read(file, index, 0, count, values, error);
-    return status != OLK_OK ? status
-                            : compare_checksums(path.text, piece->checksums[array],
-                                                olk_checksum(values, count * (int64_t)sizeof *values), error);
+    if (status != OLK_OK)
+        return status;
+    return compare_checksums(path.text, chunk->checksums[array],
+                             olk_checksum(values, count * (int64_t)sizeof *values), error);
 }
 
 static const float *checked_values(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
-                                   const olk_saved_piece *piece, olk_array array, olk_error *error) {
-    for (int i = 0; i < OLK_CACHED_PIECES; i++)
-        if (checkpoint->cached[i].piece == piece && checkpoint->cached[i].array == array)
+                                   const olk_saved_chunk *chunk, olk_array array, olk_error *error) {
+    for (int i = 0; i < OLK_CACHED_CHUNKS; i++)
+        if (checkpoint->cached[i].chunk == chunk && checkpoint->cached[i].array == array)
             return checkpoint->cached[i].values;
-    int slot = checkpoint->next_cached = (checkpoint->next_cached + 1) % OLK_CACHED_PIECES;
+    int slot = (checkpoint->next_cached + 1) % OLK_CACHED_CHUNKS;
+    checkpoint->next_cached = slot;
     free(checkpoint->cached[slot].values);
-    float *values = checkpoint->cached[slot].values =
-        malloc((size_t)olk_shape_count(piece->box.shape) * sizeof *values);
-    bool read = (values ? read_array(checkpoint, tensor, piece, array, values, error)
-                        : olk_error_no_host_memory(error)) == OLK_OK;
-    checkpoint->cached[slot].piece = read ? piece : NULL;
+    float *values = malloc((size_t)olk_shape_count(chunk->slice.shape) * sizeof *values);
+    checkpoint->cached[slot].values = values;
+    checkpoint->cached[slot].chunk = NULL;
+    if (!values) {
+        olk_error_no_host_memory(error);
+        return NULL;
+    }
+    if (read_array(checkpoint, tensor, chunk, array, values, error) != OLK_OK)
+        return NULL;
+    checkpoint->cached[slot].chunk = chunk;
     checkpoint->cached[slot].array = array;
-    return read ? values : NULL;
+    return values;
 }
 
-olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
-                                   olk_array array, const olk_box *box, float *values, olk_error *error) {
+olk_status olk_checkpoint_read_slice(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
+                                     olk_array array, const olk_tensor_slice *slice, float *values,
+                                     olk_error *error) {
     olk_error cause = {.kind = OLK_OK};
-    int64_t missing = olk_shape_count(box->shape);
-    for (const olk_saved_piece *piece = tensor->pieces; piece < tensor->pieces + tensor->piece_count;
-         piece++) {
-        int64_t shared = olk_shape_count(olk_box_overlap(box, &piece->box).shape);
+    int64_t missing = olk_shape_count(slice->shape);
+    for (const olk_saved_chunk *chunk = tensor->chunks; chunk < tensor->chunks + tensor->chunk_count;
+         chunk++) {
+        int64_t shared = olk_shape_count(olk_slice_overlap(slice, &chunk->slice).shape);
         if (shared == 0)
             continue;
-        const float *saved = checked_values(checkpoint, tensor, piece, array, &cause);
+        const float *saved = checked_values(checkpoint, tensor, chunk, array, &cause);
         if (!saved)
-            return blame(checkpoint, &cause, error);
-        olk_box_copy(values, box, saved, &piece->box);
+            return report_failure(checkpoint, &cause, error);
+        olk_slice_copy(values, slice, saved, &chunk->slice);
         missing -= shared;
     }
     if (missing == 0)
         return OLK_OK;
-    olk_error_set(&cause, OLK_ERROR_PARSE, "in " OLK_MANIFEST_FILE ", pieces of %.200s overlap",
+    olk_error_set(&cause, OLK_ERROR_PARSE, "in " OLK_MANIFEST_FILE ", chunks of %.200s overlap",
                   tensor->name);
-    return blame(checkpoint, &cause, error);
+    return report_failure(checkpoint, &cause, error);
 }
 
 olk_status olk_checkpoint_read(olk_checkpoint *checkpoint, const char *name, olk_shape shape, int64_t first,
                                int64_t count, float *values, olk_error *error) {
-    olk_error own;
-    error = error ? error : &own;
+    olk_error ignored;
+    if (!error)
+        error = &ignored;
     if (!checkpoint || !name || olk_safetensors_elements(shape) < 0)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
                              "the checkpoint or the name is NULL, or the shape is impossible");
@@ -221,9 +236,11 @@ olk_status olk_checkpoint_read(olk_checkpoint *checkpoint, const char *name, olk
     olk_status status = olk_safetensors_check_range(checkpoint->folder.text, name, olk_shape_count(shape),
                                                     first, count, values, error);
     for (int64_t done = 0; done < count && status == OLK_OK;) {
-        olk_box box = olk_piece_at((olk_box){.shape = shape}, first + done, first + count);
-        status = olk_checkpoint_read_box(checkpoint, tensor, OLK_ARRAY_VALUES, &box, values + done, error);
-        done += olk_shape_count(box.shape);
+        olk_tensor_slice slice =
+            olk_slice_chunk_at((olk_tensor_slice){.shape = shape}, first + done, first + count);
+        status =
+            olk_checkpoint_read_slice(checkpoint, tensor, OLK_ARRAY_VALUES, &slice, values + done, error);
+        done += olk_shape_count(slice.shape);
     }
     return status;
 }

@@ -1,4 +1,4 @@
-/* An open checkpoint, for the library's own use. */
+/* An open checkpoint, as the library's loading code sees it. */
 #ifndef OLK_IO_CHECKPOINT_READER_H
 #define OLK_IO_CHECKPOINT_READER_H
 
@@ -6,12 +6,12 @@
 #include "oarlock/checkpoint.h"
 #include "oarlock/safetensors.h"
 
-/* Strings belong to the manifest. */
-typedef struct olk_saved_piece {
+/* The strings in these two structs belong to the manifest. */
+typedef struct olk_saved_chunk {
     int shard;
-    olk_box box;
+    olk_tensor_slice slice;
     const char *checksums[OLK_ARRAYS];
-} olk_saved_piece;
+} olk_saved_chunk;
 
 typedef struct olk_saved_tensor {
     const char *name;
@@ -19,12 +19,13 @@ typedef struct olk_saved_tensor {
     bool is_parameter;
     olk_array_set arrays;
     int64_t updates;
-    olk_saved_piece *pieces;
-    int piece_count;
+    olk_saved_chunk *chunks;
+    int chunk_count;
 } olk_saved_tensor;
 
-/* A change of layout reads a few neighbouring pieces by turns, each from another shard. */
-#define OLK_CACHED_PIECES 8
+/* Loading into another parallel layout alternates among a few neighbouring chunks, each from a different
+ * shard. */
+#define OLK_CACHED_CHUNKS 8
 #define OLK_OPEN_SHARDS 16
 
 struct olk_checkpoint {
@@ -42,22 +43,23 @@ struct olk_checkpoint {
         olk_safetensors *file;
     } shards[OLK_OPEN_SHARDS];
     struct {
-        const olk_saved_piece *piece;
+        const olk_saved_chunk *chunk;
         olk_array array;
         float *values;
-    } cached[OLK_CACHED_PIECES];
+    } cached[OLK_CACHED_CHUNKS];
     int next_cached;
 };
 
-/* Checks a manifest's text, and fills in all above `shards`. */
+/* Checks a manifest's text, and fills in the members above `shards`. */
 olk_status olk_manifest_parse(olk_checkpoint *checkpoint, const char *text, int64_t bytes, olk_error *error);
 
-/* NULL, with the error, unless there is a tensor of that name and shape. */
+/* Returns the tensor of that name and shape, or NULL with an error. */
 const olk_saved_tensor *olk_checkpoint_find(const olk_checkpoint *checkpoint, const char *name,
                                             olk_shape shape, olk_error *error);
 
-/* Fills `values` with a box of one of a tensor's arrays. */
-olk_status olk_checkpoint_read_box(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
-                                   olk_array array, const olk_box *box, float *values, olk_error *error);
+/* Fills `values` with a slice of one of a tensor's arrays. */
+olk_status olk_checkpoint_read_slice(olk_checkpoint *checkpoint, const olk_saved_tensor *tensor,
+                                     olk_array array, const olk_tensor_slice *slice, float *values,
+                                     olk_error *error);
 
 #endif

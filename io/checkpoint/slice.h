@@ -1,25 +1,27 @@
-/* Boxes of a tensor, in which checkpoints store it. */
-#ifndef OLK_IO_CHECKPOINT_BOX_H
-#define OLK_IO_CHECKPOINT_BOX_H
+/* Rectangular slices of a global tensor. A checkpoint stores each tensor as chunks, which are slices of
+ * limited size, so that any parallel layout can read the part that it needs. */
+#ifndef OLK_IO_CHECKPOINT_SLICE_H
+#define OLK_IO_CHECKPOINT_SLICE_H
 
 #include "oarlock/tensor.h"
 
-/* The format's limit on a piece's elements. A piece is read whole, to check it. */
-#define OLK_MAX_PIECE ((int64_t)1 << 20)
+/* The format limits a chunk's size, since a chunk must be read in full to verify its checksum. */
+#define OLK_MAX_CHUNK_ELEMENTS ((int64_t)1 << 20)
 
-typedef struct olk_box {
+typedef struct olk_tensor_slice {
     olk_shape shape;
     int64_t start[OLK_MAX_DIMS];
-} olk_box;
+} olk_tensor_slice;
 
-/* The largest piece made of consecutive elements of `box`, from its row-major index `first` and before `end`.
- */
-olk_box olk_piece_at(olk_box box, int64_t first, int64_t end);
+/* Returns the largest chunk made of consecutive elements of `slice`, starting at its row-major index `first`
+ * and ending no later than `end`. */
+olk_tensor_slice olk_slice_chunk_at(olk_tensor_slice slice, int64_t first, int64_t end);
 
-/* What two boxes of one tensor share: perhaps no elements. */
-olk_box olk_box_overlap(const olk_box *a, const olk_box *b);
+/* The intersection of two slices of one tensor, which may be empty. */
+olk_tensor_slice olk_slice_overlap(const olk_tensor_slice *a, const olk_tensor_slice *b);
 
-/* Copies the elements that two boxes share, each being dense in its own memory. */
-void olk_box_copy(float *to, const olk_box *to_box, const float *from, const olk_box *from_box);
+/* Copies the elements that two slices share. Each array holds its own slice, in row-major order. */
+void olk_slice_copy(float *to, const olk_tensor_slice *to_slice, const float *from,
+                    const olk_tensor_slice *from_slice);
 
 #endif

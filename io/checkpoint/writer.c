@@ -1,4 +1,4 @@
-#include "io/checkpoint/draft.h"
+#include "io/checkpoint/writer.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -19,31 +19,32 @@
 #include "runtime/fs/permissions.h"
 #include "runtime/tensor/shape.h"
 
-/* Each rank's list of pieces, which lasts until they are all in the manifest. */
+/* Each rank lists its chunks in this file, until rank 0 merges the lists into the manifest. */
 #define LIST_FILE "shard-%05d.json"
 
-olk_status olk_draft_name(olk_draft *draft, const char *target, olk_error *error) {
-    olk_status status = olk_checkpoint_path(&draft->target, target, error);
+olk_status olk_partial_name(olk_partial_checkpoint *partial, const char *target, olk_error *error) {
+    olk_status status = olk_checkpoint_path(&partial->target, target, error);
     if (status == OLK_OK)
-        snprintf(draft->folder.text, sizeof draft->folder.text, "%.*s.partial", OLK_MAX_CHECKPOINT_PATH,
-                 draft->target.text);
+        snprintf(partial->folder.text, sizeof partial->folder.text, "%.*s.partial", OLK_MAX_CHECKPOINT_PATH,
+                 partial->target.text);
     return status;
 }
 
-olk_status olk_draft_create(const olk_draft *draft, olk_progress progress, olk_error *error) {
+olk_status olk_partial_create(const olk_partial_checkpoint *partial, olk_progress progress,
+                              olk_error *error) {
     struct stat about;
-    if (lstat(draft->target.text, &about) == 0) {
+    if (lstat(partial->target.text, &about) == 0) {
         errno = EEXIST;
-        return olk_error_from_errno(error, "make a checkpoint at", draft->target.text);
+        return olk_error_from_errno(error, "make a checkpoint at", partial->target.text);
     }
-    olk_status status = olk_draft_discard(draft, progress, error);
-    if (status == OLK_OK && mkdir(draft->folder.text, 0700) != 0)
-        return olk_error_from_errno(error, "create", draft->folder.text);
+    olk_status status = olk_partial_discard(partial, progress, error);
+    if (status == OLK_OK && mkdir(partial->folder.text, 0700) != 0)
+        return olk_error_from_errno(error, "create", partial->folder.text);
     return status;
 }
 
-olk_status olk_draft_make_added(const olk_draft *draft, olk_path *added, olk_error *error) {
-    *added = olk_path_in(draft->folder.text, OLK_ADDED_FOLDER);
+olk_status olk_partial_make_added(const olk_partial_checkpoint *partial, olk_path *added, olk_error *error) {
+    *added = olk_path_in(partial->folder.text, OLK_ADDED_FOLDER);
     return mkdir(added->text, 0777) == 0 ? OLK_OK : olk_error_from_errno(error, "create", added->text);
 }
 
@@ -55,21 +56,23 @@ static olk_status write_json(const char *path, const json_t *value, olk_hex *che
     int64_t bytes = (int64_t)strlen(text);
     if (checksum)
         *checksum = olk_checksum(text, bytes);
-    olk_status status =
-        bytes > OLK_MAX_MANIFEST_BYTES
-            ? olk_error_set(error, OLK_ERROR_OVERFLOW, "%s would have %lld bytes, and the limit is %lld",
-                            path, (long long)bytes, (long long)OLK_MAX_MANIFEST_BYTES)
-            : olk_file_create(path, text, bytes, error);
+    olk_status status;
+    if (bytes > OLK_MAX_MANIFEST_BYTES)
+        status = olk_error_set(error, OLK_ERROR_OVERFLOW, "%s would have %lld bytes, and the limit is %lld",
+                               path, (long long)bytes, (long long)OLK_MAX_MANIFEST_BYTES);
+    else
+        status = olk_file_create(path, text, bytes, error);
     free(text);
     return status;
 }
 
-static olk_status declare_piece(olk_safetensors_writer *writer, const olk_shard_piece *piece,
+static olk_status declare_chunk(olk_safetensors_writer *writer, const olk_shard_chunk *chunk,
                                 olk_error *error) {
-    OLK_FOR_EACH_ARRAY (array, piece->arrays) {
-        char *key = olk_array_key(piece->tensor, &piece->box, array);
-        olk_status status = key ? olk_safetensors_writer_add(writer, key, piece->box.shape, error)
-                                : olk_error_no_host_memory(error);
+    OLK_FOR_EACH_ARRAY (array, chunk->arrays) {
+        char *key = olk_array_key(chunk->tensor, &chunk->slice, array);
+        if (!key)
+            return olk_error_no_host_memory(error);
+        olk_status status = olk_safetensors_writer_add(writer, key, chunk->slice.shape, error);
         free(key);
         if (status != OLK_OK)
             return status;
@@ -77,6 +80,7 @@ static olk_status declare_piece(olk_safetensors_writer *writer, const olk_shard_
     return OLK_OK;
 }
 
+/* The loop has no early exit, so that it vectorises. */
 static bool all_finite(const float *values, int64_t count) {
     int finite = 1;
     for (int64_t i = 0; i < count; i++)
@@ -84,57 +88,59 @@ static bool all_finite(const float *values, int64_t count) {
     return finite;
 }
 
-/* Appends the piece's entry to `list`. `written` counts the file's arrays. */
-static olk_status write_piece(olk_safetensors_writer *writer, const olk_shard *shard, int index, int *written,
-                              json_t *list, olk_error *error) {
-    const olk_shard_piece *piece = &shard->pieces[index];
-    const olk_shape *shape = &piece->box.shape;
+/* Appends the chunk's entry to `list`. `written` counts the file's arrays. */
+static olk_status write_chunk(olk_safetensors_writer *writer, const olk_checkpoint_shard *shard, int index,
+                              int *written, json_t *list, olk_error *error) {
+    const olk_shard_chunk *chunk = &shard->chunks[index];
+    const olk_shape *shape = &chunk->slice.shape;
     int64_t count = olk_shape_count(*shape);
     json_t *checksums = json_array();
-    if (json_array_append_new(list, json_pack("[s {si so so so}]", piece->tensor, "shard", shard->number,
-                                              "start", olk_json_sizes(piece->box.start, shape->dims), "shape",
-                                              olk_json_sizes(shape->size, shape->dims), "checksums",
+    if (json_array_append_new(list, json_pack("[s {si so so so}]", chunk->tensor, "shard", shard->number,
+                                              "start", olk_json_sizes(chunk->slice.start, shape->dims),
+                                              "shape", olk_json_sizes(shape->size, shape->dims), "checksums",
                                               checksums)) != 0)
         return olk_error_no_host_memory(error);
-    OLK_FOR_EACH_ARRAY (array, piece->arrays) {
+    OLK_FOR_EACH_ARRAY (array, chunk->arrays) {
         const float *values = shard->fetch(shard->context, index, array);
         if (!values)
             return olk_error_set(error, OLK_ERROR_IO, "the checkpoint was abandoned");
-        if (piece->must_be_finite && !all_finite(values, count))
+        if (chunk->must_be_finite && !all_finite(values, count))
             return olk_error_set(
                 error, OLK_ERROR_NON_FINITE, "no checkpoint was written, since %s%.200s is not finite",
-                array == OLK_ARRAY_VALUES ? "" : "the optimizer's state for ", piece->tensor);
+                array == OLK_ARRAY_VALUES ? "" : "the optimizer's state for ", chunk->tensor);
         if (json_array_append_new(
                 checksums, json_string(olk_checksum(values, count * (int64_t)sizeof *values).text)) != 0)
             return olk_error_no_host_memory(error);
-        olk_status status = olk_safetensors_writer_write(writer, (*written)++, 0, count, values, error);
+        olk_status status = olk_safetensors_writer_write(writer, *written, 0, count, values, error);
+        *written += 1;
         if (status != OLK_OK)
             return status;
     }
     return OLK_OK;
 }
 
-static olk_status write_pieces(const olk_draft *draft, const olk_shard *shard, json_t *list,
-                               olk_error *error) {
+static olk_status write_chunks(const olk_partial_checkpoint *partial, const olk_checkpoint_shard *shard,
+                               json_t *list, olk_error *error) {
     olk_safetensors_writer *writer = olk_safetensors_writer_create(
-        olk_path_in(draft->folder.text, OLK_SHARD_FILE, shard->number).text, OLK_F32, error);
+        olk_path_in(partial->folder.text, OLK_SHARD_FILE, shard->number).text, OLK_F32, error);
     olk_status status = writer ? OLK_OK : OLK_ERROR_IO;
     for (int i = 0; i < shard->count && status == OLK_OK; i++)
-        status = declare_piece(writer, &shard->pieces[i], error);
+        status = declare_chunk(writer, &shard->chunks[i], error);
     for (int i = 0, written = 0; i < shard->count && status == OLK_OK; i++)
-        status = write_piece(writer, shard, i, &written, list, error);
+        status = write_chunk(writer, shard, i, &written, list, error);
     if (status == OLK_OK)
         status = olk_safetensors_writer_finish(writer, error);
     olk_safetensors_writer_destroy(writer);
     return status;
 }
 
-olk_status olk_shard_write(const olk_draft *draft, const olk_shard *shard, olk_error *error) {
+olk_status olk_checkpoint_shard_write(const olk_partial_checkpoint *partial,
+                                      const olk_checkpoint_shard *shard, olk_error *error) {
     json_t *list = json_array();
-    olk_status status = shard->count > 0 ? write_pieces(draft, shard, list, error) : OLK_OK;
+    olk_status status = shard->count > 0 ? write_chunks(partial, shard, list, error) : OLK_OK;
     if (status == OLK_OK)
         status =
-            write_json(olk_path_in(draft->folder.text, LIST_FILE, shard->number).text, list, NULL, error);
+            write_json(olk_path_in(partial->folder.text, LIST_FILE, shard->number).text, list, NULL, error);
     json_decref(list);
     return status;
 }
@@ -142,17 +148,17 @@ olk_status olk_shard_write(const olk_draft *draft, const olk_shard *shard, olk_e
 static olk_status merge_list(const char *path, json_t *tensors, olk_error *error) {
     json_error_t problem;
     json_t *list = json_load_file(path, 0, &problem), *entry;
-    olk_status status =
-        list ? OLK_OK
-             : olk_error_set(error, OLK_ERROR_IO, "cannot read %s: %s; all ranks must see the folder", path,
+    if (!list)
+        return olk_error_set(error, OLK_ERROR_IO, "cannot read %s: %s; all ranks must see the folder", path,
                              problem.text);
+    olk_status status = OLK_OK;
     size_t index;
     json_array_foreach(list, index, entry) {
         const char *name = json_string_value(json_array_get(entry, 0));
         if (json_array_append(json_object_get(json_object_get(tensors, name), "pieces"),
                               json_array_get(entry, 1)) != 0)
             status = olk_error_set(error, OLK_ERROR_MISMATCH,
-                                   "%s has a piece of %.200s, which rank 0 is not saving", path, name);
+                                   "%s has a chunk of %.200s, which rank 0 is not saving", path, name);
     }
     json_decref(list);
     if (status == OLK_OK && unlink(path) != 0)
@@ -176,8 +182,8 @@ static olk_status list_added_files(const char *folder, const char *inner, json_t
     if (!listing)
         return olk_error_from_errno(error, "list", path.text);
     olk_status status = OLK_OK;
-    for (const struct dirent *entry; status == OLK_OK && (entry = readdir(listing));
-         olk_progress_report(progress)) {
+    for (const struct dirent *entry = readdir(listing); entry && status == OLK_OK; entry = readdir(listing)) {
+        olk_progress_report(progress);
         if (olk_is_dots(entry->d_name))
             continue;
         char name[NAME_MAX + 1];
@@ -197,28 +203,33 @@ static olk_status list_added_files(const char *folder, const char *inner, json_t
     return status;
 }
 
+static olk_status move_added_file(const char *added, const char *folder, const char *name, olk_error *error) {
+    olk_path target = olk_path_in(folder, "%s", name);
+    if (olk_path_exists(target.text))
+        errno = EEXIST;
+    else if (rename(olk_path_in(added, "%s", name).text, target.text) == 0)
+        return OLK_OK;
+    return olk_error_from_errno(error, "create", target.text);
+}
+
 static olk_status move_added_files(const char *added, const char *folder, olk_error *error) {
     struct dirent **entries;
     int count = scandir(added, &entries, NULL, NULL);
     if (count < 0)
         return olk_error_from_errno(error, "list", added);
     olk_status status = OLK_OK;
-    for (int i = 0; i < count; free(entries[i++])) {
-        const char *name = entries[i]->d_name;
-        if (status != OLK_OK || olk_is_dots(name))
-            continue;
-        olk_path place = olk_path_in(folder, "%s", name);
-        bool is_taken = olk_path_exists(place.text);
-        errno = EEXIST;
-        if (is_taken || rename(olk_path_in(added, "%s", name).text, place.text) != 0)
-            status = olk_error_from_errno(error, "create", place.text);
+    for (int i = 0; i < count; i++) {
+        if (status == OLK_OK && !olk_is_dots(entries[i]->d_name))
+            status = move_added_file(added, folder, entries[i]->d_name, error);
+        free(entries[i]);
     }
     free(entries);
     return status;
 }
 
-/* A file system with no permissions may refuse, and has none to lose. */
-static void take_permissions(const char *added, const char *folder, int shards) {
+/* Makes the checkpoint as private as the caller made the folder of added files. A failure is ignored: a file
+ * system without permissions may refuse chmod, and has no privacy to lose. */
+static void copy_permissions(const char *added, const char *folder, int shards) {
     olk_readers readers = {0};
     olk_readers_limit(&readers, added);
     for (int i = 0; i < shards; i++)
@@ -230,14 +241,16 @@ static void take_permissions(const char *added, const char *folder, int shards) 
         chmod(folder, about.st_mode & ALLPERMS);
 }
 
-olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shards, olk_progress progress,
-                             olk_error *error) {
-    const char *folder = draft->folder.text;
+olk_status olk_partial_commit(const olk_partial_checkpoint *partial, json_t *manifest, int shards,
+                              olk_progress progress, olk_error *error) {
+    const char *folder = partial->folder.text;
     olk_path added = olk_path_in(folder, OLK_ADDED_FOLDER);
     olk_status status = OLK_OK;
-    for (int i = 0; i < shards && status == OLK_OK; i++, olk_progress_report(progress))
+    for (int i = 0; i < shards && status == OLK_OK; i++) {
         status =
             merge_list(olk_path_in(folder, LIST_FILE, i).text, json_object_get(manifest, "tensors"), error);
+        olk_progress_report(progress);
+    }
     olk_hex checksum;
     if (status == OLK_OK)
         status = list_added_files(added.text, "", json_object_get(manifest, "files"), progress, error);
@@ -250,9 +263,9 @@ olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shard
         status = olk_file_create(olk_path_in(folder, OLK_MANIFEST_CHECKSUM_FILE).text, checksum.text,
                                  (int64_t)strlen(checksum.text), error);
     if (status == OLK_OK) {
-        take_permissions(added.text, folder, shards);
+        copy_permissions(added.text, folder, shards);
         rmdir(added.text);
     }
     olk_progress_report(progress);
-    return status == OLK_OK ? olk_folder_commit(folder, draft->target.text, progress, error) : status;
+    return status == OLK_OK ? olk_folder_commit(folder, partial->target.text, progress, error) : status;
 }

@@ -1,48 +1,60 @@
-/* Writing a checkpoint. It grows in a draft folder beside its place, and one rename makes it appear. */
-#ifndef OLK_IO_CHECKPOINT_DRAFT_H
-#define OLK_IO_CHECKPOINT_DRAFT_H
+/* Writing a checkpoint atomically. The ranks write into a folder TARGET.partial, and then one rank commits it
+ * by renaming it to TARGET. */
+#ifndef OLK_IO_CHECKPOINT_WRITER_H
+#define OLK_IO_CHECKPOINT_WRITER_H
 
 #include "io/checkpoint/format.h"
 
-/* In a draft, for the added files until the manifest lists them. They are thus told from anyone else's. */
+/* The caller's own files wait in this subfolder until the manifest lists them, which tells them apart from
+ * files that someone else has put there. */
 #define OLK_ADDED_FOLDER OLK_OWN_PREFIX "added"
 
-typedef struct olk_draft {
+typedef struct olk_partial_checkpoint {
     olk_path target, folder;
-} olk_draft;
+} olk_partial_checkpoint;
 
-olk_status olk_draft_name(olk_draft *draft, const char *target, olk_error *error);
+/* Only fills in the two paths. */
+olk_status olk_partial_name(olk_partial_checkpoint *partial, const char *target, olk_error *error);
 
-/* These four are for one rank. Creating replaces a draft that was left behind, but no other folder of that
- * name. Other people's files in a discarded draft are kept, in a folder TARGET.kept-N. */
-olk_status olk_draft_create(const olk_draft *draft, olk_progress progress, olk_error *error);
-olk_status olk_draft_discard(const olk_draft *draft, olk_progress progress, olk_error *error);
-/* Makes the folder for the added files. The draft is private until it is published, and then takes that
- * folder's mode. */
-olk_status olk_draft_make_added(const olk_draft *draft, olk_path *added, olk_error *error);
-/* Once all `shards` are on disk, adds their pieces and the other files to `manifest`, and publishes the
- * folder. */
-olk_status olk_draft_publish(const olk_draft *draft, json_t *manifest, int shards, olk_progress progress,
-                             olk_error *error);
+/* Only one rank calls the next four functions. */
 
-typedef struct olk_shard_piece {
+/* Creates the folder. It replaces a partial checkpoint that was left behind, but no other folder of that
+ * name. */
+olk_status olk_partial_create(const olk_partial_checkpoint *partial, olk_progress progress, olk_error *error);
+
+/* Deletes the folder. Any files in it that Oarlock did not write are kept, in TARGET.kept-N. */
+olk_status olk_partial_discard(const olk_partial_checkpoint *partial, olk_progress progress,
+                               olk_error *error);
+
+/* Creates the subfolder for added files. A partial checkpoint is private until it is committed, and then
+ * takes this subfolder's mode. */
+olk_status olk_partial_make_added(const olk_partial_checkpoint *partial, olk_path *added, olk_error *error);
+
+/* Once all `shards` are on disk, adds their chunks and the added files to `manifest`, writes that, and
+ * renames the folder. */
+olk_status olk_partial_commit(const olk_partial_checkpoint *partial, json_t *manifest, int shards,
+                              olk_progress progress, olk_error *error);
+
+typedef struct olk_shard_chunk {
     const char *tensor;
-    olk_box box;
+    olk_tensor_slice slice;
     olk_array_set arrays;
     bool must_be_finite;
-} olk_shard_piece;
+} olk_shard_chunk;
 
-/* One rank's part. */
-typedef struct olk_shard {
+/* The chunks that one rank saves. */
+typedef struct olk_checkpoint_shard {
     int number;
-    const olk_shard_piece *pieces;
+    const olk_shard_chunk *chunks;
     int count;
-    /* Gives an array's values until it is next called, in the order of the pieces; or NULL to stop. */
-    const float *(*fetch)(void *context, int piece, olk_array array);
+    /* Returns an array's values, which stay valid until the next call, or NULL to stop. It is called in the
+     * order of the chunks. */
+    const float *(*fetch)(void *context, int chunk, olk_array array);
     void *context;
-} olk_shard;
+} olk_checkpoint_shard;
 
-/* Returns once the shard, and the list of its pieces, are on disk. */
-olk_status olk_shard_write(const olk_draft *draft, const olk_shard *shard, olk_error *error);
+/* Returns once the shard, and the list of its chunks, are on disk. */
+olk_status olk_checkpoint_shard_write(const olk_partial_checkpoint *partial,
+                                      const olk_checkpoint_shard *shard, olk_error *error);
 
 #endif
