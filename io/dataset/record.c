@@ -16,7 +16,7 @@
 int32_t olk_end_of_text(const olk_dataset_options *options) {
     olk_tokenizer_info info = OLK_TOKENIZER_INFO_INIT;
     if (!options->tokenizer)
-        return options->end_of_text < 0 ? 0 : options->end_of_text;
+        return (int32_t)olk_max_i64(options->end_of_text, 0);
     olk_tokenizer_describe(options->tokenizer, &info);
     return info.end_of_text < 0 ? options->end_of_text : info.end_of_text;
 }

@@ -1,4 +1,4 @@
-/* Loading a checkpoint. Each rank reads the pieces that overlap its own shard, in whatever layout they were
+/* Loading a checkpoint. Each rank reads the chunks that overlap its own shard, in whatever layout they were
  * saved. */
 #include <stdlib.h>
 #include <string.h>
@@ -14,12 +14,12 @@
 
 static void load_array(const olk_call *outer, olk_checkpoint *checkpoint, const olk_saved_tensor *saved,
                        const olk_tensor_shard *shard, olk_array array, float *buffer) {
-    for (olk_piece_cursor piece = {0}; olk_ok(outer) && olk_next_piece(shard, &piece);) {
+    for (olk_chunk_cursor chunk = {0}; olk_ok(outer) && olk_next_chunk(shard, &chunk);) {
         olk_call call = olk_call_nested(outer);
         olk_error error;
-        if (olk_checkpoint_read_box(checkpoint, saved, array, &piece.box, buffer, &error) != OLK_OK)
+        if (olk_checkpoint_read_slice(checkpoint, saved, array, &chunk.slice, buffer, &error) != OLK_OK)
             olk_fail_with(&call, &error);
-        olk_value to = olk_piece_values(shard, &piece, array);
+        olk_value to = olk_chunk_values(shard, &chunk, array);
         olk_value from = olk_value_from_host(&call, buffer, OLK_F32, to.shape);
         olk_copy(&call, &to, &from);
         olk_call_end(&call);
@@ -29,7 +29,7 @@ static void load_array(const olk_call *outer, olk_checkpoint *checkpoint, const 
 /* A parameter that was saved frozen starts with zeros for its optimizer state. */
 static void load_shard(const olk_call *call, olk_checkpoint *checkpoint, const olk_saved_tensor *saved,
                        const olk_tensor_shard *shard) {
-    int64_t count = olk_min_i64(shard->range.count, OLK_MAX_PIECE);
+    int64_t count = olk_min_i64(shard->range.count, OLK_MAX_CHUNK_ELEMENTS);
     float *buffer = olk_host_allocate(call, (size_t)count, sizeof *buffer);
     OLK_FOR_EACH_ARRAY (array, shard->present) {
         if (saved->arrays & 1u << array)

@@ -2,11 +2,11 @@
 
 #include "ops/op.h"
 
-static olk_box slice_of(const olk_job *job, const olk_value *value) {
-    olk_box box = {.shape = value->shape};
-    for (int dim = 0; dim < box.shape.dims; dim++)
-        box.start[dim] = olk_first_index(job, &value->placements, dim);
-    return box;
+static olk_tensor_slice slice_of(const olk_job *job, const olk_value *value) {
+    olk_tensor_slice slice = {.shape = value->shape};
+    for (int dim = 0; dim < slice.shape.dims; dim++)
+        slice.start[dim] = olk_first_index(job, &value->placements, dim);
+    return slice;
 }
 
 olk_tensor_shard olk_parameter_shard(const olk_parameter *parameter, const olk_optimizer *optimizer,
@@ -31,18 +31,18 @@ olk_tensor_shard olk_value_shard(const olk_job *job, const olk_value *value) {
                               .present = OLK_ONLY_VALUES};
 }
 
-bool olk_next_piece(const olk_tensor_shard *shard, olk_piece_cursor *piece) {
-    piece->range.first += piece->range.count;
-    if (piece->range.first == shard->range.count)
+bool olk_next_chunk(const olk_tensor_shard *shard, olk_chunk_cursor *chunk) {
+    chunk->range.first += chunk->range.count;
+    if (chunk->range.first == shard->range.count)
         return false;
-    piece->box = olk_piece_at(shard->slice, shard->range.first + piece->range.first,
-                              shard->range.first + shard->range.count);
-    piece->range.count = olk_shape_count(piece->box.shape);
+    chunk->slice = olk_slice_chunk_at(shard->slice, shard->range.first + chunk->range.first,
+                                      shard->range.first + shard->range.count);
+    chunk->range.count = olk_shape_count(chunk->slice.shape);
     return true;
 }
 
-olk_value olk_piece_values(const olk_tensor_shard *shard, const olk_piece_cursor *piece, olk_array array) {
-    return olk_value_sliced(shard->arrays[array], 0, piece->range.first, piece->range.count);
+olk_value olk_chunk_values(const olk_tensor_shard *shard, const olk_chunk_cursor *chunk, olk_array array) {
+    return olk_value_sliced(shard->arrays[array], 0, chunk->range.first, chunk->range.count);
 }
 
 bool olk_check_savable(const olk_call *call, const olk_value *value, const char *name) {

@@ -7,7 +7,7 @@
 #include "scheduler/optim/optimizer.h"
 
 typedef struct olk_tensor_shard {
-    olk_box slice;
+    olk_tensor_slice slice;
     olk_range range;              /* of the slice */
     olk_value arrays[OLK_ARRAYS]; /* flat, with the range's elements */
     olk_array_set present;
@@ -20,14 +20,14 @@ olk_tensor_shard olk_parameter_shard(const olk_parameter *parameter, const olk_o
 /* All of a dense value. */
 olk_tensor_shard olk_value_shard(const olk_job *job, const olk_value *value);
 
-/* A range of a slice is stored as a few rectangular pieces. olk_next_piece moves a cursor, zeroed at first,
- * to the shard's next piece, and returns false after the last. */
-typedef struct olk_piece_cursor {
-    olk_box box;
+/* A range of a slice is stored as a few rectangular chunks. olk_next_chunk moves a cursor, zeroed at first,
+ * to the shard's next chunk, and returns false after the last. */
+typedef struct olk_chunk_cursor {
+    olk_tensor_slice slice;
     olk_range range; /* of the shard's arrays */
-} olk_piece_cursor;
-bool olk_next_piece(const olk_tensor_shard *shard, olk_piece_cursor *piece);
-olk_value olk_piece_values(const olk_tensor_shard *shard, const olk_piece_cursor *piece, olk_array array);
+} olk_chunk_cursor;
+bool olk_next_chunk(const olk_tensor_shard *shard, olk_chunk_cursor *chunk);
+olk_value olk_chunk_values(const olk_tensor_shard *shard, const olk_chunk_cursor *chunk, olk_array array);
 
 /* Fails unless a value is replicated or sharded, with a dtype that a checkpoint can hold. */
 bool olk_check_savable(const olk_call *call, const olk_value *value, const char *name);

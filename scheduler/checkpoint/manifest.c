@@ -46,20 +46,22 @@ static const char *declare(const olk_call *call, olk_manifest *manifest, const c
     return olk_ok(call) ? json_object_iter_key(json_object_iter_at(tensors, name)) : NULL;
 }
 
-static void add_pieces(const olk_call *call, olk_manifest *manifest, const char *name,
+static void add_chunks(const olk_call *call, olk_manifest *manifest, const char *name,
                        const olk_tensor_shard *shard, tensor_role role) {
-    for (olk_piece_cursor piece = {0}; olk_next_piece(shard, &piece);) {
-        if (!olk_host_grow(call, &manifest->pieces, &manifest->capacity, manifest->count,
-                           sizeof *manifest->pieces) ||
+    for (olk_chunk_cursor chunk = {0}; olk_next_chunk(shard, &chunk);) {
+        if (!olk_host_grow(call, &manifest->chunks, &manifest->capacity, manifest->count,
+                           sizeof *manifest->chunks) ||
             !olk_host_grow(call, &manifest->arrays, &manifest->array_capacity,
                            manifest->array_count + OLK_ARRAYS, sizeof *manifest->arrays))
             return;
-        manifest->pieces[manifest->count++] = (olk_shard_piece){
-            .tensor = name, .box = piece.box, .arrays = shard->present, .must_be_finite = role == PARAMETER};
+        manifest->chunks[manifest->count++] = (olk_shard_chunk){.tensor = name,
+                                                                .slice = chunk.slice,
+                                                                .arrays = shard->present,
+                                                                .must_be_finite = role == PARAMETER};
         OLK_FOR_EACH_ARRAY (array, shard->present) {
             manifest->arrays[manifest->array_count++] =
-                olk_value_retain(olk_piece_values(shard, &piece, array));
-            manifest->elements += piece.range.count;
+                olk_value_retain(olk_chunk_values(shard, &chunk, array));
+            manifest->elements += chunk.range.count;
         }
     }
 }
@@ -71,7 +73,7 @@ static void add_parameter(const olk_call *call, olk_manifest *manifest, const ol
     const char *name = declare(call, manifest, parameter->name,
                                describe(parameter->shape, PARAMETER, shard.present,
                                         optimizer ? optimizer->updates[parameter->index] : 0));
-    add_pieces(call, manifest, name, &shard, PARAMETER);
+    add_chunks(call, manifest, name, &shard, PARAMETER);
 }
 
 static bool is_first_replica(const olk_job *job, const olk_value *value) {
@@ -93,7 +95,7 @@ static void add_tensor(const olk_call *outer, olk_manifest *manifest, const olk_
     if (is_first_replica(call.job, &value)) {
         value = olk_dense(&call, value);
         olk_tensor_shard shard = olk_value_shard(call.job, &value);
-        add_pieces(&call, manifest, name, &shard, USERS_TENSOR);
+        add_chunks(&call, manifest, name, &shard, USERS_TENSOR);
     }
     olk_call_end(&call);
 }
@@ -126,6 +128,6 @@ void olk_manifest_release_arrays(olk_job *job, olk_manifest *manifest) {
 void olk_manifest_free(olk_job *job, olk_manifest *manifest) {
     olk_manifest_release_arrays(job, manifest);
     free(manifest->arrays);
-    free(manifest->pieces);
+    free(manifest->chunks);
     json_decref(manifest->json);
 }

@@ -1,5 +1,5 @@
 /* Saving a checkpoint asynchronously. Each rank copies its shard to host memory, and a thread writes that
- * into a draft folder while training goes on. Once every rank has finished, rank 0 commits the draft by
+ * into a partial checkpoint while training goes on. Once every rank has finished, rank 0 commits it by
  * renaming it.
  *
  * The writing thread touches only its copy and the files. Everything that involves other ranks happens in the
@@ -22,11 +22,11 @@ struct olk_checkpoint_writer {
     olk_job *job;
     olk_origin origin;
     olk_checkpoint_contents contents; /* after the beginning, only its add_files and context are used */
-    olk_draft draft;
+    olk_partial_checkpoint partial;
     olk_manifest manifest;
-    bool owns_draft; /* on rank 0, until it is committed */
-    bool committed;  /* on rank 0 */
-    bool defers;     /* nothing is written until the end, and the copy lasts as long as the writer */
+    bool owns_partial; /* on rank 0, until it is committed */
+    bool committed;    /* on rank 0 */
+    bool defers;       /* nothing is written until the end, and the copy lasts as long as the writer */
 
     bool copied; /* `memory` has all the arrays; else room for one */
     float *memory;
@@ -39,17 +39,17 @@ struct olk_checkpoint_writer {
     olk_error error; /* the writer's until it has `written` */
 };
 
-static const float *fetch_copied(void *context, int piece, olk_array array) {
+static const float *fetch_copied(void *context, int chunk, olk_array array) {
     (void)array;
     olk_checkpoint_writer *writer = context;
     const float *values = writer->memory + writer->fetched_elements;
-    writer->fetched_elements += olk_shape_count(writer->manifest.pieces[piece].box.shape);
+    writer->fetched_elements += olk_shape_count(writer->manifest.chunks[chunk].slice.shape);
     olk_report_progress(writer->job);
     return writer->abandoned ? NULL : values;
 }
 
-static const float *fetch_from_device(void *context, int piece, olk_array array) {
-    (void)piece;
+static const float *fetch_from_device(void *context, int chunk, olk_array array) {
+    (void)chunk;
     (void)array;
     olk_checkpoint_writer *writer = context;
     olk_call call = {.job = writer->job, .origin = writer->origin};
@@ -63,14 +63,14 @@ static const float *fetch_from_device(void *context, int piece, olk_array array)
 static void *write_part(void *context) {
     olk_checkpoint_writer *writer = context;
     const olk_checkpoint_contents *contents = &writer->contents;
-    olk_shard shard = {.number = writer->job->rank[OLK_AXIS_WORLD],
-                       .pieces = writer->manifest.pieces,
-                       .count = writer->manifest.count,
-                       .fetch = fetch_from_device,
-                       .context = writer};
+    olk_checkpoint_shard shard = {.number = writer->job->rank[OLK_AXIS_WORLD],
+                                  .chunks = writer->manifest.chunks,
+                                  .count = writer->manifest.count,
+                                  .fetch = fetch_from_device,
+                                  .context = writer};
     if (writer->copied)
         shard.fetch = fetch_copied;
-    olk_status status = olk_shard_write(&writer->draft, &shard, &writer->error);
+    olk_status status = olk_checkpoint_shard_write(&writer->partial, &shard, &writer->error);
     if (!writer->defers) {
         free(writer->memory);
         writer->memory = NULL;
@@ -78,7 +78,7 @@ static void *write_part(void *context) {
     olk_report_progress(writer->job);
     olk_path added;
     if (status == OLK_OK && shard.number == 0)
-        status = olk_draft_make_added(&writer->draft, &added, &writer->error);
+        status = olk_partial_make_added(&writer->partial, &added, &writer->error);
     if (status == OLK_OK && shard.number == 0 && contents->add_files)
         status = contents->add_files(added.text, contents->context, &writer->error);
     if (status != OLK_OK && writer->error.kind == OLK_OK)
@@ -108,7 +108,7 @@ static void copy_to_host(const olk_call *call, olk_checkpoint_writer *writer, in
     writer->memory = bytes <= limit ? allocate_copy(bytes) : NULL;
     writer->copied = writer->memory != NULL;
     if (!writer->copied) {
-        writer->memory = olk_host_allocate(call, OLK_MAX_PIECE, sizeof(float));
+        writer->memory = olk_host_allocate(call, OLK_MAX_CHUNK_ELEMENTS, sizeof(float));
         return;
     }
     float *to = writer->memory;
@@ -118,12 +118,12 @@ static void copy_to_host(const olk_call *call, olk_checkpoint_writer *writer, in
     }
 }
 
-static void create_draft(const olk_call *call, olk_checkpoint_writer *writer) {
+static void create_partial(const olk_call *call, olk_checkpoint_writer *writer) {
     olk_job *job = call->job;
     olk_error error;
     if (job->rank[OLK_AXIS_WORLD] == 0 && olk_ok(call)) {
-        writer->owns_draft = olk_draft_create(&writer->draft, olk_job_progress(job), &error) == OLK_OK;
-        if (!writer->owns_draft)
+        writer->owns_partial = olk_partial_create(&writer->partial, olk_job_progress(job), &error) == OLK_OK;
+        if (!writer->owns_partial)
             olk_fail_with(call, &error);
     }
     olk_host_barrier(call, OLK_AXIS_WORLD);
@@ -138,7 +138,7 @@ static bool on_any_rank(const olk_call *call, bool value) {
 
 static void start_writing(const olk_call *call, olk_checkpoint_writer *writer) {
     olk_fault_write(call, OLK_AT_SAVE);
-    create_draft(call, writer);
+    create_partial(call, writer);
     if (!olk_ok(call))
         return;
     if (writer->copied && !writer->defers)
@@ -156,12 +156,12 @@ static bool begin(olk_call *call, olk_checkpoint_writer *writer, const char *fol
         return false;
     if (!olk_check_model_and_optimizer(call, writer->contents.model, writer->contents.optimizer))
         return false;
-    if (olk_draft_name(&writer->draft, folder, &error) != OLK_OK)
+    if (olk_partial_name(&writer->partial, folder, &error) != OLK_OK)
         return olk_fail_with(call, &error);
     if (writer->contents.model &&
         !olk_replicas_check(call, writer->contents.model, writer->contents.optimizer))
         return false;
-    /* After this vote no rank is still writing an earlier draft. */
+    /* After this vote no rank is still writing an earlier partial checkpoint. */
     if (!olk_manifest_create(call, &writer->contents, &writer->manifest) || !olk_commit(call))
         return false;
     /* Ranks that share a host all measure its memory before any takes its part. */
@@ -187,18 +187,18 @@ static olk_result is_written(olk_job *job, void *writer) {
 }
 
 /* Committing fills the manifest in, so it gets a copy: a deferred checkpoint may need another try. */
-static void commit_draft(const olk_call *call, olk_checkpoint_writer *writer) {
+static void commit_partial(const olk_call *call, olk_checkpoint_writer *writer) {
     olk_job *job = call->job;
     json_t *json = json_deep_copy(writer->manifest.json);
     olk_status status;
     if (json)
-        status = olk_draft_publish(&writer->draft, json, job->ranks[OLK_AXIS_WORLD], olk_job_progress(job),
-                                   &writer->error);
+        status = olk_partial_commit(&writer->partial, json, job->ranks[OLK_AXIS_WORLD], olk_job_progress(job),
+                                    &writer->error);
     else
         status = olk_error_no_host_memory(&writer->error);
     json_decref(json);
     writer->committed = status == OLK_OK;
-    writer->owns_draft = !writer->committed;
+    writer->owns_partial = !writer->committed;
     if (status != OLK_OK)
         olk_fail_with(call, &writer->error);
 }
@@ -214,8 +214,8 @@ static bool finish(const olk_call *call, olk_checkpoint_writer *writer) {
         olk_fail_with(call, &writer->error);
     if (!olk_host_barrier(call, OLK_AXIS_WORLD))
         return false;
-    if (writer->owns_draft)
-        commit_draft(call, writer);
+    if (writer->owns_partial)
+        commit_partial(call, writer);
     return olk_host_barrier(call, OLK_AXIS_WORLD);
 }
 
@@ -246,7 +246,7 @@ olk_status olk_checkpoint_finish_at(OLK_SITE, olk_checkpoint_writer *writer) {
     return olk_vote_status(&call, olk_check_present(&call, writer, "the writer") && finish(&call, writer));
 }
 
-/* Only rank 0 clears the draft away: another could do so while rank 0 is committing it. */
+/* Only rank 0 clears the partial checkpoint away: another could do so while rank 0 is committing it. */
 void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer) {
     if (!writer)
         return;
@@ -258,8 +258,8 @@ void olk_checkpoint_writer_destroy(olk_checkpoint_writer *writer) {
         return;
     if (writer->has_thread)
         pthread_join(writer->thread, NULL);
-    if (writer->owns_draft && !job->error.fatal)
-        olk_draft_discard(&writer->draft, olk_job_progress(writer->job), NULL);
+    if (writer->owns_partial && !job->error.fatal)
+        olk_partial_discard(&writer->partial, olk_job_progress(writer->job), NULL);
     olk_manifest_free(writer->job, &writer->manifest);
     free(writer->memory);
     free(writer);

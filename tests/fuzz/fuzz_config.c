@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "oarlock.h"
+#include "runtime/core/arithmetic.h"
 #include "tests/fuzz/harness.h"
 
 #define SEED(literal) fuzz_seed(literal, sizeof(literal) - 1)
@@ -77,7 +78,7 @@ static int write_files(const uint8_t *data, size_t size) {
     static const char *const names[] = {"config.json", "model.safetensors.index.json",
                                         "generation_config.json"};
     int written = 0;
-    for (size_t i = 0, at = 0; i < sizeof names / sizeof *names; i++) {
+    for (size_t i = 0, at = 0; i < COUNT_OF(names); i++) {
         unlink(path_of(names[i]));
         if (at >= size)
             continue;

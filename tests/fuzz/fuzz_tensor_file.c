@@ -3,13 +3,14 @@
 #include <stdlib.h>
 
 #include "oarlock/tensor_files.h"
+#include "runtime/core/arithmetic.h"
 #include "tests/fuzz/harness.h"
 
 void fuzz_make_seeds(void) {
     static const char *const paths[] = {MADE "plain.npy", MADE "version-3.npy", MADE "types.npz",
                                         MADE "odd.npz",   MADE "zip64.npz",     MADE "types.safetensors"};
     static char bytes[1 << 14];
-    for (size_t i = 0; i < sizeof paths / sizeof *paths; i++) {
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
         FILE *file = fopen(paths[i], "rb");
         FUZZ_REQUIRE(file);
         fuzz_seed(bytes, fread(bytes, 1, sizeof bytes, file));

@@ -3,13 +3,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "tests/fuzz/harness.h"
 #include "util/values.h"
 
 void fuzz_make_seeds(void) {
     static const char *const seeds[] = {"0",    "-12",     "+7",    "9223372036854775807", "3e-4", "1.5GiB",
                                         "2 kb", ".25 TiB", "1e999", "8388607.9999999TiB",  "0x10", "nan"};
-    for (size_t i = 0; i < sizeof seeds / sizeof *seeds; i++)
+    for (size_t i = 0; i < COUNT_OF(seeds); i++)
         fuzz_seed_text(seeds[i]);
 }
 

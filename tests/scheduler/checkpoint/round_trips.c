@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "io/checkpoint/box.h"
+#include "io/checkpoint/slice.h"
 #include "runtime/tensor/shape.h"
 #include "tests/scheduler/checkpoint/learner.h"
 
@@ -86,13 +86,13 @@ static void assert_counts(const float *values, int64_t first, int64_t count) {
     assert_int_equal(right, count);
 }
 
-static void tensors_state_and_pieces(void **state) {
+static void tensors_state_and_chunks(void **state) {
     (void)state;
     olk_job *job = test_job_create(NULL);
     olk_scope_begin(job);
-    /* Each rank's shard of the wide one takes several pieces; the simulator would take long over it. */
-    const olk_shape wide =
-                        OLK_SHAPE(3, getenv("OARLOCK_SIM_ORDER") ? 101 : world_ranks * OLK_MAX_PIECE / 2 + 1),
+    /* Each rank's shard of the wide one takes several chunks; the simulator would take long over it. */
+    const olk_shape wide = OLK_SHAPE(
+                        3, getenv("OARLOCK_SIM_ORDER") ? 101 : world_ranks * OLK_MAX_CHUNK_ELEMENTS / 2 + 1),
                     scalar = {0};
     const olk_named_tensor tensors[] = {
         {"wide", olk_redistribute(counting(job, wide), OLK_AXIS_DATA, OLK_CUT(1))},
@@ -171,7 +171,7 @@ int test_round_trips(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_layout_reads_any_others),
         cmocka_unit_test(the_same_layout_gives_the_same_bits),
-        cmocka_unit_test(tensors_state_and_pieces),
+        cmocka_unit_test(tensors_state_and_chunks),
         cmocka_unit_test(small_updates_add_up_across_a_resumption),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
