@@ -113,7 +113,8 @@ olk_status olk_lm_read_at(OLK_SITE, olk_lm *lm, const olk_batch *batch, olk_lm_q
     int last_stage = olk_job_ranks(lm->job, OLK_AXIS_PIPELINE) - 1;
     if (status != OLK_OK || last_stage == 0)
         return status;
-    olk_broadcast_host_at(file, line, lm->job, values, count * (int64_t)sizeof *values, OLK_AXIS_PIPELINE,
-                          last_stage);
+    if (count > 0)
+        olk_broadcast_host_at(file, line, lm->job, values, count * (int64_t)sizeof *values, OLK_AXIS_PIPELINE,
+                              last_stage);
     return olk_barrier_at(file, line, lm->job, OLK_AXIS_WORLD);
 }

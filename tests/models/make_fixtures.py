@@ -92,7 +92,9 @@ def variant_loss(folder: Path, model: Any, changes: dict[str, Any], sequences: t
     return float(mean_loss(variant, sequences).item())
 
 
-def train(model: Any, sequences: torch.Tensor, dtype: torch.dtype) -> tuple[list[dict[str, float]], dict[str, torch.Tensor]]:
+def train(
+    model: Any, sequences: torch.Tensor, dtype: torch.dtype
+) -> tuple[list[dict[str, float]], dict[str, torch.Tensor]]:
     """Computes in `dtype` on float64 master weights. Returns each step's metrics, and the final weights."""
     masters = {name: weight.detach().double() for name, weight in model.named_parameters()}
     groups = [

@@ -202,6 +202,26 @@ static void gpt2_gives_the_same_logits_however_it_was_saved(void **state) {
     in_each_layout(check_gpt2_spellings);
 }
 
+/* Checkpoints and fingerprints depend on this order. */
+static void parameters_keep_their_names_and_order(void **state) {
+    (void)state;
+    static const char *const first_layer[] = {
+        "self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj",        "self_attn.o_proj",
+        "mlp.gate_proj",    "mlp.up_proj",      "mlp.down_proj",           "self_attn.q_norm",
+        "self_attn.k_norm", "input_layernorm",  "post_attention_layernorm"};
+    family_layout alone = {.alone = true};
+    olk_job *job = family_job(alone);
+    make_config(FOLDER, QWEN3, "'attention_bias': false");
+    family_model model = family_load(job, FOLDER, alone, NULL);
+    for (int i = 0; i < COUNT_OF(first_layer); i++) {
+        char name[64];
+        snprintf(name, sizeof name, "model.layers.0.%s.weight", first_layer[i]);
+        assert_string_equal(olk_parameter_name(olk_model_parameter(olk_lm_model(model.lm), 1 + i)), name);
+    }
+    family_unload(model);
+    test_job_destroy(job);
+}
+
 /* An argument is a pattern of the tests to run. */
 int main(int count, char **words) {
     if (olk_world_start(NULL, NULL, NULL) != OLK_OK)
@@ -210,6 +230,7 @@ int main(int count, char **words) {
         cmocka_set_test_filter(words[1]);
     const struct CMUnitTest tests[] = {
         scratch_test(each_config_gives_the_loss_and_logits_of_transformers),
+        scratch_test(parameters_keep_their_names_and_order),
         scratch_test(a_cache_works_in_bf16),
         scratch_test(qwen3_trains_as_on_one_rank_and_its_copies_keep_the_same_bits),
         scratch_test(qwen2_and_mistral_train_as_in_pytorch),

@@ -128,12 +128,16 @@ typedef struct test_head {
     const char *name;
     olk_lm_head_function *head;
     olk_lm_head_setup_function *setup;
+    bool frozen_model; /* only the head's own parameters train */
 } test_head;
 
-static const test_head heads[] = {{"weighted", weighted_head, NULL},
-                                  {"preference", preference_head, NULL},
-                                  {"distillation", distillation_head, NULL},
-                                  {"value", value_head, add_value_weight}};
+static const test_head heads[] = {
+    {.name = "weighted", .head = weighted_head},
+    {.name = "preference", .head = preference_head},
+    {.name = "distillation", .head = distillation_head},
+    {.name = "value", .head = value_head, .setup = add_value_weight},
+    {.name = "value", .head = value_head, .setup = add_value_weight, .frozen_model = true},
+};
 
 /* Compares `count` values with those from index `first` of the fixture's tensor. */
 static void assert_matches(const char *name, const float *values, int64_t first, int64_t count) {
@@ -149,9 +153,10 @@ static void assert_matches(const char *name, const float *values, int64_t first,
     free(expected);
 }
 
-static void assert_gradients_match(olk_model *model, const char *prefix) {
+/* Returns how many of the parameters from index `first` on have a gradient in the fixture. */
+static int compare_gradients(olk_model *model, int first, const char *prefix) {
     int checked = 0;
-    for (int i = 0; i < olk_model_parameter_count(model); i++) {
+    for (int i = first; i < olk_model_parameter_count(model); i++) {
         olk_parameter *parameter = olk_model_parameter(model, i);
         const char *name = path_in(prefix, olk_parameter_name(parameter));
         if (olk_safetensors_find(fixture, name) < 0)
@@ -163,7 +168,7 @@ static void assert_gradients_match(olk_model *model, const char *prefix) {
         free(values);
         checked++;
     }
-    assert_true(checked >= 3);
+    return checked;
 }
 
 static void check_head(olk_job *job, family_layout layout, const char *folder, const test_head *head) {
@@ -171,6 +176,7 @@ static void check_head(olk_job *job, family_layout layout, const char *folder, c
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
     options.head = head->head;
     options.head_setup = head->setup;
+    options.frozen = head->frozen_model;
     options.head_context = (void *)&own;
     family_model loaded = family_load(job, folder, layout, &options);
     olk_model *model = olk_lm_model(loaded.lm);
@@ -186,7 +192,10 @@ static void check_head(olk_job *job, family_layout layout, const char *folder, c
     assert_job_ok(job);
     char prefix[64];
     snprintf(prefix, sizeof prefix, "%s/%s", basename(folder), head->name);
-    assert_gradients_match(model, prefix);
+    if (head->frozen_model)
+        assert_int_equal(compare_gradients(model, olk_model_parameter_count(model) - 1, prefix), 1);
+    else
+        assert_true(compare_gradients(model, 0, prefix) >= 3);
 
     olk_step_info step = OLK_STEP_INFO_INIT;
     assert_int_equal(olk_optimizer_step(optimizer), OLK_OK);
