@@ -18,8 +18,8 @@ static const char *const prompts[PAIRS] = {"Row on? ", "The tide is ", "Two oars
 static const char *const answers[PAIRS][2] = {
     {"Aye.", "No."}, {"turning.", "a lie."}, {"a pair.", "a crowd."}};
 
-/* One sample packs the chosen text and then the rejected one, so that no rank or micro-batch splits a pair.
- */
+/* One sample packs the chosen text and then the rejected one, so that no rank or micro-batch splits
+ * a pair. */
 static int32_t tokens[PAIRS][2][LENGTH], labels[PAIRS][2][LENGTH];
 static int32_t positions[PAIRS][2][LENGTH], documents[PAIRS][2][LENGTH];
 static float reference[PAIRS][2][LENGTH];

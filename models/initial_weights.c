@@ -64,8 +64,8 @@ static olk_status fill_weights(const olk_origin *origin, olk_lm *lm) {
     return load_tensors(origin, lm);
 }
 
-/* The digests show whether the weights fit the dtype, and whether a file changed while it was being loaded.
- */
+/* The digests show whether the weights fit the dtype, and whether a file changed while it was
+ * being loaded. */
 static olk_status load_checked_weights(const olk_origin *origin, olk_lm *lm, const olk_lm_digest *digests) {
     olk_error error;
     if (olk_lm_digests_check_range(lm->source, digests, lm->options.dtype, &error) != OLK_OK)

@@ -1,5 +1,5 @@
-/* Turns a source into a model: the family's tables become parameters, and its forward passes become blocks.
- */
+/* Turns a source into a model: the family's tables become parameters, and its forward passes
+ * become blocks. */
 #include "models/language_model.h"
 
 #include <stdlib.h>
@@ -42,8 +42,8 @@ static void add_parameters(const olk_origin *origin, olk_lm *lm, const olk_lm_te
                                                  olk_lm_parameter_shape(tensor), &options);
 }
 
-/* The end of the run of column-parallel modules that starts at `first`. Any other module is a run by itself.
- */
+/* The end of the run of column-parallel modules that starts at `first`. Any other module is a run
+ * by itself. */
 static int end_of_joined(const olk_lm_table *table, int first) {
     int end = first + 1;
     if (olk_lm_is_column_parallel(&table->modules[first]))
@@ -112,8 +112,8 @@ static void describe_model(const olk_origin *origin, olk_lm *lm) {
         head->parameters[0] = embedding->parameters[0];
 
     add_block(origin, lm, olk_lm_embedding_block, embedding);
-    /* A lookup multiplies nothing, so the embedding should not count when the pipeline stages are balanced.
-     */
+    /* A lookup multiplies nothing, so the embedding should not count when the pipeline stages
+     * are balanced. */
     olk_model_set_block_cost_at(OLK_SITE_OF(origin), lm->model, 0);
     for (int i = 0; i < layer_count; i++)
         add_block(origin, lm, olk_lm_layer_block, &layers[i]);

@@ -1,5 +1,5 @@
-/* olk_lm_read: a forward-only run whose head gives log-probabilities, hidden states or logits for the host.
- */
+/* olk_lm_read: a forward-only run whose head gives log-probabilities, hidden states or logits for
+ * the host. */
 #include <inttypes.h>
 
 #include "models/language_model.h"

@@ -1,5 +1,5 @@
-/* Writes an export in a staging folder, checks that it would destroy nothing, and then moves it into place.
- */
+/* Writes an export in a staging folder, checks that it would destroy nothing, and then moves it
+ * into place. */
 #include "models/export/staging.h"
 
 #include <errno.h>
@@ -52,8 +52,8 @@ static bool is_sources_folder(const olk_staging *staging) {
     return staging->source && olk_paths_are_same_file(staging->target.text, staging->source->folder);
 }
 
-/* Judges the target's files afresh, and refuses any that would be lost. With no `source` it reads no weights.
- */
+/* Judges the target's files afresh, and refuses any that would be lost. With no `source` it reads
+ * no weights. */
 static olk_status check_target(olk_staging *staging, const olk_lm_source *source, olk_error *error) {
     olk_model_files earlier = staging->found;
     olk_status status = olk_model_files_judge(&staging->found, staging->target.text, source, &earlier, error);
@@ -192,8 +192,8 @@ static const char *where_to_keep(const olk_staging *staging) {
     return staging->is_link ? "" : staging->kept_name;
 }
 
-/* The link lets the old model be found where the caller asked for it. Nothing is lost if it cannot be made.
- */
+/* The link lets the old model be found where the caller asked for it. Nothing is lost if it cannot
+ * be made. */
 static void link_to_kept(const olk_staging *staging, const char *kept) {
     olk_path link = olk_path_in(olk_path_parent(staging->given).text, "%s", staging->kept_name);
     mkdir(olk_path_parent(link.text).text, 0777);

@@ -8,7 +8,7 @@ typedef struct olk_staging {
     const char *given;           /* the folder, as the caller named it */
     const olk_lm_source *source; /* of the new model */
     const char *kept_name;       /* as for olk_lm_save_keeping, or NULL */
-    bool keeps_weights;          /* with no kept_name: whole weights go to previous-N; set until the commit */
+    bool keeps_weights; /* with no kept_name: intact weights go to previous-N; set until the commit */
 
     /* The caller sets the members above, and zeroes those below. */
     olk_path target; /* where its links lead */

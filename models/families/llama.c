@@ -1,5 +1,5 @@
-/* Llama (Touvron et al., 2023): pre-norm layers with RMSNorm, RoPE, grouped-query attention and a SwiGLU MLP.
- */
+/* Llama (Touvron et al., 2023): pre-norm layers with RMSNorm, RoPE, grouped-query attention and a
+ * SwiGLU MLP. */
 #include "models/families/llama.h"
 
 #include "models/layers/projection.h"
@@ -159,12 +159,8 @@ const olk_lm_family olk_llama_family = {
     .model_type = "llama",
     .architecture = "LlamaForCausalLM",
     .base_architecture = "LlamaModel",
-    .naming = &olk_llama_naming,
     .read_config = read_config,
-    .declare_embedding = olk_llama_declare_embedding,
     .declare_layer = olk_llama_declare_layer,
-    .declare_final_norm = olk_llama_declare_final_norm,
-    .embed = olk_llama_embed,
     .layer = olk_llama_layer,
-    .final_norm = olk_llama_final_norm,
+    OLK_LLAMA_OUTER_PARTS,
 };

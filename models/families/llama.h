@@ -31,6 +31,12 @@ olk_tensor *olk_llama_embed(const olk_lm_call *call);
 void olk_llama_layer(const olk_lm_call *call, olk_lm_residual *residual);
 olk_tensor *olk_llama_final_norm(const olk_lm_call *call, olk_lm_residual *residual);
 
+/* The members of an olk_lm_family that has Llama's tensor names, embedding and final norm, whatever its layer
+ * is. */
+#define OLK_LLAMA_OUTER_PARTS                                                                                \
+    .naming = &olk_llama_naming, .declare_embedding = olk_llama_declare_embedding, .embed = olk_llama_embed, \
+    .declare_final_norm = olk_llama_declare_final_norm, .final_norm = olk_llama_final_norm
+
 /* The start of the attention branch, and the whole MLP branch. */
 olk_lm_qkv olk_llama_project_qkv(const olk_lm_call *call, olk_tensor *input);
 olk_tensor *olk_llama_mlp(const olk_lm_call *call, olk_tensor *input);

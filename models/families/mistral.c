@@ -13,14 +13,10 @@ const olk_lm_family olk_mistral_family = {
     .model_type = "mistral",
     .architecture = "MistralForCausalLM",
     .base_architecture = "MistralModel",
-    .naming = &olk_llama_naming,
     .read_config = read_config,
-    .declare_embedding = olk_llama_declare_embedding,
     .declare_layer = olk_llama_declare_layer,
-    .declare_final_norm = olk_llama_declare_final_norm,
-    .embed = olk_llama_embed,
     .layer = olk_llama_layer,
-    .final_norm = olk_llama_final_norm,
+    OLK_LLAMA_OUTER_PARTS,
 };
 
 /* transformers reads a Mistral that has layer_types as a Ministral, which differs in nothing else. */
@@ -28,12 +24,8 @@ const olk_lm_family olk_ministral_family = {
     .model_type = "ministral",
     .architecture = "MinistralForCausalLM",
     .base_architecture = "MinistralModel",
-    .naming = &olk_llama_naming,
     .read_config = read_config,
-    .declare_embedding = olk_llama_declare_embedding,
     .declare_layer = olk_llama_declare_layer,
-    .declare_final_norm = olk_llama_declare_final_norm,
-    .embed = olk_llama_embed,
     .layer = olk_llama_layer,
-    .final_norm = olk_llama_final_norm,
+    OLK_LLAMA_OUTER_PARTS,
 };

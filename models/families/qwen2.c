@@ -15,12 +15,8 @@ const olk_lm_family olk_qwen2_family = {
     .model_type = "qwen2",
     .architecture = "Qwen2ForCausalLM",
     .base_architecture = "Qwen2Model",
-    .naming = &olk_llama_naming,
     .read_config = read_config,
-    .declare_embedding = olk_llama_declare_embedding,
     .declare_layer = olk_llama_declare_layer,
-    .declare_final_norm = olk_llama_declare_final_norm,
-    .embed = olk_llama_embed,
     .layer = olk_llama_layer,
-    .final_norm = olk_llama_final_norm,
+    OLK_LLAMA_OUTER_PARTS,
 };

@@ -48,12 +48,8 @@ const olk_lm_family olk_qwen3_family = {
     .model_type = "qwen3",
     .architecture = "Qwen3ForCausalLM",
     .base_architecture = "Qwen3Model",
-    .naming = &olk_llama_naming,
     .read_config = read_config,
-    .declare_embedding = olk_llama_declare_embedding,
     .declare_layer = declare_layer,
-    .declare_final_norm = olk_llama_declare_final_norm,
-    .embed = olk_llama_embed,
     .layer = layer,
-    .final_norm = olk_llama_final_norm,
+    OLK_LLAMA_OUTER_PARTS,
 };

@@ -1,6 +1,6 @@
 /* Generating. New tokens go through the model's own blocks in a forward-only run, as a batch of one sequence
- * with a KV cache, and a head asks for the last token's logits. That is why generation works in every layout.
- */
+ * with a KV cache, and a head asks for the last token's logits. That is why generation works in
+ * every layout. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

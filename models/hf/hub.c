@@ -30,8 +30,7 @@ static const char *main_snapshot(const char *cache, struct dirent *const *entrie
 }
 
 /* If there are several snapshots, none is chosen. Even refs/main can change with a download, perhaps between
- * a run and its resumption.
- */
+ * a run and its resumption. */
 static olk_status choose_snapshot(const char *cache, const char *snapshots, struct dirent *const *entries,
                                   int count, char *folder, olk_error *error) {
     if (count == 1)

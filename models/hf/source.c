@@ -72,8 +72,8 @@ static void vet(olk_lm_source *source, olk_error *error) {
         *error = objection;
 }
 
-/* An export that was killed is finished or undone first, since it may have left the folder without its files.
- */
+/* An export that was killed is finished or undone first, since it may have left the folder without
+ * its files. */
 static olk_status locate_folder(const char *given, char *folder, olk_error *error) {
     if (olk_swap_recover(given, error) != OLK_OK)
         return error->kind;

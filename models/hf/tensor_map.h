@@ -20,8 +20,8 @@ typedef struct olk_lm_tensor {
     bool transposed;       /* stored as [columns, parts * rows] */
 } olk_lm_tensor;
 
-/* The first tensor is the token embedding. The output layer is the last, and is absent if the two are tied.
- */
+/* The first tensor is the token embedding. The output layer is the last, and is absent if the two
+ * are tied. */
 typedef struct olk_lm_tensor_map {
     olk_lm_tensor *tensors;
     int count;

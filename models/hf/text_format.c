@@ -19,8 +19,8 @@ static void add_end(olk_lm_end_tokens *ends, int32_t id, const olk_lm_source *so
         ends->ids[ends->count++] = id;
 }
 
-/* A config that lacks the taught token may be for another tokenizer, and name an ordinary one, such as "#".
- */
+/* A config that lacks the taught token may be for another tokenizer, and name an ordinary one, such
+ * as "#". */
 static olk_status choose_ends(const olk_lm_source *source, const olk_lm_text_format *format,
                               olk_lm_end_tokens *ends, olk_error *error) {
     olk_lm_end_tokens old = {0};

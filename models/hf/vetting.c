@@ -95,8 +95,8 @@ static bool was_being_fetched(const char *folder, const char *name) {
            has_file(folder, "", name, ".crdownload");
 }
 
-/* A file that is being downloaded is named by its hash, so this can tell only that some file is unfinished.
- */
+/* A file that is being downloaded is named by its hash, so this can tell only that some file
+ * is unfinished. */
 static bool has_unfinished_blob(const char *folder) {
     static const char *const places[] = {".cache/huggingface/download", "../../blobs"};
     char path[PATH_MAX], name[NAME_MAX + 1];

@@ -7,8 +7,8 @@
 #include "models/hf/tensor_map.h"
 #include "oarlock/safetensors.h"
 
-/* What a file's metadata says of its content. Its device is left out, since hosts number those differently.
- */
+/* What a file's metadata says of its content. Its device is left out, since hosts number
+ * those differently. */
 typedef struct olk_file_stamp {
     int64_t inode, size, modified[2], changed[2];
 } olk_file_stamp;

@@ -28,8 +28,8 @@ typedef struct olk_lm_call {
     double dropout;
 } olk_lm_call;
 
-/* A module's parameters. A name that the block lacks is the job's error, and gives parameters that are NULL.
- */
+/* A module's parameters. A name that the block lacks is the job's error, and gives parameters that
+ * are NULL. */
 const olk_lm_parameters *olk_lm_module_parameters(const olk_lm_call *call, const char *module);
 
 /* A norm's or an embedding's tensors. The bias is NULL if there is none. Projections use projection.h

@@ -9,8 +9,8 @@ enum {
 };
 
 static olk_tensor *extend(olk_tensor **cached, olk_tensor *fresh, int64_t sliding_window) {
-    /* The first tokens are copied too. They are a view of the joined QKV array, and would keep it all alive.
-     */
+    /* The first tokens are copied too. They are a view of the joined QKV array, and would keep it
+     * all alive. */
     olk_tensor *earlier = *cached ? *cached : olk_slice(fresh, TOKEN_DIM, 0, 0);
     olk_tensor *all = olk_append(earlier, fresh, TOKEN_DIM);
     int64_t length = olk_tensor_shape(all).size[TOKEN_DIM];

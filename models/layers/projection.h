@@ -13,8 +13,8 @@ void olk_lm_project_joined(const olk_lm_call *call, const char *const *modules, 
                            olk_tensor **outputs);
 #define OLK_LM_MODULES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* What a projection gives. The last two are fused with the matmul, so that its outputs are never all stored.
- */
+/* What a projection gives. The last two are fused with the matmul, so that its outputs are never
+ * all stored. */
 typedef enum olk_lm_projection_result {
     OLK_LM_PROJECT_OUTPUTS,
     OLK_LM_PROJECT_CROSS_ENTROPY,

@@ -72,9 +72,8 @@ static json_t *make_scaling(const olk_rope_settings *settings) {
                      "original_max_position_embeddings", (json_int_t)settings->original_context);
 }
 
-/* transformers 4 ignores rope_parameters, and would quietly use its own theta. Version 5 reads these two as
- * well.
- */
+/* transformers 4 ignores rope_parameters, and would quietly use its own theta. Both versions read the two
+ * keys that this writes. */
 bool olk_rope_settings_write(const olk_rope_settings *settings, json_t *config) {
     return json_object_set_new(config, "rope_theta", json_real(settings->theta)) == 0 &&
            json_object_set_new(config, "rope_scaling", make_scaling(settings)) == 0;

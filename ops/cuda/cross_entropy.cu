@@ -58,25 +58,26 @@ static __device__ void each_vector(logits_span span, Visit visit) {
 template <class Vec>
 struct logits_row {
     logits_span held;    /* in shared memory, where going forwards a thread meets only what it copied */
-    logits_span vectors; /* the other whole vectors */
+    logits_span vectors; /* the rest of the vectorised loads */
     logits_span singles;
 
     /* Starts the copies to shared memory. */
     __device__ logits_row(const olk_cross_entropy_args &args, int64_t index) {
         using Element = typename Vec::element;
         const Element *row = static_cast<const Element *>(args.logits) + index * args.stride;
-        int64_t whole = args.classes / Vec::size * Vec::size;
+        int64_t vectorised_end = args.classes / Vec::size * Vec::size;
         held = {};
         if constexpr (Vec::size > 1) {
             Element *copy = dynamic_shared<Element>();
-            int step = (int)blockDim.x * Vec::size, end = (int)olk_clamp(whole, 0, HELD_VECTORS * step);
+            int step = (int)blockDim.x * Vec::size,
+                end = (int)olk_clamp(vectorised_end, 0, HELD_VECTORS * step);
             NO_UNROLL
             for (int i = (int)threadIdx.x * Vec::size; i < end; i += step)
                 start_copy<VECTOR_BYTES>(copy + i, row + i, true);
             held = {copy, 0, end};
         }
-        vectors = {row, held.end, whole};
-        singles = {row, whole, args.classes};
+        vectors = {row, held.end, vectorised_end};
+        singles = {row, vectorised_end, args.classes};
     }
 };
 
@@ -169,13 +170,13 @@ static __device__ void clear_gradient(const olk_cross_entropy_args &args, int64_
 template <class Vec>
 static __global__ void __launch_bounds__(MAX_ROW_THREADS, 1)
     cross_entropy_kernel(olk_cross_entropy_args args, float *row_losses) {
-    int64_t whole = args.classes / Vec::size * Vec::size;
+    int64_t vectorised_end = args.classes / Vec::size * Vec::size;
     for (int64_t row = blockIdx.x; row < args.rows; row += gridDim.x) {
         if (args.targets[row] >= 0) {
             score_row<Vec>(args, row, row_losses);
         } else if (args.d_logits) {
-            clear_gradient<Vec>(args, row, 0, whole);
-            clear_gradient<typename Vec::single>(args, row, whole, args.classes);
+            clear_gradient<Vec>(args, row, 0, vectorised_end);
+            clear_gradient<typename Vec::single>(args, row, vectorised_end, args.classes);
         }
     }
 }

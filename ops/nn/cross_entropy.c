@@ -5,8 +5,8 @@
  * anyway and finds the loss as it does, which saves one matmul with the output layer.
  *
  * Ranks that shard the classes exchange two numbers for each row, as in Megatron's vocabulary-parallel loss.
- * Each then has the result for the rows whose target is among its own classes, which makes it a partial sum.
- */
+ * Each then has the result for the rows whose target is among its own classes, which makes it a
+ * partial sum. */
 #include "ops/autograd/backward.h"
 #include "ops/nn/matmul.h"
 #include "ops/op.h"
@@ -78,8 +78,8 @@ static void all_gather_summaries(olk_call *call, const olk_node *node, olk_axis 
     args->parts = call->job->ranks[axis];
 }
 
-/* Runs the kernel on the logits of the rows from `first`. `d_logits` may be NULL, or the logits themselves.
- */
+/* Runs the kernel on the logits of the rows from `first`. `d_logits` may be NULL, or the
+ * logits themselves. */
 static void score(const olk_call *call, const olk_node *node, olk_matrix logits, int64_t first,
                   void *d_logits, scoring wanted) {
     if (logits.rows == 0)

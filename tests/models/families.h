@@ -42,8 +42,8 @@ family_model family_load(olk_job *job, const char *folder, family_layout layout,
                          const olk_lm_options *options);
 void family_unload(family_model model);
 
-/* Compares the logits after FAMILY_PROMPT tokens with those that transformers gives for a fixture's variant.
- */
+/* Compares the logits after FAMILY_PROMPT tokens with those that transformers gives for a
+ * fixture's variant. */
 void assert_logits_of_variant(olk_lm_sequence *sequence, const char *fixture, size_t variant,
                               double tolerance);
 

@@ -1,5 +1,5 @@
-/* Saving a model, on several ranks. Each has a scratch folder of its own, and only rank 0's gets the export.
- */
+/* Saving a model, on several ranks. Each has a scratch folder of its own, and only rank 0's gets
+ * the export. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

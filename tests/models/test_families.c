@@ -80,8 +80,7 @@ static void each_config_gives_the_loss_and_logits_of_transformers(void **state) 
 }
 
 /* bf16 keeps 8 bits, and a logit has been rounded a few dozen times. A wrong sliding window moves some by
- * over 0.5.
- */
+ * over 0.5. */
 static void check_bf16(olk_job *job, family_layout layout) {
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
     options.dtype = OLK_BF16;

@@ -1,5 +1,5 @@
-/* Folders as the hub has them: the families' configs, stored types, the cache, and the files beside a model.
- */
+/* Folders as the hub has them: the families' configs, stored types, the cache, and the files beside
+ * a model. */
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>

@@ -99,8 +99,8 @@ static void packed_documents_are_as_if_alone(void **state) {
         assert_near(mean_loss(all_fixtures[i], batch), number_at(expected, "packed_loss"), loss_tolerance);
         json_decref(expected);
     }
-    /* RoPE sees only distances, so the above would pass without positions. Doubled ones undo a factor of 2.
-     */
+    /* RoPE sees only distances, so the above would pass without positions. Doubled ones undo a factor
+     * of 2. */
     batch = first_sequences(1, FIXTURE_SEQ_LEN);
     double plain = mean_loss(LLAMA_TIED, batch);
     static const int32_t doubled[FIXTURE_SEQ_LEN] = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24};

@@ -19,8 +19,8 @@ enum {
 static const char *dtype, *micro_batch;
 static char **launcher;
 
-/* The worst relative error of any step; for weights, the distance from PyTorch's over the distance trained.
- */
+/* The worst relative error of any step; for weights, the distance from PyTorch's over the
+ * distance trained. */
 typedef struct errors {
     double loss, grad_norm, weights;
 } errors;
@@ -83,8 +83,8 @@ static void compare_steps(const char *fixture, errors *found) {
     json_decref(expected);
 }
 
-/* Softmax ignores GPT-2's key bias, so its gradient is only rounding, which Adam magnifies: it is left out.
- */
+/* Softmax ignores GPT-2's key bias, so its gradient is only rounding, which Adam magnifies: it is
+ * left out. */
 static double distance_from_trained(const char *fixture, const char *folder) {
     olk_safetensors *trained = open_tensors(fixture, "trained.safetensors");
     olk_safetensors *other = open_tensors(folder, "model.safetensors");

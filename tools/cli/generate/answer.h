@@ -9,8 +9,8 @@
 typedef struct answer {
     const generate_request *request;
     olk_ids ids;
-    /* It leads to standard output or, with --json, to `text`. Its file is NULL on a rank that does not print.
-     */
+    /* It leads to standard output or, with --json, to `text`. Its file is NULL on a rank that does
+     * not print. */
     text_stream stream;
     char *text;
     size_t text_size;
