@@ -26,14 +26,3 @@ char *olk_array_key(const char *tensor, const olk_tensor_slice *chunk, olk_array
         used += sprintf(start + used, "%s%" PRId64, dim ? "," : "", chunk->start[dim]);
     return asprintf(&key, "%s:%s:%s", olk_array_names[array], tensor, start) < 0 ? NULL : key;
 }
-
-json_t *olk_json_sizes(const int64_t *sizes, int count) {
-    json_t *array = json_array();
-    for (int i = 0; i < count; i++) {
-        if (json_array_append_new(array, json_integer(sizes[i])) != 0) {
-            json_decref(array);
-            return NULL;
-        }
-    }
-    return array;
-}

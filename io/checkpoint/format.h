@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "io/checkpoint/slice.h"
+#include "io/formats/safetensors_format.h"
 #include "io/fs/checksum.h"
 #include "runtime/fs/folder.h"
 
@@ -44,8 +45,5 @@ olk_status olk_checkpoint_path(olk_path *path, const char *folder, olk_error *er
 
 /* Returns an array's name in its shard file, which the caller frees, or NULL if memory has run out. */
 char *olk_array_key(const char *tensor, const olk_tensor_slice *chunk, olk_array array);
-
-/* Returns a new JSON array, or NULL if memory has run out. */
-json_t *olk_json_sizes(const int64_t *sizes, int count);
 
 #endif

@@ -54,6 +54,17 @@ int64_t olk_safetensors_elements(olk_shape shape) {
     return elements <= INT64_MAX / 64 ? elements : -1;
 }
 
+json_t *olk_json_sizes(const int64_t *sizes, int count) {
+    json_t *array = json_array();
+    for (int i = 0; i < count; i++) {
+        if (json_array_append_new(array, json_integer(sizes[i])) != 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
 olk_status olk_safetensors_check_range(const char *path, const char *name, int64_t elements, int64_t first,
                                        int64_t count, const float *values, olk_error *error) {
     if (first < 0 || count < 0 || count > elements - first)

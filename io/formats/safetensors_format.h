@@ -2,6 +2,8 @@
 #ifndef OLK_IO_FORMATS_SAFETENSORS_FORMAT_H
 #define OLK_IO_FORMATS_SAFETENSORS_FORMAT_H
 
+#include <jansson.h>
+
 #include "oarlock/safetensors.h"
 #include "runtime/tensor/elements.h"
 
@@ -28,6 +30,9 @@ const olk_safetensors_type *olk_safetensors_type_of(olk_dtype dtype);
 
 /* The number of elements; -1 for a bad shape, or one whose size in bits might not fit in 63. */
 int64_t olk_safetensors_elements(olk_shape shape);
+
+/* Returns a new JSON array of a shape's sizes or a slice's offsets, or NULL if memory has run out. */
+json_t *olk_json_sizes(const int64_t *sizes, int count);
 
 /* Checks that `values` is there, and that its `count` elements from `first` lie within the tensor. */
 olk_status olk_safetensors_check_range(const char *path, const char *name, int64_t elements, int64_t first,

@@ -102,13 +102,7 @@ static bool reserve_tensor(olk_safetensors_writer *writer) {
 
 static json_t *make_entry(const olk_safetensors_writer *writer, olk_dtype dtype, olk_shape shape,
                           int64_t end) {
-    json_t *sizes = json_array();
-    for (int i = 0; i < shape.dims; i++) {
-        if (json_array_append_new(sizes, json_integer(shape.size[i])) != 0) {
-            json_decref(sizes);
-            return NULL;
-        }
-    }
+    json_t *sizes = olk_json_sizes(shape.size, shape.dims);
     return json_pack("{s:s, s:o, s:[II]}", "dtype", olk_safetensors_type_of(dtype)->name, "shape", sizes,
                      "data_offsets", (json_int_t)writer->data_bytes, (json_int_t)end);
 }

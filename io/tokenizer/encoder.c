@@ -144,7 +144,7 @@ olk_status olk_encode_part(olk_encoder *encoder, const char *text, int64_t size,
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "encoding needs a text, and got NULL");
     if (begin < 0 || begin > end || end > size)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "bytes %" PRId64 " to %" PRId64 " are no part of a text of %" PRId64, begin, end,
+                             "bytes %" PRId64 " to %" PRId64 " are not within a text of %" PRId64, begin, end,
                              size);
     if (size > OLK_MAX_BYTES)
         return olk_error_set(error, OLK_ERROR_OVERFLOW,

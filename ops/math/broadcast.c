@@ -11,7 +11,7 @@ static int64_t size_from_last(const olk_shape *shape, int back) {
 }
 
 bool olk_broadcast_shapes(olk_shape *shape, const olk_shape *other) {
-    int dims = shape->dims > other->dims ? shape->dims : other->dims;
+    int dims = (int)olk_max_i64(shape->dims, other->dims);
     bool fit = true;
     for (int back = 1; back <= dims; back++) {
         int64_t own = size_from_last(shape, back), others = size_from_last(other, back);

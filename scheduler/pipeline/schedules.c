@@ -34,7 +34,7 @@ static void add_forward_passes(const olk_call *call, olk_pipeline_schedule *sche
 
 void olk_schedule_1f1b(const olk_call *call, olk_pipeline_schedule *schedule) {
     int64_t total = schedule->micro_batches, later_stages = schedule->stages - 1 - schedule->stage;
-    int64_t warmup = later_stages < total ? later_stages : total;
+    int64_t warmup = olk_min_i64(later_stages, total);
     bool has_steady_state = warmup < total;
     schedule->max_in_flight = (int)(has_steady_state ? warmup + 1 : warmup);
     add_forward_passes(call, schedule, warmup);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/tensor/scalar.h"
+#include "tests/sim/limits.h"
 
 namespace sim {
 namespace {
@@ -27,10 +28,6 @@ constexpr size_t lanes = 8, tile_rows = 2 * lanes, tile_columns = 6, block_side 
 struct Range {
     size_t first, count;
 };
-
-size_t round_up(size_t count, size_t unit) {
-    return (count + unit - 1) / unit * unit;
-}
 
 // A's rows or B's columns, each of which runs along k.
 struct Lines {

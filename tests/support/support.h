@@ -10,8 +10,7 @@
 #include <cmocka.h>
 
 #include "oarlock.h"
-
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#include "runtime/core/arithmetic.h"
 
 /* The exit status that CTest reports as skipped. */
 #define TEST_SKIPPED 77
