@@ -1,3 +1,4 @@
+/* Choosing a model's chat format, and encoding a conversation in it as ids with a loss mask. */
 #include "oarlock/chat.h"
 
 #include <stdio.h>

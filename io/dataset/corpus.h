@@ -35,8 +35,8 @@ typedef struct olk_chunk {
     uint64_t key;       /* its name in the token cache, if the source is encoded */
     olk_shard shard;
     int64_t first_token;
-    uint64_t *checksums; /* one for each block of ids; NULL if another rank read them, and there is no sum to
-                            share them */
+    /* One for each block of ids. It is NULL if another rank read them and there is no sum to share them. */
+    uint64_t *checksums;
 } olk_chunk;
 
 static inline int64_t olk_chunk_tokens(const olk_chunk *chunk) {

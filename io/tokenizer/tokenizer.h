@@ -66,8 +66,8 @@ typedef struct olk_step {
 typedef struct olk_piece {
     olk_text_span span;
     bool starts_text;
-    int joined_steps; /* For this many leading steps, it continues a piece that was divided at a split point.
-                       */
+    /* For this many leading steps, it continues a piece that was divided at a split point. */
+    int joined_steps;
 } olk_piece;
 
 typedef struct olk_template_ids {
