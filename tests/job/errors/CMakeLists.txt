@@ -1,8 +1,8 @@
-add_library(errors_harness STATIC harness.c learner.c)
+add_library(errors_harness STATIC harness.c mlp.c)
 target_link_libraries(errors_harness PUBLIC test_layout oarlock MPI::MPI_C ${CMAKE_DL_LIBS})
 
 oarlock_test_program(test_errors main.c gpu_runtime.c leaks.c mismatches.c one_fails.c patience.c recovery.c
-                     start_up.c sweeps.c votes.c)
+                     start_up.c every_point.c votes.c)
 target_link_libraries(test_errors PRIVATE errors_harness)
 oarlock_test(errors.shared COMMAND test_errors start_up one_fails mismatches DEVICES cpu sim-late RANKS 4)
 oarlock_test(errors.gpu_runtime COMMAND test_errors gpu_runtime DEVICES sim-late RANKS 4)
@@ -10,8 +10,8 @@ oarlock_test(errors.patience COMMAND test_errors patience RANKS 4)
 oarlock_test(errors.recovery COMMAND test_errors votes recovery leaks DEVICES cpu RANKS 4 QUICK)
 oarlock_test(errors.recovery COMMAND test_errors votes recovery leaks DEVICES sim-random RANKS 3)
 oarlock_test(errors.recovery COMMAND test_errors votes recovery leaks DEVICES sim-newest RANKS 2)
-oarlock_test(errors.sweeps COMMAND test_errors sweeps RANKS 2 4)
-oarlock_test(errors.sweeps COMMAND test_errors sweeps DEVICES sim-random RANKS 2)
+oarlock_test(errors.every_point COMMAND test_errors every_point RANKS 2 4)
+oarlock_test(errors.every_point COMMAND test_errors every_point DEVICES sim-random RANKS 2)
 
 # Real GPUs take seconds to start NCCL, so they get a sample: see docs/contributing/gpu-check.md.
 string(JOIN , cases one_rank_fails* an_allocation_fails*pp2* the_first_cause* a_rank_that_must_empty* a_failed_save*

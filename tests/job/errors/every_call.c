@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tests/job/errors/learner.h"
+#include "tests/job/errors/mlp.h"
 
 #define STEPS 2
 

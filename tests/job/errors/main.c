@@ -7,10 +7,15 @@ static int run_suite(const char *name) {
     static const struct {
         const char *name;
         int (*run)(void);
-    } suites[] = {
-        {"one_fails", test_one_fails}, {"mismatches", test_mismatches}, {"patience", test_patience},
-        {"start_up", test_start_up},   {"votes", test_votes},           {"recovery", test_recovery},
-        {"leaks", test_leaks},         {"sweeps", test_sweeps},         {"gpu_runtime", test_gpu_runtime}};
+    } suites[] = {{"one_fails", test_one_fails},
+                  {"mismatches", test_mismatches},
+                  {"patience", test_patience},
+                  {"start_up", test_start_up},
+                  {"votes", test_votes},
+                  {"recovery", test_recovery},
+                  {"leaks", test_leaks},
+                  {"every_point", test_every_point},
+                  {"gpu_runtime", test_gpu_runtime}};
     for (int i = 0; i < COUNT_OF(suites); i++)
         if (strcmp(name, suites[i].name) == 0)
             return suites[i].run();

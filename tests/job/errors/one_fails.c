@@ -27,7 +27,7 @@ static void an_allocation_fails_in_forward_or_backward(void **state) {
         const olk_error *error = olk_job_error(tested.job);
         assert_out_of_memory(error);
         assert_int_equal(error->step, step);
-        assert_non_null(strstr(error->file, "learner.c"));
+        assert_non_null(strstr(error->file, "mlp.c"));
         assert_int_equal(olk_recover(tested.job, NULL), OLK_OK);
         assert_int_equal(learner_step(&tested, step), OLK_OK);
     }

@@ -1,4 +1,4 @@
-oarlock_test_program(test_checkpoints INTERNAL main.c damage.c learner.c round_trips.c writing.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
+oarlock_test_program(test_checkpoints INTERNAL main.c damage.c fixture.c round_trips.c writing.c ${PROJECT_SOURCE_DIR}/tests/io/scratch.c)
 # Rows of the tables leave out what is zero.
 target_compile_options(test_checkpoints PRIVATE -Wno-missing-field-initializers)
 

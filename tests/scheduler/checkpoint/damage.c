@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "io/checkpoint/format.h"
-#include "tests/scheduler/checkpoint/learner.h"
+#include "tests/scheduler/checkpoint/fixture.h"
 
 static const float saved[] = {1, 2, 3, 4, 5, 6};
 

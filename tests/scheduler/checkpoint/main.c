@@ -2,7 +2,7 @@
 #include <limits.h>
 #include <unistd.h>
 
-#include "tests/scheduler/checkpoint/learner.h"
+#include "tests/scheduler/checkpoint/fixture.h"
 
 int world_rank, world_ranks;
 

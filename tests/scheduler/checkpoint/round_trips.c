@@ -5,7 +5,7 @@
 
 #include "io/checkpoint/slice.h"
 #include "runtime/tensor/shape.h"
-#include "tests/scheduler/checkpoint/learner.h"
+#include "tests/scheduler/checkpoint/fixture.h"
 
 enum {
     SAVED_STEP = 2,

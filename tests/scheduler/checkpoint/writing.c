@@ -3,7 +3,7 @@
 #include <semaphore.h>
 #include <stdio.h>
 
-#include "tests/scheduler/checkpoint/learner.h"
+#include "tests/scheduler/checkpoint/fixture.h"
 
 static olk_status add_when_told(const char *folder, void *signal, olk_error *error) {
     (void)error;

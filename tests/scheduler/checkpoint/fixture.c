@@ -1,4 +1,4 @@
-#include "tests/scheduler/checkpoint/learner.h"
+#include "tests/scheduler/checkpoint/fixture.h"
 
 enum {
     VOCABULARY = 23,

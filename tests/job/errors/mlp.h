@@ -1,7 +1,7 @@
 /* A model of two layers with its optimizer, small enough to take thousands of steps on the simulator. It
  * takes the layout under test. */
-#ifndef OLK_TESTS_JOB_ERRORS_LEARNER_H
-#define OLK_TESTS_JOB_ERRORS_LEARNER_H
+#ifndef OLK_TESTS_JOB_ERRORS_MLP_H
+#define OLK_TESTS_JOB_ERRORS_MLP_H
 
 #include "tests/job/errors/harness.h"
 

@@ -1,4 +1,4 @@
-#include "tests/job/errors/learner.h"
+#include "tests/job/errors/mlp.h"
 
 #include <stdio.h>
 

@@ -94,10 +94,10 @@ static void each_transfer_fails(void **state) {
 #define ON_TWO "dp2 zero1, dp2 zero3, tp2, pp2 micro1"
 #define ON_FOUR "dp2 pp2 zero2 micro1, dp2 tp2 zero3 recompute"
 
-int test_sweeps(void) {
+int test_every_point(void) {
     ADD_IN_LAYOUTS(each_allocation_of_forward_fails, "", ON_TWO);
     ADD_IN_LAYOUTS(each_allocation_of_backward_fails, "", ON_TWO "," ON_FOUR);
     ADD_IN_LAYOUTS(each_kernel_of_the_update_fails, "dp2 zero1", "dp2 zero3, tp2, pp2 micro1," ON_FOUR);
     ADD_IN_LAYOUTS(each_transfer_fails, ON_TWO, ON_FOUR);
-    return run_added_tests("sweeps");
+    return run_added_tests("every_point");
 }

@@ -1,7 +1,7 @@
 /* A small model in blocks, with every kind of parameter, and what the checkpoint tests share. All ranks work
  * in one folder. */
-#ifndef OLK_TESTS_SCHEDULER_CHECKPOINT_LEARNER_H
-#define OLK_TESTS_SCHEDULER_CHECKPOINT_LEARNER_H
+#ifndef OLK_TESTS_SCHEDULER_CHECKPOINT_FIXTURE_H
+#define OLK_TESTS_SCHEDULER_CHECKPOINT_FIXTURE_H
 
 #include "tests/io/scratch.h"
 
