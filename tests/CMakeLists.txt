@@ -1,7 +1,7 @@
 include(Testing)
 find_package(Python3 3.9 COMPONENTS Interpreter)
 
-add_library(test_support STATIC support/cases.c support/skips.c support/support.c)
+add_library(test_support STATIC support/cases.c support/learner.c support/skips.c support/support.c)
 target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(test_support PUBLIC PkgConfig::cmocka m)
 

@@ -210,7 +210,7 @@ static olk_status read_options(olk_plan *plan, const olk_plan_options *options, 
         return error->kind;
     if (plan->batch.rows < 1 || plan->batch.rows > OLK_MAX_BYTES)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "the batch has %" PRId64 " rows, but must have from 1 to %" PRId64,
+                             "the batch has %" PRId64 " samples, but its rows must be from 1 to %" PRId64,
                              plan->batch.rows, OLK_MAX_BYTES);
     return OLK_OK;
 }

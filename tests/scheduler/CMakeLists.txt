@@ -10,7 +10,7 @@ oarlock_test(scheduler COMMAND test_scheduler DEVICES sim-random RANKS 1)
 oarlock_test(scheduler COMMAND test_scheduler DEVICES sim-late RANKS 2)
 oarlock_test(scheduler COMMAND test_scheduler DEVICES gpu RANKS 1 TIMEOUT 500)
 # Real GPUs take seconds to start NCCL, so they get a sample: see docs/contributing/gpu-check.md.
-string(JOIN , cases parameters_used* rows_need_not* ranks_and_steps* non_finite* dropout_ignores* bf16_matches*
+string(JOIN , cases parameters_used* samples_need_not* ranks_and_steps* non_finite* dropout_ignores* bf16_matches*
        repeated_run* steady_step*)
 oarlock_test(scheduler COMMAND test_scheduler DEVICES gpu RANKS 2 TIMEOUT 500
              ENVIRONMENT OARLOCK_TEST_CASES=${cases})

@@ -5,7 +5,7 @@
 #include "tests/scheduler/suites.h"
 
 enum {
-    ROWS = 2,
+    SAMPLES = 2,
     TOKENS = 5,
     WIDTH = 16,
     HEADS = 4,
@@ -35,7 +35,7 @@ enum {
 
 typedef struct variant {
     olk_dtype dtype;
-    int64_t head_width; /* 0 means 16, which is whole packets */
+    int64_t head_dim; /* 0 means 16, which is whole vectors */
     bool head_norms, plain_loop;
     bool copying_rope; /* olk_rope, though the layers join */
     bool rereads;      /* the loss also has the queries from before RoPE, and the gate */
@@ -73,11 +73,11 @@ static olk_tensor *loss_of(olk_tensor *output) {
 }
 
 static olk_tensor *attention_loss(network *net, olk_tensor *const *at) {
-    int64_t width = net->as.head_width;
+    int64_t width = net->as.head_dim;
     olk_tensor *flat[3], *heads[3];
     project(net, at, QUERY, 3, flat);
     for (int i = 0; i < 3; i++) {
-        heads[i] = olk_reshape(flat[i], OLK_SHAPE(ROWS, TOKENS, heads_of(QUERY + i), width));
+        heads[i] = olk_reshape(flat[i], OLK_SHAPE(SAMPLES, TOKENS, heads_of(QUERY + i), width));
         if (i > 0 || !net->as.rereads)
             olk_release(flat[i]);
         if (i < 2 && net->as.head_norms)
@@ -129,14 +129,14 @@ static void run_block(olk_block *block, void *context) {
     olk_block_return(block, whole_loss(context, block));
 }
 
-static olk_shape shape_of(int parameter, int64_t head_width) {
+static olk_shape shape_of(int parameter, int64_t head_dim) {
     if (parameter == X)
-        return OLK_SHAPE(ROWS, TOKENS, WIDTH);
+        return OLK_SHAPE(SAMPLES, TOKENS, WIDTH);
     if (parameter <= UP)
-        return OLK_SHAPE(heads_of(parameter) * head_width, WIDTH);
+        return OLK_SHAPE(heads_of(parameter) * head_dim, WIDTH);
     if (parameter <= UP_BIAS)
-        return OLK_SHAPE(heads_of(parameter - QUERY_BIAS + QUERY) * head_width);
-    return OLK_SHAPE(head_width);
+        return OLK_SHAPE(heads_of(parameter - QUERY_BIAS + QUERY) * head_dim);
+    return OLK_SHAPE(head_dim);
 }
 
 static olk_model *build(network *net) {
@@ -147,7 +147,7 @@ static olk_model *build(network *net) {
         options.frozen = net->as.added_frozen >> i & 1;
         if (!(net->as.absent >> i & 1))
             net->parameters[i] = olk_model_add_parameter(model, (char[]){(char)('a' + i), 0},
-                                                         shape_of(i, net->as.head_width), &options);
+                                                         shape_of(i, net->as.head_dim), &options);
     }
     olk_model_add_block(model, run_block, net, net->parameters, PARAMETERS);
     olk_model_build(model, OLK_WEIGHTS_RANDOM);
@@ -183,7 +183,7 @@ static void find_gradients(network *net) {
     for (int i = 0; i < PARAMETERS; i++) {
         if (!net->parameters[i] || net->as.added_frozen >> i & 1)
             continue;
-        int64_t count = parameter_size(net->parameters[i]);
+        int64_t count = weight_count(net->parameters[i]);
         olk_parameter_read_gradient(net->parameters[i], 0, count, net->gradients.at + net->gradients.count);
         net->gradients.count += count;
     }
@@ -196,14 +196,14 @@ static void find_gradients(network *net) {
 static launches assert_same_gradients(variant as) {
     static network separate, joined;
     static tiny_values zeros;
-    as.head_width = as.head_width ? as.head_width : 16;
+    as.head_dim = as.head_dim ? as.head_dim : 16;
     separate = (network){as};
     joined = (network){as, .joins = true};
     find_gradients(&separate);
     find_gradients(&joined);
     const tiny_values *expected = &separate.gradients;
     assert_true(relative_distance(zeros.at, expected->at, expected->count) == 1);
-    /* In bf16 the separate layers round the input's gradient after each of their terms. */
+    /* In bf16 the separate layers round the input's gradient after each of their contributions. */
     assert_near(relative_distance(joined.gradients.at, expected->at, expected->count), 0,
                 as.dtype == OLK_BF16 ? 0x1p-8 : F32_MATCH);
     assert_true(!as.copying_rope || joined.held_after_attention <= separate.held_after_attention);
@@ -224,11 +224,10 @@ static void layers_side_by_side_share_their_launches(void **state) {
     }
 }
 
-static void slices_need_not_be_whole_packets(void **state) {
+static void slices_need_not_be_whole_vectors(void **state) {
     (void)state;
     for (int form = 0; form < 4; form++) {
-        variant as = {form & 1 ? OLK_BF16 : OLK_F32, .head_width = 6, .head_norms = form & 2,
-                      .absent = BIASES};
+        variant as = {form & 1 ? OLK_BF16 : OLK_F32, .head_dim = 6, .head_norms = form & 2, .absent = BIASES};
         launches count = assert_same_gradients(as);
         assert_int_equal(count.matmuls, 2 * 3);
         assert_int_equal(count.copies, 0);
@@ -266,14 +265,14 @@ static void values_do_not_keep_unrotated_queries_and_keys_alive(void **state) {
 static void rope_takes_over_memory_that_recovery_then_drops(void **state) {
     (void)state;
     olk_job *job = test_job_create(NULL);
-    olk_shape shape = OLK_SHAPE(ROWS, TOKENS, HEADS, WIDTH);
+    olk_shape shape = OLK_SHAPE(SAMPLES, TOKENS, HEADS, WIDTH);
     olk_tensor *frequencies = olk_zeros(job, OLK_F32, OLK_SHAPE(WIDTH / 2));
     olk_tensor *query = olk_zeros(job, OLK_F32, shape), *key = olk_zeros(job, OLK_F32, shape), *spent = query;
     olk_memory_info before = OLK_MEMORY_INFO_INIT, after = before;
     olk_job_memory(job, &before);
     olk_rope_in_place(&query, &key, frequencies, NULL);
     olk_job_memory(job, &after);
-    assert_true(after.peak - before.peak < (int64_t)sizeof(float[ROWS][TOKENS][HEADS][WIDTH]));
+    assert_true(after.peak - before.peak < (int64_t)sizeof(float[SAMPLES][TOKENS][HEADS][WIDTH]));
     assert_true(olk_tensor_failed(spent) && !olk_tensor_failed(query) && !olk_tensor_failed(key));
 
     olk_raise(job, &(olk_error){.kind = OLK_ERROR_USER, .message = "on purpose"});
@@ -285,7 +284,7 @@ static void rope_takes_over_memory_that_recovery_then_drops(void **state) {
 int test_joining(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(layers_side_by_side_share_their_launches),
-        cmocka_unit_test(slices_need_not_be_whole_packets),
+        cmocka_unit_test(slices_need_not_be_whole_vectors),
         cmocka_unit_test(any_parameter_can_be_frozen_or_used_again),
         cmocka_unit_test(layers_that_are_all_frozen_still_share),
         cmocka_unit_test(a_slice_that_is_read_again_is_not_written_over),

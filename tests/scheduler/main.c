@@ -20,8 +20,8 @@ void assert_steps_match(tiny_trainer *trainer, olk_step_info actual, olk_step_in
     assert_near(actual.count, expected.count, 0);
     assert_near(actual.loss, expected.loss, tolerance * expected.loss);
     assert_near(actual.grad_norm, expected.grad_norm, tolerance * expected.grad_norm);
-    double figures[] = {actual.loss, actual.grad_norm, (double)actual.step, (double)actual.peak_bytes};
-    assert_same_on_all_ranks(trainer->job, figures, sizeof figures);
+    double metrics[] = {actual.loss, actual.grad_norm, (double)actual.step, (double)actual.peak_bytes};
+    assert_same_on_all_ranks(trainer->job, metrics, sizeof metrics);
 }
 
 double relative_distance(const float *actual, const float *expected, int64_t count) {
@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
     if (ranks == 1) {
         failed += test_models();
         failed += test_misuse();
-        failed += test_remaking();
+        failed += test_rematerialize();
         failed += test_joining();
     }
     return failed != 0;

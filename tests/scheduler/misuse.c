@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-/* A job's error stands for good, so each row has a job and a model of its own. */
+/* A job's error stands for good, so each case has a job and a model of its own. */
 static olk_job *job;
 static olk_model *model, *other_model;
 static olk_parameter *logits, *unlisted, *frozen;

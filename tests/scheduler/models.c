@@ -10,7 +10,7 @@ static tiny_values weights, gradients, other_gradients;
 static double loss_after_moving(tiny_trainer *trainer, olk_parameter *parameter, double step,
                                 tiny_batch batch) {
     static float moved[TINY_MAX_VALUES];
-    int64_t first = tiny_offset(trainer, parameter), size = parameter_size(parameter);
+    int64_t first = tiny_offset(trainer, parameter), size = weight_count(parameter);
     for (int64_t i = 0; i < size; i++)
         moved[i] = (float)(weights.at[first + i] + step * gradients.at[first + i]);
     olk_parameter_write(parameter, 0, size, moved);
@@ -21,7 +21,7 @@ static double loss_after_moving(tiny_trainer *trainer, olk_parameter *parameter,
 
 static void gradient_is_the_slope_of_the_loss(void **state) {
     (void)state;
-    const tiny_batch batch = {.rows = 3, .micro_rows = 1, .branches = "abc"};
+    const tiny_batch batch = {.samples = 3, .micro_batch = 1, .branches = "abc"};
     tiny_trainer *trainer = tiny_create((tiny_options){.tied = true}, NULL);
     tiny_trainer *probe = tiny_create_reference((tiny_options){.tied = true});
     tiny_forward_backward(trainer, batch);
@@ -31,7 +31,7 @@ static void gradient_is_the_slope_of_the_loss(void **state) {
         olk_parameter *parameter = olk_model_parameter(probe->model, p);
         const float *gradient = gradients.at + tiny_offset(probe, parameter);
         double squares = 0;
-        for (int64_t i = 0; i < parameter_size(parameter); i++)
+        for (int64_t i = 0; i < weight_count(parameter); i++)
             squares += pow(gradient[i], 2);
         /* Far enough for the loss to move by a thousand times its rounding, and near enough to be straight.
          */
@@ -50,12 +50,12 @@ static void tied_gradient_is_the_sum_of_both_uses(void **state) {
     tiny_trainer *untied = tiny_create_reference((tiny_options){0});
     olk_parameter *classes = olk_model_find_parameter(untied->model, "head.classes");
     tiny_read_weights(tied, &weights);
-    olk_parameter_write(classes, 0, parameter_size(classes), weights.at);
-    tiny_forward_backward(tied, (tiny_batch){.rows = 2});
-    tiny_forward_backward(untied, (tiny_batch){.rows = 2});
+    olk_parameter_write(classes, 0, weight_count(classes), weights.at);
+    tiny_forward_backward(tied, (tiny_batch){.samples = 2});
+    tiny_forward_backward(untied, (tiny_batch){.samples = 2});
     tiny_read_gradients(tied, &gradients);
     tiny_read_gradients(untied, &other_gradients);
-    for (int64_t i = 0; i < parameter_size(classes); i++)
+    for (int64_t i = 0; i < weight_count(classes); i++)
         other_gradients.at[i] += other_gradients.at[gradients.count + i];
     assert_near(relative_distance(gradients.at, other_gradients.at, gradients.count), 0, F32_MATCH);
     tiny_destroy(untied);
@@ -64,24 +64,24 @@ static void tied_gradient_is_the_sum_of_both_uses(void **state) {
 
 static void freezing_leaves_the_other_gradients(void **state) {
     (void)state;
-    tiny_trainer *whole = tiny_create_reference((tiny_options){0});
-    tiny_forward_backward(whole, (tiny_batch){.rows = 2});
+    tiny_trainer *unfrozen = tiny_create_reference((tiny_options){0});
+    tiny_forward_backward(unfrozen, (tiny_batch){.samples = 2});
     const char *frozen[] = {"embed.", "llama.", "gpt2.", "head."};
     for (int f = 0; f < COUNT_OF(frozen); f++) {
         tiny_trainer *trainer = tiny_create((tiny_options){.frozen = frozen[f]}, NULL);
-        tiny_forward_backward(trainer, (tiny_batch){.rows = 2});
+        tiny_forward_backward(trainer, (tiny_batch){.samples = 2});
         tiny_read_gradients(trainer, &gradients);
-        tiny_read_gradients(whole, &other_gradients);
-        for (int p = 0; p < olk_model_parameter_count(whole->model); p++) {
-            olk_parameter *parameter = olk_model_parameter(whole->model, p);
+        tiny_read_gradients(unfrozen, &other_gradients);
+        for (int p = 0; p < olk_model_parameter_count(unfrozen->model); p++) {
+            olk_parameter *parameter = olk_model_parameter(unfrozen->model, p);
             if (tiny_is_frozen(trainer, olk_parameter_name(parameter)))
-                memset(other_gradients.at + tiny_offset(whole, parameter), 0,
-                       parameter_size(parameter) * sizeof(float));
+                memset(other_gradients.at + tiny_offset(unfrozen, parameter), 0,
+                       weight_count(parameter) * sizeof(float));
         }
         assert_near(relative_distance(gradients.at, other_gradients.at, gradients.count), 0, F32_MATCH);
         tiny_destroy(trainer);
     }
-    tiny_destroy(whole);
+    tiny_destroy(unfrozen);
 }
 
 enum {
@@ -135,7 +135,7 @@ static void random_weights_depend_on_seed_name_and_index(void **state) {
     assert_near(mean_product(values, others, DRAWS), 0, spread);
 }
 
-static void weights_travel_in_pieces(void **state) {
+static void weights_travel_in_ranges(void **state) {
     (void)state;
     for (int frozen = 0; frozen < 2; frozen++) {
         olk_job *job = test_job_create(NULL);
@@ -209,7 +209,7 @@ int test_models(void) {
         cmocka_unit_test(tied_gradient_is_the_sum_of_both_uses),
         cmocka_unit_test(freezing_leaves_the_other_gradients),
         cmocka_unit_test(random_weights_depend_on_seed_name_and_index),
-        cmocka_unit_test(weights_travel_in_pieces),
+        cmocka_unit_test(weights_travel_in_ranges),
         cmocka_unit_test(dropout_differs_by_block),
     };
     return cmocka_run_group_tests_name("models", tests, NULL, NULL);

@@ -12,7 +12,7 @@ enum {
 
 /* It is fed the library's gradients, so that only the update is under test. */
 static struct {
-    double weights[TINY_MAX_VALUES], means[TINY_MAX_VALUES], variances[TINY_MAX_VALUES];
+    double weights[TINY_MAX_VALUES], exp_avg[TINY_MAX_VALUES], exp_avg_sq[TINY_MAX_VALUES];
     int updates[MAX_PARAMETERS];
 } exact;
 
@@ -30,14 +30,15 @@ static void update_exactly(const tiny_trainer *trainer, int index, const olk_opt
     olk_parameter *parameter = olk_model_parameter(trainer->model, index);
     double decay = olk_parameter_shape(parameter).dims >= 2 ? rule->weight_decay : 0;
     int updates = ++exact.updates[index];
-    int64_t first = tiny_offset(trainer, parameter), end = first + parameter_size(parameter);
+    int64_t first = tiny_offset(trainer, parameter), end = first + weight_count(parameter);
     for (int64_t i = first; i < end; i++) {
         double direction = gradients.at[i] * scale;
         if (rule->kind == OLK_ADAMW) {
-            exact.means[i] = rule->beta1 * exact.means[i] + (1 - rule->beta1) * direction;
-            exact.variances[i] = rule->beta2 * exact.variances[i] + (1 - rule->beta2) * direction * direction;
-            direction = exact.means[i] / (1 - pow(rule->beta1, updates)) /
-                        (sqrt(exact.variances[i] / (1 - pow(rule->beta2, updates))) + rule->epsilon);
+            exact.exp_avg[i] = rule->beta1 * exact.exp_avg[i] + (1 - rule->beta1) * direction;
+            exact.exp_avg_sq[i] =
+                rule->beta2 * exact.exp_avg_sq[i] + (1 - rule->beta2) * direction * direction;
+            direction = exact.exp_avg[i] / (1 - pow(rule->beta1, updates)) /
+                        (sqrt(exact.exp_avg_sq[i] / (1 - pow(rule->beta2, updates))) + rule->epsilon);
         }
         exact.weights[i] -= rule->learning_rate * (decay * exact.weights[i] + direction);
     }
@@ -149,22 +150,22 @@ static void bf16_keeps_small_updates(void **state) {
 
 static void bf16_accumulates_many_micro_batches(void **state) {
     (void)state;
-    int rows = is_simulated() ? 12 : 512;
+    int samples = is_simulated() ? 12 : 512;
     tiny_trainer *trainer = tiny_create((tiny_options){OLK_BF16, .tied = true}, NULL);
-    tiny_forward_backward(trainer, (tiny_batch){.rows = rows, .micro_rows = 1, .equal_rows = true});
+    tiny_forward_backward(trainer, (tiny_batch){.samples = samples, .micro_batch = 1, .equal_samples = true});
     tiny_read_gradients(trainer, &gradients);
     olk_step_info many = tiny_end_step(trainer);
     tiny_destroy(trainer);
 
     static tiny_values single;
     trainer = tiny_create((tiny_options){OLK_BF16, .tied = true}, NULL);
-    tiny_forward_backward(trainer, (tiny_batch){.rows = 1});
+    tiny_forward_backward(trainer, (tiny_batch){.samples = 1});
     tiny_read_gradients(trainer, &single);
     olk_step_info one = tiny_end_step(trainer);
     for (int64_t i = 0; i < gradients.count; i++)
-        gradients.at[i] /= (float)rows;
+        gradients.at[i] /= (float)samples;
     assert_near(relative_distance(gradients.at, single.at, single.count), 0, F32_MATCH);
-    one.count *= rows;
+    one.count *= samples;
     assert_steps_match(trainer, many, one, F32_MATCH);
     tiny_destroy(trainer);
 }
@@ -180,12 +181,12 @@ static void a_rate_set_during_an_error_is_for_the_next_step(void **state) {
             setenv("OARLOCK_FAULT", "rank=0,step=1,at=optimizer,kind=launch", 1);
         tiny_trainer *trainer = tiny_create((tiny_options){0}, &options);
         unsetenv("OARLOCK_FAULT");
-        tiny_forward_backward(trainer, (tiny_batch){1, .rows = 4});
+        tiny_forward_backward(trainer, (tiny_batch){1, .samples = 4});
         assert_int_equal(olk_optimizer_step(trainer->optimizer), OLK_OK);
         olk_optimizer_set_rate(trainer->optimizer, 0.05);
         assert_int_equal(olk_barrier(trainer->job, OLK_AXIS_WORLD), faulty ? OLK_ERROR_BACKEND : OLK_OK);
         assert_int_equal(olk_recover(trainer->job, NULL), OLK_OK);
-        tiny_step(trainer, (tiny_batch){2, .rows = 4});
+        tiny_step(trainer, (tiny_batch){2, .samples = 4});
         tiny_read_weights(trainer, &results[faulty]);
         tiny_destroy(trainer);
     }
@@ -198,7 +199,7 @@ static void schedules_have_their_values(void **state) {
         olk_schedule_kind kind;
         int64_t warmup_steps, steps, step;
         double rate;
-    } rows[] = {
+    } cases[] = {
         {OLK_SCHEDULE_COSINE, 4, 10, 1, 1.25}, {OLK_SCHEDULE_COSINE, 4, 10, 4, 5},
         {OLK_SCHEDULE_COSINE, 4, 10, 5, 5},    {OLK_SCHEDULE_COSINE, 4, 10, 7, 4},
         {OLK_SCHEDULE_COSINE, 4, 10, 8, 3},    {OLK_SCHEDULE_COSINE, 4, 10, 10, 3 - sqrt(3)},
@@ -211,12 +212,12 @@ static void schedules_have_their_values(void **state) {
         {(olk_schedule_kind)3, 0, 10, 1, NAN}, {OLK_SCHEDULE_LINEAR, -1, 10, 1, NAN},
         {OLK_SCHEDULE_LINEAR, 0, -1, 1, NAN},
     };
-    for (int r = 0; r < COUNT_OF(rows); r++) {
-        olk_schedule schedule = {sizeof schedule,      rows[r].kind,          5, 1,
-                                 rows[r].warmup_steps, .steps = rows[r].steps};
-        double rate = olk_schedule_rate(&schedule, rows[r].step);
-        if (isnan(rows[r].rate) ? !isnan(rate) : !(fabs(rate - rows[r].rate) < 1e-12))
-            fail_msg("row %d has a rate of %g, not %g", r, rate, rows[r].rate);
+    for (int r = 0; r < COUNT_OF(cases); r++) {
+        olk_schedule schedule = {sizeof schedule,       cases[r].kind,          5, 1,
+                                 cases[r].warmup_steps, .steps = cases[r].steps};
+        double rate = olk_schedule_rate(&schedule, cases[r].step);
+        if (isnan(cases[r].rate) ? !isnan(rate) : !(fabs(rate - cases[r].rate) < 1e-12))
+            fail_msg("case %d has a rate of %g, not %g", r, rate, cases[r].rate);
     }
     assert_true(isnan(olk_schedule_rate(NULL, 1)));
     assert_true(isnan(olk_schedule_rate(&(olk_schedule){.steps = 10}, 1)));
@@ -237,8 +238,9 @@ static void an_extended_schedule_never_jumps(void **state) {
                 if (step == done + 3)
                     assert_int_equal(olk_schedule_extend(&schedule, step, 200), OLK_OK);
             }
-            olk_schedule whole = {sizeof whole, kind, .peak_rate = 1, .warmup_steps = 2, .steps = 200};
-            assert_true(olk_schedule_rate(&schedule, 90) == olk_schedule_rate(&whole, 90));
+            olk_schedule unextended = {sizeof unextended, kind, .peak_rate = 1, .warmup_steps = 2,
+                                       .steps = 200};
+            assert_true(olk_schedule_rate(&schedule, 90) == olk_schedule_rate(&unextended, 90));
             assert_int_equal(olk_schedule_extend(&schedule, 200, 200), OLK_ERROR_ARGUMENT);
         }
     olk_schedule warming = {sizeof warming, .peak_rate = 1, .warmup_steps = 4, .steps = 8};

@@ -1,12 +1,12 @@
-/* In a block, backward makes activations' and norms' outputs again. A plain loop keeps them, and so is the
- * reference. */
+/* In a block, backward rematerializes activations' and norms' outputs. A plain loop keeps them, and is
+ * therefore the reference. */
 #include "tests/scheduler/suites.h"
 
 enum {
-    ROWS = 32
+    SAMPLES = 32
 };
 
-/* The first two are [ROWS, width], the next two [width], and the rest [width, width]. */
+/* The first two are [SAMPLES, width], the next two [width], and the rest [width, width]. */
 enum {
     X,
     Y,
@@ -113,7 +113,7 @@ static olk_model *build(network *net, olk_dtype dtype, int64_t width) {
     options.deviation = 0.7;
     for (int i = 0; i < PARAMETERS; i++) {
         olk_shape shape =
-            i == GAIN || i == BIAS ? OLK_SHAPE(width) : OLK_SHAPE(i < GAIN ? ROWS : width, width);
+            i == GAIN || i == BIAS ? OLK_SHAPE(width) : OLK_SHAPE(i < GAIN ? SAMPLES : width, width);
         net->parameters[i] = olk_model_add_parameter(model, names[i], shape, &options);
     }
     olk_model_add_block(model, first_block, net, net->parameters, PARAMETERS);
@@ -136,7 +136,7 @@ static void find_gradients(network *net, olk_dtype dtype, int64_t width, bool in
     }
     found->count = 0;
     for (int i = 0; i < PARAMETERS; i++) {
-        int64_t count = parameter_size(net->parameters[i]);
+        int64_t count = weight_count(net->parameters[i]);
         olk_parameter_read_gradient(net->parameters[i], 0, count, found->at + found->count);
         found->count += count;
     }
@@ -146,14 +146,14 @@ static void find_gradients(network *net, olk_dtype dtype, int64_t width, bool in
 }
 
 static void assert_same_gradients(network net, olk_dtype dtype, int64_t width) {
-    static tiny_values kept, remade, zeros;
+    static tiny_values kept, rematerialized, zeros;
     find_gradients(&net, dtype, width, false, &kept);
-    find_gradients(&net, dtype, width, true, &remade);
+    find_gradients(&net, dtype, width, true, &rematerialized);
     assert_true(relative_distance(zeros.at, kept.at, kept.count) == 1);
-    assert_memory_equal(remade.at, kept.at, (size_t)kept.count * sizeof(float));
+    assert_memory_equal(rematerialized.at, kept.at, (size_t)kept.count * sizeof(float));
 }
 
-static void remade_outputs_give_the_same_gradients(void **state) {
+static void rematerialized_outputs_give_the_same_gradients(void **state) {
     (void)state;
     stage *makers[] = {gelu, gelu_tanh_of_copy, swiglu_of_copies, swiglu_by_itself, rms_norm, add_layer_norm};
     stage *others[] = {two_layers, beside_a_residual, after_another_use};
@@ -166,10 +166,11 @@ static void remade_outputs_give_the_same_gradients(void **state) {
     assert_same_gradients((network){rms_norm, one_layer, .across_blocks = true}, OLK_F32, 21);
 }
 
-/* Beside the block's result, each keeps the inputs that it copied, and a norm its two figures for a row. */
-static void remade_outputs_are_not_kept(void **state) {
+/* Beside the block's result, each keeps the inputs that it copied, and a norm its two statistics for a row.
+ */
+static void rematerialized_outputs_are_not_kept(void **state) {
     (void)state;
-    const int64_t width = 64, matrix = ROWS * width * (int64_t)sizeof(float);
+    const int64_t width = 64, matrix = SAMPLES * width * (int64_t)sizeof(float);
     const struct {
         stage *make;
         int matrices;
@@ -183,10 +184,10 @@ static void remade_outputs_are_not_kept(void **state) {
     }
 }
 
-int test_remaking(void) {
+int test_rematerialize(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(remade_outputs_give_the_same_gradients),
-        cmocka_unit_test(remade_outputs_are_not_kept),
+        cmocka_unit_test(rematerialized_outputs_give_the_same_gradients),
+        cmocka_unit_test(rematerialized_outputs_are_not_kept),
     };
     return cmocka_run_group_tests_name("remaking", tests, NULL, NULL);
 }

@@ -15,10 +15,10 @@ static trainer_pair create_pair(tiny_options options) {
     return (trainer_pair){tested, tiny_create_reference(options)};
 }
 
-/* The reference takes the batch in one piece, unless its rows take different branches. */
+/* The reference takes the batch as one micro-batch, unless its samples take different branches. */
 static olk_step_info step_both(trainer_pair pair, tiny_batch batch) {
     olk_step_info info = tiny_step(pair.tested, batch);
-    batch.micro_rows = batch.branches != NULL;
+    batch.micro_batch = batch.branches != NULL;
     /* A last-place difference in f32 can turn a rounding to bf16, though few of them. */
     double tolerance = pair.tested->options.dtype == OLK_BF16 ? 0x1p-8 : F32_MATCH;
     assert_steps_match(pair.tested, info, tiny_step(pair.reference, batch), tolerance);
@@ -41,7 +41,7 @@ static bool has_changed(tiny_trainer *trainer, const char *name) {
     olk_parameter *parameter = olk_model_find_parameter(trainer->model, name);
     int64_t offset = tiny_offset(trainer, parameter);
     tiny_read_weights(trainer, &weights);
-    return relative_distance(weights.at + offset, before.at + offset, parameter_size(parameter)) != 0;
+    return relative_distance(weights.at + offset, before.at + offset, weight_count(parameter)) != 0;
 }
 
 static void assert_weights_unchanged(tiny_trainer *trainer) {
@@ -56,36 +56,37 @@ static void parameters_used_on_only_some_ranks(void **state) {
         tiny_read_weights(pair.tested, &before);
         const char *branches[] = {"aabb", "aaab", "bbbb"};
         for (int step = 0; step < COUNT_OF(branches); step++)
-            step_both(pair, (tiny_batch){step, .rows = 4, .micro_rows = 1, .branches = branches[step]});
+            step_both(pair, (tiny_batch){step, .samples = 4, .micro_batch = 1, .branches = branches[step]});
         assert_true(has_changed(pair.tested, "branch.a") && has_changed(pair.tested, "branch.b"));
         assert_false(has_changed(pair.tested, "branch.c"));
         destroy_pair(pair);
     }
 }
 
-static void evaluation_counts_each_row_once(void **state) {
+static void evaluation_counts_each_sample_once(void **state) {
     (void)state;
     trainer_pair pair = create_pair((tiny_options){.tied = true});
     const int targets[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
-    const struct { int rows, micro_rows; } splits[] = {{10, 0}, {10, 3}, {2, 0}, {1, 5}, {0, 0}};
+    const struct { int samples, micro_batch; } splits[] = {{10, 0}, {10, 3}, {2, 0}, {1, 5}, {0, 0}};
     for (int s = 0; s < COUNT_OF(splits); s++) {
-        int rows = splits[s].rows;
+        int samples = splits[s].samples;
         double expected_sum = 0, count;
-        for (int row = 0; row < rows; row++)
+        for (int sample = 0; sample < samples; sample++)
             expected_sum += tiny_evaluate(
-                pair.reference, (tiny_batch){.rows = 1, .first_row = row, .targets = targets + row}, NULL);
-        tiny_batch batch = {.rows = rows, .micro_rows = splits[s].micro_rows, .targets = targets};
+                pair.reference,
+                (tiny_batch){.samples = 1, .first_sample = sample, .targets = targets + sample}, NULL);
+        tiny_batch batch = {.samples = samples, .micro_batch = splits[s].micro_batch, .targets = targets};
         double sum = tiny_evaluate(pair.tested, batch, &count);
         assert_near(sum, expected_sum, F32_MATCH * expected_sum);
-        assert_near(count, rows * (rows + 1) / 2.0, 0);
+        assert_near(count, samples * (samples + 1) / 2.0, 0);
         assert_same_on_all_ranks(pair.tested->job, &sum, sizeof sum);
     }
     /* It leaves nothing behind for the next step. */
-    assert_int_equal(step_both(pair, (tiny_batch){.rows = 2}).step, 1);
+    assert_int_equal(step_both(pair, (tiny_batch){.samples = 2}).step, 1);
     destroy_pair(pair);
 }
 
-static void rows_need_not_divide_by_ranks(void **state) {
+static void samples_need_not_divide_by_ranks(void **state) {
     (void)state;
     trainer_pair pair = create_pair((tiny_options){.tied = true});
     const tiny_batch batches[] = {{1, 5, 0}, {2, 7, 2}, {3, 5, 1}, {4, 2, 0}, {5, 1, 3}};
@@ -98,13 +99,14 @@ static void accumulation_divides_by_the_total_count(void **state) {
     (void)state;
     trainer_pair pair = create_pair((tiny_options){0});
     const int targets[] = {1, 3, 9, 15};
-    for (int micro_rows = 0; micro_rows < 4; micro_rows++) {
+    for (int micro_batch = 0; micro_batch < 4; micro_batch++) {
         double sum = 0;
-        for (int row = 0; row < 4; row++)
+        for (int sample = 0; sample < 4; sample++)
             sum += tiny_evaluate(
                 pair.reference,
-                (tiny_batch){micro_rows, .rows = 1, .first_row = row, .targets = targets + row}, NULL);
-        olk_step_info info = step_both(pair, (tiny_batch){micro_rows, 4, micro_rows, .targets = targets});
+                (tiny_batch){micro_batch, .samples = 1, .first_sample = sample, .targets = targets + sample},
+                NULL);
+        olk_step_info info = step_both(pair, (tiny_batch){micro_batch, 4, micro_batch, .targets = targets});
         assert_near(info.count, 28, 0);
         assert_near(info.loss, sum / 28, F32_MATCH * info.loss);
     }
@@ -115,18 +117,19 @@ static void ranks_and_steps_without_targets(void **state) {
     (void)state;
     trainer_pair pair = create_pair((tiny_options){.tied = true});
     const int first_half[] = {5, 11, 0, 0}, none[] = {0, 0, 0, 0};
-    olk_step_info info = tiny_step(pair.tested, (tiny_batch){.rows = 4, .targets = first_half});
+    olk_step_info info = tiny_step(pair.tested, (tiny_batch){.samples = 4, .targets = first_half});
     assert_steps_match(pair.tested, info,
-                       tiny_step(pair.reference, (tiny_batch){.rows = 2, .targets = first_half}), F32_MATCH);
+                       tiny_step(pair.reference, (tiny_batch){.samples = 2, .targets = first_half}),
+                       F32_MATCH);
 
     tiny_read_weights(pair.tested, &before);
-    assert_int_equal(tiny_step(pair.tested, (tiny_batch){.rows = 0}).outcome, OLK_STEP_NO_TARGETS);
-    info = tiny_step(pair.tested, (tiny_batch){.rows = 4, .targets = none});
+    assert_int_equal(tiny_step(pair.tested, (tiny_batch){.samples = 0}).outcome, OLK_STEP_NO_TARGETS);
+    info = tiny_step(pair.tested, (tiny_batch){.samples = 4, .targets = none});
     assert_int_equal(info.outcome, OLK_STEP_NO_TARGETS);
     assert_near(info.count, 0, 0);
     assert_weights_unchanged(pair.tested);
     /* The reference never saw those steps, so the moments and their count were left alone too. */
-    assert_int_equal(step_both(pair, (tiny_batch){1, .rows = 4}).step, 4);
+    assert_int_equal(step_both(pair, (tiny_batch){1, .samples = 4}).step, 4);
     destroy_pair(pair);
 }
 
@@ -146,14 +149,14 @@ static void non_finite_on_one_rank_skips_the_step_on_all(void **state) {
     (void)state;
     for (int plain_loop = 0; plain_loop <= allows_plain_loop(); plain_loop++) {
         trainer_pair pair = create_pair((tiny_options){.plain_loop = plain_loop});
-        step_both(pair, (tiny_batch){1, .rows = 4});
+        step_both(pair, (tiny_batch){1, .samples = 4});
         tiny_read_weights(pair.tested, &before);
-        tiny_forward_backward(pair.tested, (tiny_batch){2, .rows = 4, .poisoned = !plain_loop});
+        tiny_forward_backward(pair.tested, (tiny_batch){2, .samples = 4, .poisoned = !plain_loop});
         if (plain_loop)
             poison_gradient(pair.tested);
         assert_int_equal(tiny_end_step(pair.tested).outcome, OLK_STEP_NON_FINITE);
         assert_weights_unchanged(pair.tested);
-        assert_int_equal(step_both(pair, (tiny_batch){3, .rows = 4}).step, 3);
+        assert_int_equal(step_both(pair, (tiny_batch){3, .samples = 4}).step, 3);
         destroy_pair(pair);
     }
 }
@@ -168,31 +171,31 @@ static void dropout_ignores_the_layout(void **state) {
         assert_near(relative_distance(weights.at, before.at, before.count), 0,
                     test_job_options().device == OLK_DEVICE_CPU ? 0 : 1e-6);
         for (int step = 0; step < 3; step++)
-            step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = step});
+            step_both(pair, (tiny_batch){step, .samples = 5, .micro_batch = step});
         destroy_pair(pair);
     }
 }
 
-static void dropout_differs_by_row_and_step_but_not_in_evaluation(void **state) {
+static void dropout_differs_by_sample_and_step_but_not_in_evaluation(void **state) {
     (void)state;
     olk_optimizer_options still = OLK_OPTIMIZER_OPTIONS_INIT;
     still.learning_rate = 0;
-    tiny_batch batch = {.rows = 2, .equal_rows = true};
+    tiny_batch batch = {.samples = 2, .equal_samples = true};
     olk_step_info steps[2][2];
     double evaluated[2];
-    /* Two equal rows: one model learns from the first, and another from the second. */
-    for (int row = 0; row < 2; row++) {
+    /* Two equal samples: one model learns from the first, and another from the second. */
+    for (int sample = 0; sample < 2; sample++) {
         tiny_trainer *trainer = tiny_create((tiny_options){.dropout = 0.3, .optimizer = &still}, NULL);
-        batch.targets = (int[]){row ? 0 : 9, row ? 9 : 0};
-        steps[row][0] = tiny_step(trainer, batch);
-        steps[row][1] = tiny_step(trainer, batch);
-        evaluated[row] = tiny_evaluate(trainer, batch, NULL);
+        batch.targets = (int[]){sample ? 0 : 9, sample ? 9 : 0};
+        steps[sample][0] = tiny_step(trainer, batch);
+        steps[sample][1] = tiny_step(trainer, batch);
+        evaluated[sample] = tiny_evaluate(trainer, batch, NULL);
         tiny_destroy(trainer);
     }
     assert_true(fabs(steps[0][0].loss - steps[1][0].loss) > 1e-3);
     assert_true(fabs(steps[0][0].loss - steps[0][1].loss) > 1e-3);
     tiny_trainer *without = tiny_create_reference((tiny_options){0});
-    double sum = tiny_evaluate(without, (tiny_batch){.rows = 1, .targets = (int[]){9}}, NULL);
+    double sum = tiny_evaluate(without, (tiny_batch){.samples = 1, .targets = (int[]){9}}, NULL);
     assert_near(evaluated[0], sum, F32_MATCH * sum);
     assert_near(evaluated[1], sum, F32_MATCH * sum);
     tiny_destroy(without);
@@ -209,19 +212,19 @@ static void plain_loop_equals_blocks(void **state) {
 }
 
 static void compare_gradients(trainer_pair pair) {
-    tiny_forward_backward(pair.tested, (tiny_batch){.rows = 5, .micro_rows = 1});
-    tiny_forward_backward(pair.reference, (tiny_batch){.rows = 5});
+    tiny_forward_backward(pair.tested, (tiny_batch){.samples = 5, .micro_batch = 1});
+    tiny_forward_backward(pair.reference, (tiny_batch){.samples = 5});
     tiny_read_gradients(pair.tested, &weights);
     tiny_read_gradients(pair.reference, &expected);
-    /* A plain loop's are each data rank's own until the step ends. */
+    /* A plain loop's are each data-parallel rank's own until the step ends. */
     if (pair.tested->options.plain_loop)
         olk_all_reduce_host(pair.tested->job, weights.at, OLK_F32, weights.count, OLK_AXIS_DATA, OLK_SUM);
     assert_same_on_all_ranks(pair.tested->job, &weights, sizeof weights);
     for (int i = 0; i < olk_model_parameter_count(pair.tested->model); i++) {
         olk_parameter *parameter = olk_model_parameter(pair.tested->model, i);
         int64_t offset = tiny_offset(pair.tested, parameter);
-        assert_near(relative_distance(weights.at + offset, expected.at + offset, parameter_size(parameter)),
-                    0, F32_MATCH);
+        assert_near(relative_distance(weights.at + offset, expected.at + offset, weight_count(parameter)), 0,
+                    F32_MATCH);
     }
 }
 
@@ -232,7 +235,7 @@ static void gradients_are_summed_over_ranks(void **state) {
         compare_gradients(pair);
         /* Neither reading them nor an evaluation disturbs the step. */
         if (!plain_loop)
-            tiny_evaluate(pair.tested, (tiny_batch){1, .rows = 3}, NULL);
+            tiny_evaluate(pair.tested, (tiny_batch){1, .samples = 3}, NULL);
         olk_step_info info = tiny_end_step(pair.tested);
         assert_steps_match(pair.tested, info, tiny_end_step(pair.reference), F32_MATCH);
         destroy_pair(pair);
@@ -245,7 +248,7 @@ static void frozen_parameters_stay(void **state) {
     for (int f = 0; f < COUNT_OF(frozen); f++) {
         trainer_pair pair = create_pair((tiny_options){.tied = true, .frozen = frozen[f]});
         tiny_read_weights(pair.tested, &before);
-        step_both(pair, (tiny_batch){.rows = 3, .micro_rows = 1});
+        step_both(pair, (tiny_batch){.samples = 3, .micro_batch = 1});
         assert_false(has_changed(pair.tested, frozen[f]));
         assert_true(has_changed(pair.tested, "llama.norm"));
         destroy_pair(pair);
@@ -259,12 +262,12 @@ static void whole_blocks_are_frozen(void **state) {
     for (int f = 0; f < COUNT_OF(frozen); f++) {
         trainer_pair pair = create_pair((tiny_options){.frozen = frozen[f]});
         for (int step = 0; step < 2; step++)
-            step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = 1});
+            step_both(pair, (tiny_batch){step, .samples = 5, .micro_batch = 1});
         destroy_pair(pair);
     }
 }
 
-static void clipping_uses_the_whole_norm(void **state) {
+static void clipping_uses_the_global_norm(void **state) {
     (void)state;
     olk_optimizer_options rule = OLK_OPTIMIZER_OPTIONS_INIT;
     rule.kind = OLK_SGD;
@@ -274,7 +277,8 @@ static void clipping_uses_the_whole_norm(void **state) {
     trainer_pair pair = create_pair((tiny_options){.tied = true, .optimizer = &rule});
     for (int step = 0; step < 5; step++) {
         tiny_read_weights(pair.tested, &before);
-        assert_true(step_both(pair, (tiny_batch){step, .rows = 4, .micro_rows = 1}).grad_norm > rule.clip);
+        assert_true(step_both(pair, (tiny_batch){step, .samples = 4, .micro_batch = 1}).grad_norm >
+                    rule.clip);
         /* The parameters, each counted once, then move by just the rate times the threshold. */
         tiny_read_weights(pair.tested, &weights);
         double squares = 0;
@@ -293,19 +297,19 @@ static void assert_replicated_weights_are_equal(tiny_trainer *trainer) {
         olk_tensor *tensor = olk_parameter_tensor(parameter);
         if (olk_tensor_placement(tensor, OLK_AXIS_TENSOR) != OLK_REPLICATED)
             continue;
-        olk_tensor_read(tensor, weights.at, OLK_F32, parameter_size(parameter));
-        assert_same_on_all_ranks(trainer->job, weights.at, parameter_size(parameter) * sizeof(float));
+        olk_tensor_read(tensor, weights.at, OLK_F32, weight_count(parameter));
+        assert_same_on_all_ranks(trainer->job, weights.at, weight_count(parameter) * sizeof(float));
     }
     olk_scope_end(trainer->job);
 }
 
 /* A head's norm sees only this rank's heads, and the others only its tokens. */
-static void norm_weights_do_not_drift_across_tensor_ranks(void **state) {
+static void norm_weights_do_not_drift_across_tp_ranks(void **state) {
     (void)state;
     trainer_pair pair = create_pair((tiny_options){.head_norms = true});
     tiny_read_weights(pair.tested, &before);
     for (int step = 0; step < 10; step++)
-        step_both(pair, (tiny_batch){step, .rows = 3, .micro_rows = 2});
+        step_both(pair, (tiny_batch){step, .samples = 3, .micro_batch = 2});
     assert_true(has_changed(pair.tested, "llama.head_norm.query"));
     assert_true(has_changed(pair.tested, "llama.head_norm.key"));
     if (allows_plain_loop())
@@ -317,7 +321,7 @@ static void bf16_matches_too(void **state) {
     (void)state;
     trainer_pair pair = create_pair((tiny_options){OLK_BF16, .dropout = 0.1, .tied = true});
     for (int step = 0; step < 3; step++)
-        step_both(pair, (tiny_batch){step, .rows = 5, .micro_rows = step});
+        step_both(pair, (tiny_batch){step, .samples = 5, .micro_batch = step});
     destroy_pair(pair);
 }
 
@@ -329,7 +333,7 @@ static void repeated_run_gives_the_same_bits(void **state) {
     for (int run = 0; run < 2; run++) {
         tiny_trainer *trainer = tiny_create((tiny_options){.dropout = 0.1, .tied = true}, &options);
         for (int step = 0; step < 2; step++)
-            tiny_step(trainer, (tiny_batch){step, .rows = 5, .micro_rows = 2});
+            tiny_step(trainer, (tiny_batch){step, .samples = 5, .micro_batch = 2});
         tiny_read_weights(trainer, results[run]);
         tiny_destroy(trainer);
     }
@@ -342,14 +346,14 @@ static void repeated_run_gives_the_same_bits(void **state) {
 static void add_tests_of_batches(void) {
     ADD_IN_LAYOUTS(parameters_used_on_only_some_ranks, "any, dp2 zero3",
                    "dp2 zero1, dp2 zero2, dp2 zero3 recompute, dp2 pp2 zero3," MIXED);
-    ADD_IN_LAYOUTS(evaluation_counts_each_row_once, "any", "tp3, pp3, dp4 zero3," MIXED);
-    ADD_IN_LAYOUTS(rows_need_not_divide_by_ranks, "any", "dp4 zero2, dp4 zero3 recompute, pp4," MIXED);
+    ADD_IN_LAYOUTS(evaluation_counts_each_sample_once, "any", "tp3, pp3, dp4 zero3," MIXED);
+    ADD_IN_LAYOUTS(samples_need_not_divide_by_ranks, "any", "dp4 zero2, dp4 zero3 recompute, pp4," MIXED);
     ADD_IN_LAYOUTS(accumulation_divides_by_the_total_count, "any", "tp2, pp2," EACH_ZERO);
     ADD_IN_LAYOUTS(ranks_and_steps_without_targets, "any", "tp2, pp2," EACH_ZERO MIXED);
     ADD_IN_LAYOUTS(non_finite_on_one_rank_skips_the_step_on_all, "any", "tp2, pp2," EACH_ZERO);
     ADD_IN_LAYOUTS(dropout_ignores_the_layout, "any",
                    "dp1 recompute, dp2 recompute, tp2, tp2 recompute, pp2, pp2 recompute, tp3");
-    ADD_IN_LAYOUTS(dropout_differs_by_row_and_step_but_not_in_evaluation, "any", "tp2, pp2 recompute");
+    ADD_IN_LAYOUTS(dropout_differs_by_sample_and_step_but_not_in_evaluation, "any", "tp2, pp2 recompute");
 }
 
 static void add_tests_of_parameters(void) {
@@ -358,9 +362,8 @@ static void add_tests_of_parameters(void) {
                    "tp2, pp2, pp3, tp2 pp2, dp2 tp2 zero3," EACH_ZERO MIXED);
     ADD_IN_LAYOUTS(frozen_parameters_stay, "any", "dp2 zero1, dp2 zero3, tp2, pp2, dp2 pp2 zero3 recompute");
     ADD_IN_LAYOUTS(whole_blocks_are_frozen, "", "dp2 zero2, dp2 zero3, pp3 recompute, pp4, dp2 pp2 zero3");
-    ADD_IN_LAYOUTS(clipping_uses_the_whole_norm, "", "dp1, tp2, pp2, tp2 pp2, dp2 tp2 zero3," EACH_ZERO);
-    ADD_IN_LAYOUTS(norm_weights_do_not_drift_across_tensor_ranks, "",
-                   "tp2, tp3, dp2 tp2 zero1, dp2 tp2 zero3");
+    ADD_IN_LAYOUTS(clipping_uses_the_global_norm, "", "dp1, tp2, pp2, tp2 pp2, dp2 tp2 zero3," EACH_ZERO);
+    ADD_IN_LAYOUTS(norm_weights_do_not_drift_across_tp_ranks, "", "tp2, tp3, dp2 tp2 zero1, dp2 tp2 zero3");
     ADD_IN_LAYOUTS(bf16_matches_too, "any", "pp2," EACH_ZERO);
     ADD_IN_LAYOUTS(repeated_run_gives_the_same_bits, "any", "dp3 zero2, tp3, dp2 pp2 zero3");
 }

@@ -19,13 +19,13 @@ static void check_meta_against_cpu(tiny_options options, int threads) {
     tiny_trainer *meta = tiny_create(options, &job_options);
 
     /* Each needs more than the one before, on some rank, and none divides evenly. */
-    const tiny_batch batches[] = {{.rows = 1}, {.rows = 7, .micro_rows = 2}, {.rows = 13}};
+    const tiny_batch batches[] = {{.samples = 1}, {.samples = 7, .micro_batch = 2}, {.samples = 13}};
     for (int step = 0; step < COUNT_OF(batches); step++) {
         olk_step_info info = tiny_step(real, batches[step]);
         tiny_step(meta, batches[step]);
         olk_memory_info memory = memory_of(real);
         assert_true(memory.peak > memory.in_use ||
-                    olk_job_rank(real->job, OLK_AXIS_DATA) >= batches[step].rows);
+                    olk_job_rank(real->job, OLK_AXIS_DATA) >= batches[step].samples);
         assert_int_equal(memory_of(meta).peak, memory.peak);
         assert_int_equal(memory_of(meta).in_use, memory.in_use);
         olk_all_reduce_host(real->job, &memory.peak, OLK_I64, 1, OLK_AXIS_WORLD, OLK_MAX);
@@ -50,7 +50,7 @@ static void steady_step_allocates_nothing(void **state) {
         tiny_trainer *trainer = tiny_create((tiny_options){dtype, .dropout = 0.1, .tied = true}, NULL);
         olk_memory_info after[4];
         for (int step = 0; step < COUNT_OF(after); step++) {
-            tiny_step(trainer, (tiny_batch){step, .rows = 5, .micro_rows = 2});
+            tiny_step(trainer, (tiny_batch){step, .samples = 5, .micro_batch = 2});
             after[step] = memory_of(trainer);
         }
         assert_true(after[1].device_allocations > 0);
@@ -64,11 +64,12 @@ static void steady_step_allocates_nothing(void **state) {
 static void peak_follows_the_micro_batch_and_not_the_batch(void **state) {
     (void)state;
     tiny_trainer *trainer = tiny_create((tiny_options){.tied = true}, NULL);
-    int rows = 2 * olk_job_ranks(trainer->job, OLK_AXIS_DATA);
-    int64_t peak = tiny_step(trainer, (tiny_batch){.rows = rows, .micro_rows = 1}).peak_bytes;
-    tiny_evaluate(trainer, (tiny_batch){.rows = 10 * rows, .micro_rows = 1}, NULL);
-    assert_int_equal(tiny_step(trainer, (tiny_batch){.rows = 10 * rows, .micro_rows = 1}).peak_bytes, peak);
-    assert_true(tiny_step(trainer, (tiny_batch){.rows = 4 * rows}).peak_bytes > peak);
+    int samples = 2 * olk_job_ranks(trainer->job, OLK_AXIS_DATA);
+    int64_t peak = tiny_step(trainer, (tiny_batch){.samples = samples, .micro_batch = 1}).peak_bytes;
+    tiny_evaluate(trainer, (tiny_batch){.samples = 10 * samples, .micro_batch = 1}, NULL);
+    assert_int_equal(tiny_step(trainer, (tiny_batch){.samples = 10 * samples, .micro_batch = 1}).peak_bytes,
+                     peak);
+    assert_true(tiny_step(trainer, (tiny_batch){.samples = 4 * samples}).peak_bytes > peak);
     tiny_destroy(trainer);
 }
 
@@ -78,7 +79,7 @@ static void frozen_parameter_has_no_state(void **state) {
     for (int frozen = 0; frozen < 2; frozen++) {
         tiny_trainer *trainer =
             tiny_create((tiny_options){OLK_BF16, .frozen = frozen ? "gpt2.qkv" : NULL}, NULL);
-        tiny_step(trainer, (tiny_batch){.rows = 1});
+        tiny_step(trainer, (tiny_batch){.samples = 1});
         bytes[frozen] = memory_of(trainer).in_use;
         tiny_destroy(trainer);
     }

@@ -12,7 +12,7 @@ int test_step_memory(void);
 /* These need only one. */
 int test_models(void);
 int test_misuse(void);
-int test_remaking(void);
+int test_rematerialize(void);
 int test_joining(void);
 
 /* Both steps updated the weights, on the same count, with losses and gradient norms within a relative

@@ -5,7 +5,7 @@
 #include <string.h>
 
 enum {
-    HEAD_WIDTH = 8,
+    HEAD_DIM = 8,
     KV_WIDTH = 16,
     INNER_WIDTH = 40,
     FIELD_SHIFT = 4,  /* added to the embedded tokens */
@@ -37,11 +37,11 @@ static const struct {
 } parameters[] = {
     {"embed.tokens", EMBED, TINY_VOCABULARY, TINY_WIDTH, BY_ROWS(1)},
     {"llama.norm", LLAMA, TINY_WIDTH, .mean = 1},
-    {"llama.query", LLAMA, TINY_WIDTH, TINY_WIDTH, BY_ROWS(2 * HEAD_WIDTH)},
-    {"llama.key", LLAMA, KV_WIDTH, TINY_WIDTH, BY_ROWS(HEAD_WIDTH)},
-    {"llama.value", LLAMA, KV_WIDTH, TINY_WIDTH, BY_ROWS(HEAD_WIDTH)},
-    {"llama.head_norm.query", LLAMA, HEAD_WIDTH, .mean = 1},
-    {"llama.head_norm.key", LLAMA, HEAD_WIDTH, .mean = 1},
+    {"llama.query", LLAMA, TINY_WIDTH, TINY_WIDTH, BY_ROWS(2 * HEAD_DIM)},
+    {"llama.key", LLAMA, KV_WIDTH, TINY_WIDTH, BY_ROWS(HEAD_DIM)},
+    {"llama.value", LLAMA, KV_WIDTH, TINY_WIDTH, BY_ROWS(HEAD_DIM)},
+    {"llama.head_norm.query", LLAMA, HEAD_DIM, .mean = 1},
+    {"llama.head_norm.key", LLAMA, HEAD_DIM, .mean = 1},
     {"llama.gate", LLAMA, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
     {"llama.up", LLAMA, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
     {"llama.down", LLAMA, TINY_WIDTH, INNER_WIDTH, BY_COLUMNS(1)},
@@ -50,7 +50,7 @@ static const struct {
     {"branch.c", BRANCH, TINY_WIDTH, TINY_WIDTH},
     {"gpt2.norm", GPT2, TINY_WIDTH, .mean = 1},
     {"gpt2.norm_bias", GPT2, TINY_WIDTH},
-    {"gpt2.qkv", GPT2, TINY_WIDTH, 3 * TINY_WIDTH, BY_COLUMNS(HEAD_WIDTH)},
+    {"gpt2.qkv", GPT2, TINY_WIDTH, 3 * TINY_WIDTH, BY_COLUMNS(HEAD_DIM)},
     {"gpt2.up", GPT2, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
     {"gpt2.up_bias", GPT2, INNER_WIDTH, 0, BY_ROWS(1)},
     {"gpt2.down", GPT2, INNER_WIDTH, TINY_WIDTH, BY_ROWS(1)},
@@ -74,7 +74,7 @@ static olk_tensor *weight(const forward_pass *pass, const char *name) {
 
 static olk_tensor *split_heads(olk_tensor *input) {
     olk_shape shape = olk_tensor_shape(input);
-    return olk_reshape(input, OLK_SHAPE(shape.size[0], TINY_TOKENS, shape.size[2] / HEAD_WIDTH, HEAD_WIDTH));
+    return olk_reshape(input, OLK_SHAPE(shape.size[0], TINY_TOKENS, shape.size[2] / HEAD_DIM, HEAD_DIM));
 }
 
 static void add_residual(forward_pass *pass, olk_tensor *update, const char *label) {
@@ -100,7 +100,7 @@ static void llama(forward_pass *pass) {
         (olk_tensor *[]){weight(pass, "llama.query"), weight(pass, "llama.key"), weight(pass, "llama.value")},
         NULL, qkv);
     olk_tensor *frequencies = olk_tensor_from(pass->trainer->job, (float[]){1, 0.1F, 0.01F, 0.001F}, OLK_F32,
-                                              OLK_SHAPE(HEAD_WIDTH / 2), OLK_REPLICATED);
+                                              OLK_SHAPE(HEAD_DIM / 2), OLK_REPLICATED);
     olk_tensor *query = olk_rope(normed_heads(pass, qkv[0], "llama.head_norm.query"), frequencies,
                                  pass->fields[OLK_FIELD_POSITIONS]);
     olk_tensor *key = olk_rope(normed_heads(pass, qkv[1], "llama.head_norm.key"), frequencies,
@@ -195,8 +195,8 @@ static olk_parameter *add_parameter(tiny_trainer *trainer, int index) {
 }
 
 static tiny_trainer *create(tiny_options options, layout chosen, olk_job_options job_options) {
-    trainer_with_blocks *whole = test_calloc(1, sizeof *whole);
-    tiny_trainer *trainer = &whole->trainer;
+    trainer_with_blocks *owner = test_calloc(1, sizeof *owner);
+    tiny_trainer *trainer = &owner->trainer;
     trainer->options = options;
     trainer->job = test_job_create(&job_options);
     trainer->model = olk_model_create(trainer->job, options.dtype);
@@ -206,9 +206,9 @@ static tiny_trainer *create(tiny_options options, layout chosen, olk_job_options
         olk_parameter *own[COUNT_OF(parameters)];
         for (int i = 0; i < COUNT_OF(parameters); i++)
             own[i] = parameters[i].stage == stage ? add_parameter(trainer, i) : NULL;
-        whole->contexts[stage] = (block_context){trainer, stage};
+        owner->contexts[stage] = (block_context){trainer, stage};
         if (!options.plain_loop)
-            olk_model_add_block(trainer->model, run_block, &whole->contexts[stage], own, COUNT_OF(own));
+            olk_model_add_block(trainer->model, run_block, &owner->contexts[stage], own, COUNT_OF(own));
     }
     olk_model_build(trainer->model, OLK_WEIGHTS_RANDOM);
     trainer->optimizer = olk_optimizer_create(trainer->model, options.optimizer);
@@ -231,7 +231,7 @@ void tiny_destroy(tiny_trainer *trainer) {
     test_free(trainer);
 }
 
-/* This rank's rows of a batch. */
+/* This rank's samples of a batch. */
 typedef struct host_batch {
     olk_batch batch;
     int64_t first, count;
@@ -239,30 +239,31 @@ typedef struct host_batch {
     float *shifts;
 } host_batch;
 
-static void fill_row(host_batch *host, tiny_batch batch, int64_t local_row) {
-    int64_t row = host->first + local_row;
-    uint64_t random = (uint64_t)batch.seed << 32 | (uint64_t)(batch.equal_rows ? 0 : batch.first_row + row);
+static void fill_sample(host_batch *host, tiny_batch batch, int64_t local_sample) {
+    int64_t sample = host->first + local_sample;
+    uint64_t random =
+        (uint64_t)batch.seed << 32 | (uint64_t)(batch.equal_samples ? 0 : batch.first_sample + sample);
     int64_t targets = 1 + test_random_below(&random, TINY_TOKENS),
             boundary = test_random_below(&random, TINY_TOKENS);
     if (batch.targets)
-        targets = batch.targets[row];
+        targets = batch.targets[sample];
     for (int t = 0; t < TINY_TOKENS; t++) {
-        int64_t at = local_row * TINY_TOKENS + t;
+        int64_t at = local_sample * TINY_TOKENS + t;
         int32_t label = (int32_t)test_random_below(&random, TINY_VOCABULARY);
         host->indexes[OLK_FIELD_TOKENS][at] = (int32_t)test_random_below(&random, TINY_VOCABULARY);
         host->indexes[OLK_FIELD_LABELS][at] = t >= TINY_TOKENS - targets ? label : OLK_IGNORE;
         host->indexes[OLK_FIELD_POSITIONS][at] = (int32_t)(t < boundary ? t : t - boundary);
         host->indexes[OLK_FIELD_DOCUMENTS][at] = t >= boundary;
     }
-    if (batch.poisoned && row == batch.rows - 1)
-        host->shifts[(local_row + 1) * TINY_TOKENS * TINY_WIDTH - 1] = INFINITY;
+    if (batch.poisoned && sample == batch.samples - 1)
+        host->shifts[(local_sample + 1) * TINY_TOKENS * TINY_WIDTH - 1] = INFINITY;
 }
 
 static host_batch make_batch(olk_job *job, tiny_batch batch) {
     host_batch host = {.batch = OLK_BATCH_INIT};
-    host.batch.rows = batch.rows;
-    host.batch.micro_rows = batch.micro_rows;
-    olk_job_share(job, batch.rows, &host.first, &host.count);
+    host.batch.rows = batch.samples;
+    host.batch.micro_rows = batch.micro_batch;
+    olk_job_share(job, batch.samples, &host.first, &host.count);
     olk_field *fields = host.batch.fields;
     for (int field = 0; field < COUNT_OF(host.indexes); field++) {
         host.indexes[field] = test_calloc(host.count * TINY_TOKENS, sizeof(int32_t));
@@ -272,8 +273,8 @@ static host_batch make_batch(olk_job *job, tiny_batch batch) {
     fields[FIELD_SHIFT] = (olk_field){host.shifts, OLK_F32, OLK_SHAPE(TINY_TOKENS, TINY_WIDTH), true};
     if (batch.branches)
         fields[FIELD_BRANCH] = (olk_field){batch.branches + host.first, OLK_I8, {0}, true};
-    for (int64_t row = 0; row < host.count; row++)
-        fill_row(&host, batch, row);
+    for (int64_t sample = 0; sample < host.count; sample++)
+        fill_sample(&host, batch, sample);
     for (int field = 0; host.count == 0 && field < FIELDS; field++)
         fields[field].data = NULL;
     return host;
@@ -285,25 +286,25 @@ static void free_batch(host_batch *host) {
     test_free(host->shifts);
 }
 
-static olk_tensor *field_rows(olk_job *job, const olk_field *field, int64_t all_rows, int64_t first,
-                              int64_t rows) {
+static olk_tensor *field_samples(olk_job *job, const olk_field *field, int64_t all_rows, int64_t first,
+                                 int64_t samples) {
     olk_shape shape = {field->row_shape.dims + 1,
                        {all_rows, field->row_shape.size[0], field->row_shape.size[1]}};
-    return olk_slice(olk_tensor_from(job, field->data, field->dtype, shape, OLK_LOCAL), 0, first, rows);
+    return olk_slice(olk_tensor_from(job, field->data, field->dtype, shape, OLK_LOCAL), 0, first, samples);
 }
 
-/* Ranks need not agree on the number of backward passes here, and one with no rows makes none. */
+/* Ranks need not agree on the number of backward passes here, and one with no samples makes none. */
 static void plain_forward_backward(const tiny_trainer *trainer, const host_batch *host) {
     int64_t most = host->batch.micro_rows ? host->batch.micro_rows : host->count;
     for (int64_t first = 0; first < host->count; first += most) {
-        int64_t rows = first + most < host->count ? most : host->count - first;
+        int64_t samples = first + most < host->count ? most : host->count - first;
         olk_scope_begin(trainer->job);
         olk_job_set_first_row(trainer->job, host->first + first);
         forward_pass pass = {.trainer = trainer};
         for (int field = 0; field < FIELDS; field++)
             if (host->batch.fields[field].present)
                 pass.fields[field] =
-                    field_rows(trainer->job, &host->batch.fields[field], host->count, first, rows);
+                    field_samples(trainer->job, &host->batch.fields[field], host->count, first, samples);
         for (stage_id stage = EMBED; stage < STAGES; stage++)
             stages[stage](&pass);
         olk_backward(pass.hidden);
@@ -344,15 +345,10 @@ double tiny_evaluate(tiny_trainer *trainer, tiny_batch batch, double *count) {
     return sum;
 }
 
-int64_t parameter_size(const olk_parameter *parameter) {
-    olk_shape shape = olk_parameter_shape(parameter);
-    return shape.size[0] * (shape.dims == 2 ? shape.size[1] : 1);
-}
-
 int64_t tiny_offset(const tiny_trainer *trainer, const olk_parameter *parameter) {
     int64_t offset = 0;
     for (int i = 0; olk_model_parameter(trainer->model, i) != parameter; i++)
-        offset += parameter_size(olk_model_parameter(trainer->model, i));
+        offset += weight_count(olk_model_parameter(trainer->model, i));
     return offset;
 }
 
@@ -360,7 +356,7 @@ static void read_values(tiny_trainer *trainer, tiny_values *values, bool gradien
     memset(values, 0, sizeof *values);
     for (int i = 0; i < olk_model_parameter_count(trainer->model); i++) {
         olk_parameter *parameter = olk_model_parameter(trainer->model, i);
-        int64_t size = parameter_size(parameter);
+        int64_t size = weight_count(parameter);
         assert_true(values->count + size <= TINY_MAX_VALUES);
         if (!gradients)
             olk_parameter_read(parameter, 0, size, values->at + values->count);

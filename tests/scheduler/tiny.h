@@ -3,6 +3,7 @@
 #define OLK_TESTS_SCHEDULER_TINY_H
 
 #include "tests/scheduler/layouts/layout.h"
+#include "tests/support/learner.h"
 
 enum {
     TINY_WIDTH = 32,
@@ -23,12 +24,13 @@ typedef struct tiny_options {
 /* A global batch, which is the same on any number of ranks. */
 typedef struct tiny_batch {
     int64_t seed;
-    int64_t rows, micro_rows;
-    int64_t first_row;    /* of the seed's endless rows */
-    const int *targets;   /* for each row, how many labels are not ignored; NULL: a random number */
-    const char *branches; /* for each row, the extra layer that it takes, 'a' to 'c'; needs micro_rows 1 */
-    bool equal_rows;
-    bool poisoned; /* the last row has an infinity */
+    int64_t samples, micro_batch;
+    int64_t first_sample; /* of the seed's endless samples */
+    const int *targets;   /* for each sample, how many labels are not ignored; NULL: a random number */
+    const char
+        *branches; /* for each sample, the extra layer that it takes, 'a' to 'c'; needs micro_batch 1 */
+    bool equal_samples;
+    bool poisoned; /* the last sample has an infinity */
 } tiny_batch;
 
 typedef struct tiny_trainer {
@@ -58,7 +60,6 @@ olk_step_info tiny_step(tiny_trainer *trainer, tiny_batch batch);
 double tiny_evaluate(tiny_trainer *trainer, tiny_batch batch, double *count);
 
 bool tiny_is_frozen(const tiny_trainer *trainer, const char *name);
-int64_t parameter_size(const olk_parameter *parameter);
 /* Where a parameter starts in tiny_values. */
 int64_t tiny_offset(const tiny_trainer *trainer, const olk_parameter *parameter);
 void tiny_read_weights(tiny_trainer *trainer, tiny_values *weights);

@@ -53,7 +53,7 @@ static olk_status run_stage(stage current, learner *self, outcome *run) {
     switch (current) {
     case OPEN:
         learner_close(self);
-        return learner_open(self, self->job);
+        return mlp_open(self, self->job);
     case RAISE:
         return olk_barrier(self->job, OLK_AXIS_WORLD) == OLK_OK ? raise_own_error(self->job)
                                                                 : olk_job_status(self->job);
@@ -116,14 +116,14 @@ static void check_report(const outcome *run, const char *call) {
 static void each_numbered_call_fails_in_a_run_of_its_own(void **state) {
     (void)state;
     int64_t number = 0;
-    for (bool struck = true; struck;) {
+    for (bool injected = true; injected;) {
         simulator->fail_call(NULL, rank == failing ? number + 1 : 0);
         outcome run = run_through_errors();
         const char *call = simulator->failed_call();
         if (call)
             check_report(&run, call);
-        struck = sum_over_ranks(call != NULL);
-        number += struck;
+        injected = sum_over_ranks(call != NULL);
+        number += injected;
     }
     print_message("the run has %d numbered calls\n", (int)number);
     assert_true(number > 100);
@@ -134,11 +134,11 @@ static void each_numbered_call_fails_in_a_run_of_its_own(void **state) {
 static void each_other_call_stack_fails_once(void **state) {
     (void)state;
     int errors = 0;
-    for (bool struck = true; struck;) {
+    for (bool injected = true; injected;) {
         if (rank == failing)
             simulator->fail_new_stacks();
         errors += run_through_errors().errors;
-        struck = sum_over_ranks(simulator->failed_call() != NULL);
+        injected = sum_over_ranks(simulator->failed_call() != NULL);
     }
     print_message("other call stacks gave %d errors\n", errors);
     assert_true(errors > 20);

@@ -22,7 +22,7 @@ static void use_each_size(olk_job *job, olk_axis axis) {
 static void training_makes_no_connection_that_the_warm_up_did_not(void **state) {
     (void)state;
     learner self;
-    assert_int_equal(learner_open(&self, create_with_faults(NULL)), OLK_OK);
+    assert_int_equal(mlp_open(&self, create_with_faults(NULL)), OLK_OK);
     olk_job *job = self.job;
     for (int step = 1; step <= 2; step++) {
         simulator->start();

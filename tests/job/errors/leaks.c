@@ -78,7 +78,7 @@ static void recoveries_and_failed_jobs_leave_nothing_behind(void **state) {
 
     learner tested;
     olk_job *job = create_with_faults(NULL);
-    learner_open(&tested, job);
+    mlp_open(&tested, job);
     /* A recovery empties the pool of a GPU, so both counts come one step after one. */
     learner_step(&tested, 1);
     drop_a_step(&tested, 0);

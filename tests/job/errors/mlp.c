@@ -1,108 +1,91 @@
 #include "tests/job/errors/mlp.h"
 
-#include <stdio.h>
+enum {
+    WIDTH = 28, /* enough for each of four ranks to have a shard to update under ZeRO */
+    SAMPLES = 2 /* on each data-parallel rank */
+};
 
-#define ROWS 2 /* on each data rank */
-
-static void run_layer(olk_block *block, void *context) {
-    const learner_layer *layer = context;
-    olk_tensor *input = layer->is_last ? olk_block_input(block, 0) : olk_block_field(block, 0);
-    if (layer->shared)
-        input = olk_add(input, olk_block_parameter(block, layer->shared));
-    olk_tensor *output =
-        olk_linear(input, olk_block_parameter(block, layer->weight), olk_block_parameter(block, layer->bias));
-    olk_block_return(block, layer->is_last ? olk_cross_entropy(output, olk_block_field(block, 1))
-                                           : olk_gelu(output));
+static void run_first_layer(olk_block *block, void *model) {
+    olk_tensor *weight = block_weight(block, model, "weight0"), *bias = block_weight(block, model, "bias0");
+    olk_block_return(block, olk_gelu(olk_linear(olk_block_field(block, 0), weight, bias)));
 }
 
-static olk_parameter *add_parameter(olk_model *model, const char *kind, int layer, olk_shape shape) {
+/* In a pipeline it adds the first layer's bias to its input, so that two stages share a parameter. */
+static void run_last_layer(olk_block *block, void *model) {
+    olk_tensor *input = olk_block_input(block, 0);
+    if (tested_layout.pipeline > 1)
+        input = olk_add(input, block_weight(block, model, "bias0"));
+    olk_tensor *logits =
+        olk_linear(input, block_weight(block, model, "weight1"), block_weight(block, model, "bias1"));
+    olk_block_return(block, olk_cross_entropy(logits, olk_block_field(block, 1)));
+}
+
+static olk_parameter *add_parameter(olk_model *model, const char *name, olk_shape shape,
+                                    olk_sharding sharding) {
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
     options.deviation = 0.3;
-    /* Tensor ranks share the first layer's outputs, which are the second's inputs. */
-    if (layer < shape.dims)
-        options.sharding = OLK_CUT(layer);
-    char name[32];
-    snprintf(name, sizeof name, "%s%d", kind, layer);
+    options.sharding = sharding;
     return olk_model_add_parameter(model, name, shape, &options);
 }
 
-void learner_describe(learner *self, olk_job *job) {
-    *self = (learner){.job = job, .model = olk_model_create(job, OLK_F32)};
-    olk_model_options options = layout_model_options(tested_layout);
-    olk_model_configure(self->model, &options);
-    for (int i = 0; i < LEARNER_LAYERS; i++) {
-        learner_layer *layer = &self->layers[i];
-        layer->weight = add_parameter(self->model, "weight", i, OLK_SHAPE(LEARNER_WIDTH, LEARNER_WIDTH));
-        layer->bias = add_parameter(self->model, "bias", i, OLK_SHAPE(LEARNER_WIDTH));
-        layer->is_last = i == LEARNER_LAYERS - 1;
-        layer->shared = layer->is_last && tested_layout.pipeline > 1 ? self->layers[0].bias : NULL;
-        olk_parameter *used[] = {layer->weight, layer->bias, layer->shared};
-        olk_model_add_block(self->model, run_layer, layer, used, COUNT_OF(used));
-    }
+/* The first layer is column-parallel, and the last row-parallel. */
+static void describe(olk_model *model) {
+    olk_parameter *first[2], *last[3];
+    first[0] = add_parameter(model, "weight0", OLK_SHAPE(WIDTH, WIDTH), OLK_CUT(0));
+    first[1] = add_parameter(model, "bias0", OLK_SHAPE(WIDTH), OLK_CUT(0));
+    olk_model_add_block(model, run_first_layer, model, first, COUNT_OF(first));
+    last[0] = add_parameter(model, "weight1", OLK_SHAPE(WIDTH, WIDTH), OLK_CUT(1));
+    last[1] = add_parameter(model, "bias1", OLK_SHAPE(WIDTH), OLK_PLACED(OLK_REPLICATED));
+    last[2] = tested_layout.pipeline > 1 ? first[1] : NULL;
+    olk_model_add_block(model, run_last_layer, model, last, COUNT_OF(last));
 }
 
-olk_status learner_open(learner *self, olk_job *job) {
-    learner_describe(self, job);
-    olk_model_build(self->model, OLK_WEIGHTS_RANDOM);
-    self->optimizer = olk_optimizer_create(self->model, NULL);
-    return olk_barrier(job, OLK_AXIS_WORLD);
-}
-
-void learner_close(learner *self) {
-    olk_optimizer_destroy(self->optimizer);
-    olk_model_destroy(self->model);
-    *self = (learner){.job = self->job};
-}
-
-olk_status learner_run_batch(learner *self, int64_t step) {
-    float inputs[ROWS * LEARNER_WIDTH];
-    int32_t labels[ROWS];
-    int data_ranks = olk_job_ranks(self->job, OLK_AXIS_DATA);
-    uint64_t random = (uint64_t)(step * data_ranks + olk_job_rank(self->job, OLK_AXIS_DATA));
+static olk_status run_batch(const learner *self, int64_t step) {
+    float inputs[SAMPLES * WIDTH];
+    int32_t labels[SAMPLES];
+    int dp = olk_job_ranks(self->job, OLK_AXIS_DATA);
+    uint64_t random = (uint64_t)(step * dp + olk_job_rank(self->job, OLK_AXIS_DATA));
     for (int i = 0; i < COUNT_OF(inputs); i++)
         inputs[i] = (float)test_random_real(&random);
-    for (int i = 0; i < ROWS; i++)
-        labels[i] = (int32_t)test_random_below(&random, LEARNER_WIDTH);
-    olk_batch batch = {
-        .size = sizeof batch,
-        .rows = ROWS * data_ranks,
-        .micro_rows = tested_layout.micro_rows,
-        .fields = {{inputs, OLK_F32, OLK_SHAPE(LEARNER_WIDTH), true}, {labels, OLK_I32, {0}, true}}};
+    for (int i = 0; i < SAMPLES; i++)
+        labels[i] = (int32_t)test_random_below(&random, WIDTH);
+    olk_batch batch = OLK_BATCH_INIT;
+    batch.rows = (int64_t)SAMPLES * dp;
+    batch.micro_rows = tested_layout.micro_batch;
+    batch.fields[0] =
+        (olk_field){.data = inputs, .dtype = OLK_F32, .row_shape = OLK_SHAPE(WIDTH), .present = true};
+    batch.fields[1] = (olk_field){.data = labels, .dtype = OLK_I32, .present = true};
     return olk_forward_backward(self->model, &batch);
 }
 
-olk_status learner_step(learner *self, int64_t step) {
-    learner_run_batch(self, step);
-    return olk_optimizer_step(self->optimizer);
+learner mlp_describe(olk_job *job) {
+    static const learner_task task = {.describe = describe, .run_batch = run_batch};
+    olk_model_options options = layout_model_options(tested_layout);
+    return learner_describe(&task, job, OLK_F32, &options);
 }
 
-olk_status learner_read(learner *self, learner_weights *weights) {
-    for (int i = 0; i < LEARNER_LAYERS; i++) {
-        olk_parameter_read(self->layers[i].weight, 0, LEARNER_WIDTH * LEARNER_WIDTH,
-                           weights->layers[i].weight);
-        olk_parameter_read(self->layers[i].bias, 0, LEARNER_WIDTH, weights->layers[i].bias);
-    }
-    return olk_barrier(self->job, OLK_AXIS_WORLD);
+olk_status mlp_open(learner *self, olk_job *job) {
+    *self = mlp_describe(job);
+    return learner_build(self);
 }
 
 static learner_weights finish(learner *self) {
     learner_weights weights;
     learner_read(self, &weights);
-    olk_job *job = self->job;
     learner_close(self);
-    test_job_destroy(job);
+    test_job_destroy(self->job);
     return weights;
 }
 
 learner_weights undisturbed_weights(int64_t steps) {
     learner clean;
-    learner_open(&clean, create_with_faults(NULL));
+    mlp_open(&clean, create_with_faults(NULL));
     for (int64_t step = 1; step <= steps; step++)
         learner_step(&clean, step);
     return finish(&clean);
 }
 
-void learner_finish(learner *self, const learner_weights *expected) {
+void mlp_finish(learner *self, const learner_weights *expected) {
     learner_weights weights = finish(self);
     assert_memory_equal(&weights, expected, sizeof weights);
 }

@@ -19,8 +19,8 @@ static void an_allocation_fails_in_forward_or_backward(void **state) {
     (void)state;
     learner_weights expected = undisturbed_weights(3);
     learner tested;
-    learner_open(&tested, create_with_faults("rank=2,step=2,at=forward,kind=oom,skip=2;"
-                                             "rank=2,step=3,at=backward,kind=oom,skip=1"));
+    mlp_open(&tested, create_with_faults("rank=2,step=2,at=forward,kind=oom,skip=2;"
+                                         "rank=2,step=3,at=backward,kind=oom,skip=1"));
     assert_int_equal(learner_step(&tested, 1), OLK_OK);
     for (int step = 2; step <= 3; step++) {
         assert_int_equal(learner_step(&tested, step), OLK_ERROR_OUT_OF_MEMORY);
@@ -31,7 +31,7 @@ static void an_allocation_fails_in_forward_or_backward(void **state) {
         assert_int_equal(olk_recover(tested.job, NULL), OLK_OK);
         assert_int_equal(learner_step(&tested, step), OLK_OK);
     }
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 /* The late rank fails before it has sent anything: the second stage waits for activations, and the first for
@@ -40,7 +40,7 @@ static void a_stage_fails_while_its_neighbour_waits_to_receive(void **state) {
     (void)state;
     learner_weights expected = undisturbed_weights(ranks);
     learner tested;
-    learner_open(&tested, create_with_faults(NULL));
+    mlp_open(&tested, create_with_faults(NULL));
     for (int late = 0; late < ranks; late++) {
         meet();
         if (rank == late) {
@@ -53,14 +53,14 @@ static void a_stage_fails_while_its_neighbour_waits_to_receive(void **state) {
         assert_int_equal(recover_and_check(tested.job), late + 1);
         assert_int_equal(learner_step(&tested, late + 1), OLK_OK);
     }
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 static void the_first_cause_outlasts_what_follows_from_it(void **state) {
     (void)state;
     learner tested;
     olk_job *job = create_with_faults("rank=2,step=1,at=backward,kind=oom");
-    learner_open(&tested, job);
+    mlp_open(&tested, job);
     assert_int_equal(learner_step(&tested, 1), OLK_ERROR_OUT_OF_MEMORY);
     assert_int_equal(raise_own_error(job), OLK_ERROR_OUT_OF_MEMORY);
     learner_close(&tested);
@@ -77,7 +77,7 @@ static olk_status receive_from_failing(olk_job *job) {
     return status;
 }
 
-/* The sleeper makes no call to the library until every other rank has the settled error. */
+/* The sleeper makes no call to the library until every other rank has the agreed error. */
 static void neighbours_that_wait_to_receive_hear_of_it_whoever_sleeps(void **state) {
     (void)state;
     olk_job *job = test_job_create(NULL);

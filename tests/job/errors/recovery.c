@@ -27,7 +27,7 @@ static void a_dropped_step_takes_only_its_own_tensors(void **state) {
     learner_weights expected = undisturbed_weights(2);
     learner tested;
     olk_job *job = create_with_faults(NULL);
-    learner_open(&tested, job);
+    mlp_open(&tested, job);
     olk_tensor *before_vote = doubled(from_host(job, 1));
     learner_step(&tested, 1);
 
@@ -50,14 +50,14 @@ static void a_dropped_step_takes_only_its_own_tensors(void **state) {
     assert_shared(olk_job_error(job), OLK_ERROR_ARGUMENT, "olk_recover dropped the step");
     assert_int_equal(recover_and_check(job), 2);
     learner_step(&tested, 2);
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 static void recovering_from_nothing_changes_nothing(void **state) {
     (void)state;
     learner_weights expected = undisturbed_weights(2);
     learner tested;
-    learner_open(&tested, create_with_faults(NULL));
+    mlp_open(&tested, create_with_faults(NULL));
     assert_int_equal(recover_and_check(tested.job), 1);
     learner_step(&tested, 1);
     learner_run_batch(&tested, 2);
@@ -65,7 +65,7 @@ static void recovering_from_nothing_changes_nothing(void **state) {
     assert_int_equal(recover_and_check(tested.job), 2);
     assert_true(value_of(computed) == 8);
     assert_int_equal(olk_optimizer_step(tested.optimizer), OLK_OK);
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 static void a_failed_build_can_be_tried_again(void **state) {
@@ -76,7 +76,7 @@ static void a_failed_build_can_be_tried_again(void **state) {
     options.deterministic = true;
     olk_job *job = test_job_create(&options);
     learner tested;
-    learner_describe(&tested, job);
+    tested = mlp_describe(job);
     /* Or a slow rank would hear of the error before it had described its model. */
     assert_int_equal(olk_barrier(job, OLK_AXIS_WORLD), OLK_OK);
     /* Leaves room for some of the weights. */
@@ -93,7 +93,7 @@ static void a_failed_build_can_be_tried_again(void **state) {
     assert_int_equal(olk_model_build(tested.model, OLK_WEIGHTS_RANDOM), OLK_OK);
     tested.optimizer = olk_optimizer_create(tested.model, NULL);
     learner_step(&tested, 1);
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 /* The other ranks have updated their weights, and this one now never can. */
@@ -101,7 +101,7 @@ static void a_model_whose_update_cannot_be_finished_is_refused(void **state) {
     (void)state;
     learner tested;
     olk_job *job = create_with_faults("rank=1,step=1,at=optimizer,kind=launch,skip=1");
-    learner_open(&tested, job);
+    mlp_open(&tested, job);
     assert_int_equal(learner_step(&tested, 1), OLK_OK);
     olk_optimizer_destroy(tested.optimizer);
     tested.optimizer = NULL;

@@ -44,11 +44,11 @@ static void errors_during_recovery_are_agreed_too(void **state) {
     (void)state;
     learner_weights expected = undisturbed_weights(2);
     learner tested;
-    learner_open(&tested, create_with_faults("rank=0,step=1,at=optimizer,kind=launch,skip=1;"
-                                             "rank=0,step=1,at=optimizer,kind=launch,skip=1;"
-                                             "rank=0,step=1,at=optimizer,kind=launch,skip=1;"
-                                             "rank=1,step=1,at=optimizer,kind=launch;"
-                                             "rank=1,step=1,at=optimizer,kind=launch,skip=1"));
+    mlp_open(&tested, create_with_faults("rank=0,step=1,at=optimizer,kind=launch,skip=1;"
+                                         "rank=0,step=1,at=optimizer,kind=launch,skip=1;"
+                                         "rank=0,step=1,at=optimizer,kind=launch,skip=1;"
+                                         "rank=1,step=1,at=optimizer,kind=launch;"
+                                         "rank=1,step=1,at=optimizer,kind=launch,skip=1"));
     assert_int_equal(learner_step(&tested, 1), OLK_OK);
     int recoveries = 0;
     int64_t next_step = 0;
@@ -59,7 +59,7 @@ static void errors_during_recovery_are_agreed_too(void **state) {
     assert_in_range(recoveries, 3, 5);
     assert_int_equal(next_step, 2);
     assert_int_equal(learner_step(&tested, 2), OLK_OK);
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 /* One time in eight, a random rank fails here. */
@@ -78,7 +78,7 @@ typedef struct history {
     olk_status statuses[8 * STEPS];
 } history;
 
-/* The rate is set once after each step, and so sometimes while an error stands. */
+/* The rate is set once after each step, and therefore sometimes while an error stands. */
 static void train_through_errors(learner *self, uint64_t *random, history *log) {
     for (int64_t step = 1; step <= STEPS;) {
         perhaps_fail(self->job, random);
@@ -115,20 +115,20 @@ static void a_step_is_taken_by_all_or_none_whenever_errors_come(void **state) {
     learner clean, tested;
     learner_weights expected;
     history clean_log = {0}, log = {0};
-    learner_open(&clean, create_with_faults(NULL));
+    mlp_open(&clean, create_with_faults(NULL));
     train_through_errors(&clean, NULL, &clean_log);
     assert_int_equal(clean_log.attempts, STEPS);
     learner_read(&clean, &expected);
-    learner_finish(&clean, &expected);
+    mlp_finish(&clean, &expected);
 
     uint64_t random = 2;
     char faults[64 * STEPS];
     draw_faults(faults, sizeof faults, &random);
-    learner_open(&tested, create_with_faults(faults));
+    mlp_open(&tested, create_with_faults(faults));
     train_through_errors(&tested, &random, &log);
     assert_true(log.attempts > STEPS + STEPS / 4);
     assert_true(is_same_everywhere(&log, sizeof log));
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 /* Had a moment or Adam's count of updates changed, the steps that follow would show it. */
@@ -136,9 +136,9 @@ static void non_finite_steps_leave_weights_and_moments_alone(void **state) {
     (void)state;
     learner_weights expected = undisturbed_weights(4), before, after;
     learner tested;
-    learner_open(&tested, create_with_faults("rank=1,step=3,at=backward,kind=nan;"
-                                             "rank=0,step=4,at=forward,kind=nan;"
-                                             "rank=0,step=5,at=backward,kind=nan"));
+    mlp_open(&tested, create_with_faults("rank=1,step=3,at=backward,kind=nan;"
+                                         "rank=0,step=4,at=forward,kind=nan;"
+                                         "rank=0,step=5,at=backward,kind=nan"));
     learner_step(&tested, 1);
     learner_step(&tested, 2);
     assert_int_equal(learner_read(&tested, &before), OLK_OK);
@@ -153,7 +153,7 @@ static void non_finite_steps_leave_weights_and_moments_alone(void **state) {
     }
     learner_step(&tested, 3);
     learner_step(&tested, 4);
-    learner_finish(&tested, &expected);
+    mlp_finish(&tested, &expected);
 }
 
 int test_votes(void) {

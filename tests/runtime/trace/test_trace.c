@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "tests/sim/probe.h"
-#include "tests/support/support.h"
+#include "tests/support/learner.h"
 
 #define SLOW_RANK 1
 #define DELAY_SECONDS 0.2
@@ -32,39 +32,49 @@ __attribute__((visibility("default"))) int clock_gettime(clockid_t clock, struct
 typedef struct toy_model {
     olk_job *job;
     int rank;
-    olk_model *model;
-    olk_optimizer *optimizer;
-    olk_parameter *hidden, *output;
-    bool is_straggler;
+    learner learner;
     char path[64];
 } toy_model;
 
-static void first_block(olk_block *block, void *context) {
-    const toy_model *toy = context;
-    if (toy->is_straggler)
+static bool is_straggler;
+
+static void first_block(olk_block *block, void *model) {
+    if (is_straggler)
         usleep((useconds_t)(1e6 * DELAY_SECONDS));
     olk_block_return(block,
-                     olk_linear(olk_block_field(block, 0), olk_block_parameter(block, toy->hidden), NULL));
+                     olk_linear(olk_block_field(block, 0), block_weight(block, model, "hidden"), NULL));
 }
 
-static void last_block(olk_block *block, void *context) {
-    const toy_model *toy = context;
-    olk_block_return(block, olk_cross_entropy(olk_linear(olk_block_input(block, 0),
-                                                         olk_block_parameter(block, toy->output), NULL),
-                                              olk_block_field(block, 1)));
+static void last_block(olk_block *block, void *model) {
+    olk_tensor *logits = olk_linear(olk_block_input(block, 0), block_weight(block, model, "output"), NULL);
+    olk_block_return(block, olk_cross_entropy(logits, olk_block_field(block, 1)));
+}
+
+static void describe(olk_model *model) {
+    olk_parameter *hidden = olk_model_add_parameter(model, "hidden", OLK_SHAPE(8, 4), NULL);
+    olk_parameter *output = olk_model_add_parameter(model, "output", OLK_SHAPE(4, 8), NULL);
+    olk_model_add_block(model, first_block, model, &hidden, 1);
+    olk_model_add_block(model, last_block, model, &output, 1);
+}
+
+static olk_status run_batch(const learner *self, int64_t step) {
+    (void)step;
+    static const float inputs[4] = {1, 2, 3, 4};
+    static const int32_t label = 1;
+    olk_batch batch = OLK_BATCH_INIT;
+    batch.rows = olk_job_ranks(self->job, OLK_AXIS_WORLD);
+    batch.fields[0] = (olk_field){inputs, OLK_F32, OLK_SHAPE(4), .present = true};
+    batch.fields[1] = (olk_field){&label, OLK_I32, .present = true};
+    return olk_forward_backward(self->model, &batch);
 }
 
 static int open_toy_model(void **state) {
     toy_model *toy = *state = calloc(1, sizeof *toy);
     toy->job = test_job_create(NULL);
     toy->rank = olk_job_rank(toy->job, OLK_AXIS_WORLD);
-    toy->model = olk_model_create(toy->job, OLK_F32);
-    toy->hidden = olk_model_add_parameter(toy->model, "hidden", OLK_SHAPE(8, 4), NULL);
-    toy->output = olk_model_add_parameter(toy->model, "output", OLK_SHAPE(4, 8), NULL);
-    olk_model_add_block(toy->model, first_block, toy, &toy->hidden, 1);
-    olk_model_add_block(toy->model, last_block, toy, &toy->output, 1);
-    olk_model_build(toy->model, OLK_WEIGHTS_RANDOM);
-    toy->optimizer = olk_optimizer_create(toy->model, NULL);
+    static const learner_task task = {.describe = describe, .run_batch = run_batch};
+    toy->learner = learner_describe(&task, toy->job, OLK_F32, NULL);
+    learner_build(&toy->learner);
     strcpy(toy->path, "/tmp/oarlock-trace-XXXXXX");
     if (toy->rank == 0)
         close(mkstemp(toy->path));
@@ -74,25 +84,18 @@ static int open_toy_model(void **state) {
 static int close_toy_model(void **state) {
     toy_model *toy = *state;
     assert_int_equal(olk_barrier(toy->job, OLK_AXIS_WORLD), OLK_OK);
-    olk_optimizer_destroy(toy->optimizer);
-    olk_model_destroy(toy->model);
+    learner_close(&toy->learner);
     test_job_destroy(toy->job);
     if (toy->rank == 0)
         remove(toy->path);
     free(toy);
     clock_ahead = 0;
+    is_straggler = false;
     return 0;
 }
 
 static olk_status try_step(const toy_model *toy) {
-    static const float inputs[4] = {1, 2, 3, 4};
-    static const int32_t label = 1;
-    olk_batch batch = OLK_BATCH_INIT;
-    batch.rows = olk_job_ranks(toy->job, OLK_AXIS_WORLD);
-    batch.fields[0] = (olk_field){inputs, OLK_F32, OLK_SHAPE(4), true};
-    batch.fields[1] = (olk_field){&label, OLK_I32, .present = true};
-    olk_forward_backward(toy->model, &batch);
-    return olk_optimizer_step(toy->optimizer);
+    return learner_step(&toy->learner, 1);
 }
 
 static void take_steps(const toy_model *toy, int count) {
@@ -178,7 +181,7 @@ static void the_slow_rank_waits_least(void **state) {
     take_steps(toy, 1);
     assert_true(isnan(olk_timing_mean(toy->job, OLK_PHASE_FORWARD)));
     assert_int_equal(olk_timing_start(toy->job), OLK_OK);
-    toy->is_straggler = toy->rank == SLOW_RANK;
+    is_straggler = toy->rank == SLOW_RANK;
     double waited[3] = {0}, forward = 0;
     for (int step = 0; step < 2; step++) {
         take_steps(toy, 1);

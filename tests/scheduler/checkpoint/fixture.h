@@ -4,6 +4,7 @@
 #define OLK_TESTS_SCHEDULER_CHECKPOINT_FIXTURE_H
 
 #include "tests/io/scratch.h"
+#include "tests/support/learner.h"
 
 typedef struct layout {
     int zero, tp, pp;
@@ -22,28 +23,18 @@ enum {
     PARAMETERS
 };
 
-typedef struct learner {
-    olk_job *job;
-    olk_model *model;
-    olk_optimizer *optimizer;
-    olk_parameter *parameters[PARAMETERS];
-} learner;
-
-typedef struct weights {
-    float at[1024];
-} weights;
-
-learner *learner_create(layout how);
-void learner_destroy(learner *trainee);
+/* With a job of its own. */
+learner *create_learner(layout how);
+void destroy_learner(learner *tested);
 
 /* Takes step `step`, whose batch depends on that number alone. */
-olk_step_info learner_step(learner *trainee, int64_t step);
-weights learner_weights(const learner *trainee);
-olk_checkpoint_contents learner_contents(const learner *trainee);
+olk_step_info checked_step(learner *tested, int64_t step);
+learner_weights weights_of(const learner *tested);
+olk_checkpoint_contents contents_of(const learner *tested);
 
 /* These fail the test unless all is well. */
-void learner_save(const learner *trainee, const char *folder);
-void learner_load(const learner *trainee, const char *folder);
+void checked_save(const learner *tested, const char *folder);
+void checked_load(const learner *tested, const char *folder);
 olk_checkpoint *open_checkpoint(const char *folder);
 
 /* Checks the job's error, and recovers from it. */

@@ -18,33 +18,33 @@ static bool fits(layout how) {
 
 /* The loading job has another seed, so its weights and dropout agree only if both were restored. */
 static void check_resumption(layout saving, layout loading, const char *folder, double tolerance) {
-    learner *first = learner_create(saving);
+    learner *first = create_learner(saving);
     for (int step = 1; step <= SAVED_STEP; step++)
-        learner_step(first, step);
-    learner_save(first, folder);
-    weights saved = learner_weights(first);
+        checked_step(first, step);
+    checked_save(first, folder);
+    learner_weights saved = weights_of(first);
     olk_step_info expected[LAST_STEP + 1];
     for (int step = SAVED_STEP + 1; step <= LAST_STEP; step++)
-        expected[step] = learner_step(first, step);
-    weights trained = learner_weights(first);
-    learner_destroy(first);
+        expected[step] = checked_step(first, step);
+    learner_weights trained = weights_of(first);
+    destroy_learner(first);
 
     loading.seed = 99;
-    learner *second = learner_create(loading);
-    learner_step(second, 1);
-    learner_load(second, folder);
-    weights loaded = learner_weights(second);
+    learner *second = create_learner(loading);
+    checked_step(second, 1);
+    checked_load(second, folder);
+    learner_weights loaded = weights_of(second);
     assert_memory_equal(&loaded, &saved, sizeof saved);
     assert_int_equal(olk_model_check_replicas(second->model), OLK_OK);
     for (int step = SAVED_STEP + 1; step <= LAST_STEP; step++) {
-        olk_step_info actual = learner_step(second, step);
+        olk_step_info actual = checked_step(second, step);
         assert_near(actual.loss, expected[step].loss, tolerance * expected[step].loss);
         assert_near(actual.grad_norm, expected[step].grad_norm, tolerance * expected[step].grad_norm);
     }
-    loaded = learner_weights(second);
+    loaded = weights_of(second);
     for (int i = 0; i < COUNT_OF(loaded.at); i++)
         assert_near(loaded.at[i], trained.at[i], tolerance);
-    learner_destroy(second);
+    destroy_learner(second);
 }
 
 static void any_layout_reads_any_others(void **state) {

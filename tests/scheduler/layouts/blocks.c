@@ -9,15 +9,15 @@
 #define MAX_WEIGHTS (TOY_VOCABULARY * TOY_WIDTH)
 #define SQUARE OLK_SHAPE(TOY_WIDTH, TOY_WIDTH)
 
-typedef struct trial_pair {
-    trial tested, reference;
-} trial_pair;
+typedef struct run_pair {
+    training_run tested, reference;
+} run_pair;
 
 typedef struct weights {
     float at[MAX_WEIGHTS];
 } weights;
 
-static weights read_weights(const trial *self, const char *name) {
+static weights read_weights(const training_run *self, const char *name) {
     weights values = {0};
     olk_parameter *parameter = olk_model_find_parameter(self->model, name);
     assert_in_range(weight_count(parameter), 0, MAX_WEIGHTS);
@@ -26,32 +26,32 @@ static weights read_weights(const trial *self, const char *name) {
     return values;
 }
 
-static void assert_unchanged(const trial *self, const char *name, const weights *before) {
+static void assert_unchanged(const training_run *self, const char *name, const weights *before) {
     weights now = read_weights(self, name);
     assert_memory_equal(&now, before, sizeof now);
 }
 
-static trial_pair open_pair(recipe plan) {
-    trial tested = trial_open_tested(plan);
-    return (trial_pair){tested, trial_open_reference(plan)};
+static run_pair open_pair(recipe settings) {
+    training_run tested = run_open_tested(settings);
+    return (run_pair){tested, run_open_reference(settings)};
 }
 
-static void step_both(trial_pair *pair, int seed) {
-    olk_step_info actual = trial_step(&pair->tested, seed), expected = trial_step(&pair->reference, seed);
+static void step_both(run_pair *pair, int seed) {
+    olk_step_info actual = run_step(&pair->tested, seed), expected = run_step(&pair->reference, seed);
     assert_int_equal(actual.outcome, OLK_STEP_UPDATED);
     assert_near(actual.count, expected.count, 0);
     assert_near(actual.loss / expected.loss, 1, MATCH);
     assert_near(actual.grad_norm / expected.grad_norm, 1, MATCH);
 }
 
-static void train_both(trial_pair *pair) {
-    for (int step = 0; step < pair->tested.plan.steps; step++)
+static void train_both(run_pair *pair) {
+    for (int step = 0; step < pair->tested.settings.steps; step++)
         step_both(pair, step);
 }
 
-static void compare_and_close(trial_pair *pair) {
+static void compare_and_close(run_pair *pair) {
     assert_replicas_agree(&pair->tested);
-    assert_near(trial_evaluate(&pair->tested) / trial_evaluate(&pair->reference), 1, MATCH);
+    assert_near(run_evaluate(&pair->tested) / run_evaluate(&pair->reference), 1, MATCH);
     for (int p = 0; p < olk_model_parameter_count(pair->tested.model); p++) {
         const char *name = olk_parameter_name(olk_model_parameter(pair->tested.model, p));
         weights actual = read_weights(&pair->tested, name), expected = read_weights(&pair->reference, name);
@@ -59,12 +59,12 @@ static void compare_and_close(trial_pair *pair) {
             if (!(fabsf(actual.at[i] - expected.at[i]) <= MATCH))
                 fail_msg("%s[%d] is %.9g, not %.9g", name, i, actual.at[i], expected.at[i]);
     }
-    trial_close(&pair->reference);
-    trial_close(&pair->tested);
+    run_close(&pair->reference);
+    run_close(&pair->tested);
 }
 
 static void assert_matches_one_rank(void (*describe)(olk_model *model)) {
-    trial_pair pair = open_pair(toy_recipe(describe));
+    run_pair pair = open_pair(toy_recipe(describe));
     train_both(&pair);
     compare_and_close(&pair);
 }
@@ -74,19 +74,19 @@ static void add_table(olk_model *model) {
 }
 
 static void mix_with_table(olk_block *block, void *model) {
-    olk_tensor *table = toy_weight(block, model, "table");
+    olk_tensor *table = block_weight(block, model, "table");
     olk_block_return(block, olk_matmul(olk_gelu(olk_linear(olk_block_input(block, 0), table, NULL)), table));
 }
 
 static void mix_with_square(olk_block *block, void *model) {
-    olk_tensor *mixed = olk_linear(olk_block_input(block, 0), toy_weight(block, model, "square"), NULL);
+    olk_tensor *mixed = olk_linear(olk_block_input(block, 0), block_weight(block, model, "square"), NULL);
     olk_block_return(block, olk_dropout(olk_gelu(mixed), 0.2, "mixed"));
 }
 
 /* On five stages "table" is on 0, 2 and 4, and "square" on 1 and 3. */
 static void describe_shared(olk_model *model) {
     add_table(model);
-    toy_add_parameter(model, "square", SQUARE, WHOLE);
+    toy_add_parameter(model, "square", SQUARE, REPLICATED);
     toy_add_block(model, toy_embed, "table");
     toy_add_block(model, mix_with_square, "square");
     toy_add_block(model, mix_with_table, "table");
@@ -111,15 +111,16 @@ enum {
 };
 
 static void return_several(olk_block *block, void *model) {
-    olk_tensor *table = toy_weight(block, model, "table"), *labels = olk_block_field(block, OLK_FIELD_LABELS);
+    olk_tensor *table = block_weight(block, model, "table"),
+               *labels = olk_block_field(block, OLK_FIELD_LABELS);
     olk_tensor *embedded = olk_embedding(table, olk_block_field(block, OLK_FIELD_TOKENS));
     olk_tensor *results[RESULTS] = {
         [HIDDEN] = olk_redistribute(embedded, OLK_AXIS_TENSOR, OLK_CUT(1)),
         [LABELS] = olk_cast(labels, OLK_I64),
-        [A_PARAMETER] = toy_weight(block, model, "square"),
+        [A_PARAMETER] = block_weight(block, model, "square"),
         [PASSED_ALONG] = embedded,
         [SIDE_LOSS] = olk_linear_cross_entropy(olk_gelu(embedded), table, labels),
-        [NEVER_USED] = olk_linear(embedded, toy_weight(block, model, "idle"), NULL),
+        [NEVER_USED] = olk_linear(embedded, block_weight(block, model, "idle"), NULL),
     };
     results[HIDDEN_AGAIN] = results[HIDDEN];
     for (int i = 0; i < RESULTS; i++)
@@ -128,7 +129,7 @@ static void return_several(olk_block *block, void *model) {
 
 static void pass_several(olk_block *block, void *model) {
     olk_block_return(block,
-                     olk_rms_norm(olk_block_input(block, HIDDEN), toy_weight(block, model, "gain"), 1e-5));
+                     olk_rms_norm(olk_block_input(block, HIDDEN), block_weight(block, model, "gain"), 1e-5));
     for (int i = HIDDEN + 1; i < RESULTS; i++)
         olk_block_return(block, olk_block_input(block, i));
 }
@@ -137,8 +138,8 @@ static void use_several(olk_block *block, void *model) {
     olk_tensor *hidden = olk_add(olk_block_input(block, HIDDEN), olk_block_input(block, HIDDEN_AGAIN));
     hidden = olk_add(olk_replicate(olk_linear(hidden, olk_block_input(block, A_PARAMETER), NULL)),
                      olk_block_input(block, PASSED_ALONG));
-    olk_tensor *loss =
-        olk_linear_cross_entropy(hidden, toy_weight(block, model, "classes"), olk_block_input(block, LABELS));
+    olk_tensor *loss = olk_linear_cross_entropy(hidden, block_weight(block, model, "classes"),
+                                                olk_block_input(block, LABELS));
     olk_block_return(block, olk_add(loss, olk_block_input(block, SIDE_LOSS)));
 }
 
@@ -146,9 +147,9 @@ static void describe_several(olk_model *model) {
     add_table(model);
     toy_add_parameter(model, "square", SQUARE, OLK_CUT(0));
     toy_add_parameter(model, "idle", SQUARE, OLK_CUT(1));
-    toy_add_parameter(model, "gain", OLK_SHAPE(TOY_WIDTH), WHOLE);
+    toy_add_parameter(model, "gain", OLK_SHAPE(TOY_WIDTH), REPLICATED);
     toy_add_parameter(model, "classes", OLK_SHAPE(TOY_VOCABULARY, TOY_WIDTH), OLK_CUT(0));
-    toy_add_parameter(model, "in_no_block", SQUARE, WHOLE);
+    toy_add_parameter(model, "in_no_block", SQUARE, REPLICATED);
     toy_add_block(model, return_several, "table square idle");
     toy_add_block(model, pass_several, "gain");
     toy_add_block(model, use_several, "classes");
@@ -156,7 +157,7 @@ static void describe_several(olk_model *model) {
 
 static void blocks_return_several_tensors(void **state) {
     (void)state;
-    trial_pair pair = open_pair(toy_recipe(describe_several));
+    run_pair pair = open_pair(toy_recipe(describe_several));
     weights idle = read_weights(&pair.tested, "idle"), unlisted = read_weights(&pair.tested, "in_no_block");
     train_both(&pair);
     /* No gradient reached these, so they have not decayed either. */
@@ -166,13 +167,13 @@ static void blocks_return_several_tensors(void **state) {
 }
 
 static void narrow(olk_block *block, void *model) {
-    olk_tensor *inner = olk_linear(olk_block_input(block, 0), toy_weight(block, model, "down"),
-                                   toy_weight(block, model, "bias"));
+    olk_tensor *inner = olk_linear(olk_block_input(block, 0), block_weight(block, model, "down"),
+                                   block_weight(block, model, "bias"));
     olk_block_return(block, olk_gelu(inner));
 }
 
 static void widen(olk_block *block, void *model) {
-    olk_block_return(block, olk_linear(olk_block_input(block, 0), toy_weight(block, model, "up"), NULL));
+    olk_block_return(block, olk_linear(olk_block_input(block, 0), block_weight(block, model, "up"), NULL));
 }
 
 static void describe_narrow(olk_model *model) {
@@ -187,7 +188,7 @@ static void describe_narrow(olk_model *model) {
     toy_add_block(model, toy_loss, "table");
 }
 
-static void bias_of_three_is_shared_by_four_ranks(void **state) {
+static void bias_of_three_is_sharded_over_four_ranks(void **state) {
     (void)state;
     assert_matches_one_rank(describe_narrow);
 }
@@ -198,7 +199,7 @@ static void pass_tokens(olk_block *block, void *model) {
 }
 
 static void embed_input(olk_block *block, void *model) {
-    olk_block_return(block, olk_embedding(toy_weight(block, model, "table"), olk_block_input(block, 0)));
+    olk_block_return(block, olk_embedding(block_weight(block, model, "table"), olk_block_input(block, 0)));
 }
 
 static void return_nothing(olk_block *block, void *model) {
@@ -240,8 +241,8 @@ static void describe_frozen(olk_model *model) {
 /* The loss is usually left for backward to compute, while the weights are there. */
 static void step_with_nothing_to_train_gives_its_loss(void **state) {
     (void)state;
-    trial_pair pair = open_pair(toy_recipe(describe_frozen));
-    olk_step_info actual = trial_step(&pair.tested, 0), expected = trial_step(&pair.reference, 0);
+    run_pair pair = open_pair(toy_recipe(describe_frozen));
+    olk_step_info actual = run_step(&pair.tested, 0), expected = run_step(&pair.reference, 0);
     assert_near(actual.loss / expected.loss, 1, MATCH);
     assert_near(actual.grad_norm, 0, 0);
     compare_and_close(&pair);
@@ -249,9 +250,9 @@ static void step_with_nothing_to_train_gives_its_loss(void **state) {
 
 /* "spike" is zero, so the loss stays finite whatever the field holds. */
 static void add_spike(olk_block *block, void *model) {
-    olk_tensor *logits = olk_linear(olk_block_input(block, 0), toy_weight(block, model, "table"), NULL);
+    olk_tensor *logits = olk_linear(olk_block_input(block, 0), block_weight(block, model, "table"), NULL);
     olk_tensor *spike =
-        olk_linear(olk_block_field(block, FIELD_SPIKE), toy_weight(block, model, "spike"), NULL);
+        olk_linear(olk_block_field(block, FIELD_SPIKE), block_weight(block, model, "spike"), NULL);
     olk_block_return(block, olk_add(logits, spike));
 }
 
@@ -270,15 +271,15 @@ static void describe_spiked(olk_model *model) {
  * moments were left alone too if the next one matches. */
 static void infinity_in_one_gradient_shard_skips_the_step_on_all(void **state) {
     (void)state;
-    recipe plan = toy_recipe(describe_spiked);
-    plan.sgd = false;
-    trial_pair pair = open_pair(plan);
+    recipe settings = toy_recipe(describe_spiked);
+    settings.sgd = false;
+    run_pair pair = open_pair(settings);
     step_both(&pair, 1);
     step_both(&pair, 2);
     weights table = read_weights(&pair.tested, "table");
     pair.tested.spiked = true;
     for (int step = 3; step <= 5; step++) {
-        olk_step_info info = trial_step(&pair.tested, step);
+        olk_step_info info = run_step(&pair.tested, step);
         assert_int_equal(info.outcome, OLK_STEP_NON_FINITE);
         assert_true(isfinite(info.loss));
         assert_unchanged(&pair.tested, "table", &table);
@@ -291,13 +292,13 @@ static void infinity_in_one_gradient_shard_skips_the_step_on_all(void **state) {
 /* What crosses between stages has another shape in each step. */
 static void batches_change_shape_between_steps(void **state) {
     (void)state;
-    trial_pair pair = open_pair(toy_recipe(describe_shared));
+    run_pair pair = open_pair(toy_recipe(describe_shared));
     const int sizes[][2] = {{5, 5}, {1, 1}, {8, 3}, {2, 9}, {5, 5}};
     for (int step = 0; step < COUNT_OF(sizes); step++) {
-        pair.tested.plan.rows = pair.reference.plan.rows = sizes[step][0];
-        pair.tested.plan.tokens = pair.reference.plan.tokens = sizes[step][1];
+        pair.tested.settings.samples = pair.reference.settings.samples = sizes[step][0];
+        pair.tested.settings.tokens = pair.reference.settings.tokens = sizes[step][1];
         step_both(&pair, step);
-        assert_near(trial_evaluate(&pair.tested) / trial_evaluate(&pair.reference), 1, MATCH);
+        assert_near(run_evaluate(&pair.tested) / run_evaluate(&pair.reference), 1, MATCH);
     }
     compare_and_close(&pair);
 }
@@ -312,7 +313,7 @@ void add_blocks(void) {
         "dp1 recompute, dp2 zero2 micro1, dp2 zero3, dp2 zero3 recompute micro2, tp2, tp2 recompute,"
         "pp2, pp3 micro1, pp3 micro2 recompute, dp2 pp3 zero3 micro1, tp2 pp3 micro2,"
         "dp2 tp2 pp2 zero3 micro1 recompute");
-    ADD_IN_LAYOUTS(bias_of_three_is_shared_by_four_ranks, "",
+    ADD_IN_LAYOUTS(bias_of_three_is_sharded_over_four_ranks, "",
                    "tp4, dp4 zero1, dp4 zero2, dp4 zero3, tp4 pp2 micro2, dp4 tp2 zero3");
     ADD_IN_LAYOUTS(
         stages_need_no_parameters_or_results, "",

@@ -23,14 +23,14 @@ typedef struct request {
 
 static void scale_as_requested(olk_block *block, void *model) {
     const double *scale = olk_block_argument(block);
-    olk_tensor *hidden = olk_rms_norm(olk_block_input(block, 0), toy_weight(block, model, "gain"), 1e-5);
+    olk_tensor *hidden = olk_rms_norm(olk_block_input(block, 0), block_weight(block, model, "gain"), 1e-5);
     olk_block_return(block, olk_dropout(olk_replicate(hidden), 0.5, "unused in a forward-only run"));
     olk_block_return(block, olk_scale(olk_replicate(hidden), scale ? *scale : 1));
 }
 
 static void describe_without_loss(olk_model *model) {
     toy_add_parameter(model, "table", OLK_SHAPE(TOY_VOCABULARY, TOY_WIDTH), OLK_CUT(0));
-    toy_add_parameter(model, "gain", OLK_SHAPE(TOY_WIDTH), WHOLE);
+    toy_add_parameter(model, "gain", OLK_SHAPE(TOY_WIDTH), REPLICATED);
     toy_add_block(model, toy_embed, "table");
     toy_add_block(model, scale_as_requested, "gain");
 }
@@ -49,19 +49,19 @@ static void receive(olk_block *block, void *context) {
     asked->samples += samples;
 }
 
-static olk_batch batch_for(const trial *self) {
+static olk_batch batch_for(const training_run *self) {
     static const int32_t tokens[SAMPLES][TOKENS] = {{0, 1, 2}, {3, 4, 5}, {6, 7, 8}, {9, 10, 0}, {5, 3, 1}};
     int64_t first;
     olk_job_share(self->job, SAMPLES, &first, NULL);
     olk_batch batch = OLK_BATCH_INIT;
     batch.rows = SAMPLES;
-    batch.micro_rows = self->chosen.micro_rows;
+    batch.micro_rows = self->chosen.micro_batch;
     batch.fields[OLK_FIELD_TOKENS] = (olk_field){
         .data = tokens + first, .dtype = OLK_I32, .row_shape = OLK_SHAPE(TOKENS), .present = true};
     return batch;
 }
 
-static olk_status forward(const trial *self, request *asked) {
+static olk_status forward(const training_run *self, request *asked) {
     olk_batch batch = batch_for(self);
     asked->job = self->job;
     return olk_forward(self->model, &batch, &asked->scale, receive, asked);
@@ -74,13 +74,13 @@ static bool is_last_stage(const olk_job *job) {
 /* The receiver adds the two outputs, so a scale of 2 gives three times what a scale of 0 does. */
 static void forward_gives_the_last_stage_each_micro_batchs_outputs(void **state) {
     (void)state;
-    trial tested = trial_open_tested(toy_recipe(describe_without_loss));
-    trial reference = trial_open_reference(toy_recipe(describe_without_loss));
+    training_run tested = run_open_tested(toy_recipe(describe_without_loss));
+    training_run reference = run_open_reference(toy_recipe(describe_without_loss));
     request actual = {.scale = 2}, expected = {.scale = 0};
     assert_int_equal(forward(&reference, &expected), OLK_OK);
-    int64_t in_use = trial_memory(&tested).in_use;
+    int64_t in_use = run_memory(&tested).in_use;
     assert_int_equal(forward(&tested, &actual), OLK_OK);
-    assert_int_equal(trial_memory(&tested).in_use, in_use);
+    assert_int_equal(run_memory(&tested).in_use, in_use);
 
     int64_t first = 0, count = 0;
     if (is_last_stage(tested.job))
@@ -97,13 +97,13 @@ static void forward_gives_the_last_stage_each_micro_batchs_outputs(void **state)
 
     olk_batch batch = batch_for(&tested);
     assert_int_equal(olk_forward(tested.model, &batch, NULL, NULL, NULL), OLK_OK);
-    trial_close(&reference);
-    trial_close(&tested);
+    run_close(&reference);
+    run_close(&tested);
 }
 
 static void receivers_error_is_every_ranks(void **state) {
     (void)state;
-    trial tested = trial_open_tested(toy_recipe(describe_without_loss));
+    training_run tested = run_open_tested(toy_recipe(describe_without_loss));
     bool is_last_rank = olk_job_rank(tested.job, OLK_AXIS_WORLD) == launched_ranks() - 1;
     assert_int_equal(forward(&tested, &(request){.fails = is_last_rank}), OLK_ERROR_USER);
     assert_string_equal(olk_job_error(tested.job)->message, "the receiver gave up");
@@ -114,7 +114,7 @@ static void receivers_error_is_every_ranks(void **state) {
     assert_non_null(strstr(olk_job_error(tested.job)->message, "receiver has no parameters: use gain"));
     assert_int_equal(olk_recover(tested.job, NULL), OLK_OK);
     assert_int_equal(forward(&tested, &(request){0}), OLK_OK);
-    trial_close(&tested);
+    run_close(&tested);
 }
 
 void add_forward(void) {

@@ -45,7 +45,7 @@ layout layout_parse(const char *text) {
             parsed.recompute = true;
         else if (!read_number(word, "dp", &parsed.data) && !read_number(word, "tp", &parsed.tensor) &&
                  !read_number(word, "pp", &parsed.pipeline) && !read_number(word, "zero", &parsed.zero) &&
-                 !read_number(word, "micro", &parsed.micro_rows))
+                 !read_number(word, "micro", &parsed.micro_batch))
             fail_msg("\"%s\" is no part of a layout", word);
     }
     return parsed;
@@ -92,7 +92,7 @@ void add_in_layout(const char *name, CMUnitTestFunction test, const void *argume
     added_test *entry = &added[added_count++];
     *entry = (added_test){.function = test, .argument = argument, .chosen = chosen};
     snprintf(entry->name, sizeof entry->name, "%s in dp%d tp%d pp%d zero%d micro%d%s", name, chosen.data,
-             chosen.tensor, chosen.pipeline, chosen.zero, chosen.micro_rows,
+             chosen.tensor, chosen.pipeline, chosen.zero, chosen.micro_batch,
              chosen.recompute ? " recompute" : "");
 }
 

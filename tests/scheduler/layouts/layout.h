@@ -8,7 +8,7 @@
 typedef struct layout {
     int data, tensor, pipeline;
     int zero;
-    int micro_rows;
+    int micro_batch;
     bool recompute;
 } layout;
 

@@ -1,7 +1,7 @@
 /* test_layouts [--exhaustive] [--only PATTERN] [LAYOUT...]
  *
  * Runs the tests that suit the launch and the device. LAYOUTs, such as "dp2 tp2 zero3", stand in for the
- * matrix and the drawn models. PATTERN picks tests by name, with * and ? as wildcards. */
+ * matrix and the random models. PATTERN picks tests by name, with * and ? as wildcards. */
 #include "tests/scheduler/layouts/suites.h"
 
 #include <getopt.h>
@@ -13,13 +13,13 @@ static void add_tests(bool exhaustive, char **layouts, int layout_count) {
         add_matrix_sample(layouts, layout_count);
     } else {
         add_matrix(exhaustive);
-        add_drawn_models(exhaustive ? 200 : 5);
+        add_random_models(exhaustive ? 200 : 5);
     }
     add_precision_and_files();
     add_awkward_sizes();
     add_blocks();
     add_forward();
-    add_pieces();
+    add_ranges();
     add_replicas();
     add_refusals();
     add_stages();

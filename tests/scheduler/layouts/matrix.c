@@ -7,15 +7,15 @@
 
 #define LAYERS 4
 #define BLOCKS (LAYERS + 2)
-#define PLAN                                                                                                 \
-    { .dropout = 0.1, .steps = 3, .rows = 7, .tokens = 7 }
+#define SETTINGS                                                                                             \
+    { .dropout = 0.1, .steps = 3, .samples = 7, .tokens = 7 }
 
-/* No size divides by every number of ranks, and tensor ranks come to outnumber the heads. */
+/* No size divides by every number of ranks, and tensor-parallel ranks come to outnumber the heads. */
 static baseline models[] = {
-    {"llama", {false, 101, LAYERS, 24, 43, 6, 3, 4}, PLAN},
-    {"tied_gpt2", {true, 101, LAYERS, 20, 43, 5, .tied = true}, PLAN},
-    {"tied_llama_with_biases", {false, 101, LAYERS, 20, 43, 4, 2, 6, .biased = true, .tied = true}, PLAN},
-    {"gpt2", {true, 101, LAYERS, 21, 43, 3}, PLAN},
+    {"llama", {false, 101, LAYERS, 24, 43, 6, 3, 4}, SETTINGS},
+    {"tied_gpt2", {true, 101, LAYERS, 20, 43, 5, .tied = true}, SETTINGS},
+    {"tied_llama_with_biases", {false, 101, LAYERS, 20, 43, 4, 2, 6, .biased = true, .tied = true}, SETTINGS},
+    {"gpt2", {true, 101, LAYERS, 21, 43, 3}, SETTINGS},
 };
 
 static void matches_one_rank(void **state) {
@@ -34,32 +34,32 @@ static int count_variants(layout chosen) {
     return all_axes || layout_ranks(chosen) <= 2 ? 4 : layout_ranks(chosen) <= 4 ? 2 : 1;
 }
 
-/* `turn` moves on by one for each stage of ZeRO and by one more for each mesh, so that every stage comes to
- * meet every model and variant. */
-static void add_variants(layout chosen, int turn, bool exhaustive) {
+/* `rotation` moves on by one for each stage of ZeRO and by one more for each mesh, so that every stage comes
+ * to meet every model and variant. */
+static void add_variants(layout chosen, int rotation, bool exhaustive) {
     static const int flips[] = {0, 3, 1, 2};
     for (int i = 0; i < (exhaustive ? COUNT_OF(flips) : count_variants(chosen)); i++) {
-        int variant = (turn + turn / 4) % 4 ^ flips[i];
+        int variant = (rotation + rotation / 4) % 4 ^ flips[i];
         chosen.recompute = variant & 1;
-        chosen.micro_rows = variant & 2 ? 1 + (chosen.data < 4 && turn % 3 > 0) : 0;
+        chosen.micro_batch = variant & 2 ? 1 + (chosen.data < 4 && rotation % 3 > 0) : 0;
         for (int model = 0; model < (exhaustive ? COUNT_OF(models) : 1); model++)
-            add_model(model + turn + i, chosen);
+            add_model(model + rotation + i, chosen);
     }
 }
 
 void add_matrix(bool exhaustive) {
-    int ranks = launched_ranks(), turn = ranks;
+    int ranks = launched_ranks(), rotation = ranks;
     for (int pipeline = 1; pipeline <= BLOCKS; pipeline++) {
         for (int tensor = 1; tensor * pipeline <= ranks; tensor++) {
             if (ranks % (tensor * pipeline) != 0)
                 continue;
             layout chosen = {ranks / (tensor * pipeline), tensor, pipeline};
-            /* With one data rank the stages of ZeRO are all alike, so they take turns too. */
+            /* With one data-parallel rank the stages of ZeRO are all alike, so they alternate too. */
             for (int i = 0; i < (chosen.data > 1 ? 4 : 1); i++) {
-                chosen.zero = chosen.data > 1 ? i : turn % 4;
-                add_variants(chosen, turn++, exhaustive);
+                chosen.zero = chosen.data > 1 ? i : rotation % 4;
+                add_variants(chosen, rotation++, exhaustive);
             }
-            turn++;
+            rotation++;
         }
     }
 }
@@ -74,23 +74,23 @@ void add_matrix_sample(char **layouts, int count) {
 }
 
 static measures errors_in_bf16(baseline *expected, layout chosen, olk_job_options options) {
-    recipe plan = baseline_prepare(expected);
-    plan.dtype = OLK_BF16;
-    trial tested = trial_open(plan, chosen, options);
+    recipe settings = baseline_prepare(expected);
+    settings.dtype = OLK_BF16;
+    training_run tested = run_open(settings, chosen, options);
     measures errors = train_and_measure(&tested, expected);
-    trial_close(&tested);
+    run_close(&tested);
     return errors;
 }
 
-/* Tensor ranks round their partial sums, so two layouts differ in bf16 by as much as either does from f32.
- * What can be asked is that a layout adds little to that: its logits may be twice as far from f32's as those
- * of one rank in bf16. Under SGD that distance is about the gradient's relative error, which bounds its
- * norm's. The loss is a mean of many roundings, and may be as far off as one of them. */
+/* Tensor-parallel ranks round their partial sums, so two layouts differ in bf16 by as much as either does
+ * from f32. What can be asked is that a layout adds little to that: its logits may be twice as far from f32's
+ * as those of one rank in bf16. Under SGD that distance is about the gradient's relative error, which bounds
+ * its norm's. The loss is a mean of many roundings, and may be as far off as one of them. */
 static void bf16_is_as_close_to_f32_as_on_one_rank(void **state) {
     (void)state;
-    static baseline expected = {.name = "for_bf16", .plan = PLAN};
+    static baseline expected = {.name = "for_bf16", .settings = SETTINGS};
     expected.model = models[2].model;
-    expected.plan.sgd = true;
+    expected.settings.sgd = true;
     measures alone = errors_in_bf16(&expected, ONE_RANK, reference_job_options());
     assert_true(alone.logits > F32_TOLERANCE.logits && alone.logits < 0.05);
     assert_within(errors_in_bf16(&expected, tested_layout, layout_job_options(tested_layout)),
@@ -125,17 +125,17 @@ static void loading_and_exporting_keep_every_bit(void **state) {
     } trips[] = {{&models[1], OLK_F32}, {&models[0], OLK_BF16}};
     for (int i = 0; i < COUNT_OF(trips); i++) {
         baseline *model = trips[i].model;
-        recipe plan = baseline_prepare(model);
-        plan.folder = baseline_export(model);
-        plan.dtype = trips[i].dtype;
-        trial loaded = trial_open_tested(plan);
+        recipe settings = baseline_prepare(model);
+        settings.folder = baseline_export(model);
+        settings.dtype = trips[i].dtype;
+        training_run loaded = run_open_tested(settings);
         assert_replicas_agree(&loaded);
-        assert_near(trial_evaluate(&loaded) / model->evaluated, 1,
-                    plan.dtype == OLK_F32 ? F32_TOLERANCE.loss : 0x1p-8);
+        assert_near(run_evaluate(&loaded) / model->evaluated, 1,
+                    settings.dtype == OLK_F32 ? F32_TOLERANCE.loss : 0x1p-8);
         assert_int_equal(olk_lm_save(loaded.lm, "again", OLK_F32), OLK_OK);
         if (olk_job_rank(loaded.job, OLK_AXIS_WORLD) == 0)
-            assert_same_weights("again", plan.folder);
-        trial_close(&loaded);
+            assert_same_weights("again", settings.folder);
+        run_close(&loaded);
     }
 }
 

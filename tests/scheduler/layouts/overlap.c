@@ -18,12 +18,12 @@ static void run_layer(olk_block *block, void *weight) {
 
 /* Each block has one bucket, and each layer one matmul in forward. */
 static void describe_chain(olk_model *model) {
-    toy_add_parameter(model, "table", OLK_SHAPE(TOY_VOCABULARY, TOY_WIDTH), WHOLE);
+    toy_add_parameter(model, "table", OLK_SHAPE(TOY_VOCABULARY, TOY_WIDTH), REPLICATED);
     toy_add_block(model, toy_embed, "table");
     for (int i = 0; i < LAYERS; i++) {
         char name[32];
         snprintf(name, sizeof name, "layer%d", i);
-        toy_add_parameter(model, name, OLK_SHAPE(TOY_WIDTH, TOY_WIDTH), WHOLE);
+        toy_add_parameter(model, name, OLK_SHAPE(TOY_WIDTH, TOY_WIDTH), REPLICATED);
         olk_parameter *weight = olk_model_find_parameter(model, name);
         olk_model_add_block(model, run_layer, weight, &weight, 1);
     }
@@ -31,13 +31,13 @@ static void describe_chain(olk_model *model) {
 }
 
 static olk_sim_record record_steady_step(void) {
-    trial tested = trial_open_tested(toy_recipe(describe_chain));
-    trial_step(&tested, 0);
-    trial_step(&tested, 1);
+    training_run tested = run_open_tested(toy_recipe(describe_chain));
+    run_step(&tested, 0);
+    run_step(&tested, 1);
     probe->start();
-    trial_step(&tested, 2);
+    run_step(&tested, 2);
     olk_sim_record record = probe->stop();
-    trial_close(&tested);
+    run_close(&tested);
     return record;
 }
 

@@ -20,7 +20,7 @@ typedef struct measures {
 typedef struct baseline {
     const char *name;
     transformer model;
-    recipe plan; /* needs no folder or vocabulary */
+    recipe settings; /* needs no folder or vocabulary */
 
     olk_step_info steps[MAX_STEPS]; /* zeros until it has been trained */
     double evaluated;
@@ -33,7 +33,7 @@ const char *baseline_export(const baseline *self);
 
 /* Takes the recipe's steps, evaluates and exports. Only rank 0 gets the error of the logits. On the way,
  * fails unless all ranks are told the same, replicas agree, and a step after the second allocates nothing. */
-measures train_and_measure(trial *tested, const baseline *expected);
+measures train_and_measure(training_run *tested, const baseline *expected);
 void assert_within(measures errors, measures tolerance);
 
 /* All of that, in f32 and in the layout under test. On cpu, meta must have predicted each rank's memory. */

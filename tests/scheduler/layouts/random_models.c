@@ -22,12 +22,12 @@ static layout draw_layout(uint64_t *random, int ranks) {
     chosen.pipeline = draw_divisor(random, ranks / chosen.tensor);
     chosen.data = ranks / (chosen.tensor * chosen.pipeline);
     chosen.zero = draw(random, 0, 3);
-    chosen.micro_rows = draw(random, 0, 3);
+    chosen.micro_batch = draw(random, 0, 3);
     chosen.recompute = draw(random, 0, 1);
     return chosen;
 }
 
-/* Any size may be below the number of ranks that share it. */
+/* Any size may be below the number of ranks that shard it. */
 static transformer draw_model(uint64_t *random, int stages) {
     transformer model = {.gpt2 = draw(random, 0, 1)};
     model.tied = draw(random, 0, 1);
@@ -37,30 +37,31 @@ static transformer draw_model(uint64_t *random, int stages) {
     model.layers = draw(random, 1, 3) + (stages > 3 ? stages - 3 : 0);
     model.kv_heads = draw(random, 1, 5);
     model.heads = model.kv_heads * (model.gpt2 ? 1 : draw(random, 1, 3));
-    model.head_width = 2 * draw(random, 1, 4);
+    model.head_dim = 2 * draw(random, 1, 4);
     /* A norm over fewer than five values has gradients that are mostly rounding. */
     model.width = model.heads * (4 / model.heads + draw(random, 1, 4));
     return model;
 }
 
 static recipe draw_recipe(uint64_t *random) {
-    recipe plan = {.sgd = true, .steps = 3, .dropout = 0.1 * draw(random, 0, 2)};
-    plan.rows = draw(random, 1, 9);
-    plan.tokens = draw(random, 1, 11);
-    return plan;
+    recipe settings = {.sgd = true, .steps = 3, .dropout = 0.1 * draw(random, 0, 2)};
+    settings.samples = draw(random, 1, 9);
+    settings.tokens = draw(random, 1, 11);
+    return settings;
 }
 
-static void drawn_model_matches_one_rank(void **state) {
+static void random_model_matches_one_rank(void **state) {
     baseline *expected = *state;
     const transformer *model = &expected->model;
-    print_message("%s%s: vocabulary %d, %d layers, width %d, MLP %d, %d heads, %d KV heads, %d rows of %d\n",
-                  model->tied ? "tied " : "", model->gpt2 ? "GPT-2" : "Llama", model->vocabulary,
-                  model->layers, model->width, model->mlp_width, model->heads, model->kv_heads,
-                  (int)expected->plan.rows, (int)expected->plan.tokens);
+    print_message(
+        "%s%s: vocabulary %d, %d layers, hidden size %d, MLP %d, %d heads, %d KV heads, %d sequences of %d\n",
+        model->tied ? "tied " : "", model->gpt2 ? "GPT-2" : "Llama", model->vocabulary, model->layers,
+        model->width, model->mlp_width, model->heads, model->kv_heads, (int)expected->settings.samples,
+        (int)expected->settings.tokens);
     assert_parity(expected);
 }
 
-void add_drawn_models(int count) {
+void add_random_models(int count) {
     static baseline drawn[MAX_DRAWS];
     static char names[MAX_DRAWS][24];
     assert_in_range(count, 0, MAX_DRAWS);
@@ -69,7 +70,7 @@ void add_drawn_models(int count) {
         layout chosen = draw_layout(&random, launched_ranks());
         snprintf(names[i], sizeof names[i], "drawn_%d", i);
         drawn[i] = (baseline){.name = names[i], .model = draw_model(&random, chosen.pipeline)};
-        drawn[i].plan = draw_recipe(&random);
-        add_in_layout(names[i], drawn_model_matches_one_rank, &drawn[i], chosen);
+        drawn[i].settings = draw_recipe(&random);
+        add_in_layout(names[i], random_model_matches_one_rank, &drawn[i], chosen);
     }
 }

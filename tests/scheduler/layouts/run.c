@@ -6,54 +6,54 @@
 
 #define EVALUATION_SEED 1000
 
-static void create_model(trial *self) {
+static void create_model(training_run *self) {
     olk_model_options model_options = layout_model_options(self->chosen);
-    if (self->plan.describe) {
-        self->model = olk_model_create(self->job, self->plan.dtype);
+    if (self->settings.describe) {
+        self->model = olk_model_create(self->job, self->settings.dtype);
         olk_model_configure(self->model, &model_options);
-        self->plan.describe(self->model);
+        self->settings.describe(self->model);
         olk_model_build(self->model, OLK_WEIGHTS_RANDOM);
         return;
     }
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
-    options.dtype = self->plan.dtype;
-    options.dropout = self->plan.dropout;
+    options.dtype = self->settings.dtype;
+    options.dropout = self->settings.dropout;
     options.model = &model_options;
-    self->source = open_source(self->plan.folder);
+    self->source = open_source(self->settings.folder);
     self->lm = olk_lm_create(self->job, self->source, &options);
     self->model = olk_lm_model(self->lm);
 }
 
-trial trial_try(recipe plan, layout chosen, olk_job_options options) {
+training_run run_try(recipe settings, layout chosen, olk_job_options options) {
     /* More would only wait for each other, on models this small. */
     options.threads = 1;
-    trial self = {.plan = plan, .chosen = chosen, .job = test_job_create(&options)};
+    training_run self = {.settings = settings, .chosen = chosen, .job = test_job_create(&options)};
     create_model(&self);
     olk_optimizer_options rule = OLK_OPTIMIZER_OPTIONS_INIT;
-    rule.kind = plan.sgd ? OLK_SGD : OLK_ADAMW;
-    rule.learning_rate = plan.sgd ? 0.1 : 3e-3;
-    rule.weight_decay = plan.sgd ? 0.01 : 0.5;
+    rule.kind = settings.sgd ? OLK_SGD : OLK_ADAMW;
+    rule.learning_rate = settings.sgd ? 0.1 : 3e-3;
+    rule.weight_decay = settings.sgd ? 0.01 : 0.5;
     self.optimizer = olk_optimizer_create(self.model, &rule);
     return self;
 }
 
-trial trial_open(recipe plan, layout chosen, olk_job_options options) {
-    trial self = trial_try(plan, chosen, options);
+training_run run_open(recipe settings, layout chosen, olk_job_options options) {
+    training_run self = run_try(settings, chosen, options);
     assert_job_ok(self.job);
     return self;
 }
 
-trial trial_open_tested(recipe plan) {
-    return trial_open(plan, tested_layout, layout_job_options(tested_layout));
+training_run run_open_tested(recipe settings) {
+    return run_open(settings, tested_layout, layout_job_options(tested_layout));
 }
 
-trial trial_open_reference(recipe plan) {
-    return trial_open(plan, ONE_RANK, reference_job_options());
+training_run run_open_reference(recipe settings) {
+    return run_open(settings, ONE_RANK, reference_job_options());
 }
 
-olk_error trial_abandon(trial *self) {
+olk_error run_abandon(training_run *self) {
     olk_optimizer_destroy(self->optimizer);
-    if (self->plan.describe)
+    if (self->settings.describe)
         olk_model_destroy(self->model);
     olk_lm_destroy(self->lm);
     olk_lm_source_close(self->source);
@@ -62,53 +62,54 @@ olk_error trial_abandon(trial *self) {
     return error;
 }
 
-void trial_close(trial *self) {
-    assert_string_equal(trial_abandon(self).message, "");
+void run_close(training_run *self) {
+    assert_string_equal(run_abandon(self).message, "");
 }
 
-/* This rank's rows. */
+/* This rank's samples. */
 typedef struct host_batch {
     olk_batch batch;
     int32_t *tokens, *labels;
     float *spikes;
 } host_batch;
 
-static void fill_row(const trial *self, const host_batch *host, int seed, int64_t row, int64_t local_row) {
-    const recipe *plan = &self->plan;
-    uint64_t random = (uint64_t)seed << 32 | (uint64_t)row;
-    /* Rows have different numbers of targets, so that a mean of means would show. */
-    int64_t ignored = test_random_below(&random, 1 + plan->tokens / 2);
-    for (int64_t t = 0, at = local_row * plan->tokens; t < plan->tokens; t++, at++) {
-        if (plan->ids) {
-            host->tokens[at] = plan->ids[(seed + row * plan->tokens + t) % plan->id_count];
-            host->labels[at] = plan->ids[(row * plan->tokens + t) % plan->id_count];
+static void fill_sample(const training_run *self, const host_batch *host, int seed, int64_t sample,
+                        int64_t local_sample) {
+    const recipe *settings = &self->settings;
+    uint64_t random = (uint64_t)seed << 32 | (uint64_t)sample;
+    /* Samples have different numbers of targets, so that a mean of means would show. */
+    int64_t ignored = test_random_below(&random, 1 + settings->tokens / 2);
+    for (int64_t t = 0, at = local_sample * settings->tokens; t < settings->tokens; t++, at++) {
+        if (settings->ids) {
+            host->tokens[at] = settings->ids[(seed + sample * settings->tokens + t) % settings->id_count];
+            host->labels[at] = settings->ids[(sample * settings->tokens + t) % settings->id_count];
         } else {
-            host->tokens[at] = (int32_t)test_random_below(&random, plan->vocabulary);
+            host->tokens[at] = (int32_t)test_random_below(&random, settings->vocabulary);
             host->labels[at] =
-                t < ignored ? OLK_IGNORE : (int32_t)test_random_below(&random, plan->vocabulary);
+                t < ignored ? OLK_IGNORE : (int32_t)test_random_below(&random, settings->vocabulary);
         }
-        if (self->spiked && row == plan->rows - 1) {
+        if (self->spiked && sample == settings->samples - 1) {
             host->spikes[at] = FLT_MAX;
-            host->labels[at] = (int32_t)plan->vocabulary - 1;
+            host->labels[at] = (int32_t)settings->vocabulary - 1;
         }
     }
 }
 
-static host_batch make_batch(const trial *self, int seed) {
-    int64_t first, count, tokens = self->plan.tokens;
-    olk_job_share(self->job, self->plan.rows, &first, &count);
+static host_batch make_batch(const training_run *self, int seed) {
+    int64_t first, count, tokens = self->settings.tokens;
+    olk_job_share(self->job, self->settings.samples, &first, &count);
     host_batch host = {.batch = OLK_BATCH_INIT,
                        .tokens = test_calloc(count * tokens, sizeof(int32_t)),
                        .labels = test_calloc(count * tokens, sizeof(int32_t)),
                        .spikes = test_calloc(count * tokens, sizeof(float))};
-    for (int64_t row = 0; row < count; row++)
-        fill_row(self, &host, seed, first + row, row);
-    host.batch.rows = self->plan.rows;
-    host.batch.micro_rows = self->chosen.micro_rows;
+    for (int64_t sample = 0; sample < count; sample++)
+        fill_sample(self, &host, seed, first + sample, sample);
+    host.batch.rows = self->settings.samples;
+    host.batch.micro_rows = self->chosen.micro_batch;
     olk_field *fields = host.batch.fields;
     fields[OLK_FIELD_TOKENS] = (olk_field){count ? host.tokens : NULL, OLK_I32, OLK_SHAPE(tokens), true};
     fields[OLK_FIELD_LABELS] = (olk_field){count ? host.labels : NULL, OLK_I32, OLK_SHAPE(tokens), true};
-    if (self->plan.describe)
+    if (self->settings.describe)
         fields[FIELD_SPIKE] = (olk_field){count ? host.spikes : NULL, OLK_F32, OLK_SHAPE(tokens, 1), true};
     return host;
 }
@@ -119,23 +120,21 @@ static void free_batch(host_batch *host) {
     test_free(host->spikes);
 }
 
-olk_status trial_forward_backward(trial *self, int seed) {
+olk_status run_forward_backward(training_run *self, int seed) {
     host_batch host = make_batch(self, seed);
     olk_status status = olk_forward_backward(self->model, &host.batch);
     free_batch(&host);
     return status;
 }
 
-olk_step_info trial_step(trial *self, int seed) {
-    trial_forward_backward(self, seed);
+olk_step_info run_step(training_run *self, int seed) {
+    run_forward_backward(self, seed);
     olk_optimizer_step(self->optimizer);
     assert_job_ok(self->job);
-    olk_step_info info = OLK_STEP_INFO_INIT;
-    assert_int_equal(olk_optimizer_last_step(self->optimizer, &info), OLK_OK);
-    return info;
+    return last_step_of(self->optimizer);
 }
 
-double trial_evaluate(trial *self) {
+double run_evaluate(training_run *self) {
     host_batch host = make_batch(self, EVALUATION_SEED);
     double sum = 0, count = 0;
     olk_evaluate(self->model, &host.batch, &sum, &count);
@@ -144,29 +143,21 @@ double trial_evaluate(trial *self) {
     return sum / count;
 }
 
-olk_memory_info trial_memory(const trial *self) {
+olk_memory_info run_memory(const training_run *self) {
     olk_memory_info memory = OLK_MEMORY_INFO_INIT;
     assert_int_equal(olk_job_memory(self->job, &memory), OLK_OK);
     return memory;
 }
 
-void assert_replicas_agree(trial *self) {
+void assert_replicas_agree(training_run *self) {
     olk_status status = olk_model_check_replicas(self->model);
     assert_job_ok(self->job);
     assert_int_equal(status, OLK_OK);
 }
 
-void assert_same_everywhere(trial *self, double value) {
+void assert_same_everywhere(training_run *self, double value) {
     double first_ranks = value;
     olk_broadcast_host(self->job, &first_ranks, sizeof first_ranks, OLK_AXIS_WORLD, 0);
     assert_job_ok(self->job);
     assert_near(value, first_ranks, 0);
-}
-
-int64_t weight_count(const olk_parameter *parameter) {
-    olk_shape shape = olk_parameter_shape(parameter);
-    int64_t count = 1;
-    for (int i = 0; i < shape.dims; i++)
-        count *= shape.size[i];
-    return count;
 }

@@ -2,7 +2,7 @@
 #include "tests/scheduler/layouts/suites.h"
 
 #define SHORT_PLAN                                                                                           \
-    { .sgd = true, .steps = 3, .rows = 4, .tokens = 6 }
+    { .sgd = true, .steps = 3, .samples = 4, .tokens = 6 }
 
 static void vocabulary_need_not_divide(void **state) {
     (void)state;
@@ -10,7 +10,7 @@ static void vocabulary_need_not_divide(void **state) {
     static const int32_t ids[] = {0, 16752, 16753, 25128, 25129, 33504, 33505, 50256};
     static baseline gpt2s = {"gpt2s_vocabulary",
                              {true, 50257, 1, 8, 8, 2, .tied = true},
-                             {.sgd = true, .steps = 2, .rows = 2, .tokens = 4, .ids = ids, .id_count = 8}};
+                             {.sgd = true, .steps = 2, .samples = 2, .tokens = 4, .ids = ids, .id_count = 8}};
     assert_parity(&gpt2s);
 }
 
@@ -33,8 +33,8 @@ static void fourteen_heads_with_two_kv_heads(void **state) {
     assert_parity(&model);
 }
 
-static void assert_each_parameter_is_on_one_rank(recipe plan) {
-    trial tested = trial_open_tested(plan);
+static void assert_each_parameter_is_on_one_rank(recipe settings) {
+    training_run tested = run_open_tested(settings);
     int32_t holders[128];
     int count = olk_model_parameter_count(tested.model);
     assert_in_range(count, 1, COUNT_OF(holders));
@@ -43,7 +43,7 @@ static void assert_each_parameter_is_on_one_rank(recipe plan) {
         holders[i] = olk_parameter_holds(parameter, 0, weight_count(parameter));
     }
     olk_all_reduce_host(tested.job, holders, OLK_I32, count, OLK_AXIS_WORLD, OLK_SUM);
-    trial_close(&tested);
+    run_close(&tested);
     for (int i = 0; i < count; i++)
         assert_int_equal(holders[i], 1);
 }
@@ -52,35 +52,35 @@ static void seven_layers_need_not_divide_by_stages(void **state) {
     (void)state;
     static baseline model = {"seven_layers", {false, 97, 7, 16, 20, 4, 2, 4}, SHORT_PLAN};
     assert_parity(&model);
-    assert_each_parameter_is_on_one_rank(model.plan);
+    assert_each_parameter_is_on_one_rank(model.settings);
 }
 
 static void stages_may_outnumber_two_layers(void **state) {
     (void)state;
     static baseline model = {"two_layers", {false, 97, 2, 16, 20, 4, 2, 4}, SHORT_PLAN};
     assert_parity(&model);
-    assert_each_parameter_is_on_one_rank(model.plan);
+    assert_each_parameter_is_on_one_rank(model.settings);
 }
 
 static void tied_weights_stay_together(void **state) {
     (void)state;
     static baseline tied = {
-        "tied", {false, 97, 4, 32, 40, 4, 4, 8, .tied = true}, {.steps = 20, .rows = 4, .tokens = 16}};
-    recipe plan = baseline_prepare(&tied);
-    trial tested = trial_open_tested(plan);
-    for (int step = 0; step < plan.steps; step++) {
-        assert_near(trial_step(&tested, step).loss / tied.steps[step].loss, 1, F32_TOLERANCE.loss);
+        "tied", {false, 97, 4, 32, 40, 4, 4, 8, .tied = true}, {.steps = 20, .samples = 4, .tokens = 16}};
+    recipe settings = baseline_prepare(&tied);
+    training_run tested = run_open_tested(settings);
+    for (int step = 0; step < settings.steps; step++) {
+        assert_near(run_step(&tested, step).loss / tied.steps[step].loss, 1, F32_TOLERANCE.loss);
         assert_replicas_agree(&tested);
     }
-    double evaluated = trial_evaluate(&tested);
-    plan.folder = "tied.saved";
-    assert_int_equal(olk_lm_save(tested.lm, plan.folder, OLK_F32), OLK_OK);
+    double evaluated = run_evaluate(&tested);
+    settings.folder = "tied.saved";
+    assert_int_equal(olk_lm_save(tested.lm, settings.folder, OLK_F32), OLK_OK);
     if (olk_job_rank(tested.job, OLK_AXIS_WORLD) == 0) {
-        trial reloaded = trial_open_reference(plan);
-        assert_near(trial_evaluate(&reloaded) / evaluated, 1, 1e-6);
-        trial_close(&reloaded);
+        training_run reloaded = run_open_reference(settings);
+        assert_near(run_evaluate(&reloaded) / evaluated, 1, 1e-6);
+        run_close(&reloaded);
     }
-    trial_close(&tested);
+    run_close(&tested);
 }
 
 void add_awkward_sizes(void) {

@@ -1,4 +1,4 @@
-/* How blocks are shared out among pipeline stages. Meta stands in for the ranks. */
+/* How blocks are partitioned into pipeline stages. Meta stands in for the ranks. */
 #include "tests/scheduler/layouts/suites.h"
 
 #include <math.h>
@@ -10,9 +10,9 @@
 static double costs[MAX_BLOCKS];
 static int block_count;
 
-static trial open_on_stages(recipe plan, int stages, int rank) {
+static training_run open_on_stages(recipe settings, int stages, int rank) {
     layout chosen = {1, 1, stages};
-    return trial_open(plan, chosen, layout_meta_options(chosen, rank));
+    return run_open(settings, chosen, layout_meta_options(chosen, rank));
 }
 
 static void describe_costs(olk_model *model) {
@@ -22,17 +22,17 @@ static void describe_costs(olk_model *model) {
     }
 }
 
-/* By trying every way to cut: a bit of `cuts` is set where a stage ends. */
+/* By trying every partition: a bit of `splits` is set where a stage ends. */
 static double least_cost_of_costliest(int stages) {
     double best = INFINITY;
-    for (unsigned cuts = 0; cuts < 1U << (block_count - 1); cuts++) {
+    for (unsigned splits = 0; splits < 1U << (block_count - 1); splits++) {
         double costliest = 0, sum = 0;
         for (int i = 0; i < block_count; i++) {
             costliest = fmax(costliest, sum += costs[i]);
-            if (cuts >> i & 1)
+            if (splits >> i & 1)
                 sum = 0;
         }
-        if (__builtin_popcount(cuts) == stages - 1)
+        if (__builtin_popcount(splits) == stages - 1)
             best = fmin(best, costliest);
     }
     return best;
@@ -66,14 +66,14 @@ static void costliest_stage_has_as_little_as_it_can(void **state) {
         for (int i = 0; i < block_count; i++)
             costs[i] =
                 (double)test_random_below(&random, round % 2 ? 3 : 100) * units[round % COUNT_OF(units)];
-        trial meta = open_on_stages(toy_recipe(describe_costs), stages, round % stages);
+        training_run meta = open_on_stages(toy_recipe(describe_costs), stages, round % stages);
         assert_near(cost_of_costliest(meta.model, stages), least_cost_of_costliest(stages), 0);
-        trial_close(&meta);
+        run_close(&meta);
     }
 }
 
 /* A layer has 28672 weights, and the output layer as many as four of them. The embedding, as large, is only
- * looked up. So twelve layers' worth are shared out. */
+ * looked up. So twelve layers' worth are divided. */
 static void output_layer_counts_and_embedding_does_not(void **state) {
     (void)state;
     const int expected[][10] = {[2] = {0, 0, 0, 0, 0, 0, 0, 1, 1, 1}, [3] = {0, 0, 0, 0, 0, 1, 1, 1, 1, 2}};
@@ -81,10 +81,10 @@ static void output_layer_counts_and_embedding_does_not(void **state) {
         transformer_write_config(&(transformer){false, 1792, 8, 64, 64, 4, 4, 16, .tied = tied}, "balanced",
                                  4);
         for (int stages = 2; stages <= 3; stages++) {
-            trial meta = open_on_stages((recipe){.folder = "balanced"}, stages, 0);
+            training_run meta = open_on_stages((recipe){.folder = "balanced"}, stages, 0);
             for (int block = 0; block < COUNT_OF(expected[stages]); block++)
                 assert_int_equal(olk_model_block_stage(meta.model, block), expected[stages][block]);
-            trial_close(&meta);
+            run_close(&meta);
         }
     }
 }

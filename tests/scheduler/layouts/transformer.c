@@ -17,13 +17,13 @@ void transformer_write_config(const transformer *model, const char *folder, int6
                   "max_position_embeddings", (json_int_t)context, "tie_word_embeddings", model->tied,
                   "initializer_range", 0.15);
     json_object_update_new(
-        config, model->gpt2 ? json_pack("{s:s, s:i, s:f}", "model_type", "gpt2", "n_inner", model->mlp_width,
-                                        "layer_norm_epsilon", EPSILON)
-                            : json_pack("{s:s, s:i, s:f, s:f, s:i, s:i, s:b, s:b}", "model_type", "llama",
-                                        "intermediate_size", model->mlp_width, "rms_norm_eps", EPSILON,
-                                        "rope_theta", ROPE_THETA, "num_key_value_heads", model->kv_heads,
-                                        "head_dim", model->head_width, "attention_bias", model->biased,
-                                        "mlp_bias", model->biased));
+        config, model->gpt2
+                    ? json_pack("{s:s, s:i, s:f}", "model_type", "gpt2", "n_inner", model->mlp_width,
+                                "layer_norm_epsilon", EPSILON)
+                    : json_pack("{s:s, s:i, s:f, s:f, s:i, s:i, s:b, s:b}", "model_type", "llama",
+                                "intermediate_size", model->mlp_width, "rms_norm_eps", EPSILON, "rope_theta",
+                                ROPE_THETA, "num_key_value_heads", model->kv_heads, "head_dim",
+                                model->head_dim, "attention_bias", model->biased, "mlp_bias", model->biased));
     make_config_from_json(folder, NULL, config);
     json_decref(config);
 }
@@ -32,7 +32,7 @@ typedef struct forward_pass {
     const transformer *model;
     olk_job *job;
     olk_safetensors *file;
-    int64_t rows, tokens;
+    int64_t samples, tokens;
     char prefix[32];
     int tensors_used;
 } forward_pass;
@@ -71,11 +71,12 @@ static olk_tensor *norm(forward_pass *pass, const char *module, olk_tensor *inpu
 }
 
 static olk_tensor *split_heads(const forward_pass *pass, olk_tensor *input, int heads) {
-    return olk_reshape(input, OLK_SHAPE(pass->rows, pass->tokens, heads, -1));
+    return olk_reshape(input, OLK_SHAPE(pass->samples, pass->tokens, heads, -1));
 }
 
 static olk_tensor *attend(const forward_pass *pass, olk_tensor *const qkv[3]) {
-    return olk_reshape(olk_attention(qkv[0], qkv[1], qkv[2], NULL), OLK_SHAPE(pass->rows, pass->tokens, -1));
+    return olk_reshape(olk_attention(qkv[0], qkv[1], qkv[2], NULL),
+                       OLK_SHAPE(pass->samples, pass->tokens, -1));
 }
 
 static olk_tensor *gpt2_layer(forward_pass *pass, olk_tensor *hidden) {
@@ -90,7 +91,7 @@ static olk_tensor *gpt2_layer(forward_pass *pass, olk_tensor *hidden) {
 
 static olk_tensor *rotate(const forward_pass *pass, olk_tensor *input) {
     float values[MAX_HEAD_WIDTH / 2];
-    int count = pass->model->head_width / 2;
+    int count = pass->model->head_dim / 2;
     assert_in_range(count, 1, COUNT_OF(values));
     for (int i = 0; i < count; i++)
         values[i] = (float)pow(ROPE_THETA, -(double)i / count);
@@ -127,18 +128,18 @@ static olk_tensor *run_forward(forward_pass *pass, olk_tensor *ids) {
     return olk_linear(hidden, pass->model->tied ? table : load_vocabulary(pass, "lm_head"), NULL);
 }
 
-float *transformer_logits(const transformer *model, const char *folder, const int32_t *ids, int64_t rows,
+float *transformer_logits(const transformer *model, const char *folder, const int32_t *ids, int64_t samples,
                           int64_t tokens) {
     olk_job_options options = reference_job_options();
     forward_pass pass = {.model = model,
                          .job = test_job_create(&options),
                          .file = open_tensors(folder, "model.safetensors"),
-                         .rows = rows,
+                         .samples = samples,
                          .tokens = tokens};
-    int64_t count = rows * tokens * model->vocabulary;
+    int64_t count = samples * tokens * model->vocabulary;
     float *logits = test_malloc(count * sizeof *logits);
     olk_scope_begin(pass.job);
-    olk_tensor *input = olk_tensor_from(pass.job, ids, OLK_I32, OLK_SHAPE(rows, tokens), OLK_REPLICATED);
+    olk_tensor *input = olk_tensor_from(pass.job, ids, OLK_I32, OLK_SHAPE(samples, tokens), OLK_REPLICATED);
     olk_tensor_read(run_forward(&pass, input), logits, OLK_F32, count);
     olk_scope_end(pass.job);
     test_job_destroy(pass.job);

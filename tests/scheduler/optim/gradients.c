@@ -119,12 +119,12 @@ static void tracked_tensors_keep_their_gradients(void **state) {
     assert_pair(first, 22, 32);
 
     olk_tensor *shared = olk_track(olk_zeros(on.job, OLK_F32, OLK_SHAPE(1, 2)));
-    olk_tensor *cut = olk_track(olk_redistribute(shared, OLK_AXIS_TENSOR, OLK_CUT(1)));
-    olk_backward_from(layer(&on, olk_replicate(cut)), on.ones);
+    olk_tensor *sharded = olk_track(olk_redistribute(shared, OLK_AXIS_TENSOR, OLK_CUT(1)));
+    olk_backward_from(layer(&on, olk_replicate(sharded)), on.ones);
     assert_int_equal(olk_tensor_placement(olk_tensor_gradient(shared), OLK_AXIS_DATA), OLK_LOCAL);
     assert_pair(olk_tensor_gradient(shared), 4, 6);
-    assert_int_equal(olk_tensor_placement(olk_tensor_gradient(cut), OLK_AXIS_TENSOR), OLK_SHARDED);
-    assert_pair(olk_replicate(olk_tensor_gradient(cut)), 4, 6);
+    assert_int_equal(olk_tensor_placement(olk_tensor_gradient(sharded), OLK_AXIS_TENSOR), OLK_SHARDED);
+    assert_pair(olk_replicate(olk_tensor_gradient(sharded)), 4, 6);
 
     assert_all_ok(on.job);
     olk_tensor_gradient(on.w);

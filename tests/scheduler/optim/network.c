@@ -30,28 +30,23 @@ static void classify(olk_block *block, void *context) {
     olk_block_return(block, olk_cross_entropy(logits, olk_block_field(block, 1)));
 }
 
-static int64_t size_of(const olk_parameter *parameter) {
-    olk_shape shape = olk_parameter_shape(parameter);
-    return shape.size[0] * (shape.dims == 2 ? shape.size[1] : 1);
-}
-
 static void build_model(network *net, layout chosen) {
     const struct {
         const char *name;
         olk_shape shape;
         olk_sharding sharding;
-    } rows[PARAMETERS] = {{"embedding", OLK_SHAPE(11, 12), OLK_PLACED(OLK_REPLICATED)},
-                          {"up", OLK_SHAPE(20, 12), OLK_CUT(0)},
-                          {"bias", OLK_SHAPE(20), OLK_CUT(0)},
-                          {"sometimes", OLK_SHAPE(20), OLK_CUT(0)},
-                          {"head", OLK_SHAPE(5, 20), OLK_CUT(1)}};
+    } cases[PARAMETERS] = {{"embedding", OLK_SHAPE(11, 12), OLK_PLACED(OLK_REPLICATED)},
+                           {"up", OLK_SHAPE(20, 12), OLK_CUT(0)},
+                           {"bias", OLK_SHAPE(20), OLK_CUT(0)},
+                           {"sometimes", OLK_SHAPE(20), OLK_CUT(0)},
+                           {"head", OLK_SHAPE(5, 20), OLK_CUT(1)}};
     net->model = olk_model_create(net->job, OLK_F32);
     olk_model_options how = layout_model_options(chosen);
     olk_model_configure(net->model, &how);
     for (int i = 0; i < PARAMETERS; i++) {
         olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
-        options.sharding = rows[i].sharding;
-        net->parameters[i] = olk_model_add_parameter(net->model, rows[i].name, rows[i].shape, &options);
+        options.sharding = cases[i].sharding;
+        net->parameters[i] = olk_model_add_parameter(net->model, cases[i].name, cases[i].shape, &options);
     }
     olk_model_add_block(net->model, embed, net, &net->parameters[EMBEDDING], 1);
     olk_model_add_block(net->model, widen, net, &net->parameters[UP], 3);
@@ -60,12 +55,13 @@ static void build_model(network *net, layout chosen) {
 }
 
 void network_open(network *net, olk_job *job, layout chosen, const optimizer_case *rule) {
-    *net = (network){job, rule, .micro_rows = chosen.micro_rows};
+    *net = (network){job, rule, .micro_batch = chosen.micro_batch};
     build_model(net, chosen);
     for (int i = 0; i < PARAMETERS; i++) {
         float values[WEIGHTS];
-        read_fixture(olk_parameter_name(net->parameters[i]), values, OLK_F32, size_of(net->parameters[i]));
-        olk_parameter_write(net->parameters[i], 0, size_of(net->parameters[i]), values);
+        read_fixture(olk_parameter_name(net->parameters[i]), values, OLK_F32,
+                     weight_count(net->parameters[i]));
+        olk_parameter_write(net->parameters[i], 0, weight_count(net->parameters[i]), values);
     }
     read_fixture("ids", net->ids, OLK_I32, sizeof net->ids / sizeof(int32_t));
     read_fixture("targets", net->targets, OLK_I32, sizeof net->targets / sizeof(int32_t));
@@ -84,10 +80,10 @@ void network_close(network *net) {
 
 olk_status network_step(network *net, int step) {
     int64_t first;
-    olk_job_share(net->job, ROWS, &first, NULL);
+    olk_job_share(net->job, SAMPLES, &first, NULL);
     olk_batch batch = OLK_BATCH_INIT;
-    batch.rows = ROWS;
-    batch.micro_rows = net->micro_rows;
+    batch.rows = SAMPLES;
+    batch.micro_rows = net->micro_batch;
     batch.fields[0] = (olk_field){net->ids[step - 1] + first, OLK_I32, .present = true};
     batch.fields[1] = (olk_field){net->targets[step - 1] + first, OLK_I32, .present = true};
     net->step = step;
@@ -104,7 +100,6 @@ void network_train(network *net, int first_step, int last_step) {
 }
 
 void network_read(network *net, float weights[WEIGHTS]) {
-    for (int i = 0; i < PARAMETERS; weights += size_of(net->parameters[i++]))
-        olk_parameter_read(net->parameters[i], 0, size_of(net->parameters[i]), weights);
+    read_all_weights(net->model, weights, WEIGHTS);
     assert_job_ok(net->job);
 }

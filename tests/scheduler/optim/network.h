@@ -3,6 +3,7 @@
 #define OLK_TESTS_SCHEDULER_OPTIM_NETWORK_H
 
 #include "tests/scheduler/layouts/layout.h"
+#include "tests/support/learner.h"
 
 enum {
     EMBEDDING,
@@ -13,7 +14,7 @@ enum {
     PARAMETERS,
     WEIGHTS = 512, /* in all of them */
     STEPS = 6,
-    ROWS = 7
+    SAMPLES = 7
 };
 
 typedef struct optimizer_case {
@@ -26,12 +27,12 @@ typedef struct optimizer_case {
 typedef struct network {
     olk_job *job;
     const optimizer_case *rule;
-    int micro_rows;
+    int micro_batch;
     olk_model *model;
     olk_parameter *parameters[PARAMETERS];
     olk_optimizer *optimizer;
     int step;
-    int32_t ids[STEPS][ROWS], targets[STEPS][ROWS];
+    int32_t ids[STEPS][SAMPLES], targets[STEPS][SAMPLES];
 } network;
 
 void read_fixture(const char *name, void *data, olk_dtype dtype, int64_t count);

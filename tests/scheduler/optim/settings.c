@@ -41,7 +41,7 @@ static void settings_that_would_do_nothing_are_refused(void **state) {
     static const struct {
         olk_optimizer_options options;
         const char *text;
-    } rows[] = {
+    } cases[] = {
         {{.kind = 4}, "4 is not a kind"},
         {{.kind = OLK_SGD, .momentum = 90}, "momentum is 90"},
         {{.kind = OLK_ADAM, .epsilon = 1, .momentum = 0.9}, "adam has beta1"},
@@ -55,11 +55,11 @@ static void settings_that_would_do_nothing_are_refused(void **state) {
     olk_job *job = test_job_create(NULL);
     network net;
     network_open(&net, job, tested_layout, NULL);
-    for (int i = 0; i < COUNT_OF(rows); i++) {
-        olk_optimizer_options options = rows[i].options;
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        olk_optimizer_options options = cases[i].options;
         options.size = sizeof options;
         assert_null(olk_optimizer_create(net.model, &options));
-        assert_refused(job, OLK_ERROR_ARGUMENT, rows[i].text);
+        assert_refused(job, OLK_ERROR_ARGUMENT, cases[i].text);
     }
     network_close(&net);
     test_job_destroy(job);
@@ -130,23 +130,23 @@ static void groups_have_their_own_rates(void **state) {
 
 static void another_optimizers_checkpoint_is_refused(void **state) {
     (void)state;
-    optimizer_case rows[][2] = {{rule_of(OLK_ADAMW, 0), rule_of(OLK_ADAM, 0)},
-                                {rule_of(OLK_SGD, 0), rule_of(OLK_SGD, 0.9)},
-                                {rule_of(OLK_RMSPROP, 0.9), rule_of(OLK_RMSPROP, 0.9)}};
-    rows[2][0].options.centred = true;
+    optimizer_case cases[][2] = {{rule_of(OLK_ADAMW, 0), rule_of(OLK_ADAM, 0)},
+                                 {rule_of(OLK_SGD, 0), rule_of(OLK_SGD, 0.9)},
+                                 {rule_of(OLK_RMSPROP, 0.9), rule_of(OLK_RMSPROP, 0.9)}};
+    cases[2][0].options.centred = true;
     const char *texts[] = {
         "is adam, but the checkpoint other has adamw",
         "is sgd with momentum for embedding, but the checkpoint other has sgd without momentum",
         "has rmsprop centred with momentum"};
     olk_job *job = test_job_create(NULL);
-    for (int i = 0; i < COUNT_OF(rows); i++) {
+    for (int i = 0; i < COUNT_OF(cases); i++) {
         network saved, loading;
-        network_open(&saved, job, tested_layout, &rows[i][0]);
+        network_open(&saved, job, tested_layout, &cases[i][0]);
         network_train(&saved, 1, 1);
         olk_checkpoint_contents contents = {sizeof contents, saved.model, .optimizer = saved.optimizer};
         olk_checkpoint_save(job, "other", &contents);
         network_close(&saved);
-        network_open(&loading, job, tested_layout, &rows[i][1]);
+        network_open(&loading, job, tested_layout, &cases[i][1]);
         olk_checkpoint *checkpoint = olk_checkpoint_open("other", NULL);
         olk_checkpoint_load(checkpoint, loading.model, loading.optimizer);
         assert_refused(job, OLK_ERROR_ARGUMENT, texts[i]);

@@ -13,12 +13,12 @@ static void unmake(olk_model *model, void *context) {
     olk_lm_destroy(planned->lm);
 }
 
-void subject_open(subject *planned, const char *folder, int ranks, int64_t rows, int64_t tokens) {
+void subject_open(subject *planned, const char *folder, int ranks, int64_t samples, int64_t tokens) {
     *planned = (subject){OLK_PLAN_OPTIONS_INIT, OLK_HARDWARE_INIT, OLK_BATCH_INIT, OLK_LM_OPTIONS_INIT,
                          .source = olk_lm_source_open(folder, NULL, NULL)};
     assert_non_null(planned->source);
     assert_int_equal(olk_hardware_named("h100", &planned->hardware, NULL), OLK_OK);
-    planned->batch.rows = rows;
+    planned->batch.rows = samples;
     for (int field = OLK_FIELD_TOKENS; field <= OLK_FIELD_LABELS; field++)
         planned->batch.fields[field] = (olk_field){NULL, OLK_I32, OLK_SHAPE(tokens), true};
     planned->options.ranks = ranks;

@@ -15,7 +15,7 @@ typedef struct subject {
 } subject;
 
 /* A NULL folder means the built-in model. The hardware is a host of H100s. */
-void subject_open(subject *planned, const char *folder, int ranks, int64_t rows, int64_t tokens);
+void subject_open(subject *planned, const char *folder, int ranks, int64_t samples, int64_t tokens);
 void subject_close(subject *planned);
 
 /* These fail the test unless all is well. */

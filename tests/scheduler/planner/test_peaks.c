@@ -1,8 +1,8 @@
 /* Every layout that a plan lists is trained, and must take the memory that the plan says. */
 #include "tests/scheduler/planner/subject.h"
 
-/* More micro-batches than the planner rehearses, and a short last one. */
-#define ROWS 19
+/* More micro-batches than the planner's dry run has, and a short last one. */
+#define SAMPLES 19
 #define TOKENS 4
 #define MICRO_ROWS 2
 
@@ -18,7 +18,7 @@ static void train_and_compare(subject *planned, const olk_planned_layout *layout
     olk_model_options model_options = {sizeof model_options, layout->zero, .recompute = layout->recompute};
     olk_model *model = planned->options.make(job, &model_options, planned);
     olk_optimizer *optimizer = olk_optimizer_create(model, NULL);
-    static const int32_t ids[ROWS * TOKENS] = {0};
+    static const int32_t ids[SAMPLES * TOKENS] = {0};
     olk_batch batch = planned->batch;
     batch.micro_rows = layout->micro_rows;
     batch.fields[OLK_FIELD_TOKENS].data = batch.fields[OLK_FIELD_LABELS].data = ids;
@@ -47,7 +47,7 @@ static void compare_all_layouts(const char *folder, olk_dtype dtype, double drop
     olk_job *job = test_job_create(&options);
     int ranks = olk_job_ranks(job, OLK_AXIS_WORLD);
     subject planned;
-    subject_open(&planned, folder, ranks, ROWS, TOKENS);
+    subject_open(&planned, folder, ranks, SAMPLES, TOKENS);
     assert_int_equal(olk_job_hardware(job, &planned.hardware), OLK_OK);
     test_job_destroy(job);
     planned.model.dtype = dtype;

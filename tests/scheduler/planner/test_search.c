@@ -158,12 +158,12 @@ static void the_micro_batch_is_the_fastest_that_fits(void **state) {
     fix_layout(&planned, 1, 1, 1, 0);
     /* So small a model keeps a GPU waiting for launches, and the fewer of those the better. */
     assert_int_equal(first_of(&planned).micro_rows, 12);
-    const int rows[] = {12, 6, 4, 3, 2, 1, 0};
-    for (int i = 1; i < COUNT_OF(rows); i++) {
-        planned.options.micro_rows = rows[i - 1];
+    const int cases[] = {12, 6, 4, 3, 2, 1, 0};
+    for (int i = 1; i < COUNT_OF(cases); i++) {
+        planned.options.micro_rows = cases[i - 1];
         planned.hardware.memory = first_of(&planned).peak_bytes - 1;
         planned.options.micro_rows = OLK_PLAN_ANY;
-        assert_int_equal(first_of(&planned).micro_rows, rows[i]);
+        assert_int_equal(first_of(&planned).micro_rows, cases[i]);
     }
     subject_close(&planned);
 }
@@ -252,7 +252,7 @@ static void bad_options_are_refused(void **state) {
     assert_refused(options.micro_rows = 0, OLK_ERROR_ARGUMENT, "micro_rows is 0");
     assert_refused(options.make = NULL, OLK_ERROR_ARGUMENT, "need make");
     assert_refused(hardware.link_rate = NAN, OLK_ERROR_ARGUMENT, "rates above 0");
-    assert_refused(batch.rows = 0, OLK_ERROR_ARGUMENT, "has 0 rows");
+    assert_refused(batch.rows = 0, OLK_ERROR_ARGUMENT, "has 0 samples");
     assert_refused(batch.fields[0].row_shape.dims = 9, OLK_ERROR_SHAPE, "9 dimensions");
     assert_refused(model.dropout = 2, OLK_ERROR_ARGUMENT, "dropout is 2");
 }
