@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Format, lint and type checks. The argument is a configured build folder, for clang-tidy; the default is build.
+# Checks format, lint, types and the links in the docs.
+# The argument is a configured build folder, for clang-tidy; the default is build.
 # Needs clang-format, clang-tidy, shellcheck, ruff and mypy.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -15,6 +16,7 @@ sources '*.py' | xargs -0 ruff check --quiet
 sources '*.py' | xargs -0 ruff format --check --quiet
 sources '*.py' ':!tests' | xargs -0 mypy
 tools/dev/check-includes.sh
+tools/dev/check-docs.py
 
 # A file may be compiled several times, and once is enough. clang cannot follow nvcc's commands, so the kernels
 # are checked as the simulator compiles them. The analyzer gets a tenth of its usual steps in a function, and fewer in
