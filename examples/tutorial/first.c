@@ -15,7 +15,7 @@ static void train(olk_job *job) {
     olk_optimizer *adamw = olk_optimizer_create(model, &options);
 
     for (int step = 1; step <= STEPS; step++) {
-        rows share = load_rows(job, step);
+        samples share = load_samples(job, step);
         olk_scope_begin(job);
         olk_tensor *x = olk_tensor_from(job, share.points, OLK_F32, OLK_SHAPE(share.count, 2), OLK_LOCAL);
         olk_tensor *y = olk_tensor_from(job, share.rings, OLK_I32, OLK_SHAPE(share.count), OLK_LOCAL);

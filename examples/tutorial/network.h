@@ -28,7 +28,7 @@ static inline void build_network(network *net, olk_job *job, int zero) {
     layout.zero = zero;
     olk_model_configure(model, &layout);
 
-    /* Each tensor rank holds some of the hidden units: rows of `up`, and the same columns of `down`. */
+    /* Tensor parallelism shards the hidden units: `up` is column-parallel, and `down` row-parallel. */
     olk_parameter_options random = OLK_PARAMETER_OPTIONS_INIT;
     random.deviation = 0.3;
     random.sharding = OLK_CUT(0);
@@ -46,7 +46,7 @@ static inline void build_network(network *net, olk_job *job, int zero) {
 }
 
 static inline olk_status run_step(olk_job *job, const network *net, int64_t step) {
-    rows share = load_rows(job, step);
+    samples share = load_samples(job, step);
     olk_batch batch = OLK_BATCH_INIT;
     batch.rows = BATCH;
     batch.micro_rows = 16;

@@ -8,15 +8,15 @@
 #define RINGS 3
 #define STEPS 60
 
-typedef struct rows {
+typedef struct samples {
     int64_t count;
     float points[BATCH][2];
     int32_t rings[BATCH];
-} rows;
+} samples;
 
 /* This rank's share of a step's batch. */
-static inline rows load_rows(olk_job *job, int64_t step) {
-    rows share;
+static inline samples load_samples(olk_job *job, int64_t step) {
+    samples share;
     int64_t first;
     olk_job_share(job, BATCH, &first, &share.count);
     for (int64_t i = 0; i < share.count; i++) {
