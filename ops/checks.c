@@ -71,16 +71,16 @@ bool olk_check_dims(const olk_call *call, const olk_value *value, const char *na
                     int max_dims, const char *meaning) {
     if (olk_ok(call) && (value->shape.dims < min_dims || value->shape.dims > max_dims))
         olk_fail(call, OLK_ERROR_SHAPE, "%s is %s, but must be %s", name,
-                 OLK_SHAPE_TEXT(olk_whole_shape(value)), meaning);
+                 OLK_SHAPE_TEXT(olk_global_shape(value)), meaning);
     return olk_ok(call);
 }
 
 bool olk_check_same_shape(const olk_call *call, const olk_value *value, const char *name, olk_shape expected,
                           const olk_value *reason, const char *reason_name) {
-    if (olk_ok(call) && value->storage && !olk_shape_equal(olk_whole_shape(value), expected))
+    if (olk_ok(call) && value->storage && !olk_shape_equal(olk_global_shape(value), expected))
         olk_fail(call, OLK_ERROR_SHAPE, "%s is %s, but %s %s needs it to be %s", name,
-                 OLK_SHAPE_TEXT(olk_whole_shape(value)), reason_name, OLK_SHAPE_TEXT(olk_whole_shape(reason)),
-                 OLK_SHAPE_TEXT(expected));
+                 OLK_SHAPE_TEXT(olk_global_shape(value)), reason_name,
+                 OLK_SHAPE_TEXT(olk_global_shape(reason)), OLK_SHAPE_TEXT(expected));
     return olk_ok(call);
 }
 
@@ -88,7 +88,7 @@ bool olk_check_axis(const olk_call *call, const olk_value *value, int *axis) {
     int dims = value->shape.dims;
     if (*axis < -dims || *axis >= dims)
         return olk_fail(call, OLK_ERROR_AXIS, "input %s has no axis %d",
-                        OLK_SHAPE_TEXT(olk_whole_shape(value)), *axis);
+                        OLK_SHAPE_TEXT(olk_global_shape(value)), *axis);
     if (*axis < 0)
         *axis += dims;
     return olk_ok(call);

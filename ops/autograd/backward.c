@@ -10,7 +10,7 @@ bool olk_check_loss(const olk_call *call, const olk_value *loss, const char *nam
     if (olk_ok(call) && (loss->dtype != OLK_F32 || !olk_shape_equal(loss->shape, OLK_SHAPE(2))))
         olk_fail(call, loss->dtype == OLK_F32 ? OLK_ERROR_SHAPE : OLK_ERROR_DTYPE,
                  "%s is %s %s, but a loss is f32 [2]: a sum and a count", name, olk_dtype_name(loss->dtype),
-                 OLK_SHAPE_TEXT(olk_whole_shape(loss)));
+                 OLK_SHAPE_TEXT(olk_global_shape(loss)));
     int sharding_axis = olk_axis_sharding_dim(&loss->placements, 0);
     if (sharding_axis >= 0)
         olk_fail(call, OLK_ERROR_PLACEMENT,
@@ -134,7 +134,7 @@ void olk_backward_from_at(OLK_SITE, olk_tensor *output, olk_tensor *gradient) {
     olk_value seed = olk_input(&call, gradient, "the gradient");
     if (olk_check_arithmetic(&call, &value, "the output", NULL) &&
         olk_check_arithmetic(&call, &seed, "the gradient", &value) &&
-        olk_check_same_shape(&call, &seed, "the gradient", olk_whole_shape(&value), &value, "the output") &&
+        olk_check_same_shape(&call, &seed, "the gradient", olk_global_shape(&value), &value, "the output") &&
         check_differentiable(&call, &value, "the output")) {
         olk_gradient_add(&call, value.gradient, placed_as_gradient(&call, seed, &value));
         run_backward_phase(&call);

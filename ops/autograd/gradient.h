@@ -5,9 +5,8 @@
 
 #include "runtime/tensor/value.h"
 
-/* Adds a value with the gradient's shape, and any strides and float dtype. The first one is shared, not
- * copied.
- */
+/* Adds a value with the gradient's shape, and any strides and float dtype. The first contribution is
+ * shared, not copied. */
 void olk_gradient_add(olk_call *call, olk_gradient *gradient, olk_value contribution);
 
 /* Memory in which a kernel can put its contribution: the gradient's own where possible, to save a pass over

@@ -57,7 +57,7 @@ static bool describe_outputs(const olk_call *call, olk_custom_use *use, olk_dims
     olk_custom_frame frame;
     olk_custom_frame_fill(call->job, use, &frame);
     for (int i = 0; i < use->input_count; i++) {
-        olk_value full = {.dtype = inputs[i].dtype, .shape = olk_whole_shape(&inputs[i])};
+        olk_value full = {.dtype = inputs[i].dtype, .shape = olk_global_shape(&inputs[i])};
         frame.inputs[i] = olk_custom_tensor_of(call->job, &full);
         olk_dims_bind(call, dims, i, full.shape);
     }

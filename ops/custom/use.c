@@ -46,7 +46,7 @@ olk_custom_tensor olk_custom_tensor_of(const olk_job *job, const olk_value *valu
                                 .dtype = value->dtype,
                                 .count = olk_shape_count(value->shape),
                                 .shape = value->shape,
-                                .whole = olk_whole_shape(value)};
+                                .whole = olk_global_shape(value)};
     for (int dim = 0; dim < value->shape.dims; dim++)
         tensor.first[dim] = olk_first_index(job, &value->placements, dim);
     return tensor;

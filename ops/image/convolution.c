@@ -65,7 +65,7 @@ static void check_operands(const olk_call *call, const olk_convolution *operands
     if (!olk_check_dims(call, &operands->weight, "weight", 4, 4,
                         "[out_channels, channels / groups, height, width]"))
         return;
-    olk_shape of_input = olk_whole_shape(&operands->input), of_weight = olk_whole_shape(&operands->weight);
+    olk_shape of_input = olk_global_shape(&operands->input), of_weight = olk_global_shape(&operands->weight);
     int64_t channels = of_input.size[OLK_CHANNELS], out_channels = of_weight.size[0];
     if (channels % groups != 0 || out_channels % groups != 0)
         olk_fail(call, OLK_ERROR_SHAPE,
@@ -93,7 +93,7 @@ static olk_placements place_operands(olk_call *call, olk_convolution *operands, 
     if (groups == 1)
         return OLK_PLACE(call, "royx", {input, "input", .dims = "rc__"},
                          {weight, "weight", "oc__", OLK_WEIGHT}, {bias, "bias", "o", OLK_ADDEND});
-    int64_t shardable_groups = olk_shape_count(olk_whole_shape(weight)) > 0 ? groups : 0;
+    int64_t shardable_groups = olk_shape_count(olk_global_shape(weight)) > 0 ? groups : 0;
     keep_groups_together(call, input, OLK_CHANNELS, shardable_groups);
     keep_groups_together(call, weight, 0, shardable_groups);
     keep_groups_together(call, bias, 0, shardable_groups);
@@ -136,7 +136,7 @@ olk_tensor *olk_conv2d_at(OLK_SITE, olk_tensor *input, olk_tensor *weight, olk_t
     forward.bias = olk_optional_operand(&call, bias, "bias", &forward.input);
     olk_conv2d_options how = checked_options(&call, options);
     check_operands(&call, &forward, how.groups);
-    olk_shape of_weight = olk_whole_shape(&forward.weight);
+    olk_shape of_weight = olk_global_shape(&forward.weight);
     forward.geometry = olk_image_geometry_of(&call, &forward.input, &of_weight.size[OLK_HEIGHT], how.stride,
                                              how.padding, how.dilation, /*ceil_mode=*/false);
     if (!olk_ok(&call))

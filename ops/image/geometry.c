@@ -39,7 +39,7 @@ olk_image_geometry olk_image_geometry_of(const olk_call *call, const olk_value *
                                          bool ceil_mode) {
     if (!olk_ok(call))
         return (olk_image_geometry){0};
-    olk_shape global = olk_whole_shape(images);
+    olk_shape global = olk_global_shape(images);
     olk_axis_geometry sides[2];
     for (int i = 0; i < 2; i++) {
         sides[i] = (olk_axis_geometry){.input_size = global.size[OLK_HEIGHT + i],

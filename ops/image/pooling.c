@@ -27,7 +27,7 @@ static olk_image_geometry checked_geometry(const olk_call *call, const olk_value
                  "the padding is %" PRId64 " by %" PRId64
                  ", but must be at most half of the kernel size, %" PRId64 " by %" PRId64,
                  options->padding[0], options->padding[1], kernel_size[0], kernel_size[1]);
-    olk_shape global = olk_whole_shape(images);
+    olk_shape global = olk_global_shape(images);
     int64_t pixels = olk_ok(call) ? global.size[OLK_HEIGHT] * global.size[OLK_WIDTH] : 0;
     if (pixels < 1 || pixels > INT32_MAX)
         olk_fail(call, OLK_ERROR_SHAPE, "input %s has %" PRId64 " pixels a channel, but must have 1 to %d",

@@ -80,7 +80,7 @@ olk_tensor *olk_zeros_at(OLK_SITE, olk_job *job, olk_dtype dtype, olk_shape shap
 }
 
 static const char *what_is_read(const olk_value *value) {
-    return olk_shape_equal(value->shape, olk_whole_shape(value)) ? "the tensor" : "this rank's shard";
+    return olk_shape_equal(value->shape, olk_global_shape(value)) ? "the tensor" : "this rank's shard";
 }
 
 olk_status olk_tensor_read_at(OLK_SITE, olk_tensor *tensor, void *data, olk_dtype dtype, int64_t count) {

@@ -36,7 +36,7 @@ olk_value olk_value_repeated(const olk_value *value, const olk_shape *shape) {
 
 static void refuse_shapes(const olk_call *call, const olk_term *terms, int last) {
     for (int i = 0; i < last; i++) {
-        olk_shape first = olk_whole_shape(terms[i].value), second = olk_whole_shape(terms[last].value),
+        olk_shape first = olk_global_shape(terms[i].value), second = olk_global_shape(terms[last].value),
                   both = first;
         if (!olk_broadcast_shapes(&both, &second))
             olk_fail(call, OLK_ERROR_SHAPE,
@@ -54,7 +54,7 @@ static olk_placements place_by_letters(olk_call *call, const olk_term *terms, in
     char names[OLK_MAP_OPERANDS][sizeof letters] = {{0}};
     olk_term named[OLK_MAP_OPERANDS];
     for (int i = 0; i < count; i++) {
-        olk_shape own = olk_whole_shape(terms[i].value);
+        olk_shape own = olk_global_shape(terms[i].value);
         for (int back = 1; back <= own.dims; back++)
             names[i][own.dims - back] = size_from_last(&own, back) == size_from_last(global, back)
                                             ? letters[OLK_MAX_DIMS - back]
@@ -70,7 +70,7 @@ olk_placements olk_place_broadcast(olk_call *call, const olk_term *terms, int co
     olk_placements placements;
     bool stay = olk_terms_stay(terms, count, &placements);
     for (int i = 0; i < count; i++) {
-        olk_shape global = stay ? terms[i].value->shape : olk_whole_shape(terms[i].value);
+        olk_shape global = stay ? terms[i].value->shape : olk_global_shape(terms[i].value);
         if (!olk_broadcast_shapes(shape, &global))
             refuse_shapes(call, terms, i);
     }

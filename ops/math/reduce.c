@@ -159,7 +159,7 @@ static unsigned read_axes(const olk_call *call, const olk_value *input, const ol
             break;
         if (has_dim(dims, axis))
             olk_fail(call, OLK_ERROR_AXIS, "axis %d of input %s is named twice", axis,
-                     OLK_SHAPE_TEXT(olk_whole_shape(input)));
+                     OLK_SHAPE_TEXT(olk_global_shape(input)));
         dims |= 1U << axis;
     }
     return dims;
@@ -190,7 +190,7 @@ static olk_tensor *reduction(olk_call *call, olk_reduce_kind kind, outcome wante
                              const olk_axes *axes, bool keep_dims) {
     olk_value in = olk_operand(call, input, "input", NULL);
     olk_reducing how = {kind, read_axes(call, &in, axes), wanted == INDEX ? OLK_I64 : in.dtype, 1};
-    olk_shape global = olk_whole_shape(&in);
+    olk_shape global = olk_global_shape(&in);
     olk_reduce_args sizes;
     measure(&global, how.dims, &sizes);
     if (sizes.length == 0 && kind != OLK_REDUCE_SUM)

@@ -114,6 +114,6 @@ olk_tensor *olk_gelu_tanh_at(OLK_SITE, olk_tensor *input) {
 olk_tensor *olk_swiglu_at(OLK_SITE, olk_tensor *gate, olk_tensor *up) {
     olk_call call = OLK_CALL(OLK_JOB_OF(gate, up), "olk_swiglu");
     olk_value gates = olk_operand(&call, gate, "gate", NULL), ups = olk_operand(&call, up, "up", &gates);
-    olk_check_same_shape(&call, &ups, "up", olk_whole_shape(&gates), &gates, "gate");
+    olk_check_same_shape(&call, &ups, "up", olk_global_shape(&gates), &gates, "gate");
     return apply(&call, SWIGLU, gates, ups);
 }

@@ -69,7 +69,7 @@ static void attention_backward(olk_call *call, olk_node *node, const olk_value *
 
 static bool check_shapes(const olk_call *call, const olk_value *saved) {
     const olk_value *query = &saved[QUERY], *key = &saved[KEY];
-    olk_shape of_query = olk_whole_shape(query), of_key = olk_whole_shape(key);
+    olk_shape of_query = olk_global_shape(query), of_key = olk_global_shape(key);
     const int64_t *q = of_query.size, *k = of_key.size;
     if (!olk_check_dims(call, query, "query", 4, 4, "[batch, queries, heads, head_dim]") ||
         !olk_check_dims(call, key, "key", 4, 4, "[batch, keys, kv_heads, head_dim]") ||

@@ -161,7 +161,7 @@ static void check_batches(const olk_call *call, olk_shape a, olk_shape b) {
 }
 
 static olk_placements place_operands(olk_call *call, olk_value *a, olk_value *b) {
-    olk_shape of_a = olk_whole_shape(a), of_b = olk_whole_shape(b);
+    olk_shape of_a = olk_global_shape(a), of_b = olk_global_shape(b);
     check_batches(call, of_a, of_b);
     char result[OLK_MAX_DIMS + 1] = "", of_left[sizeof result], of_right[sizeof result];
     int count = 0;

@@ -140,7 +140,7 @@ static int64_t chunk_rows(const olk_job *job, const olk_node *node, int64_t rows
 /* Makes the logits a chunk at a time. In backward, the kernel replaces each chunk with its gradient. */
 static void run_chunks(olk_call *call, const olk_node *node, scoring wanted) {
     olk_matrix input = olk_matrix_of(&node->saved[INPUT]), weight = olk_matrix_of(&node->saved[WEIGHT]);
-    if (input.rows == 0 || olk_whole_shape(&node->saved[WEIGHT]).size[0] == 0)
+    if (input.rows == 0 || olk_global_shape(&node->saved[WEIGHT]).size[0] == 0)
         return;
     bool backward = wants_gradients(wanted);
     olk_gradient *of_input = backward && weight.rows > 0 ? node->inputs[0] : NULL;
@@ -188,13 +188,13 @@ static void log_probs_backward(olk_call *call, olk_node *node, const olk_value *
 /* Checks the targets, places the node's operands, and returns the placements of a result that has `dims`. */
 static olk_placements place_operands(olk_call *call, olk_node *node, olk_tensor *targets, const char *dims) {
     int class_dim;
-    olk_shape with_classes = olk_whole_shape(classes_in(node, &class_dim));
+    olk_shape with_classes = olk_global_shape(classes_in(node, &class_dim));
     int64_t classes = olk_ok(call) ? with_classes.size[class_dim] : 0;
     olk_value *saved = node->saved;
     saved[TARGETS] = olk_indexes(call, targets, "targets", INT64_MIN, classes);
     bool has_layer = saved[WEIGHT].storage;
     const char *name = has_layer ? "input" : "logits";
-    olk_shape rows = olk_whole_shape(&saved[INPUT]);
+    olk_shape rows = olk_global_shape(&saved[INPUT]);
     rows.dims--;
     olk_check_same_shape(call, &saved[TARGETS], "targets", rows, &saved[INPUT], name);
     olk_placements placements =

@@ -12,7 +12,7 @@ enum {
 
 /* Sets where this rank's shard of a sample lies in the global sample. */
 static void locate_shard(const olk_job *job, const olk_value *input, olk_dropout_args *args) {
-    olk_shape global = olk_whole_shape(input);
+    olk_shape global = olk_global_shape(input);
     int64_t inner = 1;
     for (int dim = global.dims - 1; dim > 0; inner *= global.size[dim--]) {
         if (input->shape.size[dim] == global.size[dim])

@@ -17,10 +17,10 @@ static void embedding_backward(olk_call *call, olk_node *node, const olk_value *
 static olk_tensor *look_up(olk_call *call, olk_tensor *table, olk_tensor *ids, int64_t padding_id) {
     olk_value weight = olk_operand(call, table, "table", NULL);
     olk_check_dims(call, &weight, "table", 2, 2, "[entries, hidden_size]");
-    int64_t entries = olk_whole_shape(&weight).size[0];
+    int64_t entries = olk_global_shape(&weight).size[0];
     if (padding_id < -1 || padding_id >= entries)
         olk_fail(call, OLK_ERROR_INDEX, "padding_id %" PRId64 " is neither -1 nor a row of table %s",
-                 padding_id, OLK_SHAPE_TEXT(olk_whole_shape(&weight)));
+                 padding_id, OLK_SHAPE_TEXT(olk_global_shape(&weight)));
     olk_value indexes = olk_indexes(call, ids, "ids", 0, entries);
     if (!olk_check_dims(call, &indexes, "ids", 0, OLK_MAX_DIMS - 1, "of at most five dimensions"))
         return olk_call_return(call, OLK_NO_VALUE);

@@ -74,7 +74,7 @@ static void joined_backward(olk_call *call, olk_node *node, const olk_value *d_o
 }
 
 bool olk_check_linear(const olk_call *call, const olk_value *input, const olk_value *weight) {
-    olk_shape of_input = olk_whole_shape(input), of_weight = olk_whole_shape(weight);
+    olk_shape of_input = olk_global_shape(input), of_weight = olk_global_shape(weight);
     if (olk_check_dims(call, input, "input", 1, OLK_MAX_DIMS, "[..., in]") &&
         olk_check_dims(call, weight, "weight", 2, 2, "[out, in]") &&
         olk_shape_columns(of_input) != of_weight.size[1])
@@ -89,7 +89,7 @@ static void place_layer(olk_call *call, olk_matmul_op *layer, olk_tensor *weight
     layer->bias = olk_optional_operand(call, bias, "bias", &layer->input);
     layer->transposed = true;
     olk_check_linear(call, &layer->input, &layer->weight);
-    olk_check_same_shape(call, &layer->bias, "bias", OLK_SHAPE(olk_whole_shape(&layer->weight).size[0]),
+    olk_check_same_shape(call, &layer->bias, "bias", OLK_SHAPE(olk_global_shape(&layer->weight).size[0]),
                          &layer->weight, "weight");
     layer->placements =
         OLK_PLACE(call, "...n", {&layer->input, "input", .dims = "...k"},

@@ -38,7 +38,7 @@ static olk_tensor *loss_of(olk_call *call, const olk_value *terms, const olk_val
 }
 
 static void check_mask(const olk_call *call, const olk_value *mask, const olk_value *terms) {
-    olk_shape of_mask = olk_whole_shape(mask), of_terms = olk_whole_shape(terms), both = of_terms;
+    olk_shape of_mask = olk_global_shape(mask), of_terms = olk_global_shape(terms), both = of_terms;
     if (!olk_broadcast_shapes(&both, &of_mask) || !olk_shape_equal(both, of_terms))
         olk_fail(call, OLK_ERROR_SHAPE, "the mask is %s, but must broadcast to the terms' shape, %s",
                  OLK_SHAPE_TEXT(of_mask), OLK_SHAPE_TEXT(of_terms));
@@ -63,7 +63,7 @@ olk_tensor *olk_mean_squared_error_at(OLK_SITE, olk_tensor *predictions, olk_ten
     olk_call call = OLK_CALL(OLK_JOB_OF(predictions, targets), "olk_mean_squared_error");
     olk_value got = olk_operand(&call, predictions, "predictions", NULL);
     olk_value wanted = olk_operand(&call, targets, "targets", &got);
-    olk_check_same_shape(&call, &wanted, "targets", olk_whole_shape(&got), &got, "predictions");
+    olk_check_same_shape(&call, &wanted, "targets", olk_global_shape(&got), &got, "predictions");
     olk_elementwise squaring = {OLK_MAP_SQUARED_ERROR, OLK_F32, 2,
                                 .terms = {{&got, .name = "predictions"}, {&wanted, .name = "targets"}}};
     olk_value terms = olk_apply(&call, &squaring);

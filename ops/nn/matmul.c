@@ -124,7 +124,7 @@ olk_tensor *olk_matmul_op_return(olk_call *call, const olk_matmul_op *op) {
 olk_tensor *olk_matmul_at(OLK_SITE, olk_tensor *a, olk_tensor *b) {
     olk_call call = OLK_CALL(OLK_JOB_OF(a, b), "olk_matmul");
     olk_value left = olk_operand(&call, a, "a", NULL), right = olk_operand(&call, b, "b", &left);
-    olk_shape of_a = olk_whole_shape(&left), of_b = olk_whole_shape(&right);
+    olk_shape of_a = olk_global_shape(&left), of_b = olk_global_shape(&right);
     int64_t depth = of_b.size[of_b.dims > 1 ? of_b.dims - 2 : 0];
     if (olk_check_dims(&call, &left, "a", 1, OLK_MAX_DIMS, "[..., k]") &&
         olk_check_dims(&call, &right, "b", 1, OLK_MAX_DIMS, "[..., k, n] or [k]") &&

@@ -95,9 +95,9 @@ static olk_placements take_operands(olk_call *call, const norm_request *asked, o
     *addend = asked->adds ? olk_operand(call, asked->addend, "addend", in) : OLK_NO_VALUE;
     *gain = olk_operand(call, asked->weight, "weight", in);
     *offset = olk_optional_operand(call, asked->bias, "bias", in);
-    int64_t hidden_size = olk_shape_columns(olk_whole_shape(in));
+    int64_t hidden_size = olk_shape_columns(olk_global_shape(in));
     olk_check_dims(call, in, "input", 1, OLK_MAX_DIMS, "[..., hidden_size]");
-    olk_check_same_shape(call, addend, "addend", olk_whole_shape(in), in, "input");
+    olk_check_same_shape(call, addend, "addend", olk_global_shape(in), in, "input");
     olk_check_same_shape(call, gain, "weight", OLK_SHAPE(hidden_size), in, "input");
     olk_check_same_shape(call, offset, "bias", OLK_SHAPE(hidden_size), in, "input");
     if (!isfinite(asked->epsilon) || asked->epsilon < 0)

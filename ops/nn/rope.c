@@ -75,7 +75,7 @@ static void rope_backward(olk_call *call, olk_node *node, const olk_value *d_out
 static rotation placed_rotation(olk_call *call, olk_tensor *input, const char *name, olk_value inv_freq,
                                 olk_value positions) {
     olk_value in = olk_operand(call, input, name, NULL);
-    olk_shape global = olk_whole_shape(&in);
+    olk_shape global = olk_global_shape(&in);
     const int64_t *size = global.size;
     if (olk_check_dims(call, &in, name, 4, 4, "[batch, tokens, heads, head_dim]") && size[3] % 2 != 0)
         olk_fail(call, OLK_ERROR_SHAPE, "%s %s has an odd head dim", name, OLK_SHAPE_TEXT(global));

@@ -69,8 +69,8 @@ olk_tensor *olk_append_at(OLK_SITE, olk_tensor *first, olk_tensor *more, int axi
     olk_value head = olk_operand(&call, first, "first", NULL), tail = olk_operand(&call, more, "more", &head);
     if (!olk_check_axis(&call, &head, &axis))
         return olk_call_return(&call, OLK_NO_VALUE);
-    olk_shape expected = olk_whole_shape(&head);
-    expected.size[axis] = olk_whole_shape(&tail).size[axis];
+    olk_shape expected = olk_global_shape(&head);
+    expected.size[axis] = olk_global_shape(&tail).size[axis];
     if (!olk_check_same_shape(&call, &tail, "more", expected, &head, "first"))
         return olk_call_return(&call, OLK_NO_VALUE);
 

@@ -39,8 +39,8 @@ static void read_inputs(const olk_call *call, input_list *all, olk_tensor *const
         if (value->dtype != first->dtype)
             olk_fail(call, OLK_ERROR_DTYPE, "%s is %s, but inputs[0] is %s; olk_cast converts either", name,
                      olk_dtype_name(value->dtype), olk_dtype_name(first->dtype));
-        olk_shape expected = olk_whole_shape(first);
-        expected.size[*axis] = *axis < value->shape.dims ? olk_whole_shape(value).size[*axis] : 1;
+        olk_shape expected = olk_global_shape(first);
+        expected.size[*axis] = *axis < value->shape.dims ? olk_global_shape(value).size[*axis] : 1;
         olk_check_same_shape(call, value, name, expected, first, "inputs[0]");
         expected.size[*axis] += joined.size[*axis];
         joined = expected;

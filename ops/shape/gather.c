@@ -77,14 +77,14 @@ static char name_of_axis(const olk_value *input) {
 static olk_value checked_indexes(olk_call *call, const olk_value *input, int *axis, olk_tensor *indexes) {
     if (!olk_check_axis(call, input, axis))
         return OLK_NO_VALUE;
-    return olk_indexes(call, indexes, "indexes", 0, olk_whole_shape(input).size[*axis]);
+    return olk_indexes(call, indexes, "indexes", 0, olk_global_shape(input).size[*axis]);
 }
 
 olk_tensor *olk_gather_at(OLK_SITE, olk_tensor *input, int axis, olk_tensor *indexes) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input, indexes), "olk_gather");
     olk_value source = olk_input(&call, input, "input");
     olk_value index_values = checked_indexes(&call, &source, &axis, indexes);
-    olk_shape of_input = olk_whole_shape(&source), of_indexes = olk_whole_shape(&index_values);
+    olk_shape of_input = olk_global_shape(&source), of_indexes = olk_global_shape(&index_values);
     char input_dims[OLK_MAX_DIMS + 1] = "", index_dims[OLK_MAX_DIMS + 1] = "";
     for (int dim = 0; dim < of_input.dims; dim++) {
         if (of_indexes.dims != of_input.dims || (dim != axis && of_indexes.size[dim] > of_input.size[dim]))
@@ -114,7 +114,7 @@ olk_tensor *olk_index_select_at(OLK_SITE, olk_tensor *input, int axis, olk_tenso
     olk_shape shape = {.dims = source.shape.dims - 1 + added};
     if (shape.dims > OLK_MAX_DIMS)
         olk_fail(&call, OLK_ERROR_SHAPE, "input %s and indexes %s make %d dimensions, but the most is %d",
-                 OLK_SHAPE_TEXT(olk_whole_shape(&source)), OLK_SHAPE_TEXT(olk_whole_shape(&index_values)),
+                 OLK_SHAPE_TEXT(olk_global_shape(&source)), OLK_SHAPE_TEXT(olk_global_shape(&index_values)),
                  shape.dims, OLK_MAX_DIMS);
     if (!olk_ok(&call))
         return olk_call_return(&call, OLK_NO_VALUE);

@@ -19,7 +19,7 @@ static int64_t count_ignoring_empty(olk_shape shape, int first, int end) {
 /* Resolves a size of -1. If both shapes are empty, it gets the size that it would have with one sample, so
  * that a rank with an empty batch sees the same shapes as the others. */
 static bool resolve_shape(const olk_call *call, const olk_value *input, olk_shape *shape) {
-    const olk_shape asked = *shape, full = olk_whole_shape(input);
+    const olk_shape asked = *shape, full = olk_global_shape(input);
     int unknown = -1;
     for (int i = 0; i < shape->dims && i < OLK_MAX_DIMS && unknown < 0; i++)
         if (shape->size[i] == -1)
@@ -57,7 +57,7 @@ static bool carry_sharding(olk_shape from, olk_shape to, int dim, olk_axis_place
  * new shape. Dimensions of size 1 can offer several choices, and the one that keeps the dimension's index is
  * tried first. */
 static olk_placements reshaped_placements(olk_call *call, olk_value *input, olk_shape shape) {
-    olk_shape full = olk_whole_shape(input);
+    olk_shape full = olk_global_shape(input);
     olk_placements placements = {0};
     for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
         olk_axis_placement sharding = input->placements.along[axis];
@@ -102,7 +102,7 @@ static void slice_backward(olk_call *call, olk_node *node, const olk_value *d_ou
 olk_tensor *olk_slice_at(OLK_SITE, olk_tensor *input, int axis, int64_t first, int64_t count) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_slice");
     olk_value in = olk_input(&call, input, "input");
-    olk_shape full = olk_whole_shape(&in);
+    olk_shape full = olk_global_shape(&in);
     if (olk_check_axis(&call, &in, &axis) && (first < 0 || count < 0 || count > full.size[axis] - first))
         olk_fail(&call, OLK_ERROR_INDEX,
                  "%" PRId64 " indexes from %" PRId64 " are not within axis %d of input %s", count, first,

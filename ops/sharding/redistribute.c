@@ -69,7 +69,7 @@ olk_tensor *olk_redistribute_at(OLK_SITE, olk_tensor *input, olk_axis axis, olk_
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_redistribute");
     olk_value value = olk_input(&call, input, "input");
     olk_axis_placement along;
-    if (!check_tensor_axis(&call, axis) || !olk_read_sharding(&call, to, olk_whole_shape(&value), &along))
+    if (!check_tensor_axis(&call, axis) || !olk_read_sharding(&call, to, olk_global_shape(&value), &along))
         return olk_call_return(&call, OLK_NO_VALUE);
     if (value.placements.along[axis].placement == OLK_LOCAL)
         olk_fail(&call, OLK_ERROR_PLACEMENT,
@@ -108,7 +108,7 @@ olk_tensor *olk_from_shard_at(OLK_SITE, olk_tensor *shard, olk_axis axis, olk_sh
                               int64_t size) {
     olk_call call = OLK_CALL(OLK_JOB_OF(shard), "olk_from_shard");
     olk_value value = olk_input(&call, shard, "the shard");
-    olk_shape full = olk_whole_shape(&value);
+    olk_shape full = olk_global_shape(&value);
     if (sharding.placement == OLK_SHARDED && sharding.dim >= -full.dims && sharding.dim < full.dims)
         full.size[(sharding.dim + full.dims) % full.dims] = size;
     olk_axis_placement along;

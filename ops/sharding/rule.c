@@ -81,9 +81,9 @@ static void refuse(const placing *rule, const olk_term *a, const olk_term *b) {
     olk_fail(rule->call, OLK_ERROR_PLACEMENT,
              "on the %s axis, %s %s is %s and %s %s is %s, which do not go together; olk_redistribute "
              "changes a placement",
-             olk_axis_name(rule->axis), first->name, OLK_SHAPE_TEXT(olk_whole_shape(first->value)),
+             olk_axis_name(rule->axis), first->name, OLK_SHAPE_TEXT(olk_global_shape(first->value)),
              OLK_PLACEMENT_TEXT(placement_of(rule, first)), second->name,
-             OLK_SHAPE_TEXT(olk_whole_shape(second->value)), OLK_PLACEMENT_TEXT(placement_of(rule, second)));
+             OLK_SHAPE_TEXT(olk_global_shape(second->value)), OLK_PLACEMENT_TEXT(placement_of(rule, second)));
 }
 
 /* Returns the operand whose sharding the others follow, or NULL if none is sharded along a dimension that the
@@ -113,7 +113,7 @@ static olk_axis_placement sharded_like(const placing *rule, const olk_term *term
     int dim = dim_named(term->dims, term->value->shape.dims, sharded_name(rule, leader));
     if (dim < 0)
         return OLK_UNSHARDED(OLK_REPLICATED);
-    int64_t size = olk_whole_shape(term->value).size[dim], units = placement_of(rule, leader).units;
+    int64_t size = olk_global_shape(term->value).size[dim], units = placement_of(rule, leader).units;
     if (units > 0 && size >= units && size % units == 0)
         return (olk_axis_placement){OLK_SHARDED, dim, size / units, units};
     if (size > 0 || units > 0)

@@ -176,8 +176,8 @@ olk_fault_kind olk_fault_due(const olk_call *call, olk_fault_place place, unsign
     return OLK_FAULT_NONE;
 }
 
-/* A caller's own loop does not mark its forward pass, so any open scope counts as one while ops are recorded.
- */
+/* A caller's own loop does not mark its forward pass, so any open scope counts as one while
+ * ops are recorded. */
 static olk_fault_place current_place(const olk_job *job) {
     if (job->commits == 0)
         return OLK_AT_INIT;

@@ -55,8 +55,8 @@ typedef struct olk_step_label {
 struct olk_job {
     olk_job_options options;
     olk_job_info info;
-    /* On a caller's communicator. Such a job binds no cores, sets no variables, and keeps the ranks' order.
-     */
+    /* On a caller's communicator. Such a job binds no cores, sets no variables, and keeps
+     * the ranks' order. */
     bool embedded;
     char host[64];
     int rank[OLK_GROUPS], ranks[OLK_GROUPS];

@@ -1,6 +1,6 @@
 /* Where the pool's memory comes from. An allocator tracks free and used extents, and calls the device. It
- * never waits, and knows nothing of jobs or limits: runtime/memory/pool.c decides when it grows and shrinks.
- */
+ * never waits, and knows nothing of jobs or limits: runtime/memory/pool.c decides when it
+ * grows and shrinks. */
 #ifndef OLK_RUNTIME_MEMORY_ALLOCATOR_H
 #define OLK_RUNTIME_MEMORY_ALLOCATOR_H
 
@@ -43,8 +43,8 @@ olk_allocator *olk_arena_create(const olk_device_table *devices, olk_paging pagi
 /* Makes each extent an allocation of its own, and reuses it only for the same size. */
 olk_allocator *olk_size_cache_create(const olk_device_table *devices);
 
-/* Fills the device's error for an allocator that has no host memory for its records, and returns OLK_FAILED.
- */
+/* Fills the device's error for an allocator that has no host memory for its records,
+ * and returns OLK_FAILED. */
 static inline olk_result olk_device_lacks_host_memory(olk_device *device) {
     device->error = (olk_device_error){
         .kind = OLK_ERROR_OUT_OF_MEMORY, .stage = OLK_STAGE_ALLOCATE, .text = "the host has no memory"};

@@ -134,8 +134,8 @@ static bool is_top(const olk_extent *extent) {
     return extent->above && extent->above->state == OLK_EXTENT_UNMAPPED && !extent->above->above;
 }
 
-/* The top of the range comes last, since it alone can grow. A tensor there would separate it from the rest.
- */
+/* The top of the range comes last, since it alone can grow. A tensor there would separate it
+ * from the rest. */
 static olk_extent *best_fit(const olk_free_lists *lists, int64_t bytes) {
     olk_extent *first = olk_free_lists_find(lists, bytes);
     if (!first || !is_top(first))

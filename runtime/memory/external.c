@@ -161,8 +161,8 @@ void olk_imported_return(olk_job *job, const olk_storage *newest) {
     }
 }
 
-/* Imported memory may be what this job has exported, and the reverse, so returning one can return the other.
- */
+/* Imported memory may be what this job has exported, and the reverse, so returning one can
+ * return the other. */
 void olk_external_close(const olk_call *call) {
     olk_job *job = call->job;
     olk_exported *returned;

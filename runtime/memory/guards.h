@@ -15,8 +15,8 @@ int64_t olk_guarded_bytes(const olk_job *job, int64_t bytes);
 /* Sets the `memory` of storage that has just been given its extent. */
 void olk_guards_install(const olk_call *call, olk_storage *storage, int64_t bytes);
 
-/* Checks every tensor's guards at once, and blames `writer`. That is too slow for the library's own kernels.
- */
+/* Checks every tensor's guards at once, and blames `writer`. That is too slow for the
+ * library's own kernels. */
 void olk_guards_check(const olk_call *call, const char *writer);
 
 /* Before the extent goes back. A guard that was written to is the job's error. */

@@ -36,8 +36,8 @@ void olk_pool_close(olk_job *job);
 /* Uninitialised memory with one reference, or NULL with the job's error. `bytes` is at most OLK_MAX_BYTES. */
 olk_storage *olk_storage_create(const olk_call *call, int64_t bytes);
 
-/* Says what new storage is for. It does nothing if the storage is NULL, is not pooled, or has a use already.
- */
+/* Says what new storage is for. It does nothing if the storage is NULL, is not pooled, or has
+ * a use already. */
 void olk_storage_count_as(olk_job *job, olk_storage *storage, olk_use use);
 
 /* Whether there is one reference to the storage, whose holder may overwrite it. */

@@ -274,7 +274,7 @@ bool olk_tensor_failed(const olk_tensor *tensor) {
 
 olk_shape olk_tensor_shape(const olk_tensor *tensor) {
     const olk_slot *slot = live_slot(tensor);
-    return slot ? olk_whole_shape(&slot->value) : (olk_shape){0};
+    return slot ? olk_global_shape(&slot->value) : (olk_shape){0};
 }
 
 olk_dtype olk_tensor_dtype(const olk_tensor *tensor) {

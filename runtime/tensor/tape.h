@@ -33,14 +33,14 @@ struct olk_node {
     /* Set by an op that leaves its output uncomputed, because backward will find it on the way. It runs if
      * the output is wanted any sooner, or if backward never comes. */
     void (*compute)(olk_call *call, olk_node *node);
-    /* Other ranks wait for its backward, which therefore runs even if this rank's gradient is zero or empty.
-     */
+    /* Other ranks wait for its backward, which therefore runs even if this rank's gradient is
+     * zero or empty. */
     bool collective;
     bool strided; /* its backward takes `d_out` with any strides */
     olk_attachment *attachment;
     /* Set by an op whose output is cheap to compute again: see ops/autograd/rematerialize.h. If it is given
-     * the output's complete gradient, it may do backward's work in the same pass, and then clears `backward`.
-     */
+     * the output's complete gradient, it may do backward's work in the same pass, and
+     * then clears `backward`. */
     olk_value (*rematerialize)(olk_call *call, olk_node *node, const olk_value *d_out);
 
     const struct olk_tape_segment *segment; /* that it was recorded in, or NULL */

@@ -184,7 +184,7 @@ olk_value olk_value_flat(olk_value value) {
     return olk_value_reshaped(value, OLK_SHAPE(olk_shape_count(value.shape)));
 }
 
-olk_shape olk_whole_shape(const olk_value *value) {
+olk_shape olk_global_shape(const olk_value *value) {
     olk_shape shape = value->shape;
     for (int axis = 0; axis < OLK_MESH_AXES; axis++) {
         const olk_axis_placement *along = &value->placements.along[axis];

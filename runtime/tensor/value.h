@@ -39,10 +39,9 @@ typedef struct olk_gradient {
     olk_gradient_role role;
     olk_gradient_access access;
     olk_value sum; /* has its dtype and shape from the start, and storage once it is needed */
-    bool written; /* until then, `sum` holds garbage and stands for zero; the first contribution overwrites it
-                   */
-    bool reached; /* backward has come this way, as it does on every rank, even one whose shard is empty */
-    int64_t step; /* the index of the step that computed the value */
+    bool written;  /* until then, `sum` is garbage that stands for zero */
+    bool reached;  /* backward has come this way, as it does on every rank, even one whose shard is empty */
+    int64_t step;  /* the index of the step that computed the value */
     struct olk_node *maker; /* the tape's node that can rematerialize the value, or NULL */
 } olk_gradient;
 
@@ -87,7 +86,7 @@ int64_t olk_value_bytes(const olk_value *value);
 bool olk_value_is_dense(const olk_value *value);
 
 /* The global shape, over all shards, which callers see and ops check. */
-olk_shape olk_whole_shape(const olk_value *value);
+olk_shape olk_global_shape(const olk_value *value);
 
 /* Views, with no gradient: a dense value in another shape, and part of any value along an axis. */
 olk_value olk_value_reshaped(olk_value value, olk_shape shape);

@@ -151,7 +151,7 @@ olk_tensor *olk_checkpoint_tensor_at(OLK_SITE, olk_checkpoint *checkpoint, const
     if (!olk_check_present(&call, checkpoint, "the checkpoint") ||
         !olk_check_present(&call, name, "the name") || !olk_check_savable(&call, &pattern, "like"))
         return olk_call_return(&call, OLK_NO_VALUE);
-    const olk_saved_tensor *saved = find(&call, checkpoint, name, olk_whole_shape(&pattern));
+    const olk_saved_tensor *saved = find(&call, checkpoint, name, olk_global_shape(&pattern));
     olk_value value = olk_result_value(&call, pattern.dtype, pattern.shape, pattern.placements);
     if (saved && value.storage) {
         olk_tensor_shard shard = olk_value_shard(call.job, &value);

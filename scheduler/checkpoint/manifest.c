@@ -91,7 +91,7 @@ static void add_tensor(const olk_call *outer, olk_manifest *manifest, const olk_
     if (!olk_check_savable(&call, &value, named->name))
         return;
     const char *name = declare(&call, manifest, named->name,
-                               describe(olk_whole_shape(&value), USERS_TENSOR, OLK_ONLY_VALUES, 0));
+                               describe(olk_global_shape(&value), USERS_TENSOR, OLK_ONLY_VALUES, 0));
     if (is_first_replica(call.job, &value)) {
         value = olk_dense(&call, value);
         olk_tensor_shard shard = olk_value_shard(call.job, &value);

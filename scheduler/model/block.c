@@ -28,8 +28,8 @@ olk_activations olk_activations_shapes(const olk_activations *activations) {
     return shapes;
 }
 
-/* Calls the user's function in a scope of its own. Scopes and gradient modes that it leaves open end with it.
- */
+/* Calls the user's function in a scope of its own. Scopes and gradient modes that it leaves open
+ * end with it. */
 static void call_function(olk_block *block, int index) {
     olk_job *job = block->job;
     int depth = job->handles.depth, library_depth = job->handles.library_depth;
@@ -44,8 +44,8 @@ static void call_function(olk_block *block, int index) {
     olk_scopes_unwind(job, depth);
 }
 
-/* Runs the block on a tape of its own, which goes into `saved` with the gradients of its inputs and outputs.
- */
+/* Runs the block on a tape of its own, which goes into `saved` with the gradients of its
+ * inputs and outputs. */
 static olk_activations run_on_own_tape(const olk_call *call, const olk_model *model, int index,
                                        const olk_micro_batch *micro_batch, const olk_activations *inputs,
                                        olk_block_saved *saved) {
@@ -136,8 +136,8 @@ void olk_block_receive(const olk_call *call, const olk_model *model, olk_block_f
     olk_activations_release(call->job, &block.outputs);
 }
 
-/* Activation checkpointing: runs the block's forward pass again from its saved inputs, to rebuild its tape.
- */
+/* Activation checkpointing: runs the block's forward pass again from its saved inputs, to
+ * rebuild its tape. */
 static void recompute(const olk_call *call, const olk_model *model, int index,
                       const olk_micro_batch *micro_batch, olk_block_saved *saved) {
     release_gradients(call->job, saved->input_gradients);

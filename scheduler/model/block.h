@@ -48,8 +48,8 @@ void olk_block_backward(const olk_call *call, const olk_model *model, int index,
                         const olk_micro_batch *micro_batch, olk_activations *gradients,
                         olk_block_saved *saved);
 
-/* Calls olk_forward's receiver as one more block, which has no parameters and takes the last block's outputs.
- */
+/* Calls olk_forward's receiver as one more block, which has no parameters and takes the
+ * last block's outputs. */
 void olk_block_receive(const olk_call *call, const olk_model *model, olk_block_function *receive,
                        void *context, const olk_micro_batch *micro_batch, const olk_activations *outputs);
 

@@ -1,5 +1,5 @@
-/* A model as the scheduler sees it: its parameters, the blocks that use them, and the buckets that hold them.
- */
+/* A model as the scheduler sees it: its parameters, the blocks that use them, and the buckets
+ * that hold them. */
 #ifndef OLK_SCHEDULER_MODEL_MODEL_H
 #define OLK_SCHEDULER_MODEL_MODEL_H
 

@@ -1,5 +1,5 @@
-/* Setting a parameter's values, at random or from the caller's, freezing it, and giving it out as a tensor.
- */
+/* Setting a parameter's values, at random or from the caller's, freezing it, and giving it out
+ * as a tensor. */
 #include "scheduler/model/parameter.h"
 
 #include <stdlib.h>
@@ -101,8 +101,7 @@ static void store(const olk_call *call, const olk_bucket *bucket, olk_range rang
     olk_copy(call, &weights, values);
 }
 
-/* Each weight depends only on the seed, the parameter's name and its global index, and so not on the layout.
- */
+/* Each weight depends only on the seed, the parameter's name and its global index, never on the layout. */
 void olk_parameter_init_random(const olk_call *call, const olk_parameter *parameter) {
     const olk_parameter_options *options = &parameter->options;
     int64_t count = olk_shape_count(parameter->shape);

@@ -193,8 +193,8 @@ static bool update_bucket(const olk_call *call, olk_optimizer *optimizer) {
     return true;
 }
 
-/* The ranks stopped at different buckets, so this gathers no weights. The model's recovery then gathers all.
- */
+/* The ranks stopped at different buckets, so this gathers no weights. The model's recovery
+ * then gathers all. */
 static void finish_interrupted_update(const olk_call *call, olk_member *member) {
     olk_optimizer *optimizer = (olk_optimizer *)member;
     while (olk_ok(call) && is_updating(optimizer))

@@ -13,8 +13,8 @@ typedef struct olk_local_batch {
         micro_batches; /* the same on every rank, so a rank with a smaller share may end with an empty one */
 } olk_local_batch;
 
-/* Checks that the model can run a batch of this shape, and splits the batch. The fields' data is not needed.
- */
+/* Checks that the model can run a batch of this shape, and splits the batch. The fields' data
+ * is not needed. */
 bool olk_batch_split(olk_call *call, const olk_model *model, const olk_batch *batch, olk_local_batch *local);
 
 /* Checks that each field has data for this rank's samples. */

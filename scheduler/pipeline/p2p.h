@@ -1,5 +1,5 @@
-/* Point-to-point (P2P) sends and receives of activations and gradients, between neighbouring pipeline stages.
- */
+/* Point-to-point (P2P) sends and receives of activations and gradients, between
+ * neighbouring pipeline stages. */
 #ifndef OLK_SCHEDULER_PIPELINE_P2P_H
 #define OLK_SCHEDULER_PIPELINE_P2P_H
 

@@ -73,8 +73,8 @@ static bool refuse_stages(const olk_call *call, int blocks) {
                     job->ranks[OLK_AXIS_PIPELINE], blocks, sizes);
 }
 
-/* Ranks that measured their own costs could partition differently, and then a block would run twice or never.
- */
+/* Ranks that measured their own costs could partition differently, and then a block would run
+ * twice or never. */
 static bool check_ranks_agree(const olk_call *call, const olk_model *model) {
     uint64_t key = 0;
     for (int block = 0; block < model->block_count; block++)

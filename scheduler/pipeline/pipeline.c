@@ -166,8 +166,8 @@ static void run_backward(const olk_call *call, stage_run *run, const olk_action 
     else
         inject_nan_if_due(call, &run->gradients);
     run_blocks(call, run, pass);
-    /* A fused loss is computed by its backward pass, so this is the first time that it can be read for free.
-     */
+    /* A fused loss is computed by its backward pass, so this is the first time that it can be
+     * read for free. */
     if (is_last_stage(run->model) && olk_ok(call))
         olk_add_to_totals(call, &call->job->training->totals, loss);
     clear_slot(run->model, slot);

@@ -30,8 +30,7 @@ typedef struct olk_pipeline_schedule {
     /* A schedule function fills in the rest. The caller frees `actions`. */
     olk_action *actions;
     int count, capacity;
-    int max_in_flight; /* the most micro-batches that have had their forward pass and not their backward pass
-                        */
+    int max_in_flight; /* the most micro-batches between their forward and backward passes at once */
 } olk_pipeline_schedule;
 
 typedef void olk_schedule_function(const olk_call *call, olk_pipeline_schedule *schedule);

@@ -133,8 +133,8 @@ static olk_stage_times stage_times(const action_timer *timer, olk_parallel_confi
     const action_times *forward = &timer->of_kind[OLK_FORWARD], *backward = &timer->of_kind[OLK_BACKWARD];
     const action_times *next = &timer->of_kind[OLK_P2P_WITH_NEXT],
                        *previous = &timer->of_kind[OLK_P2P_WITH_PREVIOUS];
-    /* The last micro-batch is not typical: it may be short, and its backward pass waits for the reductions.
-     */
+    /* The last micro-batch is not typical: it may be short, and its backward pass waits
+     * for the reductions. */
     bool last_is_short = samples % config.micro_batch != 0;
     olk_stage_times times = {.forward = last_is_short ? forward->before_last : forward->last,
                              .backward = backward->before_last,

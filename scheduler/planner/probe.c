@@ -150,7 +150,9 @@ static void prepare_attention(olk_call *call, const olk_hardware *hardware, cons
         args->queries = args->keys;
     }
     int64_t token = args->heads * args->head_dim, count = args->keys * token;
-    args->query = args->key = args->value = (olk_heads){random_array(call, args->dtype, count), count, token};
+    args->query = (olk_heads){random_array(call, args->dtype, count), count, token};
+    args->key = args->query;
+    args->value = args->query;
     args->out = random_array(call, args->dtype, count);
     args->lse = random_array(call, OLK_F32, args->keys * args->heads);
     task->attention.d_out = args->query.data;

@@ -5,12 +5,11 @@
  * one equal shard for each data-parallel (DP) rank, wherever the boundaries fall, which lets collectives work
  * in place.
  *
- *     ZeRO  Shards              In PyTorch                 Gradients                  Weights
- *     0     nothing             DDP                        all-reduced each step      never gathered
- *     1     optimizer state     ZeroRedundancyOptimizer    reduce-scattered each step gathered after the
- * update 2     and gradients       FSDP's SHARD_GRAD_OP       ... each micro-batch       gathered after the
- * update 3     and weights         FSDP's FULL_SHARD          ... each micro-batch       gathered for each
- * use
+ *   ZeRO  Shards            In PyTorch                Reduces gradients   Gathers weights
+ *   0     nothing           DDP                       each step           never
+ *   1     optimizer state   ZeroRedundancyOptimizer   each step           after the update
+ *   2     and gradients     FSDP's SHARD_GRAD_OP      each micro-batch    after the update
+ *   3     and weights       FSDP's FULL_SHARD         each micro-batch    for each use
  *
  * buckets.c turns the ZeRO stage into a policy for each bucket, once. Other code asks the policy. */
 #ifndef OLK_SCHEDULER_ZERO_BUCKETS_H
@@ -73,8 +72,7 @@ typedef struct olk_bucket {
     int *stages;     /* the pipeline stages that have it, in order; there are several for tied weights */
     int stage_count, stage_capacity;
     bool on_this_stage;
-    int first_block; /* the first of this stage's that uses it, and so the last in backward; -1 if none does
-                      */
+    int first_block; /* this stage's first that uses it, which backward leaves last; or -1 */
 
     olk_bucket_policy policy;
     olk_range shard; /* the elements that this rank updates; empty unless the bucket is on this stage */

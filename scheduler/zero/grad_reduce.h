@@ -24,8 +24,8 @@ bool olk_gradients_finish(const olk_call *call, olk_model *model);
 /* Makes the gradients zero for the next step, without touching their memory. */
 void olk_gradients_reset(olk_model *model);
 
-/* The same after an error, when an aborted collective may have written anywhere in them, even in the padding.
- */
+/* The same after an error, when an aborted collective may have written anywhere in them, even
+ * in the padding. */
 void olk_gradients_recover(const olk_call *call, olk_model *model);
 
 #endif

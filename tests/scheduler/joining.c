@@ -160,11 +160,16 @@ static olk_model *build(network *net) {
 /* Of the layer's own ops, and not the losses'. */
 static void count_launch(const olk_launch_info *launch, void *context) {
     launches *count = context;
-    count->matmuls += strcmp(launch->kernel, "matmul") == 0;
-    count->ropes += strcmp(launch->kernel, "rope") == 0;
-    count->column_sums += strcmp(launch->kernel, "column_sum") == 0;
-    count->copies += strcmp(launch->kernel, "copy") == 0 && !strstr(launch->op, "loss") &&
-                     !strstr(launch->op, "backward") && !strstr(launch->op, "sin");
+    bool is_layers =
+        !strstr(launch->op, "loss") && !strstr(launch->op, "backward") && !strstr(launch->op, "sin");
+    if (strcmp(launch->kernel, "matmul") == 0)
+        count->matmuls++;
+    else if (strcmp(launch->kernel, "rope") == 0)
+        count->ropes++;
+    else if (strcmp(launch->kernel, "column_sum") == 0)
+        count->column_sums++;
+    else if (strcmp(launch->kernel, "copy") == 0 && is_layers)
+        count->copies++;
 }
 
 /* Two passes, of which the first overwrites the gradients and the second adds to them. */

@@ -33,8 +33,8 @@ static void gradient_is_the_slope_of_the_loss(void **state) {
         double squares = 0;
         for (int64_t i = 0; i < weight_count(parameter); i++)
             squares += pow(gradient[i], 2);
-        /* Far enough for the loss to move by a thousand times its rounding, and near enough to be straight.
-         */
+        /* Far enough for the loss to move by a thousand times its rounding, and near enough
+         * to be straight. */
         double step = 0.05 / squares;
         double rise = loss_after_moving(probe, parameter, step, batch) -
                       loss_after_moving(probe, parameter, -step, batch);

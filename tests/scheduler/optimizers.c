@@ -71,15 +71,16 @@ static int check_optimizer(olk_optimizer_options rule, olk_dtype dtype) {
         double count = targets[step][0] + targets[step][1], norm = norm_of(&gradients) / count;
         assert_near(tiny_end_step(trainer).grad_norm, norm, 1e-6 * norm);
         double clipping = rule.clip > 0 ? fmin(1, rule.clip / (norm + 1e-6)) : 1;
-        clipped += clipping < 1;
+        if (clipping < 1)
+            clipped++;
         for (int i = 0; i < olk_model_parameter_count(trainer->model); i++)
             if (is_updated(trainer, i, branches[step]))
                 update_exactly(trainer, i, &rule, clipping / count);
 
         tiny_read_weights(trainer, &weights);
         assert_same_on_all_ranks(trainer->job, &weights, sizeof weights);
-        /* Each step rounds the weight once, and its update, which is at most about the rate, some ten times.
-         */
+        /* Each step rounds the weight once, and its update, which is at most about the rate,
+         * some ten times. */
         for (int64_t i = 0; i < weights.count; i++)
             assert_near(weights.at[i], exact.weights[i],
                         (step + 1) * FLT_EPSILON * (fabs(exact.weights[i]) + 16 * rule.learning_rate));
@@ -109,8 +110,8 @@ static void sgd_follows_its_rule(void **state) {
     assert_in_range(check_optimizer(rule, OLK_F32), 1, 4);
 }
 
-/* Trains a bf16 model that is only a pair of logits, from `logits` and back into them, to favour the first.
- */
+/* Trains a bf16 model that is only a pair of logits, from `logits` and back into them, to
+ * favour the first. */
 static void nudge_logits(float *logits, int steps) {
     olk_job *job = test_job_create(NULL);
     olk_model *model = olk_model_create(job, OLK_BF16);

@@ -166,8 +166,8 @@ static void rematerialized_outputs_give_the_same_gradients(void **state) {
     assert_same_gradients((network){rms_norm, one_layer, .across_blocks = true}, OLK_F32, 21);
 }
 
-/* Beside the block's result, each keeps the inputs that it copied, and a norm its two statistics for a row.
- */
+/* Beside the block's result, each keeps the inputs that it copied, and a norm its two statistics
+ * for a row. */
 static void rematerialized_outputs_are_not_kept(void **state) {
     (void)state;
     const int64_t width = 64, matrix = SAMPLES * width * (int64_t)sizeof(float);

@@ -1,5 +1,5 @@
-/* The parts of the scheduler's tests, and the checks that they share. A part returns how many tests failed.
- */
+/* The parts of the scheduler's tests, and the checks that they share. A part returns how
+ * many tests failed. */
 #ifndef OLK_TESTS_SCHEDULER_SUITES_H
 #define OLK_TESTS_SCHEDULER_SUITES_H
 

@@ -71,7 +71,8 @@ static void train_and_destroy(olk_job *job, outcome *run) {
     olk_error error;
     for (stage current = OPEN; current < STAGES;) {
         olk_status status = run_stage(current, &self, run);
-        current += status == OLK_OK || status == OLK_ERROR_USER;
+        if (status == OLK_OK || status == OLK_ERROR_USER)
+            current++;
         while (status != OLK_OK) {
             note_error(run, olk_job_error(job));
             status = olk_recover(job, NULL);
@@ -123,7 +124,8 @@ static void each_numbered_call_fails_in_a_run_of_its_own(void **state) {
         if (call)
             check_report(&run, call);
         injected = sum_over_ranks(call != NULL);
-        number += injected;
+        if (injected)
+            number++;
     }
     print_message("the run has %d numbered calls\n", (int)number);
     assert_true(number > 100);

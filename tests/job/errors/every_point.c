@@ -34,15 +34,19 @@ static void take_step(learner *self, int64_t step, olk_status kind, failures *se
         olk_status status = learner_step(self, step);
         bool taken = status == OLK_OK;
         assert_true(is_same_everywhere(&taken, sizeof taken));
-        seen->before_vote += !taken;
-        if (taken && (status = olk_barrier(self->job, OLK_AXIS_WORLD)) != OLK_OK)
-            seen->after_vote += strcmp(olk_job_error(self->job)->op, "olk_optimizer_step") == 0;
-        next_step += taken;
+        if (taken) {
+            next_step++;
+            status = olk_barrier(self->job, OLK_AXIS_WORLD);
+            if (status != OLK_OK && strcmp(olk_job_error(self->job)->op, "olk_optimizer_step") == 0)
+                seen->after_vote++;
+        } else {
+            seen->before_vote++;
+        }
         while (status != OLK_OK) {
             assert_shared(olk_job_error(self->job), kind, "");
             status = olk_recover(self->job, &next_step);
         }
-        assert_int_equal(next_step, step + taken);
+        assert_int_equal(next_step, taken ? step + 1 : step);
     }
 }
 
@@ -81,8 +85,8 @@ static void each_kernel_of_the_update_fails(void **state) {
     assert_true(inject_all((fault_series){"optimizer", "launch", OLK_ERROR_BACKEND, 4}).after_vote >= 4);
 }
 
-/* Under ZeRO 1 and 2 that includes the gathering of the new weights, which the simulator leaves as garbage.
- */
+/* Under ZeRO 1 and 2 that includes the gathering of the new weights, which the simulator
+ * leaves as garbage. */
 static void each_transfer_fails(void **state) {
     (void)state;
     failures seen = inject_all((fault_series){"collective", "launch", OLK_ERROR_BACKEND, 14});

@@ -1,5 +1,5 @@
-/* An MLP of two layers, small enough to take thousands of steps on the simulator, in the layout under test.
- */
+/* An MLP of two layers, small enough to take thousands of steps on the simulator, in the
+ * layout under test. */
 #ifndef OLK_TESTS_JOB_ERRORS_MLP_H
 #define OLK_TESTS_JOB_ERRORS_MLP_H
 

@@ -1,5 +1,5 @@
-/* Layouts as words, such as "dp2 tp2 pp2 zero3 recompute micro1", and tests that run once in each of several.
- */
+/* Layouts as words, such as "dp2 tp2 pp2 zero3 recompute micro1", and tests that run once in
+ * each of several. */
 #ifndef OLK_TESTS_SCHEDULER_LAYOUTS_LAYOUT_H
 #define OLK_TESTS_SCHEDULER_LAYOUTS_LAYOUT_H
 

@@ -63,8 +63,8 @@ static void recomputation_keeps_one_block_of_activations(void **state) {
 }
 
 /* For each token a layer keeps its two residuals, Q, K, V, attention's output, gate and up: 2688 values. The
- * model's ends and the work in hand add up to a sixth to its 16 layers', and its SwiGLUs would add a quarter.
- */
+ * model's ends and the work in hand add up to a sixth to its 16 layers', and its SwiGLUs would
+ * add a quarter. */
 static void a_layer_keeps_neither_norms_nor_activations(void **state) {
     (void)state;
     assert_near(activations_of(4, "dp1") / (4 * 511 * 16 * sizeof(float)), 2688 * 1.08, 2688 * 0.08);

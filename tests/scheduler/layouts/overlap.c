@@ -73,11 +73,12 @@ static int count_exposed(const olk_sim_record *record, olk_sim_work kind) {
     int compute = compute_stream(record), transfers = 0, exposed = 0;
     for (int64_t i = 0; i < record->log_length; i++) {
         olk_sim_work work = record->log[i].work;
-        if (work == kind)
-            exposed += !count_between(record, OLK_SIM_MATMUL,
-                                      place_of(record, OLK_SIM_EVENT_RECORD, compute, transfers),
-                                      place_of(record, OLK_SIM_EVENT_WAIT, compute, transfers));
-        transfers += work == OLK_SIM_ALL_GATHER || work == OLK_SIM_REDUCE_SCATTER;
+        if (work == kind &&
+            count_between(record, OLK_SIM_MATMUL, place_of(record, OLK_SIM_EVENT_RECORD, compute, transfers),
+                          place_of(record, OLK_SIM_EVENT_WAIT, compute, transfers)) == 0)
+            exposed++;
+        if (work == OLK_SIM_ALL_GATHER || work == OLK_SIM_REDUCE_SCATTER)
+            transfers++;
     }
     return exposed;
 }

@@ -5,9 +5,8 @@
 #include "tests/scheduler/layouts/layout.h"
 #include "tests/support/learner.h"
 
-/* Beside tokens and labels, a batch has one f32 for each token: 0, or FLT_MAX in a spiked batch's last
- * sample.
- */
+/* Beside tokens and labels, a batch has one f32 for each token. It is 0, or FLT_MAX in a spiked batch's
+ * last sample. */
 #define FIELD_SPIKE 4
 
 typedef struct recipe {

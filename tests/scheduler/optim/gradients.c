@@ -1,5 +1,5 @@
-/* Modes without gradients, detaching, tracking and freezing, on y = x W' for a weight W of [[1, 2], [3, 4]].
- */
+/* Modes without gradients, detaching, tracking and freezing, on y = x W' for a weight W of [[1,
+ * 2], [3, 4]]. */
 #include "tests/scheduler/optim/network.h"
 
 typedef struct bench {

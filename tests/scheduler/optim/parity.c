@@ -1,5 +1,5 @@
-/* Every optimizer reaches PyTorch's weights: on any layout, across a checkpoint, and across a failed update.
- */
+/* Every optimizer reaches PyTorch's weights: on any layout, across a checkpoint, and across
+ * a failed update. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,5 +1,5 @@
-/* What a plan lists, and the model of time behind its order. Nothing here depends on how long anything takes.
- */
+/* What a plan lists, and the model of time behind its order. Nothing here depends on how
+ * long anything takes. */
 #include <math.h>
 
 #include "runtime/trace/cost_model.h"
