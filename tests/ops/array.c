@@ -1,3 +1,4 @@
+/* Creates host arrays of doubles, and copies them to and from tensors. */
 #include "tests/ops/array.h"
 
 #include <float.h>
@@ -51,7 +52,7 @@ array array_copy(array source) {
     return copy;
 }
 
-int64_t array_width(array values) {
+int64_t array_columns(array values) {
     return values.shape.dims ? values.shape.size[values.shape.dims - 1] : 1;
 }
 

@@ -1,4 +1,4 @@
-/* Host arrays of doubles, and their way to and from tensors. */
+/* Host arrays of doubles, in which the op tests keep inputs and expected results. */
 #ifndef OLK_TESTS_OPS_ARRAY_H
 #define OLK_TESTS_OPS_ARRAY_H
 
@@ -18,8 +18,8 @@ void arena_free(void);
 array array_copy(array source);
 int64_t shape_count(olk_shape shape);
 bool shapes_equal(olk_shape a, olk_shape b);
-/* The last dimension, and the product of the others. */
-int64_t array_width(array values);
+/* These see an array as a matrix, whose columns are its last dimension. */
+int64_t array_columns(array values);
 int64_t array_rows(array values);
 /* The row-major index that element `index` of `shape` has once two axes are swapped. */
 int64_t swapped_index(olk_shape shape, int axis, int other_axis, int64_t index);
@@ -30,13 +30,14 @@ double round_to(olk_dtype dtype, double value);
 
 /* Converts on the host, so every value must be one that `dtype` holds. */
 olk_tensor *array_upload(olk_job *job, array values, olk_dtype dtype, olk_placement placement);
-/* This rank's values. Fails the test if the job has an error. */
+/* Returns this rank's values, and fails the test if the job has an error. */
 array array_download(olk_job *job, olk_tensor *tensor);
-/* The same for the whole of a tensor that may be sharded or partial. Collective. */
+/* Returns the global values of a tensor that may be sharded or partial. It is collective. */
 array array_gather(olk_job *job, olk_tensor *tensor);
 
 void array_write(olk_parameter *parameter, array values);
-/* A parameter's gradient after olk_backward, summed over the data ranks. Collective. */
+/* Returns a parameter's gradient after olk_backward, summed over the data-parallel ranks. It is
+ * collective. */
 array array_read_gradient(olk_job *job, olk_parameter *parameter);
 
 #endif

@@ -1,3 +1,4 @@
+/* Stores an op's operands in the way that an `arrival` asks for, runs the op, and reads back its results. */
 #include "tests/ops/arrival.h"
 
 #include <math.h>
@@ -9,11 +10,11 @@ enum {
     MAX_WATCHED = 2 * MAX_OPERANDS + 2
 };
 
-typedef struct array_layout {
+typedef struct array_storage {
     storage_kind storage;
     olk_shape shape, stored_shape;
     int axis; /* that is padded, or swapped with the next */
-} array_layout;
+} array_storage;
 
 typedef struct op_run {
     olk_job *job;
@@ -32,50 +33,51 @@ static bool is_swapped(storage_kind storage) {
     return storage == LAST_AXES_SWAPPED || storage == FIRST_AXES_SWAPPED;
 }
 
-static array_layout layout_of(storage_kind storage, olk_shape shape) {
+static array_storage storage_of(storage_kind storage, olk_shape shape) {
     if (storage != DENSE && shape.dims < 2)
         storage = MISALIGNED;
-    array_layout layout = {storage, shape, storage == MISALIGNED ? OLK_SHAPE(shape_count(shape)) : shape, 0};
+    array_storage stored_as = {storage, shape, storage == MISALIGNED ? OLK_SHAPE(shape_count(shape)) : shape,
+                               0};
     if (storage == PADDED_COLUMNS)
-        layout.axis = shape.dims - 1;
+        stored_as.axis = shape.dims - 1;
     else if (storage == PADDED_ROWS || storage == LAST_AXES_SWAPPED)
-        layout.axis = shape.dims - 2;
+        stored_as.axis = shape.dims - 2;
     if (is_swapped(storage))
-        layout.stored_shape = swapped_shape(shape, layout.axis, layout.axis + 1);
+        stored_as.stored_shape = swapped_shape(shape, stored_as.axis, stored_as.axis + 1);
     else if (storage != DENSE)
-        layout.stored_shape.size[layout.axis] += PADDING;
-    return layout;
+        stored_as.stored_shape.size[stored_as.axis] += PADDING;
+    return stored_as;
 }
 
-static int64_t stored_index(const array_layout *layout, int64_t index) {
-    if (layout->storage == DENSE)
+static int64_t stored_index(const array_storage *stored_as, int64_t index) {
+    if (stored_as->storage == DENSE)
         return index;
-    if (is_swapped(layout->storage))
-        return swapped_index(layout->shape, layout->axis, layout->axis + 1, index);
-    int64_t inner = layout->storage == PADDED_ROWS ? layout->shape.size[layout->axis + 1] : 1;
-    int64_t span = (layout->stored_shape.size[layout->axis] - PADDING) * inner;
+    if (is_swapped(stored_as->storage))
+        return swapped_index(stored_as->shape, stored_as->axis, stored_as->axis + 1, index);
+    int64_t inner = stored_as->storage == PADDED_ROWS ? stored_as->shape.size[stored_as->axis + 1] : 1;
+    int64_t span = (stored_as->stored_shape.size[stored_as->axis] - PADDING) * inner;
     return index + (index / span * PADDING + PADDING_BEFORE) * inner;
 }
 
 static array stored_values(storage_kind storage, array values, double padding) {
-    array_layout layout = layout_of(storage, values.shape);
-    array stored = array_new(layout.stored_shape);
+    array_storage stored_as = storage_of(storage, values.shape);
+    array stored = array_new(stored_as.stored_shape);
     for (int64_t i = 0; i < stored.count; i++)
         stored.at[i] = padding;
     for (int64_t i = 0; i < values.count; i++)
-        stored.at[stored_index(&layout, i)] = values.at[i];
+        stored.at[stored_index(&stored_as, i)] = values.at[i];
     return stored;
 }
 
 static olk_tensor *view_of(storage_kind storage, olk_tensor *stored, olk_shape shape) {
-    array_layout layout = layout_of(storage, shape);
+    array_storage stored_as = storage_of(storage, shape);
     if (storage == DENSE)
         return stored;
-    if (is_swapped(layout.storage))
-        return olk_transpose(stored, layout.axis, layout.axis + 1);
-    int64_t count = layout.stored_shape.size[layout.axis] - PADDING;
-    olk_tensor *slice = olk_slice(stored, layout.axis, PADDING_BEFORE, count);
-    return layout.storage == MISALIGNED ? olk_reshape(slice, shape) : slice;
+    if (is_swapped(stored_as.storage))
+        return olk_transpose(stored, stored_as.axis, stored_as.axis + 1);
+    int64_t count = stored_as.stored_shape.size[stored_as.axis] - PADDING;
+    olk_tensor *slice = olk_slice(stored, stored_as.axis, PADDING_BEFORE, count);
+    return stored_as.storage == MISALIGNED ? olk_reshape(slice, shape) : slice;
 }
 
 static olk_tensor *watch(op_run *run, olk_tensor *tensor, array values) {
@@ -84,13 +86,13 @@ static olk_tensor *watch(op_run *run, olk_tensor *tensor, array values) {
     return tensor;
 }
 
-static array whole_of(const op_run *run, olk_tensor *tensor) {
+static array global_values(const op_run *run, olk_tensor *tensor) {
     return run->how->placed ? array_gather(run->job, tensor) : array_download(run->job, tensor);
 }
 
 static void check_inputs_unchanged(const op_run *run) {
     for (int w = 0; w < run->watched_count; w++) {
-        array before = run->watched[w].values, after = whole_of(run, run->watched[w].tensor);
+        array before = run->watched[w].values, after = global_values(run, run->watched[w].tensor);
         for (int64_t i = 0; i < before.count; i++)
             if (after.at[i] != before.at[i] && !(isnan(after.at[i]) && isnan(before.at[i])))
                 fail_msg("%s: element %lld of an input went from %g to %g", run->how->name, (long long)i,
@@ -104,8 +106,8 @@ static olk_tensor *constant_view(op_run *run, array values, olk_dtype dtype, dou
     return view_of(run->how->storage, watch(run, tensor, stored), values.shape);
 }
 
-/* Two ranks each get half of a partial sum, which rounds nothing, and shows an op that takes a term for the
- * sum. */
+/* Two ranks each get half of a partial sum. Halving rounds nothing, and it exposes an op that mistakes one
+ * rank's term for the sum. */
 static olk_tensor *spread_terms(olk_job *job, olk_tensor *partial, array values) {
     int rank = olk_job_rank(job, OLK_AXIS_TENSOR), last = olk_job_ranks(job, OLK_AXIS_TENSOR) - 1;
     double share = 0.5 * (rank == last) - 0.5 * (rank == 0);
@@ -116,13 +118,13 @@ static olk_tensor *spread_terms(olk_job *job, olk_tensor *partial, array values)
     return olk_add(partial, olk_from_shard(term, OLK_AXIS_TENSOR, OLK_PLACED(OLK_PARTIAL), 0));
 }
 
-olk_tensor *move_to(olk_job *job, olk_tensor *tensor, array values, tensor_place place) {
-    tensor = olk_redistribute(tensor, OLK_AXIS_TENSOR, place.along[OLK_AXIS_TENSOR]);
-    if (place.along[OLK_AXIS_TENSOR].placement == OLK_PARTIAL)
+olk_tensor *redistribute_to(olk_job *job, olk_tensor *tensor, array values, tensor_placement placement) {
+    tensor = olk_redistribute(tensor, OLK_AXIS_TENSOR, placement.along[OLK_AXIS_TENSOR]);
+    if (placement.along[OLK_AXIS_TENSOR].placement == OLK_PARTIAL)
         tensor = spread_terms(job, tensor, values);
-    tensor = olk_redistribute(tensor, OLK_AXIS_DATA, place.along[OLK_AXIS_DATA]);
+    tensor = olk_redistribute(tensor, OLK_AXIS_DATA, placement.along[OLK_AXIS_DATA]);
     for (olk_axis axis = 0; axis < PLACED_AXES && olk_job_status(job) == OLK_OK; axis++)
-        assert_int_equal(olk_tensor_placement(tensor, axis), place.along[axis].placement);
+        assert_int_equal(olk_tensor_placement(tensor, axis), placement.along[axis].placement);
     return tensor;
 }
 
@@ -138,7 +140,7 @@ static olk_dtype smallest_dtype(array indexes) {
 }
 
 static bool is_operand(const op_run *run, int index) {
-    return run->problem->row->operands[index].present;
+    return run->problem->params->operands[index].present;
 }
 
 /* Padding is NaN, so that a kernel that reads past its view spoils its result. */
@@ -153,11 +155,11 @@ static olk_model *make_parameters(op_run *run) {
             continue;
         olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
         options.frozen = run->how->frozen >> i & 1;
-        const op_places *placed = run->how->placed;
-        if (placed && placed->parameters_are_cut &&
+        const op_placements *placed = run->how->placed;
+        if (placed && placed->parameters_are_sharded &&
             placed->operands[i].along[OLK_AXIS_TENSOR].placement == OLK_SHARDED)
             options.sharding = placed->operands[i].along[OLK_AXIS_TENSOR];
-        olk_shape shape = layout_of(run->how->storage, run->problem->operands[i].shape).stored_shape;
+        olk_shape shape = storage_of(run->how->storage, run->problem->operands[i].shape).stored_shape;
         run->parameters[i] = olk_model_add_parameter(model, (char[]){(char)('a' + i), 0}, shape, &options);
     }
     olk_model_build(model, OLK_WEIGHTS_ZERO);
@@ -184,41 +186,44 @@ static olk_tensor *placed_operand(op_run *run, int index) {
     if (!run->how->placed)
         return tensor;
     array values = run->problem->operands[index];
-    return move_to(run->job, tensor, values, run->how->placed->operands[index]);
+    return redistribute_to(run->job, tensor, values, run->how->placed->operands[index]);
 }
 
 static olk_tensor *forward(op_run *run) {
-    const op_case *row = run->problem->row;
+    const op_case *params = run->problem->params;
     array indexes = run->problem->indexes;
-    op_inputs in = {.row = row, .job = run->job};
+    op_inputs in = {.params = params, .job = run->job};
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (is_operand(run, i))
             in.operands[i] = placed_operand(run, i);
-    for (int i = 1; i < row->uses; i++)
+    for (int i = 1; i < params->uses; i++)
         in.operands[i] = in.operands[0];
     if (indexes.at) {
         olk_dtype dtype = run->how->wide_indexes ? OLK_I64 : smallest_dtype(indexes);
         in.indexes = constant_view(run, indexes, dtype, 0, run->how->local);
         if (run->how->placed)
-            in.indexes = move_to(run->job, in.indexes, indexes, run->how->placed->indexes);
+            in.indexes = redistribute_to(run->job, in.indexes, indexes, run->how->placed->indexes);
     }
-    olk_tensor *output = row->op->call(&in);
-    if (run->how->twice && !row->op->integer_result)
-        output = olk_add(output, row->op->call(&in));
+    olk_tensor *output = params->op->call(&in);
+    if (run->how->twice && !params->op->integer_result)
+        output = olk_add(output, params->op->call(&in));
 
     assert_job_ok(run->job);
     bool local = run->how->local && (in.indexes || !run->parameters[0]);
-    olk_placement placement = !local ? OLK_REPLICATED : row->op->is_loss ? OLK_PARTIAL : OLK_LOCAL;
+    olk_placement placement = OLK_REPLICATED;
+    if (local)
+        placement = params->op->is_loss ? OLK_PARTIAL : OLK_LOCAL;
     if (!run->how->placed)
         assert_int_equal(olk_tensor_placement(output, OLK_AXIS_DATA), placement);
-    olk_dtype dtype = row->op->is_loss || row->op->f32_result ? OLK_F32 : run->dtype;
-    assert_int_equal(olk_tensor_dtype(output), row->op->integer_result ? row->op->integer_result : dtype);
+    olk_dtype dtype = params->op->is_loss || params->op->f32_result ? OLK_F32 : run->dtype;
+    assert_int_equal(olk_tensor_dtype(output),
+                     params->op->integer_result ? params->op->integer_result : dtype);
     return output;
 }
 
 static bool is_trained(const op_run *run, int index) {
     return run->parameters[index] && !(run->how->frozen >> index & 1) &&
-           !run->problem->row->op->integer_result;
+           !run->problem->params->op->integer_result;
 }
 
 static void backward(op_run *run, olk_tensor *output) {
@@ -227,7 +232,8 @@ static void backward(op_run *run, olk_tensor *output) {
         any_trained |= is_trained(run, i);
     if (!any_trained)
         return;
-    /* Data ranks each have gradients of their own, which add up to the whole's if their outputs do. */
+    /* Each data-parallel rank has its own gradients. They add up to the global gradient if the output's
+     * gradients do. */
     if (run->how->placed && olk_job_ranks(run->job, OLK_AXIS_DATA) > 1)
         output = olk_redistribute(output, OLK_AXIS_DATA, OLK_PLACED(OLK_PARTIAL));
     if (run->how->as_loss) {
@@ -237,19 +243,20 @@ static void backward(op_run *run, olk_tensor *output) {
     array values = run->problem->output_gradient;
     olk_tensor *gradient = constant_view(run, values, olk_tensor_dtype(output), NAN, false);
     if (run->how->placed)
-        gradient = move_to(run->job, gradient, values,
-                           (tensor_place){.along[OLK_AXIS_TENSOR] = run->how->placed->output_gradient});
+        gradient =
+            redistribute_to(run->job, gradient, values,
+                            (tensor_placement){.along[OLK_AXIS_TENSOR] = run->how->placed->output_gradient});
     olk_backward_from(output, gradient);
 }
 
 static array read_gradient(const op_run *run, int index) {
     array gradient = array_new(run->problem->operands[index].shape);
-    array_layout layout = layout_of(run->how->storage, gradient.shape);
+    array_storage stored_as = storage_of(run->how->storage, gradient.shape);
     array all = array_read_gradient(run->job, run->parameters[index]);
     double *stored = all.at;
     for (int64_t i = 0; i < gradient.count; i++) {
-        gradient.at[i] = stored[stored_index(&layout, i)];
-        stored[stored_index(&layout, i)] = 0;
+        gradient.at[i] = stored[stored_index(&stored_as, i)];
+        stored[stored_index(&stored_as, i)] = 0;
     }
     for (int64_t i = 0; i < all.count; i++)
         if (stored[i] != 0)
@@ -272,10 +279,10 @@ op_outcome run_op(olk_job *job, const op_problem *problem, olk_dtype dtype, cons
     olk_scope_begin(job);
     olk_tensor *output = forward(&run);
     if (how->read_first)
-        outcome.output = whole_of(&run, output);
+        outcome.output = global_values(&run, output);
     backward(&run, output);
     if (!how->read_first)
-        outcome.output = whole_of(&run, output);
+        outcome.output = global_values(&run, output);
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (is_trained(&run, i))
             outcome.gradients[i] = read_gradient(&run, i);

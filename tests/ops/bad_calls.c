@@ -71,7 +71,7 @@ static void bad_tensors_and_views(void **state) {
     REFUSED(AXIS, "2", olk_transpose(F32(4, 5), 0, 2));
     REFUSED(AXIS, "-3", olk_transpose(F32(4, 5), -3, 1));
     REFUSED(DTYPE, "8", olk_cast(F32(2), (olk_dtype)8));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_handles_and_placements(void **state) {
@@ -93,7 +93,7 @@ static void bad_handles_and_placements(void **state) {
     REFUSED(PLACEMENT, "partial", olk_add(F32(2), partial(OLK_SHAPE(2))));
     REFUSED(PLACEMENT, "partial", olk_rms_norm(partial(OLK_SHAPE(2)), F32(2), 1e-5));
     REFUSED(PLACEMENT, "partial", olk_cross_entropy(partial(OLK_SHAPE(2, 3)), I32(2)));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_maths(void **state) {
@@ -116,7 +116,7 @@ static void bad_maths(void **state) {
     REFUSED(SHAPE, "the mask is [2, 3]", olk_loss_from(F32(3), I32(2, 3)));
     REFUSED(DTYPE, "the mask is f32", olk_loss_from(F32(3), F32(3)));
     REFUSED(PLACEMENT, "partial", olk_relu(partial(OLK_SHAPE(2))));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_arithmetic(void **state) {
@@ -158,7 +158,7 @@ static void bad_arithmetic(void **state) {
     REFUSED(ARGUMENT, "-0.1", olk_dropout(F32(3), -0.1, "label"));
     REFUSED(ARGUMENT, "probability", olk_dropout(F32(3), NAN, "label"));
     REFUSED(ARGUMENT, "label", olk_dropout(F32(3), 0.5, NULL));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_index_values(void **state) {
@@ -172,7 +172,7 @@ static void bad_index_values(void **state) {
     REFUSED(INDEX, "7", olk_cross_entropy(F32(2, 7), index_pair(7)));
     REFUSED(INDEX, "2147483648", olk_cross_entropy(F32(2, 7), index_pair(1LL << 31)));
     REFUSED(INDEX, "7", olk_linear_cross_entropy(F32(2, 3), F32(7, 3), index_pair(7)));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_lookups_and_losses(void **state) {
@@ -192,7 +192,7 @@ static void bad_lookups_and_losses(void **state) {
     REFUSED(SHAPE, "[3]", olk_linear_log_probs(F32(2, 3), F32(7, 3), I32(3)));
     REFUSED(INDEX, "7", olk_linear_log_probs(F32(2, 3), F32(7, 3), index_pair(7)));
     REFUSED(DTYPE, "bf16", olk_linear_cross_entropy(F32(2, 3), BF16(7, 3), I32(2)));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 #define WITH(...)                                                                                            \
@@ -226,7 +226,7 @@ static void bad_rope_and_attention(void **state) {
     REFUSED(SHAPE, "documents", olk_attention(HEADS, HEADS, HEADS, WITH(.documents = I32(1, 4))));
     REFUSED(DTYPE, "documents", olk_attention(HEADS, HEADS, HEADS, WITH(.documents = F32(1, 3))));
     REFUSED(ARGUMENT, "size", olk_attention(HEADS, HEADS, HEADS, &(olk_attention_options){0}));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_backward(void **state) {
@@ -238,7 +238,7 @@ static void bad_backward(void **state) {
     STOPPED(SHAPE, "[4]", olk_backward_from(olk_gelu(trained(OLK_SHAPE(3))), F32(4)));
     STOPPED(DTYPE, "bf16", olk_backward_from(olk_gelu(trained(OLK_SHAPE(3))), BF16(3)));
     STOPPED(ARGUMENT, "NULL", olk_backward_from(olk_gelu(trained(OLK_SHAPE(3))), NULL));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_call_fails_all_that_follows_and_stays_the_error(void **state) {

@@ -1,6 +1,6 @@
-/* Short forms for the rows of the tables. */
-#ifndef OLK_TESTS_OPS_ROWS_H
-#define OLK_TESTS_OPS_ROWS_H
+/* Macros that keep the cases in the tables short. */
+#ifndef OLK_TESTS_OPS_CASE_MACROS_H
+#define OLK_TESTS_OPS_CASE_MACROS_H
 
 #include "tests/ops/op_case.h"
 

@@ -1,16 +1,16 @@
-/* The rows for ops.h. Sizes are odd, one, zero, and just past the widths of vectors, warps, tiles and blocks.
- */
-#include "tests/ops/rows.h"
+/* The test cases for ops.h. Sizes are odd, one, zero, and just past the sizes of vectors, warps, tiles and
+ * blocks. */
+#include "tests/ops/case_macros.h"
 
 /* clang-format off */
 #define LINEAR(rows, in, out) {IN(rows, in), IN(out, in), IN(out)}
-#define RMS(rows, width) {IN(rows, width), IN(width)}, .epsilon = 1e-5
-#define LAYER(rows, width) {IN(rows, width), IN(width), IN(width)}, .epsilon = 1e-5
-#define RESIDUAL(rows, width) {IN(rows, width), IN(rows, width), IN(width)}, .epsilon = 1e-5
+#define RMS(rows, hidden) {IN(rows, hidden), IN(hidden)}, .epsilon = 1e-5
+#define LAYER(rows, hidden) {IN(rows, hidden), IN(hidden), IN(hidden)}, .epsilon = 1e-5
+#define RESIDUAL(rows, hidden) {IN(rows, hidden), IN(rows, hidden), IN(hidden)}, .epsilon = 1e-5
 /* Scores have a deviation of 4/3, so that a few keys matter to each query and a wrong mask shows. */
-#define QKV(rows, queries, keys, heads, kv_heads, width) \
-    {SPREAD(2, rows, queries, heads, width), SPREAD(2, rows, keys, kv_heads, width), IN(rows, keys, kv_heads, width)}
-#define HEAD(rows, width, classes) {IN(rows, width), SPREAD(0.5, classes, width)}
+#define QKV(batch, queries, keys, heads, kv_heads, head_dim) \
+    {SPREAD(2, batch, queries, heads, head_dim), SPREAD(2, batch, keys, kv_heads, head_dim), IN(batch, keys, kv_heads, head_dim)}
+#define HEAD(rows, hidden, classes) {IN(rows, hidden), SPREAD(0.5, classes, hidden)}
 
 static const op_case cases[] = {
     {&reshape_op, "", {IN(2, 3, 5)}, .shape = DIMS(5, 6)},
@@ -208,28 +208,28 @@ static const op_case cases[] = {
     {&gelu_op, "", {SCALAR}},
     {&gelu_op, "", {SPREAD(3, 5, 13)}},
     {&gelu_op, "", {SPREAD(7, 4099)}, LARGE},
-    {&gelu_op, "in packets", {SPREAD(7, 8, 512)}, LARGE},
+    {&gelu_op, "vectorized", {SPREAD(7, 8, 512)}, LARGE},
     {&gelu_op, "far out", {SPREAD(3e4, 67)}},
     {&gelu_op, "", {SPREAD(3, 401, 257)}, HUGE_CASE},
     {&gelu_op, "", {IN(3, 0)}},
     {&gelu_tanh_op, "", {SCALAR}},
     {&gelu_tanh_op, "", {SPREAD(3, 5, 13)}},
     {&gelu_tanh_op, "", {SPREAD(7, 4099)}, LARGE},
-    {&gelu_tanh_op, "in packets", {SPREAD(7, 8, 512)}, LARGE},
+    {&gelu_tanh_op, "vectorized", {SPREAD(7, 8, 512)}, LARGE},
     {&gelu_tanh_op, "far out", {SPREAD(3e4, 67)}},
     {&gelu_tanh_op, "", {IN(0, 3)}},
 
     {&swiglu_op, "", {IN(1), IN(1)}},
     {&swiglu_op, "", {SPREAD(4, 5, 13), IN(5, 13)}},
     {&swiglu_op, "", {SPREAD(10, 4099), IN(4099)}, LARGE},
-    {&swiglu_op, "in packets", {SPREAD(10, 8, 512), IN(8, 512)}, LARGE},
+    {&swiglu_op, "vectorized", {SPREAD(10, 8, 512), IN(8, 512)}, LARGE},
     {&swiglu_op, "far out", {SPREAD(300, 67), IN(67)}},
     {&swiglu_op, "by itself", {SPREAD(2, 3, 7)}, .uses = 2},
     {&swiglu_op, "", {SPREAD(4, 401, 257), IN(401, 257)}, HUGE_CASE},
     {&swiglu_op, "", {IN(0, 3), IN(0, 3)}},
     {&swiglu_of_halves_op, "", {SPREAD(4, 2, 3, 14)}},
     {&swiglu_of_halves_op, "", {SPREAD(4, 5, 2)}},
-    {&swiglu_of_halves_op, "in packets", {SPREAD(4, 7, 1072)}, LARGE},
+    {&swiglu_of_halves_op, "vectorized", {SPREAD(4, 7, 1072)}, LARGE},
     {&swiglu_of_halves_op, "", {SPREAD(4, 201, 1066)}, HUGE_CASE},
 
     {&dropout_op, "", {IN(9)}, .probability = 0.5},
@@ -264,7 +264,7 @@ static const op_case cases[] = {
     {&linear_cross_entropy_op, "chunks", HEAD(70, 16, 97), LARGE, .chunk_bytes = 8192,
      .pattern = TARGETS_SOME_IGNORED},
     {&linear_cross_entropy_op, "", HEAD(5, 8, 1031), LARGE},
-    {&linear_cross_entropy_op, "chunks, one class past a packet", HEAD(5, 16, 1025), LARGE, .chunk_bytes = 8192},
+    {&linear_cross_entropy_op, "chunks, one class past a vector", HEAD(5, 16, 1025), LARGE, .chunk_bytes = 8192},
     {&linear_cross_entropy_op, "chunks", HEAD(150, 24, 515), HUGE_CASE, .chunk_bytes = 70000},
     {&linear_cross_entropy_op, "", HEAD(0, 4, 5)},
     {&linear_cross_entropy_op, "", HEAD(3, 0, 5)},

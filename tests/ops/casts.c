@@ -1,4 +1,4 @@
-/* olk_cast and olk_tensor_read between every pair of dtypes. */
+/* Tests olk_cast and olk_tensor_read between every pair of dtypes. */
 #include "tests/ops/suites.h"
 
 #include <math.h>
@@ -31,7 +31,8 @@ static array values_of(olk_dtype dtype) {
     array values = array_new(OLK_SHAPE(COUNT_OF(awkward) + 100, 2));
     uint64_t random = 1;
     for (int64_t i = 0; i < values.count; i++) {
-        double value = i / 2 < COUNT_OF(awkward) ? awkward[i / 2] * (i % 2 ? -1 : 1)
+        double sign = i % 2 ? -1 : 1;
+        double value = i / 2 < COUNT_OF(awkward) ? sign * awkward[i / 2]
                                                  : ldexp(test_random_real(&random), (int)(i % 50) - 15);
         values.at[i] = converted(dtype, value);
         if (dtype == OLK_I64)
@@ -77,7 +78,7 @@ static void cast_rounds_and_saturates(void **state) {
 static void cast_keeps_nan_and_empty_shapes(void **state) {
     (void)state;
     olk_job *job = job_for_test(NULL);
-    /* The second has only low bits set, so cutting them off would leave an infinity. */
+    /* The second NaN has only low bits set, and truncating them would leave an infinity. */
     const uint32_t nans[] = {0x7fc00000, 0x7f800001, 0xffffffff};
     olk_tensor *source = olk_tensor_from(job, nans, OLK_F32, OLK_SHAPE(3), OLK_REPLICATED);
     for (olk_dtype to = OLK_F32; is_float(to); to++) {

@@ -1,11 +1,11 @@
-/* Dropout's mask. The table checks its scale, and that backward and bf16 use the same one. */
+/* Tests dropout's mask. The table of cases checks its scale, and that backward and bf16 use the same mask. */
 #include "tests/ops/suites.h"
 
 #include <math.h>
 
 enum {
     ROWS = 8,
-    WIDTH = 1001
+    COLUMNS = 1001
 };
 
 /* Ones where an element is kept. */
@@ -21,7 +21,7 @@ static array mask_of(olk_job *job, olk_shape shape, double probability, const ch
 }
 
 static array usual_mask(olk_job *job) {
-    return mask_of(job, OLK_SHAPE(ROWS, WIDTH), 0.5, "usual");
+    return mask_of(job, OLK_SHAPE(ROWS, COLUMNS), 0.5, "usual");
 }
 
 static double agreement(const double *a, const double *b, int64_t count) {
@@ -31,7 +31,7 @@ static double agreement(const double *a, const double *b, int64_t count) {
     return (double)equal / (double)count;
 }
 
-/* Five deviations of a share of `count` independent trials. */
+/* Returns five standard deviations of the fraction of successes in `count` Bernoulli trials. */
 static double chance_spread(double probability, int64_t count) {
     return 5 * sqrt(probability * (1 - probability) / (double)count);
 }
@@ -44,17 +44,17 @@ static void dropout_has_its_rate(void **state) {
     olk_job *job = job_for_test(NULL);
     const double probabilities[] = {0, 1e-12, 0.01, 0.1, 0.5, 0.9, 1 - 1e-12};
     for (int p = 0; p < COUNT_OF(probabilities); p++) {
-        array mask = mask_of(job, OLK_SHAPE(4 * ROWS, WIDTH), probabilities[p], "rate");
+        array mask = mask_of(job, OLK_SHAPE(4 * ROWS, COLUMNS), probabilities[p], "rate");
         assert_near(agreement(mask.at, array_new(mask.shape).at, mask.count), probabilities[p],
                     chance_spread(probabilities[p], mask.count));
     }
 }
 
-static void dropout_differs_by_element_row_label_and_seed(void **state) {
+static void dropout_differs_by_element_sample_label_and_seed(void **state) {
     (void)state;
     olk_job *job = job_for_test(NULL);
     array mask = usual_mask(job);
-    const int shifts[] = {1, 2, 3, 4, 16, 256, WIDTH - 4, WIDTH, WIDTH + 4, 2 * WIDTH};
+    const int shifts[] = {1, 2, 3, 4, 16, 256, COLUMNS - 4, COLUMNS, COLUMNS + 4, 2 * COLUMNS};
     for (int s = 0; s < COUNT_OF(shifts); s++)
         assert_unrelated(mask.at, mask.at + shifts[s], mask.count - shifts[s]);
     assert_unrelated(mask.at, mask_of(job, mask.shape, 0.5, "usuam").at, mask.count);
@@ -74,9 +74,9 @@ static void dropout_depends_on_nothing_else(void **state) {
     mask_of(job, OLK_SHAPE(3, 5), 0.2, "between");
     assert_same(mask.at, usual_mask(job).at, mask.count);
     assert_same(mask.at, mask_of(job, OLK_SHAPE(ROWS, 7, 11, 13), 0.5, (char[]){"usual"}).at, mask.count);
-    assert_same(mask.at + WIDTH, mask_of(job, OLK_SHAPE(2, 501), 0.5, "usual").at + 501, 501);
+    assert_same(mask.at + COLUMNS, mask_of(job, OLK_SHAPE(2, 501), 0.5, "usual").at + 501, 501);
     olk_job_set_first_row(job, 3);
-    assert_same(mask.at + 3 * WIDTH, mask_of(job, OLK_SHAPE(2, WIDTH), 0.5, "usual").at, 2 * WIDTH);
+    assert_same(mask.at + 3 * COLUMNS, mask_of(job, OLK_SHAPE(2, COLUMNS), 0.5, "usual").at, 2 * COLUMNS);
 
     olk_job_options options = lone_job_options();
     options.device = OLK_DEVICE_CPU;
@@ -87,7 +87,7 @@ static void dropout_depends_on_nothing_else(void **state) {
 int test_dropout(void) {
     const struct CMUnitTest tests[] = {
         OP_TEST(dropout_has_its_rate),
-        OP_TEST(dropout_differs_by_element_row_label_and_seed),
+        OP_TEST(dropout_differs_by_element_sample_label_and_seed),
         OP_TEST(dropout_depends_on_nothing_else),
     };
     return cmocka_run_group_tests_name("dropout", tests, NULL, NULL);

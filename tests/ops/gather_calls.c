@@ -1,6 +1,4 @@
-/* What the table leaves out of concatenation, gathers and batched matmul: bad calls, other dtypes, many
- * inputs.
- */
+/* Tests concatenation, gathers and batched matmul with bad calls, other dtypes and many inputs. */
 #include "tests/ops/refusals.h"
 
 #define LIST(...) ((olk_tensor *[]){__VA_ARGS__})
@@ -16,7 +14,7 @@ static void bad_concatenations(void **state) {
     REFUSED(SHAPE, "inputs[1] is [2, 4]", olk_concatenate(2, LIST(F32(2, 3), F32(2, 4)), 0));
     REFUSED(SHAPE, "inputs[1] is [2]", olk_concatenate(2, LIST(F32(2, 3), F32(2)), 1));
     REFUSED(OVERFLOW, "", olk_concatenate(2, LIST(F32(0, 1LL << 54), F32(0, 1LL << 54)), 1));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_gathers_and_batches(void **state) {
@@ -32,7 +30,7 @@ static void bad_gathers_and_batches(void **state) {
     REFUSED(SHAPE, "2 and 3 must be equal", olk_matmul(F32(2, 1, 1, 4), F32(3, 5, 4, 1)));
     REFUSED(SHAPE, "b is []", olk_matmul(F32(1), olk_zeros(job, OLK_F32, (olk_shape){0})));
     REFUSED(OVERFLOW, "", olk_matmul(F32(BIG, 1, 1, 0), F32(BIG, 0, 1)));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_gather_indexes(void **state) {
@@ -45,7 +43,7 @@ static void bad_gather_indexes(void **state) {
     REFUSED(INDEX, "is 7", olk_gather(F32(3), 0, olk_concatenate(2, LIST(index_pair(1), index_pair(7)), 0)));
     REFUSED(INDEX, "is 7", olk_gather(F32(3), 0, olk_gather(index_pair(7), 0, index_pair(1))));
     REFUSED(INDEX, "is 9", olk_gather(F32(3), 0, olk_cast(olk_cast(index_pair(9), OLK_F32), OLK_I32)));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static array array_from(olk_shape shape, const double *values) {
@@ -70,11 +68,11 @@ static void gathers_and_concatenation_take_any_dtype(void **state) {
     olk_tensor *indexes = olk_tensor_from(job, (uint8_t[]){2, 0}, OLK_U8, OLK_SHAPE(2, 1), OLK_LOCAL);
     for (int i = 0; i < COUNT_OF(dtypes); i++) {
         olk_tensor *input = olk_cast(array_upload(job, values, OLK_F32, OLK_REPLICATED), dtypes[i]);
-        olk_tensor *picked = olk_gather(input, 1, indexes);
-        assert_holds(picked, dtypes[i], 2, (double[]){3, 4});
+        olk_tensor *gathered = olk_gather(input, 1, indexes);
+        assert_holds(gathered, dtypes[i], 2, (double[]){3, 4});
         assert_holds(olk_index_select(input, 1, indexes), dtypes[i], 4, (double[]){3, 1, 6, 4});
         assert_holds(olk_index_select(input, 0, index_pair(0)), dtypes[i], 6, (double[]){1, 2, 3, 1, 2, 3});
-        olk_tensor *joined = olk_concatenate(2, LIST(input, picked), 1);
+        olk_tensor *joined = olk_concatenate(2, LIST(input, gathered), 1);
         assert_holds(joined, dtypes[i], 8, (double[]){1, 2, 3, 3, 4, 5, 6, 4});
         assert_int_equal(olk_tensor_placement(joined, OLK_AXIS_DATA), OLK_LOCAL);
     }
@@ -88,20 +86,20 @@ static void concatenation_takes_any_number_of_inputs(void **state) {
     };
     job = job_for_test(NULL);
     array values = array_new(OLK_SHAPE(COUNT));
-    olk_tensor *pieces[COUNT];
+    olk_tensor *inputs[COUNT];
     for (int i = 0; i < COUNT; i++) {
         values.at[i] = i;
-        pieces[i] = array_upload(job, array_from(OLK_SHAPE(1), &values.at[i]), OLK_F32, OLK_REPLICATED);
-        pieces[i] = i % 3 ? olk_track(pieces[i]) : pieces[i];
+        inputs[i] = array_upload(job, array_from(OLK_SHAPE(1), &values.at[i]), OLK_F32, OLK_REPLICATED);
+        inputs[i] = i % 3 ? olk_track(inputs[i]) : inputs[i];
     }
-    olk_tensor *joined = olk_concatenate(COUNT, pieces, 0);
+    olk_tensor *joined = olk_concatenate(COUNT, inputs, 0);
     assert_holds(joined, OLK_F32, COUNT, values.at);
     olk_backward_from(joined, array_upload(job, values, OLK_F32, OLK_REPLICATED));
     for (int i = 1; i < COUNT; i += i % 3)
-        assert_holds(olk_tensor_gradient(pieces[i]), OLK_F32, 1, &values.at[i]);
+        assert_holds(olk_tensor_gradient(inputs[i]), OLK_F32, 1, &values.at[i]);
 }
 
-int test_pick_calls(void) {
+int test_gather_calls(void) {
     const struct CMUnitTest tests[] = {
         OP_TEST(bad_concatenations),
         OP_TEST(bad_gathers_and_batches),
@@ -109,5 +107,5 @@ int test_pick_calls(void) {
         OP_TEST(gathers_and_concatenation_take_any_dtype),
         OP_TEST(concatenation_takes_any_number_of_inputs),
     };
-    return cmocka_run_group_tests_name("picks", tests, NULL, NULL);
+    return cmocka_run_group_tests_name("gathers", tests, NULL, NULL);
 }

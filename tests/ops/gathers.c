@@ -1,9 +1,9 @@
-/* The rows of concatenation, gathers and batched matmul, and those ops written plainly in double precision.
- */
-#include "tests/ops/rows.h"
+/* The test cases for concatenation, gathers and batched matmul, and reference implementations in double
+ * precision. */
+#include "tests/ops/case_macros.h"
 
 static int axis_of(const op_problem *problem) {
-    int axis = problem->row->axis;
+    int axis = problem->params->axis;
     return axis < 0 ? axis + problem->operands[0].shape.dims : axis;
 }
 
@@ -23,7 +23,7 @@ static olk_tensor *call_concatenate(const op_inputs *in) {
     int count = 0;
     while (count < MAX_OPERANDS && in->operands[count])
         count++;
-    return olk_concatenate(count, in->operands, in->row->axis);
+    return olk_concatenate(count, in->operands, in->params->axis);
 }
 
 static array concatenate(const op_problem *problem) {
@@ -45,15 +45,15 @@ static array concatenate(const op_problem *problem) {
 /* The first is the axis's last index. */
 static void prepare_indexes(op_problem *problem) {
     int64_t entries = problem->operands[0].shape.size[axis_of(problem)];
-    array indexes = problem->indexes = array_new(problem->row->shape);
+    array indexes = problem->indexes = array_new(problem->params->shape);
     for (int64_t i = 0; i < indexes.count; i++)
-        indexes.at[i] = (double)(i == 0 || problem->row->pattern == IDS_ALL_EQUAL
+        indexes.at[i] = (double)(i == 0 || problem->params->pattern == IDS_ALL_EQUAL
                                      ? entries - 1
                                      : test_random_below(&problem->random, entries));
 }
 
 static olk_tensor *call_gather(const op_inputs *in) {
-    return olk_gather(in->operands[0], in->row->axis, in->indexes);
+    return olk_gather(in->operands[0], in->params->axis, in->indexes);
 }
 
 static array gather(const op_problem *problem) {
@@ -69,7 +69,7 @@ static array gather(const op_problem *problem) {
 }
 
 static olk_tensor *call_index_select(const op_inputs *in) {
-    return olk_index_select(in->operands[0], in->row->axis, in->indexes);
+    return olk_index_select(in->operands[0], in->params->axis, in->indexes);
 }
 
 static array index_select(const op_problem *problem) {
@@ -109,8 +109,8 @@ static int64_t matrix_for(olk_shape own, olk_shape batch, int64_t matrix) {
 
 static array batched_matmul(const op_problem *problem) {
     array a = problem->operands[0], b = problem->operands[1];
-    int64_t m = a.shape.dims > 1 ? a.shape.size[a.shape.dims - 2] : 1, k = array_width(a);
-    int64_t n = b.shape.dims > 1 ? array_width(b) : 1;
+    int64_t m = a.shape.dims > 1 ? a.shape.size[a.shape.dims - 2] : 1, k = array_columns(a);
+    int64_t n = b.shape.dims > 1 ? array_columns(b) : 1;
     olk_shape of_a = batch_of(a.shape), of_b = batch_of(b.shape);
     olk_shape batch = of_a.dims > of_b.dims ? of_a : of_b, other = of_a.dims > of_b.dims ? of_b : of_a;
     for (int i = 1; i <= other.dims; i++)
@@ -132,7 +132,8 @@ static array batched_matmul(const op_problem *problem) {
 }
 
 const op_spec concatenate_op = {
-    "concatenate", NULL, call_concatenate, concatenate, .refuses_cuts = true, .gathers_axis = true};
+    "concatenate",       NULL, call_concatenate, concatenate, .refuses_mismatched_shardings = true,
+    .gathers_axis = true};
 const op_spec gather_op = {"gather", prepare_indexes, call_gather, gather};
 const op_spec index_select_op = {"index_select", prepare_indexes, call_index_select, index_select};
 const op_spec batched_matmul_op = {"batched_matmul", NULL, call_batched_matmul, batched_matmul};
@@ -181,4 +182,4 @@ static const op_case cases[] = {
 };
 /* clang-format on */
 
-const op_table pick_table = {cases, COUNT_OF(cases)};
+const op_table gather_table = {cases, COUNT_OF(cases)};

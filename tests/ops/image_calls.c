@@ -1,4 +1,4 @@
-/* What the table leaves out of convolution and pooling: bad calls, and memory. */
+/* Tests bad calls of convolution and pooling, and their memory use. */
 #include "tests/ops/refusals.h"
 
 #define IMAGES F32(2, 4, 5, 5)
@@ -29,7 +29,7 @@ static void bad_convolutions(void **state) {
     REFUSED(ARGUMENT, "padding is -1 by 0", WITH(.padding = {-1}));
     REFUSED(ARGUMENT, "dilation is 9223372036854775807", WITH(.dilation = {INT64_MAX}));
     REFUSED(OVERFLOW, "", WITH(.padding = {INT32_MAX, INT32_MAX}));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 static void bad_pooling(void **state) {
@@ -43,7 +43,7 @@ static void bad_pooling(void **state) {
     REFUSED(ARGUMENT, "stride is -2", olk_max_pool2d(IMAGES, 3, 3, POOL(.stride = {-2})));
     REFUSED(SHAPE, "0 pixels", olk_max_pool2d(F32(1, 1, 0, 4), 2, 2, POOL(.padding = {1})));
     REFUSED(SHAPE, "1099511627776 pixels", olk_max_pool2d(F32(0, 1, BIG, 1), 1, 1, NULL));
-    assert_rows_right();
+    assert_all_were_refused();
 }
 
 /* The peak of a convolution that keeps its images' shape, forward and backward. */
@@ -74,7 +74,8 @@ static void memory_of_convolution_on_meta_is_that_on_cpu(void **state) {
                          convolution_peak(&on_cpu, dtype, OLK_SHAPE(3, 9, 12, 12), true));
 }
 
-/* Unfolded at once, each would take 25 times its images. The images, the output and a gradient take 3. */
+/* An im2col of the entire batch would take 25 times the images' memory. The images, the output and a gradient
+ * take 3 times. */
 static void memory_of_convolution_is_bounded(void **state) {
     (void)state;
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
@@ -87,7 +88,8 @@ static void memory_of_convolution_is_bounded(void **state) {
                 tiles = 2 * options.logits_chunk_bytes;
         assert_in_range(convolution_peak(&options, dtype, OLK_SHAPE(512, 64, 64, 64), false), 3 * bytes,
                         3 * bytes + tiles);
-        /* One image cannot be cut into rows: a library may copy it and its output, or it is summed in f32. */
+        /* A single image is not split any further: a library may copy it and its output, or it is
+         * summed in f32. */
         assert_in_range(convolution_peak(&options, dtype, OLK_SHAPE(1, 32, 2048, 2048), false), 3 * bytes,
                         5 * bytes + tiles);
     }

@@ -1,5 +1,5 @@
-/* The rows of convolution and pooling, and those ops written plainly in double precision. */
-#include "tests/ops/rows.h"
+/* The test cases for convolution and pooling, and reference implementations in double precision. */
+#include "tests/ops/case_macros.h"
 
 /* A case's `settings`. Each of the first three is a pair. */
 enum {
@@ -7,17 +7,17 @@ enum {
     PADDING = 2,
     DILATION = 4,
     GROUPS = 6,
-    WINDOW = DILATION, /* pooling has these three instead */
+    KERNEL_SIZE = DILATION, /* pooling has these three instead */
     ROUND_UP = GROUPS,
     EXCLUDE_PADDING = 7
 };
 
-static int64_t setting_or(const op_case *row, int which, int64_t otherwise) {
-    return row->settings[which] ? row->settings[which] : otherwise;
+static int64_t setting_or(const op_case *params, int which, int64_t otherwise) {
+    return params->settings[which] ? params->settings[which] : otherwise;
 }
 
 static olk_tensor *call_conv2d(const op_inputs *in) {
-    const int64_t *settings = in->row->settings;
+    const int64_t *settings = in->params->settings;
     olk_conv2d_options options = OLK_CONV2D_OPTIONS_INIT;
     for (int side = 0; side < 2; side++) {
         options.stride[side] = settings[STRIDE + side];
@@ -28,46 +28,47 @@ static olk_tensor *call_conv2d(const op_inputs *in) {
     return olk_conv2d(in->operands[0], in->operands[1], in->operands[2], &options);
 }
 
-/* One channel's window at a place. */
+/* Returns one input channel's contribution to one output pixel. */
 static double correlate(const op_problem *problem, const double *pixels, const double *taps, int64_t line,
                         int64_t column) {
-    const op_case *row = problem->row;
-    const int64_t *image = problem->operands[0].shape.size + 2, *window = problem->operands[1].shape.size + 2;
+    const op_case *params = problem->params;
+    const int64_t *image = problem->operands[0].shape.size + 2,
+                  *kernel_size = problem->operands[1].shape.size + 2;
     double sum = 0;
-    for (int64_t i = 0; i < window[0]; i++) {
-        int64_t y =
-            line * setting_or(row, STRIDE, 1) - row->settings[PADDING] + i * setting_or(row, DILATION, 1);
-        for (int64_t j = 0; j < window[1]; j++) {
-            int64_t x = column * setting_or(row, STRIDE + 1, 1) - row->settings[PADDING + 1] +
-                        j * setting_or(row, DILATION + 1, 1);
+    for (int64_t i = 0; i < kernel_size[0]; i++) {
+        int64_t y = line * setting_or(params, STRIDE, 1) - params->settings[PADDING] +
+                    i * setting_or(params, DILATION, 1);
+        for (int64_t j = 0; j < kernel_size[1]; j++) {
+            int64_t x = column * setting_or(params, STRIDE + 1, 1) - params->settings[PADDING + 1] +
+                        j * setting_or(params, DILATION + 1, 1);
             if (y >= 0 && y < image[0] && x >= 0 && x < image[1])
-                sum += pixels[y * image[1] + x] * taps[i * window[1] + j];
+                sum += pixels[y * image[1] + x] * taps[i * kernel_size[1] + j];
         }
     }
     return sum;
 }
 
 static array conv2d(const op_problem *problem) {
-    const op_case *row = problem->row;
+    const op_case *params = problem->params;
     array input = problem->operands[0], weight = problem->operands[1], bias = problem->operands[2];
     const int64_t *in = input.shape.size, *of_weight = weight.shape.size;
     olk_shape shape = OLK_SHAPE(in[0], of_weight[0], 0, 0);
     for (int side = 0; side < 2; side++) {
-        int64_t extent = (of_weight[2 + side] - 1) * setting_or(row, DILATION + side, 1) + 1;
-        shape.size[2 + side] =
-            (in[2 + side] + 2 * row->settings[PADDING + side] - extent) / setting_or(row, STRIDE + side, 1) +
-            1;
+        int64_t extent = (of_weight[2 + side] - 1) * setting_or(params, DILATION + side, 1) + 1;
+        shape.size[2 + side] = (in[2 + side] + 2 * params->settings[PADDING + side] - extent) /
+                                   setting_or(params, STRIDE + side, 1) +
+                               1;
     }
     array out = array_new(shape);
-    int64_t places = shape.size[2] * shape.size[3];
+    int64_t positions = shape.size[2] * shape.size[3];
     for (int64_t i = 0; i < out.count; i++) {
-        int64_t image = i / places / of_weight[0], output = i / places % of_weight[0];
-        int64_t first_channel = output / (of_weight[0] / setting_or(row, GROUPS, 1)) * of_weight[1];
+        int64_t image = i / positions / of_weight[0], output = i / positions % of_weight[0];
+        int64_t first_channel = output / (of_weight[0] / setting_or(params, GROUPS, 1)) * of_weight[1];
         out.at[i] = bias.at ? bias.at[output] : 0;
         for (int64_t c = 0; c < of_weight[1]; c++)
             out.at[i] += correlate(problem, input.at + (image * in[1] + first_channel + c) * in[2] * in[3],
                                    weight.at + (output * of_weight[1] + c) * of_weight[2] * of_weight[3],
-                                   i % places / shape.size[3], i % shape.size[3]);
+                                   i % positions / shape.size[3], i % shape.size[3]);
     }
     return out;
 }
@@ -84,62 +85,66 @@ static olk_pool2d_options pool_options(const int64_t *settings) {
 }
 
 static olk_tensor *call_max_pool2d(const op_inputs *in) {
-    const int64_t *settings = in->row->settings;
+    const int64_t *settings = in->params->settings;
     olk_pool2d_options options = pool_options(settings);
-    return olk_max_pool2d(in->operands[0], settings[WINDOW], settings[WINDOW + 1], &options);
+    return olk_max_pool2d(in->operands[0], settings[KERNEL_SIZE], settings[KERNEL_SIZE + 1], &options);
 }
 
 static olk_tensor *call_average_pool2d(const op_inputs *in) {
-    const int64_t *settings = in->row->settings;
+    const int64_t *settings = in->params->settings;
     olk_pool2d_options options = pool_options(settings);
-    return olk_average_pool2d(in->operands[0], settings[WINDOW], settings[WINDOW + 1], &options);
+    return olk_average_pool2d(in->operands[0], settings[KERNEL_SIZE], settings[KERNEL_SIZE + 1], &options);
 }
 
-static int64_t window_start(const op_case *row, int side, int64_t place) {
-    return place * setting_or(row, STRIDE + side, row->settings[WINDOW + side]) -
-           row->settings[PADDING + side];
+static int64_t field_start(const op_case *params, int side, int64_t position) {
+    return position * setting_or(params, STRIDE + side, params->settings[KERNEL_SIZE + side]) -
+           params->settings[PADDING + side];
 }
 
-/* Rounding up, a window that overhangs counts if the one before stopped short and it starts on a pixel. */
-static int64_t pool_places(const op_case *row, int side, int64_t length) {
-    int64_t last_start = length + row->settings[PADDING + side] - row->settings[WINDOW + side], places = 0;
-    while (window_start(row, side, places) <= last_start)
-        places++;
-    return places + (row->settings[ROUND_UP] && window_start(row, side, places - 1) < last_start &&
-                     window_start(row, side, places) < length);
+/* With rounding up (PyTorch's ceil_mode), a receptive field that overhangs the image counts if it starts on a
+ * pixel and the one before stopped short of the end. */
+static int64_t pooled_size(const op_case *params, int side, int64_t length) {
+    int64_t last_start = length + params->settings[PADDING + side] - params->settings[KERNEL_SIZE + side],
+            positions = 0;
+    while (field_start(params, side, positions) <= last_start)
+        positions++;
+    return positions + (params->settings[ROUND_UP] && field_start(params, side, positions - 1) < last_start &&
+                        field_start(params, side, positions) < length);
 }
 
-/* The winner is that of the unmoved values, so that a finite difference does not break a tie. */
-static double pool_window(const op_problem *problem, bool largest, int64_t plane, int64_t line,
-                          int64_t column) {
-    const op_case *row = problem->row;
+/* The argmax is taken before the perturbation, so that a finite difference does not break a tie. */
+static double pool_field(const op_problem *problem, bool largest, int64_t plane, int64_t line,
+                         int64_t column) {
+    const op_case *params = problem->params;
     const int64_t *image = problem->operands[0].shape.size + 2;
-    const double *pixels = problem->operands[0].at, *unmoved = problem->unmoved->operands[0].at;
-    int64_t top = window_start(row, 0, line), left = window_start(row, 1, column), winner = -1;
+    const double *pixels = problem->operands[0].at, *unperturbed = problem->unperturbed->operands[0].at;
+    int64_t top = field_start(params, 0, line), left = field_start(params, 1, column), argmax = -1;
     double sum = 0, count = 0;
-    for (int64_t y = top; y < top + row->settings[WINDOW] && y < image[0] + row->settings[PADDING]; y++) {
+    for (int64_t y = top; y < top + params->settings[KERNEL_SIZE] && y < image[0] + params->settings[PADDING];
+         y++) {
         for (int64_t x = left;
-             x < left + row->settings[WINDOW + 1] && x < image[1] + row->settings[PADDING + 1]; x++) {
+             x < left + params->settings[KERNEL_SIZE + 1] && x < image[1] + params->settings[PADDING + 1];
+             x++) {
             bool inside = y >= 0 && y < image[0] && x >= 0 && x < image[1];
             int64_t at = (plane * image[0] + y) * image[1] + x;
-            count += inside || !row->settings[EXCLUDE_PADDING];
+            count += inside || !params->settings[EXCLUDE_PADDING];
             sum += inside ? pixels[at] : 0;
-            if (inside && (winner < 0 || unmoved[at] > unmoved[winner]))
-                winner = at;
+            if (inside && (argmax < 0 || unperturbed[at] > unperturbed[argmax]))
+                argmax = at;
         }
     }
-    return largest ? pixels[winner] : sum / count;
+    return largest ? pixels[argmax] : sum / count;
 }
 
 static array pool(const op_problem *problem, bool largest) {
     olk_shape shape = problem->operands[0].shape;
     for (int side = 0; side < 2; side++)
-        shape.size[2 + side] = pool_places(problem->row, side, shape.size[2 + side]);
+        shape.size[2 + side] = pooled_size(problem->params, side, shape.size[2 + side]);
     array out = array_new(shape);
     for (int64_t plane = 0, i = 0; i < out.count; plane++)
         for (int64_t line = 0; line < shape.size[2]; line++)
             for (int64_t column = 0; column < shape.size[3]; column++)
-                out.at[i++] = pool_window(problem, largest, plane, line, column);
+                out.at[i++] = pool_field(problem, largest, plane, line, column);
     return out;
 }
 
@@ -176,19 +181,19 @@ static const op_case cases[] = {
     {&conv2d_op, "", {IN(2, 2, 3, 3), IN(0, 2, 2, 2), IN(0)}},
     {&conv2d_op, "", {IN(2, 2, 0, 3), IN(2, 2, 2, 2), IN(2)}, .settings = {[PADDING] = 1}},
 
-    {&max_pool2d_op, "", {IN(2, 3, 4, 5)}, .settings = {[WINDOW] = 2, 2}},
+    {&max_pool2d_op, "", {IN(2, 3, 4, 5)}, .settings = {[KERNEL_SIZE] = 2, 2}},
     {&max_pool2d_op, "overlapping, below the padding", {AROUND(-2, 1, 2, 5, 6)}, .settings = {2, 1, 1, 1, 3, 3}},
     {&max_pool2d_op, "rounded up, with gaps", {IN(2, 1, 5, 7)}, .settings = {2, 3, 1, 0, 2, 2, [ROUND_UP] = 1}},
     {&max_pool2d_op, "", {IN(3, 11, 33, 31)}, HUGE_CASE, .settings = {2, 2, 1, 1, 3, 3}},
-    {&max_pool2d_op, "long lines", {IN(1, 1, 4, 1067)}, LARGE, .settings = {[WINDOW] = 2, 2}},
-    {&max_pool2d_op, "rounded up", {IN(1, 2, 3, 4)}, .settings = {[WINDOW] = 2, 2, [ROUND_UP] = 1}},
-    {&max_pool2d_op, "", {IN(0, 2, 4, 4)}, .settings = {[WINDOW] = 2, 2}},
+    {&max_pool2d_op, "long lines", {IN(1, 1, 4, 1067)}, LARGE, .settings = {[KERNEL_SIZE] = 2, 2}},
+    {&max_pool2d_op, "rounded up", {IN(1, 2, 3, 4)}, .settings = {[KERNEL_SIZE] = 2, 2, [ROUND_UP] = 1}},
+    {&max_pool2d_op, "", {IN(0, 2, 4, 4)}, .settings = {[KERNEL_SIZE] = 2, 2}},
 
-    {&average_pool2d_op, "", {IN(2, 3, 4, 5)}, .settings = {[WINDOW] = 2, 2}},
+    {&average_pool2d_op, "", {IN(2, 3, 4, 5)}, .settings = {[KERNEL_SIZE] = 2, 2}},
     {&average_pool2d_op, "rounded up", {IN(1, 2, 6, 5)}, .settings = {2, 1, 1, 1, 3, 2, [ROUND_UP] = 1}},
     {&average_pool2d_op, "of pixels", {IN(1, 2, 6, 5)}, .settings = {2, 1, 1, 1, 3, 2, 1, [EXCLUDE_PADDING] = 1}},
-    {&average_pool2d_op, "whole", {IN(2, 3, 19, 23)}, LARGE, .settings = {[WINDOW] = 19, 23}},
-    {&average_pool2d_op, "", {IN(2, 0, 4, 4)}, .settings = {[WINDOW] = 2, 2}},
+    {&average_pool2d_op, "global", {IN(2, 3, 19, 23)}, LARGE, .settings = {[KERNEL_SIZE] = 19, 23}},
+    {&average_pool2d_op, "", {IN(2, 0, 4, 4)}, .settings = {[KERNEL_SIZE] = 2, 2}},
 };
 /* clang-format on */
 

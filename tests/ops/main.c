@@ -33,7 +33,8 @@ int end_test(void **state) {
     return 0;
 }
 
-/* OARLOCK_CPU_ISA only sets a limit, so a processor that lacks that instruction set would run a lower one. */
+/* OARLOCK_CPU_ISA only sets a limit. A processor that lacks that instruction set would silently test a lower
+ * one. */
 static bool runs_the_chosen_isa(const char *isa) {
     olk_job_info info = OLK_JOB_INFO_INIT;
     assert_int_equal(olk_job_describe(job_for_test(NULL), &info), OLK_OK);
@@ -56,7 +57,7 @@ int main(int argc, char **argv) {
     failed += test_dropout();
     failed += test_bad_calls();
     failed += test_memory();
-    failed += test_pick_calls();
+    failed += test_gather_calls();
     failed += test_image_calls();
     return failed != 0;
 }

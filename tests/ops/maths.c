@@ -1,4 +1,5 @@
-/* What the table cannot show of maths.h: accuracy over all floats and in long sums, and other dtypes. */
+/* Tests what the table of cases cannot show of maths.h: accuracy over all floats and in long sums, and other
+ * dtypes. */
 #include "tests/ops/problem.h"
 #include "tests/ops/suites.h"
 
@@ -55,8 +56,12 @@ static void powers_are_accurate_for_all_floats(void **state) {
     (void)state;
     olk_job *job = job_for_test(NULL);
     array x = floats_of_all_sizes(1, 3), y = floats_of_all_sizes(2, 100);
-    for (int64_t i = 0; i < x.count; i++)
-        y.at[i] = i % 3 == 0 ? round(y.at[i]) : i % 8 == 4 ? round_to(OLK_F32, y.at[i - 1] / 100) : y.at[i];
+    for (int64_t i = 0; i < x.count; i++) {
+        if (i % 3 == 0)
+            y.at[i] = round(y.at[i]);
+        else if (i % 8 == 4)
+            y.at[i] = round_to(OLK_F32, y.at[i - 1] / 100);
+    }
     array actual = array_download(job, olk_power(upload(job, x), upload(job, y)));
     for (int64_t i = 0; i < x.count; i++)
         assert_accurate("a power", x.at[i], actual.at[i], pow(x.at[i], y.at[i]));
@@ -64,7 +69,7 @@ static void powers_are_accurate_for_all_floats(void **state) {
 
 /* An activation is x times its gate. */
 typedef struct exact_gate {
-    double value, slope;
+    double value, derivative;
 } exact_gate;
 
 static exact_gate sigmoid_gate(double x) {
@@ -75,7 +80,7 @@ static exact_gate sigmoid_gate(double x) {
 static exact_gate tanh_gate(double x) {
     double scale = sqrt(8 / M_PI);
     exact_gate gate = sigmoid_gate(scale * (x + 0.044715 * x * x * x));
-    return (exact_gate){gate.value, gate.slope * scale * (1 + 3 * 0.044715 * x * x)};
+    return (exact_gate){gate.value, gate.derivative * scale * (1 + 3 * 0.044715 * x * x)};
 }
 
 static exact_gate normal_gate(double x) {
@@ -94,20 +99,21 @@ typedef struct activation {
     double error; /* relative, in f32: GELU's exponential magnifies the rounding of its argument */
 } activation;
 
-/* Values under 1e-30 may be lost, and a slope's terms cancel, which leaves an error beside 1. */
+/* Values under 1e-30 may be lost. A derivative's terms cancel, which leaves an error relative to 1. */
 static void check_activation(olk_job *job, const activation *function, array x, olk_dtype dtype) {
     olk_scope_begin(job);
     olk_tensor *input = olk_track(array_upload(job, x, dtype, OLK_REPLICATED));
     olk_tensor *output = function->op(OLK_HERE, input);
     olk_backward_from(output, olk_shift(olk_zeros(job, dtype, x.shape), 1));
-    array values = array_download(job, output), slopes = array_download(job, olk_tensor_gradient(input));
+    array values = array_download(job, output), derivatives = array_download(job, olk_tensor_gradient(input));
     olk_scope_end(job);
     double error = function->error + (dtype == OLK_BF16 ? 0x1p-8 : 0);
     for (int64_t i = 0; i < x.count; i++) {
         exact_gate gate = function->gate(x.at[i]);
-        double value = x.at[i] * gate.value, slope = gate.value + x.at[i] * gate.slope;
+        double value = x.at[i] * gate.value, derivative = gate.value + x.at[i] * gate.derivative;
         assert_within(function->name, x.at[i], values.at[i], value, error * fabs(value) + 1e-30);
-        assert_within(function->name, x.at[i], slopes.at[i], slope, error * fabs(slope) + 5e-6);
+        assert_within(function->name, x.at[i], derivatives.at[i], derivative,
+                      error * fabs(derivative) + 5e-6);
     }
 }
 

@@ -1,6 +1,7 @@
-/* The rows for maths.h. The elementwise ops share their kernel, so a few of them take the awkward shapes. */
+/* The test cases for maths.h. The elementwise ops share one kernel, and only a few of them take the awkward
+ * shapes. */
+#include "tests/ops/case_macros.h"
 #include "tests/ops/maths.h"
-#include "tests/ops/rows.h"
 
 /* clang-format off */
 #define OVER(...) .axes = {(int)(sizeof((int[]){__VA_ARGS__}) / sizeof(int)), {__VA_ARGS__}}

@@ -1,4 +1,4 @@
-/* Each op's call, beside what maths.h says of it written plainly in double precision. */
+/* The call of each op in maths.h, beside a reference implementation in double precision. */
 #include "tests/ops/maths.h"
 
 #include <math.h>
@@ -14,28 +14,29 @@ static olk_shape broadcast_shape(olk_shape a, olk_shape b) {
     return both;
 }
 
-/* The index in `part` of element `index` of `whole`, to which it broadcasts. */
-static int64_t index_in(olk_shape part, olk_shape whole, int64_t index) {
+/* Returns the index in `source` of element `index` of `target`, to which it is broadcast. */
+static int64_t index_in(olk_shape source, olk_shape target, int64_t index) {
     int64_t found = 0, stride = 1;
-    for (int back = 1; back <= whole.dims; back++) {
-        found += index % size_from_last(whole, back) % size_from_last(part, back) * stride;
-        index /= size_from_last(whole, back);
-        stride *= size_from_last(part, back);
+    for (int back = 1; back <= target.dims; back++) {
+        found += index % size_from_last(target, back) % size_from_last(source, back) * stride;
+        index /= size_from_last(target, back);
+        stride *= size_from_last(source, back);
     }
     return found;
 }
 
-static double repeated(array values, olk_shape whole, int64_t index) {
-    return values.at[values.count == shape_count(whole) ? index : index_in(values.shape, whole, index)];
+static double repeated(array values, olk_shape target, int64_t index) {
+    return values.at[values.count == shape_count(target) ? index : index_in(values.shape, target, index)];
 }
 
-/* An op whose elements are `value`, of the operands' x and y and of the case's `row`. */
+/* Defines an op whose elements are `value`, an expression of the operands' x and y and of the case's
+ * `params`. */
 #define ELEMENTWISE(op, arguments, value, ...)                                                               \
     static olk_tensor *call_##op(const op_inputs *in) {                                                      \
         return olk_##op arguments;                                                                           \
     }                                                                                                        \
     static array op##_reference(const op_problem *problem) {                                                 \
-        __attribute__((unused)) const op_case *row = problem->row;                                           \
+        __attribute__((unused)) const op_case *params = problem->params;                                     \
         array a = problem->operands[0], b = problem->operands[problem->operands[1].at ? 1 : 0];              \
         array out = array_new(broadcast_shape(a.shape, b.shape));                                            \
         for (int64_t i = 0; i < out.count; i++) {                                                            \
@@ -48,8 +49,8 @@ static double repeated(array values, olk_shape whole, int64_t index) {
 
 #define OF_ONE(op, value, ...) ELEMENTWISE(op, (in->operands[0]), value, __VA_ARGS__)
 #define OF_TWO(op, value, ...)                                                                               \
-    ELEMENTWISE(op, (in->operands[0], in->operands[1]), value, .refuses_cuts = true, .broadcasts = true,     \
-                __VA_ARGS__)
+    ELEMENTWISE(op, (in->operands[0], in->operands[1]), value, .refuses_mismatched_shardings = true,         \
+                .broadcasts = true, __VA_ARGS__)
 
 OF_TWO(add, x + y);
 OF_TWO(subtract, x - y);
@@ -65,9 +66,10 @@ OF_TWO(less_equal, x <= y, .integer_result = OLK_U8);
 OF_TWO(greater, x > y, .integer_result = OLK_U8);
 OF_TWO(greater_equal, x >= y, .integer_result = OLK_U8);
 
-ELEMENTWISE(scale, (in->operands[0], in->row->scale), x * row->scale);
-ELEMENTWISE(shift, (in->operands[0], in->row->scale), x + row->scale);
-ELEMENTWISE(clip, (in->operands[0], in->row->low, in->row->high), fmin(fmax(x, row->low), row->high));
+ELEMENTWISE(scale, (in->operands[0], in->params->scale), x * params->scale);
+ELEMENTWISE(shift, (in->operands[0], in->params->scale), x + params->scale);
+ELEMENTWISE(clip, (in->operands[0], in->params->low, in->params->high),
+            fmin(fmax(x, params->low), params->high));
 OF_ONE(negate, -x);
 OF_ONE(abs, fabs(x));
 OF_ONE(square, x *x);
@@ -76,7 +78,7 @@ OF_ONE(sin, sin(x));
 OF_ONE(cos, cos(x));
 OF_ONE(relu, fmax(x, 0));
 OF_ONE(silu, x / (1 + exp(-x)));
-/* These find their slopes from their results, which in the last two are subtracted from 1. */
+/* These compute their derivatives from their results, which the last two subtract from 1. */
 OF_ONE(sqrt, sqrt(x), .backward_roundings = 1);
 OF_ONE(exp, exp(x), .backward_roundings = 1);
 OF_ONE(sigmoid, 1 / (1 + exp(-x)), .backward_roundings = 1, .backward_cancelled = 0.5);
@@ -84,9 +86,9 @@ OF_ONE(tanh, tanh(x), .backward_roundings = 1, .backward_cancelled = 1);
 
 /* A condition or mask of the case's shape, in which any value but 0 is true. */
 static void prepare_condition(op_problem *problem) {
-    if (problem->row->op->is_loss && problem->row->shape.dims == 0)
+    if (problem->params->op->is_loss && problem->params->shape.dims == 0)
         return;
-    problem->indexes = array_new(problem->row->shape);
+    problem->indexes = array_new(problem->params->shape);
     for (int64_t i = 0; i < problem->indexes.count; i++)
         problem->indexes.at[i] = (double)(test_random_below(&problem->random, 3) - 1);
 }
@@ -104,8 +106,8 @@ static array where(const op_problem *problem) {
     return out;
 }
 
-const op_spec where_op = {"where", prepare_condition,    call_where,
-                          where,   .refuses_cuts = true, .broadcasts = true};
+const op_spec where_op = {
+    "where", prepare_condition, call_where, where, .refuses_mismatched_shardings = true, .broadcasts = true};
 
 static olk_shape reduced_shape(olk_shape shape, olk_axes axes, bool keep_dims) {
     olk_shape reduced = {0};
@@ -140,7 +142,7 @@ static summaries summarise(array in, olk_axes axes, bool keep_dims, double sign)
 }
 
 static summaries summarise_case(const op_problem *problem, double sign) {
-    return summarise(problem->operands[0], problem->row->axes, problem->row->keep_dims, sign);
+    return summarise(problem->operands[0], problem->params->axes, problem->params->keep_dims, sign);
 }
 
 static array means(summaries all) {
@@ -149,11 +151,11 @@ static array means(summaries all) {
     return all.sum;
 }
 
-/* Finite differences cannot pass through ties, so the first of each set of extremes is made to stand out. */
+/* Finite differences fail at ties. The first of each set of tied extremes is therefore made to stand out. */
 static void break_ties(op_problem *problem) {
     array in = problem->operands[0];
-    double sign = problem->row->op == &min_op ? -1 : 1;
-    array extremes = summarise(in, problem->row->axes, true, sign).extreme;
+    double sign = problem->params->op == &min_op ? -1 : 1;
+    array extremes = summarise(in, problem->params->axes, true, sign).extreme;
     for (int64_t i = 0; i < in.count; i++) {
         double *extreme = &extremes.at[index_in(extremes.shape, in.shape, i)];
         if (in.at[i] == *extreme) {
@@ -165,7 +167,7 @@ static void break_ties(op_problem *problem) {
 
 #define REDUCTION(op, prepare, value, ...)                                                                   \
     static olk_tensor *call_##op(const op_inputs *in) {                                                      \
-        return olk_##op(in->operands[0], in->row->axes, in->row->keep_dims);                                 \
+        return olk_##op(in->operands[0], in->params->axes, in->params->keep_dims);                           \
     }                                                                                                        \
     static array op##_reference(const op_problem *problem) {                                                 \
         return value;                                                                                        \
@@ -180,19 +182,19 @@ REDUCTION(argmax, NULL, summarise_case(problem, 1).index, .integer_result = OLK_
 REDUCTION(argmin, NULL, summarise_case(problem, -1).index, .integer_result = OLK_I64);
 
 static olk_tensor *call_softmax(const op_inputs *in) {
-    return in->row->op == &softmax_op ? olk_softmax(in->operands[0], in->row->axis)
-                                      : olk_log_softmax(in->operands[0], in->row->axis);
+    return in->params->op == &softmax_op ? olk_softmax(in->operands[0], in->params->axis)
+                                         : olk_log_softmax(in->operands[0], in->params->axis);
 }
 
 static array softmax(const op_problem *problem) {
     array in = problem->operands[0], out = array_new(in.shape);
-    olk_axes axes = OLK_AXES(problem->row->axis);
+    olk_axes axes = OLK_AXES(problem->params->axis);
     for (int64_t i = 0; i < in.count; i++)
         out.at[i] = exp(in.at[i]);
     array sums = summarise(out, axes, true, 1).sum;
     for (int64_t i = 0; i < in.count; i++) {
         double sum = repeated(sums, in.shape, i);
-        out.at[i] = problem->row->op == &softmax_op ? out.at[i] / sum : in.at[i] - log(sum);
+        out.at[i] = problem->params->op == &softmax_op ? out.at[i] / sum : in.at[i] - log(sum);
     }
     return out;
 }
@@ -227,11 +229,12 @@ static array mean_squared_error(const op_problem *problem) {
     return loss;
 }
 
-const op_spec loss_from_op = {"loss_from",     prepare_condition,    call_loss_from,    loss_from,
-                              .is_loss = true, .refuses_cuts = true, .broadcasts = true};
+const op_spec loss_from_op = {"loss_from",       prepare_condition, call_loss_from,
+                              loss_from,         .is_loss = true,   .refuses_mismatched_shardings = true,
+                              .broadcasts = true};
 const op_spec mean_squared_error_op = {"mean_squared_error",    NULL,
                                        call_mean_squared_error, mean_squared_error,
-                                       .is_loss = true,         .refuses_cuts = true};
+                                       .is_loss = true,         .refuses_mismatched_shardings = true};
 
 static olk_tensor *call_cast(const op_inputs *in) {
     return olk_cast(olk_cast(in->operands[0], OLK_F32), olk_tensor_dtype(in->operands[0]));
@@ -243,9 +246,11 @@ static array unchanged(const op_problem *problem) {
 
 const op_spec cast_op = {"cast to f32 and back", NULL, call_cast, unchanged};
 
-/* The last two round, so only PyTorch is their reference. They cast a third of each value to settings[0]. */
+/* The last two round, which leaves PyTorch as their only reference. They cast a third of each value to the
+ * dtype in settings[0]. */
 static olk_tensor *cast_third(const op_inputs *in) {
-    return olk_cast(olk_scale(olk_cast(in->operands[0], OLK_F32), 1.0 / 3), (olk_dtype)in->row->settings[0]);
+    return olk_cast(olk_scale(olk_cast(in->operands[0], OLK_F32), 1.0 / 3),
+                    (olk_dtype)in->params->settings[0]);
 }
 
 static olk_tensor *call_third_as(const op_inputs *in) {

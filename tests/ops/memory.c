@@ -1,4 +1,4 @@
-/* How the ops' memory grows. Real sizes run on meta, which counts as cpu does. */
+/* Tests how the ops' memory use grows. Realistic sizes run on meta, which counts memory as cpu does. */
 #include <string.h>
 
 #include "tests/ops/suites.h"
@@ -83,16 +83,17 @@ static void score_tokens(olk_job *job, olk_tensor *weight, int64_t tokens) {
 static void assert_holds_one_chunk(workload *run) {
     olk_job_options options = meta_options();
     options.threads = 1;
-    const int64_t tokens = 64 * 1024, width = 8, token_bytes = 64, scratch = 8 * MEBIBYTE;
+    const int64_t tokens = 64 * 1024, hidden_size = 8, token_bytes = 64, scratch = 8 * MEBIBYTE;
     for (int64_t chunk = 16 * MEBIBYTE; chunk <= 1024 * MEBIBYTE; chunk *= 8) {
         options.logits_chunk_bytes = chunk;
-        int64_t peak = peak_of(&options, run, OLK_SHAPE(CLASSES, width), tokens);
+        int64_t peak = peak_of(&options, run, OLK_SHAPE(CLASSES, hidden_size), tokens);
         assert_in_range(peak, chunk / 2, chunk + tokens * token_bytes + scratch);
-        assert_in_range(peak_of(&options, run, OLK_SHAPE(CLASSES, width), 16 * tokens), peak,
+        assert_in_range(peak_of(&options, run, OLK_SHAPE(CLASSES, hidden_size), 16 * tokens), peak,
                         chunk + 16 * tokens * token_bytes + scratch);
     }
     options.logits_chunk_bytes = 0;
-    assert_in_range(peak_of(&options, run, OLK_SHAPE(CLASSES, width), tokens), 1, tokens * CLASSES * 2 / 8);
+    assert_in_range(peak_of(&options, run, OLK_SHAPE(CLASSES, hidden_size), tokens), 1,
+                    tokens * CLASSES * 2 / 8);
 }
 
 static void memory_of_the_chunked_loss_holds_one_chunk(void **state) {

@@ -1,5 +1,5 @@
-/* The tables of op cases, which tables.c lists. A new op is an `op_spec`, as in references.c, a few rows, as
- * in cases.c, and a few cases in a script of pytorch/. */
+/* The tables of test cases for ops, which tables.c lists. To test a new op, write an `op_spec` as in
+ * references.c, a few cases as in cases.c, and a few more in a script under pytorch/. */
 #ifndef OLK_TESTS_OPS_OP_CASE_H
 #define OLK_TESTS_OPS_OP_CASE_H
 
@@ -9,9 +9,9 @@
 
 typedef struct op_case op_case;
 
-/* A case with its values. */
+/* A case together with the input values that were drawn for it. */
 typedef struct op_problem {
-    const op_case *row;
+    const op_case *params;
     olk_job *job;
     olk_dtype dtype; /* which holds every value exactly */
     array operands[MAX_OPERANDS];
@@ -19,13 +19,16 @@ typedef struct op_problem {
     array kept;    /* dropout's mask */
     array output_gradient;
     uint64_t random;
-    double scale_limit;               /* if not 0, values beyond it excuse no error in those around them */
-    const struct op_problem *unmoved; /* the values before a finite difference, for what gets no gradient */
+    /* If this is not 0, values beyond it do not widen the tolerance of their neighbours. */
+    double scale_limit;
+    /* The problem before a finite difference perturbed it. References read inputs that get no gradient from
+     * here. */
+    const struct op_problem *unperturbed;
 } op_problem;
 
-/* What the library is given. Absent ones are NULL. */
+/* The tensors that the op is called with. Absent ones are NULL. */
 typedef struct op_inputs {
-    const op_case *row;
+    const op_case *params;
     olk_job *job;
     olk_tensor *operands[MAX_OPERANDS];
     olk_tensor *indexes;
@@ -33,7 +36,7 @@ typedef struct op_inputs {
 
 typedef struct op_spec {
     const char *name;
-    /* Optional: makes the indexes, and whatever else is not plain random values. */
+    /* This is optional. It makes the indexes, and any other input that is not plain random values. */
     void (*prepare)(op_problem *problem);
     olk_tensor *(*call)(const op_inputs *in);
     array (*reference)(const op_problem *problem);
@@ -43,13 +46,14 @@ typedef struct op_spec {
     /* How many values on the way to a result may be rounded to bf16, besides the result itself. */
     int forward_roundings, backward_roundings;
     double backward_cancelled; /* as a case's `cancelled`, for the gradients of all its cases */
-    /* For an op that refuses operands which are cut differently: a letter for each dimension of each operand,
-     * and of the indexes. `_` is one that the op gathers. Letters pair up with dimensions from the last, and
-     * without them so do the operands' dimensions. */
-    bool refuses_cuts;
-    bool weight_wins;  /* it refuses nothing if its second operand is cut */
-    bool gathers_axis; /* the case's axis is a `_` too */
-    bool broadcasts;   /* so is a dimension of size 1 whose letter has another size elsewhere */
+    /* Some ops refuse operands that are sharded along different dimensions. Such an op names the dimensions
+     * of each operand in `letters`, as einsum does, with `_` for one that it all-gathers. Letters are matched
+     * to dimensions from the last. Without letters, the operands' dimensions are matched to each other in
+     * that way. */
+    bool refuses_mismatched_shardings;
+    bool weight_decides_sharding; /* it refuses nothing if its second operand is sharded */
+    bool gathers_axis;            /* the case's axis counts as `_` */
+    bool broadcasts;              /* a broadcast dimension counts as `_` */
     const char *letters[MAX_OPERANDS], *index_letters;
 } op_spec;
 
@@ -72,7 +76,7 @@ typedef enum index_pattern {
 } index_pattern;
 
 typedef enum case_size {
-    SIZE_SMALL = 0, /* operands arrive in every way */
+    SIZE_SMALL = 0, /* operands are passed in every way that arrival.h has */
     SIZE_LARGE,     /* in a few ways */
     SIZE_HUGE       /* likewise, and not on the simulator */
 } case_size;
@@ -86,7 +90,7 @@ struct op_case {
     double conditioning; /* how much these values magnify f32 rounding; 0 means 1 */
     double cancelled;    /* the size of terms that cancel, where a result is much smaller than they are */
 
-    /* Each op reads those that it has. */
+    /* Each op reads those of these arguments that it takes. */
     olk_shape shape; /* of a reshape's result, or of ids */
     index_pattern pattern;
     int axis, other_axis, unused_output;
@@ -107,9 +111,10 @@ typedef struct op_table {
     int count;
 } op_table;
 
-/* A case with its values, row-major, and what PyTorch makes of them in f32. Those that it lacks are NULL. */
+/* A case with its inputs, and the outputs and gradients that PyTorch computes from them in f32. The arrays
+ * are row-major, and NULL where absent. */
 typedef struct pytorch_case {
-    op_case row;
+    op_case params;
     olk_shape index_shape, output_shape;
     const double *operands[MAX_OPERANDS], *indexes, *output, *output_gradient, *gradients[MAX_OPERANDS];
 } pytorch_case;
@@ -119,11 +124,11 @@ typedef struct pytorch_table {
     int count;
 } pytorch_table;
 
-/* Each ends with NULL. */
+/* Both lists end with NULL. */
 extern const op_table *const op_tables[];
 extern const pytorch_table *const pytorch_tables[];
 
-/* A row's place among those of all tables. */
-int case_number(const op_case *row);
+/* Returns a case's index among those of all tables. */
+int case_number(const op_case *params);
 
 #endif

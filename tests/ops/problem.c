@@ -1,3 +1,4 @@
+/* Draws a case's inputs, and compares results within a tolerance that is derived from the op's roundings. */
 #include "tests/ops/problem.h"
 
 #include <math.h>
@@ -29,28 +30,28 @@ double amplitude_of(const operand_spec *operand) {
 
 array reference_with(const op_problem *problem, int index, array changed) {
     op_problem moved = *problem;
-    moved.unmoved = problem;
+    moved.unperturbed = problem;
     moved.operands[index] = changed;
-    for (int i = 1; i < problem->row->uses; i++)
+    for (int i = 1; i < problem->params->uses; i++)
         moved.operands[i] = moved.operands[0];
-    return problem->row->op->reference(&moved);
+    return problem->params->op->reference(&moved);
 }
 
-op_problem make_problem(olk_job *job, const op_case *row, olk_dtype dtype, array *expected) {
-    op_problem problem = {.row = row, .job = job, .dtype = dtype, .random = 1};
+op_problem make_problem(olk_job *job, const op_case *params, olk_dtype dtype, array *expected) {
+    op_problem problem = {.params = params, .job = job, .dtype = dtype, .random = 1};
     for (int i = 0; i < MAX_OPERANDS; i++) {
-        const operand_spec *operand = &row->operands[i];
+        const operand_spec *operand = &params->operands[i];
         if (operand->present)
             problem.operands[i] =
                 random_array(&problem, operand->shape, amplitude_of(operand), operand->offset);
-        else if (i < row->uses)
+        else if (i < params->uses)
             problem.operands[i] = problem.operands[0];
     }
-    if (row->op->prepare)
-        row->op->prepare(&problem);
+    if (params->op->prepare)
+        params->op->prepare(&problem);
     *expected = reference_with(&problem, 0, problem.operands[0]);
     problem.output_gradient = random_array(&problem, expected->shape, 1, 0);
-    if (row->op->is_loss)
+    if (params->op->is_loss)
         problem.output_gradient.at[0] = -0.625;
     return problem;
 }
@@ -60,11 +61,12 @@ op_problem make_problem(olk_job *job, const op_case *row, olk_dtype dtype, array
 static double f32_noise(const op_problem *problem) {
     double longest = (double)problem->indexes.count;
     for (int i = 0; i < MAX_OPERANDS; i++)
-        longest = fmax(longest, fmax(array_width(problem->operands[i]), array_rows(problem->operands[i])));
-    return F32_ROUNDING * (32 + 2 * sqrt(longest)) * fmax(1, problem->row->conditioning);
+        longest = fmax(longest, fmax(array_columns(problem->operands[i]), array_rows(problem->operands[i])));
+    return F32_ROUNDING * (32 + 2 * sqrt(longest)) * fmax(1, problem->params->conditioning);
 }
 
-/* Roundings on the way are independent, each with a deviation under half of BF16_ROUNDING: this is five. */
+/* Intermediate roundings are independent, each with a standard deviation under half of BF16_ROUNDING. This
+ * allows five standard deviations. */
 static double bf16_noise(int roundings) {
     return 2.5 * BF16_ROUNDING * sqrt(roundings);
 }
@@ -73,9 +75,9 @@ static error_bound tolerance_for(const op_problem *problem, olk_dtype dtype, int
                                  int inner_roundings) {
     double noise = f32_noise(problem);
     if (dtype == OLK_F32)
-        return (error_bound){noise, noise, problem->row->cancelled, problem->scale_limit};
+        return (error_bound){noise, noise, problem->params->cancelled, problem->scale_limit};
     return (error_bound){noise + own_roundings * BF16_ROUNDING, noise + bf16_noise(inner_roundings),
-                         problem->row->cancelled, problem->scale_limit};
+                         problem->params->cancelled, problem->scale_limit};
 }
 
 static double root_mean_square(const double *values, int64_t count) {
@@ -87,12 +89,12 @@ static double root_mean_square(const double *values, int64_t count) {
 
 static array allowed_errors(array expected, error_bound tolerance) {
     array allowed = array_new(expected.shape);
-    int64_t width = array_width(expected);
+    int64_t columns = array_columns(expected);
     double overall = fmax(tolerance.cancelled, root_mean_square(expected.at, expected.count));
-    for (int64_t first = 0; first < expected.count; first += width) {
-        double around = fmax(overall, root_mean_square(expected.at + first, width));
+    for (int64_t first = 0; first < expected.count; first += columns) {
+        double around = fmax(overall, root_mean_square(expected.at + first, columns));
         around = tolerance.scale_limit > 0 ? fmin(around, tolerance.scale_limit) : around;
-        for (int64_t i = first; i < first + width; i++)
+        for (int64_t i = first; i < first + columns; i++)
             allowed.at[i] = tolerance.own * fabs(expected.at[i]) + tolerance.shared * around;
     }
     return allowed;
@@ -105,10 +107,10 @@ array allowed_f32_errors(const op_problem *problem, array expected) {
 /* The count is exact, the sum is f32, and the errors of its terms are independent. */
 static array allowed_loss_errors(const op_problem *problem, olk_dtype dtype, array loss) {
     array allowed = array_new(loss.shape);
-    double sum = fmax(fabs(loss.at[0]), problem->row->cancelled);
+    double sum = fmax(fabs(loss.at[0]), problem->params->cancelled);
     allowed.at[0] = f32_noise(problem) * sum;
     if (dtype == OLK_BF16 && loss.at[1] > 0)
-        allowed.at[0] += bf16_noise(problem->row->op->forward_roundings) / 2 * sum / sqrt(loss.at[1]);
+        allowed.at[0] += bf16_noise(problem->params->op->forward_roundings) / 2 * sum / sqrt(loss.at[1]);
     return allowed;
 }
 
@@ -118,7 +120,7 @@ static bool is_near(double actual, double expected, double allowed) {
     return isnan(expected) ? isnan(actual) : actual == expected;
 }
 
-/* Holds `actual` against `factor` times `expected`, and describes the first element that is wrong. */
+/* Compares `actual` with `factor` times `expected`, and describes the first element that is wrong. */
 static void compare(const char *what, array actual, array expected, array allowed, double factor) {
     if (!shapes_equal(actual.shape, expected.shape))
         fail_msg("%s has the wrong shape", what);
@@ -130,8 +132,8 @@ static void compare(const char *what, array actual, array expected, array allowe
         return;
     complaints++;
     print_error("%s: %lld of %lld wrong; [%lld, %lld] is %.9g, not within %.3g of %.9g\n", what,
-                (long long)wrong, (long long)expected.count, (long long)(first / array_width(expected)),
-                (long long)(first % array_width(expected)), actual.at[first],
+                (long long)wrong, (long long)expected.count, (long long)(first / array_columns(expected)),
+                (long long)(first % array_columns(expected)), actual.at[first],
                 fabs(factor) * allowed.at[first], factor * expected.at[first]);
 }
 
@@ -149,7 +151,7 @@ static error_bound with_partial_sums(error_bound tolerance, olk_dtype dtype, con
 
 void check_outcome(const op_problem *problem, olk_dtype dtype, const arrival *how, const op_outcome *actual,
                    const op_outcome *expected) {
-    const op_spec *op = problem->row->op;
+    const op_spec *op = problem->params->op;
     double factor = how->twice ? 2 : 1;
     char what[512];
     snprintf(what, sizeof what, "%s, %s: the output", olk_dtype_name(dtype), how->name);
@@ -165,7 +167,7 @@ void check_outcome(const op_problem *problem, olk_dtype dtype, const arrival *ho
     if (how->as_loss)
         factor /= problem->output_gradient.at[0];
     /* A gradient is rounded again for each use that adds to it. */
-    int inner_roundings = op->backward_roundings + problem->row->uses;
+    int inner_roundings = op->backward_roundings + problem->params->uses;
     error_bound tolerance = tolerance_for(problem, dtype, how->twice ? 2 : 1, inner_roundings);
     tolerance.cancelled = fmax(tolerance.cancelled, op->backward_cancelled);
     for (int i = 0; i < MAX_OPERANDS; i++) {
@@ -179,12 +181,13 @@ void check_outcome(const op_problem *problem, olk_dtype dtype, const arrival *ho
 }
 
 /* Such as "matmul [5,7] [7,3] note". The caller frees it. */
-static char *case_name(const op_case *row) {
+static char *case_name(const op_case *params) {
     char *name = NULL;
     size_t length;
     FILE *text = open_memstream(&name, &length);
-    fputs(row->op->name, text);
-    for (const operand_spec *operand = row->operands; operand < row->operands + MAX_OPERANDS; operand++) {
+    fputs(params->op->name, text);
+    for (const operand_spec *operand = params->operands; operand < params->operands + MAX_OPERANDS;
+         operand++) {
         if (!operand->present)
             continue;
         fputs(" [", text);
@@ -192,7 +195,7 @@ static char *case_name(const op_case *row) {
             fprintf(text, "%s%lld", d ? "," : "", (long long)operand->shape.size[d]);
         fputs("]", text);
     }
-    fprintf(text, "%s%s", *row->note ? " " : "", row->note);
+    fprintf(text, "%s%s", *params->note ? " " : "", params->note);
     fclose(text);
     return name;
 }

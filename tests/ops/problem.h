@@ -8,7 +8,7 @@
 extern int complaints;
 
 /* Draws values that `dtype` holds, and sets `expected` to the reference's output. */
-op_problem make_problem(olk_job *job, const op_case *row, olk_dtype dtype, array *expected);
+op_problem make_problem(olk_job *job, const op_case *params, olk_dtype dtype, array *expected);
 double amplitude_of(const operand_spec *operand);
 /* The reference, with `changed` in place of one operand. */
 array reference_with(const op_problem *problem, int index, array changed);
@@ -22,8 +22,8 @@ bool is_simulated(void);
 
 #define MAX_CASES 4096
 
-/* Run a test for each of some rows, or each of the tables' up to a size, with the row as its state. They
- * return the number that failed. */
+/* These run a test for each of the given cases, or for each case in the tables up to a size, with the case as
+ * its state. They return the number that failed. */
 int run_cases(const char *group, const op_case *const *rows, size_t count, CMUnitTestFunction test,
               CMFixtureFunction teardown);
 int run_each_case(const char *group, case_size largest, CMUnitTestFunction test, CMFixtureFunction teardown);

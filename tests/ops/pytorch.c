@@ -1,4 +1,4 @@
-/* Holds outputs and gradients against PyTorch's, which the scripts in pytorch/ have written down. */
+/* Compares outputs and gradients with PyTorch's, which the scripts in pytorch/ have recorded. */
 #include "tests/ops/problem.h"
 #include "tests/ops/suites.h"
 
@@ -15,20 +15,20 @@ static array array_of(olk_shape shape, const double *values) {
 }
 
 static void test_case(void **state) {
-    const pytorch_case *known = *state; /* which starts with its row */
+    const pytorch_case *known = *state; /* which starts with its op_case */
     if (!job || olk_job_status(job) != OLK_OK) {
         end_test(NULL);
         job = job_for_test(NULL);
     }
-    op_problem problem = {.row = &known->row,
+    op_problem problem = {.params = &known->params,
                           .job = job,
                           .indexes = array_of(known->index_shape, known->indexes),
                           .output_gradient = array_of(known->output_shape, known->output_gradient),
                           .scale_limit = 4};
     op_outcome expected = {.output = array_of(known->output_shape, known->output)};
     for (int i = 0; i < MAX_OPERANDS; i++) {
-        problem.operands[i] = array_of(known->row.operands[i].shape, known->operands[i]);
-        expected.gradients[i] = array_of(known->row.operands[i].shape, known->gradients[i]);
+        problem.operands[i] = array_of(known->params.operands[i].shape, known->operands[i]);
+        expected.gradients[i] = array_of(known->params.operands[i].shape, known->gradients[i]);
     }
     complaints = 0;
     const arrival how = {.name = "against PyTorch"};
@@ -45,7 +45,7 @@ int test_against_pytorch(void) {
     for (const pytorch_table *const *table = pytorch_tables; *table; table++) {
         assert_true(count + (size_t)(*table)->count <= MAX_CASES);
         for (int i = 0; i < (*table)->count; i++)
-            rows[count++] = &(*table)->cases[i].row;
+            rows[count++] = &(*table)->cases[i].params;
     }
     return run_cases("PyTorch", rows, count, test_case, end_test);
 }

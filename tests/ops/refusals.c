@@ -1,3 +1,4 @@
+/* Gives each bad call a job of its own, and checks the error that it leaves. */
 #include "tests/ops/refusals.h"
 
 #include <string.h>
@@ -7,7 +8,7 @@ olk_model *model;
 bool on_device;
 static int wrong_rows;
 
-void begin_row(void) {
+void begin_bad_call(void) {
     olk_job_options options = lone_job_options();
     if (!on_device)
         options.device = OLK_DEVICE_CPU;
@@ -15,7 +16,7 @@ void begin_row(void) {
     olk_scope_begin(job);
 }
 
-void end_row(bool failed, olk_status kind, const char *text, const char *file, int line) {
+void end_bad_call(bool failed, olk_status kind, const char *text, const char *file, int line) {
     const olk_error *error = olk_job_error(job);
     if (!failed || !error || error->kind != kind || !strstr(error->message, text) || error->line != line ||
         strcmp(error->file, file) != 0 || strncmp(error->op, "olk_", 4) != 0) {
@@ -32,7 +33,7 @@ void end_row(bool failed, olk_status kind, const char *text, const char *file, i
     end_test(NULL);
 }
 
-void assert_rows_right(void) {
+void assert_all_were_refused(void) {
     int wrong = wrong_rows;
     wrong_rows = 0;
     on_device = false;

@@ -11,7 +11,7 @@ int test_casts(void);
 int test_dropout(void);
 int test_bad_calls(void);
 int test_memory(void);
-int test_pick_calls(void);
+int test_gather_calls(void);
 int test_image_calls(void);
 
 /* The default options, for a job of this process only. */

@@ -1,6 +1,6 @@
-/* Runs the table. Outputs are held against the reference. Gradients take two steps, since finite differences
- * along a direction are sharp only in f32: the f32 gradients are held against them, and then every element of
- * every other run, bf16 too, against those gradients. */
+/* Runs the table of cases. Outputs are compared with the reference. Gradients take two steps, because a
+ * directional finite difference is precise enough only in f32: the f32 gradients are checked against finite
+ * differences, and then every element of every other run, bf16 too, against those gradients. */
 #include "tests/ops/problem.h"
 #include "tests/ops/suites.h"
 
@@ -34,12 +34,12 @@ static const arrival loss_arrivals[] = {
     {"a sum of losses", .as_loss = true, .twice = true, .local = true},
 };
 
-/* Holds the gradient along `direction` against a central difference of the reference. */
-static bool slope_agrees(const op_problem *problem, int index, array direction, array gradient, array allowed,
-                         const char *along) {
-    double step = 0x1p-15 * fmin(1, amplitude_of(&problem->row->operands[index]));
+/* Compares the gradient along `direction` with a central difference of the reference. */
+static bool derivative_agrees(const op_problem *problem, int index, array direction, array gradient,
+                              array allowed, const char *along) {
+    double step = 0x1p-15 * fmin(1, amplitude_of(&problem->params->operands[index]));
     array above = array_copy(problem->operands[index]), below = array_copy(above);
-    double claimed = 0, variance = 0, slope = 0, own_error = 0;
+    double claimed = 0, variance = 0, measured = 0, own_error = 0;
     for (int64_t i = 0; i < direction.count; i++) {
         above.at[i] += step * direction.at[i];
         below.at[i] -= step * direction.at[i];
@@ -48,14 +48,14 @@ static bool slope_agrees(const op_problem *problem, int index, array direction, 
     }
     array high = reference_with(problem, index, above), low = reference_with(problem, index, below);
     for (int64_t i = 0; i < high.count; i++) {
-        slope += problem->output_gradient.at[i] * (high.at[i] - low.at[i]) / (2 * step);
+        measured += problem->output_gradient.at[i] * (high.at[i] - low.at[i]) / (2 * step);
         own_error += high.at[i] != low.at[i] ? 4 * DBL_EPSILON * fabs(high.at[i]) / step : 0;
     }
-    if (fabs(claimed - slope) <= sqrt(variance) + own_error)
+    if (fabs(claimed - measured) <= sqrt(variance) + own_error)
         return true;
     complaints++;
     print_error("f32 on %s values: operand %d's gradient along %s is %.9g, not within %.3g of %.9g\n",
-                olk_dtype_name(problem->dtype), index, along, claimed, sqrt(variance) + own_error, slope);
+                olk_dtype_name(problem->dtype), index, along, claimed, sqrt(variance) + own_error, measured);
     return false;
 }
 
@@ -65,7 +65,7 @@ static bool element_agrees(const op_problem *problem, int index, int64_t element
     snprintf(along, sizeof along, "element %lld", (long long)element);
     array direction = array_new(gradient.shape);
     direction.at[element] = 1;
-    return slope_agrees(problem, index, direction, gradient, allowed, along);
+    return derivative_agrees(problem, index, direction, gradient, allowed, along);
 }
 
 static void check_by_differences(op_problem *problem, int index, array gradient) {
@@ -79,14 +79,14 @@ static void check_by_differences(op_problem *problem, int index, array gradient)
                 return;
         return;
     }
-    /* No component is near zero, so any one element shows if it is wrong by a thousandth of the usual size.
-     */
+    /* No component is near zero. Any one element therefore shows if it is wrong by a thousandth of the usual
+     * size. */
     array direction = array_new(gradient.shape);
     for (int64_t i = 0; i < direction.count; i++) {
         double draw = test_random_real(&problem->random);
         direction.at[i] = (draw + copysign(1, draw)) / 2;
     }
-    slope_agrees(problem, index, direction, gradient, allowed, "a random direction");
+    derivative_agrees(problem, index, direction, gradient, allowed, "a random direction");
     int64_t sample =
         problem->dtype == OLK_F32 ? gradient.count - 1 : test_random_below(&problem->random, gradient.count);
     element_agrees(problem, index, sample, gradient, allowed);
@@ -99,15 +99,15 @@ static op_outcome check_arrival(olk_job *job, const op_problem *problem, const a
     return actual;
 }
 
-/* Each operand as the only one with no gradient, and as the only one with one. */
+/* Runs each operand as the only one without a gradient, and as the only one with a gradient. */
 static void check_partly_trained(olk_job *job, const op_problem *problem, const op_outcome *expected) {
-    for (int i = 0; i < MAX_OPERANDS && problem->row->operands[1].present; i++) {
-        if (!problem->row->operands[i].present)
+    for (int i = 0; i < MAX_OPERANDS && problem->params->operands[1].present; i++) {
+        if (!problem->params->operands[i].present)
             continue;
         char name[48];
         snprintf(name, sizeof name, "operand %d frozen", i);
         check_arrival(job, problem, &(arrival){name, .frozen = 1U << i}, expected);
-        if (problem->row->unused_output)
+        if (problem->params->unused_output)
             continue;
         snprintf(name, sizeof name, "constants but for operand %d", i);
         check_arrival(job, problem, &(arrival){name, .constant = ~(1U << i), .intermediate = true}, expected);
@@ -127,9 +127,9 @@ static void check_repeats(olk_job *deterministic, const op_problem *problem, con
         assert_true(same_bits(first.gradients[i], second.gradients[i]));
 }
 
-static void check_dtype(olk_job *job, olk_job *deterministic, const op_case *row, olk_dtype dtype) {
+static void check_dtype(olk_job *job, olk_job *deterministic, const op_case *params, olk_dtype dtype) {
     array expected_output;
-    op_problem problem = make_problem(job, row, dtype, &expected_output);
+    op_problem problem = make_problem(job, params, dtype, &expected_output);
     op_outcome in_f32 = run_op(job, &problem, OLK_F32, &direct), expected = in_f32;
     expected.output = expected_output;
     check_outcome(&problem, OLK_F32, &direct, &in_f32, &expected);
@@ -140,15 +140,16 @@ static void check_dtype(olk_job *job, olk_job *deterministic, const op_case *row
         return;
 
     check_repeats(deterministic, &problem, &expected);
-    for (int i = 0; i < (row->size == SIZE_SMALL ? COUNT_OF(arrivals) : FEW_ARRIVALS); i++)
+    for (int i = 0; i < (params->size == SIZE_SMALL ? COUNT_OF(arrivals) : FEW_ARRIVALS); i++)
         check_arrival(job, &problem, &arrivals[i], &expected);
-    for (int i = 0; row->op->is_loss && i < (row->size == SIZE_SMALL ? COUNT_OF(loss_arrivals) : 1); i++)
+    for (int i = 0; params->op->is_loss && i < (params->size == SIZE_SMALL ? COUNT_OF(loss_arrivals) : 1);
+         i++)
         check_arrival(job, &problem, &loss_arrivals[i], &expected);
-    if (row->size == SIZE_SMALL)
+    if (params->size == SIZE_SMALL)
         check_partly_trained(job, &problem, &expected);
 }
 
-/* Cases that pass hand their jobs on, which is quicker and leaves garbage in the memory pool. */
+/* Cases that pass reuse their jobs, which is quicker and leaves garbage in the memory pool. */
 static struct {
     olk_job *usual, *deterministic;
     int64_t chunk_bytes;
@@ -156,11 +157,11 @@ static struct {
 } jobs;
 
 static void test_case(void **state) {
-    const op_case *row = *state;
-    if (!jobs.reusable || jobs.chunk_bytes != row->chunk_bytes) {
+    const op_case *params = *state;
+    if (!jobs.reusable || jobs.chunk_bytes != params->chunk_bytes) {
         end_test(NULL);
         olk_job_options options = lone_job_options();
-        options.logits_chunk_bytes = jobs.chunk_bytes = row->chunk_bytes;
+        options.logits_chunk_bytes = jobs.chunk_bytes = params->chunk_bytes;
         jobs.usual = job_for_test(&options);
         options.deterministic = true;
         jobs.deterministic = job_for_test(&options);
@@ -168,7 +169,7 @@ static void test_case(void **state) {
     jobs.reusable = false;
     complaints = 0;
     for (olk_dtype dtype = OLK_F32; dtype <= OLK_BF16 && !complaints; dtype++) {
-        check_dtype(jobs.usual, jobs.deterministic, row, dtype);
+        check_dtype(jobs.usual, jobs.deterministic, params, dtype);
         arena_free();
     }
     if (complaints)

@@ -2,10 +2,10 @@
 include(Simulator.cmake)
 
 # These try every order themselves.
-oarlock_test(sim.planted_bugs COMMAND test_planted_sim NEEDS test_planted_sim QUICK)
-oarlock_test(ptx.planted_bugs COMMAND test_planted_ptx NEEDS test_planted_ptx QUICK)
-set_property(TEST sim.planted_bugs.cpu APPEND PROPERTY LABELS sim)
-set_property(TEST ptx.planted_bugs.cpu APPEND PROPERTY LABELS ptx)
+oarlock_test(sim.injected_bugs COMMAND test_injected_bugs_sim NEEDS test_injected_bugs_sim QUICK)
+oarlock_test(ptx.injected_bugs COMMAND test_injected_bugs_ptx NEEDS test_injected_bugs_ptx QUICK)
+set_property(TEST sim.injected_bugs.cpu APPEND PROPERTY LABELS sim)
+set_property(TEST ptx.injected_bugs.cpu APPEND PROPERTY LABELS ptx)
 
 oarlock_test_program(test_step test_step.c)
 target_link_libraries(test_step PRIVATE ${CMAKE_DL_LIBS})

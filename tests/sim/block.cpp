@@ -1,5 +1,6 @@
-// Each thread is a fiber that runs until it must wait. A warp goes all the way to the block's next barrier
-// before another starts: if warps took turns, every shuffle would stand in for a missing __syncthreads.
+// Runs the threads of one block. Each thread is a fiber that runs until it must wait. A warp goes all the way
+// to the block's next barrier before another starts: if warps were interleaved, every shuffle would hide a
+// missing __syncthreads.
 #include "tests/sim/block.h"
 
 #include <algorithm>

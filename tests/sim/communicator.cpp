@@ -1,3 +1,4 @@
+// Starts a simulated NCCL communicator, and runs its transfers on the simulated streams.
 #include "tests/sim/communicator.h"
 
 #include <algorithm>

@@ -113,7 +113,7 @@ Matmul describe(const Description &description, void *a, void *b, void *c, void 
     return matmul;
 }
 
-// A and B may repeat one matrix with an offset of 0. Matrices of D that overlap would be a race.
+// A and B may repeat one matrix with an offset of 0. Overlapping matrices of D would be a race.
 cublasStatus_t check_batch(const Matmul &matmul) {
     Layout one = matmul.d.layout;
     for (const Matrix *matrix : {&matmul.a, &matmul.b, &matmul.c, &matmul.d}) {

@@ -34,7 +34,9 @@ const DescriptorRef &descriptor_of(cudnnBackendDescriptor_t handle) {
 
 int64_t read_number(cudnnBackendAttributeType_t type, const void *values, int64_t index) {
     bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_HANDLE;
-    size_t bytes = is_wide ? 8 : type == CUDNN_TYPE_BOOLEAN ? 1 : 4;
+    size_t bytes = is_wide ? 8 : 4;
+    if (type == CUDNN_TYPE_BOOLEAN)
+        bytes = 1;
     int64_t number = 0;
     memcpy(&number, static_cast<const char *>(values) + index * bytes, bytes);
     return number;
@@ -122,7 +124,9 @@ cudnnStatus_t execute(const StreamRef &queue, const Descriptor &plan, const Desc
 } // namespace
 
 size_t cudnnGetVersion() {
-    return goes_wrong("version") ? 90100 : goes_wrong("older") ? 91700 : 91900;
+    if (goes_wrong("version"))
+        return 90100;
+    return goes_wrong("older") ? 91700 : 91900;
 }
 
 void cudnnGetLastErrorString(char *message, size_t) {
@@ -213,7 +217,9 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t const descriptor
             return SIM_REFUSE(invalid, "attribute %d is not there to be read", attributeName);
         bool has_none =
             goes_wrong("engines") || !suits_gpu(source.reference(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH));
-        int64_t engines = has_none ? 0 : goes_wrong("workspace") ? 1 : 2;
+        int64_t engines = goes_wrong("workspace") ? 1 : 2;
+        if (has_none)
+            engines = 0;
         *elementCount = std::min(engines, requestedElementCount);
         for (int64_t i = 0; i < *elementCount; i++) {
             Descriptor &engine = *descriptor_of(static_cast<cudnnBackendDescriptor_t *>(arrayOfElements)[i]);

@@ -1,3 +1,4 @@
+// Reads and writes the dense and ragged tensors of a cuDNN graph.
 #include "tests/sim/cudnn_memory.h"
 
 #include "runtime/tensor/scalar.h"
@@ -9,7 +10,9 @@ namespace sim {
 namespace {
 
 size_t element_bytes(int64_t type) {
-    return type == CUDNN_DATA_BFLOAT16 ? 2 : type == CUDNN_DATA_INT64 ? 8 : 4;
+    if (type == CUDNN_DATA_BFLOAT16)
+        return 2;
+    return type == CUDNN_DATA_INT64 ? 8 : 4;
 }
 
 int token_axis(const Tensor &ragged) {
@@ -72,7 +75,7 @@ int64_t TensorMemory::extent(const Tensor &tensor, int axis) const {
     return tokens;
 }
 
-// Calls visit(place in the stack, array, place in that).
+// Calls visit(offset in the stack, array, offset in the array).
 template <class Visit>
 void TensorMemory::each_element(const Tensor &tensor, const Stack &shape, int64_t first, Visit visit) const {
     if (shape.values.empty())

@@ -1,5 +1,5 @@
 // The arithmetic behind cudnnBackendExecute. A graph runs once for each index of its tensors' first
-// dimension, on only the tokens that the index has, so a ragged batch costs what its documents do.
+// dimension, on only the tokens that the index has. A ragged batch therefore costs what its documents do.
 #include <algorithm>
 #include <cmath>
 
@@ -226,7 +226,7 @@ class Run {
 } // namespace
 
 void run_operations(const std::vector<DescriptorRef> &operations, const Bindings &bindings) {
-    // A long document's matrices are large, so each goes after its last use.
+    // A long document's matrices are large, and each is freed after its last use.
     std::map<int64_t, const Descriptor *> last_uses;
     int64_t batch = 1;
     for (const DescriptorRef &operation : operations)

@@ -55,7 +55,7 @@ inline int reduce(WarpCall call, unsigned mask, int value) {
     return value;
 }
 
-// The first lane of the caller's part of a warp that is cut into parts of `width`.
+// The first lane of the caller's part of a warp that is divided into parts of `width` lanes.
 inline unsigned first_lane(int width) {
     return lane() & ~(width - 1u);
 }
@@ -138,7 +138,7 @@ T __shfl_down_sync(unsigned mask, T value, unsigned delta, int width = 32) {
                         source < sim::first_lane(width) + width ? source : sim::lane());
 }
 
-// Threads change only where they wait, so a plain update is atomic.
+// Threads switch only where they wait, which makes a plain update atomic.
 template <class T>
 T atomicAdd(T *address, std::common_type_t<T> value) {
     T old = *address;

@@ -75,7 +75,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
     });
 }
 
-// It runs nothing, so times that are asked for too soon never come.
+// This runs no work. A caller that asks for a time too soon never gets it.
 cudaError_t cudaEventElapsedTime(float *ms, cudaEvent_t start, cudaEvent_t end) {
     return runtime_call(__func__, [&] {
         for (cudaEvent_t event : {start, end}) {

@@ -1,3 +1,4 @@
+// Decides which call fails when a test has asked for a failure, and with what code.
 #include "tests/sim/failures.h"
 
 #include <cublasLt.h>
@@ -14,7 +15,8 @@
 namespace sim {
 namespace {
 
-// The first row that begins a call's name gives its code. Those with none cannot fail.
+// A call fails with the code of the first prefix that matches its name. A code of 0 means that it cannot
+// fail.
 constexpr struct {
     std::string_view prefix;
     int code;
@@ -52,7 +54,8 @@ int code_of(std::string_view call) {
     return 0;
 }
 
-// Polls come as often as timing has it, and each call of the plug-in, a poll too, first chooses its device.
+// The number of polls depends on timing. The same holds for choices of the device, which every call of the
+// plug-in makes first.
 bool is_numbered(std::string_view call) {
     return call != "cudaEventQuery" && call != "cudaStreamQuery" && call != "ncclCommGetAsyncError" &&
            call != "cudaEventElapsedTime" && call != "cudaGetDevice" && call != "cudaSetDevice";
@@ -63,7 +66,7 @@ bool releases(std::string_view call) {
            call == "cuMemRelease" || call == "cuMemUnmap" || call == "cudaDeviceSynchronize";
 }
 
-struct Plan {
+struct Injection {
     int64_t calls_left = call_to_fail(); // the one that takes this to 0 fails
     std::string function{};
     bool new_stacks = false;
@@ -76,31 +79,35 @@ struct Plan {
     }
 };
 
-Plan &plan() {
-    static Plan &current = *new Plan;
+Injection &injection() {
+    static Injection &current = *new Injection;
     return current;
 }
 
 // Notes the caller's stack, and returns whether it is the first time.
 bool note_stack() {
-    constexpr int most_frames = 64;
+    constexpr int max_frames = 64;
     static auto &stacks = *new std::set<std::vector<void *>>;
-    void *frames[most_frames];
-    return stacks.emplace(frames, frames + backtrace(frames, most_frames)).second;
+    void *frames[max_frames];
+    return stacks.emplace(frames, frames + backtrace(frames, max_frames)).second;
 }
 
 } // namespace
 
 Failure failure_due(const char *call) {
-    if (plan().calls_left == 0 && !plan().new_stacks)
+    if (injection().calls_left == 0 && !injection().new_stacks)
         return {};
     int code = code_of(call);
-    if (!code || !(plan().new_stacks ? note_stack() : plan().counts(call) && --plan().calls_left == 0))
+    if (!code)
         return {};
-    plan().failed = call;
-    if (plan().code)
-        code = plan().code;
-    if (plan().sticks)
+    bool is_due =
+        injection().new_stacks ? note_stack() : injection().counts(call) && --injection().calls_left == 0;
+    if (!is_due)
+        return {};
+    injection().failed = call;
+    if (injection().code)
+        code = injection().code;
+    if (injection().sticks)
         sticky_error = cudaError_t(code);
     complain("failing with code %d, as asked", code);
     return {code, releases(call)};
@@ -108,22 +115,25 @@ Failure failure_due(const char *call) {
 
 void fail_call(const char *function, int64_t number) {
     Inside inside(__func__);
-    plan() = {number, function ? function : ""};
+    injection() = {number, function ? function : ""};
 }
 
 void fail_with(const char *function, int code, bool sticks) {
     Inside inside(__func__);
-    plan() = {1, function, false, nullptr, code, sticks};
+    injection() = {1, function};
+    injection().code = code;
+    injection().sticks = sticks;
 }
 
 void fail_new_stacks() {
     Inside inside(__func__);
-    plan() = {0, "", true};
+    injection() = {0};
+    injection().new_stacks = true;
 }
 
 const char *failed_call() {
     Inside inside(__func__);
-    return plan().failed;
+    return injection().failed;
 }
 
 } // namespace sim

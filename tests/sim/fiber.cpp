@@ -1,3 +1,4 @@
+// Creates the fibers' stacks, and switches between them in x86-64 assembly.
 #include "tests/sim/fiber.h"
 
 #include <sanitizer/common_interface_defs.h>

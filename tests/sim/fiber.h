@@ -1,4 +1,5 @@
-// Stacks that take turns on one thread. x86-64 only: swapcontext costs a system call each time.
+// Fibers, which are stacks that share one host thread. They are written for x86-64 only, because the portable
+// swapcontext costs a system call for each switch.
 #pragma once
 
 #include <cstddef>

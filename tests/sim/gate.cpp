@@ -1,3 +1,4 @@
+// Holds the simulator's lock and per-thread state, and prints its complaints.
 #include "tests/sim/gate.h"
 
 #include <cstdarg>

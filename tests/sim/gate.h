@@ -1,4 +1,4 @@
-// The one way into the simulator, and how it says what is wrong.
+// The entry that every simulated call passes through, and the reporting of misuse.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -64,7 +64,7 @@ cudaError_t runtime_call(const char *call, Body body) {
     return gate(call, run, report);
 }
 
-// A status code seldom says why, so the reason goes to stderr.
+// Prints the reason to stderr, since a status code seldom gives it.
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
 const char *latest_complaint();
 

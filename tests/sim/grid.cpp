@@ -1,3 +1,4 @@
+// Runs the blocks of a host-compiled kernel one after another, each with garbage in its shared memory.
 #include "tests/sim/grid.h"
 
 #include <algorithm>
@@ -51,7 +52,7 @@ struct Span {
     size_t bytes = 0;
 };
 
-// Static __shared__ variables are thread_local, so they are all in the segment that holds this one.
+// Static __shared__ variables are thread_local, which puts them all in the segment that holds this one.
 Span static_shared_memory() {
     static thread_local char anchor;
     Span span{&anchor};

@@ -1,3 +1,4 @@
+// Loads kernels, checks each launch's configuration and arguments, and enqueues it.
 #include "tests/sim/launch.h"
 
 #include <algorithm>

@@ -7,8 +7,9 @@
 
 namespace sim {
 
-// The limits of an H100, an A100, an RTX 4090 and an RTX 5090. Only the first lacks its real count of
-// multiprocessors: a test's small problem fills it, and leaves the others idle, so both cases are met.
+// The limits of an H100, an A100, an RTX 4090 and an RTX 5090. Only the H100 is given fewer multiprocessors
+// than it has. A test's small problem then fills it and leaves the others partly idle, which covers both
+// cases.
 constexpr Gpu gpus[] = {{"hopper", 9, 0, 2, 2048, largest_shared_bytes, 50 << 20},
                         {"ampere", 8, 0, 108, 2048, 163 << 10, 40 << 20},
                         {"ada", 8, 9, 128, 1536, 99 << 10, 72 << 20},

@@ -1,5 +1,5 @@
-// One Unix socket for each direction of each pair. Their names are abstract, so a killed process leaves
-// nothing behind.
+// Carries messages over one Unix socket for each direction of each pair of ranks. The sockets have abstract
+// names, so that a killed process leaves nothing behind.
 #include "tests/sim/mailbox.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// A blocked GEMM on the host, which computes the simulator's matmuls.
 #include "tests/sim/matmul.h"
 
 #include <algorithm>
@@ -21,8 +22,8 @@ void store(void *array, cudaDataType type, size_t i, float value) {
         static_cast<uint16_t *>(array)[i] = olk_to_bf16(value);
 }
 
-// A tile of sums stays in registers, and a block's operands in the caches. Each sum is still taken in the
-// order of k, and unfused, so its bits depend neither on these sizes nor on the processor.
+// A tile of sums stays in registers, and a block's operands stay in the caches. Each sum is still taken in
+// the order of k and without FMA. Its bits therefore depend neither on these sizes nor on the processor.
 constexpr size_t lanes = 8, tile_rows = 2 * lanes, tile_columns = 6, block_side = 768, block_depth = 256;
 
 struct Range {

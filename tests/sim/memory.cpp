@@ -1,6 +1,6 @@
-// Each allocation ends at a guard, and none has the address of an earlier one. All of them carry one
-// protection key, so opening them to a kernel and closing them to the host is one instruction, however many
-// there are.
+// Simulates device and pinned memory. Each allocation ends at a guard page, and none reuses the address of an
+// earlier one. All device allocations carry one protection key, which lets a single instruction open them to
+// a kernel or close them to the host.
 #include "tests/sim/memory.h"
 
 #include <algorithm>
@@ -58,8 +58,8 @@ int make_garbage_file() {
     return file;
 }
 
-// Fills reserved pages with garbage. Most of a large buffer is never touched, so its pages are private copies
-// of one file, which cost nothing until then.
+// Fills reserved pages with garbage. Most of a large buffer is never touched. Its pages are therefore
+// copy-on-write mappings of one file, which cost nothing until they are.
 void map_garbage(char *start, size_t bytes) {
     static const int file = make_garbage_file();
     for (size_t done = 0; done < bytes; done += garbage_file_bytes)

@@ -1,5 +1,5 @@
 // NCCL's calls, for non-blocking communicators. What NCCL does on a thread of its own is done here by a later
-// ncclCommGetAsyncError, so a caller who does not poll finds that nothing was enqueued.
+// ncclCommGetAsyncError. A caller that does not poll finds that nothing was enqueued.
 #include <algorithm>
 #include <cstring>
 #include <random>
@@ -33,9 +33,15 @@ struct Group {
     bool has_jobs = false;
 } group;
 
+int polls_before_job() {
+    if (order() == Order::eager)
+        return 0;
+    return order() == Order::random ? int(random_number() % 4) : 2;
+}
+
 void start_job(ncclComm &comm, std::function<ncclResult_t()> job) {
     comm.job = std::move(job);
-    comm.polls_before_job = order() == Order::eager ? 0 : order() == Order::random ? random_number() % 4 : 2;
+    comm.polls_before_job = polls_before_job();
     comm.status = ncclInProgress;
     group.has_jobs = true;
 }
@@ -57,7 +63,9 @@ ncclResult_t end_group() {
         wait_for(comm->end());
         delete comm;
     }
-    return ended.error ? ended.error : ended.has_jobs ? ncclInProgress : ncclSuccess;
+    if (ended.error)
+        return ended.error;
+    return ended.has_jobs ? ncclInProgress : ncclSuccess;
 }
 
 // A call outside a group is a group of one. Inside one, its failure is also the group's. A failure that

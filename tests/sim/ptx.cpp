@@ -56,7 +56,7 @@ void load_for_warp(const MatrixLoad (&lanes)[warp_lanes]) {
     }
 }
 
-struct Product {
+struct MmaOperands {
     float *c;
     const uint32_t *a, *b;
 };
@@ -65,7 +65,7 @@ float nth_bf16(const uint32_t *pairs, unsigned n) {
     return olk_from_bf16(uint16_t(pairs[n / 2] >> n % 2 * 16));
 }
 
-void multiply_for_warp(const Product (&lanes)[warp_lanes]) {
+void multiply_for_warp(const MmaOperands (&lanes)[warp_lanes]) {
     float a[16][16], b[16][8], product[16][8] = {};
     for (unsigned i = 0; i < warp_lanes; i++) {
         unsigned group = i / 4, pair = i % 4 * 2;
@@ -119,7 +119,7 @@ void wait_for_copies() {
 
 void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b_upper, uint32_t b_lower) {
     const uint32_t b[] = {b_upper, b_lower};
-    run_as_warp(WarpCall::multiply_add, Product{c, a, b}, multiply_for_warp);
+    run_as_warp(WarpCall::multiply_add, MmaOperands{c, a, b}, multiply_for_warp);
 }
 
 uint32_t bf16_pair(float first, float second) {

@@ -1,3 +1,4 @@
+// Counts and logs the simulator's work, and exports the probe through which tests read that.
 #include "tests/sim/recorder.h"
 
 #include <cinttypes>

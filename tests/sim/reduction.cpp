@@ -1,3 +1,4 @@
+// Reduces arrays of each of NCCL's element types.
 #include "tests/sim/reduction.h"
 
 #include <cmath>

@@ -1,3 +1,4 @@
+// Parses the OARLOCK_SIM_* environment variables.
 #include "tests/sim/settings.h"
 
 #include <cstdlib>

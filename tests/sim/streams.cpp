@@ -1,3 +1,4 @@
+// Queues each stream's work, and runs it in the order that OARLOCK_SIM_ORDER asks for.
 #include "tests/sim/streams.h"
 
 #include <algorithm>
@@ -106,7 +107,7 @@ void advance(const Mark &goal) {
 }
 
 cudaError_t ask_about(const Mark &goal, int &queries) {
-    // So that a caller who asks once, and does not loop, meets cudaErrorNotReady.
+    // This makes a caller that asks only once meet cudaErrorNotReady.
     constexpr int queries_without_progress = 2;
     if (!goal.stream || goal.position <= goal.stream->seen_by_host)
         return cudaSuccess;

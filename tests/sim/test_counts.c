@@ -1,7 +1,7 @@
 /* What a language model's steady step costs a GPU: launches, waits and allocations from the simulator, and
  * bytes from a profile, at full size on meta.
  *
- * `test_counts MODEL ROWS MICRO_ROWS TOKENS` prints the profile's counts for a model's folder instead. */
+ * `test_counts MODEL BATCH MICRO_BATCH TOKENS` prints the profile's counts for a model's folder instead. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +11,7 @@
 #include "tests/io/scratch.h"
 #include "tests/sim/probe.h"
 
-#define MOST_KERNELS 32
+#define MAX_KERNELS 32
 #define H100_BYTES (INT64_C(81559) << 20)
 
 typedef struct training {
@@ -29,13 +29,13 @@ typedef struct kernel_count {
 } kernel_count;
 
 typedef struct step_count {
-    kernel_count of_kernel[MOST_KERNELS];
+    kernel_count of_kernel[MAX_KERNELS];
     double memory_bound_bytes;
 } step_count;
 
 static const olk_sim_probe *probe;
 
-/* Beyond one rank, only on meta. */
+/* A layout of more than one rank works only on meta. */
 typedef struct parallelism {
     int ranks, rank, tensor_ranks, zero;
     bool recompute;
@@ -44,8 +44,8 @@ typedef struct parallelism {
 static const parallelism one_rank = {0};
 
 /* In bf16, with an H100's chunks of logits. */
-static training begin_training(olk_device_kind device, parallelism layout, const char *folder, int64_t rows,
-                               int64_t micro_rows, int64_t tokens) {
+static training begin_training(olk_device_kind device, parallelism layout, const char *folder,
+                               int64_t batch_size, int64_t micro_batch_size, int64_t tokens) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.meta_ranks = layout.ranks;
     options.meta_rank = layout.rank;
@@ -63,9 +63,9 @@ static training begin_training(olk_device_kind device, parallelism layout, const
     model.model = &(olk_model_options){sizeof(olk_model_options), layout.zero, layout.recompute};
     run.lm = olk_lm_create(run.job, run.source, &model);
     run.optimizer = olk_optimizer_create(olk_lm_model(run.lm), NULL);
-    run.ids = calloc((size_t)(rows * tokens), sizeof *run.ids);
-    run.batch.rows = rows;
-    run.batch.micro_rows = micro_rows;
+    run.ids = calloc((size_t)(batch_size * tokens), sizeof *run.ids);
+    run.batch.rows = batch_size;
+    run.batch.micro_rows = micro_batch_size;
     for (int field = OLK_FIELD_TOKENS; field <= OLK_FIELD_LABELS; field++)
         run.batch.fields[field] = (olk_field){run.ids, OLK_I32, OLK_SHAPE(tokens), true};
     return run;
@@ -89,7 +89,7 @@ static void count_launch(const olk_launch_info *launch, void *context) {
     step_count *count = context;
     kernel_count *own = count->of_kernel;
     while (own->name && strcmp(own->name, launch->kernel) != 0)
-        assert_true(++own < count->of_kernel + MOST_KERNELS - 1);
+        assert_true(++own < count->of_kernel + MAX_KERNELS - 1);
     *own = (kernel_count){launch->kernel, own->calls + 1, own->flops + launch->flops,
                           own->bytes + launch->bytes};
     count->memory_bound_bytes += launch->flops == 0 ? launch->bytes : 0;
@@ -105,12 +105,14 @@ static step_count profile_step_of(training run) {
     return count;
 }
 
-static step_count profile_step(const char *folder, int64_t rows, int64_t micro_rows, int64_t tokens) {
-    return profile_step_of(begin_training(OLK_DEVICE_META, one_rank, folder, rows, micro_rows, tokens));
+static step_count profile_step(const char *folder, int64_t batch_size, int64_t micro_batch_size,
+                               int64_t tokens) {
+    return profile_step_of(
+        begin_training(OLK_DEVICE_META, one_rank, folder, batch_size, micro_batch_size, tokens));
 }
 
-static olk_sim_record simulate_steady_step(int64_t rows, int64_t micro_rows, int64_t tokens) {
-    training run = begin_training(OLK_DEVICE_CUDA, one_rank, ".", rows, micro_rows, tokens);
+static olk_sim_record simulate_steady_step(int64_t batch_size, int64_t micro_batch_size, int64_t tokens) {
+    training run = begin_training(OLK_DEVICE_CUDA, one_rank, ".", batch_size, micro_batch_size, tokens);
     take_step(&run);
     probe->start();
     take_step(&run);
@@ -120,7 +122,7 @@ static olk_sim_record simulate_steady_step(int64_t rows, int64_t micro_rows, int
 }
 
 typedef struct sizes {
-    int vocabulary, layers, width, mlp_width, heads, kv_heads;
+    int vocabulary, layers, hidden_size, intermediate_size, heads, kv_heads;
 } sizes;
 
 static void write_config(const char *family, sizes model) {
@@ -129,8 +131,8 @@ static void write_config(const char *family, sizes model) {
                           "{\"model_type\": \"%s\", \"vocab_size\": %d, \"num_hidden_layers\": %d, "
                           "\"hidden_size\": %d, \"intermediate_size\": %d, \"num_attention_heads\": %d, "
                           "\"num_key_value_heads\": %d, \"head_dim\": %d, \"tie_word_embeddings\": true}",
-                          family, model.vocabulary, model.layers, model.width, model.mlp_width, model.heads,
-                          model.kv_heads, model.width / model.heads);
+                          family, model.vocabulary, model.layers, model.hidden_size, model.intermediate_size,
+                          model.heads, model.kv_heads, model.hidden_size / model.heads);
     scratch_write("config.json", text, (size_t)length);
 }
 
@@ -141,15 +143,15 @@ static void each_family_launches_few_kernels_and_waits_once(void **state) {
         const char *name;
         int launches;
     } families[] = {{"gpt2", 183}, {"llama", 148}, {"mistral", 148}, {"qwen2", 156}, {"qwen3", 180}};
-    const int layers = 2, rows = 2, tokens = 8;
+    const int layers = 2, batch_size = 2, tokens = 8;
     for (int i = 0; i < COUNT_OF(families); i++) {
         write_config(families[i].name, (sizes){16, layers, 32, 32, 1, 1});
-        olk_sim_record record = simulate_steady_step(rows, 1, tokens);
+        olk_sim_record record = simulate_steady_step(batch_size, 1, tokens);
         assert_in_range(record.launches, families[i].launches / 2, families[i].launches);
         assert_int_equal(record.host_waits, 1);
         assert_int_equal(record.allocations, 0);
         /* The ids go in, with a loss's gradient for each micro-batch, and only the totals come out. */
-        assert_in_range(record.copied_bytes, rows * tokens * 8, rows * (tokens + 1) * 8 + 64);
+        assert_in_range(record.copied_bytes, batch_size * tokens * 8, batch_size * (tokens + 1) * 8 + 64);
     }
 }
 
@@ -204,35 +206,36 @@ static void a_layer_has_one_matmul_for_qkv_and_one_for_gate_and_up(void **state)
 
 static void an_odd_vocabulary_leaves_only_its_last_classes_unaligned(void **state) {
     (void)state;
-    const int rows = 3, tokens = 7, width = 16;
+    const int batch_size = 3, tokens = 7, hidden_size = 16;
     for (int left_over = 0; left_over < 8; left_over += 7) {
-        write_config("gpt2", (sizes){1024 + left_over, 1, width, 0, 1, 1});
-        assert_int_equal(simulate_steady_step(rows, rows, tokens).unaligned_flops,
-                         3 * 2 * rows * tokens * width * left_over);
+        write_config("gpt2", (sizes){1024 + left_over, 1, hidden_size, 0, 1, 1});
+        assert_int_equal(simulate_steady_step(batch_size, batch_size, tokens).unaligned_flops,
+                         3 * 2 * batch_size * tokens * hidden_size * left_over);
     }
 }
 
 /* The passes that memory-bound kernels make over arrays of each size, for each token. */
 typedef struct passes {
-    int over_width, over_kv_width, over_mlp_width; /* in a layer */
-    int over_ends;                                 /* over the width, in the first and last blocks */
+    int over_hidden, over_kv, over_intermediate; /* in a layer */
+    int over_ends;                               /* over the hidden states, in the first and last blocks */
 } passes;
 
 static void assert_bytes_of_passes(const char *family, sizes model, passes made) {
-    const int rows = 512, tokens = 1024;
+    const int batch_size = 512, tokens = 1024;
     write_config(family, model);
-    step_count count = profile_step(".", rows, 16, tokens);
-    double kv_width = (double)model.width / model.heads * model.kv_heads;
-    double values = model.layers * (made.over_width * model.width + made.over_kv_width * kv_width +
-                                    made.over_mlp_width * model.mlp_width) +
-                    made.over_ends * model.width + 2 * model.vocabulary;
+    step_count count = profile_step(".", batch_size, 16, tokens);
+    double kv_size = (double)model.hidden_size / model.heads * model.kv_heads;
+    double values = model.layers * (made.over_hidden * model.hidden_size + made.over_kv * kv_size +
+                                    made.over_intermediate * model.intermediate_size) +
+                    made.over_ends * model.hidden_size + 2 * model.vocabulary;
     /* The optimizer's pass and the norm's add 34 bytes a weight, which is under a hundredth of this. */
-    double bytes = 2 * values * rows * tokens;
+    double bytes = 2 * values * batch_size * tokens;
     assert_near(count.memory_bound_bytes / bytes, 1.005, 0.005);
 }
 
-/* Over the width: the norms 4 each with their residual additions, and again 2 each; their gradients 4 each.
- * SwiGLU has 3 and 6 over the MLP's, and GELU 2 and 4. RoPE has 4, and a bias's gradient 1. */
+/* Over the hidden states, each norm makes 4 passes with its residual addition, 2 more to rematerialize it,
+ * and 4 in backward. Over the MLP's intermediate states, SwiGLU makes 3 in forward and 6 in backward, and
+ * GELU 2 and 4. RoPE makes 4, and a bias's gradient 1. */
 static void memory_bound_kernels_make_no_needless_pass(void **state) {
     (void)state;
     assert_bytes_of_passes("gpt2", (sizes){50257, 12, 768, 3072, 12, 12}, (passes){20 + 3, 2, 6 + 1, 16});

@@ -7,8 +7,8 @@
 #include "tests/support/support.h"
 
 #define LAYERS 6
-#define WIDTH 16
-#define ROWS 8
+#define FEATURES 16
+#define SAMPLES 8
 
 typedef struct layer {
     olk_parameter *weight;
@@ -20,8 +20,8 @@ typedef struct training {
     olk_model *model;
     olk_optimizer *optimizer;
     layer layers[LAYERS];
-    float inputs[ROWS * WIDTH];
-    int32_t labels[ROWS];
+    float inputs[SAMPLES * FEATURES];
+    int32_t labels[SAMPLES];
     olk_batch batch;
 } training;
 
@@ -45,7 +45,7 @@ static void take_step(training *run) {
 }
 
 /* Takes the first steps too, which fill the pool. */
-static void begin_training(training *run, int64_t micro_rows) {
+static void begin_training(training *run, int64_t micro_batch_size) {
     run->job = test_job_create(NULL);
     run->model = olk_model_create(run->job, OLK_F32);
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
@@ -54,7 +54,7 @@ static void begin_training(training *run, int64_t micro_rows) {
         char name[32];
         snprintf(name, sizeof name, "layer%d", i);
         run->layers[i] =
-            (layer){olk_model_add_parameter(run->model, name, OLK_SHAPE(WIDTH, WIDTH), &options), i};
+            (layer){olk_model_add_parameter(run->model, name, OLK_SHAPE(FEATURES, FEATURES), &options), i};
         olk_model_add_block(run->model, run_layer, &run->layers[i], &run->layers[i].weight, 1);
     }
     olk_model_build(run->model, OLK_WEIGHTS_RANDOM);
@@ -63,13 +63,13 @@ static void begin_training(training *run, int64_t micro_rows) {
     uint64_t random = (uint64_t)olk_job_rank(run->job, OLK_AXIS_DATA);
     for (int i = 0; i < COUNT_OF(run->inputs); i++)
         run->inputs[i] = (float)test_random_real(&random);
-    for (int i = 0; i < ROWS; i++)
-        run->labels[i] = (int32_t)test_random_below(&random, WIDTH);
+    for (int i = 0; i < SAMPLES; i++)
+        run->labels[i] = (int32_t)test_random_below(&random, FEATURES);
     run->batch = (olk_batch){
         .size = sizeof(olk_batch),
-        .rows = ROWS * olk_job_ranks(run->job, OLK_AXIS_DATA),
-        .micro_rows = micro_rows,
-        .fields = {{run->inputs, OLK_F32, OLK_SHAPE(WIDTH), true}, {run->labels, OLK_I32, {0}, true}}};
+        .rows = SAMPLES * olk_job_ranks(run->job, OLK_AXIS_DATA),
+        .micro_rows = micro_batch_size,
+        .fields = {{run->inputs, OLK_F32, OLK_SHAPE(FEATURES), true}, {run->labels, OLK_I32, {0}, true}}};
     take_step(run);
     take_step(run);
 }
@@ -80,9 +80,9 @@ static void end_training(training *run) {
     test_job_destroy(run->job);
 }
 
-static olk_sim_record record_steady_step(int64_t micro_rows) {
+static olk_sim_record record_steady_step(int64_t micro_batch_size) {
     training run;
-    begin_training(&run, micro_rows);
+    begin_training(&run, micro_batch_size);
     probe->start();
     take_step(&run);
     olk_sim_record record = probe->stop();
@@ -131,8 +131,8 @@ static void micro_batches_add_no_collectives(void **state) {
 
 static void a_steady_step_allocates_nothing_and_waits_once(void **state) {
     (void)state;
-    for (int64_t micro_rows = 0; micro_rows <= 3; micro_rows += 3) {
-        olk_sim_record record = record_steady_step(micro_rows);
+    for (int64_t micro_batch_size = 0; micro_batch_size <= 3; micro_batch_size += 3) {
+        olk_sim_record record = record_steady_step(micro_batch_size);
         assert_true(record.launches > LAYERS);
         assert_int_equal(record.allocations, 0);
         assert_int_equal(record.host_waits, 1);

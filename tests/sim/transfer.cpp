@@ -21,7 +21,9 @@ size_t Transfer::send_bytes() const {
 }
 
 size_t Transfer::receive_bytes() const {
-    return kind == OLK_SIM_SEND ? 0 : part_bytes() * (kind == OLK_SIM_ALL_GATHER ? ranks : 1);
+    if (kind == OLK_SIM_SEND)
+        return 0;
+    return part_bytes() * (kind == OLK_SIM_ALL_GATHER ? ranks : 1);
 }
 
 ncclResult_t Transfer::check(int device) const {
@@ -43,11 +45,15 @@ ncclResult_t Transfer::check(int device) const {
 }
 
 std::string Transfer::label() const {
-    std::string what = kind == OLK_SIM_ALL_REDUCE       ? "all-reduce with op " + std::to_string(op)
-                       : kind == OLK_SIM_REDUCE_SCATTER ? "reduce-scatter with op " + std::to_string(op)
-                       : kind == OLK_SIM_ALL_GATHER     ? "all-gather"
-                       : kind == OLK_SIM_BROADCAST      ? "broadcast from rank " + std::to_string(peer)
-                                                        : "message";
+    std::string what = "message";
+    if (kind == OLK_SIM_ALL_REDUCE)
+        what = "all-reduce with op " + std::to_string(op);
+    else if (kind == OLK_SIM_REDUCE_SCATTER)
+        what = "reduce-scatter with op " + std::to_string(op);
+    else if (kind == OLK_SIM_ALL_GATHER)
+        what = "all-gather";
+    else if (kind == OLK_SIM_BROADCAST)
+        what = "broadcast from rank " + std::to_string(peer);
     return what + " of " + std::to_string(count) + " elements of type " + std::to_string(type);
 }
 
@@ -75,7 +81,8 @@ bool Transfer::agrees_with(const Message &message, int from) const {
                       from, message.label.c_str());
 }
 
-// As on a ring, each slice's sum starts at another rank, so its bits depend on where an element lies.
+// As in a ring all-reduce, each slice's sum starts at another rank, and its bits depend on where an element
+// lies.
 void Transfer::reduce(const std::vector<Message> &parts) const {
     int slices = kind == OLK_SIM_ALL_REDUCE ? ranks : 1;
     for (int slice = 0; slice < slices; slice++) {
@@ -100,9 +107,9 @@ void Transfer::deliver(const std::vector<Message> &parts) const {
 
 void Transfer::try_to_finish(Mailbox &mailbox) {
     bool paired = kind == OLK_SIM_SEND || kind == OLK_SIM_RECEIVE;
-    Topic topic = !paired                ? Topic::collective
-                  : kind == OLK_SIM_SEND ? Topic::ready_to_receive
-                                         : Topic::sent_data;
+    Topic topic = Topic::collective;
+    if (paired)
+        topic = kind == OLK_SIM_SEND ? Topic::ready_to_receive : Topic::sent_data;
     int first = paired ? peer : 0, end = paired ? peer + 1 : ranks;
     for (int from = first; from < end; from++)
         if (mailbox.inbox(from, topic).empty())

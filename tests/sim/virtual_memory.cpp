@@ -158,7 +158,7 @@ CUresult set_access(CUdeviceptr address, size_t bytes, const CUmemAccessDesc *ac
     });
 }
 
-// It waits for nothing, so queued work that still uses the pages will fault.
+// This waits for nothing. Queued work that still uses the pages will fault.
 CUresult unmap(CUdeviceptr address, size_t bytes) {
     return driver_call("cuMemUnmap", [&] {
         auto found = mappings.find(address);

@@ -1,3 +1,4 @@
+/* Runs attention on cuda and on cpu with the same inputs, and compares the results. */
 #include "tests/ops/cuda/attention_check.h"
 
 #include <stdio.h>
@@ -14,16 +15,17 @@ enum {
 
 const char *const array_names[] = {"query", "key", "value", "d_out", "out", "d_query", "d_key", "d_value"};
 
-/* Where an array of [rows, tokens, heads, width] lies in the arena, in elements. */
+/* Where an array of [batch, tokens, heads, head_dim] lies in the arena, in elements. */
 typedef struct array {
     int64_t start, tokens, heads, batch_stride, token_stride;
 } array;
 
-/* One plan serves cuda's arena of bf16 and cpu's of f32. The log sums and document ids follow it. */
-typedef struct arena_plan {
+/* One map serves both cuda's arena of bf16 and cpu's of f32. The log-sum-exps and the document ids follow the
+ * arrays. */
+typedef struct arena_map {
     array arrays[ARRAYS];
     int64_t elements, lse, documents;
-} arena_plan;
+} arena_map;
 
 static uint16_t *staged; /* pinned: cuda's arena, on its way in or out */
 
@@ -39,27 +41,27 @@ static void join(const problem *p, array *slice, const array *previous) {
         slice->start = previous->start + previous->heads * p->head_dim;
 }
 
-static arena_plan plan_arena(const problem *p) {
-    arena_plan plan = {.lse = (int64_t)p->batch_size * p->heads * p->queries,
-                       .documents = (int64_t)p->batch_size * p->keys};
+static arena_map map_arena(const problem *p) {
+    arena_map map = {.lse = (int64_t)p->batch_size * p->heads * p->queries,
+                     .documents = (int64_t)p->batch_size * p->keys};
     for (int a = 0; a < ARRAYS; a++) {
         bool of_keys = a == KEY || a == VALUE || a == D_KEY || a == D_VALUE;
         int padding = a == OUT || a == D_OUT ? 0 : p->padding;
-        array *each = &plan.arrays[a];
-        each->start = plan.elements + (a == p->shifted ? p->shift : 0);
+        array *each = &map.arrays[a];
+        each->start = map.elements + (a == p->shifted ? p->shift : 0);
         each->tokens = of_keys ? p->keys : p->queries;
         each->heads = of_keys ? p->kv_heads : p->heads;
         each->token_stride = each->heads * p->head_dim + padding;
         each->batch_stride = each->tokens * each->token_stride + 3 * padding;
         if (p->joined && a != OUT && a != D_OUT)
             join(p, each, a == QUERY || a == D_QUERY ? NULL : each - 1);
-        plan.elements = (each->start + p->batch_size * each->batch_stride + 64) / 8 * 8;
+        map.elements = (each->start + p->batch_size * each->batch_stride + 64) / 8 * 8;
     }
-    return plan;
+    return map;
 }
 
-static size_t arena_bytes(const arena_plan *plan, olk_dtype dtype) {
-    return (size_t)plan->elements * olk_dtype_size(dtype) + (size_t)(plan->lse + plan->documents) * 4;
+static size_t arena_bytes(const arena_map *map, olk_dtype dtype) {
+    return (size_t)map->elements * olk_dtype_size(dtype) + (size_t)(map->lse + map->documents) * 4;
 }
 
 /* The n-th vector of `head_dim` elements. */
@@ -73,7 +75,7 @@ static int64_t vector_count(const problem *p, const array *a) {
     return p->batch_size * a->tokens * a->heads;
 }
 
-/* Sets them unless `ids` is NULL, and returns the count of their runs in all rows. */
+/* Writes the document ids unless `ids` is NULL, and returns the number of documents in all sequences. */
 static int64_t make_ids(const problem *p, int32_t *ids) {
     static const int32_t recurring[] = {INT32_MAX, INT32_MIN, -1};
     uint64_t seed = 1;
@@ -90,22 +92,22 @@ static int64_t make_ids(const problem *p, int32_t *ids) {
     return runs;
 }
 
-static olk_attention_backward_args arguments(const problem *p, const arena_plan *plan, void *arena,
+static olk_attention_backward_args arguments(const problem *p, const arena_map *map, void *arena,
                                              olk_dtype dtype) {
     char *at[ARRAYS];
     olk_heads heads[ARRAYS];
     for (int a = 0; a < ARRAYS; a++) {
-        at[a] = (char *)arena + plan->arrays[a].start * (int64_t)olk_dtype_size(dtype);
-        heads[a] = (olk_heads){at[a], plan->arrays[a].batch_stride, plan->arrays[a].token_stride};
+        at[a] = (char *)arena + map->arrays[a].start * (int64_t)olk_dtype_size(dtype);
+        heads[a] = (olk_heads){at[a], map->arrays[a].batch_stride, map->arrays[a].token_stride};
     }
-    float *lse = (float *)((char *)arena + plan->elements * (int64_t)olk_dtype_size(dtype));
+    float *lse = (float *)((char *)arena + map->elements * (int64_t)olk_dtype_size(dtype));
     olk_attention_args forward = {.dtype = dtype,
                                   .out = at[OUT],
                                   .lse = lse,
                                   .query = heads[QUERY],
                                   .key = heads[KEY],
                                   .value = heads[VALUE],
-                                  .documents = p->documents ? (int32_t *)(lse + plan->lse) : NULL,
+                                  .documents = p->documents ? (int32_t *)(lse + map->lse) : NULL,
                                   .batch_size = p->batch_size,
                                   .queries = p->queries,
                                   .keys = p->keys,
@@ -118,16 +120,16 @@ static olk_attention_backward_args arguments(const problem *p, const arena_plan 
     return (olk_attention_backward_args){forward, heads[D_QUERY], heads[D_KEY], heads[D_VALUE], at[D_OUT]};
 }
 
-/* All but the inputs is NaN, so a read between them or a result left unwritten shows. */
-static void fill_inputs(const problem *p, const arena_plan *plan) {
+/* Everything but the inputs is NaN, which exposes a read between them or a result left unwritten. */
+static void fill_inputs(const problem *p, const arena_map *map) {
     uint64_t seed = 1;
-    memset(staged, GARBAGE, arena_bytes(plan, OLK_BF16));
-    for (const array *a = plan->arrays; a <= &plan->arrays[D_OUT]; a++)
+    memset(staged, GARBAGE, arena_bytes(map, OLK_BF16));
+    for (const array *a = map->arrays; a <= &map->arrays[D_OUT]; a++)
         for (int64_t n = 0; n < vector_count(p, a); n++)
             for (int k = 0; k < p->head_dim; k++)
                 staged[vector_start(p, a, n) + k] = olk_to_bf16(2 * (float)test_random_real(&seed));
     if (p->documents)
-        make_ids(p, (int32_t *)(staged + plan->elements) + plan->lse);
+        make_ids(p, (int32_t *)(staged + map->elements) + map->lse);
 }
 
 void wait_for_cuda(void) {
@@ -143,13 +145,13 @@ void wait_for_cuda(void) {
     check_done(&cuda, result);
 }
 
-static void run_on_cuda(const problem *p, const arena_plan *plan) {
+static void run_on_cuda(const problem *p, const arena_map *map) {
     const olk_device_table *table = cuda.table;
-    size_t bytes = arena_bytes(plan, OLK_BF16);
+    size_t bytes = arena_bytes(map, OLK_BF16);
     assert_true(bytes <= ARENA_BYTES);
-    fill_inputs(p, plan);
+    fill_inputs(p, map);
     check_done(&cuda, table->copy_in(&cuda.device, cuda.memory, staged, bytes));
-    olk_attention_backward_args args = arguments(p, plan, cuda.memory, OLK_BF16);
+    olk_attention_backward_args args = arguments(p, map, cuda.memory, OLK_BF16);
     RUN(&cuda, attention, &args.forward);
     if (p->between_passes) {
         wait_for_cuda();
@@ -160,9 +162,9 @@ static void run_on_cuda(const problem *p, const arena_plan *plan) {
     wait_for_cuda();
 }
 
-/* The weights are rounded to bf16, and then the results: each by up to 2^-8, and by under 2^-9 on average.
- * Where terms cancel, the error is still that of the terms, which the array's typical vector stands for. One
- * key too many among 100 moves a vector by a tenth. */
+/* The probabilities are rounded to bf16, and then the results: each by up to 2^-8, and by under 2^-9 on
+ * average. Where terms cancel, the error is still that of the terms, which the array's typical vector stands
+ * for. One key too many among 100 moves a vector by a tenth. */
 static void compare_vectors(const problem *p, const array *a, const char *name, const float *expected) {
     double all_squares = 0;
     for (int64_t n = 0; n < vector_count(p, a); n++)
@@ -176,46 +178,47 @@ static void compare_vectors(const problem *p, const array *a, const char *name, 
             errors += pow(olk_from_bf16(staged[i]) - expected[i], 2);
         }
         if (!(sqrt(errors) <= 0x1p-7 * (sqrt(squares) + typical / 8)))
-            fail_msg("%s, width %d: token %d, head %d of %s is off by %g, and %g long", p->name, p->head_dim,
-                     (int)(n / a->heads), (int)(n % a->heads), name, sqrt(errors), sqrt(squares));
+            fail_msg("%s, head dim %d: token %d, head %d of %s is off by %g, and %g long", p->name,
+                     p->head_dim, (int)(n / a->heads), (int)(n % a->heads), name, sqrt(errors),
+                     sqrt(squares));
     }
 }
 
 /* cpu starts from all that cuda left, and overwrites one pass's results at a time. */
-static void compare_with_cpu(const problem *p, const arena_plan *plan, float *arena) {
-    olk_attention_backward_args args = arguments(p, plan, arena, OLK_F32);
-    const float *lse = (const float *)(staged + plan->elements);
-    for (int64_t i = 0; i < plan->elements; i++)
+static void compare_with_cpu(const problem *p, const arena_map *map, float *arena) {
+    olk_attention_backward_args args = arguments(p, map, arena, OLK_F32);
+    const float *lse = (const float *)(staged + map->elements);
+    for (int64_t i = 0; i < map->elements; i++)
         arena[i] = olk_from_bf16(staged[i]);
-    memcpy(args.forward.lse, lse, (size_t)(plan->lse + plan->documents) * 4);
+    memcpy(args.forward.lse, lse, (size_t)(map->lse + map->documents) * 4);
     void *scratch = aligned_alloc(OLK_ALIGNMENT, CPU_SCRATCH_BYTES);
     assert_true(cpu.kernels->attention_backward_scratch(&cpu.device, &args) <= CPU_SCRATCH_BYTES);
     assert_true(cpu.kernels->attention_scratch(&cpu.device, &args.forward) <= CPU_SCRATCH_BYTES);
     check_done(&cpu, cpu.kernels->attention_backward(&cpu.device, &args, scratch));
     check_done(&cpu, cpu.kernels->attention(&cpu.device, &args.forward, scratch));
     free(scratch);
-    for (int64_t i = 0; i < plan->lse; i++)
+    for (int64_t i = 0; i < map->lse; i++)
         assert_near(lse[i], args.forward.lse[i], 1e-5 * fmaxf(1, fabsf(lse[i])));
     for (int a = OUT; a < ARRAYS; a++)
-        compare_vectors(p, &plan->arrays[a], array_names[a], arena);
+        compare_vectors(p, &map->arrays[a], array_names[a], arena);
 }
 
-static void check_only_results_changed(const problem *p, const arena_plan *plan, uint16_t *after) {
-    memcpy(after, staged, arena_bytes(plan, OLK_BF16));
-    for (const array *a = &plan->arrays[OUT]; a < plan->arrays + ARRAYS; a++)
+static void check_only_results_changed(const problem *p, const arena_map *map, uint16_t *after) {
+    memcpy(after, staged, arena_bytes(map, OLK_BF16));
+    for (const array *a = &map->arrays[OUT]; a < map->arrays + ARRAYS; a++)
         for (int64_t n = 0; n < vector_count(p, a); n++)
             memset(after + vector_start(p, a, n), GARBAGE, (size_t)p->head_dim * sizeof *after);
-    memset(after + plan->elements, GARBAGE, (size_t)plan->lse * sizeof(float));
-    fill_inputs(p, plan);
-    assert_true(memcmp(after, staged, arena_bytes(plan, OLK_BF16)) == 0);
+    memset(after + map->elements, GARBAGE, (size_t)map->lse * sizeof(float));
+    fill_inputs(p, map);
+    assert_true(memcmp(after, staged, arena_bytes(map, OLK_BF16)) == 0);
 }
 
 void check(problem p) {
-    arena_plan plan = plan_arena(&p);
-    void *arena = test_malloc(arena_bytes(&plan, OLK_F32));
-    run_on_cuda(&p, &plan);
-    compare_with_cpu(&p, &plan, arena);
-    check_only_results_changed(&p, &plan, arena);
+    arena_map map = map_arena(&p);
+    void *arena = test_malloc(arena_bytes(&map, OLK_F32));
+    run_on_cuda(&p, &map);
+    compare_with_cpu(&p, &map, arena);
+    check_only_results_changed(&p, &map, arena);
     test_free(arena);
 }
 
@@ -250,12 +253,12 @@ void check_head_dims(const problem *problems, int count) {
 }
 
 void check_repeats(problem p) {
-    arena_plan plan = plan_arena(&p);
-    size_t bytes = arena_bytes(&plan, OLK_BF16);
+    arena_map map = map_arena(&p);
+    size_t bytes = arena_bytes(&map, OLK_BF16);
     void *first = test_malloc(bytes);
-    run_on_cuda(&p, &plan);
+    run_on_cuda(&p, &map);
     memcpy(first, staged, bytes);
-    run_on_cuda(&p, &plan);
+    run_on_cuda(&p, &map);
     assert_true(memcmp(first, staged, bytes) == 0);
     test_free(first);
 }
@@ -274,15 +277,15 @@ void use_path(const char *name) {
 }
 
 olk_result start_forward(problem p) {
-    arena_plan plan = plan_arena(&p);
-    olk_attention_args args = arguments(&p, &plan, cuda.memory, OLK_BF16).forward;
+    arena_map map = map_arena(&p);
+    olk_attention_args args = arguments(&p, &map, cuda.memory, OLK_BF16).forward;
     return cuda.kernels->attention(&cuda.device, &args,
                                    scratch_of(&cuda, cuda.kernels->attention_scratch(&cuda.device, &args)));
 }
 
 olk_result start_backward(problem p) {
-    arena_plan plan = plan_arena(&p);
-    olk_attention_backward_args args = arguments(&p, &plan, cuda.memory, OLK_BF16);
+    arena_map map = map_arena(&p);
+    olk_attention_backward_args args = arguments(&p, &map, cuda.memory, OLK_BF16);
     return cuda.kernels->attention_backward(
         &cuda.device, &args,
         scratch_of(&cuda, cuda.kernels->attention_backward_scratch(&cuda.device, &args)));

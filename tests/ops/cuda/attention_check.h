@@ -1,4 +1,4 @@
-/* bf16 attention on cuda, against cpu's f32 kernels on the same numbers. */
+/* Compares bf16 attention on cuda with cpu's f32 kernels on the same numbers. */
 #ifndef OLK_TESTS_OPS_CUDA_ATTENTION_CHECK_H
 #define OLK_TESTS_OPS_CUDA_ATTENTION_CHECK_H
 
@@ -14,11 +14,13 @@ typedef enum id_pattern {
 typedef struct problem {
     const char *name;
     int batch_size, queries, keys, heads, kv_heads, head_dim, window;
-    int narrower; /* for check_head_dims: by how much the width falls short of the kernel's */
+    int narrower; /* for check_head_dims: how far the head dim is below the kernel's */
     id_pattern documents;
     int run;
     float sharpness; /* the scale, as a multiple of the usual one; 0 means 1 */
-    int padding; /* elements after each token of the inputs and gradients, and three times that after a row */
+    /* Elements of padding after each token of the inputs and gradients. A sequence is followed by three times
+     * as many. */
+    int padding;
     bool joined; /* the inputs are slices of one array, and their gradients of another */
     int shift;   /* elements by which `shifted` is off its alignment */
     int shifted;
@@ -50,7 +52,7 @@ void check(problem p);
  * unless it says that a forced cuDNN cannot do this here, which skips it. */
 bool takes_paths(problem p, const char *forward, const char *backward);
 void check_paths(problem p, const char *forward, const char *backward);
-/* Each in the mma kernels for heads of 64, and in those for 128. */
+/* Checks each problem in the mma kernels for a head dim of 64, and in those for 128. */
 void check_head_dims(const problem *problems, int count);
 /* A second run must give the same bits. */
 void check_repeats(problem p);
@@ -62,7 +64,7 @@ void wait_for_cuda(void);
 
 /* Sets OARLOCK_ATTENTION. */
 void use_path(const char *name);
-/* Forgets plans, self-tests, warnings and the paths taken. */
+/* Forgets cuDNN's execution plans, the self-tests, the warnings and the paths taken. */
 void reopen_kernels(void);
 
 /* Opens the device afresh as the simulator's GPU of that name. Its properties are read when it opens. */

@@ -1,5 +1,5 @@
-/* Each path of bf16 attention on cuda, forced, so that none can hide behind another. With the argument
- * "large" it adds cases that would take the simulator minutes. */
+/* Tests each path of bf16 attention on cuda. The path is forced, so that none can hide behind a fallback. The
+ * argument "large" adds cases that would take the simulator minutes. */
 #include <string.h>
 
 #include "tests/ops/cuda/attention_check.h"
@@ -45,7 +45,7 @@ static void what_tensor_cores_do_not_take_is_still_right(void **state) {
         {"a negative scale", SIZES(2, 5, 9, 2, 1), .head_dim = 64, .sharpness = -12},
         {"odd strides", SIZES(2, 5, 9, 2, 1), .head_dim = 64, .padding = 4},
         {"narrow slices", SIZES(2, 5, 9, 2, 1), .head_dim = 16, .joined = true},
-        {"an odd width", SIZES(2, 5, 9, 2, 2), .head_dim = 60},
+        {"an odd head dim", SIZES(2, 5, 9, 2, 2), .head_dim = 60},
     };
     for (int i = 0; i < COUNT_OF(problems); i++)
         check_paths(problems[i], "plain", "plain");
@@ -105,7 +105,7 @@ static void cudnn_can_be_deterministic(void **state) {
     check_repeats(*p);
 }
 
-/* None has more than four documents to a row, which is all that Ampere's backward pass takes. */
+/* None has more than four documents to a sequence, which is all that Ampere's backward pass takes. */
 static void cudnn_takes_packed_documents(void **state) {
     (void)state;
     skip_without_cudnn();
@@ -147,7 +147,7 @@ static void use_backward_path(void) {
     use_path(backward_path);
 }
 
-/* The first pair shows that cuDNN takes the problem, and leaves its plans for the others. */
+/* The first pair shows that cuDNN takes the problem, and leaves its execution plans for the others. */
 static void any_path_can_follow_any_other(void **state) {
     static const char *const paths[] = {"cudnn", "mma", "plain"};
     problem p = *(const problem *)*state;
@@ -177,7 +177,7 @@ static void mma_passes_its_self_test(void **state) {
     check_paths(*(const problem *)*state, "mma", "mma");
 }
 
-/* Here too, the packed ones have at most four documents to a row. */
+/* Here too, the packed ones have at most four documents to a sequence. */
 static problem small_dense = {"dense", SIZES(1, 128, 128, 2, 1), .head_dim = 32};
 static problem small_packed = {"packed", SIZES(2, 70, 70, 2, 1), .head_dim = 32, .joined = true,
                                .documents = PACKED};

@@ -1,5 +1,5 @@
-/* The choice of attention's path, on a simulator with planted faults. Whatever stands down, results stay
- * right. */
+/* Tests the choice of attention's path, on a simulator with injected faults. A path that fails its self-test
+ * must cause a fallback, and the results must stay right. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,21 +13,21 @@ static const problem for_mma = {"for mma", SIZES(1, 30, 30, 1, 1), .head_dim = 3
 static const problem packed = {"packed", SIZES(2, 60, 60, 2, 1), .head_dim = 32, .documents = PACKED,
                                .run = 50};
 
-static void plant(const char *fault) {
+static void inject_fault(const char *fault) {
     setenv("OARLOCK_SIM_WRONG", fault, 1);
 }
 
-static void plant_in_mma(void) {
-    plant("mma");
+static void inject_fault_in_mma(void) {
+    inject_fault("mma");
 }
 
-static void plant_in_cudnn(void) {
-    plant("cudnn");
+static void inject_fault_in_cudnn(void) {
+    inject_fault("cudnn");
 }
 
 static int start_afresh(void **state) {
     (void)state;
-    plant("");
+    inject_fault("");
     use_path("auto");
     unsetenv("OARLOCK_CUDNN");
     simulate_gpu("hopper");
@@ -52,7 +52,7 @@ static bool runs_cudnn(problem p) {
     return failed;
 }
 
-static void expect_to_ask_for_idleness(problem p) {
+static void expect_to_need_an_idle_device(problem p) {
     cuda.device.idle = false;
     probe->start();
     assert_int_equal(start_forward(p), OLK_PENDING);
@@ -60,8 +60,8 @@ static void expect_to_ask_for_idleness(problem p) {
     cuda.device.idle = true;
 }
 
-static void expect_one_trial(problem p) {
-    expect_to_ask_for_idleness(p);
+static void expect_one_self_test(problem p) {
+    expect_to_need_an_idle_device(p);
     check(p);
     cuda.device.idle = false;
     p.sharpness = 2;
@@ -73,24 +73,25 @@ static void expect_one_trial(problem p) {
     assert_int_equal(steady.allocations + steady.host_waits + cuda.device.warning_count, 0);
 }
 
-static void mma_is_tried_once_for_each_kind_of_shape(void **state) {
+static void mma_is_self_tested_once_for_each_kind_of_shape(void **state) {
     (void)state;
-    expect_one_trial(for_mma);
+    expect_one_self_test(for_mma);
     check_done(&cuda, start_forward((problem){"longer", SIZES(2, 9, 50, 2, 1), .head_dim = 32}));
-    expect_to_ask_for_idleness((problem){"wider", SIZES(1, 30, 30, 1, 1), .head_dim = 128});
-    expect_to_ask_for_idleness((problem){"a window", SIZES(1, 30, 30, 1, 1), .head_dim = 32, .window = 9});
-    expect_to_ask_for_idleness((problem){"ids", SIZES(1, 30, 30, 1, 1), .head_dim = 32, .documents = RISING});
+    expect_to_need_an_idle_device((problem){"wider", SIZES(1, 30, 30, 1, 1), .head_dim = 128});
+    expect_to_need_an_idle_device((problem){"a window", SIZES(1, 30, 30, 1, 1), .head_dim = 32, .window = 9});
+    expect_to_need_an_idle_device(
+        (problem){"ids", SIZES(1, 30, 30, 1, 1), .head_dim = 32, .documents = RISING});
 }
 
-static void cudnn_is_tried_once_for_each_shape(void **state) {
+static void cudnn_is_self_tested_once_for_each_shape(void **state) {
     (void)state;
     need_cudnn();
-    expect_one_trial(for_cudnn);
+    expect_one_self_test(for_cudnn);
     assert_true(runs_cudnn(for_cudnn));
     problem strided = for_cudnn;
     strided.padding = 8;
-    expect_to_ask_for_idleness(strided);
-    expect_one_trial((problem){"slices", SIZES(2, 128, 128, 2, 1), .head_dim = 32, .joined = true});
+    expect_to_need_an_idle_device(strided);
+    expect_one_self_test((problem){"slices", SIZES(2, 128, 128, 2, 1), .head_dim = 32, .joined = true});
 }
 
 static bool cudnn_does_backward(problem p) {
@@ -100,13 +101,14 @@ static bool cudnn_does_backward(problem p) {
     return failed;
 }
 
-/* From one document in each row to one for a token or two, which passes through two batches and on to mma. */
+/* This goes from one document per sequence to one per token or two, which passes through two of cuDNN's
+ * buckets and then on to mma. */
 static void no_count_of_documents_waits_after_the_first(void **state) {
     (void)state;
     need_cudnn();
     problem p = {"changing", SIZES(17, 100, 100, 1, 1), .head_dim = 32, .documents = PACKED,
                  .run = INT32_MAX};
-    expect_to_ask_for_idleness(p);
+    expect_to_need_an_idle_device(p);
     check(p);
     cuda.device.idle = false;
     static const int longest[] = {1000, 90, 40, 10, 2};
@@ -145,7 +147,7 @@ static void the_gpu_and_the_version_decide_what_cudnn_gets(void **state) {
     for (int i = 0; i < COUNT_OF(cases); i++) {
         simulate_gpu(cases[i].gpu);
         need_cudnn();
-        plant(cases[i].fault);
+        inject_fault(cases[i].fault);
         cuda.device.deterministic = cases[i].deterministic;
         problem p = packed;
         p.run = cases[i].run;
@@ -172,20 +174,20 @@ static void a_forced_cudnn_says_once_why_it_is_not_used(void **state) {
         simulate_gpu(cases[i].gpu);
         cuda.device.deterministic = true;
         skip_without_cudnn();
-        plant(cases[i].fault);
+        inject_fault(cases[i].fault);
         check(cases[i].p);
         expect_one_warning(cases[i].reason);
     }
 }
 
-static void plant_in_ragged(void) {
-    plant("ragged");
+static void inject_fault_in_ragged(void) {
+    inject_fault("ragged");
 }
 
-static void a_wrong_ragged_cudnn_stands_down(void **state) {
+static void a_wrong_ragged_cudnn_causes_a_fallback(void **state) {
     (void)state;
     need_cudnn();
-    plant_in_ragged();
+    inject_fault_in_ragged();
     check(packed);
     expect_one_warning(
         "cuDNN's ragged attention differs from the plain kernels in the output, on [2, 60, 2, 32]");
@@ -196,43 +198,43 @@ static void a_wrong_ragged_cudnn_stands_down(void **state) {
         start_afresh(NULL);
         simulate_gpu(gpus[i]);
         problem late = packed;
-        late.between_passes = plant_in_ragged;
+        late.between_passes = inject_fault_in_ragged;
         check(late);
         expect_one_warning("'s gradient, on [2, 60, 2, 32]");
     }
 }
 
-static void a_wrong_mma_stands_down(void **state) {
+static void a_wrong_mma_causes_a_fallback(void **state) {
     (void)state;
-    plant_in_mma();
+    inject_fault_in_mma();
     check(for_mma);
     expect_one_warning("mma attention kernels differ from the plain ones in the output");
 
     start_afresh(NULL);
     problem late = for_mma;
-    late.between_passes = plant_in_mma;
+    late.between_passes = inject_fault_in_mma;
     check(late);
     expect_one_warning("in the query's gradient");
 }
 
-static void a_wrong_cudnn_stands_down(void **state) {
+static void a_wrong_cudnn_causes_a_fallback(void **state) {
     (void)state;
     need_cudnn();
-    plant_in_cudnn();
+    inject_fault_in_cudnn();
     check_done(&cuda, start_forward(for_cudnn));
     expect_one_warning("cuDNN's attention differs from the plain kernels in the output, on [1, 128, 1, 32]");
     assert_false(runs_cudnn(for_cudnn));
 
     start_afresh(NULL);
     problem late = for_cudnn;
-    late.between_passes = plant_in_cudnn;
+    late.between_passes = inject_fault_in_cudnn;
     check(late);
     expect_one_warning("'s gradient, on [1, 128, 1, 32]");
     assert_false(runs_cudnn(for_cudnn));
 }
 
-/* That is an error if cuDNN is forced. */
-static void expect_cudnn_to_be_passed_over(const char *reason) {
+/* If cuDNN is forced, there is an error instead of a fallback. */
+static void expect_fallback_from_cudnn(const char *reason) {
     use_path("cudnn");
     for (int attempt = 0; attempt < 2; attempt++) {
         assert_int_equal(start_forward(for_cudnn), OLK_FAILED);
@@ -246,17 +248,17 @@ static void expect_cudnn_to_be_passed_over(const char *reason) {
     start_afresh(NULL);
 }
 
-static void a_cudnn_that_cannot_serve_is_passed_over(void **state) {
+static void an_unusable_cudnn_causes_a_fallback(void **state) {
     (void)state;
     need_cudnn();
     static const char *const faults[][2] = {
         {"engines", "no engine"}, {"workspace", "1099511627776 bytes of workspace"}, {"version", "is 9.1.0"}};
     for (int i = 0; i < COUNT_OF(faults); i++) {
-        plant(faults[i][0]);
-        expect_cudnn_to_be_passed_over(faults[i][1]);
+        inject_fault(faults[i][0]);
+        expect_fallback_from_cudnn(faults[i][1]);
     }
     setenv("OARLOCK_CUDNN", "/nowhere/libcudnn_graph.so.9", 1);
-    expect_cudnn_to_be_passed_over("cannot load cuDNN: /nowhere");
+    expect_fallback_from_cudnn("cannot load cuDNN: /nowhere");
 }
 
 static void failed_calls_in_a_first_use_leak_nothing(void **state) {
@@ -317,15 +319,15 @@ static void an_unknown_path_is_refused(void **state) {
 int main(void) {
     probe = plugin_symbol(OLK_SIM_PROBE);
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup(mma_is_tried_once_for_each_kind_of_shape, start_afresh),
-        cmocka_unit_test_setup(cudnn_is_tried_once_for_each_shape, start_afresh),
+        cmocka_unit_test_setup(mma_is_self_tested_once_for_each_kind_of_shape, start_afresh),
+        cmocka_unit_test_setup(cudnn_is_self_tested_once_for_each_shape, start_afresh),
         cmocka_unit_test_setup(no_count_of_documents_waits_after_the_first, start_afresh),
         cmocka_unit_test_setup(the_gpu_and_the_version_decide_what_cudnn_gets, start_afresh),
         cmocka_unit_test_setup(a_forced_cudnn_says_once_why_it_is_not_used, start_afresh),
-        cmocka_unit_test_setup(a_wrong_ragged_cudnn_stands_down, start_afresh),
-        cmocka_unit_test_setup(a_wrong_mma_stands_down, start_afresh),
-        cmocka_unit_test_setup(a_wrong_cudnn_stands_down, start_afresh),
-        cmocka_unit_test_setup(a_cudnn_that_cannot_serve_is_passed_over, start_afresh),
+        cmocka_unit_test_setup(a_wrong_ragged_cudnn_causes_a_fallback, start_afresh),
+        cmocka_unit_test_setup(a_wrong_mma_causes_a_fallback, start_afresh),
+        cmocka_unit_test_setup(a_wrong_cudnn_causes_a_fallback, start_afresh),
+        cmocka_unit_test_setup(an_unusable_cudnn_causes_a_fallback, start_afresh),
         cmocka_unit_test_setup(failed_calls_in_a_first_use_leak_nothing, start_afresh),
         cmocka_unit_test_setup(scratch_is_linear_and_needs_no_open_device, start_afresh),
         cmocka_unit_test_setup(an_unknown_path_is_refused, start_afresh),

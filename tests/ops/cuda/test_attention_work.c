@@ -62,8 +62,8 @@ static bool gpu_is(const char *name) {
     return gpu && strcmp(gpu, name) == 0;
 }
 
-/* With whole tiles, two blocks just fail to fit 99 KiB. */
-static void narrow_heads_gain_from_small_tiles_only_in_99_kib(void **state) {
+/* With full-size tiles, two blocks just fail to fit 99 KiB of shared memory. */
+static void small_head_dims_gain_from_small_tiles_only_in_99_kib(void **state) {
     (void)state;
     const int tile = gpu_is("ada") ? 32 : 64, two_heads = 2 * 64 * sizeof(uint16_t);
     assert_int_equal(tile_bytes(start_forward, (problem){"keys", SIZES(1, 1, 129, 1, 1), .head_dim = 64}),
@@ -71,7 +71,7 @@ static void narrow_heads_gain_from_small_tiles_only_in_99_kib(void **state) {
 }
 
 /* Two blocks fit an H100 with either tile, and one fits a GPU with 99 KiB. */
-static void wide_heads_gain_from_small_tiles_only_on_an_a100(void **state) {
+static void large_head_dims_gain_from_small_tiles_only_on_an_a100(void **state) {
     (void)state;
     int tile = gpu_is("ampere") ? 32 : 64;
     const int two_heads = 2 * 128 * sizeof(uint16_t), offsets = 2 * sizeof(float);
@@ -83,7 +83,7 @@ static void wide_heads_gain_from_small_tiles_only_on_an_a100(void **state) {
 }
 
 /* A token costs three words: its id, its neighbour's, and its log-sum-exp. */
-static void a_pass_on_cudnn_sweeps_the_ids_once(void **state) {
+static void a_pass_on_cudnn_reads_the_ids_once(void **state) {
     (void)state;
     skip_without_cudnn();
     problem p = {"packed", SIZES(4, 256, 256, 1, 1), .head_dim = 32, .documents = PACKED, .run = 200};
@@ -98,9 +98,9 @@ int main(void) {
         cmocka_unit_test(a_small_grid_of_keys_has_a_block_for_each_query_head),
         cmocka_unit_test(groups_are_split_no_further_than_fills_a_gpu),
         cmocka_unit_test(a_block_reads_few_ids_of_other_documents),
-        cmocka_unit_test(narrow_heads_gain_from_small_tiles_only_in_99_kib),
-        cmocka_unit_test(wide_heads_gain_from_small_tiles_only_on_an_a100),
-        cmocka_unit_test(a_pass_on_cudnn_sweeps_the_ids_once),
+        cmocka_unit_test(small_head_dims_gain_from_small_tiles_only_in_99_kib),
+        cmocka_unit_test(large_head_dims_gain_from_small_tiles_only_on_an_a100),
+        cmocka_unit_test(a_pass_on_cudnn_reads_the_ids_once),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

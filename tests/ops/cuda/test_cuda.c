@@ -1,9 +1,12 @@
+/* Compares the cuda kernels with cpu's at the edges of grids, tiles and vectors, and tests the plug-in's
+ * handling of failures. */
 #include <stdlib.h>
 
 #include "tests/ops/cuda/twins.h"
 #include "tests/sim/probe.h"
 
-/* Just more blocks and threads than the largest grid has, so that each kernel's outer loop repeats. */
+/* These are just more blocks and threads than the largest grid has, so that each kernel's grid-stride loop
+ * repeats. */
 enum {
     BLOCKS = 8192 + 3,
     THREADS = BLOCKS * 256 + 1
@@ -32,27 +35,30 @@ static void elementwise(twin *side) {
     RUN(side, copy, &copy);
 }
 
-static olk_norm_args normalise_forward(twin *side, int64_t rows, int64_t width, bool centred) {
-    olk_norm_args norm = {.rows = rows, .hidden_size = width, .epsilon = 0.1f};
+static olk_norm_args normalise_forward(twin *side, int64_t rows, int64_t columns, bool centred) {
+    olk_norm_args norm = {.rows = rows, .hidden_size = columns, .epsilon = 0.1f};
     norm.means = centred ? take_floats(side, rows) : NULL;
-    norm.input = take_floats(side, rows * width);
-    norm.weight = take_floats(side, width);
-    norm.out = take_floats(side, rows * width);
+    norm.input = take_floats(side, rows * columns);
+    norm.weight = take_floats(side, columns);
+    norm.out = take_floats(side, rows * columns);
     norm.rstds = take_floats(side, rows);
     RUN(side, norm, &norm);
     return norm;
 }
 
-static void normalise(twin *side, int64_t rows, int64_t width, bool centred) {
-    olk_norm_args norm = normalise_forward(side, rows, width, centred);
-    olk_norm_backward_args backward = {
-        .input = norm.input, .weight = norm.weight, .rstds = norm.rstds, .rows = rows, .hidden_size = width};
+static void normalise(twin *side, int64_t rows, int64_t columns, bool centred) {
+    olk_norm_args norm = normalise_forward(side, rows, columns, centred);
+    olk_norm_backward_args backward = {.input = norm.input,
+                                       .weight = norm.weight,
+                                       .rstds = norm.rstds,
+                                       .rows = rows,
+                                       .hidden_size = columns};
     /* With this gradient a column's terms have one sign, and their sum does not cancel. */
     backward.d_out = norm.out;
-    backward.d_input = take_floats(side, rows * width);
-    backward.d_weight = take_floats(side, width);
+    backward.d_input = take_floats(side, rows * columns);
+    backward.d_weight = take_floats(side, columns);
     backward.means = norm.means;
-    backward.d_bias = centred ? take_floats(side, width) : NULL;
+    backward.d_bias = centred ? take_floats(side, columns) : NULL;
     backward.accumulate = centred;
     RUN(side, norm_backward, &backward);
 }
@@ -104,9 +110,9 @@ static void embeddings(twin *side) {
 
 /* Rows that no grid's step is a multiple of. */
 static void joined_halves(twin *side) {
-    const int64_t width = 1001, count = (THREADS / width + 1) * width;
-    const olk_runs runs = {width, width};
-    float *both = take_floats(side, 2 * count), *out = take_floats(side, count), *up = both + width;
+    const int64_t columns = 1001, count = (THREADS / columns + 1) * columns;
+    const olk_runs runs = {columns, columns};
+    float *both = take_floats(side, 2 * count), *out = take_floats(side, count), *up = both + columns;
     RUN(side, swiglu, (&(olk_swiglu_args){OLK_F32, out, both, up, count, runs}));
     RUN(side, swiglu_backward,
         (&(olk_swiglu_backward_args){OLK_F32, both, up, out, both, up, count, out, runs}));
@@ -121,28 +127,28 @@ static void rotations(twin *side) {
 }
 
 /* With an odd count, as above, a thread takes one element at a time. Here it writes 16 bytes. */
-static void *repeat_a_packet(twin *side, olk_dtype dtype) {
-    int64_t width = 16 / (int64_t)olk_dtype_size(dtype);
+static void *repeat_a_vector(twin *side, olk_dtype dtype) {
+    int64_t columns = 16 / (int64_t)olk_dtype_size(dtype);
     olk_copy_args args = {.to_dtype = dtype,
                           .dims = 2,
-                          .size = {THREADS, width},
-                          .to_stride = {width, 1},
+                          .size = {THREADS, columns},
+                          .to_stride = {columns, 1},
                           .from_stride = {0, 1}};
-    args.from = take_floats(side, width);
+    args.from = take_floats(side, columns);
     args.to = take_floats(side, (int64_t)THREADS * 4);
     RUN(side, copy, &args);
     return args.to;
 }
 
-static void moved_packets(twin *side) {
+static void moved_vectors(twin *side) {
     olk_add_args args = {.count = (int64_t)THREADS * 4, .period = 4};
-    args.a = args.out = repeat_a_packet(side, OLK_F32);
+    args.a = args.out = repeat_a_vector(side, OLK_F32);
     args.b = take_floats(side, args.period);
     RUN(side, add, &args);
 }
 
-static void converted_packets(twin *side) {
-    repeat_a_packet(side, OLK_BF16);
+static void converted_vectors(twin *side) {
+    repeat_a_vector(side, OLK_BF16);
 }
 
 static olk_heads take_heads(twin *side, const olk_attention_args *args, int64_t tokens, int64_t heads) {
@@ -183,22 +189,22 @@ static void work_past_the_largest_grid_is_done(void **state) {
     compare_twins(embeddings, 0);
     compare_twins(joined_halves, 1e-5);
     compare_twins(rotations, 1e-5);
-    compare_twins(moved_packets, 0);
-    compare_twins(converted_packets, 0);
+    compare_twins(moved_vectors, 0);
+    compare_twins(converted_vectors, 0);
     compare_twins(norms, 1e-5);
     compare_twins(cross_entropy, 1e-5);
     compare_twins(short_attentions, 1e-5);
 }
 
 static void attention_in_every_tiling(twin *side) {
-    static const int widths[] = {31, 32, 33, 64, 65, 128, 129, 255, 256};
+    static const int head_dims[] = {31, 32, 33, 64, 65, 128, 129, 255, 256};
     static const int windows[] = {0, 2, 17, 64, 130};
-    for (int i = 0; i < COUNT_OF(widths) * COUNT_OF(windows); i++) {
-        int width = widths[i % COUNT_OF(widths)];
+    for (int i = 0; i < COUNT_OF(head_dims) * COUNT_OF(windows); i++) {
+        int head_dim = head_dims[i % COUNT_OF(head_dims)];
         olk_attention_args args = {
-            .batch_size = 1, .heads = 2, .kv_heads = 1, .head_dim = width, .scale = 0.3f};
+            .batch_size = 1, .heads = 2, .kv_heads = 1, .head_dim = head_dim, .scale = 0.3f};
         args.window = windows[i % COUNT_OF(windows)];
-        args.queries = (width <= 64 ? 129 : 47) + i % 4;
+        args.queries = (head_dim <= 64 ? 129 : 47) + i % 4;
         args.keys = args.queries + i % 7 * 11;
         args.documents = i % 4 == 0 ? take_integers(side, args.keys, 0, 3) : NULL;
         attend(side, args);
@@ -210,9 +216,8 @@ static void masks_hold_at_the_edges_of_tiles(void **state) {
     compare_twins(attention_in_every_tiling, 2e-5);
 }
 
-/* Around a band's height, and around the widths that part of a warp, a warp and a block hold, in either
- * packet.
- */
+/* The sizes lie around a band's height, and around the row lengths that part of a warp, a warp and a block
+ * hold, with and without vector loads. */
 static void sums_in_bands_and_strips(twin *side) {
     static const int shapes[][2] = {{1, 2052},  {15, 2048}, {17, 513},  {33, 511}, {127, 33},
                                     {129, 132}, {300, 128}, {18, 4100}, {9, 1025}, {7, 4096},
@@ -232,9 +237,8 @@ static void sums_hold_at_the_edges_of_bands_and_strips(void **state) {
     compare_twins(sums_in_bands_and_strips, 1e-5);
 }
 
-/* A row is held in shared memory, or goes on in packets and single elements. An odd stride leaves only
- * elements.
- */
+/* A row is held in shared memory, or is read in vectors and single elements. An odd stride allows only single
+ * elements. */
 static void long_rows_of_logits(twin *side) {
     static const int shapes[][2] = {{512, 512},     {1031, 1032},   {9001, 9004}, {24576, 24576},
                                     {24583, 24584}, {45059, 45060}, {4099, 4099}};
@@ -275,19 +279,19 @@ static void assert_loads(void (*work)(twin *side), int64_t floats) {
 
 enum {
     NORM_ROWS = 5,
-    NORM_WIDTH = 1536,
+    NORM_COLUMNS = 1536,
     HELD_LOGITS = 24576,
     MORE_LOGITS = 8192
 };
 
 static void layer_norm(twin *side) {
-    normalise_forward(side, NORM_ROWS, NORM_WIDTH, true);
+    normalise_forward(side, NORM_ROWS, NORM_COLUMNS, true);
 }
 
 static void a_norm_reads_its_rows_once(void **state) {
     (void)state;
     /* And the weights once for each. */
-    assert_loads(layer_norm, 2 * NORM_ROWS * NORM_WIDTH);
+    assert_loads(layer_norm, 2 * NORM_ROWS * NORM_COLUMNS);
 }
 
 static void one_row_of_logits(twin *side) {
@@ -304,7 +308,7 @@ static void the_start_of_a_row_of_logits_is_read_once(void **state) {
     assert_loads(one_row_of_logits, HELD_LOGITS + 2 * MORE_LOGITS);
 }
 
-/* Eight teams of this width fit on a multiprocessor. */
+/* Eight row groups of this size fit on a multiprocessor. */
 static void tall_norm_backward(twin *side) {
     olk_norm_backward_args args = {.rows = 108 * 8 * 9, .hidden_size = 127};
     args.d_out = args.input = take_floats(side, args.rows * args.hidden_size);
@@ -325,8 +329,8 @@ static void the_bands_of_norm_backward_fill_the_gpu_once(void **state) {
     compare_twins(sums_in_bands_and_strips, 1e-5);
 }
 
-/* More shapes and alignments than there are plans, twice over, each with a new bias. */
-static void many_products(twin *side) {
+/* Runs more shapes and alignments than the cache of algorithms holds, twice over, each with a new bias. */
+static void many_matmuls(twin *side) {
     for (int i = 0; i < 2 * 300; i++) {
         int shape = i % 300;
         olk_matmul_args args = {.m = 1 + shape % 10, .n = 1 + shape / 10 % 10, .k = 4, .a_stride = 4};
@@ -342,13 +346,13 @@ static void many_products(twin *side) {
     }
 }
 
-static void plans_are_reused_and_replaced(void **state) {
+static void cached_matmul_algorithms_are_reused_and_evicted(void **state) {
     (void)state;
-    compare_twins(many_products, 1e-5);
+    compare_twins(many_matmuls, 1e-5);
 }
 
 /* The simulator has no epilogue for a bias that is aligned only to its element. */
-static void product_with_odd_bias(twin *side) {
+static void matmul_with_odd_bias(twin *side) {
     olk_matmul_args args = {.m = 5, .n = 7, .k = 4, .a_stride = 4, .b_stride = 7, .c_stride = 9};
     args.a = take_floats(side, args.m * args.k);
     args.b = take_floats(side, args.k * args.n);
@@ -362,7 +366,7 @@ static void a_bias_with_no_epilogue_is_added_apart(void **state) {
     const olk_sim_probe *simulator = plugin_symbol(OLK_SIM_PROBE);
     if (simulator)
         simulator->start();
-    compare_twins(product_with_odd_bias, 1e-5);
+    compare_twins(matmul_with_odd_bias, 1e-5);
     if (simulator)
         assert_int_equal(simulator->stop().launches, 2);
 }
@@ -439,7 +443,7 @@ static void a_busy_channel_is_abandoned_behind_a_stuck_one(void **state) {
     }
 }
 
-/* More products than one launch takes. An odd step leaves most of them misaligned. */
+/* Runs more matmuls than one launch takes. An odd step leaves most of them misaligned. */
 static void long_batch(twin *side) {
     const int64_t count = 65535 + 2;
     olk_batched_matmul_args args = {
@@ -489,7 +493,7 @@ int main(int count, char **words) {
         cmocka_unit_test(every_logit_of_a_long_row_is_visited),
         cmocka_unit_test(a_norm_reads_its_rows_once),
         cmocka_unit_test(the_start_of_a_row_of_logits_is_read_once),
-        cmocka_unit_test(plans_are_reused_and_replaced),
+        cmocka_unit_test(cached_matmul_algorithms_are_reused_and_evicted),
         cmocka_unit_test(a_bias_with_no_epilogue_is_added_apart),
         cmocka_unit_test(a_long_batch_takes_several_launches),
         cmocka_unit_test(gathers_pass_over_indexes_that_the_input_lacks),

@@ -183,7 +183,8 @@ static void wrong_graphs_have_no_engine(void **state) {
     for (const gpu *target = gpus; target < gpus + 2; target++)
         for (const form *how = forms; how < forms + COUNT_OF(forms); how++) {
             olk_cudnn_attention sound = shape_of(&models[0], how, target);
-            olk_cudnn_attention odd = shape_of(&(model){"an odd width", 2, 1024, 12, 12, 20, 0}, how, target);
+            olk_cudnn_attention odd =
+                shape_of(&(model){"an odd head dim", 2, 1024, 12, 12, 20, 0}, how, target);
             assert_int_equal(best_workspace(&saboteur, &sound, target), -1);
             assert_int_equal(best_workspace(&cudnn, &odd, target), -1);
         }

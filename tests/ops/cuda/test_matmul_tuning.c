@@ -1,4 +1,5 @@
-/* Choosing cuBLASLt's algorithms by timing. The simulator's have known speeds, and its clock counts them. */
+/* Tests the autotuning of cuBLASLt's algorithms. The simulator's algorithms have known speeds, which its
+ * clock reports. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -131,7 +132,7 @@ static void new_shapes_soon_stop_waiting(void **state) {
         RUN(&cuda, matmul, &args);
     }
     assert_in_range(waits, 32, 64);
-    /* More small shapes than there are plans do not push out one that was timed. */
+    /* A timed shape stays in the cache of algorithms, however many small shapes follow. */
     for (args.m = 1, args.n = 1; args.k > 200; args.k--)
         RUN(&cuda, matmul, &args);
     assert_rate(&first, BEST_RATE);

@@ -1,3 +1,4 @@
+/* Keeps the same memory on cpu and on cuda, runs kernels on both, and compares the memory. */
 #include "tests/ops/cuda/twins.h"
 
 #include <dlfcn.h>

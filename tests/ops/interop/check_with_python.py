@@ -48,7 +48,7 @@ def take(job, array, form):
     return call("from_dlpack" if form == VERSIONED else "from_dlpack_legacy", job, managed, None, LOCAL)
 
 
-class Lent:
+class Exported:
     def __init__(self, tensor, form):
         managed = call("to_dlpack" if form == VERSIONED else "to_dlpack_legacy", tensor, None)
         self.capsule = capsule_new(managed, form, None)
@@ -62,29 +62,29 @@ class Lent:
 
 def check_numpy(job, form):
     for dtype in ("f2", "f4", "f8", "i1", "i4", "i8", "u1", "?", "i2", "u2", "u4", "u8"):
-        whole = np.arange(24).reshape(2, 3, 4).astype(dtype)
-        shared = [whole, whole.T, whole[:, 1:, ::2], whole[:, ::2, ::3], whole[1, 2, 3, ...]]
-        for index, view in enumerate([*shared, whole[::-1, :, ::-3], whole[:, :0]]):
-            back = np.from_dlpack(Lent(take(job, view, form), form))
+        base = np.arange(24).reshape(2, 3, 4).astype(dtype)
+        shared = [base, base.T, base[:, 1:, ::2], base[:, ::2, ::3], base[1, 2, 3, ...]]
+        for index, view in enumerate([*shared, base[::-1, :, ::-3], base[:, :0]]):
+            back = np.from_dlpack(Exported(take(job, view, form), form))
             assert back.shape == view.shape and (back == view).all(), (dtype, index)
             shares = index < len(shared) and dtype not in ("i2", "u2", "u4", "u8")
-            assert np.shares_memory(back, whole) == shares, (dtype, index)
+            assert np.shares_memory(back, base) == shares, (dtype, index)
 
 
 def check_torch(job, form):
     for dtype in (torch.bfloat16, torch.float16, torch.float32, torch.int64):
-        whole = torch.arange(24).reshape(2, 3, 4).to(dtype)
-        for view, shared in ((whole.permute(2, 0, 1)[1:], True), (whole[0, 0].expand(5, 4), False)):
-            back = torch.from_dlpack(Lent(take(job, view, form), form))
+        base = torch.arange(24).reshape(2, 3, 4).to(dtype)
+        for view, shared in ((base.permute(2, 0, 1)[1:], True), (base[0, 0].expand(5, 4), False)):
+            back = torch.from_dlpack(Exported(take(job, view, form), form))
             assert back.dtype == dtype and torch.equal(back, view) and (back.data_ptr() == view.data_ptr()) == shared
 
 
 def check_lifetimes(form):
     job, source = create_job(), np.arange(6, dtype=np.float32)
     alive = weakref.ref(source)
-    borrowed = take(job, source, form)
-    passed_on = np.from_dlpack(Lent(borrowed, form))
-    doubled = torch.from_dlpack(Lent(call("add", borrowed, borrowed), form))
+    imported = take(job, source, form)
+    passed_on = np.from_dlpack(Exported(imported, form))
+    doubled = torch.from_dlpack(Exported(call("add", imported, imported), form))
     del source
     assert LIBRARY.olk_job_destroy(job, None) == 0
     assert alive() is not None and (2 * passed_on == doubled.numpy()).all() and doubled[5] == 10

@@ -1,4 +1,5 @@
-/* DLPack's two directions. A second job plays the other library. check_with_python.py tries real ones. */
+/* Tests DLPack import and export. A second job plays the other library; check_with_python.py tries real
+ * ones. */
 #include "ops/interop/dlpack.h"
 
 #include <pthread.h>
@@ -75,7 +76,7 @@ static void host_memory_is_shared_where_it_can_be(void **state) {
 }
 
 /* The first term of a gradient is shared, and the second is added in place if nothing else holds that. */
-static void borrowed_memory_is_never_written(void **state) {
+static void imported_memory_is_never_written(void **state) {
     (void)state;
     counted offered;
     describe(&offered, six, OLK_SHAPE(1, 2), 2, 1);
@@ -116,36 +117,37 @@ static void *delete_elsewhere(void *argument) {
     return NULL;
 }
 
-static void lent_memory_comes_back_from_any_thread(void **state) {
+static void exported_memory_is_released_from_any_thread(void **state) {
     (void)state;
-    olk_job *lender = test_job_create(NULL);
-    olk_scope_begin(lender);
-    olk_tensor *whole = olk_tensor_from(lender, six, OLK_F32, OLK_SHAPE(2, 3), OLK_LOCAL);
-    struct DLManagedTensorVersioned *lent = olk_to_dlpack(olk_transpose(whole, 0, 1), stream_of(job));
-    olk_scope_end(lender);
-    assert_true(lent->major == 1 && lent->flags == OLK_DL_READ_ONLY && lent->dl_tensor.strides[1] == 3);
-    assert_int_equal(lent->dl_tensor.device_type, on_cpu() ? OLK_DL_CPU : OLK_DL_CUDA);
-    olk_release(olk_zeros(lender, OLK_F32, OLK_SHAPE(6)));
-    assert_int_not_equal(lender->pool.usage.in_use, 0);
+    olk_job *producer = test_job_create(NULL);
+    olk_scope_begin(producer);
+    olk_tensor *tensor = olk_tensor_from(producer, six, OLK_F32, OLK_SHAPE(2, 3), OLK_LOCAL);
+    struct DLManagedTensorVersioned *exported = olk_to_dlpack(olk_transpose(tensor, 0, 1), stream_of(job));
+    olk_scope_end(producer);
+    assert_true(exported->major == 1 && exported->flags == OLK_DL_READ_ONLY &&
+                exported->dl_tensor.strides[1] == 3);
+    assert_int_equal(exported->dl_tensor.device_type, on_cpu() ? OLK_DL_CPU : OLK_DL_CUDA);
+    olk_release(olk_zeros(producer, OLK_F32, OLK_SHAPE(6)));
+    assert_int_not_equal(producer->pool.usage.in_use, 0);
     pthread_t thread;
-    assert_int_equal(pthread_create(&thread, NULL, delete_elsewhere, lent), 0);
+    assert_int_equal(pthread_create(&thread, NULL, delete_elsewhere, exported), 0);
     pthread_join(thread, NULL);
-    olk_release(olk_zeros(lender, OLK_F32, OLK_SHAPE(6)));
-    assert_int_equal(lender->pool.usage.in_use, 0);
-    test_job_destroy(lender);
+    olk_release(olk_zeros(producer, OLK_F32, OLK_SHAPE(6)));
+    assert_int_equal(producer->pool.usage.in_use, 0);
+    test_job_destroy(producer);
 }
 
-static void loans_outlast_their_job(void **state) {
+static void exported_tensors_outlast_their_job(void **state) {
     (void)state;
-    olk_job *lender = test_job_create(NULL);
-    olk_tensor *whole = olk_tensor_from(lender, six, OLK_F32, OLK_SHAPE(2, 3), OLK_LOCAL);
+    olk_job *producer = test_job_create(NULL);
+    olk_tensor *tensor = olk_tensor_from(producer, six, OLK_F32, OLK_SHAPE(2, 3), OLK_LOCAL);
     void *stream = stream_of(job);
-    olk_tensor *own = olk_from_dlpack(lender, olk_to_dlpack(whole, stream), stream, OLK_LOCAL);
-    olk_from_dlpack(lender, olk_to_dlpack(own, stream), stream, OLK_LOCAL);
+    olk_tensor *own = olk_from_dlpack(producer, olk_to_dlpack(tensor, stream), stream, OLK_LOCAL);
+    olk_from_dlpack(producer, olk_to_dlpack(own, stream), stream, OLK_LOCAL);
     struct DLManagedTensor *columns = olk_to_dlpack_legacy(olk_slice(own, 1, 1, 2), stream);
-    struct DLManagedTensorVersioned *reversed = olk_to_dlpack(whole, stream);
+    struct DLManagedTensorVersioned *reversed = olk_to_dlpack(tensor, stream);
     assert_ptr_equal(columns->dl_tensor.data, (float *)reversed->dl_tensor.data + 1);
-    test_job_destroy(lender);
+    test_job_destroy(producer);
 
     reversed->dl_tensor.byte_offset = 2 * sizeof(float);
     reversed->dl_tensor.strides[1] = -1;
@@ -176,11 +178,12 @@ static void streams_are_waited_for(void **state) {
     assert_values(doubled, 0, 4, 8, 12, 16, 20);
     assert_int_equal(offered.deletions, 1);
 
-    /* The borrower calls the deleter with its work still queued, and the lender reuses the memory at once. */
-    struct DLManagedTensorVersioned *lent = olk_to_dlpack(small, stream_of(job));
+    /* The consumer calls the deleter with its work still queued, and the producer reuses the memory at
+     * once. */
+    struct DLManagedTensorVersioned *exported = olk_to_dlpack(small, stream_of(job));
     olk_release(small);
-    doubled = double_theirs(&offered, lent->dl_tensor.data, other);
-    lent->deleter(lent);
+    doubled = double_theirs(&offered, exported->dl_tensor.data, other);
+    exported->deleter(exported);
     assert_values(olk_zeros(other, OLK_F32, OLK_SHAPE(6)), 0, 0, 0, 0, 0, 0);
     assert_values(doubled, 0, 2, 4, 6, 8, 10);
     test_job_destroy(other);
@@ -188,10 +191,10 @@ static void streams_are_waited_for(void **state) {
 
 int test_dlpack(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(host_memory_is_shared_where_it_can_be),
-                                       cmocka_unit_test(borrowed_memory_is_never_written),
+                                       cmocka_unit_test(imported_memory_is_never_written),
                                        cmocka_unit_test(what_is_refused_is_deleted_once),
-                                       cmocka_unit_test(lent_memory_comes_back_from_any_thread),
-                                       cmocka_unit_test(loans_outlast_their_job),
+                                       cmocka_unit_test(exported_memory_is_released_from_any_thread),
+                                       cmocka_unit_test(exported_tensors_outlast_their_job),
                                        cmocka_unit_test(streams_are_waited_for)};
     return cmocka_run_group_tests_name("dlpack", tests, NULL, NULL);
 }

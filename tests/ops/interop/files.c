@@ -27,7 +27,7 @@ static void assert_counts(olk_tensor *tensor, olk_dtype dtype, int first) {
     assert_int_equal(olk_tensor_dtype(tensor), dtype);
 }
 
-static size_t read_whole(const char *path, char *bytes, size_t room) {
+static size_t read_file(const char *path, char *bytes, size_t room) {
     FILE *file = fopen(path, "rb");
     assert_non_null(file);
     size_t size = fread(bytes, 1, room, file);
@@ -106,11 +106,11 @@ static void damage_is_noticed(void **state) {
     (void)state;
     static char bytes[1 << 16];
     for (int i = 0; i < 2; i++) {
-        size_t size = read_whole(i ? MADE "zip64.npz" : MADE "plain.npy", bytes, sizeof bytes);
-        for (size_t cut = 0; cut < size; cut += 37) {
-            scratch_write("cut", bytes, cut);
-            load("cut", NULL);
-            assert_refused(OLK_ERROR_PARSE, cut ? "truncated" : "empty");
+        size_t size = read_file(i ? MADE "zip64.npz" : MADE "plain.npy", bytes, sizeof bytes);
+        for (size_t length = 0; length < size; length += 37) {
+            scratch_write("shortened", bytes, length);
+            load("shortened", NULL);
+            assert_refused(OLK_ERROR_PARSE, length ? "truncated" : "empty");
         }
     }
     scratch_write("text", BYTES("1,2,3\n4,5,6\n"));
@@ -118,7 +118,7 @@ static void damage_is_noticed(void **state) {
     assert_refused(OLK_ERROR_PARSE, "not a .npy, .npz or safetensors");
 
     olk_tensor_save(olk_zeros(job, OLK_U8, OLK_SHAPE(sizeof bytes / 2)), "flipped.npz");
-    size_t size = read_whole("flipped.npz", bytes, sizeof bytes);
+    size_t size = read_file("flipped.npz", bytes, sizeof bytes);
     bytes[size / 2] ^= 1;
     scratch_write("flipped.npz", bytes, size);
     load("flipped.npz", NULL);
@@ -135,7 +135,7 @@ static void sizes_are_checked_before_allocating(void **state) {
     char bytes[1024];
     olk_tensors_save(job, "claims.npz", &(olk_named_tensor){"a", olk_zeros(job, OLK_U8, OLK_SHAPE(9))}, 1,
                      OLK_FORMAT_NPZ_COMPRESSED);
-    size_t size = read_whole("claims.npz", bytes, sizeof bytes);
+    size_t size = read_file("claims.npz", bytes, sizeof bytes);
     char *in_directory = memmem(bytes, size, BYTES("PK\1\2"));
     in_directory[27] = 0x7f; /* the high byte of the unpacked size */
     scratch_write("claims.npz", bytes, size);
@@ -148,15 +148,15 @@ static void saved_tensors_come_back(void **state) {
     char ours[256], numpys[256];
     olk_tensor *plain = load(MADE "plain.npy", NULL);
     assert_int_equal(olk_tensor_save(plain, "plain.npy"), OLK_OK);
-    size_t size = read_whole(MADE "plain.npy", numpys, sizeof numpys);
-    assert_int_equal(read_whole("plain.npy", ours, sizeof ours), size);
+    size_t size = read_file(MADE "plain.npy", numpys, sizeof numpys);
+    assert_int_equal(read_file("plain.npy", ours, sizeof ours), size);
     assert_memory_equal(ours, numpys, size);
 
     olk_named_tensor named[OLK_I64 + 2] = {[OLK_I64 + 1] = {"é/none", olk_zeros(job, OLK_F32, OLK_SHAPE(0))}};
     for (olk_dtype dtype = OLK_F32; dtype <= OLK_I64; dtype++) {
         olk_tensor *source = dtype == OLK_U8 ? load(MADE "types.npz", "<u1") : plain;
-        olk_tensor *turned = olk_cast(olk_cast(olk_transpose(source, 0, 2), OLK_F64), dtype);
-        named[dtype] = (olk_named_tensor){olk_dtype_name(dtype), olk_transpose(turned, 0, 2)};
+        olk_tensor *transposed = olk_cast(olk_cast(olk_transpose(source, 0, 2), OLK_F64), dtype);
+        named[dtype] = (olk_named_tensor){olk_dtype_name(dtype), olk_transpose(transposed, 0, 2)};
     }
     for (int i = 1; i < COUNT_OF(paths); i++) {
         assert_int_equal(olk_tensors_save(job, paths[i], named, COUNT_OF(named), format_of(i)), OLK_OK);
@@ -169,7 +169,7 @@ static void saved_tensors_come_back(void **state) {
 }
 
 /* Over a chunk of both reading and writing, with rows that end in the middle of one. */
-static void large_tensors_cross_in_pieces(void **state) {
+static void large_tensors_are_saved_and_loaded_in_chunks(void **state) {
     (void)state;
     enum {
         ROWS = 601,
@@ -251,7 +251,7 @@ int test_files(void) {
                                        scratch_test(damage_is_noticed),
                                        scratch_test(sizes_are_checked_before_allocating),
                                        scratch_test(saved_tensors_come_back),
-                                       scratch_test(large_tensors_cross_in_pieces),
+                                       scratch_test(large_tensors_are_saved_and_loaded_in_chunks),
                                        scratch_test(a_failed_save_changes_nothing),
                                        scratch_test(bad_saves_are_refused)};
     return cmocka_run_group_tests_name("files", tests, NULL, NULL);

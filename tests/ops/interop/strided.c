@@ -13,9 +13,9 @@ typedef struct view {
 
 static view draw_view(uint64_t *seed) {
     view drawn = {.shape.dims = (int)test_random_below(seed, 5), .count = 1};
-    int64_t span = 1, turn = test_random_below(seed, 4);
+    int64_t span = 1, rotation = test_random_below(seed, 4);
     for (int i = drawn.shape.dims - 1; i >= 0; i--) {
-        int dim = (int)((i + turn) % drawn.shape.dims);
+        int dim = (int)((i + rotation) % drawn.shape.dims);
         int64_t size = 1 + test_random_below(seed, 3), step = span * (1 + test_random_below(seed, 2));
         bool reversed = test_random_below(seed, 3) == 0;
         drawn.shape.size[dim] = size;

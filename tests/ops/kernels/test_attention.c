@@ -1,4 +1,5 @@
-/* Blocked attention against the plain formula in double, over sequences of several blocks. */
+/* Compares the tiled, online-softmax attention with the plain formula in double, over sequences of several
+ * tiles. */
 #include "tests/ops/kernels/variants.h"
 
 enum {
@@ -10,7 +11,7 @@ enum {
     RESULTS
 };
 
-static const char *const result_names[] = {"out", "d_query", "d_key", "d_value", "log_sums"};
+static const char *const result_names[] = {"out", "d_query", "d_key", "d_value", "lse"};
 
 typedef struct shape {
     int64_t batch_size, queries, keys, heads, kv_heads, head_dim, window;
@@ -38,7 +39,7 @@ static bool sees(const olk_attention_args *args, int64_t sequence, int64_t query
             documents[sequence * args->keys + key] == documents[sequence * args->keys + position]);
 }
 
-/* Sets a query's weights, and returns its log sum. */
+/* Sets a query's attention probabilities, and returns its log-sum-exp. */
 static double weigh_keys(const olk_attention_args *args, int64_t sequence, int64_t head, int64_t query,
                          double *weights) {
     int64_t kv_head = head / (args->heads / args->kv_heads);

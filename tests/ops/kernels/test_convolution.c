@@ -1,5 +1,5 @@
-/* Holds the cpu's two convolutions against each other, on shapes that reach oneDNN's several kernels, and
- * batches of products against single ones. The op table holds each op against a reference. */
+/* Compares cpu's two convolutions, im2col and oneDNN's, on shapes that reach oneDNN's several kernels. It
+ * also compares batched matmuls with single ones. The table of cases checks each op against a reference. */
 #include "ops/image/im2col.h"
 #include "ops/op.h"
 #include "tests/ops/kernels/variants.h"
@@ -74,7 +74,9 @@ static olk_value result_of(olk_call *call, const shape_case *shape, olk_convolut
     olk_convolve(call, &all);
     call->job->kernels = usual_kernels;
     assert_job_ok(call->job);
-    return pass == OLK_CONV_FORWARD ? all.output : pass == OLK_CONV_BACKWARD_DATA ? all.input : all.weight;
+    if (pass == OLK_CONV_FORWARD)
+        return all.output;
+    return pass == OLK_CONV_BACKWARD_DATA ? all.input : all.weight;
 }
 
 static void compare_passes(olk_job *job, const shape_case *shape) {
@@ -122,8 +124,8 @@ static void check_batch(variant *form, int64_t count, int64_t m, int64_t n, int6
     free(a), free(b), free(c), free(alone);
 }
 
-/* Threads take whole products of the first batch, and share each of the second's. */
-static void batches_are_their_products(void **state) {
+/* In the first batch each thread takes entire matmuls. In the second the threads share each matmul. */
+static void a_batched_matmul_matches_single_matmuls(void **state) {
     (void)state;
     for (int i = 0; i < variant_count; i++) {
         check_batch(&variants[i], 50, 20, 33, 70);
@@ -134,7 +136,7 @@ static void batches_are_their_products(void **state) {
 /* With an argument, it tests oneDNN. */
 int main(int argc, char **argv) {
     (void)argv;
-    const struct CMUnitTest tests[] = {cmocka_unit_test(batches_are_their_products)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_batched_matmul_matches_single_matmuls)};
     const struct CMUnitTest of_onednn[] = {cmocka_unit_test(both_convolutions_agree)};
     if (argc > 1)
         return cmocka_run_group_tests(of_onednn, NULL, NULL);

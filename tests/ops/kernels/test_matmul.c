@@ -1,4 +1,4 @@
-/* The packed matmul and oneDNN's, at shapes that cross their tiles and blocks. */
+/* Tests Oarlock's own blocked GEMM and oneDNN's, at shapes that cross their tiles and blocks. */
 #include <omp.h>
 
 #include "ops/cpu/onednn.h"
@@ -11,7 +11,7 @@ typedef struct problem {
     double *expected;
 } problem;
 
-static double element_of_product(const olk_matmul_args *args, int64_t i, int64_t j) {
+static double expected_element(const olk_matmul_args *args, int64_t i, int64_t j) {
     double sum = args->bias ? olk_load_real(args->bias, args->dtype, j) : 0;
     if (args->accumulate)
         sum += olk_load_real(args->c, args->c_dtype, i * args->c_stride + j);
@@ -39,7 +39,7 @@ static problem pose(uint64_t *seed, olk_matmul_args args, bool bias, int64_t gap
                      garbage(args.m * args.n * sizeof(double))};
     for (int64_t i = 0; i < args.m; i++) {
         for (int64_t j = 0; j < args.n; j++) {
-            posed.expected[i * args.n + j] = element_of_product(&args, i, j);
+            posed.expected[i * args.n + j] = expected_element(&args, i, j);
             if (!args.accumulate)
                 olk_store_real(args.c, args.c_dtype, i * args.c_stride + j, NAN);
         }
@@ -121,7 +121,8 @@ static void shapes_of_several_blocks(void **state) {
             check_every_variant(pose_form(&seed, form, shapes[i][0], shapes[i][1], shapes[i][2]));
 }
 
-/* Directly, since the kernel asks oneDNN only on some processors. Returns whether it took the problem. */
+/* Calls oneDNN directly, since the kernel uses it only on some processors. Returns whether it took the
+ * problem. */
 static bool check_onednn(problem posed) {
     variant *threaded = &variants[1];
     olk_matmul_args args = posed.args;
@@ -141,7 +142,7 @@ static void check_onednn_takes_what_it_can(problem posed) {
     assert_true(check_onednn(posed) || (posed.args.dtype == OLK_BF16 && !olk_onednn_fast_bf16()));
 }
 
-/* More shapes than it keeps plans for, twice, under OpenMP settings that are the caller's. */
+/* Runs more shapes than the cache of primitives holds, twice, under the caller's own OpenMP settings. */
 static void onednn_is_right_or_declines(void **state) {
     (void)state;
     int callers_threads = omp_get_max_threads() + 5;
@@ -176,7 +177,7 @@ static void onednn_makes_wide_logits_in_panels(void **state) {
     }
 }
 
-static void onednn_is_not_given_part_of_a_team(void **state) {
+static void onednn_is_not_given_part_of_an_openmp_team(void **state) {
     (void)state;
     uint64_t seed = 6;
     int levels = omp_get_max_active_levels();
@@ -195,7 +196,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(onednn_is_right_or_declines),
         cmocka_unit_test(onednn_sums_across_threads),
         cmocka_unit_test(onednn_makes_wide_logits_in_panels),
-        cmocka_unit_test(onednn_is_not_given_part_of_a_team),
+        cmocka_unit_test(onednn_is_not_given_part_of_an_openmp_team),
     };
     if (argc > 1)
         return cmocka_run_group_tests(of_onednn, open_variants, close_variants);

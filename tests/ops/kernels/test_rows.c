@@ -1,5 +1,5 @@
 /* The kernels that work along rows or elements, on arrays large enough for threads: every variant must agree
- * with the first, which the op tests hold against the formulas. */
+ * with the first, which the op tests check against the formulas. */
 #include "tests/ops/kernels/variants.h"
 
 #define ROWS 96

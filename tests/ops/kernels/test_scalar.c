@@ -64,7 +64,7 @@ static void log_is_within_its_bound(void **state) {
     assert_true(olk_quick_log(1) == 0);
 }
 
-static void turns_are_within_their_bound(void **state) {
+static void sine_and_cosine_are_within_their_bound(void **state) {
     (void)state;
     uint64_t seed = 1;
     for (int i = 0; i < 450000; i++) {
@@ -89,14 +89,14 @@ static void the_normal_cdf_is_within_its_bound(void **state) {
 static void activations_keep_their_limits(void **state) {
     (void)state;
     float (*const values[])(float) = {olk_gelu_value, olk_gelu_tanh_value, olk_silu_value};
-    float (*const slopes[])(float) = {olk_gelu_slope, olk_gelu_tanh_slope, olk_silu_slope};
+    float (*const derivatives[])(float) = {olk_gelu_slope, olk_gelu_tanh_slope, olk_silu_slope};
     static const float far[] = {200, 1e6f, 1e15f, 3e38f};
     for (int i = 0; i < COUNT_OF(values); i++) {
         for (int j = 0; j < COUNT_OF(far); j++) {
-            assert_true(values[i](far[j]) == far[j] && slopes[i](far[j]) == 1);
-            assert_true(values[i](-far[j]) == 0 && slopes[i](-far[j]) == 0);
+            assert_true(values[i](far[j]) == far[j] && derivatives[i](far[j]) == 1);
+            assert_true(values[i](-far[j]) == 0 && derivatives[i](-far[j]) == 0);
         }
-        assert_true(isnan(values[i](NAN)) && isnan(slopes[i](NAN)));
+        assert_true(isnan(values[i](NAN)) && isnan(derivatives[i](NAN)));
     }
 }
 
@@ -137,7 +137,7 @@ int main(void) {
         cmocka_unit_test(halves_round_to_nearest_even),
         cmocka_unit_test(exp_is_within_its_bound),
         cmocka_unit_test(log_is_within_its_bound),
-        cmocka_unit_test(turns_are_within_their_bound),
+        cmocka_unit_test(sine_and_cosine_are_within_their_bound),
         cmocka_unit_test(the_normal_cdf_is_within_its_bound),
         cmocka_unit_test(activations_keep_their_limits),
         cmocka_unit_test(philox_gives_the_known_answers),

@@ -1,3 +1,4 @@
+/* Opens the variants of the cpu kernels, and makes and checks the arrays that their tests use. */
 #include "tests/ops/kernels/variants.h"
 
 #include <stdio.h>

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-WIDTH = 110
+COLUMNS = 110
 
 
 def drawn(*shape: int, amplitude: float = 2, offset: float = 0) -> torch.Tensor:
@@ -64,18 +64,18 @@ class Fixture:
             torch.autograd.backward(output, seed)
             gradients = ", ".join(values(None if x is None else x.grad) for x in inputs)
             members += [f".output_gradient = {values(seed)}", f".gradients = {{{gradients}}}"]
-        row = f"{{{', '.join(members)}}},".replace(", }", "}").replace(note, note.replace(" ", "\0"), 1)
-        wrapped = textwrap.fill(row, WIDTH, initial_indent=" " * 4, subsequent_indent=" " * 5, break_on_hyphens=False)
+        case = f"{{{', '.join(members)}}},".replace(", }", "}").replace(note, note.replace(" ", "\0"), 1)
+        wrapped = textwrap.fill(case, COLUMNS, initial_indent=" " * 4, subsequent_indent=" " * 5, break_on_hyphens=False)
         self.rows.append(wrapped.replace("\0", " "))
         self.ops.append(op)
 
     def write(self) -> None:
         name = self.path.stem
-        specs = textwrap.fill(f"extern const op_spec {', '.join(f'{op}_op' for op in dict.fromkeys(self.ops))};", WIDTH)
+        specs = textwrap.fill(f"extern const op_spec {', '.join(f'{op}_op' for op in dict.fromkeys(self.ops))};", COLUMNS)
         lines = [
             f"/* Written by {name}.py, with PyTorch {torch.__version__}. */",
             "/* clang-format off */",
-            '#include "tests/ops/rows.h"\n\n#include <math.h>\n',
+            '#include "tests/ops/case_macros.h"\n\n#include <math.h>\n',
             f"{specs} // NOLINT(readability-redundant-declaration)\n",
             "static const pytorch_case cases[] = {",
             *self.rows,

@@ -1,6 +1,6 @@
-/* Written by picks.py, with PyTorch 2.13.0. */
+/* Written by gathers.py, with PyTorch 2.13.0. */
 /* clang-format off */
-#include "tests/ops/rows.h"
+#include "tests/ops/case_macros.h"
 
 #include <math.h>
 
@@ -75,4 +75,4 @@ static const pytorch_case cases[] = {
      0.359375, -0.40625)}},
 };
 
-const pytorch_table pytorch_picks = {cases, COUNT_OF(cases)};
+const pytorch_table pytorch_gathers = {cases, COUNT_OF(cases)};

@@ -21,16 +21,16 @@ def convolution(operands: list[torch.Tensor], stride: Pair, padding: Pair, dilat
     fixture.add("conv2d", function, operands, settings(*stride, *padding, *dilation, groups))
 
 
-def largest(images: torch.Tensor, window: Pair, stride: Pair, padding: Pair, round_up: bool, note: str = "") -> None:
-    function = partial(functional.max_pool2d, kernel_size=window, stride=stride, padding=padding, ceil_mode=round_up)
-    fixture.add("max_pool2d", function, [images], settings(*stride, *padding, *window, round_up), note)
+def largest(images: torch.Tensor, kernel: Pair, stride: Pair, padding: Pair, round_up: bool, note: str = "") -> None:
+    function = partial(functional.max_pool2d, kernel_size=kernel, stride=stride, padding=padding, ceil_mode=round_up)
+    fixture.add("max_pool2d", function, [images], settings(*stride, *padding, *kernel, round_up), note)
 
 
-def average(images: torch.Tensor, window: Pair, stride: Pair, padding: Pair, round_up: bool, exclude: bool) -> None:
+def average(images: torch.Tensor, kernel: Pair, stride: Pair, padding: Pair, round_up: bool, exclude: bool) -> None:
     def function(x: torch.Tensor) -> torch.Tensor:
-        return functional.avg_pool2d(x, window, stride, padding, round_up, count_include_pad=not exclude)
+        return functional.avg_pool2d(x, kernel, stride, padding, round_up, count_include_pad=not exclude)
 
-    fixture.add("average_pool2d", function, [images], settings(*stride, *padding, *window, round_up, exclude))
+    fixture.add("average_pool2d", function, [images], settings(*stride, *padding, *kernel, round_up, exclude))
 
 
 convolution([drawn(2, 2, 3, 3), drawn(2, 2, 2, 2), drawn(2)], (1, 1), (0, 0), (1, 1), 1)

@@ -1,6 +1,6 @@
 /* Written by losses.py, with PyTorch 2.13.0. */
 /* clang-format off */
-#include "tests/ops/rows.h"
+#include "tests/ops/case_macros.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-oarlock_test_program(test_sharding main.c harness.c bad_calls.c in_step.c moves.c random.c rules.c vocabulary.c)
+oarlock_test_program(test_sharding main.c harness.c bad_calls.c collectives.c random.c redistribute.c rules.c vocabulary.c)
 target_link_libraries(test_sharding PRIVATE test_arrays)
 oarlock_test(sharding COMMAND test_sharding RANKS 1 3 QUICK)
 oarlock_test(sharding COMMAND test_sharding RANKS 4 ENVIRONMENT OARLOCK_CPU_ISA=baseline)

@@ -16,11 +16,12 @@ typedef struct trained {
 } trained;
 
 typedef struct network {
-    int64_t rows, hidden, classes;
+    int64_t samples, hidden, classes;
     unsigned trainable; /* a bit for each weight */
 } network;
 
-/* Two steps of an MLP and an output layer. Between them, the rows are cut too. */
+/* Trains an MLP and an output layer for two steps, with tensor parallelism within them and sequence
+ * parallelism between them. */
 static trained train(network sizes, bool sharded) {
     weight_spec specs[WEIGHTS] = {
         [UP] = {.values = random_values(OLK_SHAPE(sizes.hidden, 4), 1), .sharding = OLK_CUT(0)},
@@ -30,20 +31,20 @@ static trained train(network sizes, bool sharded) {
         [HEAD] = {.values = random_values(OLK_SHAPE(sizes.classes, 4), 5), .sharding = OLK_CUT(0)}};
     for (int i = 0; i < WEIGHTS; i++) {
         specs[i].frozen = !(sizes.trainable >> i & 1);
-        specs[i].sharding = sharded ? specs[i].sharding : WHOLE;
+        specs[i].sharding = sharded ? specs[i].sharding : REPLICATED;
     }
     build_model(OLK_F32, specs, WEIGHTS);
     olk_optimizer_options options = OLK_OPTIMIZER_OPTIONS_INIT;
     options.kind = OLK_SGD;
     options.learning_rate = 0.5;
     olk_optimizer *sgd = olk_optimizer_create(model, &options);
-    array input = random_values(OLK_SHAPE(sizes.rows, 4), 6);
-    array targets = whole_numbers(OLK_SHAPE(sizes.rows), (int)sizes.classes, 7);
+    array input = random_values(OLK_SHAPE(sizes.samples, 4), 6);
+    array targets = random_integers(OLK_SHAPE(sizes.samples), (int)sizes.classes, 7);
     for (int step = 0; step < 2; step++) {
         olk_tensor *wide =
             olk_linear(array_upload(job, input, OLK_F32, OLK_LOCAL), weight(UP), weight(UP_BIAS));
         olk_tensor *narrow = olk_linear(olk_gelu(wide), weight(DOWN), weight(DOWN_BIAS));
-        narrow = olk_gelu(olk_redistribute(narrow, TENSOR, sharded ? OLK_CUT(0) : WHOLE));
+        narrow = olk_gelu(olk_redistribute(narrow, TENSOR, sharded ? OLK_CUT(0) : REPLICATED));
         olk_backward(
             olk_linear_cross_entropy(narrow, weight(HEAD), array_upload(job, targets, OLK_I32, OLK_LOCAL)));
         olk_optimizer_step(sgd);
@@ -56,72 +57,72 @@ static trained train(network sizes, bool sharded) {
     return result;
 }
 
-/* With nothing cut, every rank computes the whole loss, which must count once. */
+/* With nothing sharded, every rank computes the full loss, which must count only once. */
 static void check_training(network sizes) {
-    trained whole = train(sizes, false), cut = train(sizes, true);
-    assert_near(whole.step.count, sizes.rows, 0);
-    assert_near(cut.step.count, sizes.rows, 0);
-    assert_true(sizes.rows == 0 || whole.step.grad_norm > 1e-3);
-    if (sizes.rows > 0) {
-        assert_near(cut.step.loss, whole.step.loss, 1e-5);
-        assert_near(cut.step.grad_norm, whole.step.grad_norm, 1e-5);
+    trained replicated = train(sizes, /*sharded=*/false), sharded = train(sizes, /*sharded=*/true);
+    assert_near(replicated.step.count, sizes.samples, 0);
+    assert_near(sharded.step.count, sizes.samples, 0);
+    assert_true(sizes.samples == 0 || replicated.step.grad_norm > 1e-3);
+    if (sizes.samples > 0) {
+        assert_near(sharded.step.loss, replicated.step.loss, 1e-5);
+        assert_near(sharded.step.grad_norm, replicated.step.grad_norm, 1e-5);
     }
     for (int i = 0; i < WEIGHTS; i++)
-        assert_arrays(cut.weights[i], whole.weights[i], 1e-5);
+        assert_arrays(sharded.weights[i], replicated.weights[i], 1e-5);
 }
 
 static void empty_shards_train(void **state) {
     (void)state;
     start_job(options_along(TENSOR));
-    check_training((network){.rows = 5, .hidden = 3, .classes = 7, .trainable = ~0U});
-    check_training((network){.rows = 1, .hidden = 1, .classes = 2, .trainable = ~0U});
-    check_training((network){.rows = 0, .hidden = 3, .classes = 2, .trainable = ~0U});
+    check_training((network){.samples = 5, .hidden = 3, .classes = 7, .trainable = ~0U});
+    check_training((network){.samples = 1, .hidden = 1, .classes = 2, .trainable = ~0U});
+    check_training((network){.samples = 0, .hidden = 3, .classes = 2, .trainable = ~0U});
 }
 
-/* The bias of a partial sum is added on one rank, so only that one has a use for its backward. */
+/* The bias of a row-parallel layer is added on one rank, and only that rank needs its backward. */
 static void one_trainable_weight_trains(void **state) {
     (void)state;
     start_job(options_along(TENSOR));
     for (int i = 0; i < WEIGHTS; i++)
-        check_training((network){.rows = 2, .hidden = 1, .classes = 3, .trainable = 1U << i});
+        check_training((network){.samples = 2, .hidden = 1, .classes = 3, .trainable = 1U << i});
 }
 
-static olk_tensor *cut_zeros(olk_shape shape, olk_sharding sharding) {
+static olk_tensor *sharded_zeros(olk_shape shape, olk_sharding sharding) {
     return olk_redistribute(olk_zeros(job, OLK_F32, shape), TENSOR, sharding);
 }
 
 static olk_tensor *other_size(bool odd) {
-    return olk_replicate(cut_zeros(OLK_SHAPE(odd ? 24 : 23), OLK_CUT(0)));
+    return olk_replicate(sharded_zeros(OLK_SHAPE(odd ? 24 : 23), OLK_CUT(0)));
 }
 
 /* The shards of these have the same numbers of elements. */
 static olk_tensor *other_dim(bool odd) {
-    return olk_replicate(cut_zeros(OLK_SHAPE(12, 12), OLK_CUT(odd)));
+    return olk_replicate(sharded_zeros(OLK_SHAPE(12, 12), OLK_CUT(odd)));
 }
 
 static olk_tensor *other_unit(bool odd) {
-    return olk_replicate(cut_zeros(OLK_SHAPE(10), OLK_CUT_IN(0, odd ? 2 : 1)));
+    return olk_replicate(sharded_zeros(OLK_SHAPE(10), OLK_CUT_IN(0, odd ? 2 : 1)));
 }
 
 static olk_tensor *other_source(bool odd) {
-    return olk_replicate(cut_zeros(OLK_SHAPE(12), odd ? PARTIAL : OLK_CUT(0)));
+    return olk_replicate(sharded_zeros(OLK_SHAPE(12), odd ? PARTIAL : OLK_CUT(0)));
 }
 
 static olk_tensor *other_target(bool odd) {
-    return olk_redistribute(cut_zeros(OLK_SHAPE(12, 12), PARTIAL), TENSOR, OLK_CUT(odd));
+    return olk_redistribute(sharded_zeros(OLK_SHAPE(12, 12), PARTIAL), TENSOR, OLK_CUT(odd));
 }
 
-static olk_tensor *other_new_cut(bool odd) {
+static olk_tensor *other_new_dimension(bool odd) {
     return olk_replicate(
-        olk_redistribute(cut_zeros(OLK_SHAPE(12, 12, 12), OLK_CUT(2)), TENSOR, OLK_CUT(odd)));
+        olk_redistribute(sharded_zeros(OLK_SHAPE(12, 12, 12), OLK_CUT(2)), TENSOR, OLK_CUT(odd)));
 }
 
 static olk_tensor *one_needs_no_gather(bool odd) {
-    return olk_replicate(cut_zeros(OLK_SHAPE(12), odd ? WHOLE : OLK_CUT(0)));
+    return olk_replicate(sharded_zeros(OLK_SHAPE(12), odd ? REPLICATED : OLK_CUT(0)));
 }
 
 static olk_tensor *other_rows_of_logits(bool odd) {
-    return olk_cross_entropy(cut_zeros(OLK_SHAPE(odd ? 3 : 2, 12), OLK_CUT(1)),
+    return olk_cross_entropy(sharded_zeros(OLK_SHAPE(odd ? 3 : 2, 12), OLK_CUT(1)),
                              olk_zeros(job, OLK_I32, OLK_SHAPE(odd ? 3 : 2)));
 }
 
@@ -130,7 +131,7 @@ static void ranks_that_disagree_get_a_mismatch(void **state) {
     if (ranks == 1)
         skip();
     olk_tensor *(*const calls[])(bool odd) = {other_size,          other_dim,           other_unit,
-                                              other_source,        other_target,        other_new_cut,
+                                              other_source,        other_target,        other_new_dimension,
                                               one_needs_no_gather, other_rows_of_logits};
     start_job(options_along(TENSOR));
     for (int i = 0; i < COUNT_OF(calls); i++) {
@@ -142,8 +143,8 @@ static void ranks_that_disagree_get_a_mismatch(void **state) {
         assert_error(olk_job_error(job), OLK_ERROR_MISMATCH, __FILE__);
         assert_int_equal(olk_recover(job, NULL), OLK_OK);
     }
-    array whole = whole_numbers(OLK_SHAPE(7), 100, 1);
-    assert_arrays(array_gather(job, upload_placed(whole, OLK_F32, TENSOR, OLK_CUT(0))), whole, 0);
+    array replicated = random_integers(OLK_SHAPE(7), 100, 1);
+    assert_arrays(array_gather(job, upload_placed(replicated, OLK_F32, TENSOR, OLK_CUT(0))), replicated, 0);
 }
 
 static void one_ranks_bad_shard_stops_the_others_gather(void **state) {
@@ -156,7 +157,7 @@ static void one_ranks_bad_shard_stops_the_others_gather(void **state) {
     assert_int_equal(olk_recover(job, NULL), OLK_OK);
 }
 
-int test_in_step(void) {
+int test_collectives(void) {
     const struct CMUnitTest tests[] = {
         SHARDING_TEST(empty_shards_train),
         SHARDING_TEST(one_trainable_weight_trains),

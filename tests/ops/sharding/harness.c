@@ -1,3 +1,4 @@
+/* Sets up the jobs and models of the sharding tests, and shards arrays on the host. */
 #include "tests/ops/sharding/harness.h"
 
 #include <math.h>
@@ -85,7 +86,7 @@ array gradient_of(int index) {
     return array_read_gradient(job, olk_model_parameter(model, index));
 }
 
-array whole_numbers(olk_shape shape, int bound, uint64_t seed) {
+array random_integers(olk_shape shape, int bound, uint64_t seed) {
     array values = array_new(shape);
     for (int64_t i = 0; i < values.count; i++)
         values.at[i] = (double)test_random_below(&seed, bound);
@@ -107,37 +108,37 @@ int64_t shard_start(int64_t units, int index, int count) {
     return before;
 }
 
-array shard_of(array whole, olk_axis axis, olk_sharding sharding) {
+array shard_of(array global, olk_axis axis, olk_sharding sharding) {
     if (sharding.placement != OLK_SHARDED)
-        return whole;
+        return global;
     int own = olk_job_rank(job, axis), count = olk_job_ranks(job, axis);
-    int64_t size = whole.shape.size[sharding.dim], inner = 1;
+    int64_t size = global.shape.size[sharding.dim], inner = 1;
     int64_t first = shard_start(size / sharding.unit, own, count) * sharding.unit;
     int64_t end = shard_start(size / sharding.unit, own + 1, count) * sharding.unit;
-    for (int dim = sharding.dim + 1; dim < whole.shape.dims; dim++)
-        inner *= whole.shape.size[dim];
-    olk_shape shape = whole.shape;
+    for (int dim = sharding.dim + 1; dim < global.shape.dims; dim++)
+        inner *= global.shape.size[dim];
+    olk_shape shape = global.shape;
     shape.size[sharding.dim] = end - first;
     array shard = array_new(shape);
-    for (int64_t i = 0, taken = 0; i < whole.count; i++)
+    for (int64_t i = 0, taken = 0; i < global.count; i++)
         if (i / inner % size >= first && i / inner % size < end)
-            shard.at[taken++] = whole.at[i];
+            shard.at[taken++] = global.at[i];
     return shard;
 }
 
 /* Each value is dealt out in ones, starting from another rank for each element. */
-static array term_of(array whole, olk_axis axis) {
+static array term_of(array global, olk_axis axis) {
     int count = olk_job_ranks(job, axis);
-    array term = array_new(whole.shape);
-    for (int64_t i = 0; i < whole.count; i++)
-        term.at[i] = floor((whole.at[i] + (double)((i + olk_job_rank(job, axis)) % count)) / count);
+    array term = array_new(global.shape);
+    for (int64_t i = 0; i < global.count; i++)
+        term.at[i] = floor((global.at[i] + (double)((i + olk_job_rank(job, axis)) % count)) / count);
     return term;
 }
 
-olk_tensor *upload_placed(array whole, olk_dtype dtype, olk_axis axis, olk_sharding sharding) {
-    array own = sharding.placement == OLK_PARTIAL ? term_of(whole, axis) : shard_of(whole, axis, sharding);
+olk_tensor *upload_placed(array global, olk_dtype dtype, olk_axis axis, olk_sharding sharding) {
+    array own = sharding.placement == OLK_PARTIAL ? term_of(global, axis) : shard_of(global, axis, sharding);
     return olk_from_shard(array_upload(job, own, dtype, OLK_REPLICATED), axis, sharding,
-                          whole.shape.size[sharding.dim]);
+                          global.shape.size[sharding.dim]);
 }
 
 void check_sharding(olk_tensor *tensor, olk_axis axis, olk_sharding expected, const char *file, int line) {

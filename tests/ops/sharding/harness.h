@@ -1,4 +1,5 @@
-/* What the tests of sharded tensors share. They cut arrays on the host, so as not to rely on what they test.
+/* What the tests of sharded tensors share. They shard arrays on the host, so as not to rely on what they
+ * test.
  */
 #ifndef OLK_TESTS_OPS_SHARDING_HARNESS_H
 #define OLK_TESTS_OPS_SHARDING_HARNESS_H
@@ -8,24 +9,25 @@
 #define DATA OLK_AXIS_DATA
 #define TENSOR OLK_AXIS_TENSOR
 #define PIPELINE OLK_AXIS_PIPELINE
-#define WHOLE OLK_PLACED(OLK_REPLICATED)
+#define REPLICATED OLK_PLACED(OLK_REPLICATED)
 #define PARTIAL OLK_PLACED(OLK_PARTIAL)
 #define LOCAL OLK_PLACED(OLK_LOCAL)
 
 /* The suites. Each returns the number of its tests that failed. */
-int test_moves(void);
+int test_redistribute(void);
 int test_rules(void);
 int test_random_numbers(void);
 int test_vocabulary(void);
-int test_in_step(void);
+int test_collectives(void);
 int test_bad_calls(void);
 
 extern int rank, ranks;
 extern olk_job *job;
 extern olk_model *model;
 
-/* A job's options: with all ranks along one axis; with 2 tensor ranks, if the count is even, and the rest for
- * data; and on meta, as a rank of a mesh. */
+/* These return a job's options. The first puts all ranks along one axis. The second has a tensor-parallel
+ * size of 2 if the count of ranks is even, and the rest is data-parallel. The third is for one rank of a mesh
+ * on meta. */
 olk_job_options options_along(olk_axis axis);
 olk_job_options options_on_two_axes(void);
 olk_job_options options_on_meta(int meta_rank, int data_ranks, int tensor_ranks);
@@ -46,20 +48,20 @@ typedef struct weight_spec {
 /* Replaces the model with one of these weights, which `weight` and `gradient_of` take by their index. */
 void build_model(olk_dtype dtype, const weight_spec *specs, int count);
 olk_tensor *weight(int index);
-/* The whole's, summed over the data ranks. */
+/* Returns the global gradient, summed over the data-parallel ranks. */
 array gradient_of(int index);
 
-/* Whole numbers in [0, bound), which every dtype holds, and values in [-1, 1). Both are the same on all
+/* Integers in [0, bound), which every dtype holds, and values in [-1, 1). Both are the same on all
  * ranks. */
-array whole_numbers(olk_shape shape, int bound, uint64_t seed);
+array random_integers(olk_shape shape, int bound, uint64_t seed);
 array random_values(olk_shape shape, uint64_t seed);
 
 /* Where the shard of the rank `index` of `count` starts, in units. */
 int64_t shard_start(int64_t units, int index, int count);
-/* This rank's part of an array that is replicated or sharded along an axis. */
-array shard_of(array whole, olk_axis axis, olk_sharding sharding);
-/* A tensor that is replicated, sharded or partial along an axis. A partial one's values are whole numbers. */
-olk_tensor *upload_placed(array whole, olk_dtype dtype, olk_axis axis, olk_sharding sharding);
+/* This rank's shard of an array that is replicated or sharded along an axis. */
+array shard_of(array global, olk_axis axis, olk_sharding sharding);
+/* A tensor that is replicated, sharded or partial along an axis. A partial one's values must be integers. */
+olk_tensor *upload_placed(array global, olk_dtype dtype, olk_axis axis, olk_sharding sharding);
 
 #define assert_sharding(tensor, axis, expected) check_sharding(tensor, axis, expected, __FILE__, __LINE__)
 void check_sharding(olk_tensor *tensor, olk_axis axis, olk_sharding expected, const char *file, int line);

@@ -6,11 +6,11 @@ int main(int argc, char **argv) {
         cmocka_set_test_filter(argv[1]);
     if (olk_world_start(&rank, &ranks, NULL) != OLK_OK)
         return 1;
-    int failed = test_moves();
+    int failed = test_redistribute();
     failed += test_rules();
     failed += test_random_numbers();
     failed += test_vocabulary();
-    failed += test_in_step();
+    failed += test_collectives();
     failed += test_bad_calls();
     return failed != 0;
 }

@@ -1,11 +1,12 @@
-/* An embedding and a loss whose vocabulary is cut: GPT-2's, which no small number of ranks divides. */
+/* Tests the vocabulary-parallel embedding and loss. The vocabulary is GPT-2's, which no small number of ranks
+ * divides. */
 #include "tests/ops/sharding/harness.h"
 
 #include <math.h>
 
 enum {
     VOCABULARY = 50257,
-    WIDTH = 8
+    HIDDEN_SIZE = 8
 };
 
 /* The ids on both sides of each boundary, the first and the last among them, then `ignored` negative ones. */
@@ -54,15 +55,15 @@ static void assert_each_near(array actual, array expected, double relative, doub
 static void the_embedding_finds_ids_at_each_boundary(void **state) {
     (void)state;
     start_job(options_along(TENSOR));
-    array table = random_values(OLK_SHAPE(VOCABULARY, WIDTH), 1), ids = edge_ids(0);
-    array gradient = random_values(OLK_SHAPE(ids.count, WIDTH), 2), rows = array_new(gradient.shape);
+    array table = random_values(OLK_SHAPE(VOCABULARY, HIDDEN_SIZE), 1), ids = edge_ids(0);
+    array gradient = random_values(OLK_SHAPE(ids.count, HIDDEN_SIZE), 2), rows = array_new(gradient.shape);
     /* The first row of the last shard. Its number within that shard is 0, which is no padding. */
     int64_t padding_id = (int64_t)ids.at[ids.count - 2];
     array table_gradient = array_new(table.shape);
     for (int64_t i = 0; i < rows.count; i++) {
-        int64_t id = (int64_t)ids.at[i / WIDTH];
-        rows.at[i] = table.at[id * WIDTH + i % WIDTH];
-        table_gradient.at[id * WIDTH + i % WIDTH] = id == padding_id ? 0 : gradient.at[i];
+        int64_t id = (int64_t)ids.at[i / HIDDEN_SIZE];
+        rows.at[i] = table.at[id * HIDDEN_SIZE + i % HIDDEN_SIZE];
+        table_gradient.at[id * HIDDEN_SIZE + i % HIDDEN_SIZE] = id == padding_id ? 0 : gradient.at[i];
     }
     build_model(OLK_F32, &(weight_spec){.values = table, .sharding = OLK_CUT(0)}, 1);
     olk_tensor *found = olk_embedding_padded(weight(0), upload_ids(ids), padding_id);
@@ -71,7 +72,7 @@ static void the_embedding_finds_ids_at_each_boundary(void **state) {
     assert_arrays(gradient_of(0), table_gradient, 0);
 }
 
-static void an_id_beyond_the_whole_is_refused(void **state) {
+static void an_id_beyond_the_vocabulary_is_refused(void **state) {
     (void)state;
     start_job(options_along(TENSOR));
     olk_tensor *table =
@@ -82,8 +83,8 @@ static void an_id_beyond_the_whole_is_refused(void **state) {
     end_job();
 }
 
-/* Rows take turns: all far above zero; all far below; one shard far above the rest; and -inf in all shards
- * but the target's. */
+/* The rows cycle through four kinds: all logits far above zero; all far below; one shard far above the rest;
+ * and -inf in all shards but the target's. */
 static array extreme_logits(array targets) {
     array logits = random_values(OLK_SHAPE(targets.count, VOCABULARY), 1);
     for (int64_t i = 0; i < logits.count; i++) {
@@ -95,8 +96,8 @@ static array extreme_logits(array targets) {
     return logits;
 }
 
-static olk_tensor *whole_loss(olk_tensor *loss) {
-    return olk_redistribute(loss, TENSOR, WHOLE);
+static olk_tensor *all_reduced(olk_tensor *loss) {
+    return olk_redistribute(loss, TENSOR, REPLICATED);
 }
 
 static void the_loss_survives_extreme_logits(void **state) {
@@ -108,30 +109,36 @@ static void the_loss_survives_extreme_logits(void **state) {
     assert_sharding(loss, TENSOR, PARTIAL);
     olk_backward(loss);
     /* f32 steps by 6e-5 at 1000, and so does the logarithm of such a row's sum. */
-    assert_each_near(array_download(job, whole_loss(loss)), differentiate(logits, targets), 1e-5, 0);
+    assert_each_near(array_download(job, all_reduced(loss)), differentiate(logits, targets), 1e-5, 0);
     assert_each_near(gradient_of(0), logits, 1e-4, 1e-30);
 }
 
-/* a [m, k] times b [k, n], either of them stored transposed. */
-static array product(array a, bool a_swapped, array b, bool b_swapped) {
-    int64_t m = a.shape.size[a_swapped], k = a.shape.size[!a_swapped], n = b.shape.size[!b_swapped];
+static array transposed(array matrix) {
+    array out = array_new(swapped_shape(matrix.shape, 0, 1));
+    for (int64_t i = 0; i < matrix.count; i++)
+        out.at[swapped_index(matrix.shape, 0, 1, i)] = matrix.at[i];
+    return out;
+}
+
+static array matmul(array a, array b) {
+    int64_t m = a.shape.size[0], k = a.shape.size[1], n = b.shape.size[1];
     array out = array_new(OLK_SHAPE(m, n));
     for (int64_t i = 0; i < m; i++)
         for (int64_t j = 0; j < n; j++)
             for (int64_t p = 0; p < k; p++)
-                out.at[i * n + j] +=
-                    a.at[a_swapped ? p * m + i : i * k + p] * b.at[b_swapped ? j * k + p : p * n + j];
+                out.at[i * n + j] += a.at[i * k + p] * b.at[p * n + j];
     return out;
 }
 
 static void the_output_layer_matches_in_any_chunks(void **state) {
     (void)state;
-    array targets = edge_ids(3), input = random_values(OLK_SHAPE(targets.count, WIDTH), 1);
-    array table = random_values(OLK_SHAPE(VOCABULARY, WIDTH), 2), logits = product(input, false, table, true);
+    array targets = edge_ids(3), input = random_values(OLK_SHAPE(targets.count, HIDDEN_SIZE), 1);
+    array table = random_values(OLK_SHAPE(VOCABULARY, HIDDEN_SIZE), 2),
+          logits = matmul(input, transposed(table));
     array expected = differentiate(logits, targets);
-    array input_gradient = product(logits, false, table, false),
-          table_gradient = product(logits, true, input, false);
-    /* On three ranks, three rows of the smaller shards fit and two of the larger, yet all must cut alike. */
+    array input_gradient = matmul(logits, table), table_gradient = matmul(transposed(logits), input);
+    /* On three ranks, three rows of the smaller shards fit and two of the larger, yet all must use the same
+     * chunks. */
     const int64_t chunk_bytes[] = {3 * (VOCABULARY / ranks) * (int64_t)sizeof(float), 0};
     for (int i = 0; i < COUNT_OF(chunk_bytes); i++) {
         olk_job_options options = options_along(TENSOR);
@@ -141,9 +148,9 @@ static void the_output_layer_matches_in_any_chunks(void **state) {
                     2);
         olk_tensor *loss = olk_linear_cross_entropy(weight(0), weight(1), upload_ids(targets));
         if (i == 0)
-            assert_each_near(array_download(job, whole_loss(loss)), expected, 2e-6, 0);
+            assert_each_near(array_download(job, all_reduced(loss)), expected, 2e-6, 0);
         olk_backward(loss);
-        assert_each_near(array_download(job, whole_loss(loss)), expected, 2e-6, 0);
+        assert_each_near(array_download(job, all_reduced(loss)), expected, 2e-6, 0);
         assert_arrays(gradient_of(0), input_gradient, 1e-5);
         assert_each_near(gradient_of(1), table_gradient, 1e-5, 1e-9);
     }
@@ -179,7 +186,7 @@ static void logits_are_never_gathered(void **state) {
 int test_vocabulary(void) {
     const struct CMUnitTest tests[] = {
         SHARDING_TEST(the_embedding_finds_ids_at_each_boundary),
-        SHARDING_TEST(an_id_beyond_the_whole_is_refused),
+        SHARDING_TEST(an_id_beyond_the_vocabulary_is_refused),
         SHARDING_TEST(the_loss_survives_extreme_logits),
         SHARDING_TEST(the_output_layer_matches_in_any_chunks),
         SHARDING_TEST(logits_are_never_gathered),

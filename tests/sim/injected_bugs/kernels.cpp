@@ -1,7 +1,7 @@
 // Bugs in kernels and their launches.
-#include "tests/sim/planted/kernels.h"
+#include "tests/sim/injected_bugs/kernels.h"
 
-namespace planted {
+namespace injected_bugs {
 namespace {
 
 // The sum of 0 to 127, by shuffles and then through shared memory.
@@ -86,7 +86,7 @@ __global__ void early_copy(float *out, bool bug) {
 
 // Squares a matrix of ones, with a lane short or a row off its alignment.
 template <bool lane_exits>
-__global__ void matrix_product(float *out, bool bug) {
+__global__ void square_matrix(float *out, bool bug) {
     uint32_t *ones = dynamic_shared<uint32_t>(), square[4];
     ones[threadIdx.x] = bf16_pair(1, 1);
     __syncthreads();
@@ -185,9 +185,9 @@ std::vector<Program> kernel_programs() {
             {"missing wait for a copy", run_kernel<missing_copy_wait, 1, shared_bytes>,
              Outcome::wrong_values},
             {"early copy", run_kernel<early_copy, 1, shared_bytes>, Outcome::wrong_values},
-            {"product with a lane short", run_kernel<matrix_product<true>, 16, shared_bytes>,
-             Outcome::faulted, "all 32 lanes"},
-            {"misaligned matrix row", run_kernel<matrix_product<false>, 16, shared_bytes>, Outcome::faulted,
+            {"mma with a lane short", run_kernel<square_matrix<true>, 16, shared_bytes>, Outcome::faulted,
+             "all 32 lanes"},
+            {"misaligned matrix row", run_kernel<square_matrix<false>, 16, shared_bytes>, Outcome::faulted,
              "misaligned"},
             {"overrun", run_kernel<overrun, 1>, Outcome::faulted, "block (15, 0, 0), thread (127, 0, 0)"},
             {"shared overrun", run_kernel<shared_overrun, 1, shared_bytes>, Outcome::faulted,
@@ -214,4 +214,4 @@ std::vector<Program> kernel_programs() {
 const Listing listing(kernel_programs);
 
 } // namespace
-} // namespace planted
+} // namespace injected_bugs

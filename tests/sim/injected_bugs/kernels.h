@@ -1,9 +1,9 @@
-// What the planted kernels share, whichever compiler builds them.
+// What the kernels with injected bugs share, whichever compiler builds them.
 #pragma once
 
-#include "tests/sim/planted/planted.h"
+#include "tests/sim/injected_bugs/programs.h"
 
-namespace planted {
+namespace injected_bugs {
 
 constexpr unsigned threads = 128, blocks = 16, count = threads * blocks;
 
@@ -20,4 +20,4 @@ inline __device__ unsigned thread_index() {
     return blockIdx.x * blockDim.x + threadIdx.x;
 }
 
-} // namespace planted
+} // namespace injected_bugs

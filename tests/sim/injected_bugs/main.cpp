@@ -1,5 +1,6 @@
-// Runs each program in each order, in new processes, since sticky errors and crashes are among the symptoms.
-#include "tests/sim/planted/planted.h"
+// Runs each program in each stream order. Every run gets new processes, since sticky errors and crashes are
+// among the symptoms.
+#include "tests/sim/injected_bugs/programs.h"
 
 #include <csignal>
 #include <string>
@@ -13,7 +14,7 @@ extern "C" {
 #include <cmocka.h>
 }
 
-namespace planted {
+namespace injected_bugs {
 
 constexpr int first_exit_code = 100;
 
@@ -150,10 +151,10 @@ void test_program(void **state) {
 }
 
 } // namespace
-} // namespace planted
+} // namespace injected_bugs
 
 int main() {
-    using namespace planted;
+    using namespace injected_bugs;
     unsetenv("OARLOCK_SIM_DEVICES");
     unsetenv("OARLOCK_SIM_GPU");
     unsetenv("NCCL_HOSTID");
@@ -162,5 +163,5 @@ int main() {
     tests.reserve(programs.size());
     for (Program &program : programs)
         tests.push_back({program.name, test_program, nullptr, nullptr, &program});
-    return _cmocka_run_group_tests("planted bugs", tests.data(), tests.size(), nullptr, nullptr);
+    return _cmocka_run_group_tests("injected bugs", tests.data(), tests.size(), nullptr, nullptr);
 }

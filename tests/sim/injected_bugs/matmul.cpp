@@ -1,9 +1,9 @@
 // Bugs in the use of cuBLASLt. Each changes one thing in the same row-major y = x w' + bias.
-#include "tests/sim/planted/planted.h"
+#include "tests/sim/injected_bugs/programs.h"
 
 #include <cublasLt.h>
 
-namespace planted {
+namespace injected_bugs {
 namespace {
 
 enum class Bug {
@@ -55,9 +55,9 @@ cublasLtMatmulPreference_t prefer(Bug bug, uint64_t workspace_bytes) {
     return preference;
 }
 
-template <Bug planted_bug>
+template <Bug injected_bug>
 Outcome linear(const Run &run) {
-    Bug bug = run.bug ? planted_bug : Bug::none;
+    Bug bug = run.bug ? injected_bug : Bug::none;
     constexpr size_t workspace_bytes = 4096;
     float *w = upload<float>({0, 1, 2, 3, 4, 5, 6}) + 1, *x = upload<float>({1, 0, 2, 0, 3, 1});
     float *y = device_array<float>(4), alpha = 1, beta = bug == Bug::unset_c;
@@ -86,10 +86,10 @@ cublasLtMatrixLayout_t batch_of(cublasLtMatrixLayout_t one, int32_t count, int64
     return one;
 }
 
-// The same product as a batch of x's rows, which all have the one w.
-template <Bug planted_bug>
+// The same matmul, as a batch of x's rows, which all have the one w.
+template <Bug injected_bug>
 Outcome batched(const Run &run) {
-    Bug bug = run.bug ? planted_bug : Bug::none;
+    Bug bug = run.bug ? injected_bug : Bug::none;
     float *w = upload<float>({1, 2, 3, 4, 5, 6}), *x = upload<float>({1, 0, 2, 0, 3, 1});
     float *y = device_array<float>(4), alpha = 1, beta = 0;
     auto w_layout =
@@ -137,4 +137,4 @@ std::vector<Program> matmul_programs() {
 const Listing listing(matmul_programs);
 
 } // namespace
-} // namespace planted
+} // namespace injected_bugs

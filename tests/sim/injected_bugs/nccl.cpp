@@ -1,17 +1,17 @@
 // Bugs in the use of NCCL.
-#include "tests/sim/planted/planted.h"
+#include "tests/sim/injected_bugs/programs.h"
 
 #include <string>
 #include <unistd.h>
 
 #include "runtime/tensor/scalar.h"
 
-namespace planted {
+namespace injected_bugs {
 namespace {
 
 using Floats = std::vector<float>;
 
-void settle(ncclComm_t comm, ncclResult_t result) {
+void wait_for_call(ncclComm_t comm, ncclResult_t result) {
     while (result == ncclInProgress) {
         usleep(50);
         if (ncclCommGetAsyncError(comm, &result) != ncclSuccess)
@@ -26,7 +26,7 @@ ncclComm_t join(const Run &run, int id = 0) {
     config.blocking = 0;
     ncclComm_t comm = nullptr;
     ncclResult_t result = ncclCommInitRankConfig(&comm, run.ranks, run.ids[id], run.rank, &config);
-    settle(comm, result);
+    wait_for_call(comm, result);
     return comm;
 }
 
@@ -39,9 +39,9 @@ Outcome sum_ones(const Run &run, size_t count) {
     ncclComm_t comm = join(run);
     cudaStream_t stream = new_stream();
     float *values = upload(Floats(count, 1));
-    settle(comm, start_sum(values, count, comm, stream));
-    settle(comm, ncclCommFinalize(comm));
-    settle(comm, ncclCommDestroy(comm));
+    wait_for_call(comm, start_sum(values, count, comm, stream));
+    wait_for_call(comm, ncclCommFinalize(comm));
+    wait_for_call(comm, ncclCommDestroy(comm));
     return compare(values, Floats(count, run.ranks), stream);
 }
 
@@ -63,7 +63,7 @@ Outcome in_progress_taken_as_enqueued(const Run &run) {
     float *values = upload<float>({1});
     ncclResult_t result = start_sum(values, 1, comm, stream);
     if (!run.bug)
-        settle(comm, result);
+        wait_for_call(comm, result);
     return compare<float>(values, {2}, stream);
 }
 
@@ -73,8 +73,8 @@ Outcome communicator_reused_early(const Run &run) {
     float *values = upload<float>({1});
     ncclResult_t result = start_sum(values, 1, comm, stream);
     if (!run.bug)
-        settle(comm, result);
-    settle(comm, start_sum(values, 1, comm, stream));
+        wait_for_call(comm, result);
+    wait_for_call(comm, start_sum(values, 1, comm, stream));
     return compare<float>(values, {4}, stream);
 }
 
@@ -85,7 +85,7 @@ Outcome collective_before_its_input(const Run &run) {
     must(cudaMemsetAsync(values, 5 - run.rank, 1, compute));
     if (!run.bug)
         follow(communication, compute);
-    settle(comm, ncclAllReduce(values, values, 1, ncclInt8, ncclMin, comm, communication));
+    wait_for_call(comm, ncclAllReduce(values, values, 1, ncclInt8, ncclMin, comm, communication));
     return compare<int8_t>(values, {4}, communication);
 }
 
@@ -96,7 +96,7 @@ Outcome crossed_communicators(const Run &run) {
     cudaStream_t stream = new_stream();
     float *values = upload<float>({1});
     for (ncclComm_t comm : comms)
-        settle(comm, start_sum(values, 1, comm, stream));
+        wait_for_call(comm, start_sum(values, 1, comm, stream));
     finish(stream, run.bug);
     return compare<float>(values, {4}, stream);
 }
@@ -107,11 +107,11 @@ Outcome ring_without_a_group(const Run &run) {
     int next = (run.rank + 1) % run.ranks, previous = (run.rank + run.ranks - 1) % run.ranks;
     int *sent = upload<int>({run.rank}), *received = device_array<int>(1);
     if (!run.bug)
-        settle(comm, ncclGroupStart());
-    settle(comm, ncclSend(sent, 1, ncclInt32, next, comm, stream));
-    settle(comm, ncclRecv(received, 1, ncclInt32, previous, comm, stream));
+        wait_for_call(comm, ncclGroupStart());
+    wait_for_call(comm, ncclSend(sent, 1, ncclInt32, next, comm, stream));
+    wait_for_call(comm, ncclRecv(received, 1, ncclInt32, previous, comm, stream));
     if (!run.bug)
-        settle(comm, ncclGroupEnd());
+        wait_for_call(comm, ncclGroupEnd());
     finish(stream, run.bug);
     return compare<int>(received, {previous}, stream);
 }
@@ -122,8 +122,9 @@ Outcome wrong_place_in_place(const Run &run) {
     cudaStream_t stream = new_stream();
     double rank = run.rank, *all = upload<double>({rank, -rank, 1, 2, 3, 10 * rank}),
            *own = all + 2 * run.rank;
-    settle(comm, ncclReduceScatter(all, run.bug ? all + 1 : own, 2, ncclDouble, ncclMax, comm, stream));
-    settle(comm, ncclAllGather(own, all, 2, ncclDouble, comm, stream));
+    wait_for_call(comm,
+                  ncclReduceScatter(all, run.bug ? all + 1 : own, 2, ncclDouble, ncclMax, comm, stream));
+    wait_for_call(comm, ncclAllGather(own, all, 2, ncclDouble, comm, stream));
     return compare<double>(all, {2, 0, 1, 2, 3, 20}, stream);
 }
 
@@ -131,7 +132,8 @@ Outcome different_roots(const Run &run) {
     ncclComm_t comm = join(run);
     cudaStream_t stream = new_stream();
     int64_t *values = upload<int64_t>({run.rank});
-    settle(comm, ncclBroadcast(values, values, 1, ncclInt64, run.bug && run.rank == 0 ? 2 : 1, comm, stream));
+    wait_for_call(
+        comm, ncclBroadcast(values, values, 1, ncclInt64, run.bug && run.rank == 0 ? 2 : 1, comm, stream));
     return compare<int64_t>(values, {1}, stream);
 }
 
@@ -141,11 +143,11 @@ Outcome sum_in_bf16(const Run &run) {
     cudaStream_t stream = new_stream();
     float part = run.rank == 0 ? 256 : 1, *floats = upload(Floats(3, part));
     if (!run.bug) {
-        settle(comm, start_sum(floats, 3, comm, stream));
+        wait_for_call(comm, start_sum(floats, 3, comm, stream));
         return compare(floats, Floats(3, 258), stream);
     }
     uint16_t *halves = upload(std::vector<uint16_t>(3, olk_to_bf16(part)));
-    settle(comm, ncclAllReduce(halves, halves, 3, ncclBfloat16, ncclSum, comm, stream));
+    wait_for_call(comm, ncclAllReduce(halves, halves, 3, ncclBfloat16, ncclSum, comm, stream));
     return compare(halves, std::vector<uint16_t>(3, olk_to_bf16(258)), stream);
 }
 
@@ -155,12 +157,12 @@ Outcome output_used_after_abort(const Run &run) {
     cudaStream_t stream = new_stream();
     float *values = upload<float>({1});
     if (run.rank == 0)
-        settle(comm, start_sum(values, 1, comm, stream));
-    settle(comm, ncclCommAbort(comm));
+        wait_for_call(comm, start_sum(values, 1, comm, stream));
+    wait_for_call(comm, ncclCommAbort(comm));
     comm = join(run, 1);
     if (!run.bug)
         values = upload<float>({1});
-    settle(comm, start_sum(values, 1, comm, stream));
+    wait_for_call(comm, start_sum(values, 1, comm, stream));
     return compare<float>(values, {2}, stream);
 }
 
@@ -172,7 +174,7 @@ Outcome rank_leaves_before_enqueueing(const Run &run) {
     ncclResult_t result = start_sum(values, 1, comm, stream);
     if (run.bug && run.rank == 1)
         return Outcome::correct;
-    settle(comm, result);
+    wait_for_call(comm, result);
     char token = 0;
     if (run.rank == 0)
         finish(stream, run.bug);
@@ -204,4 +206,4 @@ std::vector<Program> nccl_programs() {
 const Listing listing(nccl_programs);
 
 } // namespace
-} // namespace planted
+} // namespace injected_bugs

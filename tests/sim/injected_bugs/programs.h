@@ -1,4 +1,4 @@
-// Small CUDA programs that each come in two forms: with a planted bug, and corrected.
+// Small CUDA programs that each come in two forms: with an injected bug, and corrected.
 #pragma once
 
 #include "ops/cuda/gpu.cuh"
@@ -7,7 +7,7 @@
 #include <nccl.h>
 #include <vector>
 
-namespace planted {
+namespace injected_bugs {
 
 enum class Outcome {
     correct,
@@ -83,4 +83,4 @@ Outcome compare(const T *array, const std::vector<T> &expected, cudaStream_t str
     return std::equal(expected.begin(), expected.end(), values) ? Outcome::correct : Outcome::wrong_values;
 }
 
-} // namespace planted
+} // namespace injected_bugs

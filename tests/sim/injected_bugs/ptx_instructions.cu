@@ -2,9 +2,9 @@
 // bug.
 #include <cstdio>
 
-#include "tests/sim/planted/planted.h"
+#include "tests/sim/injected_bugs/programs.h"
 
-namespace planted {
+namespace injected_bugs {
 namespace {
 
 // The PTX leaves a result in d, with g, h, w and p free for 16 and 64 bits and a predicate.
@@ -130,7 +130,7 @@ __device__ __noinline__ long sum_through_pointer(const long *values, int count) 
     return sum;
 }
 
-// Lanes take different turns round the callee's loop, and its pointer is generic.
+// Lanes go round the callee's loop different numbers of times, and its pointer is generic.
 __global__ void calls(int *failed_line) {
     __shared__ long shared[3];
     long local[] = {table[0], table[threadIdx.y + 1], 0};
@@ -171,4 +171,4 @@ std::vector<Program> instruction_programs() {
 const Listing listing(instruction_programs);
 
 } // namespace
-} // namespace planted
+} // namespace injected_bugs

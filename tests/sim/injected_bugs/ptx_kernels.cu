@@ -1,7 +1,7 @@
 // Bugs that only the PTX interpreter finds, or finds in every order. nvcc compiles these.
-#include "tests/sim/planted/kernels.h"
+#include "tests/sim/injected_bugs/kernels.h"
 
-namespace planted {
+namespace injected_bugs {
 namespace {
 
 // A value that the compiler cannot see through, so that it keeps the bug.
@@ -66,7 +66,7 @@ enum Hazard {
     write_after_write
 };
 
-// Every thread writes the same value, so the results are right even with the bug.
+// Every thread writes the same value, which makes the results right even with the bug.
 template <class T, Hazard hazard, unsigned partner>
 __global__ void race(float *out, bool bug) {
     volatile T *values = dynamic_shared<T>();
@@ -116,8 +116,8 @@ enum CopyBug {
 };
 
 template <CopyBug kind>
-__global__ void copy(float *out, bool planted) {
-    auto bug = [&](CopyBug which) { return planted && kind == which; };
+__global__ void copy(float *out, bool has_bug) {
+    auto bug = [&](CopyBug which) { return has_bug && kind == which; };
     float *stages = dynamic_shared<float>(), *own = &out[thread_index()];
     volatile float *visible = stages;
     *own = visible[threadIdx.x] = 1;
@@ -187,7 +187,7 @@ __global__ void mma_in_part_of_a_warp(float *out, bool bug) {
     out[thread_index()] = sums[3];
 }
 
-// A GPU's NaN has a mantissa of all ones, so rounding it by adding carries into the sign.
+// A GPU's NaN has a mantissa of all ones. Rounding it by adding carries into the sign.
 __global__ void nan_rounded_by_adding(float *out, bool bug) {
     float nan = __uint_as_float(opaque(0x7f800000)) * __uint_as_float(opaque(0));
     uint32_t bits = bug ? (__float_as_uint(nan) + 0x8000) >> 16 : bf16_pair(nan, 0);
@@ -295,4 +295,4 @@ std::vector<Program> ptx_programs() {
 const Listing listing(ptx_programs);
 
 } // namespace
-} // namespace planted
+} // namespace injected_bugs

@@ -1,10 +1,10 @@
 // Bugs in the use of streams, events, memory and devices.
-#include "tests/sim/planted/planted.h"
+#include "tests/sim/injected_bugs/programs.h"
 
 #include <cstdio>
 #include <sys/mman.h>
 
-namespace planted {
+namespace injected_bugs {
 namespace {
 
 constexpr size_t bytes = 256;
@@ -147,4 +147,4 @@ std::vector<Program> runtime_programs() {
 const Listing listing(runtime_programs);
 
 } // namespace
-} // namespace planted
+} // namespace injected_bugs

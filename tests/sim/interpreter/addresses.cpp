@@ -1,3 +1,4 @@
+// Maps a warp's generic addresses to host memory, and checks their alignment and bounds.
 #include "tests/sim/interpreter/addresses.h"
 
 #include <cinttypes>

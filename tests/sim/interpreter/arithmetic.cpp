@@ -157,7 +157,7 @@ void decode_approximation(Decoding &decoding) {
     emit_lanewise<library_function<function>>(decoding);
 }
 
-void decode_product(Decoding &decoding) {
+void decode_multiply(Decoding &decoding) {
     bool adds = decoding.opcode() != "mul", high = decoding.take("hi"), wide = decoding.take("wide");
     decoding.take("lo");
     with_number(decoding, [&](auto zero) {
@@ -196,9 +196,9 @@ Opcodes arithmetic_opcodes() {
     return {{"add", WRAPPING(add)},
             {"sub", WRAPPING(subtract)},
             {"neg", WRAPPING(negate)},
-            {"mul", decode_product},
-            {"mad", decode_product},
-            {"fma", decode_product},
+            {"mul", decode_multiply},
+            {"mad", decode_multiply},
+            {"fma", decode_multiply},
             {"div", decode_division},
             {"rem", decode_remainder},
             {"abs", FOR_NUMBERS(absolute)},

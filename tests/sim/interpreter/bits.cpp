@@ -7,7 +7,7 @@ namespace sim::ptx {
 namespace {
 
 template <class T>
-constexpr uint32_t width = 8 * sizeof(T);
+constexpr uint32_t bits_in = 8 * sizeof(T);
 
 template <class T>
 T copy(T a) {
@@ -39,18 +39,18 @@ T bit_not(T a) {
     return ~a;
 }
 
-// A shift by more than the width is one by the width.
+// A shift by more than the type's bits counts as a shift by all of them.
 template <class T>
 T shift_left(T a, uint32_t distance) {
-    return distance < width<T> ? a << distance % width<T> : 0;
+    return distance < bits_in<T> ? a << distance % bits_in<T> : 0;
 }
 
 template <class T>
 T shift_right(T a, uint32_t distance) {
     if constexpr (std::is_signed_v<T>)
-        return a >> std::min(distance, width<T> - 1);
+        return a >> std::min(distance, bits_in<T> - 1);
     else
-        return distance < width<T> ? a >> distance % width<T> : 0;
+        return distance < bits_in<T> ? a >> distance % bits_in<T> : 0;
 }
 
 template <bool left, bool wraps>
@@ -97,14 +97,14 @@ uint32_t count_ones(T a) {
 
 template <class T>
 uint32_t count_leading_zeros(T a) {
-    return a ? __builtin_clzll(a) - (64 - width<T>) : width<T>;
+    return a ? __builtin_clzll(a) - (64 - bits_in<T>) : bits_in<T>;
 }
 
 template <class T>
 T reverse_bits(T a) {
     T reversed = 0;
-    for (uint32_t i = 0; i < width<T>; i++)
-        reversed |= (a >> i & 1) << (width<T> - 1 - i);
+    for (uint32_t i = 0; i < bits_in<T>; i++)
+        reversed |= (a >> i & 1) << (bits_in<T> - 1 - i);
     return reversed;
 }
 
@@ -113,7 +113,7 @@ template <class T, bool as_shift>
 uint32_t find_top_bit(T a) {
     if (!a)
         return ~0u;
-    return as_shift ? count_leading_zeros(a) : width<T> - 1 - count_leading_zeros(a);
+    return as_shift ? count_leading_zeros(a) : bits_in<T> - 1 - count_leading_zeros(a);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is a template

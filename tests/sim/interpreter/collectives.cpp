@@ -41,6 +41,16 @@ enum Shuffle {
     indexed
 };
 
+int source_lane(Shuffle mode, int lane, int b, int part_mask) {
+    if (mode == up)
+        return lane - b;
+    if (mode == down)
+        return lane + b;
+    if (mode == butterfly)
+        return lane ^ b;
+    return (lane & part_mask) | (b & ~part_mask);
+}
+
 // The operands are the mask, the result, whether its source was in range, the value, the lane or distance,
 // and the bounds of a lane's part of the warp. A value from a lane that is not there is garbage.
 template <Shuffle mode>
@@ -52,10 +62,7 @@ void shuffle(Warp &warp, const Instruction &instruction) {
             bounds = warp.read<int>(instruction.operands[5], lane);
         int part_mask = bounds >> 8 & 31, first = lane & part_mask,
             limit = first | (bounds & 31 & ~part_mask);
-        int source = mode == up          ? lane - b
-                     : mode == down      ? lane + b
-                     : mode == butterfly ? lane ^ b
-                                         : first | (b & ~part_mask);
+        int source = source_lane(mode, lane, b, part_mask);
         in_range[lane] = mode == up ? source >= limit : source <= limit;
         source = in_range[lane] ? source : lane;
         values[lane] = warp.read<uint32_t>(instruction.operands[3], source) |
@@ -77,9 +84,9 @@ void vote(Warp &warp, const Instruction &instruction) {
     LaneSet yes = warp.lanes_where(instruction.operands[2]);
     warp.write(instruction.operands[1], [&](unsigned lane) -> uint32_t {
         LaneSet votes = yes & members[lane];
-        return instruction.argument == ballot ? votes
-               : instruction.argument == any  ? votes != 0
-                                              : votes == members[lane];
+        if (instruction.argument == ballot)
+            return votes;
+        return instruction.argument == any ? votes != 0 : votes == members[lane];
     });
 }
 
@@ -115,7 +122,9 @@ void cast_votes(Warp &warp, const Instruction &instruction) {
 // A block's ballot is a count.
 void read_outcome(Warp &warp, const Instruction &instruction) {
     auto [yes, no] = warp.block.outcome;
-    uint32_t outcome = instruction.argument == ballot ? yes : instruction.argument == any ? yes > 0 : no == 0;
+    uint32_t outcome = yes;
+    if (instruction.argument != ballot)
+        outcome = instruction.argument == any ? yes > 0 : no == 0;
     warp.write(instruction.operands[0], [&](unsigned) { return outcome; });
 }
 

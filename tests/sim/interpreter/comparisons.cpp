@@ -1,4 +1,4 @@
-// setp.
+// The comparison instruction, setp.
 #include "tests/sim/interpreter/lanewise.h"
 
 namespace sim::ptx {

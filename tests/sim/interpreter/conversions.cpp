@@ -22,11 +22,17 @@ To convert(From value) {
 
 // The rounding modes rni, rzi, rmi and rpi, in that order.
 template <class To, class From, int mode>
-To convert_to_whole(From value) {
-    return convert<To>(mode == 0   ? std::nearbyint(value)
-                       : mode == 1 ? std::trunc(value)
-                       : mode == 2 ? std::floor(value)
-                                   : std::ceil(value));
+To round_to_integer(From value) {
+    switch (mode) {
+    case 0:
+        return convert<To>(std::nearbyint(value));
+    case 1:
+        return convert<To>(std::trunc(value));
+    case 2:
+        return convert<To>(std::floor(value));
+    default:
+        return convert<To>(std::ceil(value));
+    }
 }
 
 uint32_t to_bf16(float value) {
@@ -46,8 +52,8 @@ template <class To, class From>
 void emit_conversion(Decoding &decoding) {
     if constexpr (std::is_floating_point_v<From> && (std::is_same_v<To, From> || std::is_integral_v<To>)) {
         constexpr void (*roundings[])(Decoding &) = {
-            emit_lanewise<convert_to_whole<To, From, 0>>, emit_lanewise<convert_to_whole<To, From, 1>>,
-            emit_lanewise<convert_to_whole<To, From, 2>>, emit_lanewise<convert_to_whole<To, From, 3>>};
+            emit_lanewise<round_to_integer<To, From, 0>>, emit_lanewise<round_to_integer<To, From, 1>>,
+            emit_lanewise<round_to_integer<To, From, 2>>, emit_lanewise<round_to_integer<To, From, 3>>};
         if (auto mode = decoding.take_one_of({"rni", "rzi", "rmi", "rpi"}))
             return roundings[*mode](decoding);
     }

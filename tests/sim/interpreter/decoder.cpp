@@ -1,3 +1,5 @@
+// Decodes a parsed PTX function into a kernel: its control flow here, and each other opcode through its
+// decoder.
 #include "tests/sim/interpreter/decoder.h"
 
 #include <algorithm>

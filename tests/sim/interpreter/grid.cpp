@@ -1,3 +1,4 @@
+// Runs an interpreted kernel's blocks one after another.
 #include "tests/sim/interpreter/grid.h"
 
 #include <algorithm>
@@ -62,7 +63,7 @@ class Grid {
         return warp;
     }
 
-    // A warp takes the registers of one that has ended, so a kernel with no barrier stays in the cache.
+    // A warp reuses the registers of one that has ended, which keeps a kernel with no barrier in the cache.
     void start_warp(unsigned number) {
         if (ended.empty())
             ended.push_back(new_warp());

@@ -1,3 +1,4 @@
+// Adds PTX's .ftz, .sat and rounding modifiers to lanewise instructions.
 #include "tests/sim/interpreter/lanewise.h"
 
 #include <xmmintrin.h>
@@ -6,7 +7,9 @@ namespace sim::ptx {
 namespace {
 
 float saturate(float x) {
-    return x > 0 ? (x < 1 ? x : 1) : 0;
+    if (x >= 1)
+        return 1;
+    return x > 0 ? x : 0;
 }
 
 uint32_t sign_fill(int32_t low) {

@@ -1,3 +1,4 @@
+// Assigns registers and addresses to the names in a kernel.
 #include "tests/sim/interpreter/names.h"
 
 #include "tests/sim/interpreter/errors.h"
@@ -91,10 +92,12 @@ Symbol Names::new_register(bool wide) {
 Symbol Names::place_variable(const Variable &variable, Space space) {
     uint64_t address = round_up(next_address, gap_bytes) + gap_bytes + variable.alignment;
     next_address = address + (variable.external ? largest_shared_bytes : variable.bytes);
-    size_t &total = space == Space::shared  ? kernel.static_shared_bytes
-                    : space == Space::local ? kernel.local_bytes
-                                            : kernel.parameter_bytes;
-    size_t offset = variable.external ? 0 : append(total, variable);
+    size_t *total = &kernel.parameter_bytes;
+    if (space == Space::shared)
+        total = &kernel.static_shared_bytes;
+    else if (space == Space::local)
+        total = &kernel.local_bytes;
+    size_t offset = variable.external ? 0 : append(*total, variable);
     kernel.variables.push_back({space, address, variable.bytes, offset, variable.external});
     return {constant(address), true};
 }

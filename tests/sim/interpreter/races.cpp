@@ -1,3 +1,4 @@
+// Detects races in shared memory by keeping the latest accesses to each byte and the barriers since.
 #include "tests/sim/interpreter/races.h"
 
 #include <algorithm>

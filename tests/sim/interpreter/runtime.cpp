@@ -50,8 +50,8 @@ const Kernel &kernel_of(const Registration &registration) {
     return translation.kernels[symbol] = decode(translation.module, entry->second);
 }
 
-// Appends each new line to the file that OARLOCK_SIM_KERNELS names, at once, since a drill may end the
-// process. A line with no threads says only that the kernel exists.
+// Appends each new line to the file that OARLOCK_SIM_KERNELS names, at once, since an injected fault may end
+// the process. A line with no threads says only that the kernel exists.
 void log_kernel(const Registration &registration, unsigned threads, size_t shared_bytes) {
     static auto &logged = *new std::set<std::tuple<const Gpu *, const char *, unsigned, size_t>>;
     const char *path = getenv("OARLOCK_SIM_KERNELS");

@@ -1,3 +1,4 @@
+// Tokenizes and parses PTX.
 #include "tests/sim/interpreter/syntax.h"
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// Of lanes that have diverged, those that are earliest in the code run first, so they catch the others up.
+// Runs a warp. When its lanes have diverged, those that are earliest in the code run first, so that they
+// reconverge.
 #include "tests/sim/interpreter/warp.h"
 
 #include <algorithm>
