@@ -117,7 +117,9 @@ def check_header():
     header = next(path for root in (of_pip, of_conda) for path in root.glob("include/ATen/dlpack.h"))
     for language, order in itertools.product((["c", "-std=c99"], ["c++"]), ("FIRST", "LAST")):
         flags = ["-fsyntax-only", "-Wall", "-Werror", f"-DDLPACK_{order}", f'-DDLPACK_HEADER="{header}"']
-        subprocess.run(["cc", "-x", *language, *flags, f"-I{HERE}/../../../include", HERE / "beside_dlpack.c"], check=True)
+        subprocess.run(
+            ["cc", "-x", *language, *flags, f"-I{HERE}/../../../include", HERE / "beside_dlpack.c"], check=True
+        )
 
 
 def main():

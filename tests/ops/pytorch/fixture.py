@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-COLUMNS = 110
+LIMIT = 110  # the longest line of the C that is written
 
 
 def drawn(*shape: int, amplitude: float = 2, offset: float = 0) -> torch.Tensor:
@@ -35,7 +35,7 @@ class Fixture:
     def __init__(self, script: str) -> None:
         self.path = Path(script).with_suffix(".c")
         self.ops: list[str] = []
-        self.rows: list[str] = []
+        self.cases: list[str] = []
         torch.manual_seed(0)
 
     def add(
@@ -65,20 +65,20 @@ class Fixture:
             gradients = ", ".join(values(None if x is None else x.grad) for x in inputs)
             members += [f".output_gradient = {values(seed)}", f".gradients = {{{gradients}}}"]
         case = f"{{{', '.join(members)}}},".replace(", }", "}").replace(note, note.replace(" ", "\0"), 1)
-        wrapped = textwrap.fill(case, COLUMNS, initial_indent=" " * 4, subsequent_indent=" " * 5, break_on_hyphens=False)
-        self.rows.append(wrapped.replace("\0", " "))
+        wrapped = textwrap.fill(case, LIMIT, initial_indent=" " * 4, subsequent_indent=" " * 5, break_on_hyphens=False)
+        self.cases.append(wrapped.replace("\0", " "))
         self.ops.append(op)
 
     def write(self) -> None:
         name = self.path.stem
-        specs = textwrap.fill(f"extern const op_spec {', '.join(f'{op}_op' for op in dict.fromkeys(self.ops))};", COLUMNS)
+        specs = textwrap.fill(f"extern const op_spec {', '.join(f'{op}_op' for op in dict.fromkeys(self.ops))};", LIMIT)
         lines = [
             f"/* Written by {name}.py, with PyTorch {torch.__version__}. */",
             "/* clang-format off */",
             '#include "tests/ops/case_macros.h"\n\n#include <math.h>\n',
             f"{specs} // NOLINT(readability-redundant-declaration)\n",
             "static const pytorch_case cases[] = {",
-            *self.rows,
+            *self.cases,
             "};\n",
             f"const pytorch_table pytorch_{name} = {{cases, COUNT_OF(cases)}};\n",
         ]
