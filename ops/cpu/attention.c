@@ -1,5 +1,5 @@
 /* The forward pass of attention on cpu, in the manner of FlashAttention: each block of queries visits the
- * keys one block at a time, and keeps an online softmax, so the full score matrix never exists. */
+ * keys one block at a time, and keeps an online softmax. The full score matrix never exists. */
 #include <float.h>
 
 #include "ops/cpu/attention_blocks.h"

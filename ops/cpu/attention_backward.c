@@ -3,8 +3,8 @@
  *
  *     dV = P' dO    dS = P * (dO V' - delta) * scale    dQ = dS K    dK = dS' Q
  *
- * where ' is the transpose and delta = rowsum(dO * O). Each worker sums dK and dV in its own scratch, so no
- * result depends on the threads' timing. */
+ * where ' is the transpose and delta = rowsum(dO * O). Each worker sums dK and dV in its own scratch, so that
+ * no result depends on the threads' timing. */
 #include "ops/cpu/attention_blocks.h"
 #include "ops/cpu/floats.h"
 

@@ -55,7 +55,7 @@ static void copy_run(const olk_copy_args *args, int64_t to, int64_t from, int64_
 
 static void copy_elements(const void *context, olk_share share) {
     const olk_copy_args *args = context;
-    int64_t width = args->size[args->dims - 1];
+    int64_t row_length = args->size[args->dims - 1];
     for (int64_t element = share.first; element < share.end;) {
         int64_t to = 0, from = 0, rest = element;
         for (int dim = args->dims - 1; dim >= 0; dim--) {
@@ -63,7 +63,7 @@ static void copy_elements(const void *context, olk_share share) {
             from += rest % args->size[dim] * args->from_stride[dim];
             rest /= args->size[dim];
         }
-        int64_t count = olk_min_i64(width - element % width, share.end - element);
+        int64_t count = olk_min_i64(row_length - element % row_length, share.end - element);
         copy_run(args, to, from, count);
         element += count;
     }

@@ -1,5 +1,5 @@
-/* Chooses the instruction set of the cpu kernels at run time. This file is compiled for the baseline, so it
- * runs on any processor. */
+/* Chooses the instruction set of the cpu kernels at run time. This file is compiled for the baseline, so that
+ * it runs on any processor. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>

@@ -1,5 +1,5 @@
 /* The cpu kernel for elementwise functions. Operands that are strided, broadcast or not f32 are gathered into
- * buffers one span at a time, so each function needs only one loop, over plain floats. */
+ * buffers one span at a time. Each function then needs only one loop, over plain floats. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/maths_scalar.h"
 
@@ -83,7 +83,7 @@ static void apply_fast(const olk_map_args *args, float *out, const float *xs, co
         out[i] = (value);                                                                                    \
         break;
 
-/* The fast forms return NaN for arguments that they cannot handle, so libm computes those elements again. */
+/* The fast forms return NaN for arguments that they cannot handle, and libm computes those elements again. */
 static void redo_nans(int function, float *out, const float *xs, const float *ys, const float *zs,
                       int count) {
     const bool fast = false;

@@ -3,7 +3,7 @@
  *
  * The operands are copied (packed) into contiguous panels. Six rows of a then stay in the L1 cache while a
  * block of b streams past them from L2, and the micro-kernel in tile.c keeps its tile of c in registers.
- * Packing also converts to f32, so bf16 costs no more than f32. */
+ * Packing also converts to f32, which makes bf16 cost no more than f32. */
 #include "ops/cpu/floats.h"
 #include "ops/cpu/onednn.h"
 #include "ops/cpu/tile.h"
@@ -203,7 +203,7 @@ static void multiply_patch(const olk_matmul_args *args, patch part, float *scrat
     }
 }
 
-/* A single row, as in generation, uses each weight once (a GEMV), so packing would take longer than
+/* Since a single row, as in generation, uses each weight once (a GEMV), packing would take longer than
  * multiplying. */
 static void multiply_one_row(const olk_matmul_args *args, int64_t left, int64_t right) {
     float of_a[SPAN], of_b[SPAN];

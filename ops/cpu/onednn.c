@@ -1,5 +1,5 @@
-/* Matmuls and convolutions through oneDNN, with the C API of its versions 2 and 3. Creating a primitive
- * compiles code, so primitives are cached by shape. */
+/* Matmuls and convolutions through oneDNN, with the C API of its versions 2 and 3. Because creating a
+ * primitive compiles code, primitives are cached by shape. */
 #include "ops/cpu/onednn.h"
 
 #include <omp.h>
@@ -23,8 +23,8 @@
 typedef struct onednn_state {
     dnnl_engine_t engine;
     dnnl_stream_t stream;
-    /* All matmuls share this, and it is kept so that its pages stay mapped. Only a primitive knows the size
-     * that it needs, so this cannot be the core's scratch. */
+    /* All matmuls share this, and it is kept so that its pages stay mapped. Because only a primitive knows
+     * the size that it needs, this cannot be the core's scratch. */
     void *scratchpad;
     size_t scratchpad_bytes;
     int64_t matmuls_made;
@@ -200,7 +200,7 @@ size_t olk_onednn_convolve_scratch(const olk_device *device, const olk_convolve_
     if (!gets_all_threads(device->threads) || !is_small_enough(&args->sizes) ||
         (args->dtype == OLK_BF16 && !olk_onednn_fast_bf16()))
         return 0;
-    /* Only a primitive knows its scratch size. The meta device is never opened, so it creates a temporary
+    /* Only a primitive knows its scratch size. Since the meta device is never opened, it creates a temporary
      * one. */
     olk_device opened = *device;
     openmp_settings callers = set_openmp((openmp_settings){.threads = device->threads, .dynamic = false});

@@ -1,5 +1,5 @@
 /* The cpu kernel that draws normally distributed initial weights. It is compiled without fused multiply-adds,
- * so every instruction set gives the same bits. */
+ * so that every instruction set gives the same bits. */
 #include "ops/cpu/isa.h"
 #include "ops/kernels/indexing.h"
 

@@ -1,5 +1,5 @@
 /* A parallel for-loop over a kernel's work items. The shares depend only on the sizes and on `threads`, never
- * on which thread runs them, so sums have the same bits on every run. */
+ * on which thread runs them. This gives sums the same bits on every run. */
 #ifndef OLK_OPS_CPU_THREADS_H
 #define OLK_OPS_CPU_THREADS_H
 

@@ -84,8 +84,8 @@ INLINE void multiply_strip(const block_gemm *gemm, int64_t top, tile_function *c
 
 void multiply_blocks(const block_gemm *gemm) {
     int64_t top = 0, m = gemm->m;
-    /* A strip of two rows has too few accumulators to hide an addition's latency, so the last eight rows go
-     * as two strips of four. */
+    /* Because a strip of two rows has too few accumulators to hide an addition's latency, the last eight rows
+     * go as two strips of four. */
     for (; m - top >= TILE_ROWS && m - top != 8; top += TILE_ROWS)
         multiply_strip(gemm, top, full_strip);
     for (; m - top >= 4; top += 4)

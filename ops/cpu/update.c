@@ -1,9 +1,9 @@
 /* The cpu kernels for the gradient norm and the optimizer's update. They are compiled without fused
- * multiply-adds, so every instruction set gives the same bits. */
+ * multiply-adds, so that every instruction set gives the same bits. */
 #include "ops/cpu/floats.h"
 #include "ops/kernels/update_scalar.h"
 
-/* The norm sets the clipping factor, so its order of summation is fixed too. It depends only on these
+/* Since the norm sets the clipping factor, its order of summation is fixed too. It depends only on these
  * constants and on the count. */
 #define RUNNING_SUMS 16
 #define SUBTOTAL_COUNT 16384
@@ -51,7 +51,7 @@ olk_result ISA(sum_squares)(olk_device *device, const olk_sum_squares_args *args
     return OLK_DONE;
 }
 
-/* This is inlined with a constant `form`, so the loop has no branch. */
+/* This is inlined with a constant `form`, so that the loop has no branch. */
 INLINE void update_span(int form, const olk_update_args *args, int64_t first, int64_t end) {
     const olk_update_rule rule = args->rule;
     float *weights = args->weights, *exp_avg = args->exp_avg, *exp_avg_sq = args->exp_avg_sq;

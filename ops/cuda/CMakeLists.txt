@@ -19,7 +19,7 @@ else()
   target_link_options(oarlock_cuda PRIVATE LINKER:--no-undefined)
 endif()
 
-# ptxas warns of any kernel that spills registers, so with OARLOCK_WERROR none can.
+# ptxas warns of any kernel that spills registers, and OARLOCK_WERROR makes that an error.
 set(nvcc_options -Xcompiler=-Wall,-Wextra -Xptxas=--warn-on-spills)
 if(OARLOCK_WERROR)
   list(APPEND nvcc_options --Werror=all-warnings)

@@ -1,5 +1,5 @@
 /* The CUDA kernels for GELU and SwiGLU. An element's value and derivative share one exponential, and nothing
- * branches on an element, so the kernels stay bound by memory bandwidth. */
+ * branches on an element, which keeps the kernels bound by memory bandwidth. */
 #include "ops/cuda/vector_access.cuh"
 
 struct activated {

@@ -2,7 +2,7 @@
  * compute in f32 without tensor cores.
  *
  * They follow FlashAttention-2 (Dao, 2023). A block keeps one tile of tokens in shared memory and loops over
- * the tiles that it interacts with, so the scores never reach global memory. The backward pass computes the
+ * the tiles that it interacts with. The scores never reach global memory. The backward pass computes the
  * scores twice, once in a kernel for dQ and once in a kernel for dK and dV, and therefore needs no
  * atomics. */
 #include <float.h>
@@ -161,7 +161,7 @@ struct online_softmax {
 template <class Tiling>
 static __global__ void __launch_bounds__(Tiling::THREADS, 1) attention_kernel(olk_attention_args args) {
     auto &tiles = *dynamic_shared<forward_tiles<Tiling>>();
-    /* Late queries attend to the most keys, so they start first. */
+    /* Because late queries attend to the most keys, they start first. */
     for (int64_t n = tile_count<Tiling>(args, args.heads, args.queries) - 1 - blockIdx.x; n >= 0;
          n -= gridDim.x) {
         tile_coord queries = nth_tile<Tiling>(n, args.heads, args.queries);

@@ -137,8 +137,8 @@ static olk_result attend(olk_device *device, const olk_attention_pass *pass, voi
     bool by_cudnn = false, by_mma = false;
     if (asked <= CUDNN)
         OLK_CUDA_TRY(olk_cudnn_choose(device, pass, scratch, asked == CUDNN, &by_cudnn));
-    /* A later micro-batch may have too many documents for cuDNN, so mma's self-test runs now, and not in the
-     * middle of training. */
+    /* Since a later micro-batch may have too many documents for cuDNN, mma's self-test runs now, and not in
+     * the middle of training. */
     if (asked <= MMA && (!by_cudnn || pass->args.forward.documents))
         OLK_CUDA_TRY(choose_mma(device, pass, asked == MMA, &by_mma));
     if (by_cudnn) {

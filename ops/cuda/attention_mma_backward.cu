@@ -27,7 +27,7 @@ static __device__ void differentiate(pair_sums<Tiling> &gradients, pair_sums<Til
 }
 
 /* Four neighbouring lanes compute one query's offsets. Past the end they read the last query or vector again,
- * which needs no branch, and so lets all of the loads be in flight at once. */
+ * which needs no branch and lets all of the loads be in flight at once. */
 template <int HEAD_DIM>
 static __device__ query_offsets find_offsets(const backward_arrays &args, const token_side &queries,
                                              token_coord query) {
@@ -219,8 +219,8 @@ static int64_t key_elements(const olk_attention_args &args) {
     return args.batch_size * args.keys * args.kv_heads * args.head_dim;
 }
 
-/* Returns into how many splits to divide each group of query heads, as split-K does for a GEMM. Under the
- * causal mask a head's first block has twice the average work, so a launch ends evenly only if it has about
+/* Returns into how many splits to divide each group of query heads, as split-K does for a GEMM. Because under
+ * the causal mask a head's first block has twice the average work, a launch ends evenly only if it has about
  * four blocks for each that an H100 runs at once. The count is not taken from the actual GPU, so that the
  * scratch and the bits depend only on the sizes. */
 int olk_mma_key_splits(const olk_attention_args *args) {

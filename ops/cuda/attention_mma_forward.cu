@@ -8,7 +8,7 @@
 template <class Tiling>
 struct online_softmax {
     static constexpr int ROWS = head_sums<Tiling>::ROWS;
-    /* An unnormalised probability is 2 ^ (score - base). Any base gives the same softmax, so the base need
+    /* An unnormalised probability is 2 ^ (score - base). Since any base gives the same softmax, the base need
      * not be the exact running maximum. It moves only when a score is this far above it, and most steps
      * therefore rescale nothing. */
     static constexpr float HEADROOM = 8;

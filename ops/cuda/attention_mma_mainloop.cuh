@@ -115,8 +115,8 @@ struct int_max_of {
     }
 };
 
-/* Bounds on some tokens' document ids. Ids need not rise, so an id within the bounds may belong to none of
- * the tokens. */
+/* Bounds on some tokens' document ids. Because ids need not rise, an id within the bounds may belong to none
+ * of the tokens. */
 struct id_range {
     int low, high;
 
@@ -129,7 +129,7 @@ struct id_range {
 };
 
 /* Returns how many steps in one `direction`, up to `most`, stay within the run of ids that `from` is in. No
- * id beyond the run may equal the run's id. The warp does a 32-way search, so three rounds cover 32,768
+ * id beyond the run may equal the run's id. The warp does a 32-way search, in which three rounds cover 32,768
  * tokens. */
 static inline __device__ int reach_of_run(const int32_t *from, int direction, int most) {
     int id = *from, reach = 0;

@@ -1,6 +1,6 @@
 /* Attention has three paths on cuda: cuDNN's kernels, our own on tensor cores (mma), and the plain ones,
- * which support everything. All three write the same log-sum-exp, so any of them can run the backward pass of
- * another's forward pass. */
+ * which support everything. Since all three write the same log-sum-exp, any of them can run the backward pass
+ * of another's forward pass. */
 #ifndef OLK_OPS_CUDA_ATTENTION_PATHS_H
 #define OLK_OPS_CUDA_ATTENTION_PATHS_H
 

@@ -53,8 +53,8 @@ static __device__ void move_vectors(tile_view tile, const token_span &span) {
     }
 }
 
-/* Copies a tile between global and shared memory. It is not inlined, so one copy of the code serves every
- * kernel, and no kernel is a template over the dtype. */
+/* Copies a tile between global and shared memory. It is not inlined, so that one copy of the code serves
+ * every kernel, and no kernel is a template over the dtype. */
 template <bool to_shared>
 static __device__ __attribute__((noinline)) void move_tile(tile_view tile, token_span span) {
     if (span.dtype == OLK_BF16) {

@@ -1,5 +1,5 @@
-/* Launching kernels. Grids are one-dimensional and capped in size, and kernels use grid-stride loops, so no
- * problem is too large for one launch. */
+/* Launching kernels. Grids are one-dimensional and capped in size, and kernels use grid-stride loops, so that
+ * no problem is too large for one launch. */
 #ifndef OLK_OPS_CUDA_GRID_CUH
 #define OLK_OPS_CUDA_GRID_CUH
 
@@ -53,7 +53,7 @@ static inline __device__ int lane_index() {
     return (int)(threadIdx.x % WARP);
 }
 
-/* Naming a kernel in `run` instantiates one of these, so the list of kernels that is loaded at start-up
+/* Since naming a kernel in `run` instantiates one of these, the list of kernels that is loaded at start-up
  * cannot miss any. A variable template would be shorter, but crashes nvcc 12.1. */
 template <auto kernel, size_t shared_bytes>
 struct kernel_registration {

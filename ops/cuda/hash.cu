@@ -11,7 +11,7 @@ static __device__ word_pair rounded_pair(const void *values, int64_t pair) {
     return {bits[0] | (uint64_t)bits[1] << 32, bits[2] | (uint64_t)bits[3] << 32};
 }
 
-/* Integers add up to the same bits in any order, so the atomic costs no determinism. */
+/* Because integers add up to the same bits in any order, the atomic costs no determinism. */
 static __global__ void hash_kernel(olk_hash_args args, int64_t pairs) {
     unsigned long long sum = 0;
     for (int64_t i = thread_index(); i < pairs; i += thread_count()) {

@@ -1,5 +1,6 @@
 /* The CUDA kernels for im2col (unfold), col2im (fold) and pooling. Each thread computes one element of the
- * result and gathers the contributions to it, so nothing needs atomics and every sum has a fixed order. */
+ * result and gathers the contributions to it, so that nothing needs atomics and every sum has a fixed
+ * order. */
 #include "ops/cuda/grid.cuh"
 #include "ops/kernels/pooling_scalar.h"
 
@@ -20,16 +21,17 @@ template <class Bits>
 static __global__ void unfold_kernel(olk_unfold_args args) {
     const olk_image_tile &tile = args.tile;
     const olk_axis_geometry &vertical = tile.geometry.vertical, &horizontal = tile.geometry.horizontal;
-    int64_t width = tile.batch_size * tile.positions;
-    for (int64_t i = thread_index(); i < tile.channels * width; i += thread_count()) {
-        int64_t channel = i / width, sample = i % width / tile.positions,
+    int64_t matrix_columns = tile.batch_size * tile.positions;
+    for (int64_t i = thread_index(); i < tile.channels * matrix_columns; i += thread_count()) {
+        int64_t channel = i / matrix_columns, sample = i % matrix_columns / tile.positions,
                 position = tile.first_position + i % tile.positions;
         int64_t line = position / horizontal.output_size, column = position % horizontal.output_size;
         const Bits *plane = static_cast<const Bits *>(args.images) +
                             (sample * tile.channels + channel) * vertical.input_size * horizontal.input_size;
-        int64_t to = channel * vertical.kernel_size * horizontal.kernel_size * width + i % width;
+        int64_t to =
+            channel * vertical.kernel_size * horizontal.kernel_size * matrix_columns + i % matrix_columns;
         for (int64_t tap_y = 0; tap_y < vertical.kernel_size; tap_y++) {
-            for (int64_t tap_x = 0; tap_x < horizontal.kernel_size; tap_x++, to += width) {
+            for (int64_t tap_x = 0; tap_x < horizontal.kernel_size; tap_x++, to += matrix_columns) {
                 int64_t y = pixel_under(vertical, line, tap_y), x = pixel_under(horizontal, column, tap_x);
                 bool inside = y >= 0 && y < vertical.input_size && x >= 0 && x < horizontal.input_size;
                 static_cast<Bits *>(args.unfolded)[to] = inside ? plane[y * horizontal.input_size + x] : 0;
@@ -68,10 +70,11 @@ static __device__ int64_t tap_on(const olk_axis_geometry &axis, int64_t position
 static __device__ float sum_unfolded(const olk_fold_args &args, int64_t plane, int64_t y, int64_t x) {
     const olk_image_tile &tile = args.tile;
     const olk_axis_geometry &vertical = tile.geometry.vertical, &horizontal = tile.geometry.horizontal;
-    int64_t width = tile.batch_size * tile.positions;
-    const float *runs = args.unfolded +
-                        plane % tile.channels * vertical.kernel_size * horizontal.kernel_size * width +
-                        plane / tile.channels * tile.positions;
+    int64_t matrix_columns = tile.batch_size * tile.positions;
+    const float *runs =
+        args.unfolded +
+        plane % tile.channels * vertical.kernel_size * horizontal.kernel_size * matrix_columns +
+        plane / tile.channels * tile.positions;
     index_range lines = positions_over(vertical, y), columns = positions_over(horizontal, x);
     float sum = 0;
     for (int64_t line = lines.first; line < lines.end; line++) {
@@ -80,7 +83,7 @@ static __device__ float sum_unfolded(const olk_fold_args &args, int64_t plane, i
             int64_t tap_x = tap_on(horizontal, column, x);
             int64_t position = line * horizontal.output_size + column - tile.first_position;
             if (tap_x >= 0 && position >= 0 && position < tile.positions)
-                sum += runs[(tap_y * horizontal.kernel_size + tap_x) * width + position];
+                sum += runs[(tap_y * horizontal.kernel_size + tap_x) * matrix_columns + position];
         }
     }
     return sum;

@@ -1,6 +1,6 @@
-/* The CUDA kernel for elementwise functions. They are bound by memory bandwidth, so one kernel serves them
- * all. It branches on the function and the dtypes, which are the same in every thread, so warps do not
- * diverge. */
+/* The CUDA kernel for elementwise functions. Since they are bound by memory bandwidth, one kernel serves them
+ * all. It branches on the function and the dtypes, which are the same in every thread and cause no divergence
+ * within a warp. */
 #include "ops/cuda/vector_access.cuh"
 #include "ops/kernels/maths_scalar.h"
 
@@ -47,8 +47,8 @@ static constexpr __host__ __device__ bool is_power(int function) {
         }                                                                                                    \
         break;
 
-/* `repeated` has a bit for each operand that is broadcast along the last dimension, and so has one value for
- * a whole vector. */
+/* `repeated` has a bit for each operand that is broadcast along the last dimension, and therefore has one
+ * value for a whole vector. */
 template <int N>
 static __global__ void map_kernel(olk_map_args args, unsigned repeated) {
     const float first = args.first, second = args.second;

@@ -46,8 +46,8 @@ static bool is_ragged(int64_t length) {
 }
 
 /* The best tensor-core kernels need each stored row's length, and not only its stride, to be a multiple of 16
- * bytes. Padded rows of logits have only the stride, so their last few classes (the tail) become a matmul of
- * their own. The tail runs first, so that when k is split, it is the small part that is rounded twice. */
+ * bytes. Since padded rows of logits have only the stride, their last few classes (the tail) become a matmul
+ * of their own. The tail runs first, so that when k is split, it is the small part that is rounded twice. */
 static bool split_off_tail(const olk_matmul_args *args, olk_matmul_args *tail, olk_matmul_args *bulk) {
     if (args->dtype != OLK_BF16 || args->bias ||
         (args->a_stride | args->b_stride | args->c_stride) % BF16_RUN != 0)
@@ -78,8 +78,8 @@ static bool split_off_tail(const olk_matmul_args *args, olk_matmul_args *tail, o
     return true;
 }
 
-/* Autotuning overwrites c, so a matmul that accumulates is never timed. It shares the algorithm of the matmul
- * that sets c, such as a gradient's first contribution. */
+/* Because autotuning overwrites c, a matmul that accumulates is never timed. It shares the algorithm of the
+ * matmul that sets c, such as a gradient's first contribution. */
 static olk_result tune(olk_device *device, const olk_matmul_args *args, bool c_is_garbage) {
     if (!c_is_garbage || !args->tunable)
         return OLK_DONE;

@@ -1,7 +1,7 @@
 /* Describes a matmul to cuBLASLt, asks its heuristic for algorithms, and caches them by shape.
  *
  * cuBLASLt is column-major, and reads a row-major matrix as its transpose. c = a b is therefore requested as
- * c' = b' a', so cuBLASLt's A is our b, and its B is our a. */
+ * c' = b' a', in which cuBLASLt's A is our b, and its B is our a. */
 #include "ops/cuda/matmul_algorithms.h"
 
 #include <inttypes.h>

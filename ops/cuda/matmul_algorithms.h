@@ -15,7 +15,7 @@
 /* Autotuning times this many of the heuristic's candidates. */
 #define OLK_MATMUL_CANDIDATES 8
 
-/* A stored matrix, in cuBLASLt's terms. Keys are compared as bytes, so this struct has no padding. */
+/* A stored matrix, in cuBLASLt's terms. Since keys are compared as bytes, this struct has no padding. */
 typedef struct olk_matmul_operand {
     int64_t rows, columns, stride, batch_stride;
     int32_t type;

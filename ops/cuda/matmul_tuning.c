@@ -1,8 +1,8 @@
 /* Autotuning: times the algorithms that cuBLASLt's heuristic offers, on the operands of the first matmul of
  * each shape.
  *
- * The device is idle, so no collective can be waiting while an algorithm's code is loaded, and none disturbs
- * the timings. Nothing is allocated. */
+ * Because the device is idle, no collective can be waiting while an algorithm's code is loaded, and none
+ * disturbs the timings. Nothing is allocated. */
 #include <math.h>
 #include <sched.h>
 
@@ -12,7 +12,7 @@
 #define MIN_FLOPS 1e9
 
 /* A job's budget for autotuning, which covers a model's shapes several times over. Later shapes get the
- * heuristic's first choice, so a job whose shapes change at every step soon stops waiting. */
+ * heuristic's first choice, so that a job whose shapes change at every step soon stops waiting. */
 #define MAX_TIMED_SHAPES 64
 #define MAX_SECONDS 10.0
 #define MAX_SECONDS_PER_SHAPE 1.0

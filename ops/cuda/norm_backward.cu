@@ -3,14 +3,14 @@
  *     d_input = rstd * (g - mean(g) - n * mean(g * n)),
  *
  * where RMSNorm has no mean(g). A group of threads takes a band of rows, and each thread takes one vector of
- * columns, so all three gradients come from one pass over memory. A row that is too long for one block is
- * split into strips, and needs an earlier pass for the two means. */
+ * columns, so that all three gradients come from one pass over memory. A row that is too long for one block
+ * is split into strips, and needs an earlier pass for the two means. */
 #include "ops/cuda/column_sum.cuh"
 #include "ops/cuda/row_group.cuh"
 #include "ops/kernels/indexing.h"
 
-/* The launch bound limits a thread to 64 registers, so this many threads fit on a multiprocessor in blocks of
- * any size. */
+/* Because the launch bound limits a thread to 64 registers, this many threads fit on a multiprocessor in
+ * blocks of any size. */
 constexpr int MAX_THREADS = 1024;
 
 /* The sums of g and of g * n, over a row or a part of one. */

@@ -30,8 +30,8 @@ class row_group {
     explicit __device__ row_group(row_group_shape shape)
         : threads(shape.threads), member((int)threadIdx.x % shape.threads), groups(shape.groups) {}
 
-    /* Calls visit(item) for this group's share of `count` items. A block's groups keep in step, so a group
-     * may be given an item past the last. It must still take part in the sums for that item. */
+    /* Calls visit(item) for this group's share of `count` items. Because a block's groups keep in step, a
+     * group may be given an item past the last. It must still take part in the sums for that item. */
     template <class Index, class Visit>
     __device__ void each(Index count, Visit visit) const {
         NO_UNROLL

@@ -1,8 +1,9 @@
 /* The backward pass of a custom op.
  *
- * A tape node has one output, so a use of the op takes several nodes. Each output has a node that only hands
- * its gradient to the use. These nodes share an empty input, called the joint. The joint's node comes before
- * them on the tape, so it runs after them, and calls the op's backward kernel with all of the gradients. */
+ * Since a tape node has one output, a use of the op takes several nodes. Each output has a node that only
+ * hands its gradient to the use. These nodes share an empty input, called the joint. The joint's node comes
+ * before them on the tape. It therefore runs after them, and calls the op's backward kernel with all of the
+ * gradients. */
 #include "ops/custom/use.h"
 #include "ops/op.h"
 

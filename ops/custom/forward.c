@@ -189,7 +189,7 @@ static void apply_and_return(olk_call *call, const olk_custom_op *op, const void
     olk_custom_use *use = apply(call, op, settings, inputs, input_count, output_count);
     if (use)
         olk_custom_record(call, use, results);
-    /* An impossible count says nothing about the array's real length, so nothing is written then. */
+    /* Because an impossible count says nothing about the array's real length, nothing is written then. */
     int count = outputs && output_count <= OLK_CUSTOM_MAX_TENSORS ? output_count : 0;
     for (int i = 0; i < count; i++)
         outputs[i] = olk_call_return(call, results[i]);

@@ -9,7 +9,7 @@
 /* A use holds a reference to each of its values. */
 typedef struct olk_custom_use {
     olk_attachment attachment;
-    int references; /* the call that applies the op has one, and so has each node */
+    int references; /* the call that applies the op has one, as has each node */
     olk_custom_op op;
     int input_count, output_count;
     olk_value inputs[OLK_CUSTOM_MAX_TENSORS]; /* placed and dense */
@@ -17,7 +17,7 @@ typedef struct olk_custom_use {
     olk_value d_outputs[OLK_CUSTOM_MAX_TENSORS]; /* absent until backward brings them */
     olk_value saved;
     int64_t forward_scratch_bytes, backward_scratch_bytes;
-    bool idle; /* this rank's shard is empty, so no kernel runs */
+    bool idle; /* this rank's shard is empty, and no kernel runs */
     max_align_t settings[];
 } olk_custom_use;
 

@@ -97,8 +97,8 @@ static olk_placements place_operands(olk_call *call, olk_convolution *operands, 
     keep_groups_together(call, input, OLK_CHANNELS, shardable_groups);
     keep_groups_together(call, weight, 0, shardable_groups);
     keep_groups_together(call, bias, 0, shardable_groups);
-    /* The result takes its units from the first sharded operand. That operand must count output channels, so
-     * the weight comes first. */
+    /* The result takes its units from the first sharded operand. Because that operand must count output
+     * channels, the weight comes first. */
     return OLK_PLACE(call, "rgyx", {weight, "weight", "g___", OLK_WEIGHT}, {input, "input", .dims = "rg__"},
                      {bias, "bias", "g", OLK_ADDEND});
 }

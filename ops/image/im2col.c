@@ -8,7 +8,8 @@
 #include "ops/op.h"
 
 /* The tile's size follows the memory budget for a chunk of logits. Unlike such a chunk, a larger tile would
- * save no pass over a large weight, so it gets a fraction of a GPU's budget, but no less than the cpu's. */
+ * save no pass over a large weight. It therefore gets a fraction of a GPU's budget, but no less than the
+ * cpu's. */
 #define TILES_IN_A_CHUNK 4
 #define SMALLEST_USUAL_TILE ((int64_t)32 << 20)
 
@@ -86,7 +87,7 @@ static void multiply_tiles(olk_call *call, olk_convolution part, int64_t positio
     olk_convolution_sizes sizes = sizes_of(&part);
     const olk_value input = part.input;
     if (part.pass == OLK_CONV_BACKWARD_DATA) {
-        /* Receptive fields overlap, so the gradient is summed in f32 and rounded once. */
+        /* Because receptive fields overlap, the gradient is summed in f32 and rounded once. */
         part.input = input.dtype == OLK_F32 ? input : olk_value_create(call, OLK_F32, input.shape);
         olk_value_clear(call, &part.input);
     }
@@ -135,8 +136,8 @@ static void convolve_samples(const olk_call *call, const olk_convolution *part) 
 void olk_convolve(const olk_call *call, const olk_convolution *convolution) {
     if (!olk_ok(call))
         return;
-    /* A library may copy the images and the output into memory formats of its own, so it also gets the batch
-     * in chunks. */
+    /* Because a library may copy the images and the output into memory formats of its own, it also gets the
+     * batch in chunks. */
     int64_t samples = convolution->input.shape.size[OLK_BATCH];
     int64_t floats = olk_shape_count(convolution->input.shape) + olk_shape_count(convolution->output.shape);
     int64_t at_once = chunk_length(call->job, samples, floats / samples);

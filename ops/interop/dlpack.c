@@ -225,7 +225,7 @@ static exported_tensor *export_tensor(olk_call *call, olk_tensor *tensor, void *
         olk_fail(call, OLK_ERROR_DEVICE, "the meta device has no values to lend");
     if (olk_ok(call))
         olk_external_collect(call);
-    /* A ZeRO 3 weight has memory only while its block runs, so it is exported as a copy. */
+    /* Since a ZeRO 3 weight has memory only while its block runs, it is exported as a copy. */
     bool copies = olk_ok(call) && olk_is_placeholder(&value);
     if (copies)
         value = olk_duplicate(call, value, value.dtype);
@@ -235,7 +235,7 @@ static exported_tensor *export_tensor(olk_call *call, olk_tensor *tensor, void *
         *exported =
             (exported_tensor){.value = value, .reference = olk_exported_begin(call, value.storage, stream)};
     if (exported && exported->reference) {
-        /* Some consumers ignore the read-only flag, so the integer bounds can no longer be trusted. */
+        /* Because some consumers ignore the read-only flag, the integer bounds can no longer be trusted. */
         value.storage->contents.ids.known = false;
         describe(exported, call->job, copies ? OLK_DL_IS_COPIED : OLK_DL_READ_ONLY);
         olk_call_end(call);

@@ -14,15 +14,15 @@ typedef struct olk_heads {
 
 #define OLK_MAX_HEAD_DIM 256
 
-/* The queries are the last tokens of the sequence, so query i is at position p = keys - queries + i. It
- * attends to key j if all of these hold:
+/* The queries are the last tokens of the sequence: query i is at position p = keys - queries + i. It attends
+ * to key j if all of these hold:
  *
  *     j <= p
  *     p - j < window, unless the window is 0
  *     documents[sequence, j] == documents[sequence, p], unless `documents` is NULL
  *
  * Query head h uses KV head h / (heads / kv_heads). As in FlashAttention, the score matrix is never stored,
- * so scratch memory is at most linear in the sequence length. */
+ * and scratch memory is at most linear in the sequence length. */
 typedef struct olk_attention_args {
     olk_dtype dtype;
     void *out;  /* dense, with the query's shape */

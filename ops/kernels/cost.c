@@ -153,7 +153,7 @@ olk_kernel_cost olk_rope_cost(const olk_rope_args *args) {
     return streaming(elements, 2 * bytes_of(args->dtype), 4 + 2.0 * EXPONENTIAL / (double)args->heads);
 }
 
-/* Kernels work on blocks of keys, so each query also pays for about half a block of masked keys. */
+/* Because kernels work on blocks of keys, each query also pays for about half a block of masked keys. */
 #define WASTED_KEYS 32
 
 static olk_kernel_cost attention_cost(const olk_attention_args *args, int matmuls, int passes) {

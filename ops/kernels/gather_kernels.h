@@ -6,7 +6,7 @@
 #include "runtime/device/device.h"
 
 /* Maps an input of [outer, entries, inner] to a result of [outer, count, inner]. result[o, i, j] is input[o,
- * index - first_index, j], if the input has that entry. A shard of the input starts at `first_index`, and so
+ * index - first_index, j], if the input has that entry. A shard of the input starts at `first_index`, and
  * lacks some entries. */
 typedef struct olk_gather_indexing {
     const int32_t *indexes; /* with the result's shape, or [count] with `selects_slices` */

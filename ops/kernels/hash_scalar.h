@@ -1,5 +1,5 @@
 /* The hash of an array, which all back ends share. It is the sum, modulo 2^64, of one term for each 64-bit
- * word, so threads may add the terms in any order. It detects accidental corruption, and is no defence
+ * word, which lets threads add the terms in any order. It detects accidental corruption, and is no defence
  * against an adversary. */
 #ifndef OLK_OPS_KERNELS_HASH_SCALAR_H
 #define OLK_OPS_KERNELS_HASH_SCALAR_H

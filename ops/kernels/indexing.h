@@ -14,18 +14,18 @@ OLK_SCALAR int64_t olk_offset_in_runs(olk_runs runs, int64_t index) {
 
 /* Merges the online-softmax summaries of all vocabulary shards into that of the full row. */
 OLK_SCALAR olk_softmax_summary olk_join_summaries(const olk_cross_entropy_args *args, int64_t row) {
-    olk_softmax_summary whole = {-FLT_MAX, 0};
+    olk_softmax_summary merged = {-FLT_MAX, 0};
     for (int i = 0; i < args->parts; i++) {
-        olk_softmax_summary part = args->summaries[i * args->rows + row];
-        if (part.sum != 0 && part.peak > whole.peak)
-            whole.peak = part.peak;
+        olk_softmax_summary shard = args->summaries[i * args->rows + row];
+        if (shard.sum != 0 && shard.peak > merged.peak)
+            merged.peak = shard.peak;
     }
     for (int i = 0; i < args->parts; i++) {
-        olk_softmax_summary part = args->summaries[i * args->rows + row];
-        if (part.sum != 0)
-            whole.sum += part.sum * olk_quick_exp(part.peak - whole.peak);
+        olk_softmax_summary shard = args->summaries[i * args->rows + row];
+        if (shard.sum != 0)
+            merged.sum += shard.sum * olk_quick_exp(shard.peak - merged.peak);
     }
-    return whole;
+    return merged;
 }
 
 /* Returns the index of `id` in the shard of `count` ids that starts at `first`, or -1 if it is in another

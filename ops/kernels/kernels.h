@@ -1,8 +1,8 @@
 /* The kernel table of a back end, and the arguments of each kernel. Kernels run on the compute stream.
  *
  * The core has already checked the arguments, and every size is above zero. Arrays are dense and row-major
- * unless strides are given, which count elements. A pointer may belong to a view, so it is aligned only to
- * its element.
+ * unless strides are given, which count elements. Because a pointer may belong to a view, it is aligned only
+ * to its element.
  *
  * `dtype` is f32 or bf16, and is the type of every `void *` unless a comment says otherwise. Arithmetic is
  * done in f32, except that bf16 attention may round the softmax probabilities and their gradients to bf16.
@@ -66,7 +66,7 @@ typedef struct olk_matmul_args {
     int64_t m, n, k;
     int64_t a_stride, b_stride, c_stride; /* between stored rows */
     bool transpose_a, transpose_b, accumulate;
-    /* No other rank computes the same c, so this rank may autotune the algorithm, which can change the
+    /* Because no other rank computes the same c, this rank may autotune the algorithm, which can change the
      * bits. */
     bool tunable;
 } olk_matmul_args;
@@ -302,9 +302,9 @@ typedef struct olk_update_args {
     X(update)
 
 /* `name_scratch` returns the bytes of scratch that a kernel needs, and is NULL if the kernel never needs any.
- * The meta device calls cpu's scratch functions without `open`, so the result may depend only on the sizes,
- * the flags, which pointers are NULL, and the device's `threads` and `deterministic`. Scratch is aligned to
- * OLK_ALIGNMENT and holds garbage. */
+ * The meta device calls cpu's scratch functions without `open`. The result may therefore depend only on the
+ * sizes, the flags, which pointers are NULL, and the device's `threads` and `deterministic`. Scratch is
+ * aligned to OLK_ALIGNMENT and holds garbage. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define OLK_DECLARE_KERNEL(name)                                                                             \
     olk_result (*name)(olk_device * device, const olk_##name##_args *args, void *scratch);                   \

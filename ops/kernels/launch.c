@@ -33,7 +33,7 @@ static bool end_launch(const olk_call *call, olk_result result, olk_storage *scr
     olk_watch_device(call, OLK_WORKING);
     OLK_TRACED(call->job, end(call->job));
     olk_storage_release(call->job, scratch);
-    /* Collectives have no thread of their own, so they advance here, between kernels. */
+    /* Since collectives have no thread of their own, they advance here, between kernels. */
     call->job->peers->progress(call->job);
     return launched;
 }

@@ -6,8 +6,8 @@
 #include "ops/kernels/maths_kernels.h"
 #include "runtime/tensor/scalar.h"
 
-/* A call to libm would keep a loop from vectorising, so each of these functions has a `fast` form with no
- * branch and no call. It is within 5e-7 of the true value, and returns NaN for the rare arguments that it
+/* Because a call to libm would keep a loop from vectorising, each of these functions has a `fast` form with
+ * no branch and no call. It is within 5e-7 of the true value, and returns NaN for the rare arguments that it
  * cannot handle. The kernel then computes those elements again with libm. */
 
 OLK_SCALAR float olk_exp_value(float x, bool fast) {
@@ -42,7 +42,7 @@ OLK_SCALAR float olk_cos_value(float x, bool fast) {
 OLK_SCALAR float olk_tanh_value(float x, bool fast) {
     if (!fast)
         return tanhf(x);
-    /* Near 0 the exponential form suffers from cancellation, so a Taylor series is used there. */
+    /* A Taylor series is used near 0, where the exponential form suffers from cancellation. */
     float s = x * x, high = 62.0f / 2835 + s * (-1382.0f / 155925 + s * (21844.0f / 6081075));
     float near = x + x * s * (-1.0f / 3 + s * (2.0f / 15 + s * (-17.0f / 315 + s * high)));
     float far = 1.0f - 2.0f / (olk_quick_exp(2.0f * (fabsf(x) < 20.0f ? fabsf(x) : 20.0f)) + 1.0f);

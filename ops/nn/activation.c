@@ -1,5 +1,5 @@
-/* GELU and SwiGLU. Their backward kernels already read everything that the output is computed from, so they
- * can rematerialize the output for the cost of writing it. The next linear layer then need not save its
+/* GELU and SwiGLU. Since their backward kernels already read everything that the output is computed from,
+ * they can rematerialize the output for the cost of writing it. The next linear layer then need not save its
  * input. */
 #include "ops/nn/joined.h"
 #include "ops/op.h"

@@ -91,7 +91,7 @@ static bool check_shapes(const olk_call *call, const olk_value *saved) {
     return true;
 }
 
-/* The kernels take strides for sequences and tokens, so a slice of a KV cache needs no copy. */
+/* The kernels take strides for sequences and tokens, so that a slice of a KV cache needs no copy. */
 static olk_value with_dense_heads(olk_call *call, olk_value value) {
     olk_value token = olk_value_sliced(olk_value_sliced(value, 0, 0, 1), 1, 0, 1);
     return olk_value_is_dense(&token) ? value : olk_dense(call, value);

@@ -44,7 +44,7 @@ static olk_value apply_mask(olk_call *call, const olk_node *node, olk_value inpu
     return out;
 }
 
-/* The kernel supports one sharded dimension inside a sample, so any others are all-gathered. */
+/* Because the kernel supports one sharded dimension inside a sample, any others are all-gathered. */
 static olk_value with_one_sharded_inner_dim(olk_call *call, olk_value value) {
     OLK_PLACE(call, "...", {&value, "input", .dims = "..."});
     bool found_one = false;

@@ -1,5 +1,5 @@
 /* The embedding lookup. When the table is sharded by vocabulary, each rank looks up the ids that it has and
- * writes zeros for the others, so the result is a partial sum, as in Megatron's VocabParallelEmbedding. */
+ * writes zeros for the others. The result is a partial sum, as in Megatron's VocabParallelEmbedding. */
 #include "ops/op.h"
 
 static void embedding_backward(olk_call *call, olk_node *node, const olk_value *d_out) {

@@ -4,8 +4,8 @@
 #include "runtime/tensor/scalar.h"
 
 /* Returns the number of runs, or 0 if an id may recur. An id is certainly new if it is outside the range of
- * the row's earlier ids. That holds for ids that rise or fall, and for a lower id that marks padding. Tokens
- * and labels fail the test within a few elements, so they cost almost nothing. */
+ * the row's earlier ids. That holds for ids that rise or fall, and for a lower id that marks padding. Because
+ * tokens and labels fail the test within a few elements, they cost almost nothing. */
 static int64_t runs_in_row(const void *data, olk_dtype dtype, int64_t first, int64_t end) {
     int64_t previous = olk_load_integer(data, dtype, first), lowest = previous, highest = previous, runs = 1;
     for (int64_t i = first + 1; i < end; i++) {

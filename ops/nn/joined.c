@@ -65,7 +65,7 @@ bool olk_join(olk_value *value, const olk_value *next, int dim) {
         return false;
     olk_value both = *value;
     both.shape.size[dim] += next->shape.size[dim];
-    /* A dimension of size 1 may have any stride, so take the dense one. */
+    /* A dimension of size 1 may have any stride. This takes the dense one. */
     both.stride[dim] = olk_value_reshaped(both, both.shape).stride[dim];
     if (next->offset != value->offset + value->shape.size[dim] * both.stride[dim] ||
         !olk_lies_in_rows(&both, dim))

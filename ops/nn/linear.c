@@ -32,7 +32,7 @@ static bool join_earlier_layer(backward_layers *layers, const olk_node *earlier)
     backward_layers all = layer_at(earlier);
     if (!earlier->output->written)
         return false;
-    /* Only the copy is extended, so a failure part of the way leaves `layers` as it was. */
+    /* Only the copy is extended, so that a failure part of the way leaves `layers` as it was. */
     bool joins = olk_join(&all.d_out, &layers->d_out, all.d_out.shape.dims - 1) &&
                  olk_join(&all.weight, &layers->weight, 0) &&
                  olk_join_gradients(&all.d_weight, &layers->d_weight) &&
@@ -50,8 +50,8 @@ static void mark_as_done(olk_node *node) {
     node->backward = NULL;
 }
 
-/* The layers' nodes are consecutive, so the gradients of all their outputs are final when the backward pass
- * reaches the last node. */
+/* Because the layers' nodes are consecutive, the gradients of all their outputs are final when the backward
+ * pass reaches the last node. */
 static void joined_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     backward_layers layers = layer_at(node);
     olk_node *first = node;

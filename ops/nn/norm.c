@@ -1,6 +1,6 @@
 /* RMSNorm and LayerNorm, each with or without a fused residual addition. LayerNorm is RMSNorm after the mean
- * is subtracted. The output is cheap to rematerialize from the saved input, so the next linear layer does not
- * save it. */
+ * is subtracted. Since the output is cheap to rematerialize from the saved input, the next linear layer does
+ * not save it. */
 #include <math.h>
 
 #include "ops/nn/joined.h"

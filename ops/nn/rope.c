@@ -84,7 +84,8 @@ static rotation placed_rotation(olk_call *call, olk_tensor *input, const char *n
     olk_check_same_shape(call, &inv_freq, "frequencies", OLK_SHAPE(size[3] / 2), &in, name);
     olk_check_same_shape(call, &positions, "positions", OLK_SHAPE(size[0], size[1]), &in, name);
 
-    /* Without explicit positions the kernel counts from its first token, so the tokens cannot be sharded. */
+    /* Without explicit positions the tokens cannot be sharded, since the kernel counts from its first
+     * token. */
     const char *dims = positions.storage ? "rth_" : "r_h_";
     olk_placements placements =
         OLK_PLACE(call, dims, {&in, name, .dims = dims}, {&inv_freq, "frequencies", .dims = "_"},

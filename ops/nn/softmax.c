@@ -1,5 +1,5 @@
-/* Softmax and log-softmax. The kernel works on rows, so any other axis is swapped with the last one, and back
- * again. */
+/* Softmax and log-softmax. Because the kernel works on rows, any other axis is swapped with the last one, and
+ * back again. */
 #include "oarlock/maths.h"
 #include "ops/op.h"
 

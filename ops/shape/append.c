@@ -1,6 +1,6 @@
 /* olk_append, which grows a tensor in amortised constant time, as a KV cache needs. The result has the
  * growing axis outermost in memory, so that all of its spare capacity is at the end. Writing there changes no
- * element of any existing tensor, so tensors remain immutable. */
+ * element of any existing tensor, so that tensors remain immutable. */
 #include "ops/op.h"
 
 /* A reallocated result has spare capacity of its length divided by this. */

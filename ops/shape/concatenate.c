@@ -4,7 +4,7 @@
 
 #include "ops/op.h"
 
-/* The inputs may outnumber a call's temporaries, so they are retained here. */
+/* Because the inputs may outnumber a call's temporaries, they are retained here. */
 typedef struct input_list {
     int count;
     olk_value *values;
@@ -17,7 +17,7 @@ enum {
     EARLIER_INPUTS
 };
 
-/* A tape node has only a few inputs, so each input gets its own node. That node takes its slice of the
+/* Because a tape node has only a few inputs, each input gets its own node. That node takes its slice of the
  * gradient, and passes the gradient on to the previous input's node. */
 static void input_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     olk_gradient_add(call, node->inputs[INPUT],

@@ -54,7 +54,8 @@ olk_value olk_duplicate(olk_call *call, olk_value value, olk_dtype dtype) {
     copy.placements = value.placements;
     copy.gradient = value.gradient;
     if (value.storage->contents.ids.known && olk_is_integer(dtype)) {
-        /* A narrowing cast saturates, which moves a value toward zero, so the bounds must include zero. */
+        /* A narrowing cast saturates, which moves a value toward zero. The bounds must therefore include
+         * zero. */
         copy.storage->contents.ids.known = true;
         copy.storage->contents.ids.lowest = olk_min_i64(value.storage->contents.ids.lowest, 0);
         copy.storage->contents.ids.highest = olk_max_i64(value.storage->contents.ids.highest, 0);

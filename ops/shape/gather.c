@@ -1,5 +1,5 @@
 /* olk_gather and olk_index_select. If the input is sharded along the indexed axis, each rank gathers the
- * elements that it has and writes zeros for the others, so the result is a partial sum. */
+ * elements that it has and writes zeros for the others. The result is a partial sum. */
 #include "ops/op.h"
 
 enum {
@@ -69,7 +69,7 @@ static olk_tensor *run_gather(olk_call *call, olk_value source, int axis, olk_va
     return olk_call_return(call, out);
 }
 
-/* Only f32 and bf16 can be partial sums, so other dtypes cannot stay sharded along the indexed axis. */
+/* Because only f32 and bf16 can be partial sums, other dtypes cannot stay sharded along the indexed axis. */
 static char name_of_axis(const olk_value *input) {
     return olk_is_arithmetic(input->dtype) ? 'v' : '_';
 }

@@ -1,5 +1,5 @@
-/* reshape, slice, transpose and cast. They are linear and act on each rank's elements alone, so they keep any
- * placement. The exception is a sharded dimension that the view would break up, which is all-gathered
+/* reshape, slice, transpose and cast. Since they are linear and act on each rank's elements alone, they keep
+ * any placement. The exception is a sharded dimension that the view would break up, which is all-gathered
  * first. */
 #include "ops/op.h"
 #include "ops/shape/strided_rows.h"
@@ -143,8 +143,8 @@ static void cast_backward(olk_call *call, olk_node *node, const olk_value *d_out
 olk_tensor *olk_cast_at(OLK_SITE, olk_tensor *input, olk_dtype dtype) {
     olk_call call = OLK_CALL(OLK_JOB_OF(input), "olk_cast");
     olk_value in = olk_input(&call, input, "input");
-    /* The ranks' shares of a partial sum would not add up to the converted sum once truncated or saturated,
-     * so it is all-reduced first. */
+    /* The ranks' shares of a partial sum would not add up to the converted sum once truncated or saturated.
+     * It is therefore all-reduced first. */
     if (olk_is_integer(dtype) && dtype != in.dtype)
         OLK_PLACE(&call, "...", {&in, "input", .dims = "..."});
     olk_value out = in.dtype == dtype ? in : olk_duplicate(&call, in, dtype);

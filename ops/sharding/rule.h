@@ -18,7 +18,7 @@
 typedef enum olk_role {
     OLK_FACTOR, /* an ordinary operand */
     OLK_WEIGHT, /* its sharding wins: other operands are redistributed to match, and not refused */
-    OLK_ADDEND  /* is added to the result, so only one rank adds it to a partial sum */
+    OLK_ADDEND  /* is added to the result; only one rank adds it to a partial sum */
 } olk_role;
 
 /* One operand of an op: its value, its name for messages, and the einsum names of its dimensions. */

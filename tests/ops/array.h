@@ -28,7 +28,7 @@ olk_shape swapped_shape(olk_shape shape, int axis, int other_axis);
 /* The nearest value of a float dtype, ties to even. */
 double round_to(olk_dtype dtype, double value);
 
-/* Converts on the host, so every value must be one that `dtype` holds. */
+/* Converts on the host. Every value must be one that `dtype` holds. */
 olk_tensor *array_upload(olk_job *job, array values, olk_dtype dtype, olk_placement placement);
 /* Returns this rank's values, and fails the test if the job has an error. */
 array array_download(olk_job *job, olk_tensor *tensor);

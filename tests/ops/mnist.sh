@@ -42,7 +42,7 @@ reads() {
     { header 7 && printf '\0\1\2\3\11\1\2'; } >labels
     gzip --keep images labels
 
-    # Two digits are tested, so one of three ranks has none.
+    # Because two digits are tested, one of three ranks has none.
     "$mnist" images labels >alone
     "$mpiexec" -n 3 "$mnist" images.gz labels.gz >spread
     paste alone spread | awk '

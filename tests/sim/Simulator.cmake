@@ -26,7 +26,7 @@ target_compile_definitions(cuda_simulator PUBLIC OLK_NCCL_LARGE_BYTES=16384)
 # Kernels cast pointers freely and use nvcc's pragmas. Fibers return on other stacks, which a shadow stack forbids.
 target_compile_options(cuda_simulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas -fcf-protection=none)
 
-# A source's language is set for one folder, so nvcc still gets these files elsewhere.
+# Because a source's language is set for one folder, nvcc still gets these files elsewhere.
 set(kernel_sources ${OARLOCK_CUDA_SOURCES})
 list(FILTER kernel_sources INCLUDE REGEX "\\.cu$")
 set_source_files_properties(${kernel_sources} PROPERTIES LANGUAGE CXX)

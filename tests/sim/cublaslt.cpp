@@ -2,7 +2,7 @@
 // and a matmul that breaks a promise is refused.
 //
 // Algorithms differ in the time that they are said to take. That shows when a large matmul repeats the one
-// before it, as in a timing run: the result is there already, so the stream is only charged the time.
+// before it, as in a timing run: the result is there already, and the stream is only charged the time.
 #include <algorithm>
 #include <cstring>
 #include <cublasLt.h>

@@ -89,8 +89,8 @@ __attribute__((UNCHECKED, noinline)) void add_tile_with_sse2(float *sums, size_t
 // Part of D, as sums of products.
 class Block {
   public:
-    Block(const Matmul &whole, Range own_rows, Range own_columns)
-        : matmul(whole), rows(own_rows), columns(own_columns), sums_step(round_up(rows.count, tile_rows)),
+    Block(const Matmul &full, Range own_rows, Range own_columns)
+        : matmul(full), rows(own_rows), columns(own_columns), sums_step(round_up(rows.count, tile_rows)),
           sums(sums_step * round_up(columns.count, tile_columns)) {}
 
     void add_products(size_t first_k, size_t end_k) {

@@ -87,8 +87,7 @@ void multiply_for_warp(const MmaOperands (&lanes)[warp_lanes]) {
 
 } // namespace
 
-// A copy may land at any time until it is waited for, so until then neither the old bytes nor the new are
-// there.
+// A copy may land at any time until it is waited for. Until then neither the old bytes nor the new are there.
 void start_copy(void *to, const void *from, size_t bytes, bool exists) {
     check_alignment(to, bytes);
     check_alignment(from, bytes);

@@ -1,6 +1,7 @@
 /* Builds cuDNN's operation graphs for attention (SDPA). cuDNN finds its fused kernels by matching a graph
- * against patterns, so these graphs have the operations, order and types that NVIDIA's cudnn-frontend gives
- * them, even where fewer operations would mean the same. Dimensions are [batch, heads, tokens, head_dim]. */
+ * against patterns. These graphs must therefore have the operations, order and types that NVIDIA's
+ * cudnn-frontend gives them, even where fewer operations would mean the same. Dimensions are [batch, heads,
+ * tokens, head_dim]. */
 #include "ops/cuda/cudnn/attention_graphs.h"
 
 #include <string.h>

@@ -14,8 +14,8 @@ typedef enum olk_cudnn_form {
     OLK_CUDNN_PADDED  /* the same, but the log-sum-exp and the scratch are padded to the longest document */
 } olk_cudnn_form;
 
-/* Everything that an execution plan depends on. Plans are looked up by comparing bytes, so this struct has no
- * padding. */
+/* Everything that an execution plan depends on. Since plans are looked up by comparing bytes, this struct has
+ * no padding. */
 typedef struct olk_cudnn_attention {
     int64_t batch, tokens; /* for documents: their largest count, and their largest length */
     int64_t heads, kv_heads, head_dim, window;

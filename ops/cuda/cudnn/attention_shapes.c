@@ -6,7 +6,7 @@
 
 /* Each sequence length costs a compilation and a self-test, which the varying lengths of prompts would not
  * repay. Up to cuDNN 9.15, the backward pass also needs a padding mask unless the length is a multiple of
- * this. A plan for packed documents has that mask, so its length is rounded up. */
+ * this. Because a plan for packed documents has that mask, its length is rounded up. */
 #define TOKENS_MULTIPLE 128
 
 /* The deterministic form's workspace grows with the square of the length. */
@@ -34,8 +34,8 @@ enum {
 };
 
 /* cuDNN needs tokens in order within a sequence, strides that are multiples of 16 bytes, and an element count
- * that fits an int. A document is located by its first token alone, so packed sequences must have no gaps
- * between them. */
+ * that fits an int. Because a document is located by its first token alone, packed sequences must have no
+ * gaps between them. */
 static bool takes_strides(const olk_attention_args *args, olk_heads array, int64_t heads) {
     if (args->documents && args->batch_size > 1 && array.batch_stride != args->keys * array.token_stride)
         return false;
@@ -179,8 +179,8 @@ olk_cudnn_attention olk_cudnn_shape_of(const olk_device *device, const olk_atten
     shape.d_query = strides_of(&shape, pass->args.d_query);
     shape.d_key = strides_of(&shape, pass->args.d_key);
     shape.d_value = strides_of(&shape, pass->args.d_value);
-    /* Under GQA, cuDNN's ragged per-head gradients have dK's strides times the group size. The strides of a
-     * fused QKV slice would make them many times too large, so cuDNN is given dense gradients. */
+    /* Under GQA, cuDNN's ragged per-head gradients have dK's strides times the group size. Since the strides
+     * of a fused QKV slice would make them many times too large, cuDNN is given dense gradients. */
     if (form == OLK_CUDNN_RAGGED && pass->backward && args->kv_heads < args->heads)
         shape.d_key = shape.d_value =
             strides_of(&shape, (olk_heads){.token_stride = args->kv_heads * args->head_dim});
@@ -205,7 +205,7 @@ static size_t max_scratch(const olk_device *device, olk_attention_pass pass, int
     return olk_cudnn_scratch_parts(&shape, &pass, bytes);
 }
 
-/* The planner knows neither the GPU nor the documents, so this is enough for any. */
+/* Because the planner knows neither the GPU nor the documents, this is enough for any. */
 size_t olk_cudnn_scratch(const olk_device *device, const olk_attention_pass *pass) {
     if (!takes_sizes(device, pass))
         return 0;

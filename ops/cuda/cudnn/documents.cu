@@ -1,5 +1,5 @@
 /* Turns document ids into the lengths and offsets (cu_seqlens) of cuDNN's ragged attention. This happens on
- * the GPU, so the host never waits. */
+ * the GPU, so that the host never waits. */
 #include "ops/cuda/reduce.cuh"
 /* This comes after the device language, which the simulator must define before CUDA's headers do. */
 #include "ops/cuda/cudnn/documents.h"

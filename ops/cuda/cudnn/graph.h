@@ -1,6 +1,6 @@
 /* cuDNN's backend API: loading the library, describing an operation graph, and building and running its
- * execution plan. Nothing here calls CUDA, so a test can have the real library validate a graph on a host
- * with no GPU. */
+ * execution plan. Nothing here calls CUDA, so that a test can have the real library validate a graph on a
+ * host with no GPU. */
 #ifndef OLK_OPS_CUDA_CUDNN_GRAPH_H
 #define OLK_OPS_CUDA_CUDNN_GRAPH_H
 
@@ -46,7 +46,7 @@ typedef struct olk_cudnn_graph {
     const olk_cudnn *cudnn;
     cudnnStatus_t status;
     char failure[200];
-    /* The descriptors refer to each other, so all of them live as long as the execution plan. */
+    /* Because the descriptors refer to each other, all of them live as long as the execution plan. */
     cudnnBackendDescriptor_t descriptors[OLK_CUDNN_MAX_DESCRIPTORS];
     cudnnBackendDescriptor_t operations[OLK_CUDNN_MAX_OPERATIONS];
     int descriptor_count, operation_count;

@@ -8,7 +8,7 @@ oarlock_test(cuda.matmul_tuning COMMAND test_matmul_tuning ranks DEVICES sim-lat
 
 oarlock_test_program(test_cuda_attention INTERNAL test_attention.c attention_check.c twins.c)
 oarlock_test(cuda.attention COMMAND test_cuda_attention DEVICES sim-late sim-ampere ptx ptx-ampere ptx-ada ptx-blackwell)
-# cuDNN takes a second or so to compile each of some 70 plans.
+# cuDNN takes a second or so to compile each of some 70 execution plans.
 oarlock_test(cuda.attention COMMAND test_cuda_attention large DEVICES gpu TIMEOUT 500)
 
 oarlock_test_program(test_attention_self_tests INTERNAL test_attention_self_tests.c attention_check.c twins.c)
@@ -35,7 +35,7 @@ else()
   oarlock_skip(cudnn.graphs.cpu "there is no cuDNN, or no stub of the driver")
 endif()
 
-# The plug-in was built, so none of its kernels spills, provided that its options refuse one that does.
+# Because the plug-in was built, none of its kernels spills, provided that its options refuse one that does.
 if(OARLOCK_WERROR AND TARGET oarlock_cuda AND NOT OARLOCK_SANITIZE)
   get_target_property(nvcc_options oarlock_cuda NVCC_OPTIONS)
   add_test(NAME nvcc.refuses_spills COMMAND ${CMAKE_CUDA_COMPILER} ${nvcc_options} -arch=sm_90 -cubin

@@ -229,7 +229,7 @@ static int forget_gpus(void **state) {
 }
 
 int main(int argc, char **argv) {
-    /* The stub's own name is the driver's, so cuDNN's search for that will find it loaded. */
+    /* Since the stub's own name is the driver's, cuDNN's search for that will find it loaded. */
     const char *absence =
         argc == 2 && dlopen(argv[1], RTLD_NOW) ? olk_cudnn_load(&cudnn) : "no stub of the driver";
     if (absence) {

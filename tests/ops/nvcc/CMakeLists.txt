@@ -24,7 +24,7 @@ script_test(coverage ${OARLOCK_LAUNCH_LOGS} NEEDS oarlock_cuda_ptx)
 script_test(budgets ${CUOBJDUMP} $<TARGET_FILE:oarlock_cuda> ${OARLOCK_LAUNCH_LOGS} ${CUDAToolkit_VERSION}
             ENVIRONMENT NVDISASM_PATH=${nvdisasm_folder} TIMEOUT 300 NEEDS CUOBJDUMP NVDISASM oarlock_cuda_ptx)
 
-# The last two read what every test on a ptx device has launched, so CTest runs those first.
+# Because the last two read what every test on a ptx device has launched, CTest runs those first.
 add_test(NAME nvcc.clear_launch_logs COMMAND sh -c "rm -rf \"$0\" && mkdir \"$0\"" ${OARLOCK_LAUNCH_LOGS})
 set_tests_properties(nvcc.clear_launch_logs PROPERTIES FIXTURES_SETUP no_launch_logs TIMEOUT 10)
 set_tests_properties(nvcc.coverage.cpu nvcc.budgets.cpu PROPERTIES FIXTURES_REQUIRED launch_logs LABELS ptx)

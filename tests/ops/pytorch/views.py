@@ -11,7 +11,7 @@ fixture.add("slice", lambda x: x.narrow(-1, 3, 0), [drawn(2, 3)], ".axis = -1, .
 fixture.add("transpose", lambda x: x.transpose(0, -1), [drawn(2, 3, 2)], ".other_axis = -1")
 
 
-# A third of each is no number of bf16 or f16, so those casts round.
+# The casts to bf16 and f16 round, because neither holds a third of any of these values.
 values = torch.tensor([-8, -3, -2.5, -0.0, 2.5, 3, 8, 380])
 fixture.add("third_as", lambda x: (x * (1 / 3)).bfloat16().float(), [values], ".settings = {OLK_BF16}", "bf16")
 for name, dtype in (("F16", torch.float16), ("I8", torch.int8), ("I32", torch.int32), ("I64", torch.int64)):

@@ -3,7 +3,7 @@ target_link_libraries(test_sharding PRIVATE test_arrays)
 oarlock_test(sharding COMMAND test_sharding RANKS 1 3 QUICK)
 oarlock_test(sharding COMMAND test_sharding RANKS 4 ENVIRONMENT OARLOCK_CPU_ISA=baseline)
 oarlock_test(sharding COMMAND test_sharding RANKS 2 DEVICES sim-newest TIMEOUT 500)
-# Real GPUs take seconds to start NCCL, so they get a sample: see docs/contributing/gpu-check.md.
+# Because real GPUs take seconds to start NCCL, they get a sample: see docs/contributing/gpu-check.md.
 string(JOIN , cases every_placement* scalars_and_empty* gradients_come_back* gathering* partial_operands* casts*
        dropout_on_shards* random_shards* the_embedding* an_id_beyond* the_loss_survives* the_output_layer* empty_shards*
        one_ranks_bad_shard*)

@@ -137,7 +137,7 @@ static void bad_questions_leave_the_job_sound(void **state) {
     assert_sharding(NULL, TENSOR, REPLICATED);
 }
 
-/* NULL names no job, so the error goes to that of the open scope. */
+/* Because NULL names no job, the error goes to that of the open scope. */
 static void null_is_no_tensor(void **state) {
     (void)state;
     REFUSED(ARGUMENT, olk_redistribute(NULL, TENSOR, REPLICATED), "NULL");

@@ -45,7 +45,8 @@ static array differentiate(array logits, array targets) {
     return loss;
 }
 
-/* Most of a softmax's gradient is tiny, so each element is judged by its own size as well as by `floor`. */
+/* Since most of a softmax's gradient is tiny, each element is judged by its own size as well as by
+ * `floor`. */
 static void assert_each_near(array actual, array expected, double relative, double floor) {
     assert_true(shapes_equal(actual.shape, expected.shape));
     for (int64_t i = 0; i < actual.count; i++)

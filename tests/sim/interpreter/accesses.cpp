@@ -180,7 +180,7 @@ Instruction &emit_access(Decoding &decoding, Handler run, size_t address, std::v
     return instruction;
 }
 
-// Blocks run one after another, so nothing that caches or orders global memory matters.
+// Because blocks run one after another, nothing that caches or orders global memory matters.
 void ignore_cache_hints(Decoding &decoding) {
     decoding.ignore({"nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "volatile", "L1::no_allocate",
                      "L1::evict_first", "L1::evict_last", "L2::64B", "L2::128B", "L2::256B"});

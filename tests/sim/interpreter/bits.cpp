@@ -130,13 +130,12 @@ uint32_t find_top_bit(T a) {
 // mov d, {a, b} and mov {a, b}, d, with the first in the lowest bits.
 void emit_packing(Decoding &decoding, Type type, bool unpacks) {
     size_t list = unpacks ? 0 : 1, count = decoding.operand(list).words.size();
-    uint32_t part_width = 8 * type.bytes / count;
-    Register length = decoding.constant(part_width), whole = decoding.place(1 - list);
+    uint32_t part_bits = 8 * type.bytes / count;
+    Register length = decoding.constant(part_bits), packed = decoding.place(1 - list);
     for (size_t i = 0; i < count; i++) {
         Register part = decoding.place(list, i);
-        Register half = whole + i * part_width / 32,
-                 position_in_half = decoding.constant(i * part_width % 32);
-        if (part_width == 32)
+        Register half = packed + i * part_bits / 32, position_in_half = decoding.constant(i * part_bits % 32);
+        if (part_bits == 32)
             decoding.emit(lanewise<copy<uint32_t>>, {unpacks ? part : half, unpacks ? half : part});
         else if (unpacks)
             decoding.emit(lanewise<extract_field<uint32_t>>, {part, half, position_in_half, length});

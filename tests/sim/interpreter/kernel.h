@@ -60,7 +60,7 @@ enum class Space : uint8_t {
 // Shared, local and parameter space have separate ranges of 32-bit addresses. Adding this makes one generic.
 constexpr uint64_t on_chip_window = uint64_t(1) << 62;
 
-// A variable. Gaps lie between them, so an overrun reaches no other.
+// A variable. Gaps lie between them, so that an overrun reaches no other.
 struct Placement {
     Space space;
     uint64_t address;

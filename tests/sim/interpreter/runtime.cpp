@@ -123,7 +123,7 @@ void __cudaRegisterFatBinaryEnd(void **) {}
 
 void __cudaUnregisterFatBinary(void **) {}
 
-// Only <<<>>> reaches these three, and that needs __cudaPushCallConfiguration, so it does not link.
+// Only <<<>>> reaches these three, and it does not link, for lack of __cudaPushCallConfiguration.
 cudaError_t __cudaPopCallConfiguration(dim3 *, dim3 *, size_t *, void *) {
     return cudaErrorNotSupported;
 }
