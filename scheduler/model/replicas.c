@@ -103,10 +103,11 @@ static olk_value local_values(const check *of, unit part, int kind) {
     const olk_bucket *bucket = part.bucket;
     if (kind == MASTERS || kind == ROUNDED_MASTERS)
         return has_separate_masters(bucket) ? own_part(part, &bucket->masters) : OLK_NO_VALUE;
-    if (is_optimizer_state(kind) && !of->optimizer)
-        return OLK_NO_VALUE;
-    if (is_optimizer_state(kind))
+    if (is_optimizer_state(kind)) {
+        if (!of->optimizer)
+            return OLK_NO_VALUE;
         return own_part(part, &of->optimizer->of_bucket[bucket - of->model->buckets].arrays[kind]);
+    }
     if (kind == WEIGHTS && olk_bucket_keeps_weights(bucket))
         return olk_value_sliced(bucket->weights, 0, part.range.first, part.range.count);
     return own_part(part, &bucket->weight_shard);

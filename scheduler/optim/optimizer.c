@@ -17,7 +17,7 @@
 #include "scheduler/zero/grad_reduce.h"
 #include "scheduler/zero/param_gather.h"
 
-static void finish_interrupted_update(const olk_call *call, olk_member *optimizer);
+static void finish_interrupted_update(const olk_call *call, olk_member *member);
 
 olk_optimizer *olk_optimizer_create_at(OLK_SITE, olk_model *model, const olk_optimizer_options *options) {
     olk_call call = OLK_MODEL_CALL(model, "olk_optimizer_create");
