@@ -35,7 +35,7 @@ target_link_libraries(oarlock PRIVATE oarlock_objects)
 target_link_options(oarlock PRIVATE LINKER:-z,nodelete)
 set_target_properties(oarlock PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
-foreach(folder runtime comm ops ops/cpu ops/cuda io job scheduler models util)
+foreach(folder runtime comm ops ops/cpu ops/cuda io job scheduler models util train)
   add_subdirectory(${folder})
 endforeach()
 

@@ -37,5 +37,6 @@
 #include "oarlock/tokenizer.h"
 #include "oarlock/topology.h"
 #include "oarlock/trace.h"
+#include "oarlock/trainer.h"
 
 #endif

@@ -25,6 +25,13 @@ json_t *json_from_real(double value) {
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+json_t *json_merge(json_t *object, json_t *more) {
+    if (json_object_update_new(object, more) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 double number_in(const json_t *object, const char *key) {
     const json_t *value = json_object_get(object, key);
     return json_is_number(value) ? json_number_value(value) : NAN;
@@ -32,4 +39,9 @@ double number_in(const json_t *object, const char *key) {
 
 int64_t integer_in(const json_t *object, const char *key) {
     return json_integer_value(json_object_get(object, key));
+}
+
+bool json_has_text(const json_t *object, const char *key, const char *text) {
+    const char *found = json_string_value(json_object_get(object, key));
+    return found && strcmp(found, text) == 0;
 }

@@ -3,6 +3,7 @@
 #define OLK_UTIL_JSON_H
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Fifteen digits give back any number as it was typed. */
@@ -16,6 +17,9 @@ json_t *json_from_bytes(const char *bytes);
 /* A number, or null if it is not finite. */
 json_t *json_from_real(double value);
 
+/* `object` with the members of `more` added. It takes over both references, and is NULL if either is. */
+json_t *json_merge(json_t *object, json_t *more);
+
 /* A NULL object has no members. */
 
 /* NaN unless the member is a number. */
@@ -23,5 +27,8 @@ double number_in(const json_t *object, const char *key);
 
 /* 0 unless the member is an integer. */
 int64_t integer_in(const json_t *object, const char *key);
+
+/* Whether the member is this string. */
+bool json_has_text(const json_t *object, const char *key, const char *text);
 
 #endif

@@ -36,9 +36,6 @@ static void compare_settings(olk_job *job, json_t *settings) {
     const char *name;
     json_t *value;
     json_object_foreach(settings, name, value) {
-        /* Each rank may have these in places of its own, and opening them compares their content. */
-        if (strcmp(name, "model") == 0 || strcmp(name, "data") == 0 || strcmp(name, "val_data") == 0)
-            continue;
         char *ours = json_dumps(value, JSON_STYLE | JSON_ENCODE_ANY);
         if (!ours) {
             raise_no_memory(job);

@@ -10,6 +10,9 @@
 
 #include "oarlock.h"
 
+/* Below this many seconds, a busy host alone would make ranks miss their heartbeats. */
+#define MIN_TIMEOUT 0.1
+
 /* The options of the meeting's job. `threads` matters if a model's weights are read in it. */
 olk_job_options meeting_options(double timeout, int64_t threads);
 

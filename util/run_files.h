@@ -20,8 +20,7 @@
 /* With a number: where a whole earlier run is kept. */
 #define PREVIOUS_PREFIX "previous-"
 
-/* How every trace and every report begins. */
-#define TRACE_SIGNATURE "{\"traceEvents\":[{\"name\":\"oarlock_trace\","
+/* How every report begins. */
 #define REPORT_SIGNATURE                                                                                     \
     "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"                                                  \
     "<meta name=viewport content='width=device-width,initial-scale=1'>\n"                                    \

@@ -132,11 +132,21 @@ short_text format_duration(double seconds) {
     return result;
 }
 
-void text_append(long_text *to, const char *format, ...) {
+short_text format_fingerprint(uint64_t hash) {
+    short_text hex;
+    snprintf(hex.text, sizeof hex.text, "%016" PRIx64, hash);
+    return hex;
+}
+
+void text_append_list(long_text *to, const char *format, va_list arguments) {
     size_t length = strlen(to->text), room = sizeof to->text - length;
-    va_list arguments;
-    va_start(arguments, format);
     if ((size_t)vsnprintf(to->text + length, room, format, arguments) >= room)
         memcpy(to->text + sizeof to->text - sizeof "...", "...", sizeof "...");
+}
+
+void text_append(long_text *to, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    text_append_list(to, format, arguments);
     va_end(arguments);
 }

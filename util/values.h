@@ -2,6 +2,7 @@
 #ifndef OLK_UTIL_VALUES_H
 #define OLK_UTIL_VALUES_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -22,6 +23,7 @@ typedef struct short_text {
 short_text format_count(int64_t count);                     /* 1,234,567 */
 short_text format_counted(int64_t count, const char *noun); /* 1 step, 2,048 steps */
 short_text format_size(int64_t bytes);                      /* 1.5 GiB */
+short_text format_fingerprint(uint64_t hash);               /* 16 hexadecimal digits */
 short_text format_duration(double seconds);                 /* 1:02:03, or 2:03 */
 
 /* A text that is built by appending, and fits in an error's message. */
@@ -31,5 +33,7 @@ typedef struct long_text {
 
 /* A text that has run out of room ends in "...". */
 void text_append(long_text *to, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void text_append_list(long_text *to, const char *format, va_list arguments)
+    __attribute__((format(printf, 2, 0)));
 
 #endif

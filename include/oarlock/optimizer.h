@@ -50,6 +50,10 @@ typedef struct olk_optimizer_options {
             decay_all, 0.99                                                                                  \
     }
 
+/* How many f32 values of state such an optimizer keeps for each weight: 2 for AdamW, 0 for plain SGD. NULL
+ * options mean the defaults, and it is -1 for a struct of the wrong size. Local. */
+OLK_API int olk_optimizer_state_arrays(const olk_optimizer_options *options);
+
 /* Whether a step changed the weights. */
 typedef enum olk_step_outcome {
     OLK_STEP_UPDATED = 0,    /* it did */

@@ -11,7 +11,7 @@
 
 #include "runtime/fs/folder.h"
 
-#define OLK_STAGE OLK_OWN_PREFIX "new"
+#define OLK_STAGE OLK_STAGING_SUFFIX
 #define OLK_STAGE_OLD_MODEL "old"
 /* These leave room in a path for the names inside. */
 #define OLK_MAX_MODEL_PATH (PATH_MAX - 2 * NAME_MAX)

@@ -5,6 +5,9 @@
 #include "oarlock/error.h"
 #include "runtime/fs/path.h"
 
+/* A folder that is to appear whole is filled under its name with this suffix. */
+#define OLK_STAGING_SUFFIX OLK_OWN_PREFIX "new"
+
 /* Sets `path`, of PATH_MAX bytes, to <folder>/<name>. A path that does not fit is an error. */
 olk_status olk_folder_path(char *path, const char *folder, const char *name, olk_error *error);
 

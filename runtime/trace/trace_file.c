@@ -19,8 +19,8 @@
 
 /* Every other event starts with a comma, so this one must come first. Viewers ignore metadata that they do
  * not know. */
-#define SIGNATURE "{\"traceEvents\":[{\"name\":\"oarlock_trace\","
-#define HEADER SIGNATURE "\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{\"unix_microseconds\":%" PRId64 "}}"
+#define HEADER                                                                                               \
+    OLK_TRACE_SIGNATURE "\"ph\":\"M\",\"pid\":0,\"tid\":0,\"args\":{\"unix_microseconds\":%" PRId64 "}}"
 #define TRAILER "\n]}\n"
 #define LONGEST_CHARACTER 4
 
@@ -96,6 +96,25 @@ static bool write_at(int descriptor, const char *bytes, size_t count, int64_t of
     return true;
 }
 
+static olk_status check_replaceable(int descriptor, const char *path, olk_error *error) {
+    struct stat about;
+    if (fstat(descriptor, &about) == 0 && S_ISREG(about.st_mode) &&
+        (about.st_size == 0 || begins_with(descriptor, OLK_TRACE_SIGNATURE)))
+        return OLK_OK;
+    return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                         "%.900s is there already and is not a trace: name another file", path);
+}
+
+olk_status olk_trace_file_check(const char *path, olk_error *error) {
+    if (access(path, F_OK) != 0)
+        return OLK_OK;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    olk_status status = check_replaceable(descriptor, path, error);
+    if (descriptor >= 0)
+        close(descriptor);
+    return status;
+}
+
 olk_status olk_trace_file_create(const char *path, int64_t *stamp, olk_error *error) {
     int descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666);
     if (descriptor < 0) {
@@ -108,13 +127,9 @@ olk_status olk_trace_file_create(const char *path, int64_t *stamp, olk_error *er
     clock_gettime(CLOCK_REALTIME, &now);
     *stamp = now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
     olk_trace_cell header = header_of(*stamp);
-    struct stat about;
-    olk_status status = OLK_OK;
-    if (fstat(descriptor, &about) != 0 || !S_ISREG(about.st_mode) ||
-        (about.st_size > 0 && !begins_with(descriptor, SIGNATURE)))
-        status = olk_error_set(error, OLK_ERROR_ARGUMENT,
-                               "%.900s is there already and is not a trace: name another file", path);
-    else if (ftruncate(descriptor, 0) != 0 || !write_at(descriptor, header.text, header.used, 0))
+    olk_status status = check_replaceable(descriptor, path, error);
+    if (status == OLK_OK &&
+        (ftruncate(descriptor, 0) != 0 || !write_at(descriptor, header.text, header.used, 0)))
         status = olk_error_from_errno(error, "write", path);
     if (close(descriptor) != 0 && status == OLK_OK)
         status = olk_error_from_errno(error, "write", path);

@@ -9,6 +9,9 @@
 
 #include "oarlock/error.h"
 
+/* How every trace begins. */
+#define OLK_TRACE_SIGNATURE "{\"traceEvents\":[{\"name\":\"oarlock_trace\","
+
 #define OLK_TRACE_CELL_BYTES 4096
 /* Regions are multiples of the largest page size, so that two hosts never cache the same page. */
 #define OLK_TRACE_REGION_UNIT ((int64_t)64 << 10)
@@ -33,6 +36,9 @@ typedef struct olk_trace_file {
     olk_trace_cell current;
     olk_error error; /* from the first write that failed, after which nothing more is written */
 } olk_trace_file;
+
+/* Refuses to replace a file that is not a trace, as creating would, and changes nothing. */
+olk_status olk_trace_file_check(const char *path, olk_error *error);
 
 /* One rank creates the file. Every rank then opens it with that stamp and fills its own region, which begins
  * with the events in `names`. */

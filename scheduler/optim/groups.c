@@ -4,6 +4,7 @@
 
 #include "comm/comm.h"
 #include "ops/op.h"
+#include "runtime/core/sized.h"
 #include "scheduler/optim/optimizer.h"
 
 static const char *const kind_names[] = {
@@ -68,6 +69,13 @@ static olk_array_set arrays_for(const olk_optimizer_options *options) {
     if (options->momentum > 0)
         arrays |= 1u << OLK_ARRAY_MOMENTUM;
     return arrays;
+}
+
+int olk_optimizer_state_arrays(const olk_optimizer_options *options) {
+    olk_optimizer_options own = OLK_OPTIMIZER_OPTIONS_INIT;
+    if (olk_sized_read(&own, options, NULL) != OLK_OK)
+        return -1;
+    return __builtin_popcount(arrays_for(&own) & ~OLK_ONLY_VALUES);
 }
 
 olk_array_set olk_arrays_of(const olk_optimizer *optimizer, const olk_parameter *parameter) {

@@ -30,7 +30,7 @@ test_every_token() {
 
     # Five whole sequences, and two for all remainders.
     evaluate 3 together --model start/model --data 'parts/*'
-    expect_once stderr "7 rows"
+    expect_once stderr "7 sequences"
     expect_once stderr "1 file with nothing to predict"
     expect_json ".[0] | .tokens == $targets and (.loss | near($mean; 1e-5))" together
     train 2 "${frozen[@]}" --data 'parts/*' --batch 100 --tp 2

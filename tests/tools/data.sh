@@ -31,7 +31,7 @@ test_records() {
     write_records held-out.jsonl 10
     train 2 --model toy --from-scratch --data chat.jsonl --val-data held-out.jsonl --chat-format chatml \
         --seq-len 64 --batch 3 --steps 3 --lr 1e-3 --save-every 0
-    expect_once stderr "30 records, 0 cut, 105 targets"
+    expect_once stderr "30 records, 0 truncated, 105 targets"
     expect_once stderr "chatml, not the model's own template"
     expect_json '.[0].eos_token_id == [260, 262]' out/model/generation_config.json
     expect_json '.[0].chat_format == "chatml"' out/run.json
@@ -63,7 +63,7 @@ test_dry_run() {
     refuses 2 "chat.jsonl, line 2: \"messages\" needs a chat format; toy has no chat template" "${toy[@]}"
     refuses 1 "or give --truncate" "${toy[@]}" --chat-format chatml --seq-len 21 --dry-run
     train 1 "${toy[@]}" --chat-format chatml --seq-len 21 --truncate --dry-run
-    expect_once stderr "1 record too long for a row, and so loses 3 targets"
+    expect_once stderr "1 record too long for a sequence, and so loses 3 targets"
 
     # A tokenizer that cannot be used matters only to text.
     jq '.model.type = "Unigram"' "$here/../io/toy/tokenizer.json" >toy/tokenizer.json

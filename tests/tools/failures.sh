@@ -127,7 +127,7 @@ test_out_of_memory() {
     quick+=(--batch 6 --micro-batch 3 --seq-len 1500 --steps 1 --tp 2)
     with_odd_rank --memory-limit 1MiB
     expect_failure
-    expect_once stderr "Even one row at a time does not fit. This layout would fit --memory-limit"
+    expect_once stderr "Even one sequence at a time does not fit. This layout would fit --memory-limit"
     expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 1' out/error.json
     expect_json 'map([.event, .micro_batch]) == [["recovered", 2], ["recovered", 1]]' out/metrics.jsonl
 
@@ -135,7 +135,7 @@ test_out_of_memory() {
     rm -r out
     OARLOCK_FAULT=rank=1,at=forward,kind=oom oarlock 2 "${quick[@]}" --data text.txt --micro-batch 1 --out out
     expect_failure
-    expect_once stderr "Even one row at a time does not fit: try --recompute, more ranks with --zero 3 or"
+    expect_once stderr "Even one sequence at a time does not fit: try --recompute, more ranks with --zero 3 or"
 }
 
 test_divergence() {

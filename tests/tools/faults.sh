@@ -40,7 +40,7 @@ test_halving() {
     expect_recovery
     expect_json 'events("recovered") | map([.step, .rank, .kind, .micro_batch])
         == [[1, 1, "out_of_memory", 3], [3, 0, "out_of_memory", 2]]' out/metrics.jsonl
-    expect_once stderr "the micro-batch is now 2 rows"
+    expect_once stderr "the micro-batch is now 2 sequences"
 }
 
 # The weights equal those of a run without the skipped steps, so the moments were left alone too. Ranks 2 and 3

@@ -12,7 +12,7 @@ test_all_axes() {
     expect_weights_near split reference
     expect_json '.[0] | [.ranks, .data_ranks, .zero, .tp, .pp, .recompute, .micro_batch] == [4, 1, 1, 2, 2, true, 2]' \
         split/run.json
-    expect_once stderr "1 data rank, zero 1, tp 2, pp 2, recompute, micro-batch 2 rows"
+    expect_once stderr "dp 1, zero 1, tp 2, pp 2, recompute, micro-batch 2 sequences"
     expect_once stderr "stage 0: the embedding, layers 0 to 1"
     expect_once stderr "stage 1: layer 2, the output layer"
     expect_once stdout "model split/model"
@@ -21,13 +21,13 @@ test_all_axes() {
     train 3 "${run[@]}" --zero 3 --micro-batch 9 --out sharded
     expect_same_figures sharded reference 1e-5
     expect_weights_near sharded reference
-    expect_once stderr "3 data ranks, zero 3, tp 1, pp 1, no recompute, micro-batch 6 rows"
+    expect_once stderr "dp 3, zero 3, tp 1, pp 1, no recompute, micro-batch 6 sequences"
 }
 
 test_idle_ranks() {
     without_checkpoints
     train 4 --data text.txt --steps 1 --tp 4
-    expect_once stderr "--tp 4 leaves 2 tensor ranks without attention heads, as the model has 2 KV heads; --tp 1 or 2 would"
+    expect_once stderr "--tp 4 leaves 2 tensor-parallel ranks without attention heads, as the model has 2 KV heads; --tp 1 or 2 would"
     train 3 --data text.txt --steps 1 --pp 3 --batch 7 --micro-batch 4
     expect_once stderr "2 micro-batches for 3 stages, so each is idle 50% of the time; --micro-batch 3 or less would"
     train 4 --data text.txt --steps 1 --pp 2 --batch 1

@@ -165,7 +165,7 @@ test_mfu_and_run_time() {
 
 test_small_batches() {
     oarlock 1 plan --model tiny --gpu l40s --ranks 4 --gpus-per-host 2 --batch 2
-    expect_once stdout "A batch of 2 rows limits the layouts of 4 ranks: --batch 32 would give"
+    expect_once stdout "A batch of 2 sequences limits the layouts of 4 ranks: --batch 32 would give"
     expect_once stdout "assumed     a network of 50 Gb/s a host"
     oarlock 1 plan --model tiny --gpu l40s --ranks 4 --batch 32
     ! grep "limits the layouts" stdout || fail "an ample batch was blamed"

@@ -13,8 +13,8 @@ test_two_ranks() {
         and .lr == 0.02 and .seq_len == 16 and .micro_batch == 1 and .memory_limit > 0' out/run.json
     [[ $(cd out && echo * model/*.safetensors) == "checkpoints events."*" metrics.jsonl model run.json model/model.safetensors" ]] ||
         fail "--out holds $(ls -R out)"
-    expect_once stderr "1 file, 1,601 tokens, 100 rows"
-    expect_once stderr "12 steps, 576 tokens, 0.36 passes"
+    expect_once stderr "1 file, 1,601 tokens, 100 sequences"
+    expect_once stderr "12 steps, 576 tokens, 0.36 epochs"
     expect_once stderr "step 12/12"
     expect_once stdout "model out/model"
 

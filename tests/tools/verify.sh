@@ -93,7 +93,7 @@ test_reference_fails() {
     # This has room for the reference's model, and for a part of its batch.
     oarlock 2 "${verifying[@]}" --batch 60 --verify-steps 1 --reference-memory 1MiB --memory-limit 1GiB
     expect_status 0
-    expect_once stderr "the micro-batch is now 30 rows"
+    expect_once stderr "the micro-batch is now 30 sequences"
 }
 
 # Rank 0 takes 3 s to load the reference's model, which the other must not take for silence.

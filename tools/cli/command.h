@@ -2,7 +2,7 @@
 #ifndef OLK_TOOLS_CLI_COMMAND_H
 #define OLK_TOOLS_CLI_COMMAND_H
 
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#include "runtime/core/arithmetic.h"
 
 typedef enum exit_status {
     STATUS_DONE = 0,

@@ -21,7 +21,7 @@ static const struct {
     {"verify", "compare a few steps in a layout with one rank's", verify_command},
     {"export", "make a Hugging Face folder from a checkpoint", export_command},
     {"report", "one page of charts and events about a run", report_command},
-    {"topo", "the machine, and where ranks sit on it", topo_command},
+    {"topo", "the machine, and the affinity of its ranks", topo_command},
     {"bench", "time the kernels or the collectives", bench_command},
 };
 
@@ -54,7 +54,7 @@ static exit_status dispatch(world place, int count, const char **words) {
 }
 
 /* A run that stopped early keeps its status, on which the script that continues it depends. */
-static exit_status settle(exit_status status) {
+static exit_status with_output_checked(exit_status status) {
     if (status == STATUS_JOB_FAILED || console_results_written() || status == STATUS_STOPPED_EARLY)
         return status;
     return STATUS_JOB_FAILED;
@@ -91,7 +91,7 @@ int main(int argc, const char **argv) {
     olk_status started = olk_world_start(&place.rank, &place.ranks, &error);
     console_start(place.rank == 0);
     if (started == OLK_OK) {
-        exit_status status = settle(dispatch(place, argc - 1, argv + 1));
+        exit_status status = with_output_checked(dispatch(place, argc - 1, argv + 1));
         olk_world_end(status);
         return status;
     }

@@ -30,6 +30,7 @@ only scheduler 'runtime/|comm/|ops/|io/|job/'
 helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(atomic_write|folder|path|permissions)|tensor/(scalar|shape))\.h'
 only models "$helpers|io/(fs/(checksum|file)|formats/safetensors_format)\.h"
 only util 'runtime/(core/arithmetic|fs/path)\.h'
+only train "$helpers|util/|runtime/trace/trace_file\.h|io/dataset/permutation\.h|scheduler/planner/parallel_config\.h"
 only tools 'util/|runtime/(core/arithmetic|fs/path)\.h'
 only examples '(rings|network)\.h' # the tutorial's own, which readers copy to another folder
 
@@ -37,8 +38,10 @@ plugin=(runtime/device/cuda comm/nccl ops/cuda)
 forbid "public headers include no other library's" '<(mpi|cuda|cublas|cudnn|nccl|hwloc|jansson)' include \
     ':!include/oarlock/mpi.h'
 forbid "oarlock/mpi.h is for programs that ask for it" '"oarlock/mpi\.h"' include
-forbid "MPI belongs to comm/" '<mpi\.h>' runtime ops io job scheduler models util tools comm/nccl
+forbid "MPI belongs to comm/" '<mpi\.h>' runtime ops io job scheduler models util train tools comm/nccl
 forbid "NVIDIA's headers belong to the plug-in" '(<(cuda|cublas|cudnn|nccl)|"(runtime/device/cuda|comm/nccl|ops/cuda)/)' \
-    runtime comm ops io job scheduler models util tools "${plugin[@]/#/:!}"
+    runtime comm ops io job scheduler models util train tools "${plugin[@]/#/:!}"
+forbid "only train/trainer.c may know of train/language_model/" '"train/language_model/' train \
+    ':!train/language_model' ':!train/trainer.c'
 forbid "includes are written from the root" '"[^"]*\.\./' .
 exit $((failures > 0))

@@ -1,131 +1,120 @@
-/* `oarlock eval`: a model's mean loss over all of some data. */
+/* olk_trainer_evaluate: a model's mean loss over all of some data. */
 #include <math.h>
-#include <stdlib.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/common/progress.h"
-#include "tools/cli/train/defaults.h"
-#include "tools/cli/train/recovery.h"
-#include "tools/cli/train/summary.h"
+#include "runtime/core/arithmetic.h"
+#include "train/actions/actions.h"
+#include "train/checkpoints/loss_history.h"
+#include "train/checkpoints/trainer_state.h"
+#include "train/events.h"
+#include "train/loop/evaluation.h"
+#include "train/loop/loop.h"
+#include "train/model/session.h"
+#include "train/options/config.h"
+#include "train/options/defaults.h"
+#include "train/output/failure.h"
+#include "train/output/output.h"
+#include "train/output/summary.h"
+#include "train/startup.h"
+#include "util/clock.h"
+#include "util/json.h"
 
-#define SECONDS_BETWEEN_NOTES 30
+#define SECONDS_BETWEEN_PROGRESS_LINES 30
 
-typedef struct evaluation {
-    train_plan plan;
-    bool as_json;
-    failure_reporter reporter;
-    double sum, targets;
-} evaluation;
-
-static olk_status read_options(evaluation *to, int count, const char **words, bool *helped,
-                               olk_error *error) {
-    static const char *const from_train[] = {"data",          "seq-len",   "truncate", "keep-line-ends",
-                                             "chat-format",   "chat-date", "cache",    "micro-batch",
-                                             "zero",          "tp",        "pp",       "recompute",
-                                             "deterministic", "device",    "dtype",    "memory-limit",
-                                             "threads",       "timeout",   NULL};
-    train_options *options = &to->plan.options;
-    const option table[] = {
-        {"model", "DIR", "a Hugging Face folder", .path = &options->model},
-        {"json", NULL, "print the result as one JSON object", .flag = &to->as_json},
-    };
-    olk_status status =
-        train_options_parse_some(options, from_train, table, COUNT_OF(table), count, words, helped, error);
-    options->no_shuffle = true;
-    if (status == OLK_OK && !*helped && !options->model)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "--model is missing: name the folder to evaluate");
-    return status;
+static olk_status open_inputs(train_run *run, olk_job *meeting, olk_error *error) {
+    if (startup_open_inputs(run, meeting, error) != OLK_OK)
+        return error->kind;
+    run->total_samples = run->data.samples;
+    run->config.batch = run->data.samples;
+    return startup_compare_config(run, meeting, error);
 }
 
-/* A batch keeps all ranks busy, and changes no result. */
-static int64_t batch_rows(const train_options *options, const olk_job *job) {
-    int64_t rows =
-        options->micro_batch * olk_job_ranks(job, OLK_AXIS_DATA) * MICRO_BATCHES_A_STAGE * options->pp;
-    return rows < options->batch ? rows : options->batch;
+/* The batch size changes no result, and only has to keep all ranks busy. */
+static int64_t batch_size(const train_run *run, const olk_job *job) {
+    const olk_parallel_config *parallel = &run->config.parallel;
+    int64_t micro_batches =
+        (int64_t)olk_job_ranks(job, OLK_AXIS_DATA) * MICRO_BATCHES_PER_STAGE * parallel->pp;
+    return olk_min_i64(parallel->micro_batch * micro_batches, run->data.samples);
 }
 
-static bool add_all_batches(evaluation *run, batch_reader *reader, olk_model *model, olk_error *error) {
-    const train_plan *plan = &run->plan;
-    double last_note = clock_seconds();
-    for (int64_t first = 0; first < plan->total_rows; first += reader->rows) {
-        if (clock_seconds() - last_note > SECONDS_BETWEEN_NOTES) {
-            console_note("row %s of %s: loss %.4f so far", format_count(first).text,
-                         format_count(plan->total_rows).text, run->sum / run->targets);
-            last_note = clock_seconds();
+/* An evaluation is a validation of step 0, on all of the training data. */
+static bool evaluate_all(train_loop *loop) {
+    const partial_validation *sums = &loop->state.history.sets[0].partial;
+    double last_line = clock_seconds();
+    if (!loop_begin(loop, batch_size(loop->run, loop->session->job)))
+        return false;
+    while (validation_samples_done(loop->run, &loop->state) < loop->run->val_samples) {
+        if (clock_seconds() - last_line > SECONDS_BETWEEN_PROGRESS_LINES) {
+            log_info("%s %s of %s: loss %.4f so far", run_sample_noun(loop->run),
+                     format_count(sums->samples).text, format_count(loop->run->val_samples).text,
+                     sums->sum / sums->count);
+            last_line = clock_seconds();
         }
-        recovery state = {.job = reader->job,
-                          .output = run->reporter.output,
-                          .reader = reader,
-                          .memory_advice = plan->advice.for_step.text};
-        while (batch_add_loss(reader, model, plan->data, first, plan->total_rows, &run->sum, &run->targets) !=
-               OLK_OK)
-            if (!recovery_try(&state, error))
-                return false;
+        if (!validation_add_batch(loop))
+            return false;
     }
-    return true;
+    return loop_check_replicas(loop);
 }
 
-static olk_status print_result(const evaluation *run, olk_error *error) {
-    double loss = run->sum / run->targets;
+static olk_status report_loss(train_run *run, const partial_validation *sums, olk_error *error) {
+    double loss = sums->sum / sums->count;
     if (!isfinite(loss))
         return olk_error_set(error, OLK_ERROR_NON_FINITE,
                              "the loss is not finite: check the model's weights");
-    if (!run->as_json) {
-        console_result("loss %.6f\nperplexity %.6g\ntokens %.0f", loss, exp(loss), run->targets);
-        return OLK_OK;
-    }
-    console_json(json_pack("{so so sI}", "loss", json_from_real(loss), "perplexity",
-                           json_from_real(exp(loss)), "tokens", (json_int_t)run->targets));
-    return OLK_OK;
+    run->trainer->result.loss = loss;
+    if (isnan(run->model.guessing_loss))
+        log_result("loss %.6f", loss);
+    else
+        log_result("loss %.6f\nperplexity %.6g\ntokens %.0f", loss, exp(loss), sums->count);
+    return trainer_keep_details(run->trainer,
+                                json_pack("{so so sI}", "loss", json_from_real(loss), "perplexity",
+                                          json_from_real(exp(loss)), "tokens", (json_int_t)sums->count),
+                                error);
 }
 
-static bool passed(olk_job *job, olk_status vote, olk_error *error) {
-    if (vote != OLK_OK)
-        *error = *olk_job_error(job);
-    return vote == OLK_OK;
+static olk_run_outcome evaluate(train_run *run, const train_session *session) {
+    summary_log_inputs(run);
+    if (run_has_sequences(run))
+        SUMMARY_LINE("sequences", "of %s", format_counted(run->config.seq_len, "token").text);
+    summary_log_job(session);
+    run->val_data = run->data;
+    run->val_samples = run->data.samples;
+
+    train_output nowhere = OUTPUT_NOWHERE;
+    trainer_state start = state_start(run);
+    train_loop loop;
+    loop_open(&loop, session, &nowhere, &start);
+    session_send(session, (olk_event){.kind = OLK_EVENT_START});
+    bool done =
+        evaluate_all(&loop) && report_loss(run, &loop.state.history.sets[0].partial, &loop.error) == OLK_OK;
+    if (done)
+        session_send(session, (olk_event){.kind = OLK_EVENT_END, .loss = run->trainer->result.loss});
+    olk_run_outcome outcome = done ? OLK_RUN_FINISHED : fail_run(run, &loop.error);
+    loop_close(&loop);
+    return outcome;
 }
 
-static exit_status evaluate(evaluation *run, const train_session *session) {
-    const train_options *options = &run->plan.options;
-    olk_job *job = session->job;
-    summary_print_plan(&run->plan);
-    summary_print_session(&run->plan, session);
+static olk_run_outcome run_job(train_run *run) {
     olk_error error;
-    batch_reader reader;
-    batch_reader_open(&reader, job, batch_rows(options, job), options->micro_batch, options->seq_len);
-    olk_model *model = olk_lm_model(session->lm);
-    bool done = passed(job, olk_barrier(job, OLK_AXIS_WORLD), &error) &&
-                add_all_batches(run, &reader, model, &error) &&
-                passed(job, olk_model_check_replicas(model), &error) && print_result(run, &error) == OLK_OK;
-    batch_reader_close(&reader);
-    return done ? STATUS_DONE : failure_report(&run->reporter, &error);
-}
-
-static exit_status run_job(evaluation *run) {
-    olk_error error;
-    olk_job_options options = session_job_options(&run->plan.options);
-    olk_job *job = olk_job_create(&options, &error);
+    olk_job_options options = config_job_options(&run->config);
+    olk_job *job = startup_create_job(run, &options, &error);
     if (!job)
-        return session_report_start(&run->reporter, &error, false);
-    plan_fit_to_job(&run->plan, job);
+        return fail_to_start(run, &error);
+    config_resolve_for_job(run, job);
     train_session session;
-    exit_status status = session_open(&session, job, &run->plan, &error)
-                             ? evaluate(run, &session)
-                             : session_report_start(&run->reporter, &error, true);
+    bool opened = session_open_to_evaluate(&session, run, job, &error);
+    olk_run_outcome outcome = opened ? evaluate(run, &session) : fail_to_load(run, &error);
     session_close(&session);
-    return session_end_job(job, &run->plan, status, &run->reporter);
+    return startup_end_job(run, job, outcome);
 }
 
-exit_status eval_command(world place, int count, const char **words) {
-    train_output nowhere = output_for(NULL, place);
-    evaluation run = {.plan.evaluates = true, .reporter = {.output = &nowhere, .place = place}};
-    olk_error error;
-    bool helped = false;
-    bool parsed = read_options(&run, count, words, &helped, &error) == OLK_OK;
-    exit_status status =
-        helped ? STATUS_DONE : session_check_input(&run.plan, parsed ? NULL : &error, &run.reporter);
-    if (status == STATUS_DONE && !helped)
-        status = run_job(&run);
-    plan_close(&run.plan);
-    return status;
+olk_run_outcome action_evaluate(train_run *run) {
+    run->given.out = run->config.out = NULL;
+    run->config.shuffle = false;
+    run->val_data = (sample_source){0};
+    startup_check_options(run);
+    if (run->bad_options.kind == OLK_OK && !run->config.model && !run->trainer->model.make)
+        option_error(&run->bad_options, OLK_ERROR_ARGUMENT,
+                     "{model} is missing: name the folder to evaluate");
+    olk_run_outcome outcome = startup_meet(run, open_inputs);
+    return outcome == OLK_RUN_FINISHED ? run_job(run) : outcome;
 }

@@ -1,224 +1,314 @@
-/* `oarlock train`: check everything, start the job, resume, train, save. */
-#include "tools/cli/command.h"
-#include "tools/cli/common/console.h"
-#include "tools/cli/data/preview.h"
-#include "tools/cli/train/evaluation.h"
-#include "tools/cli/train/fitting.h"
-#include "tools/cli/train/loop.h"
-#include "tools/cli/train/observer.h"
-#include "tools/cli/train/outcome.h"
-#include "tools/cli/train/recovery.h"
-#include "tools/cli/train/resume.h"
-#include "tools/cli/train/shelf.h"
-#include "tools/cli/train/summary.h"
-#include "util/values.h"
+/* olk_trainer_train: check everything, start the job, resume, train, and save the results. */
+#include <math.h>
 
-static void print_unfinished(const train_plan *plan, const train_result *result) {
-    if (result->saved_step != NO_STEP)
-        console_result("checkpoint %s", shelf_path(plan->options.out, result->saved_step).text);
-    outcome_print_best(plan, &result->position);
+#include "runtime/fs/path.h"
+#include "train/actions/actions.h"
+#include "train/checkpoints/checkpoint_store.h"
+#include "train/checkpoints/loss_history.h"
+#include "train/checkpoints/resume.h"
+#include "train/checkpoints/trainer_state.h"
+#include "train/events.h"
+#include "train/layout/auto_layout.h"
+#include "train/loop/delivery.h"
+#include "train/loop/evaluation.h"
+#include "train/loop/loop.h"
+#include "train/loop/stop.h"
+#include "train/metrics/trace.h"
+#include "train/model/session.h"
+#include "train/options/config.h"
+#include "train/output/failure.h"
+#include "train/output/outcome.h"
+#include "train/output/output.h"
+#include "train/output/ownership.h"
+#include "train/output/summary.h"
+#include "train/startup.h"
+#include "util/json.h"
+
+/* What a run has to work with once its job has started. */
+typedef struct training {
+    train_run *run;
+    olk_job *job;
+    train_output *output;
+    resumption resume;
+} training;
+
+static olk_status open_inputs(train_run *run, olk_job *meeting, olk_error *error) {
+    if (startup_open_inputs(run, meeting, error) != OLK_OK)
+        return error->kind;
+    if (config_resolve_length(run, error) != OLK_OK)
+        return error->kind;
+    if (config_resolve_schedule(run, error) != OLK_OK)
+        return error->kind;
+    config_resolve_validation(run);
+    const model_provider *provider = run->model_provider;
+    if (run->config.out && provider->prepare_export && provider->prepare_export(run, error) != OLK_OK)
+        return error->kind;
+    return startup_compare_config(run, meeting, error);
 }
 
-static exit_status print_stop(const train_plan *plan, const train_result *result) {
-    const run_position *end = &result->position;
-    int64_t rows_done = validation_rows_done(plan, end);
-    long_text validation = {""};
-    if (rows_done > 0 && validation_is_due(plan, end))
-        text_append(&validation, " and %s of its validation's %s", format_count(rows_done).text,
-                    format_counted(plan->val_rows, "sequence").text);
-    console_result("stopped %s, after step %s of %s%s; the same command%s continues",
-                   stop_reason_text(result->stopped), format_count(end->step).text,
-                   format_count(plan->options.steps).text, validation.text,
-                   plan->options.restart ? " without --restart" : "");
-    print_unfinished(plan, result);
-    return STATUS_STOPPED_EARLY;
+/* For the job's error from looking at the output folder: a refusal, or a failure. */
+static olk_run_outcome fail_on_output(const training *work) {
+    const olk_error *error = olk_job_error(work->job);
+    bool blames_input = error->kind == OLK_ERROR_ARGUMENT || error->kind == OLK_ERROR_UNSUPPORTED;
+    return blames_input && !error->fatal ? refuse_run(work->run, error) : fail_run(work->run, error);
 }
 
-static exit_status print_result(olk_job *job, const train_plan *plan, const run_position *start,
-                                const train_result *result, failure_reporter *reporter) {
-    const run_position *end = &result->position;
-    if (end->step > start->step)
-        console_result("trained %s in %s, with at most %s a rank",
-                       format_counted(end->updates - start->updates, "step").text,
-                       format_duration(result->seconds).text, format_size(result->peak_bytes).text);
-    if (result->stopped)
-        return print_stop(plan, result);
-    outcome_print(plan, end, output_model(reporter->output).text);
-    olk_error ruin;
-    if (outcome_judge(plan, end, &ruin) == OLK_OK)
-        return STATUS_DONE;
-    if (reporter->output->writes)
-        olk_raise(job, &ruin);
-    olk_barrier(job, OLK_AXIS_WORLD);
-    ruin = error_by_step(job, end->step);
-    return failure_report(reporter, &ruin);
-}
-
-/* It changes nothing, and so leaves error.json as the run did. */
-static exit_status print_complete(const train_output *output, const run_position *end) {
-    const train_plan *plan = output->plan;
-    console_result("the run is complete, with %s; raise --steps to go on, or give --restart",
-                   format_counted(plan->options.steps, "step").text);
-    outcome_print(plan, end, output_model(output).text);
-    olk_error ruin;
-    if (outcome_judge(plan, end, &ruin) == OLK_OK)
-        return STATUS_DONE;
-    console_note("oarlock: %s", ruin.message);
-    return STATUS_JOB_FAILED;
-}
-
-static exit_status print_handover(const train_output *output, double loss) {
-    console_result("the run is complete: it had saved its model when it was interrupted");
-    console_result("loss %.4f", loss);
-    console_result("model %s", output_model(output).text);
-    return STATUS_DONE;
-}
-
-/* For the job's error from what is in --out: a refusal, or a failure. */
-static exit_status report_out(olk_job *job, failure_reporter *reporter) {
-    const olk_error *error = olk_job_error(job);
-    if (error->fatal || (error->kind != OLK_ERROR_ARGUMENT && error->kind != OLK_ERROR_UNSUPPORTED))
-        return failure_report(reporter, error);
-    console_note("oarlock: %s", error->message);
-    return STATUS_BAD_INPUT;
-}
-
-static void print_resumption(const train_plan *plan, const run_position *start) {
-    if (!plan->resumes)
+static void log_resumption(const training *work) {
+    const train_run *run = work->run;
+    int64_t step = work->resume.state.step;
+    if (!run->resumes)
         return;
-    console_note("%s from %s", plan->options.dry_run ? "the run would resume" : "resuming",
-                 shelf_path(plan->options.out, start->step).text);
-    if (start->step > 0 && plan->schedule.extended_after == start->step &&
-        plan->options.schedule != OLK_SCHEDULE_CONSTANT)
-        console_note("the run grows to %s, so the rate warms up again from %.3g",
-                     format_counted(plan->options.steps, "step").text, plan->schedule.extended_from);
+    log_info("%s from %s", run->config.dry_run ? "the run would resume" : "resuming",
+             store_path(run->config.out, step).text);
+    if (step > 0 && run->schedule.extended_after == step && run->config.schedule != OLK_SCHEDULE_CONSTANT)
+        log_info("the run grows to %s, so the rate warms up again from %.3g",
+                 format_counted(run->config.steps, "step").text, run->schedule.extended_from);
 }
 
-static exit_status train_model(const train_session *session, resumption *resume, failure_reporter *reporter) {
-    const train_plan *plan = resume->plan;
-    const run_position *start = &resume->position;
-    if (resume_load(resume, session) != OLK_OK || observer_start_trace(session->job, plan) != OLK_OK)
-        return report_out(session->job, reporter);
-    summary_print_plan(plan);
-    summary_print_session(plan, session);
-    if (output_start(reporter->output, session->job, start) != OLK_OK)
-        return report_out(session->job, reporter);
-    print_resumption(plan, start);
-    train_result result;
-    if (!loop_run(session, plan, start, reporter->output, &result)) {
-        exit_status status = failure_report(reporter, &result.error);
-        if (result.exported)
-            console_result("model %s", output_model(reporter->output).text);
-        print_unfinished(plan, &result);
-        return status;
-    }
-    observer_stop_trace(session->job, plan);
-    return print_result(session->job, plan, start, &result, reporter);
+/* How a run ends. */
+
+static void keep_result(const training *work, const trainer_state *end) {
+    olk_trainer_info *result = &work->run->trainer->result;
+    result->step = end->step;
+    result->loss = end->updates > 0 ? end->loss : NAN;
+    result->val_loss = end->val_loss;
 }
 
-/* Finds out what there is left to do, and that there is room for it, before any weight is allocated. */
-static olk_status survey_out(olk_job *job, resumption *resume, train_output *output, bool *complete) {
-    train_plan *plan = resume->plan;
+/* Gives the closing lines of a finished run, and fails if its model is ruined. */
+static olk_status close_finished_run(const training *work, const trainer_state *end, olk_error *ruin) {
+    const train_run *run = work->run;
+    olk_path folder = {""};
+    if (run->config.out && run->model.exports)
+        folder = output_model(work->output);
+    const char *model = folder.text[0] ? folder.text : NULL;
+    bool got_worse = outcome_log(run, end, model);
+    keep_result(work, end);
+    trainer_keep_details(run->trainer,
+                         json_pack("{so sb ss?}", "model", json_from_bytes(model), "got_worse", got_worse,
+                                   "prompt", run->model.prompt_kind),
+                         NULL);
+    return outcome_judge(run, end, ruin);
+}
+
+static void log_what_is_saved(const train_loop *loop) {
+    const char *out = loop->run->config.out;
+    if (loop->policy.on_disk.step != NO_STEP)
+        log_result("checkpoint %s", store_path(out, loop->policy.on_disk.step).text);
+    outcome_log_best(loop->run, &loop->state);
+}
+
+static olk_run_outcome end_stopped(const train_loop *loop) {
+    const train_run *run = loop->run;
+    const trainer_state *end = &loop->state;
+    int64_t validated = validation_samples_done(run, end);
+    long_text rest = {""};
+    if (validated > 0 && validation_is_due(run, end))
+        text_append(&rest, " and %s of its validation's %s", format_count(validated).text,
+                    run_format_samples(run, run->val_samples).text);
+    if (run->config.out && run->config.restart)
+        message_append(&rest, "; the same command without {restart} continues");
+    else if (run->config.out)
+        text_append(&rest, "; the same command continues");
+    log_result("stopped %s, after step %s of %s%s", stop_reason_text(loop->stopped),
+               format_count(end->step).text, format_count(run->config.steps).text, rest.text);
+    log_what_is_saved(loop);
+    return OLK_RUN_STOPPED;
+}
+
+static olk_run_outcome end_finished(const training *work, const trainer_state *end) {
+    olk_error ruin;
+    if (close_finished_run(work, end, &ruin) == OLK_OK)
+        return OLK_RUN_FINISHED;
+    if (run_is_rank_0(work->run))
+        olk_raise(work->job, &ruin);
+    olk_barrier(work->job, OLK_AXIS_WORLD);
+    ruin = job_error_by_step(work->job, end->step);
+    return fail_run(work->run, &ruin);
+}
+
+static olk_run_outcome end_failed(const training *work, const train_loop *loop) {
+    olk_run_outcome outcome = fail_run(work->run, &loop->error);
+    /* After a fatal error the disk may be what has hung. */
+    if (loop->error.fatal)
+        return outcome;
+    if (loop->exported && work->run->model.exports)
+        log_result("model %s", output_model(work->output).text);
+    log_what_is_saved(loop);
+    return outcome;
+}
+
+/* A run that was complete changes nothing, and so leaves error.json as it is. */
+static olk_run_outcome end_already_complete(const training *work) {
+    log_result("the run is complete, with %s; raise {steps} to go on, or give {restart}",
+               format_counted(work->run->config.steps, "step").text);
+    olk_error ruin;
+    if (close_finished_run(work, &work->resume.state, &ruin) == OLK_OK)
+        return OLK_RUN_FINISHED;
+    return fail_without_job(work->run, &ruin);
+}
+
+static olk_run_outcome end_handed_over(const training *work, double loss) {
+    log_result("the run is complete: it had saved its model when it was interrupted");
+    log_result("loss %.4f", loss);
+    log_result("model %s", output_model(work->output).text);
+    work->run->trainer->result.step = work->run->config.steps;
+    work->run->trainer->result.loss = loss;
+    return OLK_RUN_FINISHED;
+}
+
+/* Training. */
+
+static olk_run_outcome run_loop(const training *work, train_loop *loop) {
+    const trainer_state *start = &work->resume.state, *end = &loop->state;
+    bool succeeded = loop_train(loop);
+    if (succeeded)
+        succeeded = deliver_results(loop);
+    else
+        deliver_after_failure(loop);
+    keep_result(work, end);
+    if (!succeeded)
+        return end_failed(work, loop);
+
+    trace_stop(work->job, work->run);
+    session_send(loop->session, (olk_event){.kind = OLK_EVENT_END, .step = end->step, .loss = end->loss});
+    if (end->step > start->step)
+        log_result("trained %s in %s, with at most %s a rank",
+                   format_counted(end->updates - start->updates, "step").text,
+                   format_duration(loop->seconds).text, format_size(loop->last_step.peak_bytes).text);
+    return loop->stopped ? end_stopped(loop) : end_finished(work, end);
+}
+
+static olk_run_outcome train_in_session(training *work, const train_session *session) {
+    const train_run *run = work->run;
+    if (resume_load(&work->resume, session) != OLK_OK)
+        return fail_on_output(work);
+    if (trace_start(work->job, run) != OLK_OK)
+        return fail_on_output(work);
+    summary_log_recipe(run);
+    summary_log_training_job(session);
+    if (run->config.out && output_start(work->output, work->job, &work->resume.state) != OLK_OK)
+        return fail_on_output(work);
+    log_resumption(work);
+
+    stop_catch_all_signals(run);
+    train_loop loop;
+    loop_open(&loop, session, work->output, &work->resume.state);
+    olk_run_outcome outcome = run_loop(work, &loop);
+    loop_close(&loop);
+    return outcome;
+}
+
+/* Nothing is written until every rank has its model. */
+static olk_run_outcome with_model(training *work,
+                                  olk_run_outcome (*use)(training *work, const train_session *session)) {
     olk_error error;
-    if (output_claim(output, job) != OLK_OK || resume_find(resume, job) != OLK_OK)
+    train_session session;
+    bool opened = session_open_to_train(&session, work->run, work->job, &error);
+    olk_run_outcome outcome = opened ? use(work, &session) : fail_to_load(work->run, &error);
+    session_close(&session);
+    return outcome;
+}
+
+/* A dry run. */
+
+/* Only reading a checkpoint's values shows whether they are whole. */
+static olk_run_outcome try_loading(training *work, const train_session *session) {
+    return resume_load(&work->resume, session) == OLK_OK ? OLK_RUN_FINISHED : fail_on_output(work);
+}
+
+static olk_run_outcome dry_run(training *work) {
+    train_run *run = work->run;
+    if (run->resumes && run->fits && !work->output->is_complete) {
+        /* Loading may take long, and the lock would keep a real job out meanwhile. */
+        output_unlock(work->output);
+        olk_run_outcome outcome = with_model(work, try_loading);
+        if (outcome != OLK_RUN_FINISHED)
+            return outcome;
+    }
+    olk_error error;
+    if (summary_log_dry_run(run, work->job, &error) != OLK_OK)
+        return fail_run(run, &error);
+    if (work->output->is_complete)
+        return end_already_complete(work);
+    log_resumption(work);
+    if (run->fits)
+        return OLK_RUN_FINISHED;
+    olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the run would fail for lack of memory. %s",
+                  run->advice.for_model.text);
+    return fail_without_job(run, &error);
+}
+
+/* Starting. */
+
+/* Finds out what is left to do, and that there is room for it, before any weight is allocated. */
+static olk_status inspect_output(training *work) {
+    train_run *run = work->run;
+    olk_job *job = work->job;
+    const trainer_state *start = &work->resume.state;
+    if (output_claim(work->output, job) != OLK_OK)
         return olk_job_status(job);
-    plan->resumes = resume->checkpoint;
-    if (resume->position.step == plan->options.steps && output_is_complete(output, job, complete) != OLK_OK)
+    if (resume_find(&work->resume, job) != OLK_OK)
         return olk_job_status(job);
-    if (!*complete && output_check(output, job, &resume->position) != OLK_OK)
+    run->resumes = work->resume.checkpoint != NULL;
+    if (start->step == run->config.steps && output_check_complete(work->output, job) != OLK_OK)
         return olk_job_status(job);
-    if (!*complete && output->writes && shelf_check_room(plan, resume->position.step, &error) != OLK_OK)
-        olk_raise(job, &error);
+
+    olk_error error;
+    if (work->output->writes && !work->output->is_complete) {
+        if (ownership_check(run, start->step, &error) != OLK_OK ||
+            store_check_room(run, start->step, &error) != OLK_OK)
+            olk_raise(job, &error);
+    }
     return olk_barrier(job, OLK_AXIS_WORLD);
 }
 
-/* Only reading a checkpoint's values shows whether they are whole. */
-static exit_status try_loading(olk_job *job, resumption *resume, failure_reporter *reporter) {
-    olk_error error;
-    train_session session;
-    exit_status status = STATUS_DONE;
-    if (!session_open(&session, job, resume->plan, &error))
-        status = session_report_start(reporter, &error, true);
-    else if (resume_load(resume, &session) != OLK_OK)
-        status = report_out(job, reporter);
-    session_close(&session);
-    return status;
-}
-
-static exit_status rehearse(olk_job *job, resumption *resume, train_output *output, bool complete,
-                            failure_reporter *reporter) {
-    const train_plan *plan = resume->plan;
-    exit_status status = STATUS_DONE;
-    if (!complete && plan->resumes && plan->fits) {
-        /* Loading may take long, and the lock would keep a real job out meanwhile. */
-        output_close(output);
-        *output = output_for(plan, reporter->place);
-        status = try_loading(job, resume, reporter);
+static olk_run_outcome continue_run(training *work) {
+    const train_run *run = work->run;
+    if (run->config.out) {
+        if (inspect_output(work) != OLK_OK)
+            return fail_on_output(work);
+        bool handed_over = false;
+        double loss = 0;
+        if (!run->resumes && output_finish_handover(work->output, work->job, &handed_over, &loss) != OLK_OK)
+            return fail_on_output(work);
+        if (handed_over)
+            return end_handed_over(work, loss);
     }
-    if (status == STATUS_DONE)
-        status = preview_run(job, plan, reporter);
-    if (status != STATUS_DONE)
-        return status;
-    if (complete)
-        return print_complete(output, &resume->position);
-    print_resumption(plan, &resume->position);
-    if (plan->fits)
-        return STATUS_DONE;
-    console_note("oarlock: the run would fail for lack of memory. %s", plan->advice.for_model.text);
-    return STATUS_JOB_FAILED;
+    if (run->config.dry_run)
+        return dry_run(work);
+    if (work->output->is_complete)
+        return end_already_complete(work);
+    return with_model(work, train_in_session);
 }
 
-static exit_status continue_run(olk_job *job, resumption *resume, train_output *output,
-                                failure_reporter *reporter) {
-    const train_plan *plan = resume->plan;
-    bool complete = false, handed_over = false;
-    double loss = 0;
-    if (survey_out(job, resume, output, &complete) != OLK_OK ||
-        (!plan->resumes && output_finish_handover(output, job, &handed_over, &loss) != OLK_OK))
-        return report_out(job, reporter);
-    if (handed_over)
-        return print_handover(output, loss);
-    if (plan->options.dry_run)
-        return rehearse(job, resume, output, complete, reporter);
-    if (complete)
-        return print_complete(output, &resume->position);
-    olk_error error;
-    train_session session;
-    /* Nothing is written until every rank has its model. */
-    exit_status status = session_open(&session, job, plan, &error)
-                             ? train_model(&session, resume, reporter)
-                             : session_report_start(reporter, &error, true);
-    session_close(&session);
-    return status;
-}
-
-static exit_status run_job(train_plan *plan, const train_options *given, train_output *output,
-                           failure_reporter *reporter) {
-    exit_status status;
-    olk_job *job = fitting_start_job(plan, reporter, &status);
+static olk_run_outcome run_job(train_run *run, train_output *output) {
+    olk_run_outcome outcome;
+    olk_job *job = layout_start_job(run, &outcome);
     if (!job)
-        return status;
-    resumption resume = {plan, .given = *given, .position = position_start(plan, given->dtype != UNSET)};
-    status = continue_run(job, &resume, output, reporter);
-    olk_checkpoint_close(resume.checkpoint);
-    return session_end_job(job, plan, status, reporter);
+        return outcome;
+    output->writes = output->run && run_is_rank_0(run);
+    training work = {
+        .run = run, .job = job, .output = output, .resume = {.run = run, .state = state_start(run)}};
+    outcome = continue_run(&work);
+    olk_checkpoint_close(work.resume.checkpoint);
+    return startup_end_job(run, job, outcome);
 }
 
-exit_status train_command(world place, int count, const char **words) {
-    train_plan plan = {0};
-    olk_error error;
-    bool helped = false;
-    bool parsed = train_options_parse(&plan.options, NULL, 0, count, words, &helped, &error) == OLK_OK;
-    const train_options given = plan.options;
-    if (!given.dry_run)
-        stop_catch_signals(false);
-    train_output output = output_for(parsed ? &plan : NULL, place), nowhere = output_for(NULL, place);
-    /* A dry run looks at --out, but leaves no error.json there. */
-    failure_reporter reporter = {.output = given.dry_run ? &nowhere : &output, .place = place};
-    exit_status status = helped ? STATUS_DONE : session_check_input(&plan, parsed ? NULL : &error, &reporter);
-    if (status == STATUS_DONE && !helped)
-        status = run_job(&plan, &given, &output, &reporter);
-    output_close(&output);
-    plan_close(&plan);
-    return status;
+olk_run_outcome action_train(train_run *run) {
+    startup_check_options(run);
+    bool has_output = run->config.out && run->bad_options.kind == OLK_OK;
+    train_output output = has_output ? output_open(run) : OUTPUT_NOWHERE;
+    /* A dry run looks at the output folder, but leaves no error.json there. */
+    if (!run->config.dry_run) {
+        stop_catch_warning_signals(run);
+        run->failure_output = has_output ? &output : NULL;
+    }
+    olk_run_outcome outcome = startup_meet(run, open_inputs);
+    if (outcome == OLK_RUN_FINISHED)
+        outcome = run_job(run, &output);
+    if (!run->trainer->error.fatal)
+        output_close(&output);
+    run->failure_output = NULL;
+    run->trainer->stop_requests = 0;
+    return outcome;
 }

@@ -1,10 +1,11 @@
-#include "tools/cli/verify/verdict.h"
+#include "train/actions/verify_verdict.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "tools/cli/common/console.h"
+#include "runtime/core/arithmetic.h"
+#include "train/events.h"
+#include "util/json.h"
 
 typedef enum measure {
     LOSS,
@@ -34,8 +35,10 @@ typedef struct verdict {
 } verdict;
 
 /* NaN for a step that was skipped. */
-static double figure_of(const olk_step_info *step, measure which) {
-    return step->outcome != OLK_STEP_UPDATED ? NAN : which == LOSS ? step->loss : step->grad_norm;
+static double metric_of(const olk_step_info *step, measure which) {
+    if (step->outcome != OLK_STEP_UPDATED)
+        return NAN;
+    return which == LOSS ? step->loss : step->grad_norm;
 }
 
 /* Infinite if only one of the two is a number. */
@@ -54,11 +57,11 @@ static int by_size(const void *left, const void *right) {
 /* The largest of the steps' differences. In bf16 one sensitive step can magnify earlier rounding a
  * hundredfold, so there it is the median, or the first step's, for which both sides have the same weights. */
 static double difference_over_steps(const comparison *found, measure which, olk_dtype dtype) {
-    double differences[MOST_TRIAL_STEPS] = {0};
+    double differences[MAX_VERIFY_STEPS] = {0};
     int count = found->layout.count;
     for (int i = 0; i < count; i++)
-        differences[i] = relative_difference(figure_of(&found->layout.steps[i], which),
-                                             figure_of(&found->reference.steps[i], which));
+        differences[i] = relative_difference(metric_of(&found->layout.steps[i], which),
+                                             metric_of(&found->reference.steps[i], which));
     double first = differences[0];
     qsort(differences, count, sizeof *differences, by_size);
     double largest = differences[count - 1];
@@ -69,27 +72,32 @@ static double difference_in(const comparison *found, measure which, olk_dtype dt
     if (which == WEIGHTS)
         return found->weights.relative;
     if (which == VAL_LOSS)
-        return relative_difference(found->layout.result.position.val_loss,
-                                   found->reference.result.position.val_loss);
+        return relative_difference(found->layout.val_loss, found->reference.val_loss);
     return difference_over_steps(found, which, dtype);
 }
 
-static verdict judge(const comparison *found, const train_plan *plan) {
-    bool finished = !found->replicas_differ;
-    verdict result = {.ok = finished};
+/* Steps that ended early leave no final weights and no validation. */
+static bool was_taken(const comparison *found, const train_run *run, measure which) {
+    if (which == LOSS || which == GRAD_NORM)
+        return true;
+    return !found->replicas_differ && (which == WEIGHTS || run_validates(run));
+}
+
+static verdict judge(const comparison *found, const train_run *run) {
+    verdict result = {.ok = !found->replicas_differ};
     for (measure i = 0; i < MEASURES; i++) {
-        result.of[i].taken = i == VAL_LOSS ? finished && plan->val_data : i != WEIGHTS || finished;
+        result.of[i].taken = was_taken(found, run, i);
         if (!result.of[i].taken)
             continue;
-        result.of[i].difference = difference_in(found, i, plan->options.dtype);
-        result.of[i].tolerance = plan->options.dtype == OLK_BF16 ? measures[i].bf16 : measures[i].f32;
+        result.of[i].difference = difference_in(found, i, run->config.dtype);
+        result.of[i].tolerance = run->config.dtype == OLK_BF16 ? measures[i].bf16 : measures[i].f32;
         result.of[i].ok = result.of[i].difference <= result.of[i].tolerance;
-        result.ok &= result.of[i].ok;
+        result.ok = result.ok && result.of[i].ok;
     }
     return result;
 }
 
-static void append_figures(long_text *line, double value, double reference) {
+static void append_metrics(long_text *line, double value, double reference) {
     const double both[] = {value, reference};
     for (int i = 0; i < COUNT_OF(both); i++) {
         if (isnan(both[i]))
@@ -100,45 +108,46 @@ static void append_figures(long_text *line, double value, double reference) {
     text_append(line, "%12.1e", relative_difference(value, reference));
 }
 
-static void print_steps(const comparison *found) {
-    console_result("%4s%13s%13s%12s%13s%13s%12s", "step", "loss", "one rank", "difference", "grad_norm",
-                   "one rank", "difference");
+static void log_steps(const comparison *found) {
+    log_result("%4s%13s%13s%12s%13s%13s%12s", "step", "loss", "one rank", "difference", "grad_norm",
+               "one rank", "difference");
     for (int i = 0; i < found->layout.count; i++) {
         long_text line = {""};
         for (measure which = LOSS; which <= GRAD_NORM; which++)
-            append_figures(&line, figure_of(&found->layout.steps[i], which),
-                           figure_of(&found->reference.steps[i], which));
-        console_result("%4d%s", i + 1, line.text);
+            append_metrics(&line, metric_of(&found->layout.steps[i], which),
+                           metric_of(&found->reference.steps[i], which));
+        log_result("%4d%s", i + 1, line.text);
     }
 }
 
-static void print_table(const comparison *found, const train_plan *plan, const verdict *result) {
-    print_steps(found);
-    console_result("\n%-10s%12s%12s", "", "difference", "tolerance");
+static void log_table(const comparison *found, const train_run *run, const verdict *result) {
+    log_steps(found);
+    log_result("\n%-10s%12s%12s", "", "difference", "tolerance");
     for (measure i = 0; i < MEASURES; i++) {
         bool names_parameter = i == WEIGHTS && !result->of[i].ok && found->weights.furthest.text[0];
         if (result->of[i].taken)
-            console_result("%-10s%12.1e%12.1e  %s%s%s", measures[i].name, result->of[i].difference,
-                           result->of[i].tolerance, result->of[i].ok ? "ok" : "FAILED",
-                           names_parameter ? ", most of all in " : "",
-                           names_parameter ? found->weights.furthest.text : "");
+            log_result("%-10s%12.1e%12.1e  %s%s%s", measures[i].name, result->of[i].difference,
+                       result->of[i].tolerance, result->of[i].ok ? "ok" : "FAILED",
+                       names_parameter ? ", most of all in " : "",
+                       names_parameter ? found->weights.furthest.text : "");
     }
     if (found->replicas_differ)
-        console_result("%-10s%24s  FAILED after step %d: %s", "replicas", "the same bits",
-                       found->layout.count, found->layout.result.error.message);
+        log_result("%-10s%24s  FAILED after step %d: %s", "replicas", "the same bits", found->layout.count,
+                   found->layout.error.message);
     else
-        console_result("%-10s%24s  ok", "replicas", "the same bits");
+        log_result("%-10s%24s  ok", "replicas", "the same bits");
 
-    const train_options *options = &plan->options;
-    console_result("\n--zero %" PRId64 " --tp %" PRId64 " --pp %" PRId64 "%s %s one rank in %s",
-                   options->zero, options->tp, options->pp, options->recompute ? " --recompute" : "",
-                   result->ok ? "matches" : "does NOT match", olk_dtype_name(options->dtype));
+    const train_options *options = &run->config;
+    log_result("\n{zero} %d {tp} %d {pp} %d%s %s one rank in %s", options->parallel.zero,
+               options->parallel.tp, options->parallel.pp,
+               spell_options(options->parallel.recompute ? " {recompute}" : "").text,
+               result->ok ? "matches" : "does NOT match", olk_dtype_name(options->dtype));
     if (options->dtype != OLK_BF16 || found->replicas_differ)
         return;
     if (result->ok)
-        console_result("bf16's rounding hides all but gross faults; --dtype f32 proves a layout");
+        log_result("bf16's rounding hides all but gross faults; {dtype} f32 proves a layout");
     else
-        console_result("An unstable run magnifies bf16's rounding; --dtype f32 tells that from a fault");
+        log_result("An unstable run magnifies bf16's rounding; {dtype} f32 tells that from a fault");
 }
 
 static json_t *describe_steps(const comparison *found) {
@@ -146,15 +155,15 @@ static json_t *describe_steps(const comparison *found) {
     for (int i = 0; i < found->layout.count; i++) {
         const olk_step_info *step = &found->layout.steps[i], *reference = &found->reference.steps[i];
         json_array_append_new(
-            steps, json_pack("{si so so so so}", "step", i + 1, "loss", json_from_real(figure_of(step, LOSS)),
-                             "reference_loss", json_from_real(figure_of(reference, LOSS)), "grad_norm",
-                             json_from_real(figure_of(step, GRAD_NORM)), "reference_grad_norm",
-                             json_from_real(figure_of(reference, GRAD_NORM))));
+            steps, json_pack("{si so so so so}", "step", i + 1, "loss", json_from_real(metric_of(step, LOSS)),
+                             "reference_loss", json_from_real(metric_of(reference, LOSS)), "grad_norm",
+                             json_from_real(metric_of(step, GRAD_NORM)), "reference_grad_norm",
+                             json_from_real(metric_of(reference, GRAD_NORM))));
     }
     return steps;
 }
 
-static void print_json(const comparison *found, const train_plan *plan, const verdict *result) {
+static json_t *describe_verdict(const comparison *found, const train_run *run, const verdict *result) {
     json_t *differences = json_object(), *tolerances = json_object();
     for (measure i = 0; i < MEASURES; i++) {
         if (!result->of[i].taken)
@@ -163,19 +172,16 @@ static void print_json(const comparison *found, const train_plan *plan, const ve
         json_object_set_new(tolerances, measures[i].name, json_real(result->of[i].tolerance));
     }
     const char *furthest = found->weights.furthest.text;
-    json_t *object = json_pack(
-        "{sb so so so so ss so}", "ok", result->ok, "differences", differences, "tolerances", tolerances,
-        "furthest_parameter", json_from_bytes(furthest[0] ? furthest : NULL), "replica_mismatch",
-        json_from_bytes(found->replicas_differ ? found->layout.result.error.message : NULL), "dtype",
-        olk_dtype_name(plan->options.dtype), "steps", describe_steps(found));
-    console_json(object);
+    return json_pack("{sb so so so so ss so}", "ok", result->ok, "differences", differences, "tolerances",
+                     tolerances, "furthest_parameter", json_from_bytes(furthest[0] ? furthest : NULL),
+                     "replica_mismatch",
+                     json_from_bytes(found->replicas_differ ? found->layout.error.message : NULL), "dtype",
+                     olk_dtype_name(run->config.dtype), "steps", describe_steps(found));
 }
 
-bool verdict_print(const comparison *found, const train_plan *plan, bool as_json) {
-    verdict result = judge(found, plan);
-    if (as_json)
-        print_json(found, plan, &result);
-    else
-        print_table(found, plan, &result);
+bool verdict_report(const comparison *found, const train_run *run) {
+    verdict result = judge(found, run);
+    log_table(found, run, &result);
+    trainer_keep_details(run->trainer, describe_verdict(found, run, &result), NULL);
     return result.ok;
 }

@@ -1,32 +1,26 @@
-#include "tools/cli/verify/weights.h"
+#include "train/actions/verify_weights.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define PIECE_VALUES ((int64_t)1 << 20)
+#include "runtime/core/arithmetic.h"
 
-/* Goes through a model's weights a piece at a time, so that no rank needs room for a whole parameter. */
+#define SLICE_VALUES ((int64_t)1 << 20)
+
+/* Goes through a model's weights a slice at a time, so that no rank needs room for a whole parameter. */
 typedef struct weight_reader {
     const train_session *session;
     float *values;
-    int parameter;  /* the piece's */
+    int parameter;  /* the slice's */
     int64_t first;  /* its place in that parameter... */
     int64_t offset; /* ...and in the whole model */
     int64_t count;
 } weight_reader;
 
 static olk_parameter *parameter_at(const train_session *session, int index) {
-    return olk_model_parameter(olk_lm_model(session->lm), index);
-}
-
-static int64_t count_values(const olk_parameter *parameter) {
-    olk_shape shape = olk_parameter_shape(parameter);
-    int64_t count = 1;
-    for (int i = 0; i < shape.dims; i++)
-        count *= shape.size[i];
-    return count;
+    return olk_model_parameter(session->model, index);
 }
 
 /* Zeros, or NULL with the job's error. */
@@ -42,22 +36,23 @@ static float *allocate_values(olk_job *job, int64_t count) {
 }
 
 static weight_reader start_reading(const train_session *session) {
-    return (weight_reader){.session = session, .values = allocate_values(session->job, PIECE_VALUES)};
+    return (weight_reader){.session = session, .values = allocate_values(session->job, SLICE_VALUES)};
 }
 
 /* Returns false at the end, or on an error. */
-static bool read_piece(weight_reader *reader) {
+static bool read_slice(weight_reader *reader) {
     reader->first += reader->count;
     reader->offset += reader->count;
     olk_parameter *parameter = parameter_at(reader->session, reader->parameter);
-    if (reader->first == count_values(parameter)) {
-        parameter = parameter_at(reader->session, ++reader->parameter);
+    if (reader->first == parameter_values(parameter)) {
+        reader->parameter++;
+        parameter = parameter_at(reader->session, reader->parameter);
         reader->first = 0;
     }
     if (!parameter || !reader->values)
         return false;
-    int64_t left = count_values(parameter) - reader->first;
-    reader->count = left < PIECE_VALUES ? left : PIECE_VALUES;
+    int64_t left = parameter_values(parameter) - reader->first;
+    reader->count = olk_min_i64(left, SLICE_VALUES);
     return olk_parameter_read(parameter, reader->first, reader->count, reader->values) == OLK_OK;
 }
 
@@ -79,14 +74,14 @@ static double squared_distance(const float *values, const float *others, int64_t
 
 olk_status weights_keep(kept_weights *kept, const train_session *session) {
     if (!kept->values) {
-        int64_t total = count_values(parameter_at(session, 0));
+        int64_t total = parameter_values(parameter_at(session, 0));
         for (int i = 1; parameter_at(session, i); i++)
-            total += count_values(parameter_at(session, i));
+            total += parameter_values(parameter_at(session, i));
         kept->values = allocate_values(session->job, total);
     }
     kept->squared_change = 0;
     weight_reader reader = start_reading(session);
-    while (kept->values && read_piece(&reader)) {
+    while (kept->values && read_slice(&reader)) {
         kept->squared_change += squared_distance(reader.values, kept->values + reader.offset, reader.count);
         memcpy(kept->values + reader.offset, reader.values, reader.count * sizeof *reader.values);
     }
@@ -98,12 +93,12 @@ olk_status weights_compare(const kept_weights *kept, const train_session *sessio
     double total = 0, of_parameter = 0, most = 0;
     const char *furthest = "";
     weight_reader reader = start_reading(session);
-    while (read_piece(&reader)) {
+    while (read_slice(&reader)) {
         if (!kept->values)
             continue;
-        double of_piece = squared_distance(reader.values, kept->values + reader.offset, reader.count);
-        total += of_piece;
-        of_parameter = of_piece + (reader.first > 0 ? of_parameter : 0);
+        double of_slice = squared_distance(reader.values, kept->values + reader.offset, reader.count);
+        total += of_slice;
+        of_parameter = of_slice + (reader.first > 0 ? of_parameter : 0);
         if (of_parameter > most) {
             most = of_parameter;
             furthest = olk_parameter_name(parameter_at(session, reader.parameter));

@@ -1,9 +1,9 @@
 /* Compares two models' weights, which need not exist at the same time: the reference's wait in host memory.
  */
-#ifndef OLK_TOOLS_CLI_VERIFY_WEIGHTS_H
-#define OLK_TOOLS_CLI_VERIFY_WEIGHTS_H
+#ifndef OLK_TRAIN_ACTIONS_VERIFY_WEIGHTS_H
+#define OLK_TRAIN_ACTIONS_VERIFY_WEIGHTS_H
 
-#include "tools/cli/train/session.h"
+#include "train/model/session.h"
 #include "util/values.h"
 
 /* Zeroed at first. */

@@ -1,4 +1,4 @@
-#include "tools/cli/train/saver.h"
+#include "train/checkpoints/checkpoint_policy.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -7,186 +7,43 @@
 #include <string.h>
 #include <time.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/common/progress.h"
-#include "tools/cli/train/defaults.h"
-#include "tools/cli/train/shelf.h"
-#include "tools/cli/train/warnings.h"
+#include "train/checkpoints/checkpoint_store.h"
+#include "train/events.h"
+#include "train/metrics/kernel_warnings.h"
+#include "train/options/defaults.h"
+#include "util/clock.h"
 
-saver saver_start(const train_session *session, const train_plan *plan, train_output *output,
-                  run_position *position) {
+/* For stopping in time. A host is assumed to write this fast until a save has been timed. */
+#define ASSUMED_BYTES_PER_SECOND 200e6
+#define SAVE_TIME_MARGIN 1.5
+/* A disk that is full may have room again soon. */
+#define SECONDS_BETWEEN_FAILED_SAVES 60
+#define MAX_SECONDS_OF_FAILED_SAVES (10 * 60)
+#define MAX_STEPS_PAST_A_STOP 3
+#define SMALL_CHECKPOINT_BYTES (16 << 20)
+#define SECONDS_TO_AWAIT_SMALL_CHECKPOINT 0.5
+/* A copy_limit of one byte makes each rank write its shard at once, with no copy in host memory. */
+#define NO_HOST_COPY 1
+
+checkpoint_policy policy_start(const train_session *session, train_output *output, trainer_state *state) {
+    const train_run *run = session->run;
     olk_job_info job = OLK_JOB_INFO_INIT;
     olk_job_describe(session->job, &job);
-    saver saving = {session,
-                    plan,
-                    output,
-                    position,
-                    .enabled = !plan->trial_steps,
-                    .on_disk = {plan->resumes ? position->step : NO_STEP, position->scores},
-                    .blocked_step = NO_STEP,
-                    .deadline = stop_deadline(&plan->options),
-                    .failing_since = INFINITY};
-    saving.begun = saving.conferred = clock_seconds();
-    saving.validates_until = stop_earliest_in_validation(saving.deadline);
-    saving.seconds_to_save = (double)shelf_checkpoint_bytes(plan) / job.hosts / ASSUMED_BYTES_A_SECOND;
-    if (saving.enabled)
-        stop_catch_signals(true);
-    return saving;
-}
-
-static bool is_at_end(const saver *saving) {
-    return saving->position->step == saving->plan->options.steps;
-}
-
-static bool has_checkpoint_here(const saver *saving) {
-    return (saving->writer ? saving->writing.step : saving->on_disk.step) == saving->position->step;
-}
-
-/* To get to the next chance of stopping, and to save there. */
-static double seconds_needed(const saver *saving, bool validating) {
-    double saves = saving->writer != NULL;
-    if (!validating || !has_checkpoint_here(saving))
-        saves += SAVE_TIME_MARGIN;
-    if (saving->best)
-        saves += (double)shelf_weight_bytes(saving->plan) / (double)shelf_checkpoint_bytes(saving->plan);
-    return saving->longest_interval + saves * saving->seconds_to_save + SECONDS_TO_END;
-}
-
-static double seconds_between_saves(const saver *saving) {
-    if (isfinite(saving->failing_since))
-        return SECONDS_BETWEEN_FAILED_SAVES;
-    return saving->plan->options.save_every == UNSET ? SECONDS_BETWEEN_SAVES : INFINITY;
-}
-
-/* One rank writes the export, at one host's speed. A job that is past its deadline and alive has none. */
-static bool lacks_time_to_export(const saver *saving, double now) {
-    olk_job_info job = OLK_JOB_INFO_INIT;
-    olk_job_describe(saving->session->job, &job);
-    double share = (double)shelf_export_bytes(saving->plan) / (double)shelf_checkpoint_bytes(saving->plan);
-    double needed = SAVE_TIME_MARGIN * saving->seconds_to_save * job.hosts * share;
-    return needed > SECONDS_TO_END && now < saving->deadline && now + needed > saving->deadline;
-}
-
-olk_status saver_confer(saver *saving, bool validating) {
-    if (!saving->enabled)
-        return OLK_OK;
-    double now = clock_seconds();
-    saving->longest_interval = fmax(saving->longest_interval, now - saving->conferred);
-    saving->conferred = now;
-    /* A disk that is slower than was thought shows it before its save ends. */
-    if (!olk_checkpoint_written(saving->writer))
-        saving->seconds_to_save = fmax(saving->seconds_to_save, now - saving->begun);
-    double deadline = validating && now < saving->validates_until ? INFINITY : saving->deadline;
-    int32_t pooled[] = {stop_wanted(deadline, seconds_needed(saving, validating)),
-                        now - saving->begun > seconds_between_saves(saving),
-                        now - saving->failing_since > MOST_SECONDS_OF_FAILED_SAVES,
-                        !olk_checkpoint_written(saving->writer),
-                        warnings_next(saving->output, saving->session->job) != NULL,
-                        is_at_end(saving) && lacks_time_to_export(saving, now)};
-    olk_status status =
-        olk_all_reduce_host(saving->session->job, pooled, OLK_I32, COUNT_OF(pooled), OLK_AXIS_WORLD, OLK_MAX);
-    if (status == OLK_OK) {
-        saving->stop = saving->stop ? saving->stop : (stop_reason)pooled[0];
-        saving->overdue = pooled[1];
-        saving->out_of_hope = pooled[2];
-        saving->written = !pooled[3];
-        saving->warned = pooled[4];
-        saving->no_time_to_export = pooled[5];
-    }
-    return status;
-}
-
-bool saver_is_due(const saver *saving) {
-    int64_t every = saving->plan->options.save_every;
-    if (!saving->enabled || has_checkpoint_here(saving) || saving->blocked_step == saving->position->step)
-        return false;
-    return saving->stop || (every != 0 && (is_at_end(saving) || saving->overdue)) ||
-           (every > 0 && saving->position->step % every == 0);
-}
-
-bool saver_stops_here(const saver *saving) {
-    return saving->stop && saving->blocked_step != saving->position->step;
-}
-
-void saver_limit_readers(const saver *saving) {
-    if (saving->output->writes)
-        shelf_limit_readers(saving->plan, saving->on_disk.step, &saving->on_disk.scores);
-}
-
-/* The checkpoints of a private model are private, in a folder that was there already too. */
-static olk_status make_shelf(const train_plan *plan, olk_error *error) {
-    olk_path shelf = olk_path_in(plan->options.out, SHELF_FOLDER);
-    if (olk_path_exists(shelf.text))
-        return OLK_OK;
-    return make_folders(shelf.text, error) == OLK_OK ? olk_lm_source_protect(plan->source, shelf.text, error)
-                                                     : error->kind;
-}
-
-static olk_status add_model_files(const char *folder, void *context, olk_error *error) {
-    const train_session *session = context;
-    olk_lm_source_protect(session->plan->source, folder, NULL);
-    return olk_lm_source_write(session->plan->source, folder, session_trains_on_bytes(session->plan),
-                               olk_job_progress(session->job), error);
-}
-
-/* Begins a checkpoint with the model and the position's state, besides the `contents` given. With
- * `keeps_best` a position that is a new best becomes that. */
-static olk_checkpoint_writer *begin(saver *saving, const char *folder, olk_checkpoint_contents contents,
-                                    bool keeps_best) {
-    const train_plan *plan = saving->plan;
-    olk_job *job = saving->session->job;
-    run_position saved = *saving->position;
-    if (keeps_best)
-        scores_adopt_best(&saved.scores, saved.step);
-    saver_limit_readers(saving);
-    olk_error error;
-    char *state = position_to_state(&saved, plan);
-    if (!state)
-        olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for a checkpoint");
-    if (!state || (saving->output->writes && make_shelf(plan, &error) != OLK_OK))
-        olk_raise(job, &error);
-
-    contents.model = olk_lm_model(saving->session->lm);
-    contents.state = state;
-    contents.add_files = add_model_files;
-    contents.context = (void *)saving->session;
-    olk_checkpoint_writer *writer = olk_checkpoint_begin(job, folder, &contents);
-    free(state);
-    if (writer)
-        *saving->position = saved;
-    return writer;
-}
-
-static void rest_a_moment(const saver *saving) {
-    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-    olk_report_progress(saving->session->job);
-}
-
-/* A small checkpoint is worth a moment's wait, which lets it appear before the next step can fail. */
-static void linger(const saver *saving) {
-    double until = clock_seconds() + SECONDS_TO_LINGER;
-    while (shelf_checkpoint_bytes(saving->plan) <= SMALL_CHECKPOINT_BYTES &&
-           !olk_checkpoint_written(saving->writer) && clock_seconds() < until)
-        rest_a_moment(saving);
-}
-
-/* With no training to follow, a copy would only take memory. */
-static olk_status begin_checkpoint(saver *saving, bool is_last) {
-    const run_position *position = saving->position;
-    olk_checkpoint_contents contents = {sizeof contents, .optimizer = saving->session->optimizer,
-                                        .copy_limit = is_last};
-    saving->begun = clock_seconds();
-    saving->writer =
-        begin(saving, shelf_path(saving->plan->options.out, position->step).text, contents, is_last);
-    if (!saving->writer)
-        return olk_job_status(saving->session->job);
-    saving->writing = (saved_state){position->step, position->scores};
-    linger(saving);
-    return OLK_OK;
-}
-
-olk_status saver_begin(saver *saving) {
-    return begin_checkpoint(saving, saving->stop || is_at_end(saving));
+    double now = clock_seconds(), deadline = stop_deadline(run);
+    return (checkpoint_policy){
+        .run = run,
+        .session = session,
+        .output = output,
+        .state = state,
+        .on_disk = {run->resumes ? state->step : NO_STEP, state->history},
+        .blocked_step = NO_STEP,
+        .deadline = deadline,
+        .validates_until = stop_earliest_in_validation(run, deadline),
+        .save_began = now,
+        .last_vote = now,
+        .failing_since = INFINITY,
+        .seconds_to_save = (double)store_checkpoint_bytes(run) / job.hosts / ASSUMED_BYTES_PER_SECOND,
+    };
 }
 
 static void drop(olk_checkpoint_writer **writer) {
@@ -194,154 +51,332 @@ static void drop(olk_checkpoint_writer **writer) {
     *writer = NULL;
 }
 
-/* A run that is killed goes on from the checkpoint on disk, and then needs the bests that it names. */
-static void prune(const saver *saving) {
-    if (saving->output->writes)
-        shelf_prune(&saving->plan->options, &saving->on_disk.scores, &saving->position->scores,
-                    olk_job_progress(saving->session->job));
+/* After a fatal error, destroying a writer waits for no disk. */
+void policy_end(checkpoint_policy *policy) {
+    drop(&policy->writer);
+    drop(&policy->best);
 }
 
-static olk_status finish_best(saver *saving) {
-    olk_status status = olk_checkpoint_finish(saving->best);
+/* Deciding. */
+
+static bool is_at_end(const checkpoint_policy *policy) {
+    return policy->state->step == policy->run->config.steps;
+}
+
+bool policy_has_checkpoint_here(const checkpoint_policy *policy) {
+    int64_t newest = policy->writer ? policy->writing.step : policy->on_disk.step;
+    return newest == policy->state->step;
+}
+
+static bool can_save_here(const checkpoint_policy *policy) {
+    return policy->run->config.out && !policy_has_checkpoint_here(policy) &&
+           policy->blocked_step != policy->state->step;
+}
+
+bool policy_wants_checkpoint(const checkpoint_policy *policy) {
+    int64_t every = policy->run->config.save_every;
+    if (!can_save_here(policy))
+        return false;
+    if (policy->stop)
+        return true;
+    if (every == 0)
+        return false;
+    return is_at_end(policy) || (every != UNSET && policy->state->step % every == 0);
+}
+
+bool policy_stops_here(const checkpoint_policy *policy) {
+    return policy->stop && policy->blocked_step != policy->state->step;
+}
+
+double policy_last_moment_to_save(const checkpoint_policy *policy) {
+    return policy->deadline - SAVE_TIME_MARGIN * policy->seconds_to_save - SECONDS_TO_END;
+}
+
+/* The time that it takes to get to the next chance of stopping, and to save there. */
+static double seconds_needed(const checkpoint_policy *policy, vote_moment moment) {
+    double saves = policy->writer ? 1 : 0;
+    if (moment == BETWEEN_STEPS || !policy_has_checkpoint_here(policy))
+        saves += SAVE_TIME_MARGIN;
+    if (policy->best)
+        saves += (double)store_weight_bytes(policy->run) / (double)store_checkpoint_bytes(policy->run);
+    return policy->longest_interval + saves * policy->seconds_to_save + SECONDS_TO_END;
+}
+
+static double seconds_between_saves(const checkpoint_policy *policy) {
+    int64_t every = policy->run->config.save_every;
+    if (every == 0)
+        return INFINITY;
+    if (isfinite(policy->failing_since))
+        return SECONDS_BETWEEN_FAILED_SAVES;
+    return every == UNSET ? SECONDS_BETWEEN_SAVES : INFINITY;
+}
+
+/* One rank writes the export, at one host's speed. A job that is alive past its deadline has none. */
+static bool lacks_time_to_export(const checkpoint_policy *policy, double now) {
+    olk_job_info job = OLK_JOB_INFO_INIT;
+    olk_job_describe(policy->session->job, &job);
+    double share = (double)store_export_bytes(policy->run) / (double)store_checkpoint_bytes(policy->run);
+    double needed = SAVE_TIME_MARGIN * policy->seconds_to_save * job.hosts * share;
+    return needed > SECONDS_TO_END && now < policy->deadline && now + needed > policy->deadline;
+}
+
+/* What one rank knows. The vote takes each member's maximum over the ranks. */
+typedef struct ballot {
+    int32_t stop;
+    int32_t save_is_overdue;
+    int32_t saves_keep_failing;
+    int32_t is_still_writing;
+    int32_t has_warning;
+    int32_t lacks_time_to_export;
+} ballot;
+
+static ballot fill_ballot(checkpoint_policy *policy, vote_moment moment) {
+    double now = clock_seconds();
+    policy->longest_interval = fmax(policy->longest_interval, now - policy->last_vote);
+    policy->last_vote = now;
+    bool is_still_writing = !olk_checkpoint_written(policy->writer);
+    /* A disk that is slower than was assumed shows it before its save ends. */
+    if (is_still_writing)
+        policy->seconds_to_save = fmax(policy->seconds_to_save, now - policy->save_began);
+    double deadline = moment == IN_VALIDATION && now < policy->validates_until ? INFINITY : policy->deadline;
+    return (ballot){.stop = stop_wanted(policy->run, deadline, seconds_needed(policy, moment)),
+                    .save_is_overdue = now - policy->save_began > seconds_between_saves(policy),
+                    .saves_keep_failing = now - policy->failing_since > MAX_SECONDS_OF_FAILED_SAVES,
+                    .is_still_writing = is_still_writing,
+                    .has_warning = kernel_warnings_next(policy->output, policy->session->job) != NULL,
+                    .lacks_time_to_export = is_at_end(policy) && lacks_time_to_export(policy, now)};
+}
+
+olk_status policy_vote(checkpoint_policy *policy, vote_moment moment) {
+    ballot any_rank = fill_ballot(policy, moment);
+    olk_status status = olk_all_reduce_host(policy->session->job, &any_rank, OLK_I32,
+                                            sizeof any_rank / sizeof(int32_t), OLK_AXIS_WORLD, OLK_MAX);
+    if (status != OLK_OK)
+        return status;
+    if (!policy->stop)
+        policy->stop = any_rank.stop;
+    policy->saves_keep_failing = any_rank.saves_keep_failing;
+    policy->decision = (policy_decision){
+        .begin_checkpoint =
+            policy_wants_checkpoint(policy) || (any_rank.save_is_overdue && can_save_here(policy)),
+        .finish_checkpoint = policy->writer && !any_rank.is_still_writing,
+        .record_warnings = any_rank.has_warning,
+        .postpone_export = any_rank.lacks_time_to_export,
+    };
+    return OLK_OK;
+}
+
+/* Saving. */
+
+void policy_limit_readers(const checkpoint_policy *policy) {
+    if (policy->output->writes)
+        store_limit_readers(policy->run, policy->on_disk.step, &policy->on_disk.history);
+}
+
+static olk_status add_sidecar_files(const char *folder, void *context, olk_error *error) {
+    const train_session *session = context;
+    return session->run->model_provider->write_sidecar_files(session->run, folder,
+                                                             olk_job_progress(session->job), error);
+}
+
+/* Begins a checkpoint with the model and this state, besides the `contents` that are given. If it succeeds,
+ * that state becomes the run's. */
+static olk_checkpoint_writer *begin(checkpoint_policy *policy, const char *folder,
+                                    olk_checkpoint_contents contents, const trainer_state *state) {
+    const train_run *run = policy->run;
+    olk_job *job = policy->session->job;
+    policy_limit_readers(policy);
+    olk_error error;
+    char *text = state_to_text(state, run);
+    if (!text) {
+        olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for a checkpoint");
+        olk_raise(job, &error);
+    } else if (policy->output->writes && store_create(run, &error) != OLK_OK) {
+        olk_raise(job, &error);
+    }
+
+    contents.model = policy->session->model;
+    contents.state = text;
+    if (run->model_provider->write_sidecar_files)
+        contents.add_files = add_sidecar_files;
+    contents.context = (void *)policy->session;
+    olk_checkpoint_writer *writer = olk_checkpoint_begin(job, folder, &contents);
+    free(text);
+    if (writer)
+        *policy->state = *state;
+    return writer;
+}
+
+/* A small checkpoint is worth a moment's wait, which lets it appear before the next step can fail. */
+static void await_small_checkpoint(const checkpoint_policy *policy) {
+    if (store_checkpoint_bytes(policy->run) > SMALL_CHECKPOINT_BYTES)
+        return;
+    double until = clock_seconds() + SECONDS_TO_AWAIT_SMALL_CHECKPOINT;
+    while (!olk_checkpoint_written(policy->writer) && clock_seconds() < until) {
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        olk_report_progress(policy->session->job);
+    }
+}
+
+static olk_status begin_checkpoint(checkpoint_policy *policy, const trainer_state *state,
+                                   int64_t copy_limit) {
+    olk_checkpoint_contents contents = OLK_CHECKPOINT_CONTENTS_INIT;
+    contents.optimizer = policy->session->optimizer;
+    contents.copy_limit = copy_limit;
+    policy->save_began = clock_seconds();
+    policy->writer = begin(policy, store_path(policy->run->config.out, state->step).text, contents, state);
+    if (!policy->writer)
+        return olk_job_status(policy->session->job);
+    policy->writing = (saved_step){state->step, state->history};
+    await_small_checkpoint(policy);
+    return OLK_OK;
+}
+
+/* The run's state, with this step as its best if that is what the validation has found. */
+static trainer_state state_with_best(const checkpoint_policy *policy) {
+    trainer_state state = *policy->state;
+    history_adopt_best(&state.history, state.step);
+    return state;
+}
+
+/* With no training to follow, a copy would only take memory. */
+static olk_status begin_last_checkpoint(checkpoint_policy *policy) {
+    trainer_state state = state_with_best(policy);
+    return begin_checkpoint(policy, &state, NO_HOST_COPY);
+}
+
+olk_status policy_begin(checkpoint_policy *policy) {
+    if (policy->stop || is_at_end(policy))
+        return begin_last_checkpoint(policy);
+    return begin_checkpoint(policy, policy->state, 0);
+}
+
+/* A run that is killed goes on from the checkpoint on disk, and then needs the bests that it names. */
+static void prune(const checkpoint_policy *policy) {
+    if (policy->output->writes)
+        store_prune(&policy->run->config, &policy->on_disk.history, &policy->state->history,
+                    olk_job_progress(policy->session->job));
+}
+
+static olk_status finish_best(checkpoint_policy *policy) {
+    olk_status status = olk_checkpoint_finish(policy->best);
     if (status == OLK_OK)
-        drop(&saving->best);
+        drop(&policy->best);
     return status;
 }
 
-olk_status saver_finish(saver *saving) {
-    const saved_state *writing = &saving->writing;
-    /* A checkpoint must not outlast the lines of its steps, nor appear before the best that it names. */
-    output_sync_metrics(saving->output);
-    bool names_best = saving->best && saving->best_step != writing->step &&
-                      scores_is_best(&writing->scores, saving->best_step);
-    olk_status status = names_best ? finish_best(saving) : OLK_OK;
+olk_status policy_finish(checkpoint_policy *policy) {
+    const saved_step *writing = &policy->writing;
+    /* A checkpoint must not outlast the metrics of its steps, nor appear before the best that it names. */
+    output_sync_metrics(policy->output);
+    bool names_best = policy->best && policy->best_step != writing->step &&
+                      history_is_best(&writing->history, policy->best_step);
+    olk_status status = names_best ? finish_best(policy) : OLK_OK;
     if (status == OLK_OK)
-        status = olk_checkpoint_finish(saving->writer);
+        status = olk_checkpoint_finish(policy->writer);
     if (status != OLK_OK)
         return status;
-    drop(&saving->writer);
-    drop(&saving->best);
-    saving->on_disk = *writing;
-    saving->failing_since = INFINITY;
-    saving->seconds_to_save = clock_seconds() - saving->begun;
-    output_add_metrics(saving->output,
+
+    drop(&policy->writer);
+    drop(&policy->best);
+    policy->on_disk = *writing;
+    policy->failing_since = INFINITY;
+    policy->seconds_to_save = clock_seconds() - policy->save_began;
+    output_add_metrics(policy->output,
                        json_pack("{ss sI}", "event", "saved", "step", (json_int_t)writing->step));
-    prune(saving);
+    prune(policy);
+    olk_path folder = store_path(policy->run->config.out, writing->step);
+    session_send(policy->session,
+                 (olk_event){.kind = OLK_EVENT_CHECKPOINT, .step = writing->step, .path = folder.text});
     return OLK_OK;
 }
 
-olk_status saver_write_last(saver *saving) {
-    olk_status status = saving->writer ? OLK_OK : begin_checkpoint(saving, true);
-    return status == OLK_OK ? saver_finish(saving) : status;
+olk_status policy_write_last(checkpoint_policy *policy) {
+    olk_status status = policy->writer ? OLK_OK : begin_last_checkpoint(policy);
+    return status == OLK_OK ? policy_finish(policy) : status;
 }
 
-/* On cpu the copy would take memory that the plan has promised to the tensors, which may not have it yet. */
-static bool has_no_room_for_best(const saver *saving) {
-    const train_plan *plan = saving->plan;
-    int64_t share = shelf_weight_bytes(plan) / olk_job_ranks(saving->session->job, OLK_AXIS_WORLD);
-    return plan->options.device == OLK_DEVICE_CPU &&
-           plan->estimate.peak_bytes + 2 * share > plan->options.memory_limit;
+/* On cpu the copy would take memory that the planner has promised to tensors, which may not have it yet. */
+static bool has_no_room_for_best(const checkpoint_policy *policy) {
+    const train_run *run = policy->run;
+    int64_t shard = store_weight_bytes(run) / olk_job_ranks(policy->session->job, OLK_AXIS_WORLD);
+    return run->config.device == OLK_DEVICE_CPU &&
+           run->estimate.peak_bytes + 2 * shard > run->config.memory_limit;
 }
 
-olk_status saver_keep_best(saver *saving) {
-    run_position *position = saving->position;
-    /* These weights are on disk, or about to be. */
-    if (!saving->enabled || has_checkpoint_here(saving) || is_at_end(saving)) {
-        scores_adopt_best(&position->scores, position->step);
+olk_status policy_keep_best(checkpoint_policy *policy) {
+    const char *out = policy->run->config.out;
+    trainer_state state = state_with_best(policy);
+    /* Weights that are on disk, or about to be, need no copy. */
+    if (!out || policy_has_checkpoint_here(policy) || is_at_end(policy)) {
+        *policy->state = state;
         return OLK_OK;
     }
-    olk_checkpoint_contents contents = {sizeof contents, .copy_limit = has_no_room_for_best(saving),
-                                        .deferred = true};
-    olk_checkpoint_writer *best =
-        begin(saving, shelf_best_path(saving->plan->options.out, position->step).text, contents, true);
+    olk_checkpoint_contents contents = OLK_CHECKPOINT_CONTENTS_INIT;
+    contents.copy_limit = has_no_room_for_best(policy) ? NO_HOST_COPY : 0;
+    contents.deferred = true;
+    olk_checkpoint_writer *best = begin(policy, store_best_path(out, state.step).text, contents, &state);
     if (!best)
-        return olk_job_status(saving->session->job);
-    drop(&saving->best);
-    saving->best = best;
-    saving->best_step = position->step;
-    prune(saving);
+        return olk_job_status(policy->session->job);
+    drop(&policy->best);
+    policy->best = best;
+    policy->best_step = state.step;
+    prune(policy);
     return OLK_OK;
 }
 
-olk_status saver_write_best(saver *saving) {
-    return saving->best && scores_is_best(&saving->position->scores, saving->best_step) ? finish_best(saving)
-                                                                                        : OLK_OK;
+olk_status policy_write_best(checkpoint_policy *policy) {
+    if (!policy->best || !history_is_best(&policy->state->history, policy->best_step))
+        return OLK_OK;
+    return finish_best(policy);
 }
 
-void saver_note_scores(saver *saving) {
-    const run_position *position = saving->position;
-    if (!saving->output->writes || saving->on_disk.step != position->step)
+void policy_update_saved_losses(checkpoint_policy *policy) {
+    const trainer_state *state = policy->state;
+    if (!policy->output->writes || policy->on_disk.step != state->step)
         return;
     olk_error error;
-    output_sync_metrics(saving->output);
-    if (position_write_scores(position, shelf_path(saving->plan->options.out, position->step).text, &error) ==
-        OLK_OK)
-        saving->on_disk.scores = position->scores;
+    output_sync_metrics(policy->output);
+    if (state_write_losses(state, store_path(policy->run->config.out, state->step).text, &error) == OLK_OK)
+        policy->on_disk.history = state->history;
     else
-        console_note("warning: a later run may have to repeat this validation: %s", error.message);
+        log_warning("a later run may have to repeat this validation: %s", error.message);
 }
 
-static bool may_pass(const olk_error *error) {
-    return !error->fatal && (error->kind == OLK_ERROR_IO || error->kind == OLK_ERROR_OUT_OF_MEMORY);
-}
+/* Saves that fail. */
 
-bool saver_recover(saver *saving, const olk_error *error) {
-    if (!may_pass(error) || olk_recover(saving->session->job, NULL) != OLK_OK)
+bool policy_recover(checkpoint_policy *policy, const olk_error *error) {
+    bool may_pass = !error->fatal && (error->kind == OLK_ERROR_IO || error->kind == OLK_ERROR_OUT_OF_MEMORY);
+    if (!may_pass || olk_recover(policy->session->job, NULL) != OLK_OK)
         return false;
-    drop(&saving->writer);
+    drop(&policy->writer);
     return true;
 }
 
-/* A stop that cannot be put off needs the checkpoint of this very step. */
-static void note_blocked(saver *saving, int64_t step) {
-    if (!saving->stop || (!is_at_end(saving) && saving->steps_past_stop++ < MOST_STEPS_PAST_A_STOP))
-        saving->blocked_step = step;
+/* A stop is put off for a few steps at most, and then needs the checkpoint of this very step. */
+static void skip_taken_name(checkpoint_policy *policy, int64_t step) {
+    if (policy->stop) {
+        if (is_at_end(policy) || policy->steps_past_stop >= MAX_STEPS_PAST_A_STOP)
+            return;
+        policy->steps_past_stop++;
+    }
+    policy->blocked_step = step;
 }
 
-bool saver_postpone(saver *saving, const olk_error *error) {
-    int64_t step = saving->writer ? saving->writing.step : saving->position->step;
-    bool is_ending = saving->stop || is_at_end(saving);
-    if ((saving->out_of_hope && !is_ending) || !saver_recover(saving, error))
+bool policy_postpone(checkpoint_policy *policy, const olk_error *error) {
+    int64_t step = policy->writer ? policy->writing.step : policy->state->step;
+    bool is_ending = policy->stop || is_at_end(policy);
+    if (policy->saves_keep_failing && !is_ending)
+        return false;
+    if (!policy_recover(policy, error))
         return false;
     if (error->code == EEXIST || error->code == ENOTEMPTY)
-        note_blocked(saving, step);
-    saving->failing_since = fmin(saving->failing_since, clock_seconds());
+        skip_taken_name(policy, step);
+    policy->failing_since = fmin(policy->failing_since, clock_seconds());
     long_text message = {""};
     text_append(&message, "step %" PRId64 " was not saved%s: %.*s", step,
                 is_ending ? "" : ", and the run goes on", (int)strcspn(error->message, "\n"), error->message);
-    console_note("warning: %s", message.text);
-    output_add_metrics(saving->output,
-                       json_pack("{ss sI si si so}", "event", "warning", "step", (json_int_t)step, "rank",
-                                 error->rank, "ranks", 1, "message", json_from_bytes(message.text)));
+    log_warning("%s", message.text);
+    output_add_warning(policy->output, step, error->rank, 1, message.text);
     return true;
-}
-
-static olk_status save_what_is_left(saver *saving, bool save) {
-    olk_status status = saving->writer ? saver_finish(saving) : OLK_OK;
-    if (status == OLK_OK)
-        status = saver_write_best(saving);
-    return status == OLK_OK && save && !has_checkpoint_here(saving) ? saver_write_last(saving) : status;
-}
-
-void saver_rescue(saver *saving, bool save, int most_tries) {
-    olk_job *job = saving->session->job;
-    if (!saving->enabled || !(saving->writer || saving->best || (save && !has_checkpoint_here(saving))))
-        return;
-    for (int tries = 0; tries < most_tries && olk_recover(job, NULL) == OLK_OK; tries++) {
-        if (tries > 0)
-            drop(&saving->writer);
-        for (double until = clock_seconds() + tries * SECONDS_OF_RESCUE_PAUSE; clock_seconds() < until;)
-            rest_a_moment(saving);
-        if (save_what_is_left(saving, save) == OLK_OK || !may_pass(olk_job_error(job)))
-            return;
-    }
-}
-
-void saver_end(saver *saving) {
-    /* After a fatal error the process is about to end, and a thread may be stuck in the disk. */
-    const olk_error *error = olk_job_error(saving->session->job);
-    if (error && error->fatal)
-        return;
-    drop(&saving->writer);
-    drop(&saving->best);
 }

@@ -1,9 +1,10 @@
-#include "tools/cli/train/shelf.h"
+#include "train/checkpoints/checkpoint_store.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,29 +12,33 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "tools/cli/common/console.h"
-#include "util/values.h"
+#include "runtime/core/error.h"
+#include "runtime/fs/folder.h"
+#include "train/events.h"
+#include "train/options/config.h"
+#include "util/files.h"
+#include "util/run_files.h"
 
 #define WHOLE "step-"
 #define BEST "best-"
 #define PARTIAL ".partial"
 
 static olk_path path_of(const char *out, const char *prefix, int64_t step, const char *suffix) {
-    return olk_path_in(out, SHELF_FOLDER "/%s%" PRId64 "%s", prefix, step, suffix);
+    return olk_path_in(out, CHECKPOINTS_FOLDER "/%s%" PRId64 "%s", prefix, step, suffix);
 }
 
-olk_path shelf_path(const char *out, int64_t step) {
+olk_path store_path(const char *out, int64_t step) {
     return path_of(out, WHOLE, step, "");
 }
 
-olk_path shelf_best_path(const char *out, int64_t step) {
+olk_path store_best_path(const char *out, int64_t step) {
     return path_of(out, BEST, step, "");
 }
 
-bool shelf_find_best(const char *out, int64_t step, olk_path *found) {
-    *found = shelf_best_path(out, step);
+bool store_find_best(const char *out, int64_t step, olk_path *found) {
+    *found = store_best_path(out, step);
     if (!olk_is_checkpoint(found->text))
-        *found = shelf_path(out, step);
+        *found = store_path(out, step);
     return olk_is_checkpoint(found->text);
 }
 
@@ -59,12 +64,12 @@ static bool is_ours(const char *folder, const char *suffix) {
 /* The caller frees the steps. A folder that is not there has none. */
 static olk_status list_steps(const char *out, const char *prefix, const char *suffix, step_list *list,
                              olk_error *error) {
-    olk_path folder = olk_path_in(out, SHELF_FOLDER);
+    olk_path folder = olk_path_in(out, CHECKPOINTS_FOLDER);
     struct dirent **entries;
     *list = (step_list){0};
     int count = scandir(folder.text, &entries, NULL, versionsort);
     if (count < 0)
-        return errno == ENOENT ? OLK_OK : file_error(error, "list", folder.text);
+        return errno == ENOENT ? OLK_OK : olk_error_from_errno(error, "list", folder.text);
     list->steps = calloc((size_t)count + 1, sizeof *list->steps);
     while (count-- > 0) {
         int64_t step = step_named(entries[count]->d_name, prefix, suffix);
@@ -73,10 +78,10 @@ static olk_status list_steps(const char *out, const char *prefix, const char *su
         free(entries[count]);
     }
     free(entries);
-    return list->steps ? OLK_OK : file_error(error, "list", folder.text);
+    return list->steps ? OLK_OK : olk_error_from_errno(error, "list", folder.text);
 }
 
-olk_status shelf_latest(const char *out, int64_t before, int64_t *step, olk_error *error) {
+olk_status store_latest(const char *out, int64_t before, int64_t *step, olk_error *error) {
     step_list list;
     olk_status status = list_steps(out, WHOLE, "", &list, error);
     *step = NO_STEP;
@@ -86,28 +91,46 @@ olk_status shelf_latest(const char *out, int64_t before, int64_t *step, olk_erro
     return status;
 }
 
+bool store_has_run_to_resume(const train_run *run) {
+    olk_error ignored;
+    int64_t step;
+    if (!run->config.out || run->config.restart)
+        return false;
+    return store_latest(run->config.out, INT64_MAX, &step, &ignored) == OLK_OK && step != NO_STEP;
+}
+
+olk_status store_create(const train_run *run, olk_error *error) {
+    olk_path folder = olk_path_in(run->config.out, CHECKPOINTS_FOLDER);
+    if (olk_path_exists(folder.text))
+        return OLK_OK;
+    olk_status status = olk_folder_create(folder.text, error);
+    if (status == OLK_OK && run->model_provider->protect)
+        status = run->model_provider->protect(run, folder.text, error);
+    return status;
+}
+
 /* `reason` is the first word of the new name. */
 static olk_status set_aside_after(const char *out, const char *prefix, int64_t step, const char *reason,
                                   olk_error *error) {
     step_list list;
     olk_status status = list_steps(out, prefix, "", &list, error);
     for (int i = 0; i < list.count && list.steps[i] > step && status == OLK_OK; i++) {
-        olk_path from = path_of(out, prefix, list.steps[i], ""), to;
-        int number = 1;
-        do
-            to = olk_path_in(out, SHELF_FOLDER "/%s-%d-%s%" PRId64, reason, number++, prefix, list.steps[i]);
-        while (olk_path_exists(to.text));
+        olk_path from = path_of(out, prefix, list.steps[i], "");
+        olk_path start = olk_path_in(out, CHECKPOINTS_FOLDER "/%s-", reason);
+        short_text end;
+        snprintf(end.text, sizeof end.text, "-%s%" PRId64, prefix, list.steps[i]);
+        olk_path to = olk_path_first_free(start.text, end.text);
         if (rename(from.text, to.text) == 0)
-            console_note("note: the %s checkpoint is kept as %s", reason, to.text);
+            log_note("the %s checkpoint is kept as %s", reason, to.text);
         else
-            status = file_error(error, "move", from.text);
+            status = olk_error_from_errno(error, "move", from.text);
     }
     free(list.steps);
     return status;
 }
 
 static void warn_of_leftover(const olk_error *error) {
-    console_note("warning: an old checkpoint stays: %s", error->message);
+    log_warning("an old checkpoint stays: %s", error->message);
 }
 
 static olk_status clear_draft(const char *checkpoint, olk_progress progress, olk_error *error) {
@@ -116,7 +139,7 @@ static olk_status clear_draft(const char *checkpoint, olk_progress progress, olk
     olk_path kept = olk_path_first_free(prefix.text, "");
     olk_status status = olk_checkpoint_remove(checkpoint, progress, error);
     if (olk_path_exists(kept.text))
-        console_note("note: the other files in %s" PARTIAL " are kept in %s", checkpoint, kept.text);
+        log_note("the other files in %s" PARTIAL " are kept in %s", checkpoint, kept.text);
     return status;
 }
 
@@ -138,7 +161,7 @@ static olk_status clear_drafts(const char *out, const char *prefix, int64_t step
     return status;
 }
 
-olk_status shelf_tidy(const char *out, int64_t step, olk_progress progress, olk_error *error) {
+olk_status store_tidy(const char *out, int64_t step, olk_progress progress, olk_error *error) {
     if (set_aside_after(out, WHOLE, step, "damaged", error) != OLK_OK ||
         set_aside_after(out, BEST, step, "earlier", error) != OLK_OK ||
         clear_drafts(out, WHOLE, step, progress, error) != OLK_OK)
@@ -148,33 +171,33 @@ olk_status shelf_tidy(const char *out, int64_t step, olk_progress progress, olk_
 
 typedef struct pruning {
     const char *out;
-    const run_scores *saved, *now;
+    const loss_history *saved, *now;
     olk_progress progress;
 } pruning;
 
-static bool holds_a_best(const pruning *job, int64_t step, const char *folder) {
+static bool holds_a_best(const pruning *work, int64_t step, const char *folder) {
     olk_path best;
-    return (scores_is_best(job->saved, step) || scores_is_best(job->now, step)) &&
-           shelf_find_best(job->out, step, &best) && strcmp(best.text, folder) == 0;
+    return (history_is_best(work->saved, step) || history_is_best(work->now, step)) &&
+           store_find_best(work->out, step, &best) && strcmp(best.text, folder) == 0;
 }
 
 static void mark_as_pruned(const char *folder) {
-    console_note("note: %s is pruned, except for the files that were added to it or edited", folder);
+    log_note("%s is pruned, except for the files that were added to it or edited", folder);
     FILE *mark = fopen(olk_path_in(folder, PRUNED_MARK).text, "ae");
     if (mark)
         fclose(mark);
 }
 
-static void prune_kind(const pruning *job, const char *prefix, int64_t keep) {
+static void prune_kind(const pruning *work, const char *prefix, int64_t keep) {
     olk_error error;
     step_list list;
-    if (list_steps(job->out, prefix, "", &list, &error) != OLK_OK)
+    if (list_steps(work->out, prefix, "", &list, &error) != OLK_OK)
         warn_of_leftover(&error);
     for (int i = 0; i < list.count; i++) {
-        olk_path folder = path_of(job->out, prefix, list.steps[i], "");
-        if (i < keep || holds_a_best(job, list.steps[i], folder.text))
+        olk_path folder = path_of(work->out, prefix, list.steps[i], "");
+        if (i < keep || holds_a_best(work, list.steps[i], folder.text))
             continue;
-        if (olk_checkpoint_remove(folder.text, job->progress, &error) != OLK_OK)
+        if (olk_checkpoint_remove(folder.text, work->progress, &error) != OLK_OK)
             warn_of_leftover(&error);
         else if (olk_path_exists(folder.text))
             mark_as_pruned(folder.text);
@@ -182,51 +205,52 @@ static void prune_kind(const pruning *job, const char *prefix, int64_t keep) {
     free(list.steps);
 }
 
-void shelf_prune(const train_options *options, const run_scores *saved, const run_scores *now,
+void store_prune(const train_options *options, const loss_history *saved, const loss_history *now,
                  olk_progress progress) {
-    const pruning job = {options->out, saved, now, progress};
-    prune_kind(&job, WHOLE, options->keep);
-    prune_kind(&job, BEST, 0);
+    const pruning work = {.out = options->out, .saved = saved, .now = now, .progress = progress};
+    prune_kind(&work, WHOLE, options->keep);
+    prune_kind(&work, BEST, 0);
 }
 
-static void take_after(const train_plan *plan, const char *checkpoint) {
-    olk_lm_source_limit_readers(plan->source, checkpoint, NULL);
-    olk_lm_source_limit_readers(plan->source, olk_path_in(checkpoint, FIRST_SHARD).text, NULL);
+static void limit_readers_to(const train_run *run, const char *checkpoint) {
+    run->model_provider->limit_readers(run, checkpoint);
+    run->model_provider->limit_readers(run, olk_path_in(checkpoint, FIRST_SHARD).text);
 }
 
-void shelf_limit_readers(const train_plan *plan, int64_t step, const run_scores *scores) {
+void store_limit_readers(const train_run *run, int64_t step, const loss_history *history) {
+    if (!run->model_provider->limit_readers)
+        return;
     olk_path best;
-    take_after(plan, shelf_path(plan->options.out, step).text);
-    for (int i = 0; i < scores->count; i++)
-        if (shelf_find_best(plan->options.out, scores->sets[i].best.step, &best))
-            take_after(plan, best.text);
+    limit_readers_to(run, store_path(run->config.out, step).text);
+    for (int i = 0; i < history->count; i++)
+        if (store_find_best(run->config.out, history->sets[i].best.step, &best))
+            limit_readers_to(run, best.text);
 }
 
-int64_t shelf_weight_bytes(const train_plan *plan) {
-    return plan->model.parameters * (int64_t)sizeof(float);
+int64_t store_weight_bytes(const train_run *run) {
+    return run->model.parameters * (int64_t)sizeof(float);
 }
 
-int64_t shelf_export_bytes(const train_plan *plan) {
-    return plan->model.parameters * (int64_t)olk_dtype_size(plan->options.export_dtype);
+int64_t store_export_bytes(const train_run *run) {
+    return run->model.exports ? run->model.parameters * (int64_t)olk_dtype_size(run->config.export_dtype) : 0;
 }
 
-int64_t shelf_checkpoint_bytes(const train_plan *plan) {
-    int kind = plan->options.optimizer;
-    int arrays = (kind == OLK_SGD ? 1 : kind == OLK_RMSPROP ? 2 : 3) + (plan->options.momentum > 0);
-    return shelf_weight_bytes(plan) * arrays;
+int64_t store_checkpoint_bytes(const train_run *run) {
+    olk_optimizer_options optimizer = config_optimizer_options(&run->config);
+    return store_weight_bytes(run) * (1 + olk_optimizer_state_arrays(&optimizer));
 }
 
 /* A new checkpoint is whole before an old one goes, and the export comes when the last has gone. The best may
  * be a whole checkpoint, until the weights of a better one are on disk beside it. */
-static double bytes_to_come(const train_plan *plan, int64_t step, int present) {
-    const train_options *options = &plan->options;
+static double bytes_to_come(const train_run *run, int64_t step, int present) {
+    const train_options *options = &run->config;
     int64_t every = options->save_every == UNSET ? 1 : options->save_every;
     int64_t saves =
         every == 0 || step == options->steps ? 0 : (options->steps - 1) / every - step / every + 1;
-    bool has_best = plan->val_data && step < options->steps;
-    double each = (double)shelf_checkpoint_bytes(plan), kept = (double)(options->keep + has_best);
-    double best = has_best ? (double)shelf_weight_bytes(plan) : 0;
-    double export = (double)shelf_export_bytes(plan);
+    bool has_best = run_validates(run) && step < options->steps;
+    double each = (double)store_checkpoint_bytes(run), kept = (double)options->keep + (has_best ? 1 : 0);
+    double best = has_best ? (double)store_weight_bytes(run) : 0;
+    double export = (double)store_export_bytes(run);
     if (saves == 0)
         return best + export;
     return best + fmax(each * fmin((double)saves, fmax(1, kept + 1 - present)),
@@ -260,30 +284,30 @@ static double draft_bytes(const char *out, const char *prefix) {
 
 /* What a kill has left of a save or an export, and a run clears away before it needs the room. */
 static double leftover_bytes(const char *out) {
-    return bytes_in(olk_path_in(out, "model.oarlock-new").text) +
-           bytes_in(olk_path_in(out, "model/.oarlock-new").text) + draft_bytes(out, WHOLE) +
+    return bytes_in(olk_path_in(out, MODEL_FOLDER OLK_STAGING_SUFFIX).text) +
+           bytes_in(olk_path_in(out, MODEL_FOLDER "/" OLK_STAGING_SUFFIX).text) + draft_bytes(out, WHOLE) +
            draft_bytes(out, BEST);
 }
 
-olk_status shelf_check_room(const train_plan *plan, int64_t step, olk_error *error) {
-    const train_options *options = &plan->options;
+olk_status store_check_room(const train_run *run, int64_t step, olk_error *error) {
+    const train_options *options = &run->config;
     step_list list = {0};
-    if (plan->resumes && list_steps(options->out, WHOLE, "", &list, error) != OLK_OK)
+    if (run->resumes && list_steps(options->out, WHOLE, "", &list, error) != OLK_OK)
         return error->kind;
     double needed =
-        bytes_to_come(plan, step, list.count) - (options->restart ? 0 : leftover_bytes(options->out));
+        bytes_to_come(run, step, list.count) - (options->restart ? 0 : leftover_bytes(options->out));
     free(list.steps);
 
-    olk_path folder = nearest_folder(shelf_path(options->out, step).text);
+    olk_path folder = nearest_folder(store_path(options->out, step).text);
     /* Some file systems give no size. */
     struct statvfs disk;
     if (statvfs(folder.text, &disk) != 0 || disk.f_blocks == 0 ||
         needed <= (double)disk.f_bavail * (double)disk.f_frsize)
         return OLK_OK;
-    return olk_error_set(
+    return option_error(
         error, OLK_ERROR_ARGUMENT,
         "the disk of %.700s has %s free, and the run needs %s for the model and checkpoints of %s each: "
-        "free some, give another --out, or lower --keep (--save-every 0 keeps only the best weights)",
+        "free some, give another {out}, or lower {keep} ({save_every} 0 keeps only the best weights)",
         options->out, format_size((int64_t)(disk.f_bavail * disk.f_frsize)).text,
-        format_size((int64_t)fmin(needed, 0x1p62)).text, format_size(shelf_checkpoint_bytes(plan)).text);
+        format_size((int64_t)fmin(needed, 0x1p62)).text, format_size(store_checkpoint_bytes(run)).text);
 }

@@ -1,53 +1,48 @@
-/* A dataset's rows as batches for a language model, and the loss over them. */
-#ifndef OLK_TOOLS_CLI_COMMON_BATCHES_H
-#define OLK_TOOLS_CLI_COMMON_BATCHES_H
+/* Reading this rank's shard of a global batch into host memory. Ranks with the same data-parallel index read
+ * the same samples. Functions that return a status return the job's, and make their failure the job's. */
+#ifndef OLK_TRAIN_DATA_DATALOADER_H
+#define OLK_TRAIN_DATA_DATALOADER_H
 
-#include "oarlock.h"
+#include "train/run.h"
 
-/* Host memory for this rank's share of one batch, which ranks of one data index all read. */
-typedef struct batch_reader {
+typedef struct dataloader {
     olk_job *job;
-    int64_t rows; /* in a full batch, over all ranks */
-    int64_t micro_rows;
-    int64_t seq_len;
-    int32_t *fields[OLK_FIELD_DOCUMENTS + 1];
-    int64_t largest_share; /* the most rows that a rank had of the batch read last */
-    bool reads_ahead;      /* the device works while the host reads */
+    int64_t batch;                /* the global batch size */
+    olk_parallel_config parallel; /* whose micro-batch shrinks when memory runs out */
+    int64_t local_batch;          /* the most samples that a rank had of the last batch */
+    bool prefetches;              /* the device works while the host reads */
+    void *buffers[OLK_MAX_FIELDS];
     struct {
-        const olk_dataset *data; /* NULL if the fields hold nothing whole */
-        int64_t first, rows;
-    } held;
-} batch_reader;
+        const sample_source *source; /* NULL if the buffers hold no whole batch */
+        int64_t first, samples;
+    } loaded;
+} dataloader;
 
-/* The most of a batch's `rows` that one rank has. Local. */
-int64_t batch_largest_share(const olk_job *job, int64_t rows);
+/* The most samples of a global batch that one rank has. Local. */
+int64_t largest_local_batch(const olk_job *job, int64_t batch);
 
-/* A batch of the data, which may be NULL for plain text, with its fields but none of their values. */
-olk_batch batch_outline(const olk_dataset *data, int64_t rows, int64_t seq_len);
+/* A batch of the source, with its fields but none of their values. */
+olk_batch batch_outline(const sample_source *source, int64_t samples);
 
-/* Those that return a status return the job's, and make their failure the job's. */
+/* For the run's training and validation data. The caller closes the loader whatever the result. Local. */
+olk_status dataloader_open(dataloader *loader, const train_run *run, olk_job *job, int64_t batch);
+void dataloader_close(dataloader *loader);
 
-/* The caller closes the reader whatever the result. Local. */
-olk_status batch_reader_open(batch_reader *reader, olk_job *job, int64_t rows, int64_t micro_rows,
-                             int64_t seq_len);
-void batch_reader_close(batch_reader *reader);
+/* The batch that starts at position `first`: a full one, unless position `end` comes sooner. It is valid
+ * until the next read. Local. */
+olk_status dataloader_read(dataloader *loader, const sample_source *source, int64_t first, int64_t end,
+                           olk_batch *batch);
 
-/* The batch that starts at row `first`: a full one, unless row `end` comes sooner. It is valid until the next
- * read. Local. */
-olk_status batch_read(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end,
-                      olk_batch *batch);
-
-/* Reads what the next batch_read will ask for, if the host would otherwise only wait for the device. The
+/* Reads what the next dataloader_read will ask for, if the host would otherwise only wait for the device. The
  * batch before is then invalid. A failure is left for that read to meet. Local. */
-void batch_read_ahead(batch_reader *reader, const olk_dataset *data, int64_t first, int64_t end);
+void dataloader_prefetch(dataloader *loader, const sample_source *source, int64_t first, int64_t end);
 
-/* Halves the rows that a rank computed at once in the batch read last, or returns false if that was one.
- * Local. */
-bool batch_halve_micro_rows(batch_reader *reader);
+/* Halves the micro-batch that the last batch had, or returns false if that was one sample. Local. */
+bool dataloader_halve_micro_batch(dataloader *loader);
 
-/* Adds to a loss's sum and count those of the batch that starts at row `first`. It succeeds on every rank or
- * on none. Collective. */
-olk_status batch_add_loss(batch_reader *reader, olk_model *model, const olk_dataset *data, int64_t first,
-                          int64_t end, double *sum, double *count);
+/* Evaluates the batch that starts at `first`, and adds to a loss's sum and count. It succeeds on every rank
+ * or on none. Collective. */
+olk_status dataloader_add_loss(dataloader *loader, olk_model *model, const sample_source *source,
+                               int64_t first, int64_t end, double *sum, double *count);
 
 #endif

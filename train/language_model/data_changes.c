@@ -1,33 +1,36 @@
-#include "tools/cli/train/data_changes.h"
+#include "train/language_model/data_changes.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "tools/cli/train/lock.h"
+#include "runtime/fs/path.h"
+#include "train/language_model/language_model.h"
 
 #define HASHES_KEY "data_files"
 
 enum {
     DIGITS = 8, /* enough to name a file, since the whole data's fingerprint decides */
-    MOST_NAMES_SHOWN = 3
+    MAX_NAMES_SHOWN = 3
 };
 
-/* One hash after another, in the order of the plan's files. */
-static json_t *hashes_of(const train_plan *plan) {
-    size_t count = plan->options.data.count, done = 0;
+/* One hash after another, in the order of the run's files. */
+static json_t *hashes_of(const train_run *run) {
+    size_t count = run->config.data.count, done = 0;
     char *text = calloc(count * DIGITS + 1, 1);
     for (int index = 0; text && done < count; index++)
-        if (!olk_dataset_is_held_out(plan->data, index))
+        if (!olk_dataset_is_held_out(run->lm->data, index))
             snprintf(text + DIGITS * done++, DIGITS + 1, "%08" PRIx32,
-                     (uint32_t)olk_dataset_file_fingerprint(plan->data, index));
+                     (uint32_t)olk_dataset_file_fingerprint(run->lm->data, index));
     json_t *hashes = json_string(text);
     free(text);
     return hashes;
 }
 
-bool data_changes_record(json_t *state, const train_plan *plan) {
-    return json_object_set_new(state, HASHES_KEY, hashes_of(plan)) == 0;
+json_t *data_changes_identity(const train_run *run) {
+    return json_pack("{so}", HASHES_KEY, hashes_of(run));
 }
 
 typedef struct data_file {
@@ -89,8 +92,10 @@ static void pair_up(file_list before, file_list now, file_order *order) {
             earlier->partner = later->place;
             later->partner = earlier->place;
             /* Earlier versions listed a file as often as it was named. */
-            while (earlier + 1 < before.files + before.count && by_name(earlier, earlier + 1) == 0)
-                (++earlier)->partner = later->place;
+            while (earlier + 1 < before.files + before.count && by_name(earlier, earlier + 1) == 0) {
+                earlier++;
+                earlier->partner = later->place;
+            }
         }
     }
     sort_both(before, now, by_place);
@@ -110,7 +115,7 @@ static const char *shortened(const char *name) {
 }
 
 static void add_name(name_list *list, const char *name) {
-    if (list->count++ < MOST_NAMES_SHOWN)
+    if (list->count++ < MAX_NAMES_SHOWN)
         text_append(&list->names, "%s%s%s", list->count > 1 ? ", " : "", shortened(name) == name ? "" : "...",
                     shortened(name));
 }
@@ -118,8 +123,8 @@ static void add_name(name_list *list, const char *name) {
 static void put_names(long_text *to, const char *heading, const name_list *list) {
     if (list->count > 0)
         text_append(to, "\n  %s: %s", heading, list->names.text);
-    if (list->count > MOST_NAMES_SHOWN)
-        text_append(to, " and %s more", format_count(list->count - MOST_NAMES_SHOWN).text);
+    if (list->count > MAX_NAMES_SHOWN)
+        text_append(to, " and %s more", format_count(list->count - MAX_NAMES_SHOWN).text);
 }
 
 static int put_unpaired(long_text *to, const char *heading, file_list list) {
@@ -182,8 +187,8 @@ static void put_changes(long_text *to, file_list before, file_list now, const ch
         text_append(to, "\n  files may be renamed or moved only if their tokens and their order stay");
 }
 
-void data_changes_describe(long_text *to, const json_t *state, const char *folder, const train_plan *plan) {
-    json_t *settings = train_options_to_json(&plan->options), *hashes = hashes_of(plan);
+void data_changes_describe(long_text *to, const json_t *state, const char *folder, const train_run *run) {
+    json_t *settings = options_to_json(&run->config, option_is_in_checkpoints), *hashes = hashes_of(run);
     file_list before = list_files(json_object_get(json_object_get(state, "run"), "data"),
                                   json_object_get(state, HASHES_KEY));
     file_list now = list_files(json_object_get(settings, "data"), hashes);

@@ -1,21 +1,18 @@
-/* Whether --model is still the model that a run started from. That is decided by content, not by path. */
-#ifndef OLK_TOOLS_CLI_TRAIN_IDENTITY_H
-#define OLK_TOOLS_CLI_TRAIN_IDENTITY_H
+/* Whether the model is still the one that a run started from. That is decided by content, not by path. */
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_IDENTITY_H
+#define OLK_TRAIN_LANGUAGE_MODEL_IDENTITY_H
 
-#include "tools/cli/train/plan.h"
+#include "train/run.h"
 
-/* Adds what identity_check needs to a checkpoint's state. Returns false if memory has run out. */
-bool identity_record(json_t *state, const train_plan *plan);
+/* A new object of the keys that identity_check needs in a checkpoint's state, or NULL. */
+json_t *identity_to_json(const train_run *run);
 
 /* Whether a checkpoint's state has that. */
 bool identity_is_recorded(const json_t *state);
 
-/* Whether the run is one that will go on from a checkpoint in --out, if it is allowed to. Local. */
-bool identity_has_checkpoint(const train_plan *plan);
-
-/* Raises an OLK_ERROR_ARGUMENT unless the plan's model is that of the checkpoint in `folder`. Returns the
- * job's status. Collective. */
-olk_status identity_check(olk_job *job, const train_plan *plan, olk_checkpoint *checkpoint,
-                          const char *folder);
+/* Fails with OLK_ERROR_ARGUMENT, and names a difference, unless the run's model is that of the checkpoint in
+ * `folder`. Local. */
+olk_status identity_check(const train_run *run, olk_checkpoint *checkpoint, const char *folder,
+                          olk_progress progress, olk_error *error);
 
 #endif

@@ -1,54 +1,56 @@
-#include "tools/cli/train/migration.h"
+#include "train/language_model/migration.h"
 
 #include <glob.h>
 #include <math.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/train/identity.h"
-#include "tools/cli/train/inputs.h"
-#include "tools/cli/train/scores.h"
-#include "tools/cli/train/shelf.h"
+#include "runtime/fs/path.h"
+#include "train/checkpoints/checkpoint_store.h"
+#include "train/checkpoints/trainer_state.h"
+#include "train/events.h"
+#include "train/language_model/files/file_search.h"
+#include "train/language_model/files/own_files.h"
+#include "train/language_model/files/patterns.h"
+#include "train/language_model/language_model.h"
+#include "train/language_model/text_format.h"
+#include "train/language_model/token_data.h"
 #include "util/json.h"
+#include "util/run_files.h"
 
 /* A record lost a doubled token at each end at most, and the white space between the last two. */
-#define MOST_TOKENS_ADJUSTED 4
+#define MAX_TOKENS_ADJUSTED 4
 
 /* The run's settings, of which a checkpoint that was copied here without run.json has its own copy. */
 static json_t *load_settings(const char *out) {
-    json_t *run = json_load_file(olk_path_in(out, "run.json").text, 0, NULL);
+    json_t *settings = json_load_file(olk_path_in(out, RUN_FILE).text, 0, NULL);
     olk_error ignored;
     int64_t step;
-    if (run || shelf_latest(out, INT64_MAX, &step, &ignored) != OLK_OK)
-        return run;
-    olk_checkpoint *checkpoint = olk_checkpoint_open(shelf_path(out, step).text, &ignored);
-    olk_checkpoint_info info = OLK_CHECKPOINT_INFO_INIT;
-    json_t *state =
-        olk_checkpoint_describe(checkpoint, &info) == OLK_OK ? json_loads(info.state, 0, NULL) : NULL;
-    run = json_incref(json_object_get(state, "run"));
+    if (settings || store_latest(out, INT64_MAX, &step, &ignored) != OLK_OK)
+        return settings;
+    olk_checkpoint *checkpoint = olk_checkpoint_open(store_path(out, step).text, &ignored);
+    json_t *state = checkpoint ? checkpoint_state(checkpoint, NULL) : NULL;
+    settings = json_incref(json_object_get(state, "run"));
     json_decref(state);
     olk_checkpoint_close(checkpoint);
-    return run;
+    return settings;
 }
 
-void migration_recall(train_plan *plan) {
-    if (!identity_has_checkpoint(plan))
+void migration_recall(train_run *run) {
+    if (!store_has_run_to_resume(run))
         return;
-    json_t *run = load_settings(plan->options.out);
-    plan->is_migrated = run && integer_in(run, "data_version") <= FIRST_DATA_VERSION;
-    if (plan->is_migrated && plan->options.batch == UNSET && integer_in(run, "batch") > 0)
-        plan->options.batch = integer_in(run, "batch");
-    json_decref(run);
+    json_t *settings = load_settings(run->config.out);
+    run->lm->is_migrated = settings && integer_in(settings, "data_version") <= FIRST_DATA_VERSION;
+    if (run->lm->is_migrated && run->config.batch == UNSET && integer_in(settings, "batch") > 0)
+        run->config.batch = integer_in(settings, "batch");
+    json_decref(settings);
 }
 
-/* The command never leaves the C locale, so glob sorts by bytes on every host. */
 static olk_status find_old_files(const file_search *search, path_list *files, olk_error *error) {
     path_list_free(files);
     olk_status status = OLK_OK;
     for (int i = 0; i < search->words.count && status == OLK_OK; i++) {
         const char *word = search->words.paths[i];
         glob_t matches = {0};
+        int before = files->count;
         if (!is_pattern(word))
             status = path_list_add(files, word, error);
         else if (glob(word, GLOB_TILDE | GLOB_NOCHECK, NULL, &matches) ==
@@ -57,63 +59,65 @@ static olk_status find_old_files(const file_search *search, path_list *files, ol
                 if (!own_files_include(&search->own, matches.gl_pathv[j]))
                     status = path_list_add(files, matches.gl_pathv[j], error);
         globfree(&matches);
+        /* glob sorts by the locale, and that version always had the C locale. */
+        pattern_sort(files, before);
     }
     return status;
 }
 
-static olk_status open_old_data(olk_dataset **data, const train_plan *plan, const path_list *files,
+static olk_status open_old_data(olk_dataset **data, const train_run *run, const path_list *files,
                                 uint64_t seed, olk_job *job, olk_error *error) {
     olk_path cache;
-    olk_dataset_options options = inputs_dataset_options(plan, job, &cache);
+    olk_dataset_options options = token_data_options(run, job, &cache);
     options.seed = seed;
     options.lenient = options.keep_line_ends = true;
     olk_dataset_close(*data);
-    return inputs_open_files(data, files, &options, error);
+    return token_data_open_files(run, data, files, &options, error);
 }
 
-olk_status migration_keep_files(train_plan *plan, olk_error *error) {
-    plan->keeps_old_data = true;
-    olk_status status = find_old_files(&plan->data_search, &plan->options.data, error);
-    return status == OLK_OK ? find_old_files(&plan->val_search, &plan->options.val_data, error) : status;
+olk_status migration_keep_files(train_run *run, olk_error *error) {
+    run->lm->keeps_old_data = true;
+    olk_status status = find_old_files(&run->lm->data_search, &run->lm->data_search.files, error);
+    return status == OLK_OK ? find_old_files(&run->lm->val_search, &run->lm->val_search.files, error)
+                            : status;
 }
 
-olk_status migration_keep_data(train_plan *plan, olk_job *meeting, olk_error *error) {
-    const train_options *options = &plan->options;
-    if (migration_keep_files(plan, error) != OLK_OK ||
-        (options->val_data.count > 0 &&
-         open_old_data(&plan->val_data, plan, &options->val_data, 0, meeting, error) != OLK_OK))
+olk_status migration_keep_data(train_run *run, olk_job *meeting, olk_error *error) {
+    const train_options *options = &run->config;
+    if (migration_keep_files(run, error) != OLK_OK ||
+        (run->lm->val_search.files.count > 0 &&
+         open_old_data(&run->lm->val_data, run, &run->lm->val_search.files, 0, meeting, error) != OLK_OK))
         return error->kind;
-    return open_old_data(&plan->data, plan, &options->data, options->seed, meeting, error);
+    return open_old_data(&run->lm->data, run, &run->lm->data_search.files, options->seed, meeting, error);
 }
 
 static bool has_fingerprint(const json_t *state, const char *key, const olk_dataset *data) {
-    const char *saved = json_string_value(json_object_get(state, key));
-    return saved && strcmp(saved, data_fingerprint(data).text) == 0;
+    return json_has_text(state, key, format_fingerprint(data ? olk_dataset_fingerprint(data) : 0).text);
 }
 
 /* The sequences in an epoch of the run, or 0 if its data was not `data`. Where tokens are no longer doubled,
  * only the count of tokens can tell. */
 static int64_t old_epoch_of(const json_t *state, const olk_dataset *data) {
-    olk_dataset_info info = reading_describe(data);
+    olk_dataset_info info = dataset_info(data);
     int64_t lost = integer_in(json_object_get(state, "run"), "data_tokens") - info.tokens;
     bool is_same = has_fingerprint(state, "data", data) ||
-                   (lost != 0 && llabs(lost) <= MOST_TOKENS_ADJUSTED * info.adjusted_records);
+                   (lost != 0 && llabs(lost) <= MAX_TOKENS_ADJUSTED * info.adjusted_records);
     return is_same ? olk_dataset_rows(data) - info.remainder_rows : 0;
 }
 
-/* Reads the command's files as that version did, unless the plan has. */
-static olk_status find_old_epoch(const json_t *state, const train_plan *plan, olk_job *job, int64_t *rows,
+/* Reads the command's files as that version did, unless the run has. */
+static olk_status find_old_epoch(const json_t *state, const train_run *run, olk_job *job, int64_t *samples,
                                  olk_error *error) {
-    if (plan->keeps_old_data || has_fingerprint(state, "data", plan->data)) {
-        *rows = old_epoch_of(state, plan->data);
+    if (run->lm->keeps_old_data || has_fingerprint(state, "data", run->lm->data)) {
+        *samples = old_epoch_of(state, run->lm->data);
         return OLK_OK;
     }
     path_list files = {0};
     olk_dataset *data = NULL;
-    olk_status status = find_old_files(&plan->data_search, &files, error);
+    olk_status status = find_old_files(&run->lm->data_search, &files, error);
     if (status == OLK_OK)
-        status = open_old_data(&data, plan, &files, 0, job, error);
-    *rows = status == OLK_OK ? old_epoch_of(state, data) : 0;
+        status = open_old_data(&data, run, &files, 0, job, error);
+    *samples = status == OLK_OK ? old_epoch_of(state, data) : 0;
     olk_dataset_close(data);
     path_list_free(&files);
     /* Files that it would have refused were not the run's. */
@@ -122,67 +126,65 @@ static olk_status find_old_epoch(const json_t *state, const train_plan *plan, ol
 
 /* Of the same data, the other sequences have the order that they had, with the remainders' spread evenly
  * among them or, unshuffled, after them. So the run goes on with the sequence that was next. */
-static int64_t new_place(int64_t rows, int64_t old_epoch, const train_plan *plan) {
-    int64_t epoch = olk_dataset_rows(plan->data), done = rows % old_epoch;
-    if (!plan->options.no_shuffle || epoch - reading_describe(plan->data).remainder_rows != old_epoch)
+static int64_t new_place(int64_t samples, int64_t old_epoch, const train_run *run) {
+    int64_t epoch = olk_dataset_rows(run->lm->data), done = samples % old_epoch;
+    if (run->config.shuffle || epoch - dataset_info(run->lm->data).remainder_rows != old_epoch)
         done = (int64_t)((__int128_t)done * epoch / old_epoch);
-    return rows / old_epoch * epoch + done;
+    return samples / old_epoch * epoch + done;
 }
 
 static void set_integer(json_t *state, const char *key, int64_t value) {
     json_object_set_new(state, key, json_integer(value));
 }
 
-/* A run of --steps has as many sequences left as it had, and one of --epochs goes to the same epoch's end. */
-static void move_position(json_t *state, int64_t old_epoch, const train_plan *plan) {
+/* A run of `steps` has as many sequences left as it had, and one of `epochs` goes to the same epoch's end. */
+static void move_position(json_t *state, int64_t old_epoch, const train_run *run) {
     double epochs = number_in(json_object_get(state, "run"), "epochs");
-    int64_t rows = integer_in(state, "rows"), left = integer_in(state, "total_rows") - rows;
-    rows = new_place(rows, old_epoch, plan);
+    int64_t samples = integer_in(state, "rows"), left = integer_in(state, "total_rows") - samples;
+    samples = new_place(samples, old_epoch, run);
     int64_t total =
-        isnan(epochs) ? rows + left : llround(fmax(1, epochs * (double)olk_dataset_rows(plan->data)));
+        isnan(epochs) ? samples + left : llround(fmax(1, epochs * (double)olk_dataset_rows(run->lm->data)));
     if (left == 0)
-        rows = total;
-    else if (rows >= total)
-        rows = total - 1;
-    set_integer(state, "rows", rows);
+        samples = total;
+    else if (samples >= total)
+        samples = total - 1;
+    set_integer(state, "rows", samples);
     set_integer(state, "total_rows", total);
 }
 
 /* Losses without the remainders cannot be compared with those to come, but a finished run's are its result.
  */
-static void update_validation(json_t *state, const train_plan *plan, bool is_finished) {
-    if (reading_describe(plan->val_data).remainder_rows == 0 ||
-        !has_fingerprint(state, "val_data", plan->val_data))
+static void update_validation(json_t *state, const train_run *run, bool is_finished) {
+    if (dataset_info(run->lm->val_data).remainder_rows == 0 ||
+        !has_fingerprint(state, "val_data", run->lm->val_data))
         return;
     bool stands =
-        is_finished && integer_in(json_object_get(state, "run"), "eval_tokens") == plan->options.eval_tokens;
-    set_integer(state, "val_rows", stands ? plan->val_rows : 0);
+        is_finished && integer_in(json_object_get(state, "run"), "eval_tokens") == run->config.eval_tokens;
+    set_integer(state, "val_rows", stands ? run->val_samples : 0);
 }
 
-olk_status migration_update_state(json_t *state, train_plan *plan, olk_job *job, olk_error *error) {
+olk_status migration_update_state(json_t *state, train_run *run, olk_job *job, olk_error *error) {
     if (json_object_get(state, "scores"))
         return OLK_OK;
-    plan->is_migrated = true;
+    run->lm->is_migrated = true;
     int64_t old_epoch;
-    olk_status status = find_old_epoch(state, plan, job, &old_epoch, error);
+    olk_status status = find_old_epoch(state, run, job, &old_epoch, error);
     if (status != OLK_OK || old_epoch == 0)
         return status;
-    bool keeps_order = has_fingerprint(state, "data", plan->data);
-    const json_t *run = json_object_get(state, "run");
+    bool keeps_order = has_fingerprint(state, "data", run->lm->data);
+    const json_t *settings = json_object_get(state, "run");
     bool is_finished = integer_in(state, "rows") == integer_in(state, "total_rows") &&
-                       (plan->options.epochs == UNSET ? plan->options.steps == integer_in(run, "steps")
-                                                      : plan->options.epochs == number_in(run, "epochs"));
-    move_position(state, old_epoch, plan);
-    update_validation(state, plan, is_finished);
-    json_object_set_new(state, "data", json_string(data_fingerprint(plan->data).text));
+                       (run->config.epochs == UNSET ? run->config.steps == integer_in(settings, "steps")
+                                                    : run->config.epochs == number_in(settings, "epochs"));
+    move_position(state, old_epoch, run);
+    update_validation(state, run, is_finished);
+    json_object_set_new(state, "data", json_string(format_fingerprint(run->data.fingerprint).text));
     if (is_finished)
         return OLK_OK;
     if (!keeps_order)
-        console_note(
-            "note: the version that began this run read its data otherwise, so the epoch in progress "
-            "goes on in another order, and may repeat or miss sequences");
-    else if (olk_dataset_rows(plan->data) > old_epoch)
-        console_note(
-            "note: the version that began this run left out the ends of files, which it trains on from here");
+        log_note("the version that began this run read its data otherwise, so the epoch in progress "
+                 "goes on in another order, and may repeat or miss sequences");
+    else if (olk_dataset_rows(run->lm->data) > old_epoch)
+        log_note("the version that began this run left out the ends of files, which it trains on from here");
     return OLK_OK;
 }

@@ -1,16 +1,17 @@
-#include "tools/cli/data/preview.h"
+#include "train/language_model/preview.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/train/summary.h"
+#include "train/events.h"
+#include "train/language_model/language_model.h"
 
 #define OPEN_MARK "\u27e6"
 #define CLOSE_MARK "\u27e7"
 
-typedef struct row {
+typedef struct sequence {
     int32_t *tokens, *labels, *positions, *documents;
-} row;
+} sequence;
 
 typedef struct previewer {
     const olk_tokenizer *tokenizer;
@@ -19,7 +20,7 @@ typedef struct previewer {
     bool out_of_memory;
 } previewer;
 
-/* The console escapes the other control characters, but would stop at this one. */
+/* A message is a C string, and would end at a NUL. Whoever prints it escapes the other control characters. */
 static void put_bytes(FILE *out, const unsigned char *bytes, size_t size) {
     for (size_t i = 0; i < size; i++) {
         if (bytes[i] == '\0')
@@ -29,8 +30,7 @@ static void put_bytes(FILE *out, const unsigned char *bytes, size_t size) {
     }
 }
 
-static void put_ids(previewer *view, const int32_t *ids, int64_t count, bool continues) {
-    unsigned flags = continues ? OLK_DECODE_CONTINUES : 0;
+static void put_ids(previewer *view, const int32_t *ids, int64_t count, unsigned flags) {
     int64_t size = view->tokenizer ? olk_decode(view->tokenizer, ids, count, flags, NULL, 0) : count;
     unsigned char *bytes = calloc(size + 1, 1);
     if (!bytes) {
@@ -53,7 +53,7 @@ static void put_ids(previewer *view, const int32_t *ids, int64_t count, bool con
 
 /* A document's tokens are its first input, and then each place's label or, where that is no target, the next
  * input. */
-static void put_document(previewer *view, const row *fields, int64_t begin, int64_t end) {
+static void put_document(previewer *view, const sequence *fields, int64_t begin, int64_t end) {
     const int32_t *labels = fields->labels;
     int64_t shown = begin; /* of the inputs */
     for (int64_t i = begin; i < end; i++) {
@@ -62,22 +62,23 @@ static void put_document(previewer *view, const row *fields, int64_t begin, int6
         int64_t first = i;
         while (i < end && labels[i] != OLK_IGNORE)
             i++;
-        put_ids(view, fields->tokens + shown, first + 1 - shown, shown > begin);
+        put_ids(view, fields->tokens + shown, first + 1 - shown, shown > begin ? OLK_DECODE_CONTINUES : 0);
         fputs(OPEN_MARK, view->out);
-        put_ids(view, labels + first, i - first, true);
+        put_ids(view, labels + first, i - first, OLK_DECODE_CONTINUES);
         fputs(CLOSE_MARK, view->out);
         shown = i + 1;
     }
     if (shown < end)
-        put_ids(view, fields->tokens + shown, end - shown, true);
+        put_ids(view, fields->tokens + shown, end - shown, OLK_DECODE_CONTINUES);
 }
 
-static void put_row(previewer *view, const row *fields, int64_t seq_len) {
-    fputs("The first row, with its targets in " OPEN_MARK CLOSE_MARK ":", view->out);
+static void put_sequence(previewer *view, const sequence *fields, int64_t seq_len) {
+    fputs("The first sequence, with its targets in " OPEN_MARK CLOSE_MARK ":", view->out);
     for (int64_t begin = 0, end = 0; begin < seq_len; begin = end) {
         int64_t targets = 0;
         for (; end < seq_len && fields->documents[end] == fields->documents[begin]; end++)
-            targets += fields->labels[end] != OLK_IGNORE;
+            if (fields->labels[end] != OLK_IGNORE)
+                targets++;
         if (targets == 0) {
             fprintf(view->out, "\n--- padding: %s", format_counted(end - begin, "token").text);
             continue;
@@ -88,38 +89,32 @@ static void put_row(previewer *view, const row *fields, int64_t seq_len) {
     }
 }
 
-static olk_status print_row(const train_plan *plan, const row *fields, olk_error *error) {
+static olk_status log_sequence(const train_run *run, const sequence *fields, olk_error *error) {
     char *text = NULL;
     size_t size;
-    previewer view = {plan->text.tokenizer, olk_dataset_has_text(plan->data), open_memstream(&text, &size),
-                      false};
+    previewer view = {.tokenizer = run->lm->text.tokenizer,
+                      .as_bytes = olk_dataset_has_text(run->lm->data),
+                      .out = open_memstream(&text, &size)};
     if (view.out)
-        put_row(&view, fields, plan->options.seq_len);
+        put_sequence(&view, fields, run->config.seq_len);
     bool made = view.out && fclose(view.out) == 0 && !view.out_of_memory;
     if (made)
-        console_result("%s", text);
+        log_result("%s", text);
     free(text);
     return made ? OLK_OK
-                : olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no room for a row's text");
+                : olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no room for a sequence's text");
 }
 
-static olk_status print_first_row(const train_plan *plan, olk_error *error) {
-    int64_t seq_len = plan->options.seq_len;
+olk_status preview_first_sequence(const train_run *run, olk_error *error) {
+    int64_t seq_len = run->config.seq_len;
     int32_t *all = malloc(4 * seq_len * sizeof *all);
     if (!all)
-        return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no room for a row");
-    row fields = {all, all + seq_len, all + 2 * seq_len, all + 3 * seq_len};
-    olk_status status = olk_dataset_read_packed(plan->data, 0, 1, fields.tokens, fields.labels,
+        return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no room for a sequence");
+    sequence fields = {all, all + seq_len, all + 2 * seq_len, all + 3 * seq_len};
+    olk_status status = olk_dataset_read_packed(run->lm->data, 0, 1, fields.tokens, fields.labels,
                                                 fields.positions, fields.documents, error);
     if (status == OLK_OK)
-        status = print_row(plan, &fields, error);
+        status = log_sequence(run, &fields, error);
     free(all);
     return status;
-}
-
-exit_status preview_run(olk_job *job, const train_plan *plan, failure_reporter *reporter) {
-    olk_error error;
-    summary_print_plan(plan);
-    summary_print_session(plan, &(train_session){.job = job});
-    return print_first_row(plan, &error) == OLK_OK ? STATUS_DONE : failure_report(reporter, &error);
 }

@@ -1,10 +1,10 @@
-/* What --dry-run shows. */
-#ifndef OLK_TOOLS_CLI_DATA_PREVIEW_H
-#define OLK_TOOLS_CLI_DATA_PREVIEW_H
+/* The first training sequence as text, which a dry run shows. */
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_PREVIEW_H
+#define OLK_TRAIN_LANGUAGE_MODEL_PREVIEW_H
 
-#include "tools/cli/train/failure.h"
+#include "train/run.h"
 
-/* Prints a plan that was fitted to `job`, and its first row with the targets marked. Local. */
-exit_status preview_run(olk_job *job, const train_plan *plan, failure_reporter *reporter);
+/* Gives it as a message, with its targets marked. Local. */
+olk_status preview_first_sequence(const train_run *run, olk_error *error);
 
 #endif

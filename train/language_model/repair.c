@@ -1,17 +1,20 @@
-#include "tools/cli/train/repair.h"
+#include "train/language_model/repair.h"
 
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/train/results.h"
-#include "tools/cli/train/serving.h"
-#include "tools/cli/train/shelf.h"
+#include "runtime/fs/path.h"
+#include "train/checkpoints/checkpoint_store.h"
+#include "train/events.h"
+#include "train/language_model/serving.h"
+#include "train/output/lock.h"
+#include "train/output/ownership.h"
+#include "util/run_files.h"
 
 /* The folder itself may have gone. */
-static bool starts_from_result(const train_plan *plan) {
-    const train_options *options = &plan->options;
-    return results_are_the_source(plan) ||
+static bool starts_from_result(const train_run *run) {
+    const train_options *options = &run->config;
+    return trains_own_output(run) ||
            (options->model && strcmp(options->model, olk_path_in(options->out, MODEL_FOLDER).text) == 0);
 }
 
@@ -27,16 +30,15 @@ static bool is_damaged(const char *folder) {
 }
 
 static olk_dtype dtype_named(const char *name) {
-    olk_dtype dtype = OLK_F32;
-    for (int i = 0; export_dtype_names[i]; i++)
-        dtype = strcmp(export_dtype_names[i], name) == 0 ? (olk_dtype)i : dtype;
+    int dtype = OLK_F32;
+    read_choice("", name, export_dtype_names, &dtype, NULL);
     return dtype;
 }
 
 static olk_status export_again(const train_options *options, const char *from, olk_dtype dtype,
                                olk_job *meeting, olk_error *error) {
     int lock;
-    if (lock_folder(options->out, true, meeting, &lock, error) != OLK_OK)
+    if (lock_folder(options->out, LOCK_OR_CREATE, meeting, &lock, error) != OLK_OK)
         return error->kind;
     olk_checkpoint *checkpoint = olk_checkpoint_open(from, error);
     olk_lm_source *source = checkpoint ? serving_open_checkpoint(from, checkpoint, error) : NULL;
@@ -49,27 +51,24 @@ static olk_status export_again(const train_options *options, const char *from, o
     return status;
 }
 
-static void repair(const train_plan *plan, olk_job *meeting) {
-    const train_options *options = &plan->options;
-    exported_model found = results_read_export(options->out);
-    olk_path from = shelf_path(options->out, found.steps);
+static void repair(const train_run *run, olk_job *meeting) {
+    const train_options *options = &run->config;
+    exported_model found = read_exported_model(options->out);
+    olk_path from = store_path(options->out, found.steps);
     olk_error error;
     if (found.steps == 0 || strcmp(found.name, MODEL_FOLDER) != 0 || !olk_is_checkpoint(from.text) ||
         !is_damaged(options->model))
         return;
     if (options->dry_run)
-        console_note("note: the real command would first export %s again, from %s", options->model,
-                     from.text);
+        log_note("the real command would first export %s again, from %s", options->model, from.text);
     else if (export_again(options, from.text, dtype_named(found.dtype), meeting, &error) == OLK_OK)
-        console_note("note: %s was not whole, and has been exported again from %s", options->model,
-                     from.text);
+        log_note("%s was not whole, and has been exported again from %s", options->model, from.text);
     else
-        console_note("warning: %s is not whole, and cannot be exported again: %s", options->model,
-                     error.message);
+        log_warning("%s is not whole, and cannot be exported again: %s", options->model, error.message);
 }
 
-olk_status repair_source(const train_plan *plan, olk_job *meeting) {
-    if (olk_job_rank(meeting, OLK_AXIS_WORLD) == 0 && !plan->options.restart && starts_from_result(plan))
-        repair(plan, meeting);
+olk_status repair_source(const train_run *run, olk_job *meeting) {
+    if (olk_job_rank(meeting, OLK_AXIS_WORLD) == 0 && !run->config.restart && starts_from_result(run))
+        repair(run, meeting);
     return olk_barrier(meeting, OLK_AXIS_WORLD);
 }

@@ -1,11 +1,12 @@
-/* With --model OUT/model, a finished run's result is also the model that its command has to open. */
-#ifndef OLK_TOOLS_CLI_TRAIN_REPAIR_H
-#define OLK_TOOLS_CLI_TRAIN_REPAIR_H
+/* When a run starts from the model in its own output folder, a finished run's result is also the model that
+ * its command has to open. */
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_REPAIR_H
+#define OLK_TRAIN_LANGUAGE_MODEL_REPAIR_H
 
-#include "tools/cli/train/plan.h"
+#include "train/run.h"
 
-/* Exports such a result again from the run's last checkpoint if its weights are missing or cut short, or
- * warns that it cannot. It comes before the plan's model is opened, and ends in a vote. Collective. */
-olk_status repair_source(const train_plan *plan, olk_job *meeting);
+/* Exports such a result again from the run's last checkpoint if its weights are missing or truncated, or
+ * warns that it cannot. It comes before the run's model is opened, and ends in a vote. Collective. */
+olk_status repair_source(const train_run *run, olk_job *meeting);
 
 #endif

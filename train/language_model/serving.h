@@ -1,14 +1,15 @@
 /* Making a run's checkpoints and export say how the model must be served: its tokens, and where it stops. */
-#ifndef OLK_TOOLS_CLI_TRAIN_SERVING_H
-#define OLK_TOOLS_CLI_TRAIN_SERVING_H
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_SERVING_H
+#define OLK_TRAIN_LANGUAGE_MODEL_SERVING_H
 
-#include "tools/cli/train/plan.h"
+#include "train/run.h"
 
 /* Whether the run goes on from a checkpoint that was taught to spell out the end of a turn. Local. */
-bool serving_spells_end(const train_plan *plan);
+bool serving_spells_end(const train_run *run);
 
-/* For a plan whose data is open. It refuses a run whose export could not work. Local. */
-olk_status serving_prepare(const train_plan *plan, olk_error *error);
+/* For a run whose data is open. It refuses a run whose export could not work, and sets the model's
+ * `prompt_kind`. Local. */
+olk_status serving_prepare(train_run *run, olk_error *error);
 
 /* The source to export the checkpoint in `folder` with, prepared in the same way if it was saved without
  * that. The caller closes it. Local. */

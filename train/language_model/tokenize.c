@@ -1,106 +1,99 @@
-/* `oarlock tokenize`: a text file's ids, as a .npy. */
+/* olk_trainer_tokenize: a text file's token ids, as a .npy. It needs no device, so all of the work is done in
+ * the start-up meeting. */
 #include <fnmatch.h>
 #include <ftw.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/common/startup.h"
-#include "tools/cli/data/cut_files.h"
-#include "tools/cli/data/file_search.h"
-#include "tools/cli/data/reading.h"
-#include "tools/cli/train/failure.h"
-#include "util/values.h"
+#include "runtime/fs/path.h"
+#include "train/events.h"
+#include "train/language_model/data_summary.h"
+#include "train/language_model/files/file_search.h"
+#include "train/language_model/files/own_files.h"
+#include "train/language_model/files/patterns.h"
+#include "train/language_model/files/truncation.h"
+#include "train/language_model/language_model.h"
+#include "train/language_model/text_format.h"
+#include "train/run.h"
+#include "train/startup.h"
+#include "util/meeting.h"
 
-/* Beside --out, so that a run which was killed goes on from where it was. */
-#define CACHE_ENDING ".oarlock-cache"
+/* The cache lies beside the result, so that a run which was killed goes on from where it was. */
+#define CACHE_SUFFIX ".oarlock-cache"
 
-typedef struct tokenizing {
-    char *model, *out;
-    path_list data;
-    file_search search;
-    bool keep_line_ends;
-    double timeout;
-    char cache[PATH_MAX]; /* "" until the work starts */
-    olk_dataset_info found;
-} tokenizing;
+static olk_path cache_of(const train_run *run) {
+    olk_path cache;
+    snprintf(cache.text, sizeof cache.text, "%s" CACHE_SUFFIX, run->given.out);
+    return cache;
+}
 
-static olk_status read_options(tokenizing *to, int count, const char **words, bool *helped,
-                               olk_error *error) {
-    const option table[] = {
-        {"model", "DIR", "a folder that has a tokenizer.json, or that file", .path = &to->model},
-        {"data", "FILE", "text in UTF-8; no special tokens are added to it", .files = &to->data},
-        {"out", "FILE.npy", "for the ids; all ranks must see its folder", .path = &to->out},
-        keep_line_ends_option(&to->keep_line_ends),
-        timeout_option(&to->timeout),
-    };
-    olk_status status = options_parse(
-        table, COUNT_OF(table), "[mpirun -np RANKS] oarlock tokenize --model DIR --data FILE --out FILE.npy",
-        count, words, helped, error);
-    if (status != OLK_OK || *helped)
-        return status;
-    if (!to->model || to->data.count == 0 || !to->out)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "--%s is missing; 'oarlock tokenize --help' lists the options",
-                             !to->model ? "model"
-                             : !to->out ? "out"
-                                        : "data");
-    if (strlen(to->out) + sizeof CACHE_ENDING > sizeof to->cache)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "--out is too long a path for the system");
+static olk_status check_options(const train_run *run, olk_error *error) {
+    const train_options *given = &run->given;
+    if (!given->model)
+        return option_error(error, OLK_ERROR_ARGUMENT,
+                            "{model} is missing: name a folder that has a tokenizer.json");
+    if (!given->out || !run->trainer->options.texts[OPTION_out])
+        return option_error(error, OLK_ERROR_ARGUMENT, "{out} is missing: name the .npy file to write");
+    if (given->data.count == 0)
+        return option_error(error, OLK_ERROR_ARGUMENT, "{data} is missing: name the text file");
+    if (strlen(given->out) + sizeof CACHE_SUFFIX > PATH_MAX)
+        return option_error(error, OLK_ERROR_ARGUMENT, "{out} is too long a path for the system");
     return OLK_OK;
 }
 
-static olk_status find_file(tokenizing *run, olk_job *meeting, olk_error *error) {
-    run->search = (file_search){"--data", .progress = olk_job_progress(meeting)};
-    olk_status status = file_search_run(&run->search, &run->data, error);
-    if (status == OLK_OK && run->data.count > 1)
-        return olk_error_set(
-            error, OLK_ERROR_ARGUMENT,
-            "--data names %d files, and a .npy holds one: tokenize each, as train takes many",
-            run->data.count);
-    return status;
+static olk_status find_file(train_run *run, olk_job *meeting, olk_error *error) {
+    file_search *search = &run->lm->data_search;
+    *search = file_search_for("{data}", run->given.data, (own_places){0}, olk_job_progress(meeting));
+    if (file_search_run(search, error) != OLK_OK)
+        return error->kind;
+    if (search->files.count > 1)
+        return option_error(error, OLK_ERROR_ARGUMENT,
+                            "{data} names %d files, and a .npy holds one: tokenize each, as train takes many",
+                            search->files.count);
+    return OLK_OK;
 }
 
-static olk_status compare_tokenizers(uint64_t fingerprint, olk_job *meeting, olk_error *error) {
-    json_t *settings = json_pack("{so}", "the fingerprint of tokenizer.json and the files beside it",
-                                 json_sprintf("%016" PRIx64, fingerprint));
+static olk_status open_tokenizer(train_run *run, olk_job *meeting, olk_tokenizer_info *info,
+                                 olk_error *error) {
+    olk_path folder;
+    if (olk_lm_find_folder(run->given.model, folder.text, sizeof folder.text, error) != OLK_OK)
+        return error->kind;
+    run->lm->text.tokenizer = olk_tokenizer_open(folder.text, error);
+    if (!run->lm->text.tokenizer)
+        return error->kind;
+    olk_tokenizer_describe(run->lm->text.tokenizer, info);
+    json_t *settings = json_pack("{ss}", "the fingerprint of tokenizer.json and the files beside it",
+                                 format_fingerprint(info->fingerprint).text);
     olk_status status = meeting_compare(meeting, settings, error);
     json_decref(settings);
     return status;
 }
 
-static olk_status write_ids(tokenizing *run, olk_job *meeting, olk_error *error) {
-    char folder[PATH_MAX];
-    olk_tokenizer *tokenizer = olk_lm_find_folder(run->model, folder, sizeof folder, error) == OLK_OK
-                                   ? olk_tokenizer_open(folder, error)
-                                   : NULL;
-    if (!tokenizer)
+static olk_status write_ids(train_run *run, olk_job *meeting, olk_error *error) {
+    olk_tokenizer_info tokenizer = OLK_TOKENIZER_INFO_INIT;
+    if (find_file(run, meeting, error) != OLK_OK)
         return error->kind;
-    olk_tokenizer_info about = OLK_TOKENIZER_INFO_INIT;
-    olk_tokenizer_describe(tokenizer, &about);
-    if (compare_tokenizers(about.fingerprint, meeting, error) != OLK_OK) {
-        olk_tokenizer_close(tokenizer);
+    if (open_tokenizer(run, meeting, &tokenizer, error) != OLK_OK)
         return error->kind;
-    }
-    snprintf(run->cache, sizeof run->cache, "%s" CACHE_ENDING, run->out);
-    olk_dataset_options options = reading_options(meeting);
-    options.tokenizer = tokenizer;
-    options.vocabulary = about.vocabulary;
-    options.keep_line_ends = run->keep_line_ends;
-    options.cache = run->cache;
-    cut_files_watch();
-    olk_status status = olk_dataset_write_npy(run->data.paths[0], run->out, &options, &run->found, error);
-    status = cut_files_check(status, error);
-    olk_tokenizer_close(tokenizer);
-    return status;
+    olk_path cache = cache_of(run);
+    olk_dataset_options options = dataset_options_for(meeting);
+    options.tokenizer = run->lm->text.tokenizer;
+    options.vocabulary = tokenizer.vocabulary;
+    options.keep_line_ends = run->config.keep_line_ends;
+    options.cache = cache.text;
+    run->lm->tokenized = (olk_dataset_info)OLK_DATASET_INFO_INIT;
+    truncation_watch(run);
+    olk_status status = olk_dataset_write_npy(run->lm->data_search.files.paths[0], run->given.out, &options,
+                                              &run->lm->tokenized, error);
+    return truncation_check(run, status, error);
 }
 
+/* Removes a folder, a cache file, or a draft of one. */
 static int remove_entry(const char *name, const struct stat *about, int kind, struct FTW *place) {
     (void)about;
-    /* A cache file, or a draft of one in partial/. */
     if (kind == FTW_DP)
         rmdir(name);
     else if (fnmatch("+([0-9a-f])@(.tokens|-*)", name + place->base, FNM_EXTMATCH) == 0)
@@ -108,42 +101,19 @@ static int remove_entry(const char *name, const struct stat *about, int kind, st
     return 0;
 }
 
-/* All of the work is done in the meeting, since it needs no device. */
-static exit_status tokenize(tokenizing *run, world place, const olk_error *bad_options) {
-    olk_error error, failure;
-    olk_job *meeting = startup_begin(run->timeout, &error);
-    exit_status status = STATUS_JOB_FAILED;
-    if (meeting) {
-        startup_findings findings = {.failure = bad_options};
-        if (!bad_options &&
-            (find_file(run, meeting, &failure) != OLK_OK || write_ids(run, meeting, &failure) != OLK_OK))
-            findings.failure = &failure;
-        status = startup_agree(meeting, &findings, &error);
-    }
-    if (status == STATUS_JOB_FAILED) {
-        failure_reporter reporter = {.output = &(train_output){0}, .place = place};
-        return failure_report(&reporter, &error);
-    }
-    if (place.rank == 0 && run->cache[0])
-        nftw(run->cache, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
-    if (status == STATUS_DONE) {
-        file_search_print_skipped(&run->search);
-        reading_print_notes(run->data.paths[0], &run->found);
-        reading_warn_of_dropped_bytes(run->data.paths[0], run->found.dropped_bytes);
-        console_result("%s in %s", format_counted(run->found.tokens, "token").text, run->out);
-    }
-    return status;
-}
-
-exit_status tokenize_command(world place, int count, const char **words) {
-    tokenizing run = {.found = OLK_DATASET_INFO_INIT};
-    olk_error error;
-    bool helped = false;
-    bool parsed = read_options(&run, count, words, &helped, &error) == OLK_OK;
-    exit_status status = helped ? STATUS_DONE : tokenize(&run, place, parsed ? NULL : &error);
-    free(run.model);
-    free(run.out);
-    path_list_free(&run.data);
-    file_search_free(&run.search);
-    return status;
+olk_run_outcome action_tokenize(train_run *run) {
+    if (run->bad_options.kind == OLK_OK)
+        check_options(run, &run->bad_options);
+    run->config.threads = 1;
+    olk_run_outcome outcome = startup_meet(run, write_ids);
+    const olk_dataset_info *found = &run->lm->tokenized;
+    bool has_begun = found->size > 0;
+    if (outcome != OLK_RUN_FAILED && has_begun && run_is_rank_0(run))
+        nftw(cache_of(run).text, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    if (outcome != OLK_RUN_FINISHED)
+        return outcome;
+    file_search_log_skipped(&run->lm->data_search);
+    data_summary_warn_of_reading(run->lm->data_search.files.paths[0], found);
+    log_result("%s in %s", format_counted(found->tokens, "token").text, run->given.out);
+    return OLK_RUN_FINISHED;
 }

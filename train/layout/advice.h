@@ -1,45 +1,36 @@
-/* What the command says about --zero, --tp, --pp and --recompute. All of these are local. */
-#ifndef OLK_TOOLS_CLI_TRAIN_LAYOUT_H
-#define OLK_TOOLS_CLI_TRAIN_LAYOUT_H
+/* What the trainer says about a parallel configuration. All of this is local. */
+#ifndef OLK_TRAIN_LAYOUT_ADVICE_H
+#define OLK_TRAIN_LAYOUT_ADVICE_H
 
-#include "tools/cli/train/options.h"
-#include "util/values.h"
-
-/* What to change if memory runs out. */
-typedef struct memory_advice {
-    long_text for_model; /* while the weights and the optimizer's state are allocated */
-    long_text for_step;  /* at one row a micro-batch */
-} memory_advice;
+#include "train/run.h"
 
 /* Refuses a layout that these ranks and this model cannot have, and lists those that they can. */
-olk_status layout_check(const train_options *options, const olk_lm_info *model, int ranks, olk_error *error);
+olk_status layout_check(const train_run *run, int ranks, olk_error *error);
 
-/* For a lack of memory that no plan foresaw. Names only the options that this layout has not used up. */
-memory_advice layout_memory_advice(const train_options *options, const olk_job *job);
+/* The options that give a layout, as the caller spells them. */
+long_text layout_as_options(olk_parallel_config parallel);
 
-/* Names only `remedy`, which the planner has found to fit. */
-memory_advice layout_planned_advice(const char *remedy);
+/* For a lack of memory that no plan foresaw. It names only the options that this layout has not used up. */
+memory_advice layout_memory_advice(const train_run *run, const olk_job *job);
 
-/* How a step's work is divided. */
-typedef struct parallel_shape {
-    int64_t data_ranks, tp, pp;
-    int64_t batch, micro_batch;
-} parallel_shape;
+/* It names only `remedy`, which the planner has found to fit. */
+memory_advice layout_planned_advice(const train_run *run, const char *remedy);
 
-/* For each axis of the mesh, "" or why ranks stand idle and what would keep them busy. */
+/* Whether this tensor-parallel size leaves ranks without attention heads. */
+bool layout_lacks_heads(const train_run *run, int tp);
+
+/* For each axis of the mesh, "" or why ranks are idle and what would keep them busy. */
 typedef struct idleness {
     long_text along[3];
 } idleness;
 
-idleness layout_idleness(const parallel_shape *shape, const olk_lm_info *model);
+idleness layout_idleness(const train_run *run, olk_parallel_config parallel, int ranks);
 
-/* The ranks that get no sequence. */
-int64_t layout_idle_ranks(const parallel_shape *shape);
+/* How many ranks get no sample. */
+int64_t layout_idle_ranks(const train_run *run, olk_parallel_config parallel, int ranks);
 
-/* Warns of ranks that will be idle, once the micro-batch is resolved. */
-void layout_warn(const train_options *options, const olk_lm_info *model, const olk_job *job);
-
-/* A stage's part of a built model, as in "the embedding, layers 0 to 5". */
-long_text layout_describe_stage(const olk_model *built, const olk_lm_info *model, int stage);
+/* Which of the `count` blocks from `first` a pipeline stage has, numbered from 0, as in "layers 0 to 5"; or
+ * "". */
+long_text layout_describe_blocks(const olk_model *model, int stage, const char *noun, int first, int count);
 
 #endif

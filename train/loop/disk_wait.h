@@ -1,25 +1,33 @@
-/* Waiting for a full disk at the end of a run, when its results are only in memory. */
-#ifndef OLK_TOOLS_CLI_TRAIN_PATIENCE_H
-#define OLK_TOOLS_CLI_TRAIN_PATIENCE_H
+/* Waiting for the disk at the end of a run, when its results are only in memory. */
+#ifndef OLK_TRAIN_LOOP_DISK_WAIT_H
+#define OLK_TRAIN_LOOP_DISK_WAIT_H
 
-#include "tools/cli/train/saver.h"
+#include "train/checkpoints/checkpoint_policy.h"
+
+typedef enum disk_wait_kind {
+    WAIT_FOR_ROOM, /* for minutes, if the disk is full, since a user can make room */
+    WAIT_BRIEFLY   /* a few times, whatever the error */
+} disk_wait_kind;
 
 /* Times are on this rank's clock. */
-typedef struct patience {
-    const saver *saving;
-    int signals;  /* that had come at the start */
-    double pause; /* 0 before the first */
+typedef struct disk_wait {
+    disk_wait_kind kind;
+    const checkpoint_policy *policy;
+    int pauses;        /* so far */
+    int tries;         /* the most, for a brief wait */
+    int stop_requests; /* that had come when a wait for room began */
     double until;
     bool has_run_out;
-} patience;
+} disk_wait;
 
-patience patience_start(const saver *saving);
+disk_wait disk_wait_for_room(const checkpoint_policy *policy);
+disk_wait disk_wait_briefly(const checkpoint_policy *policy, int tries);
 
-/* Whether a write failed for want of room, which a user can make. */
-bool patience_helps(const olk_error *error);
+/* Whether this wait is for a write that failed with `error`. */
+bool disk_wait_may_help(const disk_wait *wait, const olk_error *error);
 
-/* Pauses, and returns true if `what` should be tried again. The first call says what the run is waiting for.
- * A signal or the end of the time allows one more try. Collective, with the job sound. */
-bool patience_wait(patience *waiting, const char *what, const olk_error *error);
+/* Pauses, and returns true if `what` should be written again. A stop request or the end of the run's time
+ * allows one more try. Collective, with the job sound. */
+bool disk_wait_pause(disk_wait *wait, const char *what, const olk_error *error);
 
 #endif

@@ -1,109 +1,135 @@
-#include "tools/cli/train/evaluation.h"
+#include "train/loop/evaluation.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/train/defaults.h"
-#include "tools/cli/train/outcome.h"
+#include "runtime/core/arithmetic.h"
+#include "train/events.h"
+#include "train/loop/retry.h"
+#include "train/output/outcome.h"
+#include "util/json.h"
 
-bool validation_is_due(const train_plan *plan, const run_position *position) {
-    int64_t step = position->step, every = plan->options.eval_every;
-    if (!plan->val_data || position->validated_step == step)
+/* From this length on, one more forward pass is under 1% of a run. */
+#define MIN_STEPS_FOR_A_BASELINE 50
+
+bool validation_is_due(const train_run *run, const trainer_state *state) {
+    int64_t step = state->step, every = run->config.eval_every;
+    if (!run_validates(run) || state->validated_step == step)
         return false;
-    if (step == 0)
-        return !plan->trial_steps;
-    return step == plan->options.steps || (every > 0 && step % every == 0);
+    return step == 0 || step == run->config.steps || (every > 0 && step % every == 0);
 }
 
-int64_t validation_rows_done(const train_plan *plan, const run_position *position) {
-    const partial_validation *partial = &position->scores.sets[0].partial;
-    return plan->val_data && partial->step == position->step ? partial->rows : 0;
+int64_t validation_samples_done(const train_run *run, const trainer_state *state) {
+    const partial_validation *partial = &state->history.sets[0].partial;
+    return run_validates(run) && partial->step == state->step ? partial->samples : 0;
 }
 
-olk_status validation_add_batch(batch_reader *reader, olk_model *model, const train_plan *plan,
-                                run_position *position) {
-    partial_validation *partial = &position->scores.sets[0].partial;
-    partial_validation next =
-        partial->step == position->step ? *partial : (partial_validation){.step = position->step};
-    olk_status status =
-        batch_add_loss(reader, model, plan->val_data, next.rows, plan->val_rows, &next.sum, &next.count);
-    next.rows += reader->rows;
-    if (status == OLK_OK)
+static olk_status validate_batch(train_loop *loop) {
+    partial_validation *partial = &loop->state.history.sets[0].partial;
+    partial_validation next = {.step = loop->state.step};
+    if (partial->step == next.step)
+        next = *partial;
+    olk_status vote = dataloader_add_loss(&loop->loader, loop->session->model, &loop->run->val_data,
+                                          next.samples, loop->run->val_samples, &next.sum, &next.count);
+    next.samples += loop->loader.batch;
+    if (vote == OLK_OK)
         *partial = next;
-    return status;
+    return vote;
 }
 
-void validation_record(train_output *output, run_position *position) {
-    validation_set *set = &position->scores.sets[0];
-    int64_t step = position->step;
+bool validation_add_batch(train_loop *loop) {
+    return task_run(loop, (task){.attempt = validate_batch, .runs_batches = true});
+}
+
+bool validation_finish(train_loop *loop) {
+    /* Replicas that have drifted apart give the loss of no one model. */
+    if (!loop_check_replicas(loop))
+        return false;
+    trainer_state *state = &loop->state;
+    validation_set *set = &state->history.sets[0];
+    int64_t step = state->step;
     double loss = set->partial.count > 0 ? set->partial.sum / set->partial.count : NAN;
-    set->last = (score){step, loss};
-    position->validated_step = step;
-    position->val_loss = loss;
+    set->last = (step_loss){step, loss};
+    state->validated_step = step;
+    state->val_loss = loss;
     if (step == 0) {
         set->start_loss = loss;
-        console_note("validation before the first step: loss %.4f", loss);
+        log_info("validation before the first step: loss %.4f", loss);
     } else {
-        console_note("validation after step %" PRId64 ": loss %.4f", step, loss);
+        log_info("validation after step %" PRId64 ": loss %.4f", step, loss);
     }
-    output_add_metrics(output,
+    output_add_metrics(loop->output,
                        json_pack("{ss sI so sI}", "event", "eval", "step", (json_int_t)step, "val_loss",
                                  json_from_real(loss), "tokens", (json_int_t)set->partial.count));
+    session_send(loop->session, (olk_event){.kind = OLK_EVENT_VALIDATION, .step = step, .loss = loss});
+    return true;
 }
 
-bool fit_is_due(const train_plan *plan, const run_position *position) {
-    return !plan->trial_steps && position->step == plan->options.steps &&
-           !validation_is_due(plan, position) && position->scores.fit.step != position->step &&
-           outcome_is_in_doubt(plan, position);
+bool fit_is_due(const train_run *run, const trainer_state *state) {
+    if (state->step != run->config.steps || state->history.fit.step == state->step)
+        return false;
+    return !validation_is_due(run, state) && outcome_is_in_doubt(run, state);
 }
 
-/* NaN if the batch has no targets. */
-static olk_status measure_batch(batch_reader *reader, olk_model *model, const train_plan *plan, int64_t row,
-                                double *loss) {
+/* The loss is NaN if the batch has no targets. */
+static olk_status measure_batch(train_loop *loop, int64_t first, double *loss) {
     double sum = 0, count = 0;
-    olk_status status = batch_add_loss(reader, model, plan->data, row, plan->total_rows, &sum, &count);
+    olk_status vote = dataloader_add_loss(&loop->loader, loop->session->model, &loop->run->data, first,
+                                          loop->run->total_samples, &sum, &count);
     *loss = count > 0 ? sum / count : NAN;
-    return status;
+    return vote;
 }
 
-static int64_t row_of_last_batch(const train_plan *plan) {
-    return plan->total_rows > plan->options.batch ? plan->total_rows - plan->options.batch : 0;
+static int64_t start_of_last_batch(const train_run *run) {
+    return olk_max_i64(0, run->total_samples - run->config.batch);
 }
 
-bool baseline_is_due(const train_plan *plan, const run_position *position) {
-    return !plan->trial_steps && !plan->val_data && position->step == 0 &&
-           position->scores.last.row == NO_ROW && row_of_last_batch(plan) > 0 &&
-           (plan->options.no_shuffle || plan->options.steps >= FEWEST_STEPS_FOR_A_BASELINE);
+/* With no validation, the fit is compared with the loss that the model had on the run's last batch before any
+ * step. That matters if the data gets harder, and is otherwise measured only if it is cheap. */
+static bool baseline_is_due(const train_run *run, const trainer_state *state) {
+    if (run_validates(run) || state->step != 0 || state->history.last.first_sample != NO_SAMPLE)
+        return false;
+    return start_of_last_batch(run) > 0 &&
+           (!run->config.shuffle || run->config.steps >= MIN_STEPS_FOR_A_BASELINE);
 }
 
-olk_status baseline_measure(batch_reader *reader, olk_model *model, const train_plan *plan,
-                            run_position *position) {
-    baseline last = {.row = row_of_last_batch(plan)};
-    olk_status status = measure_batch(reader, model, plan, last.row, &last.loss);
-    if (status == OLK_OK)
-        position->scores.last = last;
-    return status;
+static olk_status measure_baseline(train_loop *loop) {
+    baseline last = {.first_sample = start_of_last_batch(loop->run)};
+    olk_status vote = measure_batch(loop, last.first_sample, &last.loss);
+    if (vote == OLK_OK)
+        loop->state.history.last = last;
+    return vote;
 }
 
 /* The batch whose loss has risen least counts, since a model may forget its first data as it learns its last.
- * Comparing a batch with itself is free of noise. A last batch with no baseline goes by the first's. */
-olk_status fit_measure(batch_reader *reader, olk_model *model, const train_plan *plan,
-                       run_position *position) {
-    run_scores *scores = &position->scores;
-    const baseline batches[] = {scores->first, {row_of_last_batch(plan), scores->first.loss}, scores->last};
-    double best = INFINITY, best_start = scores->first.loss;
-    for (int i = 0; i < (isfinite(scores->last.loss) ? 3 : 2); i++) {
+ * Comparing a batch with itself is free of noise. A last batch with no baseline goes by the first one's. */
+static olk_status measure_fit(train_loop *loop) {
+    loss_history *history = &loop->state.history;
+    const baseline batches[] = {
+        history->first, {start_of_last_batch(loop->run), history->first.loss}, history->last};
+    int count = isfinite(history->last.loss) ? 3 : 2;
+    double best = INFINITY, best_start = history->first.loss;
+    for (int i = 0; i < count; i++) {
         double loss;
-        olk_status status = measure_batch(reader, model, plan, batches[i].row, &loss);
-        if (status != OLK_OK)
-            return status;
-        if (isnan(best_start) ? loss < best : loss - batches[i].loss < best - best_start) {
+        olk_status vote = measure_batch(loop, batches[i].first_sample, &loss);
+        if (vote != OLK_OK)
+            return vote;
+        bool is_better = isnan(best_start) ? loss < best : loss - batches[i].loss < best - best_start;
+        if (is_better) {
             best = loss;
             best_start = batches[i].loss;
         }
     }
-    scores->fit = (score){position->step, best};
-    scores->fit_start = best_start;
+    history->fit = (step_loss){loop->state.step, best};
+    history->fit_start = best_start;
     return OLK_OK;
+}
+
+bool fit_measure_if_due(train_loop *loop) {
+    task measurement = {.runs_batches = true, .span = "measure the fit", .phase = OLK_PHASE_EVALUATING};
+    if (baseline_is_due(loop->run, &loop->state))
+        measurement.attempt = measure_baseline;
+    else if (fit_is_due(loop->run, &loop->state))
+        measurement.attempt = measure_fit;
+    return !measurement.attempt || task_run(loop, measurement);
 }

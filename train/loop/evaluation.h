@@ -1,32 +1,25 @@
-/* Measuring the model of a run's position: its validation, and its loss on the training data. Functions that
- * return a status end in a vote, are collective, and may be called again after a recovery. */
-#ifndef OLK_TOOLS_CLI_TRAIN_EVALUATION_H
-#define OLK_TOOLS_CLI_TRAIN_EVALUATION_H
+/* Measuring the model between steps: its validation loss, and its fit, which is its loss on a few batches of
+ * the training data. Functions that take the loop work as those of loop.h do. */
+#ifndef OLK_TRAIN_LOOP_EVALUATION_H
+#define OLK_TRAIN_LOOP_EVALUATION_H
 
-#include "tools/cli/common/batches.h"
-#include "tools/cli/train/output.h"
+#include "train/checkpoints/trainer_state.h"
+#include "train/loop/loop.h"
 
-bool validation_is_due(const train_plan *plan, const run_position *position);
+bool validation_is_due(const train_run *run, const trainer_state *state);
 
-/* How many sequences this step's validation has done, in this job and in earlier ones. */
-int64_t validation_rows_done(const train_plan *plan, const run_position *position);
+/* How many samples this step's validation has done, in this job and in earlier ones. */
+int64_t validation_samples_done(const train_run *run, const trainer_state *state);
 
-olk_status validation_add_batch(batch_reader *reader, olk_model *model, const train_plan *plan,
-                                run_position *position);
+bool validation_add_batch(train_loop *loop);
 
-/* Once all are done, puts the loss in the position, on the console and in the metrics. Local. */
-void validation_record(train_output *output, run_position *position);
+/* Once all samples are done, puts the loss in the state and the metrics, and tells the callback. */
+bool validation_finish(train_loop *loop);
 
-/* Whether the run is at its end, and cannot be judged without the `fit` of its scores. */
-bool fit_is_due(const train_plan *plan, const run_position *position);
+/* Whether the run is at its end, and its other losses leave it open that the model is ruined. */
+bool fit_is_due(const train_run *run, const trainer_state *state);
 
-olk_status fit_measure(batch_reader *reader, olk_model *model, const train_plan *plan,
-                       run_position *position);
-
-/* With no validation, the fit needs the loss that the model had on the run's last batch before any step.
- * These work as the two above do. */
-bool baseline_is_due(const train_plan *plan, const run_position *position);
-olk_status baseline_measure(batch_reader *reader, olk_model *model, const train_plan *plan,
-                            run_position *position);
+/* Measures the fit; or, before the first step of a run with no validation, the baseline for it. */
+bool fit_measure_if_due(train_loop *loop);
 
 #endif

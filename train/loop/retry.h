@@ -1,29 +1,24 @@
-/* Which errors a run recovers from, and what it changes before it tries again. */
-#ifndef OLK_TOOLS_CLI_TRAIN_RECOVERY_H
-#define OLK_TOOLS_CLI_TRAIN_RECOVERY_H
+/* Running a task of the loop until it succeeds: which errors a run recovers from, and what it changes before
+ * it tries again. All ranks decide alike, from the error that they share. */
+#ifndef OLK_TRAIN_LOOP_RETRY_H
+#define OLK_TRAIN_LOOP_RETRY_H
 
-#include "tools/cli/common/batches.h"
-#include "tools/cli/train/output.h"
+#include "train/loop/loop.h"
 
-/* For all the attempts at one step, validation or save. */
-typedef struct recovery {
-    olk_job *job;
-    train_output *output;
-    int64_t step;
-    batch_reader *reader;      /* NULL if a smaller micro-batch would not help */
-    const char *memory_advice; /* for when even the smallest does not */
-    int retries;               /* after back-end errors */
-} recovery;
+/* Returns the status of its vote. It may be called again after a recovery. Collective. */
+typedef olk_status task_attempt(train_loop *loop);
 
-/* Call when a vote has failed. Returns true if the job is sound again, or false with the `error` that ends
- * the run. All ranks decide alike, from the record that they share. Collective. */
-bool recovery_try(recovery *state, olk_error *error);
+typedef struct task {
+    task_attempt *attempt;
+    bool runs_batches; /* a smaller micro-batch may help if memory runs out */
+    const char *span;  /* its name in the trace, or NULL if it has no span of its own */
+    olk_phase phase;   /* of that span */
+} task;
 
-/* The job's error, naming no later step than `step`: to the library, a validation or a save that follows one
- * step is part of the next. */
-olk_error error_by_step(olk_job *job, int64_t step);
+/* Attempts a task, again after each recovery. Returns false once the run has its last error. Collective. */
+bool task_run(train_loop *loop, task work);
 
-/* Adds a line to the message. */
-void error_add_advice(olk_error *error, const char *advice);
+/* For a vote that has no recovery of its own. Returns whether it passed, and keeps the error if not. */
+bool task_passed(train_loop *loop, olk_status vote);
 
 #endif

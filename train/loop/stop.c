@@ -1,4 +1,4 @@
-#include "tools/cli/train/stop.h"
+#include "train/loop/stop.h"
 
 #include <math.h>
 #include <signal.h>
@@ -6,11 +6,10 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "tools/cli/command.h"
-#include "tools/cli/common/progress.h"
-#include "tools/cli/train/defaults.h"
-#include "util/values.h"
+#include "runtime/core/arithmetic.h"
+#include "util/clock.h"
 
+/* The same signal again within this time is an echo of the first. */
 #define SECONDS_OF_ECHO 0.5
 
 /* SIGINT is caught even if it was ignored, since shells do that to every command that a script starts with &.
@@ -38,7 +37,7 @@ static atomic_int signal_count;
 static double process_started;
 static bool was_ignored[COUNT_OF(signals)];
 
-/* Before MPI starts, which may set signals as it likes. */
+/* This only looks, before MPI starts and sets signals as it likes. */
 __attribute__((constructor)) static void note_start(void) {
     process_started = clock_seconds();
     for (int i = 0; i < COUNT_OF(signals); i++) {
@@ -78,37 +77,57 @@ static void note_signal(int number) {
     }
 }
 
-void stop_catch_signals(bool training) {
+static void catch_signal(const train_run *run, int index) {
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = SA_RESTART};
-    for (int i = 0; i < COUNT_OF(signals); i++)
-        if ((training || signals[i].warns) && !was_ignored[i])
-            sigaction(signals[i].number, &action, NULL);
+    if (run->trainer->setup.owns_process && !was_ignored[index])
+        sigaction(signals[index].number, &action, NULL);
 }
 
-double stop_deadline(const train_options *options) {
+void stop_catch_warning_signals(const train_run *run) {
+    for (int i = 0; i < COUNT_OF(signals); i++)
+        if (signals[i].warns)
+            catch_signal(run, i);
+}
+
+void stop_catch_all_signals(const train_run *run) {
+    for (int i = 0; i < COUNT_OF(signals); i++)
+        catch_signal(run, i);
+}
+
+double stop_process_start(void) {
+    return process_started;
+}
+
+double stop_deadline(const train_run *run) {
     const char *slurm_end = getenv("SLURM_JOB_END_TIME");
     int64_t end;
-    if (options->max_time > 0)
-        return process_started + options->max_time;
+    if (run->config.max_time != UNSET)
+        return run->trainer->started + run->config.max_time;
     if (slurm_end && parse_integer(slurm_end, &end) && end > 0)
         return clock_seconds() + ((double)end - (double)time(NULL));
     return INFINITY;
 }
 
 /* As long as the start-up took, but no more than half of the time left, unless that is lost already. */
-double stop_earliest_in_validation(double deadline) {
-    double now = clock_seconds(), start_up = now - process_started, left = deadline - now;
+double stop_earliest_in_validation(const train_run *run, double deadline) {
+    double now = clock_seconds(), start_up = now - run->trainer->started, left = deadline - now;
     return now + (left < SECONDS_TO_END ? start_up : fmin(start_up, left / 2));
 }
 
-stop_reason stop_wanted(double deadline, double seconds) {
-    return signalled ? signalled : clock_seconds() + seconds > deadline ? STOP_FOR_TIME : STOP_NONE;
+stop_reason stop_wanted(const train_run *run, double deadline, double seconds) {
+    if (run->trainer->setup.owns_process && signalled)
+        return signalled;
+    if (run->trainer->stop_requests > 0)
+        return STOP_ON_REQUEST;
+    return clock_seconds() + seconds > deadline ? STOP_FOR_TIME : STOP_NONE;
 }
 
-int stop_signal_count(void) {
-    return signal_count;
+int stop_request_count(const train_run *run) {
+    return run->trainer->stop_requests + signal_count;
 }
 
 const char *stop_reason_text(stop_reason reason) {
-    return reason >= STOP_FOR_SIGNAL ? signals[reason - STOP_FOR_SIGNAL].text : "as the time is nearly up";
+    if (reason >= STOP_FOR_SIGNAL)
+        return signals[reason - STOP_FOR_SIGNAL].text;
+    return reason == STOP_ON_REQUEST ? "on request" : "as the time is nearly up";
 }

@@ -1,19 +1,20 @@
-#include "tools/cli/train/log_file.h"
+#include "train/metrics/log_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/common/progress.h"
-#include "tools/cli/train/lock.h"
+#include "runtime/fs/path.h"
+#include "train/events.h"
+#include "util/clock.h"
 #include "util/values.h"
 
 enum {
-    MOST_BYTES = 16 << 20, /* some 40,000 steps */
+    MAX_BYTES = 16 << 20, /* some 40,000 steps */
     BYTES_BETWEEN_FLUSHES = 64 << 10
 };
 
@@ -32,8 +33,8 @@ struct log_file {
 static void note_trouble(log_file *log, const char *action) {
     int code = errno;
     if (!log->trouble)
-        console_note("warning: cannot %s %s: %s; the run goes on, and tries again", action, log->name.text,
-                     strerror(code));
+        log_warning("cannot %s %s: %s; the run goes on, and tries again", action, log->name.text,
+                    strerror(code));
     log->trouble = code;
 }
 
@@ -45,13 +46,13 @@ static bool open_file(log_file *log) {
     return log->descriptor >= 0;
 }
 
-log_file *log_file_open(const char *name, bool has_lines) {
+log_file *log_file_open(const char *name, log_kind kind) {
     log_file *log = malloc(sizeof *log);
     if (!log) {
-        console_note("warning: the host has no memory left to write %s", name);
+        log_warning("the host has no memory left to write %s", name);
         return NULL;
     }
-    *log = (log_file){.descriptor = -1, .has_lines = has_lines};
+    *log = (log_file){.descriptor = -1, .has_lines = kind == LOG_OF_LINES};
     snprintf(log->name.text, sizeof log->name.text, "%s", name);
     if (!open_file(log))
         note_trouble(log, "open");
@@ -90,12 +91,12 @@ static void forget_written(log_file *log) {
 }
 
 static bool make_room(log_file *log, size_t size) {
-    if (log->size + size > MOST_BYTES)
+    if (log->size + size > MAX_BYTES)
         forget_written(log);
     size_t needed = log->size + size;
     if (needed <= log->room)
         return true;
-    size_t room = 2 * needed < MOST_BYTES ? 2 * needed : MOST_BYTES;
+    size_t room = 2 * needed < MAX_BYTES ? 2 * needed : MAX_BYTES;
     char *bytes = needed <= room ? realloc(log->bytes, room) : NULL;
     if (bytes) {
         log->bytes = bytes;
@@ -147,18 +148,19 @@ void log_file_sync(log_file *log) {
 static void warn_of_loss(const log_file *log) {
     int64_t lost = log->lost;
     for (size_t i = log->written; log->has_lines && i < log->size; i++)
-        lost += log->bytes[i] == '\n';
+        if (log->bytes[i] == '\n')
+            lost++;
     const char *reason = strerror(log->trouble ? log->trouble : ENOMEM);
     if (log->has_lines && lost > 0)
-        console_note("warning: %s lacks %s: %s", log->name.text, format_counted(lost, "line").text, reason);
+        log_warning("%s lacks %s: %s", log->name.text, format_counted(lost, "line").text, reason);
     else if (lost > 0 || log->written < log->size)
-        console_note("warning: %s is not whole: %s", log->name.text, reason);
+        log_warning("%s is not whole: %s", log->name.text, reason);
 }
 
-void log_file_close(log_file *log, bool patient) {
+void log_file_close(log_file *log, double seconds) {
     if (!log)
         return;
-    double deadline = clock_seconds() + (patient ? DISK_PATIENCE_SECONDS : 0);
+    double deadline = clock_seconds() + seconds;
     while (!write_and_sync(log) && pause_until(deadline, NULL))
         continue;
     if (whole_bytes(log) < log->written)

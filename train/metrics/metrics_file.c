@@ -1,11 +1,14 @@
-#include "tools/cli/train/metrics.h"
+#include "train/metrics/metrics_file.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/train/lock.h"
+#include "runtime/core/arithmetic.h"
+#include "runtime/core/error.h"
+#include "train/events.h"
+#include "util/files.h"
 
 enum {
     LINES_TO_SEARCH = 100
@@ -48,7 +51,7 @@ static bool is_remnant(const line_reader *line) {
            (line->text[0] == '\0' || starts_like(line, "{\"step\": ") || starts_like(line, "{\"event\": \""));
 }
 
-static bool is_a_runs(const json_t *record) {
+static bool is_run_line(const json_t *record) {
     static const char *const events[] = {"eval", "skipped", "saved", "resumed", "recovered", "warning"};
     const char *event = json_string_value(json_object_get(record, "event"));
     bool known = json_object_get(record, "tokens_per_s") && json_object_get(record, "peak_bytes");
@@ -61,7 +64,7 @@ bool metrics_are_ours(const char *name) {
     line_reader lines = open_lines(name);
     bool has_ours = false, has_others = !lines.file;
     for (int i = 0; i < LINES_TO_SEARCH && !has_ours && next_line(&lines); i++) {
-        has_ours = is_a_runs(lines.record);
+        has_ours = is_run_line(lines.record);
         has_others |= !is_remnant(&lines) || lines.text[lines.length - 1] == '\n';
     }
     close_lines(&lines);
@@ -69,57 +72,58 @@ bool metrics_are_ours(const char *name) {
 }
 
 /* A validation that the checkpoint does not know of is done again. */
-static bool stays(const line_reader *line, const run_position *position) {
-    if (!is_a_runs(line->record))
+static bool stays(const line_reader *line, const trainer_state *state) {
+    if (!is_run_line(line->record))
         return !is_remnant(line);
     int64_t step = json_integer_value(json_object_get(line->record, "step"));
-    bool repeats = json_object_get(line->record, "val_loss") && step == position->step &&
-                   position->validated_step != step;
-    return step <= position->step && !repeats;
+    bool repeats =
+        json_object_get(line->record, "val_loss") && step == state->step && state->validated_step != step;
+    return step <= state->step && !repeats;
 }
 
-void metrics_replay(const char *name, const run_position *position, tensorboard *board) {
+void metrics_replay(const char *name, const trainer_state *state, tensorboard *board) {
     line_reader lines = open_lines(name);
     while (next_line(&lines))
-        if (is_a_runs(lines.record) && stays(&lines, position))
+        if (is_run_line(lines.record) && stays(&lines, state))
             tensorboard_add(board, lines.record);
     close_lines(&lines);
 }
 
 typedef struct rewinding {
     const char *name;
-    const run_position *position;
+    const trainer_state *state;
 } rewinding;
 
 static olk_status copy_what_stays(FILE *to, void *context, olk_error *error) {
     const rewinding *work = context;
     line_reader lines = open_lines(work->name);
     while (!ferror(to) && next_line(&lines))
-        if (stays(&lines, work->position) && fwrite(lines.text, lines.length, 1, to) == 1 &&
+        if (stays(&lines, work->state) && fwrite(lines.text, lines.length, 1, to) == 1 &&
             lines.text[lines.length - 1] != '\n')
             fputc('\n', to);
-    olk_status status =
-        lines.file && (ferror(to) || feof(lines.file)) ? OLK_OK : file_error(error, "read", work->name);
+    olk_status status = lines.file && (ferror(to) || feof(lines.file))
+                            ? OLK_OK
+                            : olk_error_from_errno(error, "read", work->name);
     close_lines(&lines);
     return status;
 }
 
 /* This needs no room on the disk, but leaves any line that should go and has one after it that stays. */
-static bool cut_tail(const char *name, const run_position *position) {
+static bool truncate_tail(const char *name, const trainer_state *state) {
     line_reader lines = open_lines(name);
     off_t end = 0;
     while (next_line(&lines))
-        if (stays(&lines, position))
+        if (stays(&lines, state))
             end = ftello(lines.file);
     bool read_all = lines.file && feof(lines.file);
     close_lines(&lines);
     return read_all && truncate(name, end) == 0;
 }
 
-void metrics_rewind(const char *name, const run_position *position) {
+void metrics_rewind(const char *name, const trainer_state *state) {
     olk_error error;
     if (is_regular_file(name) &&
-        olk_file_replace(name, NULL, copy_what_stays, &(rewinding){name, position}, &error) != OLK_OK)
-        console_note("warning: %s may have %s steps twice: %s", name,
-                     cut_tail(name, position) ? "a few" : "many", error.message);
+        olk_file_replace(name, NULL, copy_what_stays, &(rewinding){name, state}, &error) != OLK_OK)
+        log_warning("%s may have %s steps twice: %s", name, truncate_tail(name, state) ? "a few" : "many",
+                    error.message);
 }

@@ -1,31 +1,19 @@
-/* What a run records of its speed and its hardware, and its --trace. */
-#ifndef OLK_TOOLS_CLI_TRAIN_OBSERVER_H
-#define OLK_TOOLS_CLI_TRAIN_OBSERVER_H
+/* A step's line of metrics.jsonl: its loss, its speed, where its time went, and the hardware. */
+#ifndef OLK_TRAIN_METRICS_STEP_METRICS_H
+#define OLK_TRAIN_METRICS_STEP_METRICS_H
 
-#include "tools/cli/train/plan.h"
+#include "train/run.h"
 
-typedef struct observer {
+typedef struct step_metrics {
     olk_job *job;
-    const train_plan *plan;
+    const train_run *run;
     json_t *waited; /* each rank's seconds, since a line last had them */
     int steps_waited;
-    bool has_described;
-} observer;
+    bool has_described_hardware;
+} step_metrics;
 
-/* Adds the last step's times to its line. Local. */
-void observer_describe_step(observer *watch, int64_t step, json_t *line);
-void observer_end(observer *watch);
-
-/* A model's floating-point operations for a token, forward and backward. */
-double observer_flops_per_token(const train_plan *plan);
-
-/* These are collective. A failure is the job's. */
-
-/* A new array of each rank's host, or NULL. */
-json_t *observer_list_hosts(olk_job *job);
-
-/* These do nothing without --trace. One that could not be written to its end is only worth a warning. */
-olk_status observer_start_trace(olk_job *job, const train_plan *plan);
-void observer_stop_trace(olk_job *job, const train_plan *plan);
+/* A new object for the step that has just ended. Both are local. */
+json_t *step_metrics_line(step_metrics *metrics, const olk_step_info *info, double lr, double tokens_per_s);
+void step_metrics_end(step_metrics *metrics);
 
 #endif

@@ -1,18 +1,20 @@
 /* An event file is a run of TFRecords, each of which holds an `Event` in protobuf's wire format. The field
  * numbers are those of TensorBoard's event.proto and summary.proto. */
-#include "tools/cli/train/tensorboard.h"
+#include "train/metrics/tensorboard.h"
 
 #include <dirent.h>
 #include <endian.h>
 #include <fnmatch.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "tools/cli/command.h"
-#include "tools/cli/common/progress.h"
-#include "tools/cli/train/lock.h"
+#include "runtime/core/arithmetic.h"
+#include "runtime/fs/path.h"
+#include "util/clock.h"
+#include "util/files.h"
 
 /* TensorBoard reads a folder's files in the order of their names. */
 #define NAME_FORMAT "events.out.tfevents.%017.6f.oarlock"
@@ -72,16 +74,12 @@ static void put_bytes(message *to, int field, const void *bytes, size_t size) {
 
 /* CRC-32C, rotated and offset as TFRecord has it. */
 static uint32_t masked_checksum(const void *bytes, size_t size) {
-    static uint32_t table[256];
-    for (uint32_t i = 1; !table[255]; i++) {
-        uint32_t entry = i;
-        for (int bit = 0; bit < 8; bit++)
-            entry = entry >> 1 ^ (entry & 1 ? 0x82f63b78 : 0);
-        table[i] = entry;
-    }
     uint32_t crc = UINT32_MAX;
-    for (size_t i = 0; i < size; i++)
-        crc = crc >> 8 ^ table[(crc ^ ((const uint8_t *)bytes)[i]) & 0xff];
+    for (size_t i = 0; i < size; i++) {
+        crc ^= ((const uint8_t *)bytes)[i];
+        for (int bit = 0; bit < 8; bit++)
+            crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
+    }
     crc = ~crc;
     return htole32((crc >> 15 | crc << 17) + 0xa282ead8);
 }
@@ -135,7 +133,7 @@ void tensorboard_open(tensorboard *board, const char *folder, const char *metric
     retire_files(folder);
     board->time = calendar_seconds();
     olk_path name = olk_path_in(folder, NAME_FORMAT, board->time);
-    board->file = log_file_open(name.text, false);
+    board->file = log_file_open(name.text, LOG_OF_BYTES);
     if (is_regular_file(metrics))
         olk_copy_attributes(metrics, name.text, NULL);
     static const char version[] = "brain.Event:2";
@@ -146,13 +144,13 @@ void tensorboard_open(tensorboard *board, const char *folder, const char *metric
     write_event(board, 0, EVENT_SESSION_LOG, start.bytes, start.size);
 }
 
-/* A figure that is null was not finite. */
-static void put_scalar(message *summary, const char *group, const char *name, const json_t *figure) {
-    if (!figure)
+/* A metric that is null was not finite. */
+static void put_scalar(message *summary, const char *group, const char *name, const json_t *metric) {
+    if (!metric)
         return;
     char tag[32];
     snprintf(tag, sizeof tag, "%s/%s", group, name);
-    float scalar = json_is_number(figure) ? (float)json_number_value(figure) : NAN;
+    float scalar = json_is_number(metric) ? (float)json_number_value(metric) : NAN;
     uint32_t bits;
     memcpy(&bits, &scalar, sizeof bits);
     message value = {0};

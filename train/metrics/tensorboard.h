@@ -1,10 +1,12 @@
-/* The figures of metrics.jsonl again, in an event file for TensorBoard. It is only a copy, so
+/* The metrics of metrics.jsonl again, in an event file for TensorBoard. It is only a copy, so
  * each job makes it afresh from the lines that it keeps. */
-#ifndef OLK_TOOLS_CLI_TRAIN_TENSORBOARD_H
-#define OLK_TOOLS_CLI_TRAIN_TENSORBOARD_H
+#ifndef OLK_TRAIN_METRICS_TENSORBOARD_H
+#define OLK_TRAIN_METRICS_TENSORBOARD_H
 
-#include "tools/cli/train/log_file.h"
-#include "util/json.h"
+#include <jansson.h>
+#include <stdbool.h>
+
+#include "train/metrics/log_file.h"
 
 typedef struct tensorboard {
     log_file *file; /* NULL unless it is being written */

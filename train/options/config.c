@@ -1,260 +1,184 @@
-#include "tools/cli/train/plan.h"
+#include "train/options/config.h"
 
-#include <inttypes.h>
+#include <limits.h>
 #include <math.h>
+#include <string.h>
 
-#include "tools/cli/common/batches.h"
-#include "tools/cli/common/console.h"
-#include "tools/cli/common/startup.h"
-#include "tools/cli/train/defaults.h"
-#include "tools/cli/train/identity.h"
-#include "tools/cli/train/inputs.h"
-#include "tools/cli/train/migration.h"
-#include "tools/cli/train/repair.h"
-#include "tools/cli/train/serving.h"
+#include "runtime/core/arithmetic.h"
+#include "train/data/dataloader.h"
+#include "train/events.h"
+#include "train/layout/advice.h"
+#include "train/options/defaults.h"
 #include "util/gpu.h"
+#include "util/json.h"
 
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
+/* This leaves room for the names of the files inside. */
+#define MAX_OUT_LENGTH (PATH_MAX - 512)
 
-/* `value`, but at least 1 and at most `most`. */
+/* `value`, but at most `most`, and above all at least 1. */
 static int64_t from_one_to(int64_t most, int64_t value) {
-    int64_t bounded = smaller(value, most);
-    return bounded < 1 ? 1 : bounded;
+    return olk_max_i64(1, olk_min_i64(value, most));
 }
 
-static int64_t divide_up(int64_t total, int64_t part) {
-    return (total + part - 1) / part;
+train_options config_from(const train_options *given) {
+    const olk_parallel_config usual = {.tp = 1, .pp = 1, .zero = 1, .recompute = 0, .micro_batch = UNSET};
+    train_options config = *given;
+    config.parallel = olk_parallel_with_defaults(given->parallel, usual);
+    if (config.gpu && config.device == OLK_DEVICE_AUTO)
+        config.device = OLK_DEVICE_CUDA;
+    /* These two add the decay to the gradient before they normalise it, where 0.1 would drown the gradient.
+     */
+    bool decays_gradient = config.optimizer == OLK_ADAM || config.optimizer == OLK_RMSPROP;
+    if (config.weight_decay == UNSET)
+        config.weight_decay = decays_gradient ? 0 : DEFAULT_WEIGHT_DECAY;
+    return config;
 }
 
-static olk_status open_model(train_plan *plan, olk_job *meeting, olk_error *error) {
-    train_options *options = &plan->options;
-    if (plan_has_out(plan) && repair_source(plan, meeting) != OLK_OK)
-        return meeting_failed_elsewhere(meeting, error);
-    olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
-    opening.from_scratch = options->from_scratch || options->only_plans;
-    opening.resumes = identity_has_checkpoint(plan);
-    opening.progress = olk_job_progress(meeting);
-    plan->source = olk_lm_source_open(options->model, &opening, error);
-    if (!plan->source)
-        return error->kind;
-    if (olk_lm_source_agree(meeting, plan->source) != OLK_OK)
-        return meeting_failed_elsewhere(meeting, error);
-    plan->model = (olk_lm_info)OLK_LM_INFO_INIT;
-    olk_lm_source_describe(plan->source, &plan->model);
-
-    if (options->seq_len == UNSET)
-        options->seq_len = smaller(plan->model.context, LONGEST_DEFAULT_ROW);
-    if (plan->model.context_is_limit && options->seq_len > plan->model.context)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "--seq-len is %" PRId64 ", but this model has positions for at most %" PRId64
-                             " tokens",
-                             options->seq_len, plan->model.context);
-    return OLK_OK;
+static const char *find_conflict(const train_run *run) {
+    const train_options *config = &run->config;
+    bool has_val_data = config->val_data.count > 0 || run_validates(run);
+    if (config->steps != UNSET && config->epochs != UNSET)
+        return "{steps} and {epochs} both set the run's length: give one of them";
+    if (!has_val_data && (config->eval_every != UNSET || config->eval_tokens != UNSET))
+        return "{eval_every} and {eval_tokens} need {val_data}";
+    if (config->schedule == OLK_SCHEDULE_CONSTANT && config->min_lr > 0)
+        return "{min_lr} needs a schedule that decays: cosine or linear";
+    if (config->momentum > 0 && config->optimizer != OLK_SGD && config->optimizer != OLK_RMSPROP)
+        return "{momentum} needs {optimizer} sgd or rmsprop";
+    if (config->gpu && config->device == OLK_DEVICE_CPU)
+        return "{gpu} names a GPU, and {device} is cpu: give one of them";
+    if (config->out && strlen(config->out) > MAX_OUT_LENGTH)
+        return "{out} is too long a path for the system";
+    return NULL;
 }
 
-static int64_t default_batch(const train_plan *plan) {
-    int64_t tokens = BUILT_IN_BATCH_TOKENS;
-    if (plan->options.model) {
-        tokens = FEWEST_BATCH_TOKENS;
-        while (tokens < smaller(MOST_BATCH_TOKENS, plan->model.parameters / PARAMETERS_PER_BATCH_TOKEN))
-            tokens *= 2;
-    }
-    return from_one_to(plan->data ? olk_dataset_rows(plan->data) / FEWEST_STEPS_A_PASS : INT64_MAX,
-                       tokens / plan->options.seq_len);
+olk_status config_check(const train_run *run, olk_error *error) {
+    const char *conflict = find_conflict(run);
+    return conflict ? olk_error_set(error, OLK_ERROR_ARGUMENT, "%s", spell_options(conflict).text) : OLK_OK;
 }
 
-/* The warm-up shrinks with the run, or a trial's rates might be too small to move the weights. */
-static void shorten_to_trial(train_plan *plan) {
-    train_options *options = &plan->options;
-    if (options->warmup != UNSET)
-        options->warmup = options->warmup * plan->trial_steps / options->steps;
-    options->steps = plan->trial_steps;
-    plan->total_rows = options->steps * options->batch;
-}
-
-static olk_status resolve_length(train_plan *plan, olk_error *error) {
-    train_options *options = &plan->options;
-    if (options->batch == UNSET)
-        options->batch = default_batch(plan);
-    if (options->steps == UNSET && options->epochs == UNSET) {
-        if (options->model)
-            options->epochs = 1;
-        else
-            options->steps = from_one_to(BUILT_IN_STEPS, BUILT_IN_STEPS * BUILT_IN_BATCH_TOKENS /
-                                                             (options->batch * options->seq_len));
-    }
-
-    double rows = options->epochs == UNSET ? (double)options->steps * (double)options->batch
-                                           : options->epochs * (double)olk_dataset_rows(plan->data);
-    /* Below this, doubles count exactly. */
-    if (rows * (double)options->seq_len > 0x1p53)
-        return olk_error_set(
-            error, OLK_ERROR_ARGUMENT,
-            "the run would take %.3g tokens, and the most is %.3g: lower --steps or --epochs",
-            rows * (double)options->seq_len, 0x1p53);
-    plan->total_rows = llround(fmax(rows, 1));
-    options->steps = divide_up(plan->total_rows, options->batch);
-    if (plan->trial_steps && options->steps > plan->trial_steps)
-        shorten_to_trial(plan);
-    return OLK_OK;
-}
-
-static double default_lr(const train_plan *plan) {
-    if (!plan->options.model)
-        return BUILT_IN_LR;
-    if (!plan->model.random_weights)
-        return FINE_TUNING_LR;
-    double rate = SMALL_MODEL_LR / cbrt(fmax(1, (double)plan->model.parameters / SMALL_MODEL_PARAMETERS));
-    /* A round figure, which can be typed again and is the same with any maths library. */
-    return round(rate * 1e6) / 1e6;
-}
-
-static olk_status resolve_schedule(train_plan *plan, olk_error *error) {
-    train_options *options = &plan->options;
-    if (options->lr == UNSET)
-        options->lr = default_lr(plan);
-    if (options->warmup == UNSET)
-        options->warmup = llround(WARMUP_FRACTION * (double)options->steps);
-    if (options->min_lr > options->lr)
-        return olk_error_set(error, OLK_ERROR_ARGUMENT, "--min-lr %g is above the peak rate, --lr %g",
-                             options->min_lr, options->lr);
-
-    plan->schedule = (olk_schedule)OLK_SCHEDULE_INIT;
-    plan->schedule.kind = options->schedule;
-    plan->schedule.peak_rate = options->lr;
-    plan->schedule.final_rate = options->min_lr;
-    plan->schedule.warmup_steps = options->warmup;
-    plan->schedule.steps = options->steps;
-    return OLK_OK;
-}
-
-static void resolve_validation(train_plan *plan) {
-    train_options *options = &plan->options;
-    if (options->eval_every == UNSET)
-        options->eval_every = divide_up(options->steps, VALIDATIONS_A_RUN);
-    if (options->eval_tokens == UNSET)
-        options->eval_tokens = VALIDATION_TOKENS;
-    plan->val_rows = olk_dataset_rows(plan->val_data);
-    if (reading_describe(plan->val_data).inputs >
-        options->eval_tokens) /* which padding does not count against */
-        plan->val_rows = from_one_to(
-            plan->val_rows, (int64_t)((double)options->eval_tokens / plan_tokens_in(plan->val_data, 1)));
-    if (plan->trial_steps) {
-        options->eval_every = 0;
-        plan->val_rows = smaller(plan->val_rows, options->batch);
-    }
-}
-
-static olk_status compare_options(const train_plan *plan, olk_job *meeting, olk_error *error) {
-    json_t *settings = train_options_to_json(&plan->options);
-    if (json_object_set_new(settings, "dry_run", json_boolean(plan->options.dry_run)) != 0 ||
-        json_object_set_new(settings, "the use of --val-data",
-                            json_boolean(plan->options.val_data.count > 0)) != 0) {
-        json_decref(settings);
-        settings = NULL;
-    }
-    olk_status status = meeting_compare(meeting, settings, error);
-    json_decref(settings);
-    return status;
-}
-
-static olk_status open_gpu(train_plan *plan, olk_error *error) {
-    return plan->options.gpu ? gpu_look_up("--gpu", plan->options.gpu, &plan->gpu, error) : OLK_OK;
-}
-
-olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error) {
-    migration_recall(plan);
-    if (compare_options(plan, meeting, error) != OLK_OK || open_gpu(plan, error) != OLK_OK ||
-        open_model(plan, meeting, error) != OLK_OK ||
-        layout_check(&plan->options, &plan->model, olk_job_ranks(meeting, OLK_AXIS_WORLD), error) != OLK_OK ||
-        inputs_find(plan, meeting, error) != OLK_OK || inputs_open(plan, meeting, error) != OLK_OK)
-        return error->kind;
-    if (plan->evaluates) {
-        plan->options.batch = plan->total_rows = olk_dataset_rows(plan->data);
+olk_status config_resolve_gpu(train_run *run, olk_error *error) {
+    if (!run->config.gpu)
         return OLK_OK;
+    return gpu_look_up(spell_options("{gpu}").text, run->config.gpu, &run->gpu, error);
+}
+
+void config_resolve_batch(train_run *run) {
+    int64_t most = run->data.samples > 0 ? run->data.samples / MIN_STEPS_PER_EPOCH : INT64_MAX;
+    if (run->config.batch == UNSET)
+        run->config.batch = from_one_to(most, run->model.default_batch);
+}
+
+olk_status config_resolve_length(train_run *run, olk_error *error) {
+    train_options *config = &run->config;
+    config_resolve_batch(run);
+    if (config->steps == UNSET && config->epochs == UNSET) {
+        if (run->model.default_samples > 0)
+            config->steps = from_one_to(BUILT_IN_STEPS, run->model.default_samples / config->batch);
+        else
+            config->epochs = 1;
     }
-    if (resolve_length(plan, error) != OLK_OK || resolve_schedule(plan, error) != OLK_OK)
-        return error->kind;
-    if (plan->val_data)
-        resolve_validation(plan);
-    return plan_has_out(plan) ? serving_prepare(plan, error) : OLK_OK;
+
+    double samples = config->epochs == UNSET ? (double)config->steps * (double)config->batch
+                                             : config->epochs * (double)run->data.samples;
+    double tokens = samples * (double)run_sample_length(run);
+    /* Below this, doubles count exactly. */
+    if (tokens > 0x1p53)
+        return option_error(error, OLK_ERROR_ARGUMENT,
+                            "the run would take %.3g %ss, and the most is %.3g: lower {steps} or {epochs}",
+                            tokens, run_has_sequences(run) ? "token" : "sample", 0x1p53);
+    run->total_samples = llround(fmax(samples, 1));
+    config->steps = olk_divide_up(run->total_samples, config->batch);
+    return OLK_OK;
 }
 
-olk_status plan_open_model(train_plan *plan, olk_job *job, int ranks, olk_error *error) {
-    train_options *options = &plan->options;
-    if (open_gpu(plan, error) != OLK_OK || open_model(plan, job, error) != OLK_OK ||
-        layout_check(options, &plan->model, ranks, error) != OLK_OK)
-        return error->kind;
-    if (options->data.count > 0 && (options->batch == UNSET || options->steps == UNSET)) {
-        console_note("reading the data, on which the default --batch and --steps depend");
-        if (inputs_find(plan, job, error) != OLK_OK || inputs_open(plan, job, error) != OLK_OK) {
-            if (options->batch == UNSET)
-                return error->kind;
-            console_note("warning: the run's length is not known: %s", error->message);
-        }
+olk_status config_resolve_schedule(train_run *run, olk_error *error) {
+    train_options *config = &run->config;
+    if (config->lr == UNSET)
+        config->lr = run->model.default_lr;
+    if (config->warmup == UNSET)
+        config->warmup = llround(WARMUP_FRACTION * (double)config->steps);
+    if (config->min_lr > config->lr)
+        return option_error(error, OLK_ERROR_ARGUMENT, "{min_lr} %g is above the peak rate, {lr} %g",
+                            config->min_lr, config->lr);
+
+    run->schedule = (olk_schedule)OLK_SCHEDULE_INIT;
+    run->schedule.kind = config->schedule;
+    run->schedule.peak_rate = config->lr;
+    run->schedule.final_rate = config->min_lr;
+    run->schedule.warmup_steps = config->warmup;
+    run->schedule.steps = config->steps;
+    return OLK_OK;
+}
+
+void config_resolve_validation(train_run *run) {
+    train_options *config = &run->config;
+    if (!run_validates(run))
+        return;
+    if (config->eval_every == UNSET)
+        config->eval_every = olk_divide_up(config->steps, VALIDATIONS_PER_RUN);
+    run->val_samples = run->val_data.samples;
+    /* The data provider sets this limit if it has one. Padding does not count against it. */
+    if (config->eval_tokens != UNSET && run->val_data.tokens > config->eval_tokens) {
+        double samples = (double)config->eval_tokens / tokens_in(&run->val_data, 1);
+        run->val_samples = from_one_to(run->val_samples, (int64_t)samples);
     }
-    if (options->batch == UNSET)
-        options->batch = default_batch(plan);
-    return plan->data || options->steps != UNSET ? resolve_length(plan, error) : OLK_OK;
 }
 
-bool plan_has_out(const train_plan *plan) {
-    return !plan->trial_steps && !plan->evaluates && !plan->options.only_plans;
+static int64_t default_micro_batch(const train_run *run, int64_t local_batch) {
+    int stages = run->config.parallel.pp;
+    int64_t tokens = run->config.device == OLK_DEVICE_CUDA ? CUDA_MICRO_BATCH_TOKENS : CPU_MICRO_BATCH_TOKENS;
+    int64_t most = stages > 1 ? local_batch / (MICRO_BATCHES_PER_STAGE * stages) : local_batch;
+    return from_one_to(most, tokens / run_sample_length(run));
 }
 
-double plan_tokens_in(const olk_dataset *data, int64_t rows) {
-    return (double)rows * ((double)reading_describe(data).inputs / (double)olk_dataset_rows(data));
-}
-
-static int64_t default_micro_batch(const train_options *options, int64_t share) {
-    int64_t tokens = options->device == OLK_DEVICE_CUDA ? CUDA_MICRO_BATCH_TOKENS : CPU_MICRO_BATCH_TOKENS;
-    int64_t most = options->pp > 1 ? share / (MICRO_BATCHES_A_STAGE * options->pp) : share;
-    return from_one_to(most, tokens / options->seq_len);
-}
-
-void plan_fit_to_job(train_plan *plan, const olk_job *job) {
+void config_resolve_for_job(train_run *run, const olk_job *job) {
     olk_job_info info = OLK_JOB_INFO_INIT;
     olk_memory_info memory = OLK_MEMORY_INFO_INIT;
     olk_job_describe(job, &info);
     olk_job_memory(job, &memory);
 
-    train_options *options = &plan->options;
-    options->device = info.device;
-    options->threads = info.threads;
-    options->memory_limit = memory.limit;
-    if (options->dtype == UNSET)
-        options->dtype = info.fast_bf16 ? OLK_BF16 : OLK_F32;
-    int64_t share = batch_largest_share(job, options->batch);
-    options->micro_batch = options->micro_batch == UNSET ? default_micro_batch(options, share)
-                                                         : smaller(options->micro_batch, share);
-    plan->advice = layout_memory_advice(options, job);
+    train_options *config = &run->config;
+    config->device = info.device;
+    config->threads = info.threads;
+    config->memory_limit = memory.limit;
+    if (config->dtype == UNSET)
+        config->dtype = info.fast_bf16 ? OLK_BF16 : OLK_F32;
+    int64_t local_batch = largest_local_batch(job, config->batch);
+    if (config->parallel.micro_batch == UNSET)
+        config->parallel.micro_batch = default_micro_batch(run, local_batch);
+    else
+        config->parallel.micro_batch = olk_min_i64(config->parallel.micro_batch, local_batch);
+    run->advice = layout_memory_advice(run, job);
 }
 
-void plan_close(train_plan *plan) {
-    olk_dataset_close(plan->val_data);
-    olk_dataset_close(plan->data);
-    text_format_close(&plan->text);
-    file_search_free(&plan->val_search);
-    file_search_free(&plan->data_search);
-    olk_lm_source_close(plan->source);
-    train_options_free(&plan->options);
+olk_job_options config_job_options(const train_options *config) {
+    olk_job_options options = OLK_JOB_OPTIONS_INIT;
+    olk_parallel_to_job_options(config->parallel, &options);
+    options.device = config->device;
+    options.threads = config->threads == UNSET ? 0 : (int)config->threads;
+    options.memory_limit = config->memory_limit == UNSET ? 0 : config->memory_limit;
+    options.seed = config->seed;
+    options.deterministic = config->deterministic;
+    options.timeout = config->timeout;
+    return options;
 }
 
-json_t *plan_to_json(const train_plan *plan) {
+olk_optimizer_options config_optimizer_options(const train_options *config) {
+    olk_optimizer_options options = OLK_OPTIMIZER_OPTIONS_INIT;
+    options.kind = config->optimizer;
+    options.momentum = config->momentum;
+    options.learning_rate = config->lr;
+    options.weight_decay = config->weight_decay;
+    options.clip = config->clip;
+    return options;
+}
+
+/* "family" comes first, since a run.json that was truncated is recognised by how it begins. */
+json_t *config_to_json(const train_run *run, option_filter *is_wanted) {
     json_t *object =
-        json_pack("{ss sI sb sI sI}", "family", plan->model.family, "parameters",
-                  (json_int_t)plan->model.parameters, "random_weights", plan->model.random_weights,
-                  "data_tokens", (json_int_t)olk_dataset_tokens(plan->data), "val_data_tokens",
-                  (json_int_t)(plan->val_data ? olk_dataset_tokens(plan->val_data) : 0));
-    olk_chat_info chat = inputs_chat(plan);
-    if (json_object_update_new(object, train_options_to_json(&plan->options)) == 0 &&
-        json_object_set_new(object, "data_version",
-                            json_integer(plan->is_migrated ? FIRST_DATA_VERSION : DATA_VERSION)) == 0 &&
-        json_object_set_new(object, "chat_format", json_from_bytes(chat.format)) == 0 &&
-        json_object_set_new(object, "chat_date", json_from_bytes(chat.date)) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
+        json_pack("{so sI sb}", "family", json_from_bytes(run->model.family), "parameters",
+                  (json_int_t)run->model.parameters, "random_weights", run->model.random_weights);
+    object = json_merge(object, options_to_json(&run->config, is_wanted));
+    return json_merge(object, run->data_provider->settings(run));
 }

@@ -1,56 +1,39 @@
-/* A run's plan: its options with every default resolved, and the inputs that they name. */
-#ifndef OLK_TOOLS_CLI_TRAIN_PLAN_H
-#define OLK_TOOLS_CLI_TRAIN_PLAN_H
+/* Resolving a run's config: the options that were given, with every default that depends on the model, the
+ * data or the device filled in. The functions come in the order of their use, and all are local. */
+#ifndef OLK_TRAIN_OPTIONS_CONFIG_H
+#define OLK_TRAIN_OPTIONS_CONFIG_H
 
-#include "tools/cli/command.h"
-#include "tools/cli/data/file_search.h"
-#include "tools/cli/data/reading.h"
-#include "tools/cli/train/layout.h"
+#include "train/run.h"
 
-typedef struct train_plan {
-    train_options options;
-    int64_t trial_steps; /* 0, or the most steps of a trial: a miniature of the run that writes nothing */
-    bool evaluates;      /* the plan is one pass that only measures the loss, and writes nothing */
-    olk_lm_source *source;
-    olk_lm_info model;
-    text_format text;
-    file_search data_search, val_search; /* how the options' files were found */
-    bool is_migrated;                    /* the run began under a version that read less: see migration.h */
-    bool keeps_old_data; /* and it reads as that did, since a new run would refuse its files */
-    olk_dataset *data;
-    olk_dataset *val_data; /* NULL without --val-data */
-    int64_t total_rows;    /* over all steps; the last step takes what remains */
-    int64_t val_rows;      /* in each validation */
-    olk_schedule schedule;
-    bool resumes;     /* the weights come from a checkpoint */
-    olk_hardware gpu; /* what --gpu describes, if that was given */
-    bool fits;        /* its memory, by the planner */
-    memory_advice advice;
-    olk_planned_layout estimate; /* its peak is 0 if there is none */
-} train_plan;
+/* Fills in the defaults that depend only on other options. */
+train_options config_from(const train_options *given);
 
-/* Opens and checks the inputs that plan->options names, and resolves all that does not depend on the device.
- * The ranks of the start-up meeting share the work. One may fail alone, and must then tell the meeting, with
- * startup_agree. Collective. */
-olk_status plan_open(train_plan *plan, olk_job *meeting, olk_error *error);
+/* Refuses options that conflict. An option that could have no effect is refused too. */
+olk_status config_check(const train_run *run, olk_error *error);
 
-/* Opens and resolves only what the planner needs for a job of `ranks`, in a `job` of this process alone.
- * `total_rows` stays 0 unless --steps or --data gives the run a length. */
-olk_status plan_open_model(train_plan *plan, olk_job *job, int ranks, olk_error *error);
+/* Looks up the data sheet that the option `gpu` names, if it was given. */
+olk_status config_resolve_gpu(train_run *run, olk_error *error);
 
-/* Whether it is a run that --out applies to. */
-bool plan_has_out(const train_plan *plan);
+/* The global batch size, once the model is open, and the data too if there is any. */
+void config_resolve_batch(train_run *run);
 
-/* How many tokens `rows` rows of the data have on average, besides padding. */
-double plan_tokens_in(const olk_dataset *data, int64_t rows);
+/* The batch size, the steps and run->total_samples. */
+olk_status config_resolve_length(train_run *run, olk_error *error);
 
-/* Resolves the rest: device, dtype, micro-batch, threads, memory limit and advice. Local. */
-void plan_fit_to_job(train_plan *plan, const olk_job *job);
+/* The learning-rate schedule, once the length is known. */
+olk_status config_resolve_schedule(train_run *run, olk_error *error);
 
-/* Frees the inputs and the options, of a plan that failed to open too. */
-void plan_close(train_plan *plan);
+/* How often to validate, and run->val_samples. */
+void config_resolve_validation(train_run *run);
 
-/* A new object of what must be the same on all ranks, or NULL if memory has run out. */
-json_t *plan_to_json(const train_plan *plan);
+/* What only a job can tell: the device, dtype, threads and memory limit, and a micro-batch for them. */
+void config_resolve_for_job(train_run *run, const olk_job *job);
+
+olk_job_options config_job_options(const train_options *config);
+olk_optimizer_options config_optimizer_options(const train_options *config);
+
+/* A new object with the options that pass the filter, and the facts about the model and the data that belong
+ * beside them in run.json and checkpoints; or NULL if memory has run out. */
+json_t *config_to_json(const train_run *run, option_filter *is_wanted);
 
 #endif

@@ -1,49 +1,83 @@
-#include "tools/cli/train/failure.h"
+#include "train/output/failure.h"
 
-#include <time.h>
-#include <unistd.h>
+#include <stdio.h>
+#include <string.h>
 
-#include "tools/cli/common/console.h"
+#include "runtime/core/arithmetic.h"
+#include "train/events.h"
+#include "train/output/output.h"
+#include "util/failure.h"
 
-/* A launcher kills all ranks once one has exited, so none leaves before those ahead of it have had their
- * turn. The longest wait is well within the library's grace time. */
-enum {
-    FIRST_TURN_MILLISECONDS = 1000,
-    LATER_TURN_MILLISECONDS = 250,
-    MOST_TURNS = 12
-};
-
-/* Rank 0, unless it is the absent one. A lost rank was missed by the next one, which is therefore alive; and
- * on a cut network each side then has a reporter of its own. */
-static int first_reporter(const olk_error *error, int ranks) {
-    bool rank_0_stalled = error->kind == OLK_ERROR_TIMEOUT && error->rank == 0;
-    return error->kind == OLK_ERROR_RANK_LOST || rank_0_stalled ? (error->rank + 1) % ranks : 0;
+static olk_run_outcome end_with(train_run *run, const olk_error *error, olk_run_outcome outcome) {
+    run->trainer->error = *error;
+    events_send((olk_event){.kind = OLK_EVENT_FAILURE, .step = error->step, .error = error});
+    return outcome;
 }
 
-static void wait_for_turn(int turn) {
-    int milliseconds =
-        FIRST_TURN_MILLISECONDS + LATER_TURN_MILLISECONDS * ((turn < MOST_TURNS ? turn : MOST_TURNS) - 1);
-    nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000L}, NULL);
+/* Returns false if another rank has written it. */
+static bool write_error_file(const train_run *run, const olk_error *error) {
+    return !run->failure_output || output_fail(run->failure_output, error);
 }
 
-exit_status failure_report(failure_reporter *reporter, const olk_error *error) {
-    const world place = reporter->place;
-    int first = error->fatal ? first_reporter(error, place.ranks) : 0;
-    int turn = (place.rank - first + place.ranks) % place.ranks;
-    if (turn == 0 && !reporter->reported) {
+static void report(train_run *run, const olk_error *error) {
+    int place = failure_reporter_place(error, run->trainer->rank, run->trainer->ranks);
+    if (place == 0) {
         /* The message comes first, since the file system may be what has hung. */
-        console_take_over();
-        console_error(error);
-        output_fail(reporter->output, error);
-        reporter->reported = true;
-    } else if (error->fatal && !reporter->reported) {
-        wait_for_turn(turn);
-        console_take_over();
-        if (output_fail(reporter->output, error))
-            console_error(error);
+        log_from_this_rank(OLK_LEVEL_ERROR, "%s", failure_describe(error).text);
+        write_error_file(run, error);
+        run->has_reported_failure = true;
+    } else if (error->fatal) {
+        failure_wait_for_reporters(place);
+        if (write_error_file(run, error))
+            log_from_this_rank(OLK_LEVEL_ERROR, "%s", failure_describe(error).text);
     }
-    /* The exit handlers of MPI and CUDA could wait for ever. All output has been flushed. */
-    if (error->fatal)
-        _exit(STATUS_JOB_FAILED);
-    return STATUS_JOB_FAILED;
+}
+
+olk_run_outcome fail_run(train_run *run, const olk_error *error) {
+    if (!run->has_reported_failure)
+        report(run, error);
+    return end_with(run, error, OLK_RUN_FAILED);
+}
+
+static void log_error(const train_run *run, const char *text) {
+    if (run_is_rank_0(run))
+        log_from_this_rank(OLK_LEVEL_ERROR, "%s", text);
+}
+
+olk_run_outcome refuse_run(train_run *run, const olk_error *error) {
+    log_error(run, error->message);
+    return end_with(run, error, OLK_RUN_REFUSED);
+}
+
+olk_run_outcome fail_without_job(train_run *run, const olk_error *error) {
+    log_error(run, error->message);
+    return end_with(run, error, OLK_RUN_FAILED);
+}
+
+olk_run_outcome fail_silently(train_run *run, const olk_error *error) {
+    return end_with(run, error, OLK_RUN_FAILED);
+}
+
+static olk_run_outcome refuse_in_job(train_run *run, const olk_error *error) {
+    log_error(run, failure_describe(error).text);
+    return end_with(run, error, OLK_RUN_REFUSED);
+}
+
+olk_run_outcome fail_to_start(train_run *run, const olk_error *error) {
+    return failure_blames_options(error) ? refuse_in_job(run, error) : fail_run(run, error);
+}
+
+olk_run_outcome fail_to_load(train_run *run, const olk_error *error) {
+    return failure_blames_options_or_files(error) ? refuse_in_job(run, error) : fail_run(run, error);
+}
+
+olk_error job_error_by_step(olk_job *job, int64_t step) {
+    olk_error error = *olk_job_error(job);
+    error.step = olk_min_i64(error.step, step);
+    return error;
+}
+
+void error_add_advice(olk_error *error, const char *advice) {
+    size_t length = strlen(error->message);
+    snprintf(error->message + length, sizeof error->message - length, "\n  %s", advice);
 }

@@ -1,44 +1,42 @@
-#include "tools/cli/train/handover.h"
+#include "train/output/handover.h"
 
 #include <math.h>
 #include <unistd.h>
 
-#include "tools/cli/train/outcome.h"
-#include "tools/cli/train/results.h"
+#include "runtime/fs/atomic_write.h"
+#include "runtime/fs/path.h"
+#include "train/options/config.h"
+#include "train/output/outcome.h"
+#include "train/output/ownership.h"
 #include "util/json.h"
 
-static olk_path note_path(const train_plan *plan) {
-    return olk_path_in(plan->options.out, ".oarlock-handover.json");
-}
-
-static olk_status write_note(FILE *file, void *note, olk_error *error) {
-    (void)error;
-    json_dumpf(note, file, JSON_COMPACT);
-    return OLK_OK;
+static olk_path note_path(const train_run *run) {
+    return olk_path_in(run->config.out, OLK_OWN_PREFIX "handover.json");
 }
 
 /* If the disk cannot take it, the export will say so. */
-void handover_begin(const train_plan *plan, const run_position *end) {
-    if (!results_are_the_source(plan))
+void handover_begin(const train_run *run, const trainer_state *end) {
+    if (!trains_own_output(run))
         return;
     olk_error ruin = {.kind = OLK_OK};
-    outcome_judge(plan, end, &ruin);
-    json_t *note = json_pack("{so sI so so}", "run", plan_to_json(plan), "source",
-                             (json_int_t)plan->model.fingerprint, "loss", json_from_real(end->loss), "ruin",
+    outcome_judge(run, end, &ruin);
+    json_t *note = json_pack("{so sI so so}", "run", config_to_json(run, option_is_in_checkpoints), "source",
+                             (json_int_t)run->model.fingerprint, "loss", json_from_real(end->loss), "ruin",
                              json_from_bytes(ruin.kind == OLK_OK ? NULL : ruin.message));
-    olk_file_replace(note_path(plan).text, NULL, write_note, note, NULL);
+    olk_atomic_write_json(note_path(run).text, NULL, note, JSON_COMPACT, NULL);
     json_decref(note);
 }
 
-void handover_forget(const train_plan *plan) {
-    unlink(note_path(plan).text);
+void handover_forget(const train_run *run) {
+    unlink(note_path(run).text);
 }
 
-bool handover_is_done(const train_plan *plan, double *loss, olk_error *ruin) {
-    json_t *note = json_load_file(note_path(plan).text, 0, NULL), *now = note ? plan_to_json(plan) : NULL;
+bool handover_is_done(const train_run *run, double *loss, olk_error *ruin) {
+    json_t *note = json_load_file(note_path(run).text, 0, NULL),
+           *now = note ? config_to_json(run, option_is_in_checkpoints) : NULL;
     bool done = json_equal(json_object_get(note, "run"), now) &&
-                json_integer_value(json_object_get(note, "source")) != (json_int_t)plan->model.fingerprint &&
-                olk_lm_check_export(plan->source, plan->options.model, NULL) == OLK_OK;
+                json_integer_value(json_object_get(note, "source")) != (json_int_t)run->model.fingerprint &&
+                run->model_provider->check_export(run, run->config.model, NULL) == OLK_OK;
     const json_t *last = json_object_get(note, "loss");
     const char *message = json_string_value(json_object_get(note, "ruin"));
     *loss = json_is_number(last) ? json_number_value(last) : NAN;

@@ -1,23 +1,30 @@
-#include "tools/cli/train/output.h"
+#include "train/output/output.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/common/progress.h"
-#include "tools/cli/train/handover.h"
-#include "tools/cli/train/metrics.h"
-#include "tools/cli/train/observer.h"
-#include "tools/cli/train/shelf.h"
-#include "util/values.h"
+#include "runtime/core/error.h"
+#include "runtime/fs/atomic_write.h"
+#include "runtime/fs/folder.h"
+#include "train/checkpoints/checkpoint_store.h"
+#include "train/events.h"
+#include "train/metrics/metrics_file.h"
+#include "train/options/config.h"
+#include "train/output/handover.h"
+#include "train/output/lock.h"
+#include "train/output/ownership.h"
+#include "util/clock.h"
+#include "util/json.h"
+#include "util/run_files.h"
 
 static olk_path inside(const train_output *output, const char *name) {
-    return olk_path_in(output->plan->options.out, "%s", name);
+    return olk_path_in(output->run->config.out, "%s", name);
 }
 
 static bool exists(const train_output *output, const char *name) {
@@ -29,21 +36,19 @@ static ino_t error_file_number(const train_output *output) {
     return lstat(inside(output, ERROR_FILE).text, &file) == 0 ? file.st_ino : 0;
 }
 
-/* An earlier version could be killed between moving --model OUT/model aside and putting the result there.
- * Every rank tries, since each is about to open it. */
+/* An earlier version could be killed between moving the model that it started from aside and putting the
+ * result there. Every rank tries, since each is about to open it. */
 static void finish_old_swap(const train_output *output) {
     olk_path staged = inside(output, OLD_STAGED_MODEL_FOLDER);
-    if (output->plan->options.model && !olk_path_exists(output->plan->options.model) &&
-        !exists(output, MODEL_FOLDER) && olk_lm_has_export(staged.text))
+    if (output->run->config.model && !olk_path_exists(output->run->config.model) &&
+        !exists(output, MODEL_FOLDER) && output->run->model_provider->has_export(staged.text))
         rename(staged.text, inside(output, MODEL_FOLDER).text);
 }
 
-train_output output_for(const train_plan *plan, world place) {
-    train_output output = {.plan = plan, .writes = place.rank == 0, .lock = -1, .model = MODEL_FOLDER};
-    if (plan) {
-        output.earlier_error = error_file_number(&output);
-        finish_old_swap(&output);
-    }
+train_output output_open(const train_run *run) {
+    train_output output = {.run = run, .lock = -1, .model = MODEL_FOLDER};
+    output.earlier_error = error_file_number(&output);
+    finish_old_swap(&output);
     return output;
 }
 
@@ -51,209 +56,224 @@ olk_path output_model(const train_output *output) {
     return inside(output, output->model);
 }
 
-static olk_status take_lock(train_output *output, bool create, olk_job *job, olk_error *error) {
-    olk_status status =
-        output->locked ? OLK_OK : lock_folder(output->plan->options.out, create, job, &output->lock, error);
-    output->locked |= output->lock >= 0;
+static olk_status take_lock(train_output *output, lock_mode mode, olk_job *job, olk_error *error) {
+    if (output->locked)
+        return OLK_OK;
+    olk_status status = lock_folder(output->run->config.out, mode, job, &output->lock, error);
+    output->locked = output->lock >= 0;
     return status;
+}
+
+void output_unlock(train_output *output) {
+    if (output->lock >= 0)
+        close(output->lock);
+    output->lock = -1;
+    output->locked = false;
 }
 
 /* Tells all ranks what rank 0 found. */
 static olk_status share_flag(olk_job *job, bool *flag) {
     uint8_t pooled = *flag;
     olk_status status = olk_all_reduce_host(job, &pooled, OLK_U8, 1, OLK_AXIS_WORLD, OLK_MAX);
-    *flag |= status == OLK_OK && pooled;
+    if (status == OLK_OK && pooled)
+        *flag = true;
     return status;
+}
+
+static olk_status claim(train_output *output, olk_job *job, olk_error *error) {
+    olk_status status = take_lock(output, LOCK_IF_PRESENT, job, error);
+    return status == OLK_OK && !output->run->config.dry_run ? previous_finish(output->run, error) : status;
 }
 
 olk_status output_claim(train_output *output, olk_job *job) {
     olk_error error;
-    if (output->writes &&
-        (take_lock(output, false, job, &error) != OLK_OK ||
-         (!output->plan->options.dry_run && previous_finish(output->plan, &error) != OLK_OK)))
+    if (output->writes && claim(output, job, &error) != OLK_OK)
         olk_raise(job, &error);
     return share_flag(job, &output->locked);
 }
 
-olk_status output_check(const train_output *output, olk_job *job, const run_position *position) {
-    olk_error error;
-    if (output->writes && results_check(output->plan, position->step, &error) != OLK_OK)
-        olk_raise(job, &error);
-    return olk_barrier(job, OLK_AXIS_WORLD);
-}
-
 static olk_status move_run_aside(train_output *output, olk_error *error) {
-    if (previous_keep_run(output->plan, &output->previous, error) != OLK_OK)
+    if (previous_keep_run(output->run, &output->previous, error) != OLK_OK)
         return error->kind;
     if (output->previous.text[0])
-        console_note(
-            "note: what an earlier run left in --out is kept in %s%s",
-            inside(output, output->previous.text).text,
-            results_are_the_source(output->plan) ? "; its model moves there once the new one is saved" : "");
+        log_note("what an earlier run left in {out} is kept in %s%s",
+                 inside(output, output->previous.text).text,
+                 trains_own_output(output->run) ? "; its model moves there once the new one is saved" : "");
     return OLK_OK;
 }
 
 static olk_status retire_error_file(const train_output *output, olk_error *error) {
-    const char *out = output->plan->options.out;
+    const char *out = output->run->config.out;
     olk_path file = inside(output, ERROR_FILE);
-    if (!results_include_file(out, ERROR_FILE) ||
-        (exists(output, EARLIER_ERROR_FILE) && !results_include_file(out, EARLIER_ERROR_FILE)))
+    if (!run_wrote_file(out, ERROR_FILE) ||
+        (exists(output, EARLIER_ERROR_FILE) && !run_wrote_file(out, EARLIER_ERROR_FILE)))
         return OLK_OK;
     return rename(file.text, inside(output, EARLIER_ERROR_FILE).text) == 0
                ? OLK_OK
-               : file_error(error, "move", file.text);
+               : olk_error_from_errno(error, "move", file.text);
 }
 
 /* `job` is NULL for a run that has failed before it started, which leaves a run with checkpoints where it is.
  */
 static olk_status prepare(train_output *output, olk_job *job, olk_error *error) {
-    const train_options *options = &output->plan->options;
+    const train_options *options = &output->run->config;
     int64_t latest;
-    if (make_folders(options->out, error) != OLK_OK || take_lock(output, true, job, error) != OLK_OK ||
-        previous_finish(output->plan, error) != OLK_OK ||
-        shelf_latest(options->out, INT64_MAX, &latest, error) != OLK_OK)
+    if (olk_folder_create(options->out, error) != OLK_OK)
         return error->kind;
-    bool is_new = latest == NO_STEP || (job && !output->plan->resumes);
+    if (take_lock(output, LOCK_OR_CREATE, job, error) != OLK_OK)
+        return error->kind;
+    if (previous_finish(output->run, error) != OLK_OK)
+        return error->kind;
+    if (store_latest(options->out, INT64_MAX, &latest, error) != OLK_OK)
+        return error->kind;
+    bool is_new = latest == NO_STEP || (job && !output->run->resumes);
     olk_status status = is_new ? move_run_aside(output, error) : retire_error_file(output, error);
     output->prepared = status == OLK_OK;
     return status;
 }
 
-static olk_status write_document(FILE *file, void *value, olk_error *error) {
-    if (!value)
-        return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for a JSON file");
-    json_dumpf(value, file, JSON_STYLE | JSON_INDENT(2));
-    fputc('\n', file);
-    return OLK_OK;
+#define DOCUMENT_STYLE (JSON_STYLE | JSON_INDENT(2))
+#define HOST_BYTES 64
+
+/* A new array of each rank's host, or NULL with the job's error. Collective. */
+static json_t *list_hosts(olk_job *job) {
+    int ranks = olk_job_ranks(job, OLK_AXIS_WORLD);
+    char(*names)[HOST_BYTES] = calloc((size_t)ranks, HOST_BYTES);
+    if (!names) {
+        olk_error error;
+        olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the hosts' names");
+        olk_raise(job, &error);
+        return NULL;
+    }
+    char own[HOST_BYTES] = "";
+    gethostname(own, sizeof own - 1);
+    json_t *hosts = NULL;
+    if (olk_all_gather_host(job, own, names, sizeof own, OLK_AXIS_WORLD) == OLK_OK)
+        hosts = json_array();
+    for (int rank = 0; hosts && rank < ranks; rank++)
+        json_array_append_new(hosts, json_from_bytes(names[rank]));
+    free(names);
+    return hosts;
 }
 
 static json_t *describe_run(const train_output *output, const olk_job *job) {
-    const train_plan *plan = output->plan;
     olk_job_info info = OLK_JOB_INFO_INIT;
     olk_job_describe(job, &info);
-    json_t *run = plan_to_json(plan);
-    json_t *machine =
-        json_pack("{si si sI sI ss so sO* sf}", "ranks", olk_job_ranks(job, OLK_AXIS_WORLD), "data_ranks",
-                  olk_job_ranks(job, OLK_AXIS_DATA), "threads", (json_int_t)plan->options.threads,
-                  "memory_limit", (json_int_t)plan->options.memory_limit, "version", olk_version(),
-                  "device_name", json_from_bytes(info.device_name), "hosts", output->hosts, "flops_per_token",
-                  observer_flops_per_token(plan));
-    if (json_object_update_new(run, machine) == 0)
-        return run;
-    json_decref(run);
-    return NULL;
+    json_t *machine = json_pack("{si si ss so sO* so}", "ranks", olk_job_ranks(job, OLK_AXIS_WORLD),
+                                "data_ranks", olk_job_ranks(job, OLK_AXIS_DATA), "version", olk_version(),
+                                "device_name", json_from_bytes(info.device_name), "hosts", output->hosts,
+                                "flops_per_token", json_from_real(output->run->model.flops_per_token));
+    return json_merge(config_to_json(output->run, option_is_in_run_file), machine);
 }
 
-static json_t *describe_export(const train_output *output, bool exported) {
-    bool is_elsewhere = strcmp(output->model, MODEL_FOLDER) != 0;
-    return json_pack("{sb so* ss*}", "exported", exported, "exported_steps",
-                     !exported && output->finished_steps ? json_integer(output->finished_steps) : NULL,
-                     "model_folder", is_elsewhere ? output->model : NULL);
+static json_t *describe_export(const train_output *output) {
+    json_t *export = json_pack("{sb}", "exported", output->is_complete);
+    if (!output->is_complete && output->finished_steps)
+        export = json_merge(export, json_pack("{sI}", "exported_steps", (json_int_t)output->finished_steps));
+    if (strcmp(output->model, MODEL_FOLDER) != 0)
+        export = json_merge(export, json_pack("{ss}", "model_folder", output->model));
+    return export;
 }
 
-/* `exported` is for once the model is that of the last step. */
-static olk_status write_run(const train_output *output, olk_job *job, bool exported, olk_error *error) {
-    json_t *run = describe_run(output, job);
-    if (json_object_update_new(run, describe_export(output, exported)) != 0) {
-        json_decref(run);
-        run = NULL;
-    }
+static olk_status write_run_file(const train_output *output, olk_job *job, olk_error *error) {
+    json_t *document = json_merge(describe_run(output, job), describe_export(output));
     double deadline = clock_seconds() + DISK_PATIENCE_SECONDS;
     olk_status status;
     do
-        status = olk_file_replace(inside(output, RUN_FILE).text, NULL, write_document, run, error);
+        status = olk_atomic_write_json(inside(output, RUN_FILE).text, NULL, document, DOCUMENT_STYLE, error);
     while (status == OLK_ERROR_IO && pause_until(deadline, job));
-    json_decref(run);
+    json_decref(document);
     return status;
 }
 
-static bool is_complete(train_output *output) {
-    const train_options *options = &output->plan->options;
-    exported_model found = results_read_export(options->out);
+static bool has_finished_model(train_output *output) {
+    const train_options *options = &output->run->config;
+    exported_model found = read_exported_model(options->out);
     if (!found.is_current || found.steps != options->steps ||
         strcmp(found.dtype, export_dtype_names[options->export_dtype]) != 0)
         return false;
     olk_error damage;
-    if (olk_lm_check_export(output->plan->source, inside(output, found.name).text, &damage) != OLK_OK) {
-        console_note("note: %s, so the model has to be exported again", damage.message);
+    if (output->run->model_provider->check_export(output->run, inside(output, found.name).text, &damage) !=
+        OLK_OK) {
+        log_note("%s, so the model has to be exported again", damage.message);
         return false;
     }
     memcpy(output->model, found.name, sizeof output->model);
     return true;
 }
 
-olk_status output_is_complete(train_output *output, olk_job *job, bool *complete) {
-    *complete = output->writes && is_complete(output);
-    return share_flag(job, complete);
+olk_status output_check_complete(train_output *output, olk_job *job) {
+    output->is_complete = output->writes && has_finished_model(output);
+    return share_flag(job, &output->is_complete);
 }
 
-/* Where the model that is in --out goes once there is a new one, from --out. */
+/* Where the model that is in the output folder goes once there is a new one, from the output folder. */
 static olk_path kept_name(const train_output *output) {
     olk_path name;
     snprintf(name.text, sizeof name.text, FINISHED_MODEL_PREFIX "%" PRId64, output->finished_steps);
-    bool is_extended = output->finished_steps > 0 && output->finished_steps < output->plan->options.steps;
+    bool is_extended = output->finished_steps > 0 && output->finished_steps < output->run->config.steps;
     return is_extended && !exists(output, name.text) ? name
                                                      : olk_path_in(output->previous.text, MODEL_FOLDER);
 }
 
 static void note_finished_model(train_output *output) {
-    const train_options *options = &output->plan->options;
-    output->finished_steps = results_read_export(options->out).steps;
+    const train_options *options = &output->run->config;
+    output->finished_steps = read_exported_model(options->out).steps;
     if (!output->previous.text[0])
         output->previous = previous_next(options->out);
     if (output->finished_steps && output->finished_steps != options->steps &&
-        olk_lm_has_export(output_model(output).text))
-        console_note(
-            "note: the finished model of %s stays in %s until the new one is saved, and is then kept in %s",
-            format_counted(output->finished_steps, "step").text, output_model(output).text,
-            inside(output, kept_name(output).text).text);
+        output->run->model_provider->has_export(output_model(output).text))
+        log_note("the finished model of %s stays in %s until the new one is saved, and is then kept in %s",
+                 format_counted(output->finished_steps, "step").text, output_model(output).text,
+                 inside(output, kept_name(output).text).text);
 }
 
-static void open_logs(train_output *output, const run_position *position) {
+static void open_logs(train_output *output, const trainer_state *state) {
     olk_path metrics = inside(output, METRICS_FILE);
-    if (output->plan->resumes)
-        metrics_rewind(metrics.text, position);
-    output->metrics = log_file_open(metrics.text, true);
-    tensorboard_open(&output->board, output->plan->options.out, metrics.text);
-    metrics_replay(metrics.text, position, &output->board);
+    if (output->run->resumes)
+        metrics_rewind(metrics.text, state);
+    output->metrics = log_file_open(metrics.text, LOG_OF_LINES);
+    tensorboard_open(&output->board, output->run->config.out, metrics.text);
+    metrics_replay(metrics.text, state, &output->board);
     log_file_flush(output->board.file);
 }
 
-static olk_status start_files(train_output *output, olk_job *job, const run_position *position,
+static olk_status start_files(train_output *output, olk_job *job, const trainer_state *state,
                               olk_error *error) {
     if (prepare(output, job, error) != OLK_OK)
         return error->kind;
-    handover_forget(output->plan);
+    handover_forget(output->run);
     note_finished_model(output);
-    if (write_run(output, job, false, error) != OLK_OK ||
-        shelf_tidy(output->plan->options.out, output->plan->resumes ? position->step : NO_STEP,
+    if (write_run_file(output, job, error) != OLK_OK)
+        return error->kind;
+    if (store_tidy(output->run->config.out, output->run->resumes ? state->step : NO_STEP,
                    olk_job_progress(job), error) != OLK_OK)
         return error->kind;
-    open_logs(output, position);
+    open_logs(output, state);
     return OLK_OK;
 }
 
-olk_status output_start(train_output *output, olk_job *job, const run_position *position) {
+olk_status output_start(train_output *output, olk_job *job, const trainer_state *state) {
     olk_error error;
-    output->hosts = observer_list_hosts(job);
-    if (output->writes && output->hosts && start_files(output, job, position, &error) != OLK_OK)
+    output->hosts = list_hosts(job);
+    if (output->writes && output->hosts && start_files(output, job, state, &error) != OLK_OK)
         olk_raise(job, &error);
     olk_status status = olk_barrier(job, OLK_AXIS_WORLD);
-    output->prepared |= status == OLK_OK;
+    if (status == OLK_OK)
+        output->prepared = true;
     return status;
 }
 
-static void close_logs(train_output *output, bool patient) {
-    log_file_close(output->metrics, patient);
-    log_file_close(output->board.file, patient);
+static void close_logs(train_output *output, double seconds_to_wait) {
+    log_file_close(output->metrics, seconds_to_wait);
+    log_file_close(output->board.file, seconds_to_wait);
     output->metrics = output->board.file = NULL;
 }
 
 void output_close(train_output *output) {
-    close_logs(output, true);
+    close_logs(output, DISK_PATIENCE_SECONDS);
     json_decref(output->hosts);
-    if (output->lock >= 0)
-        close(output->lock);
+    output_unlock(output);
 }
 
 void output_add_metrics(train_output *output, json_t *line) {
@@ -271,6 +291,11 @@ void output_add_metrics(train_output *output, json_t *line) {
     json_decref(line);
 }
 
+void output_add_warning(train_output *output, int64_t step, int rank, int ranks, const char *message) {
+    output_add_metrics(output, json_pack("{ss sI si si so}", "event", "warning", "step", (json_int_t)step,
+                                         "rank", rank, "ranks", ranks, "message", json_from_bytes(message)));
+}
+
 void output_sync_metrics(train_output *output) {
     log_file_sync(output->metrics);
 }
@@ -278,66 +303,68 @@ void output_sync_metrics(train_output *output) {
 /* Someone else's files may have appeared in the model's folder during the run. */
 static void choose_model_folder(train_output *output) {
     olk_error obstacle;
-    if (olk_lm_check_destination(output->plan->source, output_model(output).text, true, &obstacle) == OLK_OK)
+    if (output->run->model_provider->check_destination(output->run, output_model(output).text, &obstacle) ==
+        OLK_OK)
         return;
-    int number = 1;
-    do
-        snprintf(output->model, sizeof output->model, MODEL_FOLDER "-%d", number++);
-    while (exists(output, output->model));
-    console_note("warning: the model goes to %s, since %.*s", output_model(output).text,
-                 (int)strcspn(obstacle.message, ","), obstacle.message);
+    olk_path other = olk_path_first_free(inside(output, MODEL_FOLDER "-").text, "");
+    snprintf(output->model, sizeof output->model, "%.*s", NAME_MAX, olk_path_name(other.text));
+    log_warning("the model goes to %s, since %.*s", output_model(output).text,
+                (int)strcspn(obstacle.message, ","), obstacle.message);
 }
 
-/* So that weights which were private are so again after --restart. */
-static void take_after_last_model(const train_output *output) {
-    const char *out = output->plan->options.out;
+/* Weights that were private are private again after a restart. */
+static void limit_readers_to_last_model(const train_output *output) {
+    const model_provider *provider = output->run->model_provider;
+    const char *out = output->run->config.out;
     previous_name last = previous_last(out);
-    if (last.text[0] && !olk_lm_has_export(output_model(output).text))
-        olk_lm_source_limit_readers(output->plan->source,
-                                    olk_path_in(out, "%s/" MODEL_FOLDER "/model.safetensors", last.text).text,
-                                    NULL);
+    if (provider->limit_readers && last.text[0] && !provider->has_export(output_model(output).text))
+        provider->limit_readers(output->run,
+                                olk_path_in(out, "%s/" MODEL_FOLDER "/model.safetensors", last.text).text);
 }
 
-olk_status output_save(train_output *output, olk_lm *lm, const run_position *end) {
+olk_status output_save(train_output *output, const train_session *session, const trainer_state *end) {
     if (output->writes) {
-        handover_begin(output->plan, end);
+        handover_begin(output->run, end);
         choose_model_folder(output);
-        take_after_last_model(output);
+        limit_readers_to_last_model(output);
     }
     olk_path kept = kept_name(output);
     bool had_kept = exists(output, kept.text);
-    olk_status status =
-        olk_lm_save_keeping(lm, output_model(output).text, output->plan->options.export_dtype, kept.text);
+    olk_status status = output->run->model_provider->save(output->run, session->job, session->model,
+                                                          output_model(output).text, kept.text);
     if (output->writes && !had_kept && exists(output, kept.text)) {
-        previous_protect(output->plan->options.out, output->previous);
-        console_note("note: the model that was there is kept in %s", inside(output, kept.text).text);
+        previous_protect(output->run->config.out, output->previous);
+        log_note("the model that was there is kept in %s", inside(output, kept.text).text);
     }
     return status;
 }
 
 static olk_status record_completion(const train_output *output, olk_job *job, olk_error *error) {
-    if (write_run(output, job, true, error) != OLK_OK)
+    if (write_run_file(output, job, error) != OLK_OK)
         return error->kind;
-    handover_forget(output->plan);
+    handover_forget(output->run);
     return OLK_OK;
 }
 
 olk_status output_finish(train_output *output, olk_job *job) {
     olk_error error;
     output_sync_metrics(output);
+    output->is_complete = true;
     if (output->writes && record_completion(output, job, &error) != OLK_OK)
         olk_raise(job, &error);
-    return olk_barrier(job, OLK_AXIS_WORLD);
+    olk_status vote = olk_barrier(job, OLK_AXIS_WORLD);
+    output->is_complete = vote == OLK_OK;
+    return vote;
 }
 
 olk_status output_finish_handover(train_output *output, olk_job *job, bool *done, double *loss) {
     olk_error ruin = {.kind = OLK_OK};
-    *done = output->writes && handover_is_done(output->plan, loss, &ruin);
+    *done = output->writes && handover_is_done(output->run, loss, &ruin);
     if (share_flag(job, done) != OLK_OK || !*done)
         return olk_job_status(job);
     output->prepared = true;
-    output->hosts = observer_list_hosts(job);
-    if (!output->plan->options.dry_run && output_finish(output, job) != OLK_OK)
+    output->hosts = list_hosts(job);
+    if (!output->run->config.dry_run && output_finish(output, job) != OLK_OK)
         return olk_job_status(job);
     if (ruin.kind != OLK_OK)
         olk_raise(job, &ruin);
@@ -357,22 +384,23 @@ static olk_status write_failure(const train_output *output, const olk_error *fai
     olk_path place = inside(output, ERROR_FILE);
     FILE *file = fopen(place.text, "wxe");
     if (!file)
-        return file_error(error, "create", place.text);
+        return olk_error_from_errno(error, "create", place.text);
     json_t *value = describe_failure(failure);
-    olk_status status = write_document(file, value, error);
+    olk_status status = value ? OLK_OK : olk_error_no_host_memory(error);
+    json_dumpf(value, file, DOCUMENT_STYLE);
+    fputc('\n', file);
     json_decref(value);
     bool failed = ferror(file);
     if ((fclose(file) != 0 || failed) && status == OLK_OK)
-        status = file_error(error, "write", place.text);
+        status = olk_error_from_errno(error, "write", place.text);
     if (status != OLK_OK)
         remove(place.text);
     return status;
 }
 
 bool output_fail(train_output *output, const olk_error *failure) {
-    if (!output->plan)
-        return true;
-    close_logs(output, !failure->fatal);
+
+    close_logs(output, failure->fatal ? 0 : DISK_PATIENCE_SECONDS);
     /* Preparing the folder must not move aside what another rank has just written. */
     ino_t found = error_file_number(output);
     if (!output->prepared && found != 0 && found != output->earlier_error)
@@ -383,6 +411,6 @@ bool output_fail(train_output *output, const olk_error *failure) {
         return true;
     if (error.code == EEXIST)
         return false;
-    console_note("warning: there is no " ERROR_FILE ": %s", error.message);
+    log_warning("there is no " ERROR_FILE ": %s", error.message);
     return true;
 }

@@ -1,14 +1,22 @@
-#include "tools/cli/train/results.h"
+#include "train/output/ownership.h"
 
 #include <dirent.h>
 #include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
-#include "tools/cli/train/metrics.h"
-#include "tools/cli/train/shelf.h"
+#include "runtime/core/arithmetic.h"
+#include "runtime/core/error.h"
+#include "runtime/fs/path.h"
+#include "train/checkpoints/checkpoint_store.h"
+#include "train/events.h"
+#include "train/metrics/metrics_file.h"
+#include "train/metrics/tensorboard.h"
+#include "train/metrics/trace.h"
+#include "util/files.h"
+#include "util/run_files.h"
 
 #define CHECKPOINT_NAME "@(step|best)-+([0-9])?(.partial)"
 
@@ -18,7 +26,7 @@ static bool matches(const char *pattern, const char *name) {
     return fnmatch(pattern, name, FNM_EXTMATCH) == 0;
 }
 
-/* A file that was cut is known by how it begins. */
+/* A file that was truncated is known by how it begins. */
 static bool is_document(const char *name, const char *signature, const char *key, const char *other_key) {
     if (!is_regular_file(name))
         return false;
@@ -29,7 +37,7 @@ static bool is_document(const char *name, const char *signature, const char *key
     return ours;
 }
 
-bool results_include_file(const char *out, const char *name) {
+bool run_wrote_file(const char *out, const char *name) {
     olk_path file = olk_path_in(out, "%s", name);
     if (strcmp(name, RUN_FILE) == 0)
         return is_document(file.text, "{\n  \"family\": ", "data_tokens", "random_weights");
@@ -42,27 +50,27 @@ bool results_include_file(const char *out, const char *name) {
     return tensorboard_is_ours(out, name);
 }
 
-bool results_include_checkpoint(const char *shelf, const char *name) {
+bool run_wrote_checkpoint(const char *store, const char *name) {
     return matches("?(@(damaged|earlier)-+([0-9])-)" CHECKPOINT_NAME, name) &&
-           (olk_is_checkpoint(olk_path_in(shelf, "%s", name).text) ||
-            olk_path_exists(olk_path_in(shelf, "%s/" PRUNED_MARK, name).text));
+           (olk_is_checkpoint(olk_path_in(store, "%s", name).text) ||
+            olk_path_exists(olk_path_in(store, "%s/" PRUNED_MARK, name).text));
 }
 
-bool results_are_the_source(const train_plan *plan) {
-    return olk_paths_are_same_file(plan->options.model, olk_path_in(plan->options.out, MODEL_FOLDER).text);
+bool trains_own_output(const train_run *run) {
+    return olk_paths_are_same_file(run->config.model, olk_path_in(run->config.out, MODEL_FOLDER).text);
 }
 
 static olk_status refuse_foreign(const char *name, olk_error *error) {
-    return olk_error_set(
+    return option_error(
         error, OLK_ERROR_ARGUMENT,
-        "%.900s was not written by Oarlock, and is in the way: move it, or give another --out", name);
+        "%.900s was not written by Oarlock, and is in the way: move it, or give another {out}", name);
 }
 
 static olk_status check_files(const char *out, olk_error *error) {
     for (int i = 0; i < COUNT_OF(run_files); i++) {
         olk_path file = olk_path_in(out, "%s", run_files[i]);
         struct stat about;
-        if (stat(file.text, &about) != 0 || results_include_file(out, run_files[i]))
+        if (stat(file.text, &about) != 0 || run_wrote_file(out, run_files[i]))
             continue;
         /* The metrics may be a link to a device, such as /dev/null. */
         if (!S_ISCHR(about.st_mode) || strcmp(run_files[i], METRICS_FILE) != 0)
@@ -80,24 +88,25 @@ static bool is_empty_folder(const char *name) {
 }
 
 /* A signal can ask for a checkpoint at any step that is still to come. */
-static bool blocks_a_save(const char *shelf, const char *name, int64_t first, int64_t last) {
-    if (!matches(CHECKPOINT_NAME, name) || results_include_checkpoint(shelf, name))
+static bool blocks_a_save(const char *store, const char *name, int64_t first, int64_t last) {
+    if (!matches(CHECKPOINT_NAME, name) || run_wrote_checkpoint(store, name))
         return false;
     const char *digits = strchr(name, '-') + 1;
     int64_t step = strtoll(digits, NULL, 10);
     return step >= first && step <= last && (digits[0] != '0' || step == 0) &&
-           !(strchr(name, '.') && is_empty_folder(olk_path_in(shelf, "%s", name).text));
+           !(strchr(name, '.') && is_empty_folder(olk_path_in(store, "%s", name).text));
 }
 
-static olk_status check_checkpoints(const train_plan *plan, int64_t step, olk_error *error) {
-    olk_path shelf = olk_path_in(plan->options.out, SHELF_FOLDER);
-    DIR *listing = opendir(shelf.text);
+static olk_status check_checkpoints(const train_run *run, int64_t step, olk_error *error) {
+    olk_path store = olk_path_in(run->config.out, CHECKPOINTS_FOLDER);
+    DIR *listing = opendir(store.text);
     if (!listing)
-        return olk_path_exists(shelf.text) ? file_error(error, "keep checkpoints in", shelf.text) : OLK_OK;
+        return olk_path_exists(store.text) ? olk_error_from_errno(error, "keep checkpoints in", store.text)
+                                           : OLK_OK;
     olk_status status = OLK_OK;
     for (const struct dirent *entry; status == OLK_OK && (entry = readdir(listing));)
-        if (blocks_a_save(shelf.text, entry->d_name, plan->resumes ? step + 1 : 0, plan->options.steps))
-            status = refuse_foreign(olk_path_in(shelf.text, "%s", entry->d_name).text, error);
+        if (blocks_a_save(store.text, entry->d_name, run->resumes ? step + 1 : 0, run->config.steps))
+            status = refuse_foreign(olk_path_in(store.text, "%s", entry->d_name).text, error);
     closedir(listing);
     return status;
 }
@@ -106,7 +115,7 @@ static olk_status check_checkpoints(const train_plan *plan, int64_t step, olk_er
 typedef struct existing_results {
     struct stat files[COUNT_OF(run_files)];
     int file_count;
-    olk_path shelf; /* resolved, or "" */
+    olk_path store; /* resolved, or "" */
 } existing_results;
 
 static existing_results find_results(const char *out) {
@@ -114,8 +123,8 @@ static existing_results find_results(const char *out) {
     for (int i = 0; i < COUNT_OF(run_files); i++)
         if (stat(olk_path_in(out, "%s", run_files[i]).text, &found.files[found.file_count]) == 0)
             found.file_count++;
-    if (!realpath(olk_path_in(out, SHELF_FOLDER).text, found.shelf.text))
-        found.shelf.text[0] = '\0';
+    if (!realpath(olk_path_in(out, CHECKPOINTS_FOLDER).text, found.store.text))
+        found.store.text[0] = '\0';
     return found;
 }
 
@@ -126,94 +135,73 @@ static bool is_result(const existing_results *results, const char *name) {
         for (int i = 0; i < results->file_count; i++)
             if (olk_is_same_file(&about, &results->files[i]))
                 return true;
-    const char *shelf = results->shelf.text;
-    size_t length = strlen(shelf);
+    const char *store = results->store.text;
+    size_t length = strlen(store);
     olk_path inside;
-    if (length == 0 || !realpath(name, inside.text) || strncmp(inside.text, shelf, length) != 0 ||
+    if (length == 0 || !realpath(name, inside.text) || strncmp(inside.text, store, length) != 0 ||
         inside.text[length] != '/')
         return false;
     char *entry = inside.text + length + 1;
     entry[strcspn(entry, "/")] = '\0';
-    return results_include_checkpoint(shelf, entry);
+    return run_wrote_checkpoint(store, entry);
 }
 
-static olk_status check_input(const existing_results *results, const char *flag, const char *name,
+static olk_status check_input(const existing_results *results, const char *option, const char *name,
                               olk_error *error) {
     if (!name || !is_result(results, name))
         return OLK_OK;
-    return olk_error_set(
-        error, OLK_ERROR_ARGUMENT,
-        "%s %.800s is among the results in --out, which this run would move or replace: copy "
-        "it elsewhere, or give another --out",
-        flag, name);
+    return option_error(error, OLK_ERROR_ARGUMENT,
+                        "%s %.800s is among the results in {out}, which this run would move or replace: copy "
+                        "it elsewhere, or give another {out}",
+                        spell_options(option).text, name);
 }
 
-/* olk_trace_start would refuse these too, but a dry run does not get that far. */
-static olk_status check_trace_file(const char *trace, olk_error *error) {
-    if (access(trace, F_OK) == 0 && !file_begins_with(trace, TRACE_SIGNATURE))
-        return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "%.900s is there already and is not a trace: name another file", trace);
-    olk_path folder = olk_path_in(nearest_folder(trace).text, ".");
-    if (access(access(trace, F_OK) == 0 ? trace : folder.text, W_OK) != 0)
-        return file_error(error, "create the trace", trace);
-    return OLK_OK;
-}
-
-/* It is made before --out is, and so is compared by its spelling too. */
-static olk_status check_trace(const train_options *options, olk_error *error) {
-    if (!options->trace)
-        return OLK_OK;
-    const char *slash = strrchr(options->trace, '/'), *name = slash ? slash + 1 : options->trace;
-    olk_path folder = olk_path_parent(options->trace),
-             out = olk_path_parent(olk_path_in(options->out, RUN_FILE).text);
-    if ((olk_paths_are_same_file(folder.text, out.text) || strcmp(folder.text, out.text) == 0) &&
-        matches("@(" RUN_FILE "|" METRICS_FILE "|" ERROR_FILE "|" EARLIER_ERROR_FILE "|" MODEL_FOLDER
-                "|" SHELF_FOLDER "|.lock)",
-                name))
-        return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "--trace %.900s is the name of one of the run's results: give another",
-                             options->trace);
-    return check_trace_file(options->trace, error);
-}
-
-static olk_status check_inputs(const train_plan *plan, olk_error *error) {
-    const train_options *options = &plan->options;
-    olk_status status = check_trace(options, error);
+static olk_status check_inputs(const train_run *run, olk_error *error) {
+    const train_options *options = &run->config;
+    olk_status status = trace_check_path(options, error);
     if (status != OLK_OK || !olk_path_exists(options->out))
         return status;
     existing_results results = find_results(options->out);
-    status = check_input(&results, "--model", options->model, error);
+    status = check_input(&results, "{model}", options->model, error);
     for (int i = 0; i < options->data.count && status == OLK_OK; i++)
-        status = check_input(&results, "--data", options->data.paths[i], error);
+        status = check_input(&results, "{data}", options->data.paths[i], error);
     for (int i = 0; i < options->val_data.count && status == OLK_OK; i++)
-        status = check_input(&results, "--val-data", options->val_data.paths[i], error);
+        status = check_input(&results, "{val_data}", options->val_data.paths[i], error);
     return status;
 }
 
 /* A run that began from someone else's model there cannot go on without it, and exports beside it. */
-static olk_status check_model(const train_plan *plan, olk_error *error) {
-    if (plan->resumes && results_are_the_source(plan))
+static olk_status check_model(const train_run *run, olk_error *error) {
+    if (run->resumes && trains_own_output(run))
         return OLK_OK;
-    return olk_lm_check_destination(plan->source, olk_path_in(plan->options.out, MODEL_FOLDER).text, true,
-                                    error);
+    return run->model_provider->check_destination(run, olk_path_in(run->config.out, MODEL_FOLDER).text,
+                                                  error);
 }
 
-olk_status results_check(const train_plan *plan, int64_t step, olk_error *error) {
-    if (check_files(plan->options.out, error) == OLK_OK && check_checkpoints(plan, step, error) == OLK_OK &&
-        check_inputs(plan, error) == OLK_OK && check_model(plan, error) == OLK_OK)
+olk_status ownership_check(const train_run *run, int64_t step, olk_error *error) {
+    olk_status status = check_files(run->config.out, error);
+    if (status == OLK_OK)
+        status = check_checkpoints(run, step, error);
+    if (status == OLK_OK)
+        status = check_inputs(run, error);
+    if (status == OLK_OK)
+        status = check_model(run, error);
+    if (status == OLK_OK)
         return OLK_OK;
-    return error->kind = OLK_ERROR_ARGUMENT;
+    error->kind = OLK_ERROR_ARGUMENT;
+    return error->kind;
 }
 
-exported_model results_read_export(const char *out) {
-    json_t *run =
-        results_include_file(out, RUN_FILE) ? json_load_file(olk_path_in(out, RUN_FILE).text, 0, NULL) : NULL;
-    const char *dtype = json_string_value(json_object_get(run, "export_dtype"));
-    const char *name = json_string_value(json_object_get(run, "model_folder"));
-    exported_model found = {.is_current = json_is_true(json_object_get(run, "exported"))};
-    found.steps = json_integer_value(json_object_get(run, found.is_current ? "steps" : "exported_steps"));
+exported_model read_exported_model(const char *out) {
+    json_t *settings =
+        run_wrote_file(out, RUN_FILE) ? json_load_file(olk_path_in(out, RUN_FILE).text, 0, NULL) : NULL;
+    const char *dtype = json_string_value(json_object_get(settings, "export_dtype"));
+    const char *name = json_string_value(json_object_get(settings, "model_folder"));
+    exported_model found = {.is_current = json_is_true(json_object_get(settings, "exported"))};
+    found.steps =
+        json_integer_value(json_object_get(settings, found.is_current ? "steps" : "exported_steps"));
     snprintf(found.dtype, sizeof found.dtype, "%s", dtype ? dtype : "");
     snprintf(found.name, sizeof found.name, "%s", name ? name : MODEL_FOLDER);
-    json_decref(run);
+    json_decref(settings);
     return found;
 }

@@ -1,16 +1,29 @@
-/* What a run prints before its first step. All are local. */
-#ifndef OLK_TOOLS_CLI_TRAIN_SUMMARY_H
-#define OLK_TOOLS_CLI_TRAIN_SUMMARY_H
+/* The summary that a run gives before its first step, as messages. All of this is local. */
+#ifndef OLK_TRAIN_OUTPUT_SUMMARY_H
+#define OLK_TRAIN_OUTPUT_SUMMARY_H
 
-#include "tools/cli/train/session.h"
+#include "train/events.h"
+#include "train/model/session.h"
+#include "train/run.h"
 
-/* The model, the data and the recipe. */
-void summary_print_plan(const train_plan *plan);
+#define SUMMARY_LINE(heading, format, ...) log_info("  %-11s" format, heading, __VA_ARGS__)
 
-/* The one rank that `verify` compares with. */
-void summary_print_reference(const train_plan *plan);
+/* The version, the model and the data. */
+void summary_log_inputs(const train_run *run);
 
-/* The machine, the layout and all warnings. A dry run's session has only a job. */
-void summary_print_session(const train_plan *plan, const train_session *session);
+/* Those, and the batch size, the length, the optimizer and the schedule. */
+void summary_log_recipe(const train_run *run);
+
+/* The machine, the layout, the memory, and warnings about the inputs. A dry run's session has no model. */
+void summary_log_job(const train_session *session);
+
+/* Those, and how the run saves, and warnings about the recipe and the layout. */
+void summary_log_training_job(const train_session *session);
+
+/* All of a training run's summary, and its first sample. */
+olk_status summary_log_dry_run(const train_run *run, olk_job *job, olk_error *error);
+
+/* For a data provider, after its own lines about the validation data. */
+void summary_log_validation_schedule(const train_run *run);
 
 #endif

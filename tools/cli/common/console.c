@@ -27,16 +27,12 @@ void console_reserve_streams(void) {
 
 void console_start(bool this_rank_prints) {
     prints = this_rank_prints;
-    /* One write for each line, so that a launcher forwards it in one piece. */
+    /* One write for each line, so that a launcher forwards it whole. */
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ);
 }
 
 bool console_prints(void) {
     return prints;
-}
-
-void console_take_over(void) {
-    prints = true;
 }
 
 /* Which the caller frees; or NULL. */
@@ -53,8 +49,6 @@ static char *format_escaped(const char *format, va_list arguments) {
 
 /* Returns 0, or the errno of its failure. */
 static int print_line(FILE *stream, const char *format, va_list arguments) {
-    if (!prints)
-        return 0;
     if (status_showing)
         fputs("\r" ERASE_TO_LINE_END, stderr);
     status_showing = false;
@@ -68,7 +62,7 @@ static int print_line(FILE *stream, const char *format, va_list arguments) {
 void console_result(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    int failure = print_line(stdout, format, arguments);
+    int failure = prints ? print_line(stdout, format, arguments) : 0;
     va_end(arguments);
     if (failure)
         why_result_lost = failure;
@@ -100,6 +94,14 @@ bool console_results_written(void) {
 void console_note(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
+    if (prints)
+        print_line(stderr, format, arguments);
+    va_end(arguments);
+}
+
+void console_note_from_this_rank(const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
     print_line(stderr, format, arguments);
     va_end(arguments);
 }
@@ -128,10 +130,10 @@ void console_dropped_bytes(const char *name, int64_t count) {
 }
 
 int console_job_warnings(const olk_job *job, int told) {
-    bool printed = prints;
-    prints = true;
+
     for (; olk_job_warning(job, told); told++)
-        console_note("warning: rank %d: %s", olk_job_rank(job, OLK_AXIS_WORLD), olk_job_warning(job, told));
-    prints = printed;
+        console_note_from_this_rank("warning: rank %d: %s", olk_job_rank(job, OLK_AXIS_WORLD),
+                                    olk_job_warning(job, told));
+
     return told;
 }

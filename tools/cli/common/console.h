@@ -11,8 +11,6 @@
 void console_reserve_streams(void);
 void console_start(bool this_rank_prints);
 bool console_prints(void);
-/* From now on this rank is heard, in place of one that cannot speak. */
-void console_take_over(void);
 
 /* A result, on standard output. */
 void console_result(const char *format, ...) __attribute__((format(printf, 1, 2)));
@@ -26,10 +24,13 @@ bool console_results_written(void);
 /* Progress, a warning or an error, on standard error. */
 void console_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
+/* The same from whichever rank calls it. */
+void console_note_from_this_rank(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* A job's error, with its rank, step and call site. */
 void console_error(const olk_error *error);
 
-/* Each warning about where the ranks sit. */
+/* Each warning about the ranks' affinity. */
 void console_warnings(const olk_seating *seating);
 
 /* Warns of any bytes that the tokenizer dropped from the text of the option or file `name`. */

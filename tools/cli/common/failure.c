@@ -17,8 +17,7 @@ exit_status report_failure(world place, const olk_error *error) {
         return STATUS_JOB_FAILED;
     if (queue_place > 0)
         failure_wait_for_reporters(queue_place);
-    console_take_over();
-    console_error(error);
+    console_note_from_this_rank("oarlock: %s", failure_describe(error).text);
     exit_if_fatal(error);
     return STATUS_JOB_FAILED;
 }

@@ -6,23 +6,26 @@
 #include <string.h>
 
 #include "tools/cli/common/console.h"
+#include "util/meeting.h"
 #include "util/values.h"
 
-#define DEFAULT_TIMEOUT 60
-/* Below this, a busy host alone would make ranks miss their heartbeats. */
-#define SHORTEST_TIMEOUT 0.1
+/* One of the trainer's options, for a subcommand that shares it without a trainer. */
+static olk_option_info trainer_option(const char *name) {
+    olk_option_info info = OLK_OPTION_INFO_INIT;
+    for (int i = 0; olk_trainer_option(i, &info) == OLK_OK && strcmp(info.name, name) != 0; i++)
+        continue;
+    return info;
+}
 
 option timeout_option(double *seconds) {
-    *seconds = DEFAULT_TIMEOUT;
-    return (option){"timeout", "SECONDS", "how long ranks wait for one that is silent (default: 60)",
-                    .real = seconds, .least = SHORTEST_TIMEOUT};
+    olk_option_info info = trainer_option("timeout");
+    parse_real(info.default_value, seconds);
+    return (option){info.name, info.value_name, info.help, .real = seconds, .least = MIN_TIMEOUT};
 }
 
 option gpu_option(char **value) {
-    return (option){"gpu", "NAME|FILE",
-                    "a GPU's data sheet: a name such as h100 or rtx4090, or a JSON file (default: by the "
-                    "device's name)",
-                    .path = value};
+    olk_option_info info = trainer_option("gpu");
+    return (option){info.name, info.value_name, info.help, .path = value};
 }
 
 static olk_status no_memory(olk_error *error) {
@@ -35,7 +38,16 @@ static olk_status set_string(char **to, const char *word, olk_error *error) {
     return *to ? OLK_OK : no_memory(error);
 }
 
+static olk_status set_in_trainer(const option *row, const char *value, olk_error *error) {
+    if (olk_trainer_set(row->trainer.of, row->trainer.name, value) == OLK_OK)
+        return OLK_OK;
+    *error = *olk_trainer_error(row->trainer.of);
+    return error->kind;
+}
+
 static olk_status set_option(const option *row, const char *word, olk_error *error) {
+    if (row->trainer.flag_value)
+        return set_in_trainer(row, row->trainer.flag_value, error);
     if (row->flag) {
         *row->flag = true;
         return OLK_OK;
@@ -46,6 +58,8 @@ static olk_status set_option(const option *row, const char *word, olk_error *err
     if (!word || word[0] == '\0' || strncmp(word, "--", 2) == 0)
         return olk_error_set(error, OLK_ERROR_ARGUMENT, "--%s needs a value (%s), but '%s' follows it",
                              row->name, row->value_name, word ? word : "");
+    if (row->trainer.of)
+        return set_in_trainer(row, word, error);
     if (row->files)
         return path_list_add(row->files, word, error);
     if (row->path)
@@ -85,12 +99,12 @@ static olk_status read_words(poptContext context, const option *table, const cha
         }
         if (code != BARE_WORD)
             row = &table[code - FIRST_OPTION];
-        char *word = poptGetOptArg(context);
-        bool is_first_bare = code == BARE_WORD && table[0].takes_bare_word && !*table[0].path;
-        if (is_first_bare)
+        else if (table[0].takes_bare_word && !*table[0].path)
             row = &table[0];
-        olk_status status = code != BARE_WORD || is_first_bare || (row && row->files)
-                                ? set_option(row, word, error)
+        else if (row && !row->files && !row->trainer.is_list)
+            row = NULL;
+        char *word = poptGetOptArg(context);
+        olk_status status = row ? set_option(row, word, error)
                                 : olk_error_set(error, OLK_ERROR_ARGUMENT,
                                                 "'%s' belongs to no option; 'oarlock %s --help' lists them",
                                                 word, subcommand);
@@ -104,18 +118,46 @@ static olk_status read_words(poptContext context, const option *table, const cha
                          poptBadOption(context, POPT_BADOPTION_NOALIAS), poptStrerror(code), subcommand);
 }
 
+static struct poptOption popt_row(const option *table, int index) {
+    const option *row = &table[index];
+    return (struct poptOption){.longName = row->name,
+                               .argInfo =
+                                   row->flag || row->trainer.flag_value ? POPT_ARG_NONE : POPT_ARG_STRING,
+                               .val = FIRST_OPTION + index,
+                               .descrip = row->help,
+                               .argDescrip = row->value_name};
+}
+
+/* popt shows a heading over a table that another includes. The main table comes first in the result, which
+ * the caller frees, and then one table for each group. Each ends in a row of zeros. */
+static struct poptOption *popt_tables(const option *table, int options) {
+    struct poptOption *rows = calloc(3 * options + 2, sizeof *rows);
+    if (!rows)
+        return NULL;
+    struct poptOption *in_main = rows, *in_group = rows + options + 1;
+    for (int i = 0; i < options; i++) {
+        const char *group = table[i].group, *last_group = i > 0 ? table[i - 1].group : NULL;
+        if (!group) {
+            *in_main++ = popt_row(table, i);
+            continue;
+        }
+        if (!last_group || strcmp(group, last_group) != 0) {
+            in_group++;
+            *in_main++ =
+                (struct poptOption){.argInfo = POPT_ARG_INCLUDE_TABLE, .arg = in_group, .descrip = group};
+        }
+        *in_group++ = popt_row(table, i);
+    }
+    *in_main =
+        (struct poptOption){.longName = "help", .shortName = 'h', .val = HELP, .descrip = "show this help"};
+    return rows;
+}
+
 olk_status options_parse(const option *table, int options, const char *usage, int count, const char **words,
                          bool *helped, olk_error *error) {
-    struct poptOption *rows = calloc(options + 2, sizeof *rows); /* then --help, and zeros to end it */
+    struct poptOption *rows = popt_tables(table, options);
     if (!rows)
         return no_memory(error);
-    for (int i = 0; i < options; i++)
-        rows[i] = (struct poptOption){.longName = table[i].name,
-                                      .argInfo = table[i].flag ? POPT_ARG_NONE : POPT_ARG_STRING,
-                                      .val = FIRST_OPTION + i,
-                                      .descrip = table[i].help,
-                                      .argDescrip = table[i].value_name};
-    rows[options] = (struct poptOption){"help", 'h', POPT_ARG_NONE, NULL, HELP, "show this help", NULL};
 
     /* With KEEP_FIRST popt expects no program name, and leaves the whole usage line to us. */
     poptContext context =

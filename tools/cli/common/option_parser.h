@@ -12,6 +12,8 @@ typedef struct option {
     const char *value_name; /* for the help; NULL for a flag */
     const char *help;
 
+    const char *group; /* a heading in the help, shared with the rows next to it; or NULL */
+
     bool *flag;
     char **path;      /* the caller frees it */
     char **text;      /* the same, but it may be empty or start with dashes */
@@ -21,6 +23,13 @@ typedef struct option {
     double *real;
     double *seconds; /* as in 90s, 4h or 1:30:00 */
     int *choice;     /* an index into `choices` */
+    /* One of a trainer's options, which checks the value itself. */
+    struct {
+        olk_trainer *of;
+        const char *name;
+        const char *flag_value; /* what a flag with no value sets it to */
+        bool is_list;           /* it takes several words, as `files` does */
+    } trainer;
 
     const char *const *choices; /* ends in NULL */
     double least;               /* bounds on a number; a `most` of 0 means none */

@@ -1,17 +1,20 @@
-#include "tools/cli/data/file_search.h"
+#include "train/language_model/files/file_search.h"
 
 #include <errno.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "tools/cli/common/console.h"
-#include "tools/cli/data/logs.h"
-#include "tools/cli/train/lock.h"
-#include "util/values.h"
+#include "runtime/core/error.h"
+#include "runtime/fs/path.h"
+#include "train/events.h"
+#include "train/language_model/files/logs.h"
 
 enum {
-    MOST_NAMES_SHOWN = 3
+    MAX_NAMES_SHOWN = 3
 };
 
 static const char *const why_skipped[SKIP_REASONS] = {
@@ -91,7 +94,7 @@ static olk_status add_word(file_search *search, const char *word, path_list *fou
     olk_status status = add_matches(search, word, found, error);
     if (status != OLK_OK || found->count > before || !is_pattern(word))
         return status;
-    return olk_error_set(error, OLK_ERROR_IO, "%s: no file matches '%s'%s%s", search->option, word,
+    return olk_error_set(error, OLK_ERROR_IO, "%s: no file matches '%s'%s%s", search->option.text, word,
                          search->skipped[SKIP_LOG].count > logs_before ? " but Oarlock's own logs" : "",
                          search->skipped[SKIP_HIDDEN].count > hidden_before ? ", unless it is a hidden one"
                                                                             : "");
@@ -130,15 +133,15 @@ static olk_status examine(const file_search *search, const char *name, found_pat
     }
     if (errno == ENOENT && lstat(name, &about) == 0)
         return olk_error_set(error, OLK_ERROR_IO, "%s: %s is a link that leads nowhere: mend or remove it",
-                             search->option, name);
-    return file_error(error, "open", name);
+                             search->option.text, name);
+    return olk_error_from_errno(error, "open", name);
 }
 
 /* A folder among the matches, as a shell's own ** gives them, loses nothing if all its files are there too.
  */
 static olk_status require_all_files_of(const file_search *search, const char *folder,
                                        const found_path *sorted, int count, olk_error *error) {
-    file_search inside = {search->option, search->own, .progress = search->progress};
+    file_search inside = {.option = search->option, .own = search->own, .progress = search->progress};
     path_list files = {0};
     olk_path start = olk_path_in(folder, "%s", "");
     if (folder[strlen(folder) - 1] == '/')
@@ -152,7 +155,7 @@ static olk_status require_all_files_of(const file_search *search, const char *fo
                 error, OLK_ERROR_IO,
                 "%s: %.300s is a folder, and %.300s in it would not be read. Give '%.300s**' for all "
                 "of its files, or a pattern that does not match it",
-                search->option, folder, files.paths[i], start.text);
+                search->option.text, folder, files.paths[i], start.text);
     }
     path_list_free(&files);
     file_search_free(&inside);
@@ -206,9 +209,14 @@ static olk_status drop_repeats(path_list *skipped, olk_error *error) {
     return status;
 }
 
-olk_status file_search_run(file_search *search, path_list *files, olk_error *error) {
-    search->words = *files;
-    *files = (path_list){0};
+file_search file_search_for(const char *option, path_list words, own_places own, olk_progress progress) {
+    file_search search = {.words = words, .own = own, .progress = progress};
+    snprintf(search.option.text, sizeof search.option.text, "%.40s", spell_options(option).text);
+    return search;
+}
+
+olk_status file_search_run(file_search *search, olk_error *error) {
+    path_list *files = &search->files;
     path_list paths = {0};
     olk_status status = OLK_OK;
     for (int i = 0; i < search->words.count && status == OLK_OK; i++)
@@ -216,7 +224,7 @@ olk_status file_search_run(file_search *search, path_list *files, olk_error *err
     if (status == OLK_OK)
         status = keep_each_file_once(search, &paths, files, error);
     if (status == OLK_OK && search->words.count > 0 && files->count == 0)
-        status = olk_error_set(error, OLK_ERROR_IO, "%s: %s is %s", search->option,
+        status = olk_error_set(error, OLK_ERROR_IO, "%s: %s is %s", search->option.text,
                                paths.count > 0 ? paths.paths[0] : search->words.paths[0],
                                paths.count > 0 ? "a folder with no file to read"
                                                : "a run's own output, and no data");
@@ -227,20 +235,20 @@ olk_status file_search_run(file_search *search, path_list *files, olk_error *err
 }
 
 void file_search_free(file_search *search) {
-    path_list_free(&search->words);
+    path_list_free(&search->files);
     for (int reason = 0; reason < SKIP_REASONS; reason++)
         path_list_free(&search->skipped[reason]);
 }
 
-void file_search_print_skipped(const file_search *search) {
+void file_search_log_skipped(const file_search *search) {
     for (int reason = 0; reason < SKIP_REASONS; reason++) {
         const path_list *skipped = &search->skipped[reason];
         long_text names = {""};
-        for (int i = 0; i < skipped->count && i < MOST_NAMES_SHOWN; i++)
+        for (int i = 0; i < skipped->count && i < MAX_NAMES_SHOWN; i++)
             text_append(&names, "%s%.300s", i > 0 ? ", " : "", skipped->paths[i]);
-        if (skipped->count > MOST_NAMES_SHOWN)
-            text_append(&names, " and %s more", format_count(skipped->count - MOST_NAMES_SHOWN).text);
+        if (skipped->count > MAX_NAMES_SHOWN)
+            text_append(&names, " and %s more", format_count(skipped->count - MAX_NAMES_SHOWN).text);
         if (skipped->count > 0)
-            console_note("note: %s skips %s: %s", search->option, names.text, why_skipped[reason]);
+            log_note("%s skips %s: %s", search->option.text, names.text, why_skipped[reason]);
     }
 }

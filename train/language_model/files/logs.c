@@ -1,10 +1,12 @@
-#include "tools/cli/data/logs.h"
+#include "train/language_model/files/logs.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 
-#include "tools/cli/train/lock.h"
+#include "runtime/trace/trace_file.h"
+#include "util/files.h"
 #include "util/terminal.h"
 
 enum {
@@ -16,9 +18,9 @@ static const char *const job_logs[] = {"slurm-+([0-9_]).@(out|err)", "nohup.out"
 static const char *const log_names[] = {"*.@(log|out|err)?(.*)", "*.[oe]+([0-9])", "log?(.txt)", NULL};
 
 static const char *const own_lines[] = {
-    "  model      *: *, * parameters, * weights",   "step *[0-9]/[0-9]*  loss *",
-    "trained * in *, with at most * a rank",        "stopped *, after step *; the same command* continues",
-    "the run is complete, with *; raise --steps *", NULL};
+    "  model      *: *, * parameters, * weights", "step *[0-9]/[0-9]*  loss *",
+    "trained * in *, with at most * a rank",      "stopped *, after step *; the same command* continues",
+    "the run is complete, with *; raise *steps*", NULL};
 
 /* Each starts with plain text, which rules out nearly any line for a fraction of fnmatch's cost. */
 static bool is_own_line(const char *line) {
@@ -31,7 +33,7 @@ static bool is_own_line(const char *line) {
 /* A page that quotes a log has a fence or a prompt before it. A refusal alone is too like a dictionary's
  * entry. */
 static bool reads_as_log(char *text, bool named_as_log) {
-    if (strncmp(text, TRACE_SIGNATURE, strlen(TRACE_SIGNATURE)) == 0)
+    if (strncmp(text, OLK_TRACE_SIGNATURE, strlen(OLK_TRACE_SIGNATURE)) == 0)
         return true;
     for (const char *line; (line = strsep(&text, "\r\n"));) {
         if (!named_as_log && (strncmp(line, "```", 3) == 0 || strncmp(line, "$ ", 2) == 0))

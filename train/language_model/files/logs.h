@@ -1,6 +1,6 @@
 /* Oarlock's logs and traces, which lie wherever the user has sent them. */
-#ifndef OLK_TOOLS_CLI_DATA_LOGS_H
-#define OLK_TOOLS_CLI_DATA_LOGS_H
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_FILES_LOGS_H
+#define OLK_TRAIN_LANGUAGE_MODEL_FILES_LOGS_H
 
 #include <stdbool.h>
 

@@ -1,29 +1,33 @@
-#include "tools/cli/data/own_files.h"
+#include "train/language_model/files/own_files.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/cli/train/lock.h"
+#include "runtime/fs/path.h"
+#include "util/files.h"
+#include "util/run_files.h"
 
-/* No wider than they must be, since the user's data may lie beside them, as with --out . */
-static const char *const in_out[] = {".lock",
-                                     "run.json",
-                                     "metrics.jsonl",
+/* No wider than they must be, since the user's data may lie beside them, as when the output folder is "." */
+// NOLINTBEGIN(bugprone-suspicious-missing-comma)
+static const char *const in_out[] = {LOCK_FILE,
+                                     RUN_FILE,
+                                     METRICS_FILE,
                                      "events.out.tfevents.*",
-                                     "report.html",
-                                     "error.json",
-                                     "earlier-error.json",
+                                     REPORT_FILE,
+                                     ERROR_FILE,
+                                     EARLIER_ERROR_FILE,
                                      "*.oarlock-*",
-                                     "model",
-                                     "model.new",
-                                     "finished-step-+([0-9])",
-                                     "model-?(step-)+([0-9])",
-                                     "checkpoints/*@(step|best)-+([0-9])*",
-                                     "previous-+([0-9])",
-                                     "cache/*.tokens",
-                                     "cache/partial",
+                                     MODEL_FOLDER,
+                                     OLD_STAGED_MODEL_FOLDER,
+                                     FINISHED_MODEL_PREFIX "+([0-9])",
+                                     MODEL_FOLDER "-?(step-)+([0-9])",
+                                     CHECKPOINTS_FOLDER "/*@(step|best)-+([0-9])*",
+                                     PREVIOUS_PREFIX "+([0-9])",
+                                     CACHE_FOLDER "/*.tokens",
+                                     CACHE_FOLDER "/partial",
                                      NULL};
+// NOLINTEND(bugprone-suspicious-missing-comma)
 static const char *const in_cache[] = {"*.tokens", "partial", NULL};
 
 static bool is_in_any(const char *const *patterns, const char *name) {
@@ -31,8 +35,8 @@ static bool is_in_any(const char *const *patterns, const char *name) {
 }
 
 static bool holds_a_run(const char *folder) {
-    return olk_path_exists(olk_path_in(folder, "run.json").text) &&
-           olk_path_exists(olk_path_in(folder, "metrics.jsonl").text);
+    return olk_path_exists(olk_path_in(folder, RUN_FILE).text) &&
+           olk_path_exists(olk_path_in(folder, METRICS_FILE).text);
 }
 
 bool own_files_include(const own_places *places, const char *name) {

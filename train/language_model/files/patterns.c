@@ -1,14 +1,16 @@
-#include "tools/cli/data/patterns.h"
+#include "train/language_model/files/patterns.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "tools/cli/data/logs.h"
+#include "runtime/fs/path.h"
+#include "train/language_model/files/logs.h"
 
 /* The folders that ** is in, innermost first. */
 typedef struct descent {
@@ -41,7 +43,7 @@ static olk_status cannot_read(const walk *at) {
     return olk_error_set(
         at->error, OLK_ERROR_IO,
         "%s: cannot look for files in %.800s: %s; mend that, or give a pattern that avoids it",
-        at->search->option, at->path[0] ? at->path : ".", strerror(errno));
+        at->search->option.text, at->path[0] ? at->path : ".", strerror(errno));
 }
 
 /* Puts a name after the first `length` bytes of the path. */

@@ -1,10 +1,11 @@
 /* The files that a pattern matches. The syntax is the shell's, in which ** stands for any depth of folders.
  */
-#ifndef OLK_TOOLS_CLI_DATA_PATTERNS_H
-#define OLK_TOOLS_CLI_DATA_PATTERNS_H
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_FILES_PATTERNS_H
+#define OLK_TRAIN_LANGUAGE_MODEL_FILES_PATTERNS_H
 
-#include "tools/cli/data/own_files.h"
+#include "train/language_model/files/own_files.h"
 #include "util/path_list.h"
+#include "util/values.h"
 
 /* Why a file or folder that an option's words lead to is not read. */
 typedef enum skip_reason {
@@ -17,12 +18,13 @@ typedef enum skip_reason {
     SKIP_REASONS
 } skip_reason;
 
-/* The caller sets the first three, and zeroes the rest. */
+/* The search for one option's files. file_search.h runs it. */
 typedef struct file_search {
-    const char *option; /* with its dashes */
+    short_text option; /* as messages spell it */
+    path_list words;   /* the option's, which stay the caller's */
     own_places own;
     olk_progress progress;
-    path_list words;
+    path_list files; /* that were found */
     path_list skipped[SKIP_REASONS];
 } file_search;
 

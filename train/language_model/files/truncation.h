@@ -1,13 +1,13 @@
-/* Opening data reads mapped files, where one that another program cuts meanwhile would raise SIGBUS. A
- * library leaves signals alone, so the command turns that into an error. */
-#ifndef OLK_TOOLS_CLI_DATA_CUT_FILES_H
-#define OLK_TOOLS_CLI_DATA_CUT_FILES_H
+/* Opening data reads mapped files, where one that another program truncates meanwhile would raise SIGBUS. A
+ * trainer that owns the process turns that into an error; any other leaves signals alone. */
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_FILES_TRUNCATION_H
+#define OLK_TRAIN_LANGUAGE_MODEL_FILES_TRUNCATION_H
 
-#include "oarlock.h"
+#include "train/run.h"
 
 /* Between these two, what a file has lost reads as zeros. */
-void cut_files_watch(void);
+void truncation_watch(const train_run *run);
 /* Returns `status`, that of the opening; or an error if that succeeded, and yet read any such zeros. */
-olk_status cut_files_check(olk_status status, olk_error *error);
+olk_status truncation_check(const train_run *run, olk_status status, olk_error *error);
 
 #endif
