@@ -1,4 +1,4 @@
-foreach(example preferences recover sharded spirals)
+foreach(example finetune preferences recover sharded spirals)
   add_executable(${example} ${example}.c)
   target_link_libraries(${example} PRIVATE Oarlock::oarlock m)
 endforeach()

@@ -1,10 +1,12 @@
 /* Trains a convolutional network to read handwritten digits, on any number of ranks, on CPUs or GPUs:
  *
- *     mpirun -np 2 build/bin/mnist t10k-images-idx3-ubyte.gz t10k-labels-idx1-ubyte.gz
+ *     mpirun -np 2 build/bin/mnist t10k-images-idx3-ubyte.gz t10k-labels-idx1-ubyte.gz [OUT]
  *
- * The files are MNIST's, gzipped or not. It learns from the first four fifths of the digits, and is tested on
- * the rest. Each rank takes its share of every batch. */
+ * The files are MNIST's, gzipped or not. It learns from the first four fifths of the digits, and is validated
+ * on the rest. olk_trainer runs the loop, so this file has only the model, the data and an accuracy. With an
+ * output folder the run keeps checkpoints and resumes, and `oarlock report OUT` draws it. */
 #include <errno.h>
+#include <limits.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,63 +21,98 @@ enum {
     FEWEST_DIGITS = 5,
     MOST_DIGITS = 1000000,
     BATCH = 64,
-    PASSES = 5
+    EPOCHS = 5
+};
+
+/* The fields of a batch. */
+enum {
+    IMAGE,
+    LABEL
 };
 
 /* The network */
 
-typedef struct layer {
-    olk_parameter *weight, *bias;
-} layer;
+enum {
+    PARAMETERS = 6 /* a weight and a bias for each of two convolutions and a linear layer */
+};
 
 typedef struct network {
-    layer first, second, last;
+    olk_job *job;
+    olk_parameter *parameters[PARAMETERS];
 } network;
 
-static layer add_layer(olk_model *model, const char *weight_name, const char *bias_name, olk_shape shape) {
+static void add_layer(olk_model *model, const char *name, olk_shape shape, olk_parameter **weight_and_bias) {
     double inputs = 1;
     for (int dim = 1; dim < shape.dims; dim++)
         inputs *= (double)shape.size[dim];
     olk_parameter_options random = OLK_PARAMETER_OPTIONS_INIT;
     random.deviation = 1 / sqrt(inputs);
-    layer added;
-    added.weight = olk_model_add_parameter(model, weight_name, shape, &random);
-    added.bias = olk_model_add_parameter(model, bias_name, OLK_SHAPE(shape.size[0]), NULL);
-    return added;
+    char full_name[32];
+    snprintf(full_name, sizeof full_name, "%s.weight", name);
+    weight_and_bias[0] = olk_model_add_parameter(model, full_name, shape, &random);
+    snprintf(full_name, sizeof full_name, "%s.bias", name);
+    weight_and_bias[1] = olk_model_add_parameter(model, full_name, OLK_SHAPE(shape.size[0]), NULL);
 }
 
-static network build_network(olk_model *model) {
-    network net;
-    net.first = add_layer(model, "first.weight", "first.bias", OLK_SHAPE(16, 1, 5, 5));
-    net.second = add_layer(model, "second.weight", "second.bias", OLK_SHAPE(32, 16, 5, 5));
-    net.last = add_layer(model, "last.weight", "last.bias", OLK_SHAPE(CLASSES, 512));
-    olk_model_build(model, OLK_WEIGHTS_RANDOM);
-    return net;
+static olk_tensor *convolve_and_pool(olk_tensor *images, olk_tensor *weight, olk_tensor *bias) {
+    return olk_relu(olk_max_pool2d(olk_conv2d(images, weight, bias, NULL), 2, 2, NULL));
 }
 
-static olk_tensor *convolve_and_pool(layer filters, olk_tensor *images) {
-    olk_tensor *features =
-        olk_conv2d(images, olk_parameter_tensor(filters.weight), olk_parameter_tensor(filters.bias), NULL);
-    return olk_relu(olk_max_pool2d(features, 2, 2, NULL));
-}
-
-/* From bytes [rows, 28, 28] to logits [rows, 10]. */
-static olk_tensor *classify(const network *net, olk_tensor *pixels) {
-    int64_t rows = olk_tensor_shape(pixels).size[0];
+/* From bytes [samples, 28, 28] to logits [samples, 10]. */
+static olk_tensor *classify(olk_tensor *pixels, olk_tensor *const *weights) {
+    int64_t samples = olk_tensor_shape(pixels).size[0];
     olk_tensor *x = olk_scale(olk_cast(pixels, OLK_F32), 1 / 255.0);
-    x = convolve_and_pool(net->first,
-                          olk_reshape(x, OLK_SHAPE(rows, 1, SIDE, SIDE))); /* [rows, 16, 12, 12] */
-    x = convolve_and_pool(net->second, x);                                 /* [rows, 32, 4, 4] */
-    return olk_linear(olk_reshape(x, OLK_SHAPE(rows, 512)), olk_parameter_tensor(net->last.weight),
-                      olk_parameter_tensor(net->last.bias));
+    x = olk_reshape(x, OLK_SHAPE(samples, 1, SIDE, SIDE));
+    x = convolve_and_pool(x, weights[0], weights[1]); /* [samples, 16, 12, 12] */
+    x = convolve_and_pool(x, weights[2], weights[3]); /* [samples, 32, 4, 4] */
+    return olk_linear(olk_reshape(x, OLK_SHAPE(samples, 512)), weights[4], weights[5]);
+}
+
+static void compute_loss(olk_block *block, void *context) {
+    const network *net = context;
+    olk_tensor *weights[PARAMETERS];
+    for (int i = 0; i < PARAMETERS; i++)
+        weights[i] = olk_block_parameter(block, net->parameters[i]);
+    olk_tensor *logits = classify(olk_block_field(block, IMAGE), weights);
+    olk_block_return(block, olk_cross_entropy(logits, olk_block_field(block, LABEL)));
+}
+
+static olk_model *make_network(olk_job *job, const olk_model_options *options, void *context) {
+    network *net = context;
+    net->job = job;
+    olk_model *model = olk_model_create(job, OLK_F32);
+    olk_model_configure(model, options);
+    add_layer(model, "first", OLK_SHAPE(16, 1, 5, 5), &net->parameters[0]);
+    add_layer(model, "second", OLK_SHAPE(32, 16, 5, 5), &net->parameters[2]);
+    add_layer(model, "last", OLK_SHAPE(CLASSES, 512), &net->parameters[4]);
+    olk_model_add_block(model, compute_loss, net, net->parameters, PARAMETERS);
+    olk_model_build(model, OLK_WEIGHTS_RANDOM);
+    return model;
+}
+
+/* Rank 0 has all of the weights, and writes them in a format that PyTorch reads. */
+static olk_status save_network(olk_model *model, const char *folder, void *context, olk_error *error) {
+    (void)model, (void)error;
+    const network *net = context;
+    if (olk_job_rank(net->job, OLK_AXIS_WORLD) != 0)
+        return OLK_OK;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/model.safetensors", folder);
+    olk_scope_begin(net->job);
+    olk_named_tensor tensors[PARAMETERS];
+    for (int i = 0; i < PARAMETERS; i++)
+        tensors[i] = (olk_named_tensor){olk_parameter_name(net->parameters[i]),
+                                        olk_parameter_tensor(net->parameters[i])};
+    olk_status status = olk_tensors_save(net->job, path, tensors, PARAMETERS, OLK_FORMAT_SAFETENSORS);
+    olk_scope_end(net->job);
+    return status;
 }
 
 /* The data */
 
 typedef struct digits {
-    olk_tensor *images, *labels; /* all of them, on every rank */
-    int32_t *order;              /* the first `for_training` are shuffled for each pass */
-    int64_t count, for_training;
+    unsigned char *images, *labels;
+    int64_t count;
 } digits;
 
 /* With no `data`, checks that the file ends here, which is also when zlib compares its checksum. */
@@ -130,147 +167,148 @@ static olk_status read_values(gzFile file, const char *path, olk_shape shape, un
     return read_bytes(file, path, NULL, 0, error);
 }
 
-/* Reads images, which have three dimensions, or labels, which have one. An error becomes the job's. */
-static olk_tensor *read_idx(olk_job *job, const char *path, int dims) {
-    olk_error error;
-    olk_shape shape = {.dims = dims};
-    unsigned char *values = NULL;
+/* Reads images, which have three dimensions, or labels, which have one. The caller frees the values. */
+static olk_status read_idx(const char *path, int dims, unsigned char **values, int64_t *count,
+                           olk_error *error) {
     gzFile file = gzopen(path, "rb");
     if (!file)
-        olk_error_set(&error, OLK_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
-    if (!file || read_shape(file, path, &shape, &error) != OLK_OK ||
-        read_values(file, path, shape, &values, &error) != OLK_OK)
-        olk_raise(job, &error);
-    olk_tensor *tensor = olk_tensor_from(job, values, OLK_U8, shape, OLK_REPLICATED);
-    free(values);
+        return olk_error_set(error, OLK_ERROR_IO, "cannot open %s: %s", path, strerror(errno));
+    olk_shape shape = {.dims = dims};
+    olk_status status = read_shape(file, path, &shape, error);
+    if (status == OLK_OK)
+        status = read_values(file, path, shape, values, error);
+    *count = shape.size[0];
     gzclose(file);
-    return tensor;
+    return status;
 }
 
-static digits read_digits(olk_job *job, const char *images_path, const char *labels_path) {
-    digits data;
-    data.images = read_idx(job, images_path, 3);
-    data.labels = read_idx(job, labels_path, 1);
-    data.count = olk_tensor_shape(data.images).size[0];
-    data.for_training = data.count * 4 / 5;
-    data.order = calloc((size_t)data.count + 1, sizeof *data.order);
-    for (int32_t i = 0; data.order && i < data.count; i++)
-        data.order[i] = i;
-
-    olk_error error = {0};
-    int64_t labels = olk_tensor_shape(data.labels).size[0];
-    if (labels != data.count)
-        olk_error_set(&error, OLK_ERROR_PARSE, "%s has %lld images, but %s has %lld labels", images_path,
-                      (long long)data.count, labels_path, (long long)labels);
-    else if (!data.order)
-        olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the digits do not fit in memory");
-    if (error.kind != OLK_OK)
-        olk_raise(job, &error);
-    return data;
+static olk_status load_digits(const char *images_path, const char *labels_path, digits *all,
+                              olk_error *error) {
+    int64_t labels = 0;
+    if (read_idx(images_path, 3, &all->images, &all->count, error) != OLK_OK)
+        return error->kind;
+    if (read_idx(labels_path, 1, &all->labels, &labels, error) != OLK_OK)
+        return error->kind;
+    if (labels != all->count)
+        return olk_error_set(error, OLK_ERROR_PARSE, "%s has %lld images, but %s has %lld labels",
+                             images_path, (long long)all->count, labels_path, (long long)labels);
+    return OLK_OK;
 }
 
-/* Every rank has the same seed, and so the same order. */
-static void shuffle(digits *data, unsigned short seed[3]) {
-    for (int64_t i = data->for_training - 1; i > 0; i--) {
-        int64_t other = nrand48(seed) % (i + 1);
-        int32_t kept = data->order[i];
-        data->order[i] = data->order[other];
-        data->order[other] = kept;
-    }
+static digits slice_of(digits all, int64_t first, int64_t count) {
+    return (digits){all.images + first * SIDE * SIDE, all.labels + first, count};
 }
 
-/* This rank's share, perhaps none, of the batch that starts at `start` in the order and stops by `end`. */
-static void take_batch(olk_job *job, const digits *data, int64_t start, int64_t end, olk_tensor **images,
-                       olk_tensor **labels) {
-    int64_t first, count;
-    olk_job_share(job, end - start < BATCH ? end - start : BATCH, &first, &count);
-    olk_tensor *rows =
-        olk_tensor_from(job, data->order + start + first, OLK_I32, OLK_SHAPE(count), OLK_LOCAL);
-    *images = olk_index_select(data->images, 0, rows);
-    *labels = olk_index_select(data->labels, 0, rows);
+static olk_status read_digits(int64_t first, int64_t count, void *const *fields, void *context,
+                              olk_error *error) {
+    (void)error;
+    digits wanted = slice_of(*(const digits *)context, first, count);
+    memcpy(fields[IMAGE], wanted.images, count * SIDE * SIDE);
+    memcpy(fields[LABEL], wanted.labels, count);
+    return OLK_OK;
 }
 
-/* Training. Calls need no checks between them: the first error on any rank becomes the job's, and ends the
- * loops on all. */
-
-/* Returns the mean loss. The rate falls along a cosine over all the passes. */
-static double train_pass(olk_job *job, const network *net, olk_optimizer *adamw, const digits *data) {
-    olk_schedule schedule = OLK_SCHEDULE_INIT;
-    schedule.peak_rate = 0.01;
-    schedule.steps = PASSES * ((data->for_training + BATCH - 1) / BATCH);
-    olk_step_info last = OLK_STEP_INFO_INIT;
-    olk_optimizer_last_step(adamw, &last);
-
-    double loss = 0;
-    for (int64_t start = 0; start < data->for_training && olk_job_status(job) == OLK_OK; start += BATCH) {
-        olk_scope_begin(job);
-        olk_tensor *images, *labels;
-        take_batch(job, data, start, data->for_training, &images, &labels);
-        olk_backward(olk_cross_entropy(classify(net, images), labels));
-        olk_optimizer_set_rate(adamw, olk_schedule_rate(&schedule, last.step + 1));
-        olk_optimizer_step(adamw);
-        olk_scope_end(job);
-        olk_optimizer_last_step(adamw, &last);
-        loss += last.loss * last.count;
-    }
-    return loss / (double)data->for_training;
+static olk_batch_source source_of(digits *data) {
+    olk_batch_source source = OLK_BATCH_SOURCE_INIT;
+    source.samples = data->count;
+    source.fields[IMAGE] = (olk_field){.dtype = OLK_U8, .row_shape = OLK_SHAPE(SIDE, SIDE), .present = true};
+    source.fields[LABEL] = (olk_field){.dtype = OLK_U8, .present = true};
+    source.read = read_digits;
+    source.context = data;
+    source.fingerprint = crc32(0, data->images, (uInt)(data->count * SIDE * SIDE));
+    return source;
 }
 
-/* Returns how many of the digits that were kept back are read right. */
-static int64_t test(olk_job *job, const network *net, const digits *data) {
-    int64_t right = 0;
+/* Training */
+
+typedef struct experiment {
+    network net;
+    digits training, validation;
+    int64_t steps_per_epoch;
+} experiment;
+
+/* Each rank classifies its shard of every batch. Calls need no checks, since the trainer finds any error. */
+static int64_t count_correct(const network *net, digits data) {
+    olk_job *job = net->job;
+    int64_t correct = 0;
     olk_inference_begin(job);
-    for (int64_t start = data->for_training; start < data->count; start += BATCH) {
+    for (int64_t start = 0; start < data.count; start += BATCH) {
+        int64_t first, count, hits = 0;
+        olk_job_share(job, data.count - start < BATCH ? data.count - start : BATCH, &first, &count);
+        digits shard = slice_of(data, start + first, count);
         olk_scope_begin(job);
-        olk_tensor *images, *labels;
-        take_batch(job, data, start, data->count, &images, &labels);
-        olk_tensor *hits = olk_equal(olk_argmax(classify(net, images), OLK_AXES(1), false), labels);
-        int64_t count = 0;
-        olk_tensor_read(olk_sum(olk_cast(hits, OLK_F32), OLK_AXES(0), false), &count, OLK_I64, 1);
+        olk_tensor *weights[PARAMETERS];
+        for (int i = 0; i < PARAMETERS; i++)
+            weights[i] = olk_parameter_tensor(net->parameters[i]);
+        olk_tensor *images =
+            olk_tensor_from(job, shard.images, OLK_U8, OLK_SHAPE(count, SIDE, SIDE), OLK_LOCAL);
+        olk_tensor *labels = olk_tensor_from(job, shard.labels, OLK_U8, OLK_SHAPE(count), OLK_LOCAL);
+        olk_tensor *is_hit = olk_equal(olk_argmax(classify(images, weights), OLK_AXES(1), false), labels);
+        olk_tensor_read(olk_sum(olk_cast(is_hit, OLK_F32), OLK_AXES(0), false), &hits, OLK_I64, 1);
         olk_scope_end(job);
-        right += count;
+        correct += hits;
     }
     olk_inference_end(job);
-    olk_all_reduce_host(job, &right, OLK_I64, 1, OLK_AXIS_DATA, OLK_SUM);
-    return right;
+    olk_all_reduce_host(job, &correct, OLK_I64, 1, OLK_AXIS_DATA, OLK_SUM);
+    return correct;
 }
 
-static void run(olk_job *job, const char *images_path, const char *labels_path) {
-    digits data = read_digits(job, images_path, labels_path);
-    olk_model *model = olk_model_create(job, OLK_F32);
-    network net = build_network(model);
-    olk_optimizer *adamw = olk_optimizer_create(model, NULL);
+static void on_event(const olk_event *event, void *context) {
+    const experiment *run = context;
+    if (event->kind == OLK_EVENT_MESSAGE && event->level != OLK_LEVEL_INFO)
+        fprintf(stderr, "mnist: %s\n", event->text);
+    if (event->kind != OLK_EVENT_VALIDATION || event->step == 0)
+        return;
+    int64_t correct = count_correct(&run->net, run->validation), tested = run->validation.count;
+    if (event->rank == 0 && olk_job_status(event->job) == OLK_OK)
+        printf("epoch %lld  val_loss %.4f  accuracy %.2f%%  (%lld of %lld)\n",
+               (long long)(event->step / run->steps_per_epoch), event->loss,
+               100.0 * (double)correct / (double)tested, (long long)correct, (long long)tested);
+}
 
-    unsigned short seed[3] = {1, 2, 3};
-    for (int pass = 1; pass <= PASSES && olk_job_status(job) == OLK_OK; pass++) {
-        shuffle(&data, seed);
-        double loss = train_pass(job, &net, adamw, &data);
-        int64_t right = test(job, &net, &data), tested = data.count - data.for_training;
-        if (olk_job_status(job) == OLK_OK && olk_job_rank(job, OLK_AXIS_WORLD) == 0)
-            printf("pass %d  loss %.4f  accuracy %.2f%%  (%lld of %lld)\n", pass, loss,
-                   100.0 * (double)right / (double)tested, (long long)right, (long long)tested);
-    }
-    olk_optimizer_destroy(adamw);
-    olk_model_destroy(model);
-    free(data.order);
+static void configure(olk_trainer *trainer, experiment *run, digits all) {
+    int64_t for_training = all.count * 4 / 5, batch = for_training < BATCH ? for_training : BATCH;
+    run->training = slice_of(all, 0, for_training);
+    run->validation = slice_of(all, for_training, all.count - for_training);
+    run->steps_per_epoch = (for_training + batch - 1) / batch;
+
+    olk_model_source model = OLK_MODEL_SOURCE_INIT;
+    model.name = "mnist";
+    model.make = make_network;
+    model.save = save_network;
+    model.context = &run->net;
+    olk_batch_source training = source_of(&run->training), validation = source_of(&run->validation);
+    olk_trainer_set_model(trainer, &model);
+    olk_trainer_set_data(trainer, &training);
+    olk_trainer_set_val_data(trainer, &validation);
+    olk_trainer_set_number(trainer, "batch", (double)batch);
+    olk_trainer_set_number(trainer, "steps", (double)(EPOCHS * run->steps_per_epoch));
+    olk_trainer_set_number(trainer, "eval_every", (double)run->steps_per_epoch);
+    olk_trainer_set_number(trainer, "save_every", (double)run->steps_per_epoch);
+    olk_trainer_set_number(trainer, "lr", 0.01);
+    olk_trainer_set_number(trainer, "zero",
+                           1); /* olk_parameter_tensor needs every rank to have the weights. */
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3) {
-        fputs("usage: mnist IMAGES LABELS\n", stderr);
+    if (argc != 3 && argc != 4) {
+        fputs("usage: mnist IMAGES LABELS [OUT]\n", stderr);
         return EXIT_FAILURE;
     }
-    int rank = 0;
+    experiment run = {0};
+    digits all = {0};
     olk_error error;
-    olk_job *job = olk_world_start(&rank, NULL, &error) == OLK_OK ? olk_job_create(NULL, &error) : NULL;
-    if (job) {
-        run(job, argv[1], argv[2]);
-        if (olk_job_destroy(job, &error) == OLK_OK)
-            return EXIT_SUCCESS;
-    }
-    char text[OLK_ERROR_TEXT_SIZE];
-    olk_error_format(&error, text, sizeof text);
-    if (rank == 0)
-        fprintf(stderr, "mnist: %s\n", text);
-    return EXIT_FAILURE;
+    olk_trainer *trainer = olk_trainer_create(NULL, NULL);
+    olk_trainer_set_callback(trainer, on_event, &run);
+    olk_trainer_set(trainer, "out", argc == 4 ? argv[3] : "");
+    if (load_digits(argv[1], argv[2], &all, &error) == OLK_OK)
+        configure(trainer, &run, all);
+    else
+        olk_trainer_raise(trainer, &error); /* Training then fails with it, on every rank. */
+
+    olk_status status = olk_trainer_train(trainer);
+    olk_trainer_destroy(trainer);
+    free(all.images);
+    free(all.labels);
+    return status == OLK_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -14,7 +14,7 @@ endif()
 
 # The simulator comes first: the others ask whether it is there.
 foreach(folder sim runtime comm ops/kernels ops/cuda ops ops/sharding io io/tokenizer scheduler job/errors
-               scheduler/checkpoint scheduler/optim ops/interop models scheduler/layouts scheduler/planner tools
+               scheduler/checkpoint scheduler/optim ops/interop models scheduler/layouts scheduler/planner train tools
                runtime/trace runtime/topology system/cluster runtime/health job/embedded fuzz api system/install
                system/docs ops/nvcc)
   add_subdirectory(${folder})

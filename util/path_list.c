@@ -30,8 +30,10 @@ olk_status path_list_move_if(path_list *from, path_list *to, bool (*is_moved)(co
     olk_status status = OLK_OK;
     int kept = 0;
     for (int i = 0; i < from->count; i++) {
-        if (status == OLK_OK && is_moved(context, i) &&
-            (status = path_list_add(to, from->paths[i], error)) == OLK_OK)
+        bool moves = status == OLK_OK && is_moved(context, i);
+        if (moves)
+            status = path_list_add(to, from->paths[i], error);
+        if (moves && status == OLK_OK)
             free(from->paths[i]);
         else
             from->paths[kept++] = from->paths[i];

@@ -93,7 +93,7 @@ OLK_API olk_status olk_trainer_option(int index, olk_option_info *info);
 
 /* By default the model is the Hugging Face folder of the option "model", and the batches come from the files
  * of "data" and "val_data". The functions below replace either, independently. Each copies its struct, and a
- * `context` must last until the last action has returned. NULL restores the default. All are local. */
+ * `context` must last until the last action has returned. All are local. */
 
 /* A model of your own. The trainer makes it several times: on meta to plan, and then in the real job. */
 typedef struct olk_model_source {
@@ -110,10 +110,11 @@ typedef struct olk_model_source {
 } olk_model_source;
 #define OLK_MODEL_SOURCE_INIT OLK_INIT(olk_model_source)
 
+/* NULL restores the built-in model. */
 OLK_API olk_status olk_trainer_set_model(olk_trainer *trainer, const olk_model_source *source);
 
 /* Gives the built-in language model these options, such as a head with a loss of your own. The trainer's own
- * options replace the dtype, the dropout and the layout. */
+ * options replace the dtype, the dropout and the layout. NULL means the defaults. */
 OLK_API olk_status olk_trainer_set_lm_options(olk_trainer *trainer, const olk_lm_options *options);
 
 /* Samples of your own, read by index. The trainer shuffles the training samples for each epoch, and asks each
@@ -131,7 +132,7 @@ typedef struct olk_batch_source {
 } olk_batch_source;
 #define OLK_BATCH_SOURCE_INIT OLK_INIT(olk_batch_source)
 
-/* A source for validation needs one for training too. */
+/* A source for validation needs one for training too. NULL restores the files of the options. */
 OLK_API olk_status olk_trainer_set_data(olk_trainer *trainer, const olk_batch_source *source);
 OLK_API olk_status olk_trainer_set_val_data(olk_trainer *trainer, const olk_batch_source *source);
 

@@ -89,6 +89,13 @@ olk_lm_output *running_output(void);
 olk_plan_options plan_options(void);
 olk_plan *plan(void);
 
+olk_trainer *trainer(void);  /* ready for one step on cpu, in an output folder of its own */
+olk_trainer *exporter(void); /* ready to export such a run */
+olk_trainer *tokenizing_trainer(void);
+olk_model_source model_source(void);
+olk_batch_source batch_source(void);
+olk_trainer_callback ignore_event;
+
 olk_status zeroing_kernel(olk_custom_call *call);
 olk_custom_op custom_op(void);
 olk_custom_call *custom_call(void);

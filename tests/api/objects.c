@@ -21,6 +21,7 @@
 OWNER(own_model, olk_model, olk_model_destroy)
 OWNER(own_optimizer, olk_optimizer, olk_optimizer_destroy)
 OWNER(own_plan, olk_plan, olk_plan_destroy)
+OWNER(own_trainer, olk_trainer, olk_trainer_destroy)
 OWNER(own_checkpoint, olk_checkpoint, olk_checkpoint_close)
 OWNER(own_checkpoint_writer, olk_checkpoint_writer, olk_checkpoint_writer_destroy)
 OWNER(own_safetensors, olk_safetensors, olk_safetensors_close)
@@ -243,6 +244,61 @@ olk_plan_options plan_options(void) {
 olk_plan *plan(void) {
     olk_plan_options options = plan_options();
     return own_plan(olk_plan_create(&options, NULL));
+}
+
+static olk_trainer *trainer_for(const char *model, const char *data, const char *out) {
+    olk_trainer *made = own_trainer(olk_trainer_create(NULL, NULL));
+    const char *const options[][2] = {{"model", model}, {"data", data},    {"out", out},
+                                      {"steps", "1"},   {"device", "cpu"}, {"threads", "1"}};
+    for (int i = 0; i < COUNT_OF(options); i++)
+        assert_int_equal(olk_trainer_set(made, options[i][0], options[i][1]), OLK_OK);
+    return made;
+}
+
+olk_trainer *trainer(void) {
+    const char *folder = empty_folder();
+    char config[128];
+    snprintf(config, sizeof config, "%s/config.json", folder);
+    file_of(config,
+            "{\"model_type\": \"llama\", \"vocab_size\": 256, \"hidden_size\": 8, \"intermediate_size\": 8,"
+            "\"num_hidden_layers\": 1, \"num_attention_heads\": 1, \"max_position_embeddings\": 8}");
+    return trainer_for(folder, text_file(), new_path(""));
+}
+
+olk_trainer *exporter(void) {
+    olk_trainer *made = trainer();
+    assert_int_equal(olk_trainer_train(made), OLK_OK);
+    olk_trainer_set(made, "checkpoint", olk_trainer_get(made, "out"));
+    olk_trainer_set(made, "out", new_path(""));
+    return made;
+}
+
+olk_trainer *tokenizing_trainer(void) {
+    return trainer_for(tokenizer_file(), file_of(new_path(".txt"), "wewe"), new_path(".npy"));
+}
+
+olk_model_source model_source(void) {
+    olk_model_source source = OLK_MODEL_SOURCE_INIT;
+    source.make = plan_options().make;
+    return source;
+}
+
+static olk_status read_nothing(int64_t first, int64_t count, void *const *fields, void *context,
+                               olk_error *error) {
+    (void)first, (void)count, (void)fields, (void)context, (void)error;
+    return OLK_OK;
+}
+
+olk_batch_source batch_source(void) {
+    olk_batch_source source = OLK_BATCH_SOURCE_INIT;
+    source.samples = 2;
+    source.fields[0].present = true;
+    source.read = read_nothing;
+    return source;
+}
+
+void ignore_event(const olk_event *event, void *context) {
+    (void)event, (void)context;
 }
 
 olk_status zeroing_kernel(olk_custom_call *call) {

@@ -106,6 +106,8 @@ POINTERS = {
     "olk_topology": values([TOPOLOGY]),
     "olk_seating": values([f"own_olk_seating(olk_seating_create({TOPOLOGY}, NULL, NULL))"]),
     "olk_plan": values(["plan()"]),
+    "olk_trainer": values(["trainer()"]),
+    "olk_trainer_callback": values(["ignore_event"]),
     "olk_health": values(["own_olk_health(olk_health_inspect(the_job(), NULL))"]),
     "struct DLManagedTensorVersioned": lent("lent()"),
     "struct DLManagedTensor": lent("lent_legacy()"),
@@ -128,6 +130,8 @@ STRUCTS = {
     "olk_error": '(olk_error){.kind = OLK_ERROR_USER, .message = "raised"}',
     "olk_plan_options": "plan_options()",
     "olk_custom_op": "custom_op()",
+    "olk_model_source": "model_source()",
+    "olk_batch_source": "batch_source()",
     "olk_sharding": "OLK_CUT(0)",
 }
 
@@ -143,6 +147,10 @@ SPECIAL = {
     "olk_job_create_on_fortran.options": values(["NULL"]),  # jobs are slow to make, and it only passes these on
     "olk_lm_source_compare_weights.source": NULL + values(["exported_source()"], bad=["lm_source()"]),
     "olk_lm_read.batch": NULL + values(["*token_batch()"], ["batch()"]),
+    "olk_trainer_set.name": values(['text("trace")', 'text("lr")', 'text("data")', 'text("device")']) + TEXTS,
+    "olk_trainer_set_number.name": values(['text("lr")', 'text("steps")', 'text("max_time")']) + TEXTS,
+    "olk_trainer_export.trainer": NULL + values(["exporter()"], bad=["trainer()"]),
+    "olk_trainer_tokenize.trainer": NULL + values(["tokenizing_trainer()"], bad=["trainer()"]),
     "olk_rope_in_place.query": REPLACED,
     "olk_rope_in_place.key": REPLACED,
     # The sweep takes a fatal, internal or back end's error for a fault, so these are not asked to make one.
@@ -160,7 +168,7 @@ ACCEPTED = {
 }
 
 # These return the error that they are given, or need another rank.
-ALWAYS_FAIL = {"olk_raise", "olk_send", "olk_receive"}
+ALWAYS_FAIL = {"olk_raise", "olk_trainer_raise", "olk_send", "olk_receive"}
 
 LENGTH = re.compile(r"(\w+_)?(count|size|bytes|rows)")
 

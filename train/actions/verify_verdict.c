@@ -15,7 +15,7 @@ typedef enum measure {
     MEASURES
 } measure;
 
-/* Relative differences. docs/guides/training.md sets them beside those that sound and faulty runs give. */
+/* Relative differences. docs/guides/verify.md sets them beside those that sound and faulty runs give. */
 static const struct {
     const char *name;
     double f32, bf16;

@@ -19,20 +19,20 @@
 #include "util/files.h"
 #include "util/run_files.h"
 
-#define WHOLE "step-"
-#define BEST "best-"
-#define PARTIAL ".partial"
+#define STEP_PREFIX "step-"
+#define BEST_PREFIX "best-"
+#define DRAFT_SUFFIX ".partial"
 
 static olk_path path_of(const char *out, const char *prefix, int64_t step, const char *suffix) {
     return olk_path_in(out, CHECKPOINTS_FOLDER "/%s%" PRId64 "%s", prefix, step, suffix);
 }
 
 olk_path store_path(const char *out, int64_t step) {
-    return path_of(out, WHOLE, step, "");
+    return path_of(out, STEP_PREFIX, step, "");
 }
 
 olk_path store_best_path(const char *out, int64_t step) {
-    return path_of(out, BEST, step, "");
+    return path_of(out, BEST_PREFIX, step, "");
 }
 
 bool store_find_best(const char *out, int64_t step, olk_path *found) {
@@ -58,7 +58,7 @@ typedef struct step_list {
 
 /* A draft may be empty, and removing one makes its own checks. */
 static bool is_ours(const char *folder, const char *suffix) {
-    return strcmp(suffix, PARTIAL) == 0 || olk_is_checkpoint(folder);
+    return strcmp(suffix, DRAFT_SUFFIX) == 0 || olk_is_checkpoint(folder);
 }
 
 /* The caller frees the steps. A folder that is not there has none. */
@@ -83,7 +83,7 @@ static olk_status list_steps(const char *out, const char *prefix, const char *su
 
 olk_status store_latest(const char *out, int64_t before, int64_t *step, olk_error *error) {
     step_list list;
-    olk_status status = list_steps(out, WHOLE, "", &list, error);
+    olk_status status = list_steps(out, STEP_PREFIX, "", &list, error);
     *step = NO_STEP;
     for (int i = 0; i < list.count && *step == NO_STEP; i++)
         *step = list.steps[i] < before ? list.steps[i] : NO_STEP;
@@ -139,7 +139,7 @@ static olk_status clear_draft(const char *checkpoint, olk_progress progress, olk
     olk_path kept = olk_path_first_free(prefix.text, "");
     olk_status status = olk_checkpoint_remove(checkpoint, progress, error);
     if (olk_path_exists(kept.text))
-        log_note("the other files in %s" PARTIAL " are kept in %s", checkpoint, kept.text);
+        log_note("the other files in %s" DRAFT_SUFFIX " are kept in %s", checkpoint, kept.text);
     return status;
 }
 
@@ -147,7 +147,7 @@ static olk_status clear_draft(const char *checkpoint, olk_progress progress, olk
 static olk_status clear_drafts(const char *out, const char *prefix, int64_t step, olk_progress progress,
                                olk_error *error) {
     step_list list;
-    olk_status status = list_steps(out, prefix, PARTIAL, &list, error);
+    olk_status status = list_steps(out, prefix, DRAFT_SUFFIX, &list, error);
     for (int i = 0; i < list.count && status == OLK_OK; i++) {
         olk_path folder = path_of(out, prefix, list.steps[i], "");
         if (olk_path_exists(folder.text) || clear_draft(folder.text, progress, error) == OLK_OK)
@@ -162,11 +162,14 @@ static olk_status clear_drafts(const char *out, const char *prefix, int64_t step
 }
 
 olk_status store_tidy(const char *out, int64_t step, olk_progress progress, olk_error *error) {
-    if (set_aside_after(out, WHOLE, step, "damaged", error) != OLK_OK ||
-        set_aside_after(out, BEST, step, "earlier", error) != OLK_OK ||
-        clear_drafts(out, WHOLE, step, progress, error) != OLK_OK)
-        return error->kind;
-    return clear_drafts(out, BEST, step, progress, error);
+    olk_status status = set_aside_after(out, STEP_PREFIX, step, "damaged", error);
+    if (status == OLK_OK)
+        status = set_aside_after(out, BEST_PREFIX, step, "earlier", error);
+    if (status == OLK_OK)
+        status = clear_drafts(out, STEP_PREFIX, step, progress, error);
+    if (status == OLK_OK)
+        status = clear_drafts(out, BEST_PREFIX, step, progress, error);
+    return status;
 }
 
 typedef struct pruning {
@@ -208,8 +211,8 @@ static void prune_kind(const pruning *work, const char *prefix, int64_t keep) {
 void store_prune(const train_options *options, const loss_history *saved, const loss_history *now,
                  olk_progress progress) {
     const pruning work = {.out = options->out, .saved = saved, .now = now, .progress = progress};
-    prune_kind(&work, WHOLE, options->keep);
-    prune_kind(&work, BEST, 0);
+    prune_kind(&work, STEP_PREFIX, options->keep);
+    prune_kind(&work, BEST_PREFIX, 0);
 }
 
 static void limit_readers_to(const train_run *run, const char *checkpoint) {
@@ -274,10 +277,10 @@ static double bytes_in(const char *folder) {
 static double draft_bytes(const char *out, const char *prefix) {
     olk_error ignored;
     step_list list;
-    list_steps(out, prefix, PARTIAL, &list, &ignored);
+    list_steps(out, prefix, DRAFT_SUFFIX, &list, &ignored);
     double bytes = 0;
     for (int i = 0; i < list.count; i++)
-        bytes += bytes_in(path_of(out, prefix, list.steps[i], PARTIAL).text);
+        bytes += bytes_in(path_of(out, prefix, list.steps[i], DRAFT_SUFFIX).text);
     free(list.steps);
     return bytes;
 }
@@ -285,14 +288,14 @@ static double draft_bytes(const char *out, const char *prefix) {
 /* What a kill has left of a save or an export, and a run clears away before it needs the room. */
 static double leftover_bytes(const char *out) {
     return bytes_in(olk_path_in(out, MODEL_FOLDER OLK_STAGING_SUFFIX).text) +
-           bytes_in(olk_path_in(out, MODEL_FOLDER "/" OLK_STAGING_SUFFIX).text) + draft_bytes(out, WHOLE) +
-           draft_bytes(out, BEST);
+           bytes_in(olk_path_in(out, MODEL_FOLDER "/" OLK_STAGING_SUFFIX).text) +
+           draft_bytes(out, STEP_PREFIX) + draft_bytes(out, BEST_PREFIX);
 }
 
 olk_status store_check_room(const train_run *run, int64_t step, olk_error *error) {
     const train_options *options = &run->config;
     step_list list = {0};
-    if (run->resumes && list_steps(options->out, WHOLE, "", &list, error) != OLK_OK)
+    if (run->resumes && list_steps(options->out, STEP_PREFIX, "", &list, error) != OLK_OK)
         return error->kind;
     double needed =
         bytes_to_come(run, step, list.count) - (options->restart ? 0 : leftover_bytes(options->out));

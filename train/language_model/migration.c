@@ -44,23 +44,31 @@ void migration_recall(train_run *run) {
     json_decref(settings);
 }
 
+/* A pattern with no match stands for itself, and then fails to open. */
+static olk_status add_old_matches(const file_search *search, const char *pattern, path_list *files,
+                                  olk_error *error) {
+    glob_t matches = {0};
+    glob(pattern, GLOB_TILDE | GLOB_NOCHECK, NULL, &matches);
+    int before = files->count;
+    olk_status status = OLK_OK;
+    for (size_t i = 0; i < matches.gl_pathc && status == OLK_OK; i++)
+        if (!own_files_include(&search->own, matches.gl_pathv[i]))
+            status = path_list_add(files, matches.gl_pathv[i], error);
+    globfree(&matches);
+    /* glob sorts by the locale, and that version always had the C locale. */
+    pattern_sort(files, before);
+    return status;
+}
+
 static olk_status find_old_files(const file_search *search, path_list *files, olk_error *error) {
     path_list_free(files);
     olk_status status = OLK_OK;
     for (int i = 0; i < search->words.count && status == OLK_OK; i++) {
         const char *word = search->words.paths[i];
-        glob_t matches = {0};
-        int before = files->count;
-        if (!is_pattern(word))
+        if (is_pattern(word))
+            status = add_old_matches(search, word, files, error);
+        else
             status = path_list_add(files, word, error);
-        else if (glob(word, GLOB_TILDE | GLOB_NOCHECK, NULL, &matches) ==
-                 0) /* with no match, opening fails */
-            for (size_t j = 0; j < matches.gl_pathc && status == OLK_OK; j++)
-                if (!own_files_include(&search->own, matches.gl_pathv[j]))
-                    status = path_list_add(files, matches.gl_pathv[j], error);
-        globfree(&matches);
-        /* glob sorts by the locale, and that version always had the C locale. */
-        pattern_sort(files, before);
     }
     return status;
 }
@@ -83,12 +91,13 @@ olk_status migration_keep_files(train_run *run, olk_error *error) {
 }
 
 olk_status migration_keep_data(train_run *run, olk_job *meeting, olk_error *error) {
-    const train_options *options = &run->config;
-    if (migration_keep_files(run, error) != OLK_OK ||
-        (run->lm->val_search.files.count > 0 &&
-         open_old_data(&run->lm->val_data, run, &run->lm->val_search.files, 0, meeting, error) != OLK_OK))
+    language_inputs *lm = run->lm;
+    if (migration_keep_files(run, error) != OLK_OK)
         return error->kind;
-    return open_old_data(&run->lm->data, run, &run->lm->data_search.files, options->seed, meeting, error);
+    if (lm->val_search.files.count > 0 &&
+        open_old_data(&lm->val_data, run, &lm->val_search.files, 0, meeting, error) != OLK_OK)
+        return error->kind;
+    return open_old_data(&lm->data, run, &lm->data_search.files, run->config.seed, meeting, error);
 }
 
 static bool has_fingerprint(const json_t *state, const char *key, const olk_dataset *data) {
@@ -105,7 +114,7 @@ static int64_t old_epoch_of(const json_t *state, const olk_dataset *data) {
     return is_same ? olk_dataset_rows(data) - info.remainder_rows : 0;
 }
 
-/* Reads the command's files as that version did, unless the run has. */
+/* Reads the given files as that version did, unless they have been read so already. */
 static olk_status find_old_epoch(const json_t *state, const train_run *run, olk_job *job, int64_t *samples,
                                  olk_error *error) {
     if (run->lm->keeps_old_data || has_fingerprint(state, "data", run->lm->data)) {
@@ -125,7 +134,7 @@ static olk_status find_old_epoch(const json_t *state, const train_run *run, olk_
 }
 
 /* Of the same data, the other sequences have the order that they had, with the remainders' spread evenly
- * among them or, unshuffled, after them. So the run goes on with the sequence that was next. */
+ * among them or, unshuffled, after them. The run therefore goes on with the sequence that was next. */
 static int64_t new_place(int64_t samples, int64_t old_epoch, const train_run *run) {
     int64_t epoch = olk_dataset_rows(run->lm->data), done = samples % old_epoch;
     if (run->config.shuffle || epoch - dataset_info(run->lm->data).remainder_rows != old_epoch)

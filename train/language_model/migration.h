@@ -12,7 +12,7 @@ enum {
     DATA_VERSION = 2
 };
 
-/* Sets run->lm->is_migrated if `out` has such a run. Unless `batch` is given, the run then takes the run's,
+/* Sets run->lm->is_migrated if the output folder has such a run. Unless `batch` is given, that run's is kept,
  * since the default follows the count of sequences. Local. */
 void migration_recall(train_run *run);
 

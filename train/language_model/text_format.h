@@ -19,7 +19,7 @@ typedef enum tokenizer_reading {
 } tokenizer_reading;
 
 /* Fills a zeroed `format`, which the caller closes even after a failure. It fails only if the chat format
- * that was asked for cannot be had.  Local. */
+ * that was asked for cannot be had. Local. */
 olk_status text_format_open(text_format *format, const olk_lm_source *source, const olk_chat_options *chat,
                             tokenizer_reading reading, olk_error *error);
 void text_format_close(text_format *format);

@@ -106,7 +106,7 @@ static const char *title_of_best(const loss_history *history, int set) {
     return earlier_lower_best(history) ? "best since the validation changed" : "best";
 }
 
-/* `folder` has the model of the position's step, or is NULL. */
+/* `folder` has the model of the state's step, or is NULL. */
 static void log_best(const train_run *run, const trainer_state *state, const char *folder) {
     const loss_history *history = &state->history;
     if (!run_is_rank_0(run) || !run->config.out)
@@ -125,9 +125,9 @@ static void log_best(const train_run *run, const trainer_state *state, const cha
             text_append(&line, "step %s", format_count(best.step).text);
         if (isfinite(best.loss))
             text_append(&line, ", with val_loss %.4f", best.loss);
-        text_append(&line, ", in ");
-        char text[sizeof line.text + sizeof checkpoint.text];
-        snprintf(text, sizeof text, "%s%s", line.text, saved ? checkpoint.text : folder);
+
+        char text[sizeof line.text + sizeof ", in " + sizeof checkpoint.text];
+        snprintf(text, sizeof text, "%s, in %s", line.text, saved ? checkpoint.text : folder);
         events_send((olk_event){.kind = OLK_EVENT_MESSAGE,
                                 .level = OLK_LEVEL_RESULT,
                                 .text = text,

@@ -16,7 +16,7 @@ olk_status outcome_judge(const train_run *run, const trainer_state *end, olk_err
  * Returns whether the model got worse. */
 bool outcome_log(const train_run *run, const trainer_state *end, const char *folder);
 
-/* Only the best checkpoints , for a run that has not finished. */
+/* Only the best checkpoints, for a run that has not finished. */
 void outcome_log_best(const train_run *run, const trainer_state *state);
 
 #endif

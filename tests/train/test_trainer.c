@@ -1,0 +1,347 @@
+/* olk_trainer through its public API, on two ranks of a program that starts MPI itself. */
+#include <fcntl.h>
+#include <ftw.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "oarlock/mpi.h"
+#include "tests/train/toy.h"
+
+#define SEQ_LEN 8
+
+static int rank;
+
+static void open_toy(toy *work, const char *out) {
+    toy_open(work, NULL, out);
+    toy_use_model(work);
+    toy_use_data(work);
+}
+
+static void train_and_close(toy *work, olk_run_outcome outcome) {
+    olk_status status = olk_trainer_train(work->trainer);
+    if (status != OLK_OK)
+        fail_msg("%s", olk_trainer_error(work->trainer)->message);
+    assert_int_equal(toy_result(work).outcome, outcome);
+    olk_trainer_destroy(work->trainer);
+}
+
+static void expect_failure_and_close(toy *work, olk_run_outcome outcome, olk_status kind, const char *text) {
+    assert_int_equal(olk_trainer_train(work->trainer), kind);
+    assert_error(olk_trainer_error(work->trainer), kind, text);
+    assert_int_equal(toy_result(work).outcome, outcome);
+    assert_int_equal(work->events[OLK_EVENT_FAILURE], 1);
+    assert_int_equal(strstr(work->messages, text) != NULL, rank == 0);
+    olk_trainer_destroy(work->trainer);
+}
+
+static bool exists(const char *path) {
+    MPI_Barrier(MPI_COMM_WORLD);
+    return access(path, F_OK) == 0;
+}
+
+/* A run that nothing disturbs, and that writes nothing. */
+static toy plain_run(void) {
+    toy work;
+    open_toy(&work, "");
+    train_and_close(&work, OLK_RUN_FINISHED);
+    return work;
+}
+
+static void expect_near_plain_run(const toy *work) {
+    toy plain = plain_run();
+    for (int i = 0; i < TOY_WEIGHTS; i++)
+        assert_near(work->weights[i], plain.weights[i], 1e-5);
+}
+
+static void trains_a_custom_model(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "custom");
+    olk_trainer_set_number(work.trainer, "eval_every", 3);
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    olk_trainer_info result = toy_result(&work);
+    assert_true(result.step == 6 && result.loss < work.first_loss / 2 &&
+                result.val_loss < work.first_loss / 2);
+    assert_true(work.events[OLK_EVENT_START] == 1 && work.events[OLK_EVENT_STEP] == 6);
+    assert_true(work.events[OLK_EVENT_VALIDATION] == 3 && work.events[OLK_EVENT_CHECKPOINT] == 1);
+    assert_int_equal(work.events[OLK_EVENT_END], 1);
+    assert_true(exists("custom/model/weights") && exists("custom/run.json") &&
+                exists("custom/checkpoints/step-6"));
+
+    /* The one epoch was shuffled, and read each sample once over all ranks. */
+    MPI_Allreduce(MPI_IN_PLACE, work.times_read, TOY_SAMPLES, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+    for (int i = 0; i < TOY_SAMPLES; i++)
+        assert_int_equal(work.times_read[i], 1);
+    assert_int_not_equal(work.first_read, 4 * rank);
+
+    /* The same trainer finds the run complete, then extends it, and then starts it again. */
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    assert_int_equal(work.events[OLK_EVENT_STEP], 6);
+    olk_trainer_set(work.trainer, "steps", "8");
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    assert_true(work.start_step == 6 && exists("custom/finished-step-6/weights") &&
+                exists("custom/model/weights"));
+    olk_trainer_set(work.trainer, "restart", "true");
+    train_and_close(&work, OLK_RUN_FINISHED);
+    assert_true(work.start_step == 0 && exists("custom/previous-1/model/weights"));
+}
+
+static void stops_and_resumes_to_the_same_bits(void **state) {
+    (void)state;
+    toy work, plain = plain_run();
+    open_toy(&work, "stopped");
+    work.stop_at_step = 2;
+    train_and_close(&work, OLK_RUN_STOPPED);
+    assert_true(work.events[OLK_EVENT_STEP] == 2 && exists("stopped/checkpoints/step-2") &&
+                !exists("stopped/model"));
+
+    open_toy(&work, "stopped");
+    olk_trainer_set(work.trainer, "min_lr", "0.001");
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "min_lr was 0.0, and is now 0.001");
+    open_toy(&work, "stopped");
+    olk_batch_source other = toy_source(&work);
+    other.fingerprint = 1;
+    olk_trainer_set_data(work.trainer, &other);
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "has another fingerprint");
+
+    open_toy(&work, "stopped");
+    train_and_close(&work, OLK_RUN_FINISHED);
+    assert_int_equal(work.start_step, 2);
+    assert_memory_equal(work.weights, plain.weights, sizeof work.weights);
+}
+
+static void halves_the_micro_batch_and_recovers(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "");
+    olk_trainer_set(work.trainer, "micro_batch", "4");
+    work.most_samples_at_once = 1;
+    work.fails_once_in_backend = true;
+    train_and_close(&work, OLK_RUN_FINISHED);
+    assert_true(work.events[OLK_EVENT_RECOVERY] == 3 && work.events[OLK_EVENT_STEP] == 6);
+    assert_true(rank != 0 || strstr(work.messages, "the micro-batch is now 1 sample"));
+    expect_near_plain_run(&work);
+}
+
+static void one_ranks_failure_is_everyones(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "objected");
+    work.raise_at_step = 2;
+    expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_USER, "the callback objects");
+    assert_true(exists("objected/error.json") && exists("objected/checkpoints/step-2"));
+
+    open_toy(&work, "unreadable");
+    work.fail_at_read = 10;
+    expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_PARSE, "this sample is unreadable");
+
+    open_toy(&work, "mistyped");
+    if (rank == 1)
+        assert_int_equal(olk_trainer_set(work.trainer, "min-lr", "0"), OLK_ERROR_ARGUMENT);
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "'min-lr' is not an option");
+    assert_false(exists("mistyped"));
+}
+
+static void refuses_options_by_name(void **state) {
+    (void)state;
+    static const struct {
+        const char *name, *value, *message;
+    } cases[] = {
+        {"dropout", "0.1", "`dropout` does not apply to a model of your own"},
+        {"seq_len", "8", "`seq_len` does not apply to a batch source of your own"},
+        {"min_lr", "1", "`min_lr` 1 is above the peak rate, `lr` 0.1"},
+        {"zero", "{lr}", "`zero` takes a whole number from 0 to 3, not '{lr}'"},
+        {"pp", "3", "`pp` 3 is more stages than the model's 2 blocks"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        toy work;
+        open_toy(&work, "");
+        olk_trainer_set(work.trainer, cases[i].name, cases[i].value);
+        expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, cases[i].message);
+    }
+}
+
+static void other_actions_take_a_custom_model(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "");
+    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_OK);
+    assert_near(toy_result(&work).loss, log(TOY_CLASSES), 0.2);
+    olk_trainer_set(work.trainer, "pp", "2");
+    assert_int_equal(olk_trainer_verify(work.trainer), OLK_OK);
+    olk_trainer_set(work.trainer, "ranks", "4");
+    olk_trainer_set(work.trainer, "device", NULL);
+    olk_trainer_set(work.trainer, "gpu", "h100");
+    assert_int_equal(olk_trainer_plan(work.trainer), OLK_OK);
+    assert_non_null(strstr(toy_result(&work).json, "\"pp\": 2, \"data_ranks\": 2"));
+    olk_trainer_destroy(work.trainer);
+}
+
+static olk_status read_counting(int64_t first, int64_t count, void *const *fields, void *context,
+                                olk_error *error) {
+    (void)context, (void)error;
+    int32_t *tokens = fields[OLK_FIELD_TOKENS], *labels = fields[OLK_FIELD_LABELS];
+    for (int64_t i = 0; i < count * SEQ_LEN; i++) {
+        tokens[i] = (int32_t)((first + i / SEQ_LEN + i % SEQ_LEN) % 5);
+        labels[i] = (tokens[i] + 1) % 5;
+    }
+    return OLK_OK;
+}
+
+static olk_tensor *counted_head(olk_block *block, olk_lm_output *output, void *calls) {
+    *(int *)calls += 1;
+    return olk_lm_cross_entropy(output, olk_block_field(block, OLK_FIELD_LABELS));
+}
+
+static void trains_a_language_model_on_a_custom_source(void **state) {
+    (void)state;
+    toy work;
+    toy_open(&work, NULL, "counting");
+    olk_batch_source source = OLK_BATCH_SOURCE_INIT;
+    source.samples = 20;
+    source.fields[OLK_FIELD_TOKENS] =
+        (olk_field){.dtype = OLK_I32, .row_shape = OLK_SHAPE(SEQ_LEN), .present = true};
+    source.fields[OLK_FIELD_LABELS] = source.fields[OLK_FIELD_TOKENS];
+    source.read = read_counting;
+    int head_calls = 0;
+    olk_lm_options options = OLK_LM_OPTIONS_INIT;
+    options.head = counted_head;
+    options.head_context = &head_calls;
+    olk_trainer_set_data(work.trainer, &source);
+    olk_trainer_set_lm_options(work.trainer, &options);
+    olk_trainer_set(work.trainer, "model", FIXTURES "/llama-tied");
+    olk_trainer_set(work.trainer, "lr", "0.02");
+    work.stop_at_step = 3;
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    assert_true(work.start_step == 3 && toy_result(&work).loss < work.first_loss / 2 && head_calls >= 6);
+    assert_true(exists("counting/model/model.safetensors"));
+    olk_trainer_destroy(work.trainer);
+}
+
+static void run_bigram(olk_block *block, void *table) {
+    olk_tensor *weights = olk_block_parameter(block, *(olk_parameter **)table);
+    olk_tensor *logits = olk_embedding(weights, olk_block_field(block, OLK_FIELD_TOKENS));
+    olk_block_return(block, olk_cross_entropy(logits, olk_block_field(block, OLK_FIELD_LABELS)));
+}
+
+static olk_model *make_bigram(olk_job *job, const olk_model_options *options, void *context) {
+    olk_parameter **table = context;
+    olk_model *model = olk_model_create(job, OLK_F32);
+    olk_model_configure(model, options);
+    *table = olk_model_add_parameter(model, "table", OLK_SHAPE(256, 256), NULL);
+    olk_model_add_block(model, run_bigram, table, table, 1);
+    olk_model_build(model, OLK_WEIGHTS_RANDOM);
+    return model;
+}
+
+static void trains_a_custom_model_on_files(void **state) {
+    (void)state;
+    if (rank == 0) {
+        FILE *file = fopen("text.txt", "we");
+        assert_non_null(file);
+        for (int i = 0; i < 200; i++)
+            fputs("row ", file);
+        fclose(file);
+    }
+    assert_true(exists("text.txt"));
+    toy work;
+    toy_open(&work, NULL, "bigram");
+    olk_parameter *table;
+    olk_model_source model = OLK_MODEL_SOURCE_INIT;
+    model.make = make_bigram;
+    model.context = &table;
+    olk_trainer_set_model(work.trainer, &model);
+    olk_trainer_set(work.trainer, "data", "*.txt");
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_ERROR_ARGUMENT);
+    assert_error(olk_trainer_error(work.trainer), OLK_ERROR_ARGUMENT, "`seq_len` is missing");
+    olk_trainer_set_number(work.trainer, "seq_len", SEQ_LEN);
+    olk_trainer_set_number(work.trainer, "lr", 1);
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    assert_true(toy_result(&work).loss < work.first_loss / 2);
+    assert_true(exists("bigram/checkpoints/step-6") && !exists("bigram/model"));
+    olk_trainer_destroy(work.trainer);
+}
+
+static olk_job *create_alone(const olk_job_options *options, void *context, olk_error *error) {
+    (void)context;
+    return olk_job_create_on(MPI_COMM_SELF, options, error);
+}
+
+static void runs_on_a_communicator(void **state) {
+    (void)state;
+    olk_trainer_setup setup = OLK_TRAINER_SETUP_INIT;
+    setup.create_job = create_alone;
+    toy work;
+    toy_open(&work, &setup, rank == 0 ? "left" : "right");
+    toy_use_model(&work);
+    toy_use_data(&work);
+    train_and_close(&work, OLK_RUN_FINISHED);
+    assert_non_null(strstr(work.messages, "1 rank on 1 host"));
+    assert_true(exists("left/model") && exists("right/model"));
+    expect_near_plain_run(&work);
+}
+
+static void prints_nothing_and_leaves_signals_alone(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "quiet");
+    work.raise_at_step = 3;
+    struct sigaction before, after;
+    sigaction(SIGTERM, NULL, &before);
+    fflush(NULL);
+    int out = dup(STDOUT_FILENO), err = dup(STDERR_FILENO);
+    int capture = open("printed", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    dup2(capture, STDOUT_FILENO);
+    dup2(capture, STDERR_FILENO);
+    olk_status failed = olk_trainer_train(work.trainer), resumed = olk_trainer_train(work.trainer);
+    fflush(NULL);
+    dup2(out, STDOUT_FILENO);
+    dup2(err, STDERR_FILENO);
+    assert_true(failed == OLK_ERROR_USER && resumed == OLK_OK);
+    assert_int_equal(lseek(capture, 0, SEEK_END), 0);
+    sigaction(SIGTERM, NULL, &after);
+    assert_true(before.sa_handler == after.sa_handler);
+    close(capture);
+    close(out);
+    close(err);
+    olk_trainer_destroy(work.trainer);
+}
+
+static int remove_entry(const char *name, const struct stat *about, int kind, struct FTW *place) {
+    (void)about, (void)kind, (void)place;
+    return remove(name);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(trains_a_custom_model),
+        cmocka_unit_test(stops_and_resumes_to_the_same_bits),
+        cmocka_unit_test(halves_the_micro_batch_and_recovers),
+        cmocka_unit_test(one_ranks_failure_is_everyones),
+        cmocka_unit_test(refuses_options_by_name),
+        cmocka_unit_test(other_actions_take_a_custom_model),
+        cmocka_unit_test(trains_a_language_model_on_a_custom_source),
+        cmocka_unit_test(trains_a_custom_model_on_files),
+        cmocka_unit_test(runs_on_a_communicator),
+        cmocka_unit_test(prints_nothing_and_leaves_signals_alone),
+    };
+    int provided;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    char folder[] = "/tmp/oarlock-trainer-XXXXXX";
+    if (rank == 0 && !mkdtemp(folder))
+        return EXIT_FAILURE;
+    MPI_Bcast(folder, sizeof folder, MPI_CHAR, 0, MPI_COMM_WORLD);
+    int failures = chdir(folder) == 0 ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0)
+        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    MPI_Finalize();
+    return failures;
+}
