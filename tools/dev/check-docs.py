@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Checks that what the documentation points at exists.
 
-In Markdown pages that means relative links, their anchors, and the repository paths that the text names. In all other
-files it means the pages that comments and messages cite. The argument is the repository's root, by default this one.
+In Markdown pages that means relative links, their anchors, the repository paths that the text names, and each name
+that it places in a file, as in "`main` in `tools/cli/main.c`". In all other files it means the pages that comments and
+messages cite. The argument is the repository's root, by default this one.
 """
 
 import re
@@ -19,6 +20,7 @@ CODE_BLOCK = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
 HEADING = re.compile(r"^#+ +(.*)", re.MULTILINE)
 LINK = re.compile(r"\]\(([^)\s:]+)\)")  # without a colon, which leaves out URLs
 SOURCE_PATH = re.compile(rf"(?<![\w./$-])(?:{SOURCE_FOLDERS})/[\w./*-]*")
+NAME_IN_FILE = re.compile(rf"`(\w+)`\s+in\s+`((?:{SOURCE_FOLDERS})/[\w./-]+\.\w+)`")
 CITED_PAGE = re.compile(r"(?<![\w./-])docs/[\w/-]+\.md(?:#[\w-]+)?")
 
 
@@ -66,6 +68,10 @@ def missing_from_page(page: Path, root: Path) -> Iterator[re.Match[str]]:
     for path in SOURCE_PATH.finditer(LINK.sub("]", text)):
         if not path_exists(path[0], root):
             yield path
+    for name in NAME_IN_FILE.finditer(text):
+        file = root / name[2]
+        if file.is_file() and not re.search(rf"\b{name[1]}\b", read(file)):
+            yield name
 
 
 def missing_from_source(file: Path, root: Path) -> Iterator[re.Match[str]]:
