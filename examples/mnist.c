@@ -270,7 +270,7 @@ static void configure(olk_trainer *trainer, experiment *run, digits all) {
     int64_t for_training = all.count * 4 / 5, batch = for_training < BATCH ? for_training : BATCH;
     run->training = slice_of(all, 0, for_training);
     run->validation = slice_of(all, for_training, all.count - for_training);
-    run->steps_per_epoch = (for_training + batch - 1) / batch;
+    run->steps_per_epoch = (for_training + BATCH - 1) / BATCH;
 
     olk_model_source model = OLK_MODEL_SOURCE_INIT;
     model.name = "mnist";

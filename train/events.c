@@ -9,6 +9,8 @@
 #include "runtime/core/error.h"
 #include "train/options/options.h"
 #include "train/trainer.h"
+#include "util/failure.h"
+#include "util/option_values.h"
 
 static _Thread_local olk_trainer *listener;
 
@@ -35,17 +37,21 @@ void events_send(olk_event event) {
     }
 }
 
+static bool spells_flags(void) {
+    return listener && listener->setup.spells_flags;
+}
+
 short_text option_name(const char *name) {
-    short_text spelled;
-    if (!listener || !listener->setup.spells_flags) {
-        snprintf(spelled.text, sizeof spelled.text, "`%s`", name);
-        return spelled;
-    }
-    snprintf(spelled.text, sizeof spelled.text, "--%s", name);
-    for (char *letter = spelled.text; *letter; letter++)
-        if (*letter == '_')
-            *letter = '-';
-    return spelled;
+    if (spells_flags())
+        return flag_of(name);
+    short_text quoted;
+    snprintf(quoted.text, sizeof quoted.text, "`%s`", name);
+    return quoted;
+}
+
+void spell_advice(olk_error *error) {
+    if (spells_flags())
+        failure_spell_advice_as_flags(error);
 }
 
 long_text spell_options(const char *format) {

@@ -11,7 +11,7 @@
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /* Sends this thread's messages and events to a trainer, or with NULL nowhere. Returns the one that had them,
- * for the caller to restore. This spares every helper that may warn an argument to pass down. */
+ * for the caller to restore. Helpers can therefore warn without being given the trainer. */
 olk_trainer *events_route_to(olk_trainer *trainer);
 
 /* Every rank may call these, and rank 0 is heard. */
@@ -28,6 +28,9 @@ void events_send(olk_event event);
 
 /* An option's name as the caller spells it. */
 short_text option_name(const char *name);
+
+/* Spells the options that an error of a lower layer names in its advice. */
+void spell_advice(olk_error *error);
 
 /* A literal, olk_error_set and text_append, with the options in braces spelled out. */
 long_text spell_options(const char *format);

@@ -66,6 +66,8 @@ olk_run_outcome startup_meet(train_run *run, input_opener *open_inputs) {
     if (!meeting)
         return fail_to_start(run, &error);
     bool opened = has_options && open_inputs(run, meeting, &failure) == OLK_OK;
+    if (has_options && !opened)
+        spell_advice(&failure);
     meeting_verdict verdict = meeting_end(meeting, opened ? NULL : &failure, &error);
     if (verdict == MEETING_AGREED)
         return OLK_RUN_FINISHED;

@@ -1,9 +1,11 @@
 #include "util/failure.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 #include "runtime/core/arithmetic.h"
+#include "util/option_values.h"
 
 /* The longest wait is well within the job's grace time. */
 enum {
@@ -37,6 +39,19 @@ failure_text failure_describe(const olk_error *error) {
     failure_text description;
     olk_error_format(&shown, description.text, sizeof description.text);
     return description;
+}
+
+void failure_spell_advice_as_flags(olk_error *error) {
+    char *advice = strrchr(error->message, ':');
+    olk_option_info option = OLK_OPTION_INFO_INIT;
+    for (int i = 0; advice && olk_trainer_option(i, &option) == OLK_OK; i++) {
+        short_text quoted;
+        snprintf(quoted.text, sizeof quoted.text, "`%s`", option.name);
+        /* Two dashes take the room of the two quotes. */
+        char *found = strstr(advice, quoted.text);
+        if (found)
+            memcpy(found, flag_of(option.name).text, strlen(quoted.text));
+    }
 }
 
 bool failure_blames_options(const olk_error *error) {

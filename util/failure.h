@@ -19,6 +19,10 @@ typedef struct failure_text {
 /* The error with its rank, its step and, unless it was raised by hand, its call site. */
 failure_text failure_describe(const olk_error *error);
 
+/* The layers below the trainer cannot know how a program spells its options. They name one as `seq_len`, in
+ * the advice after a message's last colon. This respells those as flags, as in --seq-len. */
+void failure_spell_advice_as_flags(olk_error *error);
+
 /* Whether an error from creating a job, or from loading a model, is for the user to mend in the options. */
 bool failure_blames_options(const olk_error *error);
 bool failure_blames_options_or_files(const olk_error *error);

@@ -1,12 +1,20 @@
 #include "util/option_values.h"
 
+#include <stdio.h>
 #include <string.h>
-
-#include "util/values.h"
 
 const char *const device_names[] = {
     [OLK_DEVICE_AUTO] = "auto", [OLK_DEVICE_CPU] = "cpu", [OLK_DEVICE_CUDA] = "cuda", NULL};
 const char *const dtype_names[] = {[OLK_F32] = "f32", [OLK_BF16] = "bf16", NULL};
+
+short_text flag_of(const char *name) {
+    short_text flag;
+    snprintf(flag.text, sizeof flag.text, "--%s", name);
+    for (char *letter = flag.text; *letter; letter++)
+        if (*letter == '_')
+            *letter = '-';
+    return flag;
+}
 
 static olk_status refuse(const char *option, const char *wanted, const char *text, olk_error *error) {
     return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s takes %s, not '%s'", option, wanted, text);

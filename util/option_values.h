@@ -1,11 +1,16 @@
-/* Reading an option's value from text, with an error that says what the option takes. */
+/* Options as people type them: their flags, and reading a value with an error that says what the option
+ * takes. */
 #ifndef OLK_UTIL_OPTION_VALUES_H
 #define OLK_UTIL_OPTION_VALUES_H
 
 #include "oarlock.h"
+#include "util/values.h"
 
 /* The names of enum values, by value. Each list ends in NULL. */
 extern const char *const device_names[], *const dtype_names[];
+
+/* The flag for an option's name: --min-lr for min_lr. */
+short_text flag_of(const char *name);
 
 /* Bounds on a number. */
 typedef struct value_range {

@@ -53,11 +53,11 @@ static const olk_chat_format *choose_format(olk_chat *chat, const char *folder, 
     else if (file)
         olk_error_set(error, OLK_ERROR_UNSUPPORTED,
                       "the chat template in %s/%s is not one that is known, and text in another format would "
-                      "harm the model: to replace it, give --chat-format with one of %s",
+                      "harm the model: to replace it, give `chat_format` with one of %s",
                       folder, file, list_formats().text);
     else
         olk_error_set(error, OLK_ERROR_UNSUPPORTED,
-                      "%s has no chat template: give --chat-format with one of %s", folder,
+                      "%s has no chat template: give `chat_format` with one of %s", folder,
                       list_formats().text);
     return NULL;
 }

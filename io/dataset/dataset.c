@@ -82,7 +82,7 @@ static olk_status check_sequences(const olk_dataset *dataset, olk_error *error) 
             error, OLK_ERROR_ARGUMENT,
             "%s%s: a sequence length of %" PRId64 " truncates %" PRId64 " of the %" PRId64
             " records, which loses %" PRId64 " of the %" PRId64
-            " labels (%.1f%%, over %d%%): raise --seq-len (all fit in %" PRId64 "), or give --truncate",
+            " labels (%.1f%%, over %d%%): raise `seq_len` (all fit in %" PRId64 "), or give `truncate`",
             corpus->sources[0].file.map.path, corpus->source_count > 1 ? " and the rest" : "",
             corpus->options.seq_len, info->cut_records, info->records, info->lost_targets, all_labels,
             100.0 * (double)info->lost_targets / (double)all_labels, MAX_PERCENT_LOST, info->longest_cut);

@@ -52,7 +52,7 @@ static olk_status explain_missing_weights(const char *folder, struct dirent *con
     }
     return olk_error_set(error, OLK_ERROR_IO,
                          "%s has no " OLK_WEIGHTS_FILE ", yet has %s beside its config, as a broken download "
-                         "would: download the model again, or give --from-scratch for random weights",
+                         "would: download the model again, or give `from_scratch` for random weights",
                          folder, entries[count - 1]->d_name);
 }
 
@@ -65,7 +65,7 @@ olk_status olk_refuse_hub_config(const char *folder, olk_error *error) {
         return OLK_OK;
     return olk_error_set(error, OLK_ERROR_IO,
                          "%s is a download that has only " OLK_CONFIG_FILE
-                         ": download the whole model, or give --from-scratch for random weights",
+                         ": download the whole model, or give `from_scratch` for random weights",
                          folder);
 }
 

@@ -140,7 +140,7 @@ static void assert_refused(const olk_tokenizer *tokenizer, const char *text) {
     olk_error error;
     assert_null(olk_chat_open(".", tokenizer, NULL, &error));
     assert_error(&error, OLK_ERROR_UNSUPPORTED, text);
-    assert_error(&error, OLK_ERROR_UNSUPPORTED, "--chat-format with one of chatml, smollm2");
+    assert_error(&error, OLK_ERROR_UNSUPPORTED, "`chat_format` with one of chatml, smollm2");
 }
 
 static void a_template_is_recognised_exactly_wherever_it_is_kept(void **state) {

@@ -184,7 +184,7 @@ static void losing_over_5_percent_needs_truncate(void **state) {
     scratch_write(RECORDS, BYTES("{\"prompt\": \"pp\", \"completion\": \"123456789012345678\"}"));
     assert_refused(options_for(19), OLK_ERROR_ARGUMENT,
                    "truncates 1 of the 1 records, which loses 1 of the 19 labels (5.3%, over 5%): raise "
-                   "--seq-len (all fit in 20), or give --truncate");
+                   "`seq_len` (all fit in 20), or give `truncate`");
 }
 
 static void files_as_people_save_them_read_like_clean_ones(void **state) {

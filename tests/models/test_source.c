@@ -153,7 +153,7 @@ static void a_broken_download_does_not_train(void **state) {
         const char *text;
     } cases[] = {
         {"tokenizer.json", "{}", OLK_ERROR_IO, "yet has tokenizer.json"},
-        {".gitattributes", "", OLK_ERROR_IO, "--from-scratch"},
+        {".gitattributes", "", OLK_ERROR_IO, "`from_scratch`"},
         {"pytorch_model.bin", "", OLK_ERROR_UNSUPPORTED, "pytorch_model.bin, and only safetensors"},
         {"model.safetensors.part", "", OLK_ERROR_IO, "has model.safetensors.part"},
         {"model-00001-of-00002.safetensors", "", OLK_ERROR_IO, "nor model.safetensors.index.json"},

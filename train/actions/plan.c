@@ -33,6 +33,7 @@ static olk_status open_data_if_needed(train_run *run, olk_job *job, olk_error *e
     log_info("reading the data, on which the default {batch} and {steps} depend");
     if (provider->open(run, job, error) == OLK_OK)
         return OLK_OK;
+    spell_advice(error);
     if (config->batch == UNSET)
         return error->kind;
     log_warning("the run's length is not known: %s", error->message);

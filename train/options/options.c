@@ -7,7 +7,6 @@
 #include "train/events.h"
 #include "util/json.h"
 #include "util/meeting.h"
-#include "util/values.h"
 
 /* These are far above any real run, and low enough that steps x batch and batch x seq_len fit in 64 bits. */
 #define MAX_STEPS 1e10

@@ -64,8 +64,7 @@ static olk_status set_option(const option *row, const char *word, olk_error *err
         return path_list_add(row->files, word, error);
     if (row->path)
         return set_string(row->path, word, error);
-    short_text flag;
-    snprintf(flag.text, sizeof flag.text, "--%s", row->name);
+    short_text flag = flag_of(row->name);
     value_range range = {.least = row->least,
                          .most = row->most,
                          .excludes_least = row->excludes_least,

@@ -1,6 +1,7 @@
 #include "tools/cli/common/startup.h"
 
 #include "tools/cli/common/console.h"
+#include "util/failure.h"
 
 olk_job *startup_begin(double timeout, olk_error *error) {
     return startup_begin_with_threads(timeout, 1, error);
@@ -19,6 +20,7 @@ exit_status startup_agree(olk_job *meeting, const startup_findings *findings, ol
         return STATUS_DONE;
     if (verdict == MEETING_FAILED)
         return STATUS_JOB_FAILED;
+    failure_spell_advice_as_flags(error);
     console_note("oarlock: %s", error->message);
     return STATUS_BAD_INPUT;
 }

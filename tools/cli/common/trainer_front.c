@@ -98,10 +98,8 @@ typedef struct flag_texts {
 static option flag_for(olk_trainer *trainer, const olk_option_info *info, flag_texts *texts) {
     bool is_boolean = info->type == OLK_OPTION_BOOLEAN;
     bool negates = is_boolean && info->default_value && strcmp(info->default_value, "true") == 0;
-    snprintf(texts->flag.text, sizeof texts->flag.text, "%s%s", negates ? "no-" : "", info->name);
-    for (char *letter = texts->flag.text; *letter; letter++)
-        if (*letter == '_')
-            *letter = '-';
+    snprintf(texts->flag.text, sizeof texts->flag.text, "%s%.40s", negates ? "no-" : "",
+             flag_of(info->name).text + strlen("--"));
     text_append(&texts->help, "%s%s", negates ? "do not " : "", info->help);
     option row = {texts->flag.text, info->value_name, texts->help.text, .group = info->group,
                   .trainer = {.of = trainer, .name = info->name, .is_list = info->type == OLK_OPTION_FILES}};
