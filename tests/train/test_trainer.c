@@ -131,10 +131,16 @@ static void halves_the_micro_batch_and_recovers(void **state) {
 static void one_ranks_failure_is_everyones(void **state) {
     (void)state;
     toy work;
-    open_toy(&work, "objected");
-    work.raise_at_step = 2;
-    expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_USER, "the callback objects");
-    assert_true(exists("objected/error.json") && exists("objected/checkpoints/step-2"));
+    const olk_event_kind kinds[] = {OLK_EVENT_STEP, OLK_EVENT_VALIDATION, OLK_EVENT_CHECKPOINT};
+    for (int i = 0; i < COUNT_OF(kinds); i++) {
+        open_toy(&work, "objected");
+        olk_trainer_set(work.trainer, "restart", "true");
+        olk_trainer_set(work.trainer, "save_every", "2");
+        work.raise_at_step = 2;
+        work.raise_in = kinds[i];
+        expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_IO, "the callback objects");
+        assert_true(exists("objected/error.json") && exists("objected/checkpoints/step-2"));
+    }
 
     open_toy(&work, "unreadable");
     work.fail_at_read = 10;
@@ -292,6 +298,7 @@ static void prints_nothing_and_leaves_signals_alone(void **state) {
     toy work;
     open_toy(&work, "quiet");
     work.raise_at_step = 3;
+    work.raise_in = OLK_EVENT_STEP;
     struct sigaction before, after;
     sigaction(SIGTERM, NULL, &before);
     fflush(NULL);
@@ -303,7 +310,7 @@ static void prints_nothing_and_leaves_signals_alone(void **state) {
     fflush(NULL);
     dup2(out, STDOUT_FILENO);
     dup2(err, STDERR_FILENO);
-    assert_true(failed == OLK_ERROR_USER && resumed == OLK_OK);
+    assert_true(failed == OLK_ERROR_IO && resumed == OLK_OK);
     assert_int_equal(lseek(capture, 0, SEEK_END), 0);
     sigaction(SIGTERM, NULL, &after);
     assert_true(before.sa_handler == after.sa_handler);

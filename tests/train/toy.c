@@ -110,16 +110,12 @@ void toy_use_data(toy *work) {
     assert_int_equal(olk_trainer_set_val_data(work->trainer, &source), OLK_OK);
 }
 
-static void on_step(toy *work, const olk_event *event) {
-    if (work->events[OLK_EVENT_STEP] == 1)
-        work->first_loss = event->loss;
-    if (!is_last_rank(event->job))
-        return;
-    if (event->step == work->stop_at_step)
+static void misbehave(const toy *work, const olk_event *event) {
+    if (event->kind == OLK_EVENT_STEP && event->step == work->stop_at_step)
         olk_trainer_stop(event->trainer);
-    if (event->step == work->raise_at_step) {
+    if (event->kind == work->raise_in && event->step == work->raise_at_step) {
         olk_error error;
-        olk_error_set(&error, OLK_ERROR_USER, "the callback objects");
+        olk_error_set(&error, OLK_ERROR_IO, "the callback objects");
         olk_trainer_raise(event->trainer, &error);
     }
 }
@@ -128,13 +124,15 @@ static void on_event(const olk_event *event, void *context) {
     toy *work = context;
     size_t length = strlen(work->messages);
     work->events[event->kind]++;
+    if (is_last_rank(event->job))
+        misbehave(work, event);
     if (event->kind == OLK_EVENT_MESSAGE) {
         snprintf(work->messages + length, sizeof work->messages - length, "%s\n", event->text);
     } else if (event->kind == OLK_EVENT_START) {
         work->job = event->job;
         work->start_step = event->step;
-    } else if (event->kind == OLK_EVENT_STEP) {
-        on_step(work, event);
+    } else if (event->kind == OLK_EVENT_STEP && work->events[OLK_EVENT_STEP] == 1) {
+        work->first_loss = event->loss;
     } else if (event->kind == OLK_EVENT_END || event->kind == OLK_EVENT_FAILURE) {
         work->job = NULL;
         if (event->model && work->last)

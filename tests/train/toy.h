@@ -18,6 +18,7 @@ typedef struct toy {
 
     /* What goes wrong, on the last rank alone. Zero means never. */
     int64_t stop_at_step, raise_at_step;
+    olk_event_kind raise_in; /* the event of that step in which the callback fails */
     int64_t fail_at_read;
     int64_t most_samples_at_once; /* a larger micro-batch runs out of memory */
     bool fails_once_in_backend;

@@ -37,6 +37,16 @@ bool loop_check_replicas(train_loop *loop) {
     return task_run(loop, (task){.attempt = check_replicas});
 }
 
+static olk_status meet(train_loop *loop) {
+    return olk_barrier(loop->session->job, OLK_AXIS_WORLD);
+}
+
+/* For after an event that a save may follow. That save would take a callback's error for a failure of the
+ * disk, and the run would go on. */
+static bool check_callbacks(train_loop *loop) {
+    return task_run(loop, (task){.attempt = meet});
+}
+
 static olk_status record_warnings(train_loop *loop) {
     return kernel_warnings_record(loop->output, loop->session->job, loop->step);
 }
@@ -80,7 +90,11 @@ static bool save_or_postpone(train_loop *loop, task_attempt *attempt, const char
 
 /* Waits for a checkpoint that is being written in the background, if there is one. */
 static bool finish_checkpoint(train_loop *loop) {
-    return !loop->policy.writer || save_or_postpone(loop, attempt_finish, "finish a checkpoint");
+    if (!loop->policy.writer)
+        return true;
+    if (!save_or_postpone(loop, attempt_finish, "finish a checkpoint"))
+        return false;
+    return check_callbacks(loop);
 }
 
 static bool finish_checkpoint_if_written(train_loop *loop) {
@@ -133,7 +147,9 @@ static bool validate(train_loop *loop) {
             return false;
         loop->has_advanced = true;
     }
-    return validation_finish(loop);
+    if (!validation_finish(loop))
+        return false;
+    return check_callbacks(loop);
 }
 
 static bool validate_if_due(train_loop *loop) {

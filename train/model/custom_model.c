@@ -15,6 +15,7 @@
 #include "train/options/defaults.h"
 #include "train/output/summary.h"
 #include "train/run.h"
+#include "util/run_files.h"
 
 /* It marks a model folder as the trainer's, and so as one that may be moved aside. */
 #define EXPORT_MARK OLK_OWN_PREFIX "model"
@@ -153,8 +154,7 @@ static olk_status commit_export(const char *staged, const char *folder, const ch
 static olk_status save(const train_run *run, olk_job *job, olk_model *model, const char *folder,
                        const char *kept_name) {
     const olk_model_source *source = &run->trainer->model;
-    olk_path staged =
-        olk_path_in(olk_path_parent(folder).text, "%s" OLK_STAGING_SUFFIX, olk_path_name(folder));
+    olk_path staged = olk_path_in(olk_path_parent(folder).text, MODEL_FOLDER OLK_STAGING_SUFFIX);
     olk_error error;
     if (run_is_rank_0(run) && clear_staging_folder(staged.text, &error) != OLK_OK)
         olk_raise(job, &error);
