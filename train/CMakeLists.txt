@@ -18,5 +18,5 @@ target_sources(
     metrics/trace.c
   model/custom_model.c model/session.c
   options/config.c options/options.c
-  output/failure.c output/handover.c output/lock.c output/outcome.c output/output.c output/ownership.c
-    output/previous.c output/summary.c)
+  output/error_file.c output/failure.c output/handover.c output/lock.c output/outcome.c output/output.c
+    output/ownership.c output/previous.c output/run_file.c output/summary.c)

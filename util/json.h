@@ -8,6 +8,8 @@
 
 /* Fifteen digits give back any number as it was typed. */
 #define JSON_STYLE JSON_REAL_PRECISION(15)
+/* The same for a file that people read. */
+#define JSON_DOCUMENT_STYLE (JSON_STYLE | JSON_INDENT(2))
 
 /* Each returns a new reference, or NULL if memory has run out. */
 

@@ -21,17 +21,25 @@ static bool names_flag(const char *word, const char *flag) {
     return length == strlen(flag) && strncmp(word, flag, length) == 0;
 }
 
+static bool is_only_for_planning(const char *word) {
+    olk_option_info info = OLK_OPTION_INFO_INIT;
+    for (int i = 0; olk_trainer_option(i, &info) == OLK_OK; i++)
+        if (info.actions == OLK_ACTION_PLAN && names_flag(word, flag_of(info.name).text))
+            return true;
+    return false;
+}
+
 /* How many words to leave out of train's command from this one on: the planner's own flags, those that the
  * command spells out itself, and a GPU that train will know by its name. */
 static int words_to_drop(const char *word, const olk_trainer *trainer) {
-    static const char *const with_values[] = {
-        "--ranks", "--gpus-per-host", "--network", "--top",     "--layout", "--tp",   "--pp",
-        "--zero",  "--micro-batch",   "--batch",   "--seq-len", "--device", "--dtype"};
+    static const char *const spelled_out[] = {"--layout", "--tp",      "--pp",     "--zero", "--micro-batch",
+                                              "--batch",  "--seq-len", "--device", "--dtype"};
     if (strcmp(word, "--json") == 0 || strcmp(word, "--recompute") == 0)
         return 1;
-    bool is_dropped = names_flag(word, "--gpu") && gpu_is_known(olk_trainer_get(trainer, "gpu"));
-    for (int i = 0; i < COUNT_OF(with_values) && !is_dropped; i++)
-        is_dropped = names_flag(word, with_values[i]);
+    bool is_dropped = is_only_for_planning(word) ||
+                      (names_flag(word, "--gpu") && gpu_is_known(olk_trainer_get(trainer, "gpu")));
+    for (int i = 0; i < COUNT_OF(spelled_out) && !is_dropped; i++)
+        is_dropped = names_flag(word, spelled_out[i]);
     if (!is_dropped)
         return 0;
     return strchr(word, '=') ? 1 : 2;

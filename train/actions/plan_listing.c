@@ -52,18 +52,18 @@ static idleness idleness_at(const plan_listing *list, int index) {
 }
 
 static int count_hosts(const plan_listing *list) {
-    return (list->step->options.ranks - 1) / list->step->hardware.ranks_per_host + 1;
+    return (int)olk_divide_up(list->step->options.ranks, list->step->hardware.ranks_per_host);
 }
 
-/* Where each number behind the run comes from. */
+/* Where each number behind the plan comes from. */
 typedef struct sources {
     long_text measured, data_sheet, assumed;
 } sources;
 
-static long_text *next_in(long_text *list) {
-    if (list->text[0])
-        text_append(list, "; ");
-    return list;
+static long_text *next_in(long_text *items) {
+    if (items->text[0])
+        text_append(items, "; ");
+    return items;
 }
 
 static sources sources_of(const plan_listing *list) {
@@ -92,17 +92,11 @@ static sources sources_of(const plan_listing *list) {
     return from;
 }
 
-static const char *model_name(const train_run *run) {
-    if (run->trainer->model.make)
-        return "custom";
-    return run->config.model ? run->config.model : "built-in";
-}
-
 static void log_heading(const plan_listing *list) {
     const train_run *run = list->step->run;
     const train_options *options = &run->config;
     const olk_hardware *hardware = &list->step->hardware;
-    HEADING("model", "%s: %s, %s", model_name(run), run->model.family,
+    HEADING("model", "%s: %s, %s", run->model.name, run->model.family,
             format_counted(run->model.parameters, "parameter").text);
     long_text batch = {""};
     text_append(&batch, "%s", run_format_samples(run, options->batch).text);

@@ -16,7 +16,7 @@
 #include "train/language_model/origin.h"
 #include "train/language_model/serving.h"
 #include "train/output/failure.h"
-#include "train/output/ownership.h"
+#include "train/output/run_file.h"
 #include "train/run.h"
 #include "util/files.h"
 #include "util/run_files.h"

@@ -53,7 +53,8 @@ static olk_status compare_configs(const saved_run *saved, const train_run *run, 
     return status;
 }
 
-/* With `model` set to OUT/model, a finished run has put its result in place of its source. */
+/* A finished run that started from the model in its own output folder has put its result in place of its
+ * source. */
 static olk_status compare_weights(const saved_run *saved, const train_run *run, olk_progress progress,
                                   olk_error *error) {
     if (recorded(saved, WEIGHTS_KEY, run->lm->info.fingerprint) ||

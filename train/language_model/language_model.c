@@ -76,7 +76,8 @@ static double default_lr(const olk_lm_info *info) {
 static model_facts facts_of(const train_run *run) {
     const olk_lm_info *info = &run->lm->info;
     int64_t seq_len = run->config.seq_len;
-    model_facts facts = {.family = info->family,
+    model_facts facts = {.name = run->config.model ? run->config.model : "built-in",
+                         .family = info->family,
                          .parameters = info->parameters,
                          .random_weights = info->random_weights,
                          .fingerprint = info->fingerprint,
@@ -149,8 +150,8 @@ static void destroy(const train_run *run, olk_model *model) {
 
 static void summarise(const train_run *run) {
     const olk_lm_info *info = &run->lm->info;
-    SUMMARY_LINE("model", "%s: %s, %s, %s weights", run->config.model ? run->config.model : "built-in",
-                 info->family, format_counted(info->parameters, "parameter").text,
+    SUMMARY_LINE("model", "%s: %s, %s, %s weights", run->model.name, info->family,
+                 format_counted(info->parameters, "parameter").text,
                  info->random_weights ? "random" : "loaded");
     SUMMARY_LINE("", "%s, hidden size %" PRId64 ", %s (%" PRId64 " KV), vocabulary %s, context %s, %s",
                  format_counted(info->layers, "layer").text, info->width,

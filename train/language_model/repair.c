@@ -9,6 +9,7 @@
 #include "train/language_model/serving.h"
 #include "train/output/lock.h"
 #include "train/output/ownership.h"
+#include "train/output/run_file.h"
 #include "util/run_files.h"
 
 /* The folder itself may have gone. */

@@ -53,7 +53,8 @@ static olk_status open_model(train_run *run, olk_job *meeting, olk_error *error)
     (void)meeting;
     const olk_model_source *source = &run->trainer->model;
     run->config.dtype = source->dtype;
-    run->model = (model_facts){.family = source->name,
+    run->model = (model_facts){.name = "custom",
+                               .family = source->name,
                                .random_weights = true,
                                .guessing_loss = NAN,
                                .flops_per_token = NAN,

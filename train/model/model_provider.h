@@ -12,6 +12,7 @@ typedef struct train_run train_run;
 
 /* What the rest of the trainer knows of a model. */
 typedef struct model_facts {
+    const char *name; /* where it comes from, for people */
     const char *family;
     int64_t parameters;
     bool random_weights;

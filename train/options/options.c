@@ -40,8 +40,6 @@ static const char *const progress_names[] = {"auto", "bar", "lines", NULL};
 #define OPTION(type, name, ...) ROW(name, type, name, __VA_ARGS__)
 #define PARALLEL(type, name, ...) ROW(parallel.name, type, name, __VA_ARGS__)
 
-/* A row's range gives only the bounds that it has. */
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 const option_row option_table[OPTION_COUNT] = {
 #include "train/options/options.def"
 };

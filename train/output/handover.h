@@ -12,8 +12,8 @@
 void handover_begin(const train_run *run, const trainer_state *end);
 void handover_forget(const train_run *run);
 
-/* Whether `model` is already the result of this very command. If so, it gives that run's last loss, and sets
- * `ruin` as outcome_judge did. */
+/* Whether the model to start from is already the result of this very command. If so, it gives that run's last
+ * loss, and sets `ruin` as outcome_judge did. */
 bool handover_is_done(const train_run *run, double *loss, olk_error *ruin);
 
 #endif

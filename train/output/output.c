@@ -10,16 +10,15 @@
 #include <unistd.h>
 
 #include "runtime/core/error.h"
-#include "runtime/fs/atomic_write.h"
 #include "runtime/fs/folder.h"
 #include "train/checkpoints/checkpoint_store.h"
 #include "train/events.h"
 #include "train/metrics/metrics_file.h"
-#include "train/options/config.h"
+#include "train/output/error_file.h"
 #include "train/output/handover.h"
 #include "train/output/lock.h"
 #include "train/output/ownership.h"
-#include "util/clock.h"
+#include "train/output/run_file.h"
 #include "util/json.h"
 #include "util/run_files.h"
 
@@ -82,7 +81,9 @@ static olk_status share_flag(olk_job *job, bool *flag) {
 
 static olk_status claim(train_output *output, olk_job *job, olk_error *error) {
     olk_status status = take_lock(output, LOCK_IF_PRESENT, job, error);
-    return status == OLK_OK && !output->run->config.dry_run ? previous_finish(output->run, error) : status;
+    if (status != OLK_OK || output->run->config.dry_run)
+        return status;
+    return previous_finish(output->run, error);
 }
 
 olk_status output_claim(train_output *output, olk_job *job) {
@@ -132,60 +133,6 @@ static olk_status prepare(train_output *output, olk_job *job, olk_error *error) 
     return status;
 }
 
-#define DOCUMENT_STYLE (JSON_STYLE | JSON_INDENT(2))
-#define HOST_BYTES 64
-
-/* A new array of each rank's host, or NULL with the job's error. Collective. */
-static json_t *list_hosts(olk_job *job) {
-    int ranks = olk_job_ranks(job, OLK_AXIS_WORLD);
-    char(*names)[HOST_BYTES] = calloc((size_t)ranks, HOST_BYTES);
-    if (!names) {
-        olk_error error;
-        olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the hosts' names");
-        olk_raise(job, &error);
-        return NULL;
-    }
-    char own[HOST_BYTES] = "";
-    gethostname(own, sizeof own - 1);
-    json_t *hosts = NULL;
-    if (olk_all_gather_host(job, own, names, sizeof own, OLK_AXIS_WORLD) == OLK_OK)
-        hosts = json_array();
-    for (int rank = 0; hosts && rank < ranks; rank++)
-        json_array_append_new(hosts, json_from_bytes(names[rank]));
-    free(names);
-    return hosts;
-}
-
-static json_t *describe_run(const train_output *output, const olk_job *job) {
-    olk_job_info info = OLK_JOB_INFO_INIT;
-    olk_job_describe(job, &info);
-    json_t *machine = json_pack("{si si ss so sO* so}", "ranks", olk_job_ranks(job, OLK_AXIS_WORLD),
-                                "data_ranks", olk_job_ranks(job, OLK_AXIS_DATA), "version", olk_version(),
-                                "device_name", json_from_bytes(info.device_name), "hosts", output->hosts,
-                                "flops_per_token", json_from_real(output->run->model.flops_per_token));
-    return json_merge(config_to_json(output->run, option_is_in_run_file), machine);
-}
-
-static json_t *describe_export(const train_output *output) {
-    json_t *export = json_pack("{sb}", "exported", output->is_complete);
-    if (!output->is_complete && output->finished_steps)
-        export = json_merge(export, json_pack("{sI}", "exported_steps", (json_int_t)output->finished_steps));
-    if (strcmp(output->model, MODEL_FOLDER) != 0)
-        export = json_merge(export, json_pack("{ss}", "model_folder", output->model));
-    return export;
-}
-
-static olk_status write_run_file(const train_output *output, olk_job *job, olk_error *error) {
-    json_t *document = json_merge(describe_run(output, job), describe_export(output));
-    double deadline = clock_seconds() + DISK_PATIENCE_SECONDS;
-    olk_status status;
-    do
-        status = olk_atomic_write_json(inside(output, RUN_FILE).text, NULL, document, DOCUMENT_STYLE, error);
-    while (status == OLK_ERROR_IO && pause_until(deadline, job));
-    json_decref(document);
-    return status;
-}
-
 static bool has_finished_model(train_output *output) {
     const train_options *options = &output->run->config;
     exported_model found = read_exported_model(options->out);
@@ -207,7 +154,7 @@ olk_status output_check_complete(train_output *output, olk_job *job) {
     return share_flag(job, &output->is_complete);
 }
 
-/* Where the model that is in the output folder goes once there is a new one, from the output folder. */
+/* Where the present model goes once there is a new one, relative to the output folder. */
 static olk_path kept_name(const train_output *output) {
     olk_path name;
     snprintf(name.text, sizeof name.text, FINISHED_MODEL_PREFIX "%" PRId64, output->finished_steps);
@@ -244,7 +191,7 @@ static olk_status start_files(train_output *output, olk_job *job, const trainer_
         return error->kind;
     handover_forget(output->run);
     note_finished_model(output);
-    if (write_run_file(output, job, error) != OLK_OK)
+    if (run_file_write(output, job, error) != OLK_OK)
         return error->kind;
     if (store_tidy(output->run->config.out, output->run->resumes ? state->step : NO_STEP,
                    olk_job_progress(job), error) != OLK_OK)
@@ -255,7 +202,7 @@ static olk_status start_files(train_output *output, olk_job *job, const trainer_
 
 olk_status output_start(train_output *output, olk_job *job, const trainer_state *state) {
     olk_error error;
-    output->hosts = list_hosts(job);
+    output->hosts = run_file_list_hosts(job);
     if (output->writes && output->hosts && start_files(output, job, state, &error) != OLK_OK)
         olk_raise(job, &error);
     olk_status status = olk_barrier(job, OLK_AXIS_WORLD);
@@ -340,7 +287,7 @@ olk_status output_save(train_output *output, const train_session *session, const
 }
 
 static olk_status record_completion(const train_output *output, olk_job *job, olk_error *error) {
-    if (write_run_file(output, job, error) != OLK_OK)
+    if (run_file_write(output, job, error) != OLK_OK)
         return error->kind;
     handover_forget(output->run);
     return OLK_OK;
@@ -363,7 +310,7 @@ olk_status output_finish_handover(train_output *output, olk_job *job, bool *done
     if (share_flag(job, done) != OLK_OK || !*done)
         return olk_job_status(job);
     output->prepared = true;
-    output->hosts = list_hosts(job);
+    output->hosts = run_file_list_hosts(job);
     if (!output->run->config.dry_run && output_finish(output, job) != OLK_OK)
         return olk_job_status(job);
     if (ruin.kind != OLK_OK)
@@ -371,43 +318,17 @@ olk_status output_finish_handover(train_output *output, olk_job *job, bool *done
     return olk_barrier(job, OLK_AXIS_WORLD);
 }
 
-static json_t *describe_failure(const olk_error *failure) {
-    return json_pack("{ss si so so so si sI so}", "kind", olk_status_name(failure->kind), "rank",
-                     failure->rank, "host", json_from_bytes(failure->host), "op",
-                     json_from_bytes(failure->op), "file", json_from_bytes(failure->file), "line",
-                     failure->line, "step", (json_int_t)failure->step, "message",
-                     json_from_bytes(failure->message));
-}
-
-/* Fails with EEXIST rather than replace another rank's. */
-static olk_status write_failure(const train_output *output, const olk_error *failure, olk_error *error) {
-    olk_path place = inside(output, ERROR_FILE);
-    FILE *file = fopen(place.text, "wxe");
-    if (!file)
-        return olk_error_from_errno(error, "create", place.text);
-    json_t *value = describe_failure(failure);
-    olk_status status = value ? OLK_OK : olk_error_no_host_memory(error);
-    json_dumpf(value, file, DOCUMENT_STYLE);
-    fputc('\n', file);
-    json_decref(value);
-    bool failed = ferror(file);
-    if ((fclose(file) != 0 || failed) && status == OLK_OK)
-        status = olk_error_from_errno(error, "write", place.text);
-    if (status != OLK_OK)
-        remove(place.text);
-    return status;
-}
-
 bool output_fail(train_output *output, const olk_error *failure) {
-
     close_logs(output, failure->fatal ? 0 : DISK_PATIENCE_SECONDS);
     /* Preparing the folder must not move aside what another rank has just written. */
     ino_t found = error_file_number(output);
     if (!output->prepared && found != 0 && found != output->earlier_error)
         return false;
     olk_error error;
-    if ((output->prepared || prepare(output, NULL, &error) == OLK_OK) &&
-        write_failure(output, failure, &error) == OLK_OK)
+    olk_status status = output->prepared ? OLK_OK : prepare(output, NULL, &error);
+    if (status == OLK_OK)
+        status = error_file_write(inside(output, ERROR_FILE).text, failure, &error);
+    if (status == OLK_OK)
         return true;
     if (error.code == EEXIST)
         return false;

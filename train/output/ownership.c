@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -190,18 +189,4 @@ olk_status ownership_check(const train_run *run, int64_t step, olk_error *error)
         return OLK_OK;
     error->kind = OLK_ERROR_ARGUMENT;
     return error->kind;
-}
-
-exported_model read_exported_model(const char *out) {
-    json_t *settings =
-        run_wrote_file(out, RUN_FILE) ? json_load_file(olk_path_in(out, RUN_FILE).text, 0, NULL) : NULL;
-    const char *dtype = json_string_value(json_object_get(settings, "export_dtype"));
-    const char *name = json_string_value(json_object_get(settings, "model_folder"));
-    exported_model found = {.is_current = json_is_true(json_object_get(settings, "exported"))};
-    found.steps =
-        json_integer_value(json_object_get(settings, found.is_current ? "steps" : "exported_steps"));
-    snprintf(found.dtype, sizeof found.dtype, "%s", dtype ? dtype : "");
-    snprintf(found.name, sizeof found.name, "%s", name ? name : MODEL_FOLDER);
-    json_decref(settings);
-    return found;
 }

@@ -3,12 +3,10 @@
 #ifndef OLK_TRAIN_OUTPUT_OWNERSHIP_H
 #define OLK_TRAIN_OUTPUT_OWNERSHIP_H
 
-#include <limits.h>
-
 #include "train/run.h"
 
-/* Whether a run wrote the file of this name in `out`, which is one of those above or an event file's. An
- * empty one counts. */
+/* Whether a run wrote the file of this name in `out`, which is one of those in util/run_files.h or an event
+ * file's. An empty one counts. */
 bool run_wrote_file(const char *out, const char *name);
 
 /* The same for an entry of the checkpoints' folder. */
@@ -20,15 +18,5 @@ bool trains_own_output(const train_run *run);
 /* Refuses, with OLK_ERROR_ARGUMENT, a run that would have to move or replace someone else's file or one of
  * its own inputs. `step` is that of the checkpoint that it resumes from, if it does. */
 olk_status ownership_check(const train_run *run, int64_t step, olk_error *error);
-
-/* What run.json says of the model. */
-typedef struct exported_model {
-    int64_t steps;           /* of the finished model in the folder, or 0 if there is none */
-    bool is_current;         /* the run has not grown since */
-    char dtype[8];           /* as `export_dtype` spells it */
-    char name[NAME_MAX + 1]; /* of its folder */
-} exported_model;
-
-exported_model read_exported_model(const char *out);
 
 #endif
