@@ -235,14 +235,14 @@ test_unknown_gpu() {
     oarlock 1 report out
     expect_once out/report.html "peak is not known"
     oarlock 1 report out --gpu l40s
-    expect_once out/report.html "a peak of 91.6 TFLOP/s a rank"
+    expect_once out/report.html "a peak of 91.6 TFLOP/s per rank"
 
     describe_gpu
     train 1 --gpu card.json --out described
     ! grep -q "no data sheet" stderr || fail "the file was not used"
     rm card.json
     oarlock 1 report described
-    expect_once described/report.html "a peak of 38.7 TFLOP/s a rank"
+    expect_once described/report.html "a peak of 38.7 TFLOP/s per rank"
     expect_refusal "No such file" oarlock 2 "${quick[@]}" --gpu card.json
     expect_refusal "h100, h200" oarlock 1 report described --gpu v100
 }

@@ -35,7 +35,9 @@ until_signalled() {
     local pid
     "$@" >stdout 2>stderr &
     pid=$!
-    while kill -0 "$pid" 2>/dev/null && ! (($(sed -n 's/^SigCgt:\s*/0x/p' "/proc/$pid/status") & 1 << 9)); do
+    # Until the exec, the process is a shell, which catches it too.
+    until [[ $(readlink "/proc/$pid/exe") -ef $1 ]] && (($(sed -n 's/^SigCgt:\s*/0x/p' "/proc/$pid/status") & 1 << 9)); do
+        kill -0 "$pid" || fail "it ended before it caught the signal"
         sleep 0.01
     done
     kill -USR1 "$pid"
