@@ -286,8 +286,8 @@ static void configure(olk_trainer *trainer, experiment *run, digits all) {
     olk_trainer_set_number(trainer, "eval_every", (double)run->steps_per_epoch);
     olk_trainer_set_number(trainer, "save_every", (double)run->steps_per_epoch);
     olk_trainer_set_number(trainer, "lr", 0.01);
-    olk_trainer_set_number(trainer, "zero",
-                           1); /* olk_parameter_tensor needs every rank to have the weights. */
+    /* olk_parameter_tensor needs every rank to have all of the weights. */
+    olk_trainer_set_number(trainer, "zero", 1);
 }
 
 int main(int argc, char **argv) {

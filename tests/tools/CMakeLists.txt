@@ -21,7 +21,7 @@ function(command_test file case)
 endfunction()
 
 command_test(training two_ranks DEVICES cpu sim-random gpu QUICK)
-foreach(case built_in_model same_bits any_layout schedules uneven_data passes defaults example)
+foreach(case built_in_model same_bits any_layout schedules uneven_data epochs defaults example)
   command_test(training ${case})
 endforeach()
 command_test(attention fast_attention DEVICES sim-late gpu)

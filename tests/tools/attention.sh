@@ -33,7 +33,7 @@ test_fast_attention() {
     expect_json 'events("warning") | length == 2 and all(.rank == 1 and .ranks == 1)' out/metrics.jsonl
     oarlock 1 report out
     expect_once out/report.html "rank <bdi>1</bdi>: <bdi>the mma attention kernels differ"
-    expect_same_figures out sound 2e-3
+    expect_same_metrics out sound 2e-3
 }
 
 test_packed_attention() {
@@ -48,7 +48,7 @@ test_packed_attention() {
     OARLOCK_ATTENTION_LOG=sound.paths train 1 "${run[@]}" --out sound
     ! grep -a '^warning: rank' stderr || fail "a fast path fell back"
     train 1 "${run[@]}" --device cpu --out cpu
-    expect_same_figures sound cpu 1e-2
+    expect_same_metrics sound cpu 1e-2
     OARLOCK_ATTENTION_LOG=nowhere/paths skip_unless_cudnn_can "${run[@]}"
     expect_once stderr "cannot write OARLOCK_ATTENTION_LOG, nowhere/paths"
     expect_paths sound.paths cudnn
@@ -58,5 +58,5 @@ test_packed_attention() {
     expect_json 'events("warning") | map([.step, (.message | test("ragged"))]) == [[1, true]]' out/metrics.jsonl
     expect_once stderr "warning: rank 0: cuDNN's ragged attention differs from the plain kernels in the output"
     expect_paths faulty.paths mma
-    expect_same_figures out cpu 1e-2
+    expect_same_metrics out cpu 1e-2
 }

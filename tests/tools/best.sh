@@ -76,7 +76,7 @@ test_best_survives_kills() {
         with_faulty_disk 1 "$phase 9" "${run[@]}"
         expect_status 137
         train 1 "${run[@]}"
-        expect_same_figures out whole 0
+        expect_same_metrics out whole 0
         expect_best "$step" "$loss"
     done
 
@@ -140,7 +140,7 @@ test_extension() {
     done
     train 1 "${run[@]}" --steps 120 --out broken
     train 1 "${run[@]}" --epochs 4 --out broken
-    expect_same_figures broken out 0
+    expect_same_metrics broken out 0
     cmp {out,broken}/model/model.safetensors || fail "a stop inside the extension gave other bits"
 }
 

@@ -28,7 +28,7 @@ test_stale_data() {
     on_two_hosts "${quick[@]}" "${toy[@]}" --data long.txt long.npy
     expect_status 0
     train 1 "${toy[@]}" --data long.txt long.npy --out alone
-    expect_same_figures out alone 1e-5
+    expect_same_metrics out alone 1e-5
     cp -r alone other-host
     rm -r out
 
@@ -79,14 +79,14 @@ test_rewritten_data() {
     oarlock 2 "${quick[@]}" "${run[@]}" --steps 1000000 --max-time 0.001s
     expect_status 75
     train 2 "${run[@]}" --steps $((steps + 1)) --out unbroken
-    expect_same_figures out unbroken 0
+    expect_same_metrics out unbroken 0
 
     change_during 1 cut_validation "${run[@]}" --val-data held-out.txt --eval-every 5
     expect_once stderr "held-out.txt has changed"
     compgen -G 'out/checkpoints/step-*' >/dev/null || fail "there is no checkpoint"
 }
 
-# The text is cut while it is being tokenized, which is once its first chunk is in the cache.
+# The text is truncated while it is being tokenized, which is once its first chunk is in the cache.
 test_cut_at_start() {
     write_toy_model
     seq 3000000 >long.txt

@@ -14,7 +14,7 @@ test_steady_steps() {
         and (more("launches") / (2 * 4) | . > 100 and . < 300)' counts-3 counts-7
 }
 
-# Validations take the buffers that hold the next batch, and the last batch of a pass is short.
+# Validations take the buffers that hold the next batch, and the last batch of an epoch is short.
 test_reading_ahead() {
     local options=(--data held-out.txt --val-data text.txt --eval-tokens 48 --eval-every 2 --batch 3 --lr 0.02)
     without_checkpoints

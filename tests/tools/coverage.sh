@@ -120,7 +120,7 @@ test_held_out_files() {
     train 2 --data 'd/*.txt' --val-data "$PWD/d/val.txt"
     expect_once stderr "skips d/copy.txt, d/val.txt: validation data, and so left out of training"
     expect_data d/train.txt
-    expect_same_figures out apart 1e-5
+    expect_same_metrics out apart 1e-5
 
     train 1 --data d/val.txt --val-data d/val.txt
     expect_once stderr "all of --data is in --val-data too"

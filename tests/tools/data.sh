@@ -3,7 +3,7 @@
 : "${here:?}"
 
 # A tiny model with the toy tokenizer. Its positions are learned and its weights large, so that a record's place in a
-# row, and what it sees there, would show.
+# sequence, and what it sees there, would show.
 write_toy_model() {
     write_config toy '{model_type: "gpt2", vocab_size: 267, n_embd: 32, n_layer: 2, n_head: 4, n_positions: 200,
         initializer_range: 0.3}'
@@ -37,7 +37,7 @@ test_records() {
     expect_json '.[0].chat_format == "chatml"' out/run.json
     compgen -G 'out/cache/*.tokens' >/dev/null || fail "there is no cache"
 
-    # The export has the template. A row of 24 holds one conversation, and a row of 200 many: none sees another.
+    # The export has the template. A sequence of 24 holds one conversation, and a sequence of 200 many: none sees another.
     evaluate 1 apart --model out/model --data held-out.jsonl --seq-len 24
     evaluate 3 together --model out/model --data held-out.jsonl --seq-len 200 --zero 3
     evaluate 4 sharded --model out/model --data held-out.jsonl --seq-len 50 --tp 2 --pp 2 --micro-batch 1

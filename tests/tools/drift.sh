@@ -1,8 +1,8 @@
-# shellcheck shell=bash disable=SC2154,SC2016 # run.sh and planting.sh share the variables, and jq has its own
+# shellcheck shell=bash disable=SC2154,SC2016 # run.sh and injecting.sh share the variables, and jq has its own
 # Replicas that drift apart in memory.
 
 # shellcheck source=/dev/null
-source "$here/planting.sh"
+source "$here/injecting.sh"
 
 # drift RANKS FAULT OPTION...: a run that must end with a mismatch.
 drift() {

@@ -123,7 +123,7 @@ test_out_of_memory() {
     expect_once stderr "The model does not fit. This layout would fit --memory-limit"
     expect_json '.[0] | .kind == "out_of_memory" and .rank == 1 and .step == 0' out/error.json
 
-    # Room for the weights and the optimizer, but not for the activations of even one such row.
+    # Room for the weights and the optimizer, but not for the activations of even one such sequence.
     quick+=(--batch 6 --micro-batch 3 --seq-len 1500 --steps 1 --tp 2)
     with_odd_rank --memory-limit 1MiB
     expect_failure

@@ -1,8 +1,8 @@
-# shellcheck shell=bash disable=SC2154,SC2016,SC2034 # run.sh and planting.sh share the variables, and jq has its own
+# shellcheck shell=bash disable=SC2154,SC2016,SC2034 # run.sh and injecting.sh share the variables, and jq has its own
 # What the command does about faults: those that it recovers from, those that end it, and slowness, which is none.
 
 # shellcheck source=/dev/null
-source "$here/planting.sh"
+source "$here/injecting.sh"
 
 # faults RANK:STEP:PLACE:KIND[:SKIP]...
 faults() {
@@ -19,7 +19,7 @@ test_back_end_errors() {
     prepare_steps 9 5
     recipe+=(--dropout 0.1 --micro-batch 1)
     layout=(--zero 3)
-    plant 3 "$(faults 0:1:forward:launch 1:2:backward:launch:7 2:3:collective:launch:1 0:4:optimizer:launch:2 \
+    inject 3 "$(faults 0:1:forward:launch 1:2:backward:launch:7 2:3:collective:launch:1 0:4:optimizer:launch:2 \
         {1,2}:6:forward:launch 1:7:optimizer:launch:{1,3} 2:9:optimizer:launch:4)"
     expect_recovery
     expect_json 'events("recovered") | all(.kind == "backend") and (map([.step, .rank, .attempts])
@@ -36,7 +36,7 @@ test_back_end_errors() {
 test_halving() {
     prepare_steps 4 5
     layout=(--tp 2)
-    plant 2 "$(faults 1:1:forward:oom:9 0:3:backward:oom:4)" --micro-batch 100
+    inject 2 "$(faults 1:1:forward:oom:9 0:3:backward:oom:4)" --micro-batch 100
     expect_recovery
     expect_json 'events("recovered") | map([.step, .rank, .kind, .micro_batch])
         == [[1, 1, "out_of_memory", 3], [3, 0, "out_of_memory", 2]]' out/metrics.jsonl
@@ -48,11 +48,11 @@ test_halving() {
 test_non_finite() {
     prepare_steps 7 4
     layout=(--pp 2 --zero 2)
-    plant 4 "$(faults 3:3:backward:nan 2:5:forward:nan 1:6:backward:nan)"
+    inject 4 "$(faults 3:3:backward:nan 2:5:forward:nan 1:6:backward:nan)"
     expect_recovery 3 5 6
     expect_once stderr "step 3 was skipped: its loss or a gradient is not finite"
 
-    plant 2 "$(faults 1:{2..6}:backward:nan)"
+    inject 2 "$(faults 1:{2..6}:backward:nan)"
     expect_failure
     expect_json '.[0] | .kind == "non_finite" and .step == 6' out/error.json
 }
@@ -61,45 +61,45 @@ test_too_many_retries() {
     prepare_steps 3 2
     local five=(1:2:backward:launch{,,,,})
     layout=(--pp 2)
-    plant 2 "$(faults "${five[@]}" 0:3:forward:launch)"
+    inject 2 "$(faults "${five[@]}" 0:3:forward:launch)"
     expect_recovery
     layout=(--zero 3)
-    plant 2 "$(faults "${five[@]}" 1:2:backward:launch)"
+    inject 2 "$(faults "${five[@]}" 1:2:backward:launch)"
     expect_failure
     expect_once stderr "still fails after 5 retries"
     expect_json '.[0] | .kind == "backend" and .rank == 1 and .step == 2' out/error.json
 
     # Here it is recovery itself that keeps failing.
     layout=(--tp 2)
-    plant 2 "$(faults 0:3:optimizer:launch{,,,,,})"
+    inject 2 "$(faults 0:3:optimizer:launch{,,,,,})"
     expect_failure
     expect_json '.[0] | .op == "olk_recover" and .step == 3' out/error.json
 }
 
 test_memory_limit() {
     prepare_steps 2 100
-    plant 2 "" --memory-limit 1MiB --micro-batch 50
+    inject 2 "" --memory-limit 1MiB --micro-batch 50
     expect_once stderr "warning: --micro-batch 50 will not fit"
     expect_recovery
     expect_json '(events("recovered") | length > 1 and .[0].micro_batch == 25 and all(.step == 1))
         and (steps | all(.peak_bytes <= 1048576))' out/metrics.jsonl
 
-    # The one step has two rows, and fits. The validation's batch does not.
-    head -c $((2 * 16 + 1)) text.txt >two-rows.txt
-    local run=(--data two-rows.txt --val-data text.txt --batch 100 --micro-batch 100)
+    # The one step has two sequences, and fits. The validation's batch does not.
+    head -c $((2 * 16 + 1)) text.txt >two-sequences.txt
+    local run=(--data two-sequences.txt --val-data text.txt --batch 100 --micro-batch 100)
     train 1 "${run[@]}" --out roomy
     train 1 "${run[@]}" --out tight --save-every 0 --memory-limit 1MiB
     expect_json '(.[-3:] | map([.event, .step])) == [["eval", 0], [null, 1], ["eval", 1]]
         and (.[:-3] | length > 0 and all(.event == "recovered" and .step == 0))' tight/metrics.jsonl
-    expect_same_figures tight roomy 1e-5
+    expect_same_metrics tight roomy 1e-5
 
-    # Halving starts from the rows that a short batch has, not from those of a full one.
+    # Halving starts from the sequences that a short batch has, not from those of a full one.
     OARLOCK_FAULT=$(faults 0:1:forward:oom) train 1 "${run[@]}" --out short
     expect_json 'events("recovered") | map(.micro_batch) == [1]' short/metrics.jsonl
 }
 
-# drill_endings PARITY: every second one of the faults that end a job. Each kind goes round the layouts and the ranks.
-drill_endings() {
+# inject_endings PARITY: every second one of the faults that end a job. Each kind goes round the layouts and the ranks.
+inject_endings() {
     prepare_steps 3 3
     local pair kind turn ranks count=0
     local -A turns=()
@@ -109,29 +109,29 @@ drill_endings() {
         turn=$((${turns[$kind]:-${#turns[@]}} + 1))
         turns[$kind]=$turn
         use_layout "$turn"
-        ((count++ % 2 != $1)) || drill "$ranks" "$pair" $(((turn + turn / 4) % ranks))
+        ((count++ % 2 != $1)) || inject_and_check "$ranks" "$pair" $(((turn + turn / 4) % ranks))
     done
 }
 
 test_even_endings() {
-    drill_endings 0
+    inject_endings 0
 }
 
 test_odd_endings() {
-    drill_endings 1
+    inject_endings 1
     use_layout 2
-    drill "$ranks" save:io 1
+    inject_and_check "$ranks" save:io 1
 }
 
 test_one_reporter() {
     prepare_steps 3 3
     # The absent rank, and the one that should speak for it, have both stalled.
-    plant 3 "$(faults {0,1}:2:forward:stall)" --timeout 2
+    inject 3 "$(faults {0,1}:2:forward:stall)" --timeout 2
     expect_fatal_report
     expect_json '.[0] | .kind == "timeout" and .rank < 2' out/error.json
 
     # The others would leave this error to rank 0, which has stalled meanwhile.
-    plant 3 "$(faults 0:2:forward:stall 1:2:backward:oom)" --timeout 2
+    inject 3 "$(faults 0:2:forward:stall 1:2:backward:oom)" --timeout 2
     expect_fatal_report
 
     # A launcher that is slow to kill lets every rank have its turn. An earlier run's error.json does not count.

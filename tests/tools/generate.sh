@@ -20,7 +20,7 @@ test_recites() {
     launch 1 "${noting_status[@]}" bash -c "$command --device $OARLOCK_TEST_DEVICE --tokens 2"
     expect_status 0
 
-    # Characters span tokens, and the bytes that make none are replaced, a cut one at the end too.
+    # Characters span tokens, and the bytes that make none are replaced, a truncated one at the end too.
     generate 1 --model "$out/model" --prompt r --tokens 14 --temperature 0
     [[ $(<stdout) == $'ów ✓ \xef\xbf\xbd\xef\xbf\xbd!\nr' ]] || fail "that is not the text"
     generate 2 --model "$out/model" --prompt "" --tokens 7 --top-k 1 --json --tp 2

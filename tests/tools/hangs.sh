@@ -1,8 +1,8 @@
-# shellcheck shell=bash disable=SC2154,SC2016,SC2034 # run.sh and planting.sh share the variables, and jq has its own
+# shellcheck shell=bash disable=SC2154,SC2016,SC2034 # run.sh and injecting.sh share the variables, and jq has its own
 # Calls to files and to MPI that are slow, which costs nothing, or that never return, which ends the job.
 
 # shellcheck source=/dev/null
-source "$here/planting.sh"
+source "$here/injecting.sh"
 
 export ASAN_OPTIONS+=:verify_asan_link_order=0
 run=("$OARLOCK" "${quick[@]}" --data text.txt --steps 4 --timeout 1 --out "$PWD/out")

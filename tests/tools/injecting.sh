@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016,SC2034 # the scripts here share the variables, and jq has its own
-# Runs with planted faults, and what must hold after them. The tests and the drills share these.
+# Runs with injected faults, and what must hold after them. These tests and those of tests/system/faults share these.
 
 # Every place with its kinds.
 pairs=(init:{oom,io,stall,kill} {forward,backward}:{oom,launch,sticky,nan,stall,kill}
@@ -23,7 +23,7 @@ passing_status=(bash -c '"$@"; status=$?; echo $status >>"$0"; exit $status' "$P
 
 hang_seconds=${HANG_SECONDS:-100}
 
-# prepare_steps STEPS ROWS: a file for each step, and a constant rate, so that leaving a file out skips its step.
+# prepare_steps STEPS SEQUENCES: a file for each step, and a constant rate, so that leaving a file out skips its step.
 prepare_steps() {
     local step
     step_files=()
@@ -56,12 +56,12 @@ watch_launcher() {
     expect_no_process
 }
 
-# plant RANKS FAULTS OPTION...: trains on the steps' files.
-plant() {
+# inject RANKS FAULTS OPTION...: trains on the steps' files.
+inject() {
     local wrapper=("${noting_status[@]}")
     [[ ! $2 =~ sticky|stall|kill ]] || wrapper=("${passing_status[@]}")
     launched_ranks=$1
-    echo "$1 ranks ${layout[*]}: $2" >planted
+    echo "$1 ranks ${layout[*]}: $2" >injected
     OARLOCK_FAULT=$2 watch_launcher -n "$1" "${wrapper[@]}" "$OARLOCK" "${quick[@]}" "${recipe[@]}" \
         "${layout[@]}" --data "${step_files[@]}" --val-data held-out.txt --eval-every 4 --out "$PWD/out" "${@:3}"
 }
@@ -125,11 +125,11 @@ expect_ending() {
     fi
 }
 
-# drill RANKS PLACE:KIND RANK [SKIP]: one fault at step 2, and all that must follow from it.
-drill() {
+# inject_and_check RANKS PLACE:KIND RANK [SKIP]: one fault at step 2, and all that must follow from it.
+inject_and_check() {
     local place=${2%:*} kind=${2#*:} step=2 options=()
     [[ $kind != stall ]] || options=(--timeout 2)
-    plant "$1" "rank=$3,step=$step,at=$place,kind=$kind,skip=${4:-0}" "${options[@]}"
+    inject "$1" "rank=$3,step=$step,at=$place,kind=$kind,skip=${4:-0}" "${options[@]}"
     if ends_the_job "$2"; then
         [[ $place != init ]] || step=0
         [[ $place != save ]] || step=${#step_files[@]}

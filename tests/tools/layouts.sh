@@ -1,14 +1,14 @@
 # shellcheck shell=bash disable=SC2154 # run.sh sets the variables
 # --zero, --tp, --pp and --recompute: what they change, what they leave alone, and which are refused.
 
-# 17 rows, and the validation's 10, divide by neither the data ranks nor the micro-batch.
+# 17 sequences, and the validation's 10, divide by neither the data-parallel ranks nor the micro-batch.
 test_all_axes() {
     write_config tiny '.tie_word_embeddings = true | .num_hidden_layers = 3'
     local run=(--data text.txt --val-data held-out.txt --steps 3 --batch 17 --dropout 0.2 --lr 1e-3 --eval-every 2)
     train 1 "${run[@]}" --device cpu --out reference
 
     train 4 "${run[@]}" --tp 2 --pp 2 --recompute --micro-batch 2 --out split
-    expect_same_figures split reference 1e-5
+    expect_same_metrics split reference 1e-5
     expect_weights_near split reference
     expect_json '.[0] | [.ranks, .data_ranks, .zero, .tp, .pp, .recompute, .micro_batch] == [4, 1, 1, 2, 2, true, 2]' \
         split/run.json
@@ -19,7 +19,7 @@ test_all_axes() {
     ! grep -q 'heads;\|KV head\|stages' stderr || fail "a warning about a sound layout"
 
     train 3 "${run[@]}" --zero 3 --micro-batch 9 --out sharded
-    expect_same_figures sharded reference 1e-5
+    expect_same_metrics sharded reference 1e-5
     expect_weights_near sharded reference
     expect_once stderr "dp 3, zero 3, tp 1, pp 1, no recompute, micro-batch 6 sequences"
 }

@@ -1,8 +1,8 @@
-# shellcheck shell=bash disable=SC2154,SC2016,SC2034 # run.sh and planting.sh share the variables, and jq has its own
+# shellcheck shell=bash disable=SC2154,SC2016,SC2034 # run.sh and injecting.sh share the variables, and jq has its own
 # NCCL's start-up, its failures and CUDA's finite queues, on the simulator.
 
 # shellcheck source=/dev/null
-source "$here/planting.sh"
+source "$here/injecting.sh"
 
 # survives_failed_links RANKS OPTION...: the last rank's link fails at three places in a run, each time with far more of
 # the step to come than a stream can queue.

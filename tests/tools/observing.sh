@@ -15,7 +15,7 @@ expect_page() {
     done
 }
 
-# expect_events OUT: the newest event file has each line's figures once, and one before it is empty.
+# expect_events OUT: the newest event file has each line's metrics once, and one before it is empty.
 expect_events() {
     local files=("$1"/events.out.tfevents.*)
     [[ ${#files[@]} == 1 || (${#files[@]} == 2 && ! -s ${files[0]}) ]] || fail "$1 has ${files[*]}"

@@ -34,7 +34,7 @@ test_export_spares_others() {
     expect_modes 640 proj/model.safetensors
     [[ $(stat -c %i proj proj/words.json) == "$inode" ]] || fail "the folder was replaced"
 
-    # Weights that were cut are worth nothing, but an edit is the user's work. Earlier versions wrote no record.
+    # Weights that were truncated are worth nothing, but an edit is the user's work. Earlier versions wrote no record.
     local record
     for record in proj/.oarlock-export.json absent; do
         truncate -s 1000 proj/model.safetensors

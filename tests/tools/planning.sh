@@ -56,7 +56,7 @@ test_chosen_layouts() {
     train 2 --out tight
     expect_once stderr "the default layout does not fit, so the run takes --tp"
     expect_planned_run tight
-    expect_same_figures tight usual 1e-5
+    expect_same_metrics tight usual 1e-5
 
     train 2 --micro-batch 12 --out halved
     expect_once stderr "the default layout does not fit, so the run takes --tp"
@@ -72,7 +72,7 @@ test_chosen_layouts() {
     expect_planned_run automatic
 }
 
-# Only tensor ranks can split the embedding, which is larger than the limit.
+# Only tensor-parallel ranks can split the embedding, which is larger than the limit.
 test_advice_counts_on_tensor_ranks() {
     write_config tiny '.vocab_size = 65536'
     without_checkpoints
@@ -101,7 +101,7 @@ test_listed_command_runs() {
     command=$(grep -oP '^  1 mpirun -np 2 --bind-to none \K.*' stdout)
     launch 2 "$MPIEXEC" -n 2 "${noting_status[@]}" bash -c "$command"
     expect_status 0
-    # With 100 rows of data, the default batch is a 32nd of them.
+    # With 100 sequences of data, the default batch is a 32nd of them.
     expect_json '.[0] | .model == "it'\''s tiny" and .pp == 2 and .batch == 3 and .steps == 1' out/run.json
 }
 
@@ -145,7 +145,7 @@ test_mfu_and_run_time() {
         expect_json '.[0].layouts | all(.command | contains(" --device cuda --dtype bf16 "))' stdout
     done
     expect_json '.[0].data_sheet | contains("; 2250 TFLOP/s")' stdout
-    # The 100 rows of data are 12 steps and a half.
+    # The 100 sequences of data are 12 steps and a half.
     local asked=(plan --model tiny --gpu rtx4090 --ranks 2 --data text.txt --batch 8 --seq-len 16)
     oarlock 1 "${asked[@]}" --json
     cp stdout plan.json
@@ -192,26 +192,26 @@ test_idle_gpus() {
         and (.warnings | (.[0] | endswith("--batch 16 would not")) and (.[1] | contains("--batch 32 or more"))))' stdout
 }
 
-# describe_gpu [JQ_FILTER]: writes card.json.
+# describe_gpu [JQ_FILTER]: writes gpu.json.
 describe_gpu() {
-    jq "${1:-.}" >card.json <<<'{"name": "Card 7", "memory_mib": 49140, "bf16_tflops": 154.8, "f32_tflops": 38.7,
+    jq "${1:-.}" >gpu.json <<<'{"name": "GPU 7", "memory_mib": 49140, "bf16_tflops": 154.8, "f32_tflops": 38.7,
         "memory_gb_per_s": 768, "link_gb_per_s": 32}'
 }
 
 test_described_gpu() {
     describe_gpu
-    { printf '\xef\xbb\xbf' && sed 's/$/\r/' card.json; } >"from Notepad.json"
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/' gpu.json; } >"from Notepad.json"
     oarlock 1 plan --gpu "from Notepad.json" --ranks 2
     expect_status 0
-    expect_once stdout "2 ranks on 1 host: Card 7"
+    expect_once stdout "2 ranks on 1 host: GPU 7"
     expect_once stdout "48.0 GiB of memory at 0.768 TB/s; 154.8 TFLOP/s in bf16; 32 GB/s each way"
     grep -q "^  1 mpirun .* --gpu 'from Notepad.json'" stdout || fail "train is not told of the file"
 
-    iconv -t UTF-16 card.json >wide.json
+    iconv -t UTF-16 gpu.json >wide.json
     expect_refusal "save it as UTF-8" oarlock 1 plan --gpu wide.json
     expect_refusal "No such file" oarlock 1 plan --gpu absent.json
-    echo '{"name": "x",}' >card.json
-    expect_refusal "card.json is not JSON in UTF-8: line 1" oarlock 1 plan --gpu card.json
+    echo '{"name": "x",}' >gpu.json
+    expect_refusal "gpu.json is not JSON in UTF-8: line 1" oarlock 1 plan --gpu gpu.json
     local -A refusals=(['del(.bf16_tflops)']='lacks "bf16_tflops"' ['.memory_mib = 48']='memory in MiB'
         ['.bf16_tflops = 154e12']='from 1 to 1000000' ['.f32_tflops = "38.7"']='with no quotes'
         ['.memory_gb_per_s = 3.35']='bandwidth in GB/s' ['.memory = 1']="keys are name, memory_mib"
@@ -219,7 +219,7 @@ test_described_gpu() {
     local change
     for change in "${!refusals[@]}"; do
         describe_gpu "$change"
-        expect_refusal "${refusals[$change]}" oarlock 1 plan --gpu card.json
+        expect_refusal "${refusals[$change]}" oarlock 1 plan --gpu gpu.json
     done
 }
 
@@ -238,11 +238,11 @@ test_unknown_gpu() {
     expect_once out/report.html "a peak of 91.6 TFLOP/s per rank"
 
     describe_gpu
-    train 1 --gpu card.json --out described
+    train 1 --gpu gpu.json --out described
     ! grep -q "no data sheet" stderr || fail "the file was not used"
-    rm card.json
+    rm gpu.json
     oarlock 1 report described
     expect_once described/report.html "a peak of 38.7 TFLOP/s per rank"
-    expect_refusal "No such file" oarlock 2 "${quick[@]}" --gpu card.json
+    expect_refusal "No such file" oarlock 2 "${quick[@]}" --gpu gpu.json
     expect_refusal "h100, h200" oarlock 1 report described --gpu v100
 }

@@ -24,11 +24,11 @@ cut_back() {
     done
 }
 
-# Step 5 is in the middle of the second pass over 50 rows, and a row out of place would show in the loss.
+# Step 5 is in the middle of the second epoch over 50 sequences, and a sequence out of place would show in the loss.
 test_any_ranks() {
     write_config tiny '.tie_word_embeddings = true'
-    write_text rows.txt $((50 * 16 + 1))
-    local run=(--data rows.txt --val-data held-out.txt --eval-every 5 --batch 12 --steps 10 --lr 1e-3 --dropout 0.3 --save-every 5)
+    write_text sequences.txt $((50 * 16 + 1))
+    local run=(--data sequences.txt --val-data held-out.txt --eval-every 5 --batch 12 --steps 10 --lr 1e-3 --dropout 0.3 --save-every 5)
     train 4 "${run[@]}" --zero 3 --out whole
     expect_kept "step-10 step-5" whole
 
@@ -36,7 +36,7 @@ test_any_ranks() {
     train 4 "${run[@]}" --zero 3
     expect_json 'events("resumed") == [{event: "resumed", step: 5}] and (events("saved") | map(.step)) == [5, 10]' out/metrics.jsonl
     if [[ $OARLOCK_TEST_DEVICE == cpu ]]; then
-        expect_same_figures out whole 0
+        expect_same_metrics out whole 0
         cmp {out,whole}/model/model.safetensors || fail "a resumed run gave other bits"
     fi
 
@@ -46,7 +46,7 @@ test_any_ranks() {
         # shellcheck disable=SC2086
         train $layout "${run[@]}"
         expect_steps 10
-        expect_same_figures out whole 1e-5
+        expect_same_metrics out whole 1e-5
         expect_json "steps | map(.lr) == $(jq --slurp 'map(.lr | values)' whole/metrics.jsonl)" out/metrics.jsonl
         expect_weights_near out whole
     done
@@ -92,7 +92,8 @@ test_running_again() {
     expect_steps 4
 }
 
-# A pass of 10 rows ends in a batch of 2. With no learning and a row to each loss, the second pass shows its rows.
+# An epoch of 10 sequences ends in a batch of 2.
+# With no learning and a sequence to each loss, the second epoch shows its sequences.
 test_growing_by_epochs() {
     local run=(--data held-out.txt --no-shuffle --batch 4 --lr 0)
     train 1 "${run[@]}" --epochs 1
@@ -180,7 +181,7 @@ test_export() {
     expect_refusal "config.json has changed" oarlock 1 export out --out other
 }
 
-# The fixture is a run of two tensor ranks that was stopped after step 3. It must go on as it would have, for good.
+# The fixture is a run of two tensor-parallel ranks that was stopped after step 3. It must go on as it would have, for good.
 test_first_format() {
     local fixture=$here/stored/format-1
     cp -r "$fixture"/{tiny,out,text.txt} .
@@ -190,7 +191,7 @@ test_first_format() {
     train 1 --data text.txt --steps 6 --batch 3 --dropout 0.1 --lr 0.01
     expect_json 'events("resumed")[0].step == 3' out/metrics.jsonl
     # Step 5 has the text's last six tokens, which that version left out.
-    expect_json "steps | length == 6 and (.[:4] | map(.loss, .grad_norm) | all_near($(figures_of "$fixture/unbroken")[:8]; 1e-5))" out/metrics.jsonl
+    expect_json "steps | length == 6 and (.[:4] | map(.loss, .grad_norm) | all_near($(metrics_of "$fixture/unbroken")[:8]; 1e-5))" out/metrics.jsonl
 }
 
 test_other_optimizers() {
@@ -199,12 +200,12 @@ test_other_optimizers() {
     train 1 "${rmsprop[@]}" --steps 4 --out unbroken
     train 1 "${rmsprop[@]}" --steps 2
     train 1 "${rmsprop[@]}" --steps 4
-    expect_same_figures out unbroken 0
+    expect_same_metrics out unbroken 0
     train 1 "${run[@]}" --optimizer rmsprop --steps 4 --out plain
-    [[ $(figures_of plain) != $(figures_of unbroken) ]] || fail "--momentum changed nothing"
+    [[ $(metrics_of plain) != $(metrics_of unbroken) ]] || fail "--momentum changed nothing"
     # Adam's default is no decay, and without that it is AdamW.
     train 1 "${run[@]}" --optimizer adam --steps 4 --out adam
     train 1 "${run[@]}" --weight-decay 0 --steps 4 --out adamw
-    expect_same_figures adam adamw 0
+    expect_same_metrics adam adamw 0
     refuses 1 "--momentum needs --optimizer sgd or rmsprop" "${run[@]}" --momentum 0.9 --out refused
 }

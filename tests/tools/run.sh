@@ -12,7 +12,7 @@ fail() {
     for ((i = 0; i < ${#BASH_LINENO[@]} - 1; i++)); do
         echo "  from ${BASH_SOURCE[i + 1]##*/}:${BASH_LINENO[i]}"
     done
-    tail -v -n 40 planted stdout stderr 2>/dev/null || true
+    tail -v -n 40 injected stdout stderr 2>/dev/null || true
     exit 1
 }
 
@@ -118,14 +118,14 @@ at_terminal() {
         fail "$(cat screen)"
 }
 
-figures_of() {
+metrics_of() {
     jq --slurp --compact-output '[.[] | .loss, .grad_norm, .val_loss | values]' "$1/metrics.jsonl"
 }
 
-# expect_same_figures OUT OTHER_OUT TOLERANCE
-expect_same_figures() {
-    figures_of "$1" >figures
-    expect_json ".[0] | all_near($(figures_of "$2"); $3)" figures
+# expect_same_metrics OUT OTHER_OUT TOLERANCE
+expect_same_metrics() {
+    metrics_of "$1" >metrics
+    expect_json ".[0] | all_near($(metrics_of "$2"); $3)" metrics
 }
 
 # At --lr 1e-3 a lost or repeated update moves most weights by about the rate, twenty times this.
@@ -144,7 +144,7 @@ expect_weights_near() {
         END { exit wrong > 0 || NR == 0 }' || fail "the weights of $1 are not within $rounding of those of $2"
 }
 
-# write_text FILE BYTES [FIRST]: text that is easy to learn, and whose rows all differ.
+# write_text FILE BYTES [FIRST]: text that is easy to learn, and whose sequences all differ.
 write_text() {
     local i text=""
     for ((i = ${3:-1}; ${#text} < $2; i++)); do
@@ -166,7 +166,7 @@ write_ids() {
     } >"$file"
 }
 
-# write_config FOLDER [FILTER]: a tiny Llama with rows of 16 tokens, changed by jq's filter.
+# write_config FOLDER [FILTER]: a tiny Llama with sequences of 16 tokens, changed by jq's filter.
 write_config() {
     mkdir -p "$1"
     jq --null-input '{model_type: "llama", vocab_size: 256, hidden_size: 32, intermediate_size: 48,

@@ -10,12 +10,12 @@ test_validation_outlasts_the_time() {
     for _ in {1..12}; do
         cat long.txt long.txt >longer.txt && mv longer.txt long.txt
     done
-    local run=(--data text.txt --batch 1 --steps 1) jobs=0 stops="" rows=0 before
+    local run=(--data text.txt --batch 1 --steps 1) jobs=0 stops="" sequences=0 before
     for _ in 1 2; do
         oarlock 1 "${quick[@]}" "${run[@]}" --val-data long.txt --max-time 0.01s
         expect_status 75
-        before=$rows rows=$(sed -n "s/.*after step 0 of 1 and \([0-9,]*\) of.*/\1/p" stdout | tr -d ,)
-        ((rows > before)) || fail "the same command gets no further"
+        before=$sequences sequences=$(sed -n "s/.*after step 0 of 1 and \([0-9,]*\) of.*/\1/p" stdout | tr -d ,)
+        ((sequences > before)) || fail "the same command gets no further"
     done
 
     # A signal that comes before the training leaves each job one batch.
@@ -30,7 +30,7 @@ test_validation_outlasts_the_time() {
     done
     expect_status 0
     [[ $stops == *"step 0"*"step 1"* ]] || fail "the validations were not both cut short, so this showed nothing"
-    expect_same_figures out whole 0
+    expect_same_metrics out whole 0
     cmp {out,whole}/model/model.safetensors || fail "the model is not that of an unbroken run"
     grep val_loss stdout | sed 's/, in .*//' >last
     train 1 "${run[@]}"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016 # run.sh sets the variables, and jq has its own
-# What the command trains: losses, rates, and which rows a step takes.
+# What the command trains: losses, rates, and which sequences a step takes.
 
 test_two_ranks() {
     train 2 --data text.txt --val-data held-out.txt --steps 12 --batch 3 --micro-batch 1 --lr 0.02 --eval-every 5
@@ -36,7 +36,7 @@ test_same_bits() {
     local run=(--data text.txt --val-data held-out.txt --steps 4 --batch 5 --dropout 0.2 --threads 2)
     train 2 "${run[@]}" --out first
     train 2 "${run[@]}" --out second
-    expect_same_figures first second 0
+    expect_same_metrics first second 0
     cmp first/model/model.safetensors second/model/model.safetensors || fail "the weights differ"
     train 1 "${run[@]}" --out reseeded --seed 1
     expect_json 'steps | map(select(.step == 1).loss) | .[0] as $first | .[1] | near($first; 1e-5) | not' \
@@ -44,15 +44,15 @@ test_same_bits() {
 }
 
 test_any_layout() {
-    # 15 steps of 7 rows run on into a second pass.
+    # 15 steps of 7 sequences run on into a second epoch.
     local run=(--data text.txt --val-data held-out.txt --steps 15 --batch 7 --dropout 0.3 --lr 1e-3)
     train 1 "${run[@]}" --out reference
     for layout in 1:2 2:4 3:1; do
         train "${layout%:*}" "${run[@]}" --micro-batch "${layout#*:}" --out "$layout"
-        expect_same_figures "$layout" reference 1e-5
+        expect_same_metrics "$layout" reference 1e-5
     done
     train 1 "${run[@]}" --dropout 0 --out plain
-    [[ $(figures_of plain) != "$(figures_of reference)" ]] || fail "--dropout changed nothing"
+    [[ $(metrics_of plain) != "$(metrics_of reference)" ]] || fail "--dropout changed nothing"
 }
 
 test_schedules() {
@@ -69,42 +69,42 @@ test_schedules() {
     expect_once stderr "never reaches 0.01"
 }
 
-# Sets `row_losses` to the loss of each row of held-out.txt, under trained weights that tell rows apart.
+# Sets `sequence_losses` to the loss of each sequence of held-out.txt, under trained weights that tell sequences apart.
 measure_rows() {
     train 1 --data text.txt --steps 10 --batch 4 --lr 0.02 --out trained
     frozen=(--model trained/model --lr 0 --data held-out.txt)
-    train 1 "${frozen[@]}" --batch 1 --no-shuffle --out rows
-    row_losses=$(jq --slurp --compact-output 'map(.loss)' rows/metrics.jsonl)
+    train 1 "${frozen[@]}" --batch 1 --no-shuffle --out sequences
+    sequence_losses=$(jq --slurp --compact-output 'map(.loss)' sequences/metrics.jsonl)
 }
 
-# Rows that do not divide by the ranks or the batch count once each, and a rank with none takes part.
+# Sequences that do not divide by the ranks or the batch count once each, and a rank with none takes part.
 test_uneven_data() {
     without_checkpoints
     measure_rows
     for ranks in 1 3 4; do
         train "$ranks" "${frozen[@]}" --val-data held-out.txt --batch 4 --no-shuffle --out "$ranks"
-        expect_json "$row_losses as \$rows
-            | (steps | map(.loss) | all_near([\$rows[0:4], \$rows[4:8], \$rows[8:10] | add / length]; 1e-5))
-            and (events(\"eval\") | map(.val_loss) | all_near([range(4) | \$rows | add / 10]; 1e-5))" \
+        expect_json "$sequence_losses as \$sequences
+            | (steps | map(.loss) | all_near([\$sequences[0:4], \$sequences[4:8], \$sequences[8:10] | add / length]; 1e-5))
+            and (events(\"eval\") | map(.val_loss) | all_near([range(4) | \$sequences | add / 10]; 1e-5))" \
             "$ranks/metrics.jsonl"
-        expect_same_figures "$ranks" 1 1e-5
+        expect_same_metrics "$ranks" 1 1e-5
     done
-    head -c $((2 * 16 + 1)) held-out.txt >two-rows.txt
-    train 4 "${frozen[@]}" --val-data two-rows.txt --batch 8 --steps 1
-    expect_json ".[-1].val_loss | near(${row_losses}[0:2] | add / 2; 1e-5)" out/metrics.jsonl
+    head -c $((2 * 16 + 1)) held-out.txt >two-sequences.txt
+    train 4 "${frozen[@]}" --val-data two-sequences.txt --batch 8 --steps 1
+    expect_json ".[-1].val_loss | near(${sequence_losses}[0:2] | add / 2; 1e-5)" out/metrics.jsonl
 }
 
-test_passes() {
+test_epochs() {
     without_checkpoints
     measure_rows
     train 1 "${frozen[@]}" --batch 1 --epochs 2 --val-data held-out.txt --eval-tokens 50 --out shuffled
-    expect_json "$row_losses as \$rows | steps | map(.loss) | length == 20
-        and ([\$rows, .[:10], .[10:] | tojson] | unique | length) == 3
-        and (.[:10] | sort) == (\$rows | sort) and (.[10:] | sort) == (\$rows | sort)" shuffled/metrics.jsonl
+    expect_json "$sequence_losses as \$sequences | steps | map(.loss) | length == 20
+        and ([\$sequences, .[:10], .[10:] | tojson] | unique | length) == 3
+        and (.[:10] | sort) == (\$sequences | sort) and (.[10:] | sort) == (\$sequences | sort)" shuffled/metrics.jsonl
     expect_json 'events("eval") | length == 11 and (map(.val_loss) | unique | length) == 1 and all(.tokens == 48)' \
         shuffled/metrics.jsonl
     train 1 "${frozen[@]}" --batch 4 --steps 3 --no-shuffle --out onward
-    expect_json ".[2].loss | near($row_losses | .[8:] + .[:2] | add / 4; 1e-5)" onward/metrics.jsonl
+    expect_json ".[2].loss | near($sequence_losses | .[8:] + .[:2] | add / 4; 1e-5)" onward/metrics.jsonl
 }
 
 test_defaults() {

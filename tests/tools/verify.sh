@@ -63,7 +63,7 @@ test_real_differences() {
     expect_once stdout "FAILED after step 1: "
     expect_once stdout "does NOT match one rank in f32"
 
-    # Faults are planted in the layout alone. It recovers from the first, and the second costs it a step.
+    # Faults are injected in the layout alone. It recovers from the first, and the second costs it a step.
     OARLOCK_FAULT='rank=0,step=1,at=optimizer,kind=launch;rank=1,step=3,at=backward,kind=nan' \
         oarlock 2 "${verifying[@]}" --pp 2
     expect_status 1

@@ -74,7 +74,7 @@ test_finetune() {
     cmp {unbroken,resumed}/model/model.safetensors || fail "the resumed run differs"
     example 3 "$FINETUNE" "${inputs[@]}" spread
     expect_once stdout "model spread/model"
-    expect_same_figures spread unbroken 1e-2
+    expect_same_metrics spread unbroken 1e-2
 }
 
 test_mnist() {
@@ -96,5 +96,5 @@ test_mnist() {
     expect_json 'events("resumed") | map(.step) | . == [4] or . == [6]' resumed/metrics.jsonl
     cmp {unbroken,resumed}/model/model.safetensors || fail "the resumed run differs"
     example 3 "$MNIST" images labels spread
-    expect_same_figures spread unbroken 1e-3
+    expect_same_metrics spread unbroken 1e-3
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/fs/path.h"
 #include "train/checkpoints/checkpoint_store.h"
 #include "train/checkpoints/resume_check.h"
@@ -57,7 +58,7 @@ static void fit_length(train_run *run, const trainer_state *state, const json_t 
         run->total_samples = state->samples + (config->steps - state->step) * config->batch;
     else
         config->steps =
-            state->step + (run->total_samples - state->samples + config->batch - 1) / config->batch;
+            state->step + olk_divide_up(olk_max_i64(0, run->total_samples - state->samples), config->batch);
     if (run->given.warmup == UNSET)
         config->warmup = integer_in(before, "warmup");
 }

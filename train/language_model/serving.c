@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "runtime/core/arithmetic.h"
 #include "train/checkpoints/checkpoint_store.h"
 #include "train/checkpoints/trainer_state.h"
 #include "train/events.h"
@@ -37,7 +38,7 @@ static int32_t taught_end_of_text(const text_format *text, lessons taught) {
         return taught.documents || !taught.conversations ? tokenizer.end_of_text : -1;
     if (!taught.documents)
         return -1;
-    return text->end_of_text < 0 ? 0 : text->end_of_text;
+    return (int32_t)olk_max_i64(0, text->end_of_text);
 }
 
 static olk_status set_format(olk_lm_source *source, const text_format *text, lessons taught,

@@ -41,8 +41,7 @@ static void close_lines(line_reader *lines) {
 }
 
 static bool starts_like(const line_reader *line, const char *start) {
-    size_t length = strlen(start);
-    return strncmp(line->text, start, length < line->length ? length : line->length) == 0;
+    return strncmp(line->text, start, olk_min_size(strlen(start), line->length)) == 0;
 }
 
 /* A kill can leave half of a line, and a power cut zeros. */

@@ -14,6 +14,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "runtime/core/arithmetic.h"
 #include "runtime/core/error.h"
 #include "runtime/fs/atomic_write.h"
 #include "runtime/fs/folder.h"
@@ -53,7 +54,7 @@ previous_name previous_last(const char *out) {
 previous_name previous_next(const char *out) {
     long in_out = highest_number(out, ""),
          in_store = highest_number(olk_path_in(out, CHECKPOINTS_FOLDER).text, "");
-    return name_of((in_out > in_store ? in_out : in_store) + 1);
+    return name_of(olk_max_i64(in_out, in_store) + 1);
 }
 
 void previous_protect(const char *out, previous_name name) {

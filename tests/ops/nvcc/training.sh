@@ -4,29 +4,29 @@
 # shellcheck source=/dev/null
 source "$here/data.sh"
 # shellcheck source=/dev/null
-source "$here/planting.sh"
+source "$here/injecting.sh"
 
-# expect_figures_of_cpu RANKS TOLERANCE OPTION...
-expect_figures_of_cpu() {
+# expect_metrics_of_cpu RANKS TOLERANCE OPTION...
+expect_metrics_of_cpu() {
     local run=(--from-scratch --data chat.jsonl --chat-format chatml --seq-len 128 --batch 2 --steps 3 --lr 1e-3
         --save-every 0 "${@:3}")
     train "$1" "${run[@]}" --out on-ptx
     ! grep -a '^warning: rank' stderr || fail "a fast path fell back"
     train "$1" "${run[@]}" --device cpu --out on-cpu
-    expect_same_figures on-ptx on-cpu "$2"
+    expect_same_metrics on-ptx on-cpu "$2"
 }
 
 # Packed records, through a GPT-2 and through a Llama whose heads are wide enough for the tensor cores.
 test_training() {
     write_toy_model
     write_records chat.jsonl 60
-    expect_figures_of_cpu 1 1e-5 --model toy
+    expect_metrics_of_cpu 1 1e-5 --model toy
     write_config toy '.vocab_size = 267 | .hidden_size = 128 | .num_attention_heads = 2 | .num_key_value_heads = 1
         | .max_position_embeddings = 128'
-    expect_figures_of_cpu 2 4e-3 --model toy --dtype bf16 --zero 1
+    expect_metrics_of_cpu 2 4e-3 --model toy --dtype bf16 --zero 1
 }
 
 test_trap() {
     prepare_steps 2 2
-    drill 1 forward:sticky 0
+    inject_and_check 1 forward:sticky 0
 }

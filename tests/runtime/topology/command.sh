@@ -75,7 +75,7 @@ test_round_robin_hosts() {
     oarlock 1 "${run[@]}" --steps 4 --out reference
     on_hosts abab "${run[@]}" --steps 2 --tp 2 --zero 3
     on_hosts abba "${run[@]}" --steps 4 --tp 2 --pp 2
-    expect_same_figures out reference 1e-5
+    expect_same_metrics out reference 1e-5
     expect_weights_near out reference
 
     local sample=(generate --model out/model --prompt stroke --tokens 8 --temperature 0 --json --device cpu --dtype f32)

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2153,SC2154,SC2034 # run.sh and the scripts of tests/tools share the variables
-# The drills that run.sh starts. Each stops at the first run that hangs, leaves a process or ends wrongly.
+# The fault-injection tests that run.sh starts. Each stops at the first run that hangs, leaves a process or ends wrongly.
 
 # shellcheck source=/dev/null
-source "$here/planting.sh"
+source "$here/injecting.sh"
 read -ra devices <<<"$DEVICES"
 
 # use_device cpu|sim
@@ -25,7 +25,7 @@ test_cross() {
                 ((ranks > 2)) || ranks=4
                 ((rank >= 0)) || rank=$((ranks - 1))
                 echo "$device, ${layout[*]}, $pair, rank $rank"
-                drill "$ranks" "$pair" "$rank"
+                inject_and_check "$ranks" "$pair" "$rank"
                 ((++runs))
             done
         done
@@ -71,14 +71,14 @@ soak_recoveries() {
     local ranks=$1 steps=$2 halvings=$((RANDOM % 2 * 2)) skipped
     prepare_steps "$steps" $((4 * ranks))
     draw_faults "$ranks" "$steps" "$halvings"
-    plant "$ranks" "$(IFS=';' && echo "${drawn[*]}")"
+    inject "$ranks" "$(IFS=';' && echo "${drawn[*]}")"
     expect_status 0
     # A NaN is lost with its attempt if the update before it has failed on another rank.
     mapfile -t skipped < <(jq 'select(.event == "skipped").step' out/metrics.jsonl)
     expect_json "(events(\"skipped\") | map(.step)) - [$(IFS=, && echo "${nan_steps[*]}")] == []" out/metrics.jsonl
     expect_recovery "${skipped[@]}"
     grep -q micro_batch out/metrics.jsonl || ((++exact_runs))
-    planted=$((planted + ${#drawn[@]}))
+    injected=$((injected + ${#drawn[@]}))
     handled=$((handled + ${#skipped[@]} + $(jq --slurp 'map(.attempts) | add' out/metrics.jsonl)))
 }
 
@@ -93,12 +93,12 @@ soak_ending() {
     # A pipeline's stage may send only twice in a step, and a later chance would be in the next one.
     [[ $pair != collective:* || ${layout[*]} != *"--pp 2"* ]] || skip=$((skip % 2))
     prepare_steps 3 $((4 * ranks))
-    drill "$ranks" "$pair" "$rank" "$skip"
+    inject_and_check "$ranks" "$pair" "$rank" "$skip"
     ((++endings))
 }
 
 test_soak() {
-    local planted=0 handled=0 simultaneous=0 runs=0 exact_runs=0 endings=0 device ranks split
+    local injected=0 handled=0 simultaneous=0 runs=0 exact_runs=0 endings=0 device ranks split
     RANDOM=$SEED
     while ((handled < FAULTS)); do
         device=${devices[runs++ % ${#devices[@]}]}
@@ -115,7 +115,7 @@ test_soak() {
         soak_recoveries "$ranks" 30
         ((ranks == 1)) || soak_ending "$ranks"
     done
-    echo "seed $SEED: $planted recoverable faults in $runs runs, $simultaneous times on two ranks at one moment."
+    echo "seed $SEED: $injected recoverable faults in $runs runs, $simultaneous times on two ranks at one moment."
     echo "They made $handled errors and skipped steps. $exact_runs runs had the same bits as one with no fault, and"
     echo "the rest, whose micro-batch changed, were within $rounding."
     echo "$endings more faults ended their runs as they should."

@@ -6,7 +6,7 @@ latest_checkpoint() {
     find out/checkpoints -maxdepth 1 -regex '.*/step-[0-9]+' -printf '%f\n' 2>/dev/null | cut -d- -f2 | sort -n | tail -n 1
 }
 
-# The victim is one rank or both. Three times in four it is struck within 50 ms of a step's line, which is when that
+# The victim is one rank or both. Three times in four it is killed within 50 ms of a step's line, which is when that
 # step is being saved, and else at any time in the first second, start-up included.
 kill_once() {
     local victims=$((RANDOM % 3)) early=$((RANDOM % 4 == 0)) share=$((RANDOM % 1000)) ranks
@@ -57,7 +57,7 @@ test_kills() {
     mv stdout stopped
     oarlock 1 export out --out out/model
     train 2 "${run[@]}" --steps "$last" --out unbroken
-    expect_same_figures out unbroken 0
+    expect_same_metrics out unbroken 0
     cmp {out,unbroken}/model/model.safetensors || fail "the weights are not those of an unbroken run"
     local best
     best=$(best_export stdout unbroken-best)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Usage: tests/system/drills/run.sh cross [BUILD]
-#        tests/system/drills/run.sh soak|kills [BUILD [FAULTS [SEED]]]
-# Long drills of `oarlock train` under OARLOCK_FAULT, on cpu and on the simulator, or under kills. BUILD is a folder
+# Usage: tests/system/faults/run.sh cross [BUILD]
+#        tests/system/faults/run.sh soak|kills [BUILD [FAULTS [SEED]]]
+# Long tests of `oarlock train` under OARLOCK_FAULT, on cpu and on the simulator, or under kills. BUILD is a folder
 # built with the tests (default: build). DEVICES may name only one of "cpu sim", and MPIEXEC another launcher.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
@@ -24,6 +24,6 @@ while IFS= read -r setting; do
     name=${setting%%=*}
     [[ -v $name ]] || export "${setting?}"
 done <<<"$settings"
-file=drills
+file=injection
 [[ $1 != kills ]] || file=kills
-exec "$here/../../tools/run.sh" "../system/drills/$file" "$1"
+exec "$here/../../tools/run.sh" "../system/faults/$file" "$1"
