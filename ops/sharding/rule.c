@@ -35,7 +35,7 @@ bool olk_terms_stay(const olk_term *terms, int count, olk_placements *placements
 }
 
 void olk_name_dims_except(char names[OLK_MAX_DIMS + 1], int count, int axis) {
-    for (int dim = 0; dim < count; dim++)
+    for (int dim = 0; dim < OLK_MAX_DIMS; dim++)
         names[dim] = (char)(dim == axis ? UNSHARDABLE : 'a' + dim);
     names[count] = '\0';
 }
