@@ -6,25 +6,25 @@
 
 void olk_no_grad_begin(olk_job *job) {
     if (job)
-        job->modes.no_grad++;
+        job->tape.modes.no_grad++;
 }
 
 void olk_inference_begin(olk_job *job) {
     if (job)
-        job->modes.inference++;
+        job->tape.modes.inference++;
 }
 
 void olk_no_grad_end_at(OLK_SITE, olk_job *job) {
-    if (job && job->modes.no_grad > 0)
-        job->modes.no_grad--;
+    if (job && job->tape.modes.no_grad > 0)
+        job->tape.modes.no_grad--;
     else
         olk_fail(&OLK_CALL(job, "olk_no_grad_end"), OLK_ERROR_ARGUMENT,
                  "there is no olk_no_grad_begin to match");
 }
 
 void olk_inference_end_at(OLK_SITE, olk_job *job) {
-    if (job && job->modes.inference > 0)
-        job->modes.inference--;
+    if (job && job->tape.modes.inference > 0)
+        job->tape.modes.inference--;
     else
         olk_fail(&OLK_CALL(job, "olk_inference_end"), OLK_ERROR_ARGUMENT,
                  "there is no olk_inference_begin to match");

@@ -76,7 +76,7 @@ olk_tensor *olk_dropout_at(OLK_SITE, olk_tensor *input, double probability, cons
         olk_fail(&call, OLK_ERROR_ARGUMENT, "the probability is %g, but must be at least 0 and below 1",
                  probability);
     if (!olk_check_present(&call, label, "the label") || probability == 0 || call.job->training->evaluating ||
-        call.job->modes.inference)
+        call.job->tape.modes.inference)
         return olk_call_return(&call, in);
 
     in = with_one_sharded_inner_dim(&call, in);

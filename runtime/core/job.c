@@ -67,20 +67,6 @@ bool olk_in_block(const olk_job *job) {
     return job->handles.library_depth > 0;
 }
 
-void olk_run_unmeasured(const olk_call *call, void (*work)(const olk_call *call, void *context),
-                        void *context) {
-    olk_job *job = call->job;
-    const olk_pool own_pool = job->pool;
-    struct olk_cost_model *own_cost_model = job->cost_model;
-    job->pool = OLK_POOL_INIT;
-    job->cost_model = NULL;
-    olk_pool_open(call);
-    work(call, context);
-    olk_pool_close(job);
-    job->pool = own_pool;
-    job->cost_model = own_cost_model;
-}
-
 void olk_member_join(olk_job *job, olk_member *member) {
     member->next = job->members;
     job->members = member;

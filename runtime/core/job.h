@@ -29,11 +29,6 @@ typedef struct olk_member {
     struct olk_member *next;
 } olk_member;
 
-/* How many times the caller has begun each gradient mode and not ended it. */
-typedef struct olk_modes {
-    int64_t no_grad, inference;
-} olk_modes;
-
 /* A time limit for connecting the GPUs, which may rightly show no progress for longer than the timeout. Waits
  * count as progress until the deadline, and end the job after it. */
 typedef struct olk_deadline {
@@ -55,8 +50,8 @@ typedef struct olk_step_label {
 struct olk_job {
     olk_job_options options;
     olk_job_info info;
-    /* On a caller's communicator. Such a job binds no cores, sets no variables, and keeps
-     * the ranks' order. */
+    /* It runs on a caller's communicator, and therefore binds no cores, sets no environment variables, and
+     * keeps the ranks' order. */
     bool embedded;
     char host[64];
     int rank[OLK_GROUPS], ranks[OLK_GROUPS];
@@ -85,7 +80,6 @@ struct olk_job {
     olk_external_memory external;
     olk_handles handles;
     olk_tape tape;
-    olk_modes modes;
 
     /* Observers. */
     struct olk_timeline *timeline;     /* NULL unless steps are timed or traced */
@@ -116,11 +110,6 @@ bool olk_in_block(const olk_job *job);
 
 /* For a job with an error: waits until the ranks agree on it, and tells whether it is fatal. */
 bool olk_agreed_error_is_fatal(olk_job *job);
-
-/* On meta: runs work that belongs to another rank, so that it counts toward neither this rank's memory nor
- * its estimated time. The work must release all that it allocates. */
-void olk_run_unmeasured(const olk_call *call, void (*work)(const olk_call *call, void *context),
-                        void *context);
 
 void olk_member_join(olk_job *job, olk_member *member);
 void olk_member_leave(olk_job *job, olk_member *member);

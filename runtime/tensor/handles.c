@@ -147,7 +147,7 @@ static olk_gradient *attached_gradient(const olk_job *job, const olk_value *valu
 }
 
 static olk_gradient *wanted_gradient(const olk_job *job, const olk_value *value) {
-    if (!value->gradient || job->modes.no_grad || job->modes.inference)
+    if (!value->gradient || job->tape.modes.no_grad || job->tape.modes.inference)
         return NULL;
     return attached_gradient(job, value);
 }

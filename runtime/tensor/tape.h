@@ -56,11 +56,18 @@ typedef struct olk_tape_segment {
     int64_t length;
 } olk_tape_segment;
 
+/* How many times the caller has begun each gradient mode and not ended it. In either, ops take their inputs
+ * as constants. */
+typedef struct olk_grad_modes {
+    int64_t no_grad, inference;
+} olk_grad_modes;
+
 typedef struct olk_tape {
     olk_node *last;
     int64_t length;
     olk_tape_segment *entered; /* or NULL; while it is entered, it holds the job's own nodes */
     bool paused;               /* nothing is recorded */
+    olk_grad_modes modes;      /* see oarlock/gradients.h */
     olk_node *spare;           /* nodes to use again */
 } olk_tape;
 

@@ -36,9 +36,9 @@ static void call_function(olk_block *block, int index) {
     olk_scope_begin(job);
     job->handles.library_depth = depth + 1;
     job->training->block = index + 1;
-    const olk_modes modes = job->modes;
+    const olk_grad_modes modes = job->tape.modes;
     block->definition->function(block, block->definition->context);
-    job->modes = modes;
+    job->tape.modes = modes;
     job->training->block = 0;
     job->handles.library_depth = library_depth;
     olk_scopes_unwind(job, depth);

@@ -17,10 +17,10 @@ olk_status olk_forward_backward_at(OLK_SITE, olk_model *model, const olk_batch *
     if (!accept_batch(&call, model, batch, &local))
         return olk_call_status(&call);
     call.job->step.has_begun = true;
-    if (call.job->modes.no_grad || call.job->modes.inference)
+    if (call.job->tape.modes.no_grad || call.job->tape.modes.inference)
         olk_fail(&call, OLK_ERROR_AUTOGRAD,
                  "gradients are off until olk_%s_end; olk_evaluate runs a batch without them",
-                 call.job->modes.no_grad ? "no_grad" : "inference");
+                 call.job->tape.modes.no_grad ? "no_grad" : "inference");
     if (model->gradients_reduced)
         olk_fail(
             &call, OLK_ERROR_ARGUMENT,
