@@ -53,9 +53,8 @@ static olk_status zero_padding_embedding(const olk_origin *origin, olk_lm *lm) {
 }
 
 static olk_status fill_weights(const olk_origin *origin, olk_lm *lm) {
-    /* No file has a head's own parameters, so they are drawn even when the others are loaded. */
-    bool has_unloaded = lm->source->random_weights || lm->head_parameter_count > 0;
-    olk_weights start = has_unloaded && !lm->options.zero_weights ? OLK_WEIGHTS_RANDOM : OLK_WEIGHTS_ZERO;
+    /* No file has a head's own parameters, so building draws those even if the others are loaded. */
+    olk_weights start = lm->options.zero_weights ? OLK_WEIGHTS_ZERO : OLK_WEIGHTS_RANDOM;
     olk_status status = olk_model_build_at(OLK_SITE_OF(origin), lm->model, start);
     if (status != OLK_OK || lm->options.zero_weights || olk_lm_is_on_meta(lm))
         return status;

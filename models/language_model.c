@@ -28,7 +28,8 @@ static void add_parameters(const olk_origin *origin, olk_lm *lm, const olk_lm_te
     olk_lm_parameters *made = &block->parameters[tensor->module];
     olk_parameter_options options = OLK_PARAMETER_OPTIONS_INIT;
     options.frozen = lm->options.frozen;
-    if (!tensor->is_bias) {
+    /* A weight that will be loaded starts as zeros, which take no time to draw. */
+    if (!tensor->is_bias && lm->source->random_weights) {
         options.mean = module->init.mean;
         options.deviation = module->init.deviation;
     }
@@ -81,15 +82,15 @@ static void add_head_block(const olk_origin *origin, olk_lm *lm, olk_lm_block *b
     int first_of_head = olk_model_parameter_count(lm->model);
     if (lm->options.head_setup && lm->model)
         lm->options.head_setup(lm->model, lm->options.head_context);
-    lm->head_parameter_count = olk_model_parameter_count(lm->model) - first_of_head;
+    int head_count = olk_model_parameter_count(lm->model) - first_of_head;
 
-    olk_parameter **list = calloc(MAX_TABLE_PARAMETERS + lm->head_parameter_count, sizeof(olk_parameter *));
+    olk_parameter **list = calloc(MAX_TABLE_PARAMETERS + head_count, sizeof(olk_parameter *));
     if (!list) {
         olk_lm_raise_no_host_memory(origin, lm->job);
         return;
     }
     int count = list_parameters(block, list);
-    for (int i = 0; i < lm->head_parameter_count; i++)
+    for (int i = 0; i < head_count; i++)
         list[count++] = olk_model_parameter(lm->model, first_of_head + i);
     olk_model_add_block_at(OLK_SITE_OF(origin), lm->model, olk_lm_head_block, block, list, count);
     free(list);

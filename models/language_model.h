@@ -19,7 +19,6 @@ struct olk_lm {
     const olk_lm_source *source;
     olk_lm_options options;
     olk_model *model;
-    int head_parameter_count;     /* how many `head_setup` added; they are the model's last */
     olk_tensor *rope_frequencies; /* NULL without RoPE */
     bool defers_additions;        /* a layer leaves its last residual addition to the next block's norm */
     olk_lm_block blocks[];

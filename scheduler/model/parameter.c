@@ -182,7 +182,7 @@ void olk_parameter_set_frozen_at(OLK_SITE, olk_parameter *parameter, bool frozen
     if (!parameter)
         return;
     if (olk_in_block(call.job))
-        olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot freeze or thaw %.200s; it can use olk_detach",
+        olk_fail(&call, OLK_ERROR_ARGUMENT, "a block cannot freeze or unfreeze %.200s; it can use olk_detach",
                  parameter->name);
     else if (parameter->weight.gradient)
         parameter->weight.gradient->role =

@@ -116,7 +116,7 @@ static void assert_transposed(const olk_safetensors *file, const char *stored_na
     free(values);
 }
 
-static void tensors_larger_than_a_piece_keep_their_order(void **state) {
+static void tensors_larger_than_a_slice_keep_their_order(void **state) {
     (void)state;
     if (rank != 0)
         return;
@@ -230,6 +230,39 @@ static void a_failed_export_is_the_jobs_error_and_spares_the_old_one(void **stat
     scratch_assert_holds("file", "mine");
 }
 
+static void add_score_weight(olk_model *model, void *context) {
+    (void)context;
+    olk_model_add_parameter(model, "score.weight", OLK_SHAPE(2, 3), NULL);
+}
+
+static void exports_leave_out_the_parameters_of_a_head(void **state) {
+    (void)state;
+    olk_job_options alone = test_job_options();
+    alone.alone = true;
+    olk_job *job = test_job_create(&alone);
+    olk_lm_source *source = open_source(LLAMA_UNTIED);
+    olk_lm_options options = OLK_LM_OPTIONS_INIT;
+    options.head_setup = add_score_weight;
+    olk_lm *lm = olk_lm_create(job, source, &options);
+    olk_checkpoint_contents contents = OLK_CHECKPOINT_CONTENTS_INIT;
+    contents.model = olk_lm_model(lm);
+    olk_checkpoint_save(job, "checkpoint", &contents);
+    olk_lm_save(lm, "saved", OLK_F32);
+    assert_job_ok(job);
+    assert_same_tensors("saved", LLAMA_UNTIED, "F32", 0);
+
+    olk_checkpoint *checkpoint = olk_checkpoint_open("checkpoint", NULL);
+    float head_weight;
+    assert_int_equal(
+        olk_checkpoint_read(checkpoint, "score.weight", OLK_SHAPE(2, 3), 0, 1, &head_weight, NULL), OLK_OK);
+    assert_int_equal(olk_lm_export(source, checkpoint, OUT, OLK_F32, (olk_progress){0}, NULL), OLK_OK);
+    assert_same_tensors(OUT, LLAMA_UNTIED, "F32", 0);
+    olk_checkpoint_close(checkpoint);
+    olk_lm_destroy(lm);
+    olk_lm_source_close(source);
+    test_job_destroy(job);
+}
+
 int main(void) {
     if (olk_world_start(&rank, NULL, NULL) != OLK_OK)
         return 1;
@@ -238,7 +271,8 @@ int main(void) {
         scratch_test(exporting_over_the_source_loses_nothing_else),
         scratch_test(an_export_remembers_reading_bytes),
         scratch_test(a_failed_export_is_the_jobs_error_and_spares_the_old_one),
-        scratch_test(tensors_larger_than_a_piece_keep_their_order),
+        scratch_test(tensors_larger_than_a_slice_keep_their_order),
+        scratch_test(exports_leave_out_the_parameters_of_a_head),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

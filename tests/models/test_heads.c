@@ -250,6 +250,29 @@ static void reading_gives_each_rank_the_outputs_of_transformers(void **state) {
     in_each_layout(check_reading);
 }
 
+static void count_draws(const olk_launch_info *launch, void *draws) {
+    if (strcmp(launch->kernel, "fill_normal") == 0)
+        ++*(int *)draws;
+}
+
+static void loading_draws_only_the_parameters_of_the_head(void **state) {
+    (void)state;
+    family_layout alone = {.alone = true};
+    olk_job *job = family_job(alone);
+    olk_parameter *own = NULL;
+    olk_lm_options options = OLK_LM_OPTIONS_INIT;
+    options.head = value_head;
+    options.head_setup = add_value_weight;
+    options.head_context = (void *)&own;
+    int draws = 0;
+    olk_profile_start(job);
+    family_model loaded = family_load(job, LLAMA_TIED, alone, &options);
+    assert_int_equal(olk_profile_stop(job, count_draws, &draws), OLK_OK);
+    assert_int_equal(draws, 1);
+    family_unload(loaded);
+    test_job_destroy(job);
+}
+
 static olk_tensor *head_with_no_loss(olk_block *block, olk_lm_output *output, void *context) {
     (void)block, (void)context;
     return olk_lm_hidden_states(output);
@@ -287,6 +310,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_head_gives_the_loss_and_gradients_of_transformers),
         cmocka_unit_test(reading_gives_each_rank_the_outputs_of_transformers),
+        cmocka_unit_test(loading_draws_only_the_parameters_of_the_head),
         cmocka_unit_test(mistakes_are_named),
     };
     return cmocka_run_group_tests(tests, open_fixture, close_fixture);
