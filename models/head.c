@@ -20,8 +20,8 @@ olk_tensor *olk_lm_logits_at(OLK_SITE, olk_lm_output *output) {
     return output_layer(file, line, output, OLK_LM_PROJECT_OUTPUTS, NULL);
 }
 
-/* Each tensor-parallel rank has the labels in its shard of the vocabulary, and an all-reduce
- * combines them. */
+/* Each tensor-parallel rank scores the labels that fall in its shard of the vocabulary, and has zeros for the
+ * others. An all-reduce adds the ranks' results. */
 olk_tensor *olk_lm_log_probs_at(OLK_SITE, olk_lm_output *output, olk_tensor *labels) {
     olk_tensor *partial = output_layer(file, line, output, OLK_LM_PROJECT_LOG_PROBS, labels);
     return olk_redistribute_at(file, line, partial, OLK_AXIS_TENSOR, OLK_LM_REPLICATED);

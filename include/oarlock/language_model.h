@@ -93,13 +93,12 @@ OLK_API olk_status olk_lm_source_set_text_format(olk_lm_source *source, const ol
 /* Creates and syncs the source's config.json and its tokenizer and generation files (some perhaps in a folder
  * of their own), with no weights, in a folder that exists and has none of them; the folder itself is not
  * synced. olk_lm_source_open with `from_scratch` reads them back. `trained_on_bytes` is as in olk_lm_options.
- * Local, and safe on any thread.
- */
+ * Local, and safe on any thread. */
 OLK_API olk_status olk_lm_source_write(const olk_lm_source *source, const char *folder, bool trained_on_bytes,
                                        olk_progress progress, olk_error *error);
 
-/* Fails with OLK_ERROR_ARGUMENT, and names a key with both values, unless two sources have the same config,
- * the way that weights are stored and the end tokens aside. Local. */
+/* Fails with OLK_ERROR_ARGUMENT unless two sources have the same config, and names a key that differs, with
+ * both values. It ignores the end tokens, and how the weights are stored. Local. */
 OLK_API olk_status olk_lm_source_compare(const olk_lm_source *before, const olk_lm_source *now,
                                          olk_error *error);
 
@@ -115,8 +114,9 @@ OLK_API olk_status olk_lm_source_compare_weights(const olk_lm_source *source, ol
  * and its own parameters. `output` is valid during the call. */
 typedef olk_tensor *olk_lm_head_function(olk_block *block, olk_lm_output *output, void *context);
 
-/* Adds a head's own parameters with olk_model_add_parameter, once, during olk_lm_create. They are drawn as
- * their options say, trained, and saved in checkpoints. They are no part of a Hugging Face export. */
+/* Adds a head's own parameters with olk_model_add_parameter, during olk_lm_create. They are drawn as their
+ * options say, trained, and saved in checkpoints, but are no part of a Hugging Face export. A trainer or a
+ * planner may create several models, one after another, and each calls this again. */
 typedef void olk_lm_head_setup_function(olk_model *model, void *context);
 
 /* These four are for use inside a head. Their results are differentiable, belong to the innermost open scope,

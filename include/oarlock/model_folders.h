@@ -9,18 +9,18 @@
 
 #include "oarlock/language_model.h"
 
-/* Gives the verdict that saving a model of `source` to `folder` would get now, and writes nothing. Call it
- * before training. With `keeping` it is the verdict of olk_lm_save_keeping. Local. */
+/* Checks that olk_lm_save, or with `keeping` olk_lm_save_keeping, could now save a model of `source` to
+ * `folder`, and writes nothing. Call it before training, to learn of a refusal early. Local. */
 OLK_API olk_status olk_lm_check_destination(const olk_lm_source *source, const char *folder, bool keeping,
                                             olk_error *error);
 
-/* Whether `folder` holds files of an export, whole or not, and no other model's. It reads no weights. Local.
- */
+/* Whether `folder` holds files of an export, whole or not, and no other model's. It does not read the
+ * weights. Local. */
 OLK_API bool olk_lm_has_export(const char *folder);
 
 /* Succeeds if `folder` holds a whole export of a model of `source`, and otherwise names a file that is
- * missing or damaged. A JSON file or a chat template may have been edited. It reads every file once. Local.
- */
+ * missing or damaged. A JSON file or a chat template may have been edited. It reads every file once.
+ * Local. */
 OLK_API olk_status olk_lm_check_export(const olk_lm_source *source, const char *folder, olk_error *error);
 
 /* As olk_lm_save, but an export that is there is kept, edited or not, unless the new one is the same. It

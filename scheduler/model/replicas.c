@@ -1,4 +1,6 @@
-/* Each rank hashes its copies on its device, and turns the hashes into numbers that add up to zero over all
+/* Checking that the replicas of the weights and of the optimizer state have not drifted apart.
+ *
+ * Each rank hashes its copies on its device, and turns the hashes into numbers that add up to zero over all
  * ranks if the copies agree. A check that passes therefore costs one small all-reduce. Only after a failure
  * do the ranks hash parameter by parameter, to say what differs and where. */
 #include "scheduler/model/replicas.h"
@@ -14,8 +16,8 @@
 
 /* A full check takes about as long as an update, which is only a part of a step. */
 #define STEPS_BETWEEN_CHECKS 100
-/* For each data-parallel rank. Hashing the weights takes about as long as training on 50 tokens on a GPU, by
- * its memory's speed, and on 10 on cpu. */
+/* These count the targets of each data-parallel rank. Hashing the weights takes about as long as training on
+ * 50 tokens on a GPU, judged by its memory bandwidth, and on 10 tokens on cpu. */
 #define TARGETS_BETWEEN_GPU_CHECKS 16384
 #define TARGETS_BETWEEN_CPU_CHECKS 2048
 /* Launches, a wait and a vote cost a GPU a fraction of a millisecond, however small the model. This many
@@ -39,7 +41,8 @@ static bool is_optimizer_state(int kind) {
 typedef struct check {
     olk_model *model;
     const olk_optimizer *optimizer;
-    bool weights_only, by_parameter; /* the units are otherwise buckets */
+    bool weights_only;
+    bool by_parameter; /* each parameter is hashed by itself, and not as a part of its bucket */
 } check;
 
 /* A range of a bucket, that starts and ends at multiples of 16 bytes. */
@@ -63,7 +66,7 @@ static unit unit_at(const check *of, int index) {
     return (unit){bucket, {parameter->offset, end - parameter->offset}};
 }
 
-/* Otherwise ops read the masters, which then count as the weights. */
+/* Where a bucket has none, ops read its masters, and the check counts those as the weights. */
 static bool has_separate_masters(const olk_bucket *bucket) {
     return bucket->policy.masters != OLK_MASTERS_ARE_WEIGHTS;
 }
@@ -253,7 +256,7 @@ bool olk_replicas_check_new_weights(const olk_call *call, olk_model *model) {
     return replicas_agree(call, (check){.model = model, .weights_only = true});
 }
 
-/* The same on every rank. */
+/* Every rank gets the same number, so that all of them check in the same step. */
 static double targets_between_checks(const olk_model *model) {
     const olk_job *job = model->job;
     if (job->info.device != OLK_DEVICE_CUDA)

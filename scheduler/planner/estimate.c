@@ -20,7 +20,8 @@ bool olk_layout_fits(const olk_plan *plan, const olk_candidate_layout *layout) {
     return layout->peak_bytes <= plan->hardware.memory;
 }
 
-/* The first stage that is like this one. Those at the ends are like no other. */
+/* The first stage with the same number and cost of blocks, whose dry run can stand for this one's. The first
+ * and last stages always need dry runs of their own. */
 static int first_alike(const olk_stage_summary *summaries, int stages, int stage) {
     for (int other = 1; other < stage && stage < stages - 1; other++)
         if (summaries[other].blocks == summaries[stage].blocks &&

@@ -291,7 +291,8 @@ static olk_status fits_on(const olk_plan *plan, int ranks, bool *found, olk_erro
     return status;
 }
 
-/* Ranks come in multiples of what is fixed, and GPUs beyond one host in whole hosts. */
+/* A job's size must be a multiple of the TP and PP sizes that the request fixes. Beyond one host, GPUs are
+ * added a whole host at a time. */
 static int64_t round_up_ranks(const olk_plan *plan, int64_t ranks) {
     olk_parallel_config mesh = smallest_mesh(plan->request);
     int64_t fixed = (int64_t)mesh.tp * mesh.pp;

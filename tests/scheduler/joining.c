@@ -7,10 +7,11 @@
 enum {
     SAMPLES = 2,
     TOKENS = 5,
-    WIDTH = 16,
+    HIDDEN_SIZE = 16,
+    HEAD_DIM = 16,
     HEADS = 4,
     KV_HEADS = 2,
-    MLP_HEADS = 3 /* the MLP's width, in heads */
+    MLP_HEADS = 3 /* the MLP's size, in heads */
 };
 
 enum {
@@ -35,7 +36,7 @@ enum {
 
 typedef struct variant {
     olk_dtype dtype;
-    int64_t head_dim; /* 0 means 16, which is whole vectors */
+    int64_t head_dim; /* 0 means HEAD_DIM, a multiple of the vector size */
     bool head_norms, plain_loop;
     bool copying_rope; /* olk_rope, though the layers join */
     bool rereads;      /* the loss also has the queries from before RoPE, and the gate */
@@ -73,18 +74,19 @@ static olk_tensor *loss_of(olk_tensor *output) {
 }
 
 static olk_tensor *attention_loss(network *net, olk_tensor *const *at) {
-    int64_t width = net->as.head_dim;
+    int64_t head_dim = net->as.head_dim;
     olk_tensor *flat[3], *heads[3];
     project(net, at, QUERY, 3, flat);
     for (int i = 0; i < 3; i++) {
-        heads[i] = olk_reshape(flat[i], OLK_SHAPE(SAMPLES, TOKENS, heads_of(QUERY + i), width));
+        heads[i] = olk_reshape(flat[i], OLK_SHAPE(SAMPLES, TOKENS, heads_of(QUERY + i), head_dim));
         if (i > 0 || !net->as.rereads)
             olk_release(flat[i]);
         if (i < 2 && net->as.head_norms)
             heads[i] = olk_rms_norm(heads[i], at[QUERY_NORM + i], 1e-5);
     }
     const float rates[] = {1, 0.7f, 0.5f, 0.3f, 0.2f, 0.1f, 0.05f, 0.02f};
-    olk_tensor *frequencies = olk_tensor_from(net->job, rates, OLK_F32, OLK_SHAPE(width / 2), OLK_REPLICATED);
+    olk_tensor *frequencies =
+        olk_tensor_from(net->job, rates, OLK_F32, OLK_SHAPE(head_dim / 2), OLK_REPLICATED);
     bool in_place = net->joins && !net->as.copying_rope;
     if (in_place)
         olk_rope_in_place(&heads[0], &heads[1], frequencies, NULL);
@@ -131,9 +133,9 @@ static void run_block(olk_block *block, void *context) {
 
 static olk_shape shape_of(int parameter, int64_t head_dim) {
     if (parameter == X)
-        return OLK_SHAPE(SAMPLES, TOKENS, WIDTH);
+        return OLK_SHAPE(SAMPLES, TOKENS, HIDDEN_SIZE);
     if (parameter <= UP)
-        return OLK_SHAPE(heads_of(parameter) * head_dim, WIDTH);
+        return OLK_SHAPE(heads_of(parameter) * head_dim, HIDDEN_SIZE);
     if (parameter <= UP_BIAS)
         return OLK_SHAPE(heads_of(parameter - QUERY_BIAS + QUERY) * head_dim);
     return OLK_SHAPE(head_dim);
@@ -201,7 +203,7 @@ static void find_gradients(network *net) {
 static launches assert_same_gradients(variant as) {
     static network separate, joined;
     static tiny_values zeros;
-    as.head_dim = as.head_dim ? as.head_dim : 16;
+    as.head_dim = as.head_dim ? as.head_dim : HEAD_DIM;
     separate = (network){as};
     joined = (network){as, .joins = true};
     find_gradients(&separate);
@@ -270,14 +272,14 @@ static void values_do_not_keep_unrotated_queries_and_keys_alive(void **state) {
 static void rope_takes_over_memory_that_recovery_then_drops(void **state) {
     (void)state;
     olk_job *job = test_job_create(NULL);
-    olk_shape shape = OLK_SHAPE(SAMPLES, TOKENS, HEADS, WIDTH);
-    olk_tensor *frequencies = olk_zeros(job, OLK_F32, OLK_SHAPE(WIDTH / 2));
+    olk_shape shape = OLK_SHAPE(SAMPLES, TOKENS, HEADS, HEAD_DIM);
+    olk_tensor *frequencies = olk_zeros(job, OLK_F32, OLK_SHAPE(HEAD_DIM / 2));
     olk_tensor *query = olk_zeros(job, OLK_F32, shape), *key = olk_zeros(job, OLK_F32, shape), *spent = query;
     olk_memory_info before = OLK_MEMORY_INFO_INIT, after = before;
     olk_job_memory(job, &before);
     olk_rope_in_place(&query, &key, frequencies, NULL);
     olk_job_memory(job, &after);
-    assert_true(after.peak - before.peak < (int64_t)sizeof(float[SAMPLES][TOKENS][HEADS][WIDTH]));
+    assert_true(after.peak - before.peak < (int64_t)sizeof(float[SAMPLES][TOKENS][HEADS][HEAD_DIM]));
     assert_true(olk_tensor_failed(spent) && !olk_tensor_failed(query) && !olk_tensor_failed(key));
 
     olk_raise(job, &(olk_error){.kind = OLK_ERROR_USER, .message = "on purpose"});

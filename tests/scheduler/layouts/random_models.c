@@ -33,13 +33,13 @@ static transformer draw_model(uint64_t *random, int stages) {
     model.tied = draw(random, 0, 1);
     model.biased = draw(random, 0, 1);
     model.vocabulary = draw(random, 2, draw(random, 0, 1) ? 9 : 150);
-    model.mlp_width = draw(random, 1, draw(random, 0, 1) ? 7 : 40);
+    model.intermediate_size = draw(random, 1, draw(random, 0, 1) ? 7 : 40);
     model.layers = draw(random, 1, 3) + (stages > 3 ? stages - 3 : 0);
     model.kv_heads = draw(random, 1, 5);
     model.heads = model.kv_heads * (model.gpt2 ? 1 : draw(random, 1, 3));
     model.head_dim = 2 * draw(random, 1, 4);
     /* A norm over fewer than five values has gradients that are mostly rounding. */
-    model.width = model.heads * (4 / model.heads + draw(random, 1, 4));
+    model.hidden_size = model.heads * (4 / model.heads + draw(random, 1, 4));
     return model;
 }
 
@@ -56,8 +56,8 @@ static void random_model_matches_one_rank(void **state) {
     print_message(
         "%s%s: vocabulary %d, %d layers, hidden size %d, MLP %d, %d heads, %d KV heads, %d sequences of %d\n",
         model->tied ? "tied " : "", model->gpt2 ? "GPT-2" : "Llama", model->vocabulary, model->layers,
-        model->width, model->mlp_width, model->heads, model->kv_heads, (int)expected->settings.samples,
-        (int)expected->settings.tokens);
+        model->hidden_size, model->intermediate_size, model->heads, model->kv_heads,
+        (int)expected->settings.samples, (int)expected->settings.tokens);
     assert_parity(expected);
 }
 

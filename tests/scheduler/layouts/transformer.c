@@ -8,21 +8,21 @@
 
 #define EPSILON 1e-3
 #define ROPE_THETA 100.0
-#define MAX_HEAD_WIDTH 64
+#define MAX_HEAD_DIM 64
 
 void transformer_write_config(const transformer *model, const char *folder, int64_t context) {
     json_t *config =
         json_pack("{s:i, s:i, s:i, s:i, s:I, s:b, s:f}", "vocab_size", model->vocabulary, "num_hidden_layers",
-                  model->layers, "hidden_size", model->width, "num_attention_heads", model->heads,
+                  model->layers, "hidden_size", model->hidden_size, "num_attention_heads", model->heads,
                   "max_position_embeddings", (json_int_t)context, "tie_word_embeddings", model->tied,
                   "initializer_range", 0.15);
     json_object_update_new(
         config, model->gpt2
-                    ? json_pack("{s:s, s:i, s:f}", "model_type", "gpt2", "n_inner", model->mlp_width,
+                    ? json_pack("{s:s, s:i, s:f}", "model_type", "gpt2", "n_inner", model->intermediate_size,
                                 "layer_norm_epsilon", EPSILON)
                     : json_pack("{s:s, s:i, s:f, s:f, s:i, s:i, s:b, s:b}", "model_type", "llama",
-                                "intermediate_size", model->mlp_width, "rms_norm_eps", EPSILON, "rope_theta",
-                                ROPE_THETA, "num_key_value_heads", model->kv_heads, "head_dim",
+                                "intermediate_size", model->intermediate_size, "rms_norm_eps", EPSILON,
+                                "rope_theta", ROPE_THETA, "num_key_value_heads", model->kv_heads, "head_dim",
                                 model->head_dim, "attention_bias", model->biased, "mlp_bias", model->biased));
     make_config_from_json(folder, NULL, config);
     json_decref(config);
@@ -80,17 +80,17 @@ static olk_tensor *attend(const forward_pass *pass, olk_tensor *const qkv[3]) {
 }
 
 static olk_tensor *gpt2_layer(forward_pass *pass, olk_tensor *hidden) {
-    int width = pass->model->width;
+    int hidden_size = pass->model->hidden_size;
     olk_tensor *fused = linear(pass, "attn.c_attn", norm(pass, "ln_1", hidden)), *qkv[3];
     for (int i = 0; i < 3; i++)
-        qkv[i] = split_heads(pass, olk_slice(fused, -1, i * width, width), pass->model->heads);
+        qkv[i] = split_heads(pass, olk_slice(fused, -1, i * hidden_size, hidden_size), pass->model->heads);
     hidden = olk_add(hidden, linear(pass, "attn.c_proj", attend(pass, qkv)));
     olk_tensor *inner = olk_gelu_tanh(linear(pass, "mlp.c_fc", norm(pass, "ln_2", hidden)));
     return olk_add(hidden, linear(pass, "mlp.c_proj", inner));
 }
 
 static olk_tensor *rotate(const forward_pass *pass, olk_tensor *input) {
-    float values[MAX_HEAD_WIDTH / 2];
+    float values[MAX_HEAD_DIM / 2];
     int count = pass->model->head_dim / 2;
     assert_in_range(count, 1, COUNT_OF(values));
     for (int i = 0; i < count; i++)

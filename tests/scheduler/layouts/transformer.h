@@ -6,7 +6,7 @@
 
 typedef struct transformer {
     bool gpt2;
-    int vocabulary, layers, width, mlp_width, heads;
+    int vocabulary, layers, hidden_size, intermediate_size, heads;
     int kv_heads, head_dim; /* of a Llama */
     bool biased;            /* a Llama's linear layers have biases */
     bool tied;

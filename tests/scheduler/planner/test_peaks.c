@@ -67,7 +67,7 @@ static void compare_all_layouts(const char *folder, olk_dtype dtype, double drop
 static void llama_in_f32(void **state) {
     (void)state;
     if (test_job_options().device != OLK_DEVICE_CPU)
-        skip(); /* the simulator is slow at this width */
+        skip(); /* the simulator is slow at this hidden size */
     compare_all_layouts(NULL, OLK_F32, 0);
 }
 

@@ -8,9 +8,9 @@
 
 /* Of the built-in model. */
 enum {
-    WIDTH = 128,
+    HIDDEN_SIZE = 128,
     PARAMETERS = 885888,
-    NORM_WEIGHTS = 9 * WIDTH
+    NORM_WEIGHTS = 9 * HIDDEN_SIZE
 };
 
 static void fix_layout(subject *planned, int tensor, int pipeline, int zero, int recompute) {
