@@ -114,7 +114,7 @@ typedef struct olk_model_source {
 OLK_API olk_status olk_trainer_set_model(olk_trainer *trainer, const olk_model_source *source);
 
 /* Gives the built-in language model these options, such as a head with a loss of your own. The trainer's own
- * options replace the dtype, the dropout and the layout. NULL means the defaults. */
+ * options replace all but the head and `frozen`, which trains the head alone. NULL means the defaults. */
 OLK_API olk_status olk_trainer_set_lm_options(olk_trainer *trainer, const olk_lm_options *options);
 
 /* Samples of your own, read by index. The trainer shuffles the training samples for each epoch, and asks each

@@ -204,30 +204,68 @@ static olk_tensor *counted_head(olk_block *block, olk_lm_output *output, void *c
     return olk_lm_cross_entropy(output, olk_block_field(block, OLK_FIELD_LABELS));
 }
 
-static void trains_a_language_model_on_a_custom_source(void **state) {
-    (void)state;
-    toy work;
-    toy_open(&work, NULL, "counting");
+static void open_counting(toy *work, const char *out, const olk_lm_options *options) {
+    toy_open(work, NULL, out);
     olk_batch_source source = OLK_BATCH_SOURCE_INIT;
     source.samples = 20;
     source.fields[OLK_FIELD_TOKENS] =
         (olk_field){.dtype = OLK_I32, .row_shape = OLK_SHAPE(SEQ_LEN), .present = true};
     source.fields[OLK_FIELD_LABELS] = source.fields[OLK_FIELD_TOKENS];
     source.read = read_counting;
+    olk_trainer_set_data(work->trainer, &source);
+    olk_trainer_set_lm_options(work->trainer, options);
+    olk_trainer_set(work->trainer, "model", FIXTURES "/llama-tied");
+    olk_trainer_set(work->trainer, "lr", "0.02");
+}
+
+static void trains_a_language_model_on_a_custom_source(void **state) {
+    (void)state;
     int head_calls = 0;
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
     options.head = counted_head;
     options.head_context = &head_calls;
-    olk_trainer_set_data(work.trainer, &source);
-    olk_trainer_set_lm_options(work.trainer, &options);
-    olk_trainer_set(work.trainer, "model", FIXTURES "/llama-tied");
-    olk_trainer_set(work.trainer, "lr", "0.02");
+    toy work;
+    open_counting(&work, "counting", &options);
     work.stop_at_step = 3;
     assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
     assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
     assert_true(work.start_step == 3 && toy_result(&work).loss < work.first_loss / 2 && head_calls >= 6);
     assert_true(exists("counting/model/model.safetensors"));
     olk_trainer_destroy(work.trainer);
+}
+
+static void add_classifier(olk_model *model, void *weight) {
+    *(olk_parameter **)weight = olk_model_add_parameter(model, "score.weight", OLK_SHAPE(5, 24), NULL);
+}
+
+static olk_tensor *classifier_head(olk_block *block, olk_lm_output *output, void *weight) {
+    return olk_linear_cross_entropy(olk_lm_hidden_states(output),
+                                    olk_block_parameter(block, *(olk_parameter **)weight),
+                                    olk_block_field(block, OLK_FIELD_LABELS));
+}
+
+static void trains_only_the_head_of_a_frozen_model(void **state) {
+    (void)state;
+    olk_parameter *weight;
+    olk_lm_options options = OLK_LM_OPTIONS_INIT;
+    options.frozen = true;
+    options.head = classifier_head;
+    options.head_setup = add_classifier;
+    options.head_context = (void *)&weight;
+    toy work;
+    open_counting(&work, "frozen", &options);
+    olk_trainer_set(work.trainer, "layout", "auto");
+    work.stop_at_step = 3;
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    assert_true(work.start_step == 3 && toy_result(&work).loss < work.first_loss);
+    olk_trainer_destroy(work.trainer);
+
+    olk_lm_source *original = olk_lm_source_open(FIXTURES "/llama-tied", NULL, NULL);
+    olk_checkpoint *trained = olk_checkpoint_open("frozen/checkpoints/step-6", NULL);
+    assert_int_equal(olk_lm_source_compare_weights(original, trained, (olk_progress){0}, NULL), OLK_OK);
+    olk_checkpoint_close(trained);
+    olk_lm_source_close(original);
 }
 
 static void run_bigram(olk_block *block, void *table) {
@@ -334,6 +372,7 @@ int main(void) {
         cmocka_unit_test(refuses_options_by_name),
         cmocka_unit_test(other_actions_take_a_custom_model),
         cmocka_unit_test(trains_a_language_model_on_a_custom_source),
+        cmocka_unit_test(trains_only_the_head_of_a_frozen_model),
         cmocka_unit_test(trains_a_custom_model_on_files),
         cmocka_unit_test(runs_on_a_communicator),
         cmocka_unit_test(prints_nothing_and_leaves_signals_alone),

@@ -134,7 +134,7 @@ static olk_model *make(const train_run *run, olk_job *job, const olk_model_optio
     options.dtype = run->config.dtype;
     options.dropout = run->config.dropout;
     options.trained_on_bytes = trains_on_bytes(run);
-    options.frozen = weights == WEIGHTS_TO_EVALUATE;
+    options.frozen = options.frozen || weights == WEIGHTS_TO_EVALUATE;
     options.zero_weights = weights == WEIGHTS_UNUSED;
     run->lm->built = olk_lm_create(job, run->lm->source, &options);
     return olk_lm_model(run->lm->built);
