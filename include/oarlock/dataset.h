@@ -38,7 +38,7 @@ typedef struct olk_dataset_options {
      * each part has a copy in nameless files in $TMPDIR. */
     const char *cache;
     int32_t end_of_text; /* ends a record if the tokenizer names no such token; with bytes, -1 means byte 0 */
-    bool truncate;       /* allow truncation to seq_len to lose over 5% of the labels */
+    bool truncate;       /* allow truncation to seq_len to lose over 5% of the targets */
     /* Validation data, or NULL. A file with the same ids as one of its files is left out, unless that would
      * leave nothing. */
     const olk_dataset *held_out;
@@ -90,12 +90,12 @@ typedef struct olk_dataset_info {
     size_t size;
     int64_t tokens;            /* as olk_dataset_tokens */
     int64_t inputs;            /* the input tokens of an epoch, without padding */
-    int64_t targets;           /* the labels of an epoch that count in the loss */
+    int64_t targets;           /* an epoch's labels that count in the loss */
     int64_t records;           /* in the files of JSON lines */
     int64_t conversations;     /* the records that have `messages` */
-    int64_t idle_records;      /* left out, as they have no label that counts */
-    int64_t cut_records;       /* truncated to seq_len, and therefore losing labels */
-    int64_t lost_targets;      /* the labels that truncation loses */
+    int64_t idle_records;      /* left out, as they have no target */
+    int64_t cut_records;       /* truncated to seq_len, and therefore losing targets */
+    int64_t lost_targets;      /* the targets that truncation loses */
     int64_t longest_cut;       /* the sequence length that would truncate nothing; 0 if none is */
     int64_t dropped_bytes;     /* of text that the tokenizer has no token for */
     int64_t remainder_rows;    /* the sequences that hold the streams' remainders */

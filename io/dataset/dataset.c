@@ -54,7 +54,7 @@ static olk_status explain_no_sequences(const olk_dataset *dataset, olk_error *er
     const char *path = longest->file.map.path;
     if (dataset->info.cut_records > 0)
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
-                             "no record of %s has a label within the sequence length of %" PRId64
+                             "no record of %s has a target within the sequence length of %" PRId64
                              "; all would fit in %" PRId64,
                              path, seq_len, dataset->info.longest_cut);
     if (dataset->info.masked_answers + dataset->info.rejected_records > 0)
@@ -76,16 +76,16 @@ static olk_status explain_no_sequences(const olk_dataset *dataset, olk_error *er
 static olk_status check_sequences(const olk_dataset *dataset, olk_error *error) {
     const olk_dataset_info *info = &dataset->info;
     const olk_corpus *corpus = &dataset->corpus;
-    int64_t all_labels = info->targets + info->lost_targets;
-    if (!corpus->options.truncate && 100 * info->lost_targets > MAX_PERCENT_LOST * all_labels)
+    int64_t all_targets = info->targets + info->lost_targets;
+    if (!corpus->options.truncate && 100 * info->lost_targets > MAX_PERCENT_LOST * all_targets)
         return olk_error_set(
             error, OLK_ERROR_ARGUMENT,
             "%s%s: a sequence length of %" PRId64 " truncates %" PRId64 " of the %" PRId64
             " records, which loses %" PRId64 " of the %" PRId64
-            " labels (%.1f%%, over %d%%): raise `seq_len` (all fit in %" PRId64 "), or give `truncate`",
+            " targets (%.1f%%, over %d%%): raise `seq_len` (all fit in %" PRId64 "), or give `truncate`",
             corpus->sources[0].file.map.path, corpus->source_count > 1 ? " and the rest" : "",
-            corpus->options.seq_len, info->cut_records, info->records, info->lost_targets, all_labels,
-            100.0 * (double)info->lost_targets / (double)all_labels, MAX_PERCENT_LOST, info->longest_cut);
+            corpus->options.seq_len, info->cut_records, info->records, info->lost_targets, all_targets,
+            100.0 * (double)info->lost_targets / (double)all_targets, MAX_PERCENT_LOST, info->longest_cut);
     return olk_dataset_rows(dataset) > 0 ? OLK_OK : explain_no_sequences(dataset, error);
 }
 

@@ -169,7 +169,7 @@ static void text_continues_in_another_sequence_and_other_records_are_truncated(v
                 info.longest_cut == 6);
     options.seq_len = 1;
     assert_refused(options, OLK_ERROR_ARGUMENT,
-                   "has a label within the sequence length of 1; all would fit in 6");
+                   "has a target within the sequence length of 1; all would fit in 6");
 
     /* Only the line end after the answer is beyond the sequence. */
     info = assert_sequences(options_for(12), CHAT(MESSAGE("assistant", "A")),
@@ -183,7 +183,7 @@ static void losing_over_5_percent_needs_truncate(void **state) {
     olk_dataset_close(open_records(options_for(19)));
     scratch_write(RECORDS, BYTES("{\"prompt\": \"pp\", \"completion\": \"123456789012345678\"}"));
     assert_refused(options_for(19), OLK_ERROR_ARGUMENT,
-                   "truncates 1 of the 1 records, which loses 1 of the 19 labels (5.3%, over 5%): raise "
+                   "truncates 1 of the 1 records, which loses 1 of the 19 targets (5.3%, over 5%): raise "
                    "`seq_len` (all fit in 20), or give `truncate`");
 }
 

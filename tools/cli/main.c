@@ -14,14 +14,14 @@ static const struct {
     exit_status (*run)(world place, int count, const char **words);
 } subcommands[] = {
     {"train", "train or fine-tune a language model", train_command},
-    {"plan", "which layouts of a model fit, and how fast each would train", plan_command},
-    {"eval", "a model's mean loss over some data", eval_command},
-    {"generate", "continue a text, or answer a message", generate_command},
-    {"tokenize", "write a text file's token ids as a .npy", tokenize_command},
-    {"verify", "compare a few steps in a layout with one rank's", verify_command},
+    {"plan", "predict the memory and speed of each parallel layout", plan_command},
+    {"eval", "measure a model's loss and perplexity", eval_command},
+    {"generate", "generate text from a prompt or a chat message", generate_command},
+    {"tokenize", "write a text file's token ids to a .npy file", tokenize_command},
+    {"verify", "check that a parallel layout matches one rank", verify_command},
     {"export", "make a Hugging Face folder from a checkpoint", export_command},
-    {"report", "one page of charts and events about a run", report_command},
-    {"topo", "the machine, and the affinity of its ranks", topo_command},
+    {"report", "write a web page of a run's loss, MFU and events", report_command},
+    {"topo", "show and check the hardware and the ranks' affinity", topo_command},
     {"bench", "time the kernels or the collectives", bench_command},
 };
 

@@ -60,7 +60,7 @@ static void write_details(FILE *page, const history *run, const event *one) {
     else if (one->kind == EVENT_SKIPPED && strcmp(reason, "non_finite") == 0)
         fputs("the loss or a gradient was not finite", page);
     else if (one->kind == EVENT_SKIPPED && strcmp(reason, "no_targets") == 0)
-        fputs("the batch had no labels to train on", page);
+        fputs("the batch had no targets to train on", page);
     else
         html_value(page, record);
 }
