@@ -13,10 +13,10 @@ target_sources(
   language_model/files/file_search.c language_model/files/logs.c language_model/files/own_files.c
     language_model/files/patterns.c language_model/files/truncation.c
   layout/advice.c layout/auto_layout.c layout/workload.c
-  loop/delivery.c loop/disk_wait.c loop/evaluation.c loop/loop.c loop/retry.c loop/step.c loop/stop.c
+  loop/results.c loop/disk_wait.c loop/evaluation.c loop/loop.c loop/retry.c loop/step.c loop/stop.c
   metrics/kernel_warnings.c metrics/log_file.c metrics/metrics_file.c metrics/step_metrics.c metrics/tensorboard.c
     metrics/trace.c
   model/custom_model.c model/session.c
   options/config.c options/options.c
-  output/error_file.c output/failure.c output/handover.c output/lock.c output/outcome.c output/output.c
+  output/error_file.c output/failure.c output/in_place_export.c output/lock.c output/outcome.c output/output.c
     output/ownership.c output/previous.c output/run_file.c output/summary.c)

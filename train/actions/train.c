@@ -9,7 +9,7 @@
 #include "train/checkpoints/trainer_state.h"
 #include "train/events.h"
 #include "train/layout/auto_layout.h"
-#include "train/loop/delivery.h"
+#include "train/loop/results.h"
 #include "train/loop/evaluation.h"
 #include "train/loop/loop.h"
 #include "train/loop/stop.h"

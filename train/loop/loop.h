@@ -46,7 +46,7 @@ void loop_open(train_loop *loop, const train_session *session, train_output *out
                const trainer_state *start);
 void loop_close(train_loop *loop);
 
-/* Takes the run's steps until they are done or the ranks agree to stop. delivery.h saves the results. */
+/* Takes the run's steps until they are done or the ranks agree to stop. results.h saves the results. */
 bool loop_train(train_loop *loop);
 
 /* The parts of that, for actions with a loop of their own. */

@@ -15,7 +15,7 @@
 #include "train/events.h"
 #include "train/metrics/metrics_file.h"
 #include "train/output/error_file.h"
-#include "train/output/handover.h"
+#include "train/output/in_place_export.h"
 #include "train/output/lock.h"
 #include "train/output/ownership.h"
 #include "train/output/run_file.h"

@@ -46,7 +46,7 @@ olk_status output_claim(train_output *output, olk_job *job);
 /* Sets output->is_complete if the folder has the whole model of this run's last step. */
 olk_status output_check_complete(train_output *output, olk_job *job);
 /* For a run with no checkpoint: tells whether it was killed after its result had replaced the model that it
- * started from (handover.h), and then records that it is complete. Rank 0 gets that run's `loss`. Its ruin,
+ * started from (in_place_export.h), and then records that it is complete. Rank 0 gets that run's `loss`. Its ruin,
  * if any, is the job's error.
  */
 olk_status output_finish_handover(train_output *output, olk_job *job, bool *done, double *loss);

@@ -1,6 +1,6 @@
 /* Getting a run's results from memory to the disk once its loop has ended, well or badly. Collective. */
-#ifndef OLK_TRAIN_LOOP_DELIVERY_H
-#define OLK_TRAIN_LOOP_DELIVERY_H
+#ifndef OLK_TRAIN_LOOP_RESULTS_H
+#define OLK_TRAIN_LOOP_RESULTS_H
 
 #include "train/loop/loop.h"
 

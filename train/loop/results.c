@@ -1,4 +1,4 @@
-#include "train/loop/delivery.h"
+#include "train/loop/results.h"
 
 #include "runtime/core/arithmetic.h"
 #include "train/loop/disk_wait.h"

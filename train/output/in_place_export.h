@@ -2,8 +2,8 @@
  * is killed just then, and has no checkpoint to resume from, the same command would train the result again. A
  * note in the output folder prevents that. All of this is local, and for the rank that holds the folder's
  * lock. */
-#ifndef OLK_TRAIN_OUTPUT_HANDOVER_H
-#define OLK_TRAIN_OUTPUT_HANDOVER_H
+#ifndef OLK_TRAIN_OUTPUT_IN_PLACE_EXPORT_H
+#define OLK_TRAIN_OUTPUT_IN_PLACE_EXPORT_H
 
 #include "train/checkpoints/trainer_state.h"
 #include "train/run.h"

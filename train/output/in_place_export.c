@@ -1,4 +1,4 @@
-#include "train/output/handover.h"
+#include "train/output/in_place_export.h"
 
 #include <math.h>
 #include <unistd.h>
