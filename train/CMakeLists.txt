@@ -13,7 +13,7 @@ target_sources(
   language_model/files/file_search.c language_model/files/logs.c language_model/files/own_files.c
     language_model/files/patterns.c language_model/files/truncation.c
   layout/advice.c layout/auto_layout.c layout/workload.c
-  loop/results.c loop/disk_wait.c loop/evaluation.c loop/loop.c loop/retry.c loop/step.c loop/stop.c
+  loop/disk_wait.c loop/evaluation.c loop/loop.c loop/results.c loop/retry.c loop/step.c loop/stop.c
   metrics/kernel_warnings.c metrics/log_file.c metrics/metrics_file.c metrics/step_metrics.c metrics/tensorboard.c
     metrics/trace.c
   model/custom_model.c model/session.c

@@ -57,26 +57,26 @@ void startup_check_options(train_run *run) {
         config_check(run, &run->bad_options);
 }
 
-olk_run_outcome startup_meet(train_run *run, input_opener *open_inputs) {
+olk_run_outcome startup_preflight(train_run *run, input_opener *open_inputs) {
     bool has_options = run->bad_options.kind == OLK_OK;
     olk_job_options options =
         meeting_options(run->config.timeout, has_options ? config_job_options(&run->config).threads : 1);
     olk_error error, failure = run->bad_options;
-    olk_job *meeting = startup_create_job(run, &options, &error);
-    if (!meeting)
+    olk_job *preflight = startup_create_job(run, &options, &error);
+    if (!preflight)
         return fail_to_start(run, &error);
-    bool opened = has_options && open_inputs(run, meeting, &failure) == OLK_OK;
+    bool opened = has_options && open_inputs(run, preflight, &failure) == OLK_OK;
     if (has_options && !opened)
         spell_advice(&failure);
-    meeting_verdict verdict = meeting_end(meeting, opened ? NULL : &failure, &error);
+    meeting_verdict verdict = meeting_end(preflight, opened ? NULL : &failure, &error);
     if (verdict == MEETING_AGREED)
         return OLK_RUN_FINISHED;
     return verdict == MEETING_REFUSED ? refuse_run(run, &error) : fail_run(run, &error);
 }
 
 /* Takes over the reference to `settings`. */
-static olk_status compare(olk_job *meeting, json_t *settings, olk_error *error) {
-    olk_status status = meeting_compare(meeting, settings, error);
+static olk_status compare(olk_job *preflight, json_t *settings, olk_error *error) {
+    olk_status status = meeting_compare(preflight, settings, error);
     json_decref(settings);
     return status;
 }
@@ -90,18 +90,18 @@ static json_t *describe_request(const train_run *run) {
     return json_merge(options_to_json(&run->config, option_must_agree), sources);
 }
 
-olk_status startup_open_inputs(train_run *run, olk_job *meeting, olk_error *error) {
+olk_status startup_open_inputs(train_run *run, olk_job *preflight, olk_error *error) {
     if (run->data_provider->recall)
         run->data_provider->recall(run);
-    if (compare(meeting, describe_request(run), error) != OLK_OK)
+    if (compare(preflight, describe_request(run), error) != OLK_OK)
         return error->kind;
     if (config_resolve_gpu(run, error) != OLK_OK)
         return error->kind;
-    if (run->model_provider->open(run, meeting, error) != OLK_OK)
+    if (run->model_provider->open(run, preflight, error) != OLK_OK)
         return error->kind;
-    if (layout_check(run, olk_job_ranks(meeting, OLK_AXIS_WORLD), error) != OLK_OK)
+    if (layout_check(run, olk_job_ranks(preflight, OLK_AXIS_WORLD), error) != OLK_OK)
         return error->kind;
-    return run->data_provider->open(run, meeting, error);
+    return run->data_provider->open(run, preflight, error);
 }
 
 /* Makes an empty file in `out`, or else in the nearest folder above it, so that `out` is not created. */
@@ -121,32 +121,32 @@ static olk_status create_probe(const char *out, olk_path *probe, olk_error *erro
     return OLK_OK;
 }
 
-/* A failure is the meeting's. */
-static void check_out_is_shared(olk_job *meeting, const char *out) {
+/* A failure becomes the preflight job's error. */
+static void check_out_is_shared(olk_job *preflight, const char *out) {
     olk_error error;
     olk_path probe = {""};
-    bool creates = olk_job_rank(meeting, OLK_AXIS_WORLD) == 0;
+    bool creates = olk_job_rank(preflight, OLK_AXIS_WORLD) == 0;
     if (creates && create_probe(out, &probe, &error) != OLK_OK) {
-        olk_raise(meeting, &error);
+        olk_raise(preflight, &error);
         return;
     }
-    if (olk_broadcast_host(meeting, &probe, sizeof probe, OLK_AXIS_WORLD, 0) == OLK_OK &&
+    if (olk_broadcast_host(preflight, &probe, sizeof probe, OLK_AXIS_WORLD, 0) == OLK_OK &&
         access(probe.text, F_OK) != 0) {
         option_error(
             &error, OLK_ERROR_IO,
             "{out} %.900s is not the folder that rank 0 sees; put it on a file system that all ranks share",
             out);
-        olk_raise(meeting, &error);
+        olk_raise(preflight, &error);
     }
-    olk_barrier(meeting, OLK_AXIS_WORLD);
+    olk_barrier(preflight, OLK_AXIS_WORLD);
     if (creates)
         unlink(probe.text);
 }
 
-olk_status startup_compare_config(train_run *run, olk_job *meeting, olk_error *error) {
-    if (compare(meeting, config_to_json(run, option_must_agree), error) != OLK_OK)
+olk_status startup_compare_config(train_run *run, olk_job *preflight, olk_error *error) {
+    if (compare(preflight, config_to_json(run, option_must_agree), error) != OLK_OK)
         return error->kind;
     if (run->config.out)
-        check_out_is_shared(meeting, run->config.out);
+        check_out_is_shared(preflight, run->config.out);
     return OLK_OK;
 }

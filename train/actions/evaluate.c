@@ -20,12 +20,12 @@
 
 #define SECONDS_BETWEEN_PROGRESS_LINES 30
 
-static olk_status open_inputs(train_run *run, olk_job *meeting, olk_error *error) {
-    if (startup_open_inputs(run, meeting, error) != OLK_OK)
+static olk_status open_inputs(train_run *run, olk_job *preflight, olk_error *error) {
+    if (startup_open_inputs(run, preflight, error) != OLK_OK)
         return error->kind;
     run->total_samples = run->data.samples;
     run->config.batch = run->data.samples;
-    return startup_compare_config(run, meeting, error);
+    return startup_compare_config(run, preflight, error);
 }
 
 /* The batch size changes no result, and only has to keep all ranks busy. */
@@ -115,6 +115,6 @@ olk_run_outcome action_evaluate(train_run *run) {
     if (run->bad_options.kind == OLK_OK && !run->config.model && !run->trainer->model.make)
         option_error(&run->bad_options, OLK_ERROR_ARGUMENT,
                      "{model} is missing: name the folder to evaluate");
-    olk_run_outcome outcome = startup_meet(run, open_inputs);
+    olk_run_outcome outcome = startup_preflight(run, open_inputs);
     return outcome == OLK_RUN_FINISHED ? run_job(run) : outcome;
 }

@@ -9,9 +9,9 @@
 #include "train/checkpoints/trainer_state.h"
 #include "train/events.h"
 #include "train/layout/auto_layout.h"
-#include "train/loop/results.h"
 #include "train/loop/evaluation.h"
 #include "train/loop/loop.h"
+#include "train/loop/results.h"
 #include "train/loop/stop.h"
 #include "train/metrics/trace.h"
 #include "train/model/session.h"
@@ -32,8 +32,8 @@ typedef struct training {
     resumption resume;
 } training;
 
-static olk_status open_inputs(train_run *run, olk_job *meeting, olk_error *error) {
-    if (startup_open_inputs(run, meeting, error) != OLK_OK)
+static olk_status open_inputs(train_run *run, olk_job *preflight, olk_error *error) {
+    if (startup_open_inputs(run, preflight, error) != OLK_OK)
         return error->kind;
     if (config_resolve_length(run, error) != OLK_OK)
         return error->kind;
@@ -43,7 +43,7 @@ static olk_status open_inputs(train_run *run, olk_job *meeting, olk_error *error
     const model_provider *provider = run->model_provider;
     if (run->config.out && provider->prepare_export && provider->prepare_export(run, error) != OLK_OK)
         return error->kind;
-    return startup_compare_config(run, meeting, error);
+    return startup_compare_config(run, preflight, error);
 }
 
 /* For the job's error from looking at the output folder: a refusal, or a failure. */
@@ -75,7 +75,7 @@ static void keep_result(const training *work, const trainer_state *end) {
 }
 
 /* Gives the closing lines of a finished run, and fails if its model is ruined. */
-static olk_status close_finished_run(const training *work, const trainer_state *end, olk_error *ruin) {
+static olk_status close_finished_run(const training *work, const trainer_state *end, olk_error *verdict) {
     const train_run *run = work->run;
     olk_path folder = {""};
     if (run->config.out && run->model.exports)
@@ -87,7 +87,7 @@ static olk_status close_finished_run(const training *work, const trainer_state *
                          json_pack("{so sb ss?}", "model", json_from_bytes(model), "got_worse", got_worse,
                                    "prompt", run->model.prompt_kind),
                          NULL);
-    return outcome_judge(run, end, ruin);
+    return outcome_judge(run, end, verdict);
 }
 
 static void log_what_is_saved(const train_loop *loop) {
@@ -116,14 +116,14 @@ static olk_run_outcome end_stopped(const train_loop *loop) {
 }
 
 static olk_run_outcome end_finished(const training *work, const trainer_state *end) {
-    olk_error ruin;
-    if (close_finished_run(work, end, &ruin) == OLK_OK)
+    olk_error verdict;
+    if (close_finished_run(work, end, &verdict) == OLK_OK)
         return OLK_RUN_FINISHED;
     if (run_is_rank_0(work->run))
-        olk_raise(work->job, &ruin);
+        olk_raise(work->job, &verdict);
     olk_barrier(work->job, OLK_AXIS_WORLD);
-    ruin = job_error_by_step(work->job, end->step);
-    return fail_run(work->run, &ruin);
+    verdict = job_error_by_step(work->job, end->step);
+    return fail_run(work->run, &verdict);
 }
 
 static olk_run_outcome end_failed(const training *work, const train_loop *loop) {
@@ -141,13 +141,13 @@ static olk_run_outcome end_failed(const training *work, const train_loop *loop) 
 static olk_run_outcome end_already_complete(const training *work) {
     log_result("the run is complete, with %s; raise {steps} to go on, or give {restart}",
                format_counted(work->run->config.steps, "step").text);
-    olk_error ruin;
-    if (close_finished_run(work, &work->resume.state, &ruin) == OLK_OK)
+    olk_error verdict;
+    if (close_finished_run(work, &work->resume.state, &verdict) == OLK_OK)
         return OLK_RUN_FINISHED;
-    return fail_without_job(work->run, &ruin);
+    return fail_without_job(work->run, &verdict);
 }
 
-static olk_run_outcome end_handed_over(const training *work, double loss) {
+static olk_run_outcome end_already_exported(const training *work, double loss) {
     log_result("the run is complete: it had saved its model when it was interrupted");
     log_result("loss %.4f", loss);
     log_result("model %s", output_model(work->output).text);
@@ -162,9 +162,9 @@ static olk_run_outcome run_loop(const training *work, train_loop *loop) {
     const trainer_state *start = &work->resume.state, *end = &loop->state;
     bool succeeded = loop_train(loop);
     if (succeeded)
-        succeeded = deliver_results(loop);
+        succeeded = results_save(loop);
     else
-        deliver_after_failure(loop);
+        results_save_after_failure(loop);
     keep_result(work, end);
     if (!succeeded)
         return end_failed(work, loop);
@@ -267,12 +267,13 @@ static olk_run_outcome continue_run(training *work) {
     if (run->config.out) {
         if (inspect_output(work) != OLK_OK)
             return fail_on_output(work);
-        bool handed_over = false;
+        bool was_exported = false;
         double loss = 0;
-        if (!run->resumes && output_finish_handover(work->output, work->job, &handed_over, &loss) != OLK_OK)
+        if (!run->resumes &&
+            output_finish_in_place_export(work->output, work->job, &was_exported, &loss) != OLK_OK)
             return fail_on_output(work);
-        if (handed_over)
-            return end_handed_over(work, loss);
+        if (was_exported)
+            return end_already_exported(work, loss);
     }
     if (run->config.dry_run)
         return dry_run(work);
@@ -303,7 +304,7 @@ olk_run_outcome action_train(train_run *run) {
         stop_catch_warning_signals(run);
         run->failure_output = has_output ? &output : NULL;
     }
-    olk_run_outcome outcome = startup_meet(run, open_inputs);
+    olk_run_outcome outcome = startup_preflight(run, open_inputs);
     if (outcome == OLK_RUN_FINISHED)
         outcome = run_job(run, &output);
     if (!run->trainer->error.fatal)

@@ -37,8 +37,8 @@ static void shorten(train_run *run) {
     run->total_samples = config->steps * config->batch;
 }
 
-static olk_status open_inputs(train_run *run, olk_job *meeting, olk_error *error) {
-    if (startup_open_inputs(run, meeting, error) != OLK_OK)
+static olk_status open_inputs(train_run *run, olk_job *preflight, olk_error *error) {
+    if (startup_open_inputs(run, preflight, error) != OLK_OK)
         return error->kind;
     if (config_resolve_length(run, error) != OLK_OK)
         return error->kind;
@@ -49,7 +49,7 @@ static olk_status open_inputs(train_run *run, olk_job *meeting, olk_error *error
     config_resolve_validation(run);
     run->config.eval_every = 0;
     run->val_samples = olk_min_i64(run->val_samples, run->config.batch);
-    return startup_compare_config(run, meeting, error);
+    return startup_compare_config(run, preflight, error);
 }
 
 static bool take_steps(train_loop *loop, verified_steps *record) {
@@ -164,13 +164,13 @@ static bool run_reference(verification *work, olk_error *error) {
 static olk_run_outcome await_reference(verification *work) {
     olk_error error;
     olk_job_options options = meeting_options(INFINITY, 1);
-    olk_job *meeting = startup_create_job(work->run, &options, &error);
-    if (!meeting)
+    olk_job *preflight = startup_create_job(work->run, &options, &error);
+    if (!preflight)
         return fail_to_start(work->run, &error);
     if (run_is_rank_0(work->run) && !run_reference(work, &error))
-        olk_raise(meeting, &error);
-    olk_barrier(meeting, OLK_AXIS_WORLD);
-    return olk_job_destroy(meeting, &error) == OLK_OK ? OLK_RUN_FINISHED : fail_to_load(work->run, &error);
+        olk_raise(preflight, &error);
+    olk_barrier(preflight, OLK_AXIS_WORLD);
+    return olk_job_destroy(preflight, &error) == OLK_OK ? OLK_RUN_FINISHED : fail_to_load(work->run, &error);
 }
 
 /* The layout. */
@@ -247,6 +247,6 @@ static olk_run_outcome run_job(train_run *run) {
 olk_run_outcome action_verify(train_run *run) {
     startup_check_options(run);
     run->config.out = NULL;
-    olk_run_outcome outcome = startup_meet(run, open_inputs);
+    olk_run_outcome outcome = startup_preflight(run, open_inputs);
     return outcome == OLK_RUN_FINISHED ? run_job(run) : outcome;
 }

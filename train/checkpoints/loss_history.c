@@ -26,8 +26,8 @@ loss_history history_start(const train_run *run) {
                             .last = {NO_SAMPLE, NAN},
                             .recent_loss = NAN,
                             .lowest_loss = NAN,
-                            .fit = no_loss,
-                            .fit_start = NAN,
+                            .train_loss = no_loss,
+                            .train_loss_start = NAN,
                             .validates = run_validates(run)};
     if (history.validates)
         history.sets[history.count++] =
@@ -59,8 +59,8 @@ json_t *history_to_json(const loss_history *history) {
         "{so so so sI so sI so so so}", "recent_loss", json_from_real(history->recent_loss), "lowest_loss",
         json_from_real(history->lowest_loss), "first_loss", json_from_real(history->first.loss), "first_row",
         (json_int_t)history->first.first_sample, "last_loss", json_from_real(history->last.loss), "last_row",
-        (json_int_t)history->last.first_sample, "fit", step_loss_to_json(history->fit), "fit_start",
-        json_from_real(history->fit_start), "sets", sets);
+        (json_int_t)history->last.first_sample, "fit", step_loss_to_json(history->train_loss), "fit_start",
+        json_from_real(history->train_loss_start), "sets", sets);
 }
 
 static step_loss step_loss_from(const json_t *object) {
@@ -119,8 +119,8 @@ olk_status history_from_state(loss_history *history, const json_t *saved_state, 
     history->last = (baseline){integer_in(saved, "last_row"), number_in(saved, "last_loss")};
     history->recent_loss = number_in(saved, "recent_loss");
     history->lowest_loss = number_in(saved, "lowest_loss");
-    history->fit_start = number_in(saved, "fit_start");
-    history->fit = step_loss_from(json_object_get(saved, "fit"));
+    history->train_loss_start = number_in(saved, "fit_start");
+    history->train_loss = step_loss_from(json_object_get(saved, "fit"));
     if (!saved)
         add_set(history, set_from_first_format(saved_state));
     for (size_t i = 0; i < json_array_size(sets); i++)

@@ -41,8 +41,8 @@ typedef struct loss_history {
     baseline first; /* the batch of the first step that was not skipped */
     baseline last;  /* that of the last step; its first_sample is NO_SAMPLE unless it was measured */
     double recent_loss, lowest_loss; /* a moving average of the steps' losses, and its lowest; or NaN */
-    step_loss fit;    /* the finished model's loss on its training data, where that had to be measured */
-    double fit_start; /* the baseline's loss that it is compared with */
+    step_loss train_loss; /* the finished model's loss on its training data, where that had to be measured */
+    double train_loss_start; /* the baseline's loss that it is compared with */
     validation_set sets[MAX_VALIDATION_SETS];
     int count;
     bool validates; /* this job has validation data, and its set is the first: the current one */

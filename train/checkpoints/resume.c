@@ -52,7 +52,7 @@ static olk_status agree_on_losses(resumption *resume, olk_job *job, const char *
 
 /* A run that grows goes on from the sample at which it ended, even after a short last batch, and keeps its
  * warm-up. */
-static void fit_length(train_run *run, const trainer_state *state, const json_t *before) {
+static void continue_length(train_run *run, const trainer_state *state, const json_t *before) {
     train_options *config = &run->config;
     if (config->epochs == UNSET)
         run->total_samples = state->samples + (config->steps - state->step) * config->batch;
@@ -64,7 +64,7 @@ static void fit_length(train_run *run, const trainer_state *state, const json_t 
 }
 
 /* A run that grows warms up again from the rate that its old length gave it. */
-static void fit_schedule(train_run *run, const trainer_state *state, const json_t *saved) {
+static void continue_schedule(train_run *run, const trainer_state *state, const json_t *saved) {
     olk_schedule *schedule = &run->schedule;
     schedule->warmup_steps = run->config.warmup;
     schedule->extended_after = integer_in(saved, "extended_after");
@@ -93,8 +93,8 @@ static olk_status adopt_state(resumption *resume, json_t *saved, int64_t step, c
     if (state_from_json(&resume->state, saved, step, run, error) != OLK_OK)
         return error->kind;
     if (run->config.batch == integer_in(before, "batch"))
-        fit_length(run, &resume->state, before);
-    fit_schedule(run, &resume->state, saved);
+        continue_length(run, &resume->state, before);
+    continue_schedule(run, &resume->state, saved);
     return resume_check(run, saved, folder, error);
 }
 

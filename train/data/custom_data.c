@@ -93,8 +93,8 @@ bool data_is_given(const train_run *run) {
 }
 
 /* A language model has taken its sequence length from the fields by now. */
-static olk_status open_data(train_run *run, olk_job *meeting, olk_error *error) {
-    (void)meeting, (void)error;
+static olk_status open_data(train_run *run, olk_job *preflight, olk_error *error) {
+    (void)preflight, (void)error;
     run->data.shuffles = run->config.shuffle;
     run->data.seed = (uint64_t)run->config.seed;
     run->data.tokens = run->data.samples * run_sample_length(run);

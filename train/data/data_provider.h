@@ -40,9 +40,9 @@ typedef struct data_provider {
     /* Optional: gives run->data its fields without reading anything, which is all that the planner needs. */
     olk_status (*outline)(train_run *run, olk_error *error);
 
-    /* Fills run->data and run->val_data, once the model is open. It is collective in the meeting, and one
-     * rank may fail alone. */
-    olk_status (*open)(train_run *run, olk_job *meeting, olk_error *error);
+    /* Fills run->data and run->val_data, once the model is open. It is collective in the preflight job, and
+     * one rank may fail alone. */
+    olk_status (*open)(train_run *run, olk_job *preflight, olk_error *error);
 
     /* A new object of keys for run.json, or NULL if memory has run out. */
     json_t *(*settings)(const train_run *run);

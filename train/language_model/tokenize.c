@@ -105,7 +105,7 @@ olk_run_outcome action_tokenize(train_run *run) {
     if (run->bad_options.kind == OLK_OK)
         check_options(run, &run->bad_options);
     run->config.threads = 1;
-    olk_run_outcome outcome = startup_meet(run, write_ids);
+    olk_run_outcome outcome = startup_preflight(run, write_ids);
     const olk_dataset_info *found = &run->lm->tokenized;
     bool has_begun = found->size > 0;
     if (outcome != OLK_RUN_FAILED && has_begun && run_is_rank_0(run))

@@ -65,8 +65,8 @@ bool validation_finish(train_loop *loop) {
     return true;
 }
 
-bool fit_is_due(const train_run *run, const trainer_state *state) {
-    if (state->step != run->config.steps || state->history.fit.step == state->step)
+bool train_loss_is_due(const train_run *run, const trainer_state *state) {
+    if (state->step != run->config.steps || state->history.train_loss.step == state->step)
         return false;
     return !validation_is_due(run, state) && outcome_is_in_doubt(run, state);
 }
@@ -84,8 +84,8 @@ static int64_t start_of_last_batch(const train_run *run) {
     return olk_max_i64(0, run->total_samples - run->config.batch);
 }
 
-/* With no validation, the fit is compared with the loss that the model had on the run's last batch before any
- * step. That matters if the data gets harder, and is otherwise measured only if it is cheap. */
+/* With no validation, the training loss is compared with the loss that the model had on the run's last batch
+ * before any step. That matters if the data gets harder, and is otherwise measured only if it is cheap. */
 static bool baseline_is_due(const train_run *run, const trainer_state *state) {
     if (run_validates(run) || state->step != 0 || state->history.last.first_sample != NO_SAMPLE)
         return false;
@@ -103,7 +103,7 @@ static olk_status measure_baseline(train_loop *loop) {
 
 /* The batch whose loss has risen least counts, since a model may forget its first data as it learns its last.
  * Comparing a batch with itself is free of noise. A last batch with no baseline goes by the first one's. */
-static olk_status measure_fit(train_loop *loop) {
+static olk_status measure_train_loss(train_loop *loop) {
     loss_history *history = &loop->state.history;
     const baseline batches[] = {
         history->first, {start_of_last_batch(loop->run), history->first.loss}, history->last};
@@ -120,16 +120,16 @@ static olk_status measure_fit(train_loop *loop) {
             best_start = batches[i].loss;
         }
     }
-    history->fit = (step_loss){loop->state.step, best};
-    history->fit_start = best_start;
+    history->train_loss = (step_loss){loop->state.step, best};
+    history->train_loss_start = best_start;
     return OLK_OK;
 }
 
-bool fit_measure_if_due(train_loop *loop) {
+bool train_loss_measure_if_due(train_loop *loop) {
     task measurement = {.runs_batches = true, .span = "measure the fit", .phase = OLK_PHASE_EVALUATING};
     if (baseline_is_due(loop->run, &loop->state))
         measurement.attempt = measure_baseline;
-    else if (fit_is_due(loop->run, &loop->state))
-        measurement.attempt = measure_fit;
+    else if (train_loss_is_due(loop->run, &loop->state))
+        measurement.attempt = measure_train_loss;
     return !measurement.attempt || task_run(loop, measurement);
 }

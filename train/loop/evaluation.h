@@ -1,5 +1,5 @@
-/* Measuring the model between steps: its validation loss, and its fit, which is its loss on a few batches of
- * the training data. Functions that take the loop work as those of loop.h do. */
+/* Measuring the model between steps: its validation loss, and at the end its `train_loss`, on a few batches
+ * of the training data. Functions that take the loop work as those of loop.h do. */
 #ifndef OLK_TRAIN_LOOP_EVALUATION_H
 #define OLK_TRAIN_LOOP_EVALUATION_H
 
@@ -17,9 +17,9 @@ bool validation_add_batch(train_loop *loop);
 bool validation_finish(train_loop *loop);
 
 /* Whether the run is at its end, and its other losses leave it open that the model is ruined. */
-bool fit_is_due(const train_run *run, const trainer_state *state);
+bool train_loss_is_due(const train_run *run, const trainer_state *state);
 
-/* Measures the fit; or, before the first step of a run with no validation, the baseline for it. */
-bool fit_measure_if_due(train_loop *loop);
+/* Measures `train_loss`; or, before the first step of a run with no validation, the baseline for it. */
+bool train_loss_measure_if_due(train_loop *loop);
 
 #endif

@@ -163,12 +163,12 @@ static bool validate_if_due(train_loop *loop) {
 
 /* Measures the model as it is after this step, as far as that is due, and keeps it if it is the best. */
 static bool evaluate_if_due(train_loop *loop) {
-    bool was_due = validation_is_due(loop->run, &loop->state) || fit_is_due(loop->run, &loop->state);
+    bool was_due = validation_is_due(loop->run, &loop->state) || train_loss_is_due(loop->run, &loop->state);
     if (!validate_if_due(loop))
         return false;
     if (!keep_if_best(loop))
         return false;
-    if (!fit_measure_if_due(loop))
+    if (!train_loss_measure_if_due(loop))
         return false;
     if (was_due)
         policy_update_saved_losses(&loop->policy);

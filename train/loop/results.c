@@ -7,14 +7,14 @@
 #define RESCUE_TRIES 4
 
 /* One result. Writing it returns true too if it is on disk already, or is not wanted. */
-typedef struct delivery {
+typedef struct result {
     const char *name;
     bool (*write)(train_loop *loop);
-} delivery;
+} result;
 
 /* Writes each result, and again for as long as `wait` allows. One that cannot be written does not keep the
  * others from the disk. */
-static bool deliver_all(train_loop *loop, const delivery *list, int count, disk_wait *wait) {
+static bool write_all(train_loop *loop, const result *list, int count, disk_wait *wait) {
     for (;;) {
         bool failed = false;
         const char *awaited = NULL;
@@ -61,22 +61,22 @@ static void rescue(train_loop *loop, int tries) {
     const checkpoint_policy *policy = &loop->policy;
     if (!loop->run->config.out || loop->error.fatal)
         return;
-    delivery list[3] = {{"checkpoint", rescue_pending_checkpoint}, {"best weights", rescue_best}};
+    result list[3] = {{"checkpoint", rescue_pending_checkpoint}, {"best weights", rescue_best}};
     int count = 2;
     bool saves_weights = weights_are_worth_saving(loop);
     if (saves_weights)
-        list[count++] = (delivery){"checkpoint", rescue_weights};
+        list[count++] = (result){"checkpoint", rescue_weights};
     bool has_work = policy->writer || policy->best || (saves_weights && !policy_has_checkpoint_here(policy));
     if (!has_work || olk_recover(loop->session->job, NULL) != OLK_OK)
         return;
 
     const olk_error cause = loop->error;
     disk_wait wait = disk_wait_briefly(policy, tries);
-    deliver_all(loop, list, count, &wait);
+    write_all(loop, list, count, &wait);
     loop->error = cause;
 }
 
-void deliver_after_failure(train_loop *loop) {
+void results_save_after_failure(train_loop *loop) {
     rescue(loop, RESCUE_TRIES);
 }
 
@@ -134,21 +134,21 @@ static bool stop_if_export_would_be_late(train_loop *loop) {
 }
 
 static bool write_results(train_loop *loop, disk_wait *wait) {
-    static const delivery results[] = {{"best weights", write_best},
-                                       {"model", write_model},
-                                       {"run's record", write_completion},
-                                       {"checkpoint", write_last_checkpoint}};
+    static const result results[] = {{"best weights", write_best},
+                                     {"model", write_model},
+                                     {"run's record", write_completion},
+                                     {"checkpoint", write_last_checkpoint}};
     if (!stop_if_export_would_be_late(loop))
         return false;
     if (!loop->stopped && !loop_record_warnings(loop))
         return false;
-    if (!deliver_all(loop, results, COUNT_OF(results), wait))
+    if (!write_all(loop, results, COUNT_OF(results), wait))
         return false;
     /* A callback may have raised an error at the last checkpoint. */
     return task_passed(loop, olk_barrier(loop->session->job, OLK_AXIS_WORLD));
 }
 
-bool deliver_results(train_loop *loop) {
+bool results_save(train_loop *loop) {
     if (!loop->run->config.out)
         return true;
     disk_wait wait = disk_wait_for_room(&loop->policy);

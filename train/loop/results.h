@@ -6,9 +6,9 @@
 
 /* After a loop that finished or stopped: writes the best weights, the model and the last checkpoint, and
  * waits for room on a full disk. If that fails it rescues what it can, and returns false. */
-bool deliver_results(train_loop *loop);
+bool results_save(train_loop *loop);
 
 /* After a loop that failed: saves the weights if they are still good. loop->error stays as it is. */
-void deliver_after_failure(train_loop *loop);
+void results_save_after_failure(train_loop *loop);
 
 #endif

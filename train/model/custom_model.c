@@ -49,8 +49,8 @@ static void count_parts(const olk_model *model, model_facts *facts) {
 }
 
 /* Making the model on the meta device tells its size, and allocates nothing. */
-static olk_status open_model(train_run *run, olk_job *meeting, olk_error *error) {
-    (void)meeting;
+static olk_status open_model(train_run *run, olk_job *preflight, olk_error *error) {
+    (void)preflight;
     const olk_model_source *source = &run->trainer->model;
     run->config.dtype = source->dtype;
     run->model = (model_facts){.name = "custom",

@@ -39,8 +39,8 @@ typedef enum model_weights {
 
 /* Functions are local unless they say otherwise. Those that are marked optional may be NULL. */
 typedef struct model_provider {
-    /* Fills run->model. It is collective in the meeting, and one rank may fail alone. */
-    olk_status (*open)(train_run *run, olk_job *meeting, olk_error *error);
+    /* Fills run->model. It is collective in the preflight job, and one rank may fail alone. */
+    olk_status (*open)(train_run *run, olk_job *preflight, olk_error *error);
 
     /* Returns a built model, or NULL with the job's error. Only one exists at a time. Making is collective.
      */

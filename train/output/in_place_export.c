@@ -15,23 +15,23 @@ static olk_path note_path(const train_run *run) {
 }
 
 /* If the disk cannot take it, the export will say so. */
-void handover_begin(const train_run *run, const trainer_state *end) {
+void in_place_export_begin(const train_run *run, const trainer_state *end) {
     if (!trains_own_output(run))
         return;
-    olk_error ruin = {.kind = OLK_OK};
-    outcome_judge(run, end, &ruin);
+    olk_error verdict = {.kind = OLK_OK};
+    outcome_judge(run, end, &verdict);
     json_t *note = json_pack("{so sI so so}", "run", config_to_json(run, option_is_in_checkpoints), "source",
                              (json_int_t)run->model.fingerprint, "loss", json_from_real(end->loss), "ruin",
-                             json_from_bytes(ruin.kind == OLK_OK ? NULL : ruin.message));
+                             json_from_bytes(verdict.kind == OLK_OK ? NULL : verdict.message));
     olk_atomic_write_json(note_path(run).text, NULL, note, JSON_COMPACT, NULL);
     json_decref(note);
 }
 
-void handover_forget(const train_run *run) {
+void in_place_export_forget(const train_run *run) {
     unlink(note_path(run).text);
 }
 
-bool handover_is_done(const train_run *run, double *loss, olk_error *ruin) {
+bool in_place_export_is_done(const train_run *run, double *loss, olk_error *verdict) {
     json_t *note = json_load_file(note_path(run).text, 0, NULL),
            *now = note ? config_to_json(run, option_is_in_checkpoints) : NULL;
     bool done = json_equal(json_object_get(note, "run"), now) &&
@@ -40,7 +40,7 @@ bool handover_is_done(const train_run *run, double *loss, olk_error *ruin) {
     const json_t *last = json_object_get(note, "loss");
     const char *message = json_string_value(json_object_get(note, "ruin"));
     *loss = json_is_number(last) ? json_number_value(last) : NAN;
-    ruin->kind = message ? olk_error_set(ruin, OLK_ERROR_USER, "%s", message) : OLK_OK;
+    verdict->kind = message ? olk_error_set(verdict, OLK_ERROR_USER, "%s", message) : OLK_OK;
     json_decref(now);
     json_decref(note);
     return done;

@@ -9,11 +9,11 @@
 #include "train/run.h"
 
 /* Before the export, and once the run has ended or another begins. */
-void handover_begin(const train_run *run, const trainer_state *end);
-void handover_forget(const train_run *run);
+void in_place_export_begin(const train_run *run, const trainer_state *end);
+void in_place_export_forget(const train_run *run);
 
 /* Whether the model to start from is already the result of this very command. If so, it gives that run's last
- * loss, and sets `ruin` as outcome_judge did. */
-bool handover_is_done(const train_run *run, double *loss, olk_error *ruin);
+ * loss, and sets `verdict` as outcome_judge did. */
+bool in_place_export_is_done(const train_run *run, double *loss, olk_error *verdict);
 
 #endif

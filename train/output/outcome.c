@@ -8,7 +8,7 @@
 #include "train/checkpoints/checkpoint_store.h"
 #include "train/events.h"
 
-/* By how much a loss must rise, in nats, to be worth a word (2% in perplexity), and to mean ruin (65%). */
+/* By how much a loss must rise, in nats, to be mentioned (2% in perplexity), and to ruin a model (65%). */
 #define NOTICEABLE_LOSS 0.02
 #define RUINOUS_LOSS 0.5
 
@@ -34,15 +34,15 @@ bool outcome_is_in_doubt(const train_run *run, const trainer_state *end) {
  * being worse than guessing enough, since a model may have begun so. */
 static bool is_ruined(const trainer_state *end) {
     const validation_set *validated = history_set_at(&end->history, end->step), *set = set_from_start_to(end);
-    const step_loss fit = end->history.fit;
+    const step_loss training = end->history.train_loss;
     if (validated && !isfinite(validated->last.loss))
         return true;
-    if (fit.step != end->step)
+    if (training.step != end->step)
         return false;
     if (set)
         return exceeds(set->last.loss, set->start_loss, RUINOUS_LOSS) &&
-               exceeds(fit.loss, end->history.fit_start, 0);
-    return exceeds(fit.loss, end->history.fit_start, RUINOUS_LOSS);
+               exceeds(training.loss, end->history.train_loss_start, 0);
+    return exceeds(training.loss, end->history.train_loss_start, RUINOUS_LOSS);
 }
 
 olk_status outcome_judge(const train_run *run, const trainer_state *end, olk_error *error) {
@@ -151,8 +151,8 @@ bool outcome_log(const train_run *run, const trainer_state *end, const char *fol
     bool worse = set && log_if_worse(run, "val_loss", set->last.loss, set->start_loss, set->best.loss);
     if (set == history->sets && log_if_worse_than_earlier(history, set->last.loss))
         worse = true;
-    if (!worse && history->fit.step == end->step)
-        worse = log_if_worse(run, "training loss", history->fit.loss, history->fit_start, NAN);
+    if (!worse && history->train_loss.step == end->step)
+        worse = log_if_worse(run, "training loss", history->train_loss.loss, history->train_loss_start, NAN);
     /* Steps' losses are noisy, so only a large and lasting rise counts, beyond any that harder data explains.
      */
     double margin = RUINOUS_LOSS + fmax(0, history->last.loss - history->first.loss);

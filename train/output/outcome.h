@@ -6,7 +6,8 @@
 #include "train/checkpoints/trainer_state.h"
 #include "train/run.h"
 
-/* Whether the losses so far leave it open that the finished model is ruined, so that its `fit` is needed. */
+/* Whether the losses so far leave it open that the finished model is ruined, so that its `train_loss` is
+ * needed. */
 bool outcome_is_in_doubt(const train_run *run, const trainer_state *end);
 
 /* Fails with OLK_ERROR_USER if the finished model is ruined. */

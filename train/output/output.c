@@ -189,7 +189,7 @@ static olk_status start_files(train_output *output, olk_job *job, const trainer_
                               olk_error *error) {
     if (prepare(output, job, error) != OLK_OK)
         return error->kind;
-    handover_forget(output->run);
+    in_place_export_forget(output->run);
     note_finished_model(output);
     if (run_file_write(output, job, error) != OLK_OK)
         return error->kind;
@@ -271,7 +271,7 @@ static void limit_readers_to_last_model(const train_output *output) {
 
 olk_status output_save(train_output *output, const train_session *session, const trainer_state *end) {
     if (output->writes) {
-        handover_begin(output->run, end);
+        in_place_export_begin(output->run, end);
         choose_model_folder(output);
         limit_readers_to_last_model(output);
     }
@@ -289,7 +289,7 @@ olk_status output_save(train_output *output, const train_session *session, const
 static olk_status record_completion(const train_output *output, olk_job *job, olk_error *error) {
     if (run_file_write(output, job, error) != OLK_OK)
         return error->kind;
-    handover_forget(output->run);
+    in_place_export_forget(output->run);
     return OLK_OK;
 }
 
@@ -304,17 +304,17 @@ olk_status output_finish(train_output *output, olk_job *job) {
     return vote;
 }
 
-olk_status output_finish_handover(train_output *output, olk_job *job, bool *done, double *loss) {
-    olk_error ruin = {.kind = OLK_OK};
-    *done = output->writes && handover_is_done(output->run, loss, &ruin);
+olk_status output_finish_in_place_export(train_output *output, olk_job *job, bool *done, double *loss) {
+    olk_error verdict = {.kind = OLK_OK};
+    *done = output->writes && in_place_export_is_done(output->run, loss, &verdict);
     if (share_flag(job, done) != OLK_OK || !*done)
         return olk_job_status(job);
     output->prepared = true;
     output->hosts = run_file_list_hosts(job);
     if (!output->run->config.dry_run && output_finish(output, job) != OLK_OK)
         return olk_job_status(job);
-    if (ruin.kind != OLK_OK)
-        olk_raise(job, &ruin);
+    if (verdict.kind != OLK_OK)
+        olk_raise(job, &verdict);
     return olk_barrier(job, OLK_AXIS_WORLD);
 }
 

@@ -46,10 +46,10 @@ olk_status output_claim(train_output *output, olk_job *job);
 /* Sets output->is_complete if the folder has the whole model of this run's last step. */
 olk_status output_check_complete(train_output *output, olk_job *job);
 /* For a run with no checkpoint: tells whether it was killed after its result had replaced the model that it
- * started from (in_place_export.h), and then records that it is complete. Rank 0 gets that run's `loss`. Its ruin,
- * if any, is the job's error.
+ * started from (in_place_export.h), and then records that it is complete. Rank 0 gets that run's `loss`. Its
+ * failure, if any, is the job's error.
  */
-olk_status output_finish_handover(train_output *output, olk_job *job, bool *done, double *loss);
+olk_status output_finish_in_place_export(train_output *output, olk_job *job, bool *done, double *loss);
 /* Creates and locks the folder, writes run.json and opens metrics.jsonl. A new run first moves an earlier
  * one aside, and one that resumes takes the metrics and checkpoints back to that state. */
 olk_status output_start(train_output *output, olk_job *job, const trainer_state *state);
