@@ -1,24 +1,25 @@
-/* Fine-tunes a Hugging Face model for three epochs, and stops early once the validation loss rises:
+/* Fine-tunes a Hugging Face model for three epochs, with a callback that prints the loss and the perplexity:
  *
  *     mpirun -np 4 build/bin/finetune SmolLM2-135M train.jsonl val.jsonl out
  *
- * Run it again to resume. `oarlock report out` draws the run, and out/model is the result. */
+ * If it is interrupted, run it again to resume. The result is out/model, and `oarlock report out` draws
+ * the run. */
 #include <math.h>
 #include <stdio.h>
 
 #include <oarlock.h>
 
 static void on_event(const olk_event *event, void *context) {
-    double *best_loss = context;
-    if (event->kind == OLK_EVENT_MESSAGE)
-        puts(event->text);
-    if (event->kind == OLK_EVENT_STEP && event->rank == 0)
+    (void)context;
+    if (event->kind == OLK_EVENT_MESSAGE) {
+        char text[8192];
+        olk_escape_text(event->text, text, sizeof text); /* A message may quote the data. */
+        puts(text);
+    } else if (event->kind == OLK_EVENT_STEP && event->rank == 0) {
         printf("step %lld of %lld: loss %.4f\n", (long long)event->step, (long long)event->steps,
                event->loss);
-    if (event->kind == OLK_EVENT_VALIDATION) {
-        if (event->loss > *best_loss + 0.05)
-            olk_trainer_stop(event->trainer);
-        *best_loss = fmin(*best_loss, event->loss);
+    } else if (event->kind == OLK_EVENT_VALIDATION && event->rank == 0) {
+        printf("perplexity %.2f\n", exp(event->loss));
     }
 }
 
@@ -36,8 +37,7 @@ int main(int argc, char **argv) {
     olk_trainer_set(trainer, "out", argv[4]);
     olk_trainer_set_number(trainer, "epochs", 3);
     olk_trainer_set_number(trainer, "lr", 1e-4);
-    double best_loss = INFINITY;
-    olk_trainer_set_callback(trainer, on_event, &best_loss);
+    olk_trainer_set_callback(trainer, on_event, NULL);
 
     olk_status status = olk_trainer_train(trainer); /* A failure has come as a message too. */
     olk_trainer_destroy(trainer);

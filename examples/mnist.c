@@ -215,7 +215,8 @@ static olk_batch_source source_of(digits *data) {
     source.fields[LABEL] = (olk_field){.dtype = OLK_U8, .present = true};
     source.read = read_digits;
     source.context = data;
-    source.fingerprint = crc32(0, data->images, (uInt)(data->count * SIDE * SIDE));
+    uLong of_images = crc32(0, data->images, (uInt)(data->count * SIDE * SIDE));
+    source.fingerprint = crc32(of_images, data->labels, (uInt)data->count);
     return source;
 }
 
@@ -255,8 +256,11 @@ static int64_t count_correct(const network *net, digits data) {
 
 static void on_event(const olk_event *event, void *context) {
     const experiment *run = context;
-    if (event->kind == OLK_EVENT_MESSAGE && event->level != OLK_LEVEL_INFO)
-        fprintf(stderr, "mnist: %s\n", event->text);
+    if (event->kind == OLK_EVENT_MESSAGE && event->level != OLK_LEVEL_INFO) {
+        char text[8192];
+        olk_escape_text(event->text, text, sizeof text);
+        fprintf(stderr, "mnist: %s\n", text);
+    }
     if (event->kind != OLK_EVENT_VALIDATION || event->step == 0)
         return;
     int64_t correct = count_correct(&run->net, run->validation), tested = run->validation.count;

@@ -12,12 +12,26 @@
 #include "util/failure.h"
 #include "util/option_values.h"
 
+#define CALLBACK_OP "olk_trainer_raise"
+
 static _Thread_local olk_trainer *listener;
 
 olk_trainer *events_route_to(olk_trainer *trainer) {
     olk_trainer *outer = listener;
     listener = trainer;
     return outer;
+}
+
+bool error_is_from_callback(const olk_error *error) {
+    return strcmp(error->op, CALLBACK_OP) == 0;
+}
+
+/* Another error may come first, and be recovered from. This one then waits for the next event. */
+static void raise_in_job(olk_error *raised, olk_job *job) {
+    snprintf(raised->op, sizeof raised->op, CALLBACK_OP);
+    olk_raise_at(NULL, 0, job, raised);
+    if (error_is_from_callback(olk_job_error(job)))
+        raised->kind = OLK_OK;
 }
 
 void events_send(olk_event event) {
@@ -31,10 +45,8 @@ void events_send(olk_event event) {
     int code = errno;
     trainer->callback(&event, trainer->callback_context);
     errno = code;
-    if (event.job && trainer->raised.kind != OLK_OK) {
-        olk_raise(event.job, &trainer->raised);
-        trainer->raised.kind = OLK_OK;
-    }
+    if (event.job && trainer->raised.kind != OLK_OK)
+        raise_in_job(&trainer->raised, event.job);
 }
 
 static bool spells_flags(void) {

@@ -26,6 +26,9 @@ void log_from_this_rank(olk_level level, const char *format, ...) PRINTF_LIKE(2)
 /* Calls the callback on this rank. An error that the callback has raised becomes that of the event's job. */
 void events_send(olk_event event);
 
+/* Whether a job's error is one that a callback has raised. Whatever its kind, the run must not go on. */
+bool error_is_from_callback(const olk_error *error);
+
 /* An option's name as the caller spells it. */
 short_text option_name(const char *name);
 

@@ -2,6 +2,8 @@
 #ifndef OLK_TRAIN_RUN_H
 #define OLK_TRAIN_RUN_H
 
+#include <math.h>
+
 #include "train/data/data_provider.h"
 #include "train/model/model_provider.h"
 #include "train/options/options.h"
@@ -30,7 +32,8 @@ struct train_run {
     int64_t total_samples; /* over all steps; the last step takes what remains */
     int64_t val_samples;   /* in each validation */
     olk_schedule schedule;
-    bool resumes; /* the weights come from a checkpoint */
+    bool resumes;          /* the weights come from a checkpoint */
+    olk_progress progress; /* of the job that trains, for the thread that writes a checkpoint */
 
     olk_hardware gpu;            /* what the option `gpu` describes, if it was given */
     bool fits;                   /* its memory, according to the planner */
@@ -47,6 +50,11 @@ static inline bool run_is_rank_0(const train_run *run) {
 
 static inline bool run_validates(const train_run *run) {
     return run->val_data.samples > 0;
+}
+
+/* A loss of the caller's own may have any scale and sign. */
+static inline bool run_has_cross_entropy(const train_run *run) {
+    return !isnan(run->model.guessing_loss);
 }
 
 /* Whether a sample is a sequence of tokens. */

@@ -83,10 +83,10 @@ static olk_status compare(olk_job *preflight, json_t *settings, olk_error *error
 
 /* Ranks that open different things would make different collective calls. */
 static json_t *describe_request(const train_run *run) {
-    json_t *sources =
-        json_pack("{sb sb sb}", spell_options("the use of {val_data}").text, run->config.val_data.count > 0,
-                  "the use of a model source", run->trainer->model.make != NULL, "the use of a batch source",
-                  run->trainer->data.read != NULL);
+    json_t *sources = json_pack(
+        "{sb sb sb sb}", spell_options("the use of {val_data}").text, run->config.val_data.count > 0,
+        "the use of a model source", run->trainer->model.make != NULL, "the use of a batch source",
+        run->trainer->data.read != NULL, "the use of a custom head", run->trainer->lm_options.head != NULL);
     return json_merge(options_to_json(&run->config, option_must_agree), sources);
 }
 

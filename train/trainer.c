@@ -25,10 +25,17 @@ olk_trainer *olk_trainer_create(const olk_trainer_setup *setup, olk_error *error
     if (olk_sized_read(&own, setup, error) != OLK_OK)
         return NULL;
     olk_trainer *trainer = calloc(1, sizeof *trainer);
-    if (!trainer) {
+    train_run *run = calloc(1, sizeof *run);
+    language_inputs *language = calloc(1, sizeof *language);
+    if (!trainer || !run || !language) {
+        free(language);
+        free(run);
+        free(trainer);
         olk_error_no_host_memory(error);
         return NULL;
     }
+    trainer->run = run;
+    trainer->language = language;
     trainer->setup = own;
     trainer->options.values = options_defaults();
     trainer->lm_options = (olk_lm_options)OLK_LM_OPTIONS_INIT;
@@ -43,11 +50,13 @@ static void forget_result(olk_trainer *trainer) {
 }
 
 void olk_trainer_destroy(olk_trainer *trainer) {
-    /* After a fatal error a thread may still be writing a checkpoint, with the options' paths. */
+    /* After a fatal error a thread may still be writing a checkpoint of the trainer's run. */
     if (!trainer || trainer->is_running || trainer->error.fatal)
         return;
     forget_result(trainer);
     options_free(&trainer->options);
+    free(trainer->language);
+    free(trainer->run);
     free(trainer);
 }
 
@@ -74,7 +83,7 @@ const olk_error *olk_trainer_error(const olk_trainer *trainer) {
         .kind = OLK_ERROR_ARGUMENT, .rank = -1, .message = "the trainer is NULL"};
     if (!trainer)
         return &no_trainer;
-    if (trainer->raised.kind != OLK_OK)
+    if (trainer->raised.kind != OLK_OK && !trainer->error.fatal)
         return &trainer->raised;
     return trainer->error.kind != OLK_OK ? &trainer->error : NULL;
 }
@@ -98,8 +107,11 @@ static olk_status refuse(olk_trainer *trainer, const char *message) {
     return olk_trainer_raise(trainer, &error);
 }
 
-/* An action borrows from the trainer, so nothing may change under it. */
+/* An action borrows from the trainer, so nothing may change under it. After a fatal error it never gives
+ * that back. */
 static olk_status check_idle(olk_trainer *trainer) {
+    if (trainer && trainer->error.fatal)
+        return OLK_ERROR_ARGUMENT;
     if (!trainer || trainer->is_running)
         return refuse(trainer, "a callback cannot change its trainer, nor start another action with it");
     return OLK_OK;
@@ -251,33 +263,39 @@ static void choose_providers(train_run *run) {
     if (trainer->val_data.read && !trainer->data.read)
         olk_error_set(&run->bad_options, OLK_ERROR_ARGUMENT,
                       "a batch source for validation needs one for training: call olk_trainer_set_data too");
+    else if (trainer->model.make && trainer->lm_options.head)
+        olk_error_set(
+            &run->bad_options, OLK_ERROR_ARGUMENT,
+            "the head of olk_trainer_set_lm_options does not apply to a model of your own: leave it "
+            "out");
     else
         options_check_needs(&trainer->options, absent, &run->bad_options);
 }
 
 static olk_run_outcome run_with_providers(olk_trainer *trainer, olk_action action,
                                           olk_run_outcome (*perform)(train_run *run)) {
-    language_inputs language = {0};
-    train_run run = {.trainer = trainer,
-                     .given = options_for_action(&trainer->options, action),
-                     .bad_options = trainer->raised,
-                     .lm = &language};
+    train_run *run = trainer->run;
+    *trainer->language = (language_inputs){0};
+    *run = (train_run){.trainer = trainer,
+                       .given = options_for_action(&trainer->options, action),
+                       .bad_options = trainer->raised,
+                       .lm = trainer->language};
     trainer->raised.kind = OLK_OK;
-    run.config = config_from(&run.given);
-    choose_providers(&run);
-    olk_run_outcome outcome = perform(&run);
+    run->config = config_from(&run->given);
+    choose_providers(run);
+    olk_run_outcome outcome = perform(run);
     /* After a fatal error the disk may be what has hung. */
     if (!trainer->error.fatal)
-        language_inputs_close(&language);
+        language_inputs_close(trainer->language);
     return outcome;
 }
 
 static olk_status run_action(olk_trainer *trainer, olk_action action,
                              olk_run_outcome (*perform)(train_run *run)) {
+    if (trainer && trainer->error.fatal)
+        return trainer->error.kind;
     if (check_idle(trainer) != OLK_OK)
         return OLK_ERROR_ARGUMENT;
-    if (trainer->error.fatal)
-        return trainer->error.kind;
     forget_result(trainer);
     trainer->is_running = true;
     trainer->rank = 0;

@@ -25,6 +25,10 @@ struct olk_trainer {
     bool is_running;
     int rank, ranks;
     double started; /* on the clock of clock_seconds */
+    /* These two are not on the stack, since after a fatal error the thread that writes a checkpoint may still
+     * read them when the action has returned. */
+    struct train_run *run;
+    struct language_inputs *language;
 
     /* What the last action came to. */
     olk_error error;

@@ -8,8 +8,8 @@
  *     olk_trainer_set(trainer, "model", "SmolLM2-135M");
  *     olk_trainer_set(trainer, "data", "chats.jsonl");
  *     olk_trainer_set_number(trainer, "lr", 1e-4);
- *     if (olk_trainer_train(trainer) != OLK_OK)
- *         puts(olk_trainer_error(trainer)->message);
+ *     olk_trainer_set_callback(trainer, print_messages, NULL);
+ *     olk_status status = olk_trainer_train(trainer);
  *     olk_trainer_destroy(trainer);
  *
  * A setter that fails makes the next action fail in the same way on every rank, so one check will do. */
@@ -25,7 +25,8 @@ typedef struct olk_trainer olk_trainer; /* Options, a model, data and a callback
 typedef struct olk_trainer_setup {
     size_t size;
     /* The process exists only for this run. Signals such as SIGTERM then ask for a checkpoint and a stop,
-     * through handlers that stay installed, and the option max_time counts from the start of the process. */
+     * through handlers that stay installed, and the option max_time counts from the start of the process.
+     * Otherwise several trainers may run at once, on threads that each have a communicator for create_job. */
     bool owns_process;
     bool spells_flags; /* messages name an option as a flag, --min-lr, instead of min_lr */
     /* Creates each job in place of olk_job_create. A program that already uses MPI calls olk_job_create_on
@@ -95,7 +96,8 @@ OLK_API olk_status olk_trainer_option(int index, olk_option_info *info);
  * of "data" and "val_data". The functions below replace either, independently. Each copies its struct, and a
  * `context` must last until the last action has returned. All are local. */
 
-/* A model of your own. The trainer makes it several times: on meta to plan, and then in the real job. */
+/* A model of your own. The trainer makes it several times: on meta to plan, which one rank may do alone, and
+ * then in the real job. */
 typedef struct olk_model_source {
     size_t size;
     const char *name;          /* a short word for run.json and reports; it must be the same to resume */
@@ -180,7 +182,9 @@ typedef struct olk_event {
     const char *text;         /* of a MESSAGE, with no last newline; olk_escape_text makes it safe to print */
 } olk_event;
 
-/* It is called on the thread of the action. */
+/* It is called on the thread of the action. It may freeze parameters, and add optimizer groups at START; it
+ * does both again when a run resumes. The trainer sets the rate before each step, in place of any that the
+ * callback has set. A setter or an action of the same trainer, called from here, fails the action. */
 typedef void olk_trainer_callback(const olk_event *event, void *context);
 
 /* A NULL callback means none. Local. */
@@ -192,17 +196,21 @@ OLK_API olk_status olk_trainer_set_callback(olk_trainer *trainer, olk_trainer_ca
 OLK_API void olk_trainer_stop(olk_trainer *trainer);
 
 /* Makes the next action fail with `error` on every rank; or, from a callback, the current one, at its next
- * event that has a job. Any one rank may call it, and the first error stays. Returns its kind. Local. */
+ * event that has a job, if one is still to come. No kind of error is retried. Any one rank may call it, and
+ * the first error stays. Returns its kind. Local. */
 OLK_API olk_status olk_trainer_raise(olk_trainer *trainer, const olk_error *error);
 
 /* Each action does what the subcommand of its name does. A trainer may run any number of them, one at a time.
- * After a fatal error the caller should exit. */
+ * After a fatal error every action and setter fails, and the caller should exit. */
 
 /* Trains, or continues the run in the folder of the option "out". A run that stops early with a checkpoint
- * returns OLK_OK too. With "out" set to "", nothing is written. Collective. */
+ * returns OLK_OK too, and so does one that was complete already, which has no events from START to END. With
+ * "out" set to "", nothing is written. Collective. */
 OLK_API olk_status olk_trainer_train(olk_trainer *trainer);
 
-/* Measures the model's mean loss over all of the training data. Collective. */
+/* Measures the mean loss over all of the training data, with the weights of the option "model". A model of
+ * your own, or a head with parameters, takes those of the newest checkpoint in "out", and is refused if there
+ * is none. Collective. */
 OLK_API olk_status olk_trainer_evaluate(olk_trainer *trainer);
 
 /* Takes a few steps in the layout and on one rank, and fails with OLK_ERROR_MISMATCH if they differ by more
@@ -230,7 +238,7 @@ typedef enum olk_run_outcome {
 typedef struct olk_trainer_info {
     size_t size;
     olk_run_outcome outcome; /* how it ended */
-    int64_t step;            /* the steps that the run has done in all */
+    int64_t step;            /* the steps that the run, or the checkpoint that was read, has done */
     double loss;             /* of the last step, or what olk_trainer_evaluate measured; or NaN */
     double val_loss;         /* of the last validation; or NaN */
     /* The details as a JSON object, or NULL. Only rank 0 is sure to have them, and the trainer owns them

@@ -56,11 +56,16 @@ test_finetune() {
     example 1 "$FINETUNE" "${inputs[@]}" unbroken
     expect_once stdout "step 100 of 100: loss"
     expect_once stdout "model unbroken/model"
+    (($(grep -c '^perplexity [0-9]' stdout) == 11)) || fail "a validation has no perplexity"
     expect_report_of unbroken
 
     oarlock 1 train --model base/model --data text.txt --val-data held-out.txt --epochs 3 --lr 1e-4 --out command
     expect_status 0
     cmp {unbroken,command}/model/model.safetensors || fail "the example and the command differ"
+
+    launch 1 "${noting_status[@]}" "$FINETUNE" base/model $'\e[2Jabsent' held-out.txt refused
+    expect_status 1
+    expect_once stdout '\x1b[2Jabsent'
 
     until_signalled "$FINETUNE" "${inputs[@]}" resumed
     expect_once stdout "stopped on SIGUSR1"
@@ -75,6 +80,10 @@ test_finetune() {
     example 3 "$FINETUNE" "${inputs[@]}" spread
     expect_once stdout "model spread/model"
     expect_same_metrics spread unbroken 1e-2
+}
+
+test_fatal() {
+    "$FATAL" || fail "the checkpoint's thread did not outlive the action"
 }
 
 test_mnist() {

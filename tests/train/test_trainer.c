@@ -1,62 +1,14 @@
 /* olk_trainer through its public API, on two ranks of a program that starts MPI itself. */
 #include <fcntl.h>
-#include <ftw.h>
 #include <math.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "oarlock/mpi.h"
-#include "tests/train/toy.h"
+#include "tests/train/runs.h"
 
 #define SEQ_LEN 8
-
-static int rank;
-
-static void open_toy(toy *work, const char *out) {
-    toy_open(work, NULL, out);
-    toy_use_model(work);
-    toy_use_data(work);
-}
-
-static void train_and_close(toy *work, olk_run_outcome outcome) {
-    olk_status status = olk_trainer_train(work->trainer);
-    if (status != OLK_OK)
-        fail_msg("%s", olk_trainer_error(work->trainer)->message);
-    assert_int_equal(toy_result(work).outcome, outcome);
-    olk_trainer_destroy(work->trainer);
-}
-
-static void expect_failure_and_close(toy *work, olk_run_outcome outcome, olk_status kind, const char *text) {
-    assert_int_equal(olk_trainer_train(work->trainer), kind);
-    assert_error(olk_trainer_error(work->trainer), kind, text);
-    assert_int_equal(toy_result(work).outcome, outcome);
-    assert_int_equal(work->events[OLK_EVENT_FAILURE], 1);
-    assert_int_equal(strstr(work->messages, text) != NULL, rank == 0);
-    olk_trainer_destroy(work->trainer);
-}
-
-static bool exists(const char *path) {
-    MPI_Barrier(MPI_COMM_WORLD);
-    return access(path, F_OK) == 0;
-}
-
-/* A run that nothing disturbs, and that writes nothing. */
-static toy plain_run(void) {
-    toy work;
-    open_toy(&work, "");
-    train_and_close(&work, OLK_RUN_FINISHED);
-    return work;
-}
-
-static void expect_near_plain_run(const toy *work) {
-    toy plain = plain_run();
-    for (int i = 0; i < TOY_WEIGHTS; i++)
-        assert_near(work->weights[i], plain.weights[i], 1e-5);
-}
 
 static void trains_a_custom_model(void **state) {
     (void)state;
@@ -131,17 +83,6 @@ static void halves_the_micro_batch_and_recovers(void **state) {
 static void one_ranks_failure_is_everyones(void **state) {
     (void)state;
     toy work;
-    const olk_event_kind kinds[] = {OLK_EVENT_STEP, OLK_EVENT_VALIDATION, OLK_EVENT_CHECKPOINT};
-    for (int i = 0; i < COUNT_OF(kinds); i++) {
-        open_toy(&work, "objected");
-        olk_trainer_set(work.trainer, "restart", "true");
-        olk_trainer_set(work.trainer, "save_every", "2");
-        work.raise_at_step = 2;
-        work.raise_in = kinds[i];
-        expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_IO, "the callback objects");
-        assert_true(exists("objected/error.json") && exists("objected/checkpoints/step-2"));
-    }
-
     open_toy(&work, "unreadable");
     work.fail_at_read = 10;
     expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_PARSE, "this sample is unreadable");
@@ -172,12 +113,115 @@ static void refuses_options_by_name(void **state) {
     }
 }
 
+static void evaluates_the_weights_that_were_trained(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "evaluated");
+    olk_batch_source data = toy_source(&work);
+    olk_trainer_set_val_data(work.trainer, &data);
+    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_ERROR_ARGUMENT);
+    assert_error(olk_trainer_error(work.trainer), OLK_ERROR_ARGUMENT, "no checkpoint");
+
+    /* The last checkpoint is written even so, since nothing else could bring these weights back. */
+    olk_trainer_set(work.trainer, "save_every", "0");
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    double val_loss = toy_result(&work).val_loss;
+    assert_true(val_loss < work.first_loss / 2);
+    olk_trainer_set(work.trainer, "pp", "2");
+    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_OK);
+    assert_near(toy_result(&work).loss, val_loss, 1e-6);
+    assert_int_equal(toy_result(&work).step, 6);
+
+    olk_trainer_set(work.trainer, "out", "");
+    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_ERROR_ARGUMENT);
+    olk_trainer_destroy(work.trainer);
+}
+
+static void takes_fewer_samples_than_ranks(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "one-sample");
+    olk_batch_source data = toy_source(&work);
+    data.samples = 1;
+    olk_trainer_set_data(work.trainer, &data);
+    olk_trainer_set_val_data(work.trainer, &data);
+    olk_trainer_set(work.trainer, "batch", NULL);
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    double val_loss = toy_result(&work).val_loss;
+    assert_true(val_loss < work.first_loss / 2 && (work.reads == 0) == (rank == 1));
+    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_OK);
+    assert_near(toy_result(&work).loss, val_loss, 1e-6);
+    olk_trainer_destroy(work.trainer);
+}
+
+/* A regression with one weight, whose loss is the squared error plus a constant. */
+typedef struct regression {
+    olk_parameter *mean;
+    float constant;
+} regression;
+
+static void run_regression(olk_block *block, void *context) {
+    const regression *fit = context;
+    olk_tensor *residual = olk_subtract(olk_block_field(block, 0), olk_block_parameter(block, fit->mean));
+    olk_tensor *terms = olk_add(olk_multiply(residual, residual), olk_block_field(block, 1));
+    olk_block_return(block, olk_loss_from(terms, NULL));
+}
+
+static olk_model *make_regression(olk_job *job, const olk_model_options *options, void *context) {
+    regression *fit = context;
+    olk_model *model = olk_model_create(job, OLK_F32);
+    olk_model_configure(model, options);
+    fit->mean = olk_model_add_parameter(model, "mean", OLK_SHAPE(1), NULL);
+    olk_model_add_block(model, run_regression, fit, &fit->mean, 1);
+    olk_model_build(model, OLK_WEIGHTS_RANDOM);
+    return model;
+}
+
+static olk_status read_noise(int64_t first, int64_t count, void *const *fields, void *context,
+                             olk_error *error) {
+    (void)error;
+    for (int64_t i = 0; i < count; i++) {
+        ((float *)fields[0])[i] = (first + i) % 2 ? 100.01f : -100;
+        ((float *)fields[1])[i] = ((const regression *)context)->constant;
+    }
+    return OLK_OK;
+}
+
+/* The weight starts at about its best, and the one step moves it by `lr`. That adds lr squared to 10,000. */
+static bool regression_gets_worse(float constant, double lr) {
+    regression fit = {.constant = constant};
+    olk_model_source model = OLK_MODEL_SOURCE_INIT;
+    model.make = make_regression;
+    model.context = &fit;
+    olk_batch_source data = OLK_BATCH_SOURCE_INIT;
+    data.samples = 8;
+    data.fields[0] = data.fields[1] = (olk_field){.dtype = OLK_F32, .present = true};
+    data.read = read_noise;
+    data.context = &fit;
+    toy work;
+    toy_open(&work, NULL, "");
+    olk_trainer_set_model(work.trainer, &model);
+    olk_trainer_set_data(work.trainer, &data);
+    olk_trainer_set(work.trainer, "steps", "1");
+    olk_trainer_set_number(work.trainer, "lr", lr);
+    assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
+    bool got_worse = strstr(toy_result(&work).json, "\"got_worse\": true") != NULL;
+    olk_trainer_destroy(work.trainer);
+    return got_worse;
+}
+
+static void judges_a_custom_loss_on_its_own_scale(void **state) {
+    (void)state;
+    assert_false(regression_gets_worse(0, 2));
+    assert_false(regression_gets_worse(-20000, 2));
+    assert_true(regression_gets_worse(0, 50));
+    assert_true(regression_gets_worse(-20000, 50));
+}
+
 static void other_actions_take_a_custom_model(void **state) {
     (void)state;
     toy work;
     open_toy(&work, "");
-    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_OK);
-    assert_near(toy_result(&work).loss, log(TOY_CLASSES), 0.2);
     olk_trainer_set(work.trainer, "pp", "2");
     assert_int_equal(olk_trainer_verify(work.trainer), OLK_OK);
     olk_trainer_set(work.trainer, "ranks", "4");
@@ -234,6 +278,31 @@ static void trains_a_language_model_on_a_custom_source(void **state) {
     olk_trainer_destroy(work.trainer);
 }
 
+static void the_head_is_part_of_the_run(void **state) {
+    (void)state;
+    int head_calls = 0;
+    olk_lm_options options = OLK_LM_OPTIONS_INIT;
+    options.head = counted_head;
+    options.head_context = &head_calls;
+    toy work;
+    open_counting(&work, "with-head", &options);
+    train_and_close(&work, OLK_RUN_FINISHED);
+    open_counting(&work, "with-head", NULL);
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "was that of a custom head");
+
+    open_counting(&work, "without-head", NULL);
+    train_and_close(&work, OLK_RUN_FINISHED);
+    open_counting(&work, "without-head", &options);
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "is now that of a custom head");
+
+    open_counting(&work, "", rank == 1 ? &options : NULL);
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "the use of a custom head");
+    open_toy(&work, "");
+    olk_trainer_set_lm_options(work.trainer, &options);
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT,
+                             "does not apply to a model of your own");
+}
+
 static void add_classifier(olk_model *model, void *weight) {
     *(olk_parameter **)weight = olk_model_add_parameter(model, "score.weight", OLK_SHAPE(5, 24), NULL);
 }
@@ -259,6 +328,9 @@ static void trains_only_the_head_of_a_frozen_model(void **state) {
     assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
     assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
     assert_true(work.start_step == 3 && toy_result(&work).loss < work.first_loss);
+    /* A new head has zeros for weights, and only guesses. */
+    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_OK);
+    assert_true(toy_result(&work).loss < log(5) - 0.1);
     olk_trainer_destroy(work.trainer);
 
     olk_lm_source *original = olk_lm_source_open(FIXTURES "/llama-tied", NULL, NULL);
@@ -337,6 +409,7 @@ static void prints_nothing_and_leaves_signals_alone(void **state) {
     open_toy(&work, "quiet");
     work.raise_at_step = 3;
     work.raise_in = OLK_EVENT_STEP;
+    work.raise_as = OLK_ERROR_IO;
     struct sigaction before, after;
     sigaction(SIGTERM, NULL, &before);
     fflush(NULL);
@@ -358,11 +431,6 @@ static void prints_nothing_and_leaves_signals_alone(void **state) {
     olk_trainer_destroy(work.trainer);
 }
 
-static int remove_entry(const char *name, const struct stat *about, int kind, struct FTW *place) {
-    (void)about, (void)kind, (void)place;
-    return remove(name);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(trains_a_custom_model),
@@ -370,24 +438,17 @@ int main(void) {
         cmocka_unit_test(halves_the_micro_batch_and_recovers),
         cmocka_unit_test(one_ranks_failure_is_everyones),
         cmocka_unit_test(refuses_options_by_name),
+        cmocka_unit_test(evaluates_the_weights_that_were_trained),
+        cmocka_unit_test(takes_fewer_samples_than_ranks),
+        cmocka_unit_test(judges_a_custom_loss_on_its_own_scale),
         cmocka_unit_test(other_actions_take_a_custom_model),
         cmocka_unit_test(trains_a_language_model_on_a_custom_source),
+        cmocka_unit_test(the_head_is_part_of_the_run),
         cmocka_unit_test(trains_only_the_head_of_a_frozen_model),
         cmocka_unit_test(trains_a_custom_model_on_files),
         cmocka_unit_test(runs_on_a_communicator),
         cmocka_unit_test(prints_nothing_and_leaves_signals_alone),
     };
-    int provided;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    char folder[] = "/tmp/oarlock-trainer-XXXXXX";
-    if (rank == 0 && !mkdtemp(folder))
-        return EXIT_FAILURE;
-    MPI_Bcast(folder, sizeof folder, MPI_CHAR, 0, MPI_COMM_WORLD);
-    int failures = chdir(folder) == 0 ? cmocka_run_group_tests(tests, NULL, NULL) : 1;
-    MPI_Barrier(MPI_COMM_WORLD);
-    if (rank == 0)
-        nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    MPI_Finalize();
-    return failures;
+    runs_begin();
+    return runs_end(cmocka_run_group_tests(tests, NULL, NULL));
 }

@@ -115,7 +115,7 @@ static void misbehave(const toy *work, const olk_event *event) {
         olk_trainer_stop(event->trainer);
     if (event->kind == work->raise_in && event->step == work->raise_at_step) {
         olk_error error;
-        olk_error_set(&error, OLK_ERROR_IO, "the callback objects");
+        olk_error_set(&error, work->raise_as, "the callback objects");
         olk_trainer_raise(event->trainer, &error);
     }
 }
@@ -126,6 +126,8 @@ static void on_event(const olk_event *event, void *context) {
     work->events[event->kind]++;
     if (is_last_rank(event->job))
         misbehave(work, event);
+    if (work->also_call)
+        work->also_call(event, work);
     if (event->kind == OLK_EVENT_MESSAGE) {
         snprintf(work->messages + length, sizeof work->messages - length, "%s\n", event->text);
     } else if (event->kind == OLK_EVENT_START) {

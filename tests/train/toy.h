@@ -19,9 +19,12 @@ typedef struct toy {
     /* What goes wrong, on the last rank alone. Zero means never. */
     int64_t stop_at_step, raise_at_step;
     olk_event_kind raise_in; /* the event of that step in which the callback fails */
+    olk_status raise_as;     /* the kind of its error */
     int64_t fail_at_read;
     int64_t most_samples_at_once; /* a larger micro-batch runs out of memory */
     bool fails_once_in_backend;
+
+    olk_trainer_callback *also_call; /* for each event, with the toy as its context; or NULL */
 
     /* What has happened. */
     olk_job *job; /* that of the last event */

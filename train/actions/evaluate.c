@@ -3,6 +3,7 @@
 
 #include "runtime/core/arithmetic.h"
 #include "train/actions/actions.h"
+#include "train/checkpoints/checkpoint_store.h"
 #include "train/checkpoints/loss_history.h"
 #include "train/checkpoints/trainer_state.h"
 #include "train/events.h"
@@ -17,11 +18,58 @@
 #include "train/startup.h"
 #include "util/clock.h"
 #include "util/json.h"
+#include "util/meeting.h"
 
 #define SECONDS_BETWEEN_PROGRESS_LINES 30
 
+/* The output folder is no option of an evaluation, which writes nothing. It says where the run is. */
+static const char *folder_of_run(const train_run *run) {
+    return run->trainer->options.values.out;
+}
+
+/* Weights of the caller's own would otherwise be drawn anew. Rank 0 alone looks, since another host's view of
+ * the folder may be stale. */
+static olk_status find_checkpoint(train_run *run, olk_job *preflight, olk_error *error) {
+    const char *out = folder_of_run(run);
+    int64_t step = NO_STEP;
+    if (!out)
+        return option_error(error, OLK_ERROR_ARGUMENT,
+                            "{out} is missing: weights of your own are evaluated from a checkpoint there");
+    if (run_is_rank_0(run) && store_latest(out, INT64_MAX, &step, error) != OLK_OK)
+        return error->kind;
+    if (olk_broadcast_host(preflight, &step, sizeof step, OLK_AXIS_WORLD, 0) != OLK_OK)
+        return meeting_failed_elsewhere(preflight, error);
+    if (step == NO_STEP)
+        return option_error(
+            error, OLK_ERROR_ARGUMENT,
+            "{out} %.900s has no checkpoint, from which weights of your own are evaluated: train "
+            "first, or name the folder of a run",
+            out);
+    run->trainer->result.step = step;
+    return OLK_OK;
+}
+
+static bool load_checkpoint(const train_session *session, olk_error *error) {
+    const train_run *run = session->run;
+    olk_path folder = store_path(folder_of_run(run), run->trainer->result.step);
+    olk_checkpoint *checkpoint = olk_checkpoint_open(folder.text, error);
+    if (checkpoint)
+        olk_checkpoint_load(checkpoint, session->model, NULL);
+    else
+        olk_raise(session->job, error);
+    olk_checkpoint_close(checkpoint);
+    if (olk_barrier(session->job, OLK_AXIS_WORLD) != OLK_OK) {
+        *error = *olk_job_error(session->job);
+        return false;
+    }
+    log_info("evaluating %s", folder.text);
+    return true;
+}
+
 static olk_status open_inputs(train_run *run, olk_job *preflight, olk_error *error) {
     if (startup_open_inputs(run, preflight, error) != OLK_OK)
+        return error->kind;
+    if (run->model.has_callers_weights && find_checkpoint(run, preflight, error) != OLK_OK)
         return error->kind;
     run->total_samples = run->data.samples;
     run->config.batch = run->data.samples;
@@ -61,13 +109,14 @@ static olk_status report_loss(train_run *run, const partial_validation *sums, ol
         return olk_error_set(error, OLK_ERROR_NON_FINITE,
                              "the loss is not finite: check the model's weights");
     run->trainer->result.loss = loss;
-    if (isnan(run->model.guessing_loss))
-        log_result("loss %.6f", loss);
+    double perplexity = run_has_cross_entropy(run) ? exp(loss) : NAN;
+    if (run_has_cross_entropy(run))
+        log_result("loss %.6f\nperplexity %.6g\ntokens %.0f", loss, perplexity, sums->count);
     else
-        log_result("loss %.6f\nperplexity %.6g\ntokens %.0f", loss, exp(loss), sums->count);
+        log_result("loss %.6f", loss);
     return trainer_keep_details(run->trainer,
                                 json_pack("{so so sI}", "loss", json_from_real(loss), "perplexity",
-                                          json_from_real(exp(loss)), "tokens", (json_int_t)sums->count),
+                                          json_from_real(perplexity), "tokens", (json_int_t)sums->count),
                                 error);
 }
 
@@ -102,6 +151,8 @@ static olk_run_outcome run_job(train_run *run) {
     config_resolve_for_job(run, job);
     train_session session;
     bool opened = session_open_to_evaluate(&session, run, job, &error);
+    if (opened && run->model.has_callers_weights)
+        opened = load_checkpoint(&session, &error);
     olk_run_outcome outcome = opened ? evaluate(run, &session) : fail_to_load(run, &error);
     session_close(&session);
     return startup_end_job(run, job, outcome);

@@ -287,6 +287,7 @@ static olk_run_outcome run_job(train_run *run, train_output *output) {
     olk_job *job = layout_start_job(run, &outcome);
     if (!job)
         return outcome;
+    run->progress = olk_job_progress(job);
     output->writes = output->run && run_is_rank_0(run);
     training work = {
         .run = run, .job = job, .output = output, .resume = {.run = run, .state = state_start(run)}};

@@ -77,7 +77,7 @@ bool policy_wants_checkpoint(const checkpoint_policy *policy) {
     int64_t every = policy->run->config.save_every;
     if (!can_save_here(policy))
         return false;
-    if (policy->stop)
+    if (policy->stop || (is_at_end(policy) && policy->run->model.has_callers_weights))
         return true;
     if (every == 0)
         return false;
@@ -174,9 +174,8 @@ void policy_limit_readers(const checkpoint_policy *policy) {
 }
 
 static olk_status add_sidecar_files(const char *folder, void *context, olk_error *error) {
-    const train_session *session = context;
-    return session->run->model_provider->write_sidecar_files(session->run, folder,
-                                                             olk_job_progress(session->job), error);
+    const train_run *run = context;
+    return run->model_provider->write_sidecar_files(run, folder, run->progress, error);
 }
 
 /* Begins a checkpoint with the model and this state, besides the `contents` that are given. If it succeeds,
@@ -199,7 +198,7 @@ static olk_checkpoint_writer *begin(checkpoint_policy *policy, const char *folde
     contents.state = text;
     if (run->model_provider->write_sidecar_files)
         contents.add_files = add_sidecar_files;
-    contents.context = (void *)policy->session;
+    contents.context = (void *)run;
     olk_checkpoint_writer *writer = olk_checkpoint_begin(job, folder, &contents);
     free(text);
     if (writer)
@@ -346,8 +345,9 @@ void policy_update_saved_losses(checkpoint_policy *policy) {
 /* Saves that fail. */
 
 bool policy_recover(checkpoint_policy *policy, const olk_error *error) {
-    bool may_pass = !error->fatal && (error->kind == OLK_ERROR_IO || error->kind == OLK_ERROR_OUT_OF_MEMORY);
-    if (!may_pass || olk_recover(policy->session->job, NULL) != OLK_OK)
+    bool may_pass = error->kind == OLK_ERROR_IO || error->kind == OLK_ERROR_OUT_OF_MEMORY ||
+                    error_is_from_callback(error);
+    if (error->fatal || !may_pass || olk_recover(policy->session->job, NULL) != OLK_OK)
         return false;
     drop(&policy->writer);
     return true;
@@ -366,7 +366,7 @@ static void skip_taken_name(checkpoint_policy *policy, int64_t step) {
 bool policy_postpone(checkpoint_policy *policy, const olk_error *error) {
     int64_t step = policy->writer ? policy->writing.step : policy->state->step;
     bool is_ending = policy->stop || is_at_end(policy);
-    if (policy->saves_keep_failing && !is_ending)
+    if (error_is_from_callback(error) || (policy->saves_keep_failing && !is_ending))
         return false;
     if (!policy_recover(policy, error))
         return false;

@@ -248,6 +248,8 @@ int64_t store_checkpoint_bytes(const train_run *run) {
 static double bytes_to_come(const train_run *run, int64_t step, int present) {
     const train_options *options = &run->config;
     int64_t every = options->save_every == UNSET ? 1 : options->save_every;
+    if (every == 0 && run->model.has_callers_weights)
+        every = options->steps;
     int64_t saves =
         every == 0 || step == options->steps ? 0 : (options->steps - 1) / every - step / every + 1;
     bool has_best = run_validates(run) && step < options->steps;

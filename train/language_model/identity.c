@@ -6,6 +6,7 @@
 
 #define WEIGHTS_KEY "model_fingerprint"
 #define TOKENIZER_KEY "tokenizer_fingerprint"
+#define HEAD_KEY "custom_head" /* only if the run has one */
 
 static uint64_t fingerprint_of(const olk_tokenizer *tokenizer) {
     olk_tokenizer_info info = OLK_TOKENIZER_INFO_INIT;
@@ -14,8 +15,9 @@ static uint64_t fingerprint_of(const olk_tokenizer *tokenizer) {
 }
 
 json_t *identity_to_json(const train_run *run) {
-    return json_pack("{ss ss}", WEIGHTS_KEY, format_fingerprint(run->lm->info.fingerprint).text,
-                     TOKENIZER_KEY, format_fingerprint(fingerprint_of(run->lm->text.tokenizer)).text);
+    return json_pack("{ss ss so*}", WEIGHTS_KEY, format_fingerprint(run->lm->info.fingerprint).text,
+                     TOKENIZER_KEY, format_fingerprint(fingerprint_of(run->lm->text.tokenizer)).text,
+                     HEAD_KEY, run->trainer->lm_options.head ? json_true() : NULL);
 }
 
 bool identity_is_recorded(const json_t *state) {
@@ -79,8 +81,22 @@ static olk_status compare_tokenizers(const saved_run *saved, const train_run *ru
                          "model %.400s has another tokenizer than the run started with", model_name(run));
 }
 
+/* A head is only a function, so one cannot be told from another. */
+static olk_status compare_heads(const saved_run *saved, const train_run *run, olk_error *error) {
+    bool had_head = json_is_true(json_object_get(saved->state, HEAD_KEY));
+    if (had_head && !run->trainer->lm_options.head)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "the loss was that of a custom head, and is now the default cross-entropy");
+    if (!had_head && run->trainer->lm_options.head)
+        return olk_error_set(error, OLK_ERROR_ARGUMENT,
+                             "the loss was the default cross-entropy, and is now that of a custom head");
+    return OLK_OK;
+}
+
 static olk_status compare(const saved_run *saved, const train_run *run, olk_progress progress,
                           olk_error *error) {
+    if (compare_heads(saved, run, error) != OLK_OK)
+        return error->kind;
     if (compare_configs(saved, run, error) != OLK_OK)
         return error->kind;
     if (identity_is_recorded(saved->state))

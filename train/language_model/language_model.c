@@ -86,6 +86,7 @@ static model_facts facts_of(const train_run *run) {
                          .guessing_loss = run->trainer->lm_options.head ? NAN : log((double)info->vocabulary),
                          .flops_per_token = flops_per_token(info, seq_len),
                          .exports = true,
+                         .has_callers_weights = run->trainer->lm_options.head_setup != NULL,
                          .default_batch = default_batch_tokens(info) / seq_len,
                          .default_lr = default_lr(info)};
     text_append(&facts.block_list, "the embedding, %s and the output layer",

@@ -47,9 +47,12 @@ static void begin_waiting_for_room(disk_wait *wait, const char *what, const olk_
     long_text limit = {"without limit"};
     if (isfinite(wait->until))
         snprintf(limit.text, sizeof limit.text, "up to %s", format_duration(wait->until - now).text);
+    /* Any other trainer catches no signal, and one would end the process with its results unsaved. */
+    bool catches_signals = wait->policy->run->trainer->setup.owns_process;
     log_warning("waiting %s for room to write the %s: %.*s. Free some space, or raise the quota or the "
-                "limit on file sizes; a signal such as SIGTERM ends the wait",
-                limit.text, what, (int)strcspn(error->message, "\n"), error->message);
+                "limit on file sizes; %s ends the wait",
+                limit.text, what, (int)strcspn(error->message, "\n"), error->message,
+                catches_signals ? "a signal such as SIGTERM" : "olk_trainer_stop");
 }
 
 static bool pause_for_room(disk_wait *wait, const char *what, const olk_error *error) {

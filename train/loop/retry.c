@@ -16,7 +16,7 @@ enum {
  * advice to loop->error. `retries` counts the task's back-end errors. */
 static bool prepare_retry(train_loop *loop, task work, int *retries) {
     olk_error *error = &loop->error;
-    if (error->fatal)
+    if (error->fatal || error_is_from_callback(error))
         return false;
     if (error->kind == OLK_ERROR_OUT_OF_MEMORY && work.runs_batches) {
         if (dataloader_halve_micro_batch(&loop->loader))

@@ -123,7 +123,7 @@ stop_reason stop_wanted(const train_run *run, double deadline, double seconds) {
 }
 
 int stop_request_count(const train_run *run) {
-    return run->trainer->stop_requests + signal_count;
+    return run->trainer->stop_requests + (run->trainer->setup.owns_process ? signal_count : 0);
 }
 
 const char *stop_reason_text(stop_reason reason) {

@@ -59,6 +59,7 @@ static olk_status open_model(train_run *run, olk_job *preflight, olk_error *erro
                                .guessing_loss = NAN,
                                .flops_per_token = NAN,
                                .exports = source->save != NULL,
+                               .has_callers_weights = true,
                                .default_batch = CUSTOM_MODEL_BATCH,
                                .default_lr = CUSTOM_MODEL_LR};
     olk_job_options options = OLK_JOB_OPTIONS_INIT;

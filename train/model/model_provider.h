@@ -20,10 +20,12 @@ typedef struct model_facts {
     int64_t blocks;          /* the most pipeline stages that it can have */
     long_text block_list;    /* what those are, for a message; or "" */
     int64_t kv_heads;        /* the most tensor-parallel ranks that all get work, or 0 if that is not known */
-    double guessing_loss;    /* that of uniform predictions, or NaN */
+    double guessing_loss;    /* the cross-entropy of uniform predictions; NaN for the caller's own loss */
     double flops_per_token;  /* forward and backward, or NaN */
     bool exports;            /* a finished run writes a model folder */
     const char *prompt_kind; /* "text" or "chat" if the finished model can be prompted; or NULL */
+    /* Some weights are the caller's own, which the trainer can load only from a checkpoint. */
+    bool has_callers_weights;
 
     int64_t default_batch;
     int64_t default_samples; /* the run's length, or 0 for one epoch */

@@ -8,13 +8,21 @@
 #include "train/checkpoints/checkpoint_store.h"
 #include "train/events.h"
 
-/* By how much a loss must rise, in nats, to be mentioned (2% in perplexity), and to ruin a model (65%). */
+/* By how many nats a cross-entropy must rise to be mentioned (2% in perplexity), and to ruin a model (65%).
+ */
 #define NOTICEABLE_LOSS 0.02
 #define RUINOUS_LOSS 0.5
+/* Any other loss has no known scale. A rise by this share of it is mentioned, and none ruins a model. */
+#define NOTICEABLE_SHARE 0.02
 
 /* A loss that is not finite exceeds any other, and no other exceeds one that is not known. */
 static bool exceeds(double loss, double other, double margin) {
     return !isfinite(loss) || loss > other + margin;
+}
+
+static bool noticeably_exceeds(const train_run *run, double loss, double other) {
+    return exceeds(loss, other,
+                   run_has_cross_entropy(run) ? NOTICEABLE_LOSS : NOTICEABLE_SHARE * fabs(other));
 }
 
 /* The set that was measured both at step 0 and at the end, or NULL. */
@@ -32,13 +40,15 @@ bool outcome_is_in_doubt(const train_run *run, const trainer_state *end) {
 
 /* A validation loss may rise a long way in overfitting too, but the model then fits its training data. Nor is
  * being worse than guessing enough, since a model may have begun so. */
-static bool is_ruined(const trainer_state *end) {
+static bool is_ruined(const train_run *run, const trainer_state *end) {
     const validation_set *validated = history_set_at(&end->history, end->step), *set = set_from_start_to(end);
     const step_loss training = end->history.train_loss;
     if (validated && !isfinite(validated->last.loss))
         return true;
     if (training.step != end->step)
         return false;
+    if (!run_has_cross_entropy(run))
+        return !isfinite(training.loss);
     if (set)
         return exceeds(set->last.loss, set->start_loss, RUINOUS_LOSS) &&
                exceeds(training.loss, end->history.train_loss_start, 0);
@@ -46,7 +56,7 @@ static bool is_ruined(const trainer_state *end) {
 }
 
 olk_status outcome_judge(const train_run *run, const trainer_state *end, olk_error *error) {
-    if (!is_ruined(end))
+    if (!is_ruined(run, end))
         return OLK_OK;
     return option_error(error, OLK_ERROR_USER,
                         "training has ruined the model, whose files are kept: train again with {restart} or "
@@ -56,7 +66,7 @@ olk_status outcome_judge(const train_run *run, const trainer_state *end, olk_err
 
 /* Returns whether there was anything to say. `start` and `best` may be NaN. */
 static bool log_if_worse(const train_run *run, const char *name, double loss, double start, double best) {
-    bool than_start = exceeds(loss, start, NOTICEABLE_LOSS), than_best = exceeds(loss, best, NOTICEABLE_LOSS);
+    bool than_start = noticeably_exceeds(run, loss, start), than_best = noticeably_exceeds(run, loss, best);
     /* Random weights begin a little above guessing, and a short run may leave them there. */
     bool than_guessing = exceeds(loss, run->model.guessing_loss, than_start ? 0 : RUINOUS_LOSS);
     if (!than_start && !than_best && !than_guessing)
@@ -89,9 +99,9 @@ static const step_loss *earlier_lower_best(const loss_history *history) {
     return lowest != &history->sets[0].best && lowest->step != history->sets[0].best.step ? lowest : NULL;
 }
 
-static bool log_if_worse_than_earlier(const loss_history *history, double loss) {
+static bool log_if_worse_than_earlier(const train_run *run, const loss_history *history, double loss) {
     const step_loss *earlier = earlier_lower_best(history);
-    if (!earlier || !exceeds(loss, earlier->loss, NOTICEABLE_LOSS))
+    if (!earlier || !noticeably_exceeds(run, loss, earlier->loss))
         return false;
     log_result(
         "the model may have got worse: its val_loss is %.4f, and step %s had %.4f on the same {val_data}, "
@@ -149,14 +159,15 @@ bool outcome_log(const train_run *run, const trainer_state *end, const char *fol
     if (folder)
         log_result("model %s", folder);
     bool worse = set && log_if_worse(run, "val_loss", set->last.loss, set->start_loss, set->best.loss);
-    if (set == history->sets && log_if_worse_than_earlier(history, set->last.loss))
+    if (set == history->sets && log_if_worse_than_earlier(run, history, set->last.loss))
         worse = true;
     if (!worse && history->train_loss.step == end->step)
         worse = log_if_worse(run, "training loss", history->train_loss.loss, history->train_loss_start, NAN);
     /* Steps' losses are noisy, so only a large and lasting rise counts, beyond any that harder data explains.
      */
     double margin = RUINOUS_LOSS + fmax(0, history->last.loss - history->first.loss);
-    if (!worse && !set && fmin(history->recent_loss, end->loss) > history->lowest_loss + margin)
+    bool has_risen = fmin(history->recent_loss, end->loss) > history->lowest_loss + margin;
+    if (!worse && !set && has_risen && run_has_cross_entropy(run))
         worse = log_if_worse(run, "recent training loss", history->recent_loss, history->first.loss,
                              history->lowest_loss);
     log_best(run, end, folder);

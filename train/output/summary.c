@@ -99,8 +99,9 @@ static void log_saving(const train_run *run) {
     const char *best = run_validates(run) ? " and the best" : "";
     short_text interval = config->save_every == UNSET ? format_counted(SECONDS_BETWEEN_SAVES / 60, "minute")
                                                       : format_counted(config->save_every, "step");
+    const char *occasion = run->model.has_callers_weights ? "at the end" : "on stopping early";
     if (config->save_every == 0)
-        SUMMARY_LINE("saving", "a checkpoint only on stopping early%s", best);
+        SUMMARY_LINE("saving", "a checkpoint only %s%s", occasion, best);
     else
         SUMMARY_LINE("saving", "every %s and at the end, keeping %" PRId64 "%s", interval.text, config->keep,
                      best);
