@@ -24,6 +24,12 @@ static int32_t tokens[PAIRS][2][LENGTH], labels[PAIRS][2][LENGTH];
 static int32_t positions[PAIRS][2][LENGTH], documents[PAIRS][2][LENGTH];
 static float reference[PAIRS][2][LENGTH];
 
+/* min(x, 0) - log(1 + exp(-|x|)), which stays finite where sigmoid(x) would underflow to 0. */
+static olk_tensor *log_sigmoid(olk_tensor *x) {
+    olk_tensor *correction = olk_log(olk_shift(olk_exp(olk_negate(olk_abs(x))), 1));
+    return olk_subtract(olk_minimum(x, olk_scalar(x, 0)), correction);
+}
+
 static olk_tensor *preference_head(olk_block *block, olk_lm_output *output, void *context) {
     (void)context;
     olk_tensor *log_probs = olk_lm_log_probs(output, olk_block_field(block, OLK_FIELD_LABELS));
@@ -31,7 +37,7 @@ static olk_tensor *preference_head(olk_block *block, olk_lm_output *output, void
     olk_tensor *chosen = olk_slice(log_ratios, 1, 0, LENGTH);
     olk_tensor *rejected = olk_slice(log_ratios, 1, LENGTH, LENGTH);
     olk_tensor *margins = olk_sum(olk_subtract(chosen, rejected), OLK_AXES(1), /*keep_dims=*/false);
-    return olk_loss_from(olk_negate(olk_log(olk_sigmoid(olk_scale(margins, BETA)))), NULL);
+    return olk_loss_from(olk_negate(log_sigmoid(olk_scale(margins, BETA))), NULL);
 }
 
 /* The built-in model's tokens are bytes. Only the answer's have labels. */

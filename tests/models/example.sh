@@ -18,7 +18,14 @@ echo "$alone"
 paste <(echo "$alone") <("$1" -n 4 "$2") |
     awk 'NF != 8 || $4 - $8 > 0.002 || $8 - $4 > 0.002 { exit 1 }' || fail "four ranks give other losses"
 
-head_in() {
-    sed -n '/^static olk_tensor \*preference_head/,/^}/p' "$root/$1"
+function_in() {
+    sed -n "/^static olk_tensor \*$1(/,/^}/p" "$root/$2"
 }
-diff <(head_in examples/preferences.c) <(head_in docs/guides/custom-loss.md) || fail "the guide's head is not the example's"
+
+# expect_copy FUNCTION FILE
+expect_copy() {
+    diff <(function_in "$1" examples/preferences.c) <(function_in "$1" "$2") || fail "$1 in $2 is not the example's"
+}
+expect_copy preference_head docs/guides/custom-loss.md
+expect_copy log_sigmoid docs/guides/custom-loss.md
+expect_copy log_sigmoid tests/models/test_heads.c

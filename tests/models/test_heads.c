@@ -94,6 +94,12 @@ static olk_tensor *weighted_head(olk_block *block, olk_lm_output *output, void *
     return olk_loss_from(olk_negate(terms), olk_greater_equal(ids, olk_scalar(ids, 0)));
 }
 
+/* min(x, 0) - log(1 + exp(-|x|)), which stays finite where sigmoid(x) would underflow to 0. */
+static olk_tensor *log_sigmoid(olk_tensor *x) {
+    olk_tensor *correction = olk_log(olk_shift(olk_exp(olk_negate(olk_abs(x))), 1));
+    return olk_subtract(olk_minimum(x, olk_scalar(x, 0)), correction);
+}
+
 static olk_tensor *preference_head(olk_block *block, olk_lm_output *output, void *context) {
     (void)context;
     olk_tensor *log_probs = olk_lm_log_probs(output, olk_block_field(block, OLK_FIELD_LABELS));
@@ -101,7 +107,7 @@ static olk_tensor *preference_head(olk_block *block, olk_lm_output *output, void
     olk_tensor *rejected = sum_of_last_axis(olk_slice(log_probs, 1, CHOSEN, TOKENS - CHOSEN));
     olk_tensor *margins =
         olk_subtract(olk_subtract(chosen, rejected), olk_block_field(block, FIELD_REFERENCE_MARGINS));
-    return olk_loss_from(olk_negate(olk_log(olk_sigmoid(olk_scale(margins, BETA)))), NULL);
+    return olk_loss_from(olk_negate(log_sigmoid(olk_scale(margins, BETA))), NULL);
 }
 
 static olk_tensor *distillation_head(olk_block *block, olk_lm_output *output, void *context) {
@@ -304,6 +310,18 @@ static void mistakes_are_named(void **state) {
     test_job_destroy(job);
 }
 
+static void log_sigmoid_is_finite_for_large_margins(void **state) {
+    (void)state;
+    olk_job *job = family_job((family_layout){.alone = true});
+    float values[] = {-200, 0, 200};
+    const float expected[] = {-200, -0.6931472f, 0};
+    olk_tensor *margins = olk_tensor_from(job, values, OLK_F32, OLK_SHAPE(3), OLK_REPLICATED);
+    assert_int_equal(olk_tensor_read(log_sigmoid(margins), values, OLK_F32, 3), OLK_OK);
+    for (int i = 0; i < 3; i++)
+        assert_true(fabsf(values[i] - expected[i]) < 1e-6f);
+    test_job_destroy(job);
+}
+
 int main(void) {
     if (olk_world_start(NULL, NULL, NULL) != OLK_OK)
         return 1;
@@ -311,6 +329,7 @@ int main(void) {
         cmocka_unit_test(each_head_gives_the_loss_and_gradients_of_transformers),
         cmocka_unit_test(reading_gives_each_rank_the_outputs_of_transformers),
         cmocka_unit_test(loading_draws_only_the_parameters_of_the_head),
+        cmocka_unit_test(log_sigmoid_is_finite_for_large_margins),
         cmocka_unit_test(mistakes_are_named),
     };
     return cmocka_run_group_tests(tests, open_fixture, close_fixture);
