@@ -98,7 +98,8 @@ static void warn_of_split_group(const olk_job *job, olk_seating *seating) {
     if (here < size)
         olk_warn(seating, OLK_WARN_SPLIT_GROUP,
                  "the tensor-parallel group of rank %d spans hosts, since its host has %d rank%s; choose a "
-                 "--tp that divides every host's ranks, or start a multiple of %d on each with mpirun "
+                 "tensor-parallel size that divides every host's ranks, or start a multiple of %d on each "
+                 "with mpirun "
                  "--map-by ppr:N:node or srun --ntasks-per-node",
                  mine->rank, seating->count, seating->count == 1 ? "" : "s", size);
 }

@@ -1,6 +1,5 @@
 #include "util/files.h"
 
-#include <errno.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <string.h>
@@ -38,11 +37,4 @@ olk_status refuse_to_replace(const char *name, const char *kind, olk_error *erro
     return olk_error_set(error, OLK_ERROR_ARGUMENT,
                          "%.900s is there already, and is not %s that Oarlock wrote: name another file", name,
                          kind);
-}
-
-olk_status file_error(olk_error *error, const char *action, const char *name) {
-    int code = errno;
-    olk_error_set(error, OLK_ERROR_IO, "cannot %s %.900s: %s", action, name, strerror(code));
-    error->code = code;
-    return OLK_ERROR_IO;
 }

@@ -21,7 +21,4 @@ bool file_begins_with(const char *name, const char *text);
  * report". */
 olk_status refuse_to_replace(const char *name, const char *kind, olk_error *error);
 
-/* An OLK_ERROR_IO with the reason in errno. */
-olk_status file_error(olk_error *error, const char *action, const char *name);
-
 #endif

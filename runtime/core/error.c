@@ -1,7 +1,6 @@
 /* Fills error records, and formats them as messages. */
 #include "runtime/core/error.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -68,18 +67,6 @@ olk_status olk_error_set(olk_error *error, olk_status kind, const char *format, 
     olk_error_set_list(error, kind, format, arguments);
     va_end(arguments);
     return kind;
-}
-
-olk_status olk_error_from_errno(olk_error *error, const char *action, const char *path) {
-    int code = errno;
-    olk_error_set(error, OLK_ERROR_IO, "cannot %s %.900s: %s", action, path, strerror(code));
-    if (error)
-        error->code = code;
-    return OLK_ERROR_IO;
-}
-
-olk_status olk_error_no_host_memory(olk_error *error) {
-    return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left");
 }
 
 void olk_copy_path_end(char *to, size_t size, const char *path) {

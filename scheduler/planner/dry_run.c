@@ -54,7 +54,7 @@ static olk_model *make_model(const olk_call *call, const olk_plan *plan, olk_par
 }
 
 olk_status olk_plan_inspect_model(olk_plan *plan, olk_error *error) {
-    const olk_parallel_config plain = {.tp = 1, .pp = 1};
+    const olk_parallel_config plain = OLK_PARALLEL_NONE;
     olk_job *job = create_job(plan, plain, 0, error);
     if (!job)
         return error->kind;

@@ -25,6 +25,10 @@ typedef struct olk_parallel_config {
                            .recompute = OLK_PLAN_ANY,                                                        \
                            .micro_batch = OLK_PLAN_ANY})
 
+/* What one rank runs in, with the micro-batch left open. */
+#define OLK_PARALLEL_NONE                                                                                    \
+    ((olk_parallel_config){.tp = 1, .pp = 1, .zero = 0, .recompute = 0, .micro_batch = OLK_PLAN_ANY})
+
 /* Returns `request` with each OLK_PLAN_ANY replaced by the same field of `defaults`. */
 static inline olk_parallel_config olk_parallel_with_defaults(olk_parallel_config request,
                                                              olk_parallel_config defaults) {

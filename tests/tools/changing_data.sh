@@ -87,7 +87,7 @@ test_rewritten_data() {
 }
 
 # The text is truncated while it is being tokenized, which is once its first chunk is in the cache.
-test_cut_at_start() {
+test_truncated_at_start() {
     write_toy_model
     seq 3000000 >long.txt
     (

@@ -165,7 +165,7 @@ test_failing_logs() {
         expect_status 0
         expect_once stderr "No space left on device; the run goes on"
         expect_json 'steps | map(.step) == [range(1; 21)]' out/metrics.jsonl
-        # A step's event has a figure for each phase that took any time, so the size varies a little.
+        # A step's event has a number for each phase that took any time, so the size varies a little.
         expect_json ".[0] | near($events; 0.1)" <(cat out/events.* | wc -c)
     done
 

@@ -57,10 +57,10 @@ test_bad_data() {
     train 1 --data text.txt short.txt --steps 1
     expect_once stderr "--data has 1 file with nothing to predict"
     write_ids whole.npy {1..40}
-    head -c 150 whole.npy >cut.npy
+    head -c 150 whole.npy >truncated.npy
     refuses 2 "absent.txt: No such file" --data text.txt absent.txt
     refuses 1 "no file matches '*.bin'" --data '*.bin'
-    refuses 2 cut.npy --data cut.npy
+    refuses 2 truncated.npy --data truncated.npy
     refuses 2 "short.txt has one token" --data short.txt
     refuses 1 short.txt --data text.txt --val-data short.txt
 }
@@ -71,11 +71,11 @@ test_bad_models() {
     write_ids ids.npy {1..40}
     train 1 --model gpt2 --data ids.npy --steps 1
     expect_once stderr "dropout rates are not used"
-    cp -r out/model cut
-    truncate --size=-100 cut/model.safetensors
+    cp -r out/model truncated
+    truncate --size=-100 truncated/model.safetensors
     refuses 1 absent --model absent --data text.txt
     refuses 2 mamba --model unknown --data text.txt
-    refuses 2 cut/model.safetensors --model cut --data ids.npy
+    refuses 2 truncated/model.safetensors --model truncated --data ids.npy
     refuses 1 "at most 8 tokens" --model gpt2 --data ids.npy --seq-len 9
     # These weights have never seen bytes, so text means nothing to them.
     refuses 1 text.txt --model out/model --data text.txt

@@ -101,15 +101,15 @@ test_memory_limit() {
 # inject_endings PARITY: every second one of the faults that end a job. Each kind goes round the layouts and the ranks.
 inject_endings() {
     prepare_steps 3 3
-    local pair kind turn ranks count=0
-    local -A turns=()
+    local pair kind index ranks count=0
+    local -A indexes=()
     for pair in "${pairs[@]}"; do
         ends_the_job "$pair" || continue
         kind=${pair#*:}
-        turn=$((${turns[$kind]:-${#turns[@]}} + 1))
-        turns[$kind]=$turn
-        use_layout "$turn"
-        ((count++ % 2 != $1)) || inject_and_check "$ranks" "$pair" $(((turn + turn / 4) % ranks))
+        index=$((${indexes[$kind]:-${#indexes[@]}} + 1))
+        indexes[$kind]=$index
+        use_layout "$index"
+        ((count++ % 2 != $1)) || inject_and_check "$ranks" "$pair" $(((index + index / 4) % ranks))
     done
 }
 

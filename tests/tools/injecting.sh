@@ -5,7 +5,7 @@
 pairs=(init:{oom,io,stall,kill} {forward,backward}:{oom,launch,sticky,nan,stall,kill}
     collective:{launch,sticky,mismatch,stall,kill} optimizer:{launch,sticky,stall,kill} save:{io,stall,kill})
 
-# use_layout TURN: gives the runs to come one of four layouts, and sets `ranks` to the fewest that make it worth having.
+# use_layout INDEX: gives the runs to come one of four layouts, and sets `ranks` to the fewest that make it worth having.
 use_layout() {
     local layouts=("3 --zero 1" "3 --zero 3" "2 --tp 2" "2 --pp 2") words
     read -ra words <<<"${layouts[$1 % 4]}"

@@ -12,16 +12,16 @@ test_help() {
     oarlock 2 train --help
     expect_status 0
     expect_once stdout "--micro-batch=N"
-    grep -oE '^ +--[a-z-]+' stdout | sort >train-options
+    grep -oE '^ +--[a-z0-9-]+' stdout | sort >train-options
     oarlock 1 verify --help
     expect_status 0
     expect_once stdout "oarlock verify --data"
-    [[ -z $(grep -oE '^ +--[a-z-]+' stdout | sort | comm -13 - train-options) ]] || fail "verify lacks an option of train"
+    [[ -z $(grep -oE '^ +--[a-z0-9-]+' stdout | sort | comm -13 - train-options) ]] || fail "verify lacks an option of train"
 
     local option
     while read -r option; do
         grep -q -- "\`${option}[\` ]" "$here/../../docs/reference/command-line.md" || fail "docs/reference/command-line.md lacks $option"
-    done < <(grep -oE '^ +--[a-z-]+' stdout)
+    done < <(grep -oE '^ +--[a-z0-9-]+' stdout)
 }
 
 test_patterns() {

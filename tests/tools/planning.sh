@@ -103,6 +103,13 @@ test_listed_command_runs() {
     expect_status 0
     # With 100 sequences of data, the default batch is a 32nd of them.
     expect_json '.[0] | .model == "it'\''s tiny" and .pp == 2 and .batch == 3 and .steps == 1' out/run.json
+
+    # Each flag comes once, and the planner's own not at all.
+    oarlock 1 plan --recompute --no-shuffle --tp=2 --zero 3 --layout auto --gpu h100 --ranks 2 --batch 4 \
+        --micro-batch=2 --json --lr 0.1 --model "it's tiny"
+    expect_status 0
+    expect_json '.[0].layouts[0].command | test(" train --no-shuffle --lr 0.1 --model .*tiny. --data FILE --device cuda"
+        + " --dtype bf16 --seq-len 16 --batch 4 --tp 2 --pp 1 --zero 3 --recompute --micro-batch 2$")' stdout
 }
 
 test_named_machines() {

@@ -70,7 +70,7 @@ test_schedules() {
 }
 
 # Sets `sequence_losses` to the loss of each sequence of held-out.txt, under trained weights that tell sequences apart.
-measure_rows() {
+measure_sequences() {
     train 1 --data text.txt --steps 10 --batch 4 --lr 0.02 --out trained
     frozen=(--model trained/model --lr 0 --data held-out.txt)
     train 1 "${frozen[@]}" --batch 1 --no-shuffle --out sequences
@@ -80,7 +80,7 @@ measure_rows() {
 # Sequences that do not divide by the ranks or the batch count once each, and a rank with none takes part.
 test_uneven_data() {
     without_checkpoints
-    measure_rows
+    measure_sequences
     for ranks in 1 3 4; do
         train "$ranks" "${frozen[@]}" --val-data held-out.txt --batch 4 --no-shuffle --out "$ranks"
         expect_json "$sequence_losses as \$sequences
@@ -96,7 +96,7 @@ test_uneven_data() {
 
 test_epochs() {
     without_checkpoints
-    measure_rows
+    measure_sequences
     train 1 "${frozen[@]}" --batch 1 --epochs 2 --val-data held-out.txt --eval-tokens 50 --out shuffled
     expect_json "$sequence_losses as \$sequences | steps | map(.loss) | length == 20
         and ([\$sequences, .[:10], .[10:] | tojson] | unique | length) == 3

@@ -6,10 +6,12 @@
 #include "train/checkpoints/resume_check.h"
 #include "util/meeting.h"
 
-/* What the table must say, so that a slip in one of its rules is noticed. */
-static const char must_stay[] =
-    " from_scratch seq_len batch shuffle seed optimizer momentum weight_decay clip lr "
-    "schedule warmup min_lr dropout dtype deterministic ";
+/* The options that are exempt from each check, so that none becomes exempt by a slip. */
+static const char may_change[] =
+    " model data val_data truncate keep_line_ends chat_format chat_date cache micro_batch epochs steps zero "
+    "tp pp "
+    "recompute layout device gpu memory_limit threads timeout out eval_every eval_tokens export_dtype trace "
+    "progress dry_run save_every keep max_time restart ";
 static const char may_differ[] =
     " model data val_data memory_limit threads reference_device reference_memory ";
 
@@ -19,27 +21,29 @@ static bool is_in(const char *list, const option_row *row) {
     return strstr(list, word.text) != NULL;
 }
 
-/* Valid text that is not the row's default. */
-static const char *another_value(const option_row *row) {
-    const char *usual = row->default_value ? row->default_value : "";
-    switch (row->type) {
-    case OLK_OPTION_BOOLEAN:
-        return strcmp(usual, "true") == 0 ? "false" : "true";
-    case OLK_OPTION_CHOICE:
-        return option_choices(row)[strcmp(usual, option_choices(row)[0]) == 0 ? 1 : 0];
-    case OLK_OPTION_REAL:
-        return "0.5";
-    case OLK_OPTION_DURATION:
-        return "3s";
-    default:
-        return "3";
-    }
+static bool is_any(const option_row *row) {
+    (void)row;
+    return true;
 }
 
+static bool has_default_values(const train_options *options) {
+    const train_options defaults = options_defaults();
+    json_t *usual = options_to_json(&defaults, is_any), *now = options_to_json(options, is_any);
+    bool equal = json_equal(usual, now);
+    json_decref(now);
+    json_decref(usual);
+    return equal;
+}
+
+/* Sets the row's option to the first of some texts that is valid for it and is not its default. */
 static given_options with_another_value(const option_row *row) {
+    static const char *const usual_texts[] = {"0.5", "3", "2", "1", "0", "3s", "1e-9", "1000000", NULL};
     given_options given = {.values = options_defaults()};
     olk_error error;
-    assert_int_equal(options_set(&given, row, another_value(row), &error), OLK_OK);
+    const char *const *text = row->type == OLK_OPTION_CHOICE ? option_choices(row) : usual_texts;
+    for (; *text && has_default_values(&given.values); text++)
+        options_set(&given, row, *text, &error);
+    assert_false(has_default_values(&given.values));
     return given;
 }
 
@@ -92,7 +96,8 @@ static void resuming_checks_each_row(void **state) {
     for (const option_row *row = option_table; row < option_table + OPTION_COUNT; row++) {
         given_options changed = with_another_value(row);
         long_text differences = differences_from_defaults(&changed.values, "");
-        assert_int_equal(differences.text[0] != '\0', is_in(must_stay, row));
+        bool must_stay = option_actions(row) & OLK_ACTION_TRAIN && !is_in(may_change, row);
+        assert_int_equal(differences.text[0] != '\0', must_stay);
         assert_true(!differences.text[0] || strstr(differences.text, row->name));
         /* A checkpoint from before the row existed counts as having had its default. */
         assert_string_equal(differences_from_defaults(&defaults, row->name).text, "");

@@ -26,7 +26,11 @@ exit_status export_command(world place, int count, const char **words) {
          .path = &checkpoint, .takes_bare_word = true, .trainer.name = "checkpoint"},
         {"out", "DIR", "the Hugging Face folder to write", .path = &out, .trainer.name = "out"},
     };
-    const command_line line = {"oarlock export CHECKPOINT --out DIR", OLK_ACTION_EXPORT, own, COUNT_OF(own)};
+    const command_line line = {.usage = "oarlock export CHECKPOINT --out DIR",
+                               .action = OLK_ACTION_EXPORT,
+                               .own = own,
+                               .own_count = COUNT_OF(own),
+                               .is_short = true};
     exit_status status = STATUS_DONE;
     if (front_parse(&front, line, count, words))
         status = export(&front, place, checkpoint, out);

@@ -16,37 +16,54 @@ typedef struct plan_request {
     const char **words;
 } plan_request;
 
-static bool names_flag(const char *word, const char *flag) {
+/* Finds the trainer's option for a word such as --tp or --tp=2. */
+static bool find_option(const char *word, olk_option_info *info) {
     size_t length = strcspn(word, "=");
-    return length == strlen(flag) && strncmp(word, flag, length) == 0;
-}
-
-static bool is_only_for_planning(const char *word) {
-    olk_option_info info = OLK_OPTION_INFO_INIT;
-    for (int i = 0; olk_trainer_option(i, &info) == OLK_OK; i++)
-        if (info.actions == OLK_ACTION_PLAN && names_flag(word, flag_of(info.name).text))
+    for (int i = 0; olk_trainer_option(i, info) == OLK_OK; i++) {
+        short_text flag = flag_of(info->name);
+        if (length == strlen(flag.text) && strncmp(word, flag.text, length) == 0)
             return true;
+    }
     return false;
 }
 
-/* How many words to leave out of train's command from this one on: the planner's own flags, those that the
- * command spells out itself, and a GPU that train will know by its name. */
-static int words_to_drop(const char *word, const olk_trainer *trainer) {
-    static const char *const spelled_out[] = {"--layout", "--tp",      "--pp",     "--zero", "--micro-batch",
-                                              "--batch",  "--seq-len", "--device", "--dtype"};
-    if (strcmp(word, "--json") == 0 || strcmp(word, "--recompute") == 0)
+static bool has_flag(const long_text *flags, const char *option_name) {
+    long_text padded = {""}, wanted = {""};
+    text_append(&padded, " %s ", flags->text);
+    text_append(&wanted, " %s ", flag_of(option_name).text);
+    return strstr(padded.text, wanted.text) != NULL;
+}
+
+/* Train's command leaves out the planner's own flags, those that `resolved` gives again, and a GPU that train
+ * will know by its name. */
+static bool is_left_out(const olk_option_info *info, const long_text *resolved, const olk_trainer *trainer) {
+    if (strcmp(info->name, "gpu") == 0)
+        return gpu_is_known(olk_trainer_get(trainer, "gpu"));
+    return info->actions == OLK_ACTION_PLAN || strcmp(info->name, "layout") == 0 ||
+           has_flag(resolved, info->name);
+}
+
+/* How many words to leave out of train's command, from this one on. */
+static int words_to_drop(const char *word, const long_text *resolved, const olk_trainer *trainer) {
+    olk_option_info info = OLK_OPTION_INFO_INIT;
+    if (strcmp(word, "--json") == 0)
         return 1;
-    bool is_dropped = is_only_for_planning(word) ||
-                      (names_flag(word, "--gpu") && gpu_is_known(olk_trainer_get(trainer, "gpu")));
-    for (int i = 0; i < COUNT_OF(spelled_out) && !is_dropped; i++)
-        is_dropped = names_flag(word, spelled_out[i]);
-    if (!is_dropped)
+    if (!find_option(word, &info) || !is_left_out(&info, resolved, trainer))
         return 0;
-    return strchr(word, '=') ? 1 : 2;
+    return info.type == OLK_OPTION_BOOLEAN || strchr(word, '=') ? 1 : 2;
 }
 
 static const char *text_of(const json_t *object, const char *key) {
     return json_string_value(json_object_get(object, key));
+}
+
+/* The flags for all that the planner has assumed or chosen. */
+static long_text resolved_flags(const json_t *plan, const json_t *layout) {
+    long_text flags = {""};
+    text_append(&flags, "--device %s --dtype %s --seq-len %" PRId64 " --batch %" PRId64 " %s",
+                text_of(plan, "device_kind"), text_of(plan, "dtype"), integer_in(plan, "seq_len"),
+                integer_in(plan, "batch"), text_of(layout, "options"));
+    return flags;
 }
 
 /* Text that the caller frees, or NULL. */
@@ -57,19 +74,17 @@ static char *command_for(const plan_request *request, const json_t *plan, const 
     FILE *to = open_memstream(&text, &bytes);
     if (!to)
         return NULL;
+    long_text resolved = resolved_flags(plan, layout);
     shell_word word;
     fprintf(to, "mpirun -np %" PRId64 " --bind-to none %s train", integer_in(plan, "ranks"),
             shell_quote(program_invocation_name, &word));
     for (int i = 1; i < request->word_count;) {
-        int dropped = words_to_drop(request->words[i], trainer);
+        int dropped = words_to_drop(request->words[i], &resolved, trainer);
         if (dropped == 0)
             fprintf(to, " %s", shell_quote(request->words[i], &word));
         i += dropped > 0 ? dropped : 1;
     }
-    fprintf(to, "%s --device %s --dtype %s --seq-len %" PRId64 " --batch %" PRId64 " %s",
-            olk_trainer_get(trainer, "data") ? "" : " --data FILE", text_of(plan, "device_kind"),
-            text_of(plan, "dtype"), integer_in(plan, "seq_len"), integer_in(plan, "batch"),
-            text_of(layout, "options"));
+    fprintf(to, "%s %s", olk_trainer_get(trainer, "data") ? "" : " --data FILE", resolved.text);
     if (fclose(to) == 0)
         return text;
     free(text);
@@ -140,8 +155,10 @@ exit_status plan_command(world place, int count, const char **words) {
     front_open(&request.front);
     olk_trainer_set_number(request.front.trainer, "ranks", place.ranks);
     const option own[] = {front_json_option(&request.front)};
-    const command_line line = {"oarlock plan --model DIR --ranks N [OPTION...]", OLK_ACTION_PLAN, own,
-                               COUNT_OF(own)};
+    const command_line line = {.usage = "oarlock plan --model DIR --ranks N [OPTION...]",
+                               .action = OLK_ACTION_PLAN,
+                               .own = own,
+                               .own_count = COUNT_OF(own)};
     exit_status status = front_parse(&request.front, line, count, words) ? make_plan(&request) : STATUS_DONE;
     front_close(&request.front);
     return status;

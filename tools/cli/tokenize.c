@@ -13,8 +13,12 @@ exit_status tokenize_command(world place, int count, const char **words) {
         {"out", "FILE.npy", "for the ids; all ranks must see its folder",
          .trainer = {.of = front.trainer, .name = "out"}},
     };
-    const command_line line = {"[mpirun -np RANKS] oarlock tokenize --model DIR --data FILE --out FILE.npy",
-                               OLK_ACTION_TOKENIZE, own, COUNT_OF(own)};
+    const command_line line = {
+        .usage = "[mpirun -np RANKS] oarlock tokenize --model DIR --data FILE --out FILE.npy",
+        .action = OLK_ACTION_TOKENIZE,
+        .own = own,
+        .own_count = COUNT_OF(own),
+        .is_short = true};
     exit_status status = STATUS_DONE;
     if (front_parse(&front, line, count, words))
         status = front_run(&front, olk_trainer_tokenize);

@@ -9,7 +9,8 @@
 
 #define USAGE(command) "[mpirun -np RANKS] oarlock " command " --data FILE... [OPTION...]"
 
-/* The `generate` command that tries out the result, if the model reads text and has not got worse. */
+/* The `generate` command that tries out the result, if the model reads text and has not got worse.
+ * docs/guides/trainer.md describes the details of an action. */
 static void print_generate_command(const trainer_front *front) {
     json_t *details = front_details(front);
     if (json_is_string(json_object_get(details, "prompt")) &&
@@ -27,10 +28,12 @@ exit_status train_command(world place, int count, const char **words) {
     (void)place;
     trainer_front front;
     front_open(&front);
+    const command_line line = {.usage = USAGE("train"), .action = OLK_ACTION_TRAIN};
     exit_status status = STATUS_DONE;
-    if (front_parse(&front, (command_line){USAGE("train"), .action = OLK_ACTION_TRAIN}, count, words)) {
+    if (front_parse(&front, line, count, words)) {
         status = front_run(&front, olk_trainer_train);
-        print_generate_command(&front);
+        if (status == STATUS_DONE)
+            print_generate_command(&front);
     }
     front_close(&front);
     return status;
@@ -41,9 +44,10 @@ exit_status verify_command(world place, int count, const char **words) {
     trainer_front front;
     front_open(&front);
     const option own[] = {front_json_option(&front)};
+    const command_line line = {
+        .usage = USAGE("verify"), .action = OLK_ACTION_VERIFY, .own = own, .own_count = COUNT_OF(own)};
     exit_status status = STATUS_DONE;
-    if (front_parse(&front, (command_line){USAGE("verify"), OLK_ACTION_VERIFY, own, COUNT_OF(own)}, count,
-                    words)) {
+    if (front_parse(&front, line, count, words)) {
         /* A dry run has no verdict to give as JSON. */
         if (strcmp(olk_trainer_get(front.trainer, "dry_run"), "true") == 0)
             front.as_json = false;
@@ -58,12 +62,16 @@ exit_status eval_command(world place, int count, const char **words) {
     trainer_front front;
     front_open(&front);
     const option own[] = {
-        {"model", "DIR", "a Hugging Face folder", .trainer = {.of = front.trainer, .name = "model"}},
         front_json_option(&front),
+        {"model", "DIR", "a Hugging Face folder", .group = "Model and data",
+         .trainer = {.of = front.trainer, .name = "model"}},
     };
+    const command_line line = {.usage = USAGE("eval --model DIR"),
+                               .action = OLK_ACTION_EVALUATE,
+                               .own = own,
+                               .own_count = COUNT_OF(own)};
     exit_status status = STATUS_DONE;
-    if (front_parse(&front, (command_line){USAGE("eval"), OLK_ACTION_EVALUATE, own, COUNT_OF(own)}, count,
-                    words))
+    if (front_parse(&front, line, count, words))
         status = front_run(&front, olk_trainer_evaluate);
     front_close(&front);
     return status;

@@ -29,9 +29,9 @@ only job 'runtime/|comm/|ops/|io/'
 only scheduler 'runtime/|comm/|ops/|io/|job/'
 helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(atomic_write|folder|path|permissions)|tensor/(scalar|shape))\.h'
 only models "$helpers|io/(fs/(checksum|file)|formats/safetensors_format)\.h"
-only util 'runtime/(core/arithmetic|fs/path)\.h'
+only util 'runtime/(core/(arithmetic|error)|fs/path)\.h'
 only train "$helpers|util/|runtime/trace/trace_file\.h|io/dataset/permutation\.h|scheduler/planner/parallel_config\.h"
-only tools 'util/|runtime/(core/arithmetic|fs/path)\.h'
+only tools 'util/|runtime/(core/(arithmetic|error)|fs/path)\.h'
 only examples '(rings|network)\.h' # the tutorial's own, which readers copy to another folder
 
 plugin=(runtime/device/cuda comm/nccl ops/cuda)
@@ -44,4 +44,13 @@ forbid "NVIDIA's headers belong to the plug-in" '(<(cuda|cublas|cudnn|nccl)|"(ru
 forbid "only train/trainer.c may know of train/language_model/" '"train/language_model/' train \
     ':!train/language_model' ':!train/trainer.c'
 forbid "includes are written from the root" '"[^"]*\.\./' .
+
+for header in util/*.h; do
+    for user in train tools; do
+        if ! git grep --untracked -qF "#include \"$header\"" -- "$user"; then
+            echo "$user/ does not use $header: util/ is only for what the library and the command share" >&2
+            failures=$((failures + 1))
+        fi
+    done
+done
 exit $((failures > 0))

@@ -92,8 +92,7 @@ static train_run reference_of(const train_run *run) {
     const train_options *given = &run->given;
     train_run reference = *run;
     train_options *config = &reference.config;
-    config->parallel =
-        (olk_parallel_config){.tp = 1, .pp = 1, .zero = 0, .recompute = 0, .micro_batch = UNSET};
+    config->parallel = OLK_PARALLEL_NONE;
     config->threads = given->threads;
     config->memory_limit = given->memory_limit;
     if (given->reference_device != OLK_DEVICE_AUTO && given->reference_device != config->device) {

@@ -14,6 +14,7 @@ typedef struct language_inputs {
     olk_lm *built; /* the model that was made last */
 
     text_format text;
+    reading_progress reading;
     file_search data_search, val_search;
     olk_dataset *data;
     olk_dataset *val_data; /* NULL without validation files */

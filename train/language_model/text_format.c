@@ -45,24 +45,13 @@ void text_format_close(text_format *format) {
     *format = (text_format){0};
 }
 
-/* The reading in this thread's newest meeting. */
-static _Thread_local struct {
-    const olk_job *meeting;
-    double started;
-    bool noticed;
-} slow_reading;
-
 /* Work that takes long says once what it is. */
-static void report_progress(void *meeting) {
-    olk_report_progress(meeting);
-    if (slow_reading.meeting != meeting) {
-        slow_reading.meeting = meeting;
-        slow_reading.started = clock_seconds();
-        slow_reading.noticed = false;
-    }
-    if (!slow_reading.noticed && clock_seconds() - slow_reading.started > SECONDS_BEFORE_NOTICE) {
+static void report_progress(void *context) {
+    reading_progress *progress = context;
+    olk_report_progress(progress->job);
+    if (!progress->has_told && clock_seconds() - progress->started > SECONDS_BEFORE_NOTICE) {
         log_note("checking the data, and tokenizing any text that is not in the cache");
-        slow_reading.noticed = true;
+        progress->has_told = true;
     }
 }
 
@@ -70,11 +59,13 @@ static olk_status add_up(void *meeting, int64_t *values, int64_t count) {
     return olk_all_reduce_host(meeting, values, OLK_I64, count, OLK_AXIS_WORLD, OLK_SUM);
 }
 
-olk_dataset_options dataset_options_for(olk_job *meeting) {
+olk_dataset_options dataset_options_for(olk_job *meeting, reading_progress *progress) {
+    progress->job = meeting;
+    progress->started = clock_seconds();
     olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
     options.check_part = olk_job_rank(meeting, OLK_AXIS_WORLD);
     options.check_parts = olk_job_ranks(meeting, OLK_AXIS_WORLD);
-    options.progress = (olk_progress){report_progress, meeting};
+    options.progress = (olk_progress){report_progress, progress};
     options.sum = (olk_dataset_sum){add_up, meeting};
     return options;
 }

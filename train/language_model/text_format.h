@@ -24,9 +24,16 @@ olk_status text_format_open(text_format *format, const olk_lm_source *source, co
                             tokenizer_reading reading, olk_error *error);
 void text_format_close(text_format *format);
 
+/* How long the data has been read for, which a note explains if it is long. It starts zeroed. */
+typedef struct reading_progress {
+    olk_job *job;
+    double started;
+    bool has_told;
+} reading_progress;
+
 /* Dataset options with which the ranks of the start-up meeting share the work. Each rank that fails to open
- * with them must tell the meeting. */
-olk_dataset_options dataset_options_for(olk_job *meeting);
+ * with them must raise its error in that job. The options point to `progress`. */
+olk_dataset_options dataset_options_for(olk_job *meeting, reading_progress *progress);
 
 /* Adds a format's part to them. */
 void text_format_apply(olk_dataset_options *options, const text_format *format);

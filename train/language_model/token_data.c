@@ -107,7 +107,7 @@ static olk_status find_files(train_run *run, olk_job *meeting, olk_error *error)
 olk_dataset_options token_data_options(const train_run *run, olk_job *meeting, olk_path *cache_in_out) {
     const train_options *config = &run->config;
     const language_inputs *lm = run->lm;
-    olk_dataset_options options = dataset_options_for(meeting);
+    olk_dataset_options options = dataset_options_for(meeting, &run->lm->reading);
     options.seq_len = config->seq_len;
     options.shuffle = config->shuffle;
     options.keep_line_ends = config->keep_line_ends;

@@ -79,7 +79,7 @@ static olk_status write_ids(train_run *run, olk_job *meeting, olk_error *error) 
     if (open_tokenizer(run, meeting, &tokenizer, error) != OLK_OK)
         return error->kind;
     olk_path cache = cache_of(run);
-    olk_dataset_options options = dataset_options_for(meeting);
+    olk_dataset_options options = dataset_options_for(meeting, &run->lm->reading);
     options.tokenizer = run->lm->text.tokenizer;
     options.vocabulary = tokenizer.vocabulary;
     options.keep_line_ends = run->config.keep_line_ends;

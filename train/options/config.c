@@ -21,13 +21,13 @@ static int64_t from_one_to(int64_t most, int64_t value) {
 }
 
 train_options config_from(const train_options *given) {
-    const olk_parallel_config usual = {.tp = 1, .pp = 1, .zero = 1, .recompute = 0, .micro_batch = UNSET};
+    olk_parallel_config usual = OLK_PARALLEL_NONE;
+    usual.zero = 1;
     train_options config = *given;
     config.parallel = olk_parallel_with_defaults(given->parallel, usual);
     if (config.gpu && config.device == OLK_DEVICE_AUTO)
         config.device = OLK_DEVICE_CUDA;
-    /* These two add the decay to the gradient before they normalise it, where 0.1 would drown the gradient.
-     */
+    /* These two add the decay to the gradient before they normalise it, where 0.1 would drown it. */
     bool decays_gradient = config.optimizer == OLK_ADAM || config.optimizer == OLK_RMSPROP;
     if (config.weight_decay == UNSET)
         config.weight_decay = decays_gradient ? 0 : DEFAULT_WEIGHT_DECAY;

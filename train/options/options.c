@@ -38,7 +38,9 @@ static const char *const progress_names[] = {"auto", "bar", "lines", NULL};
      .help = __VA_ARGS__},
 // NOLINTEND(bugprone-macro-parentheses)
 #define OPTION(type, name, ...) ROW(name, type, name, __VA_ARGS__)
-#define PARALLEL(type, name, ...) ROW(parallel.name, type, name, __VA_ARGS__)
+#define PARALLEL(type, name, ...)                                                                            \
+    ROW(parallel.name, type, name, __VA_ARGS__, .resume = RESUME_ALLOWS_CHANGE,                              \
+        .also_for = OLK_ACTION_EVALUATE)
 
 const option_row option_table[OPTION_COUNT] = {
 #include "train/options/options.def"
@@ -94,7 +96,7 @@ static olk_status read_whole(const option_row *row, const char *name, const char
         return read_integer(name, text, row->range, value, error);
     if (row->type == OLK_OPTION_SIZE)
         return read_size(name, text, value, error);
-    bool is_boolean = row->type == OLK_OPTION_BOOLEAN;
+    bool is_boolean = row->type == OLK_OPTION_BOOLEAN; /* Its odd names mean true. */
     int index = 0;
     olk_status status = read_choice(name, text, is_boolean ? booleans : option_choices(row), &index, error);
     *value = is_boolean ? index % 2 : index;

@@ -169,10 +169,10 @@ static void warn_of_sharing(const host_cores *host, int rank) {
             sharers++;
     const char *plural = seat->cores == 1 ? "" : "s";
     if (host->demands[rank].share >= 1)
-        olk_warn(
-            host->seating, OLK_WARN_SHARED_CORES,
-            "%d ranks share %d core%s, and rank %d has %d threads; set --threads or OMP_NUM_THREADS to %d",
-            sharers, seat->cores, plural, seat->rank, seat->threads, (int)host->demands[rank].share);
+        olk_warn(host->seating, OLK_WARN_SHARED_CORES,
+                 "%d ranks share %d core%s, and rank %d has %d threads; set the job's threads or "
+                 "OMP_NUM_THREADS to %d",
+                 sharers, seat->cores, plural, seat->rank, seat->threads, (int)host->demands[rank].share);
     else if (host->topology->info.cores >= host->ranks)
         olk_warn(host->seating, OLK_WARN_SHARED_CORES,
                  "%d ranks, such as rank %d, are bound to the same %d core%s of their host's %d; give mpirun "

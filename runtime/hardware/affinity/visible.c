@@ -59,8 +59,9 @@ int olk_list_visible_gpus(const olk_topology *topology, const char *visible, olk
                           olk_seating *seating) {
     int numbered[OLK_MAX_GPUS], count = number_gpus(topology, numbered), listed = 0;
     if (count > 0 && topology->devices[numbered[0]].about.vendor != OLK_VENDOR_NVIDIA) {
-        olk_warn(seating, OLK_WARN_VISIBLE_GPUS,
-                 "these GPUs are not NVIDIA's, so a job here runs on the cores; --device cpu shows how");
+        olk_warn(
+            seating, OLK_WARN_VISIBLE_GPUS,
+            "these GPUs are not NVIDIA's, so a job here runs on the cores; choose the device cpu to see how");
         visible = NULL;
     }
     for (; !visible && listed < count; listed++)

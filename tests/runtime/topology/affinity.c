@@ -273,7 +273,7 @@ static void ranks_that_cannot_have_their_own_cores_stay_unbound(void **state) {
     assert_warning("3 ranks, such as rank 0, share 2 cores");
     start((launch){2, .threads = 2});
     assert_string_equal(listed(CPUS), "0-3 0-3");
-    assert_warning("set --threads or OMP_NUM_THREADS to 1");
+    assert_warning("set the job's threads or OMP_NUM_THREADS to 1");
     start((launch){2, .threads = 1, .cpus = {0x1, 0x4}});
     assert_string_equal(listed(CPUS), "0 2");
     assert_warning("bound to the same 1 core of their host's 2");

@@ -11,17 +11,17 @@ use_device() {
     quick+=(--device "${1/sim/cuda}" --micro-batch 4)
 }
 
-# The layouts take turns, so that each pair meets all four. A pair's ranks are the first, the second and the last.
+# The runs go round the layouts, so that each pair is tried in all four. A pair's ranks are the first, the second and the last.
 test_cross() {
-    local device pair rank ranks turn runs=0
+    local device pair rank ranks index runs=0
     for device in "${devices[@]}"; do
         use_device "$device"
         prepare_steps 3 8
-        turn=0
-        [[ $device == cpu ]] || turn=2
+        index=0
+        [[ $device == cpu ]] || index=2
         for pair in "${pairs[@]}"; do
             for rank in 0 1 -1; do
-                use_layout $((turn++))
+                use_layout $((index++))
                 ((ranks > 2)) || ranks=4
                 ((rank >= 0)) || rank=$((ranks - 1))
                 echo "$device, ${layout[*]}, $pair, rank $rank"

@@ -7,6 +7,7 @@
 #include "tools/cli/bench/collective_cases.h"
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
+#include "tools/cli/common/failure.h"
 #include "tools/cli/common/option_parser.h"
 #include "util/json.h"
 #include "util/values.h"
@@ -263,7 +264,7 @@ static exit_status run_job(benchmark *run, world place) {
     olk_error error;
     run->job = olk_job_create(&options, &error);
     if (!run->job)
-        return benchmark_job_refused(place, &error);
+        return report_start_failure(place, &error);
     olk_job_describe(run->job, &run->info);
     bool possible = resolve_sizes(run);
     if (possible)

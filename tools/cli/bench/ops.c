@@ -7,6 +7,7 @@
 #include "tools/cli/bench/ops_output.h"
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
+#include "tools/cli/common/failure.h"
 #include "tools/cli/common/option_parser.h"
 #include "tools/cli/common/startup.h"
 #include "util/json.h"
@@ -96,14 +97,14 @@ static exit_status open_models(benchmark *run, world place) {
     olk_error failure, error;
     olk_job *meeting = startup_begin(run->timeout, &error);
     if (!meeting)
-        return benchmark_job_refused(place, &error);
+        return report_start_failure(place, &error);
     run->model_count = run->folder ? 1 : COUNT_OF(usual_models);
     bool opened = true;
     for (int i = 0; opened && i < run->model_count; i++)
         opened = open_model(run, i, &run->models[i], &failure) == OLK_OK;
     exit_status status =
         startup_agree(meeting, &(startup_findings){.failure = opened ? NULL : &failure}, &error);
-    return status == STATUS_JOB_FAILED ? benchmark_job_failed(place, &error) : status;
+    return status == STATUS_JOB_FAILED ? report_failure(place, &error) : status;
 }
 
 static void run_model(benchmark *run, profiled_model *model, olk_dtype dtype, double bandwidth) {
@@ -160,7 +161,7 @@ static exit_status run_job(benchmark *run, world place) {
     olk_error error;
     run->job = olk_job_create(&options, &error);
     if (!run->job)
-        return benchmark_job_refused(place, &error);
+        return report_start_failure(place, &error);
     run->json_steps = json_array();
     run->json_rows = json_array();
     run_all(run, place.ranks);

@@ -2,27 +2,20 @@
 
 #include <stdlib.h>
 
+#include "runtime/core/error.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/failure.h"
 #include "util/clock.h"
 
-exit_status benchmark_job_refused(world place, const olk_error *error) {
-    return report_start_failure(place, error);
-}
-
-exit_status benchmark_job_failed(world place, const olk_error *error) {
-    return report_failure(place, error);
-}
-
 exit_status benchmark_job_end(world place, olk_job *job) {
     console_job_warnings(job, 0);
     olk_error error;
-    return olk_job_destroy(job, &error) == OLK_OK ? STATUS_DONE : benchmark_job_failed(place, &error);
+    return olk_job_destroy(job, &error) == OLK_OK ? STATUS_DONE : report_failure(place, &error);
 }
 
 void benchmark_raise_no_memory(olk_job *job) {
     olk_error error;
-    olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left");
+    olk_error_no_host_memory(&error);
     olk_raise(job, &error);
 }
 

@@ -6,11 +6,6 @@
 #include "oarlock.h"
 #include "tools/cli/command.h"
 
-/* These report why a job could not be created, or why it failed, and return the exit status. A fatal error
- * ends the process. */
-exit_status benchmark_job_refused(world place, const olk_error *error);
-exit_status benchmark_job_failed(world place, const olk_error *error);
-
 /* Destroys the job, and reports its error if it has one. Collective. */
 exit_status benchmark_job_end(world place, olk_job *job);
 

@@ -130,10 +130,8 @@ void console_dropped_bytes(const char *name, int64_t count) {
 }
 
 int console_job_warnings(const olk_job *job, int told) {
-
     for (; olk_job_warning(job, told); told++)
         console_note_from_this_rank("warning: rank %d: %s", olk_job_rank(job, OLK_AXIS_WORLD),
                                     olk_job_warning(job, told));
-
     return told;
 }

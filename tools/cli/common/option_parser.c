@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/error.h"
 #include "tools/cli/common/console.h"
 #include "util/meeting.h"
 #include "util/values.h"
@@ -28,14 +29,10 @@ option gpu_option(char **value) {
     return (option){info.name, info.value_name, info.help, .path = value};
 }
 
-static olk_status no_memory(olk_error *error) {
-    return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
-}
-
 static olk_status set_string(char **to, const char *word, olk_error *error) {
     free(*to);
     *to = strdup(word);
-    return *to ? OLK_OK : no_memory(error);
+    return *to ? OLK_OK : olk_error_no_host_memory(error);
 }
 
 static olk_status set_in_trainer(const option *row, const char *value, olk_error *error) {
@@ -103,10 +100,13 @@ static olk_status read_words(poptContext context, const option *table, const cha
         else if (row && !row->files && !row->trainer.is_list)
             row = NULL;
         char *word = poptGetOptArg(context);
-        olk_status status = row ? set_option(row, word, error)
-                                : olk_error_set(error, OLK_ERROR_ARGUMENT,
-                                                "'%s' belongs to no option; 'oarlock %s --help' lists them",
-                                                word, subcommand);
+        olk_status status;
+        if (row)
+            status = set_option(row, word, error);
+        else
+            status =
+                olk_error_set(error, OLK_ERROR_ARGUMENT,
+                              "'%s' belongs to no option; 'oarlock %s --help' lists them", word, subcommand);
         free(word);
         if (status != OLK_OK)
             return status;
@@ -156,12 +156,13 @@ olk_status options_parse(const option *table, int options, const char *usage, in
                          bool *helped, olk_error *error) {
     struct poptOption *rows = popt_tables(table, options);
     if (!rows)
-        return no_memory(error);
+        return olk_error_no_host_memory(error);
 
     /* With KEEP_FIRST popt expects no program name, and leaves the whole usage line to us. */
     poptContext context =
         poptGetContext(NULL, count - 1, words + 1, rows, POPT_CONTEXT_ARG_OPTS | POPT_CONTEXT_KEEP_FIRST);
-    olk_status status = context ? read_words(context, table, words[0], helped, error) : no_memory(error);
+    olk_status status =
+        context ? read_words(context, table, words[0], helped, error) : olk_error_no_host_memory(error);
     if (*helped && console_prints()) {
         poptSetOtherOptionHelp(context, usage);
         poptPrintHelp(context, stdout, 0);

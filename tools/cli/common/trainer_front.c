@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/error.h"
 #include "runtime/fs/path.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/failure.h"
@@ -40,6 +41,7 @@ static void print_message(const trainer_front *front, const olk_event *event) {
         console_note_from_this_rank("%s%s", prefixes[event->level], event->text);
     } else if (!front->as_json) {
         console_result("%s", event->text);
+        /* Only the line that names a best checkpoint has a path. */
         if (event->path)
             print_export_command(event);
     }
@@ -123,23 +125,33 @@ static bool has_own_row(command_line line, const char *name) {
     return false;
 }
 
+/* Fills `rows` with the subcommand's own and then the action's, and returns their count. */
+static int list_rows(trainer_front *front, command_line line, option *rows, flag_texts *texts) {
+    int used = 0;
+    for (; used < line.own_count; used++)
+        rows[used] = line.own[used];
+    olk_option_info info = OLK_OPTION_INFO_INIT;
+    for (int i = 0; olk_trainer_option(i, &info) == OLK_OK; i++) {
+        if (line.is_short)
+            info.group = NULL;
+        if (info.actions & line.action && !has_own_row(line, info.name))
+            rows[used++] = flag_for(front->trainer, &info, &texts[i]);
+    }
+    return used;
+}
+
 bool front_parse(trainer_front *front, command_line line, int count, const char **words) {
-    int most = line.own_count + count_trainer_options(), used = 0;
+    int most = line.own_count + count_trainer_options();
     option *rows = calloc(most + 1, sizeof *rows);
     flag_texts *texts = calloc(most + 1, sizeof *texts);
     olk_error error;
-    olk_status status =
-        olk_error_set(&error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
+    olk_status status;
     bool helped = false;
-    if (rows && texts) {
-        for (; used < line.own_count; used++)
-            rows[used] = line.own[used];
-        olk_option_info info = OLK_OPTION_INFO_INIT;
-        for (int i = 0; olk_trainer_option(i, &info) == OLK_OK; i++)
-            if (info.actions & line.action && !has_own_row(line, info.name))
-                rows[used++] = flag_for(front->trainer, &info, &texts[i]);
-        status = options_parse(rows, used, line.usage, count, words, &helped, &error);
-    }
+    if (rows && texts)
+        status = options_parse(rows, list_rows(front, line, rows, texts), line.usage, count, words, &helped,
+                               &error);
+    else
+        status = olk_error_no_host_memory(&error);
     if (status != OLK_OK)
         olk_trainer_raise(front->trainer, &error);
     free(texts);

@@ -25,9 +25,10 @@ option front_json_option(trainer_front *front);
 
 typedef struct command_line {
     const char *usage;
-    olk_action action; /* whose options become flags, or 0 for none */
+    olk_action action; /* whose options become flags */
     const option *own; /* the subcommand's own rows, which come first */
     int own_count;
+    bool is_short; /* the help has too few flags to need headings */
 } command_line;
 
 /* Reads the words into the trainer's options. Returns false if it has printed the help instead. A bad word

@@ -6,12 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "runtime/core/error.h"
 #include "tools/cli/common/console.h"
 #include "util/terminal.h"
-
-static olk_status no_memory(olk_error *error) {
-    return olk_error_set(error, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the text");
-}
 
 static olk_status flush(FILE *stream, olk_error *error) {
     if (fflush(stream) == 0 && !ferror(stream))
@@ -27,10 +24,10 @@ olk_status answer_open(answer *out, const generate_request *request, olk_error *
     out->token_capacity = info.longest_token + 1;
     out->token_bytes = malloc((size_t)out->token_capacity);
     if (!console_prints())
-        return out->token_bytes ? OLK_OK : no_memory(error);
+        return out->token_bytes ? OLK_OK : olk_error_no_host_memory(error);
     out->stream.out = request->options.json ? open_memstream(&out->text, &out->text_size) : stdout;
     out->stream.escapes = !request->options.json && terminal_may_show_results();
-    return out->token_bytes && out->stream.out ? OLK_OK : no_memory(error);
+    return out->token_bytes && out->stream.out ? OLK_OK : olk_error_no_host_memory(error);
 }
 
 void answer_close(answer *out) {

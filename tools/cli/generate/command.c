@@ -1,4 +1,5 @@
 /* `oarlock generate`: check the request, load the model frozen, and sample. */
+#include "runtime/core/error.h"
 #include "tools/cli/common/console.h"
 #include "tools/cli/common/failure.h"
 #include "tools/cli/common/startup.h"
@@ -130,7 +131,7 @@ static exit_status check_request(generate_request *request, bool parsed, olk_err
     if (parsed && request_open(request, place, meeting, problem) == OLK_OK) {
         findings.settings = request_to_json(request);
         if (!findings.settings)
-            olk_error_set(problem, OLK_ERROR_OUT_OF_MEMORY, "the host has no memory left for the options");
+            olk_error_no_host_memory(problem);
     }
     findings.failure = findings.settings ? NULL : problem;
     exit_status status = startup_agree(meeting, &findings, &error);

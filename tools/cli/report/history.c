@@ -6,7 +6,8 @@
 #include <string.h>
 
 #include "runtime/core/arithmetic.h"
-#include "util/files.h"
+#include "runtime/core/error.h"
+#include "runtime/fs/path.h"
 #include "util/gpu.h"
 #include "util/run_files.h"
 
@@ -185,7 +186,7 @@ static bool read_documents(history *run, const char *folder) {
 static olk_status read_folder(history *run, const char *folder, olk_error *error) {
     olk_path metrics = olk_path_in(folder, METRICS_FILE), resolved;
     if (!realpath(folder, resolved.text)) {
-        file_error(error, "find", folder);
+        olk_error_from_errno(error, "find", folder);
         error->kind = OLK_ERROR_ARGUMENT;
         return error->kind;
     }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "util/files.h"
+#include "runtime/core/error.h"
 
 #define CHUNK_BYTES ((size_t)1 << 20)
 #define MAX_DEPTH 32
@@ -193,7 +193,7 @@ olk_status metrics_read(const char *name, line_reader *reader, void *context, ol
     scanner *scan = file ? calloc(1, sizeof *scan) : NULL;
     if (scan)
         read_all(file, scan, reader, context);
-    olk_status status = scan && !ferror(file) ? OLK_OK : file_error(error, "read", name);
+    olk_status status = scan && !ferror(file) ? OLK_OK : olk_error_from_errno(error, "read", name);
     free(scan);
     if (file)
         fclose(file);

@@ -5,6 +5,7 @@
 
 #include "tools/cli/common/benchmark_job.h"
 #include "tools/cli/common/console.h"
+#include "tools/cli/common/failure.h"
 #include "tools/cli/common/startup.h"
 #include "tools/cli/topo/check_verdict.h"
 #include "tools/cli/topo/measure.h"
@@ -89,8 +90,8 @@ static exit_status measure(examination *exam) {
         return STATUS_DONE;
     if (error.fatal || !exam->options->check) {
         if (started)
-            return benchmark_job_failed(exam->place, &error);
-        return benchmark_job_refused(exam->place, &error);
+            return report_failure(exam->place, &error);
+        return report_start_failure(exam->place, &error);
     }
     bool broken = started && error.kind != OLK_ERROR_OUT_OF_MEMORY;
     findings_add(&exam->found, broken ? OLK_HEALTH_FAULT : OLK_HEALTH_NOT_CHECKED,
@@ -102,7 +103,7 @@ static exit_status inspect(examination *exam) {
     olk_error error;
     olk_job *job = startup_begin(exam->options->timeout, &error);
     if (!job)
-        return benchmark_job_refused(exam->place, &error);
+        return report_start_failure(exam->place, &error);
     olk_health_options options = OLK_HEALTH_OPTIONS_INIT;
     options.expected_gpus = (int)exam->options->expected_gpus;
     options.expected_ports = (int)exam->options->expected_ports;

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "runtime/core/arithmetic.h"
+#include "runtime/core/error.h"
 #include "tools/cli/command.h"
 #include "tools/cli/topo/facts.h"
 #include "tools/cli/topo/text.h"
@@ -329,10 +330,10 @@ static olk_status save(const char *name, drawing image, olk_error *error) {
         return olk_file_replace(name, NULL, write_drawing, &image, error);
     FILE *file = fopen(name, "ae");
     if (!file)
-        return file_error(error, "create", name);
+        return olk_error_from_errno(error, "create", name);
     write_drawing(file, &image, error);
     bool failed = ferror(file);
-    return fclose(file) != 0 || failed ? file_error(error, "write", name) : OLK_OK;
+    return fclose(file) != 0 || failed ? olk_error_from_errno(error, "write", name) : OLK_OK;
 }
 
 olk_status svg_write(const json_t *kinds, const char *name, olk_error *error) {
