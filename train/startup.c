@@ -15,7 +15,7 @@
 #include "train/options/config.h"
 #include "train/output/failure.h"
 #include "util/json.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 olk_job *startup_create_job(train_run *run, const olk_job_options *options, olk_error *error) {
     olk_trainer *trainer = run->trainer;

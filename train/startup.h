@@ -5,7 +5,7 @@
 
 #include "train/run.h"
 
-/* Opens what an action needs, on every rank of the preflight job (util/meeting.h). A rank may fail alone.
+/* Opens what an action needs, on every rank of the preflight job (util/preflight.h). A rank may fail alone.
  */
 typedef olk_status input_opener(train_run *run, olk_job *preflight, olk_error *error);
 

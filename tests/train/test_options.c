@@ -4,7 +4,7 @@
 
 #include "tests/support/support.h"
 #include "train/checkpoints/resume_check.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 /* The options that are exempt from each check, so that none becomes exempt by a slip. */
 static const char may_change[] =

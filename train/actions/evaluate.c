@@ -18,7 +18,7 @@
 #include "train/startup.h"
 #include "util/clock.h"
 #include "util/json.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 #define SECONDS_BETWEEN_PROGRESS_LINES 30
 

@@ -18,7 +18,7 @@
 #include "train/output/output.h"
 #include "train/output/summary.h"
 #include "train/startup.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 typedef struct verification {
     train_run *run;

@@ -14,7 +14,7 @@
 #include "train/checkpoints/trainer_state.h"
 #include "train/events.h"
 #include "train/language_model/origin.h"
-#include "train/language_model/serving.h"
+#include "train/language_model/export_source.h"
 #include "train/output/failure.h"
 #include "train/output/run_file.h"
 #include "train/run.h"

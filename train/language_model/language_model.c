@@ -10,12 +10,12 @@
 #include "train/language_model/files/file_search.h"
 #include "train/language_model/identity.h"
 #include "train/language_model/repair.h"
-#include "train/language_model/serving.h"
+#include "train/language_model/export_source.h"
 #include "train/language_model/token_data.h"
 #include "train/layout/advice.h"
 #include "train/options/defaults.h"
 #include "train/output/summary.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 void language_inputs_close(language_inputs *inputs) {
     olk_dataset_close(inputs->val_data);

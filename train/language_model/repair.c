@@ -6,7 +6,7 @@
 #include "runtime/fs/path.h"
 #include "train/checkpoints/checkpoint_store.h"
 #include "train/events.h"
-#include "train/language_model/serving.h"
+#include "train/language_model/export_source.h"
 #include "train/output/lock.h"
 #include "train/output/ownership.h"
 #include "train/output/run_file.h"

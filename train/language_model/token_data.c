@@ -13,11 +13,11 @@
 #include "train/language_model/language_model.h"
 #include "train/language_model/migration.h"
 #include "train/language_model/preview.h"
-#include "train/language_model/serving.h"
+#include "train/language_model/export_source.h"
 #include "train/language_model/text_format.h"
 #include "train/options/defaults.h"
 #include "util/json.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 #include "util/run_files.h"
 
 /* The chat format. */

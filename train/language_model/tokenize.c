@@ -19,7 +19,7 @@
 #include "train/language_model/text_format.h"
 #include "train/run.h"
 #include "train/startup.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 /* The cache lies beside the result, so that a run which was killed goes on from where it was. */
 #define CACHE_SUFFIX ".oarlock-cache"

@@ -6,7 +6,7 @@
 #include "runtime/core/error.h"
 #include "train/events.h"
 #include "util/json.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 /* These are far above any real run, and low enough that steps x batch and batch x seq_len fit in 64 bits. */
 #define MAX_STEPS 1e10

@@ -7,7 +7,7 @@
 
 #include "runtime/core/error.h"
 #include "tools/cli/common/console.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 #include "util/values.h"
 
 /* One of the trainer's options, for a subcommand that shares it without a trainer. */

@@ -1,9 +1,9 @@
-/* The start-up meeting of util/meeting.h, for the subcommands that do not use the trainer. */
+/* The start-up meeting of util/preflight.h, for the subcommands that do not use the trainer. */
 #ifndef OLK_TOOLS_CLI_COMMON_STARTUP_H
 #define OLK_TOOLS_CLI_COMMON_STARTUP_H
 
 #include "tools/cli/command.h"
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 /* What one rank made of its options and input. */
 typedef struct startup_findings {

@@ -1,4 +1,4 @@
-#include "train/language_model/serving.h"
+#include "train/language_model/export_source.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* Making a run's checkpoints and export say how the model must be served: its tokens, and where it stops. */
-#ifndef OLK_TRAIN_LANGUAGE_MODEL_SERVING_H
-#define OLK_TRAIN_LANGUAGE_MODEL_SERVING_H
+#ifndef OLK_TRAIN_LANGUAGE_MODEL_EXPORT_SOURCE_H
+#define OLK_TRAIN_LANGUAGE_MODEL_EXPORT_SOURCE_H
 
 #include "train/run.h"
 

@@ -3,8 +3,8 @@
  *
  * The real job cannot do this, since it needs options that some rank may have failed to read. A rank reports
  * its progress to the meeting while it checks its input, so that a slow rank is not taken for a lost one. */
-#ifndef OLK_UTIL_MEETING_H
-#define OLK_UTIL_MEETING_H
+#ifndef OLK_UTIL_PREFLIGHT_H
+#define OLK_UTIL_PREFLIGHT_H
 
 #include <jansson.h>
 

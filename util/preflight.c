@@ -1,4 +1,4 @@
-#include "util/meeting.h"
+#include "util/preflight.h"
 
 #include <stdio.h>
 #include <stdlib.h>
