@@ -6,9 +6,9 @@ target_sources(
   checkpoints/checkpoint_policy.c checkpoints/checkpoint_store.c checkpoints/loss_history.c checkpoints/resume.c
     checkpoints/resume_check.c checkpoints/trainer_state.c
   data/custom_data.c data/dataloader.c
-  language_model/data_changes.c language_model/data_summary.c language_model/export.c language_model/identity.c
-    language_model/language_model.c language_model/migration.c language_model/origin.c language_model/preview.c
-    language_model/repair.c language_model/export_source.c language_model/text_format.c language_model/token_data.c
+  language_model/data_changes.c language_model/data_summary.c language_model/export.c language_model/export_source.c
+    language_model/identity.c language_model/language_model.c language_model/migration.c language_model/origin.c
+    language_model/preview.c language_model/repair.c language_model/text_format.c language_model/token_data.c
     language_model/tokenize.c
   language_model/files/file_search.c language_model/files/logs.c language_model/files/own_files.c
     language_model/files/patterns.c language_model/files/truncation.c

@@ -59,8 +59,8 @@ void startup_check_options(train_run *run) {
 
 olk_run_outcome startup_preflight(train_run *run, input_opener *open_inputs) {
     bool has_options = run->bad_options.kind == OLK_OK;
-    olk_job_options options =
-        meeting_options(run->config.timeout, has_options ? config_job_options(&run->config).threads : 1);
+    olk_job_options options = preflight_job_options(
+        run->config.timeout, has_options ? config_job_options(&run->config).threads : 1);
     olk_error error, failure = run->bad_options;
     olk_job *preflight = startup_create_job(run, &options, &error);
     if (!preflight)
@@ -68,15 +68,15 @@ olk_run_outcome startup_preflight(train_run *run, input_opener *open_inputs) {
     bool opened = has_options && open_inputs(run, preflight, &failure) == OLK_OK;
     if (has_options && !opened)
         spell_advice(&failure);
-    meeting_verdict verdict = meeting_end(preflight, opened ? NULL : &failure, &error);
-    if (verdict == MEETING_AGREED)
+    preflight_verdict verdict = preflight_end(preflight, opened ? NULL : &failure, &error);
+    if (verdict == PREFLIGHT_AGREED)
         return OLK_RUN_FINISHED;
-    return verdict == MEETING_REFUSED ? refuse_run(run, &error) : fail_run(run, &error);
+    return verdict == PREFLIGHT_REFUSED ? refuse_run(run, &error) : fail_run(run, &error);
 }
 
 /* Takes over the reference to `settings`. */
 static olk_status compare(olk_job *preflight, json_t *settings, olk_error *error) {
-    olk_status status = meeting_compare(preflight, settings, error);
+    olk_status status = preflight_compare(preflight, settings, error);
     json_decref(settings);
     return status;
 }

@@ -55,7 +55,7 @@ static void compare_settings(olk_job *job, json_t *settings) {
     }
 }
 
-olk_job_options meeting_options(double timeout, int64_t threads) {
+olk_job_options preflight_job_options(double timeout, int64_t threads) {
     olk_job_options options = OLK_JOB_OPTIONS_INIT;
     options.device = OLK_DEVICE_CPU;
     options.threads = (int)threads;
@@ -64,26 +64,27 @@ olk_job_options meeting_options(double timeout, int64_t threads) {
     return options;
 }
 
-olk_status meeting_failed_elsewhere(olk_job *meeting, olk_error *error) {
-    return olk_error_set(error, olk_job_status(meeting), "start-up has failed on some rank");
+olk_status preflight_failed_elsewhere(olk_job *preflight, olk_error *error) {
+    return olk_error_set(error, olk_job_status(preflight), "start-up has failed on some rank");
 }
 
-olk_status meeting_compare(olk_job *meeting, json_t *settings, olk_error *error) {
+olk_status preflight_compare(olk_job *preflight, json_t *settings, olk_error *error) {
     if (!settings)
-        raise_no_memory(meeting);
-    else if (olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK)
-        compare_settings(meeting, settings);
-    return olk_barrier(meeting, OLK_AXIS_WORLD) == OLK_OK ? OLK_OK : meeting_failed_elsewhere(meeting, error);
+        raise_no_memory(preflight);
+    else if (olk_barrier(preflight, OLK_AXIS_WORLD) == OLK_OK)
+        compare_settings(preflight, settings);
+    return olk_barrier(preflight, OLK_AXIS_WORLD) == OLK_OK ? OLK_OK
+                                                            : preflight_failed_elsewhere(preflight, error);
 }
 
-meeting_verdict meeting_end(olk_job *meeting, const olk_error *failure, olk_error *error) {
+preflight_verdict preflight_end(olk_job *preflight, const olk_error *failure, olk_error *error) {
     if (failure)
-        olk_raise(meeting, failure);
-    olk_barrier(meeting, OLK_AXIS_WORLD);
-    if (olk_job_destroy(meeting, error) == OLK_OK)
-        return MEETING_AGREED;
+        olk_raise(preflight, failure);
+    olk_barrier(preflight, OLK_AXIS_WORLD);
+    if (olk_job_destroy(preflight, error) == OLK_OK)
+        return PREFLIGHT_AGREED;
     if (error->fatal || error->kind == OLK_ERROR_OUT_OF_MEMORY || error->kind == OLK_ERROR_BACKEND)
-        return MEETING_FAILED;
+        return PREFLIGHT_FAILED;
 
     /* The message names a rank only if that rank met something that this one did not. */
     if (error->rank != 0 && (!failure || strcmp(failure->message, error->message) != 0)) {
@@ -91,5 +92,5 @@ meeting_verdict meeting_end(olk_job *meeting, const olk_error *failure, olk_erro
         olk_error_set(&located, error->kind, "rank %d (%s): %s", error->rank, error->host, error->message);
         memcpy(error->message, located.message, sizeof error->message);
     }
-    return MEETING_REFUSED;
+    return PREFLIGHT_REFUSED;
 }

@@ -65,7 +65,7 @@ static void ranks_compare_each_row(void **state) {
         given_options odd = with_another_value(row);
         bool is_odd_rank = olk_job_rank(job, OLK_AXIS_WORLD) == 1;
         json_t *settings = options_to_json(is_odd_rank ? &odd.values : &defaults, option_must_agree);
-        olk_status status = meeting_compare(job, settings, NULL);
+        olk_status status = preflight_compare(job, settings, NULL);
         assert_int_equal(status == OLK_OK, is_in(may_differ, row));
         if (status != OLK_OK)
             assert_error(olk_job_error(job), OLK_ERROR_ARGUMENT, row->name);

@@ -38,7 +38,7 @@ static olk_status find_checkpoint(train_run *run, olk_job *preflight, olk_error 
     if (run_is_rank_0(run) && store_latest(out, INT64_MAX, &step, error) != OLK_OK)
         return error->kind;
     if (olk_broadcast_host(preflight, &step, sizeof step, OLK_AXIS_WORLD, 0) != OLK_OK)
-        return meeting_failed_elsewhere(preflight, error);
+        return preflight_failed_elsewhere(preflight, error);
     if (step == NO_STEP)
         return option_error(
             error, OLK_ERROR_ARGUMENT,

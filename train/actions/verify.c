@@ -162,7 +162,7 @@ static bool run_reference(verification *work, olk_error *error) {
 /* The others wait in a job of their own, which has no timeout and still notices a rank that is lost. */
 static olk_run_outcome await_reference(verification *work) {
     olk_error error;
-    olk_job_options options = meeting_options(INFINITY, 1);
+    olk_job_options options = preflight_job_options(INFINITY, 1);
     olk_job *preflight = startup_create_job(work->run, &options, &error);
     if (!preflight)
         return fail_to_start(work->run, &error);

@@ -13,8 +13,8 @@
 #include "train/checkpoints/loss_history.h"
 #include "train/checkpoints/trainer_state.h"
 #include "train/events.h"
-#include "train/language_model/origin.h"
 #include "train/language_model/export_source.h"
+#include "train/language_model/origin.h"
 #include "train/output/failure.h"
 #include "train/output/run_file.h"
 #include "train/run.h"
@@ -110,7 +110,7 @@ static olk_status prepare_out(const char *out, const olk_checkpoint *checkpoint,
 
 /* The export is as private as any part of the way to the weights within their run. */
 static olk_lm_source *open_source(olk_path folder, olk_checkpoint *checkpoint, olk_error *error) {
-    olk_lm_source *source = serving_open_checkpoint(folder.text, checkpoint, error);
+    olk_lm_source *source = export_source_open(folder.text, checkpoint, error);
     if (!source)
         return NULL;
     olk_path run_folder = run_of(folder);

@@ -26,13 +26,13 @@ static olk_status check_tokenizer_suits(const train_run *run, olk_error *error) 
 }
 
 /* What a run's data had that teaches a model to stop. */
-typedef struct lessons {
+typedef struct record_kinds {
     bool documents; /* records of text, or of a prompt and a completion */
     bool conversations;
-} lessons;
+} record_kinds;
 
 /* Conversations have no such token. Plain text and token files may spell a tokenizer's out. */
-static int32_t taught_end_of_text(const text_format *text, lessons taught) {
+static int32_t taught_end_of_text(const text_format *text, record_kinds taught) {
     olk_tokenizer_info tokenizer = OLK_TOKENIZER_INFO_INIT;
     if (olk_tokenizer_describe(text->tokenizer, &tokenizer) == OLK_OK && tokenizer.end_of_text >= 0)
         return taught.documents || !taught.conversations ? tokenizer.end_of_text : -1;
@@ -41,7 +41,7 @@ static int32_t taught_end_of_text(const text_format *text, lessons taught) {
     return (int32_t)olk_max_i64(0, text->end_of_text);
 }
 
-static olk_status set_format(olk_lm_source *source, const text_format *text, lessons taught,
+static olk_status set_format(olk_lm_source *source, const text_format *text, record_kinds taught,
                              olk_error *error) {
     olk_lm_text_format format = OLK_LM_TEXT_FORMAT_INIT;
     format.tokenizer = text->tokenizer;
@@ -54,7 +54,7 @@ static olk_status set_format(olk_lm_source *source, const text_format *text, les
     return olk_lm_source_set_text_format(source, &format, error);
 }
 
-bool serving_spells_end(const train_run *run) {
+bool checkpoint_spells_end_of_turn(const train_run *run) {
     olk_error ignored;
     int64_t step;
     olk_chat_info info = OLK_CHAT_INFO_INIT;
@@ -76,7 +76,7 @@ static const char *prompt_kind(const train_run *run) {
     return dataset_info(lm->data).conversations > 0 ? "chat" : "text";
 }
 
-olk_status serving_prepare(train_run *run, olk_error *error) {
+olk_status export_source_prepare(train_run *run, olk_error *error) {
     if (olk_lm_source_check_range(run->lm->source, run->config.export_dtype, error) != OLK_OK)
         return option_error(error, error->kind, "{export_dtype}: %s", error->message);
     run->model.prompt_kind = prompt_kind(run);
@@ -86,14 +86,14 @@ olk_status serving_prepare(train_run *run, olk_error *error) {
     if (check_tokenizer_suits(run, error) != OLK_OK)
         return error->kind;
     olk_dataset_info data = dataset_info(run->lm->data);
-    lessons taught = {.documents = data.records > data.conversations,
-                      .conversations = data.conversations > 0};
+    record_kinds taught = {.documents = data.records > data.conversations,
+                           .conversations = data.conversations > 0};
     return set_format(run->lm->source, &run->lm->text, taught, error);
 }
 
 /* The versions that saved such checkpoints knew records by the names of their files. */
-static lessons recall_lessons(const json_t *settings) {
-    lessons taught = {.conversations = json_is_string(json_object_get(settings, "chat_format"))};
+static record_kinds recall_record_kinds(const json_t *settings) {
+    record_kinds taught = {.conversations = json_is_string(json_object_get(settings, "chat_format"))};
     const json_t *files = json_object_get(settings, "data");
     for (size_t i = 0; i < json_array_size(files) && !taught.conversations; i++) {
         const char *name = json_string_value(json_array_get(files, i));
@@ -110,15 +110,14 @@ static olk_status restore_format(olk_lm_source *source, const olk_checkpoint *ch
         status = text_format_open(&text, source, &(olk_chat_options)OLK_CHAT_OPTIONS_INIT,
                                   TOKENIZER_FILE_ALONE, error);
         if (status == OLK_OK)
-            status = set_format(source, &text, recall_lessons(settings), error);
+            status = set_format(source, &text, recall_record_kinds(settings), error);
     }
     text_format_close(&text);
     json_decref(state);
     return status;
 }
 
-olk_lm_source *serving_open_checkpoint(const char *folder, const olk_checkpoint *checkpoint,
-                                       olk_error *error) {
+olk_lm_source *export_source_open(const char *folder, const olk_checkpoint *checkpoint, olk_error *error) {
     olk_lm_source_options options = OLK_LM_SOURCE_OPTIONS_INIT;
     options.from_scratch = options.resumes = true;
     olk_lm_source *source = olk_lm_source_open(folder, &options, error);

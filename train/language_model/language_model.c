@@ -7,10 +7,10 @@
 #include "runtime/core/arithmetic.h"
 #include "train/checkpoints/checkpoint_store.h"
 #include "train/events.h"
+#include "train/language_model/export_source.h"
 #include "train/language_model/files/file_search.h"
 #include "train/language_model/identity.h"
 #include "train/language_model/repair.h"
-#include "train/language_model/export_source.h"
 #include "train/language_model/token_data.h"
 #include "train/layout/advice.h"
 #include "train/options/defaults.h"
@@ -99,19 +99,19 @@ static model_facts facts_of(const train_run *run) {
     return facts;
 }
 
-static olk_status open_model(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status open_model(train_run *run, olk_job *preflight, olk_error *error) {
     language_inputs *lm = run->lm;
-    if (run->config.out && repair_source(run, meeting) != OLK_OK)
-        return meeting_failed_elsewhere(meeting, error);
+    if (run->config.out && repair_source(run, preflight) != OLK_OK)
+        return preflight_failed_elsewhere(preflight, error);
     olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
     opening.from_scratch = run->config.from_scratch;
     opening.resumes = store_has_run_to_resume(run);
-    opening.progress = olk_job_progress(meeting);
+    opening.progress = olk_job_progress(preflight);
     lm->source = olk_lm_source_open(run->config.model, &opening, error);
     if (!lm->source)
         return error->kind;
-    if (olk_lm_source_agree(meeting, lm->source) != OLK_OK)
-        return meeting_failed_elsewhere(meeting, error);
+    if (olk_lm_source_agree(preflight, lm->source) != OLK_OK)
+        return preflight_failed_elsewhere(preflight, error);
     lm->info = (olk_lm_info)OLK_LM_INFO_INIT;
     olk_lm_source_describe(lm->source, &lm->info);
     if (resolve_seq_len(run, error) != OLK_OK)
@@ -233,7 +233,7 @@ const model_provider language_model_provider = {
     .write_sidecar_files = write_sidecar_files,
     .limit_readers = limit_readers,
     .protect = protect,
-    .prepare_export = serving_prepare,
+    .prepare_export = export_source_prepare,
     .check_destination = check_destination,
     .has_export = olk_lm_has_export,
     .check_export = check_export,

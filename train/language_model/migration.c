@@ -90,14 +90,14 @@ olk_status migration_keep_files(train_run *run, olk_error *error) {
                             : status;
 }
 
-olk_status migration_keep_data(train_run *run, olk_job *meeting, olk_error *error) {
+olk_status migration_keep_data(train_run *run, olk_job *preflight, olk_error *error) {
     language_inputs *lm = run->lm;
     if (migration_keep_files(run, error) != OLK_OK)
         return error->kind;
     if (lm->val_search.files.count > 0 &&
-        open_old_data(&lm->val_data, run, &lm->val_search.files, 0, meeting, error) != OLK_OK)
+        open_old_data(&lm->val_data, run, &lm->val_search.files, 0, preflight, error) != OLK_OK)
         return error->kind;
-    return open_old_data(&lm->data, run, &lm->data_search.files, run->config.seed, meeting, error);
+    return open_old_data(&lm->data, run, &lm->data_search.files, run->config.seed, preflight, error);
 }
 
 static bool has_fingerprint(const json_t *state, const char *key, const olk_dataset *data) {

@@ -19,7 +19,7 @@ void migration_recall(train_run *run);
 /* These two are for a migrated run whose files a new run would refuse. They replace the run's files, and
  * then its datasets, by those of that version. The first is local, and the second collective. */
 olk_status migration_keep_files(train_run *run, olk_error *error);
-olk_status migration_keep_data(train_run *run, olk_job *meeting, olk_error *error);
+olk_status migration_keep_data(train_run *run, olk_job *preflight, olk_error *error);
 
 /* Rewrites a checkpoint's state of that version in terms of the run's data. It leaves any other as it is,
  * and one of other data too. Collective, and the caller raises a failure. */

@@ -37,14 +37,14 @@ static olk_dtype dtype_named(const char *name) {
 }
 
 static olk_status export_again(const train_options *options, const char *from, olk_dtype dtype,
-                               olk_job *meeting, olk_error *error) {
+                               olk_job *preflight, olk_error *error) {
     int lock;
-    if (lock_folder(options->out, LOCK_OR_CREATE, meeting, &lock, error) != OLK_OK)
+    if (lock_folder(options->out, LOCK_OR_CREATE, preflight, &lock, error) != OLK_OK)
         return error->kind;
     olk_checkpoint *checkpoint = olk_checkpoint_open(from, error);
-    olk_lm_source *source = checkpoint ? serving_open_checkpoint(from, checkpoint, error) : NULL;
+    olk_lm_source *source = checkpoint ? export_source_open(from, checkpoint, error) : NULL;
     olk_status status =
-        source ? olk_lm_export(source, checkpoint, options->model, dtype, olk_job_progress(meeting), error)
+        source ? olk_lm_export(source, checkpoint, options->model, dtype, olk_job_progress(preflight), error)
                : error->kind;
     olk_lm_source_close(source);
     olk_checkpoint_close(checkpoint);
@@ -52,7 +52,7 @@ static olk_status export_again(const train_options *options, const char *from, o
     return status;
 }
 
-static void repair(const train_run *run, olk_job *meeting) {
+static void repair(const train_run *run, olk_job *preflight) {
     const train_options *options = &run->config;
     exported_model found = read_exported_model(options->out);
     olk_path from = store_path(options->out, found.steps);
@@ -62,14 +62,14 @@ static void repair(const train_run *run, olk_job *meeting) {
         return;
     if (options->dry_run)
         log_note("the real command would first export %s again, from %s", options->model, from.text);
-    else if (export_again(options, from.text, dtype_named(found.dtype), meeting, &error) == OLK_OK)
+    else if (export_again(options, from.text, dtype_named(found.dtype), preflight, &error) == OLK_OK)
         log_note("%s was not whole, and has been exported again from %s", options->model, from.text);
     else
         log_warning("%s is not whole, and cannot be exported again: %s", options->model, error.message);
 }
 
-olk_status repair_source(const train_run *run, olk_job *meeting) {
-    if (olk_job_rank(meeting, OLK_AXIS_WORLD) == 0 && !run->config.restart && starts_from_result(run))
-        repair(run, meeting);
-    return olk_barrier(meeting, OLK_AXIS_WORLD);
+olk_status repair_source(const train_run *run, olk_job *preflight) {
+    if (olk_job_rank(preflight, OLK_AXIS_WORLD) == 0 && !run->config.restart && starts_from_result(run))
+        repair(run, preflight);
+    return olk_barrier(preflight, OLK_AXIS_WORLD);
 }

@@ -7,6 +7,6 @@
 
 /* Exports such a result again from the run's last checkpoint if its weights are missing or truncated, or
  * warns that it cannot. It comes before the run's model is opened, and ends in a vote. Collective. */
-olk_status repair_source(const train_run *run, olk_job *meeting);
+olk_status repair_source(const train_run *run, olk_job *preflight);
 
 #endif

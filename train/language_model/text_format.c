@@ -55,18 +55,18 @@ static void report_progress(void *context) {
     }
 }
 
-static olk_status add_up(void *meeting, int64_t *values, int64_t count) {
-    return olk_all_reduce_host(meeting, values, OLK_I64, count, OLK_AXIS_WORLD, OLK_SUM);
+static olk_status add_up(void *preflight, int64_t *values, int64_t count) {
+    return olk_all_reduce_host(preflight, values, OLK_I64, count, OLK_AXIS_WORLD, OLK_SUM);
 }
 
-olk_dataset_options dataset_options_for(olk_job *meeting, reading_progress *progress) {
-    progress->job = meeting;
+olk_dataset_options dataset_options_for(olk_job *preflight, reading_progress *progress) {
+    progress->job = preflight;
     progress->started = clock_seconds();
     olk_dataset_options options = OLK_DATASET_OPTIONS_INIT;
-    options.check_part = olk_job_rank(meeting, OLK_AXIS_WORLD);
-    options.check_parts = olk_job_ranks(meeting, OLK_AXIS_WORLD);
+    options.check_part = olk_job_rank(preflight, OLK_AXIS_WORLD);
+    options.check_parts = olk_job_ranks(preflight, OLK_AXIS_WORLD);
     options.progress = (olk_progress){report_progress, progress};
-    options.sum = (olk_dataset_sum){add_up, meeting};
+    options.sum = (olk_dataset_sum){add_up, preflight};
     return options;
 }
 

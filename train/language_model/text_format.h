@@ -31,9 +31,9 @@ typedef struct reading_progress {
     bool has_told;
 } reading_progress;
 
-/* Dataset options with which the ranks of the start-up meeting share the work. Each rank that fails to open
+/* Dataset options with which the ranks of the preflight job share the work. Each rank that fails to open
  * with them must raise its error in that job. The options point to `progress`. */
-olk_dataset_options dataset_options_for(olk_job *meeting, reading_progress *progress);
+olk_dataset_options dataset_options_for(olk_job *preflight, reading_progress *progress);
 
 /* Adds a format's part to them. */
 void text_format_apply(olk_dataset_options *options, const text_format *format);

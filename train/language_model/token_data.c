@@ -6,6 +6,7 @@
 #include "train/events.h"
 #include "train/language_model/data_changes.h"
 #include "train/language_model/data_summary.h"
+#include "train/language_model/export_source.h"
 #include "train/language_model/files/file_search.h"
 #include "train/language_model/files/own_files.h"
 #include "train/language_model/files/patterns.h"
@@ -13,7 +14,6 @@
 #include "train/language_model/language_model.h"
 #include "train/language_model/migration.h"
 #include "train/language_model/preview.h"
-#include "train/language_model/export_source.h"
 #include "train/language_model/text_format.h"
 #include "train/options/defaults.h"
 #include "util/json.h"
@@ -37,7 +37,7 @@ static void recall_date(const train_run *run, date_text *date) {
     json_decref(earlier);
 }
 
-static olk_status open_text_format(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status open_text_format(train_run *run, olk_job *preflight, olk_error *error) {
     language_inputs *lm = run->lm;
     const train_options *config = &run->config;
     olk_chat_options chat = OLK_CHAT_OPTIONS_INIT;
@@ -53,7 +53,7 @@ static olk_status open_text_format(train_run *run, olk_job *meeting, olk_error *
                             "{chat_date} has no effect: the format %s does not say today's date",
                             info.format);
     bool needs_date = !chat.date && info.date;
-    chat.spells_end = chat.format && serving_spells_end(run);
+    chat.spells_end = chat.format && checkpoint_spells_end_of_turn(run);
     if (!needs_date && !chat.spells_end)
         return OLK_OK;
 
@@ -62,8 +62,8 @@ static olk_status open_text_format(train_run *run, olk_job *meeting, olk_error *
     if (needs_date) {
         snprintf(date.text, sizeof date.text, "%s", info.date);
         recall_date(run, &date);
-        if (olk_broadcast_host(meeting, &date, sizeof date, OLK_AXIS_WORLD, 0) != OLK_OK)
-            return meeting_failed_elsewhere(meeting, error);
+        if (olk_broadcast_host(preflight, &date, sizeof date, OLK_AXIS_WORLD, 0) != OLK_OK)
+            return preflight_failed_elsewhere(preflight, error);
         chat.date = date.text;
     }
     olk_chat_close(lm->text.chat);
@@ -92,22 +92,22 @@ static olk_status adopt_chat_format(train_run *run, olk_error *error) {
 
 /* The files. */
 
-static olk_status find_files(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status find_files(train_run *run, olk_job *preflight, olk_error *error) {
     language_inputs *lm = run->lm;
     const train_options *given = &run->given;
     own_places own = {.out = given->out, .cache = given->cache, .trace = given->trace};
-    lm->data_search = file_search_for("{data}", given->data, own, olk_job_progress(meeting));
-    lm->val_search = file_search_for("{val_data}", given->val_data, own, olk_job_progress(meeting));
+    lm->data_search = file_search_for("{data}", given->data, own, olk_job_progress(preflight));
+    lm->val_search = file_search_for("{val_data}", given->val_data, own, olk_job_progress(preflight));
     olk_status status = file_search_run(&lm->data_search, error);
     if (status == OLK_OK)
         status = file_search_run(&lm->val_search, error);
     return status != OLK_OK && lm->is_migrated ? migration_keep_files(run, error) : status;
 }
 
-olk_dataset_options token_data_options(const train_run *run, olk_job *meeting, olk_path *cache_in_out) {
+olk_dataset_options token_data_options(const train_run *run, olk_job *preflight, olk_path *cache_in_out) {
     const train_options *config = &run->config;
     const language_inputs *lm = run->lm;
-    olk_dataset_options options = dataset_options_for(meeting, &run->lm->reading);
+    olk_dataset_options options = dataset_options_for(preflight, &run->lm->reading);
     options.seq_len = config->seq_len;
     options.shuffle = config->shuffle;
     options.keep_line_ends = config->keep_line_ends;
@@ -142,10 +142,10 @@ static bool is_held_out(const void *data, int index) {
     return olk_dataset_is_held_out(data, index);
 }
 
-static olk_status open_current_datasets(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status open_current_datasets(train_run *run, olk_job *preflight, olk_error *error) {
     language_inputs *lm = run->lm;
     olk_path cache;
-    olk_dataset_options options = token_data_options(run, meeting, &cache);
+    olk_dataset_options options = token_data_options(run, preflight, &cache);
     /* The validation data is shuffled too, with a fixed seed. If `eval_tokens` leaves sequences out, the rest
      * are then a sample of all files, and the same under any seed. */
     if (lm->val_search.files.count > 0 &&
@@ -159,14 +159,14 @@ static olk_status open_current_datasets(train_run *run, olk_job *meeting, olk_er
                              lm->data, error);
 }
 
-static olk_status open_datasets(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status open_datasets(train_run *run, olk_job *preflight, olk_error *error) {
     if (!run->lm->keeps_old_data) {
-        olk_status status = open_current_datasets(run, meeting, error);
+        olk_status status = open_current_datasets(run, preflight, error);
         /* All ranks meet these two faults together, and so can try again together. */
         if (!run->lm->is_migrated || (status != OLK_ERROR_PARSE && status != OLK_ERROR_UNSUPPORTED))
             return status;
     }
-    return migration_keep_data(run, meeting, error);
+    return migration_keep_data(run, preflight, error);
 }
 
 /* Reading. */
@@ -208,16 +208,16 @@ static olk_status outline(train_run *run, olk_error *error) {
     return OLK_OK;
 }
 
-static olk_status open_data(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status open_data(train_run *run, olk_job *preflight, olk_error *error) {
     language_inputs *lm = run->lm;
     train_options *config = &run->config;
     if (outline(run, error) != OLK_OK)
         return error->kind;
-    if (find_files(run, meeting, error) != OLK_OK)
+    if (find_files(run, preflight, error) != OLK_OK)
         return error->kind;
-    if (lm->source && open_text_format(run, meeting, error) != OLK_OK)
+    if (lm->source && open_text_format(run, preflight, error) != OLK_OK)
         return error->kind;
-    if (open_datasets(run, meeting, error) != OLK_OK)
+    if (open_datasets(run, preflight, error) != OLK_OK)
         return error->kind;
 
     config->data = lm->data_search.files;

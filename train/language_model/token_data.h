@@ -7,7 +7,7 @@
 
 /* The two steps of opening either. The options may point to `cache_in_out`. The second is collective, and
  * sets `data` to a dataset or NULL, which the caller closes even after a failure. */
-olk_dataset_options token_data_options(const train_run *run, olk_job *meeting, olk_path *cache_in_out);
+olk_dataset_options token_data_options(const train_run *run, olk_job *preflight, olk_path *cache_in_out);
 olk_status token_data_open_files(const train_run *run, olk_dataset **data, const path_list *files,
                                  const olk_dataset_options *options, olk_error *error);
 

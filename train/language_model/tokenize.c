@@ -1,5 +1,5 @@
 /* olk_trainer_tokenize: a text file's token ids, as a .npy. It needs no device, so all of the work is done in
- * the start-up meeting. */
+ * the preflight job. */
 #include <fnmatch.h>
 #include <ftw.h>
 #include <limits.h>
@@ -44,9 +44,9 @@ static olk_status check_options(const train_run *run, olk_error *error) {
     return OLK_OK;
 }
 
-static olk_status find_file(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status find_file(train_run *run, olk_job *preflight, olk_error *error) {
     file_search *search = &run->lm->data_search;
-    *search = file_search_for("{data}", run->given.data, (own_places){0}, olk_job_progress(meeting));
+    *search = file_search_for("{data}", run->given.data, (own_places){0}, olk_job_progress(preflight));
     if (file_search_run(search, error) != OLK_OK)
         return error->kind;
     if (search->files.count > 1)
@@ -56,7 +56,7 @@ static olk_status find_file(train_run *run, olk_job *meeting, olk_error *error) 
     return OLK_OK;
 }
 
-static olk_status open_tokenizer(train_run *run, olk_job *meeting, olk_tokenizer_info *info,
+static olk_status open_tokenizer(train_run *run, olk_job *preflight, olk_tokenizer_info *info,
                                  olk_error *error) {
     olk_path folder;
     if (olk_lm_find_folder(run->given.model, folder.text, sizeof folder.text, error) != OLK_OK)
@@ -67,19 +67,19 @@ static olk_status open_tokenizer(train_run *run, olk_job *meeting, olk_tokenizer
     olk_tokenizer_describe(run->lm->text.tokenizer, info);
     json_t *settings = json_pack("{ss}", "the fingerprint of tokenizer.json and the files beside it",
                                  format_fingerprint(info->fingerprint).text);
-    olk_status status = meeting_compare(meeting, settings, error);
+    olk_status status = preflight_compare(preflight, settings, error);
     json_decref(settings);
     return status;
 }
 
-static olk_status write_ids(train_run *run, olk_job *meeting, olk_error *error) {
+static olk_status write_ids(train_run *run, olk_job *preflight, olk_error *error) {
     olk_tokenizer_info tokenizer = OLK_TOKENIZER_INFO_INIT;
-    if (find_file(run, meeting, error) != OLK_OK)
+    if (find_file(run, preflight, error) != OLK_OK)
         return error->kind;
-    if (open_tokenizer(run, meeting, &tokenizer, error) != OLK_OK)
+    if (open_tokenizer(run, preflight, &tokenizer, error) != OLK_OK)
         return error->kind;
     olk_path cache = cache_of(run);
-    olk_dataset_options options = dataset_options_for(meeting, &run->lm->reading);
+    olk_dataset_options options = dataset_options_for(preflight, &run->lm->reading);
     options.tokenizer = run->lm->text.tokenizer;
     options.vocabulary = tokenizer.vocabulary;
     options.keep_line_ends = run->config.keep_line_ends;

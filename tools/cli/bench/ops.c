@@ -92,18 +92,18 @@ static olk_status open_model(const benchmark *run, int index, profiled_model *mo
     return OLK_OK;
 }
 
-/* A folder may be there for some ranks only, so they meet before any goes on. */
+/* A folder may be there for some ranks only, so all ranks check it before any goes on. */
 static exit_status open_models(benchmark *run, world place) {
     olk_error failure, error;
-    olk_job *meeting = startup_begin(run->timeout, &error);
-    if (!meeting)
+    olk_job *preflight = startup_begin(run->timeout, &error);
+    if (!preflight)
         return report_start_failure(place, &error);
     run->model_count = run->folder ? 1 : COUNT_OF(usual_models);
     bool opened = true;
     for (int i = 0; opened && i < run->model_count; i++)
         opened = open_model(run, i, &run->models[i], &failure) == OLK_OK;
     exit_status status =
-        startup_agree(meeting, &(startup_findings){.failure = opened ? NULL : &failure}, &error);
+        startup_agree(preflight, &(startup_findings){.failure = opened ? NULL : &failure}, &error);
     return status == STATUS_JOB_FAILED ? report_failure(place, &error) : status;
 }
 

@@ -124,17 +124,17 @@ static exit_status run_job(const generate_request *request, world place) {
 static exit_status check_request(generate_request *request, bool parsed, olk_error *problem, world place) {
     olk_error error;
     int64_t threads = parsed ? request->options.threads : 1;
-    olk_job *meeting = startup_begin_with_threads(request->options.timeout, threads, &error);
-    if (!meeting)
+    olk_job *preflight = startup_begin_with_threads(request->options.timeout, threads, &error);
+    if (!preflight)
         return report_start_failure(place, &error);
     startup_findings findings = {0};
-    if (parsed && request_open(request, place, meeting, problem) == OLK_OK) {
+    if (parsed && request_open(request, place, preflight, problem) == OLK_OK) {
         findings.settings = request_to_json(request);
         if (!findings.settings)
             olk_error_no_host_memory(problem);
     }
     findings.failure = findings.settings ? NULL : problem;
-    exit_status status = startup_agree(meeting, &findings, &error);
+    exit_status status = startup_agree(preflight, &findings, &error);
     json_decref(findings.settings);
     return status == STATUS_JOB_FAILED ? report_failure(place, &error) : status;
 }

@@ -162,9 +162,9 @@ static olk_status check_prompt(const generate_request *request, olk_error *error
     return OLK_OK;
 }
 
-olk_status request_open(generate_request *request, world place, olk_job *meeting, olk_error *error) {
+olk_status request_open(generate_request *request, world place, olk_job *preflight, olk_error *error) {
     generate_options *options = &request->options;
-    olk_progress progress = olk_job_progress(meeting);
+    olk_progress progress = olk_job_progress(preflight);
     olk_lm_source_options opening = OLK_LM_SOURCE_OPTIONS_INIT;
     opening.progress = progress;
     if (check_options(options, place, error) != OLK_OK)
@@ -174,8 +174,8 @@ olk_status request_open(generate_request *request, world place, olk_job *meeting
     request->end_of_turn = -1;
     if (!request->source)
         return error->kind;
-    if (olk_lm_source_agree(meeting, request->source) != OLK_OK)
-        return meeting_failed_elsewhere(meeting, error);
+    if (olk_lm_source_agree(preflight, request->source) != OLK_OK)
+        return preflight_failed_elsewhere(preflight, error);
     olk_lm_source_describe(request->source, &request->model);
     if (olk_lm_source_end_tokens(request->source, &request->ends, error) != OLK_OK)
         return error->kind;

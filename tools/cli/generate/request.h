@@ -32,7 +32,7 @@ typedef struct generate_request {
 /* The caller closes the request even if parsing or opening fails. Opening is collective. */
 olk_status request_parse(generate_request *request, int count, const char **words, bool *helped,
                          olk_error *error);
-olk_status request_open(generate_request *request, world place, olk_job *meeting, olk_error *error);
+olk_status request_open(generate_request *request, world place, olk_job *preflight, olk_error *error);
 void request_close(generate_request *request);
 
 /* All that the ranks must agree on; NULL if memory has run out. */
