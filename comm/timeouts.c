@@ -1,9 +1,11 @@
 /* Derives each timeout from the job's, and reads the environment variables that override them. */
 #include "comm/timeouts.h"
 
-#include "runtime/core/arithmetic.h"
 #include <math.h>
 #include <stdlib.h>
+
+#include "runtime/core/arithmetic.h"
+#include "runtime/core/decimal.h"
 
 #define DEFAULT_TIMEOUT 60.0
 
@@ -33,7 +35,7 @@ static olk_status read_seconds(const char *variable, double *seconds, olk_error 
     if (!text || !*text)
         return OLK_OK;
     char *end;
-    double given = strtod(text, &end);
+    double given = olk_read_decimal(text, &end);
     if (*end || !(given > 0))
         return olk_error_set(error, OLK_ERROR_ARGUMENT,
                              "%s is \"%.40s\", but must be a number of seconds above 0", variable, text);

@@ -1,7 +1,7 @@
 target_sources(
   oarlock_objects PRIVATE
-  core/base.c core/call.c core/error.c core/escape.c core/fault.c core/job.c core/json.c core/sized.c
-    core/system_error.c core/thread.c core/wait.c
+  core/base.c core/call.c core/decimal.c core/error.c core/escape.c core/fault.c core/job.c core/json.c
+    core/sized.c core/system_error.c core/thread.c core/wait.c
   device/host_devices.c device/run_ahead.c
   fs/atomic_write.c fs/folder.c fs/io_watch.c fs/io_wrappers.c fs/path.c fs/permissions.c
   hardware/cgroup.c hardware/nvml.c

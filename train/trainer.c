@@ -121,15 +121,28 @@ static const option_row *row_named(const char *name) {
     return name ? option_find(name, strlen(name)) : NULL;
 }
 
+/* Suggests the option that is meant, if `name` is its flag with or without the leading dashes. */
+static void describe_unknown_option(const char *name, olk_error *error) {
+    short_text flag = flag_of(name + strspn(name, "-"));
+    for (const option_row *row = option_table; row < option_table + OPTION_COUNT; row++) {
+        if (strcmp(flag_of(row->name).text, flag.text) == 0) {
+            olk_error_set(error, OLK_ERROR_ARGUMENT, "'%.200s' is not an option: did you mean %s?", name,
+                          row->name);
+            return;
+        }
+    }
+    olk_error_set(error, OLK_ERROR_ARGUMENT,
+                  "'%.200s' is not an option: olk_trainer_option lists the names, and " OTHER_NAMES_HINT,
+                  name);
+}
+
 olk_status olk_trainer_set(olk_trainer *trainer, const char *name, const char *value) {
     if (check_idle(trainer) != OLK_OK)
         return OLK_ERROR_ARGUMENT;
     const option_row *row = row_named(name);
     olk_error error;
     if (!row) {
-        olk_error_set(&error, OLK_ERROR_ARGUMENT,
-                      "'%.200s' is not an option: names are as in min_lr, and olk_trainer_option lists them",
-                      name ? name : "(NULL)");
+        describe_unknown_option(name ? name : "(NULL)", &error);
         return olk_trainer_raise(trainer, &error);
     }
     olk_trainer *outer = events_route_to(trainer);

@@ -9,6 +9,9 @@
 /* The names of enum values, by value. Each list ends in NULL. */
 extern const char *const device_names[], *const dtype_names[];
 
+/* For the message about an unknown option, which is often another trainer's. */
+#define OTHER_NAMES_HINT "docs/reference/names.md translates those of TRL and Megatron-LM"
+
 /* The flag for an option's name: --min-lr for min_lr. */
 short_text flag_of(const char *name);
 

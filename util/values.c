@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,14 +10,7 @@
 #include <strings.h>
 
 #include "runtime/core/arithmetic.h"
-
-/* A program that links the library may have a locale with a decimal comma. */
-static double read_double(const char *text, char **end) {
-    locale_t c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    double value = strtod_l(text, end, c_locale);
-    freelocale(c_locale);
-    return value;
-}
+#include "runtime/core/decimal.h"
 
 /* strtod and strtoll also take leading spaces, and strtod hexadecimal, "inf" and "nan". */
 static bool is_made_of(const char *text, const char *characters) {
@@ -35,7 +27,7 @@ bool parse_integer(const char *text, int64_t *value) {
 bool parse_real(const char *text, double *value) {
     char *end;
     errno = 0;
-    *value = read_double(text, &end);
+    *value = olk_read_decimal(text, &end);
     return is_made_of(text, "+-0123456789.eE") && *end == '\0' && errno == 0;
 }
 
@@ -49,7 +41,7 @@ bool parse_size(const char *text, int64_t *bytes) {
         return true;
 
     char *end;
-    double number = read_double(text, &end);
+    double number = olk_read_decimal(text, &end);
     if (end == text || end != text + strspn(text, "0123456789."))
         return false;
     const char *unit = *end == ' ' ? end + 1 : end;
@@ -81,7 +73,7 @@ bool parse_duration(const char *text, double *seconds) {
         double seconds;
     } units[] = {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
     char *end;
-    double number = read_double(text, &end);
+    double number = olk_read_decimal(text, &end);
     for (int i = 0; end != text && end == text + strspn(text, "0123456789.") && i < COUNT_OF(units); i++) {
         if (strcasecmp(end + (*end == ' '), units[i].name) == 0) {
             *seconds = number * units[i].seconds;

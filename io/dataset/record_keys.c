@@ -8,6 +8,7 @@
 
 #include "oarlock/ops.h"
 #include "runtime/core/arithmetic.h"
+#include "runtime/core/decimal.h"
 #include "runtime/core/error.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -60,7 +61,7 @@ static double number_of(const json_t *value) {
     if (!text)
         return json_is_number(value) ? json_number_value(value) : NAN;
     char *end;
-    double number = strtod(text, &end);
+    double number = olk_read_decimal(text, &end);
     return end > text && !*end ? number : NAN;
 }
 

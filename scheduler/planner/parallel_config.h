@@ -41,6 +41,12 @@ static inline olk_parallel_config olk_parallel_with_defaults(olk_parallel_config
     };
 }
 
+/* Whether a request leaves every choice to the planner, except perhaps the micro-batch. */
+static inline bool olk_parallel_is_open(olk_parallel_config request) {
+    return request.tp == OLK_PLAN_ANY && request.pp == OLK_PLAN_ANY && request.zero == OLK_PLAN_ANY &&
+           request.recompute == OLK_PLAN_ANY;
+}
+
 /* The data-parallel size on `ranks` ranks. */
 static inline int olk_parallel_dp(olk_parallel_config config, int ranks) {
     return ranks / config.tp / config.pp;

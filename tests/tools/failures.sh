@@ -22,7 +22,9 @@ test_bad_options() {
         read -ra options <<<"$options"
         refuses 1 "$text" --data text.txt "${options[@]}"
     done <<'END'
---stpes: unknown option|--stpes 3
+--stpes: unknown option; 'oarlock train --help' lists the options, and docs/reference/names.md|--stpes 3
+--seq_len: unknown option; did you mean --seq-len?|--seq_len 4
+--min_lr=0: unknown option; did you mean --min-lr?|--min_lr=0
 --steps: missing argument|--steps
 --out needs a value (DIR), but '--steps' follows it|--out --steps 3
 '4' belongs to no option|--steps 3 4

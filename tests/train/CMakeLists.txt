@@ -18,5 +18,8 @@ oarlock_test(trainer.table COMMAND ${run_case} table ENVIRONMENT ${programs} QUI
 oarlock_test_program(test_trainer_fatal test_fatal.c)
 oarlock_test(trainer.fatal COMMAND ${run_case} fatal ENVIRONMENT ${programs} FATAL=$<TARGET_FILE:test_trainer_fatal>
              QUICK TIMEOUT 60)
+oarlock_test_program(in_locale in_locale.c)
+oarlock_test(trainer.decimal_comma COMMAND ${run_case} decimal_comma ENVIRONMENT ${programs}
+             IN_LOCALE=$<TARGET_FILE:in_locale> QUICK TIMEOUT 60)
 oarlock_test(trainer.finetune COMMAND ${run_case} finetune ENVIRONMENT ${programs})
 oarlock_test(trainer.mnist COMMAND ${run_case} mnist ENVIRONMENT ${programs} MNIST=$<TARGET_FILE:mnist> NEEDS mnist)

@@ -3,13 +3,13 @@
 
 test_table() {
     local sources=$here/../../train name command
-    sed -nE 's/^(OPTION|PARALLEL)\([A-Z]+, ([a-z_]+),.*/\2/p' "$sources/options/options.def" | sort >rows
+    sed -nE 's/^(OPTION|PARALLEL)\([A-Z]+, ([a-z0-9_]+),.*/\2/p' "$sources/options/options.def" | sort >rows
     (($(wc -l <rows) > 50)) || fail "the table was not read"
 
     for command in train eval verify plan export tokenize; do
         "$OARLOCK" "$command" --help >"$command.help"
     done
-    flags_in() { grep -hoE '^ +--[a-z-]+' "$@" | sed 's/^ *--//; s/^no-//; y/-/_/' | grep -vx json | sort -u; }
+    flags_in() { grep -hoE '^ +--[a-z0-9-]+' "$@" | sed 's/^ *--//; s/^no-//; y/-/_/' | grep -vx json | sort -u; }
     flags_in ./*.help | diff rows - || fail "the flags are not the table's rows"
 
     train 1 --data text.txt --steps 1
@@ -20,8 +20,31 @@ test_table() {
     # Messages name options only in braces, and only the table's.
     find "$sources" -name '*.[ch]' -exec grep -hoE '"([^"\\]|\\.)*"' {} + >literals
     ! grep -E -- '--[a-z]{2}' literals || fail "the library names a flag"
-    grep -oE '\{[a-z_]+\}' literals | grep -vxE '\{s[a-z]\}' | tr -d '{}' | sort -u | comm -23 - rows >unknown
+    grep -oE '\{[a-z0-9_]+\}' literals | grep -vxE '\{s[a-z]\}' | tr -d '{}' | sort -u | comm -23 - rows >unknown
     [[ ! -s unknown ]] || fail "these placeholders are not options: $(xargs <unknown)"
+
+    # The layers below do not know who calls them, and name only other programs' flags.
+    find "$sources"/../{runtime,comm,ops,io,job,scheduler,models} -name '*.[ch]' \
+        -exec grep -hoE '"([^"\\]|\\.)*"' {} + >literals
+    grep -oP -- '(?<![\w-])--\K[a-z0-9-]+' literals | tr - _ | sort -u | comm -12 - rows >named
+    [[ ! -s named ]] || fail "the library names the command's flags: $(xargs <named)"
+}
+
+# A program that links the library may have set a locale. Its options, its data and its files keep their points.
+test_decimal_comma() {
+    printf 'LC_NUMERIC\ndecimal_point ","\nthousands_sep "."\ngrouping 3\nEND LC_NUMERIC\n' >comma.txt
+    localedef --force --inputfile comma.txt ./comma 2>stderr || true # It warns of the other categories.
+    [[ -s comma/LC_NUMERIC ]] || skip "localedef cannot make a locale"
+    jq --null-input --compact-output '{text: "Rejected.", weight: "0.0"},
+        (range(8) | {text: "Stroke \(.).", weight: "1.0"})' >records.jsonl
+    train 1 --data records.jsonl --steps 2 --lr 0.0015 --dropout 0.125 --out point
+
+    launch 1 "${noting_status[@]}" env LOCPATH="$PWD" LC_ALL= LC_NUMERIC=comma OARLOCK_IO_TIMEOUT=100.5 "$IN_LOCALE" \
+        model tiny device cpu dtype f32 data records.jsonl steps 2 lr 0.0015 memory_limit 1.5GiB max_time 1.5h out out
+    expect_status 0
+    expect_json '.[0] | .memory_limit == 1610612736 and .max_time == 5400' out/run.json
+    cmp {point,out}/model/model.safetensors || fail "the locale changed the model"
+    compgen -G 'out/events.out.tfevents.*.*.oarlock' >/dev/null || fail "the event file is misnamed: $(ls out)"
 }
 
 # example RANKS PROGRAM ARGUMENT...

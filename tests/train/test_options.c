@@ -4,6 +4,7 @@
 
 #include "tests/support/support.h"
 #include "train/checkpoints/resume_check.h"
+#include "train/options/config.h"
 #include "util/preflight.h"
 
 /* The options that are exempt from each check, so that none becomes exempt by a slip. */
@@ -106,11 +107,33 @@ static void resuming_checks_each_row(void **state) {
     }
 }
 
+/* A member of olk_parallel_config that a conversion forgets would silently become 0. */
+static void each_row_survives_the_planner(void **state) {
+    (void)state;
+    for (const option_row *row = option_table; row < option_table + OPTION_COUNT; row++) {
+        given_options given = with_another_value(row);
+        train_options config = config_from(&given.values);
+        olk_plan_options request = OLK_PLAN_OPTIONS_INIT;
+        olk_planned_layout answer = OLK_PLANNED_LAYOUT_INIT;
+        olk_parallel_to_plan_options(config.parallel, &request);
+        olk_parallel_to_layout(olk_parallel_from_plan_options(&request), &answer);
+        config.parallel = olk_parallel_from_layout(&answer);
+
+        json_t *before = options_to_json(&given.values, is_any), *after = options_to_json(&config, is_any);
+        if (!json_equal(json_object_get(before, row->name), json_object_get(after, row->name)))
+            fail_msg("%s was lost", row->name);
+        json_decref(after);
+        json_decref(before);
+        options_free(&given);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(defaults_are_valid),
         cmocka_unit_test(ranks_compare_each_row),
         cmocka_unit_test(resuming_checks_each_row),
+        cmocka_unit_test(each_row_survives_the_planner),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

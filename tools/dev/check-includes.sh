@@ -29,7 +29,7 @@ only job 'runtime/|comm/|ops/|io/'
 only scheduler 'runtime/|comm/|ops/|io/|job/'
 helpers='runtime/(core/(arithmetic|error|json|progress|sized|thread)|fs/(atomic_write|folder|path|permissions)|tensor/(scalar|shape))\.h'
 only models "$helpers|io/(fs/(checksum|file)|formats/safetensors_format)\.h"
-only util 'runtime/(core/(arithmetic|error)|fs/path)\.h'
+only util 'runtime/(core/(arithmetic|decimal|error)|fs/path)\.h'
 only train "$helpers|util/|runtime/trace/trace_file\.h|io/dataset/permutation\.h|scheduler/planner/parallel_config\.h"
 only tools 'util/|runtime/(core/(arithmetic|error)|fs/path)\.h'
 only examples '(rings|network)\.h' # the tutorial's own, which readers copy to another folder

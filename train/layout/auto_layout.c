@@ -118,11 +118,9 @@ static olk_status choose_layout(const workload *step, layout_choice *choice, olk
     const train_run *run = step->run;
     olk_parallel_config given = run->given.parallel;
     bool is_automatic = run->config.layout == LAYOUT_AUTO;
-    bool none_given =
-        given.zero == UNSET && given.tp == UNSET && given.pp == UNSET && given.recompute == UNSET;
     if (fit(step, is_automatic ? given : configured_layout(run), choice, error) != OLK_OK)
         return error->kind;
-    choice->replaces_default = !is_automatic && none_given && !fits(&choice->layout);
+    choice->replaces_default = !is_automatic && olk_parallel_is_open(given) && !fits(&choice->layout);
     if (choice->replaces_default && fit(step, given, choice, error) != OLK_OK)
         return error->kind;
     if (is_automatic || choice->replaces_default || given.micro_batch == UNSET)

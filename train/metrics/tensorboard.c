@@ -16,8 +16,9 @@
 #include "util/clock.h"
 #include "util/files.h"
 
-/* TensorBoard reads a folder's files in the order of their names. */
-#define NAME_FORMAT "events.out.tfevents.%017.6f.oarlock"
+/* TensorBoard reads a folder's files in the order of their names. These have the seconds and the
+ * microseconds as two integers, since %f would follow the caller's locale. */
+#define NAME_FORMAT "events.out.tfevents.%010lld.%06lld.oarlock"
 #define NAME_PATTERN "events.out.tfevents.+([0-9]).+([0-9]).oarlock"
 
 enum {
@@ -132,7 +133,8 @@ static void retire_files(const char *folder) {
 void tensorboard_open(tensorboard *board, const char *folder, const char *metrics) {
     retire_files(folder);
     board->time = calendar_seconds();
-    olk_path name = olk_path_in(folder, NAME_FORMAT, board->time);
+    lldiv_t time = lldiv(llround(board->time * 1e6), 1000000);
+    olk_path name = olk_path_in(folder, NAME_FORMAT, time.quot, time.rem);
     board->file = log_file_open(name.text, LOG_OF_BYTES);
     if (is_regular_file(metrics))
         olk_copy_attributes(metrics, name.text, NULL);

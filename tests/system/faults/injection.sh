@@ -11,7 +11,7 @@ use_device() {
     quick+=(--device "${1/sim/cuda}" --micro-batch 4)
 }
 
-# The runs go round the layouts, so that each pair is tried in all four. A pair's ranks are the first, the second and the last.
+# Each pair is tried in all four layouts in rotation. A pair's ranks are the first, the second and the last.
 test_cross() {
     local device pair rank ranks index runs=0
     for device in "${devices[@]}"; do

@@ -84,8 +84,26 @@ enum {
     FIRST_OPTION = 2
 };
 
-static olk_status read_words(poptContext context, const option *table, const char *subcommand, bool *helped,
-                             olk_error *error) {
+/* Says what is wrong with a word that popt has refused with `code`, and where to look. */
+static olk_status refuse_word(const char *word, int code, const option *table, int options,
+                              const char *subcommand, olk_error *error) {
+    bool is_unknown_flag = code == POPT_ERROR_BADOPT && strncmp(word, "--", 2) == 0;
+    bool has_trainer = false;
+    for (int i = 0; is_unknown_flag && i < options; i++) {
+        short_text meant = flag_of(word + 2);
+        meant.text[strcspn(meant.text, "=")] = '\0';
+        if (strcmp(meant.text + 2, table[i].name) == 0)
+            return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s: %s; did you mean %s?", word,
+                                 poptStrerror(code), meant.text);
+        if (table[i].trainer.of)
+            has_trainer = true;
+    }
+    return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s: %s; 'oarlock %s --help' lists the options%s", word,
+                         poptStrerror(code), subcommand, has_trainer ? ", and " OTHER_NAMES_HINT : "");
+}
+
+static olk_status read_words(poptContext context, const option *table, int options, const char *subcommand,
+                             bool *helped, olk_error *error) {
     const option *row = NULL;
     int code;
     while ((code = poptGetNextOpt(context)) >= 0) {
@@ -113,8 +131,8 @@ static olk_status read_words(poptContext context, const option *table, const cha
     }
     if (code == -1)
         return OLK_OK;
-    return olk_error_set(error, OLK_ERROR_ARGUMENT, "%s: %s; 'oarlock %s --help' lists the options",
-                         poptBadOption(context, POPT_BADOPTION_NOALIAS), poptStrerror(code), subcommand);
+    return refuse_word(poptBadOption(context, POPT_BADOPTION_NOALIAS), code, table, options, subcommand,
+                       error);
 }
 
 static struct poptOption popt_row(const option *table, int index) {
@@ -161,8 +179,8 @@ olk_status options_parse(const option *table, int options, const char *usage, in
     /* With KEEP_FIRST popt expects no program name, and leaves the whole usage line to us. */
     poptContext context =
         poptGetContext(NULL, count - 1, words + 1, rows, POPT_CONTEXT_ARG_OPTS | POPT_CONTEXT_KEEP_FIRST);
-    olk_status status =
-        context ? read_words(context, table, words[0], helped, error) : olk_error_no_host_memory(error);
+    olk_status status = context ? read_words(context, table, options, words[0], helped, error)
+                                : olk_error_no_host_memory(error);
     if (*helped && console_prints()) {
         poptSetOtherOptionHelp(context, usage);
         poptPrintHelp(context, stdout, 0);
