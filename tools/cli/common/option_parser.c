@@ -111,15 +111,16 @@ static olk_status read_words(poptContext context, const option *table, int optio
             *helped = true;
             return OLK_OK;
         }
+        bool has_option = true;
         if (code != BARE_WORD)
             row = &table[code - FIRST_OPTION];
         else if (table[0].takes_bare_word && !*table[0].path)
             row = &table[0];
-        else if (row && !row->files && !row->trainer.is_list)
-            row = NULL;
+        else
+            has_option = row && (row->files || row->trainer.is_list);
         char *word = poptGetOptArg(context);
         olk_status status;
-        if (row)
+        if (has_option)
             status = set_option(row, word, error);
         else
             status =
