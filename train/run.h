@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "runtime/fs/path.h"
 #include "train/data/data_provider.h"
 #include "train/model/model_provider.h"
 #include "train/options/options.h"
@@ -33,6 +34,7 @@ struct train_run {
     int64_t val_samples;   /* in each validation */
     olk_schedule schedule;
     bool resumes;          /* the weights come from a checkpoint */
+    olk_path checkpoint;   /* the one that an evaluation takes its weights from, or "" */
     olk_progress progress; /* of the job that trains, for the thread that writes a checkpoint */
 
     olk_hardware gpu;            /* what the option `gpu` describes, if it was given */

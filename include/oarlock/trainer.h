@@ -180,6 +180,7 @@ typedef struct olk_event {
     const olk_error *error;   /* of a RECOVERY or a FAILURE */
     olk_level level;          /* of a MESSAGE */
     const char *text;         /* of a MESSAGE, with no last newline; olk_escape_text makes it safe to print */
+    olk_lm *lm;               /* from START to END, unless the model is your own; it owns `model` */
 } olk_event;
 
 /* It is called on the thread of the action. It may freeze parameters, and add optimizer groups at START; it
@@ -209,8 +210,8 @@ OLK_API olk_status olk_trainer_raise(olk_trainer *trainer, const olk_error *erro
 OLK_API olk_status olk_trainer_train(olk_trainer *trainer);
 
 /* Measures the mean loss over all of the training data, with the weights of the option "model". A model of
- * your own, or a head with parameters, takes those of the newest checkpoint in "out", and is refused if there
- * is none. Collective. */
+ * your own, or a head with parameters, takes those of "checkpoint", or else of the newest checkpoint in
+ * "out", and is refused if there is none. Collective. */
 OLK_API olk_status olk_trainer_evaluate(olk_trainer *trainer);
 
 /* Takes a few steps in the layout and on one rank, and fails with OLK_ERROR_MISMATCH if they differ by more

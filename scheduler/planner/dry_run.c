@@ -40,13 +40,24 @@ static olk_job *create_job(const olk_plan *plan, olk_parallel_config config, int
     return job;
 }
 
+/* A maker that ignored its options would have a run report a layout that it does not have. */
+static bool check_configured(const olk_call *call, const olk_model *model, olk_model_options asked) {
+    if (model->options.zero == asked.zero && model->options.recompute == asked.recompute)
+        return true;
+    return olk_fail(
+        call, OLK_ERROR_ARGUMENT,
+        "`make` was asked for zero %d and recompute %d, but its model has zero %d and recompute %d: "
+        "pass the options that `make` is given to olk_model_configure",
+        asked.zero, asked.recompute, model->options.zero, model->options.recompute);
+}
+
 /* Returns a built model, or NULL with the job's error. */
 static olk_model *make_model(const olk_call *call, const olk_plan *plan, olk_parallel_config config) {
     olk_model_options options = OLK_MODEL_OPTIONS_INIT;
     olk_parallel_to_model_options(config, &options);
     olk_model *model = plan->options.make(call->job, &options, plan->options.context);
     olk_call checking = olk_call_nested(call);
-    if (olk_check_built(&checking, model))
+    if (olk_check_built(&checking, model) && check_configured(&checking, model, options))
         return model;
     if (model)
         plan->options.unmake(model, plan->options.context);

@@ -25,14 +25,14 @@ static bool is_config_file(int descriptor) {
 }
 
 /* The library calls this in place of libc's. The thread syncs its shard, and then the sidecar files. */
-__attribute__((visibility("default"))) int fsync(int descriptor) {
+__attribute__((visibility("default"))) int fsync(int fd) {
     if (gettid() != getpid()) {
         is_in_disk = true;
         await(&has_returned);
-        if (is_config_file(descriptor))
+        if (is_config_file(fd))
             has_synced_a_sidecar = true;
     }
-    return (int)syscall(SYS_fsync, descriptor);
+    return (int)syscall(SYS_fsync, fd);
 }
 
 static void fail_during_the_save(const olk_event *event, void *context) {

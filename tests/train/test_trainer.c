@@ -134,7 +134,44 @@ static void evaluates_the_weights_that_were_trained(void **state) {
 
     olk_trainer_set(work.trainer, "out", "");
     assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_ERROR_ARGUMENT);
+    olk_trainer_set(work.trainer, "checkpoint", "evaluated/checkpoints/step-6");
+    assert_int_equal(olk_trainer_evaluate(work.trainer), OLK_OK);
+    assert_near(toy_result(&work).loss, val_loss, 1e-6);
+
+    olk_trainer_set(work.trainer, "out", "exported");
+    assert_int_equal(olk_trainer_export(work.trainer), OLK_ERROR_ARGUMENT);
+    assert_error(olk_trainer_error(work.trainer), OLK_ERROR_ARGUMENT, "olk_checkpoint_read");
     olk_trainer_destroy(work.trainer);
+}
+
+static olk_status read_nans(int64_t first, int64_t count, void *const *fields, void *context,
+                            olk_error *error) {
+    (void)first, (void)context, (void)error;
+    for (int64_t i = 0; i < count * TOY_FEATURES; i++)
+        ((float *)fields[0])[i] = NAN;
+    memset(fields[1], 0, count * sizeof(int32_t));
+    return OLK_OK;
+}
+
+static void explains_the_callers_mistakes(void **state) {
+    (void)state;
+    toy work;
+    open_toy(&work, "");
+    work.ignores_options = true;
+    olk_trainer_set(work.trainer, "zero", "3");
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "to olk_model_configure");
+
+    open_toy(&work, "");
+    work.is_transposed = true;
+    expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_SHAPE, "in the planner's dry run");
+
+    open_toy(&work, "");
+    olk_batch_source nans = toy_source(&work);
+    nans.read = read_nans;
+    olk_trainer_set_val_data(work.trainer, &nans);
+    expect_failure_and_close(&work, OLK_RUN_FAILED, OLK_ERROR_NON_FINITE,
+                             "check that the validation samples");
+    assert_int_equal(work.events[OLK_EVENT_STEP], 0);
 }
 
 static void takes_fewer_samples_than_ranks(void **state) {
@@ -157,7 +194,7 @@ static void takes_fewer_samples_than_ranks(void **state) {
 /* A regression with one weight, whose loss is the squared error plus a constant. */
 typedef struct regression {
     olk_parameter *mean;
-    float constant;
+    float center, constant; /* the targets lie about 100 to either side of the center */
 } regression;
 
 static void run_regression(olk_block *block, void *context) {
@@ -180,16 +217,16 @@ static olk_model *make_regression(olk_job *job, const olk_model_options *options
 static olk_status read_noise(int64_t first, int64_t count, void *const *fields, void *context,
                              olk_error *error) {
     (void)error;
+    const regression *fit = context;
     for (int64_t i = 0; i < count; i++) {
-        ((float *)fields[0])[i] = (first + i) % 2 ? 100.01f : -100;
-        ((float *)fields[1])[i] = ((const regression *)context)->constant;
+        ((float *)fields[0])[i] = fit->center + ((first + i) % 2 ? 100.01f : -100);
+        ((float *)fields[1])[i] = fit->constant;
     }
     return OLK_OK;
 }
 
-/* The weight starts at about its best, and the one step moves it by `lr`. That adds lr squared to 10,000. */
-static bool regression_gets_worse(float constant, double lr) {
-    regression fit = {.constant = constant};
+/* The weight starts at 0, and each step moves it by `lr`. A run of several steps validates after each. */
+static bool regression_gets_worse(regression fit, int steps, double lr) {
     olk_model_source model = OLK_MODEL_SOURCE_INIT;
     model.make = make_regression;
     model.context = &fit;
@@ -202,7 +239,9 @@ static bool regression_gets_worse(float constant, double lr) {
     toy_open(&work, NULL, "");
     olk_trainer_set_model(work.trainer, &model);
     olk_trainer_set_data(work.trainer, &data);
-    olk_trainer_set(work.trainer, "steps", "1");
+    olk_trainer_set_val_data(work.trainer, steps > 1 ? &data : NULL);
+    olk_trainer_set(work.trainer, "schedule", "constant");
+    olk_trainer_set_number(work.trainer, "steps", steps);
     olk_trainer_set_number(work.trainer, "lr", lr);
     assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);
     bool got_worse = strstr(toy_result(&work).json, "\"got_worse\": true") != NULL;
@@ -212,10 +251,17 @@ static bool regression_gets_worse(float constant, double lr) {
 
 static void judges_a_custom_loss_on_its_own_scale(void **state) {
     (void)state;
-    assert_false(regression_gets_worse(0, 2));
-    assert_false(regression_gets_worse(-20000, 2));
-    assert_true(regression_gets_worse(0, 50));
-    assert_true(regression_gets_worse(-20000, 50));
+    /* From 10,000 or -10,000, the loss rises by the square of the rate. */
+    const regression positive = {.constant = 0}, negative = {.constant = -20000};
+    assert_false(regression_gets_worse(positive, 1, 2));
+    assert_false(regression_gets_worse(negative, 1, 2));
+    assert_true(regression_gets_worse(positive, 1, 50));
+    assert_true(regression_gets_worse(negative, 1, 50));
+
+    /* From a million it falls to 26,900 and ends at 35,600; or falls to 12,500 and ends at 190,000. */
+    const regression distant = {.center = 1000};
+    assert_false(regression_gets_worse(distant, 4, 290));
+    assert_true(regression_gets_worse(distant, 3, 475));
 }
 
 static void other_actions_take_a_custom_model(void **state) {
@@ -276,6 +322,32 @@ static void trains_a_language_model_on_a_custom_source(void **state) {
     assert_true(work.start_step == 3 && toy_result(&work).loss < work.first_loss / 2 && head_calls >= 6);
     assert_true(exists("counting/model/model.safetensors"));
     olk_trainer_destroy(work.trainer);
+}
+
+/* The data has taught the model that 1 follows 0. */
+static void generate_at_the_end(const olk_event *event, void *context) {
+    (void)context;
+    if (event->kind != OLK_EVENT_END)
+        return;
+    assert_ptr_equal(olk_lm_model(event->lm), event->model);
+    olk_sampling greedy = OLK_SAMPLING_INIT;
+    greedy.temperature = 0;
+    int32_t token = 0;
+    olk_lm_sequence *sequence = olk_lm_sequence_create(event->lm);
+    olk_lm_sequence_append(sequence, &token, 1);
+    olk_lm_sequence_sample(sequence, &greedy, &token);
+    olk_lm_sequence_destroy(sequence);
+    assert_int_equal(token, 1);
+}
+
+static void a_callback_generates(void **state) {
+    (void)state;
+    toy work;
+    open_counting(&work, "", NULL);
+    olk_trainer_set(work.trainer, "steps", "20");
+    work.also_call = generate_at_the_end;
+    train_and_close(&work, OLK_RUN_FINISHED);
+    assert_int_equal(work.events[OLK_EVENT_END], 1);
 }
 
 static void the_head_is_part_of_the_run(void **state) {
@@ -439,10 +511,12 @@ int main(void) {
         cmocka_unit_test(one_ranks_failure_is_everyones),
         cmocka_unit_test(refuses_options_by_name),
         cmocka_unit_test(evaluates_the_weights_that_were_trained),
+        cmocka_unit_test(explains_the_callers_mistakes),
         cmocka_unit_test(takes_fewer_samples_than_ranks),
         cmocka_unit_test(judges_a_custom_loss_on_its_own_scale),
         cmocka_unit_test(other_actions_take_a_custom_model),
         cmocka_unit_test(trains_a_language_model_on_a_custom_source),
+        cmocka_unit_test(a_callback_generates),
         cmocka_unit_test(the_head_is_part_of_the_run),
         cmocka_unit_test(trains_only_the_head_of_a_frozen_model),
         cmocka_unit_test(trains_a_custom_model_on_files),

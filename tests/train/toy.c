@@ -36,10 +36,13 @@ static void run_last(olk_block *block, void *context) {
 static olk_model *make_model(olk_job *job, const olk_model_options *options, void *context) {
     toy *work = context;
     olk_model *model = olk_model_create(job, OLK_F32);
-    olk_model_configure(model, options);
+    if (!work->ignores_options)
+        olk_model_configure(model, options);
     olk_parameter_options random = OLK_PARAMETER_OPTIONS_INIT;
     random.deviation = 0.1;
-    work->first = olk_model_add_parameter(model, "first", OLK_SHAPE(TOY_HIDDEN, TOY_FEATURES), &random);
+    olk_shape shape =
+        work->is_transposed ? OLK_SHAPE(TOY_FEATURES, TOY_HIDDEN) : OLK_SHAPE(TOY_HIDDEN, TOY_FEATURES);
+    work->first = olk_model_add_parameter(model, "first", shape, &random);
     work->last = olk_model_add_parameter(model, "last", OLK_SHAPE(TOY_CLASSES, TOY_HIDDEN), &random);
     olk_model_add_block(model, run_first, work, &work->first, 1);
     olk_model_add_block(model, run_last, work, &work->last, 1);

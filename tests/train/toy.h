@@ -24,6 +24,10 @@ typedef struct toy {
     int64_t most_samples_at_once; /* a larger micro-batch runs out of memory */
     bool fails_once_in_backend;
 
+    /* What is wrong on all ranks. */
+    bool ignores_options; /* `make` does not configure its model */
+    bool is_transposed;   /* the first weight has the wrong shape */
+
     olk_trainer_callback *also_call; /* for each event, with the toy as its context; or NULL */
 
     /* What has happened. */

@@ -1,5 +1,6 @@
 /* olk_trainer_evaluate: a model's mean loss over all of some data. */
 #include <math.h>
+#include <stdio.h>
 
 #include "runtime/core/arithmetic.h"
 #include "train/actions/actions.h"
@@ -22,54 +23,60 @@
 
 #define SECONDS_BETWEEN_PROGRESS_LINES 30
 
-/* The output folder is no option of an evaluation, which writes nothing. It says where the run is. */
-static const char *folder_of_run(const train_run *run) {
-    return run->trainer->options.values.out;
-}
-
-/* Weights of the caller's own would otherwise be drawn anew. Rank 0 alone looks, since another host's view of
- * the folder may be stale. */
-static olk_status find_checkpoint(train_run *run, olk_job *preflight, olk_error *error) {
-    const char *out = folder_of_run(run);
+/* Neither option is in an evaluation's config, since only weights of the caller's own need them. A run's
+ * folder stands for its newest checkpoint. */
+static olk_status find_checkpoint(const train_run *run, olk_path *found, olk_error *error) {
+    const train_options *options = &run->trainer->options.values;
+    const char *folder = options->checkpoint ? options->checkpoint : options->out;
     int64_t step = NO_STEP;
-    if (!out)
-        return option_error(error, OLK_ERROR_ARGUMENT,
-                            "{out} is missing: weights of your own are evaluated from a checkpoint there");
-    if (run_is_rank_0(run) && store_latest(out, INT64_MAX, &step, error) != OLK_OK)
+    if (folder && store_latest(folder, INT64_MAX, &step, error) != OLK_OK)
         return error->kind;
-    if (olk_broadcast_host(preflight, &step, sizeof step, OLK_AXIS_WORLD, 0) != OLK_OK)
-        return preflight_failed_elsewhere(preflight, error);
-    if (step == NO_STEP)
+    if (step != NO_STEP)
+        *found = store_path(folder, step);
+    else if (folder && olk_is_checkpoint(folder))
+        snprintf(found->text, sizeof found->text, "%s", folder);
+    else
         return option_error(
             error, OLK_ERROR_ARGUMENT,
-            "{out} %.900s has no checkpoint, from which weights of your own are evaluated: train "
-            "first, or name the folder of a run",
-            out);
-    run->trainer->result.step = step;
+            "there is no checkpoint in '%.900s', and weights of your own are evaluated from one: "
+            "train with an {out} first, or set {checkpoint}",
+            folder ? folder : "");
+    return OLK_OK;
+}
+
+/* Rank 0 alone looks, since another host's view of the folder may be stale. */
+static olk_status agree_on_checkpoint(train_run *run, olk_job *preflight, olk_error *error) {
+    if (run_is_rank_0(run) && find_checkpoint(run, &run->checkpoint, error) != OLK_OK)
+        return error->kind;
+    if (olk_broadcast_host(preflight, &run->checkpoint, sizeof run->checkpoint, OLK_AXIS_WORLD, 0) != OLK_OK)
+        return preflight_failed_elsewhere(preflight, error);
     return OLK_OK;
 }
 
 static bool load_checkpoint(const train_session *session, olk_error *error) {
     const train_run *run = session->run;
-    olk_path folder = store_path(folder_of_run(run), run->trainer->result.step);
-    olk_checkpoint *checkpoint = olk_checkpoint_open(folder.text, error);
-    if (checkpoint)
+    olk_checkpoint_info info = OLK_CHECKPOINT_INFO_INIT;
+    olk_checkpoint *checkpoint = olk_checkpoint_open(run->checkpoint.text, error);
+    if (checkpoint) {
+        olk_checkpoint_describe(checkpoint, &info);
         olk_checkpoint_load(checkpoint, session->model, NULL);
-    else
+        olk_checkpoint_close(checkpoint);
+    } else {
         olk_raise(session->job, error);
-    olk_checkpoint_close(checkpoint);
+    }
     if (olk_barrier(session->job, OLK_AXIS_WORLD) != OLK_OK) {
         *error = *olk_job_error(session->job);
         return false;
     }
-    log_info("evaluating %s", folder.text);
+    run->trainer->result.step = info.step;
+    log_info("evaluating %s", run->checkpoint.text);
     return true;
 }
 
 static olk_status open_inputs(train_run *run, olk_job *preflight, olk_error *error) {
     if (startup_open_inputs(run, preflight, error) != OLK_OK)
         return error->kind;
-    if (run->model.has_callers_weights && find_checkpoint(run, preflight, error) != OLK_OK)
+    if (run->model.has_callers_weights && agree_on_checkpoint(run, preflight, error) != OLK_OK)
         return error->kind;
     run->total_samples = run->data.samples;
     run->config.batch = run->data.samples;

@@ -110,6 +110,14 @@ static olk_status prepare_out(const char *out, const olk_checkpoint *checkpoint,
 
 /* The export is as private as any part of the way to the weights within their run. */
 static olk_lm_source *open_source(olk_path folder, olk_checkpoint *checkpoint, olk_error *error) {
+    if (!olk_path_exists(olk_path_in(folder.text, "config.json").text)) {
+        olk_error_set(
+            error, OLK_ERROR_ARGUMENT,
+            "%.900s has no config.json, so it is not the checkpoint of a Hugging Face model. Read the "
+            "weights of a model of your own with olk_checkpoint_read",
+            folder.text);
+        return NULL;
+    }
     olk_lm_source *source = export_source_open(folder.text, checkpoint, error);
     if (!source)
         return NULL;

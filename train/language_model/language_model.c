@@ -147,6 +147,10 @@ static void destroy(const train_run *run, olk_model *model) {
     run->lm->built = NULL;
 }
 
+static olk_lm *owning_lm(const train_run *run) {
+    return run->lm->built;
+}
+
 /* The summary. */
 
 static void summarise(const train_run *run) {
@@ -224,6 +228,7 @@ const model_provider language_model_provider = {
     .open = open_model,
     .make = make,
     .destroy = destroy,
+    .owning_lm = owning_lm,
     .summarise = summarise,
     .describe_stage = describe_stage,
     .warn = warn,

@@ -161,8 +161,13 @@ static olk_status agree_on_choice(const train_run *run, olk_job *job, layout_cho
         workload_describe(&step, run, &hardware, olk_job_ranks(job, OLK_AXIS_WORLD));
         step.options.progress = olk_job_progress(job);
         olk_error error;
-        if (choose(&step, choice, &error) != OLK_OK)
+        if (choose(&step, choice, &error) != OLK_OK) {
+            if (error.kind == OLK_ERROR_SHAPE)
+                error_add_advice(&error,
+                                 "This arose in the planner's dry run, whose micro-batch may be smaller "
+                                 "than the run's");
             olk_raise(job, &error);
+        }
     }
     olk_broadcast_host(job, choice, sizeof *choice, OLK_AXIS_WORLD, 0);
     return olk_barrier(job, OLK_AXIS_WORLD);

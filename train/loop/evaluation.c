@@ -41,6 +41,18 @@ bool validation_add_batch(train_loop *loop) {
     return task_run(loop, (task){.attempt = validate_batch, .runs_batches = true});
 }
 
+/* Nothing has checked the samples of a batch source. A run that went on would blame its training. */
+static olk_status reject_val_data(train_loop *loop) {
+    olk_error error;
+    olk_error_set(
+        &error, OLK_ERROR_NON_FINITE,
+        "the validation loss is not finite before the first step: check that the validation samples "
+        "are finite and have targets, and that the model's weights are finite");
+    if (run_is_rank_0(loop->run))
+        olk_raise(loop->session->job, &error);
+    return olk_barrier(loop->session->job, OLK_AXIS_WORLD);
+}
+
 bool validation_finish(train_loop *loop) {
     /* Replicas that have drifted apart give the loss of no one model. */
     if (!loop_check_replicas(loop))
@@ -49,6 +61,8 @@ bool validation_finish(train_loop *loop) {
     validation_set *set = &state->history.sets[0];
     int64_t step = state->step;
     double loss = set->partial.count > 0 ? set->partial.sum / set->partial.count : NAN;
+    if (step == 0 && !isfinite(loss) && loop->run->trainer->val_data.read)
+        return task_run(loop, (task){.attempt = reject_val_data});
     set->last = (step_loss){step, loss};
     state->validated_step = step;
     state->val_loss = loss;

@@ -49,6 +49,7 @@ typedef struct model_provider {
     olk_model *(*make)(const train_run *run, olk_job *job, const olk_model_options *options,
                        model_weights weights);
     void (*destroy)(const train_run *run, olk_model *model);
+    olk_lm *(*owning_lm)(const train_run *run); /* optional: the language model that owns that model */
 
     /* For the summary: the model's lines, a pipeline stage's part of it, and optional warnings. */
     void (*summarise)(const train_run *run);

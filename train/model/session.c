@@ -46,8 +46,11 @@ void session_close(train_session *session) {
 }
 
 void session_send(const train_session *session, olk_event event) {
+    const model_provider *provider = session->run->model_provider;
     event.job = session->job;
     event.model = session->model;
+    if (provider->owning_lm)
+        event.lm = provider->owning_lm(session->run);
     event.optimizer = session->optimizer;
     event.steps = olk_max_i64(0, session->run->config.steps);
     events_send(event);

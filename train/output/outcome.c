@@ -12,7 +12,8 @@
  */
 #define NOTICEABLE_LOSS 0.02
 #define RUINOUS_LOSS 0.5
-/* Any other loss has no known scale. A rise by this share of it is mentioned, and none ruins a model. */
+/* Any other loss has no known scale. A rise is mentioned if it is this share both of the loss and of its fall
+ * since the start, and none ruins a model. */
 #define NOTICEABLE_SHARE 0.02
 
 /* A loss that is not finite exceeds any other, and no other exceeds one that is not known. */
@@ -20,9 +21,9 @@ static bool exceeds(double loss, double other, double margin) {
     return !isfinite(loss) || loss > other + margin;
 }
 
-static bool noticeably_exceeds(const train_run *run, double loss, double other) {
-    return exceeds(loss, other,
-                   run_has_cross_entropy(run) ? NOTICEABLE_LOSS : NOTICEABLE_SHARE * fabs(other));
+static bool noticeably_exceeds(const train_run *run, double loss, double other, double start) {
+    double scale = fmax(fabs(other), start - other);
+    return exceeds(loss, other, run_has_cross_entropy(run) ? NOTICEABLE_LOSS : NOTICEABLE_SHARE * scale);
 }
 
 /* The set that was measured both at step 0 and at the end, or NULL. */
@@ -34,7 +35,7 @@ static const validation_set *set_from_start_to(const trainer_state *end) {
 bool outcome_is_in_doubt(const train_run *run, const trainer_state *end) {
     const validation_set *set = set_from_start_to(end);
     if (set)
-        return exceeds(set->last.loss, set->start_loss, RUINOUS_LOSS);
+        return run_has_cross_entropy(run) && exceeds(set->last.loss, set->start_loss, RUINOUS_LOSS);
     return !(end->loss < fmin(end->history.first.loss, run->model.guessing_loss));
 }
 
@@ -66,7 +67,8 @@ olk_status outcome_judge(const train_run *run, const trainer_state *end, olk_err
 
 /* Returns whether there was anything to say. `start` and `best` may be NaN. */
 static bool log_if_worse(const train_run *run, const char *name, double loss, double start, double best) {
-    bool than_start = noticeably_exceeds(run, loss, start), than_best = noticeably_exceeds(run, loss, best);
+    bool than_start = noticeably_exceeds(run, loss, start, start),
+         than_best = noticeably_exceeds(run, loss, best, start);
     /* Random weights begin a little above guessing, and a short run may leave them there. */
     bool than_guessing = exceeds(loss, run->model.guessing_loss, than_start ? 0 : RUINOUS_LOSS);
     if (!than_start && !than_best && !than_guessing)
@@ -101,7 +103,7 @@ static const step_loss *earlier_lower_best(const loss_history *history) {
 
 static bool log_if_worse_than_earlier(const train_run *run, const loss_history *history, double loss) {
     const step_loss *earlier = earlier_lower_best(history);
-    if (!earlier || !noticeably_exceeds(run, loss, earlier->loss))
+    if (!earlier || !noticeably_exceeds(run, loss, earlier->loss, history->sets[0].start_loss))
         return false;
     log_result(
         "the model may have got worse: its val_loss is %.4f, and step %s had %.4f on the same {val_data}, "
