@@ -24,7 +24,7 @@ struct olk_request {
     olk_channel *channel;
     olk_transfer transfer;
     olk_storage *held[2];
-    olk_event *inputs_ready, *finished;
+    olk_device_event *inputs_ready, *finished;
     bool started;
     olk_request *next;
 };

@@ -5,7 +5,7 @@
 
 /* What an aborted collective left on the communication stream must end before its memory is used again. */
 static void join_streams(const olk_call *call) {
-    olk_event *event = call->job->pinned.finished;
+    olk_device_event *event = call->job->pinned.finished;
     OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM);
     OLK_DEVICE(call, stream_wait, OLK_STREAM_COMPUTE, event);
 }

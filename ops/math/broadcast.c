@@ -85,12 +85,12 @@ olk_placements olk_place_broadcast(olk_call *call, const olk_term *terms, int co
 
 /* Appends a dimension of the result to the kernel's arguments. It is merged into the previous dimension if
  * every operand's strides allow that. */
-static void add_dimension(olk_map_args *args, const olk_mapping *mapping, int64_t size, int back) {
+static void add_dimension(olk_map_args *args, const olk_map_expression *expression, int64_t size, int back) {
     int64_t strides[OLK_MAP_OPERANDS];
     int last = args->dims - 1;
     bool merges = last >= 0;
     for (int i = 0; i < OLK_MAP_OPERANDS; i++) {
-        strides[i] = mapping->operands[i] ? repeated_stride(mapping->operands[i], back) : 0;
+        strides[i] = expression->operands[i] ? repeated_stride(expression->operands[i], back) : 0;
         merges = merges && args->operands[i].stride[last] == size * strides[i];
     }
     if (merges) {
@@ -117,25 +117,26 @@ static bool is_plain_addition(const olk_map_args *args) {
     return is_residual || is_bias;
 }
 
-olk_value olk_map(olk_call *call, olk_dtype dtype, const olk_shape *shape, const olk_mapping *mapping) {
+olk_value olk_map(olk_call *call, olk_dtype dtype, const olk_shape *shape,
+                  const olk_map_expression *expression) {
     olk_value out = olk_value_create(call, dtype, *shape);
-    olk_map_args args = {.function = mapping->function,
+    olk_map_args args = {.function = expression->function,
                          .dtype = dtype,
                          .out = olk_value_data(&out),
                          .size = {1},
                          .count = 1,
-                         .first = mapping->first,
-                         .second = mapping->second};
+                         .first = expression->first,
+                         .second = expression->second};
     if (!args.out)
         return out;
-    for (int i = 0; i < OLK_MAP_OPERANDS && mapping->operands[i]; i++) {
-        args.operands[i].data = olk_value_data(mapping->operands[i]);
-        args.operands[i].dtype = mapping->operands[i]->dtype;
+    for (int i = 0; i < OLK_MAP_OPERANDS && expression->operands[i]; i++) {
+        args.operands[i].data = olk_value_data(expression->operands[i]);
+        args.operands[i].dtype = expression->operands[i]->dtype;
     }
     for (int dim = 0; dim < shape->dims; dim++) {
         args.count *= shape->size[dim];
         if (shape->size[dim] > 1)
-            add_dimension(&args, mapping, shape->size[dim], shape->dims - dim);
+            add_dimension(&args, expression, shape->size[dim], shape->dims - dim);
     }
     if (args.dims == 0)
         args.dims = 1; /* a single element */

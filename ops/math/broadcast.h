@@ -18,14 +18,15 @@ olk_value olk_value_repeated(const olk_value *value, const olk_shape *shape);
 olk_placements olk_place_broadcast(olk_call *call, const olk_term *terms, int count, olk_shape *shape);
 
 /* An elementwise function of two constants and up to OLK_MAP_OPERANDS values. Unused operands are NULL. */
-typedef struct olk_mapping {
+typedef struct olk_map_expression {
     olk_map_function function;
     const olk_value *operands[OLK_MAP_OPERANDS];
     float first, second;
-} olk_mapping;
+} olk_map_expression;
 
 /* Applies the function. The result is a new replicated value with no gradient, in a shape that the operands
  * broadcast to. */
-olk_value olk_map(olk_call *call, olk_dtype dtype, const olk_shape *shape, const olk_mapping *mapping);
+olk_value olk_map(olk_call *call, olk_dtype dtype, const olk_shape *shape,
+                  const olk_map_expression *expression);
 
 #endif

@@ -59,15 +59,15 @@ static void elementwise_backward(olk_call *call, olk_node *node, const olk_value
         if (!gradient)
             continue;
         const derivative *own = &derivatives[node->settings[0].integer][i];
-        olk_mapping mapping = {
+        olk_map_expression expression = {
             own->function, {d_out}, (float)node->settings[1].real, (float)node->settings[2].real};
         for (int read = 0; read < 2 && own->reads[read]; read++)
-            mapping.operands[1 + read] = &node->saved[own->reads[read] - FIRST];
+            expression.operands[1 + read] = &node->saved[own->reads[read] - FIRST];
         /* The gradient of a broadcast operand stays in f32 until it has been summed. */
         bool repeated = olk_shape_count(gradient->sum.shape) != olk_shape_count(d_out->shape);
         olk_dtype dtype = repeated ? OLK_F32 : olk_gradient_dtype(gradient);
         olk_value term =
-            own->function == OLK_MAP_COPY ? *d_out : olk_map(call, dtype, &d_out->shape, &mapping);
+            own->function == OLK_MAP_COPY ? *d_out : olk_map(call, dtype, &d_out->shape, &expression);
         olk_gradient_add_summed(call, gradient, &term);
     }
 }
@@ -89,13 +89,13 @@ static void record(const olk_call *call, const olk_elementwise *op, olk_value *o
 olk_value olk_apply(olk_call *call, const olk_elementwise *op) {
     olk_shape shape;
     olk_placements placements = olk_place_broadcast(call, op->terms, op->count, &shape);
-    olk_mapping mapping = {.function = op->function, .first = op->first, .second = op->second};
+    olk_map_expression expression = {.function = op->function, .first = op->first, .second = op->second};
     bool differentiable = false;
     for (int i = 0; i < op->count; i++) {
-        mapping.operands[i] = op->terms[i].value;
+        expression.operands[i] = op->terms[i].value;
         differentiable = differentiable || op->terms[i].value->gradient;
     }
-    olk_value out = olk_map(call, op->dtype, &shape, &mapping);
+    olk_value out = olk_map(call, op->dtype, &shape, &expression);
     out.placements = placements;
     if (differentiable && olk_is_arithmetic(op->dtype))
         record(call, op, &out);

@@ -128,7 +128,7 @@ static void sum_backward(olk_call *call, olk_node *node, const olk_value *d_out)
     double divisor = node->settings[DIVISOR].real;
     if (divisor > 1)
         share = olk_map(call, olk_gradient_dtype(d_in), &share.shape,
-                        &(olk_mapping){OLK_MAP_SCALE, {&share}, .first = (float)(1 / divisor)});
+                        &(olk_map_expression){OLK_MAP_SCALE, {&share}, .first = (float)(1 / divisor)});
     olk_gradient_add(call, d_in, olk_value_repeated(&share, &d_in->sum.shape));
 }
 
@@ -136,16 +136,16 @@ static void sum_backward(olk_call *call, olk_node *node, const olk_value *d_out)
 static void extreme_backward(olk_call *call, olk_node *node, const olk_value *d_out) {
     const olk_value *in = &node->saved[0];
     olk_value extreme = as_kept(node, &node->saved[1]), share = as_kept(node, d_out);
-    olk_value ties =
-        olk_map(call, in->dtype, &in->shape, &(olk_mapping){OLK_MAP_EQUAL, .operands = {in, &extreme}});
+    olk_value ties = olk_map(call, in->dtype, &in->shape,
+                             &(olk_map_expression){OLK_MAP_EQUAL, .operands = {in, &extreme}});
     olk_value count = olk_value_create(call, OLK_F32, extreme.shape);
     olk_reduce_into(call, &count, &ties,
                     (olk_reducing){OLK_REDUCE_SUM, (unsigned)node->settings[DIMS].integer, OLK_F32, 1});
-    share =
-        olk_map(call, OLK_F32, &extreme.shape, &(olk_mapping){OLK_MAP_DIVIDE, .operands = {&share, &count}});
+    share = olk_map(call, OLK_F32, &extreme.shape,
+                    &(olk_map_expression){OLK_MAP_DIVIDE, .operands = {&share, &count}});
     olk_gradient_add(call, node->inputs[0],
                      olk_map(call, olk_gradient_dtype(node->inputs[0]), &in->shape,
-                             &(olk_mapping){OLK_MAP_MULTIPLY, .operands = {&share, &ties}}));
+                             &(olk_map_expression){OLK_MAP_MULTIPLY, .operands = {&share, &ties}}));
 }
 
 static unsigned read_axes(const olk_call *call, const olk_value *input, const olk_axes *axes) {

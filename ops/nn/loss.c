@@ -28,8 +28,8 @@ static olk_tensor *loss_of(olk_call *call, const olk_value *terms, const olk_val
     olk_value loss = olk_value_from_host(call, start, OLK_F32, OLK_SHAPE(2));
     sum_into(call, &loss, SUM, terms);
     if (mask) {
-        olk_value counted =
-            olk_map(call, OLK_BF16, &terms->shape, &(olk_mapping){OLK_MAP_NOT_ZERO, .operands = {mask}});
+        olk_value counted = olk_map(call, OLK_BF16, &terms->shape,
+                                    &(olk_map_expression){OLK_MAP_NOT_ZERO, .operands = {mask}});
         sum_into(call, &loss, COUNT, &counted);
     }
     olk_mark_as_loss(call, &loss, &terms->placements);

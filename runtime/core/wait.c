@@ -104,14 +104,14 @@ bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void
     return wait_until(call, condition, context, BY_FATAL_ERROR);
 }
 
-bool olk_wait_for_event(const olk_call *call, olk_event *event) {
+bool olk_wait_for_event(const olk_call *call, olk_device_event *event) {
     /* An aborted collective looks finished. No peer aborts before this rank's monitor knows of the error, so
      * checking once more tells the two apart. */
     return olk_wait(call, event_happened, event) && !is_interrupted(call->job, BY_ANY_ERROR);
 }
 
 bool olk_wait_for_transfers(const olk_call *call) {
-    olk_event *event = call->job->pinned.finished;
+    olk_device_event *event = call->job->pinned.finished;
     if (!olk_wait(call, call->job->peers->transfers_enqueued, NULL))
         return false;
     if (!OLK_DEVICE(call, event_record, event, OLK_STREAM_COMM))

@@ -14,7 +14,7 @@ bool olk_wait(const olk_call *call, olk_condition *condition, void *context);
  * that. */
 bool olk_wait_despite_error(const olk_call *call, olk_condition *condition, void *context);
 
-bool olk_wait_for_event(const olk_call *call, olk_event *event);
+bool olk_wait_for_event(const olk_call *call, olk_device_event *event);
 
 /* Waits until the GPU has finished every posted transfer. Each must still be passed to olk_await. */
 bool olk_wait_for_transfers(const olk_call *call);

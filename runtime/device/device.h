@@ -64,7 +64,7 @@ typedef struct olk_device {
     char warnings[OLK_MAX_DEVICE_WARNINGS][384];
 } olk_device;
 
-typedef struct olk_event olk_event;
+typedef struct olk_device_event olk_device_event;
 
 #define OLK_ALIGNMENT 256
 
@@ -111,13 +111,14 @@ typedef struct olk_device_table {
     olk_result (*copy_out)(olk_device *device, void *to, const void *from, size_t bytes);
     olk_result (*fill)(olk_device *device, void *memory, int byte, size_t bytes);
 
-    olk_result (*event_create)(olk_device *device, olk_event **event);
-    void (*event_destroy)(olk_device *device, olk_event *event);
-    olk_result (*event_record)(olk_device *device, olk_event *event, olk_stream stream);
-    olk_result (*event_query)(olk_device *device, olk_event *event); /* OLK_PENDING until it has happened */
-    olk_result (*stream_wait)(olk_device *device, olk_stream stream, olk_event *event);
+    olk_result (*event_create)(olk_device *device, olk_device_event **event);
+    void (*event_destroy)(olk_device *device, olk_device_event *event);
+    olk_result (*event_record)(olk_device *device, olk_device_event *event, olk_stream stream);
+    olk_result (*event_query)(olk_device *device,
+                              olk_device_event *event); /* OLK_PENDING until it has happened */
+    olk_result (*stream_wait)(olk_device *device, olk_stream stream, olk_device_event *event);
     /* Records on another library's stream. Devices with `host_memory` lack it. */
-    olk_result (*event_record_foreign)(olk_device *device, olk_event *event, void *stream);
+    olk_result (*event_record_foreign)(olk_device *device, olk_device_event *event, void *stream);
 
     /* Only a GPU has these two. `current` may be called before `open`, and gives the calling thread's current
      * device. `run_foreign` runs `work` with this device current, and fails if that returns an error or

@@ -27,23 +27,24 @@ static olk_result open_device(olk_device *device UNUSED) {
 
 static void close_device(olk_device *device UNUSED) {}
 
-static olk_result create_event(olk_device *device, olk_event **event) {
-    *event = (olk_event *)device;
+static olk_result create_event(olk_device *device, olk_device_event **event) {
+    *event = (olk_device_event *)device;
     return OLK_DONE;
 }
 
-static void destroy_event(olk_device *device UNUSED, olk_event *event UNUSED) {}
+static void destroy_event(olk_device *device UNUSED, olk_device_event *event UNUSED) {}
 
-static olk_result record_event(olk_device *device UNUSED, olk_event *event UNUSED, olk_stream stream UNUSED) {
+static olk_result record_event(olk_device *device UNUSED, olk_device_event *event UNUSED,
+                               olk_stream stream UNUSED) {
     return OLK_DONE;
 }
 
-static olk_result query_event(olk_device *device UNUSED, olk_event *event UNUSED) {
+static olk_result query_event(olk_device *device UNUSED, olk_device_event *event UNUSED) {
     return OLK_DONE;
 }
 
 static olk_result wait_in_stream(olk_device *device UNUSED, olk_stream stream UNUSED,
-                                 olk_event *event UNUSED) {
+                                 olk_device_event *event UNUSED) {
     return OLK_DONE;
 }
 

@@ -7,9 +7,10 @@
 
 typedef struct olk_profiling_table {
     /* Creates an event that records its time. The device table records and destroys it. */
-    olk_result (*timer_create)(olk_device *device, olk_event **timer);
+    olk_result (*timer_create)(olk_device *device, olk_device_event **timer);
     /* Returns OLK_PENDING until both events have happened. */
-    olk_result (*timer_elapsed)(olk_device *device, olk_event *from, olk_event *to, double *seconds);
+    olk_result (*timer_elapsed)(olk_device *device, olk_device_event *from, olk_device_event *to,
+                                double *seconds);
 
     /* Ranges for the vendor's profiler. Pushed ranges nest on a thread, and started ones need not. */
     bool (*profiler_is_attached)(void);

@@ -15,7 +15,7 @@ static bool is_full(const olk_run_ahead *queued) {
     return queued->calls >= OLK_CALLS_BETWEEN_MARKERS && queued->recorded - queued->passed == OLK_MARKERS;
 }
 
-static olk_event *oldest_marker(const olk_run_ahead *queued) {
+static olk_device_event *oldest_marker(const olk_run_ahead *queued) {
     return queued->markers[queued->passed % OLK_MARKERS];
 }
 

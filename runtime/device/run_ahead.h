@@ -15,7 +15,7 @@
 
 /* The state of one stream. A marker is an event, which shows that the calls before it have left the queue. */
 typedef struct olk_run_ahead {
-    olk_event *markers[OLK_MARKERS]; /* a ring */
+    olk_device_event *markers[OLK_MARKERS]; /* a ring */
     int64_t recorded, passed;
     int calls; /* since the latest marker */
 } olk_run_ahead;

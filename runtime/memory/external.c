@@ -22,7 +22,7 @@ struct olk_exported {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 bool olk_follow_stream(const olk_call *call, void *stream) {
-    olk_event **event = &call->job->external.event;
+    olk_device_event **event = &call->job->external.event;
     if (call->job->device_info.host_memory || (intptr_t)stream == -1)
         return olk_ok(call);
     if (!*event)

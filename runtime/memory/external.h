@@ -14,7 +14,7 @@ typedef struct olk_external_memory {
     olk_exported *_Atomic returned; /* by any thread, for the job's own thread to collect */
     olk_storage *unused;            /* imported, and waiting for the compute stream to be done with it */
     int unused_count;
-    olk_event *event; /* NULL until it is needed */
+    olk_device_event *event; /* NULL until it is needed */
 } olk_external_memory;
 
 /* Makes the compute stream wait for what another library's stream has queued. It does nothing on the host's

@@ -23,7 +23,7 @@ bool olk_pinned_buffers_open(const olk_call *call) {
 void olk_pinned_buffers_close(olk_job *job) {
     olk_pinned_buffers *buffers = &job->pinned;
     void *allocations[] = {buffers->download, buffers->uploads[0], buffers->uploads[1]};
-    olk_event *events[] = {buffers->finished, buffers->emptied[0], buffers->emptied[1]};
+    olk_device_event *events[] = {buffers->finished, buffers->emptied[0], buffers->emptied[1]};
     for (int i = 0; i < COUNT_OF(allocations); i++) {
         if (allocations[i])
             job->devices->release_pinned(&job->device, allocations[i]);

@@ -7,12 +7,12 @@
 /* Uploads fill one buffer while the other's copies finish, so that a step's inputs cost no wait. */
 typedef struct olk_pinned_buffers {
     void *uploads[2];
-    olk_event *emptied[2];
+    olk_device_event *emptied[2];
     bool in_flight[2];
     int current;
     size_t used;
     void *download;
-    olk_event *finished;
+    olk_device_event *finished;
 } olk_pinned_buffers;
 
 bool olk_pinned_buffers_open(const olk_call *call);

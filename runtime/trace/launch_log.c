@@ -10,7 +10,7 @@
 
 typedef struct olk_logged_launch {
     olk_launch_info info;
-    olk_event *timers[2]; /* go before and after the kernel; the next profile reuses them */
+    olk_device_event *timers[2]; /* go before and after the kernel; the next profile reuses them */
 } olk_logged_launch;
 
 static olk_phase current_phase(const olk_timeline *timeline) {
@@ -32,7 +32,7 @@ static olk_logged_launch *next_entry(const olk_call *call, olk_launch_log *log) 
     return launch;
 }
 
-static void record_timer(const olk_call *call, olk_event *timer) {
+static void record_timer(const olk_call *call, olk_device_event *timer) {
     olk_run_ahead_count(call->job, OLK_STREAM_COMPUTE);
     OLK_DEVICE(call, event_record, timer, OLK_STREAM_COMPUTE);
 }

@@ -15,7 +15,7 @@
 typedef struct olk_timestamp {
     olk_timestamp_kind kind;
     olk_span span;
-    olk_event *timer; /* stays in its slot of the ring, to be reused */
+    olk_device_event *timer; /* stays in its slot of the ring, to be reused */
     bool recorded;
     int64_t recorded_at;
 } olk_timestamp;
@@ -53,7 +53,7 @@ static bool read_timer(olk_job *job, olk_timestamp_queue *timestamps, olk_timest
     else
         timestamps->reached_at = olk_clamp(timestamps->reached_at + (int64_t)(1e9 * seconds),
                                            timestamp->recorded_at, olk_nanoseconds());
-    olk_event *spare = timestamps->reached;
+    olk_device_event *spare = timestamps->reached;
     timestamps->reached = timestamp->timer;
     timestamp->timer = spare;
     return true;

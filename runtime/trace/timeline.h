@@ -49,7 +49,7 @@ typedef enum olk_timestamp_kind {
 typedef struct olk_timestamp_queue {
     struct olk_timestamp *ring;
     int64_t first, end;
-    olk_event *reached; /* the timer of the last one that it has reached, or NULL */
+    olk_device_event *reached; /* the timer of the last one that it has reached, or NULL */
     int64_t reached_at;
 } olk_timestamp_queue;
 

@@ -25,8 +25,8 @@ typedef struct in_flight {
 typedef struct stage_run {
     olk_model *model;
     const olk_local_batch *batch;
-    const olk_forward_request *forward_only; /* NULL in a training step */
-    const olk_action_observer *observer;     /* or NULL */
+    const olk_forward_request *forward_only;      /* NULL in a training step */
+    const olk_pipeline_action_observer *observer; /* or NULL */
     olk_pipeline_schedule schedule;
     in_flight *slots; /* a ring, with one slot for each micro-batch that can be in flight */
     /* A pass takes its input from one of these and leaves its output there. The sends and receives between
@@ -43,7 +43,7 @@ static bool is_last_stage(const olk_model *model) {
     return model->last_block == model->block_count - 1;
 }
 
-static in_flight *slot_of(const stage_run *run, const olk_action *pass) {
+static in_flight *slot_of(const stage_run *run, const olk_pipeline_action *pass) {
     return &run->slots[pass->micro_batch % run->schedule.max_in_flight];
 }
 
@@ -59,7 +59,7 @@ static void *block_argument(const stage_run *run) {
 }
 
 /* The block at which the first pass from this action on begins, or NO_BLOCK if no pass is left. */
-static int first_block_from(const stage_run *run, const olk_action *action) {
+static int first_block_from(const stage_run *run, const olk_pipeline_action *action) {
     for (; action < run->schedule.actions + run->schedule.count; action++) {
         if (action->kind == OLK_FORWARD)
             return run->model->first_block;
@@ -69,7 +69,7 @@ static int first_block_from(const stage_run *run, const olk_action *action) {
     return NO_BLOCK;
 }
 
-static void run_block(const olk_call *call, stage_run *run, const olk_action *pass, int block) {
+static void run_block(const olk_call *call, stage_run *run, const olk_pipeline_action *pass, int block) {
     olk_model *model = run->model;
     in_flight *slot = slot_of(run, pass);
     olk_block_saved *saved = &slot->saved[block - model->first_block];
@@ -84,7 +84,7 @@ static void run_block(const olk_call *call, stage_run *run, const olk_action *pa
 }
 
 /* Runs the stage's blocks forward or backward. While one computes, the next one's weights are prefetched. */
-static void run_blocks(const olk_call *call, stage_run *run, const olk_action *pass) {
+static void run_blocks(const olk_call *call, stage_run *run, const olk_pipeline_action *pass) {
     olk_model *model = run->model;
     int direction = pass->kind == OLK_FORWARD ? 1 : -1, block = first_block_from(run, pass);
     call->job->training->first_sample = slot_of(run, pass)->micro_batch.first_sample;
@@ -129,7 +129,7 @@ static void deliver_outputs(const olk_call *call, stage_run *run, in_flight *slo
     clear_slot(run->model, slot);
 }
 
-static void run_forward(const olk_call *call, stage_run *run, const olk_action *pass) {
+static void run_forward(const olk_call *call, stage_run *run, const olk_pipeline_action *pass) {
     in_flight *slot = slot_of(run, pass);
     olk_phase outer = olk_phase_begin(call, OLK_PHASE_FORWARD, pass->micro_batch);
     slot->micro_batch = olk_micro_batch_upload(call, run->batch, pass->micro_batch);
@@ -157,7 +157,7 @@ static void inject_nan_if_due(const olk_call *call, const olk_activations *gradi
         olk_upload(call, olk_value_data(gradient), nan_of_any_float, olk_dtype_size(gradient->dtype));
 }
 
-static void run_backward(const olk_call *call, stage_run *run, const olk_action *pass) {
+static void run_backward(const olk_call *call, stage_run *run, const olk_pipeline_action *pass) {
     in_flight *slot = slot_of(run, pass);
     const olk_value *loss = &slot->loss.values[0];
     olk_phase outer = olk_phase_begin(call, OLK_PHASE_BACKWARD, pass->micro_batch);
@@ -175,13 +175,14 @@ static void run_backward(const olk_call *call, stage_run *run, const olk_action 
 }
 
 /* The next pass of this kind, which is the one that takes what a receive brings. */
-static const olk_action *next_pass(const olk_action *action, olk_action_kind kind) {
+static const olk_pipeline_action *next_pass(const olk_pipeline_action *action,
+                                            olk_pipeline_action_kind kind) {
     while (action->kind != kind)
         action++;
     return action;
 }
 
-static void exchange_with_next(const olk_call *call, stage_run *run, const olk_action *action) {
+static void exchange_with_next(const olk_call *call, stage_run *run, const olk_pipeline_action *action) {
     if (action->receives && olk_has_meta_neighbors(call->job))
         run->gradients =
             olk_meta_gradients(call, &slot_of(run, next_pass(action, OLK_BACKWARD))->output_shapes);
@@ -189,7 +190,7 @@ static void exchange_with_next(const olk_call *call, stage_run *run, const olk_a
             action->receives ? &run->gradients : NULL);
 }
 
-static void exchange_with_previous(const olk_call *call, stage_run *run, const olk_action *action) {
+static void exchange_with_previous(const olk_call *call, stage_run *run, const olk_pipeline_action *action) {
     if (action->receives && olk_has_meta_neighbors(call->job))
         run->activations =
             olk_meta_activations(call, run->model, run->batch, next_pass(action, OLK_FORWARD)->micro_batch,
@@ -198,7 +199,7 @@ static void exchange_with_previous(const olk_call *call, stage_run *run, const o
             action->receives ? &run->activations : NULL);
 }
 
-static void run_action(const olk_call *call, stage_run *run, const olk_action *action) {
+static void run_action(const olk_call *call, stage_run *run, const olk_pipeline_action *action) {
     switch (action->kind) {
     case OLK_FORWARD:
         run_forward(call, run, action);
@@ -258,7 +259,7 @@ static void run_schedule(const olk_call *call, stage_run *run, olk_schedule_func
 }
 
 void olk_pipeline_train(const olk_call *call, olk_model *model, const olk_local_batch *batch,
-                        const olk_action_observer *observer) {
+                        const olk_pipeline_action_observer *observer) {
     stage_run run = {.model = model, .batch = batch, .observer = observer};
     run_schedule(call, &run, olk_schedule_1f1b);
     olk_gradients_finish(call, model);

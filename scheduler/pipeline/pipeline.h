@@ -7,15 +7,15 @@
 #include "scheduler/pipeline/schedules.h"
 
 /* Is told of each action as it ends. The planner times a stage through this. */
-typedef struct olk_action_observer {
-    void (*action_ended)(void *context, olk_action_kind kind);
+typedef struct olk_pipeline_action_observer {
+    void (*action_ended)(void *context, olk_pipeline_action_kind kind);
     void *context;
-} olk_action_observer;
+} olk_pipeline_action_observer;
 
 /* Runs a training step's forward and backward passes by the 1F1B schedule, adds the losses to the step's
  * totals, and reduces the gradients over all ranks. `observer` may be NULL. */
 void olk_pipeline_train(const olk_call *call, olk_model *model, const olk_local_batch *batch,
-                        const olk_action_observer *observer);
+                        const olk_pipeline_action_observer *observer);
 
 /* What a forward-only run does with the last block's outputs. */
 typedef struct olk_forward_request {

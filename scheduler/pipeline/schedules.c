@@ -5,23 +5,24 @@ enum {
     RECEIVE = 2
 };
 
-static void add(const olk_call *call, olk_pipeline_schedule *schedule, olk_action action) {
+static void add(const olk_call *call, olk_pipeline_schedule *schedule, olk_pipeline_action action) {
     if (olk_host_grow(call, &schedule->actions, &schedule->capacity, schedule->count, sizeof action))
         schedule->actions[schedule->count++] = action;
 }
 
-static void add_pass(const olk_call *call, olk_pipeline_schedule *schedule, olk_action_kind kind,
+static void add_pass(const olk_call *call, olk_pipeline_schedule *schedule, olk_pipeline_action_kind kind,
                      int64_t micro_batch) {
-    add(call, schedule, (olk_action){.kind = kind, .micro_batch = micro_batch});
+    add(call, schedule, (olk_pipeline_action){.kind = kind, .micro_batch = micro_batch});
 }
 
 /* Adds nothing where the pipeline ends, and the neighbour does not exist. */
-static void add_p2p(const olk_call *call, olk_pipeline_schedule *schedule, olk_action_kind kind,
+static void add_p2p(const olk_call *call, olk_pipeline_schedule *schedule, olk_pipeline_action_kind kind,
                     int directions) {
     int neighbor = kind == OLK_P2P_WITH_NEXT ? schedule->stage + 1 : schedule->stage - 1;
     if (neighbor >= 0 && neighbor < schedule->stages)
         add(call, schedule,
-            (olk_action){.kind = kind, .sends = directions & SEND, .receives = directions & RECEIVE});
+            (olk_pipeline_action){
+                .kind = kind, .sends = directions & SEND, .receives = directions & RECEIVE});
 }
 
 static void add_forward_passes(const olk_call *call, olk_pipeline_schedule *schedule, int64_t count) {

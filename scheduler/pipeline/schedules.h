@@ -9,26 +9,26 @@
 
 #include "runtime/core/call.h"
 
-typedef enum olk_action_kind {
+typedef enum olk_pipeline_action_kind {
     OLK_FORWARD,
     OLK_BACKWARD,
     OLK_P2P_WITH_NEXT,    /* sends activations, receives gradients */
     OLK_P2P_WITH_PREVIOUS /* sends gradients, receives activations */
-} olk_action_kind;
+} olk_pipeline_action_kind;
 
 #define OLK_ACTION_KINDS (OLK_P2P_WITH_PREVIOUS + 1)
 
-typedef struct olk_action {
-    olk_action_kind kind;
+typedef struct olk_pipeline_action {
+    olk_pipeline_action_kind kind;
     bool sends, receives; /* of a P2P action */
     int64_t micro_batch;  /* of a pass; forward and backward passes each take the micro-batches in order */
-} olk_action;
+} olk_pipeline_action;
 
 typedef struct olk_pipeline_schedule {
     int stage, stages;
     int64_t micro_batches;
     /* A schedule function fills in the rest. The caller frees `actions`. */
-    olk_action *actions;
+    olk_pipeline_action *actions;
     int count, capacity;
     int max_in_flight; /* the most micro-batches between their forward and backward passes at once */
 } olk_pipeline_schedule;

@@ -108,7 +108,7 @@ typedef struct action_timer {
     action_times of_kind[OLK_ACTION_KINDS];
 } action_timer;
 
-static void time_action(void *context, olk_action_kind kind) {
+static void time_action(void *context, olk_pipeline_action_kind kind) {
     action_timer *timer = context;
     action_times *times = &timer->of_kind[kind];
     double seconds = timer->cost_model->now - timer->action_began;
@@ -133,7 +133,7 @@ static action_timer take_step(const olk_call *planning, olk_model *model, olk_op
     olk_local_batch local;
     if (olk_batch_split(&call, model, batch, &local))
         olk_pipeline_train(&call, model, &local,
-                           &(olk_action_observer){.action_ended = time_action, .context = &timer});
+                           &(olk_pipeline_action_observer){.action_ended = time_action, .context = &timer});
     olk_call_end(&call);
     cost_model->ignores_transfers = true;
     olk_optimizer_step(optimizer);

@@ -15,7 +15,7 @@ typedef struct stage_clock {
     double now;
 } stage_clock;
 
-static bool is_at(const stage_clock *stage, olk_action_kind kind) {
+static bool is_at(const stage_clock *stage, olk_pipeline_action_kind kind) {
     return stage->next < stage->schedule.count && stage->schedule.actions[stage->next].kind == kind;
 }
 

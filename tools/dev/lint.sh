@@ -16,6 +16,12 @@ sources '*.py' | xargs -0 ruff check --quiet
 sources '*.py' | xargs -0 ruff format --check --quiet
 sources '*.py' ':!tests' | xargs -0 mypy
 tools/dev/check-includes.sh
+
+# The compiler notices two types of one name only in a file that includes both.
+if git grep -hoP '^(} |typedef struct \w+ )\Kolk_\w+(?=;)' -- '*.h' | sort | uniq --repeated | grep .; then
+    echo "each of those names is given to two types" >&2
+    exit 1
+fi
 tools/dev/check-docs.py
 
 # A file may be compiled several times, and once is enough. clang cannot follow nvcc's commands, so the kernels

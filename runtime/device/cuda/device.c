@@ -1,4 +1,4 @@
-/* The device table for CUDA's runtime API. An olk_event is a cudaEvent_t. */
+/* The device table for CUDA's runtime API. An olk_device_event is a cudaEvent_t. */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -132,32 +132,32 @@ static olk_result fill(olk_device *device, void *memory, int byte, size_t bytes)
                          olk_cuda_stream(device, OLK_STREAM_COMPUTE));
 }
 
-static olk_result event_create(olk_device *device, olk_event **event) {
+static olk_result event_create(olk_device *device, olk_device_event **event) {
     OLK_CUDA_ENTER(device);
     cudaEvent_t created;
     OLK_CUDA_TRY(OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaEventCreateWithFlags, &created,
                                cudaEventDisableTiming));
-    *event = (olk_event *)created;
+    *event = (olk_device_event *)created;
     return OLK_DONE;
 }
 
-static void event_destroy(olk_device *device, olk_event *event) {
+static void event_destroy(olk_device *device, olk_device_event *event) {
     OLK_CUDA_ENTER_TO_RELEASE(device);
     cudaEventDestroy((cudaEvent_t)event);
 }
 
-static olk_result event_record(olk_device *device, olk_event *event, olk_stream stream) {
+static olk_result event_record(olk_device *device, olk_device_event *event, olk_stream stream) {
     OLK_CUDA_ENTER(device);
     return OLK_CUDA_CALL(device, OLK_STAGE_SYNCHRONISE, cudaEventRecord, (cudaEvent_t)event,
                          olk_cuda_stream(device, stream));
 }
 
-static olk_result event_record_foreign(olk_device *device, olk_event *event, void *stream) {
+static olk_result event_record_foreign(olk_device *device, olk_device_event *event, void *stream) {
     OLK_CUDA_ENTER(device);
     return OLK_CUDA_CALL(device, OLK_STAGE_SYNCHRONISE, cudaEventRecord, (cudaEvent_t)event, stream);
 }
 
-static olk_result event_query(olk_device *device, olk_event *event) {
+static olk_result event_query(olk_device *device, olk_device_event *event) {
     OLK_CUDA_ENTER(device);
     cudaError_t code = cudaEventQuery((cudaEvent_t)event);
     if (code == cudaErrorNotReady)
@@ -165,7 +165,7 @@ static olk_result event_query(olk_device *device, olk_event *event) {
     return olk_cuda_check(device, OLK_STAGE_SYNCHRONISE, "cudaEventQuery", code);
 }
 
-static olk_result stream_wait(olk_device *device, olk_stream stream, olk_event *event) {
+static olk_result stream_wait(olk_device *device, olk_stream stream, olk_device_event *event) {
     OLK_CUDA_ENTER(device);
     return OLK_CUDA_CALL(device, OLK_STAGE_SYNCHRONISE, cudaStreamWaitEvent, olk_cuda_stream(device, stream),
                          (cudaEvent_t)event, cudaEventWaitDefault);

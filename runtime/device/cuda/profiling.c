@@ -7,16 +7,17 @@
 #include "runtime/device/cuda/context.h"
 #include "runtime/device/profiling.h"
 
-static olk_result create_timer(olk_device *device, olk_event **timer) {
+static olk_result create_timer(olk_device *device, olk_device_event **timer) {
     OLK_CUDA_ENTER(device);
     cudaEvent_t created;
     OLK_CUDA_TRY(
         OLK_CUDA_CALL(device, OLK_STAGE_ALLOCATE, cudaEventCreateWithFlags, &created, cudaEventDefault));
-    *timer = (olk_event *)created;
+    *timer = (olk_device_event *)created;
     return OLK_DONE;
 }
 
-static olk_result timer_elapsed(olk_device *device, olk_event *from, olk_event *to, double *seconds) {
+static olk_result timer_elapsed(olk_device *device, olk_device_event *from, olk_device_event *to,
+                                double *seconds) {
     OLK_CUDA_ENTER(device);
     float milliseconds = 0;
     cudaError_t code = cudaEventElapsedTime(&milliseconds, (cudaEvent_t)from, (cudaEvent_t)to);

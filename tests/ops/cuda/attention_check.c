@@ -134,7 +134,7 @@ static void fill_inputs(const problem *p, const arena_map *map) {
 
 void wait_for_cuda(void) {
     const olk_device_table *table = cuda.table;
-    olk_event *finished;
+    olk_device_event *finished;
     check_done(&cuda, table->event_create(&cuda.device, &finished));
     olk_result result = table->event_record(&cuda.device, finished, OLK_STREAM_COMPUTE);
     check_done(&cuda, result);

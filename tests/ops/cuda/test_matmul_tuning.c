@@ -40,7 +40,7 @@ static olk_matmul_args large_matmul(olk_dtype c_dtype) {
 /* A repeated matmul is charged its algorithm's time. The least of a few has none of the host's delays. */
 static double rate_of(const olk_matmul_args *args) {
     const olk_profiling_table *clock = cuda.table->profiling;
-    olk_event *began, *ended;
+    olk_device_event *began, *ended;
     check_done(&cuda, clock->timer_create(&cuda.device, &began));
     check_done(&cuda, clock->timer_create(&cuda.device, &ended));
     RUN(&cuda, matmul, args);

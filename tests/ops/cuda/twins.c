@@ -15,7 +15,7 @@ enum {
 twin cpu, cuda;
 
 static char *pinned; /* the first contents on their way in, and cuda's results on their way out */
-static olk_event *finished;
+static olk_device_event *finished;
 
 void *plugin_symbol(const char *name) {
     const char *path = getenv("OARLOCK_CUDA_PLUGIN");

@@ -2,7 +2,8 @@
 """Usage: gpu_budget.py BUILD_FOLDER [PART...]
 
 Runs the gpu tests of gpu-check.sh's multi-rank parts on the simulator, and counts their launches and NCCL
-communicators. Fails if those would take a test over its time limit, or a part over its own. See docs/contributing/gpu-check.md.
+communicators. Fails if those would take a test over its time limit, or a part over its own.
+See docs/contributing/gpu-check.md.
 """
 
 import json

@@ -102,7 +102,8 @@ def main() -> int:
     if comparison.returncode == 0:
         print("ABI: compatible with the baseline")
         return 0
-    print(f"{comparison.stdout}ABI: this breaks programs built against the baseline; see docs/contributing/development.md")
+    print(comparison.stdout, end="")
+    print("ABI: this breaks programs built against the baseline; see docs/contributing/development.md")
     return 1
 
 
