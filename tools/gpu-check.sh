@@ -42,7 +42,7 @@ Parts (default: all, in this order, which is that of their worth):
 bench means the four columns and ops, and pytorch the last three parts.
 --seconds N  stops within that time, with status $UNFINISHED if something is left
 --resume     skips the parts and tests that the last calls finished
---simulator  rehearses the script with no GPU, on the simulator and with tiny models
+--simulator  tries the script with no GPU, on the simulator and with tiny models
 --list       prints the names of the parts' CTest tests, and runs nothing
 Results are appended to gpu-results.txt, in \$OUT or else the project's folder.
 \$BUILD_DIR names the build folder (default: build-gpu-check), and \$PYTHON the Python that has PyTorch (default: python3).
@@ -201,7 +201,7 @@ part_collectives() {
 # The part that runs a test. Tests that start their own launcher have no count of ranks in their names.
 part_of_test() {
     case $1 in
-    *error* | *recover* | *halving* | *non_finite* | drills.*) echo faults ;;
+    *error* | *recover* | *halving* | *non_finite*) echo faults ;;
     train.* | health.command.*) echo commands ;;
     ops.gpu | cuda.tables.gpu | cuda.attention.gpu) echo kernels ;;
     *.gpu.np1) echo tests ;;

@@ -7,6 +7,10 @@ from pathlib import Path
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 END_OF_TURN = 256 + SPECIAL_TOKENS.index("<|im_end|>")
 TEMPLATE_TOKENS = 24  # more than ChatML adds to a question and its answer
+# The command refuses a qwen2 model whose tokenizer splits text in any other way.
+QWEN2_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def write_tokenizer(model: Path) -> None:
@@ -16,7 +20,14 @@ def write_tokenizer(model: Path) -> None:
     vocabulary = {chr(byte): byte for byte in printable} | {chr(256 + i): byte for i, byte in enumerate(others)}
     tokenizer = {
         "model": {"type": "BPE", "vocab": vocabulary, "merges": []},
-        "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": False},
+        "normalizer": {"type": "NFC"},
+        "pre_tokenizer": {
+            "type": "Sequence",
+            "pretokenizers": [
+                {"type": "Split", "pattern": {"Regex": QWEN2_PATTERN}, "behavior": "Isolated", "invert": False},
+                {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
+            ],
+        },
         "decoder": {"type": "ByteLevel"},
         "added_tokens": [
             {"id": 256 + i, "content": token, "special": True, "normalized": False}
