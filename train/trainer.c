@@ -285,6 +285,17 @@ static void choose_providers(train_run *run) {
         options_check_needs(&trainer->options, absent, &run->bad_options);
 }
 
+/* Such a run would take all of its steps, and export the weights that it began with. */
+static void refuse_untrainable_model(train_run *run) {
+    const olk_trainer *trainer = run->trainer;
+    bool is_all_frozen =
+        !trainer->model.make && trainer->lm_options.frozen && !trainer->lm_options.head_setup;
+    if (is_all_frozen && run->bad_options.kind == OLK_OK)
+        olk_error_set(&run->bad_options, OLK_ERROR_ARGUMENT,
+                      "there is nothing to train: the model is `frozen`, and has no `head_setup` that adds "
+                      "parameters");
+}
+
 static olk_run_outcome run_with_providers(olk_trainer *trainer, olk_action action,
                                           olk_run_outcome (*perform)(train_run *run)) {
     train_run *run = trainer->run;
@@ -296,6 +307,8 @@ static olk_run_outcome run_with_providers(olk_trainer *trainer, olk_action actio
     trainer->raised.kind = OLK_OK;
     run->config = config_from(&run->given);
     choose_providers(run);
+    if (action == OLK_ACTION_TRAIN || action == OLK_ACTION_VERIFY)
+        refuse_untrainable_model(run);
     olk_run_outcome outcome = perform(run);
     /* After a fatal error the disk may be what has hung. */
     if (!trainer->error.fatal)

@@ -390,10 +390,13 @@ static void trains_only_the_head_of_a_frozen_model(void **state) {
     olk_parameter *weight;
     olk_lm_options options = OLK_LM_OPTIONS_INIT;
     options.frozen = true;
+    toy work;
+    open_counting(&work, "frozen", &options);
+    expect_failure_and_close(&work, OLK_RUN_REFUSED, OLK_ERROR_ARGUMENT, "nothing to train");
+
     options.head = classifier_head;
     options.head_setup = add_classifier;
     options.head_context = (void *)&weight;
-    toy work;
     open_counting(&work, "frozen", &options);
     olk_trainer_set(work.trainer, "layout", "auto");
     work.stop_at_step = 3;
