@@ -20,6 +20,7 @@ typedef struct costs {
     double thread_share;        /* processor seconds a second */
     double checks[CHECK_KINDS]; /* in a step */
     double price[CHECK_KINDS];  /* seconds for one */
+    double thread_seconds;      /* of processor time, since the threads started */
 } costs;
 
 static void reduce_one_number(olk_job *job) {
@@ -85,6 +86,7 @@ static void measure_steps(const workload *work, const int32_t *ids, costs *found
         seconds[step] = time_step(work, &batch);
     counters after = counters_read();
     found->thread_share = (after.thread_seconds - before.thread_seconds) / (now() - start);
+    found->thread_seconds = after.thread_seconds;
     found->step_seconds = spread_of(seconds, work->rounds).median;
     for (int kind = 0; kind < CHECK_KINDS; kind++)
         found->checks[kind] = (double)(after.checks[kind] - before.checks[kind]) / work->rounds;
@@ -102,9 +104,10 @@ static int32_t *draw_ids(const workload *work) {
     return ids;
 }
 
-/* A change in the library could leave a counter behind, and its cost would then pass for zero. */
+/* A change in the library could leave a counter behind, and its cost would then pass for zero. The
+ * threads' time is taken from their start, because they may sleep through a few short steps. */
 static bool saw_every_part(const costs *found) {
-    bool saw = found->thread_share > 0;
+    bool saw = found->thread_seconds > 0;
     for (int kind = 0; kind < CHECK_KINDS; kind++)
         saw = saw && found->checks[kind] > 0;
     return saw;
