@@ -1,6 +1,7 @@
 #include "train/model/session.h"
 
 #include "runtime/core/arithmetic.h"
+#include "runtime/tensor/shape.h"
 #include "train/events.h"
 #include "train/options/config.h"
 #include "train/output/failure.h"
@@ -57,9 +58,5 @@ void session_send(const train_session *session, olk_event event) {
 }
 
 int64_t parameter_values(const olk_parameter *parameter) {
-    olk_shape shape = olk_parameter_shape(parameter);
-    int64_t count = 1;
-    for (int i = 0; i < shape.dims; i++)
-        count *= shape.size[i];
-    return count;
+    return olk_shape_count(olk_parameter_shape(parameter));
 }
