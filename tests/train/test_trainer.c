@@ -398,6 +398,7 @@ static void trains_only_the_head_of_a_frozen_model(void **state) {
     options.head_setup = add_classifier;
     options.head_context = (void *)&weight;
     open_counting(&work, "frozen", &options);
+    olk_trainer_set(work.trainer, "dtype", "f32"); /* Frozen weights are kept only in the compute dtype. */
     olk_trainer_set(work.trainer, "layout", "auto");
     work.stop_at_step = 3;
     assert_int_equal(olk_trainer_train(work.trainer), OLK_OK);

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_last_rank(const olk_job *job) {
@@ -148,7 +149,7 @@ static void on_event(const olk_event *event, void *context) {
 void toy_open(toy *work, const olk_trainer_setup *setup, const char *out) {
     *work = (toy){.trainer = olk_trainer_create(setup, NULL)};
     olk_trainer_set_callback(work->trainer, on_event, work);
-    olk_trainer_set(work->trainer, "device", "cpu");
+    olk_trainer_set(work->trainer, "device", getenv("OARLOCK_TEST_DEVICE"));
     olk_trainer_set(work->trainer, "out", out);
     olk_trainer_set_number(work->trainer, "threads", 1);
     olk_trainer_set_number(work->trainer, "steps", 6);
